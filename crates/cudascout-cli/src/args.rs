@@ -1,0 +1,120 @@
+use std::ffi::OsString;
+use std::path::PathBuf;
+
+use clap::builder::styling::{AnsiColor, Styles};
+use clap::{Args, Parser, Subcommand, ValueHint};
+use cudascout::internal::vars;
+use cudascout::{Request, Result, System};
+
+const STYLES: Styles = Styles::styled()
+    .header(AnsiColor::Green.on_default().bold())
+    .usage(AnsiColor::Green.on_default().bold())
+    .literal(AnsiColor::Cyan.on_default().bold())
+    .placeholder(AnsiColor::Cyan.on_default());
+
+/// Find the CUDA on this machine, and pick one set of parts that belong together
+#[derive(Parser)]
+#[command(name = "cudascout", bin_name = "cudascout", version, styles = STYLES, args_override_self = true)]
+pub struct Cli {
+    #[command(subcommand)]
+    pub command: Option<Command>,
+    #[command(flatten)]
+    pub options: Options,
+}
+
+#[derive(Subcommand)]
+pub enum Command {
+    /// List every installation, the selected one marked, and the driver (the default)
+    List {
+        /// Also show each place that was tried
+        #[arg(long)]
+        explain: bool,
+    },
+    /// Print the path of a library, a set of headers or a tool
+    Find(Find),
+    /// Load libraries for real, dependencies first
+    Load {
+        /// Libraries, such as nvrtc or cusolver
+        #[arg(required = true, value_name = "NAME")]
+        names: Vec<String>,
+    },
+    /// Print a completion script for a shell
+    Completions {
+        #[arg(ignore_case = true)]
+        shell: clap_complete::Shell,
+    },
+}
+
+#[derive(Args)]
+pub struct Find {
+    /// lib, header, tool, static or bitcode
+    pub kind: String,
+    /// Such as cublas, nvcc or libcudart.so.12
+    pub name: String,
+    /// Print every copy on the machine, the selected one first
+    #[arg(long)]
+    pub all: bool,
+    /// Also show each place that was tried, and why it was taken or passed over
+    #[arg(long)]
+    pub explain: bool,
+}
+
+#[derive(Args)]
+#[command(next_help_heading = "Selection")]
+pub struct Options {
+    /// Allow only these releases: 12, 12.4 or '>=12.4,<13' [env: CUDASCOUT_CUDA]
+    #[arg(long, global = true, value_name = "REQ")]
+    cuda: Option<String>,
+    /// Search only this folder, or list of folders [env: CUDASCOUT_TOOLKIT]
+    #[arg(long, global = true, value_name = "DIR", value_hint = ValueHint::DirPath)]
+    toolkit: Option<OsString>,
+    /// Take the wheels of this interpreter or environment [env: CUDASCOUT_PYTHON]
+    #[arg(long, global = true, value_name = "PATH", value_hint = ValueHint::AnyPath)]
+    python: Option<OsString>,
+    /// Require these components [env: CUDASCOUT_NEED]
+    #[arg(long, global = true, value_name = "NAME,...")]
+    need: Vec<String>,
+    /// Select libraries for another OS or architecture
+    #[arg(long, global = true, value_name = "TRIPLE")]
+    target: Option<String>,
+    /// Look for well-known folders, /etc, /proc and /sys below this folder
+    #[arg(long, global = true, value_name = "DIR", value_hint = ValueHint::DirPath)]
+    sysroot: Option<PathBuf>,
+    /// Print one JSON object, also on failure
+    #[arg(long, global = true, help_heading = "Options")]
+    pub json: bool,
+}
+
+impl Options {
+    /// The request that the options make. An option replaces its variable.
+    pub fn request(&self) -> Result<Request> {
+        let mut system = System::current()?;
+        let mut request = Request::new();
+        if let Some(target) = &self.target {
+            system = system.with_target(target.parse()?);
+        }
+        if let Some(sysroot) = &self.sysroot {
+            system = system.with_sysroot(sysroot);
+        }
+        if let Some(cuda) = &self.cuda {
+            request = request.cuda(cuda).map_err(|error| error.within("--cuda"))?;
+            system = system.without_var(vars::CUDA);
+        }
+        if !self.need.is_empty() {
+            request = self.need.iter().fold(request, Request::need);
+            system = system.without_var(vars::NEED);
+        }
+        if let Some(list) = &self.toolkit {
+            let folders = system.typed_paths(list);
+            if folders.is_empty() {
+                return Err(cudascout::Error::invalid("--toolkit is empty"));
+            }
+            request = folders.iter().fold(request, Request::toolkit);
+        }
+        if let Some(python) = &self.python {
+            let python = system.typed_path(python);
+            request = request.python(python.ok_or(cudascout::Error::invalid("--python is empty"))?);
+        }
+        Ok(request.system(system))
+    }
+}

@@ -1,0 +1,31 @@
+use clap::CommandFactory;
+use clap::builder::PossibleValuesParser;
+use clap_complete::Shell;
+use cudascout::{Kind, Result};
+use serde_json::json;
+
+use crate::args::Cli;
+use crate::output::Output;
+
+pub fn run(shell: Shell, output: &Output) -> Result<()> {
+    // The parser takes names in any spelling, so only the completions get the list.
+    let offer = |names: Vec<&'static str>| {
+        move |arg: clap::Arg| arg.value_parser(PossibleValuesParser::new(names))
+    };
+    let mut names: Vec<_> = Kind::ALL.iter().flat_map(|kind| kind.names()).collect();
+    names.sort_unstable();
+    names.dedup();
+    let kinds = Kind::ALL.iter().map(|kind| kind.as_str()).collect();
+    let mut command = Cli::command()
+        .mut_subcommand("find", |find| {
+            find.mut_arg("kind", offer(kinds)).mut_arg("name", offer(names))
+        })
+        .mut_subcommand("load", |load| load.mut_arg("names", offer(Kind::Lib.names().collect())));
+
+    let mut script = Vec::new();
+    clap_complete::generate(shell, &mut command, "cudascout", &mut script);
+    match output.is_json {
+        true => output.json(json!({ "script": String::from_utf8_lossy(&script) })),
+        false => output.bytes(&script),
+    }
+}

@@ -1,0 +1,43 @@
+use cudascout::internal::catalog;
+use cudascout::{Found, Request, Result};
+use serde_json::json;
+
+use crate::args::Find;
+use crate::json;
+use crate::output::Output;
+
+pub fn run(request: &Request, find: &Find, output: &Output) -> Result<()> {
+    let entry = catalog::lookup(find.kind.parse()?, &find.name)?;
+    let toolkit = request.toolkit_for(entry)?;
+    let found = toolkit.locate_entry(entry)?;
+    let all = find.all.then(|| toolkit.locate_all(entry.kind, entry.name)).transpose()?;
+
+    output.warnings(found.trail());
+    let os = toolkit.system().target().os();
+    let generation = |name: &str| Some(entry.parse(name, os)?.version?.major());
+    let file_name = found.path().file_name().unwrap_or_default().to_string_lossy();
+    if generation(find.name.trim())
+        .zip(generation(&file_name))
+        .is_some_and(|(typed, ours)| typed != ours)
+    {
+        output.note(format_args!("the selected toolkit has {file_name}; `--cuda` selects another"));
+    }
+
+    if output.is_json {
+        let mut fields = json::found(&found)?;
+        if let Some(all) = &all {
+            fields["matches"] = all.iter().map(json::found).collect::<Result<_>>()?;
+        }
+        return output.json(json::merge(fields, json!({ "trail": json::trail(found.trail()) })));
+    }
+    if find.explain {
+        output.trail(found.trail());
+    } else if found.is_borrowed() {
+        let anchor = toolkit.anchor().root().display();
+        output.note(format_args!(
+            "{entry} is borrowed, by {}; the toolkit is in {anchor}",
+            found.via()
+        ));
+    }
+    all.unwrap_or(vec![found]).iter().map(Found::path).try_for_each(|path| output.path(path))
+}

@@ -1,0 +1,58 @@
+//! The JSON forms that several commands share. `docs/cli.md` lists the fields.
+
+use std::path::Path;
+
+use cudascout::{Error, ErrorKind, Found, Result, Trail, Version};
+use serde_json::{Value, json};
+
+/// A path for a program to use, which must therefore be exact.
+pub fn path(path: &Path) -> Result<&str> {
+    path.to_str().ok_or_else(|| {
+        Error::new(
+            ErrorKind::Io,
+            format!("JSON cannot express {}: it is not UTF-8", path.display()),
+        )
+    })
+}
+
+pub fn version(version: Option<Version>) -> Value {
+    json!(version.map(|version| version.to_string()))
+}
+
+pub fn found(found: &Found) -> Result<Value> {
+    Ok(json!({
+        "kind": found.kind().as_str(),
+        "name": found.name(),
+        "path": path(found.path())?,
+        "version": version(found.version()),
+        "cuda": version(found.cuda()),
+        "source": found.source().as_str(),
+        "via": found.via(),
+        "borrowed": found.is_borrowed(),
+    }))
+}
+
+pub fn trail(trail: &Trail) -> Value {
+    let steps = trail.steps().iter().map(|step| {
+        json!({
+            "verdict": step.verdict().to_string(),
+            "source": step.source().as_str(),
+            "path": step.path().map(Path::to_string_lossy),
+            "cuda": version(step.cuda()),
+            "reason": step.reason(),
+        })
+    });
+    steps.collect()
+}
+
+pub fn error(error: &Error) -> Value {
+    json!({ "message": error.message(), "help": error.help(), "trail": trail(error.trail()) })
+}
+
+/// The fields of both objects.
+pub fn merge(mut first: Value, second: Value) -> Value {
+    if let (Some(first), Value::Object(second)) = (first.as_object_mut(), second) {
+        first.extend(second);
+    }
+    first
+}

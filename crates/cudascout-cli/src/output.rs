@@ -1,0 +1,130 @@
+//! Results go to standard output; notes and errors go to standard error.
+
+use std::fmt::Display;
+use std::io::{self, Write};
+use std::path::Path;
+
+use anstyle::{AnsiColor, Style};
+use cudascout::{Error, ErrorKind, Result, Step, Trail, Verdict};
+use serde_json::{Value, json};
+
+use crate::json;
+use crate::table::{Cell, Table};
+
+pub const GOOD: Style = AnsiColor::Green.on_default().bold();
+pub const BAD: Style = AnsiColor::Red.on_default().bold();
+pub const DOUBTFUL: Style = AnsiColor::Yellow.on_default().bold();
+pub const HINT: Style = AnsiColor::Cyan.on_default().bold();
+pub const FAINT: Style = Style::new().dimmed();
+
+pub const SUCCESS: u8 = 0;
+pub const FAILURE: u8 = 1;
+const WRONG_USAGE: u8 = 2;
+
+pub struct Output {
+    pub is_json: bool,
+}
+
+impl Output {
+    pub fn new(is_json: bool) -> Self {
+        Self { is_json }
+    }
+
+    /// Prints a result, in colour where that is wanted.
+    pub fn text(&self, text: impl Display) -> Result<()> {
+        written(anstream::stdout().write_all(text.to_string().as_bytes()))
+    }
+
+    /// Prints a result exactly as it is, for a program to read.
+    pub fn bytes(&self, bytes: &[u8]) -> Result<()> {
+        let mut stdout = io::stdout();
+        written(stdout.write_all(bytes).and_then(|()| stdout.flush()))
+    }
+
+    pub fn path(&self, path: &Path) -> Result<()> {
+        self.bytes(&[path.as_os_str().as_encoded_bytes(), b"\n"].concat())
+    }
+
+    pub fn json(&self, fields: Value) -> Result<()> {
+        self.bytes(format!("{:#}\n", json::merge(json!({ "schema": 1 }), fields)).as_bytes())
+    }
+
+    pub fn note(&self, text: impl Display) {
+        self.aside(format_args!("{HINT}note:{HINT:#} {text}\n"));
+    }
+
+    pub fn warn(&self, text: impl Display) {
+        self.aside(format_args!("{DOUBTFUL}warning:{DOUBTFUL:#} {text}\n"));
+    }
+
+    pub fn warnings(&self, trail: &Trail) {
+        for step in trail.warnings() {
+            match step.path() {
+                Some(path) => self.warn(format_args!("{}: {}", path.display(), step.reason())),
+                None => self.warn(step.reason()),
+            }
+        }
+    }
+
+    pub fn trail<'a>(&self, steps: impl IntoIterator<Item = &'a Step>) {
+        let mut table = Table::indented();
+        for step in steps {
+            let style = match step.verdict() {
+                Verdict::Selected | Verdict::Found | Verdict::Borrowed => GOOD,
+                Verdict::Skipped | Verdict::Warning => DOUBTFUL,
+                Verdict::Empty => FAINT,
+                _ => HINT,
+            };
+            let place = step.path().map(|path| format!("{}: ", path.display())).unwrap_or_default();
+            table.row([
+                Cell::styled(step.verdict(), style),
+                Cell::plain(step.source()),
+                Cell::optional(step.cuda()),
+                Cell::plain(place + step.reason()),
+            ]);
+        }
+        self.aside(table);
+    }
+
+    /// Reports a failure, and gives the exit status for it.
+    pub fn fail(&self, error: &Error) -> u8 {
+        if self.is_json {
+            _ = self.json(json!({ "error": json::error(error) }));
+        } else {
+            self.aside(format_args!("{BAD}error:{BAD:#} {}\n", error.message()));
+            self.trail(error.trail());
+            if let Some(help) = error.help() {
+                self.aside(format_args!("{HINT}help:{HINT:#} {help}\n"));
+            }
+        }
+        if error.kind() == ErrorKind::InvalidInput { WRONG_USAGE } else { FAILURE }
+    }
+
+    /// Reports what the argument parser has to say, which may be just the help that was asked for.
+    pub fn usage(&self, error: &clap::Error) -> u8 {
+        if self.is_json && error.use_stderr() {
+            let text = error.to_string();
+            let problem =
+                text.trim_start_matches("error: ").split("\n\n").next().unwrap_or_default();
+            return self
+                .fail(&Error::invalid(problem.split_whitespace().collect::<Vec<_>>().join(" ")));
+        }
+        _ = error.print();
+        if error.use_stderr() { WRONG_USAGE } else { SUCCESS }
+    }
+
+    /// With standard error gone, there is nowhere left to report that to.
+    fn aside(&self, text: impl Display) {
+        _ = anstream::stderr().write_all(text.to_string().as_bytes());
+    }
+}
+
+/// A reader such as `head` may stop early, which is no failure.
+fn written(result: io::Result<()>) -> Result<()> {
+    match result {
+        Err(error) if error.kind() != io::ErrorKind::BrokenPipe => {
+            Err(Error::new(ErrorKind::Io, format!("cannot write the output: {error}")))
+        }
+        _ => Ok(()),
+    }
+}

@@ -1,0 +1,164 @@
+//! Real packages, pinned, and fetched once. A fixture that cannot be fetched fails its test.
+
+use std::fs::{self, File};
+use std::path::{Path, PathBuf};
+use std::process::Command;
+
+use crate::{Run, workspace};
+
+/// Names a folder to keep fixtures in, in place of `target/fixtures`.
+pub const FOLDER: &str = "CUDASCOUT_FIXTURES";
+
+pub struct Fixture {
+    name: &'static str,
+    installer: Installer,
+    packages: &'static [&'static str],
+}
+
+enum Installer {
+    /// A virtual environment.
+    Pip,
+    /// A conda-forge environment.
+    Micromamba,
+}
+
+const fn pip(name: &'static str, packages: &'static [&'static str]) -> Fixture {
+    Fixture { name, installer: Installer::Pip, packages }
+}
+
+const fn conda(name: &'static str, packages: &'static [&'static str]) -> Fixture {
+    Fixture { name, installer: Installer::Micromamba, packages }
+}
+
+const PATHFINDER: &str = "cuda-pathfinder==1.10.2";
+
+pub const WHEELS_12: Fixture = pip(
+    "wheels-12",
+    &[
+        "cuda-toolkit[all]==12.6.3",
+        "nvidia-cudnn-cu12==9.10.2.21",
+        "nvidia-nccl-cu12==2.21.5",
+        PATHFINDER,
+    ],
+);
+
+pub const WHEELS_13: Fixture = pip(
+    "wheels-13",
+    &[
+        "cuda-toolkit[all]==13.0.2",
+        "nvidia-cuda-cuobjdump==13.5.76",
+        "nvidia-cuda-nvdisasm==13.5.76",
+        PATHFINDER,
+    ],
+);
+
+/// Both majors in one environment. NVRTC 13.0.48 cannot find its own builtins.
+pub const WHEELS_BOTH: Fixture = pip(
+    "wheels-both",
+    &[
+        "cuda-toolkit[cudart,nvrtc,nvcc,nvvm,crt,cccl]==13.0.0",
+        "nvidia-cuda-nvrtc==13.0.48",
+        "nvidia-cuda-runtime-cu12==12.9.79",
+        "nvidia-cuda-nvrtc-cu12==12.9.86",
+        "nvidia-cuda-nvcc-cu12==12.9.86",
+        "nvidia-nvtx-cu12==12.9.79",
+    ],
+);
+
+/// Too old for the cuSPARSE of [`WHEELS_12`].
+pub const OLD_NVJITLINK: Fixture = pip("old-nvjitlink", &["nvidia-nvjitlink-cu12==12.1.105"]);
+
+/// The oracle, with no CUDA beside it.
+pub const PATHFINDER_ALONE: Fixture = pip("pathfinder", &[PATHFINDER]);
+
+pub const DEMO: Fixture = pip("demo", &["cuda-toolkit[cudart,nvrtc]==13.0.2"]);
+
+pub const CONDA_12: Fixture = conda(
+    "conda-12",
+    &[
+        "cuda-version=12.6",
+        "cuda-nvcc-impl=12.6.85",
+        "cuda-cudart-dev=12.6.77",
+        "cuda-nvrtc-dev=12.6.85",
+        "cuda-driver-dev=12.6.77",
+        "cuda-cuobjdump=12.6.77",
+        "cuda-cupti=12.6.80",
+        "libcublas-dev=12.6.4.1",
+    ],
+);
+
+pub const CONDA_13: Fixture = conda(
+    "conda-13",
+    &[
+        "cuda-version=13.2",
+        "cuda-nvcc-impl=13.2.51",
+        "cuda-cudart-dev=13.2.51",
+        "cuda-nvrtc-dev=13.2.51",
+        "cuda-driver-dev=13.2.51",
+        "cuda-cuobjdump=13.2.51",
+        "cuda-cupti-dev=13.2.23",
+        "libnvjitlink-dev=13.2.51",
+        "cuda-compat=13.2",
+    ],
+);
+
+impl Fixture {
+    /// The environment's prefix. The first call fetches it.
+    pub fn prefix(&self) -> PathBuf {
+        once(self.name, &self.packages.join(" "), |prefix| match self.installer {
+            Installer::Pip => {
+                Run::ok(Command::new("python3").args(["-m", "venv"]).arg(prefix));
+                let mut pip = Command::new(prefix.join("bin/python"));
+                Run::ok(pip.args(["-m", "pip", "install", "--quiet"]).args(self.packages));
+            }
+            Installer::Micromamba => {
+                let mut create = Command::new("micromamba");
+                create.args(["create", "--yes", "--override-channels", "--channel", "conda-forge"]);
+                create.arg("--root-prefix").arg(folder().join("mamba")).arg("--prefix").arg(prefix);
+                Run::ok(create.args(self.packages));
+            }
+        })
+    }
+
+    /// The variable that activating the environment sets.
+    pub fn variable(&self) -> &'static str {
+        match self.installer {
+            Installer::Pip => "VIRTUAL_ENV",
+            Installer::Micromamba => "CONDA_PREFIX",
+        }
+    }
+
+    pub fn python(&self) -> PathBuf {
+        self.prefix().join("bin/python")
+    }
+
+    pub fn site_packages(&self) -> PathBuf {
+        let python = fs::read_dir(self.prefix().join("lib")).unwrap().next().unwrap().unwrap();
+        python.path().join("site-packages")
+    }
+}
+
+pub fn folder() -> PathBuf {
+    std::env::var_os(FOLDER).map_or_else(|| workspace().join("target/fixtures"), PathBuf::from)
+}
+
+/// A folder that `make` fills, unless it was filled before from the same `recipe`.
+pub fn once(name: &str, recipe: &str, make: impl FnOnce(&Path)) -> PathBuf {
+    let (target, stamp) = (folder().join(name), folder().join(format!("{name}.recipe")));
+    fs::create_dir_all(folder()).unwrap();
+    let lock = File::create(folder().join(format!("{name}.lock"))).unwrap();
+    lock.lock().unwrap();
+    if !target.exists() || fs::read_to_string(&stamp).ok().as_deref() != Some(recipe) {
+        // The test harness would hold back `eprintln!` until the download is over.
+        std::io::Write::write_all(
+            &mut std::io::stderr(),
+            format!("fetching {name}: {recipe}\n").as_bytes(),
+        )
+        .unwrap();
+        _ = fs::remove_file(&stamp);
+        _ = fs::remove_dir_all(&target);
+        make(&target);
+        fs::write(stamp, recipe).unwrap();
+    }
+    target
+}

@@ -1,0 +1,38 @@
+//! Fake machines for the layouts that cannot be installed, and real toolkits for those that can.
+
+#![allow(clippy::disallowed_methods, reason = "tests set up the environment that `System` reads")]
+#![allow(missing_docs, reason = "never published")]
+
+mod fake_binary;
+pub mod fixtures;
+mod layouts;
+mod machine;
+mod process;
+
+pub use machine::Machine;
+pub use process::{Run, bare_command, in_fresh_process, shared_library};
+
+use std::path::{Path, PathBuf};
+
+/// A temporary folder, which goes when this does.
+pub fn scratch() -> tempfile::TempDir {
+    tempfile::Builder::new().prefix("cudascout-").tempdir().unwrap()
+}
+
+/// The checkout.
+pub fn workspace() -> PathBuf {
+    Path::new(env!("CARGO_MANIFEST_DIR")).ancestors().nth(2).unwrap().to_owned()
+}
+
+/// Writes a file, and the folders above it.
+pub fn write(path: impl AsRef<Path>, contents: impl AsRef<[u8]>) {
+    std::fs::create_dir_all(path.as_ref().parent().unwrap()).unwrap();
+    std::fs::write(path, contents).unwrap();
+}
+
+/// Asserts that a message holds some words, and shows the message if not.
+#[track_caller]
+pub fn assert_says(message: impl std::fmt::Display, words: &str) {
+    let message = message.to_string();
+    assert!(message.contains(words), "expected `{words}` in:\n{message}");
+}

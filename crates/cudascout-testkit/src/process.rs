@@ -1,0 +1,74 @@
+use std::ffi::OsStr;
+use std::path::Path;
+use std::process::{Command, Stdio};
+use std::{env, fs};
+
+/// What a finished command printed.
+#[derive(Debug)]
+pub struct Run {
+    pub status: Option<i32>,
+    pub stdout: String,
+    pub stderr: String,
+}
+
+impl Run {
+    #[track_caller]
+    pub fn of(command: &mut Command) -> Self {
+        let output =
+            command.stdin(Stdio::null()).output().unwrap_or_else(|e| panic!("{command:?}: {e}"));
+        let text = |bytes: &[u8]| String::from_utf8_lossy(bytes).into_owned();
+        Self {
+            status: output.status.code(),
+            stdout: text(&output.stdout),
+            stderr: text(&output.stderr),
+        }
+    }
+
+    /// The standard output of a command that must succeed, less its last line ending.
+    #[track_caller]
+    pub fn ok(command: &mut Command) -> String {
+        let Self { status, stdout, stderr } = Self::of(command);
+        assert_eq!(status, Some(0), "{command:?}\n{stdout}\n{stderr}");
+        stdout.trim_end().to_owned()
+    }
+}
+
+/// A command that inherits nothing that could lead it to CUDA.
+pub fn bare_command(program: impl AsRef<OsStr>) -> Command {
+    let mut command = Command::new(program);
+    command.env_clear().env("PATH", "/usr/bin:/bin");
+    command
+}
+
+/// Runs `body` in a new process with only these variables, since loading cannot be undone.
+///
+/// It starts the calling test again, so whatever comes before the call must be repeatable.
+#[track_caller]
+pub fn in_fresh_process(vars: &[(&str, &Path)], body: impl FnOnce()) {
+    const MARK: &str = "CUDASCOUT_TEST_CHILD";
+    if env::var_os(MARK).is_some() {
+        return body();
+    }
+    let test = std::thread::current().name().unwrap().to_owned();
+    let mut command = bare_command(env::current_exe().unwrap());
+    command
+        .envs(env::var_os(crate::fixtures::FOLDER).map(|folder| (crate::fixtures::FOLDER, folder)));
+    command.args([&test, "--exact", "--include-ignored"]).env(MARK, "1").envs(vars.iter().copied());
+    crate::assert_says(Run::ok(&mut command), "1 passed");
+}
+
+/// Compiles C to a real library whose soname is its file name. `link` is more for the linker.
+#[track_caller]
+pub fn shared_library(path: &Path, source: &str, link: &[&OsStr]) {
+    let file = path.with_file_name("source.c");
+    crate::write(&file, source);
+    let soname = format!("-Wl,-soname,{},--no-as-needed", path.file_name().unwrap().display());
+    Run::ok(
+        Command::new("cc")
+            .args(["-shared", "-fPIC", &soname, "-o"])
+            .arg(path)
+            .arg(&file)
+            .args(link),
+    );
+    fs::remove_file(file).unwrap();
+}

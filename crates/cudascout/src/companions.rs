@@ -1,0 +1,46 @@
+//! Libraries that another opens by name on first use, and that none of its headers list.
+
+use std::path::{Path, PathBuf};
+
+use crate::catalog::Entry;
+use crate::{Os, Version, files};
+
+/// The companions of `library` in its own folder: one file for each, of its own generation.
+pub fn beside(library: &Path, entry: Entry, os: Os) -> Vec<PathBuf> {
+    let (Some(prefix), Some(folder)) = (entry.companions, library.parent()) else {
+        return Vec::new();
+    };
+    let real = std::fs::canonicalize(library).unwrap_or_else(|_| library.to_owned());
+    let own = [&real, library].into_iter().find_map(|path| entry.parse(files::name_of(path), os));
+    let own_version = own.and_then(|own| own.full_version());
+    let generation = own.and_then(|own| own.version).map(|version| version.major());
+
+    let read = |name: &str| split(name, os).filter(|(stem, _)| stem.starts_with(prefix));
+    let names = files::names(folder, |name| read(name).is_some()).unwrap_or_default();
+    let mut companions: Vec<_> = (names.iter().filter_map(|name| Some((read(name)?, name))))
+        .filter(|((_, version), _)| generation.is_none_or(|ours| ours == version.major()))
+        .collect();
+    // A folder may hold the builtins of several releases; only NVRTC's own will do.
+    companions.sort_by_key(|((stem, version), _)| {
+        let is_another_release = own_version.is_some_and(|own| !own.agrees_with(version));
+        (stem.clone(), is_another_release, version.numbers().len(), std::cmp::Reverse(*version))
+    });
+    companions.dedup_by(|((later, _), _), ((first, _), _)| later == first);
+    companions.into_iter().map(|(_, name)| folder.join(name)).collect()
+}
+
+/// The stem and version of a library that the catalog may not know.
+fn split(name: &str, os: Os) -> Option<(String, Version)> {
+    let (stem, version) = match os {
+        Os::Linux => {
+            let (stem, version) = name.strip_prefix("lib")?.split_once(".so.")?;
+            (stem, Version::exact(version)?)
+        }
+        Os::Windows => {
+            let (stem, suffix) = name.strip_suffix(".dll")?.split_at(name.find("64_")?);
+            (stem, crate::catalog::dll_version(suffix)??)
+        }
+    };
+    // `libnvrtc-builtins.alt.so` serves another build of NVRTC.
+    (!stem.contains('.')).then(|| (stem.to_owned(), version))
+}

@@ -1,0 +1,82 @@
+//! Small reads that every source needs.
+
+use std::cmp::Reverse;
+use std::ffi::OsString;
+use std::fs::{self, File};
+use std::io::{self, Read};
+use std::path::{Path, PathBuf};
+
+use crate::Version;
+
+/// Opens a regular file. Opening a FIFO in its place would block for ever.
+pub fn open(path: &Path) -> io::Result<File> {
+    if !fs::metadata(path)?.is_file() {
+        return Err(io::Error::other("not a regular file"));
+    }
+    File::open(path)
+}
+
+/// At most the first `limit` bytes of a file.
+pub fn read_start(path: &Path, limit: u64) -> io::Result<Vec<u8>> {
+    let file = open(path)?;
+    let mut bytes = Vec::with_capacity(file.metadata()?.len().min(limit) as usize);
+    file.take(limit).read_to_end(&mut bytes)?;
+    Ok(bytes)
+}
+
+/// The text in at most the first `limit` bytes of a file.
+pub fn read_text(path: &Path, limit: u64) -> Option<String> {
+    let bytes = read_start(path, limit).ok()?;
+    Some(String::from_utf8_lossy(&bytes).trim_start_matches('\u{feff}').to_owned())
+}
+
+/// The names in a folder that `wanted` accepts, sorted. A folder that is not there has none.
+pub fn names(folder: &Path, wanted: impl Fn(&str) -> bool) -> io::Result<Vec<String>> {
+    let entries = match fs::read_dir(folder) {
+        Err(error) if is_absence(&error) => return Ok(Vec::new()),
+        entries => entries?,
+    };
+    let names = entries.flatten().map(|entry| entry.file_name()).flat_map(OsString::into_string);
+    let mut names: Vec<_> = names.filter(|name| wanted(name)).collect();
+    names.sort_unstable();
+    Ok(names)
+}
+
+/// The entries of a folder that are named `prefix` and then a version, newest first.
+pub fn versioned(folder: &Path, prefix: &str) -> Vec<(PathBuf, Version)> {
+    let version = |name: &str| {
+        let rest = name.strip_prefix(prefix)?;
+        Version::within(rest).filter(|_| rest.starts_with(|c: char| c.is_ascii_digit()))
+    };
+    let names = names(folder, |name| version(name).is_some()).unwrap_or_default();
+    let mut found: Vec<_> =
+        names.iter().filter_map(|name| Some((folder.join(name), version(name)?))).collect();
+    found.sort_by_key(|(_, version)| Reverse(*version));
+    found
+}
+
+/// Whether the error only says that nothing is there.
+pub fn is_absence(error: &io::Error) -> bool {
+    matches!(error.kind(), io::ErrorKind::NotFound | io::ErrorKind::NotADirectory)
+}
+
+/// The last part of a path, or nothing if that is not text.
+pub fn name_of(path: &Path) -> &str {
+    path.file_name().and_then(|name| name.to_str()).unwrap_or_default()
+}
+
+/// Joins a `/`-separated relative path with the platform's own separator.
+pub fn join(base: &Path, relative: &str) -> PathBuf {
+    let mut path = base.to_owned();
+    path.extend(relative.split('/').filter(|part| !part.is_empty()));
+    path
+}
+
+/// The value of `#define NAME 123` in a header's text.
+pub fn macro_value(header: &str, name: &str) -> Option<u32> {
+    header.lines().filter(|line| line.contains(name)).find_map(|line| {
+        let mut words = line.trim_start().strip_prefix('#')?.split_whitespace();
+        let defines_it = words.next()? == "define" && words.next()? == name;
+        words.next().filter(|_| defines_it)?.parse().ok()
+    })
+}

@@ -1,0 +1,83 @@
+//! The system loader's own calls. A failure is the loader's own words.
+
+use std::error::Error;
+use std::ffi::c_void;
+use std::mem::ManuallyDrop;
+use std::path::Path;
+
+#[cfg(unix)]
+use libloading::os::unix::Library;
+#[cfg(windows)]
+use libloading::os::windows::Library;
+
+/// A loaded library that is never closed. As a number, it may cross threads.
+#[derive(Clone, Copy, Debug)]
+pub struct Handle(usize);
+
+impl Handle {
+    pub fn as_ptr(self) -> *mut c_void {
+        self.0 as _
+    }
+}
+
+/// # Safety
+///
+/// The library's initialisers must be sound to run.
+#[cfg(unix)]
+pub unsafe fn open(path: &Path, deep_bind: bool) -> Result<Handle, String> {
+    use libloading::os::unix::{RTLD_GLOBAL, RTLD_NOW};
+    #[cfg(all(target_os = "linux", target_env = "gnu"))]
+    const DEEP_BIND: i32 = libc::RTLD_DEEPBIND;
+    #[cfg(not(all(target_os = "linux", target_env = "gnu")))]
+    const DEEP_BIND: i32 = 0;
+
+    let flags = RTLD_NOW | RTLD_GLOBAL | if deep_bind { DEEP_BIND } else { 0 };
+    // SAFETY: the caller vouches for the initialisers, and no finaliser runs before exit.
+    let library = unsafe { Library::open(Some(path), flags) }.map_err(words)?;
+    Ok(Handle(library.into_raw() as usize))
+}
+
+/// # Safety
+///
+/// The library's initialisers must be sound to run.
+#[cfg(windows)]
+pub unsafe fn open(path: &Path, _deep_bind: bool) -> Result<Handle, String> {
+    use libloading::os::windows::{
+        LOAD_LIBRARY_SEARCH_DEFAULT_DIRS, LOAD_LIBRARY_SEARCH_DLL_LOAD_DIR,
+    };
+
+    let flags = LOAD_LIBRARY_SEARCH_DLL_LOAD_DIR | LOAD_LIBRARY_SEARCH_DEFAULT_DIRS;
+    // SAFETY: the caller vouches for the initialisers, and no finaliser runs before exit.
+    let library = unsafe { Library::load_with_flags(path, flags) }.map_err(words)?;
+    Ok(Handle(library.into_raw() as usize))
+}
+
+/// Lets a library find the DLLs beside it later: the flags of [`open`] last for that call alone.
+#[cfg(windows)]
+pub fn allow_late_opens_beside(library: &Path) {
+    use std::os::windows::ffi::OsStrExt;
+    windows_link::link!("kernel32.dll" "system" fn AddDllDirectory(folder: *const u16) -> *mut c_void);
+
+    if let Some(folder) = library.parent() {
+        let folder: Vec<u16> = folder.as_os_str().encode_wide().chain([0]).collect();
+        // SAFETY: the string ends in a null, and is only read during the call.
+        unsafe { AddDllDirectory(folder.as_ptr()) };
+    }
+}
+
+#[cfg(unix)]
+pub fn allow_late_opens_beside(_library: &Path) {}
+
+/// # Safety
+///
+/// `T` must be the symbol's true type.
+pub unsafe fn symbol<T: Copy>(handle: Handle, name: &str) -> Result<T, String> {
+    // SAFETY: the handle came from `open`, and stays open since it is never dropped.
+    let library = ManuallyDrop::new(unsafe { Library::from_raw(handle.0 as _) });
+    // SAFETY: the caller vouches for `T`.
+    unsafe { library.get::<T>(name) }.map(|symbol| *symbol).map_err(words)
+}
+
+fn words(error: libloading::Error) -> String {
+    error.source().map_or_else(|| error.to_string(), ToString::to_string)
+}

@@ -1,0 +1,113 @@
+//! Turning a choice into an answer with its whole trail, or into an error that says what to do.
+
+use super::Selection;
+use crate::binary::Binary;
+use crate::catalog::{Entry, Tie, Versioning};
+use crate::loader::Loader;
+use crate::site::File;
+use crate::trail::{Step, Trail, Verdict};
+use crate::{Error, Found, Installation, Kind, Result, Source, files};
+
+/// From this major on, the toolkit's wheels have no suffix, and include the compiler.
+const FIRST_COMPLETE_WHEELS: u32 = 13;
+
+impl Selection {
+    pub fn explain(&self, entry: Entry) -> Result<Found> {
+        let system = &self.search.system;
+        let platform = if entry.kind == Kind::Tool { system.host() } else { system.target() };
+        if !entry.exists_on(platform.os()) {
+            return Err(Error::not_found(format!("{entry} does not exist on {platform}")));
+        }
+        let choice = self.choose(entry);
+        let mut trail =
+            if entry.tie == Tie::Driver { Trail::default() } else { self.trail.clone() };
+        trail.append(&choice.trail);
+        let Some((installation, file)) = &choice.pick else {
+            return Err(self.miss(entry, choice.remedy.as_deref()).with_trail(trail));
+        };
+        if let Some(rival) = self.loaders_rival(file) {
+            trail.push(rival);
+        }
+        Ok(self.found(installation, file, trail))
+    }
+
+    pub fn all_copies(&self, entry: Entry) -> Vec<Found> {
+        let system = &self.search.system;
+        let mut copies: Vec<_> = self.explain(entry).into_iter().collect();
+        let real = |file: &File| system.real_path(&file.path).ok();
+        let mut seen: std::collections::BTreeSet<_> =
+            copies.iter().map(|own| real(&own.file)).collect();
+        for site in self.search.sites().chain(&self.search.driver().sites) {
+            for file in site.files(entry).iter().filter(|file| file.defect.is_none()) {
+                let owner = Installation::new(site, file.cuda.or(self.anchor.major));
+                let is_allowed =
+                    self.search.settings.cuda.allows(file.cuda.and(owner.cuda())) != Some(false);
+                if is_allowed && seen.insert(real(file)) {
+                    copies.push(self.found(&owner, file, Trail::default()));
+                }
+            }
+        }
+        copies
+    }
+
+    fn found(&self, installation: &Installation, file: &File, trail: Trail) -> Found {
+        let is_borrowed = self.is_borrowed(installation);
+        Found { file: file.clone(), installation: installation.clone(), is_borrowed, trail }
+    }
+
+    fn miss(&self, entry: Entry, remedy: Option<&str>) -> Error {
+        if entry.tie == Tie::Driver {
+            return Error::not_found(format!("no NVIDIA driver library `{entry}` was found"))
+                .with_help("it comes with NVIDIA's driver, not with the toolkit".to_owned());
+        }
+        let release = self.anchor.cuda().map(|release| format!(" for CUDA {release}"));
+        let help = match (remedy, install_hint(entry, self.anchor.major)) {
+            (Some(option), Some(hint)) => {
+                Some(format!("use the other copy with `{option}`, or {hint}"))
+            }
+            (Some(option), None) => Some(format!("use the other copy with `{option}`")),
+            (None, hint) => hint,
+        };
+        Error::not_found(format!("no {entry}{}", release.unwrap_or_default())).with_help(help)
+    }
+
+    /// A note, if a program that asks the system loader for this library would get another copy.
+    fn loaders_rival(&self, file: &File) -> Option<Step> {
+        let system = &self.search.system;
+        let links = Binary::open(&file.path).ok().filter(|_| file.entry.kind == Kind::Lib)?.links();
+        let soname = links.ok()?.soname.unwrap_or_else(|| files::name_of(&file.path).to_owned());
+        let rival = Loader::new(system).resolve(&soname)?;
+        let reason =
+            format!("the system loader would pick this {soname} instead, by {}", rival.via);
+        (system.real_path(&rival.path).ok() != system.real_path(&file.path).ok())
+            .then(|| Step::new(Verdict::Note, Source::Loader, reason).at(rival.path))
+    }
+}
+
+/// How to install `entry` for a CUDA major, as the end of a sentence.
+pub fn install_hint(entry: Entry, major: Option<u32>) -> Option<String> {
+    let component = entry.component;
+    let major = major.unwrap_or(FIRST_COMPLETE_WHEELS);
+    let is_early = major < FIRST_COMPLETE_WHEELS;
+    let in_wheels = match entry.kind {
+        Kind::Tool => !is_early || entry.name == "ptxas",
+        Kind::Static => {
+            !is_early && ["cudart", "culibos", "nvptxcompiler"].contains(&component.name)
+        }
+        _ => true,
+    };
+    let wheel = if is_early { component.wheels.last() } else { component.wheels.first() };
+    if let Some(wheel) = wheel.filter(|_| in_wheels) {
+        let (stem, end) = wheel.strip_suffix("-libs").map_or((*wheel, ""), |stem| (stem, "-libs"));
+        let package = match component.versioning {
+            Versioning::Portable => (*wheel).to_owned(),
+            Versioning::Release if !is_early => format!("'{wheel}=={major}.*'"),
+            Versioning::Own if !is_early => (*wheel).to_owned(),
+            _ => format!("{stem}-cu{major}{end}"),
+        };
+        return Some(format!("add it: pip install {package}"));
+    }
+    let suffix = if entry.kind == Kind::Static { "-static" } else { "" };
+    let package = component.conda.first()?;
+    Some(format!("add it: conda install -c conda-forge {package}{suffix} cuda-version={major}"))
+}

@@ -1,0 +1,278 @@
+//! A place that a source led to, and the CUDA files in it.
+//!
+//! A site reads the disk only for what it is asked, and once: a hit in the first source must not
+//! pay for the rest of the machine.
+
+mod identity;
+mod layout;
+mod packages;
+
+use std::cmp::Reverse;
+use std::fs;
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+pub use identity::major_of_library;
+pub use layout::{Layout, Row};
+pub use packages::Packages;
+
+use crate::binary::{self, Binary, Defect};
+use crate::catalog::{self, Component, Entry, Kind, LibraryName};
+use crate::memo::Memo;
+use crate::system::is_executable;
+use crate::trail::{Step, Verdict};
+use crate::{Os, Source, System, Version, files};
+
+/// Holding any of these makes an installation a toolkit. The first gives it its release.
+const CORE: [(Kind, &str); 5] = [
+    (Kind::Lib, "cudart"),
+    (Kind::Header, "cudart"),
+    (Kind::Static, "cudart_static"),
+    (Kind::Tool, "nvcc"),
+    (Kind::Lib, "nvrtc"),
+];
+
+pub struct Site {
+    pub source: Source,
+    /// The variable or file that led here.
+    pub via: String,
+    pub layout: Layout,
+    /// The one component that the site serves, if its own variable named it.
+    pub only: Option<&'static Component>,
+    system: Arc<System>,
+    listings: Memo<PathBuf, Arc<Result<Vec<String>, Defect>>>,
+    matches: Memo<(Kind, &'static str), Arc<[Match]>>,
+    files: Memo<(Kind, &'static str), Arc<[File]>>,
+    releases: Memo<Option<u32>, Option<Version>>,
+}
+
+/// A folder that may hold files of one kind.
+#[derive(Clone, Debug)]
+pub struct Folder {
+    pub kind: Kind,
+    pub path: PathBuf,
+    /// The CUDA major, where the layout states it, as `nvidia/cu13` does.
+    pub cuda: Option<u32>,
+}
+
+/// A file with the name of a catalog entry.
+#[derive(Clone)]
+struct Match {
+    folder: Folder,
+    path: PathBuf,
+    /// What a shared library's real name says, then the name that it was found by.
+    names: Vec<LibraryName>,
+    defect: Option<Defect>,
+}
+
+/// A file of a catalog entry, with what can be told about it.
+#[derive(Clone, Debug)]
+pub struct File {
+    pub entry: Entry,
+    pub folder: PathBuf,
+    pub path: PathBuf,
+    pub cuda: Option<u32>,
+    pub version: Option<Version>,
+    pub defect: Option<Defect>,
+}
+
+impl File {
+    /// Whether it can go with a toolkit of this major. A file without a major fits any.
+    pub fn fits(&self, major: Option<u32>) -> bool {
+        self.defect.is_none() && (self.cuda.is_none() || self.cuda == major)
+    }
+
+    /// The path that users want: the file, or for headers the folder to include from.
+    pub fn answer(&self) -> &Path {
+        if self.entry.kind == Kind::Header { &self.folder } else { &self.path }
+    }
+}
+
+impl Site {
+    pub fn new(
+        system: &Arc<System>,
+        source: Source,
+        via: impl Into<String>,
+        layout: Layout,
+    ) -> Self {
+        Self {
+            source,
+            via: via.into(),
+            layout,
+            only: None,
+            system: Arc::clone(system),
+            listings: Memo::default(),
+            matches: Memo::default(),
+            files: Memo::default(),
+            releases: Memo::default(),
+        }
+    }
+
+    pub fn root(&self) -> &Path {
+        &self.layout.root
+    }
+
+    /// The end of a sentence that says what led here, unless that is just the root again.
+    pub fn by(&self) -> String {
+        if self.root() == Path::new(&self.via) {
+            String::new()
+        } else {
+            format!(", by {}", self.via)
+        }
+    }
+
+    pub fn serves(&self, entry: Entry) -> bool {
+        self.only.is_none_or(|only| only.name == entry.component.name)
+            && (entry.tie == catalog::Tie::Driver) == self.layout.is_driver
+    }
+
+    /// The site's copies of `entry`, best first, the unusable ones included.
+    pub fn files(&self, entry: Entry) -> Arc<[File]> {
+        self.files.get(entry.key(), || match self.serves(entry) {
+            true => self.matches(entry).iter().map(|found| self.identify(entry, found)).collect(),
+            false => Arc::default(),
+        })
+    }
+
+    /// The files that make the site a toolkit, in the order that they give it its release.
+    pub fn core_files(&self) -> impl Iterator<Item = File> {
+        CORE.iter().flat_map(|(kind, name)| self.files(catalog::entry(*kind, name)).to_vec())
+    }
+
+    pub fn all_files(&self) -> impl Iterator<Item = File> {
+        catalog::entries().flat_map(|entry| self.files(entry).to_vec())
+    }
+
+    /// The majors that the site holds a toolkit of, newest first.
+    pub fn core_majors(&self) -> Vec<Option<u32>> {
+        majors(self.core_files())
+    }
+
+    /// The majors that the site holds anything of, newest first.
+    pub fn all_majors(&self) -> Vec<Option<u32>> {
+        majors(self.all_files())
+    }
+
+    /// The step that says why `file` is unusable, if it is.
+    pub fn defect_step(&self, file: &File) -> Option<Step> {
+        let reason = file.defect.as_ref()?.to_string();
+        Some(Step::new(Verdict::Skipped, self.source, reason).at(&file.path))
+    }
+
+    pub fn defects(&self) -> impl Iterator<Item = Step> {
+        self.all_files().filter_map(|file| self.defect_step(&file))
+    }
+
+    fn os_of(&self, kind: Kind) -> Os {
+        if kind == Kind::Tool { self.system.host().os() } else { self.system.target().os() }
+    }
+
+    fn matches(&self, entry: Entry) -> Arc<[Match]> {
+        self.matches.get(entry.key(), || {
+            let mut seen = Vec::new();
+            let mut matches = Vec::new();
+            for folder in self.layout.folders.iter().filter(|folder| folder.kind == entry.kind) {
+                match self.paths_in(&folder.path, entry) {
+                    Ok(paths) => {
+                        let examine = |path| self.examine(entry, folder, path, &mut seen);
+                        matches.extend(paths.into_iter().filter_map(examine));
+                    }
+                    Err(defect) => matches.push(Match {
+                        folder: folder.clone(),
+                        path: folder.path.clone(),
+                        names: Vec::new(),
+                        defect: Some(defect),
+                    }),
+                }
+            }
+            matches.into()
+        })
+    }
+
+    fn paths_in(&self, folder: &Path, entry: Entry) -> Result<Vec<PathBuf>, Defect> {
+        let os = self.os_of(entry.kind);
+        if entry.kind == Kind::Lib {
+            let listing = self.libraries_in(folder);
+            let names = listing.as_deref().map_err(Defect::clone)?.iter();
+            let mut names: Vec<_> =
+                names.filter_map(|name| Some((entry.parse(name, os)?, name))).collect();
+            names.sort_by_key(|(parsed, _)| parsed.preference());
+            return Ok(names.into_iter().map(|(_, name)| folder.join(name)).collect());
+        }
+        let mut paths = Vec::new();
+        for path in entry.file_names(os).iter().map(|name| files::join(folder, name)) {
+            match path.symlink_metadata() {
+                Ok(_) => paths.push(path),
+                Err(error) if files::is_absence(&error) => {}
+                Err(error) => return Err(error.into()),
+            }
+        }
+        Ok(paths)
+    }
+
+    fn libraries_in(&self, folder: &Path) -> Arc<Result<Vec<String>, Defect>> {
+        let os = self.system.target().os();
+        let wanted = |name: &str| catalog::may_be_library(name, os);
+        self.listings
+            .get(folder.to_owned(), || Arc::new(files::names(folder, wanted).map_err(Defect::from)))
+    }
+
+    /// Checks one file, unless it is another name for one of those `seen`.
+    fn examine(
+        &self,
+        entry: Entry,
+        folder: &Folder,
+        path: PathBuf,
+        seen: &mut Vec<PathBuf>,
+    ) -> Option<Match> {
+        let real = self.system.real_path(&path);
+        if real.as_ref().is_ok_and(|real| seen.contains(real)) {
+            return None;
+        }
+        let name = |path: &Path| entry.parse(files::name_of(path), self.system.target().os());
+        let names =
+            [real.as_deref().ok().and_then(name), name(&path)].into_iter().flatten().collect();
+        let defect = real.map_err(Defect::from).and_then(|real| {
+            let checked = self.check(entry, &real);
+            seen.push(real);
+            checked
+        });
+        let path = self.system.reachable(path);
+        Some(Match { folder: folder.clone(), path, names, defect: defect.err() })
+    }
+
+    fn check(&self, entry: Entry, real: &Path) -> Result<(), Defect> {
+        let target = self.system.target();
+        match entry.kind {
+            Kind::Lib => {
+                let in_stubs = real.ancestors().skip(1).take(2).any(|at| at.ends_with("stubs"));
+                let is_stub = Binary::open_for(real, target)?.is_stub() || in_stubs;
+                if is_stub { Err(Defect::Stub) } else { Ok(()) }
+            }
+            Kind::Static => binary::check_archive(real, target),
+            Kind::Tool => {
+                let is_linux = self.system.host().os() == Os::Linux;
+                if is_linux && !is_executable(&fs::metadata(real)?) {
+                    return Err(Defect::NotExecutable);
+                }
+                match Binary::open_for(real, self.system.host()) {
+                    // A script, as Debian's nvcc is.
+                    Ok(_) | Err(Defect::NotBinary) => Ok(()),
+                    Err(defect) => Err(defect),
+                }
+            }
+            Kind::Header | Kind::Bitcode => files::open(real).map(drop).map_err(Defect::from),
+        }
+    }
+}
+
+/// The distinct majors of the usable files. `None` stands alone, when no file has one.
+fn majors(files: impl Iterator<Item = File>) -> Vec<Option<u32>> {
+    let mut majors: Vec<_> = files.filter(|file| file.defect.is_none()).map(|f| f.cuda).collect();
+    majors.sort_by_key(|major| Reverse(*major));
+    majors.dedup();
+    if majors.len() > 1 {
+        majors.retain(Option::is_some);
+    }
+    majors
+}

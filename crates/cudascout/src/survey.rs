@@ -1,0 +1,64 @@
+use std::sync::Arc;
+
+use crate::sources::Search;
+use crate::{Found, Installation, Kind, Result, Toolkit, Trail, catalog, select};
+
+/// Every installation on a machine.
+///
+/// ```
+/// let survey = cudascout::Request::new().survey()?;
+/// for installation in survey.installations() {
+///     println!("{:?} in {}", installation.cuda(), installation.root().display());
+/// }
+/// # Ok::<(), cudascout::Error>(())
+/// ```
+pub struct Survey {
+    search: Arc<Search>,
+    installations: Vec<Installation>,
+    toolkit: Result<Toolkit>,
+}
+
+impl Survey {
+    pub(crate) fn new(search: Arc<Search>) -> Self {
+        let mut installations: Vec<_> = search.sites().flat_map(Installation::all_in).collect();
+        let toolkit = select::toolkit(&search);
+        // An anchor that only a loaded library led to is in no source.
+        if let Some(anchor) = toolkit.as_ref().ok().map(Toolkit::anchor)
+            && !installations.contains(anchor)
+        {
+            installations.insert(0, anchor.clone());
+        }
+        Self { search, installations, toolkit }
+    }
+
+    /// The installations, in the order of their sources.
+    pub fn installations(&self) -> &[Installation] {
+        &self.installations
+    }
+
+    /// The toolkit that the request selects, or why there is none.
+    pub fn toolkit(&self) -> Result<&Toolkit> {
+        self.toolkit.as_ref().map_err(Clone::clone)
+    }
+
+    /// The driver's main library, or why there is none.
+    pub fn driver(&self) -> Result<Found> {
+        select::driver_alone(&self.search).locate_entry(catalog::entry(Kind::Lib, "cuda"))
+    }
+
+    /// What each source had to say, and each file that was passed over as unusable.
+    pub fn trail(&self) -> Trail {
+        let mut trail = Trail::default();
+        for findings in self.search.findings().chain([self.search.components()]) {
+            trail.append(&findings.trail);
+            findings.sites.iter().flat_map(|site| site.defects()).for_each(|step| trail.push(step));
+        }
+        trail
+    }
+}
+
+impl std::fmt::Debug for Survey {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.debug_list().entries(&self.installations).finish()
+    }
+}

@@ -1,0 +1,119 @@
+use std::fmt;
+use std::sync::Arc;
+
+use crate::catalog::{self, Entry};
+use crate::select::Selection;
+use crate::{Found, Installation, Kind, Result, System, Trail, Version};
+
+/// One consistent choice of CUDA parts: an anchor, and what it borrows within its major.
+///
+/// It keeps the variables that it was selected with, and never changes an answer that it has
+/// given. Select again to see a change to the machine. Clones are cheap, and share their work.
+///
+/// ```
+/// # fn show() -> cudascout::Result<()> {
+/// let toolkit = cudascout::Request::new().find()?;
+/// let cublas = toolkit.lib("cublas")?;
+/// println!("cuBLAS {:?} from {}", cublas.version(), cublas.path().display());
+/// # Ok(()) }
+/// # if let Err(error) = show() { assert_eq!(error.kind(), cudascout::ErrorKind::NotFound) }
+/// ```
+#[derive(Clone)]
+pub struct Toolkit(pub(crate) Arc<Selection>);
+
+impl Toolkit {
+    /// The installation that fixes the CUDA major.
+    pub fn anchor(&self) -> &Installation {
+        &self.0.anchor
+    }
+
+    /// The anchor's CUDA release, as far as its files tell it.
+    pub fn cuda(&self) -> Option<Version> {
+        self.anchor().cuda()
+    }
+
+    /// How the anchor was chosen.
+    pub fn trail(&self) -> &Trail {
+        &self.0.trail
+    }
+
+    /// The machine that it was selected on.
+    pub fn system(&self) -> &System {
+        &self.0.search.system
+    }
+
+    /// A shared library, such as `cublas`. It is not loaded.
+    pub fn lib(&self, name: &str) -> Result<Found> {
+        self.locate(Kind::Lib, name)
+    }
+
+    /// The include folder of a set of headers, such as `cudart`.
+    pub fn header(&self, name: &str) -> Result<Found> {
+        self.locate(Kind::Header, name)
+    }
+
+    /// A program, such as `nvcc`.
+    pub fn tool(&self, name: &str) -> Result<Found> {
+        self.locate(Kind::Tool, name)
+    }
+
+    /// A static library, such as `cudadevrt`.
+    pub fn static_lib(&self, name: &str) -> Result<Found> {
+        self.locate(Kind::Static, name)
+    }
+
+    /// A bitcode library, such as `device`.
+    pub fn bitcode(&self, name: &str) -> Result<Found> {
+        self.locate(Kind::Bitcode, name)
+    }
+
+    /// A file of any kind. Names match in any letter case, and as file names: `libcublas.so.12`.
+    pub fn locate(&self, kind: Kind, name: &str) -> Result<Found> {
+        self.locate_entry(catalog::lookup(kind, name)?)
+    }
+
+    /// Every usable copy on the machine that the request's releases allow, of any major. The
+    /// toolkit's own comes first, if it has one.
+    pub fn locate_all(&self, kind: Kind, name: &str) -> Result<Vec<Found>> {
+        Ok(self.0.all_copies(catalog::lookup(kind, name)?))
+    }
+
+    #[doc(hidden)]
+    pub fn locate_entry(&self, entry: Entry) -> Result<Found> {
+        self.0.explain(entry)
+    }
+
+    /// Loads a library into the process for good: first what it needs, from this toolkit, and
+    /// what it opens later. A copy that is already loaded is used in place of the toolkit's.
+    ///
+    /// It is refused if the process holds libraries of another CUDA major. Any thread may call it.
+    ///
+    /// ```
+    /// # fn show() -> cudascout::Result<()> {
+    /// let toolkit = cudascout::Request::new().find()?;
+    /// // SAFETY: NVRTC's initialisers are sound, and this is the signature in `nvrtc.h`.
+    /// unsafe {
+    ///     let nvrtc = toolkit.load("nvrtc")?;
+    ///     let version = nvrtc.symbol::<unsafe extern "C" fn(*mut i32, *mut i32) -> i32>("nvrtcVersion")?;
+    ///     let (mut major, mut minor) = (0, 0);
+    ///     assert_eq!(version(&mut major, &mut minor), 0);
+    /// }
+    /// # Ok(()) }
+    /// # if let Err(error) = show() { assert_eq!(error.kind(), cudascout::ErrorKind::NotFound) }
+    /// ```
+    ///
+    /// # Safety
+    ///
+    /// Loading runs the initialisers of the files that were found, which must be sound to run.
+    #[cfg(feature = "load")]
+    pub unsafe fn load(&self, name: &str) -> Result<crate::Library> {
+        // SAFETY: the caller's promise is the same.
+        unsafe { crate::load::load(&self.0, catalog::lookup(Kind::Lib, name)?) }
+    }
+}
+
+impl fmt::Debug for Toolkit {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Toolkit").field("anchor", self.anchor()).finish_non_exhaustive()
+    }
+}

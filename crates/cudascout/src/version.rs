@@ -1,0 +1,136 @@
+use std::fmt;
+use std::str::FromStr;
+
+use crate::Error;
+
+const MAX_NUMBERS: usize = 4;
+
+/// One to four numbers: a CUDA release (`12.4`) or a component's version (`12.4.5.8`).
+///
+/// A version is only as precise as the files that it was read from, so the minor may be absent.
+///
+/// ```
+/// use cudascout::Version;
+///
+/// let version: Version = "12.10.1".parse()?;
+/// assert_eq!((version.major(), version.minor()), (12, Some(10)));
+/// assert!(version > "12.9".parse()?);
+/// # Ok::<(), cudascout::Error>(())
+/// ```
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct Version {
+    numbers: [u32; MAX_NUMBERS],
+    len: usize,
+    /// Drivers are written with leading zeros: `535.261.03`.
+    widths: [u8; MAX_NUMBERS],
+}
+
+impl Version {
+    /// The first number.
+    pub fn major(&self) -> u32 {
+        self.numbers[0]
+    }
+
+    /// The second number, if known.
+    pub fn minor(&self) -> Option<u32> {
+        self.numbers().get(1).copied()
+    }
+
+    /// All the numbers; never empty.
+    pub fn numbers(&self) -> &[u32] {
+        &self.numbers[..self.len]
+    }
+
+    #[doc(hidden)]
+    pub fn new(numbers: &[u32]) -> Self {
+        let len = numbers.len().clamp(1, MAX_NUMBERS);
+        let numbers = std::array::from_fn(|index| numbers.get(index).copied().unwrap_or(0));
+        Self { numbers, len, widths: [0; MAX_NUMBERS] }
+    }
+
+    /// Major and minor alone.
+    #[doc(hidden)]
+    pub fn release(&self) -> Self {
+        Self::new(&self.numbers()[..self.len.min(2)])
+    }
+
+    /// Whether the two could be of one release, as far as both are known.
+    pub(crate) fn agrees_with(&self, other: &Self) -> bool {
+        self.numbers().iter().zip(other.numbers()).take(2).all(|(ours, theirs)| ours == theirs)
+    }
+
+    /// Reads text that is dotted numbers and nothing else.
+    pub(crate) fn exact(text: &str) -> Option<Self> {
+        let mut version = Self { len: 0, ..Self::new(&[]) };
+        for digits in text.split('.') {
+            if version.len == MAX_NUMBERS || !digits.bytes().all(|byte| byte.is_ascii_digit()) {
+                return None;
+            }
+            version.numbers[version.len] = digits.parse().ok()?;
+            if digits.len() > 1 && digits.starts_with('0') {
+                version.widths[version.len] = digits.len().try_into().ok()?;
+            }
+            version.len += 1;
+        }
+        Some(version)
+    }
+
+    /// Reads the first dotted numbers in `text`, as in `cuda-12.4` or `2.26.2.post1`.
+    #[doc(hidden)]
+    pub fn within(text: &str) -> Option<Self> {
+        let text = text.trim_start_matches(|c: char| !c.is_ascii_digit());
+        let end = text.find(|c: char| !c.is_ascii_digit() && c != '.').unwrap_or(text.len());
+        Self::exact(text[..end].trim_end_matches('.'))
+    }
+}
+
+impl FromStr for Version {
+    type Err = Error;
+
+    fn from_str(text: &str) -> Result<Self, Error> {
+        Self::exact(text.trim())
+            .ok_or_else(|| Error::invalid(format!("`{text}` is not a version such as 12.4")))
+    }
+}
+
+impl fmt::Display for Version {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        for (index, (number, width)) in self.numbers().iter().zip(self.widths).enumerate() {
+            let dot = if index == 0 { "" } else { "." };
+            write!(f, "{dot}{number:0width$}", width = usize::from(width))?;
+        }
+        Ok(())
+    }
+}
+
+impl fmt::Debug for Version {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        fmt::Display::fmt(self, f)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_driver_version_keeps_its_leading_zero() {
+        assert_eq!(Version::exact("535.261.03").unwrap().to_string(), "535.261.03");
+    }
+
+    #[test]
+    fn a_version_is_found_inside_a_name() {
+        for (text, version) in [("cuda-12.4", "12.4"), ("2.26.2.post1", "2.26.2"), ("v9.1", "9.1")]
+        {
+            assert_eq!(Version::within(text), Version::exact(version));
+        }
+        assert_eq!(Version::within("cuda"), None);
+    }
+
+    #[test]
+    fn anything_but_dotted_numbers_is_refused() {
+        for text in ["", "12.", ".4", "+12", "12.4a", "1.2.3.4.5", "99999999999"] {
+            assert_eq!(Version::exact(text), None, "{text}");
+        }
+    }
+}

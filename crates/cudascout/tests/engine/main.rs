@@ -1,0 +1,15 @@
+//! The engine's behaviour, over fake machines and over real packages.
+//!
+//! Tests in a module `pip` or `full` fetch real packages; `cargo xtask test` runs them.
+
+mod bad_input;
+mod layouts;
+#[cfg(all(target_os = "linux", feature = "load"))]
+mod loading;
+mod order;
+#[cfg(target_os = "linux")]
+mod properties;
+mod python;
+#[cfg(all(target_os = "linux", feature = "load"))]
+mod real;
+mod selection;

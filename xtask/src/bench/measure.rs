@@ -1,0 +1,70 @@
+use std::process::{Command, Stdio};
+use std::time::{Duration, Instant};
+
+use crate::Result;
+
+/// What one process cost, with the children that it waited for.
+#[derive(Clone, Copy)]
+pub struct Cost {
+    pub wall: Duration,
+    pub peak_mib: f64,
+}
+
+impl Cost {
+    pub fn millis(&self) -> f64 {
+        self.wall.as_secs_f64() * 1000.0
+    }
+}
+
+/// Runs a command, which must end with `status`.
+pub fn once(command: &mut Command, status: i32) -> Result<Cost> {
+    command.stdin(Stdio::null()).stdout(Stdio::null()).stderr(Stdio::null());
+    let start = Instant::now();
+    let (ended, peak_mib) = wait(command.spawn()?)?;
+    let wall = start.elapsed();
+    if ended != Some(status) {
+        return Err(format!("{command:?} ended with {ended:?}, not {status}").into());
+    }
+    Ok(Cost { wall, peak_mib })
+}
+
+/// The median time and highest memory of each command. They take turns, so that a change in the
+/// machine's load falls on all alike.
+pub fn side_by_side<const N: usize>(
+    rounds: usize,
+    mut commands: [(&mut Command, i32); N],
+) -> Result<[Cost; N]> {
+    // The first run of a turn only refills the processor's caches after the previous command.
+    const RUNS_PER_TURN: usize = 3;
+    let mut costs = [(); N].map(|()| Vec::new());
+    for _ in 0..rounds {
+        for ((command, status), costs) in commands.iter_mut().zip(&mut costs) {
+            once(command, *status)?;
+            for _ in 1..RUNS_PER_TURN {
+                costs.push(once(command, *status)?);
+            }
+        }
+    }
+    Ok(costs.map(|mut costs| {
+        costs.sort_by_key(|cost| cost.wall);
+        let peak_mib = costs.iter().map(|cost| cost.peak_mib).fold(0.0, f64::max);
+        Cost { peak_mib, ..costs[costs.len() / 2] }
+    }))
+}
+
+#[cfg(unix)]
+fn wait(child: std::process::Child) -> Result<(Option<i32>, f64)> {
+    use std::os::unix::process::ExitStatusExt;
+    // SAFETY: `rusage` is plain numbers, so zero is a valid one.
+    let (mut status, mut usage) = (0, unsafe { std::mem::zeroed::<libc::rusage>() });
+    // SAFETY: the process is our child, not yet waited for, and both pointers are to locals.
+    if unsafe { libc::wait4(child.id().try_into()?, &mut status, 0, &mut usage) } < 0 {
+        return Err(std::io::Error::last_os_error().into());
+    }
+    Ok((std::process::ExitStatus::from_raw(status).code(), usage.ru_maxrss as f64 / 1024.0))
+}
+
+#[cfg(not(unix))]
+fn wait(_child: std::process::Child) -> Result<(Option<i32>, f64)> {
+    Err("the benchmarks run on Unix".into())
+}

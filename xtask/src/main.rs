@@ -1,0 +1,76 @@
+//! `cargo xtask`: the demo, the tests and the benchmarks, each with what it needs fetched.
+
+mod bench;
+mod demo;
+
+use std::path::PathBuf;
+use std::process::{Command, ExitCode};
+
+use clap::Parser;
+use cudascout_testkit::workspace;
+
+type Result<T = ()> = std::result::Result<T, Box<dyn std::error::Error>>;
+
+#[derive(Parser)]
+#[command(bin_name = "cargo xtask")]
+enum Task {
+    /// List the CUDA here, fetching a small toolkit if there is none, and compile a kernel
+    Demo,
+    /// Run the tests, with real toolkits from pip
+    Test {
+        /// Add the tests that need more than pip: conda-forge, through micromamba
+        #[arg(long)]
+        full: bool,
+        /// Run only the tests whose names hold this
+        filter: Option<String>,
+    },
+    /// Measure cudascout beside its peers
+    Bench {
+        #[arg(value_enum)]
+        suite: bench::Suite,
+    },
+}
+
+fn main() -> ExitCode {
+    let outcome = match Task::parse() {
+        Task::Demo => demo::run(),
+        Task::Test { full, filter } => test(full, filter.as_deref()),
+        Task::Bench { suite } => suite.run(),
+    };
+    outcome
+        .inspect_err(|error| eprintln!("error: {error}"))
+        .map_or(ExitCode::FAILURE, |()| ExitCode::SUCCESS)
+}
+
+/// Tests that fetch something are `#[ignore]`d, in a module named for how much they need.
+fn test(full: bool, filter: Option<&str>) -> Result {
+    let mut command = cargo(&["test", "--workspace", "--no-fail-fast", "--", "--include-ignored"]);
+    if !full {
+        command.args(["--skip", "full::"]);
+    }
+    run(command.args(filter))
+}
+
+fn cargo(arguments: &[&str]) -> Command {
+    let mut command = Command::new(env!("CARGO"));
+    command.current_dir(workspace()).args(arguments);
+    command
+}
+
+fn run(command: &mut Command) -> Result {
+    match command.status() {
+        Ok(status) if status.success() => Ok(()),
+        Ok(status) => Err(format!("{} failed ({status})", command.get_program().display()).into()),
+        Err(error) => {
+            Err(format!("cannot start {}: {error}", command.get_program().display()).into())
+        }
+    }
+}
+
+/// Builds the command as users get it.
+fn release_binary() -> Result<PathBuf> {
+    run(&mut cargo(&["build", "--release", "--package", "cudascout-cli"]))?;
+    let xtask = std::env::current_exe()?;
+    let target = xtask.ancestors().nth(2).ok_or("xtask is not in a target folder")?;
+    Ok(target.join("release/cudascout"))
+}
