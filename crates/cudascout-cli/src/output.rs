@@ -4,8 +4,11 @@ use std::fmt::Display;
 use std::io::{self, Write};
 use std::path::Path;
 
+use anstream::adapter::strip_str;
+use anstream::stream::{AsLockedWrite, RawStream};
+use anstream::{AutoStream, ColorChoice};
 use anstyle::{AnsiColor, Style};
-use cudascout::{Error, ErrorKind, Result, Step, Trail, Verdict};
+use cudascout::{Error, ErrorKind, Result, Step, Verdict};
 use serde_json::{Value, json};
 
 use crate::json;
@@ -32,7 +35,7 @@ impl Output {
 
     /// Prints a result, in colour where that is wanted.
     pub fn text(&self, text: impl Display) -> Result<()> {
-        written(anstream::stdout().write_all(text.to_string().as_bytes()))
+        written(paint(io::stdout(), text))
     }
 
     /// Prints a result exactly as it is, for a program to read.
@@ -57,8 +60,8 @@ impl Output {
         self.aside(format_args!("{DOUBTFUL}warning:{DOUBTFUL:#} {text}\n"));
     }
 
-    pub fn warnings(&self, trail: &Trail) {
-        for step in trail.warnings() {
+    pub fn warnings<'a>(&self, steps: impl Iterator<Item = &'a Step>) {
+        for step in steps {
             match step.path() {
                 Some(path) => self.warn(format_args!("{}: {}", path.display(), step.reason())),
                 None => self.warn(step.reason()),
@@ -115,7 +118,16 @@ impl Output {
 
     /// With standard error gone, there is nowhere left to report that to.
     fn aside(&self, text: impl Display) {
-        _ = anstream::stderr().write_all(text.to_string().as_bytes());
+        _ = paint(io::stderr(), text);
+    }
+}
+
+/// Writes in one piece: a stream that strips colours would write each run of text by itself.
+fn paint<S: RawStream + AsLockedWrite>(mut stream: S, text: impl Display) -> io::Result<()> {
+    let text = text.to_string();
+    match AutoStream::choice(&stream) {
+        ColorChoice::Never => stream.write_all(strip_str(&text).to_string().as_bytes()),
+        choice => AutoStream::new(stream, choice).write_all(text.as_bytes()),
     }
 }
 

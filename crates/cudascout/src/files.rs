@@ -71,12 +71,3 @@ pub fn join(base: &Path, relative: &str) -> PathBuf {
     path.extend(relative.split('/').filter(|part| !part.is_empty()));
     path
 }
-
-/// The value of `#define NAME 123` in a header's text.
-pub fn macro_value(header: &str, name: &str) -> Option<u32> {
-    header.lines().filter(|line| line.contains(name)).find_map(|line| {
-        let mut words = line.trim_start().strip_prefix('#')?.split_whitespace();
-        let defines_it = words.next()? == "define" && words.next()? == name;
-        words.next().filter(|_| defines_it)?.parse().ok()
-    })
-}

@@ -1,7 +1,10 @@
 use std::path::Path;
+use std::sync::OnceLock;
 
+use crate::binary::Binary;
+use crate::loader::Loader;
 use crate::site::File;
-use crate::{Installation, Kind, Source, Trail, Version};
+use crate::{Installation, Kind, Source, Step, Trail, Verdict, Version, files};
 
 /// A file, or a folder of headers, and how it was found.
 #[derive(Clone, Debug)]
@@ -10,6 +13,8 @@ pub struct Found {
     pub(crate) installation: Installation,
     pub(crate) is_borrowed: bool,
     pub(crate) trail: Trail,
+    /// The trail with its notes, which few callers ask for.
+    pub(crate) noted: OnceLock<Trail>,
 }
 
 impl Found {
@@ -31,7 +36,7 @@ impl Found {
     /// The component's own version, as far as the files tell it. cuBLAS 13.4 beside CUDA 13.2 is
     /// healthy.
     pub fn version(&self) -> Option<Version> {
-        self.file.version
+        self.installation.site.version(&self.file)
     }
 
     /// The CUDA release of its installation. A file that fits any major has none.
@@ -61,6 +66,27 @@ impl Found {
 
     /// Each place that was tried on the way.
     pub fn trail(&self) -> &Trail {
-        &self.trail
+        self.noted.get_or_init(|| {
+            let mut trail = self.trail.clone();
+            self.loaders_rival().into_iter().for_each(|note| trail.push(note));
+            trail
+        })
+    }
+
+    /// The steps of the trail that point to a mistake in the user's set-up.
+    pub fn warnings(&self) -> impl Iterator<Item = &Step> {
+        self.trail.warnings()
+    }
+
+    /// A note, if a program that asks the system loader for this library would get another copy.
+    fn loaders_rival(&self) -> Option<Step> {
+        let (system, path) = (&self.installation.site.system, self.path());
+        let links = (self.kind() == Kind::Lib).then(|| Binary::open(path)?.links())?.ok()?;
+        let soname = links.soname.unwrap_or_else(|| files::name_of(path).to_owned());
+        let rival = Loader::new(system).resolve(&soname)?;
+        let reason =
+            format!("the system loader would pick this {soname} instead, by {}", rival.via);
+        (system.real_path(&rival.path).ok() != system.real_path(path).ok())
+            .then(|| Step::new(Verdict::Note, Source::Loader, reason).at(rival.path))
     }
 }

@@ -34,13 +34,7 @@ impl Installation {
     /// Its CUDA release, from its runtime, else its nvcc, else its NVRTC. An installation of
     /// add-ons alone has only a major, or not even that.
     pub fn cuda(&self) -> Option<Version> {
-        let major = self.major?;
-        let core = self.site.core_files().filter(|file| file.fits(self.major));
-        let mut releases =
-            core.filter_map(|file| file.version).chain(self.site.layout.packages.release());
-        let release =
-            releases.find(|release| release.major() == major && release.minor().is_some());
-        Some(release.map_or(Version::new(&[major]), |release| release.release()))
+        self.major.map(|major| self.site.release_of_major(major))
     }
 
     /// The components that it has a usable file of, such as `cudart` and `cublas`.

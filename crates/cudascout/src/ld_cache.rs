@@ -30,9 +30,13 @@ impl LdCache {
         files::read_start(path, LARGEST).ok().map(Self)
     }
 
-    /// The entries for `arch`. A damaged cache gives those that can still be read.
-    pub fn entries(&self, arch: Arch) -> impl Iterator<Item = Cached<'_>> {
-        let wanted = match arch {
+    /// The entries for `arch` with a `wanted` name. A damaged cache gives those it still can.
+    pub fn entries(
+        &self,
+        arch: Arch,
+        wanted: impl Fn(&str) -> bool,
+    ) -> impl Iterator<Item = Cached<'_>> {
+        let our_flags = match arch {
             Arch::X86_64 => 0x0303,
             Arch::Aarch64 => 0x0a03,
         };
@@ -41,8 +45,9 @@ impl LdCache {
             std::ffi::CStr::from_bytes_until_nul(strings.get(offset..)?).ok()?.to_str().ok()
         };
         entries.chunks_exact(entry_size).filter_map(move |entry| {
-            number(entry, 0).filter(|flags| *flags == wanted)?;
-            Some(Cached { name: string(number(entry, 4)?)?, path: string(number(entry, 8)?)? })
+            number(entry, 0).filter(|flags| *flags == our_flags)?;
+            let name = string(number(entry, 4)?).filter(|name| wanted(name))?;
+            Some(Cached { name, path: string(number(entry, 8)?)? })
         })
     }
 
@@ -93,17 +98,21 @@ mod tests {
 
             let cache = LdCache::read(&path).unwrap();
             assert!(!expected.is_empty());
-            assert_eq!(cache.entries(Arch::X86_64).collect::<Vec<_>>(), expected, "{format}");
+            assert_eq!(
+                cache.entries(Arch::X86_64, |_| true).collect::<Vec<_>>(),
+                expected,
+                "{format}"
+            );
         }
     }
 
     #[test]
     fn a_cache_cut_short_gives_only_true_entries() {
         let whole = LdCache::read(Path::new("/etc/ld.so.cache")).unwrap();
-        let all: Vec<_> = whole.entries(Arch::X86_64).collect();
+        let all: Vec<_> = whole.entries(Arch::X86_64, |_| true).collect();
         for length in (0..whole.0.len()).step_by(997) {
             let cut = LdCache(whole.0[..length].to_vec());
-            assert!(cut.entries(Arch::X86_64).all(|entry| all.contains(&entry)));
+            assert!(cut.entries(Arch::X86_64, |_| true).all(|entry| all.contains(&entry)));
         }
     }
 }

@@ -42,9 +42,10 @@ impl<'a> Loader<'a> {
 
     fn cached(&self, wanted: impl Fn(&str) -> bool) -> impl Iterator<Item = Place> {
         let entries =
-            self.cache.iter().flat_map(|cache| cache.entries(self.system.target().arch()));
+            self.cache.as_ref().map(|cache| cache.entries(self.system.target().arch(), wanted));
         entries
-            .filter(move |entry| wanted(entry.name))
+            .into_iter()
+            .flatten()
             .map(|entry| Place { path: self.system.rooted(entry.path), via: CACHE })
     }
 

@@ -12,7 +12,7 @@ pub fn run(request: &Request, find: &Find, output: &Output) -> Result<()> {
     let found = toolkit.locate_entry(entry)?;
     let all = find.all.then(|| toolkit.locate_all(entry.kind, entry.name)).transpose()?;
 
-    output.warnings(found.trail());
+    output.warnings(found.warnings());
     let os = toolkit.system().target().os();
     let generation = |name: &str| Some(entry.parse(name, os)?.version?.major());
     let file_name = found.path().file_name().unwrap_or_default().to_string_lossy();

@@ -11,7 +11,7 @@ const COMPONENTS_SHOWN: usize = 8;
 pub fn run(request: &Request, explain: bool, output: &Output) -> Result<()> {
     let survey = request.survey()?;
     let trail = survey.trail();
-    output.warnings(&trail);
+    output.warnings(trail.warnings());
     if output.is_json {
         return output.json(to_json(&survey)?);
     }

@@ -13,7 +13,7 @@ pub fn run(request: &Request, names: &[String], output: &Output) -> Result<()> {
     let most_demanding = entries.iter().min_by_key(|entry| entry.tie == Tie::Driver);
     let toolkit = request
         .toolkit_for(*most_demanding.ok_or(cudascout::Error::invalid("no library is named"))?)?;
-    output.warnings(toolkit.trail());
+    output.warnings(toolkit.trail().warnings());
 
     let mut loaded: Vec<Library> = Vec::new();
     for entry in entries {

@@ -121,7 +121,7 @@ pub enum Versioning {
 pub struct VersionMacros {
     /// Headers beside the marker; the first that has the macros counts.
     pub headers: &'static [&'static str],
-    /// One macro for each number, or a single one that holds `1000 * major + 10 * minor`.
+    /// One macro for each number, in the order of the header, or a single one that holds `1000 * major + 10 * minor`.
     pub names: &'static [&'static str],
 }
 

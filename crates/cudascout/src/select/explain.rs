@@ -1,12 +1,12 @@
 //! Turning a choice into an answer with its whole trail, or into an error that says what to do.
 
+use std::sync::OnceLock;
+
 use super::Selection;
-use crate::binary::Binary;
 use crate::catalog::{Entry, Tie, Versioning};
-use crate::loader::Loader;
 use crate::site::File;
-use crate::trail::{Step, Trail, Verdict};
-use crate::{Error, Found, Installation, Kind, Result, Source, files};
+use crate::trail::Trail;
+use crate::{Error, Found, Installation, Kind, Result};
 
 /// From this major on, the toolkit's wheels have no suffix, and include the compiler.
 const FIRST_COMPLETE_WHEELS: u32 = 13;
@@ -25,9 +25,6 @@ impl Selection {
         let Some((installation, file)) = &choice.pick else {
             return Err(self.miss(entry, choice.remedy.as_deref()).with_trail(trail));
         };
-        if let Some(rival) = self.loaders_rival(file) {
-            trail.push(rival);
-        }
         Ok(self.found(installation, file, trail))
     }
 
@@ -52,7 +49,13 @@ impl Selection {
 
     fn found(&self, installation: &Installation, file: &File, trail: Trail) -> Found {
         let is_borrowed = self.is_borrowed(installation);
-        Found { file: file.clone(), installation: installation.clone(), is_borrowed, trail }
+        Found {
+            file: file.clone(),
+            installation: installation.clone(),
+            is_borrowed,
+            trail,
+            noted: OnceLock::new(),
+        }
     }
 
     fn miss(&self, entry: Entry, remedy: Option<&str>) -> Error {
@@ -69,18 +72,6 @@ impl Selection {
             (None, hint) => hint,
         };
         Error::not_found(format!("no {entry}{}", release.unwrap_or_default())).with_help(help)
-    }
-
-    /// A note, if a program that asks the system loader for this library would get another copy.
-    fn loaders_rival(&self, file: &File) -> Option<Step> {
-        let system = &self.search.system;
-        let links = Binary::open(&file.path).ok().filter(|_| file.entry.kind == Kind::Lib)?.links();
-        let soname = links.ok()?.soname.unwrap_or_else(|| files::name_of(&file.path).to_owned());
-        let rival = Loader::new(system).resolve(&soname)?;
-        let reason =
-            format!("the system loader would pick this {soname} instead, by {}", rival.via);
-        (system.real_path(&rival.path).ok() != system.real_path(&file.path).ok())
-            .then(|| Step::new(Verdict::Note, Source::Loader, reason).at(rival.path))
     }
 }
 

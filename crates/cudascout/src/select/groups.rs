@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use super::Selection;
-use crate::catalog::{self, Group, Tie};
+use crate::catalog::{self, Entry, Group, Tie};
 use crate::site::File;
 use crate::trail::{Trail, Verdict};
 use crate::{Installation, Version};
@@ -32,23 +32,27 @@ impl Selection {
                 }
                 let objection =
                     present.iter().find_map(|file| self.symbol_objection(&candidate, file));
-                let Some(reason) = objection.clone().or_else(|| shortfall(&candidate, group))
-                else {
+                // Comparing the compiler's versions reads package metadata, which is slow, and
+                // changes nothing unless another installation could take its place.
+                let is_rival =
+                    |other: Installation| other != candidate && other.file(lead).is_some();
+                let is_moot =
+                    || group == Group::Compiler && !self.anchor_then_lenders(lead).any(is_rival);
+                let flaw = (objection.clone().or_else(|| gap(&candidate, group)))
+                    .or_else(|| (!is_moot()).then(|| mismatch(&candidate, group))?);
+                let Some(flaw) = flaw else {
                     return Arc::new(Provider { installation: Some(candidate), trail });
                 };
-                trail.push(candidate.step(Verdict::Skipped, reason));
-                partial.extend(objection.is_none().then_some(candidate));
+                match objection {
+                    Some(_) => trail.push(candidate.step(Verdict::Skipped, flaw)),
+                    None => {
+                        trail.push(candidate.step(Verdict::Note, flaw));
+                        partial.push(candidate);
+                    }
+                }
             }
             let installation =
                 partial.into_iter().min_by_key(|partial| partial.file(lead).is_none());
-            let mut trail = Trail::default();
-            if let Some((chosen, reason)) =
-                installation.as_ref().and_then(|i| Some((i, shortfall(i, group)?)))
-            {
-                trail.push(
-                    chosen.step(Verdict::Note, format!("{reason}, but no other is complete")),
-                );
-            }
             Arc::new(Provider { installation, trail })
         })
     }
@@ -66,8 +70,9 @@ impl Selection {
         let theirs = members(provider, group).into_iter().next()?;
         let precise =
             |version: Option<Version>| version.filter(|version| version.minor().is_some());
-        let (ours, theirs) = (precise(file.version).zip(precise(theirs.version)))
-            .or_else(|| installation.cuda().zip(provider.cuda()))?;
+        let (ours, theirs) = (precise(installation.site.release(file))
+            .zip(precise(provider.site.release(&theirs))))
+        .or_else(|| installation.cuda().zip(provider.cuda()))?;
         (!ours.agrees_with(&theirs))
             .then(|| format!("is of release {ours}, and the rest of the {group} group of {theirs}"))
     }
@@ -80,18 +85,34 @@ fn members(installation: &Installation, group: Group) -> Vec<File> {
     [lead].into_iter().chain(others).filter_map(|entry| installation.file(entry)).collect()
 }
 
-/// What keeps the installation's group from being complete.
-pub(super) fn shortfall(installation: &Installation, group: Group) -> Option<String> {
-    let absent = |set: &Vec<catalog::Entry>| -> Vec<String> {
+/// The complete set that the installation comes closest to, and what it lacks of that.
+fn closest_set(installation: &Installation, group: Group) -> (Vec<Entry>, Vec<String>) {
+    let with_gaps = |set: Vec<Entry>| {
         let absent = set.iter().filter(|entry| installation.file(**entry).is_none());
-        absent.map(ToString::to_string).collect()
+        let absent: Vec<_> = absent.map(ToString::to_string).collect();
+        (set, absent)
     };
-    let set = group.complete_sets().into_iter().min_by_key(|set| absent(set).len())?;
-    if !absent(&set).is_empty() {
-        return Some(format!("its {group} group lacks {}", absent(&set).join(", ")));
-    }
+    let sets = group.complete_sets().into_iter().map(with_gaps);
+    sets.min_by_key(|(_, absent)| absent.len()).unwrap_or_default()
+}
+
+/// What the installation's group lacks.
+pub(super) fn gap(installation: &Installation, group: Group) -> Option<String> {
+    let (_, absent) = closest_set(installation, group);
+    (!absent.is_empty()).then(|| format!("its {group} group lacks {}", absent.join(", ")))
+}
+
+/// Two parts of the installation's group that are of different releases.
+pub(super) fn mismatch(installation: &Installation, group: Group) -> Option<String> {
+    let (set, _) = closest_set(installation, group);
+    // The parts of one component come in one package, so only their names can disagree.
+    let is_one_component = set.iter().all(|entry| entry.component.name == set[0].component.name);
+    let version = |file: File| match is_one_component {
+        true => file.named_version(),
+        false => installation.site.version(&file),
+    };
     let versions =
-        || set.iter().filter_map(|entry| Some((entry, installation.file(*entry)?.version?)));
+        || set.iter().filter_map(|entry| Some((entry, version(installation.file(*entry)?)?)));
     let (lead, expected) = versions().next()?;
     let (odd, version) = versions().find(|(_, version)| !version.agrees_with(&expected))?;
     Some(format!("its {group} group mixes {lead} {expected} with {odd} {version}"))

@@ -28,11 +28,18 @@ impl Selection {
             if entry.component.variable.is_some() {
                 choice.trail.append(&self.search.components().trail);
             }
-            let leader = self.leader(entry, &mut choice);
+            // Finding a group's provider is wasted on a part that nobody has.
+            let exists =
+                || self.anchor_then_lenders(entry).any(|any| !any.site.files(entry).is_empty());
+            let leader = (entry.tie != Tie::Free && exists())
+                .then(|| self.leader(entry, &mut choice))
+                .flatten();
             let mut order =
                 self.named_for(entry).chain(leader).chain(self.anchor_then_lenders(entry));
             if !order.any(|installation| self.try_from(&installation, entry, &mut choice)) {
+                let lookups = std::mem::take(&mut choice.trail);
                 self.search.findings().for_each(|findings| choice.trail.append(&findings.trail));
+                choice.trail.append(&lookups);
             }
             Arc::new(choice)
         })
@@ -84,8 +91,8 @@ impl Selection {
     fn distance(&self, lender: &Installation, entry: Entry) -> (u32, Reverse<u32>) {
         let versioning = entry.component.versioning;
         let theirs = lender.file(entry).and_then(|file| {
-            let own = file.version.filter(|_| versioning == Versioning::Release);
-            lender.cuda().and_then(|release| release.minor()).or_else(|| own?.minor())
+            let own = || lender.site.release(&file).filter(|_| versioning == Versioning::Release);
+            lender.cuda().and_then(|release| release.minor()).or_else(|| own()?.minor())
         });
         match (self.anchor.cuda().and_then(|release| release.minor()), theirs) {
             (Some(ours), Some(theirs)) => {
@@ -126,8 +133,8 @@ impl Selection {
             }
             let verdict =
                 if self.is_borrowed(installation) { Verdict::Borrowed } else { Verdict::Found };
-            let version = file.version.map(|version| format!(" {version}")).unwrap_or_default();
-            choice.trail.push(step(verdict, format!("{entry}{version}{}", site.by())));
+
+            choice.trail.push(step(verdict, format!("{entry}{}", site.by())));
             choice.pick = Some((installation.clone(), file.clone()));
             return true;
         }

@@ -4,7 +4,7 @@
 use std::collections::BTreeSet;
 
 use super::Selection;
-use super::groups::shortfall;
+use super::groups::gap;
 use crate::binary::Binary;
 use crate::catalog::{self, Entry};
 use crate::site::File;
@@ -30,7 +30,7 @@ impl Selection {
         // The anchor's own libraries are never replaced, so a borrowed one must make do with them.
         fails_dependant.or_else(|| {
             let is_settled =
-                |own: &Entry| own.group().is_none_or(|g| shortfall(&self.anchor, g).is_none());
+                |own: &Entry| own.group().is_none_or(|g| gap(&self.anchor, g).is_none());
             entry.dependencies().filter(is_apart).filter(is_settled).find_map(|dependency| {
                 let symbol = missing_symbol(file, &self.anchor.file(dependency)?, os)?;
                 Some(format!("needs {symbol}, which the toolkit's {dependency} lacks"))

@@ -1,48 +1,83 @@
 //! Which CUDA major a file belongs to, and which version it is.
 
+use std::io::{BufRead, BufReader, Read};
 use std::path::Path;
 
 use super::{File, Match, Site};
 use crate::binary::Binary;
-use crate::catalog::{self, Entry, Kind, LibraryName, VersionMacros, Versioning};
+use crate::catalog::{self, Entry, Kind, VersionMacros, Versioning};
 use crate::{Platform, Version, files};
 
 /// Version macros come right after the licence text.
-const HEADER_START: u64 = 48 * 1024;
+const HEADER_START: u64 = 32 * 1024;
 
 impl Site {
     pub(super) fn identify(&self, entry: Entry, found: &Match) -> File {
-        let (cuda, version) = match found.defect {
-            None => self.cuda_and_version(entry, found),
-            Some(_) => (found.folder.cuda.or(found.names.iter().find_map(LibraryName::cuda)), None),
+        let cuda = match found.defect {
+            _ if entry.component.versioning == Versioning::Portable => None,
+            Some(_) => found.named_major(),
+            None => found.named_major().or_else(|| self.deduce_major(entry, found)),
         };
-        let (folder, path) = (found.folder.path.clone(), found.path.clone());
-        File { entry, folder, path, cuda, version, defect: found.defect.clone() }
+        File { entry, cuda, found: found.clone() }
     }
 
-    fn cuda_and_version(&self, entry: Entry, found: &Match) -> (Option<u32>, Option<Version>) {
-        let named_major = found.folder.cuda.or(found.names.iter().find_map(LibraryName::cuda));
-        let package = self.layout.packages.owner(entry.component, &found.path, named_major);
-        let stated = (package.as_ref().map(|package| package.version))
-            .or_else(|| self.stated_version(entry, found));
+    /// Package metadata comes late where the files can tell: reading it means listing every
+    /// package, which in a large environment costs more than the rest of a search.
+    fn deduce_major(&self, entry: Entry, found: &Match) -> Option<u32> {
         let versioning = entry.component.versioning;
-
-        let cuda = named_major
-            .or(package.and_then(|package| package.cuda))
-            .or(stated.filter(|_| versioning == Versioning::Release).map(|v| v.major()))
-            .or_else(|| self.major_of_component(entry, found))
+        let release = |version: Option<Version>| {
+            version.filter(|_| versioning == Versioning::Release).map(|version| version.major())
+        };
+        let by_names =
+            || sole(self.kin(entry, found, Kind::Lib).filter_map(|kin| kin.named_major()));
+        let by_package = || {
+            let package = self.layout.packages.owner(entry.component, &found.path, None)?;
+            package.cuda.or(release(Some(package.version)))
+        };
+        let by_dependencies = || {
+            let of = |library: &Match| major_of_dependencies(&library.path, self.system.target());
+            let own = (entry.kind == Kind::Lib).then(|| of(found)).flatten();
+            own.or_else(|| sole(self.kin(entry, found, Kind::Lib).filter_map(|kin| of(&kin))))
+        };
+        release(own_version(entry, found))
+            .or_else(by_names)
+            .or_else(by_package)
+            .or_else(|| release(self.stated_version(entry, found)))
+            .or_else(by_dependencies)
             .or_else(|| self.neighbours_release(None).map(|release| release.major()))
-            .filter(|_| versioning != Versioning::Portable);
+    }
 
-        let version = stated.or_else(|| match versioning {
-            Versioning::Release => self
-                .neighbours_release(found.folder.cuda)
-                .filter(|release| Some(release.major()) == cuda)
-                .or(cuda.map(|major| Version::new(&[major]))),
-            _ if self.layout.is_driver => None,
-            _ => generation(found).map(|number| Version::new(&[number])),
-        });
-        (cuda, version)
+    /// The file's version, as fully as it can be told.
+    pub fn version(&self, file: &File) -> Option<Version> {
+        let package = self.layout.packages.owner(file.entry.component, &file.path, file.cuda);
+        let stated = package.map(|package| package.version);
+        stated.or_else(|| self.stated_version(file.entry, file)).or_else(|| {
+            match file.entry.component.versioning {
+                Versioning::Release => (self.neighbours_release(file.folder.cuda))
+                    .filter(|release| Some(release.major()) == file.cuda)
+                    .or(file.cuda.map(|major| Version::new(&[major]))),
+                _ if self.layout.is_driver => None,
+                _ => generation(file).map(|number| Version::new(&[number])),
+            }
+        })
+    }
+
+    /// The file's major and minor, which seldom need the package metadata.
+    pub fn release(&self, file: &File) -> Option<Version> {
+        let version = self.stated_version(file.entry, file).or_else(|| self.version(file));
+        version.map(|version| version.release())
+    }
+
+    /// The release of the site's installation of this major.
+    pub fn release_of_major(&self, major: u32) -> Version {
+        self.releases.get(major, || {
+            let core = self.core_files().filter(|file| file.fits(Some(major)));
+            let solved_for = std::iter::once_with(|| self.layout.packages.release()).flatten();
+            let mut releases = core.filter_map(|file| self.release(&file)).chain(solved_for);
+            let release =
+                releases.find(|release| release.major() == major && release.minor().is_some());
+            release.map_or(Version::new(&[major]), |release| release.release())
+        })
     }
 
     /// The usable copies of `entry` in the folders marked with the major `marked`, or with none.
@@ -62,28 +97,17 @@ impl Site {
 
     /// The version that the file states, or else another file of its component.
     fn stated_version(&self, entry: Entry, found: &Match) -> Option<Version> {
-        let from_header = |header: &Match| {
-            read_macros(entry.component.macros.as_ref()?, &header.folder.path)
-                .filter(|version| generation(found).is_none_or(|ours| ours == version.major()))
+        let of_kin = |kind| {
+            let stated = |kin: Match| version_in(entry, kind, &kin);
+            let is_ours =
+                |version: &Version| generation(found).is_none_or(|n| n == version.major());
+            self.kin(entry, found, kind).filter_map(stated).find(is_ours)
         };
-        let from_name = |library: &Match| library.names.iter().find_map(LibraryName::full_version);
-        let own = if entry.kind == Kind::Header { from_header(found) } else { from_name(found) };
-        own.or_else(|| self.kin(entry, found, Kind::Header).find_map(|kin| from_header(&kin)))
-            .or_else(|| self.kin(entry, found, Kind::Lib).find_map(|kin| from_name(&kin)))
-    }
-
-    /// The major that a library's dependencies give away, or else its component's libraries.
-    fn major_of_component(&self, entry: Entry, found: &Match) -> Option<u32> {
-        let of_library = |library: &Match| {
-            let named = library.names.iter().find_map(LibraryName::cuda);
-            named.or_else(|| major_of_dependencies(&library.path, self.system.target()))
-        };
-        let own = (entry.kind == Kind::Lib).then(|| of_library(found)).flatten();
-        own.or_else(|| sole(self.kin(entry, found, Kind::Lib).filter_map(|kin| of_library(&kin))))
+        own_version(entry, found).or_else(|| of_kin(Kind::Header)).or_else(|| of_kin(Kind::Lib))
     }
 
     /// The release of the toolkit in the folders marked with the major `marked`, or with none.
-    pub fn neighbours_release(&self, marked: Option<u32>) -> Option<Version> {
+    fn neighbours_release(&self, marked: Option<u32>) -> Option<Version> {
         let usable = |kind, name| self.usable(catalog::entry(kind, name), marked).into_iter();
         let from_header = |name, macros: &VersionMacros| {
             usable(Kind::Header, name).find_map(|header| read_macros(macros, &header.folder.path))
@@ -97,7 +121,7 @@ impl Site {
             let named = release_in_name(&self.system.real_path(self.root()).ok()?);
             named.filter(|named| sole_major().is_none_or(|major| major == named.major()))
         };
-        self.releases.get(marked, || {
+        self.neighbours.get(marked, || {
             (catalog::entry(Kind::Header, "cudart").component.macros.as_ref())
                 .and_then(|macros| from_header("cudart", macros))
                 .or_else(|| from_header("cuda", &CUDA_H))
@@ -113,6 +137,18 @@ impl Site {
 }
 
 const CUDA_H: VersionMacros = VersionMacros { headers: &["cuda.h"], names: &["CUDA_VERSION"] };
+
+fn own_version(entry: Entry, found: &Match) -> Option<Version> {
+    version_in(entry, entry.kind, found)
+}
+
+/// The version in the macros or the name of a file of `entry`'s component.
+fn version_in(entry: Entry, kind: Kind, found: &Match) -> Option<Version> {
+    match kind {
+        Kind::Header => read_macros(entry.component.macros.as_ref()?, &found.folder.path),
+        _ => found.named_version(),
+    }
+}
 
 /// The first number of a shared library's name.
 fn generation(found: &Match) -> Option<u32> {
@@ -138,15 +174,24 @@ fn major_of_dependencies(path: &Path, platform: Platform) -> Option<u32> {
 
 fn read_macros(macros: &VersionMacros, folder: &Path) -> Option<Version> {
     macros.headers.iter().find_map(|header| {
-        let text = files::read_text(&files::join(folder, header), HEADER_START)?;
-        let numbers: Vec<_> =
-            macros.names.iter().map_while(|name| files::macro_value(&text, name)).collect();
+        let start = files::open(&files::join(folder, header)).ok()?.take(HEADER_START);
+        let mut lines = BufReader::with_capacity(4096, start).split(b'\n').map_while(Result::ok);
+        let mut next = |name| lines.find_map(|line| macro_value(str::from_utf8(&line).ok()?, name));
+        let numbers: Vec<_> = macros.names.iter().map_while(|name| next(name)).collect();
         match (macros.names.len(), numbers.as_slice()) {
             (_, []) => None,
             (1, [encoded]) => Some(Version::new(&[encoded / 1000, encoded % 1000 / 10])),
             _ => Some(Version::new(&numbers)),
         }
     })
+}
+
+/// The value in `#define NAME 123`.
+fn macro_value(line: &str, name: &str) -> Option<u32> {
+    let mut words =
+        line.trim_start_matches(['\u{feff}', ' ', '\t']).strip_prefix('#')?.split_whitespace();
+    let defines_it = words.next()? == "define" && words.next()? == name;
+    words.next().filter(|_| defines_it)?.parse().ok()
 }
 
 /// The release in a toolkit's `version.json`, whose entry `cuda` gives it, or its `version.txt`.

@@ -68,10 +68,11 @@ impl Layout {
 
     pub fn add_root(&mut self, system: &System, root: &Path, cuda: Option<u32>) {
         self.add_tree(system, root, ROOT, cuda);
-        // Debian's NVSHMEM packages keep a folder for each CUDA major.
+        // Debian's NVSHMEM packages keep a folder for each CUDA major. Trying those of the next
+        // decade is faster than listing `/usr/include`.
         if root.ends_with("usr") {
-            for (path, major) in files::versioned(&root.join("include"), "nvshmem_") {
-                self.add(Kind::Header, path, Some(major.major()));
+            for major in 11..20 {
+                self.add(Kind::Header, root.join(format!("include/nvshmem_{major}")), Some(major));
             }
             let nvshmem = root.join("lib").join(system.target().triplet()).join("nvshmem");
             for (path, major) in files::versioned(&nvshmem, "") {

@@ -24,13 +24,8 @@ use crate::trail::{Step, Verdict};
 use crate::{Os, Source, System, Version, files};
 
 /// Holding any of these makes an installation a toolkit. The first gives it its release.
-const CORE: [(Kind, &str); 5] = [
-    (Kind::Lib, "cudart"),
-    (Kind::Header, "cudart"),
-    (Kind::Static, "cudart_static"),
-    (Kind::Tool, "nvcc"),
-    (Kind::Lib, "nvrtc"),
-];
+const CORE: [(Kind, &str); 4] =
+    [(Kind::Lib, "cudart"), (Kind::Header, "cudart"), (Kind::Tool, "nvcc"), (Kind::Lib, "nvrtc")];
 
 pub struct Site {
     pub source: Source,
@@ -39,11 +34,12 @@ pub struct Site {
     pub layout: Layout,
     /// The one component that the site serves, if its own variable named it.
     pub only: Option<&'static Component>,
-    system: Arc<System>,
+    pub system: Arc<System>,
     listings: Memo<PathBuf, Arc<Result<Vec<String>, Defect>>>,
     matches: Memo<(Kind, &'static str), Arc<[Match]>>,
     files: Memo<(Kind, &'static str), Arc<[File]>>,
-    releases: Memo<Option<u32>, Option<Version>>,
+    neighbours: Memo<Option<u32>, Option<Version>>,
+    releases: Memo<u32, Version>,
 }
 
 /// A folder that may hold files of one kind.
@@ -56,24 +52,40 @@ pub struct Folder {
 }
 
 /// A file with the name of a catalog entry.
-#[derive(Clone)]
-struct Match {
-    folder: Folder,
-    path: PathBuf,
+#[derive(Clone, Debug)]
+pub struct Match {
+    pub folder: Folder,
+    pub path: PathBuf,
     /// What a shared library's real name says, then the name that it was found by.
     names: Vec<LibraryName>,
-    defect: Option<Defect>,
+    pub defect: Option<Defect>,
 }
 
-/// A file of a catalog entry, with what can be told about it.
+impl Match {
+    fn named_major(&self) -> Option<u32> {
+        self.folder.cuda.or_else(|| self.names.iter().find_map(LibraryName::cuda))
+    }
+
+    /// The version in a shared library's name, unless that is merely its soname.
+    pub fn named_version(&self) -> Option<Version> {
+        self.names.iter().find_map(LibraryName::full_version)
+    }
+}
+
+/// A match, and the CUDA major that it belongs to.
 #[derive(Clone, Debug)]
 pub struct File {
     pub entry: Entry,
-    pub folder: PathBuf,
-    pub path: PathBuf,
     pub cuda: Option<u32>,
-    pub version: Option<Version>,
-    pub defect: Option<Defect>,
+    found: Match,
+}
+
+impl std::ops::Deref for File {
+    type Target = Match;
+
+    fn deref(&self) -> &Match {
+        &self.found
+    }
 }
 
 impl File {
@@ -84,7 +96,7 @@ impl File {
 
     /// The path that users want: the file, or for headers the folder to include from.
     pub fn answer(&self) -> &Path {
-        if self.entry.kind == Kind::Header { &self.folder } else { &self.path }
+        if self.entry.kind == Kind::Header { &self.folder.path } else { &self.path }
     }
 }
 
@@ -104,6 +116,7 @@ impl Site {
             listings: Memo::default(),
             matches: Memo::default(),
             files: Memo::default(),
+            neighbours: Memo::default(),
             releases: Memo::default(),
         }
     }

@@ -157,6 +157,9 @@ fn site_folders(prefix: &Path, name: Option<&str>) -> Vec<PathBuf> {
     ];
     let unix = name.into_iter().flat_map(|name| UNIX.map(|folder| folder.replace("{}", name)));
     let folders = unix.chain(["Lib/site-packages".to_owned()]);
+    // In a virtual environment, `lib64` is only another name for `lib`.
+    let folders =
+        folders.filter(|folder| !folder.starts_with("lib64") || !prefix.join("lib64").is_symlink());
     folders.map(|folder| files::join(prefix, &folder)).filter(|folder| folder.is_dir()).collect()
 }
 

@@ -1,6 +1,7 @@
 //! NVIDIA's wheels: a tree for each component up to CUDA 12, and one for each major since.
 
 use std::cmp::Reverse;
+use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 
 use super::{Findings, Search, Source};
@@ -102,30 +103,27 @@ pub fn around(system: &System, folder: &Path) -> Option<Layout> {
 pub fn are_in(folder: &Path) -> bool {
     let has_records =
         || files::names(folder, |name| name.ends_with(".dist-info")).is_ok_and(|r| !r.is_empty());
-    (folder.ends_with("site-packages") || folder.ends_with("dist-packages") || has_records())
-        && !trees(folder).is_empty()
+    let is_site = || folder.ends_with("site-packages") || folder.ends_with("dist-packages");
+    !trees(folder).is_empty() && (is_site() || has_records())
 }
 
 /// The `site-packages` that a path in one of NVIDIA's wheels is below.
 pub fn site_packages_of(path: &Path) -> Option<&Path> {
-    let is_top = |name: &str| name == "nvidia" || own_folders().any(|folder| folder == name);
+    let is_top = |name: &str| name == "nvidia" || own_folders().contains(name);
     let tops = path.ancestors().take(6).filter(|at| is_top(files::name_of(at)));
     tops.filter_map(Path::parent).find(|folder| are_in(folder))
 }
 
-fn own_folders() -> impl Iterator<Item = &'static str> {
-    catalog::components().filter_map(|component| component.wheel_folder)
+fn own_folders() -> BTreeSet<&'static str> {
+    catalog::components().filter_map(|component| component.wheel_folder).collect()
 }
 
 fn trees(site_packages: &Path) -> Vec<PathBuf> {
     let nvidia = site_packages.join("nvidia");
     let names = files::names(&nvidia, |name| !name.starts_with(['_', '.'])).unwrap_or_default();
     let mut trees: Vec<_> = names.iter().map(|name| nvidia.join(name)).collect();
-    for tree in own_folders().map(|folder| files::join(site_packages, folder)) {
-        if !trees.contains(&tree) && tree.is_dir() {
-            trees.push(tree);
-        }
-    }
+    let own = own_folders().into_iter().map(|folder| files::join(site_packages, folder));
+    trees.extend(own.filter(|tree| tree.is_dir()));
     trees
 }
 

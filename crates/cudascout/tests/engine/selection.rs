@@ -198,8 +198,10 @@ fn a_compiler_of_mismatched_parts_is_no_complete_one() {
         .without(&format!("{SITE}/nvidia_cuda_nvcc-13.0.99.dist-info"))
         .wheel(SITE, "nvidia_cuda_nvcc-13.0.88", "nvidia/cu13", "bin/nvcc bin/ptxas")
         .wheel(SITE, "nvidia_nvvm-13.5.79", "nvidia/cu13", "nvvm/bin/cicc");
+    assert_says(machine.find("tool nvcc"), SITE);
+    let machine = machine.toolkit("/opt/cuda", "13.1");
+    assert_eq!(machine.find("tool nvcc"), "/opt/cuda/bin/nvcc");
     assert_says(machine.trail("tool nvcc"), "mixes nvcc 13.0.88 with cicc 13.5.79");
-    assert_eq!(machine.toolkit("/opt/cuda", "13.1").find("tool nvcc"), "/opt/cuda/bin/nvcc");
 }
 
 #[test]
