@@ -21,6 +21,9 @@ enum Task {
         /// Add the tests that need more than pip: conda-forge, through micromamba
         #[arg(long)]
         full: bool,
+        /// Add the tests on PyTorch, which fetch 6 GB
+        #[arg(long)]
+        torch: bool,
         /// Run only the tests whose names hold this
         filter: Option<String>,
     },
@@ -34,7 +37,7 @@ enum Task {
 fn main() -> ExitCode {
     let outcome = match Task::parse() {
         Task::Demo => demo::run(),
-        Task::Test { full, filter } => test(full, filter.as_deref()),
+        Task::Test { full, torch, filter } => test(full, torch, filter.as_deref()),
         Task::Bench { suite } => suite.run(),
     };
     outcome
@@ -43,10 +46,10 @@ fn main() -> ExitCode {
 }
 
 /// Tests that fetch something are `#[ignore]`d, in a module named for how much they need.
-fn test(full: bool, filter: Option<&str>) -> Result {
+fn test(full: bool, torch: bool, filter: Option<&str>) -> Result {
     let mut command = cargo(&["test", "--workspace", "--no-fail-fast", "--", "--include-ignored"]);
-    if !full {
-        command.args(["--skip", "full::"]);
+    for (module, _) in [("full::", full), ("torch::", torch)].iter().filter(|(_, wanted)| !wanted) {
+        command.args(["--skip", module]);
     }
     run(command.args(filter))
 }

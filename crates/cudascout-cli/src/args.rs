@@ -38,11 +38,55 @@ pub enum Command {
         #[arg(required = true, value_name = "NAME")]
         names: Vec<String>,
     },
+    /// Print the path of a folder that shows the toolkit in the shape of /usr/local/cuda
+    Home,
+    /// Print the variables that point every tool at the toolkit: eval "$(cudascout env)"
+    Env {
+        /// bash, zsh, fish, powershell, cmd or github [default: the one in SHELL]
+        #[arg(long)]
+        shell: Option<String>,
+    },
+    /// Run a command with those variables
+    Run {
+        /// Let programs that link to the driver start where there is none
+        #[arg(long)]
+        driver_stub: bool,
+        #[arg(required = true, trailing_var_arg = true, value_hint = ValueHint::CommandWithArguments)]
+        command: Vec<OsString>,
+    },
+    /// Install a toolkit from NVIDIA's wheels, without root
+    Install {
+        /// 13, 13.0 or 13.0.2 [default: the selected toolkit's, else the newest for the driver]
+        version: Option<String>,
+        /// Components beyond the compiler, the runtime, CCCL and NVRTC; or `all`
+        #[arg(long, value_name = "COMPONENT,...", value_delimiter = ',')]
+        with: Vec<String>,
+    },
+    /// Remove a toolkit that `install` put in place
+    Uninstall {
+        /// Its release, such as 13.0
+        version: String,
+    },
+    /// Show or empty the cache of compiled kernels
+    Cache {
+        #[command(subcommand)]
+        action: CacheAction,
+    },
     /// Print a completion script for a shell
     Completions {
         #[arg(ignore_case = true)]
         shell: clap_complete::Shell,
     },
+}
+
+#[derive(Clone, Copy, Subcommand)]
+pub enum CacheAction {
+    /// Print its folder
+    Dir,
+    /// Print its size in bytes
+    Size,
+    /// Empty it. Homes and installed toolkits stay
+    Clean,
 }
 
 #[derive(Args)]
@@ -86,7 +130,8 @@ pub struct Options {
 }
 
 impl Options {
-    /// The request that the options make. An option replaces its variable.
+    /// The request that the options make. An option replaces its variable; emptying that,
+    /// rather than unsetting it, also keeps a home's recorded value from being replayed.
     pub fn request(&self) -> Result<Request> {
         let mut system = System::current()?;
         let mut request = Request::new();
@@ -98,11 +143,11 @@ impl Options {
         }
         if let Some(cuda) = &self.cuda {
             request = request.cuda(cuda).map_err(|error| error.within("--cuda"))?;
-            system = system.without_var(vars::CUDA);
+            system = system.with_var(vars::CUDA, "");
         }
         if !self.need.is_empty() {
             request = self.need.iter().fold(request, Request::need);
-            system = system.without_var(vars::NEED);
+            system = system.with_var(vars::NEED, "");
         }
         if let Some(list) = &self.toolkit {
             let folders = system.typed_paths(list);

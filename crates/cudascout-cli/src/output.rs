@@ -48,6 +48,11 @@ impl Output {
         self.bytes(&[path.as_os_str().as_encoded_bytes(), b"\n"].concat())
     }
 
+    /// Prints a path as the whole result.
+    pub fn path_result(&self, path: &Path) -> Result<()> {
+        if self.is_json { self.json(json!({ "path": json::path(path)? })) } else { self.path(path) }
+    }
+
     pub fn json(&self, fields: Value) -> Result<()> {
         self.bytes(format!("{:#}\n", json::merge(json!({ "schema": 1 }), fields)).as_bytes())
     }

@@ -71,7 +71,18 @@ pub const OLD_NVJITLINK: Fixture = pip("old-nvjitlink", &["nvidia-nvjitlink-cu12
 /// The oracle, with no CUDA beside it.
 pub const PATHFINDER_ALONE: Fixture = pip("pathfinder", &[PATHFINDER]);
 
-pub const DEMO: Fixture = pip("demo", &["cuda-toolkit[cudart,nvrtc]==13.0.2"]);
+/// What PyTorch 2.5 brings. It has no compiler, and no static runtime.
+pub const WHEELS_12_4: Fixture = pip("wheels-12.4", &["cuda-toolkit[cudart,cublas]==12.4.1"]);
+
+pub const BUILD_TOOLS: Fixture =
+    pip("build-tools", &["cmake==4.5.1", "meson==1.13.1", "ninja==1.13.2"]);
+
+pub const UV: Fixture = pip("uv", &["uv==0.13.15"]);
+
+/// 6 GB.
+pub const TORCH: Fixture = pip("torch", &["torch==2.16.0", "ninja==1.13.2", "numpy==2.3.*"]);
+
+pub const POWERSHELL: Fixture = conda("powershell", &["powershell=7.6.6"]);
 
 pub const CONDA_12: Fixture = conda(
     "conda-12",
@@ -136,6 +147,11 @@ impl Fixture {
         let python = fs::read_dir(self.prefix().join("lib")).unwrap().next().unwrap().unwrap();
         python.path().join("site-packages")
     }
+}
+
+/// A sysroot that hides this machine's own CUDA.
+pub fn empty() -> PathBuf {
+    once("empty", "an empty sysroot", |folder| fs::create_dir(folder).unwrap())
 }
 
 pub fn folder() -> PathBuf {

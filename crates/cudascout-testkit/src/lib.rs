@@ -10,7 +10,8 @@ mod machine;
 mod process;
 
 pub use machine::Machine;
-pub use process::{Run, bare_command, in_fresh_process, shared_library};
+pub use process::{Run, bare_command, in_fresh_process, online_command, shared_library};
+pub use tempfile::TempDir;
 
 use std::path::{Path, PathBuf};
 

@@ -175,7 +175,12 @@ impl Machine {
     /// A `cudascout` command that sees this machine alone.
     pub fn command(&self, cudascout: &str) -> Command {
         let mut command = bare_command(cudascout);
-        command.env_remove("PATH").envs(self.vars()).arg("--sysroot").arg(self.root());
+        command
+            .env_remove("PATH")
+            .env("CUDASCOUT_DIR", self.path("/data"))
+            .envs(self.vars())
+            .arg("--sysroot")
+            .arg(self.root());
         command
     }
 

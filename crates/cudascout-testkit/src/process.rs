@@ -40,6 +40,18 @@ pub fn bare_command(program: impl AsRef<OsStr>) -> Command {
     command
 }
 
+/// A command that can use the user's package indexes and Rust toolchain, but sees no CUDA.
+pub fn online_command(program: impl AsRef<OsStr>) -> Command {
+    const STARTS: [&str; 5] = ["CUDA", "NVCC", "CONDA_", "VIRTUAL_ENV", "LD_LIBRARY_PATH"];
+    let mut command = Command::new(program);
+    for (name, _) in env::vars_os() {
+        if STARTS.iter().any(|start| name.to_string_lossy().starts_with(start)) {
+            command.env_remove(name);
+        }
+    }
+    command
+}
+
 /// Runs `body` in a new process with only these variables, since loading cannot be undone.
 ///
 /// It starts the calling test again, so whatever comes before the call must be repeatable.

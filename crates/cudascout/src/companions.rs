@@ -2,16 +2,21 @@
 
 use std::path::{Path, PathBuf};
 
-use crate::catalog::Entry;
+use crate::catalog::{Entry, LibraryName};
 use crate::{Os, Version, files};
 
-/// The companions of `library` in its own folder: one file for each, of its own generation.
+/// The companions of `library`, one file for each and of its own generation: from its folder, or
+/// if it is a lone link, from the folder that it leads to.
 pub fn beside(library: &Path, entry: Entry, os: Os) -> Vec<PathBuf> {
-    let (Some(prefix), Some(folder)) = (entry.companions, library.parent()) else {
-        return Vec::new();
-    };
+    let Some(prefix) = entry.companions else { return Vec::new() };
     let real = std::fs::canonicalize(library).unwrap_or_else(|_| library.to_owned());
     let own = [&real, library].into_iter().find_map(|path| entry.parse(files::name_of(path), os));
+    let folders = [library, &real].into_iter().filter_map(Path::parent);
+    let mut found = folders.map(|folder| in_folder(folder, prefix, own, os));
+    found.find(|companions| !companions.is_empty()).unwrap_or_default()
+}
+
+fn in_folder(folder: &Path, prefix: &str, own: Option<LibraryName>, os: Os) -> Vec<PathBuf> {
     let own_version = own.and_then(|own| own.full_version());
     let generation = own.and_then(|own| own.version).map(|version| version.major());
 

@@ -17,6 +17,8 @@ pub enum ErrorKind {
     Load,
     /// A file could not be read or written.
     Io,
+    /// Another program, such as nvcc or pip, failed.
+    Tool,
 }
 
 /// What is wrong, what was seen, and what to do.
@@ -48,6 +50,12 @@ impl Error {
     #[doc(hidden)]
     pub fn not_found(message: impl Into<String>) -> Self {
         Self::new(ErrorKind::NotFound, message)
+    }
+
+    /// `action` completes "cannot …", as in `write`.
+    #[doc(hidden)]
+    pub fn io(action: &str, path: &std::path::Path, cause: impl fmt::Display) -> Self {
+        Self::new(ErrorKind::Io, format!("cannot {action} {}: {cause}", path.display()))
     }
 
     #[doc(hidden)]

@@ -28,6 +28,7 @@ mod binary;
 #[allow(missing_docs, reason = "internal")]
 mod catalog;
 mod companions;
+mod compat;
 mod error;
 mod files;
 mod found;
@@ -40,11 +41,14 @@ mod loader;
 mod memo;
 mod platform;
 mod process;
+#[allow(missing_docs, reason = "internal")]
+mod replay;
 mod request;
 mod requirement;
 mod select;
 mod site;
 mod sources;
+mod storage;
 mod survey;
 mod system;
 mod toolkit;
@@ -74,5 +78,7 @@ pub mod internal {
     macro_rules! share {
         ($($module:ident),*) => { $(pub mod $module { pub use crate::$module::*; })* };
     }
-    share!(binary, catalog, companions, files, loader, requirement, vars);
+    share!(binary, catalog, companions, compat, files, loader, replay, requirement, storage, vars);
+    pub use crate::select::{install_hint, wheel_name};
+    pub use crate::sources::{managed_layers, site_packages_of};
 }

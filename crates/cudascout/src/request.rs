@@ -5,7 +5,7 @@ use crate::catalog::{self, Entry, Tie};
 use crate::requirement::Requirement;
 use crate::sources::Search;
 use crate::system::absolute;
-use crate::{Error, Found, Kind, Result, Survey, System, Toolkit, select, vars};
+use crate::{Error, Found, Kind, Result, Survey, System, Toolkit, replay, select, vars};
 
 /// What a program wants of CUDA.
 ///
@@ -36,7 +36,14 @@ pub struct Settings {
     pub needs: Vec<Entry>,
     pub pin: Option<Stated<Vec<PathBuf>>>,
     pub python: Option<Stated<PathBuf>>,
-    pub compiles: bool,
+    /// The anchor should be one that can get an nvcc, though none is needed outright.
+    pub prefers_compiler: bool,
+}
+
+impl Settings {
+    pub fn compiles(&self) -> bool {
+        self.prefers_compiler || self.needs.contains(&catalog::entry(Kind::Tool, "nvcc"))
+    }
 }
 
 /// A value, and the option or variable that gave it.
@@ -137,10 +144,33 @@ impl Request {
         select::toolkit(&search).map_err(|error| error.within(format_args!("no {entry}")))
     }
 
+    /// The machine that the request is for.
+    #[doc(hidden)]
+    pub fn machine(&self) -> Result<System> {
+        self.system.clone().map_or_else(System::current, Ok)
+    }
+
+    /// The releases that the request and the user's variable allow.
+    #[doc(hidden)]
+    pub fn requirement(&self) -> Result<Requirement> {
+        Ok(self.search()?.settings.cuda.clone())
+    }
+
     fn search(&self) -> Result<Arc<Search>> {
-        let system = self.system.clone().map_or_else(System::current, Ok)?;
-        let settings = self.settings(&system)?;
-        Search::new(system, settings).map(Arc::new)
+        let actual = self.machine()?;
+        let settings = self.settings(&actual)?;
+        let pinned_home =
+            settings.pin.iter().flat_map(|pin| &pin.value).find_map(|path| replay::home_at(path));
+        let pin = if pinned_home.is_some() { Vec::new() } else { self.pin.clone() };
+        let search = match replay::rewind(&actual, pinned_home, self.python.is_some())? {
+            Some((before, compiled)) => {
+                let replayed = Self { pin, compiles: self.compiles || compiled, ..self.clone() };
+                let settings = replayed.settings(&before)?;
+                Search::new(before, settings, Some(actual))?
+            }
+            None => Search::new(actual, settings, None)?,
+        };
+        Ok(Arc::new(search))
     }
 
     fn settings(&self, system: &System) -> Result<Settings> {
@@ -151,14 +181,21 @@ impl Request {
         let mut needs = parse_needs(&self.needs.join(","))?;
         let listed = system.text_var(vars::NEED).unwrap_or_default();
         needs.extend(parse_needs(&listed).map_err(|error| error.within(vars::NEED))?);
-        let compiles = self.compiles || needs.contains(&catalog::entry(Kind::Tool, "nvcc"));
+        needs.sort_by_key(|need| need.key());
+        needs.dedup();
 
         let pin = match self.pin.as_slice() {
             [] => system.var(vars::TOOLKIT).map(|list| (system.typed_paths(list), vars::TOOLKIT)),
             pin => Some((pin.iter().map(|path| absolute(path)).collect(), "--toolkit")),
         };
         let pin = pin.filter(|pin| !pin.0.is_empty()).map(|(value, via)| Stated { value, via });
-        Ok(Settings { cuda, needs, pin, python: self.stated_python(system)?, compiles })
+        Ok(Settings {
+            cuda,
+            needs,
+            pin,
+            python: self.stated_python(system)?,
+            prefers_compiler: self.compiles,
+        })
     }
 
     fn stated_python(&self, system: &System) -> Result<Option<Stated<PathBuf>>> {

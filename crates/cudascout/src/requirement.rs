@@ -38,6 +38,11 @@ impl Requirement {
         self.0.is_empty()
     }
 
+    /// The one release, or major, that this asks for, if it is as plain as that.
+    pub fn exact(&self) -> Option<Version> {
+        self.0.iter().filter(|bound| bound.operator == EXACTLY).map(|bound| bound.release).max()
+    }
+
     /// Narrows this to what `other` allows too.
     pub fn intersect(&mut self, other: &Self) {
         for bound in &other.0 {
@@ -64,7 +69,7 @@ impl Bound {
 }
 
 /// Reads a release as people write it: `12.8`, `v12.8`, `12.8.1`, `12.x`, `cu128`, `cuda-12.8`.
-fn parse_release(text: &str) -> Option<Version> {
+pub fn parse_release(text: &str) -> Option<Version> {
     let text = text.trim_end_matches(".x").trim_end_matches(".*");
     let prefix = ["cuda-", "cuda", "cu", "v"].into_iter().find(|prefix| text.starts_with(prefix));
     let version = Version::exact(&text[prefix.map_or(0, str::len)..])?;

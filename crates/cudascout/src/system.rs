@@ -25,7 +25,7 @@ const MAX_LINKS: usize = 40;
 pub struct System {
     vars: BTreeMap<OsString, OsString>,
     host: Platform,
-    target: Platform,
+    target: Option<Platform>,
     sysroot: Option<PathBuf>,
     loaded: Vec<PathBuf>,
 }
@@ -33,7 +33,7 @@ pub struct System {
 impl System {
     /// A machine of this platform, with no variables set and nothing loaded.
     pub fn new(host: Platform) -> Self {
-        Self { vars: BTreeMap::new(), host, target: host, sysroot: None, loaded: Vec::new() }
+        Self { vars: BTreeMap::new(), host, target: None, sysroot: None, loaded: Vec::new() }
     }
 
     /// A snapshot of this process. A set-uid process gets no variables.
@@ -58,7 +58,7 @@ impl System {
 
     /// Selects libraries for another platform. Tools still match the host.
     pub fn with_target(self, target: Platform) -> Self {
-        Self { target, ..self }
+        Self { target: Some(target), ..self }
     }
 
     /// Looks for well-known folders and `/etc` below `sysroot`.
@@ -73,7 +73,7 @@ impl System {
 
     /// The platform that libraries must be built for.
     pub fn target(&self) -> Platform {
-        self.target
+        self.target.unwrap_or(self.host)
     }
 
     fn key(&self, name: &OsStr) -> OsString {
@@ -91,6 +91,20 @@ impl System {
     pub fn var(&self, name: &str) -> Option<&OsStr> {
         let value = self.vars.get(&self.key(name.as_ref()))?;
         (!value.is_empty()).then_some(value)
+    }
+
+    /// Whether the variable is set, even to nothing.
+    pub fn has_var(&self, name: &str) -> bool {
+        self.vars.contains_key(&self.key(name.as_ref()))
+    }
+
+    /// Every variable, for a child process.
+    pub fn vars(&self) -> impl Iterator<Item = (&OsString, &OsString)> {
+        self.vars.iter()
+    }
+
+    pub(crate) fn with_default_target(self, target: Platform) -> Self {
+        Self { target: self.target.or(Some(target)), ..self }
     }
 
     /// The names of the variables that start with `prefix`.
@@ -128,6 +142,11 @@ impl System {
             // SAFETY: the bytes come from an `OsStr`, and were split at an ASCII character.
             unsafe { OsStr::from_encoded_bytes_unchecked(entry) }
         })
+    }
+
+    pub fn join_paths(&self, entries: impl IntoIterator<Item = impl AsRef<OsStr>>) -> OsString {
+        let entries: Vec<_> = entries.into_iter().map(|entry| entry.as_ref().to_owned()).collect();
+        entries.join(self.path_separator().to_string().as_ref())
     }
 
     pub fn path_separator(&self) -> char {
@@ -227,7 +246,7 @@ impl System {
 
     /// The shared libraries in the process when the snapshot was taken.
     pub(crate) fn loaded(&self) -> &[PathBuf] {
-        if self.target == self.host { &self.loaded } else { &[] }
+        if self.target() == self.host { &self.loaded } else { &[] }
     }
 }
 

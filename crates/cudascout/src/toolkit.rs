@@ -3,7 +3,7 @@ use std::sync::Arc;
 
 use crate::catalog::{self, Entry};
 use crate::select::Selection;
-use crate::{Found, Installation, Kind, Result, System, Trail, Version};
+use crate::{Found, Installation, Kind, Result, System, Trail, Version, replay};
 
 /// One consistent choice of CUDA parts: an anchor, and what it borrows within its major.
 ///
@@ -39,7 +39,7 @@ impl Toolkit {
 
     /// The machine that it was selected on.
     pub fn system(&self) -> &System {
-        &self.0.search.system
+        self.0.search.actual_system()
     }
 
     /// A shared library, such as `cublas`. It is not loaded.
@@ -78,11 +78,6 @@ impl Toolkit {
         Ok(self.0.all_copies(catalog::lookup(kind, name)?))
     }
 
-    #[doc(hidden)]
-    pub fn locate_entry(&self, entry: Entry) -> Result<Found> {
-        self.0.explain(entry)
-    }
-
     /// Loads a library into the process for good: first what it needs, from this toolkit, and
     /// what it opens later. A copy that is already loaded is used in place of the toolkit's.
     ///
@@ -109,6 +104,34 @@ impl Toolkit {
     pub unsafe fn load(&self, name: &str) -> Result<crate::Library> {
         // SAFETY: the caller's promise is the same.
         unsafe { crate::load::load(&self.0, catalog::lookup(Kind::Lib, name)?) }
+    }
+}
+
+/// These serve the other cudascout crates, and are not public API.
+#[doc(hidden)]
+impl Toolkit {
+    pub fn locate_entry(&self, entry: Entry) -> Result<Found> {
+        self.0.explain(entry)
+    }
+
+    /// The same as [`Self::locate_entry`], but without a trail, and so cheaper.
+    pub fn pick(&self, entry: Entry) -> Option<Found> {
+        self.0.pick(entry)
+    }
+
+    /// The same anchor, with the runtime and its headers following the compiler.
+    pub fn for_building(&self) -> Self {
+        Self(Arc::new(self.0.for_building()))
+    }
+
+    /// What a home must store for this request to be replayed.
+    pub fn record(&self) -> Vec<u8> {
+        replay::record(&self.0.search)
+    }
+
+    /// The values that the options' variables would need, to make this request.
+    pub fn options(&self) -> [(&'static str, std::ffi::OsString); 4] {
+        replay::options(&self.0.search)
     }
 }
 

@@ -4,6 +4,9 @@ pub const CUDA: &str = "CUDASCOUT_CUDA";
 pub const TOOLKIT: &str = "CUDASCOUT_TOOLKIT";
 pub const PYTHON: &str = "CUDASCOUT_PYTHON";
 pub const NEED: &str = "CUDASCOUT_NEED";
+pub const DIR: &str = "CUDASCOUT_DIR";
+/// Set by `cudascout env`: the record of the request to replay.
+pub const REQUEST: &str = "CUDASCOUT_REQUEST";
 
 pub const CUDA_LIBRARY_PATH: &str = "CUDA_LIBRARY_PATH";
 pub const CONDA_PREFIX: &str = "CONDA_PREFIX";

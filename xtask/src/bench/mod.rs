@@ -2,6 +2,7 @@
 
 mod find;
 mod measure;
+mod run;
 
 use crate::Result;
 
@@ -9,12 +10,15 @@ use crate::Result;
 pub enum Suite {
     /// `cudascout find` beside cuda-pathfinder
     Find,
+    /// What `cudascout run` adds to a command, and making a home
+    Run,
 }
 
 impl Suite {
     pub fn run(self) -> Result {
         match self {
             Self::Find => find::run(),
+            Self::Run => run::run(),
         }
     }
 }

@@ -1,5 +1,5 @@
 use cudascout::internal::catalog;
-use cudascout::{Found, Request, Result};
+use cudascout::{Error, Found, Request, Result};
 use serde_json::json;
 
 use crate::args::Find;
@@ -9,8 +9,13 @@ use crate::output::Output;
 pub fn run(request: &Request, find: &Find, output: &Output) -> Result<()> {
     let entry = catalog::lookup(find.kind.parse()?, &find.name)?;
     let toolkit = request.toolkit_for(entry)?;
-    let found = toolkit.locate_entry(entry)?;
     let all = find.all.then(|| toolkit.locate_all(entry.kind, entry.name)).transpose()?;
+    let found = match (toolkit.locate_entry(entry), &all) {
+        (Err(miss), Some(others)) if !others.is_empty() => {
+            return others_alone(&miss, others, output);
+        }
+        (found, _) => found?,
+    };
 
     output.warnings(found.warnings());
     let os = toolkit.system().target().os();
@@ -40,4 +45,18 @@ pub fn run(request: &Request, find: &Find, output: &Output) -> Result<()> {
         ));
     }
     all.unwrap_or(vec![found]).iter().map(Found::path).try_for_each(|path| output.path(path))
+}
+
+/// The copies that `--all` found, though the toolkit has none.
+fn others_alone(miss: &Error, others: &[Found], output: &Output) -> Result<()> {
+    if !output.is_json {
+        output.note(format_args!("{}; these belong to other toolkits", miss.message()));
+        return others.iter().try_for_each(|other| output.path(other.path()));
+    }
+    let mut fields = json::found(&others[0])?;
+    for field in ["path", "version", "cuda", "source", "via", "borrowed"] {
+        fields[field].take();
+    }
+    fields["matches"] = others.iter().map(json::found).collect::<Result<_>>()?;
+    output.json(json::merge(fields, json!({ "trail": json::trail(miss.trail()) })))
 }

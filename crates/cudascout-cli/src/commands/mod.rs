@@ -1,5 +1,8 @@
+mod cache;
 mod completions;
+mod environment;
 mod find;
+mod install;
 mod list;
 mod load;
 
@@ -15,6 +18,16 @@ pub fn run(cli: Cli, output: &Output) -> Result<u8> {
         Command::List { explain } => list::run(&request()?, explain, output)?,
         Command::Find(find) => find::run(&request()?, &find, output)?,
         Command::Load { names } => load::run(&request()?, &names, output)?,
+        Command::Home => environment::home(&request()?, output)?,
+        Command::Env { shell } => environment::env(&request()?, shell.as_deref(), output)?,
+        Command::Run { driver_stub, command } => {
+            return environment::run(&request()?, driver_stub, &command, output);
+        }
+        Command::Install { version, with } => {
+            install::install(request()?, version.as_deref(), &with, output)?
+        }
+        Command::Uninstall { version } => install::uninstall(&request()?, &version, output)?,
+        Command::Cache { action } => cache::run(&request()?, action, output)?,
         Command::Completions { shell } => completions::run(shell, output)?,
     }
     Ok(SUCCESS)

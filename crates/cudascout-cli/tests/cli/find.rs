@@ -228,3 +228,12 @@ fn bash_completes_commands_and_library_names() {
         done"#;
     assert_eq!(Run::ok(bare_command("bash").args(["-c", script, CUDASCOUT])), "find\nnvJitLink");
 }
+
+#[test]
+fn all_lists_the_copies_of_other_majors_when_the_toolkit_has_none() {
+    let listed = run(&machine(), "find tool nvcc --all");
+    assert_eq!((listed.status, &*listed.stdout), (Some(0), "/usr/local/cuda/bin/nvcc\n"));
+    let listed = json(&run(&machine(), "find tool nvcc --all --json"));
+    assert!(listed["path"].is_null());
+    assert_eq!(listed["matches"][0]["cuda"], "13.0");
+}

@@ -4,7 +4,11 @@
 
 #![cfg(target_os = "linux")]
 
+mod build_systems;
+mod env;
 mod find;
+mod home;
+mod install;
 
 use cudascout_testkit::{Machine, Run};
 use serde_json::Value;

@@ -19,6 +19,10 @@ const fn cudnn(name: &'static str) -> Part {
     lib(name).tie(Member(Cudnn))
 }
 
+const fn cudnn_archive(name: &'static str) -> Part {
+    linux_archive(name).tie(Follower(Cudnn))
+}
+
 const fn linux_lib(name: &'static str) -> Part {
     lib(name).linux_only()
 }
@@ -40,7 +44,13 @@ pub static COMPONENTS: &[Component] = &[
         cudnn("cudnn_engines_runtime_compiled"), cudnn("cudnn_engines_tensor_ir"),
         cudnn("cudnn_ops_infer"), cudnn("cudnn_ops_train"), cudnn("cudnn_cnn_infer"),
         cudnn("cudnn_cnn_train"), cudnn("cudnn_adv_infer"), cudnn("cudnn_adv_train"),
-        header("cudnn", "cudnn.h").tie(Follower(Cudnn)),
+        cudnn_archive("cudnn_static"), cudnn_archive("cudnn_graph_static"), cudnn_archive("cudnn_ops_static"),
+        cudnn_archive("cudnn_cnn_static"), cudnn_archive("cudnn_adv_static"), cudnn_archive("cudnn_heuristic_static"),
+        cudnn_archive("cudnn_engines_precompiled_static"), cudnn_archive("cudnn_engines_runtime_compiled_static"),
+        cudnn_archive("cudnn_ops_infer_static"), cudnn_archive("cudnn_ops_train_static"),
+        cudnn_archive("cudnn_cnn_infer_static"), cudnn_archive("cudnn_cnn_train_static"),
+        cudnn_archive("cudnn_adv_infer_static"), cudnn_archive("cudnn_adv_train_static"),
+        header("cudnn", "cudnn.h").claims(&["cudnn*"]).tie(Follower(Cudnn)),
     ])
     .packages(&["nvidia-cudnn"], &["cudnn", "libcudnn"])
     .variable("CUDNN_PATH")
@@ -48,7 +58,7 @@ pub static COMPONENTS: &[Component] = &[
 
     component("nccl", Separate, &[
         linux_lib("nccl"),
-        linux_header("nccl", "nccl.h"),
+        linux_header("nccl", "nccl.h").claims(&["nccl*"]),
         linux_archive("nccl_static"),
         bitcode("nccl_device", "libnccl_device.bc").linux_only(),
     ])
@@ -58,7 +68,7 @@ pub static COMPONENTS: &[Component] = &[
 
     component("nvshmem", Separate, &[
         linux_lib("nvshmem_host"),
-        linux_header("nvshmem", "nvshmem.h"),
+        linux_header("nvshmem", "nvshmem.h").claims(&["nvshmem*"]),
         linux_archive("nvshmem_device"),
         bitcode("nvshmem_device", "libnvshmem_device.bc").linux_only(),
     ])
@@ -68,8 +78,10 @@ pub static COMPONENTS: &[Component] = &[
         lib("nvinfer"),
         lib("nvinfer_plugin").needs(&["nvinfer"]),
         lib("nvonnxparser").needs(&["nvinfer"]),
-        header("tensorrt", "NvInfer.h"),
+        header("tensorrt", "NvInfer.h").claims(&["NvInfer*", "NvOnnx*"]),
         linux_archive("nvinfer_static"),
+        linux_archive("nvinfer_plugin_static").needs(&["nvinfer_static"]),
+        linux_archive("nvonnxparser_static").needs(&["nvinfer_static"]),
     ])
     .packages(&["tensorrt-libs"], &[])
     .wheel_folder("tensorrt_libs")
@@ -103,7 +115,7 @@ pub static COMPONENTS: &[Component] = &[
 
     component("cudss", Separate, &[
         lib("cudss").needs(&["cublas", "cublasLt", "nvrtc"]),
-        header("cudss", "cudss.h"),
+        header("cudss", "cudss.h").claims(&["cudss*"]),
         linux_archive("cudss_static").needs(&["cublas_static"]),
     ])
     .packages(&["nvidia-cudss"], &["libcudss"])
@@ -121,7 +133,7 @@ pub static COMPONENTS: &[Component] = &[
         lib("cutensor").needs(&["cublasLt"]),
         lib("cutensorMg").needs(&["cutensor", "cublasLt"]),
         linux_lib("cutensorMp").needs(&["cutensor", "cublasLt", "cudart", "nccl"]),
-        header("cutensor", "cutensor.h"),
+        header("cutensor", "cutensor.h").claims(&["cutensor", "cutensorM*"]),
         archive("cutensor_static").needs(&["cublasLt_static"]),
         archive("cutensorMg_static").needs(&["cutensor_static"]),
     ])
@@ -144,7 +156,7 @@ pub static COMPONENTS: &[Component] = &[
 
     component("cutensornet", Separate, &[
         linux_lib("cutensornet").needs(&["cutensor", "cublas", "cusolver"]),
-        linux_header("cutensornet", "cutensornet.h"),
+        linux_header("cutensornet", "cutensornet.h").claims(&["cutensornet*"]),
         linux_archive("cutensornet_static").needs(&["cutensor_static", "cusolver_static"]),
     ])
     .packages(&["cutensornet"], &["cutensornet"])
@@ -156,7 +168,7 @@ pub static COMPONENTS: &[Component] = &[
 
     component("custatevec", Separate, &[
         linux_lib("custatevec").needs(&["cublas", "cublasLt"]),
-        linux_header("custatevec", "custatevec.h"),
+        linux_header("custatevec", "custatevec.h").claims(&["custatevec*"]),
         linux_archive("custatevec_static").needs(&["cublas_static"]),
     ])
     .packages(&["custatevec"], &["custatevec"])

@@ -10,12 +10,26 @@ pub const fn component(
     parts: &'static [Part],
 ) -> Component {
     let (wheel_folder, variable, macros) = (None, None, None);
-    Component { name, parts, versioning, wheels: &[], conda: &[], wheel_folder, variable, macros }
+    Component {
+        name,
+        parts,
+        versioning,
+        since: 0,
+        wheels: &[],
+        conda: &[],
+        wheel_folder,
+        variable,
+        macros,
+    }
 }
 
 impl Component {
     pub(super) const fn packages(self, wheels: Names, conda: Names) -> Self {
         Self { wheels, conda, ..self }
+    }
+
+    pub(super) const fn since(self, since: u32) -> Self {
+        Self { since, ..self }
     }
 
     pub(super) const fn wheel_folder(self, folder: &'static str) -> Self {
@@ -39,6 +53,7 @@ const fn part(kind: Kind, name: &'static str, file: &'static str) -> Part {
         windows_file: Some(file),
         needs: &[],
         companions: None,
+        claims: &[],
         numbering: Numbering::Unrelated,
         tie: Tie::Free,
         deep_bind: false,
@@ -90,6 +105,10 @@ impl Part {
 
     pub(super) const fn opens_later(self, prefix: &'static str) -> Self {
         Self { companions: Some(prefix), ..self }
+    }
+
+    pub(super) const fn claims(self, claims: Names) -> Self {
+        Self { claims, ..self }
     }
 
     pub(super) const fn numbering(self, numbering: Numbering) -> Self {

@@ -101,6 +101,17 @@ impl Entry {
         Some(LibraryName { entry: self, version })
     }
 
+    /// How strongly this header set claims an entry of an include folder. The longest claim wins.
+    pub fn claim_on(self, name: &str) -> Option<usize> {
+        let marker = self.part.file.split('/').next();
+        let claims = marker.into_iter().chain(self.claims.iter().copied());
+        let strength = |claim: &str| match claim.strip_suffix('*') {
+            Some(prefix) => name.starts_with(prefix).then_some(prefix.len()),
+            None => (name == claim).then_some(usize::MAX),
+        };
+        claims.filter_map(strength).max()
+    }
+
     /// The names that the file may have, best first. For a shared library, it is the name that
     /// a linker looks for.
     pub fn file_names(self, os: Os) -> Vec<String> {

@@ -94,6 +94,8 @@ pub struct Component {
     /// The first is what a need for the component asks for.
     pub parts: &'static [Part],
     pub versioning: Versioning,
+    /// The first CUDA major that has it.
+    pub since: u32,
     /// The wheels that hold it, less any `-cuNN` suffix, the best to install first.
     pub wheels: &'static [&'static str],
     /// The same for conda, less any `-dev` or `-static` suffix.
@@ -137,6 +139,8 @@ pub struct Part {
     pub needs: &'static [&'static str],
     /// How the names start of the libraries beside this one that it opens on first use.
     pub companions: Option<&'static str>,
+    /// What belongs to a header set besides its marker. A `*` at the end stands for any text.
+    pub claims: &'static [&'static str],
     pub numbering: Numbering,
     pub tie: Tie,
     /// Its own symbols must win over those already in the process.

@@ -17,13 +17,23 @@ pub const COMPILER: &[(Kind, &str)] = &[
     (Kind::Static, "cudadevrt"),
 ];
 
+#[rustfmt::skip]
+const RUNTIME_HEADERS: &[&str] = &[
+    "cuda*", "builtin_types.h", "channel_descriptor.h", "common_functions.h", "cooperative_groups*",
+    "cuComplex.h", "device_atomic_functions.*", "device_double_functions.h", "device_functions.h",
+    "device_launch_parameters.h", "device_types.h", "driver_functions.h", "driver_types.h",
+    "host_config.h", "host_defines.h", "library_types.h", "math_constants.h", "math_functions.h",
+    "mma.h", "nvfunctional", "sm_2*", "sm_3*", "sm_6*", "surface_*", "texture_*", "vector_functions.*",
+    "vector_types.h",
+];
+
 const ONE_BEHIND: Numbering = Numbering::Major { behind: 1 };
 
 #[rustfmt::skip]
 pub static COMPONENTS: &[Component] = &[
     component("cudart", Release, &[
         major_lib("cudart").tie(Runtime),
-        header("cudart", "cuda_runtime.h").tie(CompilerHeaders),
+        header("cudart", "cuda_runtime.h").claims(RUNTIME_HEADERS).tie(CompilerHeaders),
         header("cuda", "cuda.h").tie(CompilerHeaders),
         archive("cudart_static").tie(Runtime),
         archive("cudadevrt").tie(Member(Compiler)),
@@ -53,7 +63,7 @@ pub static COMPONENTS: &[Component] = &[
     ])
     .packages(&["nvidia-nvvm", "nvidia-cuda-nvcc"], &["cuda-nvvm", "cuda-nvvm-tools", "cuda-nvvm-impl"]),
 
-    component("cccl", Own, &[header("cccl", "cuda/std/version").tie(CompilerHeaders)])
+    component("cccl", Own, &[header("cccl", "cuda/std/version").claims(&["cuda", "cub", "thrust", "nv", "cccl"]).tie(CompilerHeaders)])
         .packages(&["nvidia-cuda-cccl"], &["cuda-cccl"]),
 
     component("nvrtc", Release, &[
@@ -76,14 +86,16 @@ pub static COMPONENTS: &[Component] = &[
         header("nvjitlink", "nvJitLink.h"),
         archive("nvJitLink_static").needs(&["nvptxcompiler_static"]),
     ])
-    .packages(&["nvidia-nvjitlink"], &["libnvjitlink"]),
+    .packages(&["nvidia-nvjitlink"], &["libnvjitlink"])
+    .since(12),
 
     component("nvfatbin", Release, &[
         major_lib("nvfatbin"),
         header("nvfatbin", "nvFatbin.h"),
         archive("nvfatbin_static"),
     ])
-    .packages(&["nvidia-nvfatbin"], &["libnvfatbin"]),
+    .packages(&["nvidia-nvfatbin"], &["libnvfatbin"])
+    .since(12),
 
     component("culibos", Release, &[archive("culibos").linux_only()])
         .packages(&["nvidia-cuda-culibos", "nvidia-cuda-runtime"], &["cuda-culibos", "cuda-cudart"]),
@@ -92,7 +104,7 @@ pub static COMPONENTS: &[Component] = &[
         major_lib("cublas").needs(&["cublasLt"]).tie(Member(Cublas)),
         major_lib("cublasLt").tie(Member(Cublas)),
         major_lib("nvblas").needs(&["cublas", "cublasLt"]).tie(Follower(Cublas)),
-        header("cublas", "cublas.h").tie(Follower(Cublas)),
+        header("cublas", "cublas.h").claims(&["cublas*", "nvblas.h"]).tie(Follower(Cublas)),
         math_archive("cublas_static").needs(&["cublasLt_static", "culibos"]).tie(Follower(Cublas)),
         math_archive("cublasLt_static").tie(Follower(Cublas)),
     ])
@@ -102,7 +114,7 @@ pub static COMPONENTS: &[Component] = &[
     component("cufft", Own, &[
         lib("cufft").numbering(ONE_BEHIND),
         lib("cufftw").numbering(ONE_BEHIND).needs(&["cufft"]),
-        header("cufft", "cufft.h"),
+        header("cufft", "cufft.h").claims(&["cufft*", "cudalibxt.h"]),
         math_archive("cufft_static"),
         math_archive("cufft_static_nocallback"),
         math_archive("cufftw_static").needs(&["cufft_static"]),
@@ -110,14 +122,14 @@ pub static COMPONENTS: &[Component] = &[
     .packages(&["nvidia-cufft"], &["libcufft"])
     .macros(&["cufft.h"], &["CUFFT_VER_MAJOR", "CUFFT_VER_MINOR", "CUFFT_VER_PATCH"]),
 
-    component("curand", Own, &[lib("curand"), header("curand", "curand.h"), math_archive("curand_static")])
+    component("curand", Own, &[lib("curand"), header("curand", "curand.h").claims(&["curand*"]), math_archive("curand_static")])
         .packages(&["nvidia-curand"], &["libcurand"])
         .macros(&["curand.h"], &["CURAND_VER_MAJOR", "CURAND_VER_MINOR", "CURAND_VER_PATCH"]),
 
     component("cusolver", Own, &[
         lib("cusolver").needs(&["nvJitLink", "cusparse", "cublasLt", "cublas"]),
         lib("cusolverMg").needs(&["nvJitLink", "cublasLt", "cublas"]),
-        header("cusolver", "cusolverDn.h"),
+        header("cusolver", "cusolverDn.h").claims(&["cusolver*"]),
         math_archive("cusolver_static").needs(&[
             "cusolver_lapack_static", "cusolver_metis_static", "cublas_static", "cusparse_static", "culibos",
         ]),
@@ -129,7 +141,7 @@ pub static COMPONENTS: &[Component] = &[
 
     component("cusparse", Own, &[
         lib("cusparse").needs(&["nvJitLink"]),
-        header("cusparse", "cusparse.h"),
+        header("cusparse", "cusparse.h").claims(&["cusparse*"]),
         math_archive("cusparse_static").needs(&["nvJitLink_static", "culibos"]),
     ])
     .packages(&["nvidia-cusparse"], &["libcusparse"])
@@ -147,7 +159,7 @@ pub static COMPONENTS: &[Component] = &[
         major_lib("nppisu").needs(&["nppc"]),   math_archive("nppisu_static").needs(&["nppc_static"]),
         major_lib("nppitc").needs(&["nppc"]),   math_archive("nppitc_static").needs(&["nppc_static"]),
         major_lib("npps").needs(&["nppc"]),     math_archive("npps_static").needs(&["nppc_static"]),
-        header("npp", "npp.h"),
+        header("npp", "npp.h").claims(&["npp*"]),
     ])
     .packages(&["nvidia-npp"], &["libnpp"])
     .macros(&["npp.h"], &["NPP_VER_MAJOR", "NPP_VER_MINOR", "NPP_VER_PATCH"]),
@@ -160,23 +172,34 @@ pub static COMPONENTS: &[Component] = &[
         lib("cufile").linux_only(),
         header("cufile", "cufile.h").linux_only(),
         math_archive("cufile_static"),
+        lib("cufile_rdma").linux_only().needs(&["cufile"]),
+        math_archive("cufile_rdma_static").needs(&["cufile_static"]),
     ])
     .packages(&["nvidia-cufile"], &["libcufile"]),
 
     component("cupti", Release, &[
         major_lib("cupti"),
-        header("cupti", "cupti.h"),
+        header("cupti", "cupti.h").claims(&[
+            "cupti*", "nvperf_*", "generated_cuda*", "generated_nvtx*", "cuda_stdint.h", "Openacc", "Openmp",
+        ]),
         archive("cupti_static").linux_only(),
+        lib("nvperf_host"),
+        lib("nvperf_target"),
+        archive("nvperf_host_static").linux_only(),
     ])
     .packages(&["nvidia-cuda-cupti"], &["cuda-cupti"]),
 
-    component("cudla", Own, &[lib("cudla"), header("cudla", "cudla.h").linux_only()])
+    component("cudla", Own, &[lib("cudla"), header("cudla", "cudla.h").claims(&["cudla*"]).linux_only()])
         .packages(&[], &["libcudla"]),
 
-    component("nvtx", Release, &[header("nvtx", "nvtx3/nvToolsExt.h"), lib("nvToolsExt"), lib("nvtx3interop")])
-        .packages(&["nvidia-nvtx"], &["cuda-nvtx"]),
+    component("nvtx", Release, &[
+        header("nvtx", "nvtx3/nvToolsExt.h").claims(&["nvToolsExt*"]),
+        lib("nvToolsExt"),
+        lib("nvtx3interop"),
+    ])
+    .packages(&["nvidia-nvtx"], &["cuda-nvtx"]),
 
-    component("profiler", Release, &[header("profiler", "cuda_profiler_api.h")])
+    component("profiler", Release, &[header("profiler", "cuda_profiler_api.h").claims(&["cudaProfiler.h"])])
         .packages(&["nvidia-cuda-profiler-api"], &["cuda-profiler-api"]),
 
     component("nvml", Release, &[header("nvml", "nvml.h")])

@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 use crate::binary::Binary;
 use crate::loader::{Loader, search_folders};
 use crate::select::{Selection, install_hint};
-use crate::{Error, ErrorKind, catalog, files, process};
+use crate::{Error, ErrorKind, Version, catalog, files, process};
 
 /// The error for a load that the system loader refused with `words`.
 pub fn explain(selection: &Selection, library: &Path, words: &str) -> Error {
@@ -17,7 +17,10 @@ pub fn explain(selection: &Selection, library: &Path, words: &str) -> Error {
     if let Some((dependant, leaf)) = missing_leaf(&Loader::new(system), library) {
         message += &format!(" ({} needs {leaf}, which was not found)", files::name_of(&dependant));
         if let Some(name) = catalog::identify_library(&leaf, system.target().os()) {
-            help = install_hint(name.entry, name.cuda().or(selection.anchor.major));
+            let other_major = name.cuda().filter(|major| Some(*major) != selection.anchor.major);
+            let release =
+                other_major.map(|major| Version::new(&[major])).or(selection.anchor.cuda());
+            help = install_hint(name.entry, release);
             if let Err(miss) = selection.explain(name.entry) {
                 trail = miss.trail().clone();
             }

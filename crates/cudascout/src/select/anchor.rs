@@ -3,7 +3,7 @@
 use std::path::Path;
 use std::sync::Arc;
 
-use super::{Selection, install_hint};
+use super::Selection;
 use crate::catalog::{self, Entry, Tie};
 use crate::site::{Site, major_of_library};
 use crate::sources::{Search, layouts_around_library};
@@ -31,8 +31,8 @@ struct Contest<'a> {
     uncertain: Vec<Installation>,
     /// The first that met the request, but could not get a compiler.
     without_compiler: Option<Selection>,
-    /// The first need that an installation of the right release did not meet, and its major.
-    unmet: Option<(Entry, Option<u32>)>,
+    /// The first need that an installation of the right release did not meet, and what to do.
+    unmet: Option<(Entry, Option<String>)>,
 }
 
 impl<'a> Contest<'a> {
@@ -131,7 +131,7 @@ impl<'a> Contest<'a> {
             }
         }
         let selection = self.meeting_needs(anchor)?;
-        if settings.compiles && !selection.has(catalog::entry(Kind::Tool, "nvcc")) {
+        if settings.prefers_compiler && !selection.has(catalog::entry(Kind::Tool, "nvcc")) {
             self.trail.push(selection.anchor.step(Verdict::Skipped, "cannot get an nvcc"));
             self.without_compiler.get_or_insert(selection);
             return None;
@@ -150,7 +150,7 @@ impl<'a> Contest<'a> {
         obstacles.for_each(|step| self.trail.push(step.clone()));
         let reason = format!("has no {need}, and can borrow none");
         self.trail.push(selection.anchor.step(Verdict::Skipped, reason));
-        self.unmet.get_or_insert((need, selection.anchor.major));
+        self.unmet.get_or_insert_with(|| (need, selection.help(need)));
         None
     }
 
@@ -165,8 +165,8 @@ impl<'a> Contest<'a> {
         releases.dedup();
         let releases: Vec<_> = releases.iter().map(ToString::to_string).collect();
 
-        let (message, help) = match (self.unmet, releases.first()) {
-            (Some((need, major)), _) => (format!("no {wanted} installation has {need}"), install_hint(need, major)),
+        let (message, help) = match (&self.unmet, releases.first()) {
+            (Some((need, help)), _) => (format!("no {wanted} toolkit has {need}"), help.clone()),
             (None, Some(newest)) => (
                 format!("{wanted} is required, but only {} was found", releases.join(", ")),
                 Some(format!("install {wanted}, or use what is there with `--cuda {newest}`")),

@@ -3,10 +3,10 @@
 use std::sync::OnceLock;
 
 use super::Selection;
-use crate::catalog::{Entry, Tie, Versioning};
+use crate::catalog::{Component, Entry, Tie, Versioning};
 use crate::site::File;
 use crate::trail::Trail;
-use crate::{Error, Found, Installation, Kind, Result};
+use crate::{Error, Found, Installation, Kind, Result, Version};
 
 /// From this major on, the toolkit's wheels have no suffix, and include the compiler.
 const FIRST_COMPLETE_WHEELS: u32 = 13;
@@ -23,9 +23,18 @@ impl Selection {
             if entry.tie == Tie::Driver { Trail::default() } else { self.trail.clone() };
         trail.append(&choice.trail);
         let Some((installation, file)) = &choice.pick else {
-            return Err(self.miss(entry, choice.remedy.as_deref()).with_trail(trail));
+            return Err(self.miss(entry).with_trail(trail));
         };
         Ok(self.found(installation, file, trail))
+    }
+
+    /// The answer alone, for callers that ask for the whole catalog.
+    pub fn pick(&self, entry: Entry) -> Option<Found> {
+        let choice = self.choose(entry);
+        choice
+            .pick
+            .as_ref()
+            .map(|(installation, file)| self.found(installation, file, Trail::default()))
     }
 
     pub fn all_copies(&self, entry: Entry) -> Vec<Found> {
@@ -58,47 +67,73 @@ impl Selection {
         }
     }
 
-    fn miss(&self, entry: Entry, remedy: Option<&str>) -> Error {
+    fn miss(&self, entry: Entry) -> Error {
         if entry.tie == Tie::Driver {
             return Error::not_found(format!("no NVIDIA driver library `{entry}` was found"))
                 .with_help("it comes with NVIDIA's driver, not with the toolkit".to_owned());
         }
         let release = self.anchor.cuda().map(|release| format!(" for CUDA {release}"));
-        let help = match (remedy, install_hint(entry, self.anchor.major)) {
+        Error::not_found(format!("no {entry}{}", release.unwrap_or_default()))
+            .with_help(self.help(entry))
+    }
+
+    /// What to do about a part that the toolkit lacks.
+    pub(super) fn help(&self, entry: Entry) -> Option<String> {
+        // A wheel that is installed, and lacks the part, is not worth installing again.
+        let is_installed = || {
+            let mut parts = entry.component.entries().filter_map(|part| self.anchor.file(part));
+            parts.any(|file| self.anchor.site.is_from_wheel(&file))
+        };
+        let hint = install_hint(entry, self.anchor.cuda())
+            .filter(|hint| !(hint.contains("pip") && is_installed()));
+        match (&self.choose(entry).remedy, hint) {
             (Some(option), Some(hint)) => {
                 Some(format!("use the other copy with `{option}`, or {hint}"))
             }
             (Some(option), None) => Some(format!("use the other copy with `{option}`")),
             (None, hint) => hint,
-        };
-        Error::not_found(format!("no {entry}{}", release.unwrap_or_default())).with_help(help)
+        }
     }
 }
 
-/// How to install `entry` for a CUDA major, as the end of a sentence.
-pub fn install_hint(entry: Entry, major: Option<u32>) -> Option<String> {
+/// How to install `entry` for a CUDA release, as the end of a sentence.
+pub fn install_hint(entry: Entry, release: Option<Version>) -> Option<String> {
     let component = entry.component;
-    let major = major.unwrap_or(FIRST_COMPLETE_WHEELS);
-    let is_early = major < FIRST_COMPLETE_WHEELS;
+    let release = release.unwrap_or(Version::new(&[FIRST_COMPLETE_WHEELS]));
+    let (major, is_early) = (release.major(), release.major() < FIRST_COMPLETE_WHEELS);
+    if major < component.since {
+        return None;
+    }
     let in_wheels = match entry.kind {
         Kind::Tool => !is_early || entry.name == "ptxas",
         Kind::Static => {
             !is_early && ["cudart", "culibos", "nvptxcompiler"].contains(&component.name)
         }
+        Kind::Header => component.wheel_folder != Some("tensorrt_libs"),
         _ => true,
     };
-    let wheel = if is_early { component.wheels.last() } else { component.wheels.first() };
-    if let Some(wheel) = wheel.filter(|_| in_wheels) {
-        let (stem, end) = wheel.strip_suffix("-libs").map_or((*wheel, ""), |stem| (stem, "-libs"));
-        let package = match component.versioning {
-            Versioning::Portable => (*wheel).to_owned(),
-            Versioning::Release if !is_early => format!("'{wheel}=={major}.*'"),
-            Versioning::Own if !is_early => (*wheel).to_owned(),
-            _ => format!("{stem}-cu{major}{end}"),
-        };
+    // Unpinned, a part of the compiler would come from the newest release, and not fit the rest.
+    let pin =
+        if component.versioning == Versioning::Release { release } else { Version::new(&[major]) };
+    if let Some(wheel) = wheel_name(component, major).filter(|_| in_wheels) {
+        let is_pinned = component.versioning == Versioning::Release;
+        let package = if is_pinned { format!("'{wheel}=={pin}.*'") } else { wheel };
         return Some(format!("add it: pip install {package}"));
     }
     let suffix = if entry.kind == Kind::Static { "-static" } else { "" };
-    let package = component.conda.first()?;
-    Some(format!("add it: conda install -c conda-forge {package}{suffix} cuda-version={major}"))
+    let is_folded_in = is_early && component.name == "culibos";
+    let package = if is_folded_in { component.conda.last() } else { component.conda.first() }?;
+    Some(format!("add it: conda install -c conda-forge {package}{suffix} cuda-version={pin}"))
+}
+
+/// The wheel that holds a component's build for a CUDA major.
+pub fn wheel_name(component: &Component, major: u32) -> Option<String> {
+    let is_early = major < FIRST_COMPLETE_WHEELS;
+    let wheel = *if is_early { component.wheels.last() } else { component.wheels.first() }?;
+    let (stem, end) = wheel.strip_suffix("-libs").map_or((wheel, ""), |stem| (stem, "-libs"));
+    Some(match component.versioning {
+        Versioning::Release | Versioning::Own if !is_early => wheel.to_owned(),
+        Versioning::Portable => wheel.to_owned(),
+        _ => format!("{stem}-cu{major}{end}"),
+    })
 }

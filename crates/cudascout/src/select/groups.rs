@@ -108,7 +108,7 @@ pub(super) fn mismatch(installation: &Installation, group: Group) -> Option<Stri
     // The parts of one component come in one package, so only their names can disagree.
     let is_one_component = set.iter().all(|entry| entry.component.name == set[0].component.name);
     let version = |file: File| match is_one_component {
-        true => file.named_version(),
+        true => file.numbers(),
         false => installation.site.version(&file),
     };
     let versions =

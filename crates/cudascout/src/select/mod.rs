@@ -9,7 +9,7 @@ mod symbols;
 use std::sync::Arc;
 
 pub use anchor::toolkit;
-pub use explain::install_hint;
+pub use explain::{install_hint, wheel_name};
 
 use crate::catalog::Group;
 use crate::memo::Memo;
@@ -43,9 +43,18 @@ impl Selection {
             search: Arc::clone(search),
             anchor,
             trail: Trail::default(),
-            compiles: search.settings.compiles,
+            compiles: search.settings.compiles(),
             providers: Memo::default(),
             choices: Memo::default(),
+        }
+    }
+
+    /// The same anchor, with the runtime and its headers following the compiler.
+    pub fn for_building(&self) -> Self {
+        Self {
+            compiles: true,
+            trail: self.trail.clone(),
+            ..Self::new(&self.search, self.anchor.clone())
         }
     }
 }

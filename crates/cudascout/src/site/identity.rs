@@ -62,10 +62,23 @@ impl Site {
         })
     }
 
+    pub fn is_from_wheel(&self, file: &File) -> bool {
+        let package = self.layout.packages.owner(file.entry.component, &file.path, file.cuda);
+        package
+            .is_some_and(|package| package.record.extension().is_some_and(|end| end == "dist-info"))
+    }
+
     /// The file's major and minor, which seldom need the package metadata.
     pub fn release(&self, file: &File) -> Option<Version> {
         let version = self.stated_version(file.entry, file).or_else(|| self.version(file));
         version.map(|version| version.release())
+    }
+
+    /// The version of a group's leading library, without asking the rest of the group.
+    pub(super) fn version_of_lead(&self, lead: &File) -> Option<Version> {
+        let is_release = lead.entry.component.versioning == Versioning::Release;
+        let around = || self.neighbours_release(lead.folder.cuda).filter(|_| is_release);
+        lead.named_version().or_else(around).or_else(|| lead.numbers())
     }
 
     /// The release of the site's installation of this major.
@@ -152,7 +165,7 @@ fn version_in(entry: Entry, kind: Kind, found: &Match) -> Option<Version> {
 
 /// The first number of a shared library's name.
 fn generation(found: &Match) -> Option<u32> {
-    found.names.iter().find_map(|name| name.version).map(|version| version.major())
+    found.numbers().map(|version| version.major())
 }
 
 fn sole(mut majors: impl Iterator<Item = u32>) -> Option<u32> {

@@ -17,13 +17,13 @@ pub use layout::{Layout, Row};
 pub use packages::Packages;
 
 use crate::binary::{self, Binary, Defect};
-use crate::catalog::{self, Component, Entry, Kind, LibraryName};
+use crate::catalog::{self, Component, Entry, Kind, LibraryName, Tie};
 use crate::memo::Memo;
 use crate::system::is_executable;
 use crate::trail::{Step, Verdict};
-use crate::{Os, Source, System, Version, files};
+use crate::{Os, Source, System, Version, companions, files};
 
-/// Holding any of these makes an installation a toolkit. The first gives it its release.
+/// The heart of a toolkit. The first of these that it has gives it its release.
 const CORE: [(Kind, &str); 4] =
     [(Kind::Lib, "cudart"), (Kind::Header, "cudart"), (Kind::Tool, "nvcc"), (Kind::Lib, "nvrtc")];
 
@@ -66,8 +66,15 @@ impl Match {
         self.folder.cuda.or_else(|| self.names.iter().find_map(LibraryName::cuda))
     }
 
+    /// As much of its version as a shared library's name gives.
+    pub fn numbers(&self) -> Option<Version> {
+        let generation =
+            || self.names.iter().find_map(|name| Some(Version::new(&[name.version?.major()])));
+        self.named_version().or_else(generation)
+    }
+
     /// The version in a shared library's name, unless that is merely its soname.
-    pub fn named_version(&self) -> Option<Version> {
+    fn named_version(&self) -> Option<Version> {
         self.names.iter().find_map(LibraryName::full_version)
     }
 }
@@ -136,20 +143,49 @@ impl Site {
 
     pub fn serves(&self, entry: Entry) -> bool {
         self.only.is_none_or(|only| only.name == entry.component.name)
-            && (entry.tie == catalog::Tie::Driver) == self.layout.is_driver
+            && (entry.tie == Tie::Driver) == self.layout.is_driver
     }
 
     /// The site's copies of `entry`, best first, the unusable ones included.
     pub fn files(&self, entry: Entry) -> Arc<[File]> {
         self.files.get(entry.key(), || match self.serves(entry) {
-            true => self.matches(entry).iter().map(|found| self.identify(entry, found)).collect(),
+            true => {
+                let matches = self.matches(entry);
+                let mut files: Vec<_> =
+                    matches.iter().map(|found| self.identify(entry, found)).collect();
+                files.sort_by_cached_key(|file| self.is_odd_one_out(file));
+                files.into()
+            }
             false => Arc::default(),
         })
     }
 
-    /// The files that make the site a toolkit, in the order that they give it its release.
+    /// Whether a library lacks the rest of its group, as a lone cuDNN 9 beside a whole cuDNN 8
+    /// does, or is of another release than the library that leads its group.
+    fn is_odd_one_out(&self, file: &File) -> bool {
+        let (Kind::Lib, Tie::Member(group)) = (file.entry.kind, file.entry.tie) else {
+            return false;
+        };
+        let lead = group.complete_sets()[0][0];
+        if file.entry == lead {
+            let os = self.system.target().os();
+            return lead.companions.is_some()
+                && companions::beside(&file.path, lead, os).is_empty();
+        }
+        let leads = self.files(lead);
+        let lead = leads.iter().find(|lead| lead.fits(file.cuda));
+        let versions = lead.and_then(|lead| self.version_of_lead(lead)).zip(file.numbers());
+        versions.is_some_and(|(theirs, ours)| !theirs.agrees_with(&ours))
+    }
+
+    /// Its runtimes, nvccs and NVRTCs, in the order that they give it its release.
     pub fn core_files(&self) -> impl Iterator<Item = File> {
-        CORE.iter().flat_map(|(kind, name)| self.files(catalog::entry(*kind, name)).to_vec())
+        self.core_files_where(|_| true)
+    }
+
+    fn core_files_where(&self, wanted: impl Fn(Kind) -> bool) -> impl Iterator<Item = File> {
+        let core = CORE.iter().filter(move |(kind, _)| wanted(*kind));
+        core.flat_map(|(kind, name)| self.files(catalog::entry(*kind, name)).to_vec())
     }
 
     pub fn all_files(&self) -> impl Iterator<Item = File> {
@@ -158,7 +194,10 @@ impl Site {
 
     /// The majors that the site holds a toolkit of, newest first.
     pub fn core_majors(&self) -> Vec<Option<u32>> {
-        majors(self.core_files())
+        // Headers alone make no toolkit, and nvcc cannot compile for another OS.
+        let can_compile = self.system.host().os() == self.system.target().os();
+        let counts = |kind| kind == Kind::Lib || kind == Kind::Tool && can_compile;
+        majors(self.core_files_where(counts))
     }
 
     /// The majors that the site holds anything of, newest first.

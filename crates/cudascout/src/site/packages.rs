@@ -8,17 +8,20 @@ use crate::{Version, files};
 
 const LARGEST_RECORD: u64 = 16 << 20;
 
-/// The package manager of a site, if it has one.
+/// The package records of a site, if it has any.
 #[derive(Default)]
-pub struct Packages {
-    manager: Option<(Manager, PathBuf)>,
-    records: OnceLock<Vec<String>>,
+pub enum Packages {
+    #[default]
+    None,
+    Wheels(Vec<Records>),
+    Conda(Records),
 }
 
-#[derive(Clone, Copy, PartialEq)]
-enum Manager {
-    Pip,
-    Conda,
+/// A folder of records, listed when first needed.
+pub struct Records {
+    folder: PathBuf,
+    extension: &'static str,
+    names: OnceLock<Vec<String>>,
 }
 
 /// An installed wheel or conda package.
@@ -31,47 +34,66 @@ pub struct Package {
 }
 
 impl Packages {
-    pub fn wheels(site_packages: &Path) -> Self {
-        Self { manager: Some((Manager::Pip, site_packages.to_owned())), ..Self::default() }
+    pub fn wheels(site_packages: &[PathBuf]) -> Self {
+        Self::Wheels(
+            site_packages.iter().map(|folder| Records::new(folder, ".dist-info")).collect(),
+        )
     }
 
     pub fn conda(prefix: &Path) -> Self {
-        Self { manager: Some((Manager::Conda, prefix.join("conda-meta"))), ..Self::default() }
+        Self::Conda(Records::new(&prefix.join("conda-meta"), ".json"))
     }
 
     /// The CUDA release that conda solved the environment for.
     pub fn release(&self) -> Option<Version> {
-        let (Manager::Conda, folder) = self.manager.as_ref()? else { return None };
-        let named =
-            |name| self.records().iter().find_map(|record| conda_package(folder, record, name));
-        named("cuda-version").or_else(|| named("cudatoolkit")).map(|package| package.version)
+        let Self::Conda(records) = self else { return None };
+        let package = records.named(&["cuda-version", "cudatoolkit"], conda_package).next()?;
+        Some(package.version)
     }
 
     /// The package of `component` that put `file` there. `cuda` is the file's major, if known.
     pub fn owner(&self, component: &Component, file: &Path, cuda: Option<u32>) -> Option<Package> {
-        let (manager, folder) = self.manager.as_ref()?;
-        if *manager == Manager::Conda {
-            let named = |name| self.records().iter().find_map(|r| conda_package(folder, r, name));
-            let package = component.conda.iter().copied().find_map(named)?;
-            let solved_for = self.release().map(|release| release.major());
-            return Some(Package { cuda: package.cuda.or(solved_for), ..package });
+        match self {
+            Self::None => None,
+            Self::Conda(records) => {
+                let package = records.named(component.conda, conda_package).next()?;
+                let solved_for = self.release().map(|release| release.major());
+                Some(Package { cuda: package.cuda.or(solved_for), ..package })
+            }
+            Self::Wheels(folders) => {
+                let records = folders.iter().find(|records| file.starts_with(&records.folder))?;
+                let fits = |package: &Package| cuda.zip(package.cuda).is_none_or(|(a, b)| a == b);
+                let mut packages: Vec<_> =
+                    records.named(component.wheels, wheel).filter(fits).collect();
+                // Wheels for two majors may both claim the file, and one has overwritten the other.
+                if packages.len() > 1 {
+                    packages.retain(|package| package.lists(&records.folder, file));
+                }
+                (packages.len() == 1).then(|| packages.remove(0))
+            }
         }
-        let mut packages: Vec<_> = (component.wheels.iter())
-            .flat_map(|name| self.records().iter().filter_map(|record| wheel(folder, record, name)))
-            .filter(|package| cuda.zip(package.cuda).is_none_or(|(ours, theirs)| ours == theirs))
-            .collect();
-        // Wheels without a suffix live in `nvidia/cuNN`; the others overwrite each other's files.
-        if packages.len() > 1 {
-            packages.retain(|package| package.lists(folder, file));
-        }
-        (packages.len() == 1).then(|| packages.remove(0))
+    }
+}
+
+impl Records {
+    fn new(folder: &Path, extension: &'static str) -> Self {
+        Self { folder: folder.to_owned(), extension, names: OnceLock::new() }
     }
 
-    fn records(&self) -> &[String] {
-        self.records.get_or_init(|| {
-            let Some((manager, folder)) = &self.manager else { return Vec::new() };
-            let extension = if *manager == Manager::Pip { ".dist-info" } else { ".json" };
-            files::names(folder, |name| name.ends_with(extension)).unwrap_or_default()
+    /// The packages with these names, in that order.
+    fn named(
+        &self,
+        names: &[&str],
+        read: fn(&Path, &str, &str) -> Option<Package>,
+    ) -> impl Iterator<Item = Package> {
+        let list = || {
+            files::names(&self.folder, |name| name.ends_with(self.extension)).unwrap_or_default()
+        };
+        names.iter().flat_map(move |name| {
+            self.names
+                .get_or_init(list)
+                .iter()
+                .filter_map(move |record| read(&self.folder, record, name))
         })
     }
 }

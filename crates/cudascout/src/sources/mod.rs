@@ -4,6 +4,7 @@ mod conda;
 mod driver;
 mod hpc_sdk;
 mod loader;
+mod managed;
 mod nvcc;
 mod place;
 pub mod python;
@@ -15,8 +16,10 @@ use std::fmt;
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, OnceLock};
 
+pub use self::managed::layers as managed_layers;
 pub use self::place::layouts_around_library;
 use self::python::Python;
+pub use self::wheels::site_packages_of;
 use crate::request::Settings;
 use crate::site::{Layout, Site};
 use crate::trail::{Step, Trail, Verdict};
@@ -40,6 +43,8 @@ pub enum Source {
     Path,
     /// What the system loader would find.
     Loader,
+    /// A toolkit that `cudascout install` put in place.
+    Managed,
     /// A well-known folder.
     System,
 }
@@ -55,6 +60,7 @@ impl Source {
             Self::Conda => "conda",
             Self::Path => "path",
             Self::Loader => "loader",
+            Self::Managed => "managed",
             Self::System => "system",
         }
     }
@@ -77,6 +83,7 @@ const ORDER: &[Finder] = &[
     nvcc::from_variables,
     nvcc::on_path,
     loader::find,
+    managed::find,
     well_known::find,
 ];
 
@@ -90,6 +97,7 @@ const ORDER_TO_COMPILE: &[Finder] = &[
     nvcc::on_path,
     wheels::of_python_on_path,
     loader::find,
+    managed::find,
     well_known::find,
 ];
 
@@ -117,6 +125,8 @@ impl Findings {
 /// One request's view of the machine. Each source is asked when it is first needed.
 pub struct Search {
     pub system: Arc<System>,
+    /// The machine as it is, if `system` is how it was before a home was applied.
+    actual: Option<System>,
     pub settings: Settings,
     sources: Vec<(Finder, OnceLock<Findings>)>,
     python: OnceLock<(Option<Python>, Trail)>,
@@ -125,16 +135,17 @@ pub struct Search {
 }
 
 impl Search {
-    pub fn new(system: System, settings: Settings) -> Result<Self> {
+    pub fn new(system: System, settings: Settings, actual: Option<System>) -> Result<Self> {
         if let Some(sysroot) = system.sysroot().filter(|sysroot| !sysroot.is_dir()) {
             return Err(Error::invalid(format!(
                 "the sysroot {} is not a folder",
                 sysroot.display()
             )));
         }
-        let order = if settings.compiles { ORDER_TO_COMPILE } else { ORDER };
+        let order = if settings.compiles() { ORDER_TO_COMPILE } else { ORDER };
         let mut search = Self {
             system: Arc::new(system),
+            actual,
             settings,
             sources: order.iter().map(|finder| (*finder, OnceLock::new())).collect(),
             python: OnceLock::new(),
@@ -177,6 +188,16 @@ impl Search {
 
     pub fn driver(&self) -> &Findings {
         self.driver.get_or_init(|| self.ask(driver::find))
+    }
+
+    pub fn actual_system(&self) -> &System {
+        self.actual.as_ref().unwrap_or(&self.system)
+    }
+
+    /// The version that pyenv's shims led to, which may depend on the current directory.
+    pub fn pyenv_version(&self) -> Option<&std::ffi::OsStr> {
+        let python = self.python().0.as_ref()?;
+        Path::new(&python.via).parent()?.ends_with("shims").then(|| python.prefix.file_name())?
     }
 
     fn python(&self) -> &(Option<Python>, Trail) {

@@ -4,9 +4,9 @@ use std::io;
 use std::path::Path;
 
 use super::python::Python;
-use super::{conda, hpc_sdk, well_known, wheels};
+use super::{conda, hpc_sdk, managed, well_known, wheels};
 use crate::site::Layout;
-use crate::{System, files};
+use crate::{System, files, replay};
 
 /// Folders inside a root that people name in its place. `*` is any one name.
 const INSIDE_A_ROOT: &[&str] = &[
@@ -42,6 +42,12 @@ pub fn layouts_at(system: &System, path: &Path) -> io::Result<Vec<Layout>> {
     let folder = &if is_top { system.real_path(folder)? } else { folder.to_owned() };
     let root = root_of(folder);
 
+    if replay::home_at(root).is_some() {
+        return Ok(Vec::new());
+    }
+    if let Some(layout) = managed::around(system, root) {
+        return Ok(vec![layout]);
+    }
     if let Some(layouts) = hpc_sdk::around(system, root) {
         return Ok(layouts);
     }
@@ -56,7 +62,8 @@ pub fn layouts_at(system: &System, path: &Path) -> io::Result<Vec<Layout>> {
         .or_else(|| well_known::windows_cudnn(system, root))
         .unwrap_or_else(|| Layout::of_root(system, root));
     layout.prefer_libraries_in(folder);
-    layouts.push(layout);
+    // A path into an environment means its own files, before the wheels in it.
+    layouts.insert(0, layout);
     Ok(layouts)
 }
 

@@ -75,8 +75,13 @@ pub fn find(search: &Search, found: &mut Findings) {
 
 /// The layout of the wheels in `site_packages`, if it has any.
 pub fn layout(system: &System, site_packages: &Path, root: &Path) -> Option<Layout> {
-    let mut layout = Layout { packages: Packages::wheels(site_packages), ..Layout::empty(root) };
-    for tree in trees(site_packages) {
+    layered(system, &[site_packages.to_owned()], root)
+}
+
+/// The same for several folders that make up one installation.
+pub fn layered(system: &System, folders: &[PathBuf], root: &Path) -> Option<Layout> {
+    let mut layout = Layout { packages: Packages::wheels(folders), ..Layout::empty(root) };
+    for tree in folders.iter().flat_map(|folder| trees(folder)) {
         add_tree(system, &mut layout, &tree);
     }
     (!layout.trees.is_empty()).then_some(layout)
@@ -87,7 +92,7 @@ pub fn around(system: &System, folder: &Path) -> Option<Layout> {
     let site_packages = site_packages_of(folder);
     match site_packages.filter(|site| site.join("nvidia") != folder) {
         Some(site_packages) => {
-            let packages = Packages::wheels(site_packages);
+            let packages = Packages::wheels(&[site_packages.to_owned()]);
             let mut layout = Layout { packages, ..Layout::empty(folder) };
             add_tree(system, &mut layout, folder);
             Some(layout)

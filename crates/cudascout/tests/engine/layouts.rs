@@ -80,7 +80,7 @@ fn cuda_12_wheels() {
     );
     assert_says(
         machine.miss("tool nvcc"),
-        "conda install -c conda-forge cuda-nvcc cuda-version=12",
+        "conda install -c conda-forge cuda-nvcc cuda-version=12.9",
     );
 }
 

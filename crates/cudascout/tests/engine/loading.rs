@@ -171,7 +171,7 @@ fn a_failure_has_the_loaders_words_and_names_the_missing_leaf() {
         assert_says(&error, "libcublasLt.so.12 needs libleaf.so.3, which was not found");
         assert_says(
             load(request(&machine), "cusparse").unwrap_err(),
-            "pip install nvidia-nvjitlink-cu12",
+            "pip install 'nvidia-nvjitlink-cu12",
         );
     });
 }
@@ -198,4 +198,15 @@ fn another_platforms_library_is_never_loaded() {
         load(machine.request(), "cudart").unwrap_err(),
         "libraries for x86_64-windows cannot be loaded",
     );
+}
+
+#[test]
+fn a_lone_link_to_nvrtc_still_gets_its_builtins() {
+    in_fresh_process(&[], || {
+        let machine =
+            Machine::linux().link("/opt/cuda/lib/libnvrtc.so.13", "../../../real/libnvrtc.so.13");
+        build(&machine, "/real/libnvrtc.so.13", "", &[]);
+        build(&machine, "/real/libnvrtc-builtins.so.13.0", "", &[]);
+        assert_eq!(names(&load(request(&machine), "nvrtc").unwrap()), ["nvrtc-builtins", "nvrtc"]);
+    });
 }

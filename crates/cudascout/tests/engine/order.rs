@@ -191,3 +191,11 @@ fn a_compiler_variable_may_be_a_command() {
         assert_eq!(machine.found("tool nvcc").via(), "NVCC", "{value}");
     }
 }
+
+#[test]
+fn a_path_into_an_environment_means_its_own_files_before_its_wheels() {
+    let machine = || Machine::linux().conda("/env", "12.6").wheels(&Machine::site("/env"), "13.0");
+    assert_eq!(machine().var("NVCC", "/env/bin/nvcc").find("tool nvcc"), "/env/bin/nvcc");
+    let by_loader = machine().var("LD_LIBRARY_PATH", "/env/targets/x86_64-linux/lib");
+    assert_eq!(by_loader.anchor(), "loader /env 12.6");
+}

@@ -14,11 +14,7 @@ mod example;
 fn request_for(fixture: &Fixture) -> Request {
     let system =
         System::new(Platform::current().unwrap()).with_var(fixture.variable(), fixture.prefix());
-    Request::new().system(system.with_sysroot(nowhere()))
-}
-
-fn nowhere() -> std::path::PathBuf {
-    fixtures::once("empty", "an empty sysroot", |folder| std::fs::create_dir(folder).unwrap())
+    Request::new().system(system.with_sysroot(fixtures::empty()))
 }
 
 fn load(request: Request, name: &str) -> Library {
@@ -27,7 +23,7 @@ fn load(request: Request, name: &str) -> Library {
 }
 
 fn this_process() -> Request {
-    Request::new().system(System::current().unwrap().with_sysroot(nowhere()))
+    Request::new().system(System::current().unwrap().with_sysroot(fixtures::empty()))
 }
 
 /// Checks each name against the oracle, and gives how many of them it found.
@@ -231,7 +227,7 @@ mod full {
         let system = System::new(Platform::current().unwrap()).with_var("LD_LIBRARY_PATH", path);
 
         let driver = Request::new()
-            .system(system.with_sysroot(nowhere()))
+            .system(system.with_sysroot(fixtures::empty()))
             .locate(Kind::Lib, "cuda")
             .unwrap();
         assert_eq!(driver.path(), compat.join("libcuda.so.1"));

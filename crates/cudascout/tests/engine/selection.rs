@@ -154,10 +154,7 @@ fn only_a_stated_need_moves_the_anchor_on() {
         "system /usr/local/cuda 13.0"
     );
     let unmet = machine.request().need("cudnn").find().unwrap_err();
-    assert_eq!(
-        (unmet.kind(), unmet.message()),
-        (ErrorKind::NotFound, "no CUDA installation has cudnn")
-    );
+    assert_eq!((unmet.kind(), unmet.message()), (ErrorKind::NotFound, "no CUDA toolkit has cudnn"));
     assert_eq!(unmet.help(), Some("add it: pip install nvidia-cudnn-cu12"));
 }
 
@@ -360,4 +357,40 @@ fn a_toolkit_keeps_its_answers_and_a_new_one_sees_the_change() {
     let machine = machine.files("/opt/cuda/lib64", "libcurand.so.10");
     assert!(toolkit.lib("curand").is_err());
     assert!(machine.select().lib("curand").is_ok());
+}
+
+#[test]
+fn a_toolkit_for_another_os_or_its_leftover_headers_do_not_anchor() {
+    let machine = Machine::linux()
+        .active_wheels("13.0")
+        .runtime_headers("/leftover/include", "11.8")
+        .building_for("x86_64-windows")
+        .windows_toolkit("/mnt/c/cuda", "12.4")
+        .var("CUDA_LIBRARY_PATH", "/leftover:/mnt/c/cuda");
+    assert_eq!(machine.anchor(), "wheels /venv 13.0");
+    let machine = machine.var("CUDA_LIBRARY_PATH", "").var("CUDA_PATH", "/mnt/c/cuda");
+    assert_eq!(machine.target("x86_64-windows").anchor(), "variable /mnt/c/cuda 12.4");
+}
+
+#[test]
+fn of_two_generations_in_one_folder_the_matching_files_are_taken() {
+    let machine = Machine::linux()
+        .toolkit("/opt/cuda", "12.4")
+        .files("/opt/cuda/lib64", "libnvrtc-builtins.so.12.6")
+        .files("/opt/cuda/lib64", "libcudnn.so.9 libcudnn.so.8 libcudnn_ops_infer.so.8");
+    assert_eq!(machine.find("lib cudnn"), "/opt/cuda/lib64/libcudnn.so.8");
+    assert_eq!(machine.find("lib nvrtc-builtins"), "/opt/cuda/lib64/libnvrtc-builtins.so.12.4");
+}
+
+#[test]
+fn a_hint_pins_the_release_and_never_names_what_cannot_help() {
+    let machine = Machine::linux()
+        .active_wheels("13.0")
+        .without(&format!("{SITE}/nvidia/cu13/include/crt"))
+        .wheel(SITE, "nvidia_nvtx-13.0.85", "nvidia/cu13", "include/nvtx3/nvToolsExt.h")
+        .wheel(SITE, "nvidia_cudnn_cu12-9.1.0", "nvidia/cudnn", "lib/libcudnn.so.9");
+    assert_says(machine.miss("header crt"), "pip install 'nvidia-cuda-crt==13.0.*'");
+    assert_says(machine.request().need("cudnn").find().unwrap_err(), "`--cuda 12`");
+    assert!(!machine.miss("lib nvToolsExt").contains("help:"));
+    assert!(!Machine::linux().runtime("/opt/cuda", "11.8").miss("lib nvJitLink").contains("help:"));
 }

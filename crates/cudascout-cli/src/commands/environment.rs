@@ -1,0 +1,76 @@
+//! `home`, `env` and `run`.
+
+use std::ffi::OsString;
+use std::io;
+use std::path::Path;
+use std::process::Command;
+
+use cudascout::{Error, Request, Result, Toolkit};
+use cudascout_env::{Environment, Home, Shell};
+use serde_json::{Map, json};
+
+use crate::json;
+use crate::output::Output;
+
+/// What shells give for a command that they cannot find, and one that they cannot start.
+const NOT_FOUND: u8 = 127;
+const NOT_STARTED: u8 = 126;
+
+pub fn home(request: &Request, output: &Output) -> Result<()> {
+    output.path_result(Home::new(&select(request, output)?)?.path())
+}
+
+pub fn env(request: &Request, shell: Option<&str>, output: &Output) -> Result<()> {
+    let shell = shell.map(str::parse).transpose()?.unwrap_or(Shell::of_user(&request.machine()?));
+    let environment = Environment::new(&select(request, output)?)?;
+    report(&environment, output);
+    if !output.is_json {
+        return output.bytes(&environment.script(shell)?);
+    }
+    let (mut set, mut unset) = (Map::new(), Vec::new());
+    for (name, value) in environment.vars() {
+        match value {
+            Some(value) => _ = set.insert(name.to_owned(), json::path(Path::new(value))?.into()),
+            None => unset.push(name),
+        }
+    }
+    output.json(json!({ "set": set, "unset": unset }))
+}
+
+pub fn run(
+    request: &Request,
+    driver_stub: bool,
+    words: &[OsString],
+    output: &Output,
+) -> Result<u8> {
+    let mut environment = Environment::new(&select(request, output)?)?;
+    if driver_stub {
+        environment = environment.with_driver_stub()?;
+    }
+    report(&environment, output);
+    let mut command = Command::new(&words[0]);
+    become_command(environment.apply(&mut command).args(&words[1..])).or_else(|error| {
+        output.fail(&Error::io("run", Path::new(&words[0]), &error));
+        Ok(if error.kind() == io::ErrorKind::NotFound { NOT_FOUND } else { NOT_STARTED })
+    })
+}
+
+/// Replaces this process, so that signals and the exit status are the command's own.
+#[cfg(unix)]
+fn become_command(command: &mut Command) -> io::Result<u8> {
+    Err(std::os::unix::process::CommandExt::exec(command))
+}
+
+#[cfg(not(unix))]
+fn become_command(command: &mut Command) -> io::Result<u8> {
+    std::process::exit(command.status()?.code().unwrap_or(1))
+}
+
+fn select(request: &Request, output: &Output) -> Result<Toolkit> {
+    request.find().inspect(|toolkit| output.warnings(toolkit.trail().warnings()))
+}
+
+fn report(environment: &Environment, output: &Output) {
+    environment.notes().iter().for_each(|note| output.note(note));
+    environment.warnings().iter().for_each(|warning| output.warn(warning));
+}

@@ -1,0 +1,45 @@
+use cudascout::internal::{catalog, install_hint};
+use cudascout::{Kind, Request, Result};
+use cudascout_env::Install;
+use serde_json::json;
+
+use crate::json;
+use crate::output::Output;
+
+pub fn install(
+    request: Request,
+    version: Option<&str>,
+    with: &[String],
+    output: &Output,
+) -> Result<()> {
+    let install = Install::new().request(request);
+    let install = version.into_iter().try_fold(install, Install::version)?;
+    let names = with.iter().flat_map(|list| list.split_whitespace());
+    let install = names.into_iter().try_fold(install, Install::with)?;
+
+    output
+        .note(format_args!("NVIDIA's licence applies to what is installed: {}", Install::LICENCE));
+    let installed = install.run()?;
+    let (cuda, components) = (installed.cuda(), installed.components());
+    if let Some(cuda) = cuda.filter(|_| !components.contains(&"nvcc")) {
+        let hint = install_hint(catalog::entry(Kind::Tool, "nvcc"), Some(cuda)).unwrap_or_default();
+
+        output.warn(format_args!("CUDA {} wheels have no nvcc; {hint}", cuda.major()));
+    }
+    if output.is_json {
+        let path = json::path(installed.root())?;
+        return output
+            .json(json!({ "path": path, "cuda": json::version(cuda), "components": components }));
+    }
+    output.note(format_args!("installed: {}", components.join(" ")));
+    output.path(installed.root())
+}
+
+pub fn uninstall(request: &Request, version: &str, output: &Output) -> Result<()> {
+    let root = cudascout_env::uninstall(&request.machine()?, version)?;
+    if output.is_json {
+        return output.path_result(&root);
+    }
+    output.note(format_args!("removed {}", root.display()));
+    Ok(())
+}

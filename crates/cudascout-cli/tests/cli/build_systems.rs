@@ -1,0 +1,151 @@
+//! Ordinary projects, built unchanged under `cudascout run` with real toolkits.
+
+use std::path::{Path, PathBuf};
+use std::process::Command;
+
+use cudascout_testkit::fixtures::{self, BUILD_TOOLS, Fixture};
+use cudascout_testkit::{Run, assert_says, online_command, scratch};
+
+use crate::CUDASCOUT;
+
+/// A copy of the projects, and a data folder of its own.
+pub struct Workbench {
+    folder: cudascout_testkit::TempDir,
+    fixtures: Vec<&'static Fixture>,
+}
+
+impl Workbench {
+    pub fn new(fixtures: &[&'static Fixture]) -> Self {
+        let folder = scratch();
+        let projects = Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/projects/.");
+        Run::ok(Command::new("cp").arg("-r").arg(projects).arg(folder.path()));
+        Self { folder, fixtures: fixtures.to_vec() }
+    }
+
+    pub fn path(&self, name: &str) -> PathBuf {
+        self.folder.path().join(name)
+    }
+
+    /// `cudascout`, with the fixtures as the only CUDA.
+    pub fn cudascout(&self, arguments: &str) -> Command {
+        let mut command = online_command(CUDASCOUT);
+        command.current_dir(self.folder.path()).env("CUDASCOUT_DIR", self.path("data"));
+        command.envs(self.fixtures.iter().map(|fixture| (fixture.variable(), fixture.prefix())));
+        command.arg("--sysroot").arg(fixtures::empty()).args(arguments.split(' '));
+        command
+    }
+
+    #[track_caller]
+    pub fn shell(&self, options: &str, script: &str) -> String {
+        let script = format!("PATH=$PATH:$0; {script}");
+        let mut command = self.cudascout(format!("run {options}").trim());
+        Run::ok(command.args(["--", "bash", "-ec", &script]).arg(BUILD_TOOLS.prefix().join("bin")))
+    }
+}
+
+/// Each build system's test, for one toolkit and the version that its runtime reports.
+macro_rules! build_systems {
+    ($fixture:expr, $version:literal) => {
+        build_systems! { $fixture;
+            cmake: "--driver-stub", "cmake -G Ninja -S cmake -B out >&2; cmake --build out >&2; out/with_kernel; out/plain"
+                => concat!("runtime ", $version, ", headers ", $version, "\nruntime ", $version, ", headers ", $version);
+            meson: "", "meson setup out meson >&2; meson compile -C out >&2; out/with_kernel; out/plain"
+                => concat!("runtime ", $version, ", headers ", $version, "\nruntime ", $version, ", headers ", $version);
+            make: "", "make -sC make; make/plain" => concat!("runtime ", $version, ", headers ", $version);
+            nvcc_with_a_shared_runtime: "", "nvcc -cudart shared version.cu; ./a.out"
+                => concat!("runtime ", $version, ", headers ", $version);
+            pkg_config: "", "flags=$(pkg-config --cflags --libs cudart); env -u CPATH -u LIBRARY_PATH cc version.c $flags; ./a.out"
+                => concat!("runtime ", $version, ", headers ", $version);
+            the_cc_crate: "", "cd cc; cargo run -q" => concat!("runtime ", $version, ", headers ", $version);
+            find_cuda_helper: "--driver-stub", "cd find_cuda_helper; env -u LIBRARY_PATH cargo run -q" => concat!("runtime ", $version);
+            cudarc: "--driver-stub", "cd cudarc; env -u LIBRARY_PATH cargo run -q" => concat!("runtime ", $version);
+            a_link_to_the_driver: "--driver-stub", "cc -DCUDA_API_PER_THREAD_DEFAULT_STREAM driver.c -lcuda; ./a.out" => "cuInit 34";
+            the_stub_is_off_the_run_time_path: "", "cc driver.c -lcuda; ldd a.out | grep -c stubs || true" => "0";
+        }
+    };
+    ($fixture:expr; $($name:ident: $options:literal, $script:literal => $printed:expr;)*) => {$(
+        #[test]
+        #[ignore = "fetches a toolkit"]
+        fn $name() {
+            assert_eq!(Workbench::new(&[&$fixture]).shell($options, $script), $printed);
+        }
+    )*};
+}
+
+mod pip {
+    use super::*;
+    use fixtures::{OLD_NVJITLINK, WHEELS_12, WHEELS_13};
+
+    build_systems!(WHEELS_13, 13000);
+
+    #[test]
+    #[ignore = "fetches wheels"]
+    fn ctypes_loads_cusparse_by_name_past_an_old_nvjitlink() {
+        let bench = Workbench::new(&[&WHEELS_12]);
+        let mut run = bench.cudascout("run --");
+        run.env("LD_LIBRARY_PATH", OLD_NVJITLINK.site_packages().join("nvidia/nvjitlink/lib"));
+        let script = "import ctypes; ctypes.CDLL('libcusparse.so.12'); print(open('/proc/self/maps').read())";
+        let maps = Run::ok(run.arg(WHEELS_12.python()).args(["-c", script]));
+        assert_says(maps, WHEELS_12.site_packages().join("nvidia/nvjitlink").to_str().unwrap());
+    }
+}
+
+mod full {
+    use super::*;
+    use fixtures::{CONDA_12, CONDA_13, WHEELS_12_4};
+
+    build_systems!(CONDA_12, 12060);
+
+    #[test]
+    #[ignore = "fetches conda packages"]
+    fn wheels_and_a_conda_compiler_make_one_home() {
+        let bench = Workbench::new(&[&WHEELS_12_4, &CONDA_12]);
+        let home = PathBuf::from(Run::ok(&mut bench.cudascout("home")));
+        let origin = |name: &str| home.join(name).read_link().unwrap();
+        for name in ["lib64/libcublas.so", "lib64/libcublasLt.so.12", "include/cublas_v2.h"] {
+            assert!(origin(name).starts_with(WHEELS_12_4.prefix()), "{name}");
+        }
+        for name in [
+            "bin/nvcc",
+            "bin/ptxas",
+            "include/cuda_runtime.h",
+            "include/crt",
+            "lib64/libcudart.so.12",
+        ] {
+            assert!(origin(name).starts_with(CONDA_12.prefix()), "{name}");
+        }
+        assert!(!home.join("lib64/libstdc++.so.6").exists());
+
+        let program = "#include <cublas_v2.h>\n#include <cstdio>\n__global__ void k() {}\n\
+            int main() { int minor, runtime; cublasGetProperty(MINOR_VERSION, &minor); \
+            cudaRuntimeGetVersion(&runtime); printf(\"%d %d %d\", minor, CUBLAS_VER_MINOR, runtime); }";
+        std::fs::write(bench.path("blas.cu"), program).unwrap();
+        assert_eq!(bench.shell("", "nvcc -cudart shared blas.cu -lcublas; ./a.out"), "4 4 12060");
+    }
+
+    #[test]
+    #[ignore = "fetches conda packages"]
+    fn the_stub_that_is_made_has_every_function_that_nvidias_has() {
+        let bench = Workbench::new(&[&fixtures::WHEELS_13]);
+        let functions = "nm -D --defined-only $stub | awk '$3 ~ /^cu[A-Z]/ { print $3 }' | sort";
+        let script = format!(
+            "stub={}; {functions} > theirs; stub=$CUDA_HOME/lib64/stubs/libcuda.so; {functions} > ours; \
+             comm -23 theirs ours | while read name; do ! grep -qw ${{name%_pt??}} $CUDA_HOME/include/cuda*.h || echo $name; done; wc -l < theirs",
+            CONDA_13.prefix().join("lib/stubs/libcuda.so").display()
+        );
+        assert!(bench.shell("", &script).parse::<u32>().unwrap() > 600);
+    }
+}
+
+mod torch {
+    use super::*;
+
+    #[test]
+    #[ignore = "fetches PyTorch"]
+    fn an_extension_builds_after_a_bare_install() {
+        let bench = Workbench::new(&[&fixtures::TORCH]);
+        Run::ok(&mut bench.cudascout("install"));
+        let script = "TORCH_CUDA_ARCH_LIST=8.0 TORCH_EXTENSIONS_DIR=$PWD/out $VIRTUAL_ENV/bin/python torch/build.py";
+        assert_says(bench.shell("", script), "headers 13020");
+    }
+}

@@ -1,0 +1,7 @@
+unsafe extern "C" {
+    safe fn print_version();
+}
+
+fn main() {
+    print_version();
+}

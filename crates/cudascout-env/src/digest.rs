@@ -1,0 +1,34 @@
+use std::ffi::OsStr;
+use std::hash::Hasher;
+
+use siphasher::sip128::{Hasher128, SipHasher13};
+
+/// A 128-bit hash of a list of values. Stored names are made from it, so it must never change.
+#[derive(Clone, Default)]
+pub struct Digest(SipHasher13);
+
+impl Digest {
+    /// Adds a value. Its length goes in too, so that two lists never run together alike.
+    pub fn bytes(mut self, bytes: &[u8]) -> Self {
+        self.0.write(&(bytes.len() as u64).to_le_bytes());
+        self.0.write(bytes);
+        self
+    }
+
+    /// Adds text or a path.
+    pub fn text(self, text: impl AsRef<OsStr>) -> Self {
+        self.bytes(text.as_ref().as_encoded_bytes())
+    }
+
+    /// Adds a file's identity: what changes when it is rewritten or replaced.
+    pub fn stamp(self, file: &std::fs::Metadata) -> Self {
+        let modified =
+            file.modified().ok().and_then(|time| time.duration_since(std::time::UNIX_EPOCH).ok());
+        self.text(format!("{} {modified:?}", file.len()))
+    }
+
+    /// The hash as 32 hexadecimal digits.
+    pub fn hex(&self) -> String {
+        format!("{:032x}", self.0.finish128().as_u128())
+    }
+}

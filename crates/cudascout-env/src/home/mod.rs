@@ -1,0 +1,123 @@
+//! A toolkit in the classic shape.
+
+mod headers;
+mod libraries;
+mod plan;
+mod stub;
+mod sync;
+
+use std::path::{Path, PathBuf};
+
+use cudascout::internal::{replay, storage};
+use cudascout::{Error, Os, Result, Toolkit};
+
+pub use self::libraries::import_library;
+use self::plan::Plan;
+use crate::digest::Digest;
+use crate::disk;
+
+/// In a home: a record of each request that led to it.
+const REQUESTS: &str = "cudascout-requests";
+
+/// A folder of links that shows a toolkit in the shape of `/usr/local/cuda`.
+///
+/// It merges split and borrowed parts, and holds CUDA's files only. Its path depends on which
+/// installations it draws on and not on their versions, so it survives an upgrade.
+///
+/// ```no_run
+/// let toolkit = cudascout::Request::new().find()?;
+/// println!("CUDA_HOME={}", cudascout_env::Home::new(&toolkit)?.path().display());
+/// # Ok::<(), cudascout::Error>(())
+/// ```
+#[derive(Clone, Debug)]
+pub struct Home {
+    path: PathBuf,
+    record: PathBuf,
+    toolkit: Toolkit,
+    stub_failure: Option<Error>,
+}
+
+impl Home {
+    /// Makes the toolkit's home, or brings it up to date. Many processes may do so at once.
+    pub fn new(toolkit: &Toolkit) -> Result<Self> {
+        Self::among(&storage::homes(toolkit.system())?, toolkit)
+    }
+
+    /// The same, in another folder of homes.
+    #[doc(hidden)]
+    pub fn among(homes: &Path, toolkit: &Toolkit) -> Result<Self> {
+        let toolkit = toolkit.for_building();
+        let plan = Plan::of(&toolkit, homes);
+        let path = homes.join(name(&toolkit, &plan));
+        let request = toolkit.record();
+        sync::bring_up_to_date(&path, &plan, &request)?;
+
+        let record = path.join(REQUESTS).join(&Digest::default().bytes(&request).hex()[..16]);
+        if !record.exists() {
+            disk::create_folder(&path.join(REQUESTS))?;
+            disk::write(&record, &request)?;
+            disk::write(&path.join(replay::RECORD), &request)?;
+        }
+        Ok(Self { path, record, toolkit, stub_failure: plan.stub_failure })
+    }
+
+    /// The folder.
+    pub fn path(&self) -> &Path {
+        &self.path
+    }
+
+    /// The toolkit as the home shows it: a borrowed compiler brings its headers, and its runtime
+    /// if that is newer.
+    pub fn toolkit(&self) -> &Toolkit {
+        &self.toolkit
+    }
+}
+
+/// These serve the other cudascout crates, and are not public API.
+#[doc(hidden)]
+impl Home {
+    /// The file that makes a nested search replay this very request.
+    pub fn record(&self) -> &Path {
+        &self.record
+    }
+
+    pub fn nvcc(&self) -> Option<PathBuf> {
+        let nvcc = self.path.join("bin").join(self.toolkit.system().program_name("nvcc"));
+        nvcc.exists().then_some(nvcc)
+    }
+
+    /// Where the linker finds the libraries.
+    pub fn link_folder(&self) -> PathBuf {
+        self.path.join(libraries::link_folder(self.toolkit.system().target()))
+    }
+
+    /// Where the loader finds the libraries.
+    pub fn load_folder(&self) -> PathBuf {
+        self.path.join(libraries::load_folder(self.toolkit.system().target()))
+    }
+
+    /// Where the linker finds the driver. Windows has an import library for that.
+    pub fn stub_folder(&self) -> Result<PathBuf> {
+        let failure = match self.toolkit.system().target().os() {
+            Os::Linux => self.stub_failure.clone(),
+            _ => Some(Error::not_found("only Linux has one")),
+        };
+        failure.map_or(Ok(self.link_folder().join("stubs")), |error| {
+            Err(error.within("no driver stub"))
+        })
+    }
+
+    /// The folders to include from. CUDA 13 moved CCCL into one of its own.
+    pub fn include_folders(&self) -> Vec<PathBuf> {
+        let include = self.path.join("include");
+        let cccl = Some(include.join("cccl")).filter(|cccl| cccl.is_dir());
+        [include].into_iter().chain(cccl).collect()
+    }
+}
+
+fn name(toolkit: &Toolkit, plan: &Plan) -> String {
+    let major = toolkit.cuda().map(|release| release.major().to_string()).unwrap_or_default();
+    let selection = Digest::default().text(toolkit.system().target().to_string()).text(&major);
+    let selection = plan.origins.iter().fold(selection, Digest::text);
+    format!("cuda{major}-{}", &selection.hex()[..16])
+}

@@ -1,0 +1,147 @@
+//! Making the folder on disk match the plan.
+//!
+//! A new home appears whole. An old one is mended in place, one entry at a time, since builds
+//! hold its real path. Each run compares all of it, so an update that was killed is finished.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::fs;
+use std::path::Path;
+
+use cudascout::Result;
+use cudascout::internal::{files, replay};
+
+use super::REQUESTS;
+use super::plan::{Item, Plan};
+use crate::disk::{self, Context, Partial};
+
+pub fn bring_up_to_date(home: &Path, plan: &Plan, request: &[u8]) -> Result<()> {
+    if differences(home, plan).is_empty() && home.join(replay::RECORD).exists() {
+        return Ok(());
+    }
+    let homes = home.parent().unwrap_or(home);
+    let _lock = disk::lock(&homes.join(".lock"))?;
+    disk::sweep(homes);
+    if home.exists() {
+        return apply(home, plan, request);
+    }
+    let partial = Partial::within(homes);
+    apply(partial.path(), plan, request)?;
+    partial.publish(home)
+}
+
+#[derive(Default)]
+struct Differences<'a> {
+    unwanted: Vec<String>,
+    missing: Vec<(&'a str, &'a Item)>,
+}
+
+impl Differences<'_> {
+    fn is_empty(&self) -> bool {
+        self.unwanted.is_empty() && self.missing.is_empty()
+    }
+}
+
+fn differences<'a>(home: &Path, plan: &'a Plan) -> Differences<'a> {
+    let mut folders = BTreeMap::<&str, BTreeSet<&str>>::new();
+    folders.entry("").or_default().extend([REQUESTS, replay::RECORD]);
+    for mut path in plan.items.keys().map(String::as_str) {
+        while !path.is_empty() {
+            let (folder, name) = path.rsplit_once('/').unwrap_or(("", path));
+            path = if folders.entry(folder).or_default().insert(name) { folder } else { "" };
+        }
+    }
+    let mut differences = Differences::default();
+    for (folder, wanted) in folders {
+        // Another process may be writing the record of its request just now.
+        let is_in_progress = |name: &str| folder.is_empty() && name.starts_with(disk::PARTIAL);
+        let is_unwanted = |name: &str| !wanted.contains(name) && !is_in_progress(name);
+        let path = home.join(folder);
+        if path.is_symlink() && !folder.is_empty() {
+            // Never reach through a link: what is behind it is an installation's.
+            differences.unwanted.push(folder.to_owned());
+        } else if !differences.unwanted.iter().any(|gone| Path::new(folder).starts_with(gone)) {
+            let names = files::names(&path, is_unwanted).unwrap_or_default();
+            differences.unwanted.extend(
+                names
+                    .iter()
+                    .map(|name| [folder, name].join("/").trim_start_matches('/').to_owned()),
+            );
+        }
+    }
+    let items = plan.items.iter().map(|(path, item)| (path.as_str(), item));
+    differences.missing =
+        items.filter(|(path, item)| !is_in_place(&home.join(path), item)).collect();
+    differences
+}
+
+fn apply(home: &Path, plan: &Plan, request: &[u8]) -> Result<()> {
+    disk::create_folder(home)?;
+    for path in differences(home, plan).unwanted {
+        disk::remove(&home.join(path))?;
+    }
+    for (path, item) in differences(home, plan).missing {
+        let path = files::join(home, path);
+        let folder = path.parent().unwrap_or(home);
+        disk::create_folder(folder)?;
+        let partial = Partial::within(folder);
+        match item {
+            Item::Link(target) => links::make(target, partial.path()).cannot("link", &path)?,
+            Item::Text(text) => fs::write(partial.path(), text).cannot("write", &path)?,
+        }
+        if path.symlink_metadata().is_ok_and(|old| old.is_dir()) {
+            disk::remove(&path)?;
+        }
+        partial.publish(&path)?;
+    }
+    disk::write(&home.join(replay::RECORD), request)
+}
+
+fn is_in_place(path: &Path, item: &Item) -> bool {
+    match item {
+        Item::Link(target) => links::leads_to(path, target),
+        Item::Text(text) => {
+            files::read_start(path, text.len() as u64 + 1).is_ok_and(|old| old == text.as_bytes())
+        }
+    }
+}
+
+#[cfg(unix)]
+mod links {
+    use std::path::Path;
+
+    pub fn make(target: &Path, link: &Path) -> std::io::Result<()> {
+        std::os::unix::fs::symlink(target, link)
+    }
+
+    pub fn leads_to(link: &Path, target: &Path) -> bool {
+        link.read_link().is_ok_and(|actual| actual.as_os_str() == target.as_os_str())
+    }
+}
+
+/// Few Windows users may make symbolic links, so files are hard links, or copies across drives.
+#[cfg(not(unix))]
+mod links {
+    use std::fs;
+    use std::path::Path;
+
+    pub fn make(target: &Path, link: &Path) -> std::io::Result<()> {
+        if !target.is_dir() {
+            return fs::hard_link(target, link).or_else(|_| fs::copy(target, link).map(drop));
+        }
+        fs::create_dir(link)?;
+        fs::read_dir(target)?.try_for_each(|entry| {
+            let entry = entry?;
+            make(&entry.path(), &link.join(entry.file_name()))
+        })
+    }
+
+    pub fn leads_to(link: &Path, target: &Path) -> bool {
+        let (Ok(ours), Ok(theirs)) = (link.metadata(), target.metadata()) else { return false };
+        if !theirs.is_dir() {
+            return ours.len() == theirs.len() && ours.modified().ok() == theirs.modified().ok();
+        }
+        let entries = |folder| fs::read_dir(folder).into_iter().flatten().flatten();
+        entries(link).count() == entries(target).count()
+            && entries(target).all(|entry| leads_to(&link.join(entry.file_name()), &entry.path()))
+    }
+}
