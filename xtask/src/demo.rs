@@ -20,5 +20,9 @@ pub fn run() -> Result {
     }
     cudascout("list")?;
     cudascout("load nvrtc --need nvrtc")?;
-    step("a kernel, compiled by NVRTC", &["--package", "cudascout", "--example", "nvrtc"])
+    step("a kernel, compiled by NVRTC", &["--package", "cudascout", "--example", "nvrtc"])?;
+    step(
+        "a crate with kernels, compiled by nvcc",
+        &["--manifest-path", "examples/kernels/Cargo.toml"],
+    )
 }

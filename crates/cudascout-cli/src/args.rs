@@ -42,7 +42,7 @@ pub enum Command {
     Home,
     /// Print the variables that point every tool at the toolkit: eval "$(cudascout env)"
     Env {
-        /// bash, zsh, fish, powershell, cmd or github [default: the one in SHELL]
+        /// bash, zsh, fish, powershell, cmd or github [default: bash; on Windows, powershell]
         #[arg(long)]
         shell: Option<String>,
     },
@@ -67,6 +67,8 @@ pub enum Command {
         /// Its release, such as 13.0
         version: String,
     },
+    /// Compile CUDA sources, in parallel and through the cache
+    Compile(Compile),
     /// Show or empty the cache of compiled kernels
     Cache {
         #[command(subcommand)]
@@ -87,6 +89,51 @@ pub enum CacheAction {
     Size,
     /// Empty it. Homes and installed toolkits stay
     Clean,
+}
+
+#[derive(Args)]
+pub struct Compile {
+    /// Sources, or folders of .cu files
+    #[arg(required = true, value_name = "FILE")]
+    pub files: Vec<PathBuf>,
+    /// What to make of them
+    #[arg(long, ignore_case = true)]
+    pub emit: Emit,
+    /// Such as 80, 8.6+PTX, sm_90a, ampere or native [env: CUDASCOUT_ARCH]
+    #[arg(long, value_name = "LIST", allow_hyphen_values = true)]
+    pub arch: Vec<String>,
+    /// A folder to include from
+    #[arg(short = 'I', value_name = "DIR")]
+    pub includes: Vec<PathBuf>,
+    /// A macro: NAME or NAME=VALUE
+    #[arg(short = 'D', value_name = "DEF")]
+    pub defines: Vec<String>,
+    /// How many cores to use [default: all]
+    #[arg(short, long, value_name = "N")]
+    pub jobs: Option<std::num::NonZeroUsize>,
+    /// The folder to write to
+    #[arg(short, long, value_name = "DIR")]
+    pub out_dir: PathBuf,
+    /// Say why each file is compiled, and not taken from the cache [env: CUDASCOUT_EXPLAIN]
+    #[arg(long)]
+    pub explain: bool,
+    /// More arguments for nvcc
+    #[arg(last = true, value_name = "NVCC_FLAGS")]
+    pub flags: Vec<String>,
+}
+
+#[derive(Clone, Copy, clap::ValueEnum)]
+pub enum Emit {
+    /// PTX for the oldest architecture
+    Ptx,
+    /// A cubin for each architecture
+    Cubin,
+    /// A fat binary
+    Fatbin,
+    /// An object file
+    Obj,
+    /// One static library of all, named `kernels`
+    Lib,
 }
 
 #[derive(Args)]

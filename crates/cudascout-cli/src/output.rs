@@ -122,7 +122,7 @@ impl Output {
     }
 
     /// With standard error gone, there is nowhere left to report that to.
-    fn aside(&self, text: impl Display) {
+    pub fn aside(&self, text: impl Display) {
         _ = paint(io::stderr(), text);
     }
 }

@@ -8,6 +8,8 @@ use std::sync::atomic::{AtomicU32, Ordering};
 use cudascout::internal::files;
 use cudascout::{Error, Result};
 
+use crate::links;
+
 /// How the names of unfinished files start.
 pub const PARTIAL: &str = ".partial-";
 
@@ -70,6 +72,16 @@ impl Drop for Partial {
 pub fn write(path: &Path, contents: &[u8]) -> Result<()> {
     let partial = Partial::within(path.parent().unwrap_or(path));
     fs::write(partial.path(), contents).cannot("write", path)?;
+    partial.publish(path)
+}
+
+/// Makes `path` a link to `target`, in one step, unless it is that already.
+pub fn link(target: &Path, path: &Path) -> Result<()> {
+    if links::leads_to(path, target) {
+        return Ok(());
+    }
+    let partial = Partial::within(path.parent().unwrap_or(path));
+    links::make(target, partial.path()).cannot("link", path)?;
     partial.publish(path)
 }
 

@@ -4,7 +4,7 @@ use std::path::{Path, PathBuf};
 use std::process::Command;
 
 use cudascout::internal::{catalog, install_hint, storage, vars};
-use cudascout::{Error, ErrorKind, Kind, Os, Result, Source, System, Toolkit, Version};
+use cudascout::{Error, ErrorKind, Kind, Os, Request, Result, Source, System, Toolkit, Version};
 
 use crate::host_compiler::{self, HostChoice};
 use crate::{Home, Shell};
@@ -28,8 +28,11 @@ impl Environment {
     /// Makes the toolkit's home, and works out the variables from those that it was selected with.
     pub fn new(toolkit: &Toolkit) -> Result<Self> {
         let home = Home::new(toolkit)?;
-        let separator = toolkit.system().path_separator();
-        if home.path().as_os_str().as_encoded_bytes().contains(&(separator as u8)) {
+        // glibc's loader splits its path at `;` too.
+        let is_in_path = |separator: &char| home.path().to_string_lossy().contains(*separator);
+        if let Some(separator) =
+            [toolkit.system().path_separator(), ';'].into_iter().find(is_in_path)
+        {
             let message = format!(
                 "a search path cannot hold {}, which has a `{separator}`",
                 home.path().display()
@@ -43,6 +46,12 @@ impl Environment {
         environment.set_xla_flag();
         environment.set_compiler();
         environment.set_host_compiler();
+        // A script under `run --driver-stub` may well call `run` again.
+        let is_stubs =
+            |entry: &PathBuf| entry.ends_with("stubs") && storage::home_around(entry).is_some();
+        if toolkit.system().search_path("LD_LIBRARY_PATH").iter().any(is_stubs) {
+            return environment.with_driver_stub();
+        }
         Ok(environment)
     }
 
@@ -186,6 +195,11 @@ impl Environment {
             return;
         };
         let release = self.home.toolkit().cuda();
+        let theirs =
+            Request::new().system(System::new(self.system().host())).toolkit(&other).find();
+        if release.is_some() && theirs.is_ok_and(|theirs| theirs.cuda() == release) {
+            return;
+        }
         let hint = install_hint(catalog::entry(Kind::Tool, "nvcc"), release);
         self.warnings.push(format!(
             "the selected CUDA {} has no compiler, so builds would use {} of another release; \
@@ -212,8 +226,11 @@ impl Environment {
             _ => {}
         }
         let Some(compiler) = choice.path() else { return };
-        // CMake reads one variable and nvcc the other, so the user's choice goes into both.
-        for name in host_compiler::VARIABLES {
+        // `CUDAHOSTCXX` outranks even CMake's command line, so the user's choice is not copied there.
+        let is_stated = matches!(choice, HostChoice::Stated(_));
+        for name in
+            host_compiler::VARIABLES.into_iter().filter(|name| !is_stated || *name == "NVCC_CCBIN")
+        {
             if self.current(name).is_none() {
                 self.set(name, compiler);
             }

@@ -19,6 +19,7 @@ mod environment;
 mod home;
 mod host_compiler;
 mod install;
+mod links;
 mod shell;
 
 pub use cache::KernelCache;

@@ -2,8 +2,7 @@ use std::ffi::OsStr;
 use std::fmt;
 use std::str::FromStr;
 
-use cudascout::internal::files;
-use cudascout::{Error, ErrorKind, Os, Result, System};
+use cudascout::{Error, ErrorKind, Os, Result};
 
 /// A format for setting variables.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -35,14 +34,10 @@ const NAMES: [(&str, Shell); 8] = [
 ];
 
 impl Shell {
-    /// The user's shell: the one in `SHELL`, else bash, or on Windows PowerShell.
-    pub fn of_user(system: &System) -> Self {
-        let named = system.path_var("SHELL").and_then(|shell| files::name_of(&shell).parse().ok());
-        named.unwrap_or(if system.host().os() == Os::Windows {
-            Self::PowerShell
-        } else {
-            Self::Bash
-        })
+    /// bash, or on Windows PowerShell. `SHELL` is no guide: it names the login shell, which need
+    /// not be the one that runs a script.
+    pub fn usual_on(os: Os) -> Self {
+        if os == Os::Windows { Self::PowerShell } else { Self::Bash }
     }
 
     /// The line that sets a variable, or unsets it.

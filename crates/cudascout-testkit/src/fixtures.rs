@@ -82,6 +82,8 @@ pub const UV: Fixture = pip("uv", &["uv==0.13.15"]);
 /// 6 GB.
 pub const TORCH: Fixture = pip("torch", &["torch==2.16.0", "ninja==1.13.2", "numpy==2.3.*"]);
 
+pub const SCCACHE: Fixture = conda("sccache", &["sccache=0.11.0"]);
+
 pub const POWERSHELL: Fixture = conda("powershell", &["powershell=7.6.6"]);
 
 pub const CONDA_12: Fixture = conda(

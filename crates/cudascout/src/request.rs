@@ -161,6 +161,15 @@ impl Request {
         let settings = self.settings(&actual)?;
         let pinned_home =
             settings.pin.iter().flat_map(|pin| &pin.value).find_map(|path| replay::home_at(path));
+        if let Some(home) = &pinned_home
+            && let Some(Stated { via, .. }) =
+                settings.pin.as_ref().filter(|pin| pin.value.len() > 1)
+        {
+            return Err(Error::invalid(format!(
+                "{via} names the home {} among other folders; a home can only be pinned alone",
+                home.display()
+            )));
+        }
         let pin = if pinned_home.is_some() { Vec::new() } else { self.pin.clone() };
         let search = match replay::rewind(&actual, pinned_home, self.python.is_some())? {
             Some((before, compiled)) => {

@@ -13,6 +13,11 @@ pub fn homes(system: &System) -> Result<PathBuf> {
     Ok(base(system, "XDG_DATA_HOME", ".local/share")?.join(HOMES))
 }
 
+/// The folder of homes that `folder` would have, were it the data folder.
+pub fn homes_below(folder: &Path) -> PathBuf {
+    folder.join(HOMES)
+}
+
 /// What `cudascout install` puts in place: `<release>/<layer>/`, each layer a `site-packages`.
 pub fn toolkits(system: &System) -> Result<PathBuf> {
     Ok(base(system, "XDG_DATA_HOME", ".local/share")?.join(TOOLKITS))

@@ -1,6 +1,7 @@
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::ffi::{OsStr, OsString};
 use std::path::{Component, Path, PathBuf};
+use std::sync::{Arc, Mutex};
 use std::{env, fs, io};
 
 use crate::{Os, Platform, Result, process};
@@ -28,20 +29,34 @@ pub struct System {
     target: Option<Platform>,
     sysroot: Option<PathBuf>,
     loaded: Vec<PathBuf>,
+    /// The names of the variables that this and its clones were asked for, if that is wanted.
+    reads: Option<Arc<Mutex<BTreeSet<String>>>>,
 }
 
 impl System {
     /// A machine of this platform, with no variables set and nothing loaded.
     pub fn new(host: Platform) -> Self {
-        Self { vars: BTreeMap::new(), host, target: None, sysroot: None, loaded: Vec::new() }
+        Self {
+            vars: BTreeMap::new(),
+            host,
+            target: None,
+            sysroot: None,
+            loaded: Vec::new(),
+            reads: None,
+        }
     }
 
     /// A snapshot of this process. A set-uid process gets no variables.
     pub fn current() -> Result<Self> {
-        let system = Self { loaded: process::loaded_modules(), ..Self::new(Platform::current()?) };
+        Platform::current().map(Self::of_process)
+    }
+
+    #[doc(hidden)]
+    pub fn of_process(host: Platform) -> Self {
+        let system = Self { loaded: process::loaded_modules(), ..Self::new(host) };
         #[expect(clippy::disallowed_methods, reason = "this is the one door to the environment")]
         let vars = (!process::is_privileged()).then(env::vars_os).into_iter().flatten();
-        Ok(vars.fold(system, |system, (name, value)| system.with_var(name, value)))
+        vars.fold(system, |system, (name, value)| system.with_var(name, value))
     }
 
     /// Sets a variable.
@@ -89,13 +104,28 @@ impl System {
 impl System {
     /// The variable's value, untouched. An empty one counts as unset.
     pub fn var(&self, name: &str) -> Option<&OsStr> {
-        let value = self.vars.get(&self.key(name.as_ref()))?;
-        (!value.is_empty()).then_some(value)
+        self.read(name).filter(|value| !value.is_empty())
+    }
+
+    fn read(&self, name: &str) -> Option<&OsStr> {
+        if let Some(Ok(mut reads)) = self.reads.as_deref().map(Mutex::lock) {
+            reads.insert(name.to_owned());
+        }
+        self.vars.get(&self.key(name.as_ref())).map(OsString::as_os_str)
+    }
+
+    /// From here on, notes which variables are read. That gives a build script its `rerun-if`s.
+    pub fn recording_reads(self) -> Self {
+        Self { reads: Some(Arc::default()), ..self }
+    }
+
+    pub fn reads(&self) -> BTreeSet<String> {
+        self.reads.as_ref().and_then(|reads| Some(reads.lock().ok()?.clone())).unwrap_or_default()
     }
 
     /// Whether the variable is set, even to nothing.
     pub fn has_var(&self, name: &str) -> bool {
-        self.vars.contains_key(&self.key(name.as_ref()))
+        self.read(name).is_some()
     }
 
     /// Every variable, for a child process.

@@ -124,6 +124,24 @@ impl Toolkit {
         Self(Arc::new(self.0.for_building()))
     }
 
+    /// What the search could see: the target, the sysroot, and whether it was pinned.
+    pub fn scope(&self) -> String {
+        let search = &self.0.search;
+        let sysroot = search.system.sysroot().map(|sysroot| sysroot.display().to_string());
+        format!(
+            "{} {} {}",
+            search.system.target(),
+            sysroot.unwrap_or_default(),
+            search.settings.pin.is_some()
+        )
+    }
+
+    /// Each of `installations` once, in the order of their sources.
+    pub fn in_search_order<'a>(&self, installations: &'a [Installation]) -> Vec<&'a Installation> {
+        let among = |site| installations.iter().find(|known| Arc::ptr_eq(&known.site, site));
+        self.0.search.sites().filter_map(among).collect()
+    }
+
     /// What a home must store for this request to be replayed.
     pub fn record(&self) -> Vec<u8> {
         replay::record(&self.0.search)

@@ -7,6 +7,7 @@ use crate::Result;
 #[derive(Clone, Copy)]
 pub struct Cost {
     pub wall: Duration,
+    pub cpu: Duration,
     pub peak_mib: f64,
 }
 
@@ -20,12 +21,12 @@ impl Cost {
 pub fn once(command: &mut Command, status: i32) -> Result<Cost> {
     command.stdin(Stdio::null()).stdout(Stdio::null()).stderr(Stdio::null());
     let start = Instant::now();
-    let (ended, peak_mib) = wait(command.spawn()?)?;
+    let (ended, cpu, peak_mib) = wait(command.spawn()?)?;
     let wall = start.elapsed();
     if ended != Some(status) {
         return Err(format!("{command:?} ended with {ended:?}, not {status}").into());
     }
-    Ok(Cost { wall, peak_mib })
+    Ok(Cost { wall, cpu, peak_mib })
 }
 
 /// The median time and highest memory of each command. They take turns, so that a change in the
@@ -53,7 +54,7 @@ pub fn side_by_side<const N: usize>(
 }
 
 #[cfg(unix)]
-fn wait(child: std::process::Child) -> Result<(Option<i32>, f64)> {
+fn wait(child: std::process::Child) -> Result<(Option<i32>, Duration, f64)> {
     use std::os::unix::process::ExitStatusExt;
     // SAFETY: `rusage` is plain numbers, so zero is a valid one.
     let (mut status, mut usage) = (0, unsafe { std::mem::zeroed::<libc::rusage>() });
@@ -61,10 +62,14 @@ fn wait(child: std::process::Child) -> Result<(Option<i32>, f64)> {
     if unsafe { libc::wait4(child.id().try_into()?, &mut status, 0, &mut usage) } < 0 {
         return Err(std::io::Error::last_os_error().into());
     }
-    Ok((std::process::ExitStatus::from_raw(status).code(), usage.ru_maxrss as f64 / 1024.0))
+    let time = |time: libc::timeval| {
+        Duration::from_secs_f64(time.tv_sec as f64 + time.tv_usec as f64 / 1e6)
+    };
+    let cpu = time(usage.ru_utime) + time(usage.ru_stime);
+    Ok((std::process::ExitStatus::from_raw(status).code(), cpu, usage.ru_maxrss as f64 / 1024.0))
 }
 
 #[cfg(not(unix))]
-fn wait(_child: std::process::Child) -> Result<(Option<i32>, f64)> {
+fn wait(_child: std::process::Child) -> Result<(Option<i32>, Duration, f64)> {
     Err("the benchmarks run on Unix".into())
 }

@@ -1,5 +1,6 @@
 //! Benchmarks print Markdown tables for `docs/performance.md`. They assert nothing about time.
 
+mod build;
 mod find;
 mod measure;
 mod run;
@@ -12,6 +13,8 @@ pub enum Suite {
     Find,
     /// What `cudascout run` adds to a command, and making a home
     Run,
+    /// Compiling candle's kernels beside cudaforge, CMake with Ninja, and sccache
+    Build,
 }
 
 impl Suite {
@@ -19,6 +22,7 @@ impl Suite {
         match self {
             Self::Find => find::run(),
             Self::Run => run::run(),
+            Self::Build => build::run(),
         }
     }
 }

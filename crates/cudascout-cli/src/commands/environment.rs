@@ -21,7 +21,10 @@ pub fn home(request: &Request, output: &Output) -> Result<()> {
 }
 
 pub fn env(request: &Request, shell: Option<&str>, output: &Output) -> Result<()> {
-    let shell = shell.map(str::parse).transpose()?.unwrap_or(Shell::of_user(&request.machine()?));
+    let shell = shell
+        .map(str::parse)
+        .transpose()?
+        .unwrap_or(Shell::usual_on(request.machine()?.host().os()));
     let environment = Environment::new(&select(request, output)?)?;
     report(&environment, output);
     if !output.is_json {

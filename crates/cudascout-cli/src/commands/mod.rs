@@ -1,4 +1,5 @@
 mod cache;
+mod compile;
 mod completions;
 mod environment;
 mod find;
@@ -27,6 +28,7 @@ pub fn run(cli: Cli, output: &Output) -> Result<u8> {
             install::install(request()?, version.as_deref(), &with, output)?
         }
         Command::Uninstall { version } => install::uninstall(&request()?, &version, output)?,
+        Command::Compile(compile) => compile::run(request()?, &compile, output)?,
         Command::Cache { action } => cache::run(&request()?, action, output)?,
         Command::Completions { shell } => completions::run(shell, output)?,
     }

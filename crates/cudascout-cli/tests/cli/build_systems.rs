@@ -60,10 +60,11 @@ macro_rules! build_systems {
             find_cuda_helper: "--driver-stub", "cd find_cuda_helper; env -u LIBRARY_PATH cargo run -q" => concat!("runtime ", $version);
             cudarc: "--driver-stub", "cd cudarc; env -u LIBRARY_PATH cargo run -q" => concat!("runtime ", $version);
             a_link_to_the_driver: "--driver-stub", "cc -DCUDA_API_PER_THREAD_DEFAULT_STREAM driver.c -lcuda; ./a.out" => "cuInit 34";
+            a_nested_run_keeps_the_stub: "--driver-stub", concat!("cc driver.c -lcuda; ", env!("CARGO_BIN_EXE_cudascout"), " run ./a.out") => "cuInit 34";
             the_stub_is_off_the_run_time_path: "", "cc driver.c -lcuda; ldd a.out | grep -c stubs || true" => "0";
         }
     };
-    ($fixture:expr; $($name:ident: $options:literal, $script:literal => $printed:expr;)*) => {$(
+    ($fixture:expr; $($name:ident: $options:literal, $script:expr => $printed:expr;)*) => {$(
         #[test]
         #[ignore = "fetches a toolkit"]
         fn $name() {

@@ -161,7 +161,8 @@ fn the_users_host_compiler_wins() {
     for name in ["NVCC_CCBIN", "CUDAHOSTCXX"] {
         let seen =
             seen_under(&gcc_too_new("12.6").files("/bin", "g++-11").var(name, "/my/c++"), &[""]);
-        assert_eq!([&seen["NVCC_CCBIN"], &seen["CUDAHOSTCXX"]], ["/my/c++"; 2]);
+        assert_eq!(seen["NVCC_CCBIN"], "/my/c++");
+        assert!(seen.get("CUDAHOSTCXX").is_none_or(|compiler| compiler == "/my/c++"));
     }
 }
 

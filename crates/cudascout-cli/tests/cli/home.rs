@@ -120,6 +120,10 @@ fn a_home_keeps_its_path_and_follows_installs_and_upgrades() {
     assert!(first.join("lib64/libcurand.so").exists());
     assert!(first.join("lib64/libnvrtc-builtins.so.13.1").exists());
     assert!(links(&first).keys().all(|link| link.exists()));
+    let machine = machine.runtime("/opt/cuda", "13.1").files("/opt/cuda", "lib64/libcufft.so.12");
+    assert_eq!(home(&machine, ""), first);
+    assert!(first.join("lib64/libcufft.so").exists());
+    assert_ne!(home(&machine, "--toolkit /venv"), first);
     assert_ne!(home(&machine.wheels(SITE, "12.9"), "--cuda 12"), first);
 }
 
@@ -175,6 +179,7 @@ fn a_home_is_no_installation_but_replays_its_request() {
         "/sw/12/bin/nvcc\n"
     );
     assert_says(run(&elsewhere, "find tool nvcc --cuda 13").stdout, SITE);
+    assert_says(run(&elsewhere, "find lib nccl").stderr, "to search afresh");
     assert!(!run(&elsewhere, "list").stdout.contains("homes-v1"));
 
     let on_path = elsewhere.var("CUDA_HOME", "").var("PATH", &format!("{made}/bin"));
@@ -211,4 +216,19 @@ fn the_platforms_own_folders_are_the_default() {
         run(&machine.var("XDG_DATA_HOME", "/xdg"), "home").stdout,
         "/xdg/cudascout/homes-v1/",
     );
+}
+
+#[test]
+fn lenders_in_another_order_make_another_home() {
+    let lender = |machine: Machine, root, own| {
+        machine.runtime(root, "12.4").files(root, &format!("lib64/libcurand.so.10 {own}"))
+    };
+    let machine = lender(
+        lender(Machine::linux().runtime("/t", "12.4"), "/a", "bin/nvprune"),
+        "/b",
+        "bin/nvdisasm",
+    );
+    let machine = machine.var("CUDASCOUT_TOOLKIT", "/t:/a:/b");
+    let first = home(&machine, "");
+    assert_ne!(home(&machine.var("CUDASCOUT_TOOLKIT", "/t:/b:/a"), ""), first);
 }

@@ -39,7 +39,7 @@ fn an_installed_toolkit_is_found_until_it_is_uninstalled() {
     assert_eq!(log(&machine), ["cuda-toolkit[cccl,crt,cudart,nvcc,nvrtc,nvvm]==13.0.*"]);
     assert_eq!(json(&run(&machine, "find tool nvcc --json"))["source"], "managed");
 
-    assert_says(run(&machine, "uninstall 12.4").stderr, "installed: 13.0");
+    assert_says(run(&machine, "uninstall 13.0.1").stderr, "installed: 13.0.2");
     assert_eq!(run(&machine, "uninstall 13").status, Some(0));
     assert_eq!(run(&machine, "find tool nvcc").status, Some(1));
 }

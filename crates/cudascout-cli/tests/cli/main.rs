@@ -5,6 +5,8 @@
 #![cfg(target_os = "linux")]
 
 mod build_systems;
+mod cargo;
+mod compile;
 mod env;
 mod find;
 mod home;

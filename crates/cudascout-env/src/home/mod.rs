@@ -9,7 +9,7 @@ mod sync;
 use std::path::{Path, PathBuf};
 
 use cudascout::internal::{replay, storage};
-use cudascout::{Error, Os, Result, Toolkit};
+use cudascout::{Error, Installation, Os, Result, Source, Toolkit, Version};
 
 pub use self::libraries::import_library;
 use self::plan::Plan;
@@ -34,6 +34,7 @@ pub struct Home {
     path: PathBuf,
     record: PathBuf,
     toolkit: Toolkit,
+    release: Option<Version>,
     stub_failure: Option<Error>,
 }
 
@@ -56,9 +57,11 @@ impl Home {
         if !record.exists() {
             disk::create_folder(&path.join(REQUESTS))?;
             disk::write(&record, &request)?;
+        }
+        if std::fs::read(path.join(replay::RECORD)).ok().as_ref() != Some(&request) {
             disk::write(&path.join(replay::RECORD), &request)?;
         }
-        Ok(Self { path, record, toolkit, stub_failure: plan.stub_failure })
+        Ok(Self { path, record, toolkit, release: plan.release, stub_failure: plan.stub_failure })
     }
 
     /// The folder.
@@ -79,6 +82,11 @@ impl Home {
     /// The file that makes a nested search replay this very request.
     pub fn record(&self) -> &Path {
         &self.record
+    }
+
+    /// The release of its runtime's headers.
+    pub fn release(&self) -> Option<Version> {
+        self.release
     }
 
     pub fn nvcc(&self) -> Option<PathBuf> {
@@ -115,9 +123,18 @@ impl Home {
     }
 }
 
+/// Requests that would fill a home differently must not share it. All that search the whole
+/// machine see the same managed and system toolkits, so those may come and go under one name.
 fn name(toolkit: &Toolkit, plan: &Plan) -> String {
     let major = toolkit.cuda().map(|release| release.major().to_string()).unwrap_or_default();
-    let selection = Digest::default().text(toolkit.system().target().to_string()).text(&major);
-    let selection = plan.origins.iter().fold(selection, Digest::text);
+    let selection =
+        Digest::default().text(toolkit.scope()).text(&major).text(toolkit.anchor().root());
+    let lenders = toolkit.in_search_order(&plan.lenders).into_iter();
+    let particular =
+        lenders.filter(|lender| !matches!(lender.source(), Source::Managed | Source::System));
+    let selection = particular
+        .filter(|lender| *lender != toolkit.anchor())
+        .map(Installation::root)
+        .fold(selection, Digest::text);
     format!("cuda{major}-{}", &selection.hex()[..16])
 }

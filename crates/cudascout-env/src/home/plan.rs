@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 
 use cudascout::internal::catalog::{self, Entry, Tie};
 use cudascout::internal::{files, site_packages_of};
-use cudascout::{Found, Kind, Os, Toolkit, Version};
+use cudascout::{Found, Installation, Kind, Os, Toolkit, Version};
 
 use super::{headers, libraries};
 
@@ -19,8 +19,9 @@ pub enum Item {
 pub struct Plan {
     /// By path in the home, with `/` between names.
     pub items: BTreeMap<String, Item>,
-    /// The roots of the installations that it draws on, the anchor's first.
-    pub origins: Vec<PathBuf>,
+    /// The installations that it draws on, some more than once.
+    pub lenders: Vec<Installation>,
+    pub release: Option<Version>,
     /// Why it has no driver stub. The rest of a home is of use without one.
     pub stub_failure: Option<cudascout::Error>,
 }
@@ -35,14 +36,8 @@ impl Plan {
             entries.filter_map(|entry| Some((entry, toolkit.pick(entry)?))).collect();
         let of_kind = |kind| parts.iter().filter(move |(entry, _)| entry.kind == kind);
 
-        let mut plan = Self::default();
-        let roots = parts.iter().map(|(_, found)| found.installation().root());
-        for root in [toolkit.anchor().root()].into_iter().chain(roots) {
-            if !plan.origins.iter().any(|known| known == root) {
-                plan.origins.push(root.to_owned());
-            }
-        }
-        plan.origins[1..].sort();
+        let lenders = parts.iter().map(|(_, found)| found.installation().clone()).collect();
+        let mut plan = Self { lenders, ..Self::default() };
 
         // Meson wants the version files to agree with nvcc, which the runtime's headers do.
         let runtime_headers = of_kind(Kind::Header).find(|(entry, _)| entry.name == "cudart");
@@ -51,6 +46,7 @@ impl Plan {
         of_kind(Kind::Tool).for_each(|(_, tool)| plan.add_tool(tool));
         headers::add(&mut plan, &of_kind(Kind::Header).collect::<Vec<_>>());
         libraries::add(&mut plan, toolkit, &parts, release, homes);
+        plan.release = release;
         release.inspect(|release| plan.add_version_files(*release));
         if toolkit.system().target().os() == Os::Linux {
             plan.add_aliases(toolkit.system().target().folder_names());
@@ -120,7 +116,7 @@ pub fn is_dedicated(folder: &Path) -> bool {
     let is_ours = |name: &str| matches!(name, "targets" | "nvvm" | "CUPTI");
     let is_toolkit = |root: &Path| {
         let mut names = root.ancestors().take(2).map(|at| files::name_of(at).to_ascii_lowercase());
-        names.any(|name| name.starts_with("cuda"))
+        names.any(|name| name.split(|c: char| !c.is_ascii_alphabetic()).next() == Some("cuda"))
             && root.join("nvvm").is_dir()
             && !root.join("conda-meta").exists()
     };

@@ -4,7 +4,6 @@
 //! hold its real path. Each run compares all of it, so an update that was killed is finished.
 
 use std::collections::{BTreeMap, BTreeSet};
-use std::fs;
 use std::path::Path;
 
 use cudascout::Result;
@@ -12,7 +11,8 @@ use cudascout::internal::{files, replay};
 
 use super::REQUESTS;
 use super::plan::{Item, Plan};
-use crate::disk::{self, Context, Partial};
+use crate::disk::{self, Partial};
+use crate::links;
 
 pub fn bring_up_to_date(home: &Path, plan: &Plan, request: &[u8]) -> Result<()> {
     if differences(home, plan).is_empty() && home.join(replay::RECORD).exists() {
@@ -83,15 +83,13 @@ fn apply(home: &Path, plan: &Plan, request: &[u8]) -> Result<()> {
         let path = files::join(home, path);
         let folder = path.parent().unwrap_or(home);
         disk::create_folder(folder)?;
-        let partial = Partial::within(folder);
-        match item {
-            Item::Link(target) => links::make(target, partial.path()).cannot("link", &path)?,
-            Item::Text(text) => fs::write(partial.path(), text).cannot("write", &path)?,
-        }
         if path.symlink_metadata().is_ok_and(|old| old.is_dir()) {
             disk::remove(&path)?;
         }
-        partial.publish(&path)?;
+        match item {
+            Item::Link(target) => disk::link(target, &path)?,
+            Item::Text(text) => disk::write(&path, text.as_bytes())?,
+        }
     }
     disk::write(&home.join(replay::RECORD), request)
 }
@@ -102,46 +100,5 @@ fn is_in_place(path: &Path, item: &Item) -> bool {
         Item::Text(text) => {
             files::read_start(path, text.len() as u64 + 1).is_ok_and(|old| old == text.as_bytes())
         }
-    }
-}
-
-#[cfg(unix)]
-mod links {
-    use std::path::Path;
-
-    pub fn make(target: &Path, link: &Path) -> std::io::Result<()> {
-        std::os::unix::fs::symlink(target, link)
-    }
-
-    pub fn leads_to(link: &Path, target: &Path) -> bool {
-        link.read_link().is_ok_and(|actual| actual.as_os_str() == target.as_os_str())
-    }
-}
-
-/// Few Windows users may make symbolic links, so files are hard links, or copies across drives.
-#[cfg(not(unix))]
-mod links {
-    use std::fs;
-    use std::path::Path;
-
-    pub fn make(target: &Path, link: &Path) -> std::io::Result<()> {
-        if !target.is_dir() {
-            return fs::hard_link(target, link).or_else(|_| fs::copy(target, link).map(drop));
-        }
-        fs::create_dir(link)?;
-        fs::read_dir(target)?.try_for_each(|entry| {
-            let entry = entry?;
-            make(&entry.path(), &link.join(entry.file_name()))
-        })
-    }
-
-    pub fn leads_to(link: &Path, target: &Path) -> bool {
-        let (Ok(ours), Ok(theirs)) = (link.metadata(), target.metadata()) else { return false };
-        if !theirs.is_dir() {
-            return ours.len() == theirs.len() && ours.modified().ok() == theirs.modified().ok();
-        }
-        let entries = |folder| fs::read_dir(folder).into_iter().flatten().flatten();
-        entries(link).count() == entries(target).count()
-            && entries(target).all(|entry| leads_to(&link.join(entry.file_name()), &entry.path()))
     }
 }

@@ -137,8 +137,7 @@ impl Install {
     /// Adds a layer of the missing components, from the very same metapackage.
     fn extend(&self, system: &System, root: PathBuf, wanted: Option<Version>) -> Result<PathBuf> {
         let layers = managed_layers(&root);
-        let version =
-            layers.first().and_then(|layer| metapackage(layer)).map(|(_, version)| version);
+        let version = installed_version(&root);
         let Some(version) =
             version.filter(|version| wanted.is_none_or(|wanted| starts_alike(*version, wanted)))
         else {
@@ -171,11 +170,15 @@ impl Install {
 
 /// Removes an installed toolkit, and gives the folder that it was in.
 pub fn uninstall(system: &System, version: &str) -> Result<PathBuf> {
-    let wanted = parse_version(version)?.release();
+    let wanted = parse_version(version)?;
     let folder = storage::toolkits(system)?;
     let _lock = disk::lock(&folder.join(".lock"))?;
     disk::sweep(&folder);
-    let installed = files::versioned(&folder, "");
+    let in_full = |(root, release): (PathBuf, Version)| {
+        let version = installed_version(&root).unwrap_or(release);
+        (root, version)
+    };
+    let installed: Vec<_> = files::versioned(&folder, "").into_iter().map(in_full).collect();
     let releases =
         installed.iter().map(|(_, release)| release.to_string()).collect::<Vec<_>>().join(", ");
     let help = (!installed.is_empty()).then(|| format!("installed: {releases}"));
@@ -208,6 +211,10 @@ fn starts_alike(a: Version, b: Version) -> bool {
 fn separate_component(name: &str) -> Option<&'static catalog::Component> {
     let component = catalog::components().find(|component| component.name == name)?;
     matches!(component.versioning, Versioning::Separate | Versioning::Portable).then_some(component)
+}
+
+fn installed_version(root: &Path) -> Option<Version> {
+    metapackage(managed_layers(root).first()?).map(|(_, version)| version)
 }
 
 /// The record of NVIDIA's `cuda-toolkit` metapackage in a layer, and its version.

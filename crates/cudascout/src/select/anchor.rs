@@ -7,7 +7,7 @@ use super::Selection;
 use crate::catalog::{self, Entry, Tie};
 use crate::site::{Site, major_of_library};
 use crate::sources::{Search, layouts_around_library};
-use crate::trail::{Trail, Verdict};
+use crate::trail::{Step, Trail, Verdict};
 use crate::{Error, Installation, Kind, Result, Source, Toolkit, Version, files};
 
 pub fn toolkit(search: &Arc<Search>) -> Result<Toolkit> {
@@ -37,7 +37,12 @@ struct Contest<'a> {
 
 impl<'a> Contest<'a> {
     fn new(search: &'a Arc<Search>) -> Self {
-        let (trail, seen, uncertain) = Default::default();
+        let (mut trail, seen, uncertain): (Trail, _, _) = Default::default();
+        if search.is_replay() {
+            let reason = "a home is in the environment, so the variables are read as they were when it was \
+                          made; to search afresh, leave the shell that has it";
+            trail.push(Step::new(Verdict::Note, Source::Variable, reason));
+        }
         Self { search, trail, seen, uncertain, without_compiler: None, unmet: None }
     }
 

@@ -145,12 +145,28 @@ impl Selection {
         *installation != self.anchor && !installation.site.layout.is_driver
     }
 
+    /// A static runtime stands in for the shared one, so a borrowed one must be of its release, or
+    /// of that of the headers.
+    fn runtime_objection(&self, installation: &Installation, file: &File) -> Option<String> {
+        if (file.entry.kind, file.entry.tie) != (Kind::Static, Tie::Runtime)
+            || !self.is_borrowed(installation)
+        {
+            return None;
+        }
+        let release_of = |kind| self.choose(catalog::entry(kind, "cudart")).pick.as_ref()?.0.cuda();
+        let (ours, theirs) = (installation.cuda()?, [Kind::Lib, Kind::Header].map(release_of));
+        let other = theirs.into_iter().flatten().next()?;
+        let fits = theirs.iter().flatten().any(|theirs| theirs.agrees_with(&ours));
+        (!fits).then(|| format!("is of release {ours}, and the rest of the runtime of {other}"))
+    }
+
     /// Why a sound file does not belong in this toolkit, and the option that would select it.
     fn objection(&self, installation: &Installation, file: &File) -> Option<(String, String)> {
         if let Some(major) = file.cuda.filter(|_| !file.fits(installation.major)) {
             return Some(("belongs to another major".to_owned(), format!("--cuda {major}")));
         }
         let objection = (self.release_objection(installation, file))
+            .or_else(|| self.runtime_objection(installation, file))
             .or_else(|| self.symbol_objection(installation, file))?;
         Some((objection, format!("--need {}", file.entry.name)))
     }

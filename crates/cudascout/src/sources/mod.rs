@@ -190,6 +190,10 @@ impl Search {
         self.driver.get_or_init(|| self.ask(driver::find))
     }
 
+    pub fn is_replay(&self) -> bool {
+        self.actual.is_some()
+    }
+
     pub fn actual_system(&self) -> &System {
         self.actual.as_ref().unwrap_or(&self.system)
     }

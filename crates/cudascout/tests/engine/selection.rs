@@ -394,3 +394,17 @@ fn a_hint_pins_the_release_and_never_names_what_cannot_help() {
     assert!(!machine.miss("lib nvToolsExt").contains("help:"));
     assert!(!Machine::linux().runtime("/opt/cuda", "11.8").miss("lib nvJitLink").contains("help:"));
 }
+
+#[test]
+fn a_static_runtime_is_borrowed_only_from_the_runtimes_own_release() {
+    let machine = Machine::linux()
+        .active_wheels("12.4")
+        .runtime("/opt/cuda", "12.9")
+        .files("/opt/cuda/lib64", "libcudart_static.a");
+    assert_says(
+        machine.miss("static cudart"),
+        "is of release 12.9, and the rest of the runtime of 12.4",
+    );
+    let machine = machine.toolkit("/opt/cuda-12.2", "12.2");
+    assert_says(machine.find_with(machine.request().need("nvcc"), "static cudart"), "cuda-12.2");
+}

@@ -1,0 +1,248 @@
+//! The files that a compilation read, and the paths where it found nothing.
+
+use std::collections::{BTreeSet, HashMap};
+use std::fs::{self, Metadata};
+use std::path::{Path, PathBuf};
+use std::sync::{Arc, Mutex, PoisonError};
+use std::time::SystemTime;
+
+use cudascout_env::internal::Digest;
+
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Inputs {
+    pub read: Vec<Read>,
+    /// A file at any of these would have been included in place of one that was.
+    pub absent: Vec<PathBuf>,
+    /// The project's own folders among those searched.
+    pub folders: Vec<PathBuf>,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Read {
+    pub path: PathBuf,
+    /// While this is the same, the contents need not be read again.
+    pub stamp: String,
+    pub contents: String,
+}
+
+/// Where the preprocessor looks for headers.
+#[derive(Debug, Default)]
+pub struct SearchPath {
+    /// In order. The first `quoted_only` serve `#include "…"` alone.
+    pub folders: Vec<PathBuf>,
+    pub quoted_only: usize,
+    pub nonexistent: Vec<PathBuf>,
+}
+
+impl SearchPath {
+    /// Reads what gcc and clang print with `-v`.
+    pub fn parse(printed: &str) -> Self {
+        let mut search = Self::default();
+        let mut is_listing = false;
+        for line in printed.lines() {
+            match line.strip_prefix("ignoring nonexistent directory ") {
+                Some(folder) => search.nonexistent.push(folder.trim_matches('"').into()),
+                None if line.starts_with("#include") => {
+                    (is_listing, search.quoted_only) = (true, search.folders.len())
+                }
+                None if is_listing && line.starts_with(' ') => {
+                    search.folders.push(line[1..].into())
+                }
+                None => is_listing = false,
+            }
+        }
+        search
+    }
+}
+
+/// A name that a header asks for.
+#[derive(Clone, PartialEq, Eq, PartialOrd, Ord)]
+struct Mention {
+    name: String,
+    is_quoted: bool,
+    /// `__has_include` and `#include_next`, for which every folder may matter.
+    is_probe: bool,
+}
+
+/// The disk as one build sees it. Its files share most of their headers, which are read once.
+#[derive(Default)]
+pub struct Disk {
+    stamps: Mutex<HashMap<PathBuf, Option<String>>>,
+    scans: Mutex<HashMap<(PathBuf, String), Arc<Scan>>>,
+}
+
+struct Scan {
+    contents: String,
+    mentions: Vec<Mention>,
+}
+
+impl Disk {
+    /// The first of `inputs` that is no longer as it was, in words.
+    pub fn first_change(&self, inputs: &Inputs) -> Option<String> {
+        let is_same = |file: &&Read| {
+            let is_same = |stamp: String| {
+                stamp == file.stamp
+                    || self.scan(&file.path, stamp).is_some_and(|s| s.contents == file.contents)
+            };
+            self.stamp(&file.path).is_some_and(is_same)
+        };
+        let changed =
+            inputs.read.iter().find(|file| !is_same(file)).map(|file| (&file.path, "changed"));
+        let appeared = || {
+            inputs
+                .absent
+                .iter()
+                .find(|path| self.stamp(path).is_some())
+                .map(|path| (path, "is new"))
+        };
+        changed.or_else(appeared).map(|(path, what)| format!("{} {what}", path.display()))
+    }
+
+    /// The inputs of a compilation that began at `start` and read `files`. It also tells whether
+    /// they can be trusted, as they cannot if one was edited meanwhile.
+    pub fn observe(
+        &self,
+        files: Vec<PathBuf>,
+        search: &SearchPath,
+        start: SystemTime,
+    ) -> (Inputs, bool) {
+        let mut inputs = Inputs::default();
+        let mut is_settled = true;
+        let mut lookups = BTreeSet::new();
+        let mut seen = BTreeSet::new();
+        // Both the files that were read, and those that were only probed for.
+        let mut note = |path: &Path, inputs: &mut Inputs| {
+            if !seen.insert(path.to_owned()) {
+                return None;
+            }
+            let file = fs::metadata(path)
+                .ok()
+                .filter(|file| last_change(file).is_some_and(|time| time < start));
+            let scan = file.and_then(|file| Some((stamp(&file), self.scan(path, stamp(&file))?)));
+            is_settled &= scan.is_some();
+            let (stamp, contents) = scan
+                .as_ref()
+                .map(|(stamp, scan)| (stamp.clone(), scan.contents.clone()))
+                .unwrap_or_default();
+            inputs.read.push(Read { path: path.to_owned(), stamp, contents });
+            scan.map(|(_, scan)| scan)
+        };
+        for path in files {
+            for mention in note(&path, &mut inputs).iter().flat_map(|scan| &scan.mentions) {
+                lookups.insert((
+                    mention.clone(),
+                    path.parent().filter(|_| mention.is_quoted).map(Path::to_owned),
+                ));
+            }
+            // A macro may have spelled the name, so it is also taken from where the file was found.
+            for name in
+                search.folders.iter().filter_map(|folder| path.strip_prefix(folder).ok()?.to_str())
+            {
+                lookups.insert((
+                    Mention { name: name.to_owned(), is_quoted: true, is_probe: false },
+                    None,
+                ));
+            }
+        }
+
+        let mut absent: BTreeSet<_> = search.nonexistent.iter().cloned().collect();
+        for (mention, includers_folder) in &lookups {
+            let searched =
+                &search.folders[if mention.is_quoted { 0 } else { search.quoted_only }..];
+            let mut misses = Vec::new();
+            for folder in includers_folder.iter().chain(searched) {
+                match self.first_missing(folder, &mention.name) {
+                    Some(missing) => misses.push(missing),
+                    None if mention.is_probe => {
+                        _ = Some(folder.join(&mention.name))
+                            .filter(|p| p.is_file())
+                            .map(|p| note(&p, &mut inputs))
+                    }
+                    None => {
+                        absent.extend(misses.drain(..));
+                        break;
+                    }
+                }
+            }
+            // A plain include that is found nowhere was in a branch that is switched off.
+            absent.extend(misses.into_iter().filter(|_| mention.is_probe));
+        }
+        inputs.absent = absent.into_iter().collect();
+        (inputs, is_settled)
+    }
+
+    /// The first part of `folder/name` that does not exist.
+    fn first_missing(&self, folder: &Path, name: &str) -> Option<PathBuf> {
+        let mut path = folder.to_owned();
+        Path::new(name).iter().find_map(|part| {
+            path.push(part);
+            self.stamp(&path).is_none().then(|| path.clone())
+        })
+    }
+
+    fn stamp(&self, path: &Path) -> Option<String> {
+        let mut stamps = self.stamps.lock().unwrap_or_else(PoisonError::into_inner);
+        if let Some(known) = stamps.get(path) {
+            return known.clone();
+        }
+        stamps
+            .entry(path.to_owned())
+            .or_insert(fs::metadata(path).ok().map(|file| stamp(&file)))
+            .clone()
+    }
+
+    fn scan(&self, path: &Path, stamp: String) -> Option<Arc<Scan>> {
+        let scans = || self.scans.lock().unwrap_or_else(PoisonError::into_inner);
+        let key = (path.to_owned(), stamp);
+        let known = scans().get(&key).cloned();
+        known.or_else(|| {
+            let bytes = cudascout::internal::files::read_start(path, u64::MAX).ok()?;
+            let scan = Scan {
+                contents: Digest::default().bytes(&bytes).hex(),
+                mentions: mentions(&String::from_utf8_lossy(&bytes)),
+            };
+            Some(Arc::clone(scans().entry(key).or_insert(Arc::new(scan))))
+        })
+    }
+}
+
+/// Every header that the text names, whether or not its branch is switched on.
+fn mentions(text: &str) -> Vec<Mention> {
+    let read = |rest: &str, is_probe| {
+        let rest = rest.trim_start_matches([' ', '\t', '(']);
+        let (name, _) = rest.strip_prefix(['"', '<'])?.split_once(['"', '>', '\n'])?;
+        Some(Mention { name: name.to_owned(), is_quoted: rest.starts_with('"'), is_probe })
+    };
+    let includes = text.split('#').skip(1).filter_map(|directive| {
+        let rest = directive.trim_start_matches([' ', '\t']).strip_prefix("include")?;
+        rest.strip_prefix("_next").map_or_else(|| read(rest, false), |rest| read(rest, true))
+    });
+    // CCCL wraps the operator in a macro of the same name in capitals.
+    let words = ["has_include", "HAS_INCLUDE"].into_iter().filter(|word| text.contains(word));
+    let probes = words.flat_map(|word| text.split(word).skip(1));
+    includes.chain(probes.filter_map(|rest| read(rest.trim_start_matches("_next"), true))).collect()
+}
+
+/// `cp -p` and archives keep a file's modification time, but cannot keep this one.
+fn last_change(file: &Metadata) -> Option<SystemTime> {
+    #[cfg(unix)]
+    {
+        use std::os::unix::fs::MetadataExt;
+        let since = std::time::Duration::new(
+            file.ctime().try_into().ok()?,
+            file.ctime_nsec().try_into().ok()?,
+        );
+        std::time::UNIX_EPOCH.checked_add(since)
+    }
+    #[cfg(not(unix))]
+    file.modified().ok()
+}
+
+fn stamp(file: &Metadata) -> String {
+    let nanos = |time: Option<SystemTime>| {
+        time.and_then(|time| time.duration_since(std::time::UNIX_EPOCH).ok())
+            .unwrap_or_default()
+            .as_nanos()
+    };
+    format!("{} {} {}", file.len(), nanos(file.modified().ok()), nanos(last_change(file)))
+}

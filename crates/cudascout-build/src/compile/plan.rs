@@ -1,0 +1,167 @@
+//! The nvcc commands that a build consists of.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::ffi::OsString;
+use std::path::PathBuf;
+
+use cudascout::{Error, Os, Result};
+
+use super::Emit;
+use crate::arch::{self, Code};
+use crate::nvcc::Nvcc;
+use crate::sources::{Pattern, Source, absolute};
+use crate::{Kernels, Options, host};
+
+/// One run of nvcc.
+#[derive(Default)]
+pub struct Job {
+    pub name: String,
+    pub gpu: Option<String>,
+    /// The file to make, in the staging folder.
+    pub output: String,
+    /// What to make: `-ptx`, `-c`, `-dlink`.
+    pub mode: Vec<String>,
+    pub arch: Vec<String>,
+    pub flags: Vec<OsString>,
+    /// How many architectures nvcc can work on at once.
+    pub width: usize,
+    pub source: Option<PathBuf>,
+    pub options: Options,
+    /// In place of a source: the outputs of earlier jobs.
+    pub objects: Vec<String>,
+}
+
+#[derive(Default)]
+pub struct Plan {
+    pub compiles: Vec<Job>,
+    pub device_link: Option<Job>,
+    pub archive: Option<Job>,
+}
+
+impl Plan {
+    pub fn new(nvcc: &Nvcc, kernels: &Kernels, emit: &Emit, sources: &[Source]) -> Result<Self> {
+        let is_host_code = matches!(emit, Emit::Objects | Emit::Library(_));
+        if kernels.device_link && !is_host_code {
+            return Err(Error::invalid("device linking and LTO need objects or a library"));
+        }
+        let is_windows = nvcc.system().target().os() == Os::Windows;
+        let (object, object_flag) =
+            (if is_windows { "obj" } else { "o" }, host::object_flag(nvcc.system()));
+        let support = nvcc.support()?;
+        let default =
+            arch::from_variables(nvcc.system())?.filter(|_| kernels.common.arch.is_none());
+        let default = default.map_or_else(
+            || kernels.default_arch.as_deref().map(arch::parse).transpose(),
+            |items| Ok(Some(items)),
+        )?;
+
+        let mut plan = Self::default();
+        let mut resolved = BTreeMap::<Option<String>, Vec<Code>>::new();
+        for (source, options) in sources.iter().zip(options_of_each(kernels, sources)?) {
+            if !resolved.contains_key(&options.arch) {
+                let own = options.arch.as_deref().map(arch::parse).transpose()?;
+                resolved.insert(
+                    options.arch.clone(),
+                    support.resolve(own.as_deref().or(default.as_deref()))?,
+                );
+            }
+            let codes = &resolved[&options.arch];
+            nvcc.check_path(&source.path)?;
+            let flags = nvcc.flags(&options)?;
+            let job = |extension: &str, mode: &[&str], codes: &[Code]| Job {
+                name: source.name.clone(),
+                output: format!("{}.{extension}", source.name),
+                mode: mode.iter().map(|flag| (*flag).to_owned()).collect(),
+                arch: flags_for(codes, if kernels.lto { Code::lto_flag } else { Code::flag }),
+                flags: flags.clone(),
+                width: codes.iter().map(|code| code.compute).collect::<BTreeSet<_>>().len(),
+                source: Some(source.path.clone()),
+                options: options.clone(),
+                ..Job::default()
+            };
+            match emit {
+                Emit::Ptx => {
+                    plan.compiles.push(job("ptx", &["-ptx"], &[Code::ptx(codes[0].compute)]))
+                }
+                Emit::Fatbin => plan.compiles.push(job("fatbin", &["-fatbin"], codes)),
+                Emit::Cubin => {
+                    let by_gpu: BTreeMap<_, _> =
+                        codes.iter().filter_map(|code| Some((code.gpu?, *code))).collect();
+                    if by_gpu.is_empty() {
+                        return Err(Error::invalid(
+                            "a cubin needs a real architecture, such as sm_80",
+                        ));
+                    }
+                    for (gpu, code) in by_gpu {
+                        let cubin = job(&format!("sm_{gpu}.cubin"), &["-cubin"], &[code]);
+                        plan.compiles.push(Job { gpu: Some(format!("sm_{gpu}")), ..cubin });
+                    }
+                }
+                _ => plan.compiles.push(job(
+                    object,
+                    &[if kernels.device_link { "-dc" } else { "-c" }, object_flag],
+                    codes,
+                )),
+            }
+        }
+
+        let host_flags: Vec<OsString> = nvcc.host_flags(&kernels.common);
+        let linking = |name: &str, output: String, mode: &[&str], objects: Vec<String>| Job {
+            name: name.to_owned(),
+            output,
+            mode: mode.iter().map(|flag| (*flag).to_owned()).collect(),
+            flags: host_flags.clone(),
+            objects,
+            ..Job::default()
+        };
+        let mut objects: Vec<_> = plan.compiles.iter().map(|job| job.output.clone()).collect();
+        if kernels.device_link {
+            let codes: Vec<_> =
+                resolved.into_values().flatten().filter(|code| code.gpu.is_some()).collect();
+            let mode = ["-dlink", object_flag, "-dlto"];
+            let mut job = linking(
+                "device link",
+                format!("device.link.{object}"),
+                &mode[..2 + usize::from(kernels.lto)],
+                objects.clone(),
+            );
+            job.flags.extend(["-L".into(), nvcc.home.link_folder().into()]);
+            objects.push(job.output.clone());
+            plan.device_link = Some(Job { arch: flags_for(&codes, Code::flag), ..job });
+        }
+        if let Emit::Library(name) = emit {
+            if name.is_empty() || !name.chars().all(|c| c.is_alphanumeric() || "_-.".contains(c)) {
+                return Err(Error::invalid(format!(
+                    "`{name}` is not a library name such as `kernels`"
+                )));
+            }
+            let output = if is_windows { format!("{name}.lib") } else { format!("lib{name}.a") };
+            plan.archive =
+                Some(linking(name, output, &["-lib", "-Wno-deprecated-gpu-targets"], objects));
+        }
+        Ok(plan)
+    }
+}
+
+fn flags_for(codes: &[Code], flag: fn(Code) -> String) -> Vec<String> {
+    codes.iter().copied().map(flag).collect::<BTreeSet<_>>().into_iter().collect()
+}
+
+fn options_of_each(kernels: &Kernels, sources: &[Source]) -> Result<Vec<Options>> {
+    let mut each = vec![kernels.common.clone(); sources.len()];
+    for (text, more) in &kernels.overrides {
+        let pattern = Pattern::new(text)?;
+        let is_match = |source: &Source| {
+            pattern.matches(&source.path) || source.path == absolute(text.as_ref())
+        };
+        if !sources.iter().any(is_match) {
+            return Err(Error::invalid(format!(
+                "`{text}` is configured, but matches no file to compile"
+            )));
+        }
+        for (options, _) in each.iter_mut().zip(sources).filter(|(_, source)| is_match(source)) {
+            *options = options.and(more);
+        }
+    }
+    Ok(each)
+}

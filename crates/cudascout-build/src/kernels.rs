@@ -1,0 +1,266 @@
+use std::path::{Path, PathBuf};
+
+use cudascout::internal::catalog;
+use cudascout::{Error, Kind, Os, Result};
+use cudascout_env::Home;
+
+use crate::compile::{Emit, Event, Output, Session};
+use crate::script::{self, Script, line};
+use crate::sources::{Sources, absolute};
+use crate::{Link, Options, arch, embed};
+
+/// Compiles CUDA sources, from a build script.
+///
+/// The defaults are `-O3`, C++17, position-independent code and the shared runtime, and are the
+/// same in every Cargo profile. Relative paths start at the package's root.
+///
+/// ```no_run
+/// cudascout_build::Kernels::new()
+///     .dir("kernels")
+///     .define("TILE", "32")
+///     .configure("hopper_*.cu", |file| file.arch("sm_90a"))
+///     .ptx()?;
+/// // In the crate: mod ptx { include!(concat!(env!("OUT_DIR"), "/ptx.rs")); }
+/// # Ok::<(), cudascout_build::Error>(())
+/// ```
+#[derive(Clone, Debug, Default)]
+pub struct Kernels {
+    pub(crate) sources: Sources,
+    pub(crate) common: Options,
+    pub(crate) overrides: Vec<(String, Options)>,
+    pub(crate) default_arch: Option<String>,
+    pub(crate) device_link: bool,
+    pub(crate) lto: bool,
+    requirement: Option<String>,
+    exporters: Vec<String>,
+    cudart: Cudart,
+    module: Option<String>,
+}
+
+/// How a library of kernels is linked to the CUDA runtime.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Cudart {
+    /// As a shared library.
+    #[default]
+    Shared,
+    /// Statically, so that the program needs nothing but the driver.
+    Static,
+    /// Not at all: another crate links it.
+    None,
+}
+
+impl Kernels {
+    /// Compiles nothing yet.
+    pub fn new() -> Self {
+        Self::default()
+    }
+
+    /// Requires a release: `12`, `>=12.4` or `>=12.4,<13`.
+    pub fn cuda(self, requirement: &str) -> Self {
+        Self { requirement: Some(requirement.to_owned()), ..self }
+    }
+
+    /// Adds a source.
+    pub fn file(self, path: impl AsRef<Path>) -> Self {
+        self.files([path])
+    }
+
+    /// Adds sources.
+    pub fn files(mut self, paths: impl IntoIterator<Item = impl AsRef<Path>>) -> Self {
+        self.sources.files.extend(paths.into_iter().map(|path| path.as_ref().to_owned()));
+        self
+    }
+
+    /// Adds every `.cu` file below a folder. A new file there reruns the build script.
+    pub fn dir(mut self, folder: impl AsRef<Path>) -> Self {
+        self.sources.folders.push(folder.as_ref().to_owned());
+        self
+    }
+
+    /// Leaves out the sources whose paths end like a glob, such as `moe_*.cu`.
+    pub fn exclude(mut self, pattern: &str) -> Self {
+        self.sources.excluded.push(pattern.to_owned());
+        self
+    }
+
+    /// Adds a folder to include from.
+    pub fn include(self, folder: impl AsRef<Path>) -> Self {
+        Self { common: self.common.include(folder), ..self }
+    }
+
+    /// Adds the folders that a dependency exports as `include` metadata. `links` is that
+    /// package's `links` key.
+    pub fn include_from(mut self, links: &str) -> Self {
+        self.exporters.push(links.to_owned());
+        self
+    }
+
+    /// Defines a macro, with a value or `None`. The value is taken as it is: it needs no quoting.
+    pub fn define<'a>(self, name: &str, value: impl Into<Option<&'a str>>) -> Self {
+        Self { common: self.common.define(name, value), ..self }
+    }
+
+    /// Sets the C++ standard, such as `c++20`.
+    pub fn std(self, standard: &str) -> Self {
+        Self { common: self.common.std(standard), ..self }
+    }
+
+    /// Passes one argument to nvcc as it is, such as `-lineinfo` or `--use_fast_math`.
+    pub fn flag(self, flag: impl Into<String>) -> Self {
+        Self { common: self.common.flag(flag), ..self }
+    }
+
+    /// Sets the architectures for when the user's variables name none: `80`, `8.6+PTX`, `sm_90a`.
+    pub fn arch(self, list: &str) -> Self {
+        Self { default_arch: Some(list.to_owned()), ..self }
+    }
+
+    /// Gives the sources whose paths end like a glob more options.
+    pub fn configure(mut self, pattern: &str, options: impl FnOnce(Options) -> Options) -> Self {
+        self.overrides.push((pattern.to_owned(), options(Options::default())));
+        self
+    }
+
+    /// Lets device code call functions of other files.
+    pub fn device_link(self) -> Self {
+        Self { device_link: true, ..self }
+    }
+
+    /// Links device code, and optimises it across files as it does.
+    pub fn lto(self) -> Self {
+        Self { lto: true, ..self.device_link() }
+    }
+
+    /// Sets how [`Self::library`] links the runtime.
+    pub fn cudart(self, cudart: Cudart) -> Self {
+        Self { cudart, ..self }
+    }
+
+    /// Names the generated module `NAME.rs`, in place of `ptx.rs`, `cubin.rs` or `fatbin.rs`.
+    pub fn module(self, name: &str) -> Self {
+        Self { module: Some(name.to_owned()), ..self }
+    }
+
+    /// Builds a static library, links it and the runtime to the crate, and gives its path. There
+    /// is none if CUDA is skipped.
+    pub fn library(&self, name: &str) -> Result<Option<PathBuf>> {
+        let script = Script::start()?;
+        let Some((home, outputs)) =
+            self.build(&script, &Emit::Library(name.to_owned()), &script.out_dir)?
+        else {
+            return Ok(None);
+        };
+        println!("cargo::rustc-link-search=native={}", line(&script.out_dir)?);
+        println!("cargo::rustc-link-lib=static={name}");
+        let (shared, fixed) = (self.cudart == Cudart::Shared, self.cudart == Cudart::Static);
+        let archives = [self.device_link.then_some("cudadevrt"), fixed.then_some("cudart")];
+        let link = Link::new()
+            .libs(shared.then_some("cudart"))
+            .static_libs(archives.into_iter().flatten());
+        link.emit_with(&script, &home)?;
+        if home.toolkit().system().target().os() == Os::Linux {
+            println!("cargo::rustc-link-lib=dylib=stdc++");
+        }
+        Ok(outputs.into_iter().next().map(|output| output.path))
+    }
+
+    /// Builds an object for each source, and one more if device code is linked. It links nothing.
+    pub fn objects(&self) -> Result<Vec<PathBuf>> {
+        let script = Script::start()?;
+        let built = self.build(
+            &script,
+            &Emit::Objects,
+            &script.out_dir.join(self.module.as_deref().unwrap_or("objects")),
+        )?;
+        Ok(built.into_iter().flat_map(|(_, outputs)| outputs).map(|output| output.path).collect())
+    }
+
+    /// Builds PTX for the oldest architecture, and `ptx.rs` with a `&str` for each source, named
+    /// like `VECTOR_ADD` for `vector_add.cu`. Gives the files of PTX.
+    pub fn ptx(&self) -> Result<Vec<PathBuf>> {
+        self.embed(&Emit::Ptx, "ptx")
+    }
+
+    /// Builds cubins, and `cubin.rs` with a `&[(&str, &[u8])]` for each source: a cubin for each
+    /// GPU, such as `"sm_80"`. Gives the cubins' files.
+    pub fn cubin(&self) -> Result<Vec<PathBuf>> {
+        self.embed(&Emit::Cubin, "cubin")
+    }
+
+    /// Builds fat binaries, and `fatbin.rs` with a `&[u8]` for each source. Gives their files.
+    pub fn fatbin(&self) -> Result<Vec<PathBuf>> {
+        self.embed(&Emit::Fatbin, "fatbin")
+    }
+
+    /// Sets the architectures whatever the user's variables say, as `--arch` does.
+    #[doc(hidden)]
+    pub fn exact_arch(self, list: &str) -> Self {
+        Self { common: self.common.arch(list), ..self }
+    }
+
+    /// Finds the mistakes that need no toolkit to be seen, so that they are told first.
+    #[doc(hidden)]
+    pub fn check(&self) -> Result<()> {
+        let own = self.overrides.iter().map(|(_, options)| &options.arch);
+        let mut lists = own.chain([&self.default_arch, &self.common.arch]).flatten();
+        lists.try_for_each(|list| arch::parse(list).map(drop))?;
+        self.sources.list().map(drop)
+    }
+
+    fn embed(&self, emit: &Emit, default_module: &str) -> Result<Vec<PathBuf>> {
+        let script = Script::start()?;
+        // A folder for each module, so that two calls can compile the same file differently.
+        let module = self.module.as_deref().unwrap_or(default_module);
+        let outputs = self
+            .build(&script, emit, &script.out_dir.join(module))?
+            .map(|(_, outputs)| outputs)
+            .unwrap_or_default();
+        embed::write(&script.out_dir, module, emit, &self.sources.list()?, &outputs)?;
+        Ok(outputs.into_iter().map(|output| output.path).collect())
+    }
+
+    /// `None` if CUDA is skipped.
+    fn build(
+        &self,
+        script: &Script,
+        emit: &Emit,
+        folder: &Path,
+    ) -> Result<Option<(Home, Vec<Output>)>> {
+        self.check()?;
+        let mut watched = self.sources.folders.iter().map(|folder| absolute(folder)).collect();
+        if script.skips() {
+            return script.watch_folders(&watched).map(|()| None);
+        }
+        let toolkit =
+            script.select(self.requirement.as_deref(), &[catalog::entry(Kind::Tool, "nvcc")])?;
+        let explains = script.system.var("CUDASCOUT_EXPLAIN").is_some_and(|value| value != "0");
+        let report = |event: Event<'_>| match event {
+            Event::Note(text) | Event::Finished(_, text) => script::warn(text),
+            Event::Stale(source, reason) if explains => {
+                script::warn(format_args!("compiling {}: {reason}", source.display()))
+            }
+            _ => {}
+        };
+        let session = Session::new(&toolkit, folder, None, &report)?;
+        let kernels = self.exporters.iter().try_fold(self.clone(), |kernels, links| {
+            Ok::<_, Error>(exported_includes(script, links)?.iter().fold(kernels, Self::include))
+        })?;
+        let (outputs, mut dependencies) = session.compile_tracked(&kernels, emit)?;
+
+        watched.append(&mut dependencies.folders);
+        script.watch_folders(&watched)?;
+        script.watch_files(&dependencies.files)?;
+        script.announce(&session.home)?;
+        Ok(Some((session.home, outputs)))
+    }
+}
+
+fn exported_includes(script: &Script, links: &str) -> Result<Vec<PathBuf>> {
+    let name = format!("DEP_{}_INCLUDE", links.to_uppercase().replace('-', "_"));
+    let list = script.system.var(&name).ok_or_else(|| {
+        Error::not_found(format!("no dependency exports an include folder as `{links}`: {name} is not set"))
+            .with_help(format!("a direct dependency needs `links = \"{links}\"`, and must print `cargo::metadata=include=DIR`"))
+    })?;
+    Ok(script.system.split_paths(list).map(PathBuf::from).collect())
+}

@@ -1,0 +1,340 @@
+use std::path::{Path, PathBuf};
+
+use cudascout::internal::binary::Binary;
+use cudascout::internal::catalog::{self, Entry, Tie};
+use cudascout::internal::{companions, files, vars};
+use cudascout::{Found, Kind, Os, Result, Toolkit, Version};
+use cudascout_env::Home;
+use cudascout_env::internal::{disk, import_library};
+
+use crate::script::{self, Script, line};
+
+/// Links CUDA's libraries to the crate, for Cargo's target.
+///
+/// `cargo run` and `cargo test` then work with no `LD_LIBRARY_PATH`, also in the crates that
+/// depend on this one.
+///
+/// ```no_run
+/// let linked = cudascout_build::Link::new().cuda(">=12.4").libs(["cublas", "cuda"]).emit()?;
+/// let for_bindgen = linked.include_dirs().iter().map(|folder| format!("-I{}", folder.display()));
+/// # Ok::<(), cudascout_build::Error>(())
+/// ```
+#[derive(Clone, Debug, Default)]
+pub struct Link {
+    requirement: Option<String>,
+    shared: Vec<String>,
+    archives: Vec<String>,
+    rpaths: Vec<Rpath>,
+}
+
+/// Where a built program looks for CUDA's libraries when Cargo does not start it.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub enum Rpath {
+    /// In the toolkit that it was built with.
+    Toolkit,
+    /// In this folder, relative to the program, such as `../lib`.
+    Origin(PathBuf),
+}
+
+/// The toolkit that was linked. It is empty if CUDA was skipped.
+#[derive(Clone, Debug, Default)]
+pub struct Linked {
+    home: Option<Home>,
+    include_dirs: Vec<PathBuf>,
+}
+
+impl Linked {
+    /// The toolkit, unless CUDA was skipped.
+    pub fn toolkit(&self) -> Option<&Toolkit> {
+        self.home.as_ref().map(Home::toolkit)
+    }
+
+    /// The release of the headers and the runtime.
+    pub fn cuda(&self) -> Option<Version> {
+        self.home.as_ref()?.release()
+    }
+
+    /// The folders to include from, for bindgen or `cc`.
+    pub fn include_dirs(&self) -> &[PathBuf] {
+        &self.include_dirs
+    }
+}
+
+impl Link {
+    /// Links nothing yet.
+    pub fn new() -> Self {
+        Self::default()
+    }
+
+    /// Requires a release: `12`, `>=12.4` or `>=12.4,<13`.
+    pub fn cuda(self, requirement: &str) -> Self {
+        Self { requirement: Some(requirement.to_owned()), ..self }
+    }
+
+    /// Links shared libraries, such as `cudart`, `cublas`, or the driver's `cuda`.
+    pub fn libs(mut self, names: impl IntoIterator<Item = impl Into<String>>) -> Self {
+        self.shared.extend(names.into_iter().map(Into::into));
+        self
+    }
+
+    /// Links the static form of libraries, with all that they need.
+    pub fn static_libs(mut self, names: impl IntoIterator<Item = impl Into<String>>) -> Self {
+        self.archives.extend(names.into_iter().map(Into::into));
+        self
+    }
+
+    /// Gives this package's programs an rpath. Cargo applies it to the calling package alone, so
+    /// call it from the build script of the program, not of a library. Windows has no rpath.
+    pub fn rpath(mut self, rpath: Rpath) -> Self {
+        self.rpaths.push(rpath);
+        self
+    }
+
+    /// Selects the toolkit, and prints Cargo's directives.
+    pub fn emit(&self) -> Result<Linked> {
+        let script = Script::start()?;
+        let entries = self.entries()?;
+        if script.skips() {
+            return Ok(Linked::default());
+        }
+        let needs: Vec<_> =
+            entries.iter().copied().filter(|entry| entry.tie != Tie::Driver).collect();
+        let home =
+            script::home(&script.select(self.requirement.as_deref(), &needs)?, &script.out_dir)?;
+        script.announce(&home)?;
+        self.emit_with(&script, &home)?;
+        Ok(Linked { include_dirs: home.include_folders(), home: Some(home) })
+    }
+
+    fn entries(&self) -> Result<Vec<Entry>> {
+        let shared = self.shared.iter().map(|name| catalog::lookup(Kind::Lib, name));
+        self.archives.iter().map(|name| catalog::lookup(Kind::Static, name)).chain(shared).collect()
+    }
+
+    pub(crate) fn emit_with(&self, script: &Script, home: &Home) -> Result<()> {
+        let toolkit = home.toolkit();
+        let (drivers, asked): (Vec<_>, Vec<_>) =
+            self.entries()?.into_iter().partition(|entry| entry.tie == Tie::Driver);
+        let mut closure = Vec::new();
+        for entry in asked.iter().rev() {
+            add_with_dependencies(toolkit, toolkit.locate_entry(*entry)?, *entry, &mut closure);
+        }
+        // A linker wants each library before those that it needs.
+        closure.reverse();
+        script.watch_files(
+            &closure
+                .iter()
+                .filter_map(|(_, found)| found.path().canonicalize().ok())
+                .collect::<Vec<_>>(),
+        )?;
+
+        let linker = Linker { script, home, closure, asked };
+        match toolkit.system().target().os() {
+            Os::Windows => linker.emit_for_windows(&drivers),
+            _ => linker.emit_for_linux(&drivers, &self.rpaths),
+        }
+    }
+}
+
+/// Adds what `found` needs, as far as the toolkit has it, and then `found` itself.
+fn add_with_dependencies(
+    toolkit: &Toolkit,
+    found: Found,
+    entry: Entry,
+    closure: &mut Vec<(Entry, Found)>,
+) {
+    if closure.iter().all(|(known, _)| *known != entry) {
+        for dependency in entry.dependencies() {
+            toolkit
+                .pick(dependency)
+                .into_iter()
+                .for_each(|found| add_with_dependencies(toolkit, found, dependency, closure));
+        }
+        closure.push((entry, found));
+    }
+}
+
+struct Linker<'a> {
+    script: &'a Script,
+    home: &'a Home,
+    asked: Vec<Entry>,
+    /// What was asked for, and what that needs.
+    closure: Vec<(Entry, Found)>,
+}
+
+impl Linker<'_> {
+    fn of_kind(&self, kind: Kind) -> impl Iterator<Item = &(Entry, Found)> {
+        self.closure.iter().filter(move |(entry, _)| entry.kind == kind)
+    }
+
+    fn emit_for_linux(&self, drivers: &[Entry], rpaths: &[Rpath]) -> Result<()> {
+        let system = self.home.toolkit().system();
+        let listed = system.search_path(vars::CUDA_LIBRARY_PATH).into_iter().flat_map(|root| {
+            let targets = system
+                .target()
+                .folder_names()
+                .iter()
+                .map(|name| root.join("targets").join(name).join("lib"));
+            [root.join("lib64")]
+                .into_iter()
+                .chain(targets)
+                .filter(|folder| folder.is_dir())
+                .collect::<Vec<_>>()
+        });
+        let folders: Vec<_> = [self.home.link_folder()].into_iter().chain(listed).collect();
+        search(&self.stage_for_cargo_run()?)?;
+        folders.iter().try_for_each(|folder| search(folder))?;
+        if !drivers.is_empty() {
+            search(&self.stubs()?)?;
+        }
+        folders[1..]
+            .iter()
+            .map(|folder| folder.join("stubs"))
+            .filter(|stubs| stubs.is_dir())
+            .try_for_each(|stubs| search(&stubs))?;
+
+        for (entry, _) in self.of_kind(Kind::Static) {
+            println!("cargo::rustc-link-lib=static:-bundle={}", entry.name);
+        }
+        for (_, found) in self.of_kind(Kind::Lib).filter(|(entry, _)| self.asked.contains(entry)) {
+            println!("cargo::rustc-link-lib=dylib:+verbatim={}", loader_name(found.path()));
+        }
+        for driver in drivers {
+            println!(
+                "cargo::rustc-link-lib=dylib={}",
+                if driver.name == "nvml" { "nvidia-ml" } else { driver.name }
+            );
+        }
+        if self.of_kind(Kind::Static).next().is_some() {
+            ["stdc++", "dl", "rt", "pthread", "m"]
+                .iter()
+                .for_each(|name| println!("cargo::rustc-link-lib=dylib={name}"));
+        }
+        rpaths.iter().try_for_each(|rpath| self.emit_rpath(rpath))
+    }
+
+    fn emit_rpath(&self, rpath: &Rpath) -> Result<()> {
+        let folder = match rpath {
+            Rpath::Toolkit => self.home.load_folder(),
+            Rpath::Origin(relative) => {
+                Path::new("$ORIGIN").join(relative.strip_prefix("$ORIGIN").unwrap_or(relative))
+            }
+        };
+        if line(&folder)?.contains(':') {
+            return Err(cudascout::Error::invalid(format!(
+                "an rpath cannot hold {}, which has a `:`",
+                folder.display()
+            )));
+        }
+        // The old kind of rpath beats `LD_LIBRARY_PATH`, but only for what the program itself
+        // needs. So it is made to need the libraries' dependencies too.
+        let indirect = self.of_kind(Kind::Lib).filter(|(entry, _)| !self.asked.contains(entry));
+        let indirect = indirect.map(|(_, found)| {
+            format!("-Wl,--push-state,--no-as-needed,-l:{},--pop-state", loader_name(found.path()))
+        });
+        let words =
+            ["-Wl,--disable-new-dtags,-rpath", "-Xlinker", line(&folder)?].map(str::to_owned);
+        words.into_iter().chain(indirect).for_each(|word| println!("cargo::rustc-link-arg={word}"));
+        Ok(())
+    }
+
+    fn emit_for_windows(&self, drivers: &[Entry]) -> Result<()> {
+        let (toolkit, system) = (self.home.toolkit(), self.home.toolkit().system());
+        system.search_path(vars::CUDA_LIBRARY_PATH).iter().try_for_each(|folder| search(folder))?;
+        let runtime = toolkit.pick(catalog::entry(Kind::Lib, "cudart"));
+        let mut files: Vec<_> = runtime
+            .and_then(|cudart| import_library(cudart.path(), "cuda.lib", system.target()))
+            .into_iter()
+            .collect();
+        for (entry, found) in &self.closure {
+            match entry.kind {
+                Kind::Lib => files.extend(import_library(
+                    found.path(),
+                    &entry.file_names(Os::Windows)[0],
+                    system.target(),
+                )),
+                _ => files.push(found.path().to_owned()),
+            }
+        }
+        let folders: std::collections::BTreeSet<_> =
+            files.iter().filter_map(|file| file.parent()).collect();
+        folders.into_iter().try_for_each(search)?;
+        search(&self.stage_for_cargo_run()?)?;
+
+        let linked = self
+            .closure
+            .iter()
+            .map(|(entry, _)| entry)
+            .filter(|entry| entry.kind == Kind::Static || self.asked.contains(entry));
+        for entry in linked.chain(drivers) {
+            println!(
+                "cargo::rustc-link-lib={}={}",
+                if entry.kind == Kind::Static { "static:-bundle" } else { "dylib" },
+                entry.name
+            );
+        }
+        if self.asked.iter().any(|entry| entry.name == "nvrtc_static") {
+            println!("cargo::rustc-link-lib=dylib=ws2_32");
+        }
+        Ok(())
+    }
+
+    /// Cargo puts a search path on the loader's path only if it is below `target`. So each shared
+    /// library is linked there, with all that it will look for beside itself.
+    fn stage_for_cargo_run(&self) -> Result<PathBuf> {
+        let staged = self.script.out_dir.join("cuda-libs");
+        // With a build folder apart from `target`, only `deps` is on that path.
+        let deps = self
+            .script
+            .out_dir
+            .ancestors()
+            .nth(3)
+            .map(|profile| profile.join("deps"))
+            .filter(|deps| deps.is_dir());
+        disk::create_folder(&staged)?;
+        for (entry, found) in self.of_kind(Kind::Lib) {
+            let os = self.home.toolkit().system().target().os();
+            for file in companions::beside(found.path(), *entry, os)
+                .iter()
+                .map(PathBuf::as_path)
+                .chain([found.path()])
+            {
+                [&staged]
+                    .into_iter()
+                    .chain(&deps)
+                    .try_for_each(|folder| disk::link(file, &folder.join(loader_name(file))))?;
+            }
+        }
+        Ok(staged)
+    }
+
+    /// A stub below `target` would be on the loader's path, where it must not have the soname.
+    fn stubs(&self) -> Result<PathBuf> {
+        let stubs = self.home.stub_folder()?;
+        if !stubs.starts_with(&self.script.out_dir) {
+            return Ok(stubs);
+        }
+        let harmless = self.script.out_dir.join("cuda-stubs");
+        disk::create_folder(&harmless)?;
+        for name in files::names(&stubs, |name| name.ends_with(".so")).unwrap_or_default() {
+            disk::link(&stubs.join(&name), &harmless.join(name))?;
+        }
+        Ok(harmless)
+    }
+}
+
+fn search(folder: &Path) -> Result<()> {
+    line(folder).map(|folder| println!("cargo::rustc-link-search=native={folder}"))
+}
+
+/// The name that a program will ask the loader for.
+fn loader_name(library: &Path) -> String {
+    let soname = Binary::open(library)
+        .and_then(|library| library.links())
+        .ok()
+        .and_then(|links| links.soname);
+    soname
+        .filter(|soname| !soname.contains(['/', '\n']))
+        .unwrap_or_else(|| files::name_of(library).to_owned())
+}

@@ -1,0 +1,203 @@
+//! What Cargo tells a build script, and what the script tells Cargo.
+
+use std::collections::BTreeSet;
+use std::fmt::Display;
+use std::fs;
+use std::path::{Path, PathBuf};
+
+use cudascout::internal::requirement::Requirement;
+use cudascout::internal::{catalog, storage};
+use cudascout::{Arch, Error, ErrorKind, Os, Platform, Request, Result, System, Toolkit};
+use cudascout_env::Home;
+
+const ANY_HOST: Platform = Platform::new(Os::Linux, Arch::X86_64);
+const SKIP: &str = "CUDASCOUT_SKIP";
+
+/// Cargo sets these itself, and reruns the script when they change. The current directory is
+/// only read to follow pyenv, and would rerun it at every `cd`.
+const UNWATCHED: [&str; 6] = ["CARGO_", "DEP_", "OUT_DIR", "TARGET", "NUM_JOBS", "PWD"];
+
+/// One call from a build script. When it goes, Cargo hears of every variable that was read.
+pub struct Script {
+    pub system: System,
+    pub out_dir: PathBuf,
+}
+
+impl Script {
+    /// It is an error outside a build script.
+    pub fn start() -> Result<Self> {
+        println!("cargo::rustc-check-cfg=cfg(cuda_major, values(any()))");
+        println!("cargo::rustc-check-cfg=cfg(cuda_at_least, values(any()))");
+        println!("cargo::rustc-check-cfg=cfg(cuda_skipped)");
+        let system = System::of_process(Platform::current().unwrap_or(ANY_HOST)).recording_reads();
+        let out_dir = system.var("OUT_DIR").map(PathBuf::from);
+        let out_dir = out_dir.ok_or_else(|| {
+            Error::invalid("OUT_DIR is not set: this must be called from a build script")
+        })?;
+        Ok(Self { system, out_dir })
+    }
+
+    /// Whether to go without CUDA. If so, the crate is told through a `cfg`.
+    pub fn skips(&self) -> bool {
+        let is_off = |value: &String| {
+            ["0", "false", "no", "off"].contains(&value.to_ascii_lowercase().as_str())
+        };
+        let opted_out = self.system.text_var(SKIP).is_some_and(|value| !is_off(&value));
+        let skips = self.system.var("DOCS_RS").is_some() | opted_out;
+        if skips {
+            println!("cargo::rustc-cfg=cuda_skipped");
+            println!("cargo::rustc-env=CUDASCOUT_CUDA_VERSION=unknown");
+        }
+        skips
+    }
+
+    /// The machine, with Cargo's target, and without the links that builds leave in `target`.
+    pub fn machine(&self) -> Result<System> {
+        // An unsupported host was let through, since it may skip CUDA.
+        Platform::current()?;
+        let triple =
+            self.system.text_var("TARGET").ok_or_else(|| Error::invalid("TARGET is not set"))?;
+        let name = if self.system.host().os() == Os::Windows { "PATH" } else { "LD_LIBRARY_PATH" };
+        let script = std::env::current_exe().unwrap_or_default();
+        let profiles = [&self.out_dir, &script].map(|path| path.ancestors().nth(3));
+        let mut search_path = self.system.search_path(name);
+        search_path.retain(|folder| {
+            !profiles
+                .iter()
+                .flatten()
+                .any(|profile| profile.join("build").is_dir() && folder.starts_with(profile))
+        });
+        Ok(self
+            .system
+            .clone()
+            .with_target(triple.parse()?)
+            .with_var(name, self.system.join_paths(search_path)))
+    }
+
+    /// Every crate starts from the same request, so that one binary gets one CUDA major.
+    pub fn select(&self, requirement: Option<&str>, needs: &[catalog::Entry]) -> Result<Toolkit> {
+        let request = Request::new().system(self.machine()?).for_compiling();
+        let required = requirement.map(str::parse::<Requirement>).transpose()?.unwrap_or_default();
+        let common = request.find();
+        let serves = |toolkit: &&Toolkit| {
+            required.allows(toolkit.cuda()) == Some(true)
+                && needs.iter().all(|need| toolkit.pick(*need).is_some())
+        };
+        let toolkit = match common.as_ref().ok().filter(serves) {
+            Some(toolkit) => toolkit.clone(),
+            None => {
+                let request = needs.iter().fold(request, |request, need| request.need(need.name));
+                requirement.into_iter().try_fold(request, Request::cuda)?.find()?
+            }
+        };
+        if let Some(common) = common.ok().filter(|common| common.anchor() != toolkit.anchor()) {
+            warn(format_args!(
+                "this crate's requirements select {}, while crates without them get {}; \
+                 set CUDASCOUT_CUDA or CUDASCOUT_TOOLKIT so that all get the same",
+                describe(&toolkit),
+                describe(&common),
+            ));
+        }
+        toolkit
+            .trail()
+            .warnings()
+            .for_each(|step| warn(step.to_string().trim_start_matches("warning").trim()));
+        Ok(toolkit)
+    }
+
+    /// Tells the crate, and the crates that depend on it, which release it is built with.
+    pub fn announce(&self, home: &Home) -> Result<()> {
+        let release = home.release();
+        let text = release.map_or("unknown".to_owned(), |release| release.to_string());
+        println!("cargo::rustc-env=CUDASCOUT_CUDA_VERSION={text}");
+        if let Some(release) = release {
+            println!("cargo::rustc-cfg=cuda_major=\"{}\"", release.major());
+            // A crate may ask for any earlier release, so each major gets more minors than it had.
+            for major in 11..=release.major() {
+                let last = if major < release.major() { 19 } else { release.minor().unwrap_or(0) };
+                println!("cargo::rustc-cfg=cuda_at_least=\"{major}\"");
+                (0..=last).for_each(|minor| {
+                    println!("cargo::rustc-cfg=cuda_at_least=\"{major}.{minor}\"")
+                });
+            }
+        }
+        if self.system.var("CARGO_MANIFEST_LINKS").is_some() {
+            println!("cargo::metadata=cuda_version={text}");
+            println!("cargo::metadata=cuda_root={}", line(home.path())?);
+            println!(
+                "cargo::metadata=cuda_include={}",
+                line(Path::new(&self.system.join_paths(home.include_folders())))?
+            );
+            println!("cargo::metadata=cuda_lib={}", line(&home.load_folder())?);
+        }
+        // The header changes with an upgrade, and goes with the home.
+        // Conda's files keep the time of their package, so an upgrade shows only in its history.
+        let markers = [
+            home.path().join("include/cuda_runtime.h"),
+            home.toolkit().anchor().root().join("conda-meta/history"),
+        ];
+        self.watch_files(markers.iter().filter(|marker| marker.exists()))
+    }
+
+    /// What the script itself wrote is newer than its start, and would rerun it for ever.
+    pub fn watch_files<'a>(&self, files: impl IntoIterator<Item = &'a PathBuf>) -> Result<()> {
+        for file in files.into_iter().filter(|file| !file.starts_with(&self.out_dir)) {
+            println!("cargo::rerun-if-changed={}", line(file)?);
+        }
+        Ok(())
+    }
+
+    /// Cargo watches all that is below a folder, so one that holds `target` is taken apart.
+    pub fn watch_folders(&self, folders: &BTreeSet<PathBuf>) -> Result<()> {
+        for folder in folders.iter().filter_map(|folder| folder.ancestors().find(|at| at.exists()))
+        {
+            if self.out_dir.starts_with(folder) {
+                let entries =
+                    fs::read_dir(folder).into_iter().flatten().flatten().map(|entry| entry.path());
+                let is_source = |path: &PathBuf| {
+                    path.is_dir() && !self.out_dir.starts_with(path) && !path.ends_with(".git")
+                };
+                self.watch_files(&entries.filter(is_source).collect::<Vec<_>>())?;
+            } else {
+                self.watch_files([&folder.to_owned()])?;
+            }
+        }
+        Ok(())
+    }
+}
+
+impl Drop for Script {
+    fn drop(&mut self) {
+        let is_watched = |name: &String| {
+            name == "TARGET_CXX" || !UNWATCHED.iter().any(|start| name.starts_with(start))
+        };
+        for name in self.system.reads().iter().filter(|name| is_watched(name)) {
+            println!("cargo::rerun-if-env-changed={name}");
+        }
+    }
+}
+
+/// The toolkit's home. Where the user's data folder cannot be written, it is below `out_dir`.
+pub fn home(toolkit: &Toolkit, out_dir: &Path) -> Result<Home> {
+    Home::new(toolkit).or_else(|error| match error.kind() {
+        ErrorKind::InvalidInput => Err(error),
+        _ => Home::among(&storage::homes_below(&out_dir.join(".cudascout")), toolkit),
+    })
+}
+
+pub fn warn(text: impl Display) {
+    text.to_string().lines().for_each(|line| println!("cargo::warning={line}"));
+}
+
+/// A path as it must be in a directive: text, and one line.
+pub fn line(path: &Path) -> Result<&str> {
+    let text = path.to_str().filter(|text| !text.contains(['\n', '\r']));
+    text.ok_or_else(|| {
+        Error::invalid(format!("Cargo cannot be told of {path:?}: it is not one line of UTF-8"))
+    })
+}
+
+fn describe(toolkit: &Toolkit) -> String {
+    let release = toolkit.cuda().map(|release| format!(" {release}")).unwrap_or_default();
+    format!("CUDA{release} in {}", toolkit.anchor().root().display())
+}

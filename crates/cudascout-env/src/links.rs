@@ -1,0 +1,44 @@
+//! Links, as far as each platform lets an ordinary user make them.
+
+pub use imp::{leads_to, make};
+
+#[cfg(unix)]
+mod imp {
+    use std::path::Path;
+
+    pub fn make(target: &Path, link: &Path) -> std::io::Result<()> {
+        std::os::unix::fs::symlink(target, link)
+    }
+
+    pub fn leads_to(link: &Path, target: &Path) -> bool {
+        link.read_link().is_ok_and(|actual| actual.as_os_str() == target.as_os_str())
+    }
+}
+
+/// Few Windows users may make symbolic links, so files are hard links, or copies across drives.
+#[cfg(not(unix))]
+mod imp {
+    use std::fs;
+    use std::path::Path;
+
+    pub fn make(target: &Path, link: &Path) -> std::io::Result<()> {
+        if !target.is_dir() {
+            return fs::hard_link(target, link).or_else(|_| fs::copy(target, link).map(drop));
+        }
+        fs::create_dir(link)?;
+        fs::read_dir(target)?.try_for_each(|entry| {
+            let entry = entry?;
+            make(&entry.path(), &link.join(entry.file_name()))
+        })
+    }
+
+    pub fn leads_to(link: &Path, target: &Path) -> bool {
+        let (Ok(ours), Ok(theirs)) = (link.metadata(), target.metadata()) else { return false };
+        if !theirs.is_dir() {
+            return ours.len() == theirs.len() && ours.modified().ok() == theirs.modified().ok();
+        }
+        let entries = |folder| fs::read_dir(folder).into_iter().flatten().flatten();
+        entries(link).count() == entries(target).count()
+            && entries(target).all(|entry| leads_to(&link.join(entry.file_name()), &entry.path()))
+    }
+}

@@ -1,0 +1,254 @@
+//! The 11 files that candle-kernels compiles to PTX, built by each tool in turn.
+
+use std::fs;
+use std::path::{Path, PathBuf};
+use std::process::Command;
+
+use cudascout_testkit::fixtures::{self, BUILD_TOOLS, SCCACHE, WHEELS_13};
+use cudascout_testkit::{Run, TempDir, bare_command, online_command, scratch, workspace, write};
+
+use super::measure::{Cost, once, side_by_side};
+use crate::{Result, release_binary};
+
+const FLAGS: &str = "--expt-relaxed-constexpr -std=c++17 -O3 --default-stream=per-thread";
+const FOUR: [u32; 4] = [80, 86, 89, 90];
+
+/// Each build script does its work only when it is run by hand, with `KERNELS` set.
+const OURS: &str = r#"fn main() -> cudascout_build::Result<()> {
+    let Ok(folder) = std::env::var("KERNELS") else { return Ok(()) };
+    let kernels = cudascout_build::Kernels::new().dir(folder).flag("--expt-relaxed-constexpr").flag("--default-stream=per-thread");
+    let kernels = ["moe_*.cu", "mmvq_gguf.cu", "mmq_*.cu"].into_iter().fold(kernels, cudascout_build::Kernels::exclude);
+    if std::env::var("FATBIN").is_ok() { kernels.fatbin() } else { kernels.ptx() }.map(drop)
+}"#;
+
+const THEIRS: &str = r#"fn main() -> cudaforge::Result<()> {
+    let Ok(folder) = std::env::var("KERNELS") else { return Ok(()) };
+    let kernels = cudaforge::KernelBuilder::new().source_dir(folder).exclude(&["moe_*.cu", "mmvq_gguf.cu", "mmq_*.cu"]);
+    kernels.arg("--expt-relaxed-constexpr").arg("-std=c++17").arg("-O3").build_ptx().map(drop)
+}"#;
+
+struct Bench {
+    work: TempDir,
+    kernels: PathBuf,
+    files: Vec<PathBuf>,
+    home: PathBuf,
+    cores: usize,
+}
+
+pub fn run() -> Result {
+    let bench = Bench::new()?;
+    let path = workspace().join("crates/cudascout-build");
+    let (ours, our_cost) =
+        bench.build_script("ours", &format!("cudascout-build = {{ path = {path:?} }}"), OURS)?;
+    let (theirs, their_cost) = bench.build_script("theirs", "cudaforge = \"=0.1.6\"", THEIRS)?;
+    println!("| Compiling the build dependency | CPU |\n|---|--:|");
+    println!("| cudascout-build | {:.1} s |", our_cost.cpu.as_secs_f64());
+    println!("| cudaforge 0.1.6 | {:.1} s |\n", their_cost.cpu.as_secs_f64());
+
+    bench.one_architecture(&ours, &theirs)?;
+    bench.four_architectures(&ours)
+}
+
+fn row(title: &str, cost: Cost) {
+    println!("| {title} | {:.2} s | {:.1} s |", cost.wall.as_secs_f64(), cost.cpu.as_secs_f64());
+}
+
+impl Bench {
+    fn new() -> Result<Self> {
+        let vendored = fixtures::once("candle", "candle-kernels 0.11.1", |folder| {
+            write(folder.join("Cargo.toml"), manifest("fetch", "candle-kernels = \"=0.11.1\""));
+            write(folder.join("src/lib.rs"), "");
+            Run::ok(online_command(env!("CARGO")).current_dir(folder).arg("vendor"));
+        });
+        let kernels = vendored.join("vendor/candle-kernels/src");
+        let mut files: Vec<_> =
+            fs::read_dir(&kernels)?.flatten().map(|entry| entry.path()).collect();
+        files.retain(|file| {
+            file.extension().is_some_and(|end| end == "cu") && !file.ends_with("mmvq_gguf.cu")
+        });
+        files.sort();
+
+        let work = scratch();
+        let mut home = bare_command(release_binary()?);
+        home.arg("home")
+            .env("VIRTUAL_ENV", WHEELS_13.prefix())
+            .env("CUDASCOUT_DIR", work.path().join("peers"));
+        let home = Run::ok(&mut home).into();
+        Ok(Self { work, kernels, files, home, cores: std::thread::available_parallelism()?.get() })
+    }
+
+    fn folder(&self, name: &str) -> Result<PathBuf> {
+        let folder = self.work.path().join(name);
+        _ = fs::remove_dir_all(&folder);
+        fs::create_dir_all(&folder)?;
+        Ok(folder)
+    }
+
+    /// The peers cannot find wheels, so they are given a home.
+    fn peer(&self, program: impl AsRef<Path>) -> Command {
+        let mut command = bare_command(program.as_ref());
+        let path = format!(
+            "{}/bin:{}/bin:/usr/bin:/bin",
+            self.home.display(),
+            BUILD_TOOLS.prefix().display()
+        );
+        command.env("PATH", path).env("CUDA_HOME", &self.home);
+        command
+            .env("SCCACHE_DIR", self.work.path().join("sccache"))
+            .env("SCCACHE_SERVER_UDS", self.work.path().join("socket"));
+        command
+    }
+
+    /// Compiles a build script as Cargo does, unoptimised. Gives it, and what that cost.
+    fn build_script(&self, name: &str, dependency: &str, source: &str) -> Result<(PathBuf, Cost)> {
+        let folder = self.folder(name)?;
+        write(folder.join("Cargo.toml"), manifest(name, dependency));
+        write(folder.join("build.rs"), source);
+        write(folder.join("src/lib.rs"), "");
+        let cargo = |task| {
+            let mut command = online_command(env!("CARGO"));
+            // As for a crate from a registry.
+            command
+                .current_dir(&folder)
+                .arg(task)
+                .env("CARGO_INCREMENTAL", "0")
+                .env("CARGO_TARGET_DIR", "target");
+            command
+        };
+        Run::ok(&mut cargo("fetch"));
+        let cost = once(&mut cargo("build"), 0)?;
+        let built = fs::read_dir(folder.join("target/debug/build"))?.flatten();
+        let own = built.filter(|entry| entry.file_name().to_string_lossy().starts_with(name));
+        let script =
+            own.map(|entry| entry.path().join("build-script-build")).find(|script| script.exists());
+        Ok((script.ok_or("cargo built no build script")?, cost))
+    }
+
+    fn ours(&self, script: &Path, arch: &str) -> Result<Command> {
+        let mut command = bare_command(script);
+        command
+            .env("KERNELS", &self.kernels)
+            .env("OUT_DIR", self.folder("out")?)
+            .env("CUDASCOUT_ARCH", arch);
+        command
+            .env("TARGET", cudascout::Platform::current()?.to_string())
+            .env("VIRTUAL_ENV", WHEELS_13.prefix());
+        command.env("CUDASCOUT_DIR", self.folder("data")?);
+        Ok(command)
+    }
+
+    fn one_architecture(&self, ours: &Path, theirs: &Path) -> Result {
+        println!("| PTX for sm_80 | Time | CPU |\n|---|--:|--:|");
+        let alone = |file: &PathBuf| {
+            once(
+                self.peer("nvcc")
+                    .args(FLAGS.split(' '))
+                    .args(["-ptx", "-arch=sm_80", "-o", "/dev/null"])
+                    .arg(file),
+                0,
+            )
+        };
+        let each = self.files.iter().map(alone).collect::<Result<Vec<_>>>()?;
+        let total: f64 = each.iter().map(|cost| cost.cpu.as_secs_f64()).sum();
+        let longest = each.iter().map(|cost| cost.wall.as_secs_f64()).fold(0.0, f64::max);
+        let floor = longest.max(total / self.cores as f64);
+        println!(
+            "| The floor: each file alone; the longest takes {longest:.1} s | {floor:.2} s | {total:.1} s |"
+        );
+
+        let mut command = self.ours(ours, "sm_80")?;
+        let cold = once(&mut command, 0)?;
+        row(
+            &format!(
+                "**cudascout-build, cold**: {:.2} of the floor",
+                cold.wall.as_secs_f64() / floor
+            ),
+            cold,
+        );
+        let [warm] =
+            side_by_side(5, [(command.env("OUT_DIR", self.folder("another-profile")?), 0)])?;
+        row(
+            &format!(
+                "**cudascout-build, after `cargo clean`**: {:.0}× faster",
+                cold.millis() / warm.millis()
+            ),
+            warm,
+        );
+
+        for (title, threads) in
+            [("cudaforge", None), ("cudaforge, all cores", Some(self.cores.to_string()))]
+        {
+            let mut command = self.peer(theirs);
+            command
+                .env("KERNELS", &self.kernels)
+                .env("OUT_DIR", self.folder("out")?)
+                .env("CUDA_COMPUTE_CAP", "80");
+            row(
+                title,
+                once(command.envs(threads.map(|threads| ("CUDAFORGE_THREADS", threads))), 0)?,
+            );
+        }
+        row("CMake with Ninja, less configuring", once(&mut self.cmake()?, 0)?);
+
+        let sccache = SCCACHE.prefix().join("bin/sccache");
+        Run::ok(self.peer(&sccache).arg("--start-server"));
+        let through =
+            || once(&mut self.ninja(&format!("{} nvcc -ptx -arch=sm_80", sccache.display()))?, 0);
+        let costs = through().and_then(|cold| Ok([cold, through()?]));
+        Run::ok(self.peer(&sccache).arg("--stop-server"));
+        for (title, cost) in ["cold", "warm"].into_iter().zip(costs?) {
+            println!(
+                "| sccache under Ninja, {title} | {:.2} s | in its server |",
+                cost.wall.as_secs_f64()
+            );
+        }
+        Ok(())
+    }
+
+    fn four_architectures(&self, ours: &Path) -> Result {
+        println!("\n| Fat binaries for sm_80, 86, 89 and 90 | Time | CPU |\n|---|--:|--:|");
+        let list = FOUR.map(|sm| format!("sm_{sm}")).join(",");
+        row("**cudascout-build, cold**", once(self.ours(ours, &list)?.env("FATBIN", "1"), 0)?);
+        let codes = FOUR.map(|sm| format!("-gencode=arch=compute_{sm},code=sm_{sm}")).join(" ");
+        for threads in [1, 2, 4] {
+            let mut ninja = self.ninja(&format!("nvcc -fatbin {codes} --threads {threads}"))?;
+            row(&format!("`nvcc --threads {threads}` under Ninja"), once(&mut ninja, 0)?);
+        }
+        Ok(())
+    }
+
+    fn cmake(&self) -> Result<Command> {
+        let folder = self.folder("cmake")?;
+        let files: String = self.files.iter().map(|file| format!(" {file:?}")).collect();
+        let lists = format!(
+            "cmake_minimum_required(VERSION 3.24)\nproject(kernels CUDA)\nadd_library(kernels OBJECT{files})\n\
+             set_target_properties(kernels PROPERTIES CUDA_PTX_COMPILATION ON CUDA_ARCHITECTURES 80-virtual)\n\
+             target_compile_options(kernels PRIVATE {FLAGS})\n"
+        );
+        write(folder.join("CMakeLists.txt"), lists);
+        Run::ok(self.peer("cmake").current_dir(&folder).args(["-G", "Ninja", "."]));
+        let mut ninja = self.peer("ninja");
+        ninja.current_dir(folder);
+        Ok(ninja)
+    }
+
+    fn ninja(&self, compiler: &str) -> Result<Command> {
+        let folder = self.folder("ninja")?;
+        let edges = self
+            .files
+            .iter()
+            .enumerate()
+            .map(|(index, file)| format!("build {index}.out: nvcc {}\n", file.display()));
+        let rule = format!("rule nvcc\n  command = {compiler} {FLAGS} $in -o $out\n");
+        write(folder.join("build.ninja"), rule + &edges.collect::<String>());
+        let mut ninja = self.peer("ninja");
+        ninja.current_dir(folder);
+        Ok(ninja)
+    }
+}
+
+fn manifest(name: &str, dependency: &str) -> String {
+    format!(
+        "[package]\nname = \"{name}\"\nedition = \"2024\"\n[build-dependencies]\n{dependency}\n[workspace]\n"
+    )
+}
