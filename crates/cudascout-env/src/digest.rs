@@ -24,7 +24,8 @@ impl Digest {
     pub fn stamp(self, file: &std::fs::Metadata) -> Self {
         let modified =
             file.modified().ok().and_then(|time| time.duration_since(std::time::UNIX_EPOCH).ok());
-        self.text(format!("{} {modified:?}", file.len()))
+        self.bytes(&file.len().to_le_bytes())
+            .bytes(&modified.unwrap_or_default().as_nanos().to_le_bytes())
     }
 
     /// The hash as 32 hexadecimal digits.

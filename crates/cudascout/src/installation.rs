@@ -90,9 +90,9 @@ impl Installation {
 
 impl PartialEq for Installation {
     fn eq(&self, other: &Self) -> bool {
-        self.major == other.major
-            && self.site.layout.trees == other.site.layout.trees
-            && self.root() == other.root()
+        let (ours, theirs) = (&self.site.layout, &other.site.layout);
+        let is_same_place = || ours.root == theirs.root && ours.trees == theirs.trees;
+        self.major == other.major && (Arc::ptr_eq(&self.site, &other.site) || is_same_place())
     }
 }
 

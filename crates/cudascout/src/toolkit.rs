@@ -136,6 +136,15 @@ impl Toolkit {
         )
     }
 
+    /// Every folder whose contents decide an answer, the package records included.
+    pub fn searched_folders(&self) -> Vec<&std::path::Path> {
+        let layouts = self.0.search.sites().map(|site| &site.layout);
+        let mut folders: Vec<_> = layouts.flat_map(|layout| layout.paths()).collect();
+        folders.sort_unstable_by_key(|folder| folder.as_os_str());
+        folders.dedup_by_key(|folder| folder.as_os_str());
+        folders
+    }
+
     /// Each of `installations` once, in the order of their sources.
     pub fn in_search_order<'a>(&self, installations: &'a [Installation]) -> Vec<&'a Installation> {
         let among = |site| installations.iter().find(|known| Arc::ptr_eq(&known.site, site));

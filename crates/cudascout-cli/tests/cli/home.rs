@@ -232,3 +232,31 @@ fn lenders_in_another_order_make_another_home() {
     let first = home(&machine, "");
     assert_ne!(home(&machine.var("CUDASCOUT_TOOLKIT", "/t:/b:/a"), ""), first);
 }
+
+#[test]
+fn a_home_that_has_long_been_right_still_follows_each_change() {
+    let machine =
+        Machine::linux().toolkit("/opt/cuda", "12.4").files("/opt/cuda", "lib64/stubs/libcuda.so");
+    let age = |machine: &Machine| {
+        let mut touch = std::process::Command::new("find");
+        Run::ok(touch.arg(machine.path("/opt")).args([
+            "-exec",
+            "touch",
+            "-d",
+            "2020-01-01",
+            "{}",
+            "+",
+        ]));
+        home(machine, "")
+    };
+    let path = age(&machine);
+    assert_eq!(fs::read_dir(path.with_file_name("recent")).unwrap().count(), 1);
+    fs::remove_file(path.join("bin/nvcc")).unwrap();
+    assert!(home(&machine, "").join("bin/nvcc").exists());
+
+    let machine = machine.files("/opt/cuda", "lib64/libcurand.so.10");
+    assert!(home(&machine, "").join("lib64/libcurand.so").exists());
+    age(&machine);
+    let machine = machine.file("/opt/cuda/lib64/libcurand.so.10", "overwritten in place");
+    assert!(!home(&machine, "").join("lib64/libcurand.so").exists());
+}

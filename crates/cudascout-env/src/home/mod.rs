@@ -3,6 +3,7 @@
 mod headers;
 mod libraries;
 mod plan;
+mod shortcut;
 mod stub;
 mod sync;
 
@@ -13,6 +14,7 @@ use cudascout::{Error, Installation, Os, Result, Source, Toolkit, Version};
 
 pub use self::libraries::import_library;
 use self::plan::Plan;
+use self::shortcut::Shortcut;
 use crate::digest::Digest;
 use crate::disk;
 
@@ -48,12 +50,23 @@ impl Home {
     #[doc(hidden)]
     pub fn among(homes: &Path, toolkit: &Toolkit) -> Result<Self> {
         let toolkit = toolkit.for_building();
-        let plan = Plan::of(&toolkit, homes);
-        let path = homes.join(name(&toolkit, &plan));
         let request = toolkit.record();
-        sync::bring_up_to_date(&path, &plan, &request)?;
+        let request_name = &Digest::default().bytes(&request).hex()[..16];
+        let shortcut = Shortcut::new(homes, &toolkit, request_name);
+        let (path, release, stub_failure) = match shortcut.take(homes) {
+            Some((name, release)) => (homes.join(name), release, None),
+            None => {
+                let plan = Plan::of(&toolkit, homes);
+                let path = homes.join(name(&toolkit, &plan));
+                sync::bring_up_to_date(&path, &plan, &request)?;
+                if plan.stub_failure.is_none() {
+                    shortcut.save(&path, plan.release);
+                }
+                (path, plan.release, plan.stub_failure)
+            }
+        };
 
-        let record = path.join(REQUESTS).join(&Digest::default().bytes(&request).hex()[..16]);
+        let record = path.join(REQUESTS).join(request_name);
         if !record.exists() {
             disk::create_folder(&path.join(REQUESTS))?;
             disk::write(&record, &request)?;
@@ -61,7 +74,7 @@ impl Home {
         if std::fs::read(path.join(replay::RECORD)).ok().as_ref() != Some(&request) {
             disk::write(&path.join(replay::RECORD), &request)?;
         }
-        Ok(Self { path, record, toolkit, release: plan.release, stub_failure: plan.stub_failure })
+        Ok(Self { path, record, toolkit, release, stub_failure })
     }
 
     /// The folder.

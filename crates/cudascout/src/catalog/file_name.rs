@@ -1,7 +1,6 @@
 //! File names are patterns, so that a release newer than the catalog is still found.
 
 use std::cmp::Reverse;
-use std::collections::BTreeSet;
 use std::sync::LazyLock;
 
 use super::{Entry, Kind, Numbering, Tie, Versioning, entries};
@@ -53,22 +52,24 @@ impl LibraryName {
 
 /// The library that a file of this name is.
 pub fn identify_library(file_name: &str, os: Os) -> Option<LibraryName> {
-    let libraries = may_be_library(file_name, os).then(entries)?;
+    let libraries = may_be_known(file_name).then(entries)?;
     libraries.filter(|entry| entry.kind == Kind::Lib).find_map(|entry| entry.parse(file_name, os))
 }
 
 /// A quick test by the first letters, which spares most of a system folder the whole catalog.
-pub(crate) fn may_be_library(file_name: &str, os: Os) -> bool {
-    fn start(stem: &str) -> Option<[u8; 2]> {
-        stem.as_bytes().first_chunk().map(|start: &[u8; 2]| start.map(|b| b.to_ascii_lowercase()))
+pub(crate) fn may_be_known(file_name: &str) -> bool {
+    fn start(name: &str) -> Option<[u8; 3]> {
+        let stem = name.strip_prefix("lib").unwrap_or(name);
+        stem.as_bytes().first_chunk().map(|start: &[u8; 3]| start.map(|b| b.to_ascii_lowercase()))
     }
-    static STARTS: LazyLock<BTreeSet<[u8; 2]>> = LazyLock::new(|| {
-        let libraries = entries().filter(|entry| entry.kind == Kind::Lib);
-        let stems = libraries.flat_map(|entry| [Os::Linux, Os::Windows].map(|os| entry.stem(os)));
-        stems.flatten().filter_map(start).collect()
+    static STARTS: LazyLock<Vec<[u8; 3]>> = LazyLock::new(|| {
+        let stems = entries().flat_map(|entry| [Os::Linux, Os::Windows].map(|os| entry.stem(os)));
+        let mut starts: Vec<_> = stems.flatten().filter_map(start).collect();
+        starts.dedup();
+        starts.sort_unstable();
+        starts
     });
-    let stem = if os == Os::Linux { file_name.strip_prefix("lib") } else { Some(file_name) };
-    stem.and_then(start).is_some_and(|start| STARTS.contains(&start))
+    start(file_name).is_some_and(|start| STARTS.binary_search(&start).is_ok())
 }
 
 impl Entry {

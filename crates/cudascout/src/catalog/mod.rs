@@ -10,7 +10,7 @@ use std::fmt;
 use std::ops::Deref;
 
 pub use file_name::{LibraryName, identify_library};
-pub(crate) use file_name::{dll_version, may_be_library};
+pub(crate) use file_name::{dll_version, may_be_known};
 pub use names::{lookup, lookup_need};
 
 use crate::{Error, Os};

@@ -111,6 +111,10 @@ impl Layout {
         self.folders.push(Folder { kind, path, cuda });
     }
 
+    pub fn paths(&self) -> impl Iterator<Item = &Path> {
+        self.folders.iter().map(|folder| folder.path.as_path()).chain(self.packages.folders())
+    }
+
     /// Tries `folder` for libraries before the others, since it was named outright.
     pub fn prefer_libraries_in(&mut self, folder: &Path) {
         self.folders.sort_by_key(|known| {

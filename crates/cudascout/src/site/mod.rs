@@ -5,6 +5,7 @@
 
 mod identity;
 mod layout;
+mod listing;
 mod packages;
 
 use std::cmp::Reverse;
@@ -16,6 +17,7 @@ pub use identity::major_of_library;
 pub use layout::{Layout, Row};
 pub use packages::Packages;
 
+use self::listing::Listings;
 use crate::binary::{self, Binary, Defect};
 use crate::catalog::{self, Component, Entry, Kind, LibraryName, Tie};
 use crate::memo::Memo;
@@ -35,7 +37,7 @@ pub struct Site {
     /// The one component that the site serves, if its own variable named it.
     pub only: Option<&'static Component>,
     pub system: Arc<System>,
-    listings: Memo<PathBuf, Arc<Result<Vec<String>, Defect>>>,
+    listings: Listings,
     matches: Memo<(Kind, &'static str), Arc<[Match]>>,
     files: Memo<(Kind, &'static str), Arc<[File]>>,
     neighbours: Memo<Option<u32>, Option<Version>>,
@@ -117,10 +119,10 @@ impl Site {
         Self {
             source,
             via: via.into(),
+            listings: Listings::new(layout.folders.len()),
             layout,
             only: None,
             system: Arc::clone(system),
-            listings: Memo::default(),
             matches: Memo::default(),
             files: Memo::default(),
             neighbours: Memo::default(),
@@ -223,10 +225,12 @@ impl Site {
         self.matches.get(entry.key(), || {
             let mut seen = Vec::new();
             let mut matches = Vec::new();
-            for folder in self.layout.folders.iter().filter(|folder| folder.kind == entry.kind) {
-                match self.paths_in(&folder.path, entry) {
+            let os = self.os_of(entry.kind);
+            let (names, folders) = (entry.file_names(os), self.layout.folders.iter().enumerate());
+            for (index, folder) in folders.filter(|(_, folder)| folder.kind == entry.kind) {
+                match self.listings.paths(index, &folder.path, entry, &names, os) {
                     Ok(paths) => {
-                        let examine = |path| self.examine(entry, folder, path, &mut seen);
+                        let examine = |path| self.examine(entry, index, path, &mut seen);
                         matches.extend(paths.into_iter().filter_map(examine));
                     }
                     Err(defect) => matches.push(Match {
@@ -241,43 +245,16 @@ impl Site {
         })
     }
 
-    fn paths_in(&self, folder: &Path, entry: Entry) -> Result<Vec<PathBuf>, Defect> {
-        let os = self.os_of(entry.kind);
-        if entry.kind == Kind::Lib {
-            let listing = self.libraries_in(folder);
-            let names = listing.as_deref().map_err(Defect::clone)?.iter();
-            let mut names: Vec<_> =
-                names.filter_map(|name| Some((entry.parse(name, os)?, name))).collect();
-            names.sort_by_key(|(parsed, _)| parsed.preference());
-            return Ok(names.into_iter().map(|(_, name)| folder.join(name)).collect());
-        }
-        let mut paths = Vec::new();
-        for path in entry.file_names(os).iter().map(|name| files::join(folder, name)) {
-            match path.symlink_metadata() {
-                Ok(_) => paths.push(path),
-                Err(error) if files::is_absence(&error) => {}
-                Err(error) => return Err(error.into()),
-            }
-        }
-        Ok(paths)
-    }
-
-    fn libraries_in(&self, folder: &Path) -> Arc<Result<Vec<String>, Defect>> {
-        let os = self.system.target().os();
-        let wanted = |name: &str| catalog::may_be_library(name, os);
-        self.listings
-            .get(folder.to_owned(), || Arc::new(files::names(folder, wanted).map_err(Defect::from)))
-    }
-
     /// Checks one file, unless it is another name for one of those `seen`.
     fn examine(
         &self,
         entry: Entry,
-        folder: &Folder,
+        index: usize,
         path: PathBuf,
         seen: &mut Vec<PathBuf>,
     ) -> Option<Match> {
-        let real = self.system.real_path(&path);
+        let folder = &self.layout.folders[index];
+        let real = self.listings.real_path(index, &folder.path, &path, &self.system);
         if real.as_ref().is_ok_and(|real| seen.contains(real)) {
             return None;
         }

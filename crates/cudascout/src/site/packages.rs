@@ -44,6 +44,15 @@ impl Packages {
         Self::Conda(Records::new(&prefix.join("conda-meta"), ".json"))
     }
 
+    pub fn folders(&self) -> impl Iterator<Item = &Path> {
+        let all = match self {
+            Self::None => &[][..],
+            Self::Wheels(all) => all,
+            Self::Conda(records) => std::slice::from_ref(records),
+        };
+        all.iter().map(|records| records.folder.as_path())
+    }
+
     /// The CUDA release that conda solved the environment for.
     pub fn release(&self) -> Option<Version> {
         let Self::Conda(records) = self else { return None };
