@@ -1,6 +1,7 @@
 //! Running jobs on the cores that Cargo's jobserver grants, longest first.
 
 use std::collections::VecDeque;
+use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::mpsc;
 use std::thread;
 use std::time::Duration;
@@ -93,7 +94,17 @@ impl Cores {
                     if wanted <= free || asked_for == 0 || std::mem::take(&mut has_waited) {
                         let (cores, sender, work) = (wanted.min(free), sender.clone(), &work);
                         scope.spawn(move || {
-                            sender.send(Message::Finished(index, cores, work(index, cores)))
+                            {
+                                // A panic must still be heard of, or this loop would wait for ever.
+                                let outcome = catch_unwind(AssertUnwindSafe(|| work(index, cores)));
+                                let panicked =
+                                    || Err(Error::new(ErrorKind::Tool, "a compile job panicked"));
+                                sender.send(Message::Finished(
+                                    index,
+                                    cores,
+                                    outcome.unwrap_or_else(|_| panicked()),
+                                ))
+                            }
                         });
                         busy += cores;
                         queue.pop_front();

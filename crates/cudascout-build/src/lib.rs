@@ -45,5 +45,6 @@ pub use options::Options;
 /// What `cudascout compile` shares. It is not public API, and changes in any release.
 #[doc(hidden)]
 pub mod internal {
+    pub use crate::arch::{Sm, parse_gpus};
     pub use crate::compile::{Emit, Event, Output, Session};
 }

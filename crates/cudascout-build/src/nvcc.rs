@@ -104,9 +104,11 @@ impl Nvcc {
         self.launcher.is_some()
     }
 
-    /// Whether the user's variables add flags, which may name files by relative paths.
-    pub fn has_outside_flags(&self) -> bool {
-        self.variables.iter().any(|(_, value)| value.is_some())
+    /// The flags and folders that the user's variables add.
+    pub fn outside_flags(&self) -> String {
+        let values =
+            self.variables.iter().filter_map(|(_, value)| Some(value.as_ref()?.to_string_lossy()));
+        values.collect::<Vec<_>>().join(" ")
     }
 
     pub fn support(&self) -> Result<Support<'_>> {

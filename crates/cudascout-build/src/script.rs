@@ -130,13 +130,13 @@ impl Script {
             );
             println!("cargo::metadata=cuda_lib={}", line(&home.load_folder())?);
         }
-        // The header changes with an upgrade, and goes with the home.
-        // Conda's files keep the time of their package, so an upgrade shows only in its history.
-        let markers = [
-            home.path().join("include/cuda_runtime.h"),
-            home.toolkit().anchor().root().join("conda-meta/history"),
-        ];
-        self.watch_files(markers.iter().filter(|marker| marker.exists()))
+        // Cargo goes by time, and an upgraded file may keep that of its package. So the packages'
+        // records are watched, and a header that goes when the home does.
+        let parts = catalog::Group::Compiler.complete_sets().concat().into_iter();
+        let records = parts.filter_map(|part| home.toolkit().pick(part)?.package_record());
+        let databases = ["/var/lib/dpkg/status", "/var/lib/rpm/rpmdb.sqlite"].map(PathBuf::from);
+        let markers = records.chain(databases).chain([home.path().join("include/cuda_runtime.h")]);
+        self.watch_files(&markers.filter(|marker| marker.exists()).collect::<BTreeSet<_>>())
     }
 
     /// What the script itself wrote is newer than its start, and would rerun it for ever.
@@ -149,8 +149,13 @@ impl Script {
 
     /// Cargo watches all that is below a folder, so one that holds `target` is taken apart.
     pub fn watch_folders(&self, folders: &BTreeSet<PathBuf>) -> Result<()> {
-        for folder in folders.iter().filter_map(|folder| folder.ancestors().find(|at| at.exists()))
-        {
+        for folder in folders {
+            if !folder.exists() && !folder.starts_with(&self.out_dir) {
+                warn(format_args!(
+                    "{} does not exist, so this script reruns until it does",
+                    folder.display()
+                ));
+            }
             if self.out_dir.starts_with(folder) {
                 let entries =
                     fs::read_dir(folder).into_iter().flatten().flatten().map(|entry| entry.path());
@@ -159,7 +164,7 @@ impl Script {
                 };
                 self.watch_files(&entries.filter(is_source).collect::<Vec<_>>())?;
             } else {
-                self.watch_files([&folder.to_owned()])?;
+                self.watch_files([folder])?;
             }
         }
         Ok(())

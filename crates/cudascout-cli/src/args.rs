@@ -69,6 +69,25 @@ pub enum Command {
     },
     /// Compile CUDA sources, in parallel and through the cache
     Compile(Compile),
+    /// Show which CUDA libraries a file will load, and what would go wrong
+    Why {
+        /// A program, a library, or a folder such as a Python package
+        #[arg(value_name = "FILE|DIR")]
+        path: PathBuf,
+        #[command(flatten)]
+        elsewhere: Elsewhere,
+    },
+    /// Check the driver, the variables, the toolkits and the Python environment
+    Doctor {
+        /// Do not prove the toolkit by compiling
+        #[arg(long)]
+        quick: bool,
+        #[command(flatten)]
+        elsewhere: Elsewhere,
+        /// Be the child process that loads a library
+        #[arg(long, hide = true)]
+        probe: Option<String>,
+    },
     /// Show or empty the cache of compiled kernels
     Cache {
         #[command(subcommand)]
@@ -134,6 +153,16 @@ pub enum Emit {
     Obj,
     /// One static library of all, named `kernels`
     Lib,
+}
+
+#[derive(Args)]
+pub struct Elsewhere {
+    /// Check against this GPU, such as sm_120 or 8.6
+    #[arg(long, value_name = "ARCH")]
+    pub gpu: Option<String>,
+    /// Check against this driver, such as 570
+    #[arg(long, value_name = "VERSION")]
+    pub driver: Option<String>,
 }
 
 #[derive(Args)]

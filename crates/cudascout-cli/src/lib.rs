@@ -2,6 +2,7 @@
 
 mod args;
 mod commands;
+mod findings;
 mod json;
 mod output;
 mod table;
@@ -18,7 +19,7 @@ pub fn run(arguments: Vec<OsString>) -> u8 {
     match Cli::try_parse_from(&arguments) {
         Ok(cli) => {
             let output = Output::new(cli.options.json);
-            commands::run(cli, &output).unwrap_or_else(|error| output.fail(&error))
+            commands::run(cli, &arguments, &output).unwrap_or_else(|error| output.fail(&error))
         }
         Err(error) => {
             let mut ours = arguments.iter().take_while(|argument| *argument != "--");

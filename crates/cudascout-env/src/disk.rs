@@ -108,6 +108,17 @@ pub fn sweep(folder: &Path) {
     }
 }
 
+/// The same without a lock: only what no run has touched for a day goes.
+pub fn sweep_abandoned(folder: &Path) {
+    const DAY: std::time::Duration = std::time::Duration::from_secs(24 * 3600);
+    for name in files::names(folder, |name| name.starts_with(PARTIAL)).unwrap_or_default() {
+        let changed = folder.join(&name).metadata().and_then(|partial| partial.modified());
+        if changed.is_ok_and(|time| time.elapsed().is_ok_and(|age| age > DAY)) {
+            _ = remove(&folder.join(name));
+        }
+    }
+}
+
 /// The bytes in the files at or below a path.
 pub fn size(path: &Path) -> u64 {
     match path.symlink_metadata() {

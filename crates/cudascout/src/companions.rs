@@ -2,7 +2,7 @@
 
 use std::path::{Path, PathBuf};
 
-use crate::catalog::{Entry, LibraryName};
+use crate::catalog::{Entry, LibraryName, Numbering};
 use crate::{Os, Version, files};
 
 /// The companions of `library`, one file for each and of its own generation: from its folder, or
@@ -14,6 +14,29 @@ pub fn beside(library: &Path, entry: Entry, os: Os) -> Vec<PathBuf> {
     let folders = [library, &real].into_iter().filter_map(Path::parent);
     let mut found = folders.map(|folder| in_folder(folder, prefix, own, os));
     found.find(|companions| !companions.is_empty()).unwrap_or_default()
+}
+
+/// The names that `library` will open, whether or not they are there.
+pub fn expected(library: &Path, entry: Entry, os: Os) -> Vec<String> {
+    let own_name = files::name_of(library);
+    let (Some(prefix), Some(own)) = (entry.companions, entry.parse(own_name, os)) else {
+        return Vec::new();
+    };
+    let mut names: Vec<_> =
+        beside(library, entry, os).iter().map(|path| files::name_of(path).to_owned()).collect();
+    let mut families = entry.group().map(|group| group.complete_sets()).unwrap_or_default();
+    let is_old = own.version.is_some_and(|version| version.major() <= 8);
+    let family = if is_old { families.pop() } else { families.into_iter().next() };
+    for member in
+        family.unwrap_or_default().into_iter().filter(|member| member.name.starts_with(prefix))
+    {
+        // The builtins' name has NVRTC's minor in it, which NVRTC's own name may not tell.
+        let is_there = names.iter().any(|name| member.parse(name, os).is_some());
+        if !is_there && own.version.is_some() && member.numbering != Numbering::Release {
+            names.push(own_name.replacen(entry.name, member.name, 1));
+        }
+    }
+    names
 }
 
 fn in_folder(folder: &Path, prefix: &str, own: Option<LibraryName>, os: Os) -> Vec<PathBuf> {

@@ -41,9 +41,30 @@ pub fn oldest_driver_for(major: u32) -> Option<u32> {
     SHIPPED_WITH.iter().find(|(release, _)| release[0] == major).map(|(_, branch)| *branch)
 }
 
+/// The oldest driver branch that compiles a version of PTX. Past the table, it is a lower bound.
+pub fn driver_for_ptx(ptx: Version) -> Option<u32> {
+    // PTX 8.6 never shipped, so from 8.7 on the minor is one behind that of the release.
+    let release = match (ptx.major(), ptx.minor()?) {
+        (8, minor @ 6..) => [12, minor + 1],
+        (major, minor) => [major + 4, minor],
+    };
+    let (newest, branch) = SHIPPED_WITH.last()?;
+    let known =
+        SHIPPED_WITH.iter().find(|(shipped, _)| *shipped >= release).map(|(_, branch)| *branch);
+    if release > *newest { Some(branch + 1) } else { known }
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn ptx_needs_the_driver_of_its_own_release() {
+        for (ptx, branch) in [("7.8", 520), ("8.5", 555), ("8.7", 570), ("8.8", 575), ("9.0", 580)]
+        {
+            assert_eq!(driver_for_ptx(ptx.parse().unwrap()), Some(branch), "{ptx}");
+        }
+    }
 
     #[test]
     fn a_driver_runs_the_release_that_it_shipped_with() {

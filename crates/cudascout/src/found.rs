@@ -78,6 +78,15 @@ impl Found {
         self.trail.warnings()
     }
 
+    /// The package manager's record of it, whose name changes with its version.
+    #[doc(hidden)]
+    pub fn package_record(&self) -> Option<std::path::PathBuf> {
+        let packages = &self.installation.site.layout.packages;
+        let record =
+            packages.owner(self.file.entry.component, &self.file.path, self.file.cuda)?.record;
+        Some(if record.is_dir() { record.join("RECORD") } else { record })
+    }
+
     /// A note, if a program that asks the system loader for this library would get another copy.
     fn loaders_rival(&self) -> Option<Step> {
         let (system, path) = (&self.installation.site.system, self.path());

@@ -79,6 +79,6 @@ pub mod internal {
         ($($module:ident),*) => { $(pub mod $module { pub use crate::$module::*; })* };
     }
     share!(binary, catalog, companions, compat, files, loader, replay, requirement, storage, vars);
-    pub use crate::select::{install_hint, wheel_name};
+    pub use crate::catalog::{Package, install_hint, package_for, wheel_name};
     pub use crate::sources::{managed_layers, site_packages_of};
 }

@@ -7,6 +7,7 @@ use crate::ld_cache::LdCache;
 use crate::{Os, System, files};
 
 const CACHE: &str = "/etc/ld.so.cache";
+const HWCAPS: &str = "glibc-hwcaps";
 
 /// A place that the loader tries, and the setting that sends it there.
 #[derive(Clone, Debug, PartialEq)]
@@ -27,7 +28,7 @@ impl<'a> Loader<'a> {
     }
 
     /// The folders that come before the cache.
-    fn first_folders(&self) -> impl Iterator<Item = Place> + use<> {
+    pub fn first_folders(&self) -> impl Iterator<Item = Place> + use<> {
         let (system_folder, variable) = match self.system.target().os() {
             Os::Linux => (None, "LD_LIBRARY_PATH"),
             Os::Windows => {
@@ -60,11 +61,59 @@ impl<'a> Loader<'a> {
 
     /// Every file of this name within the loader's reach, in its order.
     pub fn candidates(&self, name: &str) -> impl Iterator<Item = Place> {
-        let inside = move |folder: Place| Place { path: folder.path.join(name), ..folder };
-        (self.first_folders().map(inside))
-            .chain(self.cached(move |cached| cached == name))
-            .chain(self.default_folders().map(inside))
-            .filter(|file| file.path.symlink_metadata().is_ok())
+        self.first_folders()
+            .flat_map(move |folder| self.places_in(folder, name))
+            .chain(self.last_resorts(name))
+    }
+
+    /// Those that come after any `RUNPATH`: the cache's, then the default folders'.
+    pub fn last_resorts(&self, name: &str) -> impl Iterator<Item = Place> {
+        let is_usable = |file: &Place| {
+            let level = file
+                .path
+                .parent()
+                .filter(|folder| folder.parent().is_some_and(|above| above.ends_with(HWCAPS)));
+            level.is_none_or(|level| self.hwcaps().any(|ours| level.ends_with(ours)))
+                && file.path.symlink_metadata().is_ok()
+        };
+        let defaults = self.default_folders().flat_map(move |folder| self.places_in(folder, name));
+        self.cached(move |cached| cached == name).filter(is_usable).chain(defaults)
+    }
+
+    /// The files of this name in a folder. One for this processor's level beats the plain one.
+    pub fn files_in(&self, folder: &Path, name: &str) -> Vec<PathBuf> {
+        if self.system.target().os() == Os::Windows && !cfg!(windows) {
+            let names =
+                files::names(folder, |other| other.eq_ignore_ascii_case(name)).unwrap_or_default();
+            return names.iter().map(|name| folder.join(name)).collect();
+        }
+        let tuned = folder.join(HWCAPS);
+        let tuned = self
+            .hwcaps()
+            .take(if tuned.is_dir() { usize::MAX } else { 0 })
+            .map(|level| tuned.join(level).join(name));
+        tuned.chain([folder.join(name)]).filter(|file| file.symlink_metadata().is_ok()).collect()
+    }
+
+    fn places_in(&self, folder: Place, name: &str) -> impl Iterator<Item = Place> + use<> {
+        self.files_in(&folder.path, name)
+            .into_iter()
+            .map(move |path| Place { path, via: folder.via })
+    }
+
+    /// The levels of x86-64 that this processor has, highest first.
+    fn hwcaps(&self) -> impl Iterator<Item = &'static str> + use<> {
+        #[cfg(target_arch = "x86_64")]
+        let has = [
+            is_x86_feature_detected!("avx512vl"),
+            is_x86_feature_detected!("avx2"),
+            is_x86_feature_detected!("sse4.2"),
+        ];
+        #[cfg(not(target_arch = "x86_64"))]
+        let has = [false; 3];
+        let is_native = self.system.target() == self.system.host();
+        let levels = ["x86-64-v4", "x86-64-v3", "x86-64-v2"].into_iter().zip(has);
+        levels.filter(move |(_, has)| *has && is_native).map(|(level, _)| level)
     }
 
     /// The file that the loader would open. It passes over other machines' files, but not junk.

@@ -57,6 +57,26 @@ impl Survey {
     }
 }
 
+/// These serve the other cudascout crates, and are not public API.
+#[doc(hidden)]
+impl Survey {
+    pub fn python_prefix(&self) -> Option<&std::path::Path> {
+        self.search.python().0.as_ref().map(|python| python.prefix.as_path())
+    }
+
+    /// The folders that the Python environment has packages in.
+    pub fn site_packages(&self) -> Vec<std::path::PathBuf> {
+        let own = self
+            .search
+            .python()
+            .0
+            .iter()
+            .flat_map(|python| &python.sites)
+            .map(|(site, _)| site.clone());
+        self.search.system.search_path(crate::vars::PYTHONPATH).into_iter().chain(own).collect()
+    }
+}
+
 impl std::fmt::Debug for Survey {
     fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
         f.debug_list().entries(&self.installations).finish()

@@ -1,6 +1,7 @@
 //! Benchmarks print Markdown tables for `docs/performance.md`. They assert nothing about time.
 
 mod build;
+mod doctor;
 mod find;
 mod measure;
 mod run;
@@ -15,6 +16,8 @@ pub enum Suite {
     Run,
     /// Compiling candle's kernels beside cudaforge, CMake with Ninja, and sccache
     Build,
+    /// `cudascout why` beside `ldd -r`, and `doctor --quick` on PyTorch
+    Doctor,
 }
 
 impl Suite {
@@ -23,6 +26,7 @@ impl Suite {
             Self::Find => find::run(),
             Self::Run => run::run(),
             Self::Build => build::run(),
+            Self::Doctor => doctor::run(),
         }
     }
 }

@@ -25,7 +25,9 @@ const PORTABLE: [u32; 4] = [80, 86, 89, 90];
 /// A compute capability: `90`, or with `a` for that GPU alone, or `f` for its family.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub struct Sm {
+    /// Ten times the major, plus the minor.
     pub number: u32,
+    /// `a` or `f`.
     pub suffix: Option<char>,
 }
 
@@ -68,6 +70,19 @@ impl Code {
     pub fn lto_flag(self) -> String {
         format!("-gencode=arch=compute_{0},code=lto_{0}", self.compute)
     }
+}
+
+/// The GPUs that a list names, in any spelling of an architecture.
+pub fn parse_gpus(list: &str) -> Result<Vec<Sm>> {
+    let mut numbers = BTreeSet::new();
+    for item in parse(list)? {
+        match item {
+            Item::Code(code) => numbers.extend([code.gpu.unwrap_or(code.compute).number]),
+            Item::Generation(generation) => numbers.extend(generation),
+            _ => return Err(Error::invalid(format!("`{list}` names no particular GPU"))),
+        }
+    }
+    Ok(numbers.into_iter().map(Sm::plain).collect())
 }
 
 /// What the user's variables ask for, if any is set.

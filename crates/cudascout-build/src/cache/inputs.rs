@@ -1,6 +1,7 @@
 //! The files that a compilation read, and the paths where it found nothing.
 
-use std::collections::{BTreeSet, HashMap};
+use std::collections::{BTreeMap, BTreeSet, HashMap};
+use std::ffi::OsString;
 use std::fs::{self, Metadata};
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex, PoisonError};
@@ -73,7 +74,7 @@ pub struct Disk {
 
 struct Scan {
     contents: String,
-    mentions: Vec<Mention>,
+    mentions: Vec<Option<Mention>>,
 }
 
 impl Disk {
@@ -99,76 +100,53 @@ impl Disk {
     }
 
     /// The inputs of a compilation that began at `start` and read `files`. It also tells whether
-    /// they can be trusted, as they cannot if one was edited meanwhile.
+    /// they can be trusted, as they cannot if one was edited or made meanwhile.
     pub fn observe(
         &self,
         files: Vec<PathBuf>,
         search: &SearchPath,
         start: SystemTime,
     ) -> (Inputs, bool) {
-        let mut inputs = Inputs::default();
-        let mut is_settled = true;
-        let mut lookups = BTreeSet::new();
-        let mut seen = BTreeSet::new();
-        // Both the files that were read, and those that were only probed for.
-        let mut note = |path: &Path, inputs: &mut Inputs| {
-            if !seen.insert(path.to_owned()) {
-                return None;
-            }
-            let file = fs::metadata(path)
-                .ok()
-                .filter(|file| last_change(file).is_some_and(|time| time < start));
-            let scan = file.and_then(|file| Some((stamp(&file), self.scan(path, stamp(&file))?)));
-            is_settled &= scan.is_some();
-            let (stamp, contents) = scan
-                .as_ref()
-                .map(|(stamp, scan)| (stamp.clone(), scan.contents.clone()))
-                .unwrap_or_default();
-            inputs.read.push(Read { path: path.to_owned(), stamp, contents });
-            scan.map(|(_, scan)| scan)
+        let mut observer = Observer {
+            disk: self,
+            start,
+            read: BTreeMap::new(),
+            absent: search.nonexistent.iter().cloned().collect(),
+            is_settled: true,
         };
-        for path in files {
-            for mention in note(&path, &mut inputs).iter().flat_map(|scan| &scan.mentions) {
-                lookups.insert((
-                    mention.clone(),
-                    path.parent().filter(|_| mention.is_quoted).map(Path::to_owned),
-                ));
+        let mut lookups = BTreeSet::new();
+        let mut computing_folders = BTreeSet::from([None]);
+        for path in &files {
+            for mention in observer.note(path).iter().flat_map(|scan| &scan.mentions) {
+                match mention {
+                    Some(mention) => {
+                        _ = lookups
+                            .insert((mention.clone(), path.parent().filter(|_| mention.is_quoted)))
+                    }
+                    None => _ = computing_folders.insert(path.parent()),
+                }
             }
-            // A macro may have spelled the name, so it is also taken from where the file was found.
+        }
+        // A macro may have spelled a name, so each is also taken from where its file was found.
+        for path in &files {
             for name in
                 search.folders.iter().filter_map(|folder| path.strip_prefix(folder).ok()?.to_str())
             {
-                lookups.insert((
-                    Mention { name: name.to_owned(), is_quoted: true, is_probe: false },
-                    None,
-                ));
+                let mention = Mention { name: name.to_owned(), is_quoted: true, is_probe: false };
+                lookups.extend(computing_folders.iter().map(|folder| (mention.clone(), *folder)));
             }
         }
-
-        let mut absent: BTreeSet<_> = search.nonexistent.iter().cloned().collect();
-        for (mention, includers_folder) in &lookups {
+        for (mention, includers_folder) in lookups {
             let searched =
                 &search.folders[if mention.is_quoted { 0 } else { search.quoted_only }..];
-            let mut misses = Vec::new();
-            for folder in includers_folder.iter().chain(searched) {
-                match self.first_missing(folder, &mention.name) {
-                    Some(missing) => misses.push(missing),
-                    None if mention.is_probe => {
-                        _ = Some(folder.join(&mention.name))
-                            .filter(|p| p.is_file())
-                            .map(|p| note(&p, &mut inputs))
-                    }
-                    None => {
-                        absent.extend(misses.drain(..));
-                        break;
-                    }
-                }
-            }
-            // A plain include that is found nowhere was in a branch that is switched off.
-            absent.extend(misses.into_iter().filter(|_| mention.is_probe));
+            observer.look_up(
+                &mention,
+                includers_folder.into_iter().chain(searched.iter().map(PathBuf::as_path)),
+            );
         }
-        inputs.absent = absent.into_iter().collect();
-        (inputs, is_settled)
+        let (read, absent) =
+            (observer.read.into_values().collect(), observer.absent.into_iter().collect());
+        (Inputs { read, absent, folders: Vec::new() }, observer.is_settled)
     }
 
     /// The first part of `folder/name` that does not exist.
@@ -206,8 +184,71 @@ impl Disk {
     }
 }
 
-/// Every header that the text names, whether or not its branch is switched on.
-fn mentions(text: &str) -> Vec<Mention> {
+struct Observer<'a> {
+    disk: &'a Disk,
+    start: SystemTime,
+    read: BTreeMap<OsString, Read>,
+    absent: BTreeSet<PathBuf>,
+    is_settled: bool,
+}
+
+impl Observer<'_> {
+    fn check_age(&mut self, file: &Metadata) {
+        self.is_settled &= last_change(file).is_some_and(|time| time < self.start);
+    }
+
+    /// Records a file that was read. A `#line` may name one that does not exist.
+    fn note(&mut self, path: &Path) -> Option<Arc<Scan>> {
+        let Ok(file) = fs::metadata(path) else {
+            self.absent.insert(path.to_owned());
+            return None;
+        };
+        self.check_age(&file);
+        let scan = self.disk.scan(path, stamp(&file));
+        self.is_settled &= scan.is_some();
+        let contents = scan.as_ref()?.contents.clone();
+        self.read
+            .insert(path.into(), Read { path: path.to_owned(), stamp: stamp(&file), contents });
+        scan
+    }
+
+    /// Follows the preprocessor through `folders`, and records where it found nothing.
+    fn look_up<'f>(&mut self, mention: &Mention, folders: impl Iterator<Item = &'f Path>) {
+        let mut misses = Vec::new();
+        for folder in folders {
+            if let Some(missing) = self.disk.first_missing(folder, &mention.name) {
+                misses.push(missing);
+                continue;
+            }
+            let found = folder.join(&mention.name);
+            if !self.read.contains_key(found.as_os_str()) {
+                let Some(file) = fs::metadata(&found).ok().filter(Metadata::is_file) else {
+                    continue;
+                };
+                // It may have been made after the compiler passed by.
+                self.check_age(&file);
+                // gcc names a system header by its real path, which hides a link that may move.
+                if mention.is_probe
+                    || found
+                        .canonicalize()
+                        .is_ok_and(|real| self.read.contains_key(real.as_os_str()))
+                {
+                    self.note(&found);
+                }
+            }
+            self.absent.extend(misses.drain(..));
+            if !mention.is_probe {
+                return;
+            }
+        }
+        // A plain include that is found nowhere was in a branch that is switched off.
+        self.absent.extend(misses.into_iter().filter(|_| mention.is_probe));
+    }
+}
+
+/// Every header that the text names, whether or not its branch is switched on. An include whose
+/// name a macro spells is `None`.
+fn mentions(text: &str) -> Vec<Option<Mention>> {
     let read = |rest: &str, is_probe| {
         let rest = rest.trim_start_matches([' ', '\t', '(']);
         let (name, _) = rest.strip_prefix(['"', '<'])?.split_once(['"', '>', '\n'])?;
@@ -215,12 +256,14 @@ fn mentions(text: &str) -> Vec<Mention> {
     };
     let includes = text.split('#').skip(1).filter_map(|directive| {
         let rest = directive.trim_start_matches([' ', '\t']).strip_prefix("include")?;
-        rest.strip_prefix("_next").map_or_else(|| read(rest, false), |rest| read(rest, true))
+        Some(rest.strip_prefix("_next").map_or_else(|| read(rest, false), |rest| read(rest, true)))
     });
     // CCCL wraps the operator in a macro of the same name in capitals.
     let words = ["has_include", "HAS_INCLUDE"].into_iter().filter(|word| text.contains(word));
     let probes = words.flat_map(|word| text.split(word).skip(1));
-    includes.chain(probes.filter_map(|rest| read(rest.trim_start_matches("_next"), true))).collect()
+    includes
+        .chain(probes.filter_map(|rest| read(rest.trim_start_matches("_next"), true)).map(Some))
+        .collect()
 }
 
 /// `cp -p` and archives keep a file's modification time, but cannot keep this one.

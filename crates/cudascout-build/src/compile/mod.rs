@@ -112,6 +112,7 @@ impl<'a> Session<'a> {
 
         nvcc.check_path(&self.out_dir)?;
         disk::create_folder(&self.out_dir)?;
+        disk::sweep_abandoned(&self.out_dir);
         let staging = Partial::within(&self.out_dir);
         disk::create_folder(staging.path())?;
         let runner = Runner::new(&nvcc, staging.path(), self.observer)?;

@@ -7,7 +7,7 @@ use std::path::PathBuf;
 use cudascout::{Error, Os, Result};
 
 use super::Emit;
-use crate::arch::{self, Code};
+use crate::arch::{self, Code, Sm};
 use crate::nvcc::Nvcc;
 use crate::sources::{Pattern, Source, absolute};
 use crate::{Kernels, Options, host};
@@ -80,9 +80,7 @@ impl Plan {
                 ..Job::default()
             };
             match emit {
-                Emit::Ptx => {
-                    plan.compiles.push(job("ptx", &["-ptx"], &[Code::ptx(codes[0].compute)]))
-                }
+                Emit::Ptx => plan.compiles.push(job("ptx", &["-ptx"], &[oldest_ptx(codes)])),
                 Emit::Fatbin => plan.compiles.push(job("fatbin", &["-fatbin"], codes)),
                 Emit::Cubin => {
                     let by_gpu: BTreeMap<_, _> =
@@ -116,8 +114,7 @@ impl Plan {
         };
         let mut objects: Vec<_> = plan.compiles.iter().map(|job| job.output.clone()).collect();
         if kernels.device_link {
-            let codes: Vec<_> =
-                resolved.into_values().flatten().filter(|code| code.gpu.is_some()).collect();
+            let codes: Vec<_> = resolved.into_values().flatten().collect();
             let mode = ["-dlink", object_flag, "-dlto"];
             let mut job = linking(
                 "device link",
@@ -126,6 +123,8 @@ impl Plan {
                 objects.clone(),
             );
             job.flags.extend(["-L".into(), nvcc.home.link_folder().into()]);
+            // With LTO the code is generated here, so flags such as `-lineinfo` apply here.
+            job.flags.extend(kernels.common.flags.iter().map(Into::into));
             objects.push(job.output.clone());
             plan.device_link = Some(Job { arch: flags_for(&codes, Code::flag), ..job });
         }
@@ -141,6 +140,13 @@ impl Plan {
         }
         Ok(plan)
     }
+}
+
+/// The PTX that serves all of `codes`. With a suffix, it would serve only its own GPUs.
+fn oldest_ptx(codes: &[Code]) -> Code {
+    let oldest = codes[0].compute;
+    let is_alone = codes.iter().all(|code| code.compute == oldest);
+    Code::ptx(Sm { suffix: oldest.suffix.filter(|_| is_alone), ..oldest })
 }
 
 fn flags_for(codes: &[Code], flag: fn(Code) -> String) -> Vec<String> {

@@ -103,10 +103,11 @@ impl<'a> Runner<'a> {
         let contents = inputs.try_fold(Digest::default(), |digest, path| {
             fs::read(&path).cannot("read", &path).map(|bytes| digest.bytes(&bytes))
         })?;
-        let mut flags = job.flags.iter().fold(Digest::default(), Digest::text);
-        if !job.options.flags.is_empty() || self.nvcc.has_outside_flags() {
-            flags = flags.text(absolute(Path::new(".")));
-        }
+        let flags = job.flags.iter().fold(Digest::default(), Digest::text);
+        // Raw flags may name files by relative paths.
+        let has_raw_flags = !job.options.flags.is_empty() || !self.nvcc.outside_flags().is_empty();
+        let folder = if has_raw_flags { absolute(Path::new(".")) } else { PathBuf::new() };
+        let folder = ("the current folder", Digest::default().text(folder).hex());
         let own = [
             ("the source", contents.hex()),
             ("the flags", flags.hex()),
@@ -114,7 +115,10 @@ impl<'a> Runner<'a> {
         ];
         let source = job.source.as_deref().unwrap_or(Path::new(""));
         let subject = format!("{source:?} {:?} {:?} {:?}", job.objects, job.mode, job.gpu);
-        Ok(Key { subject, parts: own.into_iter().chain(self.nvcc.identity.clone()).collect() })
+        Ok(Key {
+            subject,
+            parts: own.into_iter().chain(self.nvcc.identity.clone()).chain([folder]).collect(),
+        })
     }
 
     fn command(&self, job: &Job) -> Command {
@@ -174,7 +178,9 @@ impl<'a> Runner<'a> {
             .map(|path| absolute(path))
             .collect();
         // A raw flag may name a file of more flags, which no rule lists.
-        let words = job.options.flags.iter().flat_map(|flag| flag.split(['=', ',', '@']));
+        let outside = self.nvcc.outside_flags();
+        let flags = job.options.flags.iter().map(String::as_str).chain(outside.split_whitespace());
+        let words = flags.flat_map(|flag| flag.split(['=', ',', '@']));
         files.extend(words.map(Path::new).filter(|word| word.is_file()).map(absolute));
 
         let probed = Arc::clone(

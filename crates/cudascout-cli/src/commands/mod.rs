@@ -1,11 +1,13 @@
 mod cache;
 mod compile;
 mod completions;
+mod doctor;
 mod environment;
 mod find;
 mod install;
 mod list;
 mod load;
+mod why;
 
 use cudascout::Result;
 
@@ -13,7 +15,7 @@ use crate::args::{Cli, Command};
 use crate::output::{Output, SUCCESS};
 
 /// Runs the command, and gives its exit status.
-pub fn run(cli: Cli, output: &Output) -> Result<u8> {
+pub fn run(cli: Cli, arguments: &[std::ffi::OsString], output: &Output) -> Result<u8> {
     let request = || cli.options.request();
     match cli.command.unwrap_or(Command::List { explain: false }) {
         Command::List { explain } => list::run(&request()?, explain, output)?,
@@ -29,6 +31,15 @@ pub fn run(cli: Cli, output: &Output) -> Result<u8> {
         }
         Command::Uninstall { version } => install::uninstall(&request()?, &version, output)?,
         Command::Compile(compile) => compile::run(request()?, &compile, output)?,
+        Command::Why { path, elsewhere } => {
+            return why::run(&request()?, &path, &elsewhere, output);
+        }
+        Command::Doctor { probe: Some(probe), .. } => {
+            return doctor::probe(&request()?, &probe, output);
+        }
+        Command::Doctor { quick, elsewhere, .. } => {
+            return doctor::run(&request()?, quick, &elsewhere, arguments, output);
+        }
         Command::Cache { action } => cache::run(&request()?, action, output)?,
         Command::Completions { shell } => completions::run(shell, output)?,
     }

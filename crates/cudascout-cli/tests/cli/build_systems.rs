@@ -28,10 +28,23 @@ impl Workbench {
 
     /// `cudascout`, with the fixtures as the only CUDA.
     pub fn cudascout(&self, arguments: &str) -> Command {
-        let mut command = online_command(CUDASCOUT);
+        let mut command = self.command(CUDASCOUT);
+        command.arg("--sysroot").arg(fixtures::empty()).args(arguments.split(' '));
+        command
+    }
+
+    /// A shell that runs `fix` as a user would paste it, and then `cudascout` with the real sysroot.
+    pub fn pasted(&self, fix: &str, arguments: &str) -> Command {
+        let script = format!("PATH=$0:$PATH; {{ {fix}\n}} >&2; cudascout {arguments}");
+        let mut command = self.command("bash");
+        command.args(["-ec", &script]).arg(Path::new(CUDASCOUT).parent().unwrap());
+        command
+    }
+
+    fn command(&self, program: &str) -> Command {
+        let mut command = online_command(program);
         command.current_dir(self.folder.path()).env("CUDASCOUT_DIR", self.path("data"));
         command.envs(self.fixtures.iter().map(|fixture| (fixture.variable(), fixture.prefix())));
-        command.arg("--sysroot").arg(fixtures::empty()).args(arguments.split(' '));
         command
     }
 

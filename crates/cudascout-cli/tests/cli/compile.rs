@@ -131,7 +131,18 @@ mod pip {
         step(&mut compile(&bench, ""), "it is not in the cache");
         step(&mut compile(&bench, "--arch sm_90"), "the architectures changed");
         step(&mut compile(&bench, "-D NEW"), "the flags changed");
-        step(compile(&bench, "-D NEW").env("NVCC_APPEND_FLAGS", "-lineinfo"), "changed");
+        for flags in ["-lineinfo", "--options-file options"] {
+            write(bench.path("options"), "-DFIRST");
+            step(
+                compile(&bench, "-D NEW").env("NVCC_APPEND_FLAGS", flags),
+                "a variable that nvcc reads changed",
+            );
+        }
+        write(bench.path("options"), "-DSECOND");
+        step(
+            compile(&bench, "-D NEW").env("NVCC_APPEND_FLAGS", "--options-file options"),
+            "options changed",
+        );
 
         executable(&bench, "my-g++", "exec g++ \"$@\"");
         step(compile(&bench, "").env("CUDAHOSTCXX", bench.path("my-g++")), "changed");
@@ -173,6 +184,43 @@ mod pip {
         assert_says(read(&bench, "out/uses.ptx"), "1001");
         recompiled(&mut command);
         assert_says(read(&bench, "out/uses.ptx"), "2002");
+    }
+
+    #[test]
+    #[ignore = "fetches wheels"]
+    fn macro_includes_moved_links_and_headers_made_meanwhile_are_seen() {
+        let bench = project(&WHEELS_13);
+        fs::remove_file(bench.path("src/alone.cu")).unwrap();
+        write(
+            bench.path("src/uses.cu"),
+            "#define NAME \"value.h\"\n#include NAME\n#include <third.h>\n#line 1 \"absent.in\"\n__global__ void uses(int *out) { *out = VALUE + THIRD; }\n",
+        );
+        write(bench.path("v1/third.h"), "#define THIRD 10000\n");
+        write(bench.path("v2/third.h"), "#define THIRD 20000\n");
+        let point_at = |version| {
+            Run::ok(Command::new("ln").args(["-sfn", version]).arg(bench.path("current")))
+        };
+        let gives = |value| {
+            let mut command =
+                compile(&bench, &format!("-- -isystem {}", bench.path("current").display()));
+            recompiled(command.env("CUDASCOUT_LAUNCHER", bench.path("launcher")));
+            assert_says(read(&bench, "out/uses.ptx"), value);
+            command
+        };
+        executable(
+            &bench,
+            "launcher",
+            "\"$@\" && { [ -e first/value.h ] || echo '#define VALUE 2' > first/value.h; }",
+        );
+        point_at("v1");
+        gives("11001");
+        gives("10002");
+        point_at("v2");
+        gives("20002");
+        write(bench.path("src/value.h"), "#define VALUE 3\n");
+        assert_eq!(recompiled(&mut gives("20003")).0, "");
+        Run::ok(&mut compile(&bench, "--arch 90a;100 -I v1"));
+        assert_says(read(&bench, "out/uses.ptx"), ".target sm_90\n");
     }
 
     #[test]

@@ -7,10 +7,12 @@
 mod build_systems;
 mod cargo;
 mod compile;
+mod doctor;
 mod env;
 mod find;
 mod home;
 mod install;
+mod why;
 
 use cudascout_testkit::{Machine, Run};
 use serde_json::Value;

@@ -108,3 +108,8 @@ pub fn exports(data: Data<'_>) -> Result<Vec<&[u8]>, Defect> {
         symbols.iter().filter(|symbol| !symbol.is_undefined(ENDIAN) && !symbol.is_local());
     defined.map(|symbol| Ok(symbol.name(ENDIAN, names)?)).collect()
 }
+
+pub fn section(data: Data<'_>, name: &str) -> Option<(u64, u64)> {
+    let sections = Header::parse(data).ok()?.sections(ENDIAN, data).ok()?;
+    sections.section_by_name(ENDIAN, name.as_bytes())?.1.file_range(ENDIAN)
+}

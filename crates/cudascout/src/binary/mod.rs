@@ -96,6 +96,19 @@ impl Binary {
         require(binary.platform, platform).map(|()| binary)
     }
 
+    pub fn platform(&self) -> Platform {
+        self.platform
+    }
+
+    /// Where in the file a section is.
+    pub fn section(&self, name: &str) -> Option<std::ops::Range<u64>> {
+        let (start, size) = match self.platform.os() {
+            Os::Linux => elf::section(&self.data, name)?,
+            Os::Windows => pe::section(&self.data, name)?,
+        };
+        Some(start..start.checked_add(size)?)
+    }
+
     pub fn size(&self) -> u64 {
         self.data.len().unwrap_or(0)
     }

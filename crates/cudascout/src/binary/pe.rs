@@ -45,3 +45,10 @@ pub fn exports(data: Data<'_>) -> Result<Vec<&[u8]>, Defect> {
     let Some(table) = PeFile64::parse(data)?.export_table()? else { return Ok(Vec::new()) };
     table.name_iter().map(|(pointer, _)| Ok(table.name_from_pointer(pointer)?)).collect()
 }
+
+pub fn section(data: Data<'_>, name: &str) -> Option<(u64, u64)> {
+    let mut sections = PeFile64::parse(data).ok()?.section_table().iter();
+    let (start, size) =
+        sections.find(|section| section.raw_name() == name.as_bytes())?.pe_file_range();
+    Some((start.into(), size.into()))
+}

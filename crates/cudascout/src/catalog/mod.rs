@@ -4,6 +4,7 @@ mod add_ons;
 mod declare;
 mod file_name;
 mod names;
+mod packages;
 mod toolkit;
 
 use std::fmt;
@@ -12,6 +13,7 @@ use std::ops::Deref;
 pub use file_name::{LibraryName, identify_library};
 pub(crate) use file_name::{dll_version, may_be_known};
 pub use names::{lookup, lookup_need};
+pub use packages::{Package, install_hint, package_for, wheel_name};
 
 use crate::{Error, Os};
 

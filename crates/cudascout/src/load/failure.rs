@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 
 use crate::binary::Binary;
 use crate::loader::{Loader, search_folders};
-use crate::select::{Selection, install_hint};
+use crate::select::Selection;
 use crate::{Error, ErrorKind, Version, catalog, files, process};
 
 /// The error for a load that the system loader refused with `words`.
@@ -20,7 +20,7 @@ pub fn explain(selection: &Selection, library: &Path, words: &str) -> Error {
             let other_major = name.cuda().filter(|major| Some(*major) != selection.anchor.major);
             let release =
                 other_major.map(|major| Version::new(&[major])).or(selection.anchor.cuda());
-            help = install_hint(name.entry, release);
+            help = catalog::install_hint(name.entry, release);
             if let Err(miss) = selection.explain(name.entry) {
                 trail = miss.trail().clone();
             }

@@ -9,7 +9,6 @@ mod symbols;
 use std::sync::Arc;
 
 pub use anchor::toolkit;
-pub use explain::{install_hint, wheel_name};
 
 use crate::catalog::Group;
 use crate::memo::Memo;

@@ -204,7 +204,7 @@ impl Search {
         Path::new(&python.via).parent()?.ends_with("shims").then(|| python.prefix.file_name())?
     }
 
-    fn python(&self) -> &(Option<Python>, Trail) {
+    pub fn python(&self) -> &(Option<Python>, Trail) {
         self.python.get_or_init(|| Python::of_environment(&self.system))
     }
 

@@ -1,0 +1,63 @@
+use std::ffi::OsString;
+
+use cudascout::{Request, Result};
+use cudascout_doctor::{Machine, Prober, Stated};
+use serde_json::json;
+
+use crate::args::Elsewhere;
+use crate::findings;
+use crate::output::{FAILURE, Output, SUCCESS};
+use crate::table::{Cell, Table};
+
+pub fn run(
+    request: &Request,
+    is_quick: bool,
+    elsewhere: &Elsewhere,
+    arguments: &[OsString],
+    output: &Output,
+) -> Result<u8> {
+    let machine = Machine::new(
+        request,
+        Stated::parse(elsewhere.gpu.as_deref(), elsewhere.driver.as_deref())?,
+    )?;
+    // The child gets the same arguments, and so selects the same toolkit.
+    let program = std::env::current_exe().map_or_else(|_| arguments[0].clone(), Into::into);
+    let words =
+        [program].into_iter().chain(arguments[1..].iter().cloned()).chain(["--probe".into()]);
+    let checkup = cudascout_doctor::doctor(&machine, &Prober(words.collect()), is_quick);
+    let gpus: Vec<_> = checkup.gpus.iter().map(|gpu| format!("sm_{gpu}")).collect();
+
+    if output.is_json {
+        output.json(json!({ "findings": findings::to_json(&checkup.findings), "gpus": gpus, "proved": checkup.proofs }))?;
+        return Ok(findings::status(&checkup.findings));
+    }
+    let described = |version: Option<cudascout::Version>, path: &std::path::Path| {
+        format!(
+            "{}{}",
+            version.map(|version| format!("{version} in ")).unwrap_or_default(),
+            path.display()
+        )
+    };
+    let toolkit = machine
+        .survey
+        .toolkit()
+        .ok()
+        .map(|toolkit| described(toolkit.cuda(), toolkit.anchor().root()));
+    let driver = machine.driver.as_ref().map(|driver| described(driver.version(), driver.path()));
+    let mut table = Table::default();
+    for (title, value) in [
+        ("toolkit", toolkit),
+        ("driver", driver),
+        ("GPUs", (!gpus.is_empty()).then(|| gpus.join(" "))),
+    ] {
+        table.row([Cell::plain(title), Cell::plain(value.as_deref().unwrap_or("none"))]);
+    }
+    checkup.proofs.iter().for_each(|proof| table.row([Cell::plain("proved"), Cell::plain(proof)]));
+    output.text(format_args!("{table}{}", findings::to_text(&checkup.findings)))?;
+    Ok(findings::status(&checkup.findings))
+}
+
+pub fn probe(request: &Request, probe: &str, output: &Output) -> Result<u8> {
+    let (answer, is_success) = cudascout_doctor::run_probe(request, probe);
+    output.bytes(answer.as_bytes()).map(|()| if is_success { SUCCESS } else { FAILURE })
+}

@@ -1,0 +1,105 @@
+use std::fmt::Write;
+use std::path::Path;
+
+use cudascout::{Request, Result};
+use cudascout_doctor::{Explanation, FileReport, Machine, Node, Stated};
+use serde_json::{Value, json};
+
+use crate::args::Elsewhere;
+use crate::output::{BAD, FAINT, GOOD, Output};
+use crate::{findings, json};
+
+pub fn run(request: &Request, path: &Path, elsewhere: &Elsewhere, output: &Output) -> Result<u8> {
+    let request = &cudascout_doctor::for_platform_of(request, path)?;
+    let machine = Machine::new(
+        request,
+        Stated::parse(elsewhere.gpu.as_deref(), elsewhere.driver.as_deref())?,
+    )?;
+    let explanation = cudascout_doctor::why(&machine, path)?;
+    if output.is_json {
+        output.json(to_json(&explanation)?)?;
+    } else {
+        let is_alone = explanation.files.len() == 1;
+        let shown = explanation.files.iter().filter(|file| {
+            is_alone || !file.gpu_code.is_empty() || children(file, None).next().is_some()
+        });
+        output.text(
+            shown.map(tree).collect::<String>() + &findings::to_text(&explanation.findings),
+        )?;
+    }
+    Ok(findings::status(&explanation.findings))
+}
+
+/// The libraries that `parent` asks for and that matter: CUDA's, missing ones, and those between.
+fn children(file: &FileReport, parent: Option<usize>) -> impl Iterator<Item = (usize, &Node)> {
+    fn matters(file: &FileReport, index: usize) -> bool {
+        let node = &file.libraries[index];
+        node.is_cuda || node.path.is_none() || children(file, Some(index)).next().is_some()
+    }
+    file.libraries
+        .iter()
+        .enumerate()
+        .filter(move |(index, node)| node.parent == parent && matters(file, *index))
+}
+
+fn tree(file: &FileReport) -> String {
+    let mut text = format!("{}\n", file.path.display());
+    if !file.gpu_code.is_empty() {
+        let images: Vec<_> = file.gpu_code.iter().map(ToString::to_string).collect();
+        _ = writeln!(text, "GPU code: {}", images.join(", "));
+    }
+    if children(file, None).next().is_none() {
+        text += "loads no CUDA library\n";
+    }
+    branches(file, None, "", &mut text);
+    text
+}
+
+fn branches(file: &FileReport, parent: Option<usize>, indent: &str, text: &mut String) {
+    let mut children = children(file, parent).peekable();
+    while let Some((index, node)) = children.next() {
+        let (branch, below) =
+            if children.peek().is_some() { ("├─", "│  ") } else { ("└─", "   ") };
+        let (name, late) = (&node.name, if node.is_late { ", on first use" } else { "" });
+        _ = match node.path.as_ref().zip(node.via.as_ref()) {
+            Some((path, via)) => writeln!(
+                text,
+                "{indent}{branch} {GOOD}{name}{GOOD:#}  {}  {FAINT}by {via}{late}{FAINT:#}",
+                path.display()
+            ),
+            None => writeln!(text, "{indent}{branch} {BAD}{name}{BAD:#}  not found{late}"),
+        };
+        for (path, via) in &node.losers {
+            _ = writeln!(text, "{indent}{below}{FAINT}hides {}  by {via}{FAINT:#}", path.display());
+        }
+        branches(file, Some(index), &format!("{indent}{below}"), text);
+    }
+}
+
+fn to_json(explanation: &Explanation) -> Result<Value> {
+    let (mut libraries, mut files) = (Vec::new(), Vec::new());
+    for file in &explanation.files {
+        let root = json::path(&file.path)?;
+        for node in &file.libraries {
+            let hidden = node
+                .losers
+                .iter()
+                .map(|(path, via)| Ok(json!({ "path": json::path(path)?, "via": via })));
+            libraries.push(json!({
+                "name": node.name,
+                "path": node.path.as_deref().map(json::path).transpose()?,
+                "needed_by": node.needed_by,
+                "via": node.via,
+                "cuda": node.is_cuda,
+                "late": node.is_late,
+                "hides": hidden.collect::<Result<Value>>()?,
+                "file": root,
+            }));
+        }
+        let images = file.gpu_code.iter().map(|image| json!({ "arch": format!("sm_{}", image.arch), "ptx": json::version(image.ptx) }));
+        files.push(json!({ "path": root, "gpu_code": images.collect::<Value>(), "undefined": file.undefined }));
+    }
+    Ok(
+        json!({ "libraries": libraries, "files": files, "findings": findings::to_json(&explanation.findings) }),
+    )
+}

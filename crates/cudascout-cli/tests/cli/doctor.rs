@@ -1,0 +1,304 @@
+//! `doctor`: each kind of fault, and no false alarm.
+
+use cudascout_doctor::Code;
+use cudascout_testkit::fixtures::{self, Fixture};
+use cudascout_testkit::{Machine, Run, assert_says, workspace};
+
+use crate::build_systems::Workbench;
+use crate::why::build;
+use crate::{json, run};
+
+const SITE: &str = "/venv/lib/python3.12/site-packages";
+
+/// The errors and warnings, such as `error no-gpu-code, warning driver-missing`.
+#[track_caller]
+pub fn codes(run: &Run) -> String {
+    let answer = json(run);
+    let findings = answer["findings"].as_array().unwrap_or_else(|| panic!("{run:?}")).iter();
+    let name = |finding: &serde_json::Value| {
+        format!("{} {}", finding["severity"].as_str().unwrap(), finding["code"].as_str().unwrap())
+    };
+    findings
+        .filter(|finding| finding["severity"] != "info")
+        .map(name)
+        .collect::<Vec<_>>()
+        .join(", ")
+}
+
+/// The message and the fix of the first finding with this code.
+#[track_caller]
+pub fn finding(run: &Run, code: &str) -> (String, String) {
+    let answer = json(run);
+    let finding =
+        answer["findings"].as_array().unwrap().iter().find(|finding| finding["code"] == code);
+    let finding = finding.unwrap_or_else(|| panic!("no {code} in {}", run.stdout));
+    (
+        finding["message"].as_str().unwrap().to_owned(),
+        finding["fix"].as_str().unwrap_or_default().to_owned(),
+    )
+}
+
+fn doctor(machine: &Machine) -> Run {
+    run(machine, "doctor --quick --json")
+}
+
+/// A machine with a driver library of this version, whose `cuInit` has this body and sees an H100.
+fn with_driver(folder: &str, version: &str, init: &str) -> Machine {
+    let machine = Machine::linux()
+        .active_wheels("12.4")
+        .link(&format!("{folder}/libcuda.so.1"), format!("libcuda.so.{version}"));
+    let source = format!(
+        "int cuInit(int flags) {{ {init}; }} int cuDeviceGetCount(int *n) {{ *n = 1; return 0; }} \
+         int cuDeviceGetAttribute(int *value, int which, int device) {{ *value = which == 75 ? 9 : 0; return 0; }}"
+    );
+    build(&machine, &format!("{folder}/libcuda.so.{version}"), &source, "-Wl,-soname,libcuda.so.1");
+    machine
+}
+
+#[test]
+fn every_code_is_explained_in_the_docs() {
+    let docs = std::fs::read_to_string(workspace().join("docs/doctor.md")).unwrap();
+    Code::ALL.iter().for_each(|code| assert_says(&docs, &format!("| `{}` |", code.as_str())));
+}
+
+#[test]
+fn no_driver_is_only_a_warning_and_no_compiler_only_a_remark() {
+    let checked = doctor(&Machine::linux().active_wheels("12.4"));
+    assert_eq!((checked.status, codes(&checked)), (Some(0), "warning driver-missing".to_owned()));
+    assert_says(finding(&checked, "compiler-missing").1, "cuda-nvcc cuda-version=12.4");
+    assert_eq!(
+        codes(&doctor(&Machine::linux())),
+        "warning driver-missing, warning toolkit-missing"
+    );
+}
+
+#[test]
+fn a_healthy_driver_tells_its_gpus() {
+    let checked = doctor(
+        &with_driver("/usr/lib64", "550.54.14", "return 0")
+            .file("/sys/module/nvidia/version", "550.54.14\n"),
+    );
+    assert_eq!(
+        (codes(&checked), json(&checked)["gpus"].to_string()),
+        (String::new(), r#"["sm_90"]"#.to_owned())
+    );
+}
+
+#[test]
+fn a_driver_that_crashes_fails_or_hangs_is_a_finding() {
+    for (init, code, words) in [
+        ("return *(volatile int *)0", "driver-failed", "crashed (signal: 11"),
+        ("return 803", "driver-mismatch", "does not match the kernel module"),
+        ("int sleep(int); return sleep(600)", "driver-failed", "gave no answer"),
+    ] {
+        assert_says(finding(&doctor(&with_driver("/usr/lib64", "550.54.14", init)), code).0, words);
+    }
+}
+
+#[test]
+fn a_stale_kernel_module_and_a_driver_that_is_too_old() {
+    let module =
+        "NVRM version: NVIDIA UNIX x86_64 Kernel Module  470.82.01  Wed Oct 27 21:21:55 UTC 2021\n";
+    let checked = doctor(
+        &with_driver("/usr/lib64", "520.61.05", "return 0")
+            .file("/proc/driver/nvidia/version", module),
+    );
+    assert_eq!(codes(&checked), "error driver-mismatch, error driver-too-old");
+    assert_says(
+        finding(&checked, "driver-mismatch").0,
+        "is version 520.61.05, but the kernel module is 470.82.01",
+    );
+}
+
+#[test]
+fn a_compatibility_driver_is_right_only_over_an_older_module() {
+    let machine = with_driver("/usr/local/cuda/compat", "550.54.14", "return 0")
+        .ld_cache(&["/usr/local/cuda/compat/libcuda.so.1"]);
+    let machine = machine.file("/sys/module/nvidia/version", "535.54.03");
+    assert_eq!(codes(&doctor(&machine)), "");
+    assert_says(
+        finding(
+            &doctor(&machine.file("/sys/module/nvidia/version", "580.65.06")),
+            "driver-mismatch",
+        )
+        .1,
+        "ld.so.conf.d",
+    );
+}
+
+#[test]
+fn a_stub_on_the_loaders_path_and_a_linux_driver_under_wsl() {
+    let machine = with_driver("/usr/lib/wsl/lib", "550.54.14", "return 0")
+        .files("/cuda/lib64/stubs", "libcuda.so");
+    let stubbed = machine.var("LD_LIBRARY_PATH", "/mine:/cuda/lib64/stubs");
+    assert_eq!(finding(&doctor(&stubbed), "driver-stub").1, "export LD_LIBRARY_PATH=/mine");
+    let native =
+        stubbed.var("LD_LIBRARY_PATH", "").files("/usr/lib/x86_64-linux-gnu", "libcuda.so");
+    assert_says(finding(&doctor(&native), "driver-mismatch").0, "cannot work under WSL");
+}
+
+#[test]
+fn variables_that_are_stale_or_disagree() {
+    let machine =
+        Machine::linux().toolkit("/opt/cuda", "12.6").conda("/env", "11.8").var("PATH", "/env/bin");
+    let checked = doctor(&machine.var("CUDA_PATH", "/opt/cuda").var("CUDA_ROOT", "/gone"));
+    assert_eq!(finding(&checked, "variable-invalid").1, "unset CUDA_ROOT");
+    let (message, _) = finding(&checked, "variables-disagree");
+    assert_says(&message, "CUDA_PATH leads to CUDA 12.6 in /opt/cuda, for Meson");
+    assert_says(&message, "PATH leads to CUDA 11.8 in /env");
+}
+
+#[test]
+fn a_host_compiler_that_is_too_new() {
+    let header = "#if __GNUC__ > 12\n#error -- unsupported GNU version!\n#endif\n";
+    let machine = Machine::linux()
+        .toolkit("/opt/cuda", "12.1")
+        .file("/opt/cuda/include/crt/host_config.h", header);
+    let machine = machine.script("/bin/gcc", "echo 13").var("PATH", "/bin");
+    assert_says(codes(&doctor(&machine)), "error host-compiler-unsupported");
+    assert_says(
+        codes(&doctor(&machine.files("/bin", "g++-12"))),
+        "warning host-compiler-unsupported",
+    );
+}
+
+#[test]
+fn a_clash_with_glibc_is_blamed_on_glibc() {
+    let said = r#"echo '/usr/include/bits/mathcalls.h(79): error: exception specification is incompatible with that of previous function "cospi"' >&2; exit 1"#;
+    let machine = Machine::linux()
+        .toolkit("/opt/cuda", "12.8")
+        .script("/opt/cuda/bin/nvcc", said)
+        .files("/bin", "gcc")
+        .var("PATH", "/bin");
+    assert_says(finding(&run(&machine, "doctor --json"), "glibc-unsupported").0, "cospi");
+}
+
+#[test]
+fn cpu_builds_from_pip_and_from_conda() {
+    let wheel = Machine::linux().active_wheels("12.4").wheel(
+        SITE,
+        "torch-2.6.0+cpu",
+        "torch",
+        "lib/libtorch_cpu.so",
+    );
+    assert_says(finding(&doctor(&wheel), "cpu-only-build").0, "torch 2.6.0+cpu is a CPU build");
+    let conda = Machine::linux()
+        .files("/env/conda-meta", "pytorch-2.5.1-cpu_mkl_py312_108.json")
+        .var("CONDA_PREFIX", "/env");
+    assert_says(
+        finding(&run(&conda, "doctor --quick --json --driver 550"), "cpu-only-build").1,
+        "CONDA_OVERRIDE_CUDA=12.4 conda install",
+    );
+}
+
+#[test]
+fn a_package_that_needs_another_major_gets_a_fix_for_its_installer() {
+    let machine =
+        Machine::linux().active_wheels("12.6").wheel(SITE, "vllm-0.20.0", "vllm", "_C.abi3.so");
+    let machine = machine
+        .lib(&format!("{SITE}/vllm/_C.abi3.so"), &["libcudart.so.13"])
+        .file("/venv/pyvenv.cfg", "uv = 0.13.15\n");
+    let (message, fix) = finding(&doctor(&machine), "library-missing");
+    assert_says(message, "vllm: _C.abi3.so needs libcudart.so.13, which is not on this machine");
+    assert_eq!(fix, "uv pip install --python /venv 'nvidia-cuda-runtime==13.*'");
+}
+
+#[test]
+fn two_nccl_wheels_name_the_one_that_overwrote_the_other() {
+    let machine = Machine::linux()
+        .active_wheels("13.0")
+        .file(
+            &format!("{SITE}/nvidia_nccl_cu13-2.28.3.dist-info/RECORD"),
+            "nvidia/nccl/lib/libnccl.so.2,sha256=other,99999\n",
+        )
+        .wheel(SITE, "nvidia_nccl_cu12-2.21.5", "nvidia/nccl", "lib/libnccl.so.2");
+    let (message, fix) = finding(&doctor(&machine), "wheel-overlap");
+    assert_says(message, "the copy there is that of nvidia-nccl-cu12");
+    assert_says(
+        fix,
+        "uninstall -y nvidia-nccl-cu12 && /venv/bin/python3 -m pip install --force-reinstall --no-deps nvidia-nccl-cu13==2.28.3",
+    );
+}
+
+#[track_caller]
+fn assert_healthy(fixture: &'static Fixture, proofs: usize) {
+    let checked = Run::of(&mut Workbench::new(&[fixture]).pasted("true", "doctor --json"));
+    assert_eq!(codes(&checked).replace("warning driver-missing", ""), "", "{}", checked.stdout);
+    assert_eq!(json(&checked)["proved"].as_array().unwrap().len(), proofs);
+}
+
+mod pip {
+    use super::*;
+
+    /// Makes an environment with a script, checks that it has each fault in turn, and pastes each fix.
+    fn is_cured(script: &str, faults: &[&str]) {
+        let bench = Workbench::new(&[]);
+        let ask = |first: &str| {
+            Run::of(bench.pasted(first, "doctor --json").env("VIRTUAL_ENV", bench.path("venv")))
+        };
+        let mut checked = ask(&format!("python3 -m venv venv; pip=venv/bin/pip; {script}"));
+        for code in faults {
+            checked = ask(&finding(&checked, code).1);
+        }
+        assert_eq!(codes(&checked).replace("warning driver-missing", ""), "", "{}", checked.stdout);
+    }
+
+    #[test]
+    #[ignore = "fetches wheels"]
+    fn healthy_wheels_raise_no_alarm() {
+        assert_healthy(&fixtures::WHEELS_12, 1);
+        assert_healthy(&fixtures::WHEELS_13, 2);
+        assert_healthy(&fixtures::WHEELS_BOTH, 2);
+    }
+
+    #[test]
+    #[ignore = "fetches wheels"]
+    fn wheels_that_share_a_file_and_the_loss_of_it_are_cured() {
+        let both = "$pip install nvidia-nvtx-cu11==11.8.86 nvidia-nvtx-cu12==12.1.105";
+        is_cured(both, &["wheel-overlap"]);
+        is_cured(&format!("{both}; $pip uninstall -y nvidia-nvtx-cu11"), &["wheel-files-missing"]);
+    }
+
+    #[test]
+    #[ignore = "fetches wheels"]
+    fn a_compiler_of_mismatched_parts_and_without_cccl_is_cured() {
+        let script = "$pip install nvidia-cuda-nvcc==13.0.88 nvidia-nvvm==13.5.79 nvidia-cuda-crt==13.5.79 nvidia-cuda-runtime==13.5.76";
+        is_cured(script, &["compiler-parts-mismatch", "compile-failed"]);
+    }
+
+    #[test]
+    #[ignore = "fetches wheels"]
+    fn an_old_nvjitlink_on_the_loaders_path_is_found_without_a_program() {
+        let bench = Workbench::new(&[&fixtures::WHEELS_12]);
+        let old = fixtures::OLD_NVJITLINK.site_packages().join("nvidia/nvjitlink/lib");
+        let ask = |fix: &str| {
+            Run::of(bench.pasted(fix, "doctor --quick --json").env("LD_LIBRARY_PATH", &old))
+        };
+        let (_, fix) = finding(&ask("true"), "library-shadowed");
+        assert_eq!(ask(&fix).status, Some(0));
+    }
+}
+
+mod full {
+    use super::*;
+
+    #[test]
+    #[ignore = "fetches conda packages"]
+    fn healthy_conda_environments_raise_no_alarm() {
+        assert_healthy(&fixtures::CONDA_12, 2);
+        assert_healthy(&fixtures::CONDA_13, 2);
+    }
+}
+
+mod torch {
+    use super::*;
+
+    #[test]
+    #[ignore = "fetches PyTorch"]
+    fn a_fresh_pytorch_raises_no_alarm() {
+        assert_healthy(&fixtures::TORCH, 1);
+        let why = format!("why --json {}", fixtures::TORCH.site_packages().join("torch").display());
+        let explained = Run::of(&mut Workbench::new(&[&fixtures::TORCH]).pasted("true", &why));
+        assert_eq!(codes(&explained).replace("warning driver-missing", ""), "");
+    }
+}

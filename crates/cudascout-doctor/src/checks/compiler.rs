@@ -1,0 +1,93 @@
+//! nvcc's parts, and the host compiler.
+
+use cudascout::internal::catalog::{self, Group};
+use cudascout::internal::wheel_name;
+use cudascout::{Found, Kind, Toolkit};
+use cudascout_env::internal::HostChoice;
+
+use crate::Machine;
+use crate::finding::{Code, Finding};
+use crate::fix::run_with;
+
+pub fn check(machine: &Machine) -> Vec<Finding> {
+    let Ok(toolkit) = machine.survey.toolkit().map(Toolkit::for_building) else {
+        return Vec::new();
+    };
+    let entry = catalog::entry(Kind::Tool, "nvcc");
+    let Some(nvcc) = toolkit.pick(entry) else {
+        let in_wheels = toolkit.cuda().is_none_or(|release| release.major() >= 13);
+        let fix = if in_wheels {
+            Some("cudascout install".to_owned())
+        } else {
+            machine.install(entry, toolkit.cuda())
+        };
+        return vec![
+            Code::CompilerMissing
+                .info("the toolkit has no nvcc, which only building CUDA code needs")
+                .fix(fix),
+        ];
+    };
+    parts(machine, &toolkit, &nvcc).into_iter().chain(host(machine, &toolkit)).collect()
+}
+
+fn parts(machine: &Machine, toolkit: &Toolkit, nvcc: &Found) -> Option<Finding> {
+    let set = Group::Compiler.complete_sets().concat();
+    let release_of = |found: &Found| {
+        found.version().filter(|version| version.minor().is_some()).map(|version| version.release())
+    };
+    let ours = release_of(nvcc)?;
+    let problems: Vec<_> = (set.iter())
+        .filter_map(|entry| match toolkit.pick(*entry) {
+            Some(found) => release_of(&found)
+                .filter(|theirs| *theirs != ours)
+                .map(|theirs| format!("{entry} is {theirs}")),
+            // Only relocatable device code needs it.
+            None => (entry.name != "cudadevrt").then(|| format!("{entry} is missing")),
+        })
+        .collect();
+    if problems.is_empty() {
+        return None;
+    }
+    // Other packages pin the runtime, so the compiler is brought to that. With none, nvcc stands.
+    let is_pinned_by_others = toolkit.anchor().components().contains(&"cublas");
+    let release = toolkit.cuda().filter(|_| is_pinned_by_others).unwrap_or(ours);
+    let mut wheels: Vec<_> = set
+        .iter()
+        .filter_map(|entry| wheel_name(entry.component, release.major()))
+        .map(|wheel| format!("'{wheel}=={release}.*'"))
+        .collect();
+    wheels.dedup();
+    let finding = Code::CompilerPartsMismatch.error(format!(
+        "{} is {ours}, but {}",
+        nvcc.path().display(),
+        problems.join(", ")
+    ));
+    Some(match cudascout::internal::site_packages_of(nvcc.path()) {
+        Some(_) => finding.fix(machine.pip("install", &wheels.join(" "))),
+        None => finding.fix(
+            machine
+                .install(set[0], Some(release))
+                .filter(|_| machine.conda_prefix().is_some())
+                .or(Some(format!("cudascout install {release}"))),
+        ),
+    })
+}
+
+fn host(machine: &Machine, toolkit: &Toolkit) -> Option<Finding> {
+    let (choice, code) = (HostChoice::of(toolkit), Code::HostCompilerUnsupported);
+    match &choice {
+        HostChoice::Unsupported { reason, fix } => Some(code.error(reason).fix(fix.clone())),
+        HostChoice::Substitute { path, reason }
+            if machine.system.target() == machine.system.host() =>
+        {
+            let is_applied = machine.system.path_var("NVCC_CCBIN").as_ref() == Some(path);
+            (!is_applied).then(|| {
+                code.warning(format!("{reason}; {} fits", path.display()))
+                    .fix(run_with(machine, None))
+            })
+        }
+        _ => choice
+            .objection_to_stated(toolkit)
+            .map(|reason| code.error(reason).fix("unset NVCC_CCBIN CUDAHOSTCXX".to_owned())),
+    }
+}

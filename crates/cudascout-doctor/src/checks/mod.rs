@@ -1,0 +1,38 @@
+//! `cudascout doctor`: one file for each check.
+
+mod compiler;
+mod driver;
+mod installations;
+mod packages;
+mod records;
+mod trial;
+mod variables;
+mod wheels;
+
+use cudascout_build::internal::Sm;
+
+pub(crate) use self::driver::{missing as driver_missing, too_old as driver_too_old};
+use crate::finding::{self, Finding};
+use crate::{Machine, Prober};
+
+pub struct Checkup {
+    pub findings: Vec<Finding>,
+    /// The GPUs that the code was checked against.
+    pub gpus: Vec<Sm>,
+    /// What was shown to work by running it.
+    pub proofs: Vec<&'static str>,
+}
+
+/// Checks the machine and the Python environment. Unless `is_quick`, it also compiles kernels.
+pub fn doctor(machine: &Machine, prober: &Prober, is_quick: bool) -> Checkup {
+    let (mut findings, local) = driver::check(machine, prober);
+    let gpus = if machine.stated.gpus.is_empty() { local } else { machine.stated.gpus.clone() };
+    let distributions = records::installed(machine);
+    findings.extend(variables::check(machine));
+    findings.extend(installations::check(machine));
+    findings.extend(wheels::check(machine, &distributions));
+    findings.extend(packages::check(machine, &distributions, &gpus));
+    findings.extend(compiler::check(machine));
+    let proofs = if is_quick { Vec::new() } else { trial::run(machine, prober, &mut findings) };
+    Checkup { findings: finding::sorted(findings), gpus, proofs }
+}

@@ -1,0 +1,82 @@
+//! Proving the toolkit by using it. Versions alone mislead: distributions patch the headers.
+
+use std::process::Command;
+
+use cudascout::internal::catalog;
+use cudascout::{Kind, Toolkit};
+use cudascout_env::Environment;
+
+use crate::finding::{Code, Finding};
+use crate::{Machine, Prober};
+
+/// `cuda_fp16.h` needs CCCL, which nvcc's wheel does not bring.
+const PROGRAM: &str =
+    "#include <cuda_fp16.h>\n__global__ void kernel() {}\nint main() { kernel<<<1, 1>>>(); }\n";
+
+/// Gives what was proved, and adds a finding for what failed.
+pub fn run(machine: &Machine, prober: &Prober, findings: &mut Vec<Finding>) -> Vec<&'static str> {
+    let Ok(toolkit) = machine.survey.toolkit().map(Toolkit::for_building) else {
+        return Vec::new();
+    };
+    let has = |kind, name| toolkit.pick(catalog::entry(kind, name)).is_some();
+    let is_bound_to_fail = findings.iter().any(|finding| {
+        matches!(finding.code, Code::CompilerPartsMismatch | Code::HostCompilerUnsupported)
+            && finding.severity == crate::Severity::Error
+    });
+    let is_native = machine.system.target() == machine.system.host();
+    let nvcc = (has(Kind::Tool, "nvcc") && !is_bound_to_fail).then(|| with_nvcc(machine, &toolkit));
+    let nvrtc = (has(Kind::Lib, "nvrtc") && is_native).then(|| {
+        let fix = machine.install(catalog::entry(Kind::Lib, "nvrtc"), toolkit.cuda());
+        prober.ask("nvrtc").map(drop).map_err(|failure| {
+            Code::CompileFailed
+                .error(format!("NVRTC cannot compile an empty kernel: {failure}"))
+                .fix(fix)
+        })
+    });
+    let trials = [(nvcc, "nvcc compiles and links a kernel"), (nvrtc, "NVRTC compiles a kernel")];
+    trials
+        .into_iter()
+        .filter_map(|(outcome, proof)| {
+            outcome?.map_err(|finding| findings.push(finding)).ok().map(|()| proof)
+        })
+        .collect()
+}
+
+fn with_nvcc(machine: &Machine, toolkit: &Toolkit) -> Result<(), Finding> {
+    let failed = |cause: &dyn std::fmt::Display| {
+        Code::CompileFailed.error(format!("nvcc cannot build a small program: {cause}"))
+    };
+    let environment = Environment::new(toolkit).map_err(|error| failed(&error.message()))?;
+    let folder = tempfile::tempdir().map_err(|error| failed(&error))?;
+    std::fs::write(folder.path().join("trial.cu"), PROGRAM).map_err(|error| failed(&error))?;
+    let mut nvcc = Command::new(environment.home().nvcc().unwrap_or_default());
+    let output = environment
+        .apply(&mut nvcc)
+        .current_dir(folder.path())
+        .args(["trial.cu", "-o", "trial"])
+        .output()
+        .map_err(|error| failed(&error))?;
+    if output.status.success() {
+        return Ok(());
+    }
+    let said = String::from_utf8_lossy(&[output.stderr, output.stdout].concat()).into_owned();
+    let cause = said
+        .lines()
+        .find(|line| line.contains("error") || line.contains("fatal"))
+        .unwrap_or(said.trim())
+        .trim();
+    if said.contains("exception specification is incompatible") {
+        let message = format!(
+            "this glibc's math.h clashes with the toolkit's, whatever the host compiler: {cause}"
+        );
+        return Err(Code::GlibcUnsupported.error(message).advice(
+            "use CUDA 13.2 or later (cudascout install 13.2), or build against an older glibc",
+        ));
+    }
+    let lacks_cccl = toolkit.pick(catalog::entry(Kind::Header, "cccl")).is_none();
+    Err(failed(&cause).fix(
+        lacks_cccl
+            .then(|| machine.install(catalog::entry(Kind::Header, "cccl"), toolkit.cuda()))
+            .flatten(),
+    ))
+}

@@ -1,0 +1,63 @@
+//! The variables that tools take a toolkit from.
+
+use cudascout::internal::vars;
+use cudascout::{Request, System};
+
+use crate::Machine;
+use crate::finding::{Code, Finding};
+use crate::fix::run_with;
+
+/// Who goes by each setting first.
+const READERS: [(&str, &str); 5] = [
+    ("CUDA_PATH", "Meson and cuda-pathfinder"),
+    ("CUDA_HOME", "PyTorch and cudarc"),
+    ("CUDA_ROOT", "JAX"),
+    ("CUDACXX", "CMake"),
+    ("PATH", "make, cc and cudaforge"),
+];
+
+pub fn check(machine: &Machine) -> Vec<Finding> {
+    let trail = machine.survey.trail();
+    let invalid = trail.warnings().map(|step| {
+        let name = step.reason().split(' ').next().unwrap_or_default();
+        let value = step.path().map(|path| format!(" ({})", path.display())).unwrap_or_default();
+        Code::VariableInvalid
+            .warning(format!("{}{value}", step.reason()))
+            .fix(format!("unset {name}"))
+    });
+    invalid.chain(disagreement(machine)).collect()
+}
+
+fn disagreement(machine: &Machine) -> Option<Finding> {
+    let system = &machine.system;
+    let named = vars::ROOTS
+        .into_iter()
+        .chain(vars::COMPILERS)
+        .filter_map(|name| Some((name, system.path_var(name)?)));
+    let settings = named.chain(system.programs("nvcc").next().map(|nvcc| ("PATH", nvcc)));
+    let toolkit_of = |(name, path): (&'static str, std::path::PathBuf)| {
+        let alone = System::new(system.host()).with_target(system.target());
+        // A link to nvcc belongs to the toolkit that it leads to, unless it is a home's.
+        let is_link_out =
+            path.is_symlink() && cudascout::internal::storage::home_around(&path).is_none();
+        let path = if is_link_out { system.real_path(&path).ok()? } else { path };
+        let anchor = Request::new().system(alone).toolkit(path).find().ok()?.anchor().clone();
+        Some((name, system.real_path(anchor.root()).ok()?, anchor.cuda()))
+    };
+    let toolkits: Vec<_> = settings.filter_map(toolkit_of).collect();
+    let (_, first, _) = toolkits.first()?;
+    if toolkits.iter().all(|(_, root, _)| root == first) {
+        return None;
+    }
+    let each = toolkits.iter().map(|(name, root, release)| {
+        let release = release.map(|release| format!("CUDA {release} in ")).unwrap_or_default();
+        let readers = READERS
+            .iter()
+            .find(|(known, _)| known == name)
+            .map(|(_, readers)| format!(", for {readers}"));
+        format!("{name} leads to {release}{}{}", root.display(), readers.unwrap_or_default())
+    });
+    let message =
+        format!("tools would pick different toolkits: {}", each.collect::<Vec<_>>().join("; "));
+    Some(Code::VariablesDisagree.warning(message).fix(run_with(machine, None)))
+}

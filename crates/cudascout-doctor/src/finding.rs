@@ -1,0 +1,118 @@
+use std::fmt;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Severity {
+    Error,
+    Warning,
+    Info,
+}
+
+impl fmt::Display for Severity {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.pad(match self {
+            Self::Error => "error",
+            Self::Warning => "warning",
+            Self::Info => "info",
+        })
+    }
+}
+
+macro_rules! codes {
+    ($($variant:ident = $name:literal,)*) => {
+        /// A kind of fault. The names are stable, and `docs/doctor.md` explains each.
+        #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+        pub enum Code { $($variant),* }
+
+        impl Code {
+            pub const ALL: &[Self] = &[$(Self::$variant),*];
+
+            pub fn as_str(self) -> &'static str {
+                match self { $(Self::$variant => $name),* }
+            }
+        }
+    };
+}
+
+// Causes come before their effects, which is the order that findings are shown in.
+codes! {
+    CpuOnlyBuild = "cpu-only-build",
+    WheelFilesMissing = "wheel-files-missing",
+    WheelOverlap = "wheel-overlap",
+    FileDamaged = "file-damaged",
+    DriverStub = "driver-stub",
+    DriverMismatch = "driver-mismatch",
+    DriverFailed = "driver-failed",
+    DriverTooOld = "driver-too-old",
+    DriverMissing = "driver-missing",
+    LibraryMissing = "library-missing",
+    LibraryUnreachable = "library-unreachable",
+    LibraryShadowed = "library-shadowed",
+    SonameMismatch = "soname-mismatch",
+    AbiMismatch = "abi-mismatch",
+    SymbolMissing = "symbol-missing",
+    MixedVersions = "mixed-versions",
+    NoGpuCode = "no-gpu-code",
+    ToolkitMissing = "toolkit-missing",
+    CompilerMissing = "compiler-missing",
+    CompilerPartsMismatch = "compiler-parts-mismatch",
+    HostCompilerUnsupported = "host-compiler-unsupported",
+    GlibcUnsupported = "glibc-unsupported",
+    CompileFailed = "compile-failed",
+    VariableInvalid = "variable-invalid",
+    VariablesDisagree = "variables-disagree",
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub struct Finding {
+    pub severity: Severity,
+    pub code: Code,
+    /// What is wrong, with its evidence.
+    pub message: String,
+    /// A command to paste, or where none can help, advice that starts with `#`.
+    pub fix: Option<String>,
+}
+
+impl Code {
+    pub(crate) fn error(self, message: impl Into<String>) -> Finding {
+        Finding { severity: Severity::Error, code: self, message: message.into(), fix: None }
+    }
+
+    pub(crate) fn warning(self, message: impl Into<String>) -> Finding {
+        self.error(message).at_most(Severity::Warning)
+    }
+
+    pub(crate) fn info(self, message: impl Into<String>) -> Finding {
+        self.error(message).at_most(Severity::Info)
+    }
+}
+
+impl Finding {
+    pub(crate) fn fix(self, fix: impl Into<Option<String>>) -> Self {
+        Self { fix: fix.into(), ..self }
+    }
+
+    pub(crate) fn advice(self, advice: impl fmt::Display) -> Self {
+        self.fix(format!("# {advice}"))
+    }
+
+    pub(crate) fn at_most(self, severity: Severity) -> Self {
+        Self { severity: self.severity.max(severity), ..self }
+    }
+}
+
+/// Worst first, and each once.
+pub(crate) fn sorted(mut findings: Vec<Finding>) -> Vec<Finding> {
+    findings.sort();
+    findings.dedup_by(|later, first| later.message == first.message);
+    findings
+}
+
+/// The first few of many things, and how many more there are.
+pub(crate) fn some_of(items: &[impl fmt::Display]) -> String {
+    const SHOWN: usize = 3;
+    let shown: Vec<_> = items.iter().take(SHOWN).map(ToString::to_string).collect();
+    match items.len().saturating_sub(SHOWN) {
+        0 => shown.join(", "),
+        more => format!("{} and {more} more", shown.join(", ")),
+    }
+}

@@ -1,0 +1,22 @@
+//! The engine behind `cudascout why` and `cudascout doctor`. It reads files, needs no GPU, and
+//! never runs the program that it is asked about.
+//!
+//! This crate serves the command. What is promised is the command's output with `--json`, not the
+//! items here, which change in any release.
+
+#![doc(hidden)]
+
+mod checks;
+mod finding;
+mod fix;
+mod gpu_code;
+mod machine;
+mod probe;
+mod why;
+
+pub use checks::{Checkup, doctor};
+pub use finding::{Code, Finding, Severity};
+pub use gpu_code::Image;
+pub use machine::{Machine, Stated};
+pub use probe::{Prober, run_probe};
+pub use why::{Explanation, FileReport, Node, for_platform_of, why};

@@ -1,0 +1,43 @@
+use cudascout::{Error, Found, Request, Result, Survey, System, Version};
+use cudascout_build::internal::{Sm, parse_gpus};
+
+/// What the user says of the machine that the code will run on, in place of this one.
+#[derive(Clone, Debug, Default)]
+pub struct Stated {
+    pub(crate) gpus: Vec<Sm>,
+    pub(crate) driver: Option<Version>,
+}
+
+impl Stated {
+    pub fn parse(gpu: Option<&str>, driver: Option<&str>) -> Result<Self> {
+        let branch = |text: &str| {
+            let version = text.trim().trim_start_matches(['r', 'R', 'v']).parse::<Version>().ok();
+            version.filter(|version| version.major() >= 100).ok_or_else(|| {
+                Error::invalid(format!(
+                    "--driver: `{text}` is not a driver version such as 570 or 570.124.06"
+                ))
+            })
+        };
+        let gpus = gpu.map(parse_gpus).transpose().map_err(|error| error.within("--gpu"))?;
+        Ok(Self { gpus: gpus.unwrap_or_default(), driver: driver.map(branch).transpose()? })
+    }
+}
+
+/// All that is installed, and what the code must run on.
+pub struct Machine {
+    pub(crate) system: System,
+    pub survey: Survey,
+    pub driver: Option<Found>,
+    pub(crate) stated: Stated,
+}
+
+impl Machine {
+    pub fn new(request: &Request, stated: Stated) -> Result<Self> {
+        let survey = request.survey()?;
+        Ok(Self { system: request.machine()?, driver: survey.driver().ok(), survey, stated })
+    }
+
+    pub(crate) fn driver_version(&self) -> Option<Version> {
+        self.stated.driver.or_else(|| self.driver.as_ref()?.version())
+    }
+}

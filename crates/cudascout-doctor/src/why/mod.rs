@@ -1,0 +1,270 @@
+//! What a file will load, and what is wrong with that.
+
+mod faults;
+mod model;
+
+use std::collections::BTreeSet;
+use std::fs;
+use std::path::{Path, PathBuf};
+
+use cudascout::internal::binary::{Binary, Defect};
+use cudascout::internal::files;
+use cudascout::{Error, Request, Result};
+use cudascout_build::internal::Sm;
+
+use self::faults::Faults;
+pub use self::faults::without_folder;
+use self::model::{Images, Model, Object};
+use crate::finding::{self, Code, Finding};
+use crate::{Image, Machine, gpu_code};
+
+#[derive(Default)]
+pub struct Explanation {
+    pub files: Vec<FileReport>,
+    pub findings: Vec<Finding>,
+}
+
+pub struct FileReport {
+    pub path: PathBuf,
+    /// In load order.
+    pub libraries: Vec<Node>,
+    pub gpu_code: Vec<Image>,
+    /// Every symbol that nothing loaded defines, whether or not that is a fault.
+    pub undefined: Vec<String>,
+}
+
+/// A library that is asked for.
+pub struct Node {
+    pub name: String,
+    pub path: Option<PathBuf>,
+    pub via: Option<String>,
+    /// The index of the library that first asks for it; `None` for the file itself.
+    pub parent: Option<usize>,
+    pub needed_by: String,
+    pub is_cuda: bool,
+    pub is_late: bool,
+    /// The other copies within reach, each with the setting that leads to it.
+    pub losers: Vec<(PathBuf, String)>,
+}
+
+/// The request, but for the platform that a file, or the first binary in a folder, is built for.
+pub fn for_platform_of(request: &Request, path: &Path) -> Result<Request> {
+    let system = request.machine()?;
+    let binaries = if path.is_dir() { binaries_below(path) } else { vec![path.to_owned()] };
+    let platform = binaries
+        .iter()
+        .find_map(|binary| Binary::open(binary).ok())
+        .map(|binary| binary.platform());
+    let foreign = platform.filter(|platform| *platform != system.host());
+    Ok(request.clone().system(foreign.into_iter().fold(system, cudascout::System::with_target)))
+}
+
+pub fn why(machine: &Machine, path: &Path) -> Result<Explanation> {
+    let path = &std::path::absolute(path).map_err(|error| Error::io("read", path, error))?;
+    let mut reader = Reader::new(machine, &machine.stated.gpus);
+    if path.metadata().map_err(|error| Error::io("read", path, error))?.is_dir() {
+        let binaries = binaries_below(path);
+        if binaries.is_empty() {
+            return Err(Error::not_found(format!(
+                "{} holds no library or program",
+                path.display()
+            )));
+        }
+        reader.read_many(&binaries, &binaries);
+    } else if gpu_code::is_fat_binary(path) {
+        reader.report(path, &[], Vec::new());
+    } else {
+        let siblings = python_package(path).map(binaries_below).unwrap_or_default();
+        let outcome = reader.read(path, &siblings, false);
+        outcome.map_err(|defect| {
+            Error::new(cudascout::ErrorKind::Io, format!("{} {defect}", path.display()))
+        })?;
+    }
+    Ok(reader.finish())
+}
+
+/// Reads files one after another, and shares what they have in common.
+pub(crate) struct Reader<'a> {
+    machine: &'a Machine,
+    gpus: &'a [Sm],
+    images: Images,
+    /// The files whose GPU code has been checked.
+    checked: BTreeSet<PathBuf>,
+    explanation: Explanation,
+    /// Listing GPU code reads a header for each image, and a large library has thousands.
+    pub lists_gpu_code: bool,
+}
+
+impl<'a> Reader<'a> {
+    pub fn new(machine: &'a Machine, gpus: &'a [Sm]) -> Self {
+        Self {
+            machine,
+            gpus,
+            images: Images::default(),
+            checked: BTreeSet::new(),
+            explanation: Explanation::default(),
+            lists_gpu_code: true,
+        }
+    }
+
+    /// A file that cannot be read is a finding, and the rest are still checked.
+    pub fn read_many(&mut self, roots: &[PathBuf], siblings: &[PathBuf]) {
+        for root in roots {
+            match self.read(root, siblings, true) {
+                Ok(()) | Err(Defect::Foreign(_)) => {}
+                Err(defect) => self.explanation.findings.push(
+                    Code::FileDamaged
+                        .error(format!("{} {defect}", root.display()))
+                        .advice("install it again"),
+                ),
+            }
+        }
+    }
+
+    /// The findings since the last call.
+    pub fn take_findings(&mut self) -> Vec<Finding> {
+        finding::sorted(std::mem::take(&mut self.explanation.findings))
+    }
+
+    fn finish(mut self) -> Explanation {
+        Explanation { findings: self.take_findings(), files: self.explanation.files }
+    }
+
+    fn read(
+        &mut self,
+        root: &Path,
+        siblings: &[PathBuf],
+        is_one_of_many: bool,
+    ) -> Result<(), Defect> {
+        let image = self.images.open(&self.machine.system, root)?;
+        let system = self.machine.system.clone().with_target(image.platform);
+        let package = python_package(root);
+        let name = files::name_of(root);
+        let is_in_python =
+            package.is_some() || name.contains(".cpython-") || name.contains(".abi3.");
+        // `import torch` comes before any extension that is built against it.
+        let torch = package.and_then(Path::parent).map(|site| files::join(site, "torch/lib"));
+        let own = siblings
+            .iter()
+            .filter(|_| is_in_python)
+            .filter_map(|sibling| sibling.parent().map(Path::to_owned));
+        let supplied: Vec<_> = own.collect::<BTreeSet<_>>().into_iter().chain(torch).collect();
+
+        let objects = Model::new(&system, &self.images, &supplied).load(root, image);
+        let faults = Faults {
+            machine: self.machine,
+            images: &self.images,
+            objects: &objects,
+            siblings,
+            is_in_python,
+            is_one_of_many,
+        };
+        let undefined = objects
+            .iter()
+            .filter(|object| !object.is_late)
+            .flat_map(|object| faults.undefined(object));
+        let undefined: BTreeSet<_> = undefined.map(|import| import.name.clone()).collect();
+        self.explanation.findings.extend(faults.all());
+        self.report(root, &objects, undefined.into_iter().collect());
+        Ok(())
+    }
+
+    fn report(&mut self, root: &Path, objects: &[Object], undefined: Vec<String>) {
+        let driver = self.machine.driver_version();
+        let gpu_code = if self.lists_gpu_code || !self.gpus.is_empty() {
+            gpu_code::images(root)
+        } else {
+            Vec::new()
+        };
+        let libraries =
+            objects.iter().skip(1).filter_map(Object::path).filter(|_| !self.gpus.is_empty());
+        for path in [root].into_iter().chain(libraries) {
+            if self.checked.insert(path.canonicalize().unwrap_or_else(|_| path.to_owned())) {
+                let images = if path == root { gpu_code.clone() } else { gpu_code::images(path) };
+                self.explanation.findings.extend(gpu_code::check(path, &images, self.gpus, driver));
+            }
+        }
+        let node = |object: &Object| Node {
+            name: object.name.clone(),
+            path: object.path().map(tidy),
+            via: object.winner.as_ref().map(|winner| winner.via.clone()),
+            parent: object.needed_by.and_then(|index| index.checked_sub(1)),
+            needed_by: objects[object.needed_by.unwrap_or(0)].name.clone(),
+            is_cuda: object.cuda.is_some(),
+            is_late: object.is_late,
+            losers: object
+                .losers
+                .iter()
+                .map(|loser| (tidy(&loser.path), loser.via.clone()))
+                .collect(),
+        };
+        let libraries = objects.iter().skip(1).map(node).collect();
+        self.explanation.files.push(FileReport {
+            path: root.to_owned(),
+            libraries,
+            gpu_code,
+            undefined,
+        });
+    }
+}
+
+/// The path without the `..` that `$ORIGIN` leaves in it, and still with its own file name.
+fn tidy(path: &Path) -> PathBuf {
+    let folder = path
+        .parent()
+        .filter(|_| path.iter().any(|part| part == ".."))
+        .and_then(|folder| folder.canonicalize().ok());
+    folder.zip(path.file_name()).map_or_else(|| path.to_owned(), |(folder, name)| folder.join(name))
+}
+
+/// The top package that a file is in: a folder of `site-packages`, or the last with `__init__.py`.
+fn python_package(file: &Path) -> Option<&Path> {
+    let is_site =
+        |folder: &Path| folder.ends_with("site-packages") || folder.ends_with("dist-packages");
+    let installed = file.ancestors().skip(1).find(|folder| folder.parent().is_some_and(is_site));
+    let package = installed.or_else(|| {
+        file.ancestors().skip(1).take_while(|folder| folder.join("__init__.py").exists()).last()
+    });
+    // This one is only a namespace: no code of it loads anything.
+    package.filter(|package| !package.ends_with("nvidia"))
+}
+
+pub(crate) fn is_named_like_a_library(name: &str) -> bool {
+    let version = name.rsplit_once(".so").map(|(_, version)| version);
+    let lowercase = name.to_ascii_lowercase();
+    version.is_some_and(|version| version.chars().all(|c| c == '.' || c.is_ascii_digit()))
+        || [".dll", ".pyd", ".exe"].iter().any(|extension| lowercase.ends_with(extension))
+}
+
+/// The libraries and programs below a folder, each once. Links to folders are not followed.
+fn binaries_below(folder: &Path) -> Vec<PathBuf> {
+    let (mut binaries, mut pending, mut seen) =
+        (Vec::new(), vec![folder.to_owned()], BTreeSet::new());
+    while let Some(folder) = pending.pop() {
+        for entry in fs::read_dir(folder).into_iter().flatten().flatten() {
+            let path = entry.path();
+            let name = files::name_of(&path);
+            if entry.file_type().is_ok_and(|kind| kind.is_dir()) {
+                pending.push(path);
+            } else if is_named_like_a_library(name)
+                || !name.contains('.')
+                    && !matches!(
+                        Binary::open(&path),
+                        Err(Defect::NotBinary | Defect::Empty | Defect::Unreadable(_))
+                    )
+            {
+                binaries.push(path);
+            }
+        }
+    }
+    binaries.sort();
+    // A linker script is text under a library's name.
+    let is_script = |path: &Path| {
+        files::read_text(path, 512)
+            .is_some_and(|text| text.contains("GROUP") || text.contains("INPUT"))
+    };
+    binaries.retain(|path| {
+        seen.insert(path.canonicalize().unwrap_or_else(|_| path.clone())) && !is_script(path)
+    });
+    binaries
+}
