@@ -1,10 +1,11 @@
 //! The files to compile, and a name for each that no other has.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeSet, HashSet};
 use std::fs;
 use std::path::{Path, PathBuf};
 
 use cudascout::internal::files;
+use cudascout::internal::order::Order;
 use cudascout::{Error, Result};
 use cudascout_env::internal::disk::Context;
 
@@ -29,13 +30,13 @@ impl Sources {
             paths.push(absolute(file));
         }
         for folder in &self.folders {
-            collect(&absolute(folder), &mut paths, &mut BTreeSet::new())?;
+            collect(&absolute(folder), &mut paths, &mut HashSet::new())?;
         }
         for pattern in &self.excluded {
             let pattern = Pattern::new(pattern)?;
             paths.retain(|path| !pattern.matches(path));
         }
-        let mut seen = BTreeSet::new();
+        let mut seen = HashSet::new();
         paths.retain(|path| seen.insert(path.canonicalize().unwrap_or_else(|_| path.clone())));
         if paths.is_empty() {
             let folders: String = self
@@ -53,7 +54,7 @@ pub fn absolute(path: &Path) -> PathBuf {
     std::path::absolute(path).map_or_else(|_| path.to_owned(), |path| path.components().collect())
 }
 
-fn collect(folder: &Path, paths: &mut Vec<PathBuf>, visited: &mut BTreeSet<PathBuf>) -> Result<()> {
+fn collect(folder: &Path, paths: &mut Vec<PathBuf>, visited: &mut HashSet<PathBuf>) -> Result<()> {
     if !visited.insert(folder.canonicalize().cannot("read", folder)?) {
         return Ok(());
     }
@@ -103,7 +104,7 @@ fn named(paths: Vec<PathBuf>) -> Vec<Source> {
         let keys: Vec<_> =
             paths.iter().zip(&depths).map(|(path, depth)| constant(&tail(path, *depth))).collect();
         let mut order: Vec<_> = (0..paths.len()).collect();
-        order.sort_by_key(|index| &keys[*index]);
+        order.order_by(|index| &keys[*index]);
         let clashes = order.chunk_by(|a, b| keys[*a] == keys[*b]).filter(|same| same.len() > 1);
         // Files of one folder cannot be told apart by their folders.
         let clashes = clashes.filter(|same| {
@@ -116,7 +117,7 @@ fn named(paths: Vec<PathBuf>) -> Vec<Source> {
         }
         deeper.into_iter().for_each(|index| depths[index] += 1);
     }
-    let mut taken = BTreeSet::new();
+    let mut taken = HashSet::new();
     let unique = |(path, depth): (PathBuf, usize)| {
         let base = tail(&path, depth);
         let mut names =

@@ -2,11 +2,13 @@
 
 use std::path::Path;
 
+use cudascout::internal::binary::Binary;
 use cudascout::internal::catalog::Entry;
-use cudascout::internal::{Package, files, package_for};
-use cudascout::{Source, Version};
+use cudascout::internal::{Package, files, package_for, vars};
+use cudascout::{Source, Toolkit, Version};
 
 use crate::Machine;
+use crate::finding::{Code, Finding};
 
 /// A word as a shell needs it.
 pub fn quote(word: impl AsRef<Path>) -> String {
@@ -58,13 +60,55 @@ impl Machine {
 
 /// The command that puts the toolkit of a major within a program's reach.
 pub fn run_with(machine: &Machine, major: Option<u32>) -> String {
-    let selected = machine
-        .survey
-        .toolkit()
-        .ok()
-        .and_then(|toolkit| toolkit.cuda())
-        .map(|release| release.major());
-    let option =
-        major.filter(|major| Some(*major) != selected).map(|major| format!(" --cuda {major}"));
-    format!("eval \"$(cudascout env{})\"", option.unwrap_or_default())
+    let toolkit = machine.survey.toolkit().ok();
+    let selected = toolkit.and_then(|toolkit| toolkit.cuda()).map(|release| release.major());
+    let other_major = major.filter(|major| Some(*major) != selected).map(|major| major.to_string());
+    // The options that this run was given, so that the fix selects the same.
+    let options = toolkit.into_iter().flat_map(Toolkit::options).filter_map(|(variable, value)| {
+        let value =
+            other_major.clone().filter(|_| variable == vars::CUDA).map_or(value, Into::into);
+        let option = variable.trim_start_matches("CUDASCOUT_").to_lowercase();
+        (!value.is_empty()).then(|| format!(" --{option} {}", quote(value)))
+    });
+    format!("eval \"$(cudascout env{})\"", options.collect::<String>())
+}
+
+pub fn add_to_path(library: &Path) -> String {
+    let folder = library.parent().unwrap_or(library);
+    match files::name_of(library).to_ascii_lowercase().ends_with(".dll") {
+        true => format!(
+            "# add {} to PATH, or in Python call os.add_dll_directory on it",
+            folder.display()
+        ),
+        false => format!(
+            "export LD_LIBRARY_PATH={}${{LD_LIBRARY_PATH:+:$LD_LIBRARY_PATH}}",
+            quote(folder)
+        ),
+    }
+}
+
+/// Gives a finding the fix that takes a file's folder out of the loader's reach.
+pub fn without_folder(machine: &Machine, finding: Finding, file: &Path, via: &str) -> Finding {
+    let folder = file.parent().unwrap_or(file);
+    if via != "LD_LIBRARY_PATH" {
+        return finding.advice(format_args!(
+            "take {} out of {}",
+            folder.display(),
+            via.replace("ld.so.cache", "ld.so.conf.d, and run ldconfig")
+        ));
+    }
+    let rest = machine.system.split_paths(machine.system.var(via).unwrap_or_default());
+    let rest =
+        rest.filter(|entry| std::path::absolute(entry).ok().is_none_or(|entry| entry != folder));
+    finding.fix(format!("export LD_LIBRARY_PATH={}", quote(machine.system.join_paths(rest))))
+}
+
+/// The finding for a stub that the loader would take for a library, if `file` is one.
+pub fn stub_in_reach(machine: &Machine, code: Code, file: &Path, via: &str) -> Option<Finding> {
+    let message = format!(
+        "{} is a stub, which is for linking only, but {via} leads the loader to it",
+        file.display()
+    );
+    let is_stub = Binary::open(file).is_ok_and(|library| library.is_stub_at(file));
+    is_stub.then(|| without_folder(machine, code.error(message), file, via))
 }

@@ -52,6 +52,14 @@ pub fn is_fat_binary(path: &Path) -> bool {
     files::read_start(path, 4).is_ok_and(|start| start == MAGIC.to_le_bytes()[..4])
 }
 
+/// Whether a bare fat binary is as long as its header says.
+pub fn is_whole(path: &Path) -> bool {
+    let Ok(mut file) = files::open(path) else { return false };
+    let end = Header::<16>::read(&mut file, 0)
+        .and_then(|header| header.number(6, 2).checked_add(header.number(8, 8)));
+    end.zip(file.metadata().ok()).is_some_and(|(end, file)| end <= file.len())
+}
+
 /// The distinct images in a program, a library, an object or a bare fat binary.
 pub fn images(path: &Path) -> Vec<Image> {
     let Ok(mut file) = files::open(path) else { return Vec::new() };

@@ -12,20 +12,28 @@
 //! # Ok::<(), Box<dyn std::error::Error>>(())
 //! ```
 
+#[cfg(feature = "commands")]
 mod cache;
 mod digest;
 mod disk;
+#[cfg(feature = "commands")]
 mod environment;
 mod home;
 mod host_compiler;
+#[cfg(feature = "commands")]
 mod install;
 mod links;
+#[cfg(feature = "commands")]
 mod shell;
 
+#[cfg(feature = "commands")]
 pub use cache::KernelCache;
+#[cfg(feature = "commands")]
 pub use environment::Environment;
 pub use home::Home;
+#[cfg(feature = "commands")]
 pub use install::{Install, uninstall};
+#[cfg(feature = "commands")]
 pub use shell::Shell;
 
 /// What the other cudascout crates share. It is not public API, and changes in any release.

@@ -7,6 +7,7 @@ use std::io::{self, Read};
 use std::path::{Path, PathBuf};
 
 use crate::Version;
+use crate::order::Order;
 
 /// Opens a regular file. Opening a FIFO in its place would block for ever.
 pub fn open(path: &Path) -> io::Result<File> {
@@ -51,7 +52,7 @@ pub fn versioned(folder: &Path, prefix: &str) -> Vec<(PathBuf, Version)> {
     let names = names(folder, |name| version(name).is_some()).unwrap_or_default();
     let mut found: Vec<_> =
         names.iter().filter_map(|name| Some((folder.join(name), version(name)?))).collect();
-    found.sort_by_key(|(_, version)| Reverse(*version));
+    found.order_by(|(_, version)| Reverse(*version));
     found
 }
 

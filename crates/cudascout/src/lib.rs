@@ -39,6 +39,7 @@ mod load;
 #[allow(missing_docs, reason = "internal")]
 mod loader;
 mod memo;
+mod order;
 mod platform;
 mod process;
 #[allow(missing_docs, reason = "internal")]
@@ -78,7 +79,19 @@ pub mod internal {
     macro_rules! share {
         ($($module:ident),*) => { $(pub mod $module { pub use crate::$module::*; })* };
     }
-    share!(binary, catalog, companions, compat, files, loader, replay, requirement, storage, vars);
+    share!(
+        binary,
+        catalog,
+        companions,
+        compat,
+        files,
+        loader,
+        order,
+        replay,
+        requirement,
+        storage,
+        vars
+    );
     pub use crate::catalog::{Package, install_hint, package_for, wheel_name};
     pub use crate::sources::{managed_layers, site_packages_of};
 }

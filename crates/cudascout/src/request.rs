@@ -2,6 +2,7 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use crate::catalog::{self, Entry, Tie};
+use crate::order::Order;
 use crate::requirement::Requirement;
 use crate::sources::Search;
 use crate::system::absolute;
@@ -190,7 +191,7 @@ impl Request {
         let mut needs = parse_needs(&self.needs.join(","))?;
         let listed = system.text_var(vars::NEED).unwrap_or_default();
         needs.extend(parse_needs(&listed).map_err(|error| error.within(vars::NEED))?);
-        needs.sort_by_key(|need| need.key());
+        needs.order_by(|need| need.key());
         needs.dedup();
 
         let pin = match self.pin.as_slice() {

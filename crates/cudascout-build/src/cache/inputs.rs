@@ -287,5 +287,14 @@ fn stamp(file: &Metadata) -> String {
             .unwrap_or_default()
             .as_nanos()
     };
-    format!("{} {} {}", file.len(), nanos(file.modified().ok()), nanos(last_change(file)))
+    #[cfg(unix)]
+    let identity = std::os::unix::fs::MetadataExt::ino(file);
+    #[cfg(not(unix))]
+    let identity = nanos(file.created().ok());
+    format!(
+        "{identity} {} {} {}",
+        file.len(),
+        nanos(file.modified().ok()),
+        nanos(last_change(file))
+    )
 }

@@ -1,6 +1,6 @@
 //! Getting each job's output, from the cache or from nvcc.
 
-use std::collections::BTreeMap;
+use std::collections::HashMap;
 use std::ffi::OsString;
 use std::fs;
 use std::path::{Path, PathBuf};
@@ -8,6 +8,7 @@ use std::process::Command;
 use std::sync::{Arc, Mutex, OnceLock, PoisonError};
 use std::time::{Instant, SystemTime};
 
+use cudascout::internal::order::Order;
 use cudascout::{Os, Result};
 use cudascout_env::internal::Digest;
 use cudascout_env::internal::disk::{self, Context, Partial};
@@ -32,7 +33,7 @@ pub struct Runner<'a> {
     staging: &'a Path,
     observer: &'a (dyn Fn(Event<'_>) + Sync),
     /// By the flags that lead to them.
-    search_paths: Mutex<BTreeMap<Vec<OsString>, Probe>>,
+    search_paths: Mutex<HashMap<Vec<OsString>, Probe>>,
 }
 
 impl<'a> Runner<'a> {
@@ -216,7 +217,7 @@ impl<'a> Runner<'a> {
             .chain(own.iter().cloned())
             .chain(job.options.includes.iter().map(|folder| absolute(folder)))
             .collect();
-        inputs.folders.sort();
+        inputs.folders.order_by(PathBuf::clone);
         inputs.folders.dedup();
         Ok((inputs, is_settled && search.is_some()))
     }

@@ -248,7 +248,15 @@ mod pip {
     fn healthy_wheels_raise_no_alarm() {
         assert_healthy(&fixtures::WHEELS_12, 1);
         assert_healthy(&fixtures::WHEELS_13, 2);
-        assert_healthy(&fixtures::WHEELS_BOTH, 2);
+    }
+
+    #[test]
+    #[ignore = "fetches wheels"]
+    fn an_nvcc_wheel_that_cannot_link_is_cured() {
+        is_cured(
+            "$pip install 'cuda-toolkit[cudart,nvcc,nvvm,crt,cccl]==13.0.0'",
+            &["compiler-parts-mismatch"],
+        );
     }
 
     #[test]

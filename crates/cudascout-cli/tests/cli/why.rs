@@ -202,7 +202,7 @@ fn a_link_under_another_librarys_name_and_two_majors_in_one_process_are_noticed(
 
 #[test]
 fn companions_that_are_opened_later_are_followed() {
-    let machine = Machine::linux().active_wheels("12.4");
+    let machine = Machine::linux().active_wheels("13.0");
     let lib = format!("{}/nvidia/cudnn/lib", Machine::site("/venv"));
     build(&machine, &format!("{lib}/libcudnn.so.8"), "", "");
     build(&machine, &format!("{lib}/libcudnn_ops.so.9"), "", "");
@@ -241,6 +241,32 @@ fn what_the_interpreter_or_the_package_supplies_is_no_fault() {
 }
 
 #[test]
+fn a_fix_keeps_the_selection_and_reaches_libnvvm() {
+    let machine = Machine::linux()
+        .toolkit("/my cuda", "12.4")
+        .lib("/app", &["libnvvm.so.4"])
+        .var("CUDASCOUT_TOOLKIT", "/my cuda");
+    assert_eq!(
+        finding(&run(&machine, "why /app --json"), "library-unreachable").1,
+        "eval \"$(cudascout env --toolkit '/my cuda')\""
+    );
+}
+
+#[test]
+fn a_relative_library_path_and_a_hosts_symbols_are_no_fault() {
+    let machine = app_needing_cublas().var("LD_LIBRARY_PATH", "real");
+    let mut why = machine.command(CUDASCOUT);
+    assert_eq!(
+        codes(&Run::of(why.current_dir(machine.root()).args(["why", "--json", "app/libapp.so"]))),
+        ""
+    );
+
+    build(&machine, "/plugged/host", "void serve(void) {}", "");
+    build(&machine, "/plugged/libplug.so", "void serve(void); void go(void) { serve(); }", "");
+    assert_eq!(codes(&run(&machine, "why /plugged --json")), "");
+}
+
+#[test]
 fn the_other_cxx_abi_is_no_cuda_fault() {
     let machine = Machine::linux()
         .file("/c10.cc", "#include <string>\nvoid fail(std::string) {}")
@@ -273,10 +299,13 @@ fn a_windows_extension_cannot_reach_a_dll_through_path() {
 fn a_file_that_is_no_binary_or_is_cut_short_is_named_and_the_rest_is_still_checked() {
     let machine = app_needing_cublas().file("/app/notes.txt", "text");
     let whole = std::fs::read(machine.path("/app/libapp.so")).unwrap();
-    let machine = machine.file("/app/libcut.so", &whole[..whole.len() / 2]);
+    let machine = machine
+        .file("/app/libcut.so", &whole[..whole.len() / 2])
+        .file("/cut.fatbin", b"\x50\xed\x55\xba\x01\0\x10\0\xff\xff\0\0\0\0\0\0..");
     for (file, words) in [
         ("/app/notes.txt", "is not a library or a program"),
         ("/app/libcut.so", "is truncated"),
+        ("/cut.fatbin", "is truncated"),
         ("/gone", "No such file"),
     ] {
         let refused = run(&machine, &format!("why {file}"));

@@ -46,7 +46,17 @@ fn parts(machine: &Machine, toolkit: &Toolkit, nvcc: &Found) -> Option<Finding> 
         })
         .collect();
     if problems.is_empty() {
-        return None;
+        // The first CUDA 13 wheel of nvcc shipped without it.
+        let is_wheel = cudascout::internal::site_packages_of(nvcc.path()).is_some();
+        let lacks_stub = is_wheel
+            && nvcc.path().with_file_name("nvcc.profile").exists()
+            && !nvcc.path().with_file_name("crt").exists();
+        let message = format!(
+            "{} has no crt/link.stub beside it, so it can compile but not link",
+            nvcc.path().display()
+        );
+        let fix = machine.pip("install", &format!("--upgrade 'nvidia-cuda-nvcc=={ours}.*'"));
+        return lacks_stub.then(|| Code::CompilerPartsMismatch.error(message).fix(fix));
     }
     // Other packages pin the runtime, so the compiler is brought to that. With none, nvcc stands.
     let is_pinned_by_others = toolkit.anchor().components().contains(&"cublas");

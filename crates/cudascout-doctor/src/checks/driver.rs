@@ -2,14 +2,13 @@
 
 use std::path::Path;
 
-use cudascout::internal::binary::Binary;
 use cudascout::internal::loader::Loader;
 use cudascout::internal::{compat, files};
 use cudascout::{Found, Version};
 use cudascout_build::internal::{Sm, parse_gpus};
 
 use crate::finding::{Code, Finding, Severity};
-use crate::why::without_folder;
+use crate::fix::{stub_in_reach, without_folder};
 use crate::{Machine, Prober};
 
 pub fn check(machine: &Machine, prober: &Prober) -> (Vec<Finding>, Vec<Sm>) {
@@ -70,14 +69,10 @@ fn wrong_copies(machine: &Machine) -> Vec<Finding> {
     let (loader, wsl) = (Loader::new(&machine.system), machine.system.rooted("/usr/lib/wsl/lib"));
     let fault = |name: &str| {
         let file = loader.resolve(name)?;
-        let (path, via) = (file.path.display(), file.via);
-        let in_stubs = file.path.ancestors().skip(1).take(2).any(|at| at.ends_with("stubs"));
-        if in_stubs || Binary::open(&file.path).is_ok_and(|library| library.is_stub()) {
-            let finding = Code::DriverStub.error(format!(
-                "{path} is a stub, which is for linking only, but {via} leads the loader to it"
-            ));
-            return Some(without_folder(machine, finding, &file.path, via));
+        if let Some(stub) = stub_in_reach(machine, Code::DriverStub, &file.path, file.via) {
+            return Some(stub);
         }
+        let path = file.path.display();
         let is_native = wsl.join("libcuda.so.1").exists() && !file.path.starts_with(&wsl);
         let message = format!(
             "{path} is a Linux driver, which cannot work under WSL, and hides the one in {}",

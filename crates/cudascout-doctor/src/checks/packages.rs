@@ -28,7 +28,11 @@ pub fn check(machine: &Machine, distributions: &[Distribution], gpus: &[Sm]) -> 
         reader.read_many(&users, &binaries);
         // Many files of a package fail for one cause, and so have one fix.
         let mut own = reader.take_findings();
-        own.dedup_by(|later, first| (later.code, &later.fix) == (first.code, &first.fix));
+        let is_command =
+            |finding: &Finding| finding.fix.as_ref().is_some_and(|fix| !fix.starts_with('#'));
+        own.dedup_by(|later, first| {
+            (later.code, &later.fix) == (first.code, &first.fix) && is_command(first)
+        });
         findings.extend(own.into_iter().map(|finding| attribute(finding, package)));
     }
     findings

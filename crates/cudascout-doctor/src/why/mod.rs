@@ -2,18 +2,18 @@
 
 mod faults;
 mod model;
+mod symbols;
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 use std::fs;
 use std::path::{Path, PathBuf};
 
 use cudascout::internal::binary::{Binary, Defect};
 use cudascout::internal::files;
-use cudascout::{Error, Request, Result};
+use cudascout::{Error, Request, Result, System};
 use cudascout_build::internal::Sm;
 
 use self::faults::Faults;
-pub use self::faults::without_folder;
 use self::model::{Images, Model, Object};
 use crate::finding::{self, Code, Finding};
 use crate::{Image, Machine, gpu_code};
@@ -56,11 +56,13 @@ pub fn for_platform_of(request: &Request, path: &Path) -> Result<Request> {
         .find_map(|binary| Binary::open(binary).ok())
         .map(|binary| binary.platform());
     let foreign = platform.filter(|platform| *platform != system.host());
-    Ok(request.clone().system(foreign.into_iter().fold(system, cudascout::System::with_target)))
+    Ok(request.clone().system(foreign.into_iter().fold(system, System::with_target)))
 }
 
 pub fn why(machine: &Machine, path: &Path) -> Result<Explanation> {
     let path = &std::path::absolute(path).map_err(|error| Error::io("read", path, error))?;
+    let refuse =
+        |defect| Error::new(cudascout::ErrorKind::Io, format!("{} {defect}", path.display()));
     let mut reader = Reader::new(machine, &machine.stated.gpus);
     if path.metadata().map_err(|error| Error::io("read", path, error))?.is_dir() {
         let binaries = binaries_below(path);
@@ -72,13 +74,13 @@ pub fn why(machine: &Machine, path: &Path) -> Result<Explanation> {
         }
         reader.read_many(&binaries, &binaries);
     } else if gpu_code::is_fat_binary(path) {
+        if !gpu_code::is_whole(path) {
+            return Err(refuse(Defect::Truncated));
+        }
         reader.report(path, &[], Vec::new());
     } else {
         let siblings = python_package(path).map(binaries_below).unwrap_or_default();
-        let outcome = reader.read(path, &siblings, false);
-        outcome.map_err(|defect| {
-            Error::new(cudascout::ErrorKind::Io, format!("{} {defect}", path.display()))
-        })?;
+        reader.read(path, &siblings, false).map_err(refuse)?;
     }
     Ok(reader.finish())
 }
@@ -90,6 +92,8 @@ pub(crate) struct Reader<'a> {
     images: Images,
     /// The files whose GPU code has been checked.
     checked: BTreeSet<PathBuf>,
+    /// By the first binary of the package.
+    supplied: BTreeMap<Option<PathBuf>, Vec<PathBuf>>,
     explanation: Explanation,
     /// Listing GPU code reads a header for each image, and a large library has thousands.
     pub lists_gpu_code: bool,
@@ -102,6 +106,7 @@ impl<'a> Reader<'a> {
             gpus,
             images: Images::default(),
             checked: BTreeSet::new(),
+            supplied: BTreeMap::new(),
             explanation: Explanation::default(),
             lists_gpu_code: true,
         }
@@ -137,18 +142,13 @@ impl<'a> Reader<'a> {
         is_one_of_many: bool,
     ) -> Result<(), Defect> {
         let image = self.images.open(&self.machine.system, root)?;
-        let system = self.machine.system.clone().with_target(image.platform);
+        let system = with_whole_library_path(&self.machine.system).with_target(image.platform);
         let package = python_package(root);
         let name = files::name_of(root);
         let is_in_python =
             package.is_some() || name.contains(".cpython-") || name.contains(".abi3.");
-        // `import torch` comes before any extension that is built against it.
-        let torch = package.and_then(Path::parent).map(|site| files::join(site, "torch/lib"));
-        let own = siblings
-            .iter()
-            .filter(|_| is_in_python)
-            .filter_map(|sibling| sibling.parent().map(Path::to_owned));
-        let supplied: Vec<_> = own.collect::<BTreeSet<_>>().into_iter().chain(torch).collect();
+        let supplied =
+            if is_in_python { self.supplied_by(&system, package, siblings) } else { Vec::new() };
 
         let objects = Model::new(&system, &self.images, &supplied).load(root, image);
         let faults = Faults {
@@ -167,6 +167,34 @@ impl<'a> Reader<'a> {
         self.explanation.findings.extend(faults.all());
         self.report(root, &objects, undefined.into_iter().collect());
         Ok(())
+    }
+
+    /// The folders of the libraries that a package's own code may have loaded before an extension:
+    /// its own, PyTorch's, and those of the CUDA libraries that any of these can reach.
+    fn supplied_by(
+        &mut self,
+        system: &System,
+        package: Option<&Path>,
+        siblings: &[PathBuf],
+    ) -> Vec<PathBuf> {
+        let torch = package
+            .and_then(Path::parent)
+            .map(|site| files::join(site, "torch/lib/libtorch_global_deps.so"));
+        let work_out = || {
+            let model = Model::new(system, &self.images, &[]);
+            let own = || siblings.iter().chain(&torch);
+            let loaded = own()
+                .filter_map(|path| Some(model.load(path, self.images.open(system, path).ok()?)))
+                .flatten();
+            let reached: Vec<_> = loaded
+                .filter(|object| object.cuda.is_some())
+                .filter_map(|object| object.path().map(tidy))
+                .collect();
+            let folders: BTreeSet<_> =
+                own().chain(&reached).filter_map(|file| file.parent()).collect();
+            folders.into_iter().map(Path::to_owned).collect()
+        };
+        self.supplied.entry(siblings.first().cloned()).or_insert_with(work_out).clone()
     }
 
     fn report(&mut self, root: &Path, objects: &[Object], undefined: Vec<String>) {
@@ -206,6 +234,14 @@ impl<'a> Reader<'a> {
             undefined,
         });
     }
+}
+
+/// The loader takes relative and empty entries from the current directory, so the model must.
+fn with_whole_library_path(system: &System) -> System {
+    let entries =
+        system.var("LD_LIBRARY_PATH").into_iter().flat_map(|list| system.split_paths(list));
+    let whole = entries.filter_map(|entry| std::path::absolute(Path::new(".").join(entry)).ok());
+    system.clone().with_var("LD_LIBRARY_PATH", system.join_paths(whole))
 }
 
 /// The path without the `..` that `$ORIGIN` leaves in it, and still with its own file name.

@@ -11,6 +11,9 @@ use cudascout::internal::loader::{Loader, search_folders};
 use cudascout::internal::{companions, files};
 use cudascout::{Os, Platform, System};
 
+/// How a library is reached that no search path leads to.
+pub const BY_PACKAGE: &str = "its package, if that loads it first";
+
 /// A binary's headers. Its symbols are read when they are first wanted.
 pub struct Image {
     pub real: PathBuf,
@@ -302,10 +305,7 @@ impl<'a> Model<'a> {
             .loader
             .last_resorts(name)
             .map(|file| Candidate { path: file.path, via: file.via.to_owned() });
-        let supplied = self
-            .supplied
-            .iter()
-            .map(|folder| (folder.clone(), "its package, which loads it first".to_owned()));
+        let supplied = self.supplied.iter().map(|folder| (folder.clone(), BY_PACKAGE.to_owned()));
         in_order.flat_map(inside).chain(last).chain(supplied.flat_map(inside)).collect()
     }
 }

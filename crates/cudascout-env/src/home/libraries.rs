@@ -109,10 +109,10 @@ pub fn import_library(dll: &Path, name: &str, target: Platform) -> Option<PathBu
 /// What the catalog does not name, such as CUPTI's helpers and NVSHMEM's plug-ins.
 fn add_strays(plan: &mut Plan, folder: &Path) {
     let archives = catalog::entries().filter(|entry| entry.kind == Kind::Static);
-    let archives: BTreeSet<_> = archives.flat_map(|entry| entry.file_names(Os::Linux)).collect();
+    let archives: Vec<_> = archives.flat_map(|entry| entry.file_names(Os::Linux)).collect();
     let is_stray = |name: &str| {
-        let is_known =
-            archives.contains(name) || catalog::identify_library(name, Os::Linux).is_some();
+        let is_known = archives.iter().any(|archive| archive == name)
+            || catalog::identify_library(name, Os::Linux).is_some();
         // The system's OpenCL loader serves every vendor, and must not be hidden.
         (name.contains(".so") || name.ends_with(".a"))
             && !is_known

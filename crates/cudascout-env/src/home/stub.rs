@@ -89,8 +89,7 @@ impl Stub {
             word.strip_prefix("cu").is_some_and(|rest| rest.starts_with(char::is_uppercase))
         };
         let variants = |word: &str| ["", "_ptsz", "_ptds"].map(|suffix| format!("{word}{suffix}"));
-        let functions: BTreeSet<_> = words.filter(is_function).collect();
-        let names: BTreeSet<_> = functions.into_iter().flat_map(variants).collect();
+        let names: BTreeSet<_> = words.filter(is_function).flat_map(variants).collect();
 
         let labels: String = names
             .iter()

@@ -134,8 +134,13 @@ impl Binary {
         }
     }
 
-    /// Whether this stands in for a library at link time. Its name and folder may say nothing.
-    pub fn is_stub(&self) -> bool {
+    /// Whether this, which is at `path`, only stands in for a library at link time.
+    pub fn is_stub_at(&self, path: &Path) -> bool {
+        path.ancestors().skip(1).take(2).any(|at| at.ends_with("stubs")) || self.looks_like_stub()
+    }
+
+    /// A stub may have been copied anywhere, under any name.
+    fn looks_like_stub(&self) -> bool {
         const LARGEST_STUB: u64 = 256 * 1024;
         const FEWEST_DRIVER_FUNCTIONS: usize = 200;
         if self.platform.os() != Os::Linux || self.size() > LARGEST_STUB {

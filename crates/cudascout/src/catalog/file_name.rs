@@ -4,6 +4,7 @@ use std::cmp::Reverse;
 use std::sync::LazyLock;
 
 use super::{Entry, Kind, Numbering, Tie, Versioning, entries};
+use crate::order::Order;
 use crate::{Os, Version};
 
 /// CUPTI's files are numbered by year, which says nothing of their release.
@@ -66,7 +67,7 @@ pub(crate) fn may_be_known(file_name: &str) -> bool {
         let stems = entries().flat_map(|entry| [Os::Linux, Os::Windows].map(|os| entry.stem(os)));
         let mut starts: Vec<_> = stems.flatten().filter_map(start).collect();
         starts.dedup();
-        starts.sort_unstable();
+        starts.order_by(|start| *start);
         starts
     });
     start(file_name).is_some_and(|start| STARTS.binary_search(&start).is_ok())

@@ -177,7 +177,7 @@ pub enum Tie {
 }
 
 /// Parts that must match, and so move together.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum Group {
     Compiler,
     Cublas,

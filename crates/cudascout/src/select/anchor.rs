@@ -5,6 +5,7 @@ use std::sync::Arc;
 
 use super::Selection;
 use crate::catalog::{self, Entry, Tie};
+use crate::order::Order;
 use crate::site::{Site, major_of_library};
 use crate::sources::{Search, layouts_around_library};
 use crate::trail::{Step, Trail, Verdict};
@@ -97,7 +98,7 @@ impl<'a> Contest<'a> {
             })
             .filter(|other| other.major.is_some() || !has_toolkits)
             .collect();
-        others.sort_by_key(|other| other.major.is_none());
+        others.order_by(|other| other.major.is_none());
         let selection = others.into_iter().find_map(|other| self.admit(other))?;
         Some((
             selection,
@@ -166,7 +167,7 @@ impl<'a> Contest<'a> {
             false => format!("CUDA {}", settings.cuda),
         };
         let mut releases: Vec<_> = self.seen.iter().flatten().collect();
-        releases.sort_by(|a, b| b.cmp(a));
+        releases.order_by(|release| std::cmp::Reverse(*release));
         releases.dedup();
         let releases: Vec<_> = releases.iter().map(ToString::to_string).collect();
 
@@ -199,7 +200,7 @@ fn loaded_owner(search: &Search) -> Option<(&Path, Installation)> {
         .filter_map(|path| Some((path.as_path(), identify(path)?.entry)))
         .filter(|(_, entry)| entry.tie != Tie::Driver)
         .collect();
-    libraries.sort_by_key(|(_, entry)| entry.name != "cudart");
+    libraries.order_by(|(_, entry)| entry.name != "cudart");
 
     libraries.into_iter().find_map(|(library, entry)| {
         let real = system.real_path(library).ok()?;

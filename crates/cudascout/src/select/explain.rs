@@ -38,7 +38,7 @@ impl Selection {
         let system = &self.search.system;
         let mut copies: Vec<_> = self.explain(entry).into_iter().collect();
         let real = |file: &File| system.real_path(&file.path).ok();
-        let mut seen: std::collections::BTreeSet<_> =
+        let mut seen: std::collections::HashSet<_> =
             copies.iter().map(|own| real(&own.file)).collect();
         for site in self.search.sites().chain(&self.search.driver().sites) {
             for file in site.files(entry).iter().filter(|file| file.defect.is_none()) {

@@ -6,6 +6,7 @@ use std::sync::Arc;
 
 use super::{Choice, Selection};
 use crate::catalog::{self, Entry, Group, Tie, Versioning};
+use crate::order::Order;
 use crate::site::File;
 use crate::trail::{Step, Verdict};
 use crate::{Installation, Kind};
@@ -81,7 +82,7 @@ impl Selection {
                 .map(|site| Installation::new(site, self.anchor.major)))
             .filter(|lender| *lender != self.anchor)
             .collect();
-            lenders.sort_by_cached_key(|lender| self.distance(lender, entry));
+            lenders.order_by(|lender| self.distance(lender, entry));
             lenders
         };
         iter::once(self.anchor.clone()).chain(iter::once_with(lenders).flatten())

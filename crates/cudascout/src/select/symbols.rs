@@ -1,7 +1,7 @@
 //! A borrowed library must link with the libraries around it. The right soname is not enough:
 //! cuSPARSE 12.4 needs symbols that nvJitLink 12.1 lacks.
 
-use std::collections::BTreeSet;
+use std::collections::HashSet;
 
 use super::Selection;
 use super::groups::gap;
@@ -48,7 +48,7 @@ fn missing_symbol(dependant: &File, library: &File, os: Os) -> Option<String> {
     if !needed.contains(&library.entry) {
         return None;
     }
-    let exports: BTreeSet<_> = provider.exports().ok()?.into_iter().collect();
+    let exports: HashSet<_> = provider.exports().ok()?.into_iter().collect();
     let mut imports = dependant.imports().ok()?.into_iter();
     let missing = imports.find(|import| {
         // Without a symbol version, the name tells: `cublasLtMatmul` is cuBLASLt's, not cuBLAS's.

@@ -6,6 +6,7 @@
 use std::path::{Path, PathBuf};
 
 use super::{Folder, Packages};
+use crate::order::Order;
 use crate::{Kind, Os, System, files};
 
 /// The folders of one kind, best first, on Linux and on Windows. `{arch}` stands for each of the
@@ -90,7 +91,7 @@ impl Layout {
             let platform = if kind == Kind::Tool { system.host() } else { system.target() };
             let mut patterns = if platform.os() == Os::Linux { linux } else { windows }.to_vec();
             // `include` and `lib64` are the host's; another target's files are below `targets`.
-            patterns.sort_by_key(|pattern| is_cross && !pattern.starts_with("targets"));
+            patterns.order_by(|pattern| is_cross && !pattern.starts_with("targets"));
             for pattern in patterns {
                 let mut add = |relative: &str| {
                     self.add(kind, system.reachable(files::join(tree, relative)), cuda);
@@ -117,7 +118,7 @@ impl Layout {
 
     /// Tries `folder` for libraries before the others, since it was named outright.
     pub fn prefer_libraries_in(&mut self, folder: &Path) {
-        self.folders.sort_by_key(|known| {
+        self.folders.order_by(|known| {
             !matches!(known.kind, Kind::Lib | Kind::Static) || known.path != folder
         });
     }

@@ -21,6 +21,7 @@ use self::listing::Listings;
 use crate::binary::{self, Binary, Defect};
 use crate::catalog::{self, Component, Entry, Kind, LibraryName, Tie};
 use crate::memo::Memo;
+use crate::order::Order;
 use crate::system::is_executable;
 use crate::trail::{Step, Verdict};
 use crate::{Os, Source, System, Version, companions, files};
@@ -155,7 +156,7 @@ impl Site {
                 let matches = self.matches(entry);
                 let mut files: Vec<_> =
                     matches.iter().map(|found| self.identify(entry, found)).collect();
-                files.sort_by_cached_key(|file| self.is_odd_one_out(file));
+                files.order_by(|file| self.is_odd_one_out(file));
                 files.into()
             }
             false => Arc::default(),
@@ -274,8 +275,7 @@ impl Site {
         let target = self.system.target();
         match entry.kind {
             Kind::Lib => {
-                let in_stubs = real.ancestors().skip(1).take(2).any(|at| at.ends_with("stubs"));
-                let is_stub = Binary::open_for(real, target)?.is_stub() || in_stubs;
+                let is_stub = Binary::open_for(real, target)?.is_stub_at(real);
                 if is_stub { Err(Defect::Stub) } else { Ok(()) }
             }
             Kind::Static => binary::check_archive(real, target),
@@ -298,7 +298,7 @@ impl Site {
 /// The distinct majors of the usable files. `None` stands alone, when no file has one.
 fn majors(files: impl Iterator<Item = File>) -> Vec<Option<u32>> {
     let mut majors: Vec<_> = files.filter(|file| file.defect.is_none()).map(|f| f.cuda).collect();
-    majors.sort_by_key(|major| Reverse(*major));
+    majors.order_by(|major| Reverse(*major));
     majors.dedup();
     if majors.len() > 1 {
         majors.retain(Option::is_some);

@@ -7,6 +7,7 @@ use super::{Findings, Search, Source};
 use crate::catalog::{Tie, identify_library};
 use crate::files;
 use crate::loader::Loader;
+use crate::order::Order;
 
 pub fn find(search: &Search, found: &mut Findings) {
     let os = search.system.target().os();
@@ -14,7 +15,7 @@ pub fn find(search: &Search, found: &mut Findings) {
         |name: &str| identify_library(name, os).is_some_and(|l| l.entry.tie != Tie::Driver);
     let mut libraries = Loader::new(&search.system).files(is_wanted);
     // The toolkits of the runtimes come first, newest first, and otherwise in the loader's order.
-    libraries.sort_by_cached_key(|library| {
+    libraries.order_by(|library| {
         let name = identify_library(files::name_of(&library.path), os);
         Reverse(name.filter(|name| name.entry.name == "cudart").map(|name| name.cuda()))
     });

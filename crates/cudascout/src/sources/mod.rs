@@ -228,7 +228,7 @@ impl Search {
         let real_trees = |site: &Arc<Site>| -> Vec<PathBuf> {
             site.layout.trees.iter().filter_map(|tree| self.system.real_path(tree).ok()).collect()
         };
-        let mut known: std::collections::BTreeSet<_> =
+        let mut known: std::collections::HashSet<_> =
             earlier.into_iter().flat_map(real_trees).collect();
         sites.retain(|site| {
             let before = known.len();

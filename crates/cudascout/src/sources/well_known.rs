@@ -4,6 +4,7 @@ use std::path::{Path, PathBuf};
 
 use super::place::layouts_at;
 use super::{Findings, Search, Source, hpc_sdk};
+use crate::order::Order;
 use crate::site::{Layout, Row};
 use crate::{Arch, Kind, Os, System, files};
 
@@ -31,7 +32,7 @@ fn linux_roots(system: &System) -> Vec<PathBuf> {
     let parents = ["/usr/local", "/opt"].map(|parent| system.rooted(parent));
     let mut versioned: Vec<_> =
         parents.iter().flat_map(|at| files::versioned(at, "cuda-")).collect();
-    versioned.sort_by_key(|(_, version)| std::cmp::Reverse(*version));
+    versioned.order_by(|(_, version)| std::cmp::Reverse(*version));
 
     let mut roots: Vec<_> = parents.iter().map(|parent| parent.join("cuda")).collect();
     roots.extend(versioned.into_iter().map(|(root, _)| root));
@@ -57,7 +58,7 @@ fn windows_roots(system: &System) -> Vec<PathBuf> {
     toolkits.extend(system.vars_named("CUDA_PATH_V").into_iter().filter_map(|name| {
         Some((system.path_var(&name)?, crate::Version::within(&name.replace('_', "."))?))
     }));
-    toolkits.sort_by_key(|(_, version)| std::cmp::Reverse(*version));
+    toolkits.order_by(|(_, version)| std::cmp::Reverse(*version));
     let roots = toolkits.into_iter().chain(below("NVIDIA/CUDNN")).map(|(root, _)| root);
     roots.filter(|root| root.is_absolute()).collect()
 }

@@ -1,10 +1,10 @@
 //! NVIDIA's wheels: a tree for each component up to CUDA 12, and one for each major since.
 
 use std::cmp::Reverse;
-use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 
 use super::{Findings, Search, Source};
+use crate::order::Order;
 use crate::site::{Layout, Packages, Row};
 use crate::trail::{Step, Verdict};
 use crate::{Kind, System, catalog, files, vars};
@@ -69,7 +69,7 @@ pub fn find(search: &Search, found: &mut Findings) {
         found.note_empty(Source::Wheels, "no Python environment is active, and none is on PATH");
     }
     if found.sites.len() > 1 {
-        found.sites.sort_by_cached_key(|site| Reverse(site.core_majors().first().copied()));
+        found.sites.order_by(|site| Reverse(site.core_majors().first().copied()));
     }
 }
 
@@ -114,13 +114,16 @@ pub fn are_in(folder: &Path) -> bool {
 
 /// The `site-packages` that a path in one of NVIDIA's wheels is below.
 pub fn site_packages_of(path: &Path) -> Option<&Path> {
-    let is_top = |name: &str| name == "nvidia" || own_folders().contains(name);
+    let is_top = |name: &str| name == "nvidia" || own_folders().contains(&name);
     let tops = path.ancestors().take(6).filter(|at| is_top(files::name_of(at)));
     tops.filter_map(Path::parent).find(|folder| are_in(folder))
 }
 
-fn own_folders() -> BTreeSet<&'static str> {
-    catalog::components().filter_map(|component| component.wheel_folder).collect()
+fn own_folders() -> Vec<&'static str> {
+    let mut folders: Vec<_> =
+        catalog::components().filter_map(|component| component.wheel_folder).collect();
+    folders.dedup();
+    folders
 }
 
 fn trees(site_packages: &Path) -> Vec<PathBuf> {
