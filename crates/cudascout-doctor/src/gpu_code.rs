@@ -2,13 +2,12 @@
 
 use std::collections::BTreeSet;
 use std::fmt;
-use std::fs::File;
 use std::io::{Read, Seek, SeekFrom};
 use std::ops::Range;
 use std::path::Path;
 
 use cudascout::Version;
-use cudascout::internal::binary::Binary;
+use cudascout::internal::binary::{Binary, Ranges};
 use cudascout::internal::{compat, files};
 use cudascout_build::internal::Sm;
 
@@ -54,18 +53,18 @@ pub fn is_fat_binary(path: &Path) -> bool {
 
 /// Whether a bare fat binary is as long as its header says.
 pub fn is_whole(path: &Path) -> bool {
-    let Ok(mut file) = files::open(path) else { return false };
+    let Ok(mut file) = Ranges::open(path) else { return false };
     let end = Header::<16>::read(&mut file, 0)
         .and_then(|header| header.number(6, 2).checked_add(header.number(8, 8)));
-    end.zip(file.metadata().ok()).is_some_and(|(end, file)| end <= file.len())
+    end.zip(path.metadata().ok()).is_some_and(|(end, file)| end <= file.len())
 }
 
 /// The distinct images in a program, a library, an object or a bare fat binary.
 pub fn images(path: &Path) -> Vec<Image> {
-    let Ok(mut file) = files::open(path) else { return Vec::new() };
+    let Ok(mut file) = Ranges::open(path) else { return Vec::new() };
     let ranges = match Binary::open(path) {
         Ok(binary) => SECTIONS.iter().filter_map(|name| binary.section(name)).collect(),
-        Err(_) => Vec::from_iter(file.metadata().map(|file| 0..file.len())),
+        Err(_) => Vec::from_iter(path.metadata().map(|file| 0..file.len())),
     };
     let mut images = BTreeSet::new();
     for range in ranges {
@@ -75,7 +74,11 @@ pub fn images(path: &Path) -> Vec<Image> {
 }
 
 /// Reads until the section ends, or stops making sense.
-fn read_section(file: &mut File, section: Range<u64>, images: &mut BTreeSet<Image>) -> Option<()> {
+fn read_section(
+    file: &mut Ranges,
+    section: Range<u64>,
+    images: &mut BTreeSet<Image>,
+) -> Option<()> {
     // A linker aligns each fat binary, and fills the gap with zeros.
     const WIDEST_GAP: u64 = 4096;
     let (mut at, mut gap) = (section.start, 0);
@@ -110,7 +113,7 @@ fn read_section(file: &mut File, section: Range<u64>, images: &mut BTreeSet<Imag
 struct Header<const N: usize>([u8; N]);
 
 impl<const N: usize> Header<N> {
-    fn read(file: &mut File, at: u64) -> Option<Self> {
+    fn read(file: &mut Ranges, at: u64) -> Option<Self> {
         let mut bytes = [0; N];
         file.seek(SeekFrom::Start(at)).and_then(|_| file.read_exact(&mut bytes)).ok()?;
         Some(Self(bytes))

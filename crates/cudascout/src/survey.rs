@@ -1,9 +1,9 @@
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 
 use crate::sources::Search;
 use crate::{Found, Installation, Kind, Result, Toolkit, Trail, catalog, select};
 
-/// Every installation on a machine.
+/// Every installation on a machine. Each answer is worked out when it is first asked for.
 ///
 /// ```
 /// let survey = cudascout::Request::new().survey()?;
@@ -14,31 +14,32 @@ use crate::{Found, Installation, Kind, Result, Toolkit, Trail, catalog, select};
 /// ```
 pub struct Survey {
     search: Arc<Search>,
-    installations: Vec<Installation>,
-    toolkit: Result<Toolkit>,
+    installations: OnceLock<Vec<Installation>>,
+    toolkit: OnceLock<Result<Toolkit>>,
 }
 
 impl Survey {
     pub(crate) fn new(search: Arc<Search>) -> Self {
-        let mut installations: Vec<_> = search.sites().flat_map(Installation::all_in).collect();
-        let toolkit = select::toolkit(&search);
-        // An anchor that only a loaded library led to is in no source.
-        if let Some(anchor) = toolkit.as_ref().ok().map(Toolkit::anchor)
-            && !installations.contains(anchor)
-        {
-            installations.insert(0, anchor.clone());
-        }
-        Self { search, installations, toolkit }
+        Self { search, installations: OnceLock::new(), toolkit: OnceLock::new() }
     }
 
     /// The installations, in the order of their sources.
     pub fn installations(&self) -> &[Installation] {
-        &self.installations
+        self.installations.get_or_init(|| {
+            let mut all: Vec<_> = self.search.sites().flat_map(Installation::all_in).collect();
+            // An anchor that only a loaded library led to is in no source.
+            if let Ok(anchor) = self.toolkit().map(Toolkit::anchor)
+                && !all.contains(anchor)
+            {
+                all.insert(0, anchor.clone());
+            }
+            all
+        })
     }
 
     /// The toolkit that the request selects, or why there is none.
     pub fn toolkit(&self) -> Result<&Toolkit> {
-        self.toolkit.as_ref().map_err(Clone::clone)
+        self.toolkit.get_or_init(|| select::toolkit(&self.search)).as_ref().map_err(Clone::clone)
     }
 
     /// The driver's main library, or why there is none.
@@ -79,6 +80,6 @@ impl Survey {
 
 impl std::fmt::Debug for Survey {
     fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        f.debug_list().entries(&self.installations).finish()
+        f.debug_list().entries(self.installations()).finish()
     }
 }

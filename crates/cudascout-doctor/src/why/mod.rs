@@ -10,7 +10,7 @@ use std::path::{Path, PathBuf};
 
 use cudascout::internal::binary::{Binary, Defect};
 use cudascout::internal::files;
-use cudascout::{Error, Request, Result, System};
+use cudascout::{Error, Os, Request, Result, System};
 use cudascout_build::internal::Sm;
 
 use self::faults::Faults;
@@ -147,10 +147,12 @@ impl<'a> Reader<'a> {
         let name = files::name_of(root);
         let is_in_python =
             package.is_some() || name.contains(".cpython-") || name.contains(".abi3.");
-        let supplied =
-            if is_in_python { self.supplied_by(&system, package, siblings) } else { Vec::new() };
-
-        let objects = Model::new(&system, &self.images, &supplied).load(root, image);
+        let mut objects = Model::new(&system, &self.images, &[]).load(root, image.clone());
+        let lacks_any = objects.iter().any(|object| object.path().is_none());
+        if is_in_python && (lacks_any || image.platform.os() == Os::Windows) {
+            let supplied = self.supplied_by(&system, package, siblings);
+            objects = Model::new(&system, &self.images, &supplied).load(root, image);
+        }
         let faults = Faults {
             machine: self.machine,
             images: &self.images,

@@ -2,17 +2,18 @@
 
 mod elf;
 mod pe;
+mod ranges;
 
-use std::fs::File;
 use std::path::Path;
 use std::{fmt, io};
 
 use object::read::archive::ArchiveFile;
 use object::{ReadCache, ReadRef};
 
-use crate::{Arch, Os, Platform, files};
+pub use self::ranges::Ranges;
+use crate::{Arch, Os, Platform};
 
-type Data<'a> = &'a ReadCache<File>;
+type Data<'a> = &'a ReadCache<Ranges>;
 
 /// Why a file cannot be used.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -58,7 +59,7 @@ impl From<object::Error> for Defect {
 
 /// A shared library or a program whose headers are whole.
 pub struct Binary {
-    data: ReadCache<File>,
+    data: ReadCache<Ranges>,
     platform: Platform,
 }
 
@@ -81,7 +82,7 @@ pub struct Import {
 
 impl Binary {
     pub fn open(path: &Path) -> Result<Self, Defect> {
-        let data = ReadCache::new(files::open(path)?);
+        let data = ReadCache::new(Ranges::open(path)?);
         let platform = match magic(&data)? {
             [0x7f, b'E', b'L', b'F'] => Platform::new(Os::Linux, elf::check(&data)?),
             [b'M', b'Z', ..] => Platform::new(Os::Windows, pe::check(&data)?),
@@ -159,7 +160,7 @@ impl Binary {
 
 /// Checks that a static library is one, and that its first object is for `platform`.
 pub fn check_archive(path: &Path, platform: Platform) -> Result<(), Defect> {
-    let data = ReadCache::new(files::open(path)?);
+    let data = ReadCache::new(Ranges::open(path)?);
     if magic(&data)? != *b"!<ar" {
         return Err(Defect::NotBinary);
     }

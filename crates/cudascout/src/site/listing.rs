@@ -21,18 +21,22 @@ pub struct Listings {
     folders: Vec<Known>,
     /// One folder may serve several kinds.
     by_path: Memo<OsString, Names>,
+    real_folders: Memo<OsString, Option<PathBuf>>,
 }
 
 #[derive(Default)]
 struct Known {
     names: OnceLock<Names>,
-    real: OnceLock<Option<PathBuf>>,
     probes: AtomicU32,
 }
 
 impl Listings {
     pub fn new(count: usize) -> Self {
-        Self { folders: (0..count).map(|_| Known::default()).collect(), by_path: Memo::default() }
+        Self {
+            folders: (0..count).map(|_| Known::default()).collect(),
+            by_path: Memo::default(),
+            real_folders: Memo::default(),
+        }
     }
 
     /// The paths in a folder that have a name of `entry`, best first.
@@ -79,17 +83,17 @@ impl Listings {
         Ok(paths)
     }
 
-    /// The real path of a file in a folder. The links above the folder are followed only once.
-    pub fn real_path(
-        &self,
-        index: usize,
-        folder: &Path,
-        path: &Path,
-        system: &System,
-    ) -> std::io::Result<PathBuf> {
-        let real_folder = self.folders[index].real.get_or_init(|| system.real_path(folder).ok());
-        match real_folder.as_ref().filter(|_| path.parent() == Some(folder) && !path.is_symlink()) {
-            Some(real) => Ok(real.join(path.file_name().unwrap_or_default())),
+    /// The real path of a file that exists. The links above it are followed once for all files.
+    pub fn real_path(&self, path: &Path, system: &System) -> std::io::Result<PathBuf> {
+        let real_folder = |folder: &Path| {
+            self.real_folders.get(folder.into(), || self.real_path(folder, system).ok())
+        };
+        let in_real_folder = path
+            .parent()
+            .zip(path.file_name())
+            .and_then(|(folder, name)| Some(real_folder(folder)?.join(name)));
+        match in_real_folder.filter(|real| !real.is_symlink()) {
+            Some(real) => Ok(real),
             None => system.real_path(path),
         }
     }

@@ -255,7 +255,7 @@ impl Site {
         seen: &mut Vec<PathBuf>,
     ) -> Option<Match> {
         let folder = &self.layout.folders[index];
-        let real = self.listings.real_path(index, &folder.path, &path, &self.system);
+        let real = self.listings.real_path(&path, &self.system);
         if real.as_ref().is_ok_and(|real| seen.contains(real)) {
             return None;
         }
