@@ -23,6 +23,7 @@ pub struct Cli {
 }
 
 #[derive(Subcommand)]
+#[command(defer = true)]
 pub enum Command {
     /// List every installation, the selected one marked, and the driver (the default)
     List {

@@ -9,18 +9,24 @@ use crate::output::Output;
 
 pub fn run(shell: Shell, output: &Output) -> Result<()> {
     // The parser takes names in any spelling, so only the completions get the list.
-    let offer = |names: Vec<&'static str>| {
-        move |arg: clap::Arg| arg.value_parser(PossibleValuesParser::new(names))
+    let offer = |id: &'static str, names: Vec<&'static str>| {
+        move |arg: clap::Arg| match arg.get_id() == id {
+            true => arg.value_parser(PossibleValuesParser::new(&names)),
+            false => arg,
+        }
     };
     let mut names: Vec<_> = Kind::ALL.iter().flat_map(|kind| kind.names()).collect();
     names.sort_unstable();
     names.dedup();
     let kinds = Kind::ALL.iter().map(|kind| kind.as_str()).collect();
-    let mut command = Cli::command()
+    // A subcommand has no arguments until it is built.
+    let mut command = Cli::command();
+    command.build();
+    let mut command = command
         .mut_subcommand("find", |find| {
-            find.mut_arg("kind", offer(kinds)).mut_arg("name", offer(names))
+            find.mut_args(offer("kind", kinds)).mut_args(offer("name", names))
         })
-        .mut_subcommand("load", |load| load.mut_arg("names", offer(Kind::Lib.names().collect())));
+        .mut_subcommand("load", |load| load.mut_args(offer("names", Kind::Lib.names().collect())));
 
     let mut script = Vec::new();
     clap_complete::generate(shell, &mut command, "cudascout", &mut script);
