@@ -95,17 +95,15 @@ impl Cores {
                     if wanted <= free || asked_for == 0 || std::mem::take(&mut has_waited) {
                         let (cores, sender, work) = (wanted.min(free), sender.clone(), &work);
                         scope.spawn(move || {
-                            {
-                                // A panic must still be heard of, or this loop would wait for ever.
-                                let outcome = catch_unwind(AssertUnwindSafe(|| work(index, cores)));
-                                let panicked =
-                                    || Err(Error::new(ErrorKind::Tool, "a compile job panicked"));
-                                sender.send(Message::Finished(
-                                    index,
-                                    cores,
-                                    outcome.unwrap_or_else(|_| panicked()),
-                                ))
-                            }
+                            // A panic must still be heard of, or this loop would wait for ever.
+                            let outcome = catch_unwind(AssertUnwindSafe(|| work(index, cores)));
+                            let panicked =
+                                || Err(Error::new(ErrorKind::Tool, "a compile job panicked"));
+                            sender.send(Message::Finished(
+                                index,
+                                cores,
+                                outcome.unwrap_or_else(|_| panicked()),
+                            ))
                         });
                         busy += cores;
                         queue.pop_front();

@@ -9,8 +9,8 @@ use cudascout::internal::catalog::{self, Group, Tie};
 use cudascout::internal::{files, storage};
 use cudascout::{Error, ErrorKind, Kind, Os, Result, System, Version};
 use cudascout_env::Home;
-use cudascout_env::internal::Digest;
 use cudascout_env::internal::disk::Context;
+use cudascout_env::internal::{Digest, names_host_compiler};
 
 use crate::Options;
 use crate::arch::Support;
@@ -163,8 +163,7 @@ impl Nvcc {
     pub fn host_flags(&self, options: &Options) -> Vec<OsString> {
         let outside = self.system().text_var("NVCC_PREPEND_FLAGS");
         let mut theirs = options.flags.iter().chain(&outside);
-        let is_named =
-            theirs.any(|flags| flags.contains("-ccbin") || flags.contains("--compiler-bindir"));
+        let is_named = theirs.any(|flags| names_host_compiler(flags));
         let host = self.host.program.as_ref().filter(|_| !is_named);
         host.map(|host| vec!["-ccbin".into(), host.into()]).unwrap_or_default()
     }
@@ -205,11 +204,9 @@ impl Nvcc {
     }
 
     pub fn command(&self, through_launcher: bool) -> Command {
-        let mut command = match self.launcher.as_ref().filter(|_| through_launcher) {
-            Some(launcher) => Command::new(launcher),
-            None => Command::new(&self.path),
-        };
-        command.args(self.launcher.as_ref().filter(|_| through_launcher).map(|_| &self.path));
+        let launcher = self.launcher.as_ref().filter(|_| through_launcher);
+        let mut command = Command::new(launcher.unwrap_or(&self.path));
+        command.args(launcher.map(|_| &self.path));
         for (name, value) in &self.variables {
             match value {
                 Some(value) => command.env(name, value),
@@ -249,7 +246,7 @@ fn describe(status: ExitStatus) -> String {
 
 fn stamps(files: &[PathBuf]) -> Digest {
     files.iter().fold(Digest::default(), |digest, file| {
-        let real = file.canonicalize().unwrap_or_else(|_| file.clone());
+        let real = files::real_or_same(file);
         real.metadata().iter().fold(digest.text(&real), Digest::stamp)
     })
 }

@@ -37,7 +37,7 @@ impl Sources {
             paths.retain(|path| !pattern.matches(path));
         }
         let mut seen = HashSet::new();
-        paths.retain(|path| seen.insert(path.canonicalize().unwrap_or_else(|_| path.clone())));
+        paths.retain(|path| seen.insert(files::real_or_same(path)));
         if paths.is_empty() {
             let folders: String = self
                 .folders

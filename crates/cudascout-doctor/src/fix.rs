@@ -61,7 +61,7 @@ impl Machine {
 /// The command that puts the toolkit of a major within a program's reach.
 pub fn run_with(machine: &Machine, major: Option<u32>) -> String {
     let toolkit = machine.survey.toolkit().ok();
-    let selected = toolkit.and_then(|toolkit| toolkit.cuda()).map(|release| release.major());
+    let selected = machine.release().map(|release| release.major());
     let other_major = major.filter(|major| Some(*major) != selected).map(|major| major.to_string());
     // The options that this run was given, so that the fix selects the same.
     let options = toolkit.into_iter().flat_map(Toolkit::options).filter_map(|(variable, value)| {

@@ -37,6 +37,11 @@ impl Machine {
         Ok(Self { system: request.machine()?, driver: survey.driver().ok(), survey, stated })
     }
 
+    /// The release of the selected toolkit.
+    pub(crate) fn release(&self) -> Option<Version> {
+        self.survey.toolkit().ok()?.cuda()
+    }
+
     pub(crate) fn driver_version(&self) -> Option<Version> {
         self.stated.driver.or_else(|| self.driver.as_ref()?.version())
     }

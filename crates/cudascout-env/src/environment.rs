@@ -238,10 +238,7 @@ impl Environment {
         // Before CUDA 12.6, nvcc read only its flags.
         let nvcc = toolkit.pick(catalog::entry(Kind::Tool, "nvcc")).and_then(|nvcc| nvcc.cuda());
         let flags = self.current(host_compiler::FLAGS).unwrap_or_default();
-        if nvcc < Some(Version::new(&[12, 6]))
-            && !flags.contains("-ccbin")
-            && !flags.contains("--compiler-bindir")
-        {
+        if nvcc < Some(Version::new(&[12, 6])) && !host_compiler::names_host_compiler(&flags) {
             self.set(
                 host_compiler::FLAGS,
                 format!("{flags} {}", ccbin_flag(compiler)).trim_start(),

@@ -119,6 +119,11 @@ impl HostChoice {
     }
 }
 
+/// Whether flags for nvcc name a host compiler.
+pub fn names_host_compiler(flags: &str) -> bool {
+    flags.contains("-ccbin") || flags.contains("--compiler-bindir")
+}
+
 /// The compiler that the user's variables name. Activating conda's compiler sets the flag.
 fn stated(system: &System) -> Option<PathBuf> {
     let flags =

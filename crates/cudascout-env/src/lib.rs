@@ -41,7 +41,7 @@ pub use shell::Shell;
 pub mod internal {
     pub use crate::digest::Digest;
     pub use crate::home::import_library;
-    pub use crate::host_compiler::HostChoice;
+    pub use crate::host_compiler::{HostChoice, names_host_compiler};
     pub mod disk {
         pub use crate::disk::*;
     }

@@ -10,7 +10,7 @@ use crate::{Os, Version, files};
 /// if it is a lone link, from the folder that it leads to.
 pub fn beside(library: &Path, entry: Entry, os: Os) -> Vec<PathBuf> {
     let Some(prefix) = entry.companions else { return Vec::new() };
-    let real = std::fs::canonicalize(library).unwrap_or_else(|_| library.to_owned());
+    let real = files::real_or_same(library);
     let own = [&real, library].into_iter().find_map(|path| entry.parse(files::name_of(path), os));
     let folders = [library, &real].into_iter().filter_map(Path::parent);
     let mut found = folders.map(|folder| in_folder(folder, prefix, own, os));

@@ -72,3 +72,8 @@ pub fn join(base: &Path, relative: &str) -> PathBuf {
     path.extend(relative.split('/').filter(|part| !part.is_empty()));
     path
 }
+
+/// The path with its links followed, or as it is if they cannot be.
+pub fn real_or_same(path: &Path) -> PathBuf {
+    path.canonicalize().unwrap_or_else(|_| path.to_owned())
+}

@@ -45,9 +45,9 @@ fn parts(machine: &Machine, toolkit: &Toolkit, nvcc: &Found) -> Option<Finding> 
             None => (entry.name != "cudadevrt").then(|| format!("{entry} is missing")),
         })
         .collect();
+    let is_wheel = cudascout::internal::site_packages_of(nvcc.path()).is_some();
     if problems.is_empty() {
         // The first CUDA 13 wheel of nvcc shipped without it.
-        let is_wheel = cudascout::internal::site_packages_of(nvcc.path()).is_some();
         let lacks_stub = is_wheel
             && nvcc.path().with_file_name("nvcc.profile").exists()
             && !nvcc.path().with_file_name("crt").exists();
@@ -72,9 +72,9 @@ fn parts(machine: &Machine, toolkit: &Toolkit, nvcc: &Found) -> Option<Finding> 
         nvcc.path().display(),
         problems.join(", ")
     ));
-    Some(match cudascout::internal::site_packages_of(nvcc.path()) {
-        Some(_) => finding.fix(machine.pip("install", &wheels.join(" "))),
-        None => finding.fix(
+    Some(match is_wheel {
+        true => finding.fix(machine.pip("install", &wheels.join(" "))),
+        false => finding.fix(
             machine
                 .install(set[0], Some(release))
                 .filter(|_| machine.conda_prefix().is_some())

@@ -13,7 +13,7 @@ use crate::{Machine, Prober};
 
 pub fn check(machine: &Machine, prober: &Prober) -> (Vec<Finding>, Vec<Sm>) {
     let mut findings = wrong_copies(machine);
-    let toolkit = machine.survey.toolkit().ok().and_then(|toolkit| toolkit.cuda());
+    let toolkit = machine.release();
     findings.extend(
         toolkit.and_then(|release| too_old(machine, release.major(), "the selected toolkit")),
     );

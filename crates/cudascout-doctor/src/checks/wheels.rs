@@ -58,12 +58,7 @@ pub fn check(machine: &Machine, distributions: &[Distribution]) -> Vec<Finding> 
         );
         Code::WheelFilesMissing.error(message).fix(reinstall(wheel))
     });
-    let suffix = machine
-        .survey
-        .toolkit()
-        .ok()
-        .and_then(|toolkit| toolkit.cuda())
-        .map(|release| format!("-cu{}", release.major()));
+    let suffix = machine.release().map(|release| format!("-cu{}", release.major()));
     let overlapping = overlaps.into_values().map(|(path, claims, writer)| {
         let wheels = || claims.iter().map(|(wheel, _)| *wheel);
         let fits = wheels()

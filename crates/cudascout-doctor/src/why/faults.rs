@@ -172,7 +172,7 @@ impl Faults<'_> {
         };
         let finding =
             Code::LibraryMissing.error(format!("{needs}, which is not on this machine{others}"));
-        let selected = self.machine.survey.toolkit().ok().and_then(|toolkit| toolkit.cuda());
+        let selected = self.machine.release();
         let release = selected
             .filter(|ours| major.is_none_or(|major| major == ours.major()))
             .or(major.map(|major| Version::new(&[major])));

@@ -209,7 +209,7 @@ impl<'a> Reader<'a> {
         let libraries =
             objects.iter().skip(1).filter_map(Object::path).filter(|_| !self.gpus.is_empty());
         for path in [root].into_iter().chain(libraries) {
-            if self.checked.insert(path.canonicalize().unwrap_or_else(|_| path.to_owned())) {
+            if self.checked.insert(files::real_or_same(path)) {
                 let images = if path == root { gpu_code.clone() } else { gpu_code::images(path) };
                 self.explanation.findings.extend(gpu_code::check(path, &images, self.gpus, driver));
             }
@@ -301,8 +301,6 @@ fn binaries_below(folder: &Path) -> Vec<PathBuf> {
         files::read_text(path, 512)
             .is_some_and(|text| text.contains("GROUP") || text.contains("INPUT"))
     };
-    binaries.retain(|path| {
-        seen.insert(path.canonicalize().unwrap_or_else(|_| path.clone())) && !is_script(path)
-    });
+    binaries.retain(|path| seen.insert(files::real_or_same(path)) && !is_script(path));
     binaries
 }
