@@ -11,16 +11,21 @@ use crate::order::Order;
 
 /// Opens a regular file. Opening a FIFO in its place would block for ever.
 pub fn open(path: &Path) -> io::Result<File> {
-    if !fs::metadata(path)?.is_file() {
+    open_with_size(path).map(|(file, _)| file)
+}
+
+pub(crate) fn open_with_size(path: &Path) -> io::Result<(File, u64)> {
+    let metadata = fs::metadata(path)?;
+    if !metadata.is_file() {
         return Err(io::Error::other("not a regular file"));
     }
-    File::open(path)
+    Ok((File::open(path)?, metadata.len()))
 }
 
 /// At most the first `limit` bytes of a file.
 pub fn read_start(path: &Path, limit: u64) -> io::Result<Vec<u8>> {
-    let file = open(path)?;
-    let mut bytes = Vec::with_capacity(file.metadata()?.len().min(limit) as usize);
+    let (file, size) = open_with_size(path)?;
+    let mut bytes = Vec::with_capacity(size.min(limit) as usize);
     file.take(limit).read_to_end(&mut bytes)?;
     Ok(bytes)
 }
@@ -68,8 +73,11 @@ pub fn name_of(path: &Path) -> &str {
 
 /// Joins a `/`-separated relative path with the platform's own separator.
 pub fn join(base: &Path, relative: &str) -> PathBuf {
-    let mut path = base.to_owned();
-    path.extend(relative.split('/').filter(|part| !part.is_empty()));
+    let mut path = PathBuf::with_capacity(base.as_os_str().len() + 1 + relative.len());
+    path.push(base);
+    for part in relative.split('/').filter(|part| !part.is_empty()) {
+        path.push(part);
+    }
     path
 }
 

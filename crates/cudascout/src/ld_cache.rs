@@ -30,11 +30,13 @@ impl LdCache {
         files::read_start(path, LARGEST).ok().map(Self)
     }
 
-    /// The entries for `arch` with a `wanted` name. A damaged cache gives those it still can.
+    /// The entries for `arch` whose name starts as `wanted` likes: it is given all the bytes from
+    /// there on, since finding the end of each name would cost more than the test. A damaged cache
+    /// gives those it still can.
     pub fn entries(
         &self,
         arch: Arch,
-        wanted: impl Fn(&str) -> bool,
+        wanted: impl Fn(&[u8]) -> bool,
     ) -> impl Iterator<Item = Cached<'_>> {
         let our_flags = match arch {
             Arch::X86_64 => 0x0303,
@@ -46,8 +48,8 @@ impl LdCache {
         };
         entries.chunks_exact(entry_size).filter_map(move |entry| {
             number(entry, 0).filter(|flags| *flags == our_flags)?;
-            let name = string(number(entry, 4)?).filter(|name| wanted(name))?;
-            Some(Cached { name, path: string(number(entry, 8)?)? })
+            let name = number(entry, 4).filter(|at| strings.get(*at..).is_some_and(&wanted))?;
+            Some(Cached { name: string(name)?, path: string(number(entry, 8)?)? })
         })
     }
 

@@ -4,7 +4,7 @@ use std::path::{Path, PathBuf};
 
 use crate::binary::{Binary, Defect};
 use crate::ld_cache::LdCache;
-use crate::{Os, System, files};
+use crate::{Os, System, catalog, files};
 
 const CACHE: &str = "/etc/ld.so.cache";
 const HWCAPS: &str = "glibc-hwcaps";
@@ -41,12 +41,17 @@ impl<'a> Loader<'a> {
         system_folder.into_iter().chain(listed.map(move |path| Place { path, via: variable }))
     }
 
-    fn cached(&self, wanted: impl Fn(&str) -> bool) -> impl Iterator<Item = Place> {
+    fn cached(
+        &self,
+        may_start: impl Fn(&[u8]) -> bool,
+        wanted: impl Fn(&str) -> bool,
+    ) -> impl Iterator<Item = Place> {
         let entries =
-            self.cache.as_ref().map(|cache| cache.entries(self.system.target().arch(), wanted));
+            self.cache.as_ref().map(|cache| cache.entries(self.system.target().arch(), may_start));
         entries
             .into_iter()
             .flatten()
+            .filter(move |entry| wanted(entry.name))
             .map(|entry| Place { path: self.system.rooted(entry.path), via: CACHE })
     }
 
@@ -77,7 +82,9 @@ impl<'a> Loader<'a> {
                 && file.path.symlink_metadata().is_ok()
         };
         let defaults = self.default_folders().flat_map(move |folder| self.places_in(folder, name));
-        self.cached(move |cached| cached == name).filter(is_usable).chain(defaults)
+        self.cached(|start| start.starts_with(name.as_bytes()), move |cached| cached == name)
+            .filter(is_usable)
+            .chain(defaults)
     }
 
     /// The files of this name in a folder. One for this processor's level beats the plain one.
@@ -124,8 +131,8 @@ impl<'a> Loader<'a> {
         })
     }
 
-    /// The files within the loader's reach whose names are `wanted`, in its order.
-    pub fn files(&self, wanted: impl Fn(&str) -> bool + Copy) -> Vec<Place> {
+    /// The catalog's files within the loader's reach whose names are `wanted`, in its order.
+    pub(crate) fn files(&self, wanted: impl Fn(&str) -> bool + Copy) -> Vec<Place> {
         let list = |folder: Place| {
             let names = files::names(&folder.path, wanted).unwrap_or_default();
             names.into_iter().map(move |name| Place { path: folder.path.join(name), ..folder })
@@ -133,7 +140,10 @@ impl<'a> Loader<'a> {
         // The default folders are large, and a cache already says what they hold.
         let uncached = self.default_folders().filter(|_| self.cache.is_none());
         let listed = self.first_folders().flat_map(list);
-        listed.chain(self.cached(wanted)).chain(uncached.flat_map(list)).collect()
+        listed
+            .chain(self.cached(catalog::may_be_known, wanted))
+            .chain(uncached.flat_map(list))
+            .collect()
     }
 }
 

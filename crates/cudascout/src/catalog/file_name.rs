@@ -4,7 +4,6 @@ use std::cmp::Reverse;
 use std::sync::LazyLock;
 
 use super::{Entry, Kind, Numbering, Tie, Versioning, entries};
-use crate::order::Order;
 use crate::{Os, Version};
 
 /// CUPTI's files are numbered by year, which says nothing of their release.
@@ -53,24 +52,29 @@ impl LibraryName {
 
 /// The library that a file of this name is.
 pub fn identify_library(file_name: &str, os: Os) -> Option<LibraryName> {
-    let libraries = may_be_known(file_name).then(entries)?;
+    let libraries = may_be_known(file_name.as_bytes()).then(entries)?;
     libraries.filter(|entry| entry.kind == Kind::Lib).find_map(|entry| entry.parse(file_name, os))
 }
 
 /// A quick test by the first letters, which spares most of a system folder the whole catalog.
-pub(crate) fn may_be_known(file_name: &str) -> bool {
-    fn start(name: &str) -> Option<[u8; 3]> {
-        let stem = name.strip_prefix("lib").unwrap_or(name);
-        stem.as_bytes().first_chunk().map(|start: &[u8; 3]| start.map(|b| b.to_ascii_lowercase()))
+pub(crate) fn may_be_known(file_name: &[u8]) -> bool {
+    /// The low five bits of a letter are the same in either case.
+    fn start(name: &[u8]) -> Option<(usize, u32)> {
+        let [a, b, c] = *name.strip_prefix(b"lib").unwrap_or(name).first_chunk()?;
+        Some((usize::from(a % 32) * 32 + usize::from(b % 32), 1 << (c % 32)))
     }
-    static STARTS: LazyLock<Vec<[u8; 3]>> = LazyLock::new(|| {
-        let stems = entries().flat_map(|entry| [Os::Linux, Os::Windows].map(|os| entry.stem(os)));
-        let mut starts: Vec<_> = stems.flatten().filter_map(start).collect();
-        starts.dedup();
-        starts.order_by(|start| *start);
+    static STARTS: LazyLock<[u32; 32 * 32]> = LazyLock::new(|| {
+        let mut starts = [0; _];
+        for entry in entries() {
+            for stem in [entry.part.file, entry.part.windows_file.unwrap_or_default()] {
+                if let Some((first_two, third)) = start(stem.as_bytes()) {
+                    starts[first_two] |= third;
+                }
+            }
+        }
         starts
     });
-    start(file_name).is_some_and(|start| STARTS.binary_search(&start).is_ok())
+    start(file_name).is_some_and(|(first_two, third)| STARTS[first_two] & third != 0)
 }
 
 impl Entry {

@@ -78,7 +78,8 @@ impl Selection {
     pub(super) fn help(&self, entry: Entry) -> Option<String> {
         // A wheel that is installed, and lacks the part, is not worth installing again.
         let is_installed = || {
-            let mut parts = entry.component.entries().filter_map(|part| self.anchor.file(part));
+            let first_of = |kind: &Kind| entry.component.entries().find(|part| part.kind == *kind);
+            let mut parts = Kind::ALL.iter().filter_map(|kind| self.anchor.file(first_of(kind)?));
             parts.any(|file| self.anchor.site.is_from_wheel(&file))
         };
         let hint = install_hint(entry, self.anchor.cuda())

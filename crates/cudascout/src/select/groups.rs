@@ -6,7 +6,7 @@ use super::Selection;
 use crate::catalog::{self, Entry, Group, Tie};
 use crate::site::File;
 use crate::trail::{Trail, Verdict};
-use crate::{Installation, Version};
+use crate::{Installation, Kind, Version};
 
 /// The installation that a group comes from, and why those before it were passed over.
 #[derive(Default)]
@@ -26,12 +26,13 @@ impl Selection {
             let mut trail = Trail::default();
             let mut partial = Vec::new();
             for candidate in self.anchor_then_lenders(lead) {
-                let present = members(&candidate, group);
-                if present.is_empty() {
+                if members(&candidate, group).next().is_none() {
                     continue;
                 }
-                let objection =
-                    present.iter().find_map(|file| self.symbol_objection(&candidate, file));
+                let mut libraries = catalog::entries()
+                    .filter(|entry| entry.kind == Kind::Lib && entry.tie == Tie::Member(group));
+                let objection = libraries
+                    .find_map(|entry| self.symbol_objection(&candidate, &candidate.file(entry)?));
                 // Comparing the compiler's versions reads package metadata, which is slow, and
                 // changes nothing unless another installation could take its place.
                 let is_rival =
@@ -67,7 +68,7 @@ impl Selection {
         let provider = self.provider(group);
         let provider =
             provider.installation.as_ref().filter(|provider| *provider != installation)?;
-        let theirs = members(provider, group).into_iter().next()?;
+        let theirs = members(provider, group).next()?;
         let precise =
             |version: Option<Version>| version.filter(|version| version.minor().is_some());
         let (ours, theirs) = (precise(installation.site.release(file))
@@ -78,11 +79,11 @@ impl Selection {
     }
 }
 
-fn members(installation: &Installation, group: Group) -> Vec<File> {
+fn members(installation: &Installation, group: Group) -> impl Iterator<Item = File> {
     let lead = group.complete_sets()[0][0];
     let others =
-        catalog::entries().filter(|entry| entry.tie == Tie::Member(group) && *entry != lead);
-    [lead].into_iter().chain(others).filter_map(|entry| installation.file(entry)).collect()
+        catalog::entries().filter(move |entry| entry.tie == Tie::Member(group) && *entry != lead);
+    [lead].into_iter().chain(others).filter_map(|entry| installation.file(entry))
 }
 
 /// The complete set that the installation comes closest to, and what it lacks of that.

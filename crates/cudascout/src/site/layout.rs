@@ -89,20 +89,24 @@ impl Layout {
         let is_cross = system.host() != system.target();
         for &(kind, linux, windows) in rows {
             let platform = if kind == Kind::Tool { system.host() } else { system.target() };
-            let mut patterns = if platform.os() == Os::Linux { linux } else { windows }.to_vec();
+            let patterns = if platform.os() == Os::Linux { linux } else { windows };
             // `include` and `lib64` are the host's; another target's files are below `targets`.
-            patterns.order_by(|pattern| is_cross && !pattern.starts_with("targets"));
-            for pattern in patterns {
+            let comes_first = |pattern: &&&str| is_cross && pattern.starts_with("targets");
+            let others = patterns.iter().filter(|pattern| !comes_first(pattern));
+            for pattern in patterns.iter().filter(comes_first).chain(others) {
                 let mut add = |relative: &str| {
                     self.add(kind, system.reachable(files::join(tree, relative)), cuda);
                 };
-                if pattern.contains("{arch}") {
-                    platform
-                        .folder_names()
-                        .iter()
-                        .for_each(|arch| add(&pattern.replace("{arch}", arch)));
-                } else {
-                    add(&pattern.replace("{triplet}", platform.triplet()));
+                match pattern.split_once('{').map(|(before, rest)| (before, rest.split_once('}'))) {
+                    Some((before, Some(("arch", after)))) => {
+                        for arch in platform.folder_names() {
+                            add(&[before, arch, after].concat());
+                        }
+                    }
+                    Some((before, Some((_, after)))) => {
+                        add(&[before, platform.triplet(), after].concat())
+                    }
+                    _ => add(pattern),
                 }
             }
         }

@@ -49,7 +49,8 @@ impl Listings {
         os: Os,
     ) -> Result<Vec<PathBuf>, Defect> {
         let known = &self.folders[index];
-        let list = || Arc::new(files::names(folder, catalog::may_be_known).map_err(Defect::from));
+        let may_be_known = |name: &str| catalog::may_be_known(name.as_bytes());
+        let list = || Arc::new(files::names(folder, may_be_known).map_err(Defect::from));
         let listing = || {
             known
                 .names

@@ -3,10 +3,12 @@
 use std::path::{Path, PathBuf};
 
 use super::place::layouts_at;
-use super::{Findings, Search, Source, hpc_sdk};
+use super::{Findings, Search, Source, conda, hpc_sdk};
 use crate::order::Order;
 use crate::site::{Layout, Row};
 use crate::{Arch, Kind, Os, System, files};
+
+const PREFIXES: [&str; 2] = ["/usr", "/usr/local"];
 
 pub fn find(search: &Search, found: &mut Findings) {
     let system = &search.system;
@@ -16,7 +18,16 @@ pub fn find(search: &Search, found: &mut Findings) {
     };
     for root in roots {
         let via = root.display().to_string();
-        for layout in layouts_at(system, &root).unwrap_or_default() {
+        // These two are on every machine, and need none of the questions that a stranger's path does.
+        let is_prefix =
+            PREFIXES.iter().any(|prefix| system.rooted(prefix) == root) && root.is_dir();
+        let layouts = match is_prefix {
+            true => {
+                vec![conda::around(system, &root).unwrap_or_else(|| Layout::of_root(system, &root))]
+            }
+            false => layouts_at(system, &root).unwrap_or_default(),
+        };
+        for layout in layouts {
             found.add(Source::System, &via, layout);
         }
     }
@@ -36,7 +47,7 @@ fn linux_roots(system: &System) -> Vec<PathBuf> {
 
     let mut roots: Vec<_> = parents.iter().map(|parent| parent.join("cuda")).collect();
     roots.extend(versioned.into_iter().map(|(root, _)| root));
-    roots.extend(["/usr", "/usr/local"].map(|root| system.rooted(root)));
+    roots.extend(PREFIXES.map(|root| system.rooted(root)));
     roots.extend(system.path_var("NVHPC_ROOT").filter(|root| root.is_absolute()));
     roots.extend(hpc_sdk::installed(system));
     roots
