@@ -18,7 +18,7 @@ impl Host {
         match (HostChoice::of(toolkit), named_for_cc(system)) {
             (HostChoice::Stated(path), _) | (_, Some(path)) => host(Some(path)),
             (HostChoice::Substitute { path, reason }, None) => {
-                let note = (system.target() == system.host())
+                let note = (!system.is_cross())
                     .then(|| format!("{reason}, so the host compiler is {}", path.display()));
                 Ok(Self { program: Some(path), note })
             }
@@ -38,7 +38,7 @@ fn allows_unsupported(system: &System) -> bool {
 /// The C++ compiler that the `cc` crate would be told to use for this target.
 fn named_for_cc(system: &System) -> Option<PathBuf> {
     let triple = system.text_var("TARGET")?;
-    let side = if system.target() == system.host() { "HOST_CXX" } else { "TARGET_CXX" };
+    let side = if system.is_cross() { "TARGET_CXX" } else { "HOST_CXX" };
     let names = [
         format!("CXX_{triple}"),
         format!("CXX_{}", triple.replace('-', "_")),

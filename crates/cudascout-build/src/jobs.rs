@@ -48,7 +48,7 @@ impl Cores {
 
     /// Calls `work` with each job's index and number of cores. After a failure no job is started,
     /// but those that are running finish, so that their work is not lost.
-    pub fn run<T: Send>(
+    pub fn run<T: Send + 'static>(
         &self,
         loads: &[Load],
         work: impl Fn(usize, usize) -> Result<T> + Sync,
@@ -60,19 +60,11 @@ impl Cores {
 
         thread::scope(|scope| {
             let (sender, receiver) = mpsc::channel();
-            let (granted, grants) = mpsc::channel();
-            let helper = self
-                .client
-                .clone()
-                .into_helper_thread(move |token| _ = granted.send(token))
-                .map_err(failure)?;
-            let forward = sender.clone();
-            scope.spawn(move || {
-                grants
-                    .into_iter()
-                    .flatten()
-                    .try_for_each(|token| forward.send(Message::Granted(token)))
-            });
+            let granted = sender.clone();
+            let grant = move |token: std::io::Result<Acquired>| {
+                _ = token.map(|token| granted.send(Message::Granted(token)));
+            };
+            let helper = self.client.clone().into_helper_thread(grant).map_err(failure)?;
 
             let (mut tokens, mut asked_for, mut busy) = (Vec::new(), 0, 0);
             let mut cost_left: f64 = loads.iter().map(|load| load.cost).sum();

@@ -1,6 +1,7 @@
 use std::path::{Path, PathBuf};
 
 use cudascout::internal::catalog;
+use cudascout::internal::order::distinct;
 use cudascout::{Error, Kind, Os, Result};
 use cudascout_env::Home;
 
@@ -228,7 +229,8 @@ impl Kernels {
         folder: &Path,
     ) -> Result<Option<(Home, Vec<Output>)>> {
         self.check()?;
-        let mut watched = self.sources.folders.iter().map(|folder| absolute(folder)).collect();
+        let mut watched: Vec<_> =
+            self.sources.folders.iter().map(|folder| absolute(folder)).collect();
         if script.skips() {
             return script.watch_folders(&watched).map(|()| None);
         }
@@ -249,8 +251,8 @@ impl Kernels {
         let (outputs, mut dependencies) = session.compile_tracked(&kernels, emit)?;
 
         watched.append(&mut dependencies.folders);
-        script.watch_folders(&watched)?;
-        script.watch_files(&dependencies.files)?;
+        script.watch_folders(&distinct(watched))?;
+        script.watch_files(&distinct(dependencies.files))?;
         script.announce(&session.home)?;
         Ok(Some((session.home, outputs)))
     }

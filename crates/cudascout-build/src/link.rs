@@ -2,6 +2,7 @@ use std::path::{Path, PathBuf};
 
 use cudascout::internal::binary::Binary;
 use cudascout::internal::catalog::{self, Entry, Tie};
+use cudascout::internal::order::distinct;
 use cudascout::internal::{companions, files, vars};
 use cudascout::{Found, Kind, Os, Result, Toolkit, Version};
 use cudascout_env::Home;
@@ -257,9 +258,7 @@ impl Linker<'_> {
                 _ => files.push(found.path().to_owned()),
             }
         }
-        let folders: std::collections::BTreeSet<_> =
-            files.iter().filter_map(|file| file.parent()).collect();
-        folders.into_iter().try_for_each(search)?;
+        distinct(files.iter().filter_map(|file| file.parent())).into_iter().try_for_each(search)?;
         search(&self.stage_for_cargo_run()?)?;
 
         let linked = self

@@ -1,11 +1,11 @@
 //! Running nvcc, and everything about it that decides what it makes.
 
-use std::collections::BTreeSet;
 use std::ffi::OsString;
 use std::path::{Path, PathBuf};
 use std::process::{Command, ExitStatus, Stdio};
 
 use cudascout::internal::catalog::{self, Group, Tie};
+use cudascout::internal::order::distinct;
 use cudascout::internal::{files, storage};
 use cudascout::{Error, ErrorKind, Kind, Os, Result, System, Version};
 use cudascout_env::Home;
@@ -114,10 +114,9 @@ impl Nvcc {
     pub fn support(&self) -> Result<Support<'_>> {
         let listed =
             self.run(self.command(false).arg("--list-gpu-code"), "list its architectures")?;
-        let numbers: BTreeSet<_> = listed
-            .split_whitespace()
-            .filter_map(|code| code.strip_prefix("sm_")?.parse().ok())
-            .collect();
+        let numbers = distinct(
+            listed.split_whitespace().filter_map(|code| code.strip_prefix("sm_")?.parse().ok()),
+        );
         let release = self.home.toolkit().tool("nvcc")?.cuda();
         Ok(Support {
             system: self.system(),

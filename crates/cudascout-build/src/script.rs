@@ -1,10 +1,10 @@
 //! What Cargo tells a build script, and what the script tells Cargo.
 
-use std::collections::BTreeSet;
 use std::fmt::Display;
 use std::fs;
 use std::path::{Path, PathBuf};
 
+use cudascout::internal::order::distinct;
 use cudascout::internal::requirement::Requirement;
 use cudascout::internal::{catalog, storage};
 use cudascout::{Arch, Error, ErrorKind, Os, Platform, Request, Result, System, Toolkit};
@@ -136,19 +136,19 @@ impl Script {
         let records = parts.filter_map(|part| home.toolkit().pick(part)?.package_record());
         let databases = ["/var/lib/dpkg/status", "/var/lib/rpm/rpmdb.sqlite"].map(PathBuf::from);
         let markers = records.chain(databases).chain([home.path().join("include/cuda_runtime.h")]);
-        self.watch_files(&markers.filter(|marker| marker.exists()).collect::<BTreeSet<_>>())
+        self.watch_files(&distinct(markers.filter(|marker| marker.exists())))
     }
 
     /// What the script itself wrote is newer than its start, and would rerun it for ever.
-    pub fn watch_files<'a>(&self, files: impl IntoIterator<Item = &'a PathBuf>) -> Result<()> {
-        for file in files.into_iter().filter(|file| !file.starts_with(&self.out_dir)) {
+    pub fn watch_files(&self, files: &[PathBuf]) -> Result<()> {
+        for file in files.iter().filter(|file| !file.starts_with(&self.out_dir)) {
             println!("cargo::rerun-if-changed={}", line(file)?);
         }
         Ok(())
     }
 
     /// Cargo watches all that is below a folder, so one that holds `target` is taken apart.
-    pub fn watch_folders(&self, folders: &BTreeSet<PathBuf>) -> Result<()> {
+    pub fn watch_folders(&self, folders: &[PathBuf]) -> Result<()> {
         for folder in folders {
             if !folder.exists() && !folder.starts_with(&self.out_dir) {
                 warn(format_args!(
@@ -164,7 +164,7 @@ impl Script {
                 };
                 self.watch_files(&entries.filter(is_source).collect::<Vec<_>>())?;
             } else {
-                self.watch_files([folder])?;
+                self.watch_files(std::slice::from_ref(folder))?;
             }
         }
         Ok(())

@@ -1,11 +1,11 @@
 //! The files to compile, and a name for each that no other has.
 
-use std::collections::{BTreeSet, HashSet};
+use std::collections::HashSet;
 use std::fs;
 use std::path::{Path, PathBuf};
 
 use cudascout::internal::files;
-use cudascout::internal::order::Order;
+use cudascout::internal::order::{Order, distinct};
 use cudascout::{Error, Result};
 use cudascout_env::internal::disk::Context;
 
@@ -58,11 +58,13 @@ fn collect(folder: &Path, paths: &mut Vec<PathBuf>, visited: &mut HashSet<PathBu
     if !visited.insert(folder.canonicalize().cannot("read", folder)?) {
         return Ok(());
     }
-    let entries =
-        fs::read_dir(folder).and_then(|entries| entries.map(|entry| Ok(entry?.path())).collect());
-    let entries: BTreeSet<PathBuf> = entries.cannot("read", folder)?;
+    let mut entries = Vec::new();
+    for entry in fs::read_dir(folder).cannot("read", folder)? {
+        entries.push(entry.cannot("read", folder)?.path());
+    }
     // Editors and macOS leave hidden files named like the sources.
-    for path in entries.into_iter().filter(|path| !files::name_of(path).starts_with('.')) {
+    for path in distinct(entries).into_iter().filter(|path| !files::name_of(path).starts_with('.'))
+    {
         if path.is_dir() {
             collect(&path, paths, visited)?;
         } else if path.extension().is_some_and(|extension| extension.eq_ignore_ascii_case("cu")) {

@@ -65,7 +65,7 @@ impl HostChoice {
         if let Some(stated) = stated(system) {
             return Self::Stated(stated);
         }
-        let is_cross = system.target() != system.host();
+        let is_cross = system.is_cross();
         let prefix =
             if is_cross { format!("{}-", system.target().triplet()) } else { String::new() };
         // nvcc runs `gcc` even for C++.
@@ -148,7 +148,7 @@ fn too_new(compiler: &HostCompiler, limits: &Limits) -> String {
 
 fn install_command(system: &System, gcc: u32) -> String {
     let exists = |path| system.rooted(path).exists();
-    if system.target() != system.host() {
+    if system.is_cross() {
         format!("sudo apt install g++-{gcc}-{}", system.target().triplet().replace('_', "-"))
     } else if exists("/etc/debian_version") && system.var("CONDA_PREFIX").is_none() {
         format!("sudo apt install g++-{gcc}")

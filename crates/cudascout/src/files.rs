@@ -7,7 +7,7 @@ use std::io::{self, Read};
 use std::path::{Path, PathBuf};
 
 use crate::Version;
-use crate::order::Order;
+use crate::order::{Order, distinct};
 
 /// Opens a regular file. Opening a FIFO in its place would block for ever.
 pub fn open(path: &Path) -> io::Result<File> {
@@ -38,14 +38,17 @@ pub fn read_text(path: &Path, limit: u64) -> Option<String> {
 
 /// The names in a folder that `wanted` accepts, sorted. A folder that is not there has none.
 pub fn names(folder: &Path, wanted: impl Fn(&str) -> bool) -> io::Result<Vec<String>> {
+    names_where(folder, &wanted)
+}
+
+/// Compiled once, and not for each caller's test.
+fn names_where(folder: &Path, wanted: &dyn Fn(&str) -> bool) -> io::Result<Vec<String>> {
     let entries = match fs::read_dir(folder) {
         Err(error) if is_absence(&error) => return Ok(Vec::new()),
         entries => entries?,
     };
     let names = entries.flatten().map(|entry| entry.file_name()).flat_map(OsString::into_string);
-    let mut names: Vec<_> = names.filter(|name| wanted(name)).collect();
-    names.sort_unstable();
-    Ok(names)
+    Ok(distinct(names.filter(|name| wanted(name))))
 }
 
 /// The entries of a folder that are named `prefix` and then a version, newest first.

@@ -86,6 +86,7 @@ pub mod internal {
         compat,
         files,
         loader,
+        memo,
         order,
         replay,
         requirement,

@@ -118,7 +118,7 @@ impl<'a> Loader<'a> {
         ];
         #[cfg(not(target_arch = "x86_64"))]
         let has = [false; 3];
-        let is_native = self.system.target() == self.system.host();
+        let is_native = !self.system.is_cross();
         let levels = ["x86-64-v4", "x86-64-v3", "x86-64-v2"].into_iter().zip(has);
         levels.filter(move |(_, has)| *has && is_native).map(|(level, _)| level)
     }

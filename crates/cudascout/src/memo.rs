@@ -2,7 +2,7 @@ use std::collections::HashMap;
 use std::sync::{Mutex, PoisonError};
 
 /// Answers that are worked out once. Working one out may ask the same memo for another.
-pub(crate) struct Memo<K, V>(Mutex<HashMap<K, V>>);
+pub struct Memo<K, V>(Mutex<HashMap<K, V>>);
 
 impl<K, V> Default for Memo<K, V> {
     fn default() -> Self {
@@ -11,12 +11,19 @@ impl<K, V> Default for Memo<K, V> {
 }
 
 impl<K: Eq + std::hash::Hash, V: Clone> Memo<K, V> {
+    /// The answer for `key`, from `compute` the first time.
     pub fn get(&self, key: K, compute: impl FnOnce() -> V) -> V {
-        let answers = || self.0.lock().unwrap_or_else(PoisonError::into_inner);
-        let known = answers().get(&key).cloned();
-        known.unwrap_or_else(|| {
-            let answer = compute();
-            answers().entry(key).or_insert(answer).clone()
-        })
+        match self.known(&key) {
+            Some(answer) => answer,
+            None => self.learn(key, compute()),
+        }
+    }
+
+    fn known(&self, key: &K) -> Option<V> {
+        self.0.lock().unwrap_or_else(PoisonError::into_inner).get(key).cloned()
+    }
+
+    fn learn(&self, key: K, answer: V) -> V {
+        self.0.lock().unwrap_or_else(PoisonError::into_inner).entry(key).or_insert(answer).clone()
     }
 }

@@ -67,18 +67,20 @@ pub(crate) fn record(search: &Search) -> Vec<u8> {
         "PYENV_VERSION" => search.pyenv_version().unwrap_or_default().to_owned(),
         _ => system.var(name).unwrap_or_default().to_owned(),
     };
-    let is_cross = system.target() != system.host();
+    let is_cross = system.is_cross();
     let flags = [
         (TARGET, if is_cross { system.target().to_string().into() } else { OsString::new() }),
         (SYSROOT, system.sysroot().map(Into::into).unwrap_or_default()),
         (COMPILES, if search.settings.prefers_compiler { "1".into() } else { OsString::new() }),
     ];
     let variables = CONTEXT.into_iter().chain(pointers()).map(|name| (name, value(name)));
-    let pairs = options(search).into_iter().chain(flags).chain(variables);
-    let lines = pairs.filter(|(_, value)| !value.is_empty());
-    lines
-        .flat_map(|(name, value)| [name.as_bytes(), b"=", value.as_encoded_bytes(), b"\0"].concat())
-        .collect()
+    let mut record = Vec::new();
+    for (name, value) in options(search).into_iter().chain(flags).chain(variables) {
+        if !value.is_empty() {
+            record.extend([name.as_bytes(), b"=", value.as_encoded_bytes(), b"\0"].concat());
+        }
+    }
+    record
 }
 
 /// The home that a path names: the home itself, something in it, or a link to it.

@@ -1,9 +1,10 @@
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeMap;
 use std::ffi::{OsStr, OsString};
 use std::path::{Component, Path, PathBuf};
 use std::sync::{Arc, Mutex};
 use std::{env, fs, io};
 
+use crate::order::distinct;
 use crate::{Os, Platform, Result, process};
 
 /// Linux gives up after as many.
@@ -30,7 +31,7 @@ pub struct System {
     sysroot: Option<PathBuf>,
     loaded: Vec<PathBuf>,
     /// The names of the variables that this and its clones were asked for, if that is wanted.
-    reads: Option<Arc<Mutex<BTreeSet<String>>>>,
+    reads: Option<Arc<Mutex<Vec<String>>>>,
 }
 
 impl System {
@@ -81,6 +82,12 @@ impl System {
         Self { sysroot: Some(absolute(sysroot.as_ref())), ..self }
     }
 
+    /// Whether libraries are selected for another platform than the host.
+    #[doc(hidden)]
+    pub fn is_cross(&self) -> bool {
+        self.target() != self.host
+    }
+
     /// The platform that tools must run on.
     pub fn host(&self) -> Platform {
         self.host
@@ -109,7 +116,7 @@ impl System {
 
     fn read(&self, name: &str) -> Option<&OsStr> {
         if let Some(Ok(mut reads)) = self.reads.as_deref().map(Mutex::lock) {
-            reads.insert(name.to_owned());
+            reads.push(name.to_owned());
         }
         self.vars.get(&self.key(name.as_ref())).map(OsString::as_os_str)
     }
@@ -119,8 +126,9 @@ impl System {
         Self { reads: Some(Arc::default()), ..self }
     }
 
-    pub fn reads(&self) -> BTreeSet<String> {
-        self.reads.as_ref().and_then(|reads| Some(reads.lock().ok()?.clone())).unwrap_or_default()
+    pub fn reads(&self) -> Vec<String> {
+        let reads = self.reads.as_ref().and_then(|reads| Some(reads.lock().ok()?.clone()));
+        distinct(reads.unwrap_or_default())
     }
 
     /// Whether the variable is set, even to nothing.
@@ -276,7 +284,7 @@ impl System {
 
     /// The shared libraries in the process when the snapshot was taken.
     pub(crate) fn loaded(&self) -> &[PathBuf] {
-        if self.target() == self.host { &self.loaded } else { &[] }
+        if self.is_cross() { &[] } else { &self.loaded }
     }
 }
 

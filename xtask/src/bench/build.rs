@@ -37,16 +37,24 @@ struct Bench {
 
 pub fn run() -> Result {
     let bench = Bench::new()?;
-    let path = workspace().join("crates/cudascout-build");
-    let (ours, our_cost) =
-        bench.build_script("ours", &format!("cudascout-build = {{ path = {path:?} }}"), OURS)?;
-    let (theirs, their_cost) = bench.build_script("theirs", "cudaforge = \"=0.1.6\"", THEIRS)?;
-    println!("| Compiling the build dependency | CPU |\n|---|--:|");
-    println!("| cudascout-build | {:.1} s |", our_cost.cpu.as_secs_f64());
-    println!("| cudaforge 0.1.6 | {:.1} s |\n", their_cost.cpu.as_secs_f64());
-
+    let [(ours, _), (theirs, _)] = bench.build_scripts()?;
     bench.one_architecture(&ours, &theirs)?;
     bench.four_architectures(&ours)
+}
+
+/// What it costs to compile each tool, as a build dependency.
+pub fn run_dependency() -> Result {
+    const ROUNDS: usize = 5;
+    let bench = Bench::new()?;
+    let rounds = (0..ROUNDS).map(|_| bench.build_scripts()).collect::<Result<Vec<_>>>()?;
+    println!("| Compiling the build dependency | CPU | Range |\n|---|--:|--:|");
+    for (index, title) in ["cudascout-build", "cudaforge 0.1.6"].into_iter().enumerate() {
+        let mut times: Vec<_> = rounds.iter().map(|round| round[index].1.cpu).collect();
+        times.sort();
+        let [least, median, most] = [0, ROUNDS / 2, ROUNDS - 1].map(|at| times[at].as_secs_f64());
+        println!("| {title} | {median:.1} s | {least:.1} to {most:.1} s |");
+    }
+    Ok(())
 }
 
 fn row(title: &str, cost: Cost) {
@@ -97,6 +105,14 @@ impl Bench {
             .env("SCCACHE_DIR", self.work.path().join("sccache"))
             .env("SCCACHE_SERVER_UDS", self.work.path().join("socket"));
         command
+    }
+
+    fn build_scripts(&self) -> Result<[(PathBuf, Cost); 2]> {
+        let path = workspace().join("crates/cudascout-build");
+        Ok([
+            self.build_script("ours", &format!("cudascout-build = {{ path = {path:?} }}"), OURS)?,
+            self.build_script("theirs", "cudaforge = \"=0.1.6\"", THEIRS)?,
+        ])
     }
 
     /// Compiles a build script as Cargo does, unoptimised. Gives it, and what that cost.

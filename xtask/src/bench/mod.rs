@@ -16,6 +16,8 @@ pub enum Suite {
     Run,
     /// Compiling candle's kernels beside cudaforge, CMake with Ninja, and sccache
     Build,
+    /// Compiling cudascout-build itself, beside cudaforge
+    Dependency,
     /// `cudascout why` beside `ldd -r`, and `doctor --quick` on PyTorch
     Doctor,
 }
@@ -26,6 +28,7 @@ impl Suite {
             Self::Find => find::run(),
             Self::Run => run::run(),
             Self::Build => build::run(),
+            Self::Dependency => build::run_dependency(),
             Self::Doctor => doctor::run(),
         }
     }

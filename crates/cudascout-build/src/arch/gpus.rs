@@ -6,7 +6,7 @@ use std::process::Command;
 use cudascout::System;
 
 pub fn local(system: &System, device_query: &Path) -> Vec<u32> {
-    if system.target() != system.host() {
+    if system.is_cross() {
         return Vec::new();
     }
     let smi = || {

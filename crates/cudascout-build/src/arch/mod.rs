@@ -3,9 +3,9 @@
 mod gpus;
 mod parse;
 
-use std::collections::BTreeSet;
 use std::fmt;
 
+use cudascout::internal::order::distinct;
 use cudascout::{Error, Result, System};
 
 pub use self::parse::{Item, parse};
@@ -74,15 +74,15 @@ impl Code {
 
 /// The GPUs that a list names, in any spelling of an architecture.
 pub fn parse_gpus(list: &str) -> Result<Vec<Sm>> {
-    let mut numbers = BTreeSet::new();
+    let mut numbers = Vec::new();
     for item in parse(list)? {
         match item {
-            Item::Code(code) => numbers.extend([code.gpu.unwrap_or(code.compute).number]),
+            Item::Code(code) => numbers.push(code.gpu.unwrap_or(code.compute).number),
             Item::Generation(generation) => numbers.extend(generation),
             _ => return Err(Error::invalid(format!("`{list}` names no particular GPU"))),
         }
     }
-    Ok(numbers.into_iter().map(Sm::plain).collect())
+    Ok(distinct(numbers.into_iter().map(Sm::plain)))
 }
 
 /// What the user's variables ask for, if any is set.
@@ -94,7 +94,8 @@ pub fn from_variables(system: &System) -> Result<Option<Vec<Item>>> {
 /// What one nvcc can compile for, on one machine.
 pub struct Support<'a> {
     pub system: &'a System,
-    pub numbers: BTreeSet<u32>,
+    /// In order.
+    pub numbers: Vec<u32>,
     /// nvcc knows the suffix `f` from CUDA 12.9.
     pub has_families: bool,
     /// The toolkit's own program for asking the driver.
@@ -104,7 +105,7 @@ pub struct Support<'a> {
 impl Support<'_> {
     /// The code for `items`, or with none, for the local GPUs or else a portable set.
     pub fn resolve(&self, items: Option<&[Item]>) -> Result<Vec<Code>> {
-        let mut codes = BTreeSet::new();
+        let mut codes = Vec::new();
         match items {
             Some(items) => {
                 items.iter().try_for_each(|item| self.expand(item).map(|new| codes.extend(new)))?
@@ -123,7 +124,7 @@ impl Support<'_> {
                 family.number
             )));
         }
-        Ok(codes.into_iter().collect())
+        Ok(distinct(codes))
     }
 
     fn expand(&self, item: &Item) -> Result<Vec<Code>> {
@@ -156,7 +157,7 @@ impl Support<'_> {
 
     /// Code for each local GPU. One that is newer than nvcc gets the newest PTX that it can run.
     fn local(&self) -> Option<Vec<Code>> {
-        let code = |gpu: u32| match *self.numbers.range(..=gpu).next_back()? {
+        let code = |gpu: u32| match *self.numbers.iter().rfind(|number| **number <= gpu)? {
             number if number == gpu => Some(Code::native(Sm::plain(gpu))),
             number => Some(Code::ptx(Sm::plain(number))),
         };
@@ -167,14 +168,14 @@ impl Support<'_> {
 
     /// Code for those of `numbers` that nvcc supports, and PTX of the last.
     fn with_ptx(&self, numbers: impl IntoIterator<Item = u32>) -> Vec<Code> {
-        let supported: Vec<_> =
-            numbers.into_iter().filter(|n| self.numbers.contains(n)).map(Sm::plain).collect();
-        supported
-            .iter()
-            .copied()
-            .map(Code::native)
-            .chain(supported.last().copied().map(Code::ptx))
-            .collect()
+        let mut codes = Vec::new();
+        for number in numbers {
+            if self.numbers.contains(&number) {
+                codes.push(Code::native(Sm::plain(number)));
+            }
+        }
+        codes.extend(codes.last().map(|last| Code::ptx(last.compute)));
+        codes
     }
 
     fn require(&self, sm: Sm) -> Result<()> {

@@ -1,12 +1,14 @@
 //! The files that a compilation read, and the paths where it found nothing.
 
-use std::collections::{BTreeMap, BTreeSet, HashMap};
+use std::collections::{HashMap, HashSet};
 use std::ffi::OsString;
 use std::fs::{self, Metadata};
 use std::path::{Path, PathBuf};
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::Arc;
 use std::time::SystemTime;
 
+use cudascout::internal::memo::Memo;
+use cudascout::internal::order::distinct;
 use cudascout_env::internal::Digest;
 
 #[derive(Clone, Debug, Default, PartialEq)]
@@ -18,7 +20,7 @@ pub struct Inputs {
     pub folders: Vec<PathBuf>,
 }
 
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub struct Read {
     pub path: PathBuf,
     /// While this is the same, the contents need not be read again.
@@ -68,8 +70,8 @@ struct Mention {
 /// The disk as one build sees it. Its files share most of their headers, which are read once.
 #[derive(Default)]
 pub struct Disk {
-    stamps: Mutex<HashMap<PathBuf, Option<String>>>,
-    scans: Mutex<HashMap<(PathBuf, String), Arc<Scan>>>,
+    stamps: Memo<PathBuf, Option<String>>,
+    scans: Memo<(PathBuf, String), Option<Arc<Scan>>>,
 }
 
 struct Scan {
@@ -110,20 +112,20 @@ impl Disk {
         let mut observer = Observer {
             disk: self,
             start,
-            read: BTreeMap::new(),
+            read: HashMap::new(),
             absent: search.nonexistent.iter().cloned().collect(),
             is_settled: true,
         };
-        let mut lookups = BTreeSet::new();
-        let mut computing_folders = BTreeSet::from([None]);
+        let mut lookups = Vec::new();
+        let mut computing_folders = vec![None];
         for path in &files {
             for mention in observer.note(path).iter().flat_map(|scan| &scan.mentions) {
                 match mention {
                     Some(mention) => {
-                        _ = lookups
-                            .insert((mention.clone(), path.parent().filter(|_| mention.is_quoted)))
+                        lookups.push((mention.clone(), path.parent().filter(|_| mention.is_quoted)))
                     }
-                    None => _ = computing_folders.insert(path.parent()),
+                    None if computing_folders.contains(&path.parent()) => {}
+                    None => computing_folders.push(path.parent()),
                 }
             }
         }
@@ -136,7 +138,7 @@ impl Disk {
                 lookups.extend(computing_folders.iter().map(|folder| (mention.clone(), *folder)));
             }
         }
-        for (mention, includers_folder) in lookups {
+        for (mention, includers_folder) in distinct(lookups) {
             let searched =
                 &search.folders[if mention.is_quoted { 0 } else { search.quoted_only }..];
             observer.look_up(
@@ -144,8 +146,7 @@ impl Disk {
                 includers_folder.into_iter().chain(searched.iter().map(PathBuf::as_path)),
             );
         }
-        let (read, absent) =
-            (observer.read.into_values().collect(), observer.absent.into_iter().collect());
+        let (read, absent) = (distinct(observer.read.into_values()), distinct(observer.absent));
         (Inputs { read, absent, folders: Vec::new() }, observer.is_settled)
     }
 
@@ -159,27 +160,14 @@ impl Disk {
     }
 
     fn stamp(&self, path: &Path) -> Option<String> {
-        let mut stamps = self.stamps.lock().unwrap_or_else(PoisonError::into_inner);
-        if let Some(known) = stamps.get(path) {
-            return known.clone();
-        }
-        stamps
-            .entry(path.to_owned())
-            .or_insert(fs::metadata(path).ok().map(|file| stamp(&file)))
-            .clone()
+        self.stamps.get(path.to_owned(), || fs::metadata(path).ok().map(|file| stamp(&file)))
     }
 
     fn scan(&self, path: &Path, stamp: String) -> Option<Arc<Scan>> {
-        let scans = || self.scans.lock().unwrap_or_else(PoisonError::into_inner);
-        let key = (path.to_owned(), stamp);
-        let known = scans().get(&key).cloned();
-        known.or_else(|| {
+        self.scans.get((path.to_owned(), stamp), || {
             let bytes = cudascout::internal::files::read_start(path, u64::MAX).ok()?;
-            let scan = Scan {
-                contents: Digest::default().bytes(&bytes).hex(),
-                mentions: mentions(&String::from_utf8_lossy(&bytes)),
-            };
-            Some(Arc::clone(scans().entry(key).or_insert(Arc::new(scan))))
+            let contents = Digest::default().bytes(&bytes).hex();
+            Some(Arc::new(Scan { contents, mentions: mentions(&String::from_utf8_lossy(&bytes)) }))
         })
     }
 }
@@ -187,8 +175,8 @@ impl Disk {
 struct Observer<'a> {
     disk: &'a Disk,
     start: SystemTime,
-    read: BTreeMap<OsString, Read>,
-    absent: BTreeSet<PathBuf>,
+    read: HashMap<OsString, Read>,
+    absent: HashSet<PathBuf>,
     is_settled: bool,
 }
 

@@ -3,7 +3,6 @@
 mod plan;
 mod run;
 
-use std::collections::BTreeSet;
 use std::fs;
 use std::path::{Path, PathBuf};
 
@@ -66,12 +65,12 @@ pub struct Session<'a> {
     observer: &'a (dyn Fn(Event<'_>) + Sync),
 }
 
-/// What a build depends on.
+/// What a build depends on. A path may come more than once.
 #[derive(Default)]
 pub struct Dependencies {
-    pub files: BTreeSet<PathBuf>,
+    pub files: Vec<PathBuf>,
     /// A new file in one of these may hide a header.
-    pub folders: BTreeSet<PathBuf>,
+    pub folders: Vec<PathBuf>,
 }
 
 impl<'a> Session<'a> {
@@ -126,7 +125,7 @@ impl<'a> Session<'a> {
             fs::rename(staging.path().join(&job.output), &path).cannot("write", &path)?;
         }
         let mut dependencies =
-            Dependencies { files: nvcc.files.iter().cloned().collect(), ..Dependencies::default() };
+            Dependencies { files: nvcc.files.clone(), ..Dependencies::default() };
         let mut outputs = Vec::new();
         for (job, (inputs, is_cached)) in jobs().zip(done) {
             dependencies.files.extend(inputs.read.into_iter().map(|file| file.path));

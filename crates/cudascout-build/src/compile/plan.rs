@@ -1,9 +1,10 @@
 //! The nvcc commands that a build consists of.
 
-use std::collections::{BTreeMap, BTreeSet};
 use std::ffi::OsString;
 use std::path::PathBuf;
 
+use cudascout::internal::memo::Memo;
+use cudascout::internal::order::distinct;
 use cudascout::{Error, Os, Result};
 
 use super::Emit;
@@ -56,16 +57,14 @@ impl Plan {
         )?;
 
         let mut plan = Self::default();
-        let mut resolved = BTreeMap::<Option<String>, Vec<Code>>::new();
+        let resolved = Memo::default();
+        let mut all_codes = Vec::new();
         for (source, options) in sources.iter().zip(options_of_each(kernels, sources)?) {
-            if !resolved.contains_key(&options.arch) {
+            let codes = &resolved.get(options.arch.clone(), || {
                 let own = options.arch.as_deref().map(arch::parse).transpose()?;
-                resolved.insert(
-                    options.arch.clone(),
-                    support.resolve(own.as_deref().or(default.as_deref()))?,
-                );
-            }
-            let codes = &resolved[&options.arch];
+                support.resolve(own.as_deref().or(default.as_deref()))
+            })?;
+            all_codes.extend_from_slice(codes);
             nvcc.check_path(&source.path)?;
             let flags = nvcc.flags(&options)?;
             let job = |extension: &str, mode: &[&str], codes: &[Code]| Job {
@@ -74,7 +73,7 @@ impl Plan {
                 mode: mode.iter().map(|flag| (*flag).to_owned()).collect(),
                 arch: flags_for(codes, if kernels.lto { Code::lto_flag } else { Code::flag }),
                 flags: flags.clone(),
-                width: codes.iter().map(|code| code.compute).collect::<BTreeSet<_>>().len(),
+                width: codes.chunk_by(|a, b| a.compute == b.compute).count(),
                 source: Some(source.path.clone()),
                 options: options.clone(),
                 ..Job::default()
@@ -83,8 +82,10 @@ impl Plan {
                 Emit::Ptx => plan.compiles.push(job("ptx", &["-ptx"], &[oldest_ptx(codes)])),
                 Emit::Fatbin => plan.compiles.push(job("fatbin", &["-fatbin"], codes)),
                 Emit::Cubin => {
-                    let by_gpu: BTreeMap<_, _> =
-                        codes.iter().filter_map(|code| Some((code.gpu?, *code))).collect();
+                    // Of two ways to one GPU, the newer serves.
+                    let newest =
+                        |gpu| Some((gpu, *codes.iter().rfind(|code| code.gpu == Some(gpu))?));
+                    let by_gpu = distinct(codes.iter().filter_map(|code| newest(code.gpu?)));
                     if by_gpu.is_empty() {
                         return Err(Error::invalid(
                             "a cubin needs a real architecture, such as sm_80",
@@ -114,7 +115,6 @@ impl Plan {
         };
         let mut objects: Vec<_> = plan.compiles.iter().map(|job| job.output.clone()).collect();
         if kernels.device_link {
-            let codes: Vec<_> = resolved.into_values().flatten().collect();
             let mode = ["-dlink", object_flag, "-dlto"];
             let mut job = linking(
                 "device link",
@@ -126,7 +126,7 @@ impl Plan {
             // With LTO the code is generated here, so flags such as `-lineinfo` apply here.
             job.flags.extend(kernels.common.flags.iter().map(Into::into));
             objects.push(job.output.clone());
-            plan.device_link = Some(Job { arch: flags_for(&codes, Code::flag), ..job });
+            plan.device_link = Some(Job { arch: flags_for(&all_codes, Code::flag), ..job });
         }
         if let Emit::Library(name) = emit {
             if name.is_empty() || !name.chars().all(|c| c.is_alphanumeric() || "_-.".contains(c)) {
@@ -150,7 +150,7 @@ fn oldest_ptx(codes: &[Code]) -> Code {
 }
 
 fn flags_for(codes: &[Code], flag: fn(Code) -> String) -> Vec<String> {
-    codes.iter().copied().map(flag).collect::<BTreeSet<_>>().into_iter().collect()
+    distinct(codes.iter().copied().map(flag))
 }
 
 fn options_of_each(kernels: &Kernels, sources: &[Source]) -> Result<Vec<Options>> {

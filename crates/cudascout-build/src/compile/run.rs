@@ -1,14 +1,15 @@
 //! Getting each job's output, from the cache or from nvcc.
 
-use std::collections::HashMap;
 use std::ffi::OsString;
 use std::fs;
 use std::path::{Path, PathBuf};
 use std::process::Command;
-use std::sync::{Arc, Mutex, OnceLock, PoisonError};
+use std::sync::{Arc, OnceLock};
 use std::time::{Instant, SystemTime};
 
-use cudascout::internal::order::Order;
+use cudascout::internal::files;
+use cudascout::internal::memo::Memo;
+use cudascout::internal::order::distinct;
 use cudascout::{Os, Result};
 use cudascout_env::internal::Digest;
 use cudascout_env::internal::disk::{self, Context, Partial};
@@ -33,7 +34,7 @@ pub struct Runner<'a> {
     staging: &'a Path,
     observer: &'a (dyn Fn(Event<'_>) + Sync),
     /// By the flags that lead to them.
-    search_paths: Mutex<HashMap<Vec<OsString>, Probe>>,
+    search_paths: Memo<Vec<OsString>, Probe>,
 }
 
 impl<'a> Runner<'a> {
@@ -47,7 +48,7 @@ impl<'a> Runner<'a> {
             cache: Cache::new(nvcc.system())?,
             staging,
             observer,
-            search_paths: Mutex::default(),
+            search_paths: Memo::default(),
         })
     }
 
@@ -184,13 +185,7 @@ impl<'a> Runner<'a> {
         let words = flags.flat_map(|flag| flag.split(['=', ',', '@']));
         files.extend(words.map(Path::new).filter(|word| word.is_file()).map(absolute));
 
-        let probed = Arc::clone(
-            self.search_paths
-                .lock()
-                .unwrap_or_else(PoisonError::into_inner)
-                .entry(job.flags.clone())
-                .or_default(),
-        );
+        let probed = self.search_paths.get(job.flags.clone(), Probe::default);
         let unknown = SearchPath::default();
         let search = probed.get_or_init(|| self.search_path(job)).as_ref();
         let (mut inputs, is_settled) =
@@ -201,24 +196,20 @@ impl<'a> Runner<'a> {
         let folders = &search.unwrap_or(&unknown).folders;
         let (own, foreign) = folders
             .split_at(folders.iter().position(|folder| folder.starts_with(home)).unwrap_or(0));
-        let foreign: Vec<_> = foreign
-            .iter()
-            .flat_map(|folder| [Some(folder.clone()), folder.canonicalize().ok()])
-            .flatten()
-            .collect();
-        let is_own = |folder: &&Path| {
-            !folder.starts_with(home) && !foreign.iter().any(|other| folder.starts_with(other))
+        let real: Vec<_> = foreign.iter().map(|folder| files::real_or_same(folder)).collect();
+        let is_own = |folder: &Path| {
+            !folder.starts_with(home)
+                && !foreign.iter().chain(&real).any(|other| folder.starts_with(other))
         };
-        let beside_includes = inputs.absent.iter().filter_map(|path| path.parent()).filter(is_own);
-        let read_from: Vec<_> = inputs.read.iter().filter_map(|file| file.path.parent()).collect();
-        let beside_includes =
-            beside_includes.filter(|folder| read_from.contains(folder)).map(Path::to_owned);
-        inputs.folders = beside_includes
-            .chain(own.iter().cloned())
-            .chain(job.options.includes.iter().map(|folder| absolute(folder)))
-            .collect();
-        inputs.folders.order_by(PathBuf::clone);
-        inputs.folders.dedup();
+        let read_from = distinct(inputs.read.iter().filter_map(|file| file.path.parent()));
+        let mut watched = own.to_vec();
+        watched.extend(job.options.includes.iter().map(|folder| absolute(folder)));
+        for folder in inputs.absent.iter().filter_map(|path| path.parent()) {
+            if read_from.contains(&folder) && is_own(folder) {
+                watched.push(folder.to_owned());
+            }
+        }
+        inputs.folders = distinct(watched);
         Ok((inputs, is_settled && search.is_some()))
     }
 

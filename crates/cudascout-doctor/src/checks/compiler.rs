@@ -87,9 +87,7 @@ fn host(machine: &Machine, toolkit: &Toolkit) -> Option<Finding> {
     let (choice, code) = (HostChoice::of(toolkit), Code::HostCompilerUnsupported);
     match &choice {
         HostChoice::Unsupported { reason, fix } => Some(code.error(reason).fix(fix.clone())),
-        HostChoice::Substitute { path, reason }
-            if machine.system.target() == machine.system.host() =>
-        {
+        HostChoice::Substitute { path, reason } if !machine.system.is_cross() => {
             let is_applied = machine.system.path_var("NVCC_CCBIN").as_ref() == Some(path);
             (!is_applied).then(|| {
                 code.warning(format!("{reason}; {} fits", path.display()))

@@ -22,7 +22,7 @@ pub fn check(machine: &Machine, prober: &Prober) -> (Vec<Finding>, Vec<Sm>) {
         return (findings, Vec::new());
     };
     findings.extend(module_mismatch(machine, driver));
-    if machine.system.target() != machine.system.host() {
+    if machine.system.is_cross() {
         return (findings, Vec::new());
     }
     let gpus = prober.ask("driver").unwrap_or_else(|failure| {

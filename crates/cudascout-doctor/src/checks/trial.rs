@@ -23,7 +23,7 @@ pub fn run(machine: &Machine, prober: &Prober, findings: &mut Vec<Finding>) -> V
         matches!(finding.code, Code::CompilerPartsMismatch | Code::HostCompilerUnsupported)
             && finding.severity == crate::Severity::Error
     });
-    let is_native = machine.system.target() == machine.system.host();
+    let is_native = !machine.system.is_cross();
     let nvcc = (has(Kind::Tool, "nvcc") && !is_bound_to_fail).then(|| with_nvcc(machine, &toolkit));
     let nvrtc = (has(Kind::Lib, "nvrtc") && is_native).then(|| {
         let fix = machine.install(catalog::entry(Kind::Lib, "nvrtc"), toolkit.cuda());

@@ -1,10 +1,10 @@
 //! Libraries under every name that a loader, a linker or pkg-config knows them by.
 
-use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 
 use cudascout::internal::binary::Binary;
 use cudascout::internal::catalog::{self, Entry};
+use cudascout::internal::order::distinct;
 use cudascout::internal::{companions, files};
 use cudascout::{Found, Kind, Os, Platform, Toolkit, Version};
 
@@ -30,7 +30,7 @@ pub fn add(
     homes: &Path,
 ) {
     let target = toolkit.system().target();
-    let mut folders = BTreeSet::new();
+    let mut folders = Vec::new();
     for (entry, found) in parts {
         match entry.kind {
             Kind::Lib => add_shared(plan, *entry, found, target, release),
@@ -47,6 +47,7 @@ pub fn add(
         }
     }
     if target.os() == Os::Linux {
+        let folders = distinct(folders);
         folders
             .iter()
             .filter(|folder| is_dedicated(folder))
@@ -145,7 +146,7 @@ fn add_cmake_packages(plan: &mut Plan, cccl: &Path, target: Platform) {
 fn add_driver_stubs(
     plan: &mut Plan,
     toolkit: &Toolkit,
-    folders: &BTreeSet<&Path>,
+    folders: &[&Path],
     release: Option<Version>,
     homes: &Path,
 ) {

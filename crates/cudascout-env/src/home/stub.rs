@@ -1,10 +1,10 @@
 //! A stand-in for the driver at link time, since the wheels ship none.
 
-use std::collections::BTreeSet;
 use std::io::Write;
 use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
 
+use cudascout::internal::order::distinct;
 use cudascout::internal::{catalog, files};
 use cudascout::{Arch, Error, ErrorKind, Kind, Result, Toolkit};
 
@@ -30,7 +30,7 @@ pub fn made_for(toolkit: &Toolkit, homes: &Path) -> Result<PathBuf> {
         return Ok(path);
     }
     let cross = format!("{}-gcc", system.target().triplet());
-    let native = ["cc", "gcc", "clang"].into_iter().filter(|_| system.target() == system.host());
+    let native = ["cc", "gcc", "clang"].into_iter().filter(|_| !system.is_cross());
     let compiler = native.chain([&*cross]).find_map(|name| system.programs(name).next());
     let compiler = compiler.ok_or_else(|| Error::not_found("no C compiler is on PATH"))?;
 
@@ -89,7 +89,7 @@ impl Stub {
             word.strip_prefix("cu").is_some_and(|rest| rest.starts_with(char::is_uppercase))
         };
         let variants = |word: &str| ["", "_ptsz", "_ptds"].map(|suffix| format!("{word}{suffix}"));
-        let names: BTreeSet<_> = words.filter(is_function).flat_map(variants).collect();
+        let names = distinct(distinct(words.filter(is_function)).into_iter().flat_map(variants));
 
         let labels: String = names
             .iter()

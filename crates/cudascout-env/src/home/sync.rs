@@ -3,10 +3,10 @@
 //! A new home appears whole. An old one is mended in place, one entry at a time, since builds
 //! hold its real path. Each run compares all of it, so an update that was killed is finished.
 
-use std::collections::{BTreeMap, BTreeSet};
 use std::path::Path;
 
 use cudascout::Result;
+use cudascout::internal::order::distinct;
 use cudascout::internal::{files, replay};
 
 use super::REQUESTS;
@@ -42,19 +42,23 @@ impl Differences<'_> {
 }
 
 fn differences<'a>(home: &Path, plan: &'a Plan) -> Differences<'a> {
-    let mut folders = BTreeMap::<&str, BTreeSet<&str>>::new();
-    folders.entry("").or_default().extend([REQUESTS, replay::RECORD]);
+    // Each folder, with each name that belongs in it.
+    let mut names = vec![("", REQUESTS), ("", replay::RECORD)];
     for mut path in plan.items.keys().map(String::as_str) {
         while !path.is_empty() {
             let (folder, name) = path.rsplit_once('/').unwrap_or(("", path));
-            path = if folders.entry(folder).or_default().insert(name) { folder } else { "" };
+            names.push((folder, name));
+            path = folder;
         }
     }
+
     let mut differences = Differences::default();
-    for (folder, wanted) in folders {
+    for wanted in distinct(names).chunk_by(|a, b| a.0 == b.0) {
+        let folder = wanted[0].0;
         // Another process may be writing the record of its request just now.
         let is_in_progress = |name: &str| folder.is_empty() && name.starts_with(disk::PARTIAL);
-        let is_unwanted = |name: &str| !wanted.contains(name) && !is_in_progress(name);
+        let is_unwanted =
+            |name: &str| wanted.binary_search(&(folder, name)).is_err() && !is_in_progress(name);
         let path = home.join(folder);
         if path.is_symlink() && !folder.is_empty() {
             // Never reach through a link: what is behind it is an installation's.

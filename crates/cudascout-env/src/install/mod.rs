@@ -67,7 +67,7 @@ impl Install {
     /// Installs what is not there yet. If it is interrupted, nothing of it shows.
     pub fn run(&self) -> Result<cudascout::Installation> {
         let system = self.request.machine()?;
-        if system.target() != system.host() {
+        if system.is_cross() {
             return Err(Error::invalid(format!(
                 "wheels for {} cannot be installed on {}",
                 system.target(),

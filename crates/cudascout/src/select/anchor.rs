@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use super::Selection;
 use crate::catalog::{self, Entry, Tie};
-use crate::order::Order;
+use crate::order::{Order, distinct};
 use crate::site::{Site, major_of_library};
 use crate::sources::{Search, layouts_around_library};
 use crate::trail::{Step, Trail, Verdict};
@@ -166,10 +166,8 @@ impl<'a> Contest<'a> {
             true => "CUDA".to_owned(),
             false => format!("CUDA {}", settings.cuda),
         };
-        let mut releases: Vec<_> = self.seen.iter().flatten().collect();
-        releases.order_by(|release| std::cmp::Reverse(*release));
-        releases.dedup();
-        let releases: Vec<_> = releases.iter().map(ToString::to_string).collect();
+        let releases = distinct(self.seen.iter().flatten());
+        let releases: Vec<_> = releases.iter().rev().map(ToString::to_string).collect();
 
         let (message, help) = match (&self.unmet, releases.first()) {
             (Some((need, help)), _) => (format!("no {wanted} toolkit has {need}"), help.clone()),

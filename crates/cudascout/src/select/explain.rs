@@ -1,5 +1,6 @@
 //! Turning a choice into an answer with its whole trail, or into an error that says what to do.
 
+use std::collections::HashSet;
 use std::sync::OnceLock;
 
 use super::Selection;
@@ -38,14 +39,13 @@ impl Selection {
         let system = &self.search.system;
         let mut copies: Vec<_> = self.explain(entry).into_iter().collect();
         let real = |file: &File| system.real_path(&file.path).ok();
-        let mut seen: std::collections::HashSet<_> =
-            copies.iter().map(|own| real(&own.file)).collect();
+        let mut seen: HashSet<_> = copies.iter().filter_map(|own| real(&own.file)).collect();
         for site in self.search.sites().chain(&self.search.driver().sites) {
             for file in site.files(entry).iter().filter(|file| file.defect.is_none()) {
                 let owner = Installation::new(site, file.cuda.or(self.anchor.major));
                 let is_allowed =
                     self.search.settings.cuda.allows(file.cuda.and(owner.cuda())) != Some(false);
-                if is_allowed && seen.insert(real(file)) {
+                if is_allowed && real(file).is_some_and(|real| seen.insert(real)) {
                     copies.push(self.found(&owner, file, Trail::default()));
                 }
             }

@@ -86,7 +86,7 @@ impl Layout {
 
     pub fn add_tree(&mut self, system: &System, tree: &Path, rows: &[Row], cuda: Option<u32>) {
         self.trees.push(tree.to_owned());
-        let is_cross = system.host() != system.target();
+        let is_cross = system.is_cross();
         for &(kind, linux, windows) in rows {
             let platform = if kind == Kind::Tool { system.host() } else { system.target() };
             let patterns = if platform.os() == Os::Linux { linux } else { windows };

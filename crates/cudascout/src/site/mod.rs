@@ -8,7 +8,6 @@ mod layout;
 mod listing;
 mod packages;
 
-use std::cmp::Reverse;
 use std::fs;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
@@ -21,7 +20,7 @@ use self::listing::Listings;
 use crate::binary::{self, Binary, Defect};
 use crate::catalog::{self, Component, Entry, Kind, LibraryName, Tie};
 use crate::memo::Memo;
-use crate::order::Order;
+use crate::order::{Order, distinct};
 use crate::system::is_executable;
 use crate::trail::{Step, Verdict};
 use crate::{Os, Source, System, Version, companions, files};
@@ -297,9 +296,8 @@ impl Site {
 
 /// The distinct majors of the usable files. `None` stands alone, when no file has one.
 fn majors(files: impl Iterator<Item = File>) -> Vec<Option<u32>> {
-    let mut majors: Vec<_> = files.filter(|file| file.defect.is_none()).map(|f| f.cuda).collect();
-    majors.order_by(|major| Reverse(*major));
-    majors.dedup();
+    let mut majors = distinct(files.filter(|file| file.defect.is_none()).map(|file| file.cuda));
+    majors.reverse();
     if majors.len() > 1 {
         majors.retain(Option::is_some);
     }
