@@ -2,7 +2,6 @@
 
 use std::collections::BTreeSet;
 use std::fmt;
-use std::io::{Read, Seek, SeekFrom};
 use std::ops::Range;
 use std::path::Path;
 
@@ -53,32 +52,28 @@ pub fn is_fat_binary(path: &Path) -> bool {
 
 /// Whether a bare fat binary is as long as its header says.
 pub fn is_whole(path: &Path) -> bool {
-    let Ok(mut file) = Ranges::open(path) else { return false };
-    let end = Header::<16>::read(&mut file, 0)
+    let Ok(file) = Ranges::open(path) else { return false };
+    let end = Header::<16>::read(&file, 0)
         .and_then(|header| header.number(6, 2).checked_add(header.number(8, 8)));
-    end.zip(path.metadata().ok()).is_some_and(|(end, file)| end <= file.len())
+    end.is_some_and(|end| end <= file.size())
 }
 
 /// The distinct images in a program, a library, an object or a bare fat binary.
 pub fn images(path: &Path) -> Vec<Image> {
-    let Ok(mut file) = Ranges::open(path) else { return Vec::new() };
+    let Ok(file) = Ranges::open(path) else { return Vec::new() };
     let ranges = match Binary::open(path) {
         Ok(binary) => SECTIONS.iter().filter_map(|name| binary.section(name)).collect(),
-        Err(_) => Vec::from_iter(path.metadata().map(|file| 0..file.len())),
+        Err(_) => Vec::from_iter(Some(0..file.size())),
     };
     let mut images = BTreeSet::new();
     for range in ranges {
-        read_section(&mut file, range, &mut images);
+        read_section(&file, range, &mut images);
     }
     images.into_iter().collect()
 }
 
 /// Reads until the section ends, or stops making sense.
-fn read_section(
-    file: &mut Ranges,
-    section: Range<u64>,
-    images: &mut BTreeSet<Image>,
-) -> Option<()> {
+fn read_section(file: &Ranges, section: Range<u64>, images: &mut BTreeSet<Image>) -> Option<()> {
     // A linker aligns each fat binary, and fills the gap with zeros.
     const WIDEST_GAP: u64 = 4096;
     let (mut at, mut gap) = (section.start, 0);
@@ -113,10 +108,8 @@ fn read_section(
 struct Header<const N: usize>([u8; N]);
 
 impl<const N: usize> Header<N> {
-    fn read(file: &mut Ranges, at: u64) -> Option<Self> {
-        let mut bytes = [0; N];
-        file.seek(SeekFrom::Start(at)).and_then(|_| file.read_exact(&mut bytes)).ok()?;
-        Some(Self(bytes))
+    fn read(file: &Ranges, at: u64) -> Option<Self> {
+        file.bytes(at, N as u64).ok()?.first_chunk().copied().map(Self)
     }
 
     fn number(&self, offset: usize, width: usize) -> u64 {

@@ -18,12 +18,22 @@ pub struct Fixture {
 enum Installer {
     /// A virtual environment.
     Pip,
+    /// A folder of wheels for another platform, as pip names it.
+    PipFor(&'static str),
     /// A conda-forge environment.
     Micromamba,
 }
 
 const fn pip(name: &'static str, packages: &'static [&'static str]) -> Fixture {
     Fixture { name, installer: Installer::Pip, packages }
+}
+
+const fn pip_for(
+    name: &'static str,
+    platform: &'static str,
+    packages: &'static [&'static str],
+) -> Fixture {
+    Fixture { name, installer: Installer::PipFor(platform), packages }
 }
 
 const fn conda(name: &'static str, packages: &'static [&'static str]) -> Fixture {
@@ -73,6 +83,27 @@ pub const PATHFINDER_ALONE: Fixture = pip("pathfinder", &[PATHFINDER]);
 
 /// What PyTorch 2.5 brings. It has no compiler, and no static runtime.
 pub const WHEELS_12_4: Fixture = pip("wheels-12.4", &["cuda-toolkit[cudart,cublas]==12.4.1"]);
+
+pub const WINDOWS_12: Fixture = pip_for(
+    "windows-12",
+    "win_amd64",
+    &["nvidia-cuda-runtime-cu12==12.9.79", "nvidia-cuda-nvrtc-cu12==12.9.86"],
+);
+
+pub const WINDOWS_13: Fixture = pip_for(
+    "windows-13",
+    "win_amd64",
+    &[
+        "nvidia-cuda-runtime==13.0.96",
+        "nvidia-cuda-nvrtc==13.0.88",
+        "nvidia-cuda-nvcc==13.0.88",
+        "nvidia-cuda-crt==13.0.88",
+        "nvidia-nvvm==13.0.88",
+    ],
+);
+
+pub const ARM_13: Fixture =
+    pip_for("arm-13", "manylinux2014_aarch64", &["nvidia-cuda-runtime==13.0.96"]);
 
 pub const BUILD_TOOLS: Fixture =
     pip("build-tools", &["cmake==4.5.1", "meson==1.13.1", "ninja==1.13.2"]);
@@ -124,6 +155,11 @@ impl Fixture {
                 let mut pip = Command::new(prefix.join("bin/python"));
                 Run::ok(pip.args(["-m", "pip", "install", "--quiet"]).args(self.packages));
             }
+            Installer::PipFor(platform) => {
+                let mut pip = Command::new(PATHFINDER_ALONE.python());
+                pip.args(["-m", "pip", "install", "--quiet", "--no-deps", "--platform", platform]);
+                Run::ok(pip.arg("--target").arg(prefix).args(self.packages));
+            }
             Installer::Micromamba => {
                 let mut create = Command::new("micromamba");
                 create.args(["create", "--yes", "--override-channels", "--channel", "conda-forge"]);
@@ -137,6 +173,7 @@ impl Fixture {
     pub fn variable(&self) -> &'static str {
         match self.installer {
             Installer::Pip => "VIRTUAL_ENV",
+            Installer::PipFor(_) => "PYTHONPATH",
             Installer::Micromamba => "CONDA_PREFIX",
         }
     }

@@ -37,3 +37,14 @@ pub fn assert_says(message: impl std::fmt::Display, words: &str) {
     let message = message.to_string();
     assert!(message.contains(words), "expected `{words}` in:\n{message}");
 }
+
+/// Every file at or below a path, in order. Links to folders are not followed.
+pub fn files_below(path: &Path) -> Vec<PathBuf> {
+    if !path.symlink_metadata().unwrap().is_dir() {
+        return vec![path.to_owned()];
+    }
+    let entries = std::fs::read_dir(path).unwrap();
+    let mut files: Vec<_> = entries.flat_map(|entry| files_below(&entry.unwrap().path())).collect();
+    files.sort();
+    files
+}

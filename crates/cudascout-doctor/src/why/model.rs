@@ -32,7 +32,7 @@ impl Image {
     fn symbols(&self) -> &Symbols {
         let read = || {
             let binary = Binary::open(&self.real).ok()?;
-            let exports = binary.exports().ok()?.into_iter().map(Box::from).collect();
+            let exports = binary.exports().ok()?.into_iter().collect();
             Some(Symbols { imports: binary.imports().ok()?, exports })
         };
         self.symbols.get_or_init(|| read().unwrap_or_default())

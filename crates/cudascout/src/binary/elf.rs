@@ -1,115 +1,190 @@
-use std::ffi::CStr;
+//! Linux's programs and libraries. Every platform that CUDA runs on is 64-bit and little-endian.
 
-use object::elf::{self, FileHeader64};
-use object::read::elf::{Dyn, FileHeader, ProgramHeader, SectionHeader, SectionTable, Sym};
-use object::{LittleEndian, ReadRef, StringTable};
+use std::borrow::Cow;
+use std::ops::Range;
 
-use super::{Data, Defect, Import, Links, arch_from, require_whole, text};
+use elf::abi;
+use elf::dynamic::DynamicTable;
+use elf::endian::LittleEndian;
+use elf::file::{Class, FileHeader};
+use elf::gnu_symver::{SymbolVersionTable, VerNeedIterator, VersionIndexTable};
+use elf::parse::{ParseAt, ParsingTable};
+use elf::section::SectionHeader;
+use elf::segment::ProgramHeader;
+use elf::string_table::StringTable;
+use elf::symbol::SymbolTable;
+
+use super::{Defect, Import, LONGEST_NAME, Links, Ranges};
 use crate::Arch;
 
-/// Every platform that CUDA runs on is 64-bit and little-endian.
-type Header = FileHeader64<LittleEndian>;
-const ENDIAN: LittleEndian = LittleEndian;
-
-const LONGEST_NAME: u64 = 4096;
+const HEADER_SIZE: u64 = 64;
 /// Spack and Nix list a folder for each dependency.
 const LONGEST_PATH_LIST: u64 = 64 * 1024;
 
-pub fn arch(machine: u16) -> Result<Arch, Defect> {
-    arch_from(machine, elf::EM_X86_64.0, elf::EM_AARCH64.0)
+impl From<elf::ParseError> for Defect {
+    fn from(error: elf::ParseError) -> Self {
+        Self::Damaged(error.to_string())
+    }
 }
 
-pub fn check(data: Data<'_>) -> Result<Arch, Defect> {
-    const CLASS_AND_ORDER: [u8; 2] = [2, 1];
-    let start =
-        data.read_bytes_at(0, size_of::<Header>() as u64).map_err(|()| Defect::Truncated)?;
-    if start[4..6] != CLASS_AND_ORDER {
-        return Err(Defect::Foreign(None));
+/// The architecture of the file that starts at `at`, which in an archive is not 0.
+pub fn arch(file: &Ranges, at: u64) -> Result<Arch, Defect> {
+    match header(file, at)?.e_machine {
+        abi::EM_X86_64 => Ok(Arch::X86_64),
+        abi::EM_AARCH64 => Ok(Arch::Aarch64),
+        _ => Err(Defect::Foreign(None)),
     }
-    let header = Header::parse(data)?;
-    let arch = arch(header.e_machine(ENDIAN).0)?;
-    let segments = header.program_headers(ENDIAN, data).map_err(|_| Defect::Truncated)?;
-    require_whole(data, segments.iter().map(|segment| segment.file_range(ENDIAN)))?;
+}
+
+pub fn check(file: &Ranges) -> Result<Arch, Defect> {
+    let arch = arch(file, 0)?;
+    for segment in segments(file)?.iter().filter(|segment| segment.p_filesz > 0) {
+        file.require(segment.p_offset, segment.p_filesz)?;
+    }
     Ok(arch)
 }
 
 /// Reads the dynamic segment, as the loader does, so a file without sections has links too.
-pub fn links(data: Data<'_>) -> Result<Links, Defect> {
-    let segments = Header::parse(data)?.program_headers(ENDIAN, data)?;
-    let dynamic = segments.iter().find_map(|segment| segment.dynamic(ENDIAN, data).transpose());
-    let records = dynamic.transpose()?.unwrap_or_default().iter();
-    let records = records.take_while(|record| record.tag(ENDIAN) != elf::DT_NULL);
-    let tagged = |tag| records.clone().filter(move |record| record.tag(ENDIAN) == tag);
-
-    let strings = tagged(elf::DT_STRTAB).next().and_then(|table| {
-        segments.iter().filter(|segment| segment.p_type(ENDIAN) == elf::PT_LOAD).find_map(
-            |segment| {
-                let (start, size) = segment.file_range(ENDIAN);
-                let within = table.val(ENDIAN).checked_sub(segment.p_vaddr(ENDIAN))?;
-                (within < size).then_some(start + within..start + size)
-            },
-        )
-    });
-    let read = |offset: u64, longest: u64| {
-        let strings = strings.as_ref()?;
-        let start = strings.start.checked_add(offset)?;
-        let bytes = data.read_bytes_at(start, strings.end.checked_sub(start)?.min(longest)).ok()?;
-        Some(text(CStr::from_bytes_until_nul(bytes).ok()?.to_bytes()))
+pub fn links(file: &Ranges) -> Result<Links, Defect> {
+    let (segments, mut links) = (segments(file)?, Links::default());
+    let Some(dynamic) = segments.iter().find(|segment| segment.p_type == abi::PT_DYNAMIC) else {
+        return Ok(links);
     };
-    let texts = |tag, longest| {
-        let texts: Option<Vec<_>> =
-            tagged(tag).map(|record| read(record.val(ENDIAN), longest)).collect();
-        texts
-            .ok_or_else(|| Defect::Damaged("a name in the dynamic segment is out of bounds".into()))
-    };
-    Ok(Links {
-        soname: texts(elf::DT_SONAME, LONGEST_NAME)?.pop(),
-        needed: texts(elf::DT_NEEDED, LONGEST_NAME)?,
-        rpath: texts(elf::DT_RPATH, LONGEST_PATH_LIST)?.pop(),
-        runpath: texts(elf::DT_RUNPATH, LONGEST_PATH_LIST)?.pop(),
-    })
-}
+    let records = file.bytes(dynamic.p_offset, dynamic.p_filesz)?;
+    let records = DynamicTable::new(LittleEndian, Class::ELF64, &records);
+    let records = || records.iter().take_while(|record| record.d_tag != abi::DT_NULL);
 
-/// The dynamic symbols, with their names read in one piece rather than one by one.
-struct Symbols<'a> {
-    sections: SectionTable<'a, Header, Data<'a>>,
-    symbols: &'a [elf::Sym64<LittleEndian>],
-    names: StringTable<'a>,
-}
-
-fn symbols(data: Data<'_>) -> Result<Symbols<'_>, Defect> {
-    let sections = Header::parse(data)?.sections(ENDIAN, data)?;
-    let table = sections.symbols(ENDIAN, data, elf::SHT_DYNSYM)?;
-    let names = match table.is_empty() {
-        true => &[],
-        false => sections.section(table.string_section())?.data(ENDIAN, data)?,
-    };
-    let names = StringTable::new(names);
-    Ok(Symbols { sections, symbols: table.symbols(), names })
-}
-
-pub fn imports(data: Data<'_>) -> Result<Vec<Import>, Defect> {
-    let Symbols { sections, symbols, names } = symbols(data)?;
-    let versions = sections.versions(ENDIAN, data)?.unwrap_or_default();
-    let undefined = symbols.iter().enumerate().skip(1);
-    undefined
-        .filter(|(_, symbol)| symbol.is_undefined(ENDIAN) && !symbol.is_weak())
-        .map(|(index, symbol)| {
-            let version = versions.version_index(ENDIAN, object::SymbolIndex(index));
-            let library = versions.version(version.index())?.and_then(|version| version.file());
-            Ok(Import { name: text(symbol.name(ENDIAN, names)?), library: library.map(text) })
+    let strings = records().find(|record| record.d_tag == abi::DT_STRTAB).and_then(|table| {
+        segments.iter().filter(|segment| segment.p_type == abi::PT_LOAD).find_map(|segment| {
+            let within = table.d_ptr().checked_sub(segment.p_vaddr)?;
+            (within < segment.p_filesz).then(|| segment.p_offset + within)
         })
-        .collect()
+    });
+    for record in records() {
+        let text = |longest| match strings {
+            Some(strings) => file.text(strings.saturating_add(record.d_val()), longest),
+            None => Err(Defect::Damaged("its dynamic segment has no names".to_owned())),
+        };
+        match record.d_tag {
+            abi::DT_NEEDED => links.needed.push(text(LONGEST_NAME)?),
+            abi::DT_SONAME => links.soname = Some(text(LONGEST_NAME)?),
+            abi::DT_RPATH => links.rpath = Some(text(LONGEST_PATH_LIST)?),
+            abi::DT_RUNPATH => links.runpath = Some(text(LONGEST_PATH_LIST)?),
+            _ => {}
+        }
+    }
+    Ok(links)
 }
 
-pub fn exports(data: Data<'_>) -> Result<Vec<&[u8]>, Defect> {
-    let Symbols { symbols, names, .. } = symbols(data)?;
-    let defined =
-        symbols.iter().filter(|symbol| !symbol.is_undefined(ENDIAN) && !symbol.is_local());
-    defined.map(|symbol| Ok(symbol.name(ENDIAN, names)?)).collect()
+pub fn imports(file: &Ranges) -> Result<Vec<Import>, Defect> {
+    let sections = Sections::of(file)?;
+    let (symbols, names) = sections.with_names(abi::SHT_DYNSYM)?;
+    let (indices, needs) =
+        (sections.of_type(abi::SHT_GNU_VERSYM), sections.of_type(abi::SHT_GNU_VERNEED));
+    let count = needs.map_or(0, |needs| needs.sh_info.into());
+    let (indices, needs) = (sections.bytes(indices)?, sections.bytes(needs)?);
+
+    let names = StringTable::new(&names);
+    let versions = SymbolVersionTable::new(
+        VersionIndexTable::new(LittleEndian, Class::ELF64, &indices),
+        (count > 0)
+            .then(|| (VerNeedIterator::new(LittleEndian, Class::ELF64, count, 0, &needs), names)),
+        None,
+    );
+    let mut imports = Vec::new();
+    for (index, symbol) in SymbolTable::new(LittleEndian, Class::ELF64, &symbols).iter().enumerate()
+    {
+        if index > 0 && symbol.is_undefined() && symbol.st_bind() != abi::STB_WEAK {
+            imports.push(Import {
+                name: String::from_utf8_lossy(names.get_raw(symbol.st_name as usize)?).into_owned(),
+                library: versions.get_requirement(index)?.map(|version| version.file.to_owned()),
+            });
+        }
+    }
+    Ok(imports)
 }
 
-pub fn section(data: Data<'_>, name: &str) -> Option<(u64, u64)> {
-    let sections = Header::parse(data).ok()?.sections(ENDIAN, data).ok()?;
-    sections.section_by_name(ENDIAN, name.as_bytes())?.1.file_range(ENDIAN)
+pub fn exports(file: &Ranges) -> Result<Vec<Box<[u8]>>, Defect> {
+    let (symbols, names) = Sections::of(file)?.with_names(abi::SHT_DYNSYM)?;
+    let (names, mut exports) = (StringTable::new(&names), Vec::new());
+    for symbol in SymbolTable::new(LittleEndian, Class::ELF64, &symbols) {
+        if !symbol.is_undefined() && symbol.st_bind() != abi::STB_LOCAL {
+            exports.push(names.get_raw(symbol.st_name as usize)?.into());
+        }
+    }
+    Ok(exports)
+}
+
+pub fn section(file: &Ranges, name: &str) -> Option<Range<u64>> {
+    let sections = Sections::of(file).ok()?;
+    let names = sections.bytes(sections.all.get(sections.names)).ok()?;
+    let is_named = |section: &&SectionHeader| {
+        StringTable::new(&names).get(section.sh_name as usize).is_ok_and(|its| its == name)
+    };
+    let section =
+        sections.all.iter().find(is_named).filter(|found| found.sh_type != abi::SHT_NOBITS)?;
+    Some(section.sh_offset..section.sh_offset.checked_add(section.sh_size)?)
+}
+
+fn header(file: &Ranges, at: u64) -> Result<FileHeader<LittleEndian>, Defect> {
+    let bytes = file.bytes(at, HEADER_SIZE)?;
+    if [bytes[abi::EI_CLASS], bytes[abi::EI_DATA]] != [abi::ELFCLASS64, abi::ELFDATA2LSB] {
+        return Err(Defect::Foreign(None));
+    }
+    let (identity, rest) = bytes.split_at(abi::EI_NIDENT);
+    Ok(FileHeader::parse_tail(elf::file::parse_ident(identity)?, rest)?)
+}
+
+fn segments(file: &Ranges) -> Result<Vec<ProgramHeader>, Defect> {
+    let header = header(file, 0)?;
+    table(file, header.e_phoff, header.e_phnum.into())
+}
+
+fn table<T: ParseAt>(file: &Ranges, at: u64, count: u64) -> Result<Vec<T>, Defect> {
+    let bytes = file.bytes(at, count.saturating_mul(T::size_for(Class::ELF64) as u64))?;
+    Ok(ParsingTable::new(LittleEndian, Class::ELF64, &bytes).iter().collect())
+}
+
+struct Sections<'a> {
+    file: &'a Ranges,
+    all: Vec<SectionHeader>,
+    /// The index of the one that holds their names.
+    names: usize,
+}
+
+type Bytes<'a> = Cow<'a, [u8]>;
+
+impl<'a> Sections<'a> {
+    fn of(file: &'a Ranges) -> Result<Self, Defect> {
+        let header = header(file, 0)?;
+        // Numbers that are too large for the file's header are in the first section's.
+        let first =
+            table::<SectionHeader>(file, header.e_shoff, (header.e_shoff > 0).into())?.pop();
+        let count = match (header.e_shnum, first) {
+            (0, Some(first)) => first.sh_size,
+            (count, _) => count.into(),
+        };
+        let names = match (header.e_shstrndx, first) {
+            (abi::SHN_XINDEX, Some(first)) => first.sh_link as usize,
+            (index, _) => index.into(),
+        };
+        Ok(Self { file, all: table(file, header.e_shoff, count)?, names })
+    }
+
+    fn of_type(&self, kind: u32) -> Option<&SectionHeader> {
+        self.all.iter().find(|section| section.sh_type == kind)
+    }
+
+    fn bytes(&self, section: Option<&SectionHeader>) -> Result<Bytes<'a>, Defect> {
+        section.map_or(Ok(Bytes::default()), |section| {
+            self.file.bytes(section.sh_offset, section.sh_size)
+        })
+    }
+
+    /// A table and the names that it refers to, which are read in one piece.
+    fn with_names(&self, kind: u32) -> Result<(Bytes<'a>, Bytes<'a>), Defect> {
+        let table = self.of_type(kind);
+        let names = table.and_then(|table| self.all.get(table.sh_link as usize));
+        Ok((self.bytes(table)?, self.bytes(names)?))
+    }
 }

@@ -7,13 +7,10 @@ mod ranges;
 use std::path::Path;
 use std::{fmt, io};
 
-use object::read::archive::ArchiveFile;
-use object::{ReadCache, ReadRef};
-
 pub use self::ranges::Ranges;
-use crate::{Arch, Os, Platform};
+use crate::{Os, Platform};
 
-type Data<'a> = &'a ReadCache<Ranges>;
+const LONGEST_NAME: u64 = 4096;
 
 /// Why a file cannot be used.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -51,15 +48,9 @@ impl From<io::Error> for Defect {
     }
 }
 
-impl From<object::Error> for Defect {
-    fn from(error: object::Error) -> Self {
-        Self::Damaged(error.to_string())
-    }
-}
-
 /// A shared library or a program whose headers are whole.
 pub struct Binary {
-    data: ReadCache<Ranges>,
+    file: Ranges,
     platform: Platform,
 }
 
@@ -82,13 +73,13 @@ pub struct Import {
 
 impl Binary {
     pub fn open(path: &Path) -> Result<Self, Defect> {
-        let data = ReadCache::new(Ranges::open(path)?);
-        let platform = match magic(&data)? {
-            [0x7f, b'E', b'L', b'F'] => Platform::new(Os::Linux, elf::check(&data)?),
-            [b'M', b'Z', ..] => Platform::new(Os::Windows, pe::check(&data)?),
+        let file = Ranges::open(path)?;
+        let platform = match magic(&file)? {
+            [0x7f, b'E', b'L', b'F'] => Platform::new(Os::Linux, elf::check(&file)?),
+            [b'M', b'Z', ..] => Platform::new(Os::Windows, pe::Image::read(&file)?.arch),
             _ => return Err(Defect::NotBinary),
         };
-        Ok(Self { data, platform })
+        Ok(Self { file, platform })
     }
 
     /// Opens a binary that must be built for `platform`.
@@ -103,35 +94,34 @@ impl Binary {
 
     /// Where in the file a section is.
     pub fn section(&self, name: &str) -> Option<std::ops::Range<u64>> {
-        let (start, size) = match self.platform.os() {
-            Os::Linux => elf::section(&self.data, name)?,
-            Os::Windows => pe::section(&self.data, name)?,
-        };
-        Some(start..start.checked_add(size)?)
+        match self.platform.os() {
+            Os::Linux => elf::section(&self.file, name),
+            Os::Windows => pe::Image::read(&self.file).ok()?.section(name),
+        }
     }
 
     pub fn size(&self) -> u64 {
-        self.data.len().unwrap_or(0)
+        self.file.size()
     }
 
     pub fn links(&self) -> Result<Links, Defect> {
         match self.platform.os() {
-            Os::Linux => elf::links(&self.data),
-            Os::Windows => pe::links(&self.data),
+            Os::Linux => elf::links(&self.file),
+            Os::Windows => pe::Image::read(&self.file)?.links(),
         }
     }
 
     pub fn imports(&self) -> Result<Vec<Import>, Defect> {
         match self.platform.os() {
-            Os::Linux => elf::imports(&self.data),
-            Os::Windows => pe::imports(&self.data),
+            Os::Linux => elf::imports(&self.file),
+            Os::Windows => pe::Image::read(&self.file)?.imports(),
         }
     }
 
-    pub fn exports(&self) -> Result<Vec<&[u8]>, Defect> {
+    pub fn exports(&self) -> Result<Vec<Box<[u8]>>, Defect> {
         match self.platform.os() {
-            Os::Linux => elf::exports(&self.data),
-            Os::Windows => pe::exports(&self.data),
+            Os::Linux => elf::exports(&self.file),
+            Os::Windows => pe::Image::read(&self.file)?.exports(),
         }
     }
 
@@ -147,8 +137,8 @@ impl Binary {
         if self.platform.os() != Os::Linux || self.size() > LARGEST_STUB {
             return false;
         }
-        let bytes = self.data.read_bytes_at(0, self.size()).unwrap_or_default();
-        let says = |words: &str| memchr::memmem::find(bytes, words.as_bytes()).is_some();
+        let bytes = self.file.bytes(0, self.size()).unwrap_or_default();
+        let says = |words: &str| memchr::memmem::find(&bytes, words.as_bytes()).is_some();
         // The driver's stub says nothing, but offers the whole API without calling any library.
         let does_nothing = || {
             self.links().is_ok_and(|links| links.needed.is_empty())
@@ -160,28 +150,35 @@ impl Binary {
 
 /// Checks that a static library is one, and that its first object is for `platform`.
 pub fn check_archive(path: &Path, platform: Platform) -> Result<(), Defect> {
-    let data = ReadCache::new(Ranges::open(path)?);
-    if magic(&data)? != *b"!<ar" {
+    const MEMBER_HEADER: u64 = 60;
+    let file = Ranges::open(path)?;
+    if magic(&file)? != *b"!<ar" {
         return Err(Defect::NotBinary);
     }
-    let Some(member) = ArchiveFile::parse(&data)?.members().next() else { return Ok(()) };
-    let start = data.read_bytes_at(member?.file_range().0, 20).map_err(|()| Defect::Truncated)?;
-    let number_at = |offset: usize| u16::from_le_bytes([start[offset], start[offset + 1]]);
-    let built_for = match start {
-        [0x7f, b'E', b'L', b'F', ..] => Platform::new(Os::Linux, elf::arch(number_at(18))?),
-        _ => match pe::arch(number_at(0)) {
-            Ok(arch) => Platform::new(Os::Windows, arch),
-            // Import records and bitcode name no machine in this place.
-            Err(_) => return Ok(()),
-        },
-    };
-    require(built_for, platform)
+    let mut at = b"!<arch>\n".len() as u64;
+    while at != file.size() {
+        let header = file.bytes(at, MEMBER_HEADER)?;
+        at += MEMBER_HEADER;
+        // The indexes come first. A slash starts an object's name only before a number.
+        if header[0] != b'/' || header[1].is_ascii_digit() {
+            let built_for = match (&*file.bytes(at, 4)?, pe::arch(&file, at)) {
+                (b"\x7fELF", _) => Platform::new(Os::Linux, elf::arch(&file, at)?),
+                (_, Ok(arch)) => Platform::new(Os::Windows, arch),
+                // Import records and bitcode name no machine in this place.
+                _ => return Ok(()),
+            };
+            return require(built_for, platform);
+        }
+        let size = String::from_utf8_lossy(&header[48..58]).trim().parse::<u64>();
+        at += size.map_err(|error| Defect::Damaged(error.to_string()))?.next_multiple_of(2);
+    }
+    Ok(())
 }
 
-fn magic(data: Data<'_>) -> Result<[u8; 4], Defect> {
-    match data.read_bytes_at(0, data.len().unwrap_or(0).min(4)).unwrap_or_default() {
+fn magic(file: &Ranges) -> Result<[u8; 4], Defect> {
+    match *file.bytes(0, file.size().min(4))? {
         [] => Err(Defect::Empty),
-        &[a, b, c, d] => Ok([a, b, c, d]),
+        [a, b, c, d] => Ok([a, b, c, d]),
         [0x7f | b'M' | b'!', ..] => Err(Defect::Truncated),
         _ => Err(Defect::NotBinary),
     }
@@ -190,26 +187,4 @@ fn magic(data: Data<'_>) -> Result<[u8; 4], Defect> {
 fn require(built_for: Platform, wanted: Platform) -> Result<(), Defect> {
     // Windows on Arm is not excepted: a process there loads only its own architecture.
     (built_for == wanted).then_some(()).ok_or(Defect::Foreign(Some(built_for)))
-}
-
-/// Loading a file that ends before its contents do kills the process with `SIGBUS`.
-fn require_whole(
-    data: Data<'_>,
-    mut ranges: impl Iterator<Item = (u64, u64)>,
-) -> Result<(), Defect> {
-    let length = data.len().unwrap_or(0);
-    let whole = ranges.all(|(start, size)| size == 0 || start.saturating_add(size) <= length);
-    whole.then_some(()).ok_or(Defect::Truncated)
-}
-
-fn text(bytes: &[u8]) -> String {
-    String::from_utf8_lossy(bytes).into_owned()
-}
-
-fn arch_from(machine: u16, x86_64: u16, aarch64: u16) -> Result<Arch, Defect> {
-    match machine {
-        _ if machine == x86_64 => Ok(Arch::X86_64),
-        _ if machine == aarch64 => Ok(Arch::Aarch64),
-        _ => Err(Defect::Foreign(None)),
-    }
 }

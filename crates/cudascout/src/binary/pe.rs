@@ -1,54 +1,146 @@
-use object::pe::{self, ImageDosHeader, ImageNtHeaders64};
-use object::read::pe::{ImageNtHeaders, PeFile64};
-use object::{LittleEndian, NameOrOrdinal, Object, ReadRef};
+//! Windows' programs and DLLs. The crates that read them would add a quarter to the time that
+//! every build script waits for cudascout, so the tests use one as their oracle instead.
 
-use super::{Data, Defect, Import, Links, arch_from, require_whole, text};
+use std::ops::Range;
+
+use super::{Defect, Import, LONGEST_NAME, Links, Ranges};
 use crate::Arch;
 
-pub fn arch(machine: u16) -> Result<Arch, Defect> {
-    arch_from(machine, pe::IMAGE_FILE_MACHINE_AMD64.0, pe::IMAGE_FILE_MACHINE_ARM64.0)
-}
+/// Where the DOS header says that the real one is.
+const HEADER_POINTER: u64 = 0x3c;
+const SIGNATURE: &[u8] = b"PE\0\0";
+const COFF_SIZE: u64 = 20;
+/// Where the optional header of a 64-bit file lists its tables.
+const DIRECTORIES: u64 = 112;
+const EXPORTS: u64 = 0;
+const IMPORTS: u64 = 1;
+const SECTION_SIZE: u64 = 40;
+const IMPORT_SIZE: u64 = 20;
+const BY_ORDINAL: u64 = 1 << 63;
 
-pub fn check(data: Data<'_>) -> Result<Arch, Defect> {
-    let mut offset = u64::from(ImageDosHeader::parse(data)?.nt_headers_offset());
-    // The machine comes first: the rest of a 32-bit file does not parse as a 64-bit one.
-    let start: &ImageNtHeaders64 = data.read_at(offset).map_err(|()| Defect::Truncated)?;
-    let arch = arch(start.file_header.machine.get(LittleEndian).0)?;
-    let (headers, _) = ImageNtHeaders64::parse(data, &mut offset)?;
-    let ranges = headers.sections(data, offset)?.iter().map(|section| section.pe_file_range());
-    require_whole(data, ranges.map(|(start, size)| (start.into(), size.into())))?;
-    Ok(arch)
-}
-
-pub fn links(data: Data<'_>) -> Result<Links, Defect> {
-    let mut needed = Vec::new();
-    if let Some(table) = PeFile64::parse(data)?.import_table()? {
-        for descriptor in table.descriptors()? {
-            needed.push(text(table.name(descriptor?.name.get(LittleEndian))?));
-        }
+/// The architecture in the COFF header at `at`, with which an object starts.
+pub fn arch(file: &Ranges, at: u64) -> Result<Arch, Defect> {
+    match file.number(at, 2)? {
+        0x8664 => Ok(Arch::X86_64),
+        0xaa64 => Ok(Arch::Aarch64),
+        _ => Err(Defect::Foreign(None)),
     }
-    Ok(Links { needed, ..Links::default() })
 }
 
-pub fn imports(data: Data<'_>) -> Result<Vec<Import>, Defect> {
-    let mut imports = Vec::new();
-    for import in PeFile64::parse(data)?.imports()? {
-        let import = import?;
-        if let NameOrOrdinal::Name(name) = import.name() {
-            imports.push(Import { name: text(name), library: Some(text(import.library())) });
+/// A file whose sections are all there.
+pub struct Image<'a> {
+    file: &'a Ranges,
+    pub arch: Arch,
+    optional_header: u64,
+    sections: Vec<Section>,
+}
+
+struct Section {
+    header: u64,
+    address: u64,
+    in_file: Range<u64>,
+}
+
+impl<'a> Image<'a> {
+    pub fn read(file: &'a Ranges) -> Result<Self, Defect> {
+        let start = file.number(HEADER_POINTER, 4)?;
+        if file.bytes(start, 4)? != SIGNATURE {
+            return Err(Defect::Damaged("it has no PE header".to_owned()));
         }
+        let coff = start + 4;
+        let (arch, optional_header) = (arch(file, coff)?, coff + COFF_SIZE);
+        let (count, table) =
+            (file.number(coff + 2, 2)?, optional_header + file.number(coff + 16, 2)?);
+        let mut sections = Vec::new();
+        for header in (0..count).map(|index| table + index * SECTION_SIZE) {
+            let field = |offset| file.number(header + offset, 4);
+            // In the file, a section is padded; in memory, it may be longer still.
+            let (address, at, size) = (field(12)?, field(20)?, field(8)?.min(field(16)?));
+            if size > 0 {
+                file.require(at, size)?;
+                sections.push(Section { header, address, in_file: at..at + size });
+            }
+        }
+        Ok(Self { file, arch, optional_header, sections })
     }
-    Ok(imports)
-}
 
-pub fn exports(data: Data<'_>) -> Result<Vec<&[u8]>, Defect> {
-    let Some(table) = PeFile64::parse(data)?.export_table()? else { return Ok(Vec::new()) };
-    table.name_iter().map(|(pointer, _)| Ok(table.name_from_pointer(pointer)?)).collect()
-}
+    pub fn links(&self) -> Result<Links, Defect> {
+        let needed = self.dlls()?.into_iter().map(|(name, _)| name).collect();
+        Ok(Links { needed, ..Links::default() })
+    }
 
-pub fn section(data: Data<'_>, name: &str) -> Option<(u64, u64)> {
-    let mut sections = PeFile64::parse(data).ok()?.section_table().iter();
-    let (start, size) =
-        sections.find(|section| section.raw_name() == name.as_bytes())?.pe_file_range();
-    Some((start.into(), size.into()))
+    pub fn imports(&self) -> Result<Vec<Import>, Defect> {
+        let mut imports = Vec::new();
+        for (dll, lookups) in self.dlls()? {
+            for at in (self.offset(lookups)?..).step_by(8) {
+                match self.file.number(at, 8)? {
+                    0 => break,
+                    BY_ORDINAL.. => {}
+                    // A hint of two bytes comes before the name.
+                    hint => imports
+                        .push(Import { name: self.name(hint + 2)?, library: Some(dll.clone()) }),
+                }
+            }
+        }
+        Ok(imports)
+    }
+
+    pub fn exports(&self) -> Result<Vec<Box<[u8]>>, Defect> {
+        let mut exports = Vec::new();
+        if let Some(table) = self.directory(EXPORTS)? {
+            let (count, names) =
+                (self.file.number(table + 24, 4)?, self.file.number(table + 32, 4)?);
+            for index in 0..count {
+                let name = self.file.number(self.offset(names + index * 4)?, 4)?;
+                exports.push(self.name(name)?.as_bytes().into());
+            }
+        }
+        Ok(exports)
+    }
+
+    pub fn section(&self, name: &str) -> Option<Range<u64>> {
+        let is_named = |section: &&Section| {
+            let padded = self.file.bytes(section.header, 8).unwrap_or_default();
+            padded.split(|byte| *byte == 0).next() == Some(name.as_bytes())
+        };
+        self.sections.iter().find(is_named).map(|section| section.in_file.clone())
+    }
+
+    /// Each DLL that it needs, and the address of the list of what it needs from that.
+    fn dlls(&self) -> Result<Vec<(String, u64)>, Defect> {
+        let mut dlls = Vec::new();
+        let Some(table) = self.directory(IMPORTS)? else { return Ok(dlls) };
+        for at in (table..).step_by(IMPORT_SIZE as usize) {
+            let field = |offset| self.file.number(at + offset, 4);
+            // Some linkers write only the list that the loader overwrites.
+            match (field(12)?, field(0)?, field(16)?) {
+                (0, ..) => break,
+                (name, 0, lookups) | (name, lookups, _) => dlls.push((self.name(name)?, lookups)),
+            }
+        }
+        Ok(dlls)
+    }
+
+    fn directory(&self, index: u64) -> Result<Option<u64>, Defect> {
+        let directories = self.optional_header + DIRECTORIES;
+        if index >= self.file.number(directories - 4, 4)? {
+            return Ok(None);
+        }
+        let address = self.file.number(directories + index * 8, 4)?;
+        (address != 0).then(|| self.offset(address)).transpose()
+    }
+
+    fn name(&self, address: u64) -> Result<String, Defect> {
+        self.file.text(self.offset(address)?, LONGEST_NAME)
+    }
+
+    /// Where in the file an address of the loaded image is.
+    fn offset(&self, address: u64) -> Result<u64, Defect> {
+        let within = |section: &Section| {
+            let at = section.in_file.start + address.checked_sub(section.address)?;
+            section.in_file.contains(&at).then_some(at)
+        };
+        let offset = self.sections.iter().find_map(within);
+        offset.ok_or_else(|| Defect::Damaged("it names an address outside its sections".to_owned()))
+    }
 }

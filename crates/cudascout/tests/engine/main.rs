@@ -3,6 +3,8 @@
 //! Tests in a module `pip` or `full` fetch real packages; `cargo xtask test` runs them.
 
 mod bad_input;
+#[cfg(unix)]
+mod binaries;
 mod layouts;
 #[cfg(all(target_os = "linux", feature = "load"))]
 mod loading;
