@@ -2,6 +2,7 @@
 
 mod bench;
 mod demo;
+mod python;
 
 use std::path::PathBuf;
 use std::process::{Command, ExitCode};
@@ -47,11 +48,12 @@ fn main() -> ExitCode {
 
 /// Tests that fetch something are `#[ignore]`d, in a module named for how much they need.
 fn test(full: bool, torch: bool, filter: Option<&str>) -> Result {
-    let mut command = cargo(&["test", "--workspace", "--no-fail-fast", "--", "--include-ignored"]);
+    let mut command = cargo(&["test", "--no-fail-fast", "--", "--include-ignored"]);
     for (module, _) in [("full::", full), ("torch::", torch)].iter().filter(|(_, wanted)| !wanted) {
         command.args(["--skip", module]);
     }
-    run(command.args(filter))
+    let rust = run(command.args(filter));
+    python::test(full, filter).and(rust)
 }
 
 fn cargo(arguments: &[&str]) -> Command {
@@ -73,7 +75,10 @@ fn run(command: &mut Command) -> Result {
 /// Builds the command as users get it.
 fn release_binary() -> Result<PathBuf> {
     run(&mut cargo(&["build", "--release", "--package", "cudascout-cli"]))?;
+    Ok(target_folder()?.join("release/cudascout"))
+}
+
+fn target_folder() -> Result<PathBuf> {
     let xtask = std::env::current_exe()?;
-    let target = xtask.ancestors().nth(2).ok_or("xtask is not in a target folder")?;
-    Ok(target.join("release/cudascout"))
+    Ok(xtask.ancestors().nth(2).ok_or("xtask is not in a target folder")?.to_owned())
 }

@@ -209,8 +209,7 @@ pub struct Options {
 impl Options {
     /// The request that the options make. An option replaces its variable; emptying that,
     /// rather than unsetting it, also keeps a home's recorded value from being replayed.
-    pub fn request(&self) -> Result<Request> {
-        let mut system = System::current()?;
+    pub fn request(&self, mut system: System) -> Result<Request> {
         let mut request = Request::new();
         if let Some(target) = &self.target {
             system = system.with_target(target.parse()?);

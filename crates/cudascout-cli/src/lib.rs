@@ -1,4 +1,7 @@
 //! The `cudascout` command, as a function. It holds arguments and rendering, and no logic.
+//!
+//! What is promised is the command line. These items serve the Python package, and may change.
+#![doc(hidden)]
 
 mod args;
 mod commands;
@@ -10,19 +13,29 @@ mod table;
 use std::ffi::OsString;
 
 use clap::Parser;
+use cudascout::{Result, System};
 
 use crate::args::Cli;
 use crate::output::Output;
 
-/// Runs the command with these arguments, the program's name first, and gives its exit status.
-pub fn run(arguments: Vec<OsString>) -> u8 {
-    match Cli::try_parse_from(&arguments) {
+/// What the command is run in.
+pub struct Process {
+    /// On a platform without CUDA, only the commands that search fail.
+    pub system: Result<System>,
+    /// The words that start the command anew.
+    pub program: Vec<OsString>,
+    pub arguments: Vec<OsString>,
+}
+
+/// Runs the command, and gives its exit status.
+pub fn run(process: &Process) -> u8 {
+    match Cli::try_parse_from([&"cudascout".into()].into_iter().chain(&process.arguments)) {
         Ok(cli) => {
             let output = Output::new(cli.options.json);
-            commands::run(cli, &arguments, &output).unwrap_or_else(|error| output.fail(&error))
+            commands::run(cli, process, &output).unwrap_or_else(|error| output.fail(&error))
         }
         Err(error) => {
-            let mut ours = arguments.iter().take_while(|argument| *argument != "--");
+            let mut ours = process.arguments.iter().take_while(|argument| *argument != "--");
             Output::new(ours.any(|argument| argument == "--json")).usage(&error)
         }
     }

@@ -108,6 +108,22 @@ pub const ARM_13: Fixture =
 pub const BUILD_TOOLS: Fixture =
     pip("build-tools", &["cmake==4.5.1", "meson==1.13.1", "ninja==1.13.2"]);
 
+/// What builds, checks and tests the Python package.
+pub const PYTHON_TOOLS: Fixture =
+    pip("python-tools", &["maturin==1.16.0", "mypy==2.5.0", "pytest==9.2.0"]);
+
+/// Packages that use cuda-pathfinder, and as much of CUDA as they need without a GPU.
+pub const DEPENDANTS: Fixture = pip(
+    "dependants",
+    &[
+        "cuda-toolkit[cudart,nvrtc,nvvm,nvjitlink]==13.0.2",
+        "cuda-bindings==13.5.1",
+        "cuda-core==1.3.1",
+        "cupy-cuda13x==14.2.0",
+        PATHFINDER,
+    ],
+);
+
 pub const UV: Fixture = pip("uv", &["uv==0.13.15"]);
 
 /// 6 GB.

@@ -88,3 +88,20 @@ pub fn join(base: &Path, relative: &str) -> PathBuf {
 pub fn real_or_same(path: &Path) -> PathBuf {
     path.canonicalize().unwrap_or_else(|_| path.to_owned())
 }
+
+/// What is the same for every name of one file or folder.
+#[derive(PartialEq, Eq, Hash)]
+pub(crate) struct Identity(#[cfg(unix)] (u64, u64), #[cfg(not(unix))] PathBuf);
+
+impl Identity {
+    #[cfg(unix)]
+    pub fn of(_path: &Path, file: &fs::Metadata) -> Self {
+        use std::os::unix::fs::MetadataExt;
+        Self((file.dev(), file.ino()))
+    }
+
+    #[cfg(not(unix))]
+    pub fn of(path: &Path, _file: &fs::Metadata) -> Self {
+        Self(real_or_same(path))
+    }
+}

@@ -68,7 +68,7 @@ pub use platform::{Arch, Os, Platform};
 pub use request::Request;
 pub use sources::Source;
 pub use survey::Survey;
-pub use system::System;
+pub use system::{Interpreter, System};
 pub use toolkit::Toolkit;
 pub use trail::{Step, Trail, Verdict};
 pub use version::Version;

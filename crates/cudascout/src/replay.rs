@@ -7,7 +7,7 @@ use std::ffi::{OsStr, OsString};
 use std::path::{Path, PathBuf};
 
 use crate::sources::Search;
-use crate::{Error, Os, Result, System, catalog, files, storage, vars};
+use crate::{Error, Interpreter, Os, Result, System, catalog, files, storage, vars};
 
 /// In a home: the record of the latest request that made it.
 pub const RECORD: &str = "cudascout-request";
@@ -15,6 +15,8 @@ pub const RECORD: &str = "cudascout-request";
 const TARGET: &str = "--target";
 const SYSROOT: &str = "--sysroot";
 const COMPILES: &str = "--compiles";
+/// The running interpreter's prefix, its base, and then its `sys.path`.
+const INTERPRETER: &str = "--interpreter";
 const LARGEST_RECORD: u64 = 1 << 20;
 
 const OPTIONS: [&str; 4] = [vars::CUDA, vars::NEED, vars::TOOLKIT, vars::PYTHON];
@@ -68,7 +70,15 @@ pub(crate) fn record(search: &Search) -> Vec<u8> {
         _ => system.var(name).unwrap_or_default().to_owned(),
     };
     let is_cross = system.is_cross();
+    let interpreter = system.interpreter().map(|Interpreter { prefix, base, path }| {
+        // The folder of each script would be another request.
+        let matters = |site: &&PathBuf| {
+            files::name_of(site).ends_with("-packages") || site.join("nvidia").exists()
+        };
+        system.join_paths([prefix, base].into_iter().chain(path.iter().filter(matters)))
+    });
     let flags = [
+        (INTERPRETER, interpreter.unwrap_or_default()),
         (TARGET, if is_cross { system.target().to_string().into() } else { OsString::new() }),
         (SYSROOT, system.sysroot().map(Into::into).unwrap_or_default()),
         (COMPILES, if search.settings.prefers_compiler { "1".into() } else { OsString::new() }),
@@ -118,7 +128,12 @@ pub(crate) fn rewind(
         value.map(from_bytes).unwrap_or_default()
     };
 
-    let mut before = system.clone();
+    let folders = recorded(INTERPRETER);
+    let mut folders = system.split_paths(&folders).map(PathBuf::from);
+    let interpreter = folders.next().zip(folders.next());
+    let interpreter =
+        interpreter.map(|(prefix, base)| Interpreter { prefix, base, path: folders.collect() });
+    let mut before = system.clone().with_interpreter(interpreter);
     for name in CONTEXT {
         before = before.with_var(name, recorded(name));
     }

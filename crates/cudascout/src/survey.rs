@@ -74,7 +74,7 @@ impl Survey {
             .iter()
             .flat_map(|python| &python.sites)
             .map(|(site, _)| site.clone());
-        self.search.system.search_path(crate::vars::PYTHONPATH).into_iter().chain(own).collect()
+        self.search.python_path().into_iter().chain(own).collect()
     }
 }
 

@@ -30,8 +30,20 @@ pub struct System {
     target: Option<Platform>,
     sysroot: Option<PathBuf>,
     loaded: Vec<PathBuf>,
+    interpreter: Option<Interpreter>,
     /// The names of the variables that this and its clones were asked for, if that is wanted.
     reads: Option<Arc<Mutex<Vec<String>>>>,
+}
+
+/// The Python interpreter that cudascout runs in. It is not public API.
+#[doc(hidden)]
+#[derive(Clone)]
+pub struct Interpreter {
+    pub prefix: PathBuf,
+    /// The installation that a virtual environment was made from, or else the prefix.
+    pub base: PathBuf,
+    /// Its `sys.path`.
+    pub path: Vec<PathBuf>,
 }
 
 impl System {
@@ -43,6 +55,7 @@ impl System {
             target: None,
             sysroot: None,
             loaded: Vec::new(),
+            interpreter: None,
             reads: None,
         }
     }
@@ -139,6 +152,14 @@ impl System {
     /// Every variable, for a child process.
     pub fn vars(&self) -> impl Iterator<Item = (&OsString, &OsString)> {
         self.vars.iter()
+    }
+
+    pub fn with_interpreter(self, interpreter: Option<Interpreter>) -> Self {
+        Self { interpreter, ..self }
+    }
+
+    pub(crate) fn interpreter(&self) -> Option<&Interpreter> {
+        self.interpreter.as_ref()
     }
 
     pub(crate) fn with_default_target(self, target: Platform) -> Self {

@@ -12,7 +12,7 @@ const ROUNDS: usize = 15;
 const MANY_PACKAGES: usize = 1000;
 
 /// What is asked, cuda-pathfinder's function for it, and the exit status of both.
-const CASES: [(&str, &str, &str, i32); 6] = [
+pub const CASES: [(&str, &str, &str, i32); 6] = [
     ("header", "cudart", "find_nvidia_header_directory", 0),
     ("lib", "cudart", "load_nvidia_dynamic_lib", 0),
     ("tool", "nvcc", "find_nvidia_binary_utility", 0),

@@ -4,6 +4,7 @@ mod build;
 mod doctor;
 mod find;
 mod measure;
+mod python;
 mod run;
 
 use crate::Result;
@@ -18,6 +19,8 @@ pub enum Suite {
     Build,
     /// Compiling cudascout-build itself, beside cudaforge
     Dependency,
+    /// Importing the Python package and a first look-up, beside cuda-pathfinder
+    Python,
     /// `cudascout why` beside `ldd -r`, and `doctor --quick` on PyTorch
     Doctor,
 }
@@ -29,6 +32,7 @@ impl Suite {
             Self::Run => run::run(),
             Self::Build => build::run(),
             Self::Dependency => build::run_dependency(),
+            Self::Python => python::run(),
             Self::Doctor => doctor::run(),
         }
     }

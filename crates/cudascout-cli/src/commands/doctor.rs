@@ -1,19 +1,17 @@
-use std::ffi::OsString;
-
 use cudascout::{Request, Result};
 use cudascout_doctor::{Machine, Prober, Stated};
 use serde_json::json;
 
 use crate::args::Elsewhere;
-use crate::findings;
 use crate::output::{FAILURE, Output, SUCCESS};
 use crate::table::{Cell, Table};
+use crate::{Process, findings};
 
 pub fn run(
     request: &Request,
     is_quick: bool,
     elsewhere: &Elsewhere,
-    arguments: &[OsString],
+    process: &Process,
     output: &Output,
 ) -> Result<u8> {
     let machine = Machine::new(
@@ -21,10 +19,8 @@ pub fn run(
         Stated::parse(elsewhere.gpu.as_deref(), elsewhere.driver.as_deref())?,
     )?;
     // The child gets the same arguments, and so selects the same toolkit.
-    let program = std::env::current_exe().map_or_else(|_| arguments[0].clone(), Into::into);
-    let words =
-        [program].into_iter().chain(arguments[1..].iter().cloned()).chain(["--probe".into()]);
-    let checkup = cudascout_doctor::doctor(&machine, &Prober(words.collect()), is_quick);
+    let words = [&process.program[..], &process.arguments, &["--probe".into()]].concat();
+    let checkup = cudascout_doctor::doctor(&machine, &Prober(words), is_quick);
     let gpus: Vec<_> = checkup.gpus.iter().map(|gpu| format!("sm_{gpu}")).collect();
 
     if output.is_json {

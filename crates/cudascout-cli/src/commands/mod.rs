@@ -11,12 +11,13 @@ mod why;
 
 use cudascout::Result;
 
+use crate::Process;
 use crate::args::{Cli, Command};
 use crate::output::{Output, SUCCESS};
 
 /// Runs the command, and gives its exit status.
-pub fn run(cli: Cli, arguments: &[std::ffi::OsString], output: &Output) -> Result<u8> {
-    let request = || cli.options.request();
+pub fn run(cli: Cli, process: &Process, output: &Output) -> Result<u8> {
+    let request = || cli.options.request(process.system.clone()?);
     match cli.command.unwrap_or(Command::List { explain: false }) {
         Command::List { explain } => list::run(&request()?, explain, output)?,
         Command::Find(find) => find::run(&request()?, &find, output)?,
@@ -38,7 +39,7 @@ pub fn run(cli: Cli, arguments: &[std::ffi::OsString], output: &Output) -> Resul
             return doctor::probe(&request()?, &probe, output);
         }
         Command::Doctor { quick, elsewhere, .. } => {
-            return doctor::run(&request()?, quick, &elsewhere, arguments, output);
+            return doctor::run(&request()?, quick, &elsewhere, process, output);
         }
         Command::Cache { action } => cache::run(&request()?, action, output)?,
         Command::Completions { shell } => completions::run(shell, output)?,

@@ -188,8 +188,16 @@ fn major_of_dependencies(path: &Path, platform: Platform) -> Option<u32> {
 fn read_macros(macros: &VersionMacros, folder: &Path) -> Option<Version> {
     macros.headers.iter().find_map(|header| {
         let start = files::open(&files::join(folder, header)).ok()?.take(HEADER_START);
-        let mut lines = BufReader::with_capacity(4096, start).split(b'\n').map_while(Result::ok);
-        let mut next = |name| lines.find_map(|line| macro_value(str::from_utf8(&line).ok()?, name));
+        let (mut start, mut line) = (BufReader::with_capacity(4096, start), Vec::new());
+        let mut next = |name| loop {
+            line.clear();
+            start.read_until(b'\n', &mut line).ok().filter(|length| *length > 0)?;
+            if line.contains(&b'#')
+                && let Some(value) = macro_value(&String::from_utf8_lossy(&line), name)
+            {
+                return Some(value);
+            }
+        };
         let numbers: Vec<_> = macros.names.iter().map_while(|name| next(name)).collect();
         match (macros.names.len(), numbers.as_slice()) {
             (_, []) => None,

@@ -9,7 +9,7 @@ use crate::binary::Defect;
 use crate::catalog::{self, Entry, Kind};
 use crate::memo::Memo;
 use crate::order::Order;
-use crate::{Os, System, files};
+use crate::{Os, files};
 
 /// Asking for a few names is cheaper than listing a folder, which is cheaper than asking for many.
 const PROBES_BEFORE_LISTING: u32 = 6;
@@ -21,7 +21,6 @@ pub struct Listings {
     folders: Vec<Known>,
     /// One folder may serve several kinds.
     by_path: Memo<OsString, Names>,
-    real_folders: Memo<OsString, Option<PathBuf>>,
 }
 
 #[derive(Default)]
@@ -32,14 +31,10 @@ struct Known {
 
 impl Listings {
     pub fn new(count: usize) -> Self {
-        Self {
-            folders: (0..count).map(|_| Known::default()).collect(),
-            by_path: Memo::default(),
-            real_folders: Memo::default(),
-        }
+        Self { folders: (0..count).map(|_| Known::default()).collect(), by_path: Memo::default() }
     }
 
-    /// The paths in a folder that have a name of `entry`, best first.
+    /// The paths in a folder that `entry` may have, best first.
     pub fn paths(
         &self,
         index: usize,
@@ -73,29 +68,6 @@ impl Listings {
             listed
                 .is_none_or(|listed| listed.iter().any(|listed| listed.eq_ignore_ascii_case(first)))
         };
-        let mut paths = Vec::new();
-        for path in names.iter().filter(may_exist).map(|name| files::join(folder, name)) {
-            match path.symlink_metadata() {
-                Ok(_) => paths.push(path),
-                Err(error) if files::is_absence(&error) => {}
-                Err(error) => return Err(error.into()),
-            }
-        }
-        Ok(paths)
-    }
-
-    /// The real path of a file that exists. The links above it are followed once for all files.
-    pub fn real_path(&self, path: &Path, system: &System) -> std::io::Result<PathBuf> {
-        let real_folder = |folder: &Path| {
-            self.real_folders.get(folder.into(), || self.real_path(folder, system).ok())
-        };
-        let in_real_folder = path
-            .parent()
-            .zip(path.file_name())
-            .and_then(|(folder, name)| Some(real_folder(folder)?.join(name)));
-        match in_real_folder.filter(|real| !real.is_symlink()) {
-            Some(real) => Ok(real),
-            None => system.real_path(path),
-        }
+        Ok(names.iter().filter(may_exist).map(|name| files::join(folder, name)).collect())
     }
 }

@@ -8,7 +8,7 @@ mod layout;
 mod listing;
 mod packages;
 
-use std::fs;
+use std::fs::Metadata;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
@@ -19,6 +19,7 @@ pub use packages::Packages;
 use self::listing::Listings;
 use crate::binary::{self, Binary, Defect};
 use crate::catalog::{self, Component, Entry, Kind, LibraryName, Tie};
+use crate::files::Identity;
 use crate::memo::Memo;
 use crate::order::{Order, distinct};
 use crate::system::is_executable;
@@ -228,49 +229,57 @@ impl Site {
             let os = self.os_of(entry.kind);
             let (names, folders) = (entry.file_names(os), self.layout.folders.iter().enumerate());
             for (index, folder) in folders.filter(|(_, folder)| folder.kind == entry.kind) {
-                match self.listings.paths(index, &folder.path, entry, &names, os) {
-                    Ok(paths) => {
-                        let examine = |path| self.examine(entry, index, path, &mut seen);
-                        matches.extend(paths.into_iter().filter_map(examine));
+                let mut look = || {
+                    for path in self.listings.paths(index, &folder.path, entry, &names, os)? {
+                        match path.symlink_metadata() {
+                            Ok(file) => {
+                                matches.extend(self.examine(entry, folder, path, file, &mut seen))
+                            }
+                            Err(error) if files::is_absence(&error) => {}
+                            Err(error) => return Err(error.into()),
+                        }
                     }
-                    Err(defect) => matches.push(Match {
-                        folder: folder.clone(),
-                        path: folder.path.clone(),
-                        names: Vec::new(),
-                        defect: Some(defect),
-                    }),
+                    Ok(())
+                };
+                if let Err(defect) = look() {
+                    let (folder, path) = (folder.clone(), folder.path.clone());
+                    matches.push(Match { folder, path, names: Vec::new(), defect: Some(defect) });
                 }
             }
             matches.into()
         })
     }
 
-    /// Checks one file, unless it is another name for one of those `seen`.
+    /// Checks one file or link, unless it is another name for one of those `seen`.
     fn examine(
         &self,
         entry: Entry,
-        index: usize,
+        folder: &Folder,
         path: PathBuf,
-        seen: &mut Vec<PathBuf>,
+        file: Metadata,
+        seen: &mut Vec<Identity>,
     ) -> Option<Match> {
-        let folder = &self.layout.folders[index];
-        let real = self.listings.real_path(&path, &self.system);
-        if real.as_ref().is_ok_and(|real| seen.contains(real)) {
-            return None;
-        }
+        let real = match file.is_symlink() {
+            true => self.system.real_path(&path).and_then(|real| Ok((real.metadata()?, real))),
+            false => Ok((file, path.clone())),
+        };
         let name = |path: &Path| entry.parse(files::name_of(path), self.system.target().os());
-        let names =
-            [real.as_deref().ok().and_then(name), name(&path)].into_iter().flatten().collect();
-        let defect = real.map_err(Defect::from).and_then(|real| {
-            let checked = self.check(entry, &real);
-            seen.push(real);
-            checked
-        });
-        let path = self.system.reachable(path);
-        Some(Match { folder: folder.clone(), path, names, defect: defect.err() })
+        let (real_name, defect) = match real {
+            Ok((file, real)) => {
+                let identity = Identity::of(&real, &file);
+                if seen.contains(&identity) {
+                    return None;
+                }
+                seen.push(identity);
+                (name(&real), self.check(entry, &real, &file).err())
+            }
+            Err(error) => (None, Some(error.into())),
+        };
+        let names = real_name.into_iter().chain(name(&path)).collect();
+        Some(Match { folder: folder.clone(), path: self.system.reachable(path), names, defect })
     }
 
-    fn check(&self, entry: Entry, real: &Path) -> Result<(), Defect> {
+    fn check(&self, entry: Entry, real: &Path, file: &Metadata) -> Result<(), Defect> {
         let target = self.system.target();
         match entry.kind {
             Kind::Lib => {
@@ -280,7 +289,7 @@ impl Site {
             Kind::Static => binary::check_archive(real, target),
             Kind::Tool => {
                 let is_linux = self.system.host().os() == Os::Linux;
-                if is_linux && !is_executable(&fs::metadata(real)?) {
+                if is_linux && !is_executable(file) {
                     return Err(Defect::NotExecutable);
                 }
                 match Binary::open_for(real, self.system.host()) {

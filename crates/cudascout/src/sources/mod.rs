@@ -20,6 +20,7 @@ pub use self::managed::layers as managed_layers;
 pub use self::place::layouts_around_library;
 use self::python::Python;
 pub use self::wheels::site_packages_of;
+use crate::files::Identity;
 use crate::request::Settings;
 use crate::site::{Layout, Site};
 use crate::trail::{Step, Trail, Verdict};
@@ -208,6 +209,14 @@ impl Search {
         self.python.get_or_init(|| Python::of_environment(&self.system))
     }
 
+    /// `PYTHONPATH`, unless the running interpreter has taken in as much of it as it will.
+    pub fn python_path(&self) -> Vec<PathBuf> {
+        match (self.system.interpreter(), &self.settings.python) {
+            (Some(_), None) => Vec::new(),
+            _ => self.system.search_path(crate::vars::PYTHONPATH),
+        }
+    }
+
     fn ask(&self, finder: Finder) -> Findings {
         let system = Arc::clone(&self.system);
         let mut findings = Findings { system, sites: Vec::new(), trail: Trail::default() };
@@ -225,8 +234,9 @@ impl Search {
         if sites.is_empty() || sites.len() + earlier.len() == 1 {
             return;
         }
-        let real_trees = |site: &Arc<Site>| -> Vec<PathBuf> {
-            site.layout.trees.iter().filter_map(|tree| self.system.real_path(tree).ok()).collect()
+        let real_trees = |site: &Arc<Site>| -> Vec<Identity> {
+            let trees = site.layout.trees.iter().map(|tree| self.system.reachable(tree.clone()));
+            trees.filter_map(|tree| Some(Identity::of(&tree, &tree.metadata().ok()?))).collect()
         };
         let mut known: std::collections::HashSet<_> =
             earlier.into_iter().flat_map(real_trees).collect();

@@ -4,7 +4,7 @@ use std::path::{Component, Path, PathBuf};
 
 use crate::request::Stated;
 use crate::trail::{Step, Trail, Verdict};
-use crate::{Error, Os, Result, Source, System, Version, files, vars};
+use crate::{Error, Interpreter, Os, Result, Source, System, Version, files, vars};
 
 const LARGEST_SETTINGS_FILE: u64 = 64 * 1024;
 
@@ -45,9 +45,12 @@ impl Python {
         })
     }
 
-    /// The activated environment, or else the interpreter on `PATH`.
+    /// The running interpreter, or the activated environment, or else the interpreter on `PATH`.
     pub fn of_environment(system: &System) -> (Option<Self>, Trail) {
         let mut trail = Trail::default();
+        if let Some(interpreter) = system.interpreter() {
+            return (Some(Self::running(interpreter)), trail);
+        }
         for name in [vars::VIRTUAL_ENV, vars::CONDA_PREFIX] {
             let Some(prefix) = system.path_var(name).filter(|path| path.is_absolute()) else {
                 continue;
@@ -75,6 +78,23 @@ impl Python {
     pub fn own_sites(&self) -> impl Iterator<Item = &Path> {
         let own = self.sites.iter().filter(|(_, prefix)| *prefix == self.prefix);
         own.map(|(site, _)| site.as_path())
+    }
+
+    fn running(Interpreter { prefix, base, path }: &Interpreter) -> Self {
+        // The standard library's folders would only lengthen each trail.
+        let is_standard =
+            |folder: &Path| folder.ends_with("lib-dynload") || folder.join("os.py").exists();
+        let mut sites = Vec::new();
+        for site in
+            path.iter().filter(|site| site.is_absolute() && site.is_dir() && !is_standard(site))
+        {
+            let is_own = files::name_of(site).ends_with("-packages");
+            let owner =
+                [prefix, base].into_iter().find(|prefix| is_own && site.starts_with(prefix));
+            sites.push((site.clone(), owner.unwrap_or(site).clone()));
+        }
+        let (prefix, base) = (prefix.clone(), Some(base.clone()));
+        Self { prefix, base, via: "sys.path".to_owned(), is_incidental: false, sites }
     }
 
     fn of_program(system: &System, program: &Path) -> Option<Self> {

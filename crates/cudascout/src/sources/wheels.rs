@@ -48,7 +48,7 @@ fn is_incidental(search: &Search) -> bool {
 pub fn find(search: &Search, found: &mut Findings) {
     let (python, trail) = search.python();
     found.trail.append(trail);
-    let listed = search.system.search_path(vars::PYTHONPATH);
+    let listed = search.python_path();
     let listed = listed.iter().map(|site| (site, site, vars::PYTHONPATH));
     let own = python.iter().flat_map(|python| {
         python.sites.iter().map(|(site, prefix)| (site, prefix, python.via.as_str()))

@@ -1,0 +1,151 @@
+//! Our answers, in the terms of NVIDIA's cuda-pathfinder.
+
+use std::ffi::OsString;
+use std::path::PathBuf;
+
+use cudascout::internal::catalog::{self, Versioning};
+use cudascout::internal::files;
+use cudascout::{Error, ErrorKind, Found, Kind, Library, Platform, Source, Toolkit};
+use pyo3::prelude::*;
+
+use crate::error::raise;
+use crate::request::{Options, this_process};
+use crate::work::detached;
+
+const ALREADY_LOADED: &str = "was-already-loaded-from-elsewhere";
+
+/// The names that cuda-pathfinder 1.10 advertises for a kind, in its order, each with its file.
+#[pyfunction]
+pub fn pathfinder_names(py: Python<'_>, kind: &str) -> PyResult<Vec<(&'static str, String)>> {
+    let names = || {
+        let (kind, os) = (kind.parse()?, Platform::current()?.os());
+        let names = match kind {
+            Kind::Lib => {
+                "cudart nvfatbin nvJitLink nvrtc nvvm cublas cublasLt cufft cufftw curand cusolver \
+                 cusolverMg cusparse nppc nppial nppicc nppidei nppif nppig nppim nppist nppisu nppitc \
+                 npps nvblas nvjpeg cupti cudla cufile"
+            }
+            Kind::Header => {
+                "cccl cublas cudart cufft curand cusolver cusparse npp profiler nvcc nvfatbin nvjitlink \
+                 nvjpeg nvrtc nvvm cufile cudla"
+            }
+            Kind::Tool => {
+                "nvcc ptxas nvdisasm cuobjdump nvprune fatbinary bin2c nvlink cuda-gdb cuda-gdbserver \
+                 compute-sanitizer nvprof nsys nsight-sys ncu nsight-compute"
+            }
+            Kind::Static => "cudadevrt cudart_static cufft_static",
+            _ => "device nccl_device nvshmem_device",
+        };
+        let with_file = |name| Some((name, catalog::entry(kind, name).file_names(os).pop()?));
+        Ok(names.split(' ').filter_map(with_file).collect())
+    };
+    names().map_err(|error| raise(py, &error))
+}
+
+/// Whether a file is made for this operating system. An unknown name is an error.
+#[pyfunction]
+pub fn exists_here(py: Python<'_>, kind: &str, name: &str) -> PyResult<bool> {
+    let exists = || Ok(catalog::lookup(kind.parse()?, name)?.exists_on(Platform::current()?.os()));
+    exists().map_err(|error| raise(py, &error))
+}
+
+/// A file's real path, its name before links are followed, and `found_via`.
+#[pyfunction]
+pub fn locate_for_pathfinder(
+    py: Python<'_>,
+    kind: &str,
+    name: &str,
+) -> PyResult<(OsString, String, String)> {
+    let request = Options::default().request(py)?;
+    detached(py, || {
+        let found = request.locate(kind.parse()?, name)?;
+        let file_name = files::name_of(found.path()).to_owned();
+        Ok((real(found.path()), file_name, found_via(&found).to_owned()))
+    })
+}
+
+/// The name, path, handle and `found_via` of each library that loading one took, itself last.
+#[pyfunction]
+pub fn load_for_pathfinder(
+    py: Python<'_>,
+    name: &str,
+) -> PyResult<Vec<(String, OsString, usize, String)>> {
+    let request = Options::default().request(py)?;
+    detached(py, || {
+        let entry = catalog::lookup(Kind::Lib, name)?;
+        let toolkit = request.toolkit_for(entry)?;
+        // SAFETY: the caller asks for this library to be run, as with `ctypes.CDLL`.
+        let library = unsafe { toolkit.load(name) }.map_err(|error| {
+            // To cuda-pathfinder, a library without its dependencies is a miss.
+            let is_miss = entry.dependencies().any(|needed| toolkit.pick(needed).is_none());
+            if is_miss { Error::new(ErrorKind::NotFound, error.to_string()) } else { error }
+        })?;
+        Ok(library
+            .dependencies()
+            .iter()
+            .chain([&library])
+            .map(|each| describe(&toolkit, each))
+            .collect())
+    })
+}
+
+fn describe(toolkit: &Toolkit, library: &Library) -> (String, OsString, usize, String) {
+    let via = match library.source() {
+        Source::Loaded => ALREADY_LOADED.to_owned(),
+        _ => toolkit.lib(library.name()).as_ref().map_or("system-search", found_via).to_owned(),
+    };
+    // The name stays the soname, though it may be a link.
+    let path = library.path();
+    let folder = PathBuf::from(real(path.parent().unwrap_or(path)));
+    let path = folder.join(path.file_name().unwrap_or_default());
+    (library.name().to_owned(), path.into(), library.handle() as usize, via)
+}
+
+fn real(path: &std::path::Path) -> OsString {
+    files::real_or_same(path).into()
+}
+
+fn found_via(found: &Found) -> &str {
+    let component = catalog::entry(found.kind(), found.name()).component;
+    match found.source() {
+        Source::Wheels | Source::Managed => "site-packages",
+        Source::Conda => "conda",
+        Source::Variable if component.variable == Some(found.via()) => found.via(),
+        Source::Variable => "CUDA_PATH",
+        // Callers take this for the shape of the files.
+        Source::Pinned => match found.package_record() {
+            Some(record) if record.ends_with("RECORD") => "site-packages",
+            Some(_) => "conda",
+            None => "CUDA_PATH",
+        },
+        source => {
+            let is_add_on =
+                matches!(component.versioning, Versioning::Separate | Versioning::Portable);
+            match found.kind() {
+                Kind::Lib if source == Source::System && cfg!(windows) => "ProgramFiles",
+                Kind::Lib if !matches!(found.name(), "nvvm" | "cupti") => "system-search",
+                Kind::Header if is_add_on => "supported_install_dir",
+                _ => "system-ctk-root",
+            }
+        }
+    }
+}
+
+/// `CUDA_PATH`, else `CUDA_HOME`, and a warning if they name two places.
+#[pyfunction]
+pub fn cuda_path_or_home(py: Python<'_>) -> PyResult<(Option<OsString>, Option<String>)> {
+    let system = this_process(py)?;
+    detached(py, || {
+        let [path, home] = ["CUDA_PATH", "CUDA_HOME"].map(|name| system.var(name));
+        let place = |value: &std::ffi::OsStr| files::real_or_same(value.as_ref());
+        let warning =
+            path.zip(home).filter(|(path, home)| place(path) != place(home)).map(|(path, home)| {
+                format!(
+                    "CUDA_PATH is {} but CUDA_HOME is {}; CUDA_PATH is used",
+                    path.display(),
+                    home.display()
+                )
+            });
+        Ok((path.or(home).map(Into::into), warning))
+    })
+}

@@ -1,0 +1,64 @@
+"""Find the CUDA on this machine, pick parts that belong together, and load them.
+
+    toolkit = cudascout.select(cuda=">=12.4", need="cublas")
+    include = toolkit.find("header", "cublas").path
+    nvrtc = toolkit.load("nvrtc").cdll()
+
+Importing searches nothing, and imports nothing else: either would cost more than a look-up.
+"""
+
+from cudascout._native import (
+    Finding,
+    Found,
+    Installation,
+    Library,
+    Step,
+    Toolkit,
+    __version__,
+    doctor,
+    find,
+    installations,
+    load,
+    names,
+    select,
+)
+
+__all__ = [
+    "Error",
+    "Finding",
+    "Found",
+    "Installation",
+    "InvalidInputError",
+    "Library",
+    "LoadError",
+    "NotFoundError",
+    "Step",
+    "Toolkit",
+    "__version__",
+    "doctor",
+    "find",
+    "installations",
+    "load",
+    "names",
+    "select",
+]
+
+
+class Error(Exception):
+    """What is wrong (`message`), what was tried (`trail`), and what to do (`help`)."""
+
+    message: str
+    trail: list[Step]
+    help: str | None
+
+
+class InvalidInputError(Error, ValueError):
+    """The request itself is wrong: an unknown name, a malformed version."""
+
+
+class NotFoundError(Error, LookupError):
+    """The request is sound, but nothing on the machine meets it."""
+
+
+class LoadError(Error, OSError):
+    """A library was found, but could not be loaded or lacks a symbol."""

@@ -1,0 +1,74 @@
+"""Each way to install gives a command and an API that work outside the checkout."""
+
+import os
+import shutil
+import subprocess
+import sys
+import zipfile
+from pathlib import Path
+
+import pytest
+
+CHECKOUT = Path(__file__).parents[2]
+# Optimising would take minutes, and change nothing that is tested here.
+ENV = os.environ | {"MATURIN_PEP517_ARGS": "--profile dev", "PYTHONPATH": ""}
+
+
+def output(*command, cwd):
+    return subprocess.check_output(command, cwd=cwd, env=ENV, text=True).strip()
+
+
+def wheel(_folder):
+    return os.environ["WHEEL"]
+
+
+def sdist(folder):
+    output(sys.executable, "-m", "maturin", "sdist", "--out", folder, cwd=CHECKOUT)
+    return next(folder.glob("*.tar.gz"))
+
+
+def git_url(folder):
+    names = output("git", "ls-files", "--cached", "--others", "--exclude-standard", cwd=CHECKOUT)
+    for name in names.splitlines():
+        if (CHECKOUT / name).exists():
+            (folder / name).parent.mkdir(parents=True, exist_ok=True)
+            shutil.copy(CHECKOUT / name, folder / name)
+    author = ["-c", "user.name=test", "-c", "user.email=test@example.invalid"]
+    for arguments in (["init", "-q"], ["add", "."], [*author, "commit", "-qm", "A copy"]):
+        output("git", *arguments, cwd=folder)
+    return f"git+{folder.as_uri()}"
+
+
+@pytest.mark.parametrize("source", [wheel, sdist, git_url])
+def test_pip_installs_it(source, tmp_path):
+    output(sys.executable, "-m", "venv", "venv", cwd=tmp_path)
+    python, command = tmp_path / "venv/bin/python", tmp_path / "venv/bin/cudascout"
+    requirements = [source(tmp_path / "source"), "nvidia-cuda-runtime==13.0.96"]
+    output(python, "-m", "pip", "install", "--quiet", *requirements, cwd=tmp_path)
+
+    (cudart,) = tmp_path.glob("venv/lib/*/site-packages/nvidia/cu13/lib/libcudart.so.13")
+    assert output(command, "find", "lib", "cudart", cwd="/") == str(cudart)
+    code = "import cudascout; print(cudascout.load('cudart').path)"
+    assert output(python, "-c", code, cwd="/") == str(cudart)
+
+
+def test_the_wheel_is_typed_for_every_python_and_brings_nothing_else():
+    assert "-cp310-abi3-" in os.environ["WHEEL"]
+    with zipfile.ZipFile(os.environ["WHEEL"]) as archive:
+        names = archive.namelist()
+        metadata = archive.read(next(name for name in names if name.endswith("/METADATA")))
+    assert {"cudascout/py.typed", "cudascout/_native.pyi"} <= set(names)
+    assert all(name.startswith(("cudascout/", "cudascout-")) for name in names)
+    assert b"Requires-Dist" not in metadata
+
+
+def test_an_isolated_build_sees_its_own_wheels_and_not_the_environments(real, tmp_path):
+    requires = [f"cudascout @ {Path(os.environ['WHEEL']).as_uri()}", "setuptools"]
+    requires += ["nvidia-cuda-runtime-cu12==12.9.79"]
+    (tmp_path / "pyproject.toml").write_text(f"[build-system]\nrequires = {requires}\n")
+    (tmp_path / "setup.py").write_text(
+        "import cudascout, setuptools\n"
+        "setuptools.setup(name='probe', version='%d.%d' % cudascout.select().cuda)\n"
+    )
+    output(real / "wheels-13/bin/python", "-m", "pip", "wheel", "--quiet", ".", cwd=tmp_path)
+    assert [built.name for built in tmp_path.glob("*.whl")] == ["probe-12.9-py3-none-any.whl"]
