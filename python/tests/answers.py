@@ -24,7 +24,7 @@ NAMES = {
 def answer(function, name):
     try:
         result = getattr(pathfinder, function)(name)
-    except Exception as error:
+    except Exception as error:  # noqa: BLE001 - the exception is the answer
         return [kind.__name__ for kind in type(error).__mro__]
     fields = dict(getattr(result, "__dict__", {"value": result}))
     if "_handle_uint" in fields:

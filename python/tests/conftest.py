@@ -27,10 +27,8 @@ def run(real, tmp_path):
             "CUDASCOUT_DIR": tmp_path / "data",
         }
         command = [real / environment / "bin/python", "-c", textwrap.dedent(code), *arguments]
-        done = subprocess.run(
-            command, env=env | variables, cwd=tmp_path, capture_output=True, text=True, timeout=120
-        )
-        assert done.returncode == 0, done.stderr
-        return ast.literal_eval(done.stdout)
+        env |= variables
+        printed = subprocess.check_output(command, env=env, cwd=tmp_path, text=True, timeout=120)
+        return ast.literal_eval(printed)
 
     return run

@@ -185,7 +185,7 @@ def test_the_module_is_the_command_and_ignores_the_current_directory(wheels, rea
     command = [sys.executable, "-m", "cudascout", "--sysroot", real / "empty", "find", "lib"]
     env = {"PYTHONPATH": os.environ["PYTHONPATH"]}
     statuses = [
-        subprocess.run([*command, *rest], cwd=wheels, env=env).returncode
+        subprocess.call([*command, *rest], cwd=wheels, env=env)
         for rest in (["cudart"], ["cudart", "--python", wheels], ["nonsense"])
     ]
     assert statuses == [1, 0, 2]

@@ -11,12 +11,10 @@ ANSWERS = Path(__file__).with_name("answers.py").read_text()
 def compare(run):
     """Asserts that both give the same answers, and returns how many of them are paths."""
 
-    def compare(environment, only_ours=(), **variables):
+    def compare(environment, **variables):
         ours = run(environment, ANSWERS, "cudascout.pathfinder", **variables)
         theirs = run(environment, ANSWERS, "cuda.pathfinder", **variables)
-        differences = {key: (ours[key], theirs[key]) for key in theirs if ours[key] != theirs[key]}
-        assert {name for _, name in differences} == set(only_ours), differences
-        assert all("/" in str(we) and "/" not in str(they) for we, they in differences.values())
+        assert ours == theirs
         return sum("/" in str(answer) for answer in theirs.values())
 
     return compare
@@ -38,10 +36,11 @@ def test_conda(compare, real):
 @pytest.mark.full
 def test_a_toolkit_in_cuda_path(compare, real, tmp_path):
     toolkit, conda = tmp_path / "cuda", real / "conda-12"
-    toolkit.mkdir()
+    (toolkit / "extras/CUPTI").mkdir(parents=True)
     target = "targets/x86_64-linux"
     folders = {"bin": "bin", "nvvm": "nvvm", "include": f"{target}/include"}
-    for name, folder in (folders | {"lib64": f"{target}/lib"}).items():
+    folders |= dict.fromkeys(["lib64", "extras/CUPTI/lib64"], f"{target}/lib")
+    for name, folder in folders.items():
         (toolkit / name).symlink_to(conda / folder)
     assert compare("pathfinder", CUDA_PATH=toolkit) > 20
 
