@@ -34,7 +34,7 @@ _Version: TypeAlias = tuple[int, ...] | None
 
 @type_check_only
 class _Options(TypedDict, total=False):
-    cuda: str | int | None
+    cuda: str | int | tuple[int, ...] | None
     need: str | Iterable[str] | None
     toolkit: _Path | Iterable[_Path] | None
     python: _Path | None
@@ -88,6 +88,7 @@ class Found:
     def borrowed(self) -> bool: ...
     @property
     def trail(self) -> list[Step]: ...
+    def __deepcopy__(self, _memo: object) -> Self: ...
     def __fspath__(self) -> str: ...
 
 @final
@@ -134,6 +135,7 @@ class Step:
 
 @final
 class Finding:
+    def __new__(cls, code: str, severity: str, message: str, fix: str | None) -> Self: ...
     @property
     def code(self) -> str: ...
     @property

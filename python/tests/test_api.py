@@ -1,3 +1,4 @@
+import copy
 import os
 import pickle
 import subprocess
@@ -20,7 +21,7 @@ def test_a_toolkit_describes_its_parts(real):
     assert (nvrtc.name, nvrtc.version, nvrtc.borrowed) == ("nvrtc", (12, 9, 86), False)
     assert os.fspath(nvrtc) == str(nvrtc) == nvrtc.path == nvrtc.trail[-1].path
     copies = cudascout.select(python=real / "wheels-both").find_all("lib", "nvrtc")
-    assert [copy.cuda for copy in copies] == [(13, 0), (12, 9)]
+    assert [each.cuda for each in copies] == [(13, 0), (12, 9)]
     assert toolkit.anchor in cudascout.installations(python=real / "wheels-both")
     assert "ptxas" in toolkit.anchor.components and "ptxas" in cudascout.names("tool")
 
@@ -189,3 +190,25 @@ def test_the_module_is_the_command_and_ignores_the_current_directory(wheels, rea
         for rest in (["cudart"], ["cudart", "--python", wheels], ["nonsense"])
     ]
     assert statuses == [1, 0, 2]
+
+
+def test_results_are_values_and_options_take_them_back(real):
+    both = f"{real / 'wheels-both'}{os.pathsep}{real / 'wheels-13'}"
+    found = cudascout.find("lib", "cudart", toolkit=both, cuda=12)
+    again = cudascout.find("lib", "cudart", toolkit=both.split(os.pathsep), cuda=found.cuda)
+    assert len({found, again, copy.deepcopy(found)}) == 1
+
+
+def test_another_release_overrides_a_home_but_not_the_users_variable(run):
+    code = """
+        import os, cudascout
+        os.environ.update(cudascout.select(cuda=12).environ())
+        seen = [cudascout.select(cuda=cuda).cuda for cuda in (">=12", 13)]
+        os.environ["CUDASCOUT_CUDA"] = "12"
+        try:
+            cudascout.select(cuda=13)
+        except LookupError as error:
+            print([*seen, error.message])
+    """
+    conflict = "CUDA 13 is required, but CUDASCOUT_CUDA is 12"
+    assert run("wheels-both", code) == [(12, 9), (13, 0), conflict]

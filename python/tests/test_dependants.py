@@ -1,8 +1,11 @@
 """Unmodified packages that use cuda-pathfinder, after `install()`."""
 
+import pickle
 import textwrap
 
 import pytest
+
+from cudascout.pathfinder import DynamicLibNotFoundError
 
 
 @pytest.fixture
@@ -52,25 +55,28 @@ def test_cupy_reports_its_runtime(installed):
 
 
 def test_a_miss_is_an_exception_of_cuda_pathfinder(installed):
-    module, _ = installed("""
+    (module, pickled), _ = installed("""
         import cuda.pathfinder, pickle
         try:
             cuda.pathfinder.load_nvidia_dynamic_lib("cutensor")
         except cuda.pathfinder.DynamicLibNotFoundError as miss:
-            result = type(pickle.loads(pickle.dumps(miss))).__module__
+            result = type(miss).__module__, pickle.dumps(miss)
     """)
     assert module == "cuda.pathfinder"
+    assert isinstance(pickle.loads(pickled), DynamicLibNotFoundError)
 
 
-def test_it_works_where_nvidias_package_is_not_installed(run):
+def test_it_works_where_nvidias_package_is_not_installed(run, real):
     code = """
         from cudascout import pathfinder as ours
         ours.install()
         ours.install()
-        from cuda import pathfinder
+        import sys
+        sys.path.append(sys.argv[1])
+        from cuda import bindings, pathfinder
         print(pathfinder is ours)
     """
-    assert run("python-tools", code)
+    assert run("python-tools", code, *real.glob("dependants/lib/*/site-packages"))
 
 
 def test_it_is_refused_once_nvidias_package_is_imported(run):

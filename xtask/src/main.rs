@@ -8,7 +8,7 @@ use std::path::PathBuf;
 use std::process::{Command, ExitCode};
 
 use clap::Parser;
-use cudascout_testkit::workspace;
+use cudascout_testkit::{cross, fixtures, workspace};
 
 type Result<T = ()> = std::result::Result<T, Box<dyn std::error::Error>>;
 
@@ -19,7 +19,7 @@ enum Task {
     Demo,
     /// Run the tests, with real toolkits from pip
     Test {
-        /// Add the tests that need more than pip: conda-forge, through micromamba
+        /// Add the tests that need more than pip: conda-forge, Nix, Debian, Wine and qemu
         #[arg(long)]
         full: bool,
         /// Add the tests on PyTorch, which fetch 6 GB
@@ -53,7 +53,23 @@ fn test(full: bool, torch: bool, filter: Option<&str>) -> Result {
         command.args(["--skip", module]);
     }
     let rust = run(command.args(filter));
-    python::test(full, filter).and(rust)
+    let python = python::test(full, filter);
+    let windows = if full { test_windows(filter) } else { Ok(()) };
+    rust.and(python).and(windows)
+}
+
+fn test_windows(filter: Option<&str>) -> Result {
+    // pip cannot run under Wine.
+    for wheels in [fixtures::WINDOWS_12, fixtures::WINDOWS_13] {
+        wheels.prefix();
+    }
+    if filter.is_none() {
+        let mut clippy = cross::cargo("clippy", cross::MSVC);
+        run(clippy.args(["--workspace", "--all-targets", "--", "--deny", "warnings"]))?;
+    }
+    run(cross::cargo("test", cross::WINDOWS)
+        .args(["--no-fail-fast", "--", "--include-ignored"])
+        .args(filter))
 }
 
 fn cargo(arguments: &[&str]) -> Command {

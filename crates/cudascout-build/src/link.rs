@@ -4,7 +4,7 @@ use cudascout::internal::binary::Binary;
 use cudascout::internal::catalog::{self, Entry, Tie};
 use cudascout::internal::order::distinct;
 use cudascout::internal::{companions, files, vars};
-use cudascout::{Found, Kind, Os, Result, Toolkit, Version};
+use cudascout::{Found, Kind, Os, Result, Source, Toolkit, Version};
 use cudascout_env::Home;
 use cudascout_env::internal::{disk, import_library};
 
@@ -126,7 +126,7 @@ impl Link {
         script.watch_files(
             &closure
                 .iter()
-                .filter_map(|(_, found)| found.path().canonicalize().ok())
+                .filter_map(|(_, found)| files::real(found.path()).ok())
                 .collect::<Vec<_>>(),
         )?;
 
@@ -216,17 +216,23 @@ impl Linker<'_> {
     }
 
     fn emit_rpath(&self, rpath: &Rpath) -> Result<()> {
-        let folder = match rpath {
-            Rpath::Toolkit => self.home.load_folder(),
+        let libraries = || self.of_kind(Kind::Lib).map(|(_, found)| found);
+        let folders = match rpath {
+            // A Nix build's home goes with its temporary folder, and the store's paths stay.
+            Rpath::Toolkit if libraries().any(|found| found.source() == Source::Nix) => {
+                distinct(libraries().filter_map(|found| found.path().parent().map(Path::to_owned)))
+            }
+            Rpath::Toolkit => vec![self.home.load_folder()],
             Rpath::Origin(relative) => {
-                Path::new("$ORIGIN").join(relative.strip_prefix("$ORIGIN").unwrap_or(relative))
+                vec![
+                    Path::new("$ORIGIN").join(relative.strip_prefix("$ORIGIN").unwrap_or(relative)),
+                ]
             }
         };
-        if line(&folder)?.contains(':') {
-            return Err(cudascout::Error::invalid(format!(
-                "an rpath cannot hold {}, which has a `:`",
-                folder.display()
-            )));
+        let folders = folders.iter().map(|folder| line(folder)).collect::<Result<Vec<_>>>()?;
+        if let Some(folder) = folders.iter().find(|folder| folder.contains(':')) {
+            let message = format!("an rpath cannot hold {folder}, which has a `:`");
+            return Err(cudascout::Error::invalid(message));
         }
         // The old kind of rpath beats `LD_LIBRARY_PATH`, but only for what the program itself
         // needs. So it is made to need the libraries' dependencies too.
@@ -235,7 +241,7 @@ impl Linker<'_> {
             format!("-Wl,--push-state,--no-as-needed,-l:{},--pop-state", loader_name(found.path()))
         });
         let words =
-            ["-Wl,--disable-new-dtags,-rpath", "-Xlinker", line(&folder)?].map(str::to_owned);
+            ["-Wl,--disable-new-dtags,-rpath", "-Xlinker", &folders.join(":")].map(str::to_owned);
         words.into_iter().chain(indirect).for_each(|word| println!("cargo::rustc-link-arg={word}"));
         Ok(())
     }

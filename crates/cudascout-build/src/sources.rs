@@ -55,7 +55,7 @@ pub fn absolute(path: &Path) -> PathBuf {
 }
 
 fn collect(folder: &Path, paths: &mut Vec<PathBuf>, visited: &mut HashSet<PathBuf>) -> Result<()> {
-    if !visited.insert(folder.canonicalize().cannot("read", folder)?) {
+    if !visited.insert(files::real(folder).cannot("read", folder)?) {
         return Ok(());
     }
     let mut entries = Vec::new();

@@ -43,7 +43,7 @@ pub enum Command {
     Home,
     /// Print the variables that point every tool at the toolkit: eval "$(cudascout env)"
     Env {
-        /// bash, zsh, fish, powershell, cmd or github [default: bash; on Windows, powershell]
+        /// bash, zsh, fish, powershell, cmd, github or nix [default: bash; on Windows, powershell]
         #[arg(long)]
         shell: Option<String>,
     },

@@ -162,7 +162,7 @@ fn install_command(system: &System, gcc: u32) -> String {
 impl HostCompiler {
     /// Reads the version from the real name, as in `x86_64-linux-gnu-gcc-12`, and else asks.
     fn identify(path: &Path) -> Option<Self> {
-        let real = path.canonicalize().ok()?;
+        let real = files::real(path).ok()?;
         let name = files::name_of(&real);
         let family = if name.contains("clang") { Family::Clang } else { Family::Gcc };
         let named = name.rsplit_once('-').and_then(|(_, major)| major.parse().ok());

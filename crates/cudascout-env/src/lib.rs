@@ -24,6 +24,8 @@ mod host_compiler;
 mod install;
 mod links;
 #[cfg(feature = "commands")]
+mod nix;
+#[cfg(feature = "commands")]
 mod shell;
 
 #[cfg(feature = "commands")]
@@ -42,6 +44,8 @@ pub mod internal {
     pub use crate::digest::Digest;
     pub use crate::home::import_library;
     pub use crate::host_compiler::{HostChoice, names_host_compiler};
+    #[cfg(feature = "commands")]
+    pub use crate::nix::NixSetup;
     pub mod disk {
         pub use crate::disk::*;
     }

@@ -108,8 +108,10 @@ impl FromStr for Shell {
     fn from_str(text: &str) -> Result<Self> {
         let known = NAMES.iter().find(|(name, _)| name.eq_ignore_ascii_case(text.trim()));
         known.map(|(_, shell)| *shell).ok_or_else(|| {
-            Error::invalid(format!("unknown shell `{text}`"))
-                .with_help("the shells are bash, zsh, fish, powershell, cmd and github".to_owned())
+            Error::invalid(format!("unknown shell `{text}`")).with_help(
+                "the shells are bash, zsh, fish, powershell, cmd, github and, for the command, nix"
+                    .to_owned(),
+            )
         })
     }
 }

@@ -33,7 +33,7 @@ fn program(py: Python<'_>) -> PyResult<Vec<OsString>> {
 #[pyclass(frozen, get_all, module = "cudascout")]
 pub struct Finding {
     /// The kind of fault, such as "driver-too-old".
-    code: &'static str,
+    code: String,
     /// "error", "warning" or "info".
     severity: String,
     /// What is wrong, with its evidence.
@@ -44,6 +44,15 @@ pub struct Finding {
 
 #[pymethods]
 impl Finding {
+    #[new]
+    fn new(code: String, severity: String, message: String, fix: Option<String>) -> Self {
+        Self { code, severity, message, fix }
+    }
+
+    fn __getnewargs__(&self) -> (&str, &str, &str, Option<&str>) {
+        (&self.code, &self.severity, &self.message, self.fix.as_deref())
+    }
+
     fn __repr__(&self) -> String {
         format!("<Finding {}[{}] {}>", self.severity, self.code, self.message)
     }
@@ -82,7 +91,7 @@ pub fn doctor(
         Ok(cudascout_doctor::doctor(&machine, &Prober(words), quick))
     })?;
     let finding = |found: cudascout_doctor::Finding| Finding {
-        code: found.code.as_str(),
+        code: found.code.as_str().to_owned(),
         severity: found.severity.to_string(),
         message: found.message,
         fix: found.fix,

@@ -5,7 +5,7 @@ use std::path::PathBuf;
 use cudascout::{Interpreter, Kind, Request, System};
 use pyo3::exceptions::PyTypeError;
 use pyo3::prelude::*;
-use pyo3::types::{PyDict, PyString};
+use pyo3::types::{PyDict, PyInt, PyString};
 
 use crate::error::raise;
 use crate::results::{Found, Installation, Library};
@@ -43,8 +43,9 @@ impl Options {
         };
         match name {
             // A float would not do: 12.10 is 12.1.
-            "cuda" => match value.extract::<u32>() {
-                Ok(major) => self.cuda = Some(major.to_string()),
+            "cuda" => match value.extract::<(u32, u32)>() {
+                Ok((major, minor)) => self.cuda = Some(format!("{major}.{minor}")),
+                Err(_) if value.is_instance_of::<PyInt>() => self.cuda = Some(value.to_string()),
                 Err(_) => self.cuda = value.extract()?,
             },
             "need" => {
@@ -77,7 +78,9 @@ impl Options {
             let mut request = self.need.iter().fold(Request::new(), Request::need);
             request = self.cuda.as_deref().into_iter().try_fold(request, Request::cuda)?;
             for folder in &self.toolkit {
-                request = request.toolkit(typed(folder)?);
+                typed(folder)?;
+                request =
+                    system.typed_paths(folder.as_os_str()).iter().fold(request, Request::toolkit);
             }
             if let Some(python) = &self.python {
                 request = request.python(typed(python)?);

@@ -1,6 +1,7 @@
 //! What a search gives. Paths are strings, since importing `pathlib` costs more than a search.
 
 use std::ffi::{OsStr, OsString, c_void};
+use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher};
 
 use pyo3::prelude::*;
 use pyo3::types::{PyDict, PyTuple};
@@ -161,6 +162,19 @@ impl Found {
     #[getter]
     fn trail(&self, py: Python<'_>) -> PyResult<Vec<Step>> {
         detached(py, || Ok(steps(self.0.trail())))
+    }
+
+    fn __eq__(&self, other: &Self) -> bool {
+        (self.kind(), self.name(), self.path()) == (other.kind(), other.name(), other.path())
+    }
+
+    fn __hash__(&self) -> u64 {
+        BuildHasherDefault::<DefaultHasher>::new().hash_one(self.path())
+    }
+
+    /// It never changes, so it is its own copy.
+    fn __deepcopy__<'py>(this: Bound<'py, Self>, _memo: Bound<'py, PyAny>) -> Bound<'py, Self> {
+        this
     }
 
     fn __fspath__(&self) -> &OsStr {

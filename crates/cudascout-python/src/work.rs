@@ -54,7 +54,7 @@ pub fn hold_forks(py: Python<'_>) -> PyResult<()> {
     let Ok(register) = py.import("os")?.getattr("register_at_fork") else { return Ok(()) };
     let before = || {
         FORKS.fetch_add(1, SeqCst);
-        wait_for_none(&WORKERS);
+        Python::attach(|py| py.detach(|| wait_for_none(&WORKERS)));
     };
     let hooks: [(&str, fn()); 3] = [
         ("before", before),

@@ -40,6 +40,7 @@ const fn conda(name: &'static str, packages: &'static [&'static str]) -> Fixture
     Fixture { name, installer: Installer::Micromamba, packages }
 }
 
+const PYTHON: &str = if cfg!(windows) { "Scripts/python.exe" } else { "bin/python" };
 const PATHFINDER: &str = "cuda-pathfinder==1.10.2";
 
 pub const WHEELS_12: Fixture = pip(
@@ -129,6 +130,19 @@ pub const UV: Fixture = pip("uv", &["uv==0.13.15"]);
 /// 6 GB.
 pub const TORCH: Fixture = pip("torch", &["torch==2.16.0", "ninja==1.13.2", "numpy==2.3.*"]);
 
+/// Without its dependencies, which are a C toolchain.
+pub const OLDEST_RUST: Fixture = conda(
+    "oldest-rust",
+    &[
+        "--no-deps",
+        "rust=1.89.0",
+        "rust-src=1.89.0",
+        "rust-std-x86_64-unknown-linux-gnu=1.89.0",
+        "rust-std-aarch64-unknown-linux-gnu=1.89.0",
+        "rust-std-x86_64-pc-windows-msvc=1.89.0",
+    ],
+);
+
 pub const SCCACHE: Fixture = conda("sccache", &["sccache=0.11.0"]);
 
 pub const POWERSHELL: Fixture = conda("powershell", &["powershell=7.6.6"]);
@@ -168,7 +182,7 @@ impl Fixture {
         once(self.name, &self.packages.join(" "), |prefix| match self.installer {
             Installer::Pip => {
                 Run::ok(Command::new("python3").args(["-m", "venv"]).arg(prefix));
-                let mut pip = Command::new(prefix.join("bin/python"));
+                let mut pip = Command::new(prefix.join(PYTHON));
                 Run::ok(pip.args(["-m", "pip", "install", "--quiet"]).args(self.packages));
             }
             Installer::PipFor(platform) => {
@@ -195,7 +209,7 @@ impl Fixture {
     }
 
     pub fn python(&self) -> PathBuf {
-        self.prefix().join("bin/python")
+        self.prefix().join(PYTHON)
     }
 
     pub fn site_packages(&self) -> PathBuf {
@@ -204,13 +218,27 @@ impl Fixture {
     }
 }
 
+/// A sysroot with Debian 12's CUDA 11.8 and driver, from the mirror that this machine uses.
+pub fn debian() -> PathBuf {
+    const PACKAGES: &str = "nvidia-cuda-toolkit nvidia-cuda-dev libcudart11.0 libnvrtc11.2 \
+                            libnvrtc-builtins11.8 libnvvm4 libcuda1";
+    once("debian", PACKAGES, |root| {
+        let mut script = Command::new("bash");
+        script.args(["-c", include_str!("unpack-debian.sh"), "unpack-debian"]);
+        Run::ok(script.arg(root).args(PACKAGES.split(' ')));
+    })
+}
+
 /// A sysroot that hides this machine's own CUDA.
 pub fn empty() -> PathBuf {
     once("empty", "an empty sysroot", |folder| fs::create_dir(folder).unwrap())
 }
 
 pub fn folder() -> PathBuf {
-    std::env::var_os(FOLDER).map_or_else(|| workspace().join("target/fixtures"), PathBuf::from)
+    let folder =
+        std::env::var_os(FOLDER).map_or_else(|| workspace().join("target/fixtures"), PathBuf::from);
+    // Under Wine, this adds the drive.
+    std::path::absolute(folder).unwrap()
 }
 
 /// A folder that `make` fills, unless it was filled before from the same `recipe`.

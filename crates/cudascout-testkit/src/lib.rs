@@ -3,6 +3,7 @@
 #![allow(clippy::disallowed_methods, reason = "tests set up the environment that `System` reads")]
 #![allow(missing_docs, reason = "never published")]
 
+pub mod cross;
 mod fake_binary;
 pub mod fixtures;
 mod layouts;

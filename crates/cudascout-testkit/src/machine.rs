@@ -157,7 +157,9 @@ impl Machine {
                 if character == '/' && before.is_none_or(|before| ":; \"'=".contains(before)) {
                     rooted += self.root().to_str().unwrap();
                 }
-                rooted.push(character);
+                // A `:` cannot part real paths on Windows, which have one after the drive.
+                let is_separator = character == ':' && self.host.os() == Os::Linux;
+                rooted.push(if is_separator && cfg!(windows) { ';' } else { character });
             }
             (name.as_str(), rooted)
         })

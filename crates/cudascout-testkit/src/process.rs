@@ -36,7 +36,11 @@ impl Run {
 /// A command that inherits nothing that could lead it to CUDA.
 pub fn bare_command(program: impl AsRef<OsStr>) -> Command {
     let mut command = Command::new(program);
-    command.env_clear().env("PATH", "/usr/bin:/bin");
+    command.env_clear();
+    match env::var_os("SystemRoot").filter(|_| cfg!(windows)) {
+        Some(windows) => command.env("SystemRoot", windows).env("TEMP", env::temp_dir()),
+        None => command.env("PATH", "/usr/bin:/bin"),
+    };
     command
 }
 

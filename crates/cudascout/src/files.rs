@@ -86,7 +86,15 @@ pub fn join(base: &Path, relative: &str) -> PathBuf {
 
 /// The path with its links followed, or as it is if they cannot be.
 pub fn real_or_same(path: &Path) -> PathBuf {
-    path.canonicalize().unwrap_or_else(|_| path.to_owned())
+    real(path).unwrap_or_else(|_| path.to_owned())
+}
+
+/// The path with its links followed. On Windows it is in the usual form, which tools can take.
+pub fn real(path: &Path) -> io::Result<PathBuf> {
+    #[cfg(windows)]
+    return dunce::canonicalize(path);
+    #[cfg(not(windows))]
+    fs::canonicalize(path)
 }
 
 /// What is the same for every name of one file or folder.

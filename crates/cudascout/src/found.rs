@@ -84,7 +84,8 @@ impl Found {
         let packages = &self.installation.site.layout.packages;
         let record =
             packages.owner(self.file.entry.component, &self.file.path, self.file.cuda)?.record;
-        Some(if record.is_dir() { record.join("RECORD") } else { record })
+        let is_wheel = record.extension().is_some_and(|end| end == "dist-info");
+        Some(if is_wheel { record.join("RECORD") } else { record })
     }
 
     /// A note, if a program that asks the system loader for this library would get another copy.

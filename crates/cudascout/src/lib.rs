@@ -94,5 +94,5 @@ pub mod internal {
         vars
     );
     pub use crate::catalog::{Package, install_hint, package_for, wheel_name};
-    pub use crate::sources::{managed_layers, site_packages_of};
+    pub use crate::sources::{managed_layers, nix, site_packages_of};
 }

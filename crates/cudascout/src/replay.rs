@@ -6,7 +6,7 @@
 use std::ffi::{OsStr, OsString};
 use std::path::{Path, PathBuf};
 
-use crate::sources::Search;
+use crate::sources::{Search, nix};
 use crate::{Error, Interpreter, Os, Result, System, catalog, files, storage, vars};
 
 /// In a home: the record of the latest request that made it.
@@ -37,6 +37,10 @@ const CONTEXT: [&str; 12] = [
     vars::PYTHONUSERBASE,
 ];
 
+fn context() -> impl Iterator<Item = &'static str> {
+    CONTEXT.into_iter().chain(nix::variables())
+}
+
 /// The variables that `cudascout env` points at a home. The user may point them elsewhere again.
 fn pointers() -> impl Iterator<Item = &'static str> {
     let own = catalog::components().filter_map(|component| component.variable);
@@ -66,6 +70,8 @@ pub(crate) fn record(search: &Search) -> Vec<u8> {
             let matters = |folder: &PathBuf| programs.iter().any(|name| folder.join(name).exists());
             system.join_paths(system.search_path(name).into_iter().filter(matters))
         }
+        // `nix develop` makes a new folder for each shell.
+        "NIX_BUILD_TOP" => system.var(name).map(|_| "1".into()).unwrap_or_default(),
         "PYENV_VERSION" => search.pyenv_version().unwrap_or_default().to_owned(),
         _ => system.var(name).unwrap_or_default().to_owned(),
     };
@@ -83,7 +89,7 @@ pub(crate) fn record(search: &Search) -> Vec<u8> {
         (SYSROOT, system.sysroot().map(Into::into).unwrap_or_default()),
         (COMPILES, if search.settings.prefers_compiler { "1".into() } else { OsString::new() }),
     ];
-    let variables = CONTEXT.into_iter().chain(pointers()).map(|name| (name, value(name)));
+    let variables = context().chain(pointers()).map(|name| (name, value(name)));
     let mut record = Vec::new();
     for (name, value) in options(search).into_iter().chain(flags).chain(variables) {
         if !value.is_empty() {
@@ -134,7 +140,7 @@ pub(crate) fn rewind(
     let interpreter =
         interpreter.map(|(prefix, base)| Interpreter { prefix, base, path: folders.collect() });
     let mut before = system.clone().with_interpreter(interpreter);
-    for name in CONTEXT {
+    for name in context() {
         before = before.with_var(name, recorded(name));
     }
     for name in pointers() {

@@ -173,7 +173,12 @@ impl Request {
         }
         let pin = if pinned_home.is_some() { Vec::new() } else { self.pin.clone() };
         let search = match replay::rewind(&actual, pinned_home, self.python.is_some())? {
-            Some((before, compiled)) => {
+            Some((mut before, compiled)) => {
+                // The request narrows the home's, unless it asks for another release outright.
+                let recorded = before.text_var(vars::CUDA).and_then(|text| text.parse().ok());
+                if recorded.is_some_and(|recorded| self.cuda.excludes(&recorded)) {
+                    before = before.without_var(vars::CUDA);
+                }
                 let replayed = Self { pin, compiles: self.compiles || compiled, ..self.clone() };
                 let settings = replayed.settings(&before)?;
                 Search::new(before, settings, Some(actual))?
@@ -186,7 +191,15 @@ impl Request {
     fn settings(&self, system: &System) -> Result<Settings> {
         let mut cuda = self.cuda.clone();
         if let Some(text) = system.text_var(vars::CUDA) {
-            cuda.intersect(&text.parse().map_err(|error: Error| error.within(vars::CUDA))?);
+            let users = text.parse().map_err(|error: Error| error.within(vars::CUDA))?;
+            if cuda.excludes(&users) {
+                return Err(Error::not_found(format!(
+                    "CUDA {cuda} is required, but {} is {users}",
+                    vars::CUDA
+                ))
+                .with_help(format!("unset {}", vars::CUDA)));
+            }
+            cuda.intersect(&users);
         }
         let mut needs = parse_needs(&self.needs.join(","))?;
         let listed = system.text_var(vars::NEED).unwrap_or_default();

@@ -43,6 +43,25 @@ impl Requirement {
         self.0.iter().filter(|bound| bound.operator == EXACTLY).map(|bound| bound.release).max()
     }
 
+    /// Whether no release could meet both.
+    pub fn excludes(&self, other: &Self) -> bool {
+        // If any release does, so does one at a bound or next to it.
+        let near = |bound: &Bound| {
+            let (major, minor) = (bound.release.major(), bound.release.minor().unwrap_or(0));
+            [
+                [major.saturating_sub(1), 0],
+                [major, 0],
+                [major, minor],
+                [major, minor.saturating_add(1)],
+                [major + 1, 0],
+            ]
+        };
+        let meets = |release: [u32; 2]| {
+            [self, other].iter().all(|each| each.allows(Some(Version::new(&release))) == Some(true))
+        };
+        !self.is_any() && !self.0.iter().chain(&other.0).flat_map(near).any(meets)
+    }
+
     /// Narrows this to what `other` allows too.
     pub fn intersect(&mut self, other: &Self) {
         for bound in &other.0 {

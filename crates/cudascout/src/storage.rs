@@ -45,7 +45,11 @@ fn base(system: &System, xdg_variable: &str, below_home: &str) -> Result<PathBuf
     }
     let absolute = |name| system.path_var(name).filter(|path| path.is_absolute());
     let base = match system.host().os() {
-        Os::Linux => absolute(xdg_variable).or_else(|| Some(system.home()?.join(below_home))),
+        Os::Linux => absolute(xdg_variable).or_else(|| {
+            // A Nix build has a `HOME` that does not exist, and must not come to.
+            let home = system.home().filter(|home| home.exists());
+            Some(home.or(absolute("NIX_BUILD_TOP")).or(system.home())?.join(below_home))
+        }),
         Os::Windows => absolute("LOCALAPPDATA"),
     };
     base.map(|base| base.join("cudascout")).ok_or_else(|| {

@@ -5,7 +5,7 @@ use std::sync::{Arc, Mutex};
 use std::{env, fs, io};
 
 use crate::order::distinct;
-use crate::{Os, Platform, Result, process};
+use crate::{Os, Platform, Result, files, process};
 
 /// Linux gives up after as many.
 const MAX_LINKS: usize = 40;
@@ -209,10 +209,7 @@ impl System {
     }
 
     pub fn path_separator(&self) -> char {
-        match self.host.os() {
-            Os::Linux => ':',
-            Os::Windows => ';',
-        }
+        if cfg!(windows) || self.host.os() == Os::Windows { ';' } else { ':' }
     }
 
     /// A path as people type it: quoted, padded, with a trailing slash, or starting with `~`.
@@ -265,16 +262,16 @@ impl System {
     pub fn real_path(&self, path: &Path) -> io::Result<PathBuf> {
         match &self.sysroot {
             Some(sysroot) if path.starts_with(sysroot) => {
-                fs::canonicalize(self.follow_rooted_links(sysroot, path))
+                files::real(&self.follow_rooted_links(sysroot, path))
             }
-            _ => fs::canonicalize(path),
+            _ => files::real(path),
         }
     }
 
     /// The path as it is, unless only [`Self::real_path`] can follow its links.
     pub(crate) fn reachable(&self, path: PathBuf) -> PathBuf {
         match self.sysroot.as_ref().map(|_| self.real_path(&path)) {
-            Some(Ok(real)) if fs::canonicalize(&path).ok().as_ref() != Some(&real) => real,
+            Some(Ok(real)) if files::real(&path).ok().as_ref() != Some(&real) => real,
             _ => path,
         }
     }

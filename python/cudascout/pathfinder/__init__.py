@@ -160,24 +160,6 @@ def install() -> None:
 
     Call it before importing a package that uses cuda-pathfinder.
     """
-    from cudascout.pathfinder import _optional_cuda_import
+    from cudascout.pathfinder._install import stand_in
 
-    this = sys.modules[__name__]
-    if sys.modules.setdefault("cuda.pathfinder", this) is not this:
-        raise RuntimeError(
-            "cuda.pathfinder is imported already: call install() before importing what uses it"
-        )
-    sys.modules["cuda.pathfinder._optional_cuda_import"] = _optional_cuda_import
-    try:
-        parent = __import__("cuda")
-    except ModuleNotFoundError:
-        from importlib import machinery, util
-
-        namespace = machinery.ModuleSpec("cuda", None, is_package=True)
-        parent = sys.modules["cuda"] = util.module_from_spec(namespace)
-    vars(parent)["pathfinder"] = this
-
-    # nvmath-python tells a miss by the module of its exception.
-    for name in __all__:
-        if isinstance(exported := getattr(this, name), type):
-            exported.__module__ = "cuda.pathfinder"
+    stand_in(sys.modules[__name__])

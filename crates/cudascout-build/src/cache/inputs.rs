@@ -7,6 +7,7 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::SystemTime;
 
+use cudascout::internal::files;
 use cudascout::internal::memo::Memo;
 use cudascout::internal::order::distinct;
 use cudascout_env::internal::Digest;
@@ -165,7 +166,7 @@ impl Disk {
 
     fn scan(&self, path: &Path, stamp: String) -> Option<Arc<Scan>> {
         self.scans.get((path.to_owned(), stamp), || {
-            let bytes = cudascout::internal::files::read_start(path, u64::MAX).ok()?;
+            let bytes = files::read_start(path, u64::MAX).ok()?;
             let contents = Digest::default().bytes(&bytes).hex();
             Some(Arc::new(Scan { contents, mentions: mentions(&String::from_utf8_lossy(&bytes)) }))
         })
@@ -217,8 +218,7 @@ impl Observer<'_> {
                 self.check_age(&file);
                 // gcc names a system header by its real path, which hides a link that may move.
                 if mention.is_probe
-                    || found
-                        .canonicalize()
+                    || files::real(&found)
                         .is_ok_and(|real| self.read.contains_key(real.as_os_str()))
                 {
                     self.note(&found);

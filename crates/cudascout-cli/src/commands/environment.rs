@@ -6,6 +6,7 @@ use std::path::Path;
 use std::process::Command;
 
 use cudascout::{Error, Request, Result, Toolkit};
+use cudascout_env::internal::NixSetup;
 use cudascout_env::{Environment, Home, Shell};
 use serde_json::{Map, json};
 
@@ -21,6 +22,9 @@ pub fn home(request: &Request, output: &Output) -> Result<()> {
 }
 
 pub fn env(request: &Request, shell: Option<&str>, output: &Output) -> Result<()> {
+    if shell.is_some_and(|shell| shell.trim().eq_ignore_ascii_case("nix")) {
+        return for_nix(request, output);
+    }
     let shell = shell
         .map(str::parse)
         .transpose()?
@@ -38,6 +42,18 @@ pub fn env(request: &Request, shell: Option<&str>, output: &Output) -> Result<()
         }
     }
     output.json(json!({ "set": set, "unset": unset }))
+}
+
+fn for_nix(request: &Request, output: &Output) -> Result<()> {
+    let setup = NixSetup::new(request)?;
+    setup.notes.iter().for_each(|note| output.note(note));
+    setup.warnings.iter().for_each(|warning| output.warn(warning));
+    if !output.is_json {
+        return output.bytes(setup.script()?.as_bytes());
+    }
+    let set: Map<_, _> =
+        setup.vars.into_iter().map(|(name, value)| (name.into(), value.into())).collect();
+    output.json(json!({ "set": set, "unset": [], "cmake_flags": setup.cmake_flags }))
 }
 
 pub fn run(

@@ -12,6 +12,8 @@ mod env;
 mod find;
 mod home;
 mod install;
+mod nix;
+mod platforms;
 mod why;
 
 use cudascout_testkit::{Machine, Run};

@@ -251,7 +251,7 @@ fn tidy(path: &Path) -> PathBuf {
     let folder = path
         .parent()
         .filter(|_| path.iter().any(|part| part == ".."))
-        .and_then(|folder| folder.canonicalize().ok());
+        .and_then(|folder| files::real(folder).ok());
     folder.zip(path.file_name()).map_or_else(|| path.to_owned(), |(folder, name)| folder.join(name))
 }
 

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 
 use cudascout::internal::catalog::{self, Entry, Tie};
-use cudascout::internal::{files, site_packages_of};
+use cudascout::internal::{files, nix, site_packages_of};
 use cudascout::{Found, Installation, Kind, Os, Toolkit, Version};
 
 use super::{headers, libraries};
@@ -122,5 +122,6 @@ pub fn is_dedicated(folder: &Path) -> bool {
     };
     folder.ancestors().skip(1).take(2).any(|at| is_ours(files::name_of(at)))
         || folder.parent().is_some_and(is_toolkit)
+        || folder.parent().is_some_and(nix::is_marked)
         || site_packages_of(folder).is_some()
 }

@@ -162,6 +162,15 @@ impl Job<'_> {
         }
     }
 
+    /// Without a driver there is no GPU to use such a companion on, and the rest still serves.
+    fn lacks_driver_for(&self, companion: &Path) -> bool {
+        let needed =
+            Binary::open(companion).and_then(|binary| binary.links()).unwrap_or_default().needed;
+        let mut known =
+            needed.iter().filter_map(|name| catalog::identify_library(name, self.platform.os()));
+        known.any(|name| name.entry.tie == Tie::Driver && self.choose(name.entry).is_err())
+    }
+
     /// Loads what the library will open by name on first use, and might not find by itself.
     fn load_companions(&mut self, entry: Entry, library: &Path, source: Source) -> Result<()> {
         os::allow_late_opens_beside(library);
@@ -178,7 +187,8 @@ impl Job<'_> {
                 Ok(_) => self.load_file(companion, &path, source),
                 Err(defect) => Err(failure::unusable(library, &path, defect)),
             };
-            if companion.is_some_and(|companion| essential.contains(&companion)) {
+            let is_essential = companion.is_some_and(|companion| essential.contains(&companion));
+            if loaded.is_err() && is_essential && !self.lacks_driver_for(&path) {
                 loaded?;
             }
         }

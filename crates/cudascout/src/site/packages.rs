@@ -3,7 +3,8 @@
 use std::path::{Path, PathBuf};
 use std::sync::OnceLock;
 
-use crate::catalog::Component;
+use crate::catalog::{Component, Versioning};
+use crate::sources::nix::StoreName;
 use crate::{Version, files};
 
 const LARGEST_RECORD: u64 = 16 << 20;
@@ -15,6 +16,8 @@ pub enum Packages {
     None,
     Wheels(Vec<Records>),
     Conda(Records),
+    /// Store paths, whose names are their records.
+    Nix(Vec<PathBuf>),
 }
 
 /// A folder of records, listed when first needed.
@@ -24,12 +27,12 @@ pub struct Records {
     names: OnceLock<Vec<String>>,
 }
 
-/// An installed wheel or conda package.
+/// An installed package.
 #[derive(Clone, Debug)]
 pub struct Package {
     pub version: Version,
     pub cuda: Option<u32>,
-    /// Its `.dist-info` folder, or its file in `conda-meta`.
+    /// Its `.dist-info` folder, its file in `conda-meta`, or its store path.
     pub record: PathBuf,
 }
 
@@ -46,7 +49,7 @@ impl Packages {
 
     pub fn folders(&self) -> impl Iterator<Item = &Path> {
         let all = match self {
-            Self::None => &[][..],
+            Self::None | Self::Nix(_) => &[][..],
             Self::Wheels(all) => all,
             Self::Conda(records) => std::slice::from_ref(records),
         };
@@ -64,6 +67,20 @@ impl Packages {
     pub fn owner(&self, component: &Component, file: &Path, cuda: Option<u32>) -> Option<Package> {
         match self {
             Self::None => None,
+            Self::Nix(paths) => {
+                let record = paths.iter().find(|path| file.starts_with(path))?;
+                let StoreName { release, package, version, .. } = StoreName::of(record);
+                // The union of all outputs has the toolkit's version, and no component's.
+                let is_own = package.to_lowercase().contains(&component.name.to_lowercase());
+                let version = version.filter(|_| is_own);
+                let version =
+                    version.or(release.filter(|_| component.versioning == Versioning::Release))?;
+                Some(Package {
+                    version,
+                    cuda: release.map(|release| release.major()),
+                    record: record.clone(),
+                })
+            }
             Self::Conda(records) => {
                 let package = records.named(component.conda, conda_package).next()?;
                 let solved_for = self.release().map(|release| release.major());

@@ -5,6 +5,8 @@ mod driver;
 mod hpc_sdk;
 mod loader;
 mod managed;
+#[allow(missing_docs, reason = "internal")]
+pub mod nix;
 mod nvcc;
 mod place;
 pub mod python;
@@ -40,6 +42,8 @@ pub enum Source {
     Wheels,
     /// A conda or pixi environment.
     Conda,
+    /// The inputs of a Nix build or shell.
+    Nix,
     /// The `nvcc` on `PATH`.
     Path,
     /// What the system loader would find.
@@ -59,6 +63,7 @@ impl Source {
             Self::Variable => "variable",
             Self::Wheels => "wheels",
             Self::Conda => "conda",
+            Self::Nix => "nix",
             Self::Path => "path",
             Self::Loader => "loader",
             Self::Managed => "managed",
@@ -80,6 +85,7 @@ const ORDER: &[Finder] = &[
     variables::library_path,
     wheels::find,
     conda::find,
+    nix::find,
     variables::roots,
     nvcc::from_variables,
     nvcc::on_path,
@@ -94,6 +100,7 @@ const ORDER_TO_COMPILE: &[Finder] = &[
     variables::library_path,
     wheels::of_chosen_environment,
     conda::find,
+    nix::find,
     variables::roots,
     nvcc::on_path,
     wheels::of_python_on_path,

@@ -4,7 +4,7 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use super::place::layouts_at;
-use super::{Findings, Search, Source};
+use super::{Findings, Search, Source, nix};
 use crate::request::Stated;
 use crate::site::Site;
 use crate::{Error, Result, catalog, files, vars};
@@ -41,7 +41,10 @@ pub fn roots(search: &Search, found: &mut Findings) {
             None => vec![value],
         };
         for path in paths.into_iter().filter_map(|path| search.system.typed_path(path)) {
-            add_or_warn(found, name, &path, None);
+            // Nix's hooks list each output here, even those that only propagate others.
+            if !(nix::is_active(&search.system) && nix::is_marked(&path)) {
+                add_or_warn(found, name, &path, None);
+            }
         }
     }
     if !any_set {

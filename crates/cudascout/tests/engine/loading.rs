@@ -33,6 +33,24 @@ fn names(library: &Library) -> Vec<&str> {
 }
 
 #[test]
+fn cudnn_loads_without_the_sub_libraries_that_need_an_absent_driver() {
+    in_fresh_process(&[], || {
+        let machine = Machine::linux().runtime_headers("/opt/cuda/include", "12.4");
+        build(&machine, "/gone/libcuda.so.1", "", &[]);
+        build(&machine, "/opt/cuda/lib/libcudnn.so.9", "", &[]);
+        build(&machine, "/opt/cuda/lib/libcudnn_graph.so.9", "", &[]);
+        let engines = "/opt/cuda/lib/libcudnn_engines_runtime_compiled.so.9";
+        build(
+            &machine,
+            engines,
+            "int cuNone(void); int f(void) { return cuNone(); }",
+            &["/gone/libcuda.so.1"],
+        );
+        assert_eq!(names(&load(request(&machine), "cudnn").unwrap()), ["cudnn_graph", "cudnn"]);
+    });
+}
+
+#[test]
 fn dependencies_load_first_from_the_same_toolkit_without_a_search_path() {
     in_fresh_process(&[], || {
         let machine = Machine::linux().runtime_headers("/opt/cuda/include", "12.4");

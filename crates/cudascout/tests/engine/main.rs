@@ -8,6 +8,7 @@ mod binaries;
 mod layouts;
 #[cfg(all(target_os = "linux", feature = "load"))]
 mod loading;
+mod nix;
 mod order;
 #[cfg(target_os = "linux")]
 mod properties;

@@ -1,0 +1,112 @@
+//! Building for Windows and Arm, and running the result under Wine and qemu. The toolchain is
+//! conda-forge's build of the oldest Rust that cudascout supports, which is thereby tested too.
+
+use std::fs;
+use std::path::{Path, PathBuf};
+use std::process::Command;
+
+use crate::fixtures::{self, OLDEST_RUST};
+use crate::{Run, files_below, online_command, scratch, workspace, write};
+
+pub const ARM: &str = "aarch64-unknown-linux-gnu";
+pub const WINDOWS: &str = "x86_64-pc-windows-gnu";
+/// Nothing here can link for it, so it is only checked.
+pub const MSVC: &str = "x86_64-pc-windows-msvc";
+
+pub const QEMU: [&str; 3] = ["qemu-aarch64", "-L", "/usr/aarch64-linux-gnu"];
+
+pub fn target_folder() -> PathBuf {
+    workspace().join("target/cross")
+}
+
+/// A Cargo command for one of the targets, which runs what it builds under emulation.
+pub fn cargo(task: &str, target: &str) -> Command {
+    let mut command = tool("cargo");
+    command.args([task, "--locked", "--target", target]).env("CARGO_TARGET_DIR", target_folder());
+    let setting = |name| format!("CARGO_TARGET_{}_{name}", target.to_uppercase().replace('-', "_"));
+    match target {
+        ARM => {
+            command
+                .env(setting("LINKER"), "aarch64-linux-gnu-gcc")
+                .env(setting("RUNNER"), QEMU.join(" "));
+        }
+        WINDOWS => {
+            let sysroot = format!("--sysroot={}", windows_std().display());
+            command.env(setting("RUSTFLAGS"), &sysroot).env(setting("RUSTDOCFLAGS"), sysroot);
+            with_wine(&mut command, &wine_prefix()).env(setting("RUNNER"), "wine");
+        }
+        _ => {}
+    }
+    command
+}
+
+fn tool(name: &str) -> Command {
+    let bin = OLDEST_RUST.prefix().join("bin");
+    let mut command = online_command(bin.join(name));
+    let path = format!("{}:{}", bin.display(), std::env::var("PATH").unwrap());
+    command.current_dir(workspace()).env("PATH", path).env("RUSTC", bin.join("rustc"));
+    command.env("RUSTDOC", bin.join("rustdoc")).env("CARGO", bin.join("cargo"));
+    command.env("CARGO_PROFILE_DEV_DEBUG", "0").env(fixtures::FOLDER, fixtures::folder());
+    command
+}
+
+/// conda-forge has no standard library for this target, so it is built from its source.
+fn windows_std() -> PathBuf {
+    let source = OLDEST_RUST.prefix().join("lib/rustlib/src/rust/library");
+    fixtures::once("windows-std", "the standard library of Rust 1.89", |sysroot| {
+        let (lib, build) = (sysroot.join("lib/rustlib").join(WINDOWS).join("lib"), scratch());
+        fs::create_dir_all(&lib).unwrap();
+        for start_up in ["rsbegin.rs", "rsend.rs"] {
+            let mut rustc = tool("rustc");
+            rustc.env("RUSTC_BOOTSTRAP", "1").args([
+                "--emit=obj",
+                "--target",
+                WINDOWS,
+                "--out-dir",
+            ]);
+            Run::ok(rustc.arg(&lib).arg(source.join("rtstartup").join(start_up)));
+        }
+        let mut cargo = tool("cargo");
+        cargo.args(["build", "--locked", "--features=backtrace,panic-unwind", "--target", WINDOWS]);
+        cargo.env(
+            "RUSTFLAGS",
+            format!("-Zforce-unstable-if-unmarked --sysroot={}", sysroot.display()),
+        );
+        cargo.env("RUSTC_BOOTSTRAP", "1").env("CARGO_TARGET_DIR", build.path());
+        Run::ok(cargo.current_dir(source.join("sysroot")));
+        for file in files_below(&build.path().join(WINDOWS).join("debug/deps")) {
+            if file.extension().is_some_and(|extension| extension == "rlib") {
+                fs::copy(&file, lib.join(file.file_name().unwrap())).unwrap();
+            }
+        }
+    })
+}
+
+fn with_wine<'a>(command: &'a mut Command, prefix: &Path) -> &'a mut Command {
+    command
+        .env("WINEPREFIX", prefix)
+        .env("WINEDEBUG", "-all")
+        .env("WINEDLLOVERRIDES", "mscoree,mshtml=")
+}
+
+fn wine_prefix() -> PathBuf {
+    // Rust's standard library needs this DLL, which Wine 8 lacks.
+    const RANDOM_BYTES: &str = "unsigned char SystemFunction036(void *bytes, unsigned count);
+        __declspec(dllexport) int ProcessPrng(void *bytes, unsigned long long count) {
+            return SystemFunction036(bytes, count);
+        }";
+    fixtures::once("wine", "Windows, with an empty Windows SDK", |prefix| {
+        let wine =
+            |arguments: &[&str]| Run::ok(with_wine(Command::new("wine").args(arguments), prefix));
+        wine(&["wineboot", "--init"]);
+        write(prefix.join("random.c"), RANDOM_BYTES);
+        let mut gcc = Command::new("x86_64-w64-mingw32-gcc");
+        gcc.current_dir(prefix).args(["-shared", "random.c", "-ladvapi32", "-o"]);
+        Run::ok(gcc.arg("drive_c/windows/system32/bcryptprimitives.dll"));
+
+        // Visual Studio counts as installed only beside an SDK.
+        fs::create_dir_all(prefix.join("drive_c/sdk/lib/10.0.1/ucrt")).unwrap();
+        let key = r"HKLM\SOFTWARE\Microsoft\Windows Kits\Installed Roots";
+        wine(&["reg", "add", key, "/v", "KitsRoot10", "/d", r"C:\sdk"]);
+    })
+}
