@@ -25,7 +25,11 @@ impl Host {
             (HostChoice::Unsupported { reason, fix }, None) if !allows_unsupported(system) => {
                 Err(Error::not_found(format!("no host compiler for nvcc: {reason}")).with_help(fix))
             }
-            _ => host(msvc(system)),
+            _ if system.host().os() == Os::Windows => host(Some(msvc(system).ok_or_else(|| {
+                Error::not_found("no host compiler for nvcc: cl.exe is not on PATH, nor in a Visual Studio")
+                    .with_help("install Visual Studio's Build Tools, with \"Desktop development with C++\"".to_owned())
+            })?)),
+            _ => host(None),
         }
     }
 }

@@ -106,7 +106,7 @@ fn wine_prefix() -> PathBuf {
 
         // Visual Studio counts as installed only beside an SDK.
         fs::create_dir_all(prefix.join("drive_c/sdk/lib/10.0.1/ucrt")).unwrap();
-        let key = r"HKLM\SOFTWARE\Microsoft\Windows Kits\Installed Roots";
+        let key = r"HKLM\SOFTWARE\WOW6432Node\Microsoft\Windows Kits\Installed Roots";
         wine(&["reg", "add", key, "/v", "KitsRoot10", "/d", r"C:\sdk"]);
     })
 }

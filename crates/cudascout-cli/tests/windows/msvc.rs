@@ -49,6 +49,16 @@ fn cl_is_found_outside_a_developer_shell_and_the_one_on_path_wins() {
 }
 
 #[test]
+fn without_visual_studio_the_error_says_what_to_install() {
+    let machine = machine().var("VCToolsVersion", "0.0");
+    let mut command = machine.command(CUDASCOUT);
+    let run = Run::of(
+        command.args(["compile", "k.cu", "--emit", "ptx", "-o", "out"]).current_dir(machine.root()),
+    );
+    assert_says(run.stderr, "help: install Visual Studio's Build Tools");
+}
+
+#[test]
 fn the_c_runtime_is_the_one_that_rust_links() {
     assert_says(compile(&machine()), "-Xcompiler=/MD\n");
     let arguments = compile(&machine().var("CARGO_CFG_TARGET_FEATURE", "crt-static,sse2"));
