@@ -46,5 +46,6 @@ pub use options::Options;
 #[doc(hidden)]
 pub mod internal {
     pub use crate::arch::{Sm, parse_gpus};
+    pub use crate::cache::depfile::prerequisites;
     pub use crate::compile::{Emit, Event, Output, Session};
 }

@@ -30,7 +30,7 @@ impl Sources {
             paths.push(absolute(file));
         }
         for folder in &self.folders {
-            collect(&absolute(folder), &mut paths, &mut HashSet::new())?;
+            collect(&absolute(folder), 0, &mut paths, &mut HashSet::new())?;
         }
         for pattern in &self.excluded {
             let pattern = Pattern::new(pattern)?;
@@ -54,7 +54,19 @@ pub fn absolute(path: &Path) -> PathBuf {
     std::path::absolute(path).map_or_else(|_| path.to_owned(), |path| path.components().collect())
 }
 
-fn collect(folder: &Path, paths: &mut Vec<PathBuf>, visited: &mut HashSet<PathBuf>) -> Result<()> {
+fn collect(
+    folder: &Path,
+    depth: usize,
+    paths: &mut Vec<PathBuf>,
+    visited: &mut HashSet<PathBuf>,
+) -> Result<()> {
+    if depth > files::DEEPEST {
+        return Err(Error::invalid(format!(
+            "{} is more than {} folders deep",
+            folder.display(),
+            files::DEEPEST
+        )));
+    }
     if !visited.insert(files::real(folder).cannot("read", folder)?) {
         return Ok(());
     }
@@ -66,7 +78,7 @@ fn collect(folder: &Path, paths: &mut Vec<PathBuf>, visited: &mut HashSet<PathBu
     for path in distinct(entries).into_iter().filter(|path| !files::name_of(path).starts_with('.'))
     {
         if path.is_dir() {
-            collect(&path, paths, visited)?;
+            collect(&path, depth + 1, paths, visited)?;
         } else if path.extension().is_some_and(|extension| extension.eq_ignore_ascii_case("cu")) {
             paths.push(path);
         }

@@ -16,7 +16,7 @@ mod why;
 
 pub use checks::{Checkup, doctor};
 pub use finding::{Code, Finding, Severity};
-pub use gpu_code::Image;
+pub use gpu_code::{Image, images};
 pub use machine::{Machine, Stated};
 pub use probe::{Prober, run_probe};
 pub use why::{Explanation, FileReport, Node, for_platform_of, why};

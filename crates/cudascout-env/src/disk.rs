@@ -33,9 +33,14 @@ pub fn create_folder(folder: &Path) -> Result<()> {
 /// Waits for the sole right to change something. The system frees it if the process dies.
 pub fn lock(path: &Path) -> Result<File> {
     create_folder(path.parent().unwrap_or(path))?;
-    let file = File::options().create(true).append(true).open(path).cannot("create", path)?;
+    let file = open_lock(path).cannot("create", path)?;
     file.lock().cannot("lock", path)?;
     Ok(file)
+}
+
+/// For reading too, since opening a FIFO only to write would block.
+fn open_lock(path: &Path) -> io::Result<File> {
+    File::options().create(true).read(true).append(true).open(path)
 }
 
 /// A file or folder under construction, which is removed unless it is published.
@@ -108,14 +113,40 @@ pub fn sweep(folder: &Path) {
     }
 }
 
-/// The same without a lock: only what no run has touched for a day goes.
-pub fn sweep_abandoned(folder: &Path) {
-    const DAY: std::time::Duration = std::time::Duration::from_secs(24 * 3600);
-    for name in files::names(folder, |name| name.starts_with(PARTIAL)).unwrap_or_default() {
-        let changed = folder.join(&name).metadata().and_then(|partial| partial.modified());
-        if changed.is_ok_and(|time| time.elapsed().is_ok_and(|age| age > DAY)) {
-            _ = remove(&folder.join(name));
+/// A folder to work in, within one that others may be working in too.
+pub struct Staging {
+    // Windows cannot remove the folder until this is closed, so it is dropped first.
+    _in_use: File,
+    folder: Partial,
+}
+
+impl Staging {
+    /// It first removes those that killed runs left, which nobody holds the lock of.
+    pub fn within(parent: &Path) -> Result<Self> {
+        const IN_USE: &str = ".in-use";
+        create_folder(parent)?;
+        // Between making a folder and locking it, a run would look killed.
+        let turn = File::open(parent).ok().filter(|parent| parent.lock().is_ok());
+        for name in files::names(parent, |name| name.starts_with(PARTIAL)).unwrap_or_default() {
+            let other = parent.join(name);
+            let is_ours_to_judge = turn.is_some() || other.join(IN_USE).exists();
+            if is_ours_to_judge
+                && open_lock(&other.join(IN_USE)).is_ok_and(|file| file.try_lock().is_ok())
+            {
+                _ = remove(&other);
+            }
         }
+        let folder = Partial::within(parent);
+        create_folder(folder.path())?;
+        let in_use = open_lock(&folder.path().join(IN_USE)).cannot("write in", parent)?;
+        // Where there are no locks, nobody can take this one either.
+        _ = in_use.try_lock();
+        Ok(Self { _in_use: in_use, folder })
+    }
+
+    /// Where to work.
+    pub fn path(&self) -> &Path {
+        self.folder.path()
     }
 }
 

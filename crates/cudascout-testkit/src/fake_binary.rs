@@ -95,3 +95,13 @@ pub fn ld_cache(arch: Arch, paths: &[&str]) -> Vec<u8> {
     }
     file.0
 }
+
+/// A fat binary with an empty cubin for each GPU.
+pub fn fatbin(gpus: &[usize]) -> Vec<u8> {
+    let mut file = Bytes(Vec::new());
+    file.fields(0, &[(0, 4, 0xba55_ed50), (4, 2, 1), (6, 2, 16), (8, 8, gpus.len() * 64)]);
+    for (index, gpu) in gpus.iter().enumerate() {
+        file.fields(16 + index * 64, &[(0, 2, 2), (4, 4, 64), (28, 4, *gpu), (56, 8, 0)]);
+    }
+    file.0
+}

@@ -46,6 +46,23 @@ impl Machine {
             .files(root, "nvvm/lib64/libnvvm.so.4 nvvm/include/nvvm.h")
     }
 
+    /// Gives the toolkit in `root` an nvcc whose output is its source, and a gcc to go with it.
+    pub fn copying_nvcc(self, root: &str) -> Self {
+        let nvcc = r#"for word; do
+                case $previous in -o) output=$word;; -MF) rule=$word;; esac
+                case $word in
+                    --list-gpu-code) echo sm_80 sm_90; exit;;
+                    -E) printf '#include <...> search starts here:\n /none\n'; exit;;
+                    *.cu) source=$word;;
+                esac
+                previous=$word
+            done
+            echo "$output : $source" >"$rule" && /bin/cat "$source" >"$output""#;
+        self.script(&format!("{root}/bin/nvcc"), nvcc)
+            .script("/host/gcc", "echo 12")
+            .var("PATH", "/host")
+    }
+
     /// A toolkit as NVIDIA's Windows installer leaves it.
     pub fn windows_toolkit(self, root: &str, release: &str) -> Self {
         let (major, minor) = numbers(release);

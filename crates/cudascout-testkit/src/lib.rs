@@ -4,7 +4,7 @@
 #![allow(missing_docs, reason = "never published")]
 
 pub mod cross;
-mod fake_binary;
+pub mod fake_binary;
 pub mod fixtures;
 mod layouts;
 mod machine;

@@ -9,6 +9,9 @@ use std::path::{Path, PathBuf};
 use crate::Version;
 use crate::order::{Order, distinct};
 
+/// How many folders deep a walk goes.
+pub const DEEPEST: usize = 64;
+
 /// Opens a regular file. Opening a FIFO in its place would block for ever.
 pub fn open(path: &Path) -> io::Result<File> {
     open_with_size(path).map(|(file, _)| file)
@@ -20,6 +23,15 @@ pub(crate) fn open_with_size(path: &Path) -> io::Result<(File, u64)> {
         return Err(io::Error::other("not a regular file"));
     }
     Ok((File::open(path)?, metadata.len()))
+}
+
+/// A whole file, such as a source or a compiled kernel.
+pub fn read(path: &Path) -> io::Result<Vec<u8>> {
+    const LARGEST: u64 = 1 << 30;
+    if fs::metadata(path)?.len() > LARGEST {
+        return Err(io::Error::other("it is larger than 1 GiB"));
+    }
+    read_start(path, LARGEST)
 }
 
 /// At most the first `limit` bytes of a file.

@@ -6,6 +6,7 @@ mod find;
 mod measure;
 mod python;
 mod run;
+mod scale;
 
 use crate::Result;
 
@@ -21,6 +22,8 @@ pub enum Suite {
     Dependency,
     /// Importing the Python package and a first look-up, beside cuda-pathfinder
     Python,
+    /// Ten times the usual number of packages, toolkits and kernels
+    Scale,
     /// `cudascout why` beside `ldd -r`, and `doctor --quick` on PyTorch
     Doctor,
 }
@@ -33,6 +36,7 @@ impl Suite {
             Self::Build => build::run(),
             Self::Dependency => build::run_dependency(),
             Self::Python => python::run(),
+            Self::Scale => scale::run(),
             Self::Doctor => doctor::run(),
         }
     }

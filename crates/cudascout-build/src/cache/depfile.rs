@@ -7,7 +7,8 @@ use std::path::PathBuf;
 pub fn prerequisites(rule: &str) -> Vec<PathBuf> {
     let list =
         rule.split_once(" : ").or_else(|| rule.split_once(": ")).map_or("", |(_, list)| list);
-    let list = list.replace("\\\r\n", " ").replace("\\\n", " ").replace("\\ ", "\0");
+    let list =
+        list.replace('\0', "").replace("\\\r\n", " ").replace("\\\n", " ").replace("\\ ", "\0");
     list.split_ascii_whitespace().map(|word| word.replace('\0', " ").into()).collect()
 }
 

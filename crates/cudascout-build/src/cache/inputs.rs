@@ -166,7 +166,7 @@ impl Disk {
 
     fn scan(&self, path: &Path, stamp: String) -> Option<Arc<Scan>> {
         self.scans.get((path.to_owned(), stamp), || {
-            let bytes = files::read_start(path, u64::MAX).ok()?;
+            let bytes = files::read(path).ok()?;
             let contents = Digest::default().bytes(&bytes).hex();
             Some(Arc::new(Scan { contents, mentions: mentions(&String::from_utf8_lossy(&bytes)) }))
         })

@@ -65,7 +65,8 @@ impl Cache {
         variants.order_by(|variant| std::cmp::Reverse(variant.used));
         let mut reason = None;
         for Stored { path, .. } in variants {
-            let Some(entry) = fs::read(&path).ok().and_then(|bytes| Entry::decode(&bytes)) else {
+            let Some(entry) = files::read(&path).ok().and_then(|bytes| Entry::decode(&bytes))
+            else {
                 _ = fs::remove_file(path);
                 reason.get_or_insert("its entry in the cache was damaged".to_owned());
                 continue;

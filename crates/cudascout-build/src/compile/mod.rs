@@ -8,7 +8,7 @@ use std::path::{Path, PathBuf};
 
 use cudascout::{Result, Toolkit};
 use cudascout_env::Home;
-use cudascout_env::internal::disk::{self, Context, Partial};
+use cudascout_env::internal::disk::{Context, Staging};
 
 use self::plan::Plan;
 use self::run::Runner;
@@ -110,10 +110,7 @@ impl<'a> Session<'a> {
         (self.observer)(Event::Planned(plan.compiles.len() + plan.device_link.iter().len()));
 
         nvcc.check_path(&self.out_dir)?;
-        disk::create_folder(&self.out_dir)?;
-        disk::sweep_abandoned(&self.out_dir);
-        let staging = Partial::within(&self.out_dir);
-        disk::create_folder(staging.path())?;
+        let staging = Staging::within(&self.out_dir)?;
         let runner = Runner::new(&nvcc, staging.path(), self.observer)?;
         let mut done = runner.run(&plan.compiles, &self.cores)?;
         done.extend(runner.run(plan.device_link.as_slice(), &self.cores)?);

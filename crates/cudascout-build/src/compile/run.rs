@@ -103,7 +103,7 @@ impl<'a> Runner<'a> {
             .cloned()
             .chain(job.objects.iter().map(|name| self.staging.join(name)));
         let contents = inputs.try_fold(Digest::default(), |digest, path| {
-            fs::read(&path).cannot("read", &path).map(|bytes| digest.bytes(&bytes))
+            files::read(&path).cannot("read", &path).map(|bytes| digest.bytes(&bytes))
         })?;
         let flags = job.flags.iter().fold(Digest::default(), Digest::text);
         // Raw flags may name files by relative paths.

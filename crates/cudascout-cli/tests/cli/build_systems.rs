@@ -41,7 +41,7 @@ impl Workbench {
         command
     }
 
-    fn command(&self, program: &str) -> Command {
+    pub fn command(&self, program: &str) -> Command {
         let mut command = online_command(program);
         command.current_dir(self.folder.path()).env("CUDASCOUT_DIR", self.path("data"));
         command.envs(self.fixtures.iter().map(|fixture| (fixture.variable(), fixture.prefix())));

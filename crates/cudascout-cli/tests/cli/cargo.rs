@@ -14,15 +14,15 @@ fn shared_target() -> PathBuf {
 }
 
 /// A package of its own name, beside a copy of the projects.
-struct Package {
-    bench: Workbench,
+pub struct Package {
+    pub bench: Workbench,
     name: &'static str,
     fixtures: Vec<&'static Fixture>,
 }
 
 impl Package {
     /// `build` is the body of the build script, and `main` all of `main.rs`.
-    fn new(name: &'static str, fixtures: &[&'static Fixture], build: &str, main: &str) -> Self {
+    pub fn new(name: &'static str, fixtures: &[&'static Fixture], build: &str, main: &str) -> Self {
         let bench = Workbench::new(fixtures);
         let dependency = format!(
             "cudascout-build = {{ path = {:?} }}",
@@ -43,7 +43,7 @@ impl Package {
         Self { bench, name, fixtures: fixtures.to_vec() }
     }
 
-    fn cargo(&self, arguments: &str) -> Command {
+    pub fn cargo(&self, arguments: &str) -> Command {
         let mut command = online_command(env!("CARGO"));
         command.current_dir(self.bench.path("")).env("CUDASCOUT_DIR", self.bench.path("data"));
         command.envs(self.fixtures.iter().map(|fixture| (fixture.variable(), fixture.prefix())));

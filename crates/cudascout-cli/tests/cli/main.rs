@@ -7,6 +7,7 @@
 mod build_systems;
 mod cargo;
 mod compile;
+mod contract;
 mod doctor;
 mod env;
 mod find;
@@ -14,6 +15,8 @@ mod home;
 mod install;
 mod nix;
 mod platforms;
+mod release;
+mod stress;
 mod why;
 
 use cudascout_testkit::{Machine, Run};

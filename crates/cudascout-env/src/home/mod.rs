@@ -9,7 +9,7 @@ mod sync;
 
 use std::path::{Path, PathBuf};
 
-use cudascout::internal::{replay, storage};
+use cudascout::internal::{files, replay, storage, vars};
 use cudascout::{Error, Installation, Os, Result, Source, Toolkit, Version};
 
 pub use self::libraries::import_library;
@@ -43,7 +43,9 @@ pub struct Home {
 impl Home {
     /// Makes the toolkit's home, or brings it up to date. Many processes may do so at once.
     pub fn new(toolkit: &Toolkit) -> Result<Self> {
-        Self::among(&storage::homes(toolkit.system())?, toolkit)
+        Self::among(&storage::homes(toolkit.system())?, toolkit).map_err(|error| {
+            error.with_help(format!("set {} to a folder that can be written", vars::DIR))
+        })
     }
 
     /// The same, in another folder of homes.
@@ -71,7 +73,7 @@ impl Home {
             disk::create_folder(&path.join(REQUESTS))?;
             disk::write(&record, &request)?;
         }
-        if std::fs::read(path.join(replay::RECORD)).ok().as_ref() != Some(&request) {
+        if files::read(&path.join(replay::RECORD)).ok().as_ref() != Some(&request) {
             disk::write(&path.join(replay::RECORD), &request)?;
         }
         Ok(Self { path, record, toolkit, release, stub_failure })

@@ -1,0 +1,76 @@
+//! What programs are written against. A snapshot here may gain lines, but never lose one.
+
+use std::collections::BTreeSet;
+
+use cudascout_testkit::{Machine, Run, bare_command, shared_library};
+use serde_json::Value;
+
+use crate::{CUDASCOUT, json, run};
+
+#[test]
+fn command_line() {
+    let help = |words: &[&str]| Run::ok(bare_command(CUDASCOUT).args(words).arg("-h"));
+    let mut all = help(&[]);
+    let listed = all.split("Commands:\n").nth(1).unwrap().split("\n\n").next().unwrap().to_owned();
+    for command in listed
+        .lines()
+        .filter_map(|line| line.split_whitespace().next())
+        .filter(|name| *name != "help")
+    {
+        let own = help(&[command]);
+        all += &format!("\n\n==== {command}\n{}", own.split("\n\nSelection:").next().unwrap());
+    }
+    insta::assert_snapshot!(all);
+}
+
+/// Adds the path and the type of each value.
+fn add_fields(path: &str, value: &Value, fields: &mut BTreeSet<String>) {
+    let kind = match value {
+        Value::Object(object) if !path.ends_with(".set") => {
+            return object
+                .iter()
+                .for_each(|(key, value)| add_fields(&format!("{path}.{key}"), value, fields));
+        }
+        Value::Array(items) if !items.is_empty() => {
+            return items.iter().for_each(|item| add_fields(&format!("{path}[]"), item, fields));
+        }
+        Value::Object(_) => "object",
+        Value::Array(_) => "list",
+        Value::String(_) => "string",
+        Value::Number(_) => "number",
+        Value::Bool(_) => "boolean",
+        Value::Null => "null",
+    };
+    fields.insert(format!("{path}: {kind}\n"));
+}
+
+#[test]
+fn json_fields() {
+    let machine = (Machine::linux().toolkit("/opt/cuda", "12.4").copying_nvcc("/opt/cuda"))
+        .files("/usr/lib64", "libcuda.so.1")
+        .lib("/app", &["libcudart.so.12", "libcufft.so.11"])
+        .file("/k.fatbin", cudascout_testkit::fake_binary::fatbin(&[80]))
+        .file("/k.cu", "")
+        .toolkit("/other", "12.2")
+        .var("LD_LIBRARY_PATH", "/opt/cuda/lib64:/other/lib64");
+    shared_library(&machine.path("/opt/cuda/lib64/libcurand.so.10"), "", &[]);
+    let mut fields = BTreeSet::new();
+    for (name, arguments) in [
+        ("list", "list"),
+        ("find", "find lib cudart --all"),
+        ("load", "load curand"),
+        ("home", "home"),
+        ("env", "env"),
+        ("compile", "compile /k.cu --emit ptx -o /out"),
+        ("why", "why /app"),
+        ("why", "why /k.fatbin"),
+        ("doctor", "doctor --quick --gpu 80"),
+        ("cache dir", "cache dir"),
+        ("cache size", "cache size"),
+        ("completions", "completions bash"),
+        ("failure", "find lib cudnn"),
+    ] {
+        add_fields(name, &json(&run(&machine, &format!("{arguments} --json"))), &mut fields);
+    }
+    insta::assert_snapshot!(String::from_iter(fields));
+}

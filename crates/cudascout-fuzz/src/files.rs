@@ -1,0 +1,135 @@
+//! The parsers of files, which are given a real one.
+
+use std::path::Path;
+
+use cudascout::internal::binary::{Binary, check_archive};
+use cudascout::internal::loader::Loader;
+use cudascout::{Arch, Kind, Platform};
+use cudascout_doctor::{Prober, Stated};
+use cudascout_testkit::{Machine, fake_binary, write};
+
+use crate::Parser;
+
+/// Runs `check` on a machine with these contents at `path`. Making a new one each time is too slow.
+fn with_file(path: &str, contents: &[u8], check: impl FnOnce(&Machine, &Path) -> bool) -> bool {
+    thread_local! {
+        static MACHINE: Machine = machine();
+    }
+    MACHINE.with(|machine| {
+        let path = machine.path(path);
+        let sound = std::fs::read(&path).unwrap_or_default();
+        write(&path, contents);
+        let is_accepted = check(machine, &path);
+        write(&path, sound);
+        is_accepted
+    })
+}
+
+/// It reads each of [`METADATA_FILES`].
+fn machine() -> Machine {
+    let venv = Machine::site("/venv");
+    (Machine::linux().active_wheels("13.0"))
+        .wheel(&venv, "nvidia_nccl_cu12-2.21.5", "nvidia/nccl", "lib/libnccl.so.2")
+        .wheel(&venv, "nvidia_nccl_cu13-2.27.7", "nvidia/nccl", "lib/libnccl.so.2")
+        .files("/usr/local/cuda", "bin/nvcc lib64/libnvvm.so.4")
+        .files("/usr/lib64", "libcudart.so.12")
+        .var("PATH", "/usr/local/cuda/bin")
+        .var("IN_NIX_SHELL", "pure")
+        .var("buildInputs", "/store/cuda12.9-cuda_cudart-12.9.79")
+}
+
+/// glibc's `ld.so.cache`.
+pub const LD_CACHE: Parser = Parser {
+    name: "ld_cache",
+    samples: || {
+        vec![fake_binary::ld_cache(Arch::X86_64, &["/lib/libc.so.6", "/usr/lib64/libcudart.so.12"])]
+    },
+    check: |bytes| {
+        with_file("/etc/ld.so.cache", bytes, |machine, _| {
+            let (system, name) = (machine.system(), "libcudart.so.12");
+            let places: Vec<_> = Loader::new(&system).last_resorts(name).collect();
+            assert!(places.iter().all(|place| place.path.starts_with(machine.root())));
+            places.iter().any(|place| place.via == "/etc/ld.so.cache")
+        })
+    },
+};
+
+/// ELF and PE files, and archives of them.
+pub const BINARIES: Parser = Parser {
+    name: "binaries",
+    samples: || {
+        let both = platforms().map(|platform| {
+            [fake_binary::library(platform, &["a", "b"]), fake_binary::archive(platform)]
+        });
+        both.concat()
+    },
+    check: |bytes| {
+        with_file("/binary", bytes, |_, path| {
+            let binary = Binary::open(path).inspect(|binary| {
+                let _ = (binary.links(), binary.imports(), binary.exports());
+                let _ = (binary.section(".text"), binary.is_stub_at(path));
+            });
+            binary.is_ok()
+                || platforms().iter().any(|platform| check_archive(path, *platform).is_ok())
+        })
+    },
+};
+
+fn platforms() -> [Platform; 2] {
+    ["linux-x86_64", "windows-arm64"].map(|name| name.parse().unwrap())
+}
+
+/// The fat binaries that hold GPU code.
+pub const FATBINS: Parser = Parser {
+    name: "fatbins",
+    samples: || vec![fake_binary::fatbin(&[80, 90])],
+    check: |bytes| {
+        with_file("/fatbin", bytes, |_, path| {
+            let images = cudascout_doctor::images(path);
+            assert!(images.len() <= bytes.len() / 48);
+            !images.is_empty()
+        })
+    },
+};
+
+#[rustfmt::skip]
+const METADATA_FILES: [(&str, &str); 8] = [
+    ("/venv/pyvenv.cfg", "home = /usr/bin\ninclude-system-site-packages = true\nversion = 3.12.1\n"),
+    ("/venv/lib/python3.12/site-packages/nvidia_nccl_cu13-2.27.7.dist-info/RECORD", "nvidia/nccl/lib/libnccl.so.2,sha256=a,209\n"),
+    ("/venv/lib/python3.12/site-packages/nvidia/cu13/include/cuda_runtime_api.h", "#define CUDART_VERSION 13000\n"),
+    ("/venv/lib/python3.12/site-packages/nvidia/cu13/include/crt/host_config.h", "#if __GNUC__ > 15\n#error unsupported GNU version\n"),
+    ("/usr/local/cuda/version.json", r#"{"cuda": {"version": "12.4.1"}}"#),
+    ("/usr/local/cuda/version.txt", "CUDA Version 11.0.228\n"),
+    ("/usr/local/cuda/bin/nvcc", "#!/bin/sh\nexec /opt/bin/nvcc \"$@\" # compilation tools, release 12.4, V12.4\n"),
+    ("/store/cuda12.9-cuda_cudart-12.9.79/nix-support/propagated-build-inputs", "/store/a /store/b\n"),
+];
+
+/// The files that tell of versions and environments. The first byte says which.
+pub const METADATA: Parser = Parser {
+    name: "metadata",
+    samples: || {
+        (0..)
+            .zip(METADATA_FILES)
+            .map(|(which, (_, text))| [&[which], text.as_bytes()].concat())
+            .collect()
+    },
+    check: |bytes| {
+        let Some((which, contents)) = bytes.split_first() else { return false };
+        let (path, _) = METADATA_FILES[usize::from(*which) % METADATA_FILES.len()];
+        with_file(path, contents, |machine, _| {
+            let all =
+                cudascout_doctor::Machine::new(&machine.request(), Stated::default()).unwrap();
+            cudascout_doctor::doctor(&all, &Prober(Vec::new()), true);
+            let Ok(toolkit) = all.survey.toolkit() else { return false };
+            let major =
+                |release: Option<cudascout::Version>| release.map(|release| release.major());
+            for found in
+                ["cudart", "nccl"].into_iter().flat_map(|name| toolkit.locate(Kind::Lib, name))
+            {
+                let _ = found.version();
+                assert!(found.cuda().is_none() || major(found.cuda()) == major(toolkit.cuda()));
+            }
+            true
+        })
+    },
+};

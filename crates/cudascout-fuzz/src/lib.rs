@@ -1,0 +1,84 @@
+//! What must hold for each parser, whatever its input. The test here mutates the samples with a
+//! fixed seed, and the targets in `fuzz/` let libFuzzer do so.
+
+mod files;
+mod text;
+
+/// One of cudascout's parsers.
+pub struct Parser {
+    /// The name of its fuzz target.
+    pub name: &'static str,
+    /// Sound inputs to start from.
+    pub samples: fn() -> Vec<Vec<u8>>,
+    /// Panics if the parser does, or gives what it must not. Tells whether it accepted the input.
+    pub check: fn(&[u8]) -> bool,
+}
+
+pub use files::{BINARIES, FATBINS, LD_CACHE, METADATA};
+pub use text::{ARCHITECTURES, DEPFILES, VERSIONS};
+
+/// Every parser.
+pub const ALL: [Parser; 7] =
+    [VERSIONS, ARCHITECTURES, DEPFILES, LD_CACHE, BINARIES, FATBINS, METADATA];
+
+#[cfg(test)]
+mod tests {
+    use proptest::collection::vec;
+    use proptest::prelude::*;
+    use proptest::sample::{Index, select};
+    use proptest::test_runner::{Config, RngSeed, TestRunner};
+
+    use super::*;
+
+    /// What lies at the edge of a number, a line or an encoding.
+    const AWKWARD: [&[u8]; 9] = [
+        b"",
+        b"\0",
+        b"\xff\xff\xff\xff\xff\xff\xff\xff",
+        b"4294967295",
+        b"\r\n",
+        b"\xef\xbb\xbf",
+        b"\xc3\xa9",
+        b"\\",
+        b"-",
+    ];
+
+    fn mutated(samples: Vec<Vec<u8>>) -> impl Strategy<Value = Vec<u8>> {
+        let new = prop_oneof![select(&AWKWARD[..]).prop_map(Vec::from), vec(any::<u8>(), 1..4)];
+        (select(samples), vec((any::<Index>(), any::<bool>(), new), 1..4)).prop_map(
+            |(mut bytes, edits)| {
+                for (at, overwrites, new) in edits {
+                    let at = at.index(bytes.len() + 1);
+                    let length = if new.is_empty() {
+                        usize::MAX
+                    } else {
+                        new.len() * usize::from(overwrites)
+                    };
+                    bytes.splice(at..at.saturating_add(length).min(bytes.len()), new);
+                }
+                bytes
+            },
+        )
+    }
+
+    #[test]
+    fn each_parser_accepts_its_samples_and_survives_their_mutations() {
+        for Parser { name, samples, check } in ALL {
+            for sample in samples() {
+                assert!(check(&sample), "{name} refuses {:?}", String::from_utf8_lossy(&sample));
+            }
+            let cases = if name == METADATA.name { 100 } else { 3000 };
+            let config = Config {
+                cases,
+                rng_seed: RngSeed::Fixed(0xC0DA),
+                failure_persistence: None,
+                ..Config::default()
+            };
+            let outcome = TestRunner::new(config).run(&mutated(samples()), |bytes| {
+                check(&bytes);
+                Ok(())
+            });
+            assert_eq!(outcome, Ok(()), "{name}");
+        }
+    }
+}

@@ -1,0 +1,85 @@
+//! The parsers of what people type, and of what nvcc prints.
+
+use cudascout::internal::catalog;
+use cudascout::internal::nix::StoreName;
+use cudascout::internal::requirement::Requirement;
+use cudascout::{Kind, Os, Version};
+use cudascout_build::internal::{parse_gpus, prerequisites};
+
+use crate::Parser;
+
+fn each(samples: &[&str]) -> Vec<Vec<u8>> {
+    samples.iter().map(|sample| sample.as_bytes().to_vec()).collect()
+}
+
+/// Versions and requirements, and the names that have versions in them.
+pub const VERSIONS: Parser = Parser {
+    name: "versions",
+    samples: || {
+        each(&[
+            ">=12.4,<13",
+            "~=12.4",
+            "cu128",
+            "535.261.03",
+            "libcufft.so.11.2",
+            "nvrtc64_120_0.dll",
+            "cuda12.9-libcublas-12.9.1.4-lib",
+        ])
+    },
+    check: |bytes| {
+        let text = String::from_utf8_lossy(bytes);
+        let version = text.parse::<Version>().ok();
+        assert_eq!(version.and_then(|version| version.to_string().parse().ok()), version);
+
+        let requirement = text.parse::<Requirement>().ok();
+        if let Some(requirement) = &requirement {
+            assert_eq!(
+                requirement.to_string().parse::<Requirement>().ok().as_ref(),
+                Some(requirement)
+            );
+            let is_met = requirement.allows("12.4".parse().ok()) == Some(true);
+            assert_eq!(requirement.excludes(&"12.4".parse().unwrap()), !is_met);
+        }
+
+        let library = [Os::Linux, Os::Windows]
+            .into_iter()
+            .find_map(|os| catalog::identify_library(&text, os));
+        let major = library.and_then(|library| library.cuda());
+        let _ = (catalog::lookup(Kind::Lib, &text), Version::within(&text));
+        let is_store_name = StoreName::of(text.as_ref().as_ref()).release.is_some();
+        version.is_some() || requirement.is_some() || major.is_some() || is_store_name
+    },
+};
+
+/// Lists of GPU architectures.
+pub const ARCHITECTURES: Parser = Parser {
+    name: "architectures",
+    samples: || {
+        each(&[
+            "8.0;9.0a+PTX 100f-real",
+            "ampere,sm_90",
+            "-gencode arch=compute_80,code=[sm_80,compute_80]",
+        ])
+    },
+    check: |bytes| {
+        let Ok(gpus) = parse_gpus(&String::from_utf8_lossy(bytes)) else { return false };
+        let written: String = gpus.iter().map(|gpu| format!("sm_{gpu} ")).collect();
+        assert_eq!(parse_gpus(&written).unwrap(), gpus);
+        true
+    },
+};
+
+/// The Make rules that nvcc writes.
+pub const DEPFILES: Parser = Parser {
+    name: "depfiles",
+    samples: || {
+        each(&["k.o : k.cu \\\n    /usr/my\\ files/a.h\n", "C:/k.obj : C:\\k.cu \\\r\n  b.h\r\n"])
+    },
+    check: |bytes| {
+        let paths = prerequisites(&String::from_utf8_lossy(bytes));
+        let escaped = paths.iter().map(|path| path.to_str().unwrap().replace(' ', "\\ "));
+        let rule = format!("k.o : {}", escaped.collect::<Vec<_>>().join("\t"));
+        assert_eq!(prerequisites(&rule), paths);
+        !paths.is_empty()
+    },
+};
