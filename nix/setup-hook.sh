@@ -73,4 +73,6 @@ cudascoutPropagate() {
     echo " @setupCudaHook@" >>"$target/nix-support/propagated-native-build-inputs"
     echo " ${cudascoutPropagatedInputs[*]} ${siblings[*]}" >>"$target/nix-support/propagated-build-inputs"
 }
-postFixupHooks+=(cudascoutPropagate)
+# It comes after stdenv's own steps, which make the outputs refer to each other.
+cudascoutPropagateLast() { postFixupHooks+=(cudascoutPropagate); }
+postHooks+=(cudascoutPropagateLast)

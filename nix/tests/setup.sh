@@ -69,6 +69,11 @@ for input in "${!inputs[@]}"; do
         for hook in "${hostEnvHooks[@]}"; do "$hook" "${inputs[input]}"; done
     fi
 done
+# stdenv's own hooks come after the inputs'.
+propagateToDev() {
+    [[ -z ${dev-} ]] || echo "$out" >"$dev/propagated"
+}
+postFixupHooks+=(propagateToDev)
 if [[ ${outputs@a} == A ]]; then
     for output in "${!outputs[@]}"; do export "$output=${outputs[$output]}"; done
 fi

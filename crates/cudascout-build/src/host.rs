@@ -5,13 +5,16 @@ use std::path::PathBuf;
 use cudascout::{Error, Os, Result, System, Toolkit};
 use cudascout_env::internal::HostChoice;
 
+/// The compiler that nvcc hands host code to.
 pub struct Host {
     /// The compiler to name to nvcc, unless its default serves.
     pub program: Option<PathBuf>,
+    /// Why it is not the default one.
     pub note: Option<String>,
 }
 
 impl Host {
+    /// The choice for a toolkit that was selected for building.
     pub fn of(toolkit: &Toolkit) -> Result<Self> {
         let system = toolkit.system();
         let host = |program| Ok(Self { program, note: None });

@@ -1,14 +1,16 @@
 use std::path::{Path, PathBuf};
 
-use cudascout::internal::catalog;
+use cudascout::internal::files::absolute;
 use cudascout::internal::order::distinct;
-use cudascout::{Error, Kind, Os, Result};
+use cudascout::internal::{catalog, vars};
+use cudascout::{Error, Kind, Os, Result, System, Toolkit};
 use cudascout_env::Home;
 
 use crate::compile::{Emit, Event, Output, Session};
+use crate::nvcc::Nvcc;
 use crate::script::{self, Script, line};
-use crate::sources::{Sources, absolute};
-use crate::{Link, Options, arch, embed};
+use crate::sources::Sources;
+use crate::{FileOptions, Link, arch, embed};
 
 /// Compiles CUDA sources, from a build script.
 ///
@@ -27,12 +29,12 @@ use crate::{Link, Options, arch, embed};
 #[derive(Clone, Debug, Default)]
 pub struct Kernels {
     pub(crate) sources: Sources,
-    pub(crate) common: Options,
-    pub(crate) overrides: Vec<(String, Options)>,
-    pub(crate) default_arch: Option<String>,
+    pub(crate) common: FileOptions,
+    pub(crate) overrides: Vec<(String, FileOptions)>,
+    default_arch: Option<String>,
     pub(crate) device_link: bool,
     pub(crate) lto: bool,
-    requirement: Option<String>,
+    requirements: Vec<String>,
     exporters: Vec<String>,
     cudart: Cudart,
     module: Option<String>,
@@ -51,15 +53,37 @@ pub enum Cudart {
     None,
 }
 
+/// What was compiled. It is empty if CUDA was skipped.
+#[derive(Clone, Debug, Default)]
+pub struct Compiled {
+    home: Option<Home>,
+    outputs: Vec<Output>,
+}
+
+impl Compiled {
+    /// The files that were made, in the order of their sources.
+    pub fn paths(&self) -> Vec<&Path> {
+        let mut paths: Vec<_> = self.outputs.iter().map(|output| &*output.path).collect();
+        paths.dedup();
+        paths
+    }
+
+    /// The toolkit, unless CUDA was skipped.
+    pub fn toolkit(&self) -> Option<&Toolkit> {
+        self.home.as_ref().map(Home::toolkit)
+    }
+}
+
 impl Kernels {
     /// Compiles nothing yet.
     pub fn new() -> Self {
         Self::default()
     }
 
-    /// Requires a release: `12`, `>=12.4` or `>=12.4,<13`.
-    pub fn cuda(self, requirement: &str) -> Self {
-        Self { requirement: Some(requirement.to_owned()), ..self }
+    /// Requires a release: `12`, `>=12.4` or `>=12.4,<13`. Several calls all apply.
+    pub fn cuda(mut self, requirement: &str) -> Self {
+        self.requirements.push(requirement.to_owned());
+        self
     }
 
     /// Adds a source.
@@ -113,13 +137,17 @@ impl Kernels {
     }
 
     /// Sets the architectures for when the user's variables name none: `80`, `8.6+PTX`, `sm_90a`.
-    pub fn arch(self, list: &str) -> Self {
+    pub fn default_arch(self, list: &str) -> Self {
         Self { default_arch: Some(list.to_owned()), ..self }
     }
 
     /// Gives the sources whose paths end like a glob more options.
-    pub fn configure(mut self, pattern: &str, options: impl FnOnce(Options) -> Options) -> Self {
-        self.overrides.push((pattern.to_owned(), options(Options::default())));
+    pub fn configure(
+        mut self,
+        pattern: &str,
+        options: impl FnOnce(FileOptions) -> FileOptions,
+    ) -> Self {
+        self.overrides.push((pattern.to_owned(), options(FileOptions::default())));
         self
     }
 
@@ -143,15 +171,23 @@ impl Kernels {
         Self { module: Some(name.to_owned()), ..self }
     }
 
-    /// Builds a static library, links it and the runtime to the crate, and gives its path. There
-    /// is none if CUDA is skipped.
-    pub fn library(&self, name: &str) -> Result<Option<PathBuf>> {
+    /// The compute capabilities that will be compiled for, oldest first: `86` for sm_86. It leaves
+    /// out those of [`Self::configure`], and is empty if CUDA is skipped.
+    pub fn architectures(&self) -> Result<Vec<u32>> {
         let script = Script::start()?;
-        let Some((home, outputs)) =
-            self.build(&script, &Emit::Library(name.to_owned()), &script.out_dir)?
-        else {
-            return Ok(None);
-        };
+        if script.skips() {
+            return Ok(Vec::new());
+        }
+        let nvcc = Nvcc::new(script::home(&self.select(&script)?, &script.out_dir)?)?;
+        let codes = nvcc.support()?.resolve(self.asked_for(&script.system)?.as_deref())?;
+        Ok(distinct(codes.iter().map(|code| code.compute.number)))
+    }
+
+    /// Builds a static library, and links it and the runtime to the crate.
+    pub fn library(&self, name: &str) -> Result<Compiled> {
+        let script = Script::start()?;
+        let compiled = self.build(&script, &Emit::Library(name.to_owned()), &script.out_dir)?;
+        let Some(home) = &compiled.home else { return Ok(compiled) };
         println!("cargo::rustc-link-search=native={}", line(&script.out_dir)?);
         println!("cargo::rustc-link-lib=static={name}");
         let (shared, fixed) = (self.cudart == Cudart::Shared, self.cudart == Cudart::Static);
@@ -159,38 +195,34 @@ impl Kernels {
         let link = Link::new()
             .libs(shared.then_some("cudart"))
             .static_libs(archives.into_iter().flatten());
-        link.emit_with(&script, &home)?;
+        link.emit_with(&script, home)?;
         if home.toolkit().system().target().os() == Os::Linux {
             println!("cargo::rustc-link-lib=dylib=stdc++");
         }
-        Ok(outputs.into_iter().next().map(|output| output.path))
+        Ok(compiled)
     }
 
     /// Builds an object for each source, and one more if device code is linked. It links nothing.
-    pub fn objects(&self) -> Result<Vec<PathBuf>> {
+    pub fn objects(&self) -> Result<Compiled> {
         let script = Script::start()?;
-        let built = self.build(
-            &script,
-            &Emit::Objects,
-            &script.out_dir.join(self.module.as_deref().unwrap_or("objects")),
-        )?;
-        Ok(built.into_iter().flat_map(|(_, outputs)| outputs).map(|output| output.path).collect())
+        let folder = script.out_dir.join(self.module.as_deref().unwrap_or("objects"));
+        self.build(&script, &Emit::Objects, &folder)
     }
 
     /// Builds PTX for the oldest architecture, and `ptx.rs` with a `&str` for each source, named
-    /// like `VECTOR_ADD` for `vector_add.cu`. Gives the files of PTX.
-    pub fn ptx(&self) -> Result<Vec<PathBuf>> {
+    /// like `VECTOR_ADD` for `vector_add.cu`.
+    pub fn ptx(&self) -> Result<Compiled> {
         self.embed(&Emit::Ptx, "ptx")
     }
 
     /// Builds cubins, and `cubin.rs` with a `&[(&str, &[u8])]` for each source: a cubin for each
-    /// GPU, such as `"sm_80"`. Gives the cubins' files.
-    pub fn cubin(&self) -> Result<Vec<PathBuf>> {
+    /// GPU, such as `"sm_80"`.
+    pub fn cubin(&self) -> Result<Compiled> {
         self.embed(&Emit::Cubin, "cubin")
     }
 
-    /// Builds fat binaries, and `fatbin.rs` with a `&[u8]` for each source. Gives their files.
-    pub fn fatbin(&self) -> Result<Vec<PathBuf>> {
+    /// Builds fat binaries, and `fatbin.rs` with a `&[u8]` for each source.
+    pub fn fatbin(&self) -> Result<Compiled> {
         self.embed(&Emit::Fatbin, "fatbin")
     }
 
@@ -209,34 +241,36 @@ impl Kernels {
         self.sources.list().map(drop)
     }
 
-    fn embed(&self, emit: &Emit, default_module: &str) -> Result<Vec<PathBuf>> {
+    /// What the user's variables ask for, or else the script.
+    pub(crate) fn asked_for(&self, system: &System) -> Result<Option<Vec<arch::Item>>> {
+        match arch::from_variables(system)? {
+            Some(items) => Ok(Some(items)),
+            None => self.default_arch.as_deref().map(arch::parse).transpose(),
+        }
+    }
+
+    fn select(&self, script: &Script) -> Result<Toolkit> {
+        script.select(&self.requirements, &[catalog::entry(Kind::Tool, "nvcc")])
+    }
+
+    fn embed(&self, emit: &Emit, default_module: &str) -> Result<Compiled> {
         let script = Script::start()?;
         // A folder for each module, so that two calls can compile the same file differently.
         let module = self.module.as_deref().unwrap_or(default_module);
-        let outputs = self
-            .build(&script, emit, &script.out_dir.join(module))?
-            .map(|(_, outputs)| outputs)
-            .unwrap_or_default();
-        embed::write(&script.out_dir, module, emit, &self.sources.list()?, &outputs)?;
-        Ok(outputs.into_iter().map(|output| output.path).collect())
+        let compiled = self.build(&script, emit, &script.out_dir.join(module))?;
+        embed::write(&script.out_dir, module, emit, &self.sources.list()?, &compiled.outputs)?;
+        Ok(compiled)
     }
 
-    /// `None` if CUDA is skipped.
-    fn build(
-        &self,
-        script: &Script,
-        emit: &Emit,
-        folder: &Path,
-    ) -> Result<Option<(Home, Vec<Output>)>> {
+    fn build(&self, script: &Script, emit: &Emit, folder: &Path) -> Result<Compiled> {
         self.check()?;
         let mut watched: Vec<_> =
             self.sources.folders.iter().map(|folder| absolute(folder)).collect();
         if script.skips() {
-            return script.watch_folders(&watched).map(|()| None);
+            return script.watch_folders(&watched).map(|()| Compiled::default());
         }
-        let toolkit =
-            script.select(self.requirement.as_deref(), &[catalog::entry(Kind::Tool, "nvcc")])?;
-        let explains = script.system.var("CUDASCOUT_EXPLAIN").is_some_and(|value| value != "0");
+        let toolkit = self.select(script)?;
+        let explains = script.system.is_on(vars::EXPLAIN);
         let report = |event: Event<'_>| match event {
             Event::Note(text) | Event::Finished(_, text) => script::warn(text),
             Event::Stale(source, reason) if explains => {
@@ -254,7 +288,7 @@ impl Kernels {
         script.watch_folders(&distinct(watched))?;
         script.watch_files(&distinct(dependencies.files))?;
         script.announce(&session.home)?;
-        Ok(Some((session.home, outputs)))
+        Ok(Compiled { home: Some(session.home), outputs })
     }
 }
 

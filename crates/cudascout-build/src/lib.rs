@@ -37,10 +37,10 @@ mod options;
 mod script;
 mod sources;
 
-pub use cudascout::{Error, ErrorKind, Result, Toolkit, Version};
-pub use kernels::{Cudart, Kernels};
+pub use cudascout::{self, Error, Result};
+pub use kernels::{Compiled, Cudart, Kernels};
 pub use link::{Link, Linked, Rpath};
-pub use options::Options;
+pub use options::FileOptions;
 
 /// What `cudascout compile` shares. It is not public API, and changes in any release.
 #[doc(hidden)]
@@ -48,4 +48,5 @@ pub mod internal {
     pub use crate::arch::{Sm, parse_gpus};
     pub use crate::cache::depfile::prerequisites;
     pub use crate::compile::{Emit, Event, Output, Session};
+    pub use crate::host::Host;
 }

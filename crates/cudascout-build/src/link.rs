@@ -1,6 +1,7 @@
 use std::path::{Path, PathBuf};
+use std::sync::{Mutex, PoisonError};
 
-use cudascout::internal::binary::Binary;
+use cudascout::internal::binary::loader_name;
 use cudascout::internal::catalog::{self, Entry, Tie};
 use cudascout::internal::order::distinct;
 use cudascout::internal::{companions, files, vars};
@@ -22,7 +23,7 @@ use crate::script::{self, Script, line};
 /// ```
 #[derive(Clone, Debug, Default)]
 pub struct Link {
-    requirement: Option<String>,
+    requirements: Vec<String>,
     shared: Vec<String>,
     archives: Vec<String>,
     rpaths: Vec<Rpath>,
@@ -68,9 +69,10 @@ impl Link {
         Self::default()
     }
 
-    /// Requires a release: `12`, `>=12.4` or `>=12.4,<13`.
-    pub fn cuda(self, requirement: &str) -> Self {
-        Self { requirement: Some(requirement.to_owned()), ..self }
+    /// Requires a release: `12`, `>=12.4` or `>=12.4,<13`. Several calls all apply.
+    pub fn cuda(mut self, requirement: &str) -> Self {
+        self.requirements.push(requirement.to_owned());
+        self
     }
 
     /// Links shared libraries, such as `cudart`, `cublas`, or the driver's `cuda`.
@@ -101,8 +103,7 @@ impl Link {
         }
         let needs: Vec<_> =
             entries.iter().copied().filter(|entry| entry.tie != Tie::Driver).collect();
-        let home =
-            script::home(&script.select(self.requirement.as_deref(), &needs)?, &script.out_dir)?;
+        let home = script::home(&script.select(&self.requirements, &needs)?, &script.out_dir)?;
         script.announce(&home)?;
         self.emit_with(&script, &home)?;
         Ok(Linked { include_dirs: home.include_folders(), home: Some(home) })
@@ -195,17 +196,16 @@ impl Linker<'_> {
             .filter(|stubs| stubs.is_dir())
             .try_for_each(|stubs| search(&stubs))?;
 
-        for (entry, _) in self.of_kind(Kind::Static) {
-            println!("cargo::rustc-link-lib=static:-bundle={}", entry.name);
+        for (entry, found) in self.of_kind(Kind::Static) {
+            link_exactly(*entry, "static:-bundle,+verbatim", files::name_of(found.path()));
         }
-        for (_, found) in self.of_kind(Kind::Lib).filter(|(entry, _)| self.asked.contains(entry)) {
-            println!("cargo::rustc-link-lib=dylib:+verbatim={}", loader_name(found.path()));
+        for (entry, found) in
+            self.of_kind(Kind::Lib).filter(|(entry, _)| self.asked.contains(entry))
+        {
+            link_exactly(*entry, "dylib:+verbatim", &loader_name(found.path()));
         }
         for driver in drivers {
-            println!(
-                "cargo::rustc-link-lib=dylib={}",
-                if driver.name == "nvml" { "nvidia-ml" } else { driver.name }
-            );
+            println!("cargo::rustc-link-lib=dylib={}", driver.link_name(Os::Linux));
         }
         if self.of_kind(Kind::Static).next().is_some() {
             ["stdc++", "dl", "rt", "pthread", "m"]
@@ -273,11 +273,14 @@ impl Linker<'_> {
             .map(|(entry, _)| entry)
             .filter(|entry| entry.kind == Kind::Static || self.asked.contains(entry));
         for entry in linked.chain(drivers) {
-            println!(
-                "cargo::rustc-link-lib={}={}",
-                if entry.kind == Kind::Static { "static:-bundle" } else { "dylib" },
-                entry.name
-            );
+            match entry.kind {
+                Kind::Static => link_exactly(
+                    *entry,
+                    "static:-bundle,+verbatim",
+                    &entry.file_names(Os::Windows)[0],
+                ),
+                _ => println!("cargo::rustc-link-lib=dylib={}", entry.name),
+            }
         }
         if self.asked.iter().any(|entry| entry.name == "nvrtc_static") {
             println!("cargo::rustc-link-lib=dylib=ws2_32");
@@ -290,11 +293,7 @@ impl Linker<'_> {
     fn stage_for_cargo_run(&self) -> Result<PathBuf> {
         let staged = self.script.out_dir.join("cuda-libs");
         // With a build folder apart from `target`, only `deps` is on that path.
-        let deps = self
-            .script
-            .out_dir
-            .ancestors()
-            .nth(3)
+        let deps = script::profile_folder(&self.script.out_dir)
             .map(|profile| profile.join("deps"))
             .filter(|deps| deps.is_dir());
         disk::create_folder(&staged)?;
@@ -329,17 +328,20 @@ impl Linker<'_> {
     }
 }
 
-fn search(folder: &Path) -> Result<()> {
-    line(folder).map(|folder| println!("cargo::rustc-link-search=native={folder}"))
+/// Links a file by its exact name. rustc refuses a second line with modifiers for one name, yet a
+/// library must come after each that needs it. So it is repeated under its plain name, which the
+/// home has.
+fn link_exactly(entry: Entry, how: &str, file_name: &str) {
+    static LINKED: Mutex<Vec<Entry>> = Mutex::new(Vec::new());
+    let mut linked = LINKED.lock().unwrap_or_else(PoisonError::into_inner);
+    if linked.contains(&entry) {
+        println!("cargo::rustc-link-lib=dylib={}", entry.name);
+    } else {
+        println!("cargo::rustc-link-lib={how}={file_name}");
+        linked.push(entry);
+    }
 }
 
-/// The name that a program will ask the loader for.
-fn loader_name(library: &Path) -> String {
-    let soname = Binary::open(library)
-        .and_then(|library| library.links())
-        .ok()
-        .and_then(|links| links.soname);
-    soname
-        .filter(|soname| !soname.contains(['/', '\n']))
-        .unwrap_or_else(|| files::name_of(library).to_owned())
+fn search(folder: &Path) -> Result<()> {
+    line(folder).map(|folder| println!("cargo::rustc-link-search=native={folder}"))
 }

@@ -5,17 +5,17 @@ use std::path::{Path, PathBuf};
 use std::process::{Command, ExitStatus, Stdio};
 
 use cudascout::internal::catalog::{self, Group, Tie};
+use cudascout::internal::files::{self, absolute};
 use cudascout::internal::order::distinct;
-use cudascout::internal::{files, storage};
+use cudascout::internal::storage;
 use cudascout::{Error, ErrorKind, Kind, Os, Result, System, Version};
 use cudascout_env::Home;
 use cudascout_env::internal::disk::Context;
 use cudascout_env::internal::{Digest, names_host_compiler};
 
-use crate::Options;
+use crate::FileOptions;
 use crate::arch::Support;
 use crate::host::Host;
-use crate::sources::absolute;
 
 /// What nvcc, its profile and the host compilers read.
 const VARIABLES: [&str; 17] = [
@@ -74,7 +74,8 @@ impl Nvcc {
             .and_then(|name| system.programs(name).next())
             .unwrap_or(named.to_owned());
         // A wrapper script stays the same while the compiler behind it changes.
-        let banner = Command::new(&program)
+        let banner = system
+            .command(&program)
             .arg("--version")
             .output()
             .cannot("start the host compiler", &program)?;
@@ -129,7 +130,7 @@ impl Nvcc {
     }
 
     /// The flags for `options`. A default gives way to a raw flag for the same thing.
-    pub fn flags(&self, options: &Options) -> Result<Vec<OsString>> {
+    pub fn flags(&self, options: &FileOptions) -> Result<Vec<OsString>> {
         let raw = |starts: &[&str]| {
             options.flags.iter().any(|flag| starts.iter().any(|start| flag.starts_with(start)))
         };
@@ -159,7 +160,7 @@ impl Nvcc {
     }
 
     /// The flag that names the host compiler, unless the user's own flags have one.
-    pub fn host_flags(&self, options: &Options) -> Vec<OsString> {
+    pub fn host_flags(&self, options: &FileOptions) -> Vec<OsString> {
         let outside = self.system().text_var("NVCC_PREPEND_FLAGS");
         let mut theirs = options.flags.iter().chain(&outside);
         let is_named = theirs.any(|flags| names_host_compiler(flags));
@@ -204,7 +205,7 @@ impl Nvcc {
 
     pub fn command(&self, through_launcher: bool) -> Command {
         let launcher = self.launcher.as_ref().filter(|_| through_launcher);
-        let mut command = Command::new(launcher.unwrap_or(&self.path));
+        let mut command = self.system().command(launcher.unwrap_or(&self.path));
         command.args(launcher.map(|_| &self.path));
         for (name, value) in &self.variables {
             match value {

@@ -4,7 +4,7 @@ use std::path::{Path, PathBuf};
 ///
 /// [`Kernels::configure`]: crate::Kernels::configure
 #[derive(Clone, Debug, Default)]
-pub struct Options {
+pub struct FileOptions {
     pub(crate) includes: Vec<PathBuf>,
     pub(crate) defines: Vec<(String, Option<String>)>,
     pub(crate) flags: Vec<String>,
@@ -12,7 +12,7 @@ pub struct Options {
     pub(crate) arch: Option<String>,
 }
 
-impl Options {
+impl FileOptions {
     /// Adds a folder to include from.
     pub fn include(mut self, folder: impl AsRef<Path>) -> Self {
         self.includes.push(folder.as_ref().to_owned());

@@ -6,12 +6,11 @@ use std::path::{Path, PathBuf};
 
 use cudascout::internal::order::distinct;
 use cudascout::internal::requirement::Requirement;
-use cudascout::internal::{catalog, storage};
+use cudascout::internal::{catalog, storage, vars};
 use cudascout::{Arch, Error, ErrorKind, Os, Platform, Request, Result, System, Toolkit};
 use cudascout_env::Home;
 
 const ANY_HOST: Platform = Platform::new(Os::Linux, Arch::X86_64);
-const SKIP: &str = "CUDASCOUT_SKIP";
 
 /// Cargo sets these itself, and reruns the script when they change. The current directory is
 /// only read to follow pyenv, and would rerun it at every `cd`.
@@ -39,11 +38,7 @@ impl Script {
 
     /// Whether to go without CUDA. If so, the crate is told through a `cfg`.
     pub fn skips(&self) -> bool {
-        let is_off = |value: &String| {
-            ["0", "false", "no", "off"].contains(&value.to_ascii_lowercase().as_str())
-        };
-        let opted_out = self.system.text_var(SKIP).is_some_and(|value| !is_off(&value));
-        let skips = self.system.var("DOCS_RS").is_some() | opted_out;
+        let skips = self.system.var("DOCS_RS").is_some() | self.system.is_on(vars::SKIP);
         if skips {
             println!("cargo::rustc-cfg=cuda_skipped");
             println!("cargo::rustc-env=CUDASCOUT_CUDA_VERSION=unknown");
@@ -59,14 +54,10 @@ impl Script {
             self.system.text_var("TARGET").ok_or_else(|| Error::invalid("TARGET is not set"))?;
         let name = if self.system.host().os() == Os::Windows { "PATH" } else { "LD_LIBRARY_PATH" };
         let script = std::env::current_exe().unwrap_or_default();
-        let profiles = [&self.out_dir, &script].map(|path| path.ancestors().nth(3));
+        let profiles = [&self.out_dir, &script].map(|path| profile_folder(path));
         let mut search_path = self.system.search_path(name);
-        search_path.retain(|folder| {
-            !profiles
-                .iter()
-                .flatten()
-                .any(|profile| profile.join("build").is_dir() && folder.starts_with(profile))
-        });
+        search_path
+            .retain(|folder| !profiles.iter().flatten().any(|profile| folder.starts_with(profile)));
         Ok(self
             .system
             .clone()
@@ -75,9 +66,12 @@ impl Script {
     }
 
     /// Every crate starts from the same request, so that one binary gets one CUDA major.
-    pub fn select(&self, requirement: Option<&str>, needs: &[catalog::Entry]) -> Result<Toolkit> {
+    pub fn select(&self, requirements: &[String], needs: &[catalog::Entry]) -> Result<Toolkit> {
         let request = Request::new().system(self.machine()?).for_compiling();
-        let required = requirement.map(str::parse::<Requirement>).transpose()?.unwrap_or_default();
+        let mut required = Requirement::default();
+        for requirement in requirements {
+            required.intersect(&requirement.parse()?);
+        }
         let common = request.find();
         let serves = |toolkit: &&Toolkit| {
             required.allows(toolkit.cuda()) == Some(true)
@@ -87,7 +81,7 @@ impl Script {
             Some(toolkit) => toolkit.clone(),
             None => {
                 let request = needs.iter().fold(request, |request, need| request.need(need.name));
-                requirement.into_iter().try_fold(request, Request::cuda)?.find()?
+                requirements.iter().try_fold(request, |request, each| request.cuda(each))?.find()?
             }
         };
         if let Some(common) = common.ok().filter(|common| common.anchor() != toolkit.anchor()) {
@@ -128,7 +122,7 @@ impl Script {
                 "cargo::metadata=cuda_include={}",
                 line(Path::new(&self.system.join_paths(home.include_folders())))?
             );
-            println!("cargo::metadata=cuda_lib={}", line(&home.load_folder())?);
+            println!("cargo::metadata=cuda_lib={}", line(&home.link_folder())?);
         }
         // Cargo goes by time, and an upgraded file may keep that of its package. So the packages'
         // records are watched, and a header that goes when the home does.
@@ -190,15 +184,23 @@ pub fn home(toolkit: &Toolkit, out_dir: &Path) -> Result<Home> {
     })
 }
 
+/// The `target/debug` that a script or its `OUT_DIR` is below, in Cargo's old layout or its new.
+pub fn profile_folder(path: &Path) -> Option<&Path> {
+    path.ancestors().skip(2).take(3).find(|at| at.ends_with("build"))?.parent()
+}
+
 pub fn warn(text: impl Display) {
-    text.to_string().lines().for_each(|line| println!("cargo::warning={line}"));
+    text.to_string()
+        .lines()
+        .filter(|line| !line.trim().is_empty())
+        .for_each(|line| println!("cargo::warning={line}"));
 }
 
 /// A path as it must be in a directive: text, and one line.
 pub fn line(path: &Path) -> Result<&str> {
     let text = path.to_str().filter(|text| !text.contains(['\n', '\r']));
     text.ok_or_else(|| {
-        Error::invalid(format!("Cargo cannot be told of {path:?}: it is not one line of UTF-8"))
+        Error::unsupported(format!("Cargo cannot be told of {path:?}: it is not one line of UTF-8"))
     })
 }
 

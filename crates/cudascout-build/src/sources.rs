@@ -4,7 +4,7 @@ use std::collections::HashSet;
 use std::fs;
 use std::path::{Path, PathBuf};
 
-use cudascout::internal::files;
+use cudascout::internal::files::{self, absolute};
 use cudascout::internal::order::{Order, distinct};
 use cudascout::{Error, Result};
 use cudascout_env::internal::disk::Context;
@@ -48,10 +48,6 @@ impl Sources {
         }
         Ok(named(paths))
     }
-}
-
-pub fn absolute(path: &Path) -> PathBuf {
-    std::path::absolute(path).map_or_else(|_| path.to_owned(), |path| path.components().collect())
 }
 
 fn collect(

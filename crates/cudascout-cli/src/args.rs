@@ -215,7 +215,9 @@ impl Options {
             system = system.with_target(target.parse()?);
         }
         if let Some(sysroot) = &self.sysroot {
-            system = system.with_sysroot(sysroot);
+            let typed = system.typed_path(sysroot.as_os_str());
+            system =
+                system.with_sysroot(typed.ok_or(cudascout::Error::invalid("--sysroot is empty"))?);
         }
         if let Some(cuda) = &self.cuda {
             request = request.cuda(cuda).map_err(|error| error.within("--cuda"))?;

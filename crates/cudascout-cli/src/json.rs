@@ -2,16 +2,13 @@
 
 use std::path::Path;
 
-use cudascout::{Error, ErrorKind, Found, Result, Trail, Version};
+use cudascout::{Error, Found, Result, Trail, Version};
 use serde_json::{Value, json};
 
 /// A path for a program to use, which must therefore be exact.
 pub fn path(path: &Path) -> Result<&str> {
     path.to_str().ok_or_else(|| {
-        Error::new(
-            ErrorKind::Io,
-            format!("JSON cannot express {}: it is not UTF-8", path.display()),
-        )
+        Error::unsupported(format!("JSON cannot express {}: it is not UTF-8", path.display()))
     })
 }
 
@@ -46,7 +43,7 @@ pub fn trail(trail: &Trail) -> Value {
 }
 
 pub fn error(error: &Error) -> Value {
-    json!({ "message": error.message(), "help": error.help(), "trail": trail(error.trail()) })
+    json!({ "kind": error.kind().as_str(), "message": error.message(), "help": error.help(), "trail": trail(error.trail()) })
 }
 
 /// The fields of both objects.

@@ -16,6 +16,7 @@ use clap::Parser;
 use cudascout::{Result, System};
 
 use crate::args::Cli;
+pub use crate::commands::probe_arguments;
 use crate::output::Output;
 
 /// What the command is run in.

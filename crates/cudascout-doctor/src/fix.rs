@@ -10,9 +10,13 @@ use cudascout::{Source, Toolkit, Version};
 use crate::Machine;
 use crate::finding::{Code, Finding};
 
-/// A word as a shell needs it.
+/// A word as bash needs it, or on Windows PowerShell.
 pub fn quote(word: impl AsRef<Path>) -> String {
     let word = word.as_ref().to_string_lossy();
+    if cfg!(windows) {
+        let is_plain = word.chars().all(|c| c.is_alphanumeric() || r"\/:._-".contains(c));
+        return if is_plain { word.into() } else { format!("'{}'", word.replace('\'', "''")) };
+    }
     shlex::try_quote(&word).map_or_else(|_| word.to_string(), Into::into)
 }
 
@@ -31,8 +35,9 @@ impl Machine {
             .map(|name| files::join(prefix, name));
         let python =
             programs.iter().find(|program| program.exists()).map_or("python3".to_owned(), quote);
+        let call = if cfg!(windows) && python.starts_with('\'') { "& " } else { "" };
         format!(
-            "{python} -m pip {action} {}{arguments}",
+            "{call}{python} -m pip {action} {}{arguments}",
             if action == "uninstall" { "-y " } else { "" }
         )
     }

@@ -25,7 +25,7 @@ impl Stated {
 
 /// All that is installed, and what the code must run on.
 pub struct Machine {
-    pub(crate) system: System,
+    pub system: System,
     pub survey: Survey,
     pub driver: Option<Found>,
     pub(crate) stated: Stated,

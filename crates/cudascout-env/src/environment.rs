@@ -4,7 +4,7 @@ use std::path::{Path, PathBuf};
 use std::process::Command;
 
 use cudascout::internal::{catalog, install_hint, storage, vars};
-use cudascout::{Error, ErrorKind, Kind, Os, Request, Result, Source, System, Toolkit, Version};
+use cudascout::{Error, Kind, Os, Request, Result, Source, System, Toolkit, Version};
 
 use crate::host_compiler::{self, HostChoice};
 use crate::{Home, Shell};
@@ -37,7 +37,7 @@ impl Environment {
                 "a search path cannot hold {}, which has a `{separator}`",
                 home.path().display()
             );
-            return Err(Error::new(ErrorKind::Io, message)
+            return Err(Error::unsupported(message)
                 .with_help(format!("set {} to another folder", vars::DIR)));
         }
         let mut environment =
@@ -95,6 +95,23 @@ impl Environment {
             Some(value) => command.env(name, value),
             None => command.env_remove(name),
         })
+    }
+
+    /// A command with these variables. On Windows, as in a shell, it may name a `.cmd` or `.bat`.
+    pub fn command(&self, program: impl AsRef<OsStr>) -> Command {
+        let (system, program) = (self.system(), program.as_ref());
+        let script =
+            program.to_str().filter(|_| system.host().os() == Os::Windows).and_then(|name| {
+                let folders =
+                    [self.home.path().join("bin")].into_iter().chain(system.search_path("PATH"));
+                let mut files = folders.flat_map(|folder| {
+                    ["exe", "cmd", "bat"].map(|end| folder.join(format!("{name}.{end}")))
+                });
+                files.find(|file| file.is_file())
+            });
+        let mut command = Command::new(script.as_deref().map_or(program, Path::as_os_str));
+        self.apply(&mut command);
+        command
     }
 
     /// The lines that set these variables in a shell. A value that it cannot express is an error.

@@ -1,7 +1,6 @@
 //! The C++ compiler that nvcc hands host code to.
 
 use std::path::{Path, PathBuf};
-use std::process::Command;
 
 use cudascout::internal::{catalog, files};
 use cudascout::{Kind, Os, System, Toolkit, Version};
@@ -73,7 +72,7 @@ impl HostChoice {
             system.programs(&format!("{prefix}{}", if is_cross { "g++" } else { "gcc" })).next();
         let Some(limits) = Limits::of(toolkit) else { return Self::Default };
 
-        let reason = match default.as_deref().map(HostCompiler::identify) {
+        let reason = match default.as_deref().map(|path| HostCompiler::identify(system, path)) {
             Some(Some(default)) if !limits.allow(&default) => too_new(&default, &limits),
             Some(_) if is_cross => {
                 let reason = format!("the target is {}", system.target());
@@ -93,7 +92,7 @@ impl HostChoice {
             gcc.chain(plain).chain(clang.chain(["clang++".to_owned()]).filter(|_| !is_cross));
         let mut installed = names
             .flat_map(|name| system.programs(&name))
-            .filter_map(|path| HostCompiler::identify(&path));
+            .filter_map(|path| HostCompiler::identify(system, &path));
         match installed.find(|compiler| limits.allow(compiler)) {
             Some(compiler) => Self::Substitute { path: compiler.path, reason },
             None => Self::Unsupported { reason, fix: install_command(system, limits.gcc) },
@@ -104,7 +103,8 @@ impl HostChoice {
     pub fn objection_to_stated(&self, toolkit: &Toolkit) -> Option<String> {
         let Self::Stated(path) = self else { return None };
         let program = toolkit.system().programs(path.to_str()?).next();
-        let compiler = HostCompiler::identify(program.as_deref().unwrap_or(path))?;
+        let compiler =
+            HostCompiler::identify(toolkit.system(), program.as_deref().unwrap_or(path))?;
         Limits::of(toolkit)
             .filter(|limits| !limits.allow(&compiler))
             .map(|limits| too_new(&compiler, &limits))
@@ -124,7 +124,8 @@ pub fn names_host_compiler(flags: &str) -> bool {
     flags.contains("-ccbin") || flags.contains("--compiler-bindir")
 }
 
-/// The compiler that the user's variables name. Activating conda's compiler sets the flag.
+/// The compiler that the user's variables name. nvcc obeys the last flag before any variable, and
+/// activating conda's compiler sets one.
 fn stated(system: &System) -> Option<PathBuf> {
     let flags =
         shlex::split(&system.var(FLAGS).unwrap_or_default().to_string_lossy()).unwrap_or_default();
@@ -133,7 +134,7 @@ fn stated(system: &System) -> Option<PathBuf> {
             flag.strip_prefix("-ccbin").or_else(|| flag.strip_prefix("--compiler-bindir"))?;
         rest.strip_prefix('=').or(flags.get(index + 1).map(String::as_str)).map(PathBuf::from)
     });
-    let mut named = VARIABLES.iter().filter_map(|name| system.path_var(name)).chain(flagged);
+    let mut named = flagged.rev().chain(VARIABLES.iter().filter_map(|name| system.path_var(name)));
     named.find(|path| Some(path) != system.path_var(CHOSEN).as_ref())
 }
 
@@ -161,13 +162,13 @@ fn install_command(system: &System, gcc: u32) -> String {
 
 impl HostCompiler {
     /// Reads the version from the real name, as in `x86_64-linux-gnu-gcc-12`, and else asks.
-    fn identify(path: &Path) -> Option<Self> {
+    fn identify(system: &System, path: &Path) -> Option<Self> {
         let real = files::real(path).ok()?;
         let name = files::name_of(&real);
         let family = if name.contains("clang") { Family::Clang } else { Family::Gcc };
         let named = name.rsplit_once('-').and_then(|(_, major)| major.parse().ok());
         let asked = || {
-            let output = Command::new(path).arg("-dumpversion").output().ok()?;
+            let output = system.command(path).arg("-dumpversion").output().ok()?;
             Some(Version::within(&String::from_utf8_lossy(&output.stdout))?.major())
         };
         Some(Self { path: path.to_owned(), family, major: named.or_else(asked)? })

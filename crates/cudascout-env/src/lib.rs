@@ -4,38 +4,32 @@
 //! [`Environment`] points every tool's variables at that home.
 //!
 //! ```no_run
-//! use std::process::Command;
-//!
 //! let toolkit = cudascout::Request::new().need("nvcc").find()?;
 //! let environment = cudascout_env::Environment::new(&toolkit)?;
-//! environment.apply(&mut Command::new("cmake")).args(["-S", ".", "-B", "build"]).status()?;
+//! environment.command("cmake").args(["-S", ".", "-B", "build"]).status()?;
 //! # Ok::<(), Box<dyn std::error::Error>>(())
 //! ```
 
-#[cfg(feature = "commands")]
+#[cfg(feature = "environment")]
 mod cache;
 mod digest;
 mod disk;
-#[cfg(feature = "commands")]
+#[cfg(feature = "environment")]
 mod environment;
 mod home;
 mod host_compiler;
-#[cfg(feature = "commands")]
+#[cfg(feature = "environment")]
 mod install;
 mod links;
-#[cfg(feature = "commands")]
+#[cfg(feature = "environment")]
 mod nix;
-#[cfg(feature = "commands")]
+#[cfg(feature = "environment")]
 mod shell;
 
-#[cfg(feature = "commands")]
-pub use cache::KernelCache;
-#[cfg(feature = "commands")]
+#[cfg(feature = "environment")]
 pub use environment::Environment;
 pub use home::Home;
-#[cfg(feature = "commands")]
-pub use install::{Install, uninstall};
-#[cfg(feature = "commands")]
+#[cfg(feature = "environment")]
 pub use shell::Shell;
 
 /// What the other cudascout crates share. It is not public API, and changes in any release.
@@ -44,8 +38,8 @@ pub mod internal {
     pub use crate::digest::Digest;
     pub use crate::home::import_library;
     pub use crate::host_compiler::{HostChoice, names_host_compiler};
-    #[cfg(feature = "commands")]
-    pub use crate::nix::NixSetup;
+    #[cfg(feature = "environment")]
+    pub use crate::{cache::KernelCache, install::Install, install::uninstall, nix::NixSetup};
     pub mod disk {
         pub use crate::disk::*;
     }

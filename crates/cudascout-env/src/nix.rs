@@ -44,8 +44,8 @@ impl NixSetup {
         let named = setup.by_output_name(&linked);
 
         // CMake finds no toolkit without nvcc's prefix, which `strictDeps` keeps from the rest.
-        let compiler =
-            inputs.iter().map(|input| &*input.path).find(|path| path.join("bin/nvcc").exists());
+        let compilers = inputs.iter().filter(|input| has_nvcc(&input.path));
+        let compiler = compilers.min_by_key(|input| !input.is_native).map(|input| &*input.path);
         setup.set_roots(&linked, compiler);
         setup.notes.push("setting up the CUDA compilers".to_owned());
         if !setup.is_set("dontSetupCUDAToolkitCompilers") {
@@ -121,7 +121,10 @@ impl NixSetup {
     fn set_roots(&mut self, linked: &[&Path], compiler: Option<&Path>) {
         let includes =
             linked.iter().map(|path| path.join("include")).filter(|folder| folder.is_dir());
-        let roots = linked.iter().copied().chain(compiler);
+        // In a cross build, cudart brings the target's nvcc, which must not be found first.
+        let first =
+            compiler.filter(|ours| linked.iter().any(|other| other != ours && has_nvcc(other)));
+        let roots = first.into_iter().chain(linked.iter().copied()).chain(compiler);
         let lists = [
             ("CUDAToolkit_INCLUDE_DIR", includes.map(|folder| text(&folder)).collect::<Vec<_>>()),
             ("CUDAToolkit_ROOT", roots.map(text).collect()),
@@ -210,6 +213,10 @@ impl NixSetup {
     fn is_set(&self, name: &str) -> bool {
         self.system.var(name).is_some()
     }
+}
+
+fn has_nvcc(path: &Path) -> bool {
+    path.join("bin/nvcc").exists()
 }
 
 /// Store paths are ASCII.

@@ -2,7 +2,7 @@ use std::ffi::OsStr;
 use std::fmt;
 use std::str::FromStr;
 
-use cudascout::{Error, ErrorKind, Os, Result};
+use cudascout::{Error, Os, Result};
 
 /// A format for setting variables.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -36,6 +36,7 @@ const NAMES: [(&str, Shell); 8] = [
 impl Shell {
     /// bash, or on Windows PowerShell. `SHELL` is no guide: it names the login shell, which need
     /// not be the one that runs a script.
+    #[doc(hidden)]
     pub fn usual_on(os: Os) -> Self {
         if os == Os::Windows { Self::PowerShell } else { Self::Bash }
     }
@@ -56,7 +57,7 @@ impl Shell {
                 "the {self} format cannot express {name}={}: it has {what}",
                 value.display()
             );
-            Error::new(ErrorKind::Io, message)
+            Error::unsupported(message)
         };
         let text = |forbidden: &[char]| {
             let text = value.to_str().ok_or_else(|| refuse("bytes that are not UTF-8"))?;

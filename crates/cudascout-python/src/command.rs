@@ -71,23 +71,10 @@ pub fn doctor(
     driver: Option<&str>,
     options: Option<&Keywords<'_>>,
 ) -> PyResult<Vec<Finding>> {
-    let options = Options::parse(options)?;
-    let (request, mut words) = (options.request(py)?, program(py)?);
+    let (request, mut words) = (Options::parse(options)?.request(py)?, program(py)?);
     let checkup = detached(py, || {
-        let pin = request.machine()?.join_paths(&options.toolkit);
-        let stated = [
-            ("--cuda", request.requirement()?.to_string().into()),
-            ("--need", options.need.join(",").into()),
-            ("--toolkit", pin),
-            ("--python", options.python.unwrap_or_default().into()),
-            ("--target", options.target.unwrap_or_default().into()),
-            ("--sysroot", options.sysroot.unwrap_or_default().into()),
-        ];
-        for (flag, value) in stated.into_iter().filter(|(_, value)| !value.is_empty()) {
-            words.extend([flag.into(), value]);
-        }
-        words.extend(["doctor".into(), "--probe".into()]);
         let machine = Machine::new(&request, Stated::parse(gpu, driver)?)?;
+        words.extend(cudascout_cli::probe_arguments(&machine));
         Ok(cudascout_doctor::doctor(&machine, &Prober(words), quick))
     })?;
     let finding = |found: cudascout_doctor::Finding| Finding {

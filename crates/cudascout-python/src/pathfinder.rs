@@ -3,7 +3,7 @@
 use std::ffi::OsString;
 use std::path::PathBuf;
 
-use cudascout::internal::catalog::{self, Versioning};
+use cudascout::internal::catalog;
 use cudascout::internal::files;
 use cudascout::{Error, ErrorKind, Found, Kind, Library, Platform, Source, Toolkit};
 use pyo3::prelude::*;
@@ -118,16 +118,12 @@ fn found_via(found: &Found) -> &str {
             Some(_) => "conda",
             None => "CUDA_PATH",
         },
-        source => {
-            let is_add_on =
-                matches!(component.versioning, Versioning::Separate | Versioning::Portable);
-            match found.kind() {
-                Kind::Lib if source == Source::System && cfg!(windows) => "ProgramFiles",
-                Kind::Lib if !matches!(found.name(), "nvvm" | "cupti") => "system-search",
-                Kind::Header if is_add_on => "supported_install_dir",
-                _ => "system-ctk-root",
-            }
-        }
+        source => match found.kind() {
+            Kind::Lib if source == Source::System && cfg!(windows) => "ProgramFiles",
+            Kind::Lib if !matches!(found.name(), "nvvm" | "cupti") => "system-search",
+            Kind::Header if component.is_add_on() => "supported_install_dir",
+            _ => "system-ctk-root",
+        },
     }
 }
 

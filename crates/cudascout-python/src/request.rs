@@ -16,12 +16,12 @@ pub type Keywords<'py> = Bound<'py, PyDict>;
 
 #[derive(Default)]
 pub struct Options {
-    pub cuda: Option<String>,
-    pub need: Vec<String>,
-    pub toolkit: Vec<PathBuf>,
-    pub python: Option<PathBuf>,
-    pub target: Option<String>,
-    pub sysroot: Option<PathBuf>,
+    cuda: Option<String>,
+    need: Vec<String>,
+    toolkit: Vec<PathBuf>,
+    python: Option<PathBuf>,
+    target: Option<String>,
+    sysroot: Option<PathBuf>,
 }
 
 impl Options {

@@ -143,6 +143,8 @@ pub const OLDEST_RUST: Fixture = conda(
     ],
 );
 
+pub const ACTIONLINT: Fixture = conda("actionlint", &["actionlint=1.7.12"]);
+
 pub const SCCACHE: Fixture = conda("sccache", &["sccache=0.11.0"]);
 
 pub const POWERSHELL: Fixture = conda("powershell", &["powershell=7.6.6"]);
@@ -221,7 +223,7 @@ impl Fixture {
 /// A sysroot with Debian 12's CUDA 11.8 and driver, from the mirror that this machine uses.
 pub fn debian() -> PathBuf {
     const PACKAGES: &str = "nvidia-cuda-toolkit nvidia-cuda-dev libcudart11.0 libnvrtc11.2 \
-                            libnvrtc-builtins11.8 libnvvm4 libcuda1";
+                            libnvrtc-builtins11.8 libnvvm4 libnvjpeg11 libcuda1";
     once("debian", PACKAGES, |root| {
         let mut script = Command::new("bash");
         script.args(["-c", include_str!("unpack-debian.sh"), "unpack-debian"]);

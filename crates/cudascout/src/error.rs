@@ -19,6 +19,22 @@ pub enum ErrorKind {
     Io,
     /// Another program, such as nvcc or pip, failed.
     Tool,
+    /// The result cannot be given or stored as asked, such as a path that a shell cannot express.
+    Unsupported,
+}
+
+impl ErrorKind {
+    /// The kind's name in JSON.
+    pub fn as_str(self) -> &'static str {
+        match self {
+            Self::InvalidInput => "invalid-input",
+            Self::NotFound => "not-found",
+            Self::Load => "load",
+            Self::Io => "io",
+            Self::Tool => "tool",
+            Self::Unsupported => "unsupported",
+        }
+    }
 }
 
 /// What is wrong, what was seen, and what to do.
@@ -50,6 +66,11 @@ impl Error {
     #[doc(hidden)]
     pub fn not_found(message: impl Into<String>) -> Self {
         Self::new(ErrorKind::NotFound, message)
+    }
+
+    #[doc(hidden)]
+    pub fn unsupported(message: impl Into<String>) -> Self {
+        Self::new(ErrorKind::Unsupported, message)
     }
 
     /// `action` completes "cannot …", as in `write`.

@@ -125,3 +125,8 @@ impl Identity {
         Self(real_or_same(path))
     }
 }
+
+/// A path that the caller named, made absolute against the current directory.
+pub fn absolute(path: &Path) -> PathBuf {
+    std::path::absolute(path).map_or_else(|_| path.to_owned(), |path| path.components().collect())
+}

@@ -1,10 +1,10 @@
 use std::path::Path;
 use std::sync::OnceLock;
 
-use crate::binary::Binary;
+use crate::binary::loader_name;
 use crate::loader::Loader;
 use crate::site::File;
-use crate::{Installation, Kind, Source, Step, Trail, Verdict, Version, files};
+use crate::{Installation, Kind, Source, Step, Trail, Verdict, Version};
 
 /// A file, or a folder of headers, and how it was found.
 #[derive(Clone, Debug)]
@@ -91,8 +91,7 @@ impl Found {
     /// A note, if a program that asks the system loader for this library would get another copy.
     fn loaders_rival(&self) -> Option<Step> {
         let (system, path) = (&self.installation.site.system, self.path());
-        let links = (self.kind() == Kind::Lib).then(|| Binary::open(path)?.links())?.ok()?;
-        let soname = links.soname.unwrap_or_else(|| files::name_of(path).to_owned());
+        let soname = (self.kind() == Kind::Lib).then(|| loader_name(path))?;
         let rival = Loader::new(system).resolve(&soname)?;
         let reason =
             format!("the system loader would pick this {soname} instead, by {}", rival.via);

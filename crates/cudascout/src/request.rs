@@ -2,10 +2,10 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use crate::catalog::{self, Entry, Tie};
+use crate::files::{self, absolute};
 use crate::order::Order;
 use crate::requirement::Requirement;
 use crate::sources::Search;
-use crate::system::absolute;
 use crate::{Error, Found, Kind, Result, Survey, System, Toolkit, replay, select, vars};
 
 /// What a program wants of CUDA.
@@ -230,7 +230,10 @@ impl Request {
         let program = path.to_str().filter(|_| path.components().count() == 1);
         let value = match program.and_then(|name| system.programs(name).next()) {
             Some(program) => program,
-            None if path.is_absolute() || self.python.is_some() => absolute(&path),
+            None if path.is_absolute() || self.python.is_some() => {
+                let program = path.with_file_name(system.program_name(files::name_of(&path)));
+                absolute(if !path.exists() && program.exists() { &program } else { &path })
+            }
             None => {
                 return Err(Error::invalid(format!(
                     "{} ({via}) is a relative path",

@@ -1,6 +1,7 @@
 use std::collections::BTreeMap;
 use std::ffi::{OsStr, OsString};
 use std::path::{Component, Path, PathBuf};
+use std::process::Command;
 use std::sync::{Arc, Mutex};
 use std::{env, fs, io};
 
@@ -92,7 +93,7 @@ impl System {
 
     /// Looks for well-known folders and `/etc` below `sysroot`.
     pub fn with_sysroot(self, sysroot: impl AsRef<Path>) -> Self {
-        Self { sysroot: Some(absolute(sysroot.as_ref())), ..self }
+        Self { sysroot: Some(files::absolute(sysroot.as_ref())), ..self }
     }
 
     /// Whether libraries are selected for another platform than the host.
@@ -149,7 +150,7 @@ impl System {
         self.read(name).is_some()
     }
 
-    /// Every variable, for a child process.
+    /// Every variable.
     pub fn vars(&self) -> impl Iterator<Item = (&OsString, &OsString)> {
         self.vars.iter()
     }
@@ -178,6 +179,21 @@ impl System {
         (!text.is_empty()).then_some(text)
     }
 
+    /// Whether a switch is set, to anything but a word for "no".
+    pub fn is_on(&self, name: &str) -> bool {
+        let is_off = |value: &str| {
+            ["0", "false", "no", "off"].iter().any(|no| value.eq_ignore_ascii_case(no))
+        };
+        self.text_var(name).is_some_and(|value| !is_off(&value))
+    }
+
+    /// A command that gets these variables, and not the process's.
+    pub fn command(&self, program: impl AsRef<OsStr>) -> Command {
+        let mut command = Command::new(program);
+        command.env_clear().envs(&self.vars);
+        command
+    }
+
     /// The variable as one path, which may be relative.
     pub fn path_var(&self, name: &str) -> Option<PathBuf> {
         self.typed_path(self.var(name)?)
@@ -185,8 +201,16 @@ impl System {
 
     /// The absolute entries of a path list. The others would name the current directory.
     pub fn search_path(&self, name: &str) -> Vec<PathBuf> {
-        let entries = self.var(name).map(|list| self.typed_paths(list)).unwrap_or_default();
-        entries.into_iter().filter(|entry| entry.is_absolute()).collect()
+        let entries = self.entries(name).into_iter().filter_map(|entry| self.typed_path(entry));
+        entries.filter(|entry| entry.is_absolute()).collect()
+    }
+
+    /// The entries of a variable that is a path list, untouched.
+    pub fn entries(&self, name: &str) -> Vec<&OsStr> {
+        let entries = self.var(name).into_iter().flat_map(|list| self.split_paths(list));
+        // glibc parts its path at `;` too.
+        let also = if name == "LD_LIBRARY_PATH" { b';' } else { 0 };
+        entries.flat_map(|entry| split(entry, also)).collect()
     }
 
     /// The entries of a path list, as people type one.
@@ -196,11 +220,7 @@ impl System {
 
     /// The entries of a path list, untouched.
     pub fn split_paths<'a>(&self, list: &'a OsStr) -> impl Iterator<Item = &'a OsStr> + use<'a> {
-        let separator = self.path_separator() as u8;
-        list.as_encoded_bytes().split(move |byte| *byte == separator).map(|entry| {
-            // SAFETY: the bytes come from an `OsStr`, and were split at an ASCII character.
-            unsafe { OsStr::from_encoded_bytes_unchecked(entry) }
-        })
+        split(list, self.path_separator() as u8)
     }
 
     pub fn join_paths(&self, entries: impl IntoIterator<Item = impl AsRef<OsStr>>) -> OsString {
@@ -317,13 +337,16 @@ impl std::fmt::Debug for System {
     }
 }
 
-fn unquote(text: &str) -> &str {
-    text.trim().trim_matches(['"', '\'']).trim()
+fn split(list: &OsStr, separator: u8) -> impl Iterator<Item = &OsStr> {
+    assert!(separator.is_ascii());
+    list.as_encoded_bytes().split(move |byte| *byte == separator).map(|entry| {
+        // SAFETY: the bytes come from an `OsStr`, and were split at an ASCII character.
+        unsafe { OsStr::from_encoded_bytes_unchecked(entry) }
+    })
 }
 
-/// A path that the caller named, made absolute against the current directory.
-pub(crate) fn absolute(path: &Path) -> PathBuf {
-    std::path::absolute(path).map_or_else(|_| path.to_owned(), |path| path.components().collect())
+fn unquote(text: &str) -> &str {
+    text.trim().trim_matches(['"', '\'']).trim()
 }
 
 pub(crate) fn is_executable(file: &fs::Metadata) -> bool {

@@ -5,6 +5,8 @@ pub const TOOLKIT: &str = "CUDASCOUT_TOOLKIT";
 pub const PYTHON: &str = "CUDASCOUT_PYTHON";
 pub const NEED: &str = "CUDASCOUT_NEED";
 pub const DIR: &str = "CUDASCOUT_DIR";
+pub const EXPLAIN: &str = "CUDASCOUT_EXPLAIN";
+pub const SKIP: &str = "CUDASCOUT_SKIP";
 /// Set by `cudascout env`: the record of the request to replay.
 pub const REQUEST: &str = "CUDASCOUT_REQUEST";
 

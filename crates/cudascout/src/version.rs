@@ -1,4 +1,6 @@
+use std::cmp::Ordering;
 use std::fmt;
+use std::hash::{Hash, Hasher};
 use std::str::FromStr;
 
 use crate::Error;
@@ -21,8 +23,33 @@ const MAX_NUMBERS: usize = 4;
 pub struct Version {
     numbers: [u32; MAX_NUMBERS],
     len: usize,
-    /// Drivers are written with leading zeros: `535.261.03`.
-    widths: [u8; MAX_NUMBERS],
+    widths: Widths,
+}
+
+/// Drivers are written with leading zeros, as in `535.261.03`, which change no comparison.
+#[derive(Clone, Copy, Default, Eq)]
+struct Widths([u8; MAX_NUMBERS]);
+
+impl PartialEq for Widths {
+    fn eq(&self, _: &Self) -> bool {
+        true
+    }
+}
+
+impl Ord for Widths {
+    fn cmp(&self, _: &Self) -> Ordering {
+        Ordering::Equal
+    }
+}
+
+impl PartialOrd for Widths {
+    fn partial_cmp(&self, other: &Self) -> Option<Ordering> {
+        Some(self.cmp(other))
+    }
+}
+
+impl Hash for Widths {
+    fn hash<H: Hasher>(&self, _: &mut H) {}
 }
 
 impl Version {
@@ -45,7 +72,7 @@ impl Version {
     pub fn new(numbers: &[u32]) -> Self {
         let len = numbers.len().clamp(1, MAX_NUMBERS);
         let numbers = std::array::from_fn(|index| numbers.get(index).copied().unwrap_or(0));
-        Self { numbers, len, widths: [0; MAX_NUMBERS] }
+        Self { numbers, len, widths: Widths::default() }
     }
 
     /// Major and minor alone.
@@ -68,7 +95,7 @@ impl Version {
             }
             version.numbers[version.len] = digits.parse().ok()?;
             if digits.len() > 1 && digits.starts_with('0') {
-                version.widths[version.len] = digits.len().try_into().ok()?;
+                version.widths.0[version.len] = digits.len().try_into().ok()?;
             }
             version.len += 1;
         }
@@ -95,7 +122,7 @@ impl FromStr for Version {
 
 impl fmt::Display for Version {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        for (index, (number, width)) in self.numbers().iter().zip(self.widths).enumerate() {
+        for (index, (number, width)) in self.numbers().iter().zip(self.widths.0).enumerate() {
             let dot = if index == 0 { "" } else { "." };
             write!(f, "{dot}{number:0width$}", width = usize::from(width))?;
         }
@@ -116,6 +143,7 @@ mod tests {
     #[test]
     fn a_driver_version_keeps_its_leading_zero() {
         assert_eq!(Version::exact("535.261.03").unwrap().to_string(), "535.261.03");
+        assert_eq!(Version::exact("535.261.03"), Version::exact("535.261.3"));
     }
 
     #[test]

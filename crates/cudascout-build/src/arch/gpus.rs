@@ -10,10 +10,11 @@ pub fn local(system: &System, device_query: &Path) -> Vec<u32> {
         return Vec::new();
     }
     let smi = || {
-        ask(Command::new(system.programs("nvidia-smi").next()?)
+        ask(system
+            .command(system.programs("nvidia-smi").next()?)
             .args(["--query-gpu=compute_cap", "--format=csv,noheader"]))
     };
-    ask(&mut Command::new(device_query)).or_else(smi).unwrap_or_default()
+    ask(&mut system.command(device_query)).or_else(smi).unwrap_or_default()
 }
 
 /// Reads `80,86` or lines of `8.6`.

@@ -81,7 +81,7 @@ impl<'a> Session<'a> {
         jobs: Option<usize>,
         observer: &'a (dyn Fn(Event<'_>) + Sync),
     ) -> Result<Self> {
-        let out_dir = crate::sources::absolute(out_dir);
+        let out_dir = cudascout::internal::files::absolute(out_dir);
         let stated = toolkit.system().text_var("NUM_JOBS").and_then(|jobs| jobs.parse().ok());
         let cores = match jobs {
             Some(jobs) => Cores::exactly(jobs)?,

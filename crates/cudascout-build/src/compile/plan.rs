@@ -3,6 +3,7 @@
 use std::ffi::OsString;
 use std::path::PathBuf;
 
+use cudascout::internal::files::absolute;
 use cudascout::internal::memo::Memo;
 use cudascout::internal::order::distinct;
 use cudascout::{Error, Os, Result};
@@ -10,8 +11,8 @@ use cudascout::{Error, Os, Result};
 use super::Emit;
 use crate::arch::{self, Code, Sm};
 use crate::nvcc::Nvcc;
-use crate::sources::{Pattern, Source, absolute};
-use crate::{Kernels, Options, host};
+use crate::sources::{Pattern, Source};
+use crate::{FileOptions, Kernels, host};
 
 /// One run of nvcc.
 #[derive(Default)]
@@ -27,7 +28,7 @@ pub struct Job {
     /// How many architectures nvcc can work on at once.
     pub width: usize,
     pub source: Option<PathBuf>,
-    pub options: Options,
+    pub options: FileOptions,
     /// In place of a source: the outputs of earlier jobs.
     pub objects: Vec<String>,
 }
@@ -49,12 +50,7 @@ impl Plan {
         let (object, object_flag) =
             (if is_windows { "obj" } else { "o" }, host::object_flag(nvcc.system()));
         let support = nvcc.support()?;
-        let default =
-            arch::from_variables(nvcc.system())?.filter(|_| kernels.common.arch.is_none());
-        let default = default.map_or_else(
-            || kernels.default_arch.as_deref().map(arch::parse).transpose(),
-            |items| Ok(Some(items)),
-        )?;
+        let default = kernels.asked_for(nvcc.system())?;
 
         let mut plan = Self::default();
         let resolved = Memo::default();
@@ -153,7 +149,7 @@ fn flags_for(codes: &[Code], flag: fn(Code) -> String) -> Vec<String> {
     distinct(codes.iter().copied().map(flag))
 }
 
-fn options_of_each(kernels: &Kernels, sources: &[Source]) -> Result<Vec<Options>> {
+fn options_of_each(kernels: &Kernels, sources: &[Source]) -> Result<Vec<FileOptions>> {
     let mut each = vec![kernels.common.clone(); sources.len()];
     for (text, more) in &kernels.overrides {
         let pattern = Pattern::new(text)?;

@@ -7,7 +7,7 @@ use std::process::Command;
 use std::sync::{Arc, OnceLock};
 use std::time::{Instant, SystemTime};
 
-use cudascout::internal::files;
+use cudascout::internal::files::{self, absolute};
 use cudascout::internal::memo::Memo;
 use cudascout::internal::order::distinct;
 use cudascout::{Os, Result};
@@ -19,7 +19,6 @@ use super::plan::Job;
 use crate::cache::{Cache, Entry, Inputs, Key, SearchPath, depfile};
 use crate::jobs::{Cores, Load};
 use crate::nvcc::Nvcc;
-use crate::sources::absolute;
 
 /// A guess for a file that was never timed: a start-up cost, and a rate.
 const SECONDS_TO_START: f64 = 1.0;
@@ -175,6 +174,8 @@ impl<'a> Runner<'a> {
 
     fn inputs(&self, job: &Job, rule: &Path, start: SystemTime) -> Result<(Inputs, bool)> {
         let rule = fs::read(rule).cannot("read", rule)?;
+        // A path that is not UTF-8 cannot be looked at again, so its result is not kept.
+        let is_legible = str::from_utf8(&rule).is_ok();
         let mut files: Vec<_> = depfile::prerequisites(&String::from_utf8_lossy(&rule))
             .iter()
             .map(|path| absolute(path))
@@ -210,7 +211,7 @@ impl<'a> Runner<'a> {
             }
         }
         inputs.folders = distinct(watched);
-        Ok((inputs, is_settled && search.is_some()))
+        Ok((inputs, is_settled && is_legible && search.is_some()))
     }
 
     /// Asks the host compiler, since raw flags, variables and its own defaults all add folders.

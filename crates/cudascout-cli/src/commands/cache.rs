@@ -1,5 +1,5 @@
 use cudascout::{Request, Result};
-use cudascout_env::KernelCache;
+use cudascout_env::internal::KernelCache;
 use serde_json::json;
 
 use crate::args::CacheAction;

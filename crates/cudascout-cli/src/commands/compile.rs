@@ -1,3 +1,4 @@
+use cudascout::internal::vars;
 use cudascout::{Request, Result};
 use cudascout_build::Kernels;
 use cudascout_build::internal::{Emit, Event, Session};
@@ -14,8 +15,7 @@ pub fn run(request: Request, compile: &Compile, output: &Output) -> Result<()> {
     let toolkit = request.for_compiling().find()?;
     output.warnings(toolkit.trail().warnings());
 
-    let explains = compile.explain
-        || toolkit.system().var("CUDASCOUT_EXPLAIN").is_some_and(|value| value != "0");
+    let explains = compile.explain || toolkit.system().is_on(vars::EXPLAIN);
     let style = ProgressStyle::with_template("{bar:30.cyan} {pos}/{len} {elapsed} {wide_msg}");
     let bar = ProgressBar::no_length().with_style(style.expect("the template is well formed"));
     let observe = |event: Event<'_>| match event {

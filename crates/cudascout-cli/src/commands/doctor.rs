@@ -1,4 +1,6 @@
-use cudascout::{Request, Result};
+use std::ffi::OsString;
+
+use cudascout::{Request, Result, Toolkit};
 use cudascout_doctor::{Machine, Prober, Stated};
 use serde_json::json;
 
@@ -18,8 +20,7 @@ pub fn run(
         request,
         Stated::parse(elsewhere.gpu.as_deref(), elsewhere.driver.as_deref())?,
     )?;
-    // The child gets the same arguments, and so selects the same toolkit.
-    let words = [&process.program[..], &process.arguments, &["--probe".into()]].concat();
+    let words = [process.program.clone(), probe_arguments(&machine)].concat();
     let checkup = cudascout_doctor::doctor(&machine, &Prober(words), is_quick);
     let gpus: Vec<_> = checkup.gpus.iter().map(|gpu| format!("sm_{gpu}")).collect();
 
@@ -51,6 +52,24 @@ pub fn run(
     checkup.proofs.iter().for_each(|proof| table.row([Cell::plain("proved"), Cell::plain(proof)]));
     output.text(format_args!("{table}{}", findings::to_text(&checkup.findings)))?;
     Ok(findings::status(&checkup.findings))
+}
+
+/// The arguments that make a new process select the same toolkit, and take the name of a probe.
+pub fn probe_arguments(machine: &Machine) -> Vec<OsString> {
+    let system = &machine.system;
+    let mut options =
+        vec![("--sysroot".to_owned(), system.sysroot().map(Into::into).unwrap_or_default())];
+    options.extend(
+        system.is_cross().then(|| ("--target".to_owned(), system.target().to_string().into())),
+    );
+    for (variable, value) in machine.survey.toolkit().into_iter().flat_map(Toolkit::options) {
+        options.push((variable.replace("CUDASCOUT_", "--").to_lowercase(), value));
+    }
+    let stated = options.into_iter().filter(|(_, value)| !value.is_empty());
+    stated
+        .flat_map(|(flag, value)| [flag.into(), value])
+        .chain(["doctor".into(), "--probe".into()])
+        .collect()
 }
 
 pub fn probe(request: &Request, probe: &str, output: &Output) -> Result<u8> {

@@ -67,8 +67,7 @@ pub fn run(
         environment = environment.with_driver_stub()?;
     }
     report(&environment, output);
-    let mut command = Command::new(&words[0]);
-    become_command(environment.apply(&mut command).args(&words[1..])).or_else(|error| {
+    become_command(environment.command(&words[0]).args(&words[1..])).or_else(|error| {
         output.fail(&Error::io("run", Path::new(&words[0]), &error));
         Ok(if error.kind() == io::ErrorKind::NotFound { NOT_FOUND } else { NOT_STARTED })
     })

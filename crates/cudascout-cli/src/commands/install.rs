@@ -1,6 +1,6 @@
 use cudascout::internal::{catalog, install_hint};
 use cudascout::{Kind, Request, Result};
-use cudascout_env::Install;
+use cudascout_env::internal::Install;
 use serde_json::json;
 
 use crate::json;
@@ -36,7 +36,7 @@ pub fn install(
 }
 
 pub fn uninstall(request: &Request, version: &str, output: &Output) -> Result<()> {
-    let root = cudascout_env::uninstall(&request.machine()?, version)?;
+    let root = cudascout_env::internal::uninstall(&request.machine()?, version)?;
     if output.is_json {
         return output.path_result(&root);
     }

@@ -11,6 +11,7 @@ mod why;
 
 use cudascout::Result;
 
+pub use self::doctor::probe_arguments;
 use crate::Process;
 use crate::args::{Cli, Command};
 use crate::output::{Output, SUCCESS};

@@ -90,13 +90,13 @@ fn to_json(explanation: &Explanation) -> Result<Value> {
                 "path": node.path.as_deref().map(json::path).transpose()?,
                 "needed_by": node.needed_by,
                 "via": node.via,
-                "cuda": node.is_cuda,
+                "is_cuda": node.is_cuda,
                 "late": node.is_late,
                 "hides": hidden.collect::<Result<Value>>()?,
                 "file": root,
             }));
         }
-        let images = file.gpu_code.iter().map(|image| json!({ "arch": format!("sm_{}", image.arch), "ptx": json::version(image.ptx) }));
+        let images = file.gpu_code.iter().map(|image| json!({ "arch": format!("sm_{}", image.arch), "ptx_version": json::version(image.ptx) }));
         files.push(json!({ "path": root, "gpu_code": images.collect::<Value>(), "undefined": file.undefined }));
     }
     Ok(

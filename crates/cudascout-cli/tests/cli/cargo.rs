@@ -108,8 +108,35 @@ mod pip {
 
     #[test]
     #[ignore = "fetches wheels"]
+    fn several_calls_may_link_the_same_runtime() {
+        for (name, link, cudart) in
+            [("twice_shared", "libs", "Shared"), ("twice_static", "static_libs", "Static")]
+        {
+            // GNU ld, unlike lld, minds the order.
+            let build = format!(
+                r#"Link::new().cuda(">=12").cuda("<14").{link}(["cudart"]).emit()?;
+                let kernels = Kernels::new().default_arch("80").cudart(Cudart::{cudart});
+                assert_eq!(kernels.clone().default_arch("9.0 75").architectures()?, [75, 90]);
+                kernels.clone().file("a.cu").library("a")?;
+                assert_eq!(kernels.file("b.cu").library("b")?.paths().len(), 1);
+                println!("cargo::rustc-link-arg=-fuse-ld=bfd")"#
+            );
+            let main = r#"unsafe extern "C" { safe fn a() -> i32; safe fn b() -> i32; } fn main() { println!("{}", a() + b()) }"#;
+            let package = Package::new(name, &[&WHEELS_13], &build, main);
+            for function in ["a", "b"] {
+                let source = format!(
+                    "extern \"C\" int {function}() {{ int v; cudaRuntimeGetVersion(&v); return v; }}"
+                );
+                write(package.bench.path(&format!("{function}.cu")), source);
+            }
+            assert_eq!(Run::ok(&mut package.cargo("run")), "26000");
+        }
+    }
+
+    #[test]
+    #[ignore = "fetches wheels"]
     fn modules_embed_each_kind_and_a_skipped_build_is_never_reused() {
-        let build = r#"let kernels = Kernels::new().dir("kernels").arch("sm_80").configure("b/k.cu", |file| file.arch("9.0a").define("ONLY_B", "42"));
+        let build = r#"let kernels = Kernels::new().dir("kernels").default_arch("sm_80").configure("b/k.cu", |file| file.arch("9.0a").define("ONLY_B", "42"));
             kernels.ptx()?; kernels.cubin()?; kernels.module("fat").fatbin()?"#;
         let main = r#"
             mod ptx { include!(concat!(env!("OUT_DIR"), "/ptx.rs")); }
@@ -148,7 +175,7 @@ mod pip {
         let package = Package::new(
             "reruns",
             &[&WHEELS_13],
-            r#"Kernels::new().dir("kernels").include("first").include("second").arch("80").ptx()?"#,
+            r#"Kernels::new().dir("kernels").include("first").include("second").default_arch("80").ptx()?"#,
             "fn main() {}",
         );
         let path = |name| package.bench.path(name);
@@ -175,7 +202,7 @@ mod pip {
     fn device_linking_and_lto_with_a_static_runtime_need_nothing_at_run_time() {
         for (name, setting) in [("linked", "device_link"), ("optimised", "lto")] {
             let build = format!(
-                r#"Kernels::new().dir("kernels").file("version.cu").define("NO_MAIN", None).arch("80").{setting}().cudart(Cudart::Static).library("k")?"#
+                r#"Kernels::new().dir("kernels").file("version.cu").define("NO_MAIN", None).default_arch("80").{setting}().cudart(Cudart::Static).library("k")?"#
             );
             let package = Package::new(
                 name,

@@ -167,6 +167,14 @@ fn the_users_host_compiler_wins() {
 }
 
 #[test]
+fn a_flag_beats_the_variables_as_it_does_for_nvcc() {
+    let machine = gcc_too_new("12.6")
+        .var("CUDAHOSTCXX", "/my/c++")
+        .var("NVCC_PREPEND_FLAGS", "-ccbin=/conda/c++");
+    assert_eq!(seen_under(&machine, &[""])["NVCC_CCBIN"], "/conda/c++");
+}
+
+#[test]
 fn a_path_that_a_format_cannot_express_is_an_error() {
     for (folder, shell, words) in [
         ("/two\nlines", "github", "the github format cannot express"),

@@ -124,6 +124,14 @@ mod full {
 
     #[test]
     #[ignore = "needs Nix"]
+    fn the_native_nvcc_comes_before_the_targets_and_cudascout_is_no_root() {
+        let targets = r#"(marked "arm-nvcc" "" "mkdir bin; touch bin/nvcc")"#;
+        let log = log_of(&format!("buildInputs = [ rt {targets} cudascout ];"), SHOW);
+        assert_says(log, "\ncuda_nvcc-12.9.86;cuda_cudart-12.9.79;arm-nvcc\n");
+    }
+
+    #[test]
+    #[ignore = "needs Nix"]
     fn each_opt_out_leaves_out_its_part() {
         for (name, gone, kept) in [
             ("dontSetupCUDAToolkitCompilers", "gcc-wrapper", ROOTS),
@@ -179,7 +187,7 @@ mod full {
     #[ignore = "needs Nix"]
     fn a_dependant_gets_the_hook_the_paths_and_the_siblings_that_make_no_cycle() {
         let library = r#"mkDerivation "library" (fresh // usual // { outputs = [ "out" "lib" "dev" "doc" ]; cudaPropagateToOutput = "out"; })
-            "mkdir $lib $dev $doc; echo $out >$dev/refers; ln -s $dev $doc/refers; runHook postFixup""#;
+            "mkdir $lib $dev $doc; ln -s $dev $doc/refers; runHook postFixup""#;
         let log = log_of(
             &format!("nativeBuildInputs = [ ]; buildInputs = [ ({library}) ];"),
             "printenv CUDAToolkit_ROOT; cat $buildInputs/nix-support/propagated-build-inputs",

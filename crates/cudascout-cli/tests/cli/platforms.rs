@@ -45,6 +45,12 @@ mod full {
     #[ignore = "fetches Debian's packages"]
     fn debians_toolkit_is_found_whole_and_its_false_root_misleads_nothing() {
         let root = fixtures::debian();
+        let mut doctor = bare_command(CUDASCOUT);
+        assert_says(
+            Run::ok(doctor.arg("doctor").arg("--sysroot").arg(&root)),
+            "NVRTC compiles a kernel",
+        );
+
         let routes = [
             ("PATH", "/none"),
             ("PATH", "usr/bin"),
@@ -69,6 +75,7 @@ mod full {
                 ("lib nvrtc", "lib/x86_64-linux-gnu/libnvrtc.so.11.2"),
                 ("lib nvrtc-builtins", "lib/x86_64-linux-gnu/libnvrtc-builtins.so.11.8"),
                 ("lib nvvm", "lib/x86_64-linux-gnu/libnvvm.so.4"),
+                ("lib nvjpeg", "lib/x86_64-linux-gnu/libnvjpeg.so.11"),
                 ("static cudadevrt", "lib/x86_64-linux-gnu/libcudadevrt.a"),
                 ("header cudart", "include"),
                 ("header crt", "include"),

@@ -2,7 +2,7 @@
 
 use std::fs;
 
-use cudascout_testkit::fixtures::WHEELS_13;
+use cudascout_testkit::fixtures::{ACTIONLINT, WHEELS_13};
 use cudascout_testkit::{Run, assert_says, files_below, online_command, workspace, write};
 
 use crate::build_systems::Workbench;
@@ -140,6 +140,13 @@ mod full {
             &format!("{version:?}"),
             &patches,
         );
+    }
+
+    #[test]
+    #[ignore = "fetches actionlint"]
+    fn the_workflow_passes_actionlint() {
+        let mut actionlint = online_command(ACTIONLINT.prefix().join("bin/actionlint"));
+        Run::ok(actionlint.arg(workspace().join(".github/workflows/ci.yml")));
     }
 
     #[test]

@@ -166,8 +166,16 @@ fn values_and_files_as_people_write_them_give_the_clean_result() {
     }
 }
 
+#[test]
+fn install_takes_nothing_from_the_current_directory() {
+    let machine = Machine::linux().script("/bin/uv", "pwd >&2; exit 1").var("PATH", "/bin");
+    let run =
+        Run::of(machine.command(CUDASCOUT).args(["install", "13"]).current_dir(machine.root()));
+    assert_says(machine.unroot(run.stderr), "\n/data/toolkits-v1\n");
+}
+
 mod pip {
-    use cudascout_testkit::fixtures::WHEELS_13;
+    use cudascout_testkit::fixtures::{UV, WHEELS_13};
 
     use super::*;
     use crate::build_systems::Workbench;
@@ -188,6 +196,17 @@ mod pip {
                 assert_says(fs::read_to_string(bench.path("out/k.ptx")).unwrap(), value);
             }
         }
+    }
+
+    #[test]
+    #[ignore = "fetches wheels"]
+    fn the_wheels_under_uv_run_with_are_found() {
+        let bench = Workbench::new(&[&WHEELS_13]);
+        let mut uv = bench.command(UV.prefix().join("bin/uv").to_str().unwrap());
+        uv.args(["run", "--no-project", "--with", "nvidia-nvtx-cu12==12.9.79", CUDASCOUT, "list"]);
+        let listed = Run::ok(uv.env("UV_CACHE_DIR", bench.path("uv")));
+        assert_says(&listed, "*  13.0  wheels");
+        assert_says(&listed, "  nvtx\n");
     }
 
     #[test]

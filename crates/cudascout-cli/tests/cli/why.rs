@@ -381,7 +381,7 @@ mod pip {
                 format!(
                     "{}.{}",
                     image["arch"].as_str().unwrap().trim_end_matches('f'),
-                    if image["ptx"].is_null() { "cubin" } else { "ptx" }
+                    if image["ptx_version"].is_null() { "cubin" } else { "ptx" }
                 )
             };
             let ours: BTreeSet<_> = listed.as_array().unwrap().iter().map(name).collect();

@@ -42,6 +42,30 @@ fn run_keeps_the_users_path_in_any_letter_case_and_ends_as_its_command_does() {
 }
 
 #[test]
+fn run_finds_a_script_as_a_shell_does() {
+    let machine = machine().file("/mine/tool.cmd", "@echo got %1").var("PATH", "/mine");
+    assert_eq!(Run::ok(machine.command(CUDASCOUT).args(["run", "--", "tool", "word"])), "got word");
+}
+
+#[test]
+fn a_fix_is_for_powershell_and_an_interpreter_needs_no_extension() {
+    let machine =
+        Machine::windows().file("/my venv/pyvenv.cfg", "").files("/my venv", "Scripts/python.exe");
+    let machine = machine.wheel(
+        "/my venv/Lib/site-packages",
+        "nvidia_cuda_runtime-13.0.96",
+        "nvidia/cu13",
+        "bin/cudart64_13.dll",
+    );
+    let mut doctor = machine.command(CUDASCOUT);
+    doctor.args(["doctor", "--quick", "--python"]).arg(machine.path("/my venv/Scripts/python"));
+    assert_says(
+        machine.unroot(Run::ok(&mut doctor)),
+        "fix: & '/my venv/Scripts/python.exe' -m pip install",
+    );
+}
+
+#[test]
 fn cmd_runs_its_script_and_powershells_is_the_default() {
     let machine = machine();
     let home = Run::ok(machine.command(CUDASCOUT).arg("home"));

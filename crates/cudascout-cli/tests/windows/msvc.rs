@@ -59,6 +59,15 @@ fn without_visual_studio_the_error_says_what_to_install() {
 }
 
 #[test]
+fn doctor_finds_cl_too() {
+    let report = Run::of(machine().command(CUDASCOUT).arg("doctor")).stdout;
+    assert_says(report, "nvcc compiles and links a kernel");
+    let report =
+        Run::of(machine().var("VCToolsVersion", "0.0").command(CUDASCOUT).arg("doctor")).stdout;
+    assert_says(report, "install Visual Studio's Build Tools");
+}
+
+#[test]
 fn the_c_runtime_is_the_one_that_rust_links() {
     assert_says(compile(&machine()), "-Xcompiler=/MD\n");
     let arguments = compile(&machine().var("CARGO_CFG_TARGET_FEATURE", "crt-static,sse2"));

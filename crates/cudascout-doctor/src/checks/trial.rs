@@ -1,9 +1,8 @@
 //! Proving the toolkit by using it. Versions alone mislead: distributions patch the headers.
 
-use std::process::Command;
-
-use cudascout::internal::catalog;
-use cudascout::{Kind, Toolkit};
+use cudascout::internal::{catalog, files};
+use cudascout::{Found, Kind, Os, Toolkit};
+use cudascout_build::internal::Host;
 use cudascout_env::Environment;
 
 use crate::finding::{Code, Finding};
@@ -24,7 +23,17 @@ pub fn run(machine: &Machine, prober: &Prober, findings: &mut Vec<Finding>) -> V
             && finding.severity == crate::Severity::Error
     });
     let is_native = !machine.system.is_cross();
-    let nvcc = (has(Kind::Tool, "nvcc") && !is_bound_to_fail).then(|| with_nvcc(machine, &toolkit));
+    // A sysroot's nvcc is a script that names its programs as they would be once it is the root.
+    let is_elsewhere = |nvcc: Found| {
+        let is_below = machine
+            .system
+            .sysroot()
+            .is_some_and(|sysroot| nvcc.path().starts_with(sysroot.join("usr/bin")));
+        is_below && files::read_start(nvcc.path(), 2).is_ok_and(|start| start == b"#!")
+    };
+    let can_run =
+        toolkit.pick(catalog::entry(Kind::Tool, "nvcc")).is_some_and(|nvcc| !is_elsewhere(nvcc));
+    let nvcc = (can_run && !is_bound_to_fail).then(|| with_nvcc(machine, &toolkit));
     let nvrtc = (has(Kind::Lib, "nvrtc") && is_native).then(|| {
         let fix = machine.install(catalog::entry(Kind::Lib, "nvrtc"), toolkit.cuda());
         prober.ask("nvrtc").map(drop).map_err(|failure| {
@@ -49,7 +58,12 @@ fn with_nvcc(machine: &Machine, toolkit: &Toolkit) -> Result<(), Finding> {
     let environment = Environment::new(toolkit).map_err(|error| failed(&error.message()))?;
     let folder = tempfile::tempdir().map_err(|error| failed(&error))?;
     std::fs::write(folder.path().join("trial.cu"), PROGRAM).map_err(|error| failed(&error))?;
-    let mut nvcc = Command::new(environment.home().nvcc().unwrap_or_default());
+    let mut nvcc = machine.system.command(environment.home().nvcc().unwrap_or_default());
+    if machine.system.host().os() == Os::Windows {
+        let host = Host::of(toolkit)
+            .map_err(|error| failed(&error.message()).advice(error.help().unwrap_or_default()))?;
+        nvcc.args(host.program.iter().flat_map(|cl| ["-ccbin".as_ref(), cl.as_os_str()]));
+    }
     let output = environment
         .apply(&mut nvcc)
         .current_dir(folder.path())
@@ -73,7 +87,8 @@ fn with_nvcc(machine: &Machine, toolkit: &Toolkit) -> Result<(), Finding> {
             "use CUDA 13.2 or later (cudascout install 13.2), or build against an older glibc",
         ));
     }
-    let lacks_cccl = toolkit.pick(catalog::entry(Kind::Header, "cccl")).is_none();
+    let lacks_cccl =
+        said.contains("nv/target") && toolkit.pick(catalog::entry(Kind::Header, "cccl")).is_none();
     Err(failed(&cause).fix(
         lacks_cccl
             .then(|| machine.install(catalog::entry(Kind::Header, "cccl"), toolkit.cuda()))

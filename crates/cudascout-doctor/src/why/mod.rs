@@ -240,8 +240,7 @@ impl<'a> Reader<'a> {
 
 /// The loader takes relative and empty entries from the current directory, so the model must.
 fn with_whole_library_path(system: &System) -> System {
-    let entries =
-        system.var("LD_LIBRARY_PATH").into_iter().flat_map(|list| system.split_paths(list));
+    let entries = system.entries("LD_LIBRARY_PATH").into_iter();
     let whole = entries.filter_map(|entry| std::path::absolute(Path::new(".").join(entry)).ok());
     system.clone().with_var("LD_LIBRARY_PATH", system.join_paths(whole))
 }

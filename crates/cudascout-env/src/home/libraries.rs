@@ -2,7 +2,7 @@
 
 use std::path::{Path, PathBuf};
 
-use cudascout::internal::binary::Binary;
+use cudascout::internal::binary::{Binary, loader_name};
 use cudascout::internal::catalog::{self, Entry};
 use cudascout::internal::order::distinct;
 use cudascout::internal::{companions, files};
@@ -80,10 +80,8 @@ fn add_shared(
     }
     // A name such as `libnvvm.so` or `libcudart.so.12.6.77` is not the one that the loader asks for.
     let version = entry.parse(files::name_of(path), Os::Linux).and_then(|name| name.version);
-    let soname = (version.is_none_or(|version| version.numbers().len() > 2))
-        .then(|| Binary::open(path).and_then(|library| library.links()).ok()?.soname)
-        .flatten()
-        .filter(|soname| !soname.contains('/'));
+    let soname =
+        (version.is_none_or(|version| version.numbers().len() > 2)).then(|| loader_name(path));
     for name in soname.iter().chain([linker_name]) {
         plan.add(format!("{folder}/{name}"), link());
         if entry.name == "nvvm" {
@@ -98,7 +96,7 @@ fn add_shared(
 
 /// The `.lib` that goes with a DLL, in the `lib` of the same tree.
 pub fn import_library(dll: &Path, name: &str, target: Platform) -> Option<PathBuf> {
-    let folders = |tree: &Path| [tree.join(link_folder(target)), tree.join("lib")];
+    let folders = |tree: &Path| [files::join(tree, &link_folder(target)), tree.join("lib")];
     dll.ancestors()
         .skip(2)
         .take(2)
@@ -151,7 +149,7 @@ fn add_driver_stubs(
     homes: &Path,
 ) {
     let target = toolkit.system().target();
-    for name in ["cuda", "nvidia-ml"] {
+    for name in ["cuda", "nvml"].map(|name| catalog::entry(Kind::Lib, name).link_name(Os::Linux)) {
         let file = format!("lib{name}.so");
         let shipped = (folders.iter().map(|folder| folder.join("stubs").join(&file)))
             .find(|stub| Binary::open_for(stub, target).is_ok());

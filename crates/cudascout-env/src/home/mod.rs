@@ -111,7 +111,7 @@ impl Home {
 
     /// Where the linker finds the libraries.
     pub fn link_folder(&self) -> PathBuf {
-        self.path.join(libraries::link_folder(self.toolkit.system().target()))
+        files::join(&self.path, &libraries::link_folder(self.toolkit.system().target()))
     }
 
     /// Where the loader finds the libraries.

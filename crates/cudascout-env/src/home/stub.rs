@@ -2,11 +2,11 @@
 
 use std::io::Write;
 use std::path::{Path, PathBuf};
-use std::process::{Command, Stdio};
+use std::process::Stdio;
 
 use cudascout::internal::order::distinct;
 use cudascout::internal::{catalog, files};
-use cudascout::{Arch, Error, ErrorKind, Kind, Result, Toolkit};
+use cudascout::{Arch, Error, ErrorKind, Kind, Result, System, Toolkit};
 
 use crate::digest::Digest;
 use crate::disk::{self, Context, Partial};
@@ -36,7 +36,7 @@ pub fn made_for(toolkit: &Toolkit, homes: &Path) -> Result<PathBuf> {
 
     disk::create_folder(&homes.join("stubs"))?;
     let partial = Partial::within(&homes.join("stubs"));
-    Stub { include, compiler, arch: system.target().arch() }.build(partial.path())?;
+    Stub { include, compiler, arch: system.target().arch() }.build(system, partial.path())?;
     partial.publish(&path).map(|()| path)
 }
 
@@ -48,8 +48,8 @@ struct Stub {
 
 impl Stub {
     /// Assembling takes a twentieth of the time that compiling C would.
-    fn build(&self, output: &Path) -> Result<()> {
-        let mut command = Command::new(&self.compiler);
+    fn build(&self, system: &System, output: &Path) -> Result<()> {
+        let mut command = system.command(&self.compiler);
         command.args([
             "-shared",
             "-nostdlib",

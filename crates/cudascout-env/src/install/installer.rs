@@ -4,6 +4,7 @@ use std::io;
 use std::path::Path;
 use std::process::{Command, Stdio};
 
+use cudascout::internal::storage;
 use cudascout::{Error, ErrorKind, Result, System};
 
 use crate::disk::Context;
@@ -29,10 +30,13 @@ pub fn install(system: &System, folder: &Path, requirements: &[String]) -> Resul
 }
 
 fn find(system: &System) -> Result<Command> {
+    let toolkits = storage::toolkits(system)?;
     let command = |program: &Path, arguments: &[&str]| {
-        let mut command = Command::new(program);
+        let mut command = system.command(program);
+        // Python would import from the current directory, and uv obey a project there.
+        command.current_dir(&toolkits);
         // The folder is no environment, whatever the user's settings demand of pip otherwise.
-        command.env_clear().envs(system.vars()).env("PIP_REQUIRE_VIRTUALENV", "0").args(arguments);
+        command.env("PIP_REQUIRE_VIRTUALENV", "0").args(arguments);
         command
     };
     if let Some(uv) = system.programs("uv").next() {

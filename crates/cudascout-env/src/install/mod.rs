@@ -5,7 +5,7 @@ mod installer;
 use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 
-use cudascout::internal::catalog::{self, Versioning};
+use cudascout::internal::catalog;
 use cudascout::internal::requirement::parse_release;
 use cudascout::internal::{compat, files, managed_layers, storage, wheel_name};
 use cudascout::{Error, ErrorKind, Request, Result, System, Version};
@@ -21,12 +21,6 @@ const COMPONENTS_FILE: &str = "cudascout-components";
 
 /// An installation of NVIDIA's wheels that needs no root. uv or pip does the download, so the
 /// user's index and proxy settings apply, and their progress goes to standard error.
-///
-/// ```no_run
-/// let installed = cudascout_env::Install::new().version("13.0")?.with("cublas")?.run()?;
-/// println!("{}", installed.root().display());
-/// # Ok::<(), cudascout::Error>(())
-/// ```
 #[derive(Clone, Debug, Default)]
 pub struct Install {
     version: Option<Version>,
@@ -143,11 +137,11 @@ impl Install {
         else {
             let what =
                 version.map_or("a damaged toolkit".to_owned(), |version| format!("CUDA {version}"));
-            return Err(Error::new(
-                ErrorKind::Io,
-                format!("{} already holds {what}", root.display()),
-            )
-            .with_help(format!("remove it first: cudascout uninstall {}", files::name_of(&root))));
+            return Err(Error::unsupported(format!("{} already holds {what}", root.display()))
+                .with_help(format!(
+                    "remove it first: cudascout uninstall {}",
+                    files::name_of(&root)
+                )));
         };
         let listed = layers
             .iter()
@@ -210,7 +204,7 @@ fn starts_alike(a: Version, b: Version) -> bool {
 /// The component of this name, if the metapackage does not cover it.
 fn separate_component(name: &str) -> Option<&'static catalog::Component> {
     let component = catalog::components().find(|component| component.name == name)?;
-    matches!(component.versioning, Versioning::Separate | Versioning::Portable).then_some(component)
+    component.is_add_on().then_some(component)
 }
 
 fn installed_version(root: &Path) -> Option<Version> {

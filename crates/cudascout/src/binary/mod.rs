@@ -8,7 +8,7 @@ use std::path::Path;
 use std::{fmt, io};
 
 pub use self::ranges::Ranges;
-use crate::{Os, Platform};
+use crate::{Os, Platform, files};
 
 const LONGEST_NAME: u64 = 4096;
 
@@ -187,4 +187,15 @@ fn magic(file: &Ranges) -> Result<[u8; 4], Defect> {
 fn require(built_for: Platform, wanted: Platform) -> Result<(), Defect> {
     // Windows on Arm is not excepted: a process there loads only its own architecture.
     (built_for == wanted).then_some(()).ok_or(Defect::Foreign(Some(built_for)))
+}
+
+/// The name that a program which is linked to a library will ask the loader for.
+pub fn loader_name(library: &Path) -> String {
+    let soname = Binary::open(library)
+        .and_then(|library| library.links())
+        .ok()
+        .and_then(|links| links.soname);
+    soname
+        .filter(|soname| !soname.contains(['/', '\n']))
+        .unwrap_or_else(|| files::name_of(library).to_owned())
 }

@@ -85,6 +85,11 @@ impl Entry {
         }
     }
 
+    /// What follows `-l`.
+    pub fn link_name(self, os: Os) -> &'static str {
+        if os == Os::Linux { self.part.file } else { self.name }
+    }
+
     /// Reads `file_name` as a name of this shared library.
     pub fn parse(self, file_name: &str, os: Os) -> Option<LibraryName> {
         let stem = self.stem(os)?;

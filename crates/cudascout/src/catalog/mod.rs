@@ -288,6 +288,11 @@ pub fn entry(kind: Kind, name: &str) -> Entry {
 }
 
 impl Component {
+    /// Whether it is released apart from the toolkit.
+    pub fn is_add_on(&self) -> bool {
+        matches!(self.versioning, Versioning::Separate | Versioning::Portable)
+    }
+
     pub fn entries(&'static self) -> impl Iterator<Item = Entry> {
         self.parts.iter().map(move |part| Entry { component: self, part })
     }

@@ -12,7 +12,7 @@ use std::sync::{Mutex, PoisonError};
 
 pub use library::Library;
 
-use crate::binary::Binary;
+use crate::binary::{Binary, loader_name};
 use crate::catalog::{self, Entry, LibraryName, Tie};
 use crate::loader::Loader;
 use crate::select::Selection;
@@ -134,11 +134,7 @@ impl Job<'_> {
             return Ok(());
         };
         let entry = wanted.entry;
-        let is_wanted = |path: &Path| {
-            let soname =
-                Binary::open(path).and_then(|binary| binary.links()).ok().and_then(|l| l.soname);
-            soname.as_deref().unwrap_or(files::name_of(path)).eq_ignore_ascii_case(name)
-        };
+        let is_wanted = |path: &Path| loader_name(path).eq_ignore_ascii_case(name);
         if let Some((path, source)) = self.choose(entry).ok().filter(|(path, _)| is_wanted(path)) {
             return self.load_file(Some(entry), &path, source);
         }

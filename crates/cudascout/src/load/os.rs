@@ -52,7 +52,8 @@ pub unsafe fn open(path: &Path, _deep_bind: bool) -> Result<Handle, String> {
     Ok(Handle(library.into_raw() as usize))
 }
 
-/// Lets a library find the DLLs beside it later: the flags of [`open`] last for that call alone.
+/// Lets a library find the DLLs beside it later, if it or the process (as Python does) asks for the
+/// default folders. The flags of [`open`] last for that call alone.
 #[cfg(windows)]
 pub fn allow_late_opens_beside(library: &Path) {
     use std::os::windows::ffi::OsStrExt;

@@ -7,7 +7,7 @@ use crate::catalog::{Component, Versioning};
 use crate::sources::nix::StoreName;
 use crate::{Version, files};
 
-const LARGEST_RECORD: u64 = 16 << 20;
+const LARGEST_RECORD: u64 = 64 << 20;
 
 /// The package records of a site, if it has any.
 #[derive(Default)]

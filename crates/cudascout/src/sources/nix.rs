@@ -153,8 +153,10 @@ impl Walk {
             }
             // The union of all outputs, `cuda-merged`, has no marker.
             let name = StoreName::of(&input.path);
-            if is_marked(&input.path) || name.release.is_some() || name.package.starts_with("cuda")
-            {
+            let is_cudas = |package: &str| {
+                matches!(package.split(['-', '_']).next(), Some("cuda" | "cudatoolkit"))
+            };
+            if is_marked(&input.path) || name.release.is_some() || is_cudas(name.package) {
                 self.inputs.push(input);
             }
         }

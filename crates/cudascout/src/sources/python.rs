@@ -139,6 +139,9 @@ impl Python {
             setting("include-system-site-packages").is_some_and(|v| v.eq_ignore_ascii_case("true"));
         let sites = match (&venv, sees_system) {
             (None, _) => user().into_iter().chain(below(prefix)).collect(),
+            (Some(_), false) if setting("extends-environment").is_some() => {
+                with_uv_layers(below(prefix))
+            }
             (Some(_), false) => below(prefix),
             (Some(_), true) => below(prefix)
                 .into_iter()
@@ -149,6 +152,19 @@ impl Python {
         let base = base.map(Path::to_owned);
         Self { prefix: prefix.to_owned(), base, via, is_incidental: false, sites }
     }
+}
+
+/// `uv run --with` activates an empty environment, where a `.pth` file names those that count.
+fn with_uv_layers(mut sites: Vec<(PathBuf, PathBuf)>) -> Vec<(PathBuf, PathBuf)> {
+    let read = |(site, _): &(PathBuf, _)| {
+        files::read_text(&site.join("_uv_ephemeral_overlay.pth"), LARGEST_SETTINGS_FILE)
+    };
+    let code = sites.iter().find_map(read).unwrap_or_default();
+    for site in code.split('"').map(Path::new).filter(|site| site.is_absolute()) {
+        let prefix = site.ancestors().find(|at| at.join("pyvenv.cfg").exists());
+        sites.push((files::absolute(site), files::absolute(prefix.unwrap_or(site))));
+    }
+    sites
 }
 
 /// The interpreter's folder in `lib`: `python3.12`, `python3.13t` or `pypy3.10`.

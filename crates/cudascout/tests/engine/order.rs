@@ -199,3 +199,9 @@ fn a_path_into_an_environment_means_its_own_files_before_its_wheels() {
     let by_loader = machine().var("LD_LIBRARY_PATH", "/env/targets/x86_64-linux/lib");
     assert_eq!(by_loader.anchor(), "loader /env 12.6");
 }
+
+#[test]
+fn the_loaders_path_is_parted_at_semicolons_too() {
+    let machine = Machine::linux().runtime("/b", "12.4").var("LD_LIBRARY_PATH", "/none;/b/lib64");
+    assert_eq!(machine.anchor(), "loader /b 12.4");
+}
