@@ -12,10 +12,19 @@ import pytest
 CHECKOUT = Path(__file__).parents[2]
 # Optimising would take minutes, and change nothing that is tested here.
 ENV = os.environ | {"MATURIN_PEP517_ARGS": "--profile dev", "PYTHONPATH": ""}
+ENV |= {"CARGO_PROFILE_DEV_DEBUG": "0", "CARGO_INCREMENTAL": "0"}
 
 
 def output(*command, cwd):
     return subprocess.check_output(command, cwd=cwd, env=ENV, text=True).strip()
+
+
+@pytest.fixture(scope="module", autouse=True)
+def shared_build(tmp_path_factory):
+    """A new one for each run, since an sdist's files never look newer than an earlier build."""
+    ENV["CARGO_TARGET_DIR"] = str(tmp_path_factory.mktemp("target"))
+    yield
+    shutil.rmtree(ENV["CARGO_TARGET_DIR"])
 
 
 def wheel(_folder):

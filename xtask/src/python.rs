@@ -31,7 +31,7 @@ pub fn test(full: bool, filter: Option<&str>) -> Result {
 
     let mut pytest = tool("pytest");
     pytest.env("PYTHONPATH", site).env("WHEEL", wheel);
-    pytest.env("CARGO_TARGET_DIR", target_folder()?.join("python/installs"));
+
     let pip = [
         fixtures::WHEELS_12,
         fixtures::WHEELS_13,

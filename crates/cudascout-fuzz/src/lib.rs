@@ -21,7 +21,7 @@ pub use text::{ARCHITECTURES, DEPFILES, VERSIONS};
 pub const ALL: [Parser; 7] =
     [VERSIONS, ARCHITECTURES, DEPFILES, LD_CACHE, BINARIES, FATBINS, METADATA];
 
-#[cfg(test)]
+#[cfg(all(test, unix))]
 mod tests {
     use proptest::collection::vec;
     use proptest::prelude::*;

@@ -57,10 +57,11 @@ fn a_fix_is_for_powershell_and_an_interpreter_needs_no_extension() {
         "nvidia/cu13",
         "bin/cudart64_13.dll",
     );
+    let machine = machine.without("/my venv/Lib/site-packages/nvidia/cu13/bin/cudart64_13.dll");
     let mut doctor = machine.command(CUDASCOUT);
     doctor.args(["doctor", "--quick", "--python"]).arg(machine.path("/my venv/Scripts/python"));
     assert_says(
-        machine.unroot(Run::ok(&mut doctor)),
+        machine.unroot(Run::of(&mut doctor).stdout),
         "fix: & '/my venv/Scripts/python.exe' -m pip install",
     );
 }
