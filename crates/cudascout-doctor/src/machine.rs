@@ -11,7 +11,11 @@ pub struct Stated {
 impl Stated {
     pub fn parse(gpu: Option<&str>, driver: Option<&str>) -> Result<Self> {
         let branch = |text: &str| {
-            let version = text.trim().trim_start_matches(['r', 'R', 'v']).parse::<Version>().ok();
+            let version = text
+                .trim_matches([' ', '"', '\''])
+                .trim_start_matches(['r', 'R', 'v'])
+                .parse::<Version>()
+                .ok();
             version.filter(|version| version.major() >= 100).ok_or_else(|| {
                 Error::invalid(format!(
                     "--driver: `{text}` is not a driver version such as 570 or 570.124.06"

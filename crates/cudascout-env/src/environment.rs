@@ -242,6 +242,14 @@ impl Environment {
             }
             _ => {}
         }
+        // The tools take no quotes or `~`.
+        for name in host_compiler::VARIABLES {
+            let tidy = self
+                .system()
+                .path_var(name)
+                .filter(|tidy| Some(tidy.as_os_str()) != self.system().var(name));
+            tidy.into_iter().for_each(|tidy| self.set(name, tidy));
+        }
         let Some(compiler) = choice.path() else { return };
         // `CUDAHOSTCXX` outranks even CMake's command line, so the user's choice is not copied there.
         let is_stated = matches!(choice, HostChoice::Stated(_));

@@ -151,12 +151,6 @@ impl Request {
         self.system.clone().map_or_else(System::current, Ok)
     }
 
-    /// The releases that the request and the user's variable allow.
-    #[doc(hidden)]
-    pub fn requirement(&self) -> Result<Requirement> {
-        Ok(self.search()?.settings.cuda.clone())
-    }
-
     fn search(&self) -> Result<Arc<Search>> {
         let actual = self.machine()?;
         let settings = self.settings(&actual)?;
@@ -246,6 +240,7 @@ impl Request {
 }
 
 fn parse_needs(list: &str) -> Result<Vec<Entry>> {
-    let names = list.split([',', ';', ' ', '\t', '\n']).filter(|name| !name.trim().is_empty());
+    let names =
+        list.split([',', ';', ' ', '\t', '\n', '"', '\'']).filter(|name| !name.trim().is_empty());
     names.map(catalog::lookup_need).collect()
 }

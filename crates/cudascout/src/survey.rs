@@ -1,5 +1,6 @@
 use std::sync::{Arc, OnceLock};
 
+use crate::requirement::Requirement;
 use crate::sources::Search;
 use crate::{Found, Installation, Kind, Result, Toolkit, Trail, catalog, select};
 
@@ -61,6 +62,11 @@ impl Survey {
 /// These serve the other cudascout crates, and are not public API.
 #[doc(hidden)]
 impl Survey {
+    /// The releases that the request allows, and what it needs.
+    pub fn asked_for(&self) -> (&Requirement, &[catalog::Entry]) {
+        (&self.search.settings.cuda, &self.search.settings.needs)
+    }
+
     pub fn python_prefix(&self) -> Option<&std::path::Path> {
         self.search.python().0.as_ref().map(|python| python.prefix.as_path())
     }

@@ -1,3 +1,4 @@
+use std::ffi::OsString;
 use std::fmt;
 use std::path::{Path, PathBuf};
 
@@ -78,7 +79,8 @@ impl fmt::Display for Verdict {
 pub struct Step {
     verdict: Verdict,
     source: Source,
-    path: Option<PathBuf>,
+    /// Not a `PathBuf`, which is slow to compare with each step of a long trail.
+    path: Option<OsString>,
     cuda: Option<Version>,
     reason: String,
 }
@@ -89,7 +91,7 @@ impl Step {
     }
 
     pub(crate) fn at(self, path: impl Into<PathBuf>) -> Self {
-        Self { path: Some(path.into()), ..self }
+        Self { path: Some(path.into().into()), ..self }
     }
 
     pub(crate) fn of_cuda(self, cuda: Option<Version>) -> Self {
@@ -108,7 +110,7 @@ impl Step {
 
     /// The file or folder, unless the source had none to offer.
     pub fn path(&self) -> Option<&Path> {
-        self.path.as_deref()
+        self.path.as_deref().map(Path::new)
     }
 
     /// The CUDA release seen there.

@@ -135,7 +135,12 @@ impl<'a> Runner<'a> {
     }
 
     fn compile(&self, job: &Job, key: &Key, cores: usize) -> Result<Entry> {
-        let scratch = Partial::within(self.staging);
+        // nvcc cannot keep its temporary files below a comma, nor below a space with `--threads`.
+        let is_plain = |folder: &Path| !folder.to_string_lossy().contains([' ', ',']);
+        let scratch = match is_plain(self.staging) {
+            true => Partial::within(self.staging),
+            false => Partial::within(&std::env::temp_dir()),
+        };
         disk::create_folder(scratch.path())?;
         let (output, rule) = (scratch.path().join(&job.output), scratch.path().join("rule.d"));
         let mut command = self.command(job);
@@ -143,7 +148,7 @@ impl<'a> Runner<'a> {
         if job.source.is_some() {
             command.arg("-MD").arg("-MF").arg(&rule);
         }
-        if cores > 1 {
+        if cores > 1 && is_plain(scratch.path()) {
             command.arg(format!("--threads={cores}"));
         }
         // It keeps the names of temporary files out of objects, and leaves none behind if nvcc

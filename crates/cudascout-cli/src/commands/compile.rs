@@ -1,3 +1,5 @@
+use std::path::PathBuf;
+
 use cudascout::internal::vars;
 use cudascout::{Request, Result};
 use cudascout_build::Kernels;
@@ -10,7 +12,9 @@ use crate::json;
 use crate::output::Output;
 
 pub fn run(request: Request, compile: &Compile, output: &Output) -> Result<()> {
-    let kernels = kernels(compile);
+    let system = request.machine()?;
+    let typed = |path: &PathBuf| system.typed_path(path.as_os_str()).unwrap_or(path.clone());
+    let kernels = compile.includes.iter().map(typed).fold(kernels(compile), Kernels::include);
     kernels.check()?;
     let toolkit = request.for_compiling().find()?;
     output.warnings(toolkit.trail().warnings());
@@ -45,7 +49,7 @@ pub fn run(request: Request, compile: &Compile, output: &Output) -> Result<()> {
         args::Emit::Lib => Emit::Library("kernels".to_owned()),
     };
     let session =
-        Session::new(&toolkit, &compile.out_dir, compile.jobs.map(usize::from), &observe)?;
+        Session::new(&toolkit, &typed(&compile.out_dir), compile.jobs.map(usize::from), &observe)?;
     let made = session.compile(&kernels, &emit);
     bar.finish_and_clear();
     let mut made = made?;
@@ -61,7 +65,7 @@ pub fn run(request: Request, compile: &Compile, output: &Output) -> Result<()> {
 }
 
 fn kernels(compile: &Compile) -> Kernels {
-    let source = |kernels: Kernels, path: &std::path::PathBuf| {
+    let source = |kernels: Kernels, path: &PathBuf| {
         if path.is_dir() { kernels.dir(path) } else { kernels.file(path) }
     };
     let define = |kernels: Kernels, text: &String| match text.split_once('=') {
@@ -69,7 +73,6 @@ fn kernels(compile: &Compile) -> Kernels {
         None => kernels.define(text, None),
     };
     let kernels = compile.files.iter().fold(Kernels::new(), source);
-    let kernels = compile.includes.iter().fold(kernels, Kernels::include);
     let kernels = compile.defines.iter().fold(kernels, define);
     let kernels = compile.flags.iter().fold(kernels, Kernels::flag);
     if compile.arch.is_empty() { kernels } else { kernels.exact_arch(&compile.arch.join(";")) }

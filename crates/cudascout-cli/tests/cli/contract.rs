@@ -51,6 +51,8 @@ fn json_fields() {
         .lib("/app", &["libcudart.so.12", "libcufft.so.11"])
         .file("/k.fatbin", cudascout_testkit::fake_binary::fatbin(&[80]))
         .file("/k.cu", "")
+        .var("IN_NIX_SHELL", "pure")
+        .var("NIX_CC", "/cc")
         .toolkit("/other", "12.2")
         .var("LD_LIBRARY_PATH", "/opt/cuda/lib64:/other/lib64");
     shared_library(&machine.path("/opt/cuda/lib64/libcurand.so.10"), "", &[]);
@@ -67,6 +69,8 @@ fn json_fields() {
         ("doctor", "doctor --quick --gpu 80"),
         ("cache dir", "cache dir"),
         ("cache size", "cache size"),
+        ("cache clean", "cache clean"),
+        ("env nix", "env --shell nix"),
         ("completions", "completions bash"),
         ("failure", "find lib cudnn"),
     ] {

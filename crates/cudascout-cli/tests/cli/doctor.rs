@@ -73,6 +73,12 @@ fn no_driver_is_only_a_warning_and_no_compiler_only_a_remark() {
 }
 
 #[test]
+fn the_fix_for_no_toolkit_installs_what_was_asked_for() {
+    let report = crate::run(&Machine::linux(), "doctor --cuda 12.8 --need cublas").stdout;
+    assert_says(report, "fix: cudascout install 12.8 --with cublas\n");
+}
+
+#[test]
 fn a_healthy_driver_tells_its_gpus() {
     let checked = doctor(
         &with_driver("/usr/lib64", "550.54.14", "return 0")

@@ -167,6 +167,17 @@ fn values_and_files_as_people_write_them_give_the_clean_result() {
 }
 
 #[test]
+fn options_and_the_host_compiler_take_quotes_and_a_tilde() {
+    let machine = machine(1).var("HOME", "/me").var("NVCC_CCBIN", "'~/g++'").script("/me/g++", "");
+    assert_eq!(run(&machine, "compile /src --emit ptx --out-dir=~/out").stdout, "/me/out/k0.ptx\n");
+    assert_eq!(json(&run(&machine, "env --json"))["set"]["NVCC_CCBIN"], "/me/g++");
+    assert_eq!(
+        run(&machine, "doctor --quick --need \"cudart,nvcc\" --driver '580'").status,
+        Some(0)
+    );
+}
+
+#[test]
 fn install_takes_nothing_from_the_current_directory() {
     let machine = Machine::linux().script("/bin/uv", "pwd >&2; exit 1").var("PATH", "/bin");
     let run =
@@ -195,6 +206,18 @@ mod pip {
                 Run::ok(bench.cudascout("compile --emit ptx --arch 80 -o out").arg(&folder));
                 assert_says(fs::read_to_string(bench.path("out/k.ptx")).unwrap(), value);
             }
+        }
+    }
+
+    #[test]
+    #[ignore = "fetches wheels"]
+    fn an_output_folder_may_have_a_space_or_a_comma() {
+        let bench = Workbench::new(&[&WHEELS_13]);
+        write(bench.path("k.cu"), "__global__ void k() {}");
+        for folder in ["my out", "a,b"] {
+            let mut command = bench.cudascout("compile k.cu --emit lib --arch 80;90 -j 2 -o");
+            Run::ok(command.arg(folder).env("CUDASCOUT_CACHE_SIZE", "0"));
+            assert_eq!(files_below(&bench.path(folder)), [bench.path(folder).join("libkernels.a")]);
         }
     }
 

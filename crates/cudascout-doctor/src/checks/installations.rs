@@ -28,7 +28,7 @@ pub fn check(machine: &Machine) -> Vec<Finding> {
         Ok(toolkit) => toolkit,
         Err(error) => {
             let finding =
-                Code::ToolkitMissing.warning(error.message()).fix("cudascout install".to_owned());
+                Code::ToolkitMissing.warning(error.message()).fix(install_command(machine));
             return [findings, vec![finding]].concat();
         }
     };
@@ -49,4 +49,14 @@ pub fn check(machine: &Machine) -> Vec<Finding> {
     };
     findings.extend(reader.take_findings().into_iter().filter(matters));
     findings
+}
+
+/// What installs the toolkit that was asked for.
+fn install_command(machine: &Machine) -> String {
+    let (cuda, needs) = machine.survey.asked_for();
+    let version = cuda.exact().map(|release| format!(" {release}")).unwrap_or_default();
+    let needs: Vec<_> = needs.iter().map(|need| need.component.name).collect();
+    let with =
+        if needs.is_empty() { String::new() } else { format!(" --with {}", needs.join(",")) };
+    format!("cudascout install{version}{with}")
 }

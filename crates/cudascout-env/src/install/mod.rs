@@ -90,7 +90,7 @@ impl Install {
         }
         let survey = self.request.survey()?;
         let selected = survey.toolkit().ok().and_then(|toolkit| toolkit.cuda());
-        let required = self.request.requirement()?;
+        let (required, _) = survey.asked_for();
         if selected.or(required.exact()).is_none() && !required.is_any() {
             return Err(Error::invalid(format!(
                 "no toolkit is CUDA {required}; name the version to install"

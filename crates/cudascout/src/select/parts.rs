@@ -81,9 +81,10 @@ impl Selection {
             let mut lenders: Vec<_> = (sites
                 .map(|site| Installation::new(site, self.anchor.major)))
             .filter(|lender| *lender != self.anchor)
+            .map(|lender| (self.distance(&lender, entry), lender))
             .collect();
-            lenders.order_by(|lender| self.distance(lender, entry));
-            lenders
+            lenders.order_by(|(distance, _)| *distance);
+            lenders.into_iter().map(|(_, lender)| lender)
         };
         iter::once(self.anchor.clone()).chain(iter::once_with(lenders).flatten())
     }
