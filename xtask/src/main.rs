@@ -91,7 +91,12 @@ fn run(command: &mut Command) -> Result {
 /// Builds the command as users get it.
 fn release_binary() -> Result<PathBuf> {
     run(&mut cargo(&["build", "--release", "--package", "cudascout-cli"]))?;
-    Ok(target_folder()?.join("release/cudascout"))
+    // Installing copies it. A file that the linker wrote through memory is slower to map.
+    let (built, installed) =
+        (target_folder()?.join("release/cudascout"), target_folder()?.join("cudascout"));
+    std::fs::write(&installed, std::fs::read(&built)?)?;
+    std::fs::set_permissions(&installed, built.metadata()?.permissions())?;
+    Ok(installed)
 }
 
 fn target_folder() -> Result<PathBuf> {

@@ -38,8 +38,12 @@ struct Bench {
 pub fn run() -> Result {
     let bench = Bench::new()?;
     let [(ours, _), (theirs, _)] = bench.build_scripts()?;
-    bench.one_architecture(&ours, &theirs)?;
-    bench.four_architectures(&ours)
+    bench.one_architecture(&ours, &theirs)
+}
+
+pub fn run_architectures() -> Result {
+    let bench = Bench::new()?;
+    bench.four_architectures(&bench.our_script()?.0)
 }
 
 /// What it costs to compile each tool, as a build dependency.
@@ -107,12 +111,13 @@ impl Bench {
         command
     }
 
-    fn build_scripts(&self) -> Result<[(PathBuf, Cost); 2]> {
+    fn our_script(&self) -> Result<(PathBuf, Cost)> {
         let path = workspace().join("crates/cudascout-build");
-        Ok([
-            self.build_script("ours", &format!("cudascout-build = {{ path = {path:?} }}"), OURS)?,
-            self.build_script("theirs", "cudaforge = \"=0.1.6\"", THEIRS)?,
-        ])
+        self.build_script("ours", &format!("cudascout-build = {{ path = {path:?} }}"), OURS)
+    }
+
+    fn build_scripts(&self) -> Result<[(PathBuf, Cost); 2]> {
+        Ok([self.our_script()?, self.build_script("theirs", "cudaforge = \"=0.1.6\"", THEIRS)?])
     }
 
     /// Compiles a build script as Cargo does, unoptimised. Gives it, and what that cost.
@@ -222,7 +227,7 @@ impl Bench {
     }
 
     fn four_architectures(&self, ours: &Path) -> Result {
-        println!("\n| Fat binaries for sm_80, 86, 89 and 90 | Time | CPU |\n|---|--:|--:|");
+        println!("| Fat binaries for sm_80, 86, 89 and 90 | Time | CPU |\n|---|--:|--:|");
         let list = FOUR.map(|sm| format!("sm_{sm}")).join(",");
         row("**cudascout-build, cold**", once(self.ours(ours, &list)?.env("FATBIN", "1"), 0)?);
         let codes = FOUR.map(|sm| format!("-gencode=arch=compute_{sm},code=sm_{sm}")).join(" ");

@@ -8,7 +8,7 @@ use cudascout_testkit::{Run, bare_command, write};
 use super::measure::side_by_side;
 use crate::{Result, release_binary};
 
-const ROUNDS: usize = 15;
+const ROUNDS: usize = 40;
 const MANY_PACKAGES: usize = 1000;
 
 /// What is asked, cuda-pathfinder's function for it, and the exit status of both.

@@ -18,6 +18,8 @@ pub enum Suite {
     Run,
     /// Compiling candle's kernels beside cudaforge, CMake with Ninja, and sccache
     Build,
+    /// The same kernels for four architectures, beside `nvcc --threads`
+    Architectures,
     /// Compiling cudascout-build itself, beside cudaforge
     Dependency,
     /// Importing the Python package and a first look-up, beside cuda-pathfinder
@@ -34,6 +36,7 @@ impl Suite {
             Self::Find => find::run(),
             Self::Run => run::run(),
             Self::Build => build::run(),
+            Self::Architectures => build::run_architectures(),
             Self::Dependency => build::run_dependency(),
             Self::Python => python::run(),
             Self::Scale => scale::run(),

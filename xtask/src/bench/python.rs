@@ -5,7 +5,7 @@ use super::find::CASES;
 use super::measure::side_by_side;
 use crate::Result;
 
-const ROUNDS: usize = 20;
+const ROUNDS: usize = 40;
 
 pub fn run() -> Result {
     let (_, site) = crate::python::wheel("release")?;
