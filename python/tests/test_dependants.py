@@ -4,7 +4,6 @@ import pickle
 import textwrap
 
 import pytest
-
 from cudascout.pathfinder import DynamicLibNotFoundError
 
 
