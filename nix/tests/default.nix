@@ -15,7 +15,8 @@ rec {
         builder = "/bin/bash";
         args = [
           "-euc"
-          "export PATH=/usr/bin:/bin\n${script}"
+          # bash must outlive the last program: Nix kills a builder that closes its log early.
+          "export PATH=/usr/bin:/bin\n${script}\nexit"
         ];
       }
       // attributes
