@@ -12,3 +12,5 @@ mod api_env;
 mod api_optional;
 #[cfg(all(target_os = "linux", target_arch = "x86_64"))]
 mod features;
+#[cfg(all(target_os = "linux", target_arch = "x86_64"))]
+mod stored;
