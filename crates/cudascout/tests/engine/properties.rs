@@ -3,7 +3,7 @@
 use std::hash::{DefaultHasher, Hash, Hasher};
 use std::path::Path;
 
-use cudascout::{Kind, Request};
+use cudascout::{ErrorKind, Kind, Request};
 use cudascout_testkit::Machine;
 use proptest::prelude::*;
 use proptest::test_runner::{Config, RngSeed};
@@ -28,12 +28,58 @@ fn install() -> impl Strategy<Value = Install> {
     )
 }
 
-/// The machine, and the true major of everything below each of some folders.
-fn build(installs: &[Install]) -> (Machine, Vec<(String, u32)>) {
+/// What a search can see of one installation.
+struct Offer {
+    major: u32,
+    /// It has cudart, nvcc or NVRTC, and so anchors before any that has not.
+    is_toolkit: bool,
+    needs_met: Vec<&'static str>,
+}
+
+impl Install {
+    /// `None` if nothing leads to it. Of `later` installs, one of its source takes its variable.
+    fn offer(&self, later: &[&Install]) -> Option<Offer> {
+        let Self { source, major, extras, lacks, .. } = *self;
+        let (has_nvcc, has_cudart) = (lacks != Some(0), lacks != Some(4));
+        let is_replaced = source > 1 && later.iter().any(|other| other.source == source);
+        if is_replaced || source == 5 && !has_nvcc {
+            return None;
+        }
+        let is_runtime = matches!(source, 4 | 7);
+        let has_extra = |bits: u8| source != 0 && extras & bits != 0;
+        let needs = [
+            ("nvcc", if source == 0 { major >= 13 } else { !is_runtime && has_nvcc }),
+            ("cublas", source != 0 && !is_runtime),
+            ("curand", has_extra(0b0001)),
+            ("cudnn", has_extra(0b1100)),
+        ];
+        let needs_met = needs.into_iter().filter_map(|(need, met)| met.then_some(need)).collect();
+        Some(Offer { major, is_toolkit: !is_runtime || has_cudart, needs_met })
+    }
+}
+
+/// The majors that can meet a request, going by how the machine was made and not by a search.
+fn majors_that_fit(installs: &[&Install], cuda: Option<u32>, need: &str) -> Vec<u32> {
+    let offers: Vec<_> = (installs.iter().enumerate())
+        .filter_map(|(index, install)| install.offer(&installs[index + 1..]))
+        .filter(|offer| cuda.is_none_or(|major| major == offer.major))
+        .collect();
+    let has_toolkit = offers.iter().any(|offer| offer.is_toolkit);
+    let anchors = offers.iter().filter(|offer| offer.is_toolkit || !has_toolkit);
+    let meets = |major, need| {
+        offers.iter().any(|offer| offer.major == major && offer.needs_met.contains(&need))
+    };
+    let majors = anchors.map(|anchor| anchor.major);
+    majors.filter(|major| need.split_terminator(',').all(|need| meets(*major, need))).collect()
+}
+
+/// The machine, and the install that everything below each of some folders belongs to.
+fn build(installs: &[Install]) -> (Machine, Vec<(String, &Install)>) {
     let site = Machine::site("/venv");
     let mut machine = Machine::linux().venv("/venv").var("VIRTUAL_ENV", "/venv");
-    let mut truth: Vec<(String, u32)> = Vec::new();
-    for (index, &Install { source, major, minor, extras, lacks }) in installs.iter().enumerate() {
+    let mut truth: Vec<(String, &Install)> = Vec::new();
+    for (index, install) in installs.iter().enumerate() {
+        let Install { source, major, minor, extras, lacks } = *install;
         let release = format!("{major}.{minor}");
         let root = match source {
             0 if major < 13 => format!("{site}/nvidia/cuda_"),
@@ -44,7 +90,7 @@ fn build(installs: &[Install]) -> (Machine, Vec<(String, u32)>) {
         if truth.iter().any(|(known, _)| *known == root) {
             continue;
         }
-        truth.push((root.clone(), major));
+        truth.push((root.clone(), install));
         let root = root.trim_end_matches('/');
         machine = match source {
             0 => {
@@ -89,11 +135,14 @@ fn build(installs: &[Install]) -> (Machine, Vec<(String, u32)>) {
 }
 
 /// Every answer that the request gives, as a path on the machine.
-fn answers(machine: &Machine, request: Request) -> Vec<String> {
-    let Ok(toolkit) = request.find() else { return Vec::new() };
+fn answers(machine: &Machine, request: Request, need: &str) -> Result<Vec<String>, ErrorKind> {
+    let toolkit = request.need(need).find().map_err(|error| error.kind())?;
+    for need in need.split_terminator(',') {
+        toolkit.locate(if need == "nvcc" { Kind::Tool } else { Kind::Lib }, need).unwrap();
+    }
     let names = Kind::ALL.iter().flat_map(|kind| kind.names().map(|name| (*kind, name)));
     let found = names.filter_map(|(kind, name)| toolkit.locate(kind, name).ok());
-    found.map(|found| machine.unroot(found.path().display())).collect()
+    Ok(found.map(|found| machine.unroot(found.path().display())).collect())
 }
 
 fn shuffled(machine: &Machine, seed: u64) -> Machine {
@@ -127,7 +176,7 @@ proptest! {
     })]
 
     #[test]
-    fn no_answer_mixes_majors_or_depends_on_directory_order(
+    fn a_request_is_met_when_it_can_be_from_one_major_in_any_directory_order(
         installs in proptest::collection::vec(install(), 1..6),
         cuda in proptest::option::of(11..=14u32),
         need in proptest::sample::select(&["", "", "nvcc", "cudnn", "cublas,curand"][..]),
@@ -137,15 +186,24 @@ proptest! {
         let [first, second] = seeds.map(|seed| {
             let machine = shuffled(&machine, seed);
             let requirement = cuda.map_or(">=11".to_owned(), |major| major.to_string());
-            answers(&machine, machine.request().need(need).cuda(&requirement).unwrap())
+            answers(&machine, machine.request().cuda(&requirement).unwrap(), need)
         });
         prop_assert_eq!(&first, &second);
-        prop_assert!(!first.is_empty() || cuda.is_some() || !need.is_empty());
 
-        let major = |path: &String| truth.iter().find(|(root, _)| path.starts_with(root)).unwrap().1;
-        let expected = cuda.or(first.first().map(major));
-        for path in &first {
-            prop_assert_eq!(Some(major(path)), expected, "{}", path);
+        let built: Vec<_> = truth.iter().map(|(_, install)| *install).collect();
+        let fitting = majors_that_fit(&built, cuda, need);
+        let refusal = fitting.is_empty().then_some(ErrorKind::NotFound);
+        prop_assert_eq!(first.as_ref().err(), refusal.as_ref(), "these fit: {:?}", fitting);
+
+        if let Ok(paths) = first {
+            let major = |path: &str| {
+                truth.iter().find(|(root, _)| path.starts_with(root)).unwrap().1.major
+            };
+            let selected = major(&paths[0]);
+            prop_assert!(fitting.contains(&selected), "{} is not among {:?}", selected, fitting);
+            for path in &paths {
+                prop_assert_eq!(major(path), selected, "{}", path);
+            }
         }
     }
 }
