@@ -6,7 +6,6 @@ use std::sync::mpsc;
 use std::thread;
 use std::time::Duration;
 
-use cudascout::internal::order::Order;
 use cudascout::{Error, ErrorKind, Result};
 use jobserver::{Acquired, Client};
 
@@ -54,7 +53,7 @@ impl Cores {
         work: impl Fn(usize, usize) -> Result<T> + Sync,
     ) -> Result<Vec<T>> {
         let mut queue: Vec<_> = (0..loads.len()).collect();
-        queue.order_by(|index| std::cmp::Reverse((loads[*index].cost * 1000.0) as u64));
+        queue.sort_by_key(|index| std::cmp::Reverse((loads[*index].cost * 1000.0) as u64));
         let mut queue = VecDeque::from(queue);
         let mut outcomes: Vec<Option<Result<T>>> = loads.iter().map(|_| None).collect();
 

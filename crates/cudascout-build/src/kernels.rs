@@ -1,7 +1,7 @@
 use std::path::{Path, PathBuf};
 
+use cudascout::internal::collections::distinct;
 use cudascout::internal::files::absolute;
-use cudascout::internal::order::distinct;
 use cudascout::internal::{catalog, vars};
 use cudascout::{Error, Kind, Os, Result, System, Toolkit};
 use cudascout_env::Home;

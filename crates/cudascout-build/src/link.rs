@@ -3,7 +3,7 @@ use std::sync::{Mutex, PoisonError};
 
 use cudascout::internal::binary::loader_name;
 use cudascout::internal::catalog::{self, Entry, Tie};
-use cudascout::internal::order::distinct;
+use cudascout::internal::collections::distinct;
 use cudascout::internal::{companions, files, vars};
 use cudascout::{Found, Kind, Os, Result, Source, Toolkit, Version};
 use cudascout_env::Home;

@@ -5,8 +5,8 @@ use std::path::{Path, PathBuf};
 use std::process::{Command, ExitStatus, Stdio};
 
 use cudascout::internal::catalog::{self, Group, Tie};
+use cudascout::internal::collections::distinct;
 use cudascout::internal::files::{self, absolute};
-use cudascout::internal::order::distinct;
 use cudascout::internal::storage;
 use cudascout::{Error, ErrorKind, Kind, Os, Result, System, Version};
 use cudascout_env::Home;

@@ -4,7 +4,7 @@ use std::fmt::Display;
 use std::fs;
 use std::path::{Path, PathBuf};
 
-use cudascout::internal::order::distinct;
+use cudascout::internal::collections::distinct;
 use cudascout::internal::requirement::Requirement;
 use cudascout::internal::{catalog, storage, vars};
 use cudascout::{Arch, Error, ErrorKind, Os, Platform, Request, Result, System, Toolkit};

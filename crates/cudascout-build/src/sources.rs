@@ -4,8 +4,8 @@ use std::collections::HashSet;
 use std::fs;
 use std::path::{Path, PathBuf};
 
+use cudascout::internal::collections::distinct;
 use cudascout::internal::files::{self, absolute};
-use cudascout::internal::order::{Order, distinct};
 use cudascout::{Error, Result};
 use cudascout_env::internal::disk::Context;
 
@@ -114,7 +114,7 @@ fn named(paths: Vec<PathBuf>) -> Vec<Source> {
         let keys: Vec<_> =
             paths.iter().zip(&depths).map(|(path, depth)| constant(&tail(path, *depth))).collect();
         let mut order: Vec<_> = (0..paths.len()).collect();
-        order.order_by(|index| &keys[*index]);
+        order.sort_by_key(|index| &keys[*index]);
         let clashes = order.chunk_by(|a, b| keys[*a] == keys[*b]).filter(|same| same.len() > 1);
         // Files of one folder cannot be told apart by their folders.
         let clashes = clashes.filter(|same| {

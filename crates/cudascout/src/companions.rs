@@ -3,7 +3,6 @@
 use std::path::{Path, PathBuf};
 
 use crate::catalog::{Entry, LibraryName, Numbering};
-use crate::order::Order;
 use crate::{Os, Version, files};
 
 /// The companions of `library`, one file for each and of its own generation: from its folder, or
@@ -50,7 +49,7 @@ fn in_folder(folder: &Path, prefix: &str, own: Option<LibraryName>, os: Os) -> V
         .filter(|((_, version), _)| generation.is_none_or(|ours| ours == version.major()))
         .collect();
     // A folder may hold the builtins of several releases; only NVRTC's own will do.
-    companions.order_by(|((stem, version), _)| {
+    companions.sort_by_key(|((stem, version), _)| {
         let is_another_release = own_version.is_some_and(|own| !own.agrees_with(version));
         (stem.clone(), is_another_release, version.numbers().len(), std::cmp::Reverse(*version))
     });

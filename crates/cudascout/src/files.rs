@@ -7,7 +7,7 @@ use std::io::{self, Read};
 use std::path::{Path, PathBuf};
 
 use crate::Version;
-use crate::order::{Order, distinct};
+use crate::collections::distinct;
 
 /// How many folders deep a walk goes.
 pub const DEEPEST: usize = 64;
@@ -50,11 +50,6 @@ pub fn read_text(path: &Path, limit: u64) -> Option<String> {
 
 /// The names in a folder that `wanted` accepts, sorted. A folder that is not there has none.
 pub fn names(folder: &Path, wanted: impl Fn(&str) -> bool) -> io::Result<Vec<String>> {
-    names_where(folder, &wanted)
-}
-
-/// Compiled once, and not for each caller's test.
-fn names_where(folder: &Path, wanted: &dyn Fn(&str) -> bool) -> io::Result<Vec<String>> {
     let entries = match fs::read_dir(folder) {
         Err(error) if is_absence(&error) => return Ok(Vec::new()),
         entries => entries?,
@@ -72,7 +67,7 @@ pub fn versioned(folder: &Path, prefix: &str) -> Vec<(PathBuf, Version)> {
     let names = names(folder, |name| version(name).is_some()).unwrap_or_default();
     let mut found: Vec<_> =
         names.iter().filter_map(|name| Some((folder.join(name), version(name)?))).collect();
-    found.order_by(|(_, version)| Reverse(*version));
+    found.sort_by_key(|(_, version)| Reverse(*version));
     found
 }
 

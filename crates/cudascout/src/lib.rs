@@ -27,6 +27,7 @@
 mod binary;
 #[allow(missing_docs, reason = "internal")]
 mod catalog;
+mod collections;
 mod companions;
 mod compat;
 mod error;
@@ -38,8 +39,6 @@ mod ld_cache;
 mod load;
 #[allow(missing_docs, reason = "internal")]
 mod loader;
-mod memo;
-mod order;
 mod platform;
 mod process;
 #[allow(missing_docs, reason = "internal")]
@@ -86,8 +85,7 @@ pub mod internal {
         compat,
         files,
         loader,
-        memo,
-        order,
+        collections,
         replay,
         requirement,
         storage,

@@ -3,7 +3,6 @@ use std::sync::Arc;
 
 use crate::catalog::{self, Entry, Tie};
 use crate::files::{self, absolute};
-use crate::order::Order;
 use crate::requirement::Requirement;
 use crate::sources::Search;
 use crate::{Error, Found, Kind, Result, Survey, System, Toolkit, replay, select, vars};
@@ -198,7 +197,7 @@ impl Request {
         let mut needs = parse_needs(&self.needs.join(","))?;
         let listed = system.text_var(vars::NEED).unwrap_or_default();
         needs.extend(parse_needs(&listed).map_err(|error| error.within(vars::NEED))?);
-        needs.order_by(|need| need.key());
+        needs.sort_by_key(|need| need.key());
         needs.dedup();
 
         let pin = match self.pin.as_slice() {

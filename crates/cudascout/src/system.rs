@@ -5,7 +5,7 @@ use std::process::Command;
 use std::sync::{Arc, Mutex};
 use std::{env, fs, io};
 
-use crate::order::distinct;
+use crate::collections::distinct;
 use crate::{Os, Platform, Result, files, process};
 
 /// Linux gives up after as many.

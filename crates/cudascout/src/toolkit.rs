@@ -2,7 +2,6 @@ use std::fmt;
 use std::sync::Arc;
 
 use crate::catalog::{self, Entry};
-use crate::order::Order;
 use crate::select::Selection;
 use crate::{Found, Installation, Kind, Result, System, Trail, Version, replay};
 
@@ -141,7 +140,7 @@ impl Toolkit {
     pub fn searched_folders(&self) -> Vec<&std::path::Path> {
         let layouts = self.0.search.sites().map(|site| &site.layout);
         let mut folders: Vec<_> = layouts.flat_map(|layout| layout.paths()).collect();
-        folders.order_by(|folder| folder.as_os_str());
+        folders.sort_by_key(|folder| folder.as_os_str());
         folders.dedup_by_key(|folder| folder.as_os_str());
         folders
     }

@@ -5,7 +5,7 @@ mod parse;
 
 use std::fmt;
 
-use cudascout::internal::order::distinct;
+use cudascout::internal::collections::distinct;
 use cudascout::{Error, Result, System};
 
 pub use self::parse::{Item, parse};

@@ -7,9 +7,9 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::SystemTime;
 
+use cudascout::internal::collections::Memo;
+use cudascout::internal::collections::distinct;
 use cudascout::internal::files;
-use cudascout::internal::memo::Memo;
-use cudascout::internal::order::distinct;
 use cudascout_env::internal::Digest;
 
 #[derive(Clone, Debug, Default, PartialEq)]

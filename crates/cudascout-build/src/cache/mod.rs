@@ -11,7 +11,6 @@ use std::fs::{self, File};
 use std::path::PathBuf;
 use std::time::{Duration, SystemTime};
 
-use cudascout::internal::order::Order;
 use cudascout::internal::{files, storage};
 use cudascout::{Error, Result, System};
 use cudascout_env::internal::{Digest, disk};
@@ -62,7 +61,7 @@ impl Cache {
         let Some(folder) = &self.folder else { return Err("there is no cache".to_owned()) };
         let mut variants = files_in(folder.join(key.hex()));
         variants.retain(|variant| !files::name_of(&variant.path).starts_with(disk::PARTIAL));
-        variants.order_by(|variant| std::cmp::Reverse(variant.used));
+        variants.sort_by_key(|variant| std::cmp::Reverse(variant.used));
         let mut reason = None;
         for Stored { path, .. } in variants {
             let Some(entry) = files::read(&path).ok().and_then(|bytes| Entry::decode(&bytes))
@@ -120,7 +119,7 @@ impl Cache {
         let folders = files::names(folder, |_| true).unwrap_or_default();
         let mut stored: Vec<_> =
             folders.iter().flat_map(|name| files_in(folder.join(name))).collect();
-        stored.order_by(|file| std::cmp::Reverse(file.used));
+        stored.sort_by_key(|file| std::cmp::Reverse(file.used));
         let mut total = 0;
         for Stored { path, size, used } in stored {
             total += size;

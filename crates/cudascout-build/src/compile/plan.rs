@@ -3,9 +3,9 @@
 use std::ffi::OsString;
 use std::path::PathBuf;
 
+use cudascout::internal::collections::Memo;
+use cudascout::internal::collections::distinct;
 use cudascout::internal::files::absolute;
-use cudascout::internal::memo::Memo;
-use cudascout::internal::order::distinct;
 use cudascout::{Error, Os, Result};
 
 use super::Emit;

@@ -7,9 +7,9 @@ use std::process::Command;
 use std::sync::{Arc, OnceLock};
 use std::time::{Instant, SystemTime};
 
+use cudascout::internal::collections::Memo;
+use cudascout::internal::collections::distinct;
 use cudascout::internal::files::{self, absolute};
-use cudascout::internal::memo::Memo;
-use cudascout::internal::order::distinct;
 use cudascout::{Os, Result};
 use cudascout_env::internal::Digest;
 use cudascout_env::internal::disk::{self, Context, Partial};

@@ -4,7 +4,7 @@ use std::path::{Path, PathBuf};
 
 use cudascout::internal::binary::{Binary, loader_name};
 use cudascout::internal::catalog::{self, Entry};
-use cudascout::internal::order::distinct;
+use cudascout::internal::collections::distinct;
 use cudascout::internal::{companions, files};
 use cudascout::{Found, Kind, Os, Platform, Toolkit, Version};
 

@@ -5,7 +5,6 @@ use std::fs;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
-use cudascout::internal::order::Order;
 use cudascout::internal::{files, replay};
 use cudascout::{Toolkit, Version};
 
@@ -63,7 +62,7 @@ fn add_tree(digest: Digest, folder: &Path) -> Digest {
         .filter(|entry| ![REQUESTS, replay::RECORD].iter().any(|name| entry.file_name() == *name));
     let mut planned: Vec<_> =
         planned.map(|entry| (entry.file_name(), entry.file_type().ok())).collect();
-    planned.order_by(|(name, _)| name.clone());
+    planned.sort_by_key(|(name, _)| name.clone());
     planned.into_iter().fold(digest, |digest, (name, kind)| {
         let (path, digest) = (folder.join(&name), digest.text(name));
         match kind.is_some_and(|kind| kind.is_dir()) {

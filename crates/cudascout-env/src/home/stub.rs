@@ -4,7 +4,7 @@ use std::io::Write;
 use std::path::{Path, PathBuf};
 use std::process::Stdio;
 
-use cudascout::internal::order::distinct;
+use cudascout::internal::collections::distinct;
 use cudascout::internal::{catalog, files};
 use cudascout::{Arch, Error, ErrorKind, Kind, Result, System, Toolkit};
 

@@ -6,7 +6,7 @@
 use std::path::Path;
 
 use cudascout::Result;
-use cudascout::internal::order::distinct;
+use cudascout::internal::collections::distinct;
 use cudascout::internal::{files, replay};
 
 use super::REQUESTS;

@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use super::Selection;
 use crate::catalog::{self, Entry, Tie};
-use crate::order::{Order, distinct};
+use crate::collections::distinct;
 use crate::site::{Site, major_of_library};
 use crate::sources::{Search, layouts_around_library};
 use crate::trail::{Step, Trail, Verdict};
@@ -98,7 +98,7 @@ impl<'a> Contest<'a> {
             })
             .filter(|other| other.major.is_some() || !has_toolkits)
             .collect();
-        others.order_by(|other| other.major.is_none());
+        others.sort_by_key(|other| other.major.is_none());
         let selection = others.into_iter().find_map(|other| self.admit(other))?;
         Some((
             selection,
@@ -198,7 +198,7 @@ fn loaded_owner(search: &Search) -> Option<(&Path, Installation)> {
         .filter_map(|path| Some((path.as_path(), identify(path)?.entry)))
         .filter(|(_, entry)| entry.tie != Tie::Driver)
         .collect();
-    libraries.order_by(|(_, entry)| entry.name != "cudart");
+    libraries.sort_by_key(|(_, entry)| entry.name != "cudart");
 
     libraries.into_iter().find_map(|(library, entry)| {
         let real = system.real_path(library).ok()?;

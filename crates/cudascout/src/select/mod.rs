@@ -11,7 +11,7 @@ use std::sync::Arc;
 pub use anchor::toolkit;
 
 use crate::catalog::Group;
-use crate::memo::Memo;
+use crate::collections::Memo;
 use crate::site::{File, Layout, Site};
 use crate::sources::Search;
 use crate::{Installation, Kind, Source, Toolkit, Trail};

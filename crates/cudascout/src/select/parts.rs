@@ -6,7 +6,6 @@ use std::sync::Arc;
 
 use super::{Choice, Selection};
 use crate::catalog::{self, Entry, Group, Tie, Versioning};
-use crate::order::Order;
 use crate::site::File;
 use crate::trail::{Step, Verdict};
 use crate::{Installation, Kind};
@@ -83,7 +82,7 @@ impl Selection {
             .filter(|lender| *lender != self.anchor)
             .map(|lender| (self.distance(&lender, entry), lender))
             .collect();
-            lenders.order_by(|(distance, _)| *distance);
+            lenders.sort_by_key(|(distance, _)| *distance);
             lenders.into_iter().map(|(_, lender)| lender)
         };
         iter::once(self.anchor.clone()).chain(iter::once_with(lenders).flatten())

@@ -6,7 +6,6 @@
 use std::path::{Path, PathBuf};
 
 use super::{Folder, Packages};
-use crate::order::Order;
 use crate::{Kind, Os, System, files};
 
 /// The folders of one kind, best first, on Linux and on Windows. `{arch}` stands for each of the
@@ -122,7 +121,7 @@ impl Layout {
 
     /// Tries `folder` for libraries before the others, since it was named outright.
     pub fn prefer_libraries_in(&mut self, folder: &Path) {
-        self.folders.order_by(|known| {
+        self.folders.sort_by_key(|known| {
             !matches!(known.kind, Kind::Lib | Kind::Static) || known.path != folder
         });
     }

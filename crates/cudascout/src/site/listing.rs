@@ -7,8 +7,7 @@ use std::sync::{Arc, OnceLock};
 
 use crate::binary::Defect;
 use crate::catalog::{self, Entry, Kind};
-use crate::memo::Memo;
-use crate::order::Order;
+use crate::collections::Memo;
 use crate::{Os, files};
 
 /// Asking for a few names is cheaper than listing a folder, which is cheaper than asking for many.
@@ -56,7 +55,7 @@ impl Listings {
         if entry.kind == Kind::Lib {
             let mut found: Vec<_> =
                 listing()?.iter().filter_map(|name| Some((entry.parse(name, os)?, name))).collect();
-            found.order_by(|(parsed, _)| parsed.preference());
+            found.sort_by_key(|(parsed, _)| parsed.preference());
             return Ok(found.into_iter().map(|(_, name)| folder.join(name)).collect());
         }
 

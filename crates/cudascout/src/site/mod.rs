@@ -19,9 +19,9 @@ pub use packages::Packages;
 use self::listing::Listings;
 use crate::binary::{self, Binary, Defect};
 use crate::catalog::{self, Component, Entry, Kind, LibraryName, Tie};
+use crate::collections::Memo;
+use crate::collections::distinct;
 use crate::files::Identity;
-use crate::memo::Memo;
-use crate::order::{Order, distinct};
 use crate::system::is_executable;
 use crate::trail::{Step, Verdict};
 use crate::{Os, Source, System, Version, companions, files};
@@ -156,7 +156,7 @@ impl Site {
                 let matches = self.matches(entry);
                 let mut files: Vec<_> =
                     matches.iter().map(|found| self.identify(entry, found)).collect();
-                files.order_by(|file| self.is_odd_one_out(file));
+                files.sort_by_key(|file| self.is_odd_one_out(file));
                 files.into()
             }
             false => Arc::default(),

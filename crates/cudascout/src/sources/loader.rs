@@ -7,7 +7,6 @@ use super::{Findings, Search, Source};
 use crate::catalog::{Tie, identify_library};
 use crate::files;
 use crate::loader::Loader;
-use crate::order::Order;
 
 pub fn find(search: &Search, found: &mut Findings) {
     let os = search.system.target().os();
@@ -15,7 +14,7 @@ pub fn find(search: &Search, found: &mut Findings) {
         |name: &str| identify_library(name, os).is_some_and(|l| l.entry.tie != Tie::Driver);
     let mut libraries = Loader::new(&search.system).files(is_wanted);
     // The toolkits of the runtimes come first, newest first, and otherwise in the loader's order.
-    libraries.order_by(|library| {
+    libraries.sort_by_key(|library| {
         let name = identify_library(files::name_of(&library.path), os);
         Reverse(name.filter(|name| name.entry.name == "cudart").map(|name| name.cuda()))
     });

@@ -3,12 +3,9 @@
 use std::path::{Path, PathBuf};
 
 use super::place::layouts_at;
-use super::{Findings, Search, Source, conda, hpc_sdk};
-use crate::order::Order;
+use super::{Findings, Search, Source, hpc_sdk};
 use crate::site::{Layout, Row};
 use crate::{Arch, Kind, Os, System, files};
-
-const PREFIXES: [&str; 2] = ["/usr", "/usr/local"];
 
 pub fn find(search: &Search, found: &mut Findings) {
     let system = &search.system;
@@ -18,16 +15,7 @@ pub fn find(search: &Search, found: &mut Findings) {
     };
     for root in roots {
         let via = root.display().to_string();
-        // These two are on every machine, and need none of the questions that a stranger's path does.
-        let is_prefix =
-            PREFIXES.iter().any(|prefix| system.rooted(prefix) == root) && root.is_dir();
-        let layouts = match is_prefix {
-            true => {
-                vec![conda::around(system, &root).unwrap_or_else(|| Layout::of_root(system, &root))]
-            }
-            false => layouts_at(system, &root).unwrap_or_default(),
-        };
-        for layout in layouts {
+        for layout in layouts_at(system, &root).unwrap_or_default() {
             found.add(Source::System, &via, layout);
         }
     }
@@ -43,11 +31,11 @@ fn linux_roots(system: &System) -> Vec<PathBuf> {
     let parents = ["/usr/local", "/opt"].map(|parent| system.rooted(parent));
     let mut versioned: Vec<_> =
         parents.iter().flat_map(|at| files::versioned(at, "cuda-")).collect();
-    versioned.order_by(|(_, version)| std::cmp::Reverse(*version));
+    versioned.sort_by_key(|(_, version)| std::cmp::Reverse(*version));
 
     let mut roots: Vec<_> = parents.iter().map(|parent| parent.join("cuda")).collect();
     roots.extend(versioned.into_iter().map(|(root, _)| root));
-    roots.extend(PREFIXES.map(|root| system.rooted(root)));
+    roots.extend(["/usr", "/usr/local"].map(|root| system.rooted(root)));
     roots.extend(system.path_var("NVHPC_ROOT").filter(|root| root.is_absolute()));
     roots.extend(hpc_sdk::installed(system));
     roots
@@ -69,7 +57,7 @@ fn windows_roots(system: &System) -> Vec<PathBuf> {
     toolkits.extend(system.vars_named("CUDA_PATH_V").into_iter().filter_map(|name| {
         Some((system.path_var(&name)?, crate::Version::within(&name.replace('_', "."))?))
     }));
-    toolkits.order_by(|(_, version)| std::cmp::Reverse(*version));
+    toolkits.sort_by_key(|(_, version)| std::cmp::Reverse(*version));
     let roots = toolkits.into_iter().chain(below("NVIDIA/CUDNN")).map(|(root, _)| root);
     roots.filter(|root| root.is_absolute()).collect()
 }

@@ -4,7 +4,6 @@ use std::cmp::Reverse;
 use std::path::{Path, PathBuf};
 
 use super::{Findings, Search, Source};
-use crate::order::Order;
 use crate::site::{Layout, Packages, Row};
 use crate::trail::{Step, Verdict};
 use crate::{Kind, System, catalog, files, vars};
@@ -69,7 +68,7 @@ pub fn find(search: &Search, found: &mut Findings) {
         found.note_empty(Source::Wheels, "no Python environment is active, and none is on PATH");
     }
     if found.sites.len() > 1 {
-        found.sites.order_by(|site| Reverse(site.core_majors().first().copied()));
+        found.sites.sort_by_key(|site| Reverse(site.core_majors().first().copied()));
     }
 }
 
