@@ -1,16 +1,15 @@
 use std::path::{Path, PathBuf};
 
-use cudascout::internal::collections::distinct;
-use cudascout::internal::files::absolute;
-use cudascout::internal::{catalog, vars};
-use cudascout::{Error, Kind, Os, Result, System, Toolkit};
-use cudascout_env::Home;
+use cudascout::{Error, Kind, Os, Result, Toolkit};
+use cudascout_base::files::absolute;
+use cudascout_base::{distinct, vars};
+use cudascout_catalog as catalog;
+use cudascout_engine::prelude::*;
+use cudascout_home::Home;
+use cudascout_nvcc::{Compilation, Emit, Event, Output, Session};
 
-use crate::compile::{Emit, Event, Output, Session};
-use crate::nvcc::Nvcc;
 use crate::script::{self, Script, line};
-use crate::sources::Sources;
-use crate::{FileOptions, Link, arch, embed};
+use crate::{FileOptions, Link, embed};
 
 /// Compiles CUDA sources, from a build script.
 ///
@@ -28,12 +27,7 @@ use crate::{FileOptions, Link, arch, embed};
 /// ```
 #[derive(Clone, Debug, Default)]
 pub struct Kernels {
-    pub(crate) sources: Sources,
-    pub(crate) common: FileOptions,
-    pub(crate) overrides: Vec<(String, FileOptions)>,
-    default_arch: Option<String>,
-    pub(crate) device_link: bool,
-    pub(crate) lto: bool,
+    compilation: Compilation,
     requirements: Vec<String>,
     exporters: Vec<String>,
     cudart: Cudart,
@@ -93,25 +87,28 @@ impl Kernels {
 
     /// Adds sources.
     pub fn files(mut self, paths: impl IntoIterator<Item = impl AsRef<Path>>) -> Self {
-        self.sources.files.extend(paths.into_iter().map(|path| path.as_ref().to_owned()));
+        self.compilation
+            .sources
+            .files
+            .extend(paths.into_iter().map(|path| path.as_ref().to_owned()));
         self
     }
 
     /// Adds every `.cu` file below a folder. A new file there reruns the build script.
     pub fn dir(mut self, folder: impl AsRef<Path>) -> Self {
-        self.sources.folders.push(folder.as_ref().to_owned());
+        self.compilation.sources.folders.push(folder.as_ref().to_owned());
         self
     }
 
     /// Leaves out the sources whose paths end like a glob, such as `moe_*.cu`.
     pub fn exclude(mut self, pattern: &str) -> Self {
-        self.sources.excluded.push(pattern.to_owned());
+        self.compilation.sources.excluded.push(pattern.to_owned());
         self
     }
 
     /// Adds a folder to include from.
     pub fn include(self, folder: impl AsRef<Path>) -> Self {
-        Self { common: self.common.include(folder), ..self }
+        self.with_common(|common| common.include(folder))
     }
 
     /// Adds the folders that a dependency exports as `include` metadata. `links` is that
@@ -123,22 +120,23 @@ impl Kernels {
 
     /// Defines a macro, with a value or `None`. The value is taken as it is: it needs no quoting.
     pub fn define<'a>(self, name: &str, value: impl Into<Option<&'a str>>) -> Self {
-        Self { common: self.common.define(name, value), ..self }
+        self.with_common(|common| common.define(name, value))
     }
 
     /// Sets the C++ standard, such as `c++20`.
     pub fn std(self, standard: &str) -> Self {
-        Self { common: self.common.std(standard), ..self }
+        self.with_common(|common| common.std(standard))
     }
 
     /// Passes one argument to nvcc as it is, such as `-lineinfo` or `--use_fast_math`.
     pub fn flag(self, flag: impl Into<String>) -> Self {
-        Self { common: self.common.flag(flag), ..self }
+        self.with_common(|common| common.flag(flag))
     }
 
     /// Sets the architectures for when the user's variables name none: `80`, `8.6+PTX`, `sm_90a`.
-    pub fn default_arch(self, list: &str) -> Self {
-        Self { default_arch: Some(list.to_owned()), ..self }
+    pub fn default_arch(mut self, list: &str) -> Self {
+        self.compilation.default_arch = Some(list.to_owned());
+        self
     }
 
     /// Gives the sources whose paths end like a glob more options.
@@ -147,18 +145,20 @@ impl Kernels {
         pattern: &str,
         options: impl FnOnce(FileOptions) -> FileOptions,
     ) -> Self {
-        self.overrides.push((pattern.to_owned(), options(FileOptions::default())));
+        self.compilation.overrides.push((pattern.to_owned(), options(FileOptions::default())));
         self
     }
 
     /// Lets device code call functions of other files.
-    pub fn device_link(self) -> Self {
-        Self { device_link: true, ..self }
+    pub fn device_link(mut self) -> Self {
+        self.compilation.device_link = true;
+        self
     }
 
     /// Links device code, and optimises it across files as it does.
-    pub fn lto(self) -> Self {
-        Self { lto: true, ..self.device_link() }
+    pub fn lto(mut self) -> Self {
+        self.compilation.lto = true;
+        self.device_link()
     }
 
     /// Sets how [`Self::library`] links the runtime.
@@ -178,9 +178,7 @@ impl Kernels {
         if script.skips() {
             return Ok(Vec::new());
         }
-        let nvcc = Nvcc::new(script::home(&self.select(&script)?, &script.out_dir)?)?;
-        let codes = nvcc.support()?.resolve(self.asked_for(&script.system)?.as_deref())?;
-        Ok(distinct(codes.iter().map(|code| code.compute.number)))
+        self.compilation.architectures(Home::or_below(&self.select(&script)?, &script.out_dir)?)
     }
 
     /// Builds a static library, and links it and the runtime to the crate.
@@ -191,7 +189,8 @@ impl Kernels {
         println!("cargo::rustc-link-search=native={}", line(&script.out_dir)?);
         println!("cargo::rustc-link-lib=static={name}");
         let (shared, fixed) = (self.cudart == Cudart::Shared, self.cudart == Cudart::Static);
-        let archives = [self.device_link.then_some("cudadevrt"), fixed.then_some("cudart")];
+        let archives =
+            [self.compilation.device_link.then_some("cudadevrt"), fixed.then_some("cudart")];
         let link = Link::new()
             .libs(shared.then_some("cudart"))
             .static_libs(archives.into_iter().flatten());
@@ -226,27 +225,9 @@ impl Kernels {
         self.embed(&Emit::Fatbin, "fatbin")
     }
 
-    /// Sets the architectures whatever the user's variables say, as `--arch` does.
-    #[doc(hidden)]
-    pub fn exact_arch(self, list: &str) -> Self {
-        Self { common: self.common.arch(list), ..self }
-    }
-
-    /// Finds the mistakes that need no toolkit to be seen, so that they are told first.
-    #[doc(hidden)]
-    pub fn check(&self) -> Result<()> {
-        let own = self.overrides.iter().map(|(_, options)| &options.arch);
-        let mut lists = own.chain([&self.default_arch, &self.common.arch]).flatten();
-        lists.try_for_each(|list| arch::parse(list).map(drop))?;
-        self.sources.list().map(drop)
-    }
-
-    /// What the user's variables ask for, or else the script.
-    pub(crate) fn asked_for(&self, system: &System) -> Result<Option<Vec<arch::Item>>> {
-        match arch::from_variables(system)? {
-            Some(items) => Ok(Some(items)),
-            None => self.default_arch.as_deref().map(arch::parse).transpose(),
-        }
+    fn with_common(mut self, change: impl FnOnce(FileOptions) -> FileOptions) -> Self {
+        self.compilation.common = change(self.compilation.common);
+        self
     }
 
     fn select(&self, script: &Script) -> Result<Toolkit> {
@@ -258,14 +239,20 @@ impl Kernels {
         // A folder for each module, so that two calls can compile the same file differently.
         let module = self.module.as_deref().unwrap_or(default_module);
         let compiled = self.build(&script, emit, &script.out_dir.join(module))?;
-        embed::write(&script.out_dir, module, emit, &self.sources.list()?, &compiled.outputs)?;
+        embed::write(
+            &script.out_dir,
+            module,
+            emit,
+            &self.compilation.sources.list()?,
+            &compiled.outputs,
+        )?;
         Ok(compiled)
     }
 
     fn build(&self, script: &Script, emit: &Emit, folder: &Path) -> Result<Compiled> {
-        self.check()?;
+        self.compilation.check()?;
         let mut watched: Vec<_> =
-            self.sources.folders.iter().map(|folder| absolute(folder)).collect();
+            self.compilation.sources.folders.iter().map(|folder| absolute(folder)).collect();
         if script.skips() {
             return script.watch_folders(&watched).map(|()| Compiled::default());
         }
@@ -282,7 +269,7 @@ impl Kernels {
         let kernels = self.exporters.iter().try_fold(self.clone(), |kernels, links| {
             Ok::<_, Error>(exported_includes(script, links)?.iter().fold(kernels, Self::include))
         })?;
-        let (outputs, mut dependencies) = session.compile_tracked(&kernels, emit)?;
+        let (outputs, mut dependencies) = session.compile(&kernels.compilation, emit)?;
 
         watched.append(&mut dependencies.folders);
         script.watch_folders(&distinct(watched))?;

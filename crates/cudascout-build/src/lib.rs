@@ -24,29 +24,12 @@
 
 #![allow(clippy::needless_doctest_main, reason = "the examples are whole build scripts")]
 
-mod arch;
-mod cache;
-mod compile;
 mod embed;
-mod host;
-mod jobs;
 mod kernels;
 mod link;
-mod nvcc;
-mod options;
 mod script;
-mod sources;
 
 pub use cudascout::{self, Error, Result};
+pub use cudascout_nvcc::FileOptions;
 pub use kernels::{Compiled, Cudart, Kernels};
 pub use link::{Link, Linked, Rpath};
-pub use options::FileOptions;
-
-/// What `cudascout compile` shares. It is not public API, and changes in any release.
-#[doc(hidden)]
-pub mod internal {
-    pub use crate::arch::{Sm, parse_gpus};
-    pub use crate::cache::depfile::prerequisites;
-    pub use crate::compile::{Emit, Event, Output, Session};
-    pub use crate::host::Host;
-}

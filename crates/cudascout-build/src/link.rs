@@ -1,13 +1,13 @@
 use std::path::{Path, PathBuf};
 use std::sync::{Mutex, PoisonError};
 
-use cudascout::internal::binary::loader_name;
-use cudascout::internal::catalog::{self, Entry, Tie};
-use cudascout::internal::collections::distinct;
-use cudascout::internal::{companions, files, vars};
 use cudascout::{Found, Kind, Os, Result, Source, Toolkit, Version};
-use cudascout_env::Home;
-use cudascout_env::internal::{disk, import_library};
+use cudascout_base::{distinct, files, vars};
+use cudascout_binary::{companions, loader_name};
+use cudascout_catalog::{self as catalog, Entry, Tie};
+use cudascout_engine::prelude::*;
+use cudascout_home::{Home, import_library};
+use cudascout_store::disk;
 
 use crate::script::{self, Script, line};
 
@@ -103,7 +103,7 @@ impl Link {
         }
         let needs: Vec<_> =
             entries.iter().copied().filter(|entry| entry.tie != Tie::Driver).collect();
-        let home = script::home(&script.select(&self.requirements, &needs)?, &script.out_dir)?;
+        let home = Home::or_below(&script.select(&self.requirements, &needs)?, &script.out_dir)?;
         script.announce(&home)?;
         self.emit_with(&script, &home)?;
         Ok(Linked { include_dirs: home.include_folders(), home: Some(home) })

@@ -4,11 +4,11 @@ use std::fmt::Display;
 use std::fs;
 use std::path::{Path, PathBuf};
 
-use cudascout::internal::collections::distinct;
-use cudascout::internal::requirement::Requirement;
-use cudascout::internal::{catalog, storage, vars};
-use cudascout::{Arch, Error, ErrorKind, Os, Platform, Request, Result, System, Toolkit};
-use cudascout_env::Home;
+use cudascout::{Arch, Error, Os, Platform, Request, Result, System, Toolkit};
+use cudascout_base::{Requirement, distinct, vars};
+use cudascout_catalog as catalog;
+use cudascout_engine::prelude::*;
+use cudascout_home::Home;
 
 const ANY_HOST: Platform = Platform::new(Os::Linux, Arch::X86_64);
 
@@ -174,14 +174,6 @@ impl Drop for Script {
             println!("cargo::rerun-if-env-changed={name}");
         }
     }
-}
-
-/// The toolkit's home. Where the user's data folder cannot be written, it is below `out_dir`.
-pub fn home(toolkit: &Toolkit, out_dir: &Path) -> Result<Home> {
-    Home::new(toolkit).or_else(|error| match error.kind() {
-        ErrorKind::InvalidInput => Err(error),
-        _ => Home::among(&storage::homes_below(&out_dir.join(".cudascout")), toolkit),
-    })
 }
 
 /// The `target/debug` that a script or its `OUT_DIR` is below, in Cargo's old layout or its new.

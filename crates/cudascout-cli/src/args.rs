@@ -3,8 +3,9 @@ use std::path::PathBuf;
 
 use clap::builder::styling::{AnsiColor, Styles};
 use clap::{Args, Parser, Subcommand, ValueHint};
-use cudascout::internal::vars;
-use cudascout::{Request, Result, System};
+use cudascout_base::{Error, Result, System, vars};
+use cudascout_engine::Request;
+use cudascout_engine::prelude::*;
 
 const STYLES: Styles = Styles::styled()
     .header(AnsiColor::Green.on_default().bold())
@@ -216,8 +217,7 @@ impl Options {
         }
         if let Some(sysroot) = &self.sysroot {
             let typed = system.typed_path(sysroot.as_os_str());
-            system =
-                system.with_sysroot(typed.ok_or(cudascout::Error::invalid("--sysroot is empty"))?);
+            system = system.with_sysroot(typed.ok_or(Error::invalid("--sysroot is empty"))?);
         }
         if let Some(cuda) = &self.cuda {
             request = request.cuda(cuda).map_err(|error| error.within("--cuda"))?;
@@ -230,13 +230,13 @@ impl Options {
         if let Some(list) = &self.toolkit {
             let folders = system.typed_paths(list);
             if folders.is_empty() {
-                return Err(cudascout::Error::invalid("--toolkit is empty"));
+                return Err(Error::invalid("--toolkit is empty"));
             }
             request = folders.iter().fold(request, Request::toolkit);
         }
         if let Some(python) = &self.python {
             let python = system.typed_path(python);
-            request = request.python(python.ok_or(cudascout::Error::invalid("--python is empty"))?);
+            request = request.python(python.ok_or(Error::invalid("--python is empty"))?);
         }
         Ok(request.system(system))
     }

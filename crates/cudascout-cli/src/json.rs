@@ -2,7 +2,9 @@
 
 use std::path::Path;
 
-use cudascout::{Error, Found, Result, Trail, Version};
+use cudascout_base::{Error, Result, Trail, Version};
+use cudascout_engine::Found;
+use cudascout_engine::prelude::*;
 use serde_json::{Value, json};
 
 /// A path for a program to use, which must therefore be exact.

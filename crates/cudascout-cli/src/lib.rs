@@ -1,7 +1,7 @@
 //! The `cudascout` command, as a function. It holds arguments and rendering, and no logic.
 //!
-//! What is promised is the command line. These items serve the Python package, and may change.
-#![doc(hidden)]
+//! What is promised is the command line. The library is internal to cudascout: its API may change
+//! in any release.
 
 mod args;
 mod commands;
@@ -13,7 +13,7 @@ mod table;
 use std::ffi::OsString;
 
 use clap::Parser;
-use cudascout::{Result, System};
+use cudascout_base::{Result, System};
 
 use crate::args::Cli;
 pub use crate::commands::probe_arguments;

@@ -8,7 +8,8 @@ use anstream::adapter::strip_str;
 use anstream::stream::{AsLockedWrite, RawStream};
 use anstream::{AutoStream, ColorChoice};
 use anstyle::{AnsiColor, Style};
-use cudascout::{Error, ErrorKind, Result, Step, Verdict};
+use cudascout_base::{Error, ErrorKind, Result, Step, Verdict};
+use cudascout_engine::prelude::*;
 use serde_json::{Value, json};
 
 use crate::json;

@@ -2,10 +2,11 @@
 
 use std::path::Path;
 
-use cudascout::internal::binary::Binary;
-use cudascout::internal::catalog::Entry;
-use cudascout::internal::{Package, files, package_for, vars};
-use cudascout::{Source, Toolkit, Version};
+use cudascout_base::{Source, Version, files, vars};
+use cudascout_binary::Binary;
+use cudascout_catalog::{Entry, Package, package_for};
+use cudascout_engine::Toolkit;
+use cudascout_engine::prelude::*;
 
 use crate::Machine;
 use crate::finding::{Code, Finding};

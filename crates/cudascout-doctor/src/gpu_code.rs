@@ -5,10 +5,11 @@ use std::fmt;
 use std::ops::Range;
 use std::path::Path;
 
-use cudascout::Version;
-use cudascout::internal::binary::{Binary, Ranges};
-use cudascout::internal::{compat, files};
-use cudascout_build::internal::Sm;
+use cudascout_base::{Version, files};
+use cudascout_binary::{Binary, Ranges};
+use cudascout_catalog::arch::Sm;
+use cudascout_catalog::compat;
+use cudascout_engine::prelude::*;
 
 use crate::finding::{Code, Finding};
 

@@ -1,10 +1,7 @@
 //! The engine behind `cudascout why` and `cudascout doctor`. It reads files, needs no GPU, and
 //! never runs the program that it is asked about.
 //!
-//! This crate serves the command. What is promised is the command's output with `--json`, not the
-//! items here, which change in any release.
-
-#![doc(hidden)]
+//! This crate is internal to cudascout: its API may change in any release.
 
 mod checks;
 mod finding;

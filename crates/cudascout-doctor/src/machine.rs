@@ -1,5 +1,7 @@
-use cudascout::{Error, Found, Request, Result, Survey, System, Version};
-use cudascout_build::internal::{Sm, parse_gpus};
+use cudascout_base::{Error, Result, System, Version};
+use cudascout_catalog::arch::{Sm, parse_gpus};
+use cudascout_engine::prelude::*;
+use cudascout_engine::{Found, Request, Survey};
 
 /// What the user says of the machine that the code will run on, in place of this one.
 #[derive(Clone, Debug, Default)]

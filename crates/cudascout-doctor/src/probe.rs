@@ -6,7 +6,9 @@ use std::process::{Command, Stdio};
 use std::ptr::{null, null_mut};
 use std::time::{Duration, Instant};
 
-use cudascout::{Error, ErrorKind, Request, Result};
+use cudascout_base::{Error, ErrorKind, Result};
+use cudascout_engine::Request;
+use cudascout_engine::prelude::*;
 
 /// A driver may take seconds to wake many GPUs.
 const TIME_LIMIT: Duration = Duration::from_secs(15);

@@ -3,11 +3,14 @@ use std::ffi::{OsStr, OsString};
 use std::path::{Path, PathBuf};
 use std::process::Command;
 
-use cudascout::internal::{catalog, install_hint, storage, vars};
-use cudascout::{Error, Kind, Os, Request, Result, Source, System, Toolkit, Version};
+use cudascout_base::{Error, Os, Result, Source, System, Version, storage, vars};
+use cudascout_catalog::{self as catalog, Kind, install_hint};
+use cudascout_engine::prelude::*;
+use cudascout_engine::{Request, Toolkit};
+use cudascout_home::host_compiler::{self, HostChoice};
 
-use crate::host_compiler::{self, HostChoice};
-use crate::{Home, Shell};
+use crate::home::Home;
+use crate::shell::Shell;
 
 const XLA_FLAG: &str = "--xla_gpu_cuda_data_dir=";
 
@@ -63,7 +66,7 @@ impl Environment {
                 .push(format!("the driver in {} is used, not the stub", driver.path().display()));
             return Ok(self);
         }
-        let stubs = self.home.stub_folder()?;
+        let stubs = self.home.0.stub_folder()?;
         self.append("LD_LIBRARY_PATH", &stubs);
         Ok(self)
     }
@@ -151,7 +154,7 @@ impl Environment {
     }
 
     fn point_at_home(&mut self) {
-        let home = self.home.clone();
+        let home = self.home.0.clone();
         for name in vars::ROOTS {
             self.set(name, home.path());
         }
@@ -196,7 +199,7 @@ impl Environment {
     }
 
     fn set_compiler(&mut self) {
-        if let Some(nvcc) = self.home.nvcc() {
+        if let Some(nvcc) = self.home.0.nvcc() {
             return vars::COMPILERS.into_iter().for_each(|name| self.set(name, &nvcc));
         }
         let is_in_home = |path: &PathBuf| storage::home_around(path).is_some();
@@ -229,8 +232,11 @@ impl Environment {
 
     fn set_host_compiler(&mut self) {
         let toolkit = self.home.toolkit().clone();
-        let choice =
-            if self.home.nvcc().is_some() { HostChoice::of(&toolkit) } else { HostChoice::Default };
+        let choice = if self.home.0.nvcc().is_some() {
+            HostChoice::of(&toolkit)
+        } else {
+            HostChoice::Default
+        };
         self.forget_earlier_host_compiler();
         match &choice {
             HostChoice::Substitute { path, reason } => {

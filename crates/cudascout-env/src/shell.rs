@@ -2,7 +2,8 @@ use std::ffi::OsStr;
 use std::fmt;
 use std::str::FromStr;
 
-use cudascout::{Error, Os, Result};
+use cudascout::{Error, Result};
+use cudascout_engine::prelude::*;
 
 /// A format for setting variables.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -34,13 +35,6 @@ const NAMES: [(&str, Shell); 8] = [
 ];
 
 impl Shell {
-    /// bash, or on Windows PowerShell. `SHELL` is no guide: it names the login shell, which need
-    /// not be the one that runs a script.
-    #[doc(hidden)]
-    pub fn usual_on(os: Os) -> Self {
-        if os == Os::Windows { Self::PowerShell } else { Self::Bash }
-    }
-
     /// The line that sets a variable, or unsets it.
     pub(crate) fn line(self, name: &str, value: Option<&OsStr>) -> Result<Vec<u8>> {
         let Some(value) = value else {

@@ -2,9 +2,9 @@
 
 use std::path::Path;
 
-use cudascout::internal::binary::{Binary, check_archive};
-use cudascout::internal::loader::Loader;
-use cudascout::{Arch, Kind, Platform};
+use cudascout_base::{Arch, Platform, Version};
+use cudascout_binary::{Binary, Loader, check_archive};
+use cudascout_catalog::Kind;
 use cudascout_doctor::{Prober, Stated};
 use cudascout_testkit::{Machine, fake_binary, write};
 
@@ -121,8 +121,7 @@ pub const METADATA: Parser = Parser {
                 cudascout_doctor::Machine::new(&machine.request(), Stated::default()).unwrap();
             cudascout_doctor::doctor(&all, &Prober(Vec::new()), true);
             let Ok(toolkit) = all.survey.toolkit() else { return false };
-            let major =
-                |release: Option<cudascout::Version>| release.map(|release| release.major());
+            let major = |release: Option<Version>| release.map(|release| release.major());
             for found in
                 ["cudart", "nccl"].into_iter().flat_map(|name| toolkit.locate(Kind::Lib, name))
             {

@@ -1,10 +1,11 @@
 //! The parsers of what people type, and of what nvcc prints.
 
-use cudascout::internal::catalog;
-use cudascout::internal::nix::StoreName;
-use cudascout::internal::requirement::Requirement;
-use cudascout::{Kind, Os, Version};
-use cudascout_build::internal::{parse_gpus, prerequisites};
+use cudascout_base::{Os, Requirement, Version};
+use cudascout_catalog::arch::parse_gpus;
+use cudascout_catalog::{self as catalog, Kind};
+use cudascout_engine::StoreName;
+use cudascout_engine::prelude::*;
+use cudascout_nvcc::prerequisites;
 
 use crate::Parser;
 

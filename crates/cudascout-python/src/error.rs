@@ -1,4 +1,4 @@
-use cudascout::{Error, ErrorKind};
+use cudascout_base::{Error, ErrorKind};
 use pyo3::prelude::*;
 
 use crate::results;

@@ -3,9 +3,10 @@
 use std::ffi::OsString;
 use std::path::PathBuf;
 
-use cudascout::internal::catalog;
-use cudascout::internal::files;
-use cudascout::{Error, ErrorKind, Found, Kind, Library, Platform, Source, Toolkit};
+use cudascout_base::{Error, ErrorKind, Platform, Source, files};
+use cudascout_catalog::{self as catalog, Kind};
+use cudascout_engine::prelude::*;
+use cudascout_engine::{Found, Library, Toolkit};
 use pyo3::prelude::*;
 
 use crate::error::raise;

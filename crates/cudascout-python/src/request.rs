@@ -2,7 +2,10 @@
 
 use std::path::PathBuf;
 
-use cudascout::{Interpreter, Kind, Request, System};
+use cudascout_base::{Interpreter, System};
+use cudascout_catalog::Kind;
+use cudascout_engine::Request;
+use cudascout_engine::prelude::*;
 use pyo3::exceptions::PyTypeError;
 use pyo3::prelude::*;
 use pyo3::types::{PyDict, PyInt, PyString};
@@ -73,7 +76,7 @@ impl Options {
             }
             let typed = |path: &PathBuf| {
                 let typed = system.typed_path(path.as_os_str());
-                typed.ok_or_else(|| cudascout::Error::invalid("a path is empty"))
+                typed.ok_or_else(|| cudascout_base::Error::invalid("a path is empty"))
             };
             let mut request = self.need.iter().fold(Request::new(), Request::need);
             request = self.cuda.as_deref().into_iter().try_fold(request, Request::cuda)?;

@@ -13,13 +13,13 @@ pub type Version<'py> = PyResult<Option<Bound<'py, PyTuple>>>;
 /// A version as a tuple. Working it out may read files.
 pub fn version<'py>(
     py: Python<'py>,
-    read: impl FnOnce() -> Option<cudascout::Version> + Send,
+    read: impl FnOnce() -> Option<cudascout_base::Version> + Send,
 ) -> Version<'py> {
     detached(py, || Ok(read()))?.map(|version| PyTuple::new(py, version.numbers())).transpose()
 }
 
-pub fn steps(trail: &cudascout::Trail) -> Vec<Step> {
-    let step = |step: &cudascout::Step| Step {
+pub fn steps(trail: &cudascout_base::Trail) -> Vec<Step> {
+    let step = |step: &cudascout_base::Step| Step {
         verdict: step.verdict().to_string(),
         source: step.source().to_string(),
         path: step.path().map(Into::into),
@@ -28,7 +28,7 @@ pub fn steps(trail: &cudascout::Trail) -> Vec<Step> {
     trail.steps().iter().map(step).collect()
 }
 
-pub fn describe(installation: &cudascout::Installation) -> String {
+pub fn describe(installation: &cudascout_engine::Installation) -> String {
     let release = installation.cuda().map(|release| format!("CUDA {release} ")).unwrap_or_default();
     format!("{release}in {} ({})", installation.root().display(), installation.source())
 }
@@ -65,7 +65,7 @@ impl Step {
 /// The files of one CUDA major that one source led to.
 #[pyclass(frozen, eq, module = "cudascout")]
 #[derive(PartialEq)]
-pub struct Installation(pub cudascout::Installation);
+pub struct Installation(pub cudascout_engine::Installation);
 
 #[pymethods]
 impl Installation {
@@ -106,7 +106,7 @@ impl Installation {
 
 /// A file, or a folder of headers. It serves wherever a path does.
 #[pyclass(frozen, module = "cudascout")]
-pub struct Found(pub cudascout::Found);
+pub struct Found(pub cudascout_engine::Found);
 
 #[pymethods]
 impl Found {
@@ -192,7 +192,7 @@ impl Found {
 
 /// A library in this process. It is never unloaded.
 #[pyclass(frozen, module = "cudascout")]
-pub struct Library(pub cudascout::Library);
+pub struct Library(pub cudascout_engine::Library);
 
 #[pymethods]
 impl Library {

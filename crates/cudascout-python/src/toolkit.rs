@@ -1,6 +1,7 @@
 use std::collections::BTreeMap;
 use std::ffi::OsString;
 
+use cudascout_engine::prelude::*;
 use cudascout_env::{Environment, Home};
 use pyo3::exceptions::PyUserWarning;
 use pyo3::prelude::*;
@@ -10,7 +11,7 @@ use crate::work::detached;
 
 /// One consistent choice of CUDA parts. It keeps the variables that it was selected with.
 #[pyclass(frozen, module = "cudascout")]
-pub struct Toolkit(pub cudascout::Toolkit);
+pub struct Toolkit(pub cudascout_engine::Toolkit);
 
 #[pymethods]
 impl Toolkit {

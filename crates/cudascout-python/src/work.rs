@@ -41,7 +41,7 @@ fn wait_for_none(count: &AtomicUsize) {
 /// Lets other threads run during `work`, and raises its error.
 pub fn detached<T: Send>(
     py: Python<'_>,
-    work: impl FnOnce() -> cudascout::Result<T> + Send,
+    work: impl FnOnce() -> cudascout_base::Result<T> + Send,
 ) -> PyResult<T> {
     let outcome = py.detach(|| {
         let _worker = Worker::start();

@@ -1,5 +1,7 @@
 //! Whole installations, shaped as the real ones are.
 
+use cudascout_base::prelude::*;
+
 use crate::Machine;
 
 fn numbers(release: &str) -> (u32, u32) {

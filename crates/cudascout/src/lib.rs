@@ -23,74 +23,10 @@
 //! [`Toolkit::load`] loads a library with its dependencies, so `LD_LIBRARY_PATH` is not needed;
 //! it is behind the default feature `load`.
 
-#[allow(missing_docs, reason = "internal")]
-mod binary;
-#[allow(missing_docs, reason = "internal")]
-mod catalog;
-mod collections;
-mod companions;
-mod compat;
-mod error;
-mod files;
-mod found;
-mod installation;
-mod ld_cache;
+pub use cudascout_base::{
+    Arch, Error, ErrorKind, Os, Platform, Result, Source, Step, System, Trail, Verdict, Version,
+};
+pub use cudascout_catalog::Kind;
 #[cfg(feature = "load")]
-mod load;
-#[allow(missing_docs, reason = "internal")]
-mod loader;
-mod platform;
-mod process;
-#[allow(missing_docs, reason = "internal")]
-mod replay;
-mod request;
-mod requirement;
-mod select;
-mod site;
-mod sources;
-mod storage;
-mod survey;
-mod system;
-mod toolkit;
-mod trail;
-#[allow(missing_docs, reason = "internal")]
-mod vars;
-mod version;
-
-pub use catalog::Kind;
-pub use error::{Error, ErrorKind, Result};
-pub use found::Found;
-pub use installation::Installation;
-#[cfg(feature = "load")]
-pub use load::Library;
-pub use platform::{Arch, Os, Platform};
-pub use request::Request;
-pub use sources::Source;
-pub use survey::Survey;
-pub use system::{Interpreter, System};
-pub use toolkit::Toolkit;
-pub use trail::{Step, Trail, Verdict};
-pub use version::Version;
-
-/// What the other cudascout crates share. It is not public API, and changes in any release.
-#[doc(hidden)]
-pub mod internal {
-    macro_rules! share {
-        ($($module:ident),*) => { $(pub mod $module { pub use crate::$module::*; })* };
-    }
-    share!(
-        binary,
-        catalog,
-        companions,
-        compat,
-        files,
-        loader,
-        collections,
-        replay,
-        requirement,
-        storage,
-        vars
-    );
-    pub use crate::catalog::{Package, install_hint, package_for, wheel_name};
-    pub use crate::sources::{managed_layers, nix, site_packages_of};
-}
+pub use cudascout_engine::Library;
+pub use cudascout_engine::{Found, Installation, Request, Survey, Toolkit};

@@ -1,5 +1,7 @@
-use cudascout::{Request, Result};
-use cudascout_env::internal::KernelCache;
+use cudascout_base::Result;
+use cudascout_engine::Request;
+use cudascout_engine::prelude::*;
+use cudascout_nvcc::KernelCache;
 use serde_json::json;
 
 use crate::args::CacheAction;

@@ -1,9 +1,10 @@
 use std::path::PathBuf;
 
-use cudascout::internal::vars;
-use cudascout::{Request, Result};
-use cudascout_build::Kernels;
-use cudascout_build::internal::{Emit, Event, Session};
+use cudascout_base::{Result, vars};
+use cudascout_engine::Request;
+use cudascout_engine::prelude::*;
+use cudascout_nvcc::Emit;
+use cudascout_nvcc::{Compilation, Event, FileOptions, Session, Sources};
 use indicatif::{ProgressBar, ProgressStyle};
 use serde_json::{Value, json};
 
@@ -14,8 +15,8 @@ use crate::output::Output;
 pub fn run(request: Request, compile: &Compile, output: &Output) -> Result<()> {
     let system = request.machine()?;
     let typed = |path: &PathBuf| system.typed_path(path.as_os_str()).unwrap_or(path.clone());
-    let kernels = compile.includes.iter().map(typed).fold(kernels(compile), Kernels::include);
-    kernels.check()?;
+    let compilation = compilation(compile, compile.includes.iter().map(typed));
+    compilation.check()?;
     let toolkit = request.for_compiling().find()?;
     output.warnings(toolkit.trail().warnings());
 
@@ -50,9 +51,9 @@ pub fn run(request: Request, compile: &Compile, output: &Output) -> Result<()> {
     };
     let session =
         Session::new(&toolkit, &typed(&compile.out_dir), compile.jobs.map(usize::from), &observe)?;
-    let made = session.compile(&kernels, &emit);
+    let made = session.compile(&compilation, &emit);
     bar.finish_and_clear();
-    let mut made = made?;
+    let (mut made, _) = made?;
 
     if output.is_json {
         let outputs = made.iter().map(|made| {
@@ -64,16 +65,18 @@ pub fn run(request: Request, compile: &Compile, output: &Output) -> Result<()> {
     made.iter().try_for_each(|made| output.path(&made.path))
 }
 
-fn kernels(compile: &Compile) -> Kernels {
-    let source = |kernels: Kernels, path: &PathBuf| {
-        if path.is_dir() { kernels.dir(path) } else { kernels.file(path) }
+fn compilation(compile: &Compile, includes: impl Iterator<Item = PathBuf>) -> Compilation {
+    let (folders, files) = compile.files.iter().cloned().partition(|path| path.is_dir());
+    let define = |options: FileOptions, text: &String| match text.split_once('=') {
+        Some((name, value)) => options.define(name, value),
+        None => options.define(text, None),
     };
-    let define = |kernels: Kernels, text: &String| match text.split_once('=') {
-        Some((name, value)) => kernels.define(name, value),
-        None => kernels.define(text, None),
-    };
-    let kernels = compile.files.iter().fold(Kernels::new(), source);
-    let kernels = compile.defines.iter().fold(kernels, define);
-    let kernels = compile.flags.iter().fold(kernels, Kernels::flag);
-    if compile.arch.is_empty() { kernels } else { kernels.exact_arch(&compile.arch.join(";")) }
+    let mut common = includes.fold(FileOptions::default(), FileOptions::include);
+    common = compile.defines.iter().fold(common, define);
+    common = compile.flags.iter().fold(common, FileOptions::flag);
+    if !compile.arch.is_empty() {
+        common = common.arch(&compile.arch.join(";"));
+    }
+    let sources = Sources { files, folders, ..Sources::default() };
+    Compilation { sources, common, ..Compilation::default() }
 }

@@ -1,7 +1,8 @@
 use clap::CommandFactory;
 use clap::builder::PossibleValuesParser;
 use clap_complete::Shell;
-use cudascout::{Kind, Result};
+use cudascout_base::Result;
+use cudascout_catalog::Kind;
 use serde_json::json;
 
 use crate::args::Cli;

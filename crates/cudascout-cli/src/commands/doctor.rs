@@ -1,7 +1,9 @@
 use std::ffi::OsString;
 
-use cudascout::{Request, Result, Toolkit};
+use cudascout_base::{Result, Version};
 use cudascout_doctor::{Machine, Prober, Stated};
+use cudascout_engine::prelude::*;
+use cudascout_engine::{Request, Toolkit};
 use serde_json::json;
 
 use crate::args::Elsewhere;
@@ -28,7 +30,7 @@ pub fn run(
         output.json(json!({ "findings": findings::to_json(&checkup.findings), "gpus": gpus, "proved": checkup.proofs }))?;
         return Ok(findings::status(&checkup.findings));
     }
-    let described = |version: Option<cudascout::Version>, path: &std::path::Path| {
+    let described = |version: Option<Version>, path: &std::path::Path| {
         format!(
             "{}{}",
             version.map(|version| format!("{version} in ")).unwrap_or_default(),

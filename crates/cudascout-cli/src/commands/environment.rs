@@ -5,9 +5,11 @@ use std::io;
 use std::path::Path;
 use std::process::Command;
 
-use cudascout::{Error, Request, Result, Toolkit};
-use cudascout_env::internal::NixSetup;
+use cudascout_base::{Error, Result};
+use cudascout_engine::prelude::*;
+use cudascout_engine::{Request, Toolkit};
 use cudascout_env::{Environment, Home, Shell};
+use cudascout_home::NixSetup;
 use serde_json::{Map, json};
 
 use crate::json;
@@ -25,10 +27,9 @@ pub fn env(request: &Request, shell: Option<&str>, output: &Output) -> Result<()
     if shell.is_some_and(|shell| shell.trim().eq_ignore_ascii_case("nix")) {
         return for_nix(request, output);
     }
-    let shell = shell
-        .map(str::parse)
-        .transpose()?
-        .unwrap_or(Shell::usual_on(request.machine()?.host().os()));
+    // `SHELL` is no guide: it names the login shell, which need not be the one that runs a script.
+    let usual = if cfg!(windows) { Shell::PowerShell } else { Shell::Bash };
+    let shell = shell.map_or(Ok(usual), str::parse)?;
     let environment = Environment::new(&select(request, output)?)?;
     report(&environment, output);
     if !output.is_json {

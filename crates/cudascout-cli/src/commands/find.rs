@@ -1,5 +1,7 @@
-use cudascout::internal::catalog;
-use cudascout::{Error, Found, Request, Result};
+use cudascout_base::{Error, Result};
+use cudascout_catalog as catalog;
+use cudascout_engine::prelude::*;
+use cudascout_engine::{Found, Request};
 use serde_json::json;
 
 use crate::args::Find;

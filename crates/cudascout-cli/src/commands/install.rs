@@ -1,6 +1,8 @@
-use cudascout::internal::{catalog, install_hint};
-use cudascout::{Kind, Request, Result};
-use cudascout_env::internal::Install;
+use cudascout_base::Result;
+use cudascout_catalog::{self as catalog, Kind, install_hint};
+use cudascout_engine::Request;
+use cudascout_engine::prelude::*;
+use cudascout_install::Install;
 use serde_json::json;
 
 use crate::json;
@@ -36,7 +38,7 @@ pub fn install(
 }
 
 pub fn uninstall(request: &Request, version: &str, output: &Output) -> Result<()> {
-    let root = cudascout_env::internal::uninstall(&request.machine()?, version)?;
+    let root = cudascout_install::uninstall(&request.machine()?, version)?;
     if output.is_json {
         return output.path_result(&root);
     }

@@ -1,4 +1,5 @@
-use cudascout::{Installation, Request, Result, Survey, Verdict};
+use cudascout_base::{Result, Verdict};
+use cudascout_engine::{Installation, Request, Survey};
 use serde_json::{Value, json};
 
 use crate::json;

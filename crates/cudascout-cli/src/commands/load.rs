@@ -1,5 +1,7 @@
-use cudascout::internal::catalog::{self, Tie};
-use cudascout::{Kind, Library, Request, Result};
+use cudascout_base::{Error, Result};
+use cudascout_catalog::{self as catalog, Kind, Tie};
+use cudascout_engine::prelude::*;
+use cudascout_engine::{Library, Request};
 use serde_json::{Value, json};
 
 use crate::json;
@@ -11,8 +13,8 @@ pub fn run(request: &Request, names: &[String], output: &Output) -> Result<()> {
     let entries = names.map(|name| catalog::lookup(Kind::Lib, name)).collect::<Result<Vec<_>>>()?;
     // The driver alone loads without a toolkit.
     let most_demanding = entries.iter().min_by_key(|entry| entry.tie == Tie::Driver);
-    let toolkit = request
-        .toolkit_for(*most_demanding.ok_or(cudascout::Error::invalid("no library is named"))?)?;
+    let toolkit =
+        request.toolkit_for(*most_demanding.ok_or(Error::invalid("no library is named"))?)?;
     output.warnings(toolkit.trail().warnings());
 
     let mut loaded: Vec<Library> = Vec::new();

@@ -9,7 +9,7 @@ mod list;
 mod load;
 mod why;
 
-use cudascout::Result;
+use cudascout_base::Result;
 
 pub use self::doctor::probe_arguments;
 use crate::Process;

@@ -1,8 +1,9 @@
 use std::fmt::Write;
 use std::path::Path;
 
-use cudascout::{Request, Result};
+use cudascout_base::Result;
 use cudascout_doctor::{Explanation, FileReport, Machine, Node, Stated};
+use cudascout_engine::Request;
 use serde_json::{Value, json};
 
 use crate::args::Elsewhere;

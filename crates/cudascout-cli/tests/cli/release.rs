@@ -118,9 +118,12 @@ mod full {
         );
 
         let (version, mut patches) = (env!("CARGO_PKG_VERSION"), "[patch.crates-io]\n".to_owned());
-        for name in
-            ["cudascout", "cudascout-env", "cudascout-build", "cudascout-doctor", "cudascout-cli"]
-        {
+        for file in files_below(&bench.path("packed/package")) {
+            let file_name = file.file_name().unwrap().to_str().unwrap();
+            let Some(name) = file_name.strip_suffix(&format!("-{version}.crate")) else { continue };
+            if patches.contains(&format!("\n{name} =")) {
+                continue;
+            }
             Run::ok(
                 bench
                     .command("tar")

@@ -1,9 +1,9 @@
 //! nvcc's parts, and the host compiler.
 
-use cudascout::internal::catalog::{self, Group};
-use cudascout::internal::wheel_name;
-use cudascout::{Found, Kind, Toolkit};
-use cudascout_env::internal::HostChoice;
+use cudascout_catalog::{self as catalog, Group, Kind, wheel_name};
+use cudascout_engine::prelude::*;
+use cudascout_engine::{Found, Toolkit, site_packages_of};
+use cudascout_home::host_compiler::HostChoice;
 
 use crate::Machine;
 use crate::finding::{Code, Finding};
@@ -45,7 +45,7 @@ fn parts(machine: &Machine, toolkit: &Toolkit, nvcc: &Found) -> Option<Finding> 
             None => (entry.name != "cudadevrt").then(|| format!("{entry} is missing")),
         })
         .collect();
-    let is_wheel = cudascout::internal::site_packages_of(nvcc.path()).is_some();
+    let is_wheel = site_packages_of(nvcc.path()).is_some();
     if problems.is_empty() {
         // The first CUDA 13 wheel of nvcc shipped without it.
         let lacks_stub = is_wheel

@@ -2,10 +2,12 @@
 
 use std::path::Path;
 
-use cudascout::internal::loader::Loader;
-use cudascout::internal::{compat, files};
-use cudascout::{Found, Version};
-use cudascout_build::internal::{Sm, parse_gpus};
+use cudascout_base::{Version, files};
+use cudascout_binary::Loader;
+use cudascout_catalog::arch::{Sm, parse_gpus};
+use cudascout_catalog::compat;
+use cudascout_engine::Found;
+use cudascout_engine::prelude::*;
 
 use crate::finding::{Code, Finding, Severity};
 use crate::fix::{stub_in_reach, without_folder};

@@ -1,7 +1,8 @@
 //! Whether there is a toolkit, and whether its libraries load with the loader's settings as they are.
 
-use cudascout::internal::catalog::{self, Tie};
-use cudascout::{Kind, Verdict};
+use cudascout_base::Verdict;
+use cudascout_catalog::{self as catalog, Kind, Tie};
+use cudascout_engine::prelude::*;
 
 use crate::Machine;
 use crate::finding::{Code, Finding};

@@ -9,7 +9,7 @@ mod trial;
 mod variables;
 mod wheels;
 
-use cudascout_build::internal::Sm;
+use cudascout_catalog::arch::Sm;
 
 pub(crate) use self::driver::{missing as driver_missing, too_old as driver_too_old};
 use crate::finding::{self, Finding};

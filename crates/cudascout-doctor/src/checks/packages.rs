@@ -2,9 +2,11 @@
 
 use std::path::{Path, PathBuf};
 
-use cudascout::internal::binary::Binary;
-use cudascout::internal::{catalog, files};
-use cudascout_build::internal::Sm;
+use cudascout_base::files;
+use cudascout_binary::Binary;
+use cudascout_catalog::arch::Sm;
+use cudascout_catalog::{self as catalog, compat};
+use cudascout_engine::prelude::*;
 
 use super::records::Distribution;
 use crate::Machine;
@@ -103,7 +105,7 @@ fn cpu_conda_package(machine: &Machine) -> Option<Finding> {
         .path_var("CONDA_PREFIX")
         .or(machine.survey.python_prefix().map(Path::to_owned))?;
     let record = conda_record(&prefix).filter(|record| record.contains("cpu"))?;
-    let newest = machine.driver_version().and_then(cudascout::internal::compat::newest_release_for);
+    let newest = machine.driver_version().and_then(compat::newest_release_for);
     let release = newest.map_or("12".to_owned(), |release| release.to_string());
     let message = format!(
         "{} is a CPU build, which conda picks where it sees no GPU",

@@ -2,7 +2,9 @@
 
 use std::path::{Path, PathBuf};
 
-use cudascout::internal::{catalog, files};
+use cudascout_base::files;
+use cudascout_catalog as catalog;
+use cudascout_engine::prelude::*;
 
 use crate::Machine;
 

@@ -1,9 +1,11 @@
 //! Proving the toolkit by using it. Versions alone mislead: distributions patch the headers.
 
-use cudascout::internal::{catalog, files};
-use cudascout::{Found, Kind, Os, Toolkit};
-use cudascout_build::internal::Host;
+use cudascout_base::{Os, files};
+use cudascout_catalog::{self as catalog, Kind};
+use cudascout_engine::prelude::*;
+use cudascout_engine::{Found, Toolkit};
 use cudascout_env::Environment;
+use cudascout_nvcc::Host;
 
 use crate::finding::{Code, Finding};
 use crate::{Machine, Prober};
@@ -58,7 +60,9 @@ fn with_nvcc(machine: &Machine, toolkit: &Toolkit) -> Result<(), Finding> {
     let environment = Environment::new(toolkit).map_err(|error| failed(&error.message()))?;
     let folder = tempfile::tempdir().map_err(|error| failed(&error))?;
     std::fs::write(folder.path().join("trial.cu"), PROGRAM).map_err(|error| failed(&error))?;
-    let mut nvcc = machine.system.command(environment.home().nvcc().unwrap_or_default());
+    let mut nvcc = machine
+        .system
+        .command(environment.home().path().join("bin").join(machine.system.program_name("nvcc")));
     if machine.system.host().os() == Os::Windows {
         let host = Host::of(toolkit)
             .map_err(|error| failed(&error.message()).advice(error.help().unwrap_or_default()))?;

@@ -1,7 +1,8 @@
 //! The variables that tools take a toolkit from.
 
-use cudascout::internal::vars;
-use cudascout::{Request, System};
+use cudascout_base::{System, storage, vars};
+use cudascout_engine::Request;
+use cudascout_engine::prelude::*;
 
 use crate::Machine;
 use crate::finding::{Code, Finding};
@@ -38,8 +39,7 @@ fn disagreement(machine: &Machine) -> Option<Finding> {
     let toolkit_of = |(name, path): (&'static str, std::path::PathBuf)| {
         let alone = System::new(system.host()).with_target(system.target());
         // A link to nvcc belongs to the toolkit that it leads to, unless it is a home's.
-        let is_link_out =
-            path.is_symlink() && cudascout::internal::storage::home_around(&path).is_none();
+        let is_link_out = path.is_symlink() && storage::home_around(&path).is_none();
         let path = if is_link_out { system.real_path(&path).ok()? } else { path };
         let anchor = Request::new().system(alone).toolkit(path).find().ok()?.anchor().clone();
         Some((name, system.real_path(anchor.root()).ok()?, anchor.cuda()))

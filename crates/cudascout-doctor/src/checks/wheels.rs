@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::path::PathBuf;
 
-use cudascout::internal::files;
+use cudascout_base::files;
 
 use super::records::{Distribution, Recorded};
 use crate::Machine;

@@ -4,9 +4,10 @@ use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 use std::rc::Rc;
 
-use cudascout::internal::catalog::{LibraryName, Tie, identify_library};
-use cudascout::internal::{compat, files};
-use cudascout::{Found, Kind, Os, Version};
+use cudascout_base::{Os, Version, files};
+use cudascout_catalog::{Kind, LibraryName, Tie, compat, identify_library};
+use cudascout_engine::Found;
+use cudascout_engine::prelude::*;
 
 use super::model::{BY_PACKAGE, Image, Images, Object};
 use crate::Machine;

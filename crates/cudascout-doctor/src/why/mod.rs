@@ -8,10 +8,11 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::fs;
 use std::path::{Path, PathBuf};
 
-use cudascout::internal::binary::{Binary, Defect};
-use cudascout::internal::files;
-use cudascout::{Error, Os, Request, Result, System};
-use cudascout_build::internal::Sm;
+use cudascout_base::{Defect, Error, ErrorKind, Os, Result, System, files};
+use cudascout_binary::Binary;
+use cudascout_catalog::arch::Sm;
+use cudascout_engine::Request;
+use cudascout_engine::prelude::*;
 
 use self::faults::Faults;
 use self::model::{Images, Model, Object};
@@ -61,8 +62,7 @@ pub fn for_platform_of(request: &Request, path: &Path) -> Result<Request> {
 
 pub fn why(machine: &Machine, path: &Path) -> Result<Explanation> {
     let path = &std::path::absolute(path).map_err(|error| Error::io("read", path, error))?;
-    let refuse =
-        |defect| Error::new(cudascout::ErrorKind::Io, format!("{} {defect}", path.display()));
+    let refuse = |defect| Error::new(ErrorKind::Io, format!("{} {defect}", path.display()));
     let mut reader = Reader::new(machine, &machine.stated.gpus);
     if path.metadata().map_err(|error| Error::io("read", path, error))?.is_dir() {
         let binaries = binaries_below(path);

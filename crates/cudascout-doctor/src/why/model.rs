@@ -5,11 +5,10 @@ use std::collections::{HashMap, HashSet};
 use std::path::{Path, PathBuf};
 use std::rc::Rc;
 
-use cudascout::internal::binary::{Binary, Defect, Import, Links};
-use cudascout::internal::catalog::{self, LibraryName};
-use cudascout::internal::loader::{Loader, search_folders};
-use cudascout::internal::{companions, files};
-use cudascout::{Os, Platform, System};
+use cudascout_base::{Defect, Os, Platform, System, files};
+use cudascout_binary::{Binary, Import, Links, Loader, companions, search_folders};
+use cudascout_catalog::{self as catalog, LibraryName};
+use cudascout_engine::prelude::*;
 
 /// How a library is reached that no search path leads to.
 pub const BY_PACKAGE: &str = "its package, if that loads it first";

@@ -3,9 +3,10 @@
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 
-use cudascout::internal::binary::Import;
-use cudascout::internal::files;
-use cudascout::{Found, Os, Version};
+use cudascout_base::{Os, Version, files};
+use cudascout_binary::Import;
+use cudascout_engine::Found;
+use cudascout_engine::prelude::*;
 
 use super::faults::Faults;
 use super::model::Object;

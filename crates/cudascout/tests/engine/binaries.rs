@@ -3,7 +3,7 @@
 mod pip {
     use std::path::Path;
 
-    use cudascout::internal::binary::{Binary, check_archive};
+    use cudascout_binary::{Binary, check_archive};
     use cudascout_testkit::files_below;
     use cudascout_testkit::fixtures::{ARM_13, WHEELS_BOTH, WINDOWS_12, WINDOWS_13};
     use object::{Object, ObjectSection, ObjectSymbol};

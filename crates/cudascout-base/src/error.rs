@@ -1,0 +1,164 @@
+use std::path::Path;
+use std::{fmt, io};
+
+use crate::trail::Trail;
+
+/// A result whose error is an [`Error`].
+pub type Result<T, E = Error> = std::result::Result<T, E>;
+
+/// The broad cause of an [`Error`].
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum ErrorKind {
+    /// The request itself is wrong: an unknown name, a malformed version, an unsupported target.
+    InvalidInput,
+    /// The request is sound, but nothing on the machine meets it.
+    NotFound,
+    /// A library was found, but could not be loaded or lacks a symbol.
+    Load,
+    /// A file could not be read or written.
+    Io,
+    /// Another program, such as nvcc or pip, failed.
+    Tool,
+    /// The result cannot be given or stored as asked, such as a path that a shell cannot express.
+    Unsupported,
+}
+
+impl ErrorKind {
+    /// The kind's name in JSON.
+    pub fn as_str(self) -> &'static str {
+        match self {
+            Self::InvalidInput => "invalid-input",
+            Self::NotFound => "not-found",
+            Self::Load => "load",
+            Self::Io => "io",
+            Self::Tool => "tool",
+            Self::Unsupported => "unsupported",
+        }
+    }
+}
+
+/// What is wrong, what was seen, and what to do.
+///
+/// `Debug` prints the same text as `Display`, so that `?` in `main` reads well.
+#[derive(Clone)]
+pub struct Error(Box<Details>);
+
+#[derive(Clone)]
+struct Details {
+    kind: ErrorKind,
+    message: String,
+    trail: Trail,
+    help: Option<String>,
+}
+
+impl Error {
+    /// The broad cause.
+    pub fn kind(&self) -> ErrorKind {
+        self.0.kind
+    }
+
+    /// What is wrong.
+    pub fn message(&self) -> &str {
+        &self.0.message
+    }
+
+    /// Each place that was tried. It is empty when the error came before any search.
+    pub fn trail(&self) -> &Trail {
+        &self.0.trail
+    }
+
+    /// What to do about it, when that is known.
+    pub fn help(&self) -> Option<&str> {
+        self.0.help.as_deref()
+    }
+}
+
+impl fmt::Display for Error {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(self.message())?;
+        for step in self.trail() {
+            write!(f, "\n  {step}")?;
+        }
+        self.help().map_or(Ok(()), |help| write!(f, "\nhelp: {help}"))
+    }
+}
+
+impl fmt::Debug for Error {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        fmt::Display::fmt(self, f)
+    }
+}
+
+impl std::error::Error for Error {}
+
+/// Making an [`Error`], which only cudascout does.
+pub trait ErrorExt {
+    fn new(kind: ErrorKind, message: impl Into<String>) -> Self;
+
+    fn invalid(message: impl Into<String>) -> Self;
+
+    fn not_found(message: impl Into<String>) -> Self;
+
+    fn unsupported(message: impl Into<String>) -> Self;
+
+    /// `action` completes "cannot …", as in `write`.
+    fn io(action: &str, path: &std::path::Path, cause: impl fmt::Display) -> Self;
+
+    fn with_trail(self, trail: Trail) -> Self;
+
+    fn with_help(self, help: impl Into<Option<String>>) -> Self;
+
+    /// Says where the faulty value came from, such as a variable's name.
+    fn within(self, origin: impl fmt::Display) -> Self;
+}
+
+impl ErrorExt for Error {
+    fn new(kind: ErrorKind, message: impl Into<String>) -> Self {
+        let message = message.into();
+        Self(Box::new(Details { kind, message, trail: Trail::default(), help: None }))
+    }
+
+    fn invalid(message: impl Into<String>) -> Self {
+        Self::new(ErrorKind::InvalidInput, message)
+    }
+
+    fn not_found(message: impl Into<String>) -> Self {
+        Self::new(ErrorKind::NotFound, message)
+    }
+
+    fn unsupported(message: impl Into<String>) -> Self {
+        Self::new(ErrorKind::Unsupported, message)
+    }
+
+    fn io(action: &str, path: &std::path::Path, cause: impl fmt::Display) -> Self {
+        Self::new(ErrorKind::Io, format!("cannot {action} {}: {cause}", path.display()))
+    }
+
+    fn with_trail(mut self, trail: Trail) -> Self {
+        self.0.trail = trail;
+        self
+    }
+
+    fn with_help(mut self, help: impl Into<Option<String>>) -> Self {
+        self.0.help = help.into();
+        self
+    }
+
+    fn within(mut self, origin: impl fmt::Display) -> Self {
+        self.0.message = format!("{origin}: {}", self.0.message);
+        self
+    }
+}
+
+/// Names the path and the action in an I/O error.
+pub trait Context<T> {
+    /// `action` completes "cannot …".
+    fn cannot(self, action: &str, path: &Path) -> Result<T>;
+}
+
+impl<T> Context<T> for io::Result<T> {
+    fn cannot(self, action: &str, path: &Path) -> Result<T> {
+        self.map_err(|error| Error::io(action, path, error))
+    }
+}

@@ -1,0 +1,35 @@
+//! What every other cudascout crate speaks in: versions, platforms, errors and their trails, and a
+//! snapshot of the machine.
+//!
+//! This crate is internal to cudascout: its API may change in any release.
+//!
+//! The `cudascout` crate re-exports some of these types, and promises their inherent methods. What
+//! only cudascout does with them is in the traits of the [`prelude`].
+
+mod collections;
+mod error;
+pub mod files;
+mod platform;
+mod requirement;
+pub mod storage;
+mod system;
+mod trail;
+pub mod vars;
+mod version;
+
+pub use collections::{Memo, distinct};
+pub use error::{Error, ErrorKind, Result};
+pub use platform::{Arch, Os, Platform};
+pub use requirement::{Requirement, parse_release};
+pub use system::{Interpreter, System, process};
+pub use trail::{Defect, Source, Step, Trail, Verdict};
+pub use version::Version;
+
+/// The internal methods of the public types.
+pub mod prelude {
+    pub use crate::error::{Context, ErrorExt};
+    pub use crate::platform::PlatformExt;
+    pub use crate::system::{Sysroot, SystemExt, Variables};
+    pub use crate::trail::{StepExt, TrailExt};
+    pub use crate::version::VersionExt;
+}

@@ -1,0 +1,202 @@
+use std::cmp::Ordering::{self, Equal, Greater, Less};
+use std::fmt;
+use std::str::FromStr;
+
+use crate::prelude::*;
+use crate::{Error, Version};
+
+/// Which CUDA releases will do, such as `12`, `12.4` or `>=12.4,<13`. The default allows any.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct Requirement(Vec<Bound>);
+
+/// A comparison made at the bound's own precision, so `<=12` allows 12.9.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+struct Bound {
+    operator: Operator,
+    release: Version,
+}
+
+/// Its spelling, and the outcomes of a comparison that it allows.
+type Operator = (&'static str, &'static [Ordering]);
+
+const AT_LEAST: Operator = (">=", &[Greater, Equal]);
+const EXACTLY: Operator = ("", &[Equal]);
+const OPERATORS: [Operator; 5] =
+    [AT_LEAST, ("<=", &[Less, Equal]), ("!=", &[Less, Greater]), (">", &[Greater]), ("<", &[Less])];
+
+impl Requirement {
+    /// Whether `release` will do, or `None` if too little of it is known to tell.
+    pub fn allows(&self, release: Option<Version>) -> Option<bool> {
+        let verdicts = || self.0.iter().map(|bound| bound.allows(release?));
+        if verdicts().any(|verdict| verdict == Some(false)) {
+            return Some(false);
+        }
+        verdicts().all(|verdict| verdict.is_some()).then_some(true)
+    }
+
+    /// Whether every release will do.
+    pub fn is_any(&self) -> bool {
+        self.0.is_empty()
+    }
+
+    /// The one release, or major, that this asks for, if it is as plain as that.
+    pub fn exact(&self) -> Option<Version> {
+        self.0.iter().filter(|bound| bound.operator == EXACTLY).map(|bound| bound.release).max()
+    }
+
+    /// Whether no release could meet both.
+    pub fn excludes(&self, other: &Self) -> bool {
+        // If any release does, so does one at a bound or next to it.
+        let near = |bound: &Bound| {
+            let (major, minor) = (bound.release.major(), bound.release.minor().unwrap_or(0));
+            [
+                [major.saturating_sub(1), 0],
+                [major, 0],
+                [major, minor],
+                [major, minor.saturating_add(1)],
+                [major + 1, 0],
+            ]
+        };
+        let meets = |release: [u32; 2]| {
+            [self, other].iter().all(|each| each.allows(Some(Version::new(&release))) == Some(true))
+        };
+        !self.is_any() && !self.0.iter().chain(&other.0).flat_map(near).any(meets)
+    }
+
+    /// Narrows this to what `other` allows too.
+    pub fn intersect(&mut self, other: &Self) {
+        for bound in &other.0 {
+            if !self.0.contains(bound) {
+                self.0.push(*bound);
+            }
+        }
+    }
+}
+
+impl Bound {
+    fn allows(&self, release: Version) -> Option<bool> {
+        let permits = |ordering| self.operator.1.contains(&ordering);
+        let ordering = match (release.major().cmp(&self.release.major()), self.release.minor()) {
+            (Equal, Some(wanted)) => match release.minor() {
+                Some(minor) => minor.cmp(&wanted),
+                None if wanted == 0 && permits(Equal) == permits(Greater) => Equal,
+                None => return None,
+            },
+            (ordering, _) => ordering,
+        };
+        Some(permits(ordering))
+    }
+}
+
+/// Reads a release as people write it: `12.8`, `v12.8`, `12.8.1`, `12.x`, `cu128`, `cuda-12.8`.
+pub fn parse_release(text: &str) -> Option<Version> {
+    let text = text.trim_end_matches(".x").trim_end_matches(".*");
+    let prefix = ["cuda-", "cuda", "cu", "v"].into_iter().find(|prefix| text.starts_with(prefix));
+    let version = Version::exact(&text[prefix.map_or(0, str::len)..])?;
+    match *version.numbers() {
+        [tag @ 100..=999] if prefix.is_some() => Some(Version::new(&[tag / 10, tag % 10])),
+        [major, ..] if major >= 100 => None,
+        _ => Some(version.release()),
+    }
+}
+
+fn parse_bounds(text: &str) -> Option<Vec<Bound>> {
+    let mut bounds = Vec::new();
+    let mut rest = text.trim_matches([' ', '\t', '\r', '\n', '"', '\'']);
+    while !rest.is_empty() {
+        let start = rest.find(|c: char| c.is_ascii_alphanumeric())?;
+        let end = rest[start..].find([',', ' ']).map_or(rest.len(), |length| start + length);
+        let release = parse_release(&rest[start..end])?;
+        let mut add = |operator, release| bounds.push(Bound { operator, release });
+        match rest[..start].trim() {
+            "" | "=" | "==" => add(EXACTLY, release),
+            "~=" | "^" => {
+                add(AT_LEAST, release);
+                add(EXACTLY, Version::new(&[release.major()]));
+            }
+            written => add(*OPERATORS.iter().find(|operator| operator.0 == written)?, release),
+        }
+        rest = rest[end..].trim_start_matches([',', ' ']);
+    }
+    (!bounds.is_empty()).then_some(bounds)
+}
+
+impl FromStr for Requirement {
+    type Err = Error;
+
+    fn from_str(text: &str) -> Result<Self, Error> {
+        parse_bounds(&text.to_ascii_lowercase()).map(Self).ok_or_else(|| {
+            Error::invalid(format!("`{text}` is not a CUDA version requirement"))
+                .with_help("write it like `12`, `12.4` or `>=12.4,<13`".to_owned())
+        })
+    }
+}
+
+impl fmt::Display for Requirement {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        for (index, bound) in self.0.iter().enumerate() {
+            let comma = if index == 0 { "" } else { "," };
+            write!(f, "{comma}{}{}", bound.operator.0, bound.release)?;
+        }
+        Ok(())
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn allows(requirement: &str, release: &str) -> Option<bool> {
+        requirement.parse::<Requirement>().unwrap().allows(Version::exact(release))
+    }
+
+    #[test]
+    fn bounds_compare_at_their_own_precision() {
+        for (requirement, yes, no) in [
+            ("12", "12.9", "13.0"),
+            ("12.4", "12.4", "12.5"),
+            (">=12.4,<13", "12.10", "12.3"),
+            (">=12.4,<13", "12.4", "13.0"),
+            ("<=12", "12.9", "13.0"),
+            (">12", "13.0", "12.9"),
+            ("!=12.4", "12.5", "12.4"),
+            ("~=12.4", "12.8", "13.4"),
+        ] {
+            assert_eq!(allows(requirement, yes), Some(true), "{requirement} {yes}");
+            assert_eq!(allows(requirement, no), Some(false), "{requirement} {no}");
+        }
+    }
+
+    #[test]
+    fn an_unknown_minor_decides_only_what_it_can() {
+        assert_eq!(allows(">=12.4", "13"), Some(true));
+        assert_eq!(allows(">=12.0", "12"), Some(true));
+        assert_eq!(allows(">=12.4", "11"), Some(false));
+        assert_eq!(allows(">=12.4", "12"), None);
+        assert_eq!(allows("12", ""), None);
+    }
+
+    #[test]
+    fn every_usual_spelling_gives_the_clean_requirement() {
+        for (typed, clean) in [
+            ("cu128", "12.8"),
+            ("cu12", "12"),
+            ("V12.8", "12.8"),
+            ("12.8.1", "12.8"),
+            ("cuda-12.8", "12.8"),
+            ("==12.*", "12"),
+            ("12.x", "12"),
+            (" '>= 12.4, < 13' ", ">=12.4,<13"),
+            (">=12.4 <13", ">=12.4,<13"),
+        ] {
+            assert_eq!(typed.parse::<Requirement>().unwrap().to_string(), clean);
+        }
+    }
+
+    #[test]
+    fn malformed_or_ambiguous_text_is_refused() {
+        for text in ["", "twelve", "12..4", ">=", "=>12", "128", "12080", "12-13", "é12", "12,>"] {
+            assert!(text.parse::<Requirement>().is_err(), "{text}");
+        }
+    }
+}

@@ -1,0 +1,68 @@
+//! Where cudascout keeps what it writes. Each folder's name carries the version of its format.
+
+use std::path::{Path, PathBuf};
+
+use crate::prelude::*;
+use crate::{Error, Os, Result, System, vars};
+
+const HOMES: &str = "homes-v1";
+const TOOLKITS: &str = "toolkits-v1";
+const KERNELS: &str = "kernels-v1";
+/// In a home: the record of the latest request that made it.
+pub const HOME_RECORD: &str = "cudascout-request";
+
+/// Homes are data, not cache, since users' builds point into them.
+pub fn homes(system: &System) -> Result<PathBuf> {
+    Ok(base(system, "XDG_DATA_HOME", ".local/share")?.join(HOMES))
+}
+
+/// The folder of homes that `folder` would have, were it the data folder.
+pub fn homes_below(folder: &Path) -> PathBuf {
+    folder.join(HOMES)
+}
+
+/// What `cudascout install` puts in place: `<release>/<layer>/`, each layer a `site-packages`.
+pub fn toolkits(system: &System) -> Result<PathBuf> {
+    Ok(base(system, "XDG_DATA_HOME", ".local/share")?.join(TOOLKITS))
+}
+
+/// Compiled kernels, which can be deleted at any time.
+pub fn kernels(system: &System) -> Result<PathBuf> {
+    Ok(base(system, "XDG_CACHE_HOME", ".cache")?.join(KERNELS))
+}
+
+/// The home that a path is in, going by its name alone.
+pub fn home_around(path: &Path) -> Option<&Path> {
+    path.ancestors().find(|at| at.parent().is_some_and(|parent| parent.ends_with(HOMES)))
+}
+
+pub fn is_toolkit(path: &Path) -> bool {
+    path.parent().is_some_and(|parent| parent.ends_with(TOOLKITS))
+}
+
+fn base(system: &System, xdg_variable: &str, below_home: &str) -> Result<PathBuf> {
+    if let Some(stated) = system.path_var(vars::DIR) {
+        let relative =
+            || Error::invalid(format!("{} ({}) is a relative path", stated.display(), vars::DIR));
+        return stated.is_absolute().then(|| stated.clone()).ok_or_else(relative);
+    }
+    let absolute = |name| system.path_var(name).filter(|path| path.is_absolute());
+    let base = match system.host().os() {
+        Os::Linux => absolute(xdg_variable).or_else(|| {
+            // A Nix build has a `HOME` that does not exist, and must not come to.
+            let home = system.home().filter(|home| home.exists());
+            Some(home.or(absolute("NIX_BUILD_TOP")).or(system.home())?.join(below_home))
+        }),
+        Os::Windows => absolute("LOCALAPPDATA"),
+    };
+    base.map(|base| base.join("cudascout")).ok_or_else(|| {
+        Error::not_found("there is no home folder to write in")
+            .with_help(format!("set {} to a folder", vars::DIR))
+    })
+}
+
+/// The home that a path names: the home itself, something in it, or a link to it.
+pub fn home_at(path: &Path) -> Option<PathBuf> {
+    let linked = || path.join(HOME_RECORD).exists().then(|| path.to_owned());
+    home_around(path).map(Path::to_owned).or_else(linked)
+}

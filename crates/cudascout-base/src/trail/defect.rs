@@ -1,0 +1,39 @@
+use std::{fmt, io};
+
+use crate::platform::Platform;
+
+/// Why a file cannot be used.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Defect {
+    Unreadable(String),
+    Empty,
+    NotBinary,
+    Truncated,
+    Damaged(String),
+    /// Built for this platform, or for one that CUDA does not run on.
+    Foreign(Option<Platform>),
+    Stub,
+    NotExecutable,
+}
+
+impl fmt::Display for Defect {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Unreadable(cause) => write!(f, "cannot be read: {cause}"),
+            Self::Empty => f.write_str("is an empty file"),
+            Self::NotBinary => f.write_str("is not a library or a program"),
+            Self::Truncated => f.write_str("is truncated"),
+            Self::Damaged(cause) => write!(f, "is damaged or truncated: {cause}"),
+            Self::Foreign(Some(platform)) => write!(f, "is built for {platform}"),
+            Self::Foreign(None) => f.write_str("is built for another architecture"),
+            Self::Stub => f.write_str("is a stub, for linking only"),
+            Self::NotExecutable => f.write_str("is not executable"),
+        }
+    }
+}
+
+impl From<io::Error> for Defect {
+    fn from(error: io::Error) -> Self {
+        Self::Unreadable(error.to_string())
+    }
+}

@@ -1,0 +1,177 @@
+use std::cmp::Ordering;
+use std::fmt;
+use std::hash::{Hash, Hasher};
+use std::str::FromStr;
+
+use crate::Error;
+use crate::prelude::*;
+
+const MAX_NUMBERS: usize = 4;
+
+/// One to four numbers: a CUDA release (`12.4`) or a component's version (`12.4.5.8`).
+///
+/// A version is only as precise as the files that it was read from, so the minor may be absent.
+///
+/// ```
+/// use cudascout::Version;
+///
+/// let version: Version = "12.10.1".parse()?;
+/// assert_eq!((version.major(), version.minor()), (12, Some(10)));
+/// assert!(version > "12.9".parse()?);
+/// # Ok::<(), cudascout::Error>(())
+/// ```
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct Version {
+    numbers: [u32; MAX_NUMBERS],
+    len: usize,
+    widths: Widths,
+}
+
+/// Drivers are written with leading zeros, as in `535.261.03`, which change no comparison.
+#[derive(Clone, Copy, Default, Eq)]
+struct Widths([u8; MAX_NUMBERS]);
+
+impl PartialEq for Widths {
+    fn eq(&self, _: &Self) -> bool {
+        true
+    }
+}
+
+impl Ord for Widths {
+    fn cmp(&self, _: &Self) -> Ordering {
+        Ordering::Equal
+    }
+}
+
+impl PartialOrd for Widths {
+    fn partial_cmp(&self, other: &Self) -> Option<Ordering> {
+        Some(self.cmp(other))
+    }
+}
+
+impl Hash for Widths {
+    fn hash<H: Hasher>(&self, _: &mut H) {}
+}
+
+impl Version {
+    /// The first number.
+    pub fn major(&self) -> u32 {
+        self.numbers[0]
+    }
+
+    /// The second number, if known.
+    pub fn minor(&self) -> Option<u32> {
+        self.numbers().get(1).copied()
+    }
+
+    /// All the numbers; never empty.
+    pub fn numbers(&self) -> &[u32] {
+        &self.numbers[..self.len]
+    }
+}
+
+impl FromStr for Version {
+    type Err = Error;
+
+    fn from_str(text: &str) -> Result<Self, Error> {
+        Self::exact(text.trim())
+            .ok_or_else(|| Error::invalid(format!("`{text}` is not a version such as 12.4")))
+    }
+}
+
+impl fmt::Display for Version {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        for (index, (number, width)) in self.numbers().iter().zip(self.widths.0).enumerate() {
+            let dot = if index == 0 { "" } else { "." };
+            write!(f, "{dot}{number:0width$}", width = usize::from(width))?;
+        }
+        Ok(())
+    }
+}
+
+impl fmt::Debug for Version {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        fmt::Display::fmt(self, f)
+    }
+}
+
+/// Making and comparing versions in the ways that a search needs.
+pub trait VersionExt: Sized {
+    fn new(numbers: &[u32]) -> Self;
+
+    /// Major and minor alone.
+    fn release(&self) -> Self;
+
+    /// Whether the two could be of one release, as far as both are known.
+    fn agrees_with(&self, other: &Self) -> bool;
+
+    /// Reads text that is dotted numbers and nothing else.
+    fn exact(text: &str) -> Option<Self>;
+
+    /// Reads the first dotted numbers in `text`, as in `cuda-12.4` or `2.26.2.post1`.
+    fn within(text: &str) -> Option<Self>;
+}
+
+impl VersionExt for Version {
+    fn new(numbers: &[u32]) -> Self {
+        let len = numbers.len().clamp(1, MAX_NUMBERS);
+        let numbers = std::array::from_fn(|index| numbers.get(index).copied().unwrap_or(0));
+        Self { numbers, len, widths: Widths::default() }
+    }
+
+    fn release(&self) -> Self {
+        Self::new(&self.numbers()[..self.len.min(2)])
+    }
+
+    fn agrees_with(&self, other: &Self) -> bool {
+        self.numbers().iter().zip(other.numbers()).take(2).all(|(ours, theirs)| ours == theirs)
+    }
+
+    fn exact(text: &str) -> Option<Self> {
+        let mut version = Self { len: 0, ..Self::new(&[]) };
+        for digits in text.split('.') {
+            if version.len == MAX_NUMBERS || !digits.bytes().all(|byte| byte.is_ascii_digit()) {
+                return None;
+            }
+            version.numbers[version.len] = digits.parse().ok()?;
+            if digits.len() > 1 && digits.starts_with('0') {
+                version.widths.0[version.len] = digits.len().try_into().ok()?;
+            }
+            version.len += 1;
+        }
+        Some(version)
+    }
+
+    fn within(text: &str) -> Option<Self> {
+        let text = text.trim_start_matches(|c: char| !c.is_ascii_digit());
+        let end = text.find(|c: char| !c.is_ascii_digit() && c != '.').unwrap_or(text.len());
+        Self::exact(text[..end].trim_end_matches('.'))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_driver_version_keeps_its_leading_zero() {
+        assert_eq!(Version::exact("535.261.03").unwrap().to_string(), "535.261.03");
+        assert_eq!(Version::exact("535.261.03"), Version::exact("535.261.3"));
+    }
+
+    #[test]
+    fn a_version_is_found_inside_a_name() {
+        for (text, version) in [("cuda-12.4", "12.4"), ("2.26.2.post1", "2.26.2"), ("v9.1", "9.1")]
+        {
+            assert_eq!(Version::within(text), Version::exact(version));
+        }
+        assert_eq!(Version::within("cuda"), None);
+    }
+
+    #[test]
+    fn anything_but_dotted_numbers_is_refused() {
+        for text in ["", "12.", ".4", "+12", "12.4a", "1.2.3.4.5", "99999999999"] {
+            assert_eq!(Version::exact(text), None, "{text}");
+        }
+    }
+}

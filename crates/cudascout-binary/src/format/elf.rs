@@ -1,0 +1,195 @@
+//! Linux's programs and libraries. Every platform that CUDA runs on is 64-bit and little-endian.
+
+use std::borrow::Cow;
+use std::ops::Range;
+
+use cudascout_base::{Arch, Defect};
+use elf::abi;
+use elf::dynamic::DynamicTable;
+use elf::endian::LittleEndian;
+use elf::file::{Class, FileHeader};
+use elf::gnu_symver::{SymbolVersionTable, VerNeedIterator, VersionIndexTable};
+use elf::parse::{ParseAt, ParsingTable};
+use elf::section::SectionHeader;
+use elf::segment::ProgramHeader;
+use elf::string_table::StringTable;
+use elf::symbol::SymbolTable;
+
+use super::{Import, LONGEST_NAME, Links, Ranges};
+
+const HEADER_SIZE: u64 = 64;
+/// Spack and Nix list a folder for each dependency.
+const LONGEST_PATH_LIST: u64 = 64 * 1024;
+
+fn damaged(error: elf::ParseError) -> Defect {
+    Defect::Damaged(error.to_string())
+}
+
+/// The architecture of the file that starts at `at`, which in an archive is not 0.
+pub fn arch(file: &Ranges, at: u64) -> Result<Arch, Defect> {
+    match header(file, at)?.e_machine {
+        abi::EM_X86_64 => Ok(Arch::X86_64),
+        abi::EM_AARCH64 => Ok(Arch::Aarch64),
+        _ => Err(Defect::Foreign(None)),
+    }
+}
+
+pub fn check(file: &Ranges) -> Result<Arch, Defect> {
+    let arch = arch(file, 0)?;
+    for segment in segments(file)?.iter().filter(|segment| segment.p_filesz > 0) {
+        file.require(segment.p_offset, segment.p_filesz)?;
+    }
+    Ok(arch)
+}
+
+/// Reads the dynamic segment, as the loader does, so a file without sections has links too.
+pub fn links(file: &Ranges) -> Result<Links, Defect> {
+    let (segments, mut links) = (segments(file)?, Links::default());
+    let Some(dynamic) = segments.iter().find(|segment| segment.p_type == abi::PT_DYNAMIC) else {
+        return Ok(links);
+    };
+    let records = file.bytes(dynamic.p_offset, dynamic.p_filesz)?;
+    let records = DynamicTable::new(LittleEndian, Class::ELF64, &records);
+    let records = || records.iter().take_while(|record| record.d_tag != abi::DT_NULL);
+
+    let strings = records().find(|record| record.d_tag == abi::DT_STRTAB).and_then(|table| {
+        segments.iter().filter(|segment| segment.p_type == abi::PT_LOAD).find_map(|segment| {
+            let within = table.d_ptr().checked_sub(segment.p_vaddr)?;
+            (within < segment.p_filesz).then(|| segment.p_offset + within)
+        })
+    });
+    for record in records() {
+        let text = |longest| match strings {
+            Some(strings) => file.text(strings.saturating_add(record.d_val()), longest),
+            None => Err(Defect::Damaged("its dynamic segment has no names".to_owned())),
+        };
+        match record.d_tag {
+            abi::DT_NEEDED => links.needed.push(text(LONGEST_NAME)?),
+            abi::DT_SONAME => links.soname = Some(text(LONGEST_NAME)?),
+            abi::DT_RPATH => links.rpath = Some(text(LONGEST_PATH_LIST)?),
+            abi::DT_RUNPATH => links.runpath = Some(text(LONGEST_PATH_LIST)?),
+            _ => {}
+        }
+    }
+    Ok(links)
+}
+
+pub fn imports(file: &Ranges) -> Result<Vec<Import>, Defect> {
+    let sections = Sections::of(file)?;
+    let (symbols, names) = sections.with_names(abi::SHT_DYNSYM)?;
+    let (indices, needs) =
+        (sections.of_type(abi::SHT_GNU_VERSYM), sections.of_type(abi::SHT_GNU_VERNEED));
+    let count = needs.map_or(0, |needs| needs.sh_info.into());
+    let (indices, needs) = (sections.bytes(indices)?, sections.bytes(needs)?);
+
+    let names = StringTable::new(&names);
+    let versions = SymbolVersionTable::new(
+        VersionIndexTable::new(LittleEndian, Class::ELF64, &indices),
+        (count > 0)
+            .then(|| (VerNeedIterator::new(LittleEndian, Class::ELF64, count, 0, &needs), names)),
+        None,
+    );
+    let mut imports = Vec::new();
+    for (index, symbol) in SymbolTable::new(LittleEndian, Class::ELF64, &symbols).iter().enumerate()
+    {
+        if index > 0 && symbol.is_undefined() && symbol.st_bind() != abi::STB_WEAK {
+            imports.push(Import {
+                name: String::from_utf8_lossy(
+                    names.get_raw(symbol.st_name as usize).map_err(damaged)?,
+                )
+                .into_owned(),
+                library: versions
+                    .get_requirement(index)
+                    .map_err(damaged)?
+                    .map(|version| version.file.to_owned()),
+            });
+        }
+    }
+    Ok(imports)
+}
+
+pub fn exports(file: &Ranges) -> Result<Vec<Box<[u8]>>, Defect> {
+    let (symbols, names) = Sections::of(file)?.with_names(abi::SHT_DYNSYM)?;
+    let (names, mut exports) = (StringTable::new(&names), Vec::new());
+    for symbol in SymbolTable::new(LittleEndian, Class::ELF64, &symbols) {
+        if !symbol.is_undefined() && symbol.st_bind() != abi::STB_LOCAL {
+            exports.push(names.get_raw(symbol.st_name as usize).map_err(damaged)?.into());
+        }
+    }
+    Ok(exports)
+}
+
+pub fn section(file: &Ranges, name: &str) -> Option<Range<u64>> {
+    let sections = Sections::of(file).ok()?;
+    let names = sections.bytes(sections.all.get(sections.names)).ok()?;
+    let is_named = |section: &&SectionHeader| {
+        StringTable::new(&names).get(section.sh_name as usize).is_ok_and(|its| its == name)
+    };
+    let section =
+        sections.all.iter().find(is_named).filter(|found| found.sh_type != abi::SHT_NOBITS)?;
+    Some(section.sh_offset..section.sh_offset.checked_add(section.sh_size)?)
+}
+
+fn header(file: &Ranges, at: u64) -> Result<FileHeader<LittleEndian>, Defect> {
+    let bytes = file.bytes(at, HEADER_SIZE)?;
+    if [bytes[abi::EI_CLASS], bytes[abi::EI_DATA]] != [abi::ELFCLASS64, abi::ELFDATA2LSB] {
+        return Err(Defect::Foreign(None));
+    }
+    let (identity, rest) = bytes.split_at(abi::EI_NIDENT);
+    Ok(FileHeader::parse_tail(elf::file::parse_ident(identity).map_err(damaged)?, rest)
+        .map_err(damaged)?)
+}
+
+fn segments(file: &Ranges) -> Result<Vec<ProgramHeader>, Defect> {
+    let header = header(file, 0)?;
+    table(file, header.e_phoff, header.e_phnum.into())
+}
+
+fn table<T: ParseAt>(file: &Ranges, at: u64, count: u64) -> Result<Vec<T>, Defect> {
+    let bytes = file.bytes(at, count.saturating_mul(T::size_for(Class::ELF64) as u64))?;
+    Ok(ParsingTable::new(LittleEndian, Class::ELF64, &bytes).iter().collect())
+}
+
+struct Sections<'a> {
+    file: &'a Ranges,
+    all: Vec<SectionHeader>,
+    /// The index of the one that holds their names.
+    names: usize,
+}
+
+type Bytes<'a> = Cow<'a, [u8]>;
+
+impl<'a> Sections<'a> {
+    fn of(file: &'a Ranges) -> Result<Self, Defect> {
+        let header = header(file, 0)?;
+        // Numbers that are too large for the file's header are in the first section's.
+        let first =
+            table::<SectionHeader>(file, header.e_shoff, (header.e_shoff > 0).into())?.pop();
+        let count = match (header.e_shnum, first) {
+            (0, Some(first)) => first.sh_size,
+            (count, _) => count.into(),
+        };
+        let names = match (header.e_shstrndx, first) {
+            (abi::SHN_XINDEX, Some(first)) => first.sh_link as usize,
+            (index, _) => index.into(),
+        };
+        Ok(Self { file, all: table(file, header.e_shoff, count)?, names })
+    }
+
+    fn of_type(&self, kind: u32) -> Option<&SectionHeader> {
+        self.all.iter().find(|section| section.sh_type == kind)
+    }
+
+    fn bytes(&self, section: Option<&SectionHeader>) -> Result<Bytes<'a>, Defect> {
+        section.map_or(Ok(Bytes::default()), |section| {
+            self.file.bytes(section.sh_offset, section.sh_size)
+        })
+    }
+
+    /// A table and the names that it refers to, which are read in one piece.
+    fn with_names(&self, kind: u32) -> Result<(Bytes<'a>, Bytes<'a>), Defect> {
+        let table = self.of_type(kind);
+        let names = table.and_then(|table| self.all.get(table.sh_link as usize));
+        Ok((self.bytes(table)?, self.bytes(names)?))
+    }
+}

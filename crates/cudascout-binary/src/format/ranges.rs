@@ -1,0 +1,68 @@
+use std::borrow::Cow;
+use std::ffi::CStr;
+use std::fs::File;
+use std::io::{self, Read};
+use std::path::Path;
+
+use cudascout_base::{Defect, files};
+
+/// Enough for the headers of a library, a program or an archive.
+const HEAD: usize = 1024;
+/// The largest table in NVIDIA's libraries or PyTorch's takes under 20 MiB.
+const LARGEST_RANGE: u64 = 1 << 30;
+
+/// A file that is read in many small ranges. Only those past its head cost a system call.
+pub struct Ranges {
+    file: File,
+    size: u64,
+    head: Vec<u8>,
+}
+
+impl Ranges {
+    pub fn open(path: &Path) -> io::Result<Self> {
+        let (mut file, size) = files::open_with_size(path)?;
+        let mut head = vec![0; HEAD];
+        let count = file.read(&mut head)?;
+        head.truncate(count);
+        Ok(Self { file, size, head })
+    }
+
+    pub fn size(&self) -> u64 {
+        self.size
+    }
+
+    pub fn bytes(&self, at: u64, length: u64) -> Result<Cow<'_, [u8]>, Defect> {
+        self.require(at, length)?;
+        if length > LARGEST_RANGE {
+            return Err(Defect::Damaged("it claims a table of over 1 GiB".to_owned()));
+        }
+        if let Some(bytes) = self.head.get(at as usize..(at + length) as usize) {
+            return Ok(bytes.into());
+        }
+        let mut bytes = vec![0; length as usize];
+        #[cfg(unix)]
+        std::os::unix::fs::FileExt::read_exact_at(&self.file, &mut bytes, at)?;
+        #[cfg(not(unix))]
+        io::Seek::seek(&mut &self.file, io::SeekFrom::Start(at))
+            .and_then(|_| (&self.file).read_exact(&mut bytes))?;
+        Ok(bytes.into())
+    }
+
+    /// A little-endian number of `width` bytes.
+    pub fn number(&self, at: u64, width: u64) -> Result<u64, Defect> {
+        Ok(self.bytes(at, width)?.iter().rfold(0, |number, byte| number << 8 | u64::from(*byte)))
+    }
+
+    /// Text that ends in a null, within `longest` bytes.
+    pub fn text(&self, at: u64, longest: u64) -> Result<String, Defect> {
+        let bytes = self.bytes(at, longest.min(self.size.saturating_sub(at)))?;
+        let text = CStr::from_bytes_until_nul(&bytes)
+            .map_err(|_| Defect::Damaged("a name in it has no end".to_owned()))?;
+        Ok(text.to_string_lossy().into_owned())
+    }
+
+    /// Checks that a range is in the file. Loading one that ends early kills a process with `SIGBUS`.
+    pub fn require(&self, at: u64, length: u64) -> Result<(), Defect> {
+        (at.saturating_add(length) <= self.size).then_some(()).ok_or(Defect::Truncated)
+    }
+}

@@ -1,0 +1,165 @@
+//! Where the system loader looks for a library that is asked for by name, worked out by reading.
+
+mod ld_cache;
+
+use std::path::{Path, PathBuf};
+
+use cudascout_base::prelude::*;
+use cudascout_base::{Defect, Os, System, files};
+use cudascout_catalog as catalog;
+
+use self::ld_cache::LdCache;
+use crate::format::Binary;
+
+const CACHE: &str = "/etc/ld.so.cache";
+const HWCAPS: &str = "glibc-hwcaps";
+
+/// A place that the loader tries, and the setting that sends it there.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Place {
+    pub path: PathBuf,
+    pub via: &'static str,
+}
+
+pub struct Loader<'a> {
+    system: &'a System,
+    cache: Option<LdCache>,
+}
+
+impl<'a> Loader<'a> {
+    pub fn new(system: &'a System) -> Self {
+        let has_cache = system.target().os() == Os::Linux;
+        Self { system, cache: has_cache.then(|| LdCache::read(&system.rooted(CACHE))).flatten() }
+    }
+
+    /// The folders that come before the cache.
+    pub fn first_folders(&self) -> impl Iterator<Item = Place> + use<> {
+        let (system_folder, variable) = match self.system.target().os() {
+            Os::Linux => (None, "LD_LIBRARY_PATH"),
+            _ => {
+                let windows = self.system.path_var("SystemRoot").unwrap_or("/Windows".into());
+                (Some(self.system.rooted(windows).join("System32")), "PATH")
+            }
+        };
+        let listed = self.system.search_path(variable).into_iter();
+        let system_folder = system_folder.map(|path| Place { path, via: "System32" });
+        system_folder.into_iter().chain(listed.map(move |path| Place { path, via: variable }))
+    }
+
+    fn cached(
+        &self,
+        may_start: impl Fn(&[u8]) -> bool,
+        wanted: impl Fn(&str) -> bool,
+    ) -> impl Iterator<Item = Place> {
+        let entries =
+            self.cache.as_ref().map(|cache| cache.entries(self.system.target().arch(), may_start));
+        entries
+            .into_iter()
+            .flatten()
+            .filter(move |entry| wanted(entry.name))
+            .map(|entry| Place { path: self.system.rooted(entry.path), via: CACHE })
+    }
+
+    fn default_folders(&self) -> impl Iterator<Item = Place> {
+        let target = self.system.target();
+        let multiarch = ["/lib", "/usr/lib"].map(|lib| format!("{lib}/{}", target.triplet()));
+        let plain = ["/lib64", "/usr/lib64", "/lib", "/usr/lib"].map(String::from);
+        (multiarch.into_iter().chain(plain))
+            .filter(move |_| target.os() == Os::Linux)
+            .map(|folder| Place { path: self.system.rooted(folder), via: "the default folders" })
+    }
+
+    /// Every file of this name within the loader's reach, in its order.
+    pub fn candidates(&self, name: &str) -> impl Iterator<Item = Place> {
+        self.first_folders()
+            .flat_map(move |folder| self.places_in(folder, name))
+            .chain(self.last_resorts(name))
+    }
+
+    /// Those that come after any `RUNPATH`: the cache's, then the default folders'.
+    pub fn last_resorts(&self, name: &str) -> impl Iterator<Item = Place> {
+        let is_usable = |file: &Place| {
+            let level = file
+                .path
+                .parent()
+                .filter(|folder| folder.parent().is_some_and(|above| above.ends_with(HWCAPS)));
+            level.is_none_or(|level| self.hwcaps().any(|ours| level.ends_with(ours)))
+                && file.path.symlink_metadata().is_ok()
+        };
+        let defaults = self.default_folders().flat_map(move |folder| self.places_in(folder, name));
+        self.cached(|start| start.starts_with(name.as_bytes()), move |cached| cached == name)
+            .filter(is_usable)
+            .chain(defaults)
+    }
+
+    /// The files of this name in a folder. One for this processor's level beats the plain one.
+    pub fn files_in(&self, folder: &Path, name: &str) -> Vec<PathBuf> {
+        if self.system.target().os() == Os::Windows && !cfg!(windows) {
+            let names =
+                files::names(folder, |other| other.eq_ignore_ascii_case(name)).unwrap_or_default();
+            return names.iter().map(|name| folder.join(name)).collect();
+        }
+        let tuned = folder.join(HWCAPS);
+        let tuned = self
+            .hwcaps()
+            .take(if tuned.is_dir() { usize::MAX } else { 0 })
+            .map(|level| tuned.join(level).join(name));
+        tuned.chain([folder.join(name)]).filter(|file| file.symlink_metadata().is_ok()).collect()
+    }
+
+    fn places_in(&self, folder: Place, name: &str) -> impl Iterator<Item = Place> + use<> {
+        self.files_in(&folder.path, name)
+            .into_iter()
+            .map(move |path| Place { path, via: folder.via })
+    }
+
+    /// The levels of x86-64 that this processor has, highest first.
+    fn hwcaps(&self) -> impl Iterator<Item = &'static str> + use<> {
+        #[cfg(target_arch = "x86_64")]
+        let has = [
+            is_x86_feature_detected!("avx512vl"),
+            is_x86_feature_detected!("avx2"),
+            is_x86_feature_detected!("sse4.2"),
+        ];
+        #[cfg(not(target_arch = "x86_64"))]
+        let has = [false; 3];
+        let is_native = !self.system.is_cross();
+        let levels = ["x86-64-v4", "x86-64-v3", "x86-64-v2"].into_iter().zip(has);
+        levels.filter(move |(_, has)| *has && is_native).map(|(level, _)| level)
+    }
+
+    /// The file that the loader would open. It passes over other machines' files, but not junk.
+    pub fn resolve(&self, name: &str) -> Option<Place> {
+        self.candidates(name).find(|file| {
+            let opened = Binary::open_for(&file.path, self.system.target());
+            !matches!(opened, Err(Defect::Foreign(_) | Defect::Unreadable(_)))
+        })
+    }
+
+    /// The catalog's files within the loader's reach whose names are `wanted`, in its order.
+    pub fn files(&self, wanted: impl Fn(&str) -> bool + Copy) -> Vec<Place> {
+        let list = |folder: Place| {
+            let names = files::names(&folder.path, wanted).unwrap_or_default();
+            names.into_iter().map(move |name| Place { path: folder.path.join(name), ..folder })
+        };
+        // The default folders are large, and a cache already says what they hold.
+        let uncached = self.default_folders().filter(|_| self.cache.is_none());
+        let listed = self.first_folders().flat_map(list);
+        listed
+            .chain(self.cached(catalog::may_be_known, wanted))
+            .chain(uncached.flat_map(list))
+            .collect()
+    }
+}
+
+/// The folders in an `RPATH` or `RUNPATH` of `binary`. Relative ones depend on where the program
+/// is started, so they are left out.
+pub fn search_folders(list: &str, binary: &Path) -> Vec<PathBuf> {
+    let origin = binary.parent().unwrap_or(binary);
+    let expand =
+        |entry: &str| match entry.strip_prefix("$ORIGIN").or(entry.strip_prefix("${ORIGIN}")) {
+            Some(rest) => files::join(origin, rest),
+            None => PathBuf::from(entry),
+        };
+    list.split(':').map(expand).filter(|folder| folder.is_absolute()).collect()
+}

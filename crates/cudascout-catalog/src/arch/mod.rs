@@ -1,0 +1,73 @@
+//! GPU architectures, and the device code that is built for them.
+
+mod parse;
+
+use std::fmt;
+
+use cudascout_base::prelude::*;
+use cudascout_base::{Error, Result, distinct};
+
+pub use self::parse::{Item, parse};
+
+/// A compute capability: `90`, or with `a` for that GPU alone, or `f` for its family.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub struct Sm {
+    /// Ten times the major, plus the minor.
+    pub number: u32,
+    /// `a` or `f`.
+    pub suffix: Option<char>,
+}
+
+/// One piece of device code: compiled as `compute`, then kept as PTX or assembled for a GPU.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub struct Code {
+    pub compute: Sm,
+    pub gpu: Option<Sm>,
+}
+
+impl Sm {
+    pub fn plain(number: u32) -> Self {
+        Self { number, suffix: None }
+    }
+}
+
+impl fmt::Display for Sm {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{}{}", self.number, self.suffix.map(String::from).unwrap_or_default())
+    }
+}
+
+impl Code {
+    pub fn native(sm: Sm) -> Self {
+        Self { compute: sm, gpu: Some(sm) }
+    }
+
+    pub fn ptx(sm: Sm) -> Self {
+        Self { compute: sm, gpu: None }
+    }
+
+    pub fn flag(self) -> String {
+        match self.gpu {
+            Some(gpu) => format!("-gencode=arch=compute_{},code=sm_{gpu}", self.compute),
+            None => format!("-gencode=arch=compute_{0},code=compute_{0}", self.compute),
+        }
+    }
+
+    /// The flag for code that is finished when it is linked.
+    pub fn lto_flag(self) -> String {
+        format!("-gencode=arch=compute_{0},code=lto_{0}", self.compute)
+    }
+}
+
+/// The GPUs that a list names, in any spelling of an architecture.
+pub fn parse_gpus(list: &str) -> Result<Vec<Sm>> {
+    let mut numbers = Vec::new();
+    for item in parse(list)? {
+        match item {
+            Item::Code(code) => numbers.push(code.gpu.unwrap_or(code.compute).number),
+            Item::Generation(generation) => numbers.extend(generation),
+            _ => return Err(Error::invalid(format!("`{list}` names no particular GPU"))),
+        }
+    }
+    Ok(distinct(numbers.into_iter().map(Sm::plain)))
+}

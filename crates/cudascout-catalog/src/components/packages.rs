@@ -1,0 +1,67 @@
+//! Which package to install for a part.
+
+use cudascout_base::Version;
+use cudascout_base::prelude::*;
+
+use super::{Component, Entry, Kind, Versioning};
+
+/// From this major on, the toolkit's wheels have no suffix, and include the compiler.
+const FIRST_COMPLETE_WHEELS: u32 = 13;
+
+/// What to ask an installer for, as words for a shell.
+pub enum Package {
+    /// A requirement for pip or uv.
+    Wheel(String),
+    /// Packages of conda-forge.
+    Conda(String),
+}
+
+/// How to install `entry` for a CUDA release, as the end of a sentence.
+pub fn install_hint(entry: Entry, release: Option<Version>) -> Option<String> {
+    Some(match package_for(entry, release, false)? {
+        Package::Wheel(requirement) => format!("add it: pip install {requirement}"),
+        Package::Conda(specs) => format!("add it: conda install -c conda-forge {specs}"),
+    })
+}
+
+/// The package that holds `entry` for a CUDA release.
+pub fn package_for(entry: Entry, release: Option<Version>, prefers_conda: bool) -> Option<Package> {
+    let component = entry.component;
+    let release = release.unwrap_or(Version::new(&[FIRST_COMPLETE_WHEELS]));
+    let (major, is_early) = (release.major(), release.major() < FIRST_COMPLETE_WHEELS);
+    if major < component.since {
+        return None;
+    }
+    let in_wheels = match entry.kind {
+        Kind::Tool => !is_early || entry.name == "ptxas",
+        Kind::Static => {
+            !is_early && ["cudart", "culibos", "nvptxcompiler"].contains(&component.name)
+        }
+        Kind::Header => component.wheel_folder != Some("tensorrt_libs"),
+        _ => true,
+    };
+    // Unpinned, a part of the compiler would come from the newest release, and not fit the rest.
+    let pin =
+        if component.versioning == Versioning::Release { release } else { Version::new(&[major]) };
+    if let Some(wheel) = wheel_name(component, major).filter(|_| in_wheels && !prefers_conda) {
+        let is_pinned = component.versioning == Versioning::Release;
+        let package = if is_pinned { format!("'{wheel}=={pin}.*'") } else { wheel };
+        return Some(Package::Wheel(package));
+    }
+    let suffix = if entry.kind == Kind::Static { "-static" } else { "" };
+    let is_folded_in = is_early && component.name == "culibos";
+    let package = if is_folded_in { component.conda.last() } else { component.conda.first() }?;
+    Some(Package::Conda(format!("{package}{suffix} cuda-version={pin}")))
+}
+
+/// The wheel that holds a component's build for a CUDA major.
+pub fn wheel_name(component: &Component, major: u32) -> Option<String> {
+    let is_early = major < FIRST_COMPLETE_WHEELS;
+    let wheel = *if is_early { component.wheels.last() } else { component.wheels.first() }?;
+    let (stem, end) = wheel.strip_suffix("-libs").map_or((wheel, ""), |stem| (stem, "-libs"));
+    Some(match component.versioning {
+        Versioning::Release | Versioning::Own if !is_early => wheel.to_owned(),
+        Versioning::Portable => wheel.to_owned(),
+        _ => format!("{stem}-cu{major}{end}"),
+    })
+}

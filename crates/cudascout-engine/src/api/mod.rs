@@ -1,0 +1,9 @@
+//! The types that the `cudascout` crate offers: a request, and the two answers to one.
+
+mod request;
+mod survey;
+mod toolkit;
+
+pub use self::request::{Request, RequestExt};
+pub use self::survey::{Survey, SurveyExt};
+pub use self::toolkit::{Toolkit, ToolkitExt};

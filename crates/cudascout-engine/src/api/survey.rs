@@ -1,0 +1,106 @@
+use std::sync::{Arc, OnceLock};
+
+use cudascout_base::prelude::*;
+use cudascout_base::{Requirement, Result, Trail};
+use cudascout_catalog::{self as catalog, Kind};
+
+use super::toolkit::ToolkitExt;
+use crate::sources::Search;
+use crate::{Found, Installation, Toolkit, select};
+
+/// Every installation on a machine. Each answer is worked out when it is first asked for.
+///
+/// ```
+/// let survey = cudascout::Request::new().survey()?;
+/// for installation in survey.installations() {
+///     println!("{:?} in {}", installation.cuda(), installation.root().display());
+/// }
+/// # Ok::<(), cudascout::Error>(())
+/// ```
+pub struct Survey {
+    search: Arc<Search>,
+    installations: OnceLock<Vec<Installation>>,
+    toolkit: OnceLock<Result<Toolkit>>,
+}
+
+impl Survey {
+    pub(crate) fn new(search: Arc<Search>) -> Self {
+        Self { search, installations: OnceLock::new(), toolkit: OnceLock::new() }
+    }
+
+    /// The installations, in the order of their sources.
+    pub fn installations(&self) -> &[Installation] {
+        self.installations.get_or_init(|| {
+            let mut all: Vec<_> = self.search.sites().flat_map(Installation::all_in).collect();
+            // An anchor that only a loaded library led to is in no source.
+            if let Ok(anchor) = self.toolkit().map(Toolkit::anchor)
+                && !all.contains(anchor)
+            {
+                all.insert(0, anchor.clone());
+            }
+            all
+        })
+    }
+
+    /// The toolkit that the request selects, or why there is none.
+    pub fn toolkit(&self) -> Result<&Toolkit> {
+        self.toolkit
+            .get_or_init(|| select::select(&self.search).map(Toolkit::new))
+            .as_ref()
+            .map_err(Clone::clone)
+    }
+
+    /// The driver's main library, or why there is none.
+    pub fn driver(&self) -> Result<Found> {
+        Toolkit::new(select::driver_alone(&self.search))
+            .locate_entry(catalog::entry(Kind::Lib, "cuda"))
+    }
+
+    /// What each source had to say, and each file that was passed over as unusable.
+    pub fn trail(&self) -> Trail {
+        let mut trail = Trail::default();
+        for findings in self.search.findings().chain([self.search.components()]) {
+            trail.append(&findings.trail);
+            findings.sites.iter().flat_map(|site| site.defects()).for_each(|step| trail.push(step));
+        }
+        trail
+    }
+}
+
+impl std::fmt::Debug for Survey {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.debug_list().entries(self.installations()).finish()
+    }
+}
+
+/// What a [`Survey`] knows besides the installations.
+pub trait SurveyExt {
+    /// The releases that the request allows, and what it needs.
+    fn asked_for(&self) -> (&Requirement, &[catalog::Entry]);
+
+    fn python_prefix(&self) -> Option<&std::path::Path>;
+
+    /// The folders that the Python environment has packages in.
+    fn site_packages(&self) -> Vec<std::path::PathBuf>;
+}
+
+impl SurveyExt for Survey {
+    fn asked_for(&self) -> (&Requirement, &[catalog::Entry]) {
+        (&self.search.settings.cuda, &self.search.settings.needs)
+    }
+
+    fn python_prefix(&self) -> Option<&std::path::Path> {
+        self.search.python().0.as_ref().map(|python| python.prefix.as_path())
+    }
+
+    fn site_packages(&self) -> Vec<std::path::PathBuf> {
+        let own = self
+            .search
+            .python()
+            .0
+            .iter()
+            .flat_map(|python| &python.sites)
+            .map(|(site, _)| site.clone());
+        self.search.python_path().into_iter().chain(own).collect()
+    }
+}

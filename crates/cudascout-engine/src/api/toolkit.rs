@@ -1,0 +1,194 @@
+use std::fmt;
+use std::sync::Arc;
+
+use cudascout_base::prelude::*;
+use cudascout_base::{Result, System, Trail, Version};
+use cudascout_catalog::{self as catalog, Entry, Kind};
+
+use crate::replay;
+use crate::select::{Found, Selection};
+use crate::site::Installation;
+
+/// One consistent choice of CUDA parts: an anchor, and what it borrows within its major.
+///
+/// It keeps the variables that it was selected with, and never changes an answer that it has
+/// given. Select again to see a change to the machine. Clones are cheap, and share their work.
+///
+/// ```
+/// # fn show() -> cudascout::Result<()> {
+/// let toolkit = cudascout::Request::new().find()?;
+/// let cublas = toolkit.lib("cublas")?;
+/// println!("cuBLAS {:?} from {}", cublas.version(), cublas.path().display());
+/// # Ok(()) }
+/// # if let Err(error) = show() { assert_eq!(error.kind(), cudascout::ErrorKind::NotFound) }
+/// ```
+#[derive(Clone)]
+pub struct Toolkit(Arc<Selection>);
+
+impl Toolkit {
+    pub(super) fn new(selection: Selection) -> Self {
+        Self(Arc::new(selection))
+    }
+
+    /// The installation that fixes the CUDA major.
+    pub fn anchor(&self) -> &Installation {
+        &self.0.anchor
+    }
+
+    /// The anchor's CUDA release, as far as its files tell it.
+    pub fn cuda(&self) -> Option<Version> {
+        self.anchor().cuda()
+    }
+
+    /// How the anchor was chosen.
+    pub fn trail(&self) -> &Trail {
+        &self.0.trail
+    }
+
+    /// The machine that it was selected on.
+    pub fn system(&self) -> &System {
+        self.0.search.actual_system()
+    }
+
+    /// A shared library, such as `cublas`. It is not loaded.
+    pub fn lib(&self, name: &str) -> Result<Found> {
+        self.locate(Kind::Lib, name)
+    }
+
+    /// The include folder of a set of headers, such as `cudart`.
+    pub fn header(&self, name: &str) -> Result<Found> {
+        self.locate(Kind::Header, name)
+    }
+
+    /// A program, such as `nvcc`.
+    pub fn tool(&self, name: &str) -> Result<Found> {
+        self.locate(Kind::Tool, name)
+    }
+
+    /// A static library, such as `cudadevrt`.
+    pub fn static_lib(&self, name: &str) -> Result<Found> {
+        self.locate(Kind::Static, name)
+    }
+
+    /// A bitcode library, such as `device`.
+    pub fn bitcode(&self, name: &str) -> Result<Found> {
+        self.locate(Kind::Bitcode, name)
+    }
+
+    /// A file of any kind. Names match in any letter case, and as file names: `libcublas.so.12`.
+    pub fn locate(&self, kind: Kind, name: &str) -> Result<Found> {
+        self.locate_entry(catalog::lookup(kind, name)?)
+    }
+
+    /// Every usable copy on the machine that the request's releases allow, of any major. The
+    /// toolkit's own comes first, if it has one.
+    pub fn locate_all(&self, kind: Kind, name: &str) -> Result<Vec<Found>> {
+        Ok(self.0.all_copies(catalog::lookup(kind, name)?))
+    }
+
+    /// Loads a library into the process for good: first what it needs, from this toolkit, and
+    /// what it opens later. A copy that is already loaded is used in place of the toolkit's.
+    ///
+    /// It is refused if the process holds libraries of another CUDA major. Any thread may call it.
+    ///
+    /// ```
+    /// # fn show() -> cudascout::Result<()> {
+    /// let toolkit = cudascout::Request::new().find()?;
+    /// // SAFETY: NVRTC's initialisers are sound, and this is the signature in `nvrtc.h`.
+    /// unsafe {
+    ///     let nvrtc = toolkit.load("nvrtc")?;
+    ///     let version = nvrtc.symbol::<unsafe extern "C" fn(*mut i32, *mut i32) -> i32>("nvrtcVersion")?;
+    ///     let (mut major, mut minor) = (0, 0);
+    ///     assert_eq!(version(&mut major, &mut minor), 0);
+    /// }
+    /// # Ok(()) }
+    /// # if let Err(error) = show() { assert_eq!(error.kind(), cudascout::ErrorKind::NotFound) }
+    /// ```
+    ///
+    /// # Safety
+    ///
+    /// Loading runs the initialisers of the files that were found, which must be sound to run.
+    #[cfg(feature = "load")]
+    pub unsafe fn load(&self, name: &str) -> Result<crate::Library> {
+        // SAFETY: the caller's promise is the same.
+        unsafe { crate::load::load(&self.0, catalog::lookup(Kind::Lib, name)?) }
+    }
+}
+
+impl fmt::Debug for Toolkit {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Toolkit").field("anchor", self.anchor()).finish_non_exhaustive()
+    }
+}
+
+/// What homes, builds and the doctor ask of a [`Toolkit`].
+pub trait ToolkitExt {
+    fn locate_entry(&self, entry: Entry) -> Result<Found>;
+
+    /// The same as [`Self::locate_entry`], but without a trail, and so cheaper.
+    fn pick(&self, entry: Entry) -> Option<Found>;
+
+    /// The same anchor, with the runtime and its headers following the compiler.
+    fn for_building(&self) -> Self;
+
+    /// What the search could see: the target, the sysroot, and whether it was pinned.
+    fn scope(&self) -> String;
+
+    /// Every folder whose contents decide an answer, the package records included.
+    fn searched_folders(&self) -> Vec<&std::path::Path>;
+
+    /// Each of `installations` once, in the order of their sources.
+    fn in_search_order<'a>(&self, installations: &'a [Installation]) -> Vec<&'a Installation>;
+
+    /// What a home must store for this request to be replayed.
+    fn record(&self) -> Vec<u8>;
+
+    /// The values that the options' variables would need, to make this request.
+    fn options(&self) -> [(&'static str, std::ffi::OsString); 4];
+}
+
+impl ToolkitExt for Toolkit {
+    fn locate_entry(&self, entry: Entry) -> Result<Found> {
+        self.0.explain(entry)
+    }
+
+    fn pick(&self, entry: Entry) -> Option<Found> {
+        self.0.pick(entry)
+    }
+
+    fn for_building(&self) -> Self {
+        Self(Arc::new(self.0.for_building()))
+    }
+
+    fn scope(&self) -> String {
+        let search = &self.0.search;
+        let sysroot = search.system.sysroot().map(|sysroot| sysroot.display().to_string());
+        format!(
+            "{} {} {}",
+            search.system.target(),
+            sysroot.unwrap_or_default(),
+            search.settings.pin.is_some()
+        )
+    }
+
+    fn searched_folders(&self) -> Vec<&std::path::Path> {
+        let layouts = self.0.search.sites().map(|site| &site.layout);
+        let mut folders: Vec<_> = layouts.flat_map(|layout| layout.paths()).collect();
+        folders.sort_by_key(|folder| folder.as_os_str());
+        folders.dedup_by_key(|folder| folder.as_os_str());
+        folders
+    }
+
+    fn in_search_order<'a>(&self, installations: &'a [Installation]) -> Vec<&'a Installation> {
+        let among = |site| installations.iter().find(|known| Arc::ptr_eq(&known.site, site));
+        self.0.search.sites().filter_map(among).collect()
+    }
+
+    fn record(&self) -> Vec<u8> {
+        replay::record(&self.0.search)
+    }
+
+    fn options(&self) -> [(&'static str, std::ffi::OsString); 4] {
+        replay::options(&self.0.search)
+    }
+}

@@ -1,0 +1,29 @@
+//! Searches a machine, selects one toolkit, and loads it. The `cudascout` crate is its public face.
+//!
+//! This crate is internal to cudascout: its API may change in any release.
+
+mod api;
+#[cfg(feature = "load")]
+mod load;
+mod packages;
+mod replay;
+mod select;
+mod settings;
+mod site;
+mod sources;
+
+pub use api::{Request, Survey, Toolkit};
+#[cfg(feature = "load")]
+pub use load::Library;
+pub use packages::StoreName;
+pub use select::Found;
+pub use site::Installation;
+pub use sources::{managed_layers, nix, site_packages_of};
+
+/// The internal methods of the public types.
+pub mod prelude {
+    pub use cudascout_base::prelude::*;
+
+    pub use crate::api::{RequestExt, SurveyExt, ToolkitExt};
+    pub use crate::select::FoundExt;
+}

@@ -1,0 +1,189 @@
+//! A home is never an installation. It records the request that made it, and a search that meets
+//! it in the environment replays that request.
+//!
+//! A record is `NAME=value` pairs, each ended by a null byte.
+
+use std::ffi::{OsStr, OsString};
+use std::path::{Path, PathBuf};
+
+use cudascout_base::prelude::*;
+use cudascout_base::{Error, Interpreter, Os, Result, System, files, storage, vars};
+use cudascout_catalog as catalog;
+
+use crate::sources::{Search, nix};
+
+const TARGET: &str = "--target";
+const SYSROOT: &str = "--sysroot";
+const COMPILES: &str = "--compiles";
+/// The running interpreter's prefix, its base, and then its `sys.path`.
+const INTERPRETER: &str = "--interpreter";
+const LARGEST_RECORD: u64 = 1 << 20;
+
+const OPTIONS: [&str; 4] = [vars::CUDA, vars::NEED, vars::TOOLKIT, vars::PYTHON];
+
+/// What else decides a search, and is taken from the record whatever it is now.
+const CONTEXT: [&str; 12] = [
+    "PATH",
+    "LD_LIBRARY_PATH",
+    "PREFIX",
+    "BUILD_PREFIX",
+    "CONDA_BUILD",
+    "PYENV_VERSION",
+    "NVHPC_ROOT",
+    vars::VIRTUAL_ENV,
+    vars::CONDA_PREFIX,
+    vars::PYTHONPATH,
+    vars::PYTHONNOUSERSITE,
+    vars::PYTHONUSERBASE,
+];
+
+fn context() -> impl Iterator<Item = &'static str> {
+    CONTEXT.into_iter().chain(nix::variables())
+}
+
+/// The variables that `cudascout env` points at a home. The user may point them elsewhere again.
+fn pointers() -> impl Iterator<Item = &'static str> {
+    let own = catalog::components().filter_map(|component| component.variable);
+    vars::ROOTS.into_iter().chain(vars::COMPILERS).chain([vars::CUDA_LIBRARY_PATH]).chain(own)
+}
+
+/// The values that the options' variables would need, to make this search's request.
+pub(crate) fn options(search: &Search) -> [(&'static str, OsString); 4] {
+    let settings = &search.settings;
+    let needs: Vec<_> = settings.needs.iter().map(|need| need.name).collect();
+    let pin = settings.pin.iter().flat_map(|pin| &pin.value);
+    let python = settings.python.as_ref().map(|python| python.value.clone().into());
+    [
+        (vars::CUDA, settings.cuda.to_string().into()),
+        (vars::NEED, needs.join(",").into()),
+        (vars::TOOLKIT, search.system.join_paths(pin)),
+        (vars::PYTHON, python.unwrap_or_default()),
+    ]
+}
+
+pub(crate) fn record(search: &Search) -> Vec<u8> {
+    let system = &search.system;
+    let value = |name| match name {
+        // Only what matters, so that one request does not have a record for every shell.
+        "PATH" if system.target().os() == Os::Linux => {
+            let programs = ["nvcc", "python3", "python"].map(|name| system.program_name(name));
+            let matters = |folder: &PathBuf| programs.iter().any(|name| folder.join(name).exists());
+            system.join_paths(system.search_path(name).into_iter().filter(matters))
+        }
+        // `nix develop` makes a new folder for each shell.
+        "NIX_BUILD_TOP" => system.var(name).map(|_| "1".into()).unwrap_or_default(),
+        "PYENV_VERSION" => search.pyenv_version().unwrap_or_default().to_owned(),
+        _ => system.var(name).unwrap_or_default().to_owned(),
+    };
+    let is_cross = system.is_cross();
+    let interpreter = system.interpreter().map(|Interpreter { prefix, base, path }| {
+        // The folder of each script would be another request.
+        let matters = |site: &&PathBuf| {
+            files::name_of(site).ends_with("-packages") || site.join("nvidia").exists()
+        };
+        system.join_paths([prefix, base].into_iter().chain(path.iter().filter(matters)))
+    });
+    let flags = [
+        (INTERPRETER, interpreter.unwrap_or_default()),
+        (TARGET, if is_cross { system.target().to_string().into() } else { OsString::new() }),
+        (SYSROOT, system.sysroot().map(Into::into).unwrap_or_default()),
+        (COMPILES, if search.settings.prefers_compiler { "1".into() } else { OsString::new() }),
+    ];
+    let variables = context().chain(pointers()).map(|name| (name, value(name)));
+    let mut record = Vec::new();
+    for (name, value) in options(search).into_iter().chain(flags).chain(variables) {
+        if !value.is_empty() {
+            record.extend([name.as_bytes(), b"=", value.as_encoded_bytes(), b"\0"].concat());
+        }
+    }
+    record
+}
+
+/// The machine as it was before a home was applied, and whether that request was for compiling.
+///
+/// `pinned` is a home that the request itself names, which must be replayable.
+pub(crate) fn rewind(
+    system: &System,
+    pinned: Option<PathBuf>,
+    has_python: bool,
+) -> Result<Option<(System, bool)>> {
+    let (record, is_pinned) = match pinned {
+        Some(home) => (home.join(storage::HOME_RECORD), true),
+        None => match record_in_environment(system) {
+            Some(record) => (record, false),
+            None => return Ok(None),
+        },
+    };
+    let bytes = match files::read_start(&record, LARGEST_RECORD) {
+        Ok(bytes) => bytes,
+        Err(error) if is_pinned => {
+            return Err(Error::not_found(format!("cannot read {}: {error}", record.display())));
+        }
+        // The home is gone. The sources pass over what points into it.
+        Err(_) => return Ok(None),
+    };
+    let recorded = |name: &str| {
+        let mut pairs = bytes.split(|byte| *byte == 0);
+        let value = pairs.find_map(|pair| pair.strip_prefix(name.as_bytes())?.strip_prefix(b"="));
+        value.map(from_bytes).unwrap_or_default()
+    };
+
+    let folders = recorded(INTERPRETER);
+    let mut folders = system.split_paths(&folders).map(PathBuf::from);
+    let interpreter = folders.next().zip(folders.next());
+    let interpreter =
+        interpreter.map(|(prefix, base)| Interpreter { prefix, base, path: folders.collect() });
+    let mut before = system.clone().with_interpreter(interpreter);
+    for name in context() {
+        before = before.with_var(name, recorded(name));
+    }
+    for name in pointers() {
+        let current = system.var(name).map(|value| system.typed_paths(value)).unwrap_or_default();
+        if current.is_empty() || current.iter().any(|path| storage::home_at(path).is_some()) {
+            before = before.with_var(name, recorded(name));
+        }
+    }
+    for name in OPTIONS {
+        let is_overridden = match name {
+            vars::TOOLKIT => !is_pinned && (system.has_var(name) || has_python),
+            _ => system.has_var(name),
+        };
+        if !is_overridden {
+            before = before.with_var(name, recorded(name));
+        }
+    }
+    if let Ok(target) = recorded(TARGET).to_string_lossy().parse() {
+        before = before.with_default_target(target);
+    }
+    if system.sysroot().is_none() && !recorded(SYSROOT).is_empty() {
+        before = before.with_sysroot(recorded(SYSROOT));
+    }
+    Ok(Some((before, !recorded(COMPILES).is_empty())))
+}
+
+fn record_in_environment(system: &System) -> Option<PathBuf> {
+    let by_root = || vars::ROOTS.iter().find_map(|name| storage::home_at(&system.path_var(name)?));
+    let by_entry = || {
+        let lists =
+            vars::COMPILERS.into_iter().chain([vars::CUDA_LIBRARY_PATH, "PATH", "LD_LIBRARY_PATH"]);
+        let mut entries = lists.flat_map(|name| system.search_path(name));
+        entries.find_map(|entry| storage::home_around(&entry).map(Path::to_owned))
+    };
+    let exact = system.path_var(vars::REQUEST).filter(|record| record.is_absolute());
+    match by_root().or_else(by_entry) {
+        Some(home) => exact
+            .filter(|record| record.starts_with(&home))
+            .or(Some(home.join(storage::HOME_RECORD))),
+        None => exact,
+    }
+}
+
+#[cfg(unix)]
+fn from_bytes(bytes: &[u8]) -> OsString {
+    <OsStr as std::os::unix::ffi::OsStrExt>::from_bytes(bytes).to_owned()
+}
+
+#[cfg(not(unix))]
+fn from_bytes(bytes: &[u8]) -> OsString {
+    OsStr::new(String::from_utf8_lossy(bytes).as_ref()).to_owned()
+}

@@ -1,0 +1,227 @@
+//! Choosing the installation that fixes the CUDA major.
+
+use std::path::Path;
+use std::sync::Arc;
+
+use cudascout_base::prelude::*;
+use cudascout_base::{Error, Result, Source, Step, Trail, Verdict, Version, distinct, files};
+use cudascout_catalog::{self as catalog, Entry, Kind, Tie};
+
+use super::Selection;
+use crate::site::{Installation, Site, major_of_library};
+use crate::sources::{Search, layouts_around_library};
+
+pub fn select(search: &Arc<Search>) -> Result<Selection> {
+    let mut contest = Contest::new(search);
+    let (mut selection, reason) = contest.run().ok_or_else(|| contest.failure())?;
+    contest.trail.push(selection.anchor.step(Verdict::Selected, reason));
+    selection.trail = contest.trail;
+    Ok(selection)
+}
+
+/// A selection, and why its anchor won.
+type Winner = (Selection, String);
+
+/// The installations as they are tried in turn, and what became of those that did not win.
+struct Contest<'a> {
+    search: &'a Arc<Search>,
+    trail: Trail,
+    /// The releases of all that were tried.
+    seen: Vec<Option<Version>>,
+    /// Too little is known of their release to say whether they fit.
+    uncertain: Vec<Installation>,
+    /// The first that met the request, but could not get a compiler.
+    without_compiler: Option<Selection>,
+    /// The first need that an installation of the right release did not meet, and what to do.
+    unmet: Option<(Entry, Option<String>)>,
+}
+
+impl<'a> Contest<'a> {
+    fn new(search: &'a Arc<Search>) -> Self {
+        let (mut trail, seen, uncertain): (Trail, _, _) = Default::default();
+        if search.is_replay() {
+            let reason = "a home is in the environment, so the variables are read as they were when it was \
+                          made; to search afresh, leave the shell that has it";
+            trail.push(Step::new(Verdict::Note, Source::Variable, reason));
+        }
+        Self { search, trail, seen, uncertain, without_compiler: None, unmet: None }
+    }
+
+    fn run(&mut self) -> Option<Winner> {
+        self.loaded()
+            .or_else(|| self.toolkits())
+            .or_else(|| self.first_without_compiler())
+            .or_else(|| self.first_uncertain())
+            .or_else(|| self.add_ons())
+            .or_else(|| self.first_uncertain())
+            .or_else(|| self.first_without_compiler())
+    }
+
+    fn loaded(&mut self) -> Option<Winner> {
+        let (library, owner) = loaded_owner(self.search)?;
+        let selection = self.admit(owner)?;
+        Some((selection, format!("it owns {}, which is already loaded", files::name_of(library))))
+    }
+
+    fn toolkits(&mut self) -> Option<Winner> {
+        for findings in self.search.findings() {
+            self.trail.append(&findings.trail);
+            for site in &findings.sites {
+                for step in site.core_files().filter_map(|file| site.defect_step(&file)) {
+                    self.trail.push(step);
+                }
+                for installation in Installation::toolkits_in(site) {
+                    if installation.foreign_library().is_some() {
+                        let reason =
+                            format!("has no libraries for {}", self.search.system.target());
+                        self.trail.push(installation.step(Verdict::Skipped, reason));
+                    } else if let Some(selection) = self.admit(installation) {
+                        return Some((selection, format!("the first that fits{}", site.by())));
+                    }
+                }
+            }
+        }
+        None
+    }
+
+    /// With no toolkit of the right release, whatever else there is may anchor.
+    fn add_ons(&mut self) -> Option<Winner> {
+        if self.unmet.is_some() {
+            return None;
+        }
+        self.trail.append(&self.search.components().trail);
+        let has_toolkits = !self.seen.is_empty();
+        let mut others: Vec<_> = (self.search.sites().flat_map(Installation::all_in))
+            .filter(|other| {
+                !other.site.core_majors().contains(&other.major)
+                    || other.foreign_library().is_some()
+            })
+            .filter(|other| other.major.is_some() || !has_toolkits)
+            .collect();
+        others.sort_by_key(|other| other.major.is_none());
+        let selection = others.into_iter().find_map(|other| self.admit(other))?;
+        Some((
+            selection,
+            "no runtime, nvcc or NVRTC fits, so this is the first of the rest".to_owned(),
+        ))
+    }
+
+    fn first_without_compiler(&mut self) -> Option<Winner> {
+        let selection = self.without_compiler.take()?;
+        Some((selection, "the first that fits, since none can get an nvcc".to_owned()))
+    }
+
+    fn first_uncertain(&mut self) -> Option<Winner> {
+        let uncertain = std::mem::take(&mut self.uncertain);
+        let selection = uncertain.into_iter().find_map(|anchor| self.meeting_needs(anchor))?;
+        let wanted = &self.search.settings.cuda;
+        let reason = format!("its release cannot be read, so it may not be CUDA {wanted}");
+        self.trail.push(selection.anchor.step(Verdict::Warning, reason));
+        Some((selection, "no other installation fits".to_owned()))
+    }
+
+    /// The selection around `anchor`, if that meets the whole request.
+    fn admit(&mut self, anchor: Installation) -> Option<Selection> {
+        let settings = &self.search.settings;
+        self.seen.push(anchor.cuda());
+        match settings.cuda.allows(anchor.cuda()) {
+            Some(true) => {}
+            Some(false) => {
+                let reason = format!("is not CUDA {}", settings.cuda);
+                self.trail.push(anchor.step(Verdict::Skipped, reason));
+                return None;
+            }
+            None => {
+                self.uncertain.push(anchor);
+                return None;
+            }
+        }
+        let selection = self.meeting_needs(anchor)?;
+        if settings.prefers_compiler && !selection.has(catalog::entry(Kind::Tool, "nvcc")) {
+            self.trail.push(selection.anchor.step(Verdict::Skipped, "cannot get an nvcc"));
+            self.without_compiler.get_or_insert(selection);
+            return None;
+        }
+        Some(selection)
+    }
+
+    fn meeting_needs(&mut self, anchor: Installation) -> Option<Selection> {
+        let selection = Selection::new(self.search, anchor);
+        let Some(&need) = self.search.settings.needs.iter().find(|need| !selection.has(**need))
+        else {
+            return Some(selection);
+        };
+        let choice = selection.choose(need);
+        let obstacles = choice.trail.steps().iter().filter(|step| step.verdict() != Verdict::Empty);
+        obstacles.for_each(|step| self.trail.push(step.clone()));
+        let reason = format!("has no {need}, and can borrow none");
+        self.trail.push(selection.anchor.step(Verdict::Skipped, reason));
+        self.unmet.get_or_insert_with(|| (need, selection.help(need)));
+        None
+    }
+
+    fn failure(&self) -> Error {
+        let settings = &self.search.settings;
+        let wanted = match settings.cuda.is_any() {
+            true => "CUDA".to_owned(),
+            false => format!("CUDA {}", settings.cuda),
+        };
+        let releases = distinct(self.seen.iter().flatten());
+        let releases: Vec<_> = releases.iter().rev().map(ToString::to_string).collect();
+
+        let (message, help) = match (&self.unmet, releases.first()) {
+            (Some((need, help)), _) => (format!("no {wanted} toolkit has {need}"), help.clone()),
+            (None, Some(newest)) => (
+                format!("{wanted} is required, but only {} was found", releases.join(", ")),
+                Some(format!("install {wanted}, or use what is there with `--cuda {newest}`")),
+            ),
+            (None, None) => (
+                format!("no {wanted} was found for {}", self.search.system.target()),
+                Some("install it with `pip install 'cuda-toolkit[cudart,nvrtc,nvcc]'`, or name it with `--toolkit DIR`".to_owned()),
+            ),
+        };
+        let mut trail = self.trail.clone();
+        for site in self.search.sites().filter(|site| site.all_majors().is_empty()) {
+            site.defects().for_each(|step| trail.push(step));
+            trail.push(Installation::new(site, None).step(Verdict::Empty, "holds no usable CUDA"));
+        }
+        Error::not_found(message).with_trail(trail).with_help(help)
+    }
+}
+
+/// A CUDA library in the process that has a major, the runtime before others, and its owner.
+fn loaded_owner(search: &Search) -> Option<(&Path, Installation)> {
+    let system = &search.system;
+    let identify =
+        |path: &Path| catalog::identify_library(files::name_of(path), system.host().os());
+    let mut libraries: Vec<_> = (system.loaded().iter())
+        .filter_map(|path| Some((path.as_path(), identify(path)?.entry)))
+        .filter(|(_, entry)| entry.tie != Tie::Driver)
+        .collect();
+    libraries.sort_by_key(|(_, entry)| entry.name != "cudart");
+
+    libraries.into_iter().find_map(|(library, entry)| {
+        let real = system.real_path(library).ok()?;
+        let owner = |site: &Arc<Site>| {
+            let copies = site.files(entry);
+            let same =
+                copies.iter().find(|copy| system.real_path(&copy.path).is_ok_and(|p| p == real));
+            Some(Installation::new(site, Some(same?.cuda?)))
+        };
+        let stranger = || match search.settings.pin {
+            // The pin stands, but where it has several majors the loaded one is taken.
+            Some(_) => {
+                let major = major_of_library(library, system.host());
+                search
+                    .sites()
+                    .flat_map(Installation::toolkits_in)
+                    .find(|pinned| pinned.major == major)
+            }
+            None => layouts_around_library(system, library).into_iter().find_map(|layout| {
+                let via = library.display().to_string();
+                owner(&Arc::new(Site::new(system, Source::Loaded, via, layout)))
+            }),
+        };
+        Some((library, search.sites().find_map(owner).or_else(stranger)?))
+    })
+}

@@ -1,0 +1,110 @@
+use std::path::Path;
+use std::sync::OnceLock;
+
+use cudascout_base::prelude::*;
+use cudascout_base::{Source, Step, Trail, Verdict, Version};
+use cudascout_binary::{Loader, loader_name};
+use cudascout_catalog::Kind;
+
+use crate::Installation;
+use crate::site::File;
+
+/// A file, or a folder of headers, and how it was found.
+#[derive(Clone, Debug)]
+pub struct Found {
+    pub(crate) file: File,
+    pub(crate) installation: Installation,
+    pub(crate) is_borrowed: bool,
+    pub(crate) trail: Trail,
+    /// The trail with its notes, which few callers ask for.
+    pub(crate) noted: OnceLock<Trail>,
+}
+
+impl Found {
+    /// Its kind.
+    pub fn kind(&self) -> Kind {
+        self.file.entry.kind
+    }
+
+    /// Its name, as the catalog spells it.
+    pub fn name(&self) -> &'static str {
+        self.file.entry.name
+    }
+
+    /// The absolute path of the file; for headers, of the folder to include from.
+    pub fn path(&self) -> &Path {
+        self.file.answer()
+    }
+
+    /// The component's own version, as far as the files tell it. cuBLAS 13.4 beside CUDA 13.2 is
+    /// healthy.
+    pub fn version(&self) -> Option<Version> {
+        self.installation.site.version(&self.file)
+    }
+
+    /// The CUDA release of its installation. A file that fits any major has none.
+    pub fn cuda(&self) -> Option<Version> {
+        self.file.cuda.and(self.installation.cuda())
+    }
+
+    /// The source that led to it.
+    pub fn source(&self) -> Source {
+        self.installation.source()
+    }
+
+    /// The variable or file that led to it.
+    pub fn via(&self) -> &str {
+        self.installation.via()
+    }
+
+    /// The installation that it is part of.
+    pub fn installation(&self) -> &Installation {
+        &self.installation
+    }
+
+    /// Whether it comes from an installation other than the toolkit's anchor.
+    pub fn is_borrowed(&self) -> bool {
+        self.is_borrowed
+    }
+
+    /// Each place that was tried on the way.
+    pub fn trail(&self) -> &Trail {
+        self.noted.get_or_init(|| {
+            let mut trail = self.trail.clone();
+            self.loaders_rival().into_iter().for_each(|note| trail.push(note));
+            trail
+        })
+    }
+
+    /// The steps of the trail that point to a mistake in the user's set-up.
+    pub fn warnings(&self) -> impl Iterator<Item = &Step> {
+        self.trail.warnings()
+    }
+
+    /// A note, if a program that asks the system loader for this library would get another copy.
+    fn loaders_rival(&self) -> Option<Step> {
+        let (system, path) = (&self.installation.site.system, self.path());
+        let soname = (self.kind() == Kind::Lib).then(|| loader_name(path))?;
+        let rival = Loader::new(system).resolve(&soname)?;
+        let reason =
+            format!("the system loader would pick this {soname} instead, by {}", rival.via);
+        (system.real_path(&rival.path).ok() != system.real_path(path).ok())
+            .then(|| Step::new(Verdict::Note, Source::Loader, reason).at(rival.path))
+    }
+}
+
+/// Where a [`Found`] came from.
+pub trait FoundExt {
+    /// The package manager's record of it, whose name changes with its version.
+    fn package_record(&self) -> Option<std::path::PathBuf>;
+}
+
+impl FoundExt for Found {
+    fn package_record(&self) -> Option<std::path::PathBuf> {
+        let packages = &self.installation.site.layout.packages;
+        let record =
+            packages.owner(self.file.entry.component, &self.file.path, self.file.cuda)?.record;
+        let is_wheel = record.extension().is_some_and(|end| end == "dist-info");
+        Some(if is_wheel { record.join("RECORD") } else { record })
+    }
+}

@@ -1,0 +1,250 @@
+//! Which CUDA major a file belongs to, and which version it is.
+
+use std::io::{BufRead, BufReader, Read};
+use std::path::Path;
+
+use cudascout_base::prelude::*;
+use cudascout_base::{Platform, Version, files};
+use cudascout_binary::Binary;
+use cudascout_catalog::{self as catalog, Entry, Kind, VersionMacros, Versioning};
+
+use super::{File, Match, Site};
+
+/// Version macros come right after the licence text.
+const HEADER_START: u64 = 32 * 1024;
+
+impl Site {
+    pub(super) fn identify(&self, entry: Entry, found: &Match) -> File {
+        let cuda = match found.defect {
+            _ if entry.component.versioning == Versioning::Portable => None,
+            Some(_) => found.named_major(),
+            None => found.named_major().or_else(|| self.deduce_major(entry, found)),
+        };
+        File { entry, cuda, found: found.clone() }
+    }
+
+    /// Package metadata comes late where the files can tell: reading it means listing every
+    /// package, which in a large environment costs more than the rest of a search.
+    fn deduce_major(&self, entry: Entry, found: &Match) -> Option<u32> {
+        let versioning = entry.component.versioning;
+        let release = |version: Option<Version>| {
+            version.filter(|_| versioning == Versioning::Release).map(|version| version.major())
+        };
+        let by_names =
+            || sole(self.kin(entry, found, Kind::Lib).filter_map(|kin| kin.named_major()));
+        let by_package = || {
+            let package = self.layout.packages.owner(entry.component, &found.path, None)?;
+            package.cuda.or(release(Some(package.version)))
+        };
+        let by_dependencies = || {
+            let of = |library: &Match| major_of_dependencies(&library.path, self.system.target());
+            let own = (entry.kind == Kind::Lib).then(|| of(found)).flatten();
+            own.or_else(|| sole(self.kin(entry, found, Kind::Lib).filter_map(|kin| of(&kin))))
+        };
+        release(own_version(entry, found))
+            .or_else(by_names)
+            .or_else(by_package)
+            .or_else(|| release(self.stated_version(entry, found)))
+            .or_else(by_dependencies)
+            .or_else(|| self.neighbours_release(None).map(|release| release.major()))
+    }
+
+    /// The file's version, as fully as it can be told.
+    pub fn version(&self, file: &File) -> Option<Version> {
+        let package = self.layout.packages.owner(file.entry.component, &file.path, file.cuda);
+        let stated = package.map(|package| package.version);
+        stated.or_else(|| self.stated_version(file.entry, file)).or_else(|| {
+            match file.entry.component.versioning {
+                Versioning::Release => (self.neighbours_release(file.folder.cuda))
+                    .filter(|release| Some(release.major()) == file.cuda)
+                    .or(file.cuda.map(|major| Version::new(&[major]))),
+                _ if self.layout.is_driver => None,
+                _ => generation(file).map(|number| Version::new(&[number])),
+            }
+        })
+    }
+
+    pub fn is_from_wheel(&self, file: &File) -> bool {
+        let package = self.layout.packages.owner(file.entry.component, &file.path, file.cuda);
+        package
+            .is_some_and(|package| package.record.extension().is_some_and(|end| end == "dist-info"))
+    }
+
+    /// The file's major and minor, which seldom need the package metadata.
+    pub fn release(&self, file: &File) -> Option<Version> {
+        let version = self.stated_version(file.entry, file).or_else(|| self.version(file));
+        version.map(|version| version.release())
+    }
+
+    /// The version of a group's leading library, without asking the rest of the group.
+    pub(super) fn version_of_lead(&self, lead: &File) -> Option<Version> {
+        let is_release = lead.entry.component.versioning == Versioning::Release;
+        let around = || self.neighbours_release(lead.folder.cuda).filter(|_| is_release);
+        lead.named_version().or_else(around).or_else(|| lead.numbers())
+    }
+
+    /// The release of the site's installation of this major.
+    pub fn release_of_major(&self, major: u32) -> Version {
+        self.releases.get(major, || {
+            let core = self.core_files().filter(|file| file.fits(Some(major)));
+            let solved_for = std::iter::once_with(|| self.layout.packages.release()).flatten();
+            let mut releases = core.filter_map(|file| self.release(&file)).chain(solved_for);
+            let release =
+                releases.find(|release| release.major() == major && release.minor().is_some());
+            release.map_or(Version::new(&[major]), |release| release.release())
+        })
+    }
+
+    /// The usable copies of `entry` in the folders marked with the major `marked`, or with none.
+    fn usable(&self, entry: Entry, marked: Option<u32>) -> Vec<Match> {
+        let is_usable = |found: &&Match| found.defect.is_none() && found.folder.cuda == marked;
+        self.matches(entry).iter().filter(is_usable).cloned().collect()
+    }
+
+    /// The files of one kind that `found`'s component has beside it.
+    fn kin(&self, entry: Entry, found: &Match, kind: Kind) -> impl Iterator<Item = Match> {
+        let (marked, ours) = (found.folder.cuda, generation(found));
+        let entries = entry.component.entries().filter(move |kin| kin.kind == kind);
+        entries.flat_map(move |kin| self.usable(kin, marked)).filter(move |kin| {
+            ours.zip(generation(kin)).is_none_or(|(ours, theirs)| ours == theirs)
+        })
+    }
+
+    /// The version that the file states, or else another file of its component.
+    fn stated_version(&self, entry: Entry, found: &Match) -> Option<Version> {
+        let of_kin = |kind| {
+            let stated = |kin: Match| version_in(entry, kind, &kin);
+            let is_ours =
+                |version: &Version| generation(found).is_none_or(|n| n == version.major());
+            self.kin(entry, found, kind).filter_map(stated).find(is_ours)
+        };
+        own_version(entry, found).or_else(|| of_kin(Kind::Header)).or_else(|| of_kin(Kind::Lib))
+    }
+
+    /// The release of the toolkit in the folders marked with the major `marked`, or with none.
+    fn neighbours_release(&self, marked: Option<u32>) -> Option<Version> {
+        let usable = |kind, name| self.usable(catalog::entry(kind, name), marked).into_iter();
+        let from_header = |name, macros: &VersionMacros| {
+            usable(Kind::Header, name).find_map(|header| read_macros(macros, &header.folder.path))
+        };
+        let names = || {
+            let libraries = ["cudart", "nvrtc", "nvrtc-builtins"].into_iter();
+            libraries.flat_map(|name| usable(Kind::Lib, name)).flat_map(|library| library.names)
+        };
+        let sole_major = || sole(names().filter_map(|name| name.cuda()));
+        let from_folder = || {
+            let named = release_in_name(&self.system.real_path(self.root()).ok()?);
+            named.filter(|named| sole_major().is_none_or(|major| major == named.major()))
+        };
+        self.neighbours.get(marked, || {
+            (catalog::entry(Kind::Header, "cudart").component.macros.as_ref())
+                .and_then(|macros| from_header("cudart", macros))
+                .or_else(|| from_header("cuda", &CUDA_H))
+                .or_else(|| self.layout.packages.release())
+                .or_else(|| version_file(self.root()))
+                .or_else(|| sole_major().and(names().find_map(|name| name.full_version())))
+                .or_else(|| usable(Kind::Tool, "nvcc").find_map(|nvcc| banner(&nvcc.path)))
+                .or_else(from_folder)
+                .or_else(|| Some(Version::new(&[sole_major()?])))
+                .map(|version| version.release())
+        })
+    }
+}
+
+const CUDA_H: VersionMacros = VersionMacros { headers: &["cuda.h"], names: &["CUDA_VERSION"] };
+
+fn own_version(entry: Entry, found: &Match) -> Option<Version> {
+    version_in(entry, entry.kind, found)
+}
+
+/// The version in the macros or the name of a file of `entry`'s component.
+fn version_in(entry: Entry, kind: Kind, found: &Match) -> Option<Version> {
+    match kind {
+        Kind::Header => read_macros(entry.component.macros.as_ref()?, &found.folder.path),
+        _ => found.named_version(),
+    }
+}
+
+/// The first number of a shared library's name.
+fn generation(found: &Match) -> Option<u32> {
+    found.numbers().map(|version| version.major())
+}
+
+fn sole(mut majors: impl Iterator<Item = u32>) -> Option<u32> {
+    let first = majors.next()?;
+    majors.all(|major| major == first).then_some(first)
+}
+
+/// The CUDA major that a library's own name gives away, or else the names of those it needs.
+pub fn major_of_library(path: &Path, platform: Platform) -> Option<u32> {
+    let name = catalog::identify_library(files::name_of(path), platform.os())?;
+    name.cuda().or_else(|| major_of_dependencies(path, platform))
+}
+
+fn major_of_dependencies(path: &Path, platform: Platform) -> Option<u32> {
+    let links = Binary::open(path).ok()?.links().ok()?;
+    let mut names = links.soname.iter().chain(&links.needed);
+    names.find_map(|name| catalog::identify_library(name, platform.os())?.cuda())
+}
+
+fn read_macros(macros: &VersionMacros, folder: &Path) -> Option<Version> {
+    macros.headers.iter().find_map(|header| {
+        let start = files::open(&files::join(folder, header)).ok()?.take(HEADER_START);
+        let (mut start, mut line) = (BufReader::with_capacity(4096, start), Vec::new());
+        let mut next = |name| loop {
+            line.clear();
+            start.read_until(b'\n', &mut line).ok().filter(|length| *length > 0)?;
+            if line.contains(&b'#')
+                && let Some(value) = macro_value(&String::from_utf8_lossy(&line), name)
+            {
+                return Some(value);
+            }
+        };
+        let numbers: Vec<_> = macros.names.iter().map_while(|name| next(name)).collect();
+        match (macros.names.len(), numbers.as_slice()) {
+            (_, []) => None,
+            (1, [encoded]) => Some(Version::new(&[encoded / 1000, encoded % 1000 / 10])),
+            _ => Some(Version::new(&numbers)),
+        }
+    })
+}
+
+/// The value in `#define NAME 123`.
+fn macro_value(line: &str, name: &str) -> Option<u32> {
+    let mut words =
+        line.trim_start_matches(['\u{feff}', ' ', '\t']).strip_prefix('#')?.split_whitespace();
+    let defines_it = words.next()? == "define" && words.next()? == name;
+    words.next().filter(|_| defines_it)?.parse().ok()
+}
+
+/// The release in a toolkit's `version.json`, whose entry `cuda` gives it, or its `version.txt`.
+fn version_file(root: &Path) -> Option<Version> {
+    let after = |file: &str, markers: &[&str]| {
+        let text = files::read_text(&root.join(file), HEADER_START)?;
+        let skip = |rest, marker| str::split_once(rest, marker).map(|(_, rest)| rest);
+        Version::within(markers.iter().copied().try_fold(text.as_str(), skip)?)
+    };
+    after("version.json", &["\"cuda\"", "\"version\""]).or_else(|| after("version.txt", &["CUDA"]))
+}
+
+/// The release that `nvcc --version` would print, which is text in the program.
+fn banner(nvcc: &Path) -> Option<Version> {
+    const LARGEST_NVCC: u64 = 128 << 20;
+    const BANNER: &[u8] = b"compilation tools, release ";
+    let bytes = files::read_start(nvcc, LARGEST_NVCC).ok()?;
+    memchr::memmem::find_iter(&bytes, BANNER).find_map(|start| {
+        let release = bytes[start + BANNER.len()..].split(|byte| *byte == b',').next()?;
+        Version::exact(str::from_utf8(release).ok()?)
+    })
+}
+
+/// The release in a root such as `cuda-12.4`, `CUDA/v12.4` or `cuda/12.4.1`.
+fn release_in_name(root: &Path) -> Option<Version> {
+    let name = files::name_of(root).to_ascii_lowercase();
+    let parent = files::name_of(root.parent()?);
+    let release = match parent.eq_ignore_ascii_case("cuda") {
+        true => name.trim_start_matches('v'),
+        false => name.strip_prefix("cuda-")?,
+    };
+    Version::exact(release)
+}

@@ -1,0 +1,132 @@
+//! Where a tree keeps each kind of file.
+//!
+//! No two catalog entries share a file name, so every folder of a kind is tried for every entry
+//! of that kind, and a layout needs to know nothing about components.
+
+use std::path::{Path, PathBuf};
+
+use cudascout_base::prelude::*;
+use cudascout_base::{Os, System, files};
+use cudascout_catalog::Kind;
+
+use super::Folder;
+use crate::packages::Packages;
+
+/// The folders of one kind, best first, on Linux and on Windows. `{arch}` stands for each of the
+/// platform's folder names, and `{triplet}` for its multiarch name.
+pub type Row = (Kind, &'static [&'static str], &'static [&'static str]);
+
+const ROOT_LIBRARIES: &[&str] = &[
+    "lib64",
+    "lib",
+    "targets/{arch}/lib",
+    "lib/{triplet}",
+    "nvvm/lib64",
+    "extras/CUPTI/lib64",
+    "build/lib",
+    "",
+];
+
+/// NVIDIA's toolkit and its archives, a conda prefix, a distribution's `/usr`, a source build.
+#[rustfmt::skip]
+const ROOT: &[Row] = &[
+    (Kind::Lib, ROOT_LIBRARIES,
+        &["bin/{arch}", "bin", "nvvm/bin/{arch}", "nvvm/bin", "extras/CUPTI/lib/{arch}", "extras/CUPTI/lib64", "lib", ""]),
+    (Kind::Static, ROOT_LIBRARIES, &["lib/{arch}", "lib", ""]),
+    (Kind::Header,
+        &["include", "targets/{arch}/include", "include/cccl", "targets/{arch}/include/cccl", "include/{triplet}",
+          "include/cuda", "nvvm/include", "extras/CUPTI/include", "build/include"],
+        &["include/targets/{arch}/cccl", "include/targets/{arch}", "include", "include/cccl", "nvvm/include",
+          "extras/CUPTI/include"]),
+    (Kind::Tool,
+        &["bin", "nvvm/bin", "compute-sanitizer", "lib/nvidia-cuda-toolkit/bin"],
+        &["bin/x64", "bin/x86_64", "bin", "nvvm/bin", "compute-sanitizer"]),
+    (Kind::Bitcode,
+        &["nvvm/libdevice", "lib", "lib64", "lib/nvidia-cuda-toolkit/libdevice", "share/cuda", "build/lib"],
+        &["nvvm/libdevice", "bin", "lib"]),
+];
+
+/// The folders of a site.
+#[derive(Default)]
+pub struct Layout {
+    /// What users call the site: a toolkit's root, or an environment's prefix.
+    pub root: PathBuf,
+    /// The trees that the folders are in. Two sites with the same trees are one.
+    pub trees: Vec<PathBuf>,
+    pub folders: Vec<Folder>,
+    pub packages: Packages,
+    /// It serves the driver's libraries, which no other site does, and nothing else.
+    pub is_driver: bool,
+}
+
+impl Layout {
+    pub fn empty(root: &Path) -> Self {
+        Self { root: root.to_owned(), ..Self::default() }
+    }
+
+    pub fn of_root(system: &System, root: &Path) -> Self {
+        let mut layout = Self::empty(root);
+        layout.add_root(system, root, None);
+        layout
+    }
+
+    pub fn add_root(&mut self, system: &System, root: &Path, cuda: Option<u32>) {
+        self.add_tree(system, root, ROOT, cuda);
+        // Debian's NVSHMEM packages keep a folder for each CUDA major. Trying those of the next
+        // decade is faster than listing `/usr/include`.
+        if root.ends_with("usr") {
+            for major in 11..20 {
+                self.add(Kind::Header, root.join(format!("include/nvshmem_{major}")), Some(major));
+            }
+            let nvshmem = root.join("lib").join(system.target().triplet()).join("nvshmem");
+            for (path, major) in files::versioned(&nvshmem, "") {
+                for kind in [Kind::Lib, Kind::Static, Kind::Bitcode] {
+                    self.add(kind, path.clone(), Some(major.major()));
+                }
+            }
+        }
+    }
+
+    pub fn add_tree(&mut self, system: &System, tree: &Path, rows: &[Row], cuda: Option<u32>) {
+        self.trees.push(tree.to_owned());
+        let is_cross = system.is_cross();
+        for &(kind, linux, windows) in rows {
+            let platform = if kind == Kind::Tool { system.host() } else { system.target() };
+            let patterns = if platform.os() == Os::Linux { linux } else { windows };
+            // `include` and `lib64` are the host's; another target's files are below `targets`.
+            let comes_first = |pattern: &&&str| is_cross && pattern.starts_with("targets");
+            let others = patterns.iter().filter(|pattern| !comes_first(pattern));
+            for pattern in patterns.iter().filter(comes_first).chain(others) {
+                let mut add = |relative: &str| {
+                    self.add(kind, system.reachable(files::join(tree, relative)), cuda);
+                };
+                match pattern.split_once('{').map(|(before, rest)| (before, rest.split_once('}'))) {
+                    Some((before, Some(("arch", after)))) => {
+                        for arch in platform.folder_names() {
+                            add(&[before, arch, after].concat());
+                        }
+                    }
+                    Some((before, Some((_, after)))) => {
+                        add(&[before, platform.triplet(), after].concat())
+                    }
+                    _ => add(pattern),
+                }
+            }
+        }
+    }
+
+    pub fn add(&mut self, kind: Kind, path: PathBuf, cuda: Option<u32>) {
+        self.folders.push(Folder { kind, path, cuda });
+    }
+
+    pub fn paths(&self) -> impl Iterator<Item = &Path> {
+        self.folders.iter().map(|folder| folder.path.as_path()).chain(self.packages.folders())
+    }
+
+    /// Tries `folder` for libraries before the others, since it was named outright.
+    pub fn prefer_libraries_in(&mut self, folder: &Path) {
+        self.folders.sort_by_key(|known| {
+            !matches!(known.kind, Kind::Lib | Kind::Static) || known.path != folder
+        });
+    }
+}

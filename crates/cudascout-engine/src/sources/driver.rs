@@ -1,0 +1,64 @@
+//! The driver's libraries: from the system loader, then from the folders that drivers are put in.
+
+use std::path::{Path, PathBuf};
+
+use cudascout_base::prelude::*;
+use cudascout_base::{Os, Source};
+use cudascout_binary::Loader;
+use cudascout_catalog::Kind;
+
+use super::{Findings, Search};
+use crate::site::Layout;
+
+/// The only driver that works under WSL, even where a Linux one was installed by mistake.
+const WSL: &str = "/usr/lib/wsl/lib";
+
+/// Compatibility drivers are not among them: only the loader's settings can choose one.
+const LINUX_FOLDERS: &[&str] = &[
+    "/run/opengl-driver/lib",
+    "/usr/lib/{triplet}/nvidia/current",
+    "/usr/local/nvidia/lib64",
+    "/usr/local/nvidia/lib",
+    "/usr/lib/{triplet}/nvidia",
+    "/usr/lib/{triplet}/tegra",
+    "/opt/nvidia/l4t-gpu-libs/nvgpu",
+    "/opt/nvidia/l4t-gpu-libs/openrm",
+];
+
+const WINDOWS_FOLDERS: &[&str] = &["/Program Files/NVIDIA Corporation/NVSMI"];
+
+pub fn find(search: &Search, found: &mut Findings) {
+    let system = &search.system;
+    let (names, known, first): (&[_], _, _) = match system.target().os() {
+        Os::Linux => {
+            (&["libcuda.so.1", "libnvidia-ml.so.1", "libnvcudla.so"], LINUX_FOLDERS, Some(WSL))
+        }
+        _ => (&["nvcuda.dll", "nvml.dll"], WINDOWS_FOLDERS, None),
+    };
+    let well_known = |folder: &str| {
+        let path = system.rooted(folder.replace("{triplet}", system.target().triplet()));
+        (Source::System, path.display().to_string(), path)
+    };
+    let loader = Loader::new(system);
+    let reachable = names.iter().flat_map(|name| loader.candidates(name)).filter_map(|file| {
+        Some((Source::Loader, file.via.to_owned(), file.path.parent().map(Path::to_owned)?))
+    });
+
+    let mut seen: Vec<PathBuf> = Vec::new();
+    let places = first.map(well_known).into_iter().chain(reachable);
+    for (source, via, folder) in places.chain(known.iter().copied().map(well_known)) {
+        let Some(real) = system.real_path(&folder).ok().filter(|real| !seen.contains(real)) else {
+            continue;
+        };
+        seen.push(real);
+        let mut layout = Layout { is_driver: true, ..Layout::empty(&folder) };
+        layout.add(Kind::Lib, folder, None);
+        found.add(source, &via, layout);
+    }
+    if found.sites.is_empty() {
+        found.note_empty(
+            Source::Loader,
+            "no driver is within the loader's reach, or in a known folder",
+        );
+    }
+}

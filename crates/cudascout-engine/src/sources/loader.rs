@@ -1,0 +1,36 @@
+//! Whatever the system loader would find.
+
+use std::cmp::Reverse;
+
+use cudascout_base::{Source, files};
+use cudascout_binary::Loader;
+use cudascout_catalog::{Tie, identify_library};
+
+use super::place::layouts_at;
+use super::{Findings, Search};
+
+pub fn find(search: &Search, found: &mut Findings) {
+    let os = search.system.target().os();
+    let is_wanted =
+        |name: &str| identify_library(name, os).is_some_and(|l| l.entry.tie != Tie::Driver);
+    let mut libraries = Loader::new(&search.system).files(is_wanted);
+    // The toolkits of the runtimes come first, newest first, and otherwise in the loader's order.
+    libraries.sort_by_key(|library| {
+        let name = identify_library(files::name_of(&library.path), os);
+        Reverse(name.filter(|name| name.entry.name == "cudart").map(|name| name.cuda()))
+    });
+
+    let mut folders = Vec::new();
+    for library in &libraries {
+        let Some(folder) = library.path.parent().filter(|folder| !folders.contains(folder)) else {
+            continue;
+        };
+        folders.push(folder);
+        for layout in layouts_at(&search.system, folder).unwrap_or_default() {
+            found.add(Source::Loader, library.via, layout);
+        }
+    }
+    if folders.is_empty() {
+        found.note_empty(Source::Loader, "no CUDA library is within the system loader's reach");
+    }
+}

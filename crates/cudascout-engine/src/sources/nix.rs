@@ -1,0 +1,155 @@
+//! The inputs of a Nix build or shell. CUDA's many store paths make one installation.
+
+use std::collections::HashSet;
+use std::path::{Path, PathBuf};
+
+use cudascout_base::prelude::*;
+use cudascout_base::{Source, System, files};
+use cudascout_catalog::Kind;
+
+use super::{Findings, Search};
+use crate::packages::{Packages, StoreName};
+use crate::site::{Layout, Row};
+
+/// Set by the setup hook, which also sees the lists that are arrays and so not exported.
+pub const HOOK_INPUTS: &str = "CUDASCOUT_NIX_INPUTS";
+const HOST_LISTS: [&str; 3] = [HOOK_INPUTS, "buildInputs", "propagatedBuildInputs"];
+const NATIVE_LISTS: [&str; 2] = ["nativeBuildInputs", "propagatedNativeBuildInputs"];
+const FLAGS: [&str; 2] = ["NIX_CFLAGS_COMPILE", "NIX_LDFLAGS"];
+const SIGNS: [&str; 3] = ["NIX_BUILD_TOP", "IN_NIX_SHELL", "NIX_STORE"];
+
+const MARKERS: [&str; 2] =
+    ["nix-support/include-in-cudatoolkit-root", "nix-support/cuda-component"];
+const LARGEST_LIST: u64 = 1 << 20;
+
+#[rustfmt::skip]
+const OUTPUT: &[Row] = &[
+    (Kind::Lib, &["lib", "lib64", "nvvm/lib", "nvvm/lib64"], &[]),
+    (Kind::Static, &["lib", "lib64"], &[]),
+    (Kind::Header, &["include", "include/cccl", "nvvm/include"], &[]),
+    (Kind::Tool, &["bin", "nvvm/bin"], &[]),
+    (Kind::Bitcode, &["nvvm/libdevice", "lib"], &[]),
+];
+
+/// A store path that belongs to CUDA.
+#[derive(Clone, Debug)]
+pub struct Input {
+    pub path: PathBuf,
+    /// The variable that led to it.
+    pub via: &'static str,
+    /// It is there to be run during the build, and not to be linked.
+    pub is_native: bool,
+}
+
+/// The variables that decide what this source finds.
+pub(crate) fn variables() -> impl Iterator<Item = &'static str> {
+    SIGNS.into_iter().chain(HOST_LISTS).chain(NATIVE_LISTS).chain(FLAGS)
+}
+
+pub fn is_active(system: &System) -> bool {
+    SIGNS.iter().chain(&[HOOK_INPUTS]).any(|name| system.var(name).is_some())
+}
+
+/// Whether nixpkgs says that a store path is CUDA's. Today's markers are empty.
+pub fn is_marked(path: &Path) -> bool {
+    MARKERS.iter().any(|marker| path.join(marker).exists())
+}
+
+/// The first line of a path's marker, such as `cuda_cudart-lib`, if it has one.
+pub fn marked_name(path: &Path) -> Option<String> {
+    let marker = files::read_text(&path.join(MARKERS[0]), LARGEST_LIST)?;
+    Some(marker.lines().next()?.trim().to_owned()).filter(|name| !name.is_empty())
+}
+
+/// CUDA's store paths among the inputs, each before what it propagates, and otherwise as listed.
+pub fn inputs(system: &System) -> Vec<Input> {
+    let mut walk = Walk::default();
+    if !is_active(system) {
+        return walk.inputs;
+    }
+    let words = |name| system.text_var(name).unwrap_or_default();
+    for (lists, is_native) in [(&HOST_LISTS[..], false), (&NATIVE_LISTS, true)] {
+        for via in lists {
+            for path in words(via).split_whitespace() {
+                walk.follow(Input { path: path.into(), via, is_native });
+            }
+        }
+    }
+    // Where the lists are not exported, these still tell.
+    for via in FLAGS {
+        for flag in words(via).split_whitespace() {
+            let folder = Path::new(
+                ["-isystem", "-I", "-L"]
+                    .iter()
+                    .fold(flag, |flag, start| flag.trim_start_matches(start)),
+            );
+            if let Some(path) =
+                folder.parent().filter(|_| folder.ends_with("include") || folder.ends_with("lib"))
+            {
+                walk.follow(Input { path: path.into(), via, is_native: false });
+            }
+        }
+    }
+    for path in system
+        .search_path("PATH")
+        .iter()
+        .filter_map(|bin| bin.parent())
+        .filter(|path| is_marked(path))
+    {
+        walk.follow(Input { path: path.into(), via: "PATH", is_native: true });
+    }
+    walk.inputs
+}
+
+#[derive(Default)]
+struct Walk {
+    seen: HashSet<PathBuf>,
+    inputs: Vec<Input>,
+}
+
+impl Walk {
+    fn follow(&mut self, first: Input) {
+        let mut pending = vec![first];
+        while let Some(input) = pending.pop() {
+            if !input.path.is_absolute() || !self.seen.insert(input.path.clone()) {
+                continue;
+            }
+            for (list, is_native) in [
+                ("propagated-native-build-inputs", true),
+                ("propagated-build-inputs", input.is_native),
+            ] {
+                let list =
+                    files::read_text(&input.path.join("nix-support").join(list), LARGEST_LIST);
+                for path in list.unwrap_or_default().split_whitespace().rev() {
+                    pending.push(Input { path: path.into(), is_native, ..input });
+                }
+            }
+            // The union of all outputs, `cuda-merged`, has no marker.
+            let name = StoreName::of(&input.path);
+            let is_cudas = |package: &str| {
+                matches!(package.split(['-', '_']).next(), Some("cuda" | "cudatoolkit"))
+            };
+            if is_marked(&input.path) || name.release.is_some() || is_cudas(name.package) {
+                self.inputs.push(input);
+            }
+        }
+    }
+}
+
+pub(super) fn find(search: &Search, found: &mut Findings) {
+    let inputs = inputs(&search.system);
+    let runtime = inputs.iter().find(|input| StoreName::of(&input.path).package == "cuda_cudart");
+    let Some(first) = runtime.or(inputs.first()) else {
+        if is_active(&search.system) {
+            found.note_empty(Source::Nix, "no input of this Nix build or shell is CUDA's");
+        }
+        return;
+    };
+    let packages = Packages::Nix(inputs.iter().map(|input| input.path.clone()).collect());
+    let mut layout = Layout { packages, ..Layout::empty(&first.path) };
+    for input in &inputs {
+        let major = StoreName::of(&input.path).release.map(|release| release.major());
+        layout.add_tree(&search.system, &input.path, OUTPUT, major);
+    }
+    found.add(Source::Nix, first.via, layout);
+}

@@ -1,0 +1,63 @@
+//! The toolkit that a given nvcc belongs to.
+
+use std::path::{Path, PathBuf};
+
+use cudascout_base::prelude::*;
+use cudascout_base::{Source, System, files, vars};
+
+use super::place::layouts_at;
+use super::{Findings, Search, variables};
+
+const LARGEST_WRAPPER: u64 = 4096;
+
+pub fn from_variables(search: &Search, found: &mut Findings) {
+    let system = &search.system;
+    for name in vars::COMPILERS {
+        let Some(whole) = system.path_var(name) else { continue };
+        // The value may be a command, such as `ccache nvcc` or `nvcc -lineinfo`.
+        let text = system.text_var(name).unwrap_or_default();
+        let word = text.split_whitespace().map(Path::new).find(|word| is_nvcc(word));
+        let named =
+            if whole.is_absolute() && whole.exists() { &whole } else { word.unwrap_or(&whole) };
+        let nvcc = match named.to_str().filter(|_| named.components().count() == 1) {
+            Some(program) => system.programs(program).find_map(|nvcc| unwrap(system, &nvcc)),
+            None if named.is_absolute() => unwrap(system, named),
+            None => None,
+        };
+        match nvcc {
+            Some(nvcc) => variables::add_or_warn(found, name, &nvcc, None),
+            None => {
+                let reason = format!("{name} is passed over: it does not name an nvcc");
+                found.warn(Source::Variable, named, reason);
+            }
+        }
+    }
+}
+
+pub fn on_path(search: &Search, found: &mut Findings) {
+    let system = &search.system;
+    let Some(nvcc) = system.programs("nvcc").find_map(|nvcc| unwrap(system, &nvcc)) else {
+        return found.note_empty(Source::Path, "no nvcc is on PATH");
+    };
+    for layout in layouts_at(system, &nvcc).unwrap_or_default() {
+        found.add(Source::Path, "PATH", layout);
+    }
+}
+
+fn is_nvcc(path: &Path) -> bool {
+    path.file_stem().is_some_and(|stem| stem.eq_ignore_ascii_case("nvcc"))
+}
+
+/// The real compiler behind links and a wrapper script. A link to ccache has none.
+fn unwrap(system: &System, nvcc: &Path) -> Option<PathBuf> {
+    let real = system.real_path(nvcc).ok()?;
+    let script = files::read_text(&real, LARGEST_WRAPPER).filter(|text| text.starts_with("#!"));
+    let wrapped = script.and_then(|script| {
+        let words = script.split([' ', '\t', '\n', '"', '\'']).map(Path::new);
+        let programs = words.filter(|word| word.is_absolute() && is_nvcc(word));
+        programs.flat_map(|word| [system.rooted(word), word.to_owned()]).find(|path| path.is_file())
+    });
+    // A root keeps the name that the user knows it by, unless nvcc is a link out of it.
+    let unlinked = if nvcc.is_symlink() { real } else { nvcc.to_owned() };
+    wrapped.or(Some(unlinked).filter(|nvcc| is_nvcc(nvcc)))
+}

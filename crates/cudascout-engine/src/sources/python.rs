@@ -1,0 +1,243 @@
+//! The folders that a Python interpreter imports from, worked out without starting it.
+
+use std::path::{Component, Path, PathBuf};
+
+use cudascout_base::prelude::*;
+use cudascout_base::{
+    Error, Interpreter, Os, Result, Source, Step, System, Trail, Verdict, Version, files, vars,
+};
+
+use crate::settings::Given;
+
+const LARGEST_SETTINGS_FILE: u64 = 64 * 1024;
+
+pub struct Python {
+    pub prefix: PathBuf,
+    /// The installation that a virtual environment was made from.
+    pub base: Option<PathBuf>,
+    /// The variable or program that led here.
+    pub via: String,
+    /// Nobody chose it: it is only the first on `PATH`.
+    pub is_incidental: bool,
+    /// Its site folders in `sys.path` order, each with the prefix that it belongs to.
+    pub sites: Vec<(PathBuf, PathBuf)>,
+}
+
+impl Python {
+    /// The interpreter or environment folder that the request names.
+    pub fn named(system: &System, named: &Given<PathBuf>) -> Result<Self> {
+        let path = &named.value;
+        let python = if path.is_dir() {
+            let folder =
+                path.parent().filter(|_| path.ends_with("bin") || path.ends_with("Scripts"));
+            let mut python = Self::in_prefix(system, folder.unwrap_or(path), named.via.to_owned());
+            if python.own_sites().next().is_none() && super::wheels::are_in(path) {
+                python.sites = vec![(path.clone(), path.clone())];
+            }
+            Some(python).filter(|python| python.own_sites().next().is_some())
+        } else {
+            path.is_file().then(|| Self::of_program(system, path)).flatten()
+        };
+        let problem = match path.metadata() {
+            Ok(_) => "is neither a Python interpreter nor an environment".to_owned(),
+            Err(error) if files::is_absence(&error) => "does not exist".to_owned(),
+            Err(error) => format!("cannot be read: {error}"),
+        };
+        python.map(|python| Self { via: named.via.to_owned(), ..python }).ok_or_else(|| {
+            Error::not_found(format!("{} ({}) {problem}", path.display(), named.via))
+        })
+    }
+
+    /// The running interpreter, or the activated environment, or else the interpreter on `PATH`.
+    pub fn of_environment(system: &System) -> (Option<Self>, Trail) {
+        let mut trail = Trail::default();
+        if let Some(interpreter) = system.interpreter() {
+            return (Some(Self::running(interpreter)), trail);
+        }
+        for name in [vars::VIRTUAL_ENV, vars::CONDA_PREFIX] {
+            let Some(prefix) = system.path_var(name).filter(|path| path.is_absolute()) else {
+                continue;
+            };
+            let python = Self::in_prefix(system, &prefix, name.to_owned());
+            if python.own_sites().next().is_some() {
+                return (Some(python), trail);
+            }
+            // A conda environment need not have Python.
+            if name == vars::VIRTUAL_ENV {
+                let reason = format!("{name} is passed over: it is not a Python environment");
+                trail.push(Step::new(Verdict::Warning, Source::Wheels, reason).at(prefix));
+            }
+        }
+        let programs = ["python3", "python"].into_iter().flat_map(|name| system.programs(name));
+        let python = programs.into_iter().find_map(|program| Self::of_program(system, &program));
+        (python.map(|python| Self { is_incidental: true, ..python }), trail)
+    }
+
+    pub fn in_prefix(system: &System, prefix: &Path, via: String) -> Self {
+        Self::with_version(system, prefix, None, via)
+    }
+
+    /// The site folders in the prefix itself.
+    pub fn own_sites(&self) -> impl Iterator<Item = &Path> {
+        let own = self.sites.iter().filter(|(_, prefix)| *prefix == self.prefix);
+        own.map(|(site, _)| site.as_path())
+    }
+
+    fn running(Interpreter { prefix, base, path }: &Interpreter) -> Self {
+        // The standard library's folders would only lengthen each trail.
+        let is_standard =
+            |folder: &Path| folder.ends_with("lib-dynload") || folder.join("os.py").exists();
+        let mut sites = Vec::new();
+        for site in
+            path.iter().filter(|site| site.is_absolute() && site.is_dir() && !is_standard(site))
+        {
+            let is_own = files::name_of(site).ends_with("-packages");
+            let owner =
+                [prefix, base].into_iter().find(|prefix| is_own && site.starts_with(prefix));
+            sites.push((site.clone(), owner.unwrap_or(site).clone()));
+        }
+        let (prefix, base) = (prefix.clone(), Some(base.clone()));
+        Self { prefix, base, via: "sys.path".to_owned(), is_incidental: false, sites }
+    }
+
+    fn of_program(system: &System, program: &Path) -> Option<Self> {
+        let via = program.display().to_string();
+        let folder = program.parent()?;
+        if folder.ends_with("shims") {
+            return Some(Self::in_prefix(system, &pyenv_version(system, folder.parent()?)?, via));
+        }
+        // A virtual environment's interpreter is a link out of it, so look before following.
+        if let Some(venv) = folder.ancestors().take(2).find(|at| at.join("pyvenv.cfg").exists()) {
+            return Some(Self::in_prefix(system, venv, via));
+        }
+        let real = system.real_path(program).ok()?;
+        let (name, folder) = (files::name_of(&real), real.parent()?);
+        let prefix = if folder.ends_with("bin") { folder.parent()? } else { folder };
+        let version = Version::within(name).filter(|version| version.minor().is_some());
+        let is_python = name.starts_with("python") || name.starts_with("pypy");
+        is_python.then(|| Self::with_version(system, prefix, version, via))
+    }
+
+    fn with_version(system: &System, prefix: &Path, version: Option<Version>, via: String) -> Self {
+        let venv = files::read_text(&prefix.join("pyvenv.cfg"), LARGEST_SETTINGS_FILE);
+        let setting = |key: &str| {
+            let mut settings = venv.as_deref()?.lines().filter_map(|line| line.split_once('='));
+            settings.find(|(name, _)| name.trim() == key).map(|(_, value)| value.trim())
+        };
+        let home = setting("home").map(Path::new).filter(|home| home.is_absolute());
+        let base =
+            home.and_then(|home| if home.ends_with("bin") { home.parent() } else { Some(home) });
+        let stated = setting("version").or(setting("version_info")).and_then(Version::within);
+        let name = library_name(prefix, version.or(stated));
+
+        let below = |prefix: &Path| {
+            let sites = site_folders(prefix, name.as_deref()).into_iter();
+            sites.map(|site| (site, prefix.to_owned())).collect::<Vec<_>>()
+        };
+        let user = || {
+            let version = version.or(stated).or_else(|| windows_version(prefix));
+            user_site(system, name.as_deref(), version).map(|site| (site.clone(), site))
+        };
+        let sees_system =
+            setting("include-system-site-packages").is_some_and(|v| v.eq_ignore_ascii_case("true"));
+        let sites = match (&venv, sees_system) {
+            (None, _) => user().into_iter().chain(below(prefix)).collect(),
+            (Some(_), false) if setting("extends-environment").is_some() => {
+                with_uv_layers(below(prefix))
+            }
+            (Some(_), false) => below(prefix),
+            (Some(_), true) => below(prefix)
+                .into_iter()
+                .chain(user())
+                .chain(base.into_iter().flat_map(below))
+                .collect(),
+        };
+        let base = base.map(Path::to_owned);
+        Self { prefix: prefix.to_owned(), base, via, is_incidental: false, sites }
+    }
+}
+
+/// `uv run --with` activates an empty environment, where a `.pth` file names those that count.
+fn with_uv_layers(mut sites: Vec<(PathBuf, PathBuf)>) -> Vec<(PathBuf, PathBuf)> {
+    let read = |(site, _): &(PathBuf, _)| {
+        files::read_text(&site.join("_uv_ephemeral_overlay.pth"), LARGEST_SETTINGS_FILE)
+    };
+    let code = sites.iter().find_map(read).unwrap_or_default();
+    for site in code.split('"').map(Path::new).filter(|site| site.is_absolute()) {
+        let prefix = site.ancestors().find(|at| at.join("pyvenv.cfg").exists());
+        sites.push((files::absolute(site), files::absolute(prefix.unwrap_or(site))));
+    }
+    sites
+}
+
+/// The interpreter's folder in `lib`: `python3.12`, `python3.13t` or `pypy3.10`.
+fn library_name(prefix: &Path, version: Option<Version>) -> Option<String> {
+    let lib = prefix.join("lib");
+    let usual = version.map(|version| format!("python{}", version.release()));
+    usual.filter(|name| lib.join(name).is_dir()).or_else(|| {
+        let is_python = |name: &str| name.starts_with("python3.") || name.starts_with("pypy3");
+        let names = files::names(&lib, is_python).ok()?.into_iter();
+        let is_ours =
+            |name: &String| version.is_none_or(|v| Version::within(name) == Some(v.release()));
+        names.filter(is_ours).max_by_key(|name| Version::within(name))
+    })
+}
+
+fn site_folders(prefix: &Path, name: Option<&str>) -> Vec<PathBuf> {
+    // Debian and Fedora put what pip installs below `local`.
+    const UNIX: [&str; 7] = [
+        "local/lib/{}/dist-packages",
+        "local/lib64/{}/site-packages",
+        "local/lib/{}/site-packages",
+        "lib/{}/site-packages",
+        "lib64/{}/site-packages",
+        "lib/python3/dist-packages",
+        "lib/{}/dist-packages",
+    ];
+    let unix = name.into_iter().flat_map(|name| UNIX.map(|folder| folder.replace("{}", name)));
+    let folders = unix.chain(["Lib/site-packages".to_owned()]);
+    // In a virtual environment, `lib64` is only another name for `lib`.
+    let folders =
+        folders.filter(|folder| !folder.starts_with("lib64") || !prefix.join("lib64").is_symlink());
+    folders.map(|folder| files::join(prefix, &folder)).filter(|folder| folder.is_dir()).collect()
+}
+
+/// The version of an installation on Windows, from its `python312.dll`.
+fn windows_version(prefix: &Path) -> Option<Version> {
+    let minor = |name: &str| name.strip_prefix("python3")?.strip_suffix(".dll")?.parse().ok();
+    let dlls = files::names(prefix, |name| minor(name).is_some()).ok()?;
+    Some(Version::new(&[3, minor(dlls.first()?)?]))
+}
+
+fn user_site(system: &System, name: Option<&str>, version: Option<Version>) -> Option<PathBuf> {
+    if system.var(vars::PYTHONNOUSERSITE).is_some() {
+        return None;
+    }
+    let base = system.path_var(vars::PYTHONUSERBASE);
+    let site = match system.host().os() {
+        Os::Linux => base.or_else(|| Some(system.home()?.join(".local")))?.join("lib").join(name?),
+        _ => (base.or_else(|| Some(system.path_var("APPDATA")?.join("Python")))?)
+            .join(format!("Python3{}", version?.minor()?)),
+    };
+    Some(site.join("site-packages")).filter(|site| site.is_absolute())
+}
+
+/// The installation that pyenv's shims would run, unless that is the system's own.
+fn pyenv_version(system: &System, pyenv: &Path) -> Option<PathBuf> {
+    let read = |file: PathBuf| files::read_text(&file, LARGEST_SETTINGS_FILE);
+    let local = || {
+        let folder = system.path_var("PYENV_DIR").or_else(|| system.path_var("PWD"))?;
+        folder.ancestors().find_map(|folder| read(folder.join(".python-version")))
+    };
+    let names =
+        system.text_var("PYENV_VERSION").or_else(local).or_else(|| read(pyenv.join("version")))?;
+    let lines = names.lines().filter(|line| !line.starts_with('#'));
+    let name = lines.flat_map(|line| line.split([':', ' '])).find(|name| !name.is_empty())?;
+    // A project's file may choose among the user's installations, but cannot name a folder.
+    if !Path::new(name).components().all(|part| matches!(part, Component::Normal(_))) {
+        return None;
+    }
+    let versions = pyenv.join("versions");
+    let newest = || files::versioned(&versions, &format!("{name}.")).into_iter().next();
+    Some(versions.join(name)).filter(|exact| exact.is_dir()).or_else(|| Some(newest()?.0))
+}

@@ -1,0 +1,110 @@
+//! Paths that the user states: the pin, and the variables that other tools read.
+
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+use cudascout_base::prelude::*;
+use cudascout_base::{Error, Result, Source, files, vars};
+use cudascout_catalog as catalog;
+
+use super::place::layouts_at;
+use super::{Findings, Search, nix};
+use crate::settings::Given;
+use crate::site::Site;
+
+pub fn pin(found: &mut Findings, pin: &Given<Vec<PathBuf>>) -> Result<()> {
+    let refuse = |path: &Path, problem: &str| {
+        Error::not_found(format!("{} ({}) {problem}", path.display(), pin.via))
+            .with_help("name a toolkit's root, a virtual environment or a conda prefix".to_owned())
+    };
+    for path in &pin.value {
+        let sites = sites_at(found, Source::Pinned, pin.via, path, None);
+        found.sites.extend(
+            sites.map_err(|problem| refuse(path, &problem).with_trail(found.trail.clone()))?,
+        );
+    }
+    Ok(())
+}
+
+pub fn library_path(search: &Search, found: &mut Findings) {
+    let list = search.system.var(vars::CUDA_LIBRARY_PATH).unwrap_or_default();
+    for path in search.system.typed_paths(list) {
+        add_or_warn(found, vars::CUDA_LIBRARY_PATH, &path, None);
+    }
+}
+
+pub fn roots(search: &Search, found: &mut Findings) {
+    let mut any_set = false;
+    for name in vars::ROOTS {
+        let Some(value) = search.system.var(name) else { continue };
+        any_set = true;
+        // CMake's `CUDAToolkit_ROOT` may be a list, which has `;` on every platform.
+        let paths = match value.to_str() {
+            Some(list) => list.split(';').map(AsRef::as_ref).collect(),
+            None => vec![value],
+        };
+        for path in paths.into_iter().filter_map(|path| search.system.typed_path(path)) {
+            // Nix's hooks list each output here, even those that only propagate others.
+            if !(nix::is_active(&search.system) && nix::is_marked(&path)) {
+                add_or_warn(found, name, &path, None);
+            }
+        }
+    }
+    if !any_set {
+        found.note_empty(Source::Variable, "CUDA_PATH, CUDA_HOME and the like are not set");
+    }
+}
+
+pub fn of_components(search: &Search, found: &mut Findings) {
+    for component in catalog::components() {
+        let Some(name) = component.variable else { continue };
+        if let Some(path) = search.system.path_var(name) {
+            add_or_warn(found, name, &path, Some(component));
+        }
+    }
+}
+
+type Only = Option<&'static catalog::Component>;
+
+pub(super) fn add_or_warn(found: &mut Findings, variable: &str, path: &Path, only: Only) {
+    match sites_at(found, Source::Variable, variable, path, only) {
+        Ok(sites) => found.sites.extend(sites),
+        Err(problem) => {
+            found.warn(Source::Variable, path, format!("{variable} is passed over: it {problem}"));
+        }
+    }
+}
+
+/// The sites at `path` that hold something usable, or what is wrong with it.
+fn sites_at(
+    found: &mut Findings,
+    source: Source,
+    via: &str,
+    path: &Path,
+    only: Only,
+) -> Result<Vec<Arc<Site>>, String> {
+    if !path.is_absolute() {
+        return Err("is a relative path".to_owned());
+    }
+    let layouts =
+        layouts_at(&found.system, path).map_err(|error| match files::is_absence(&error) {
+            true => "does not exist".to_owned(),
+            false => format!("cannot be read: {error}"),
+        })?;
+    let sites = layouts.into_iter().map(|layout| {
+        let mut site = Site::new(&found.system, source, via, layout);
+        site.only = only;
+        Arc::new(site)
+    });
+    let (useful, useless): (Vec<_>, Vec<_>) =
+        sites.partition(|site| site.all_files().any(|file| file.defect.is_none()));
+    if !useful.is_empty() {
+        return Ok(useful);
+    }
+    let mut usable = "";
+    for step in useless.iter().flat_map(|site| site.defects()) {
+        found.trail.push(step);
+        usable = "usable ";
+    }
+    Err(format!("holds no {usable}{}", only.map_or("CUDA", |component| component.name)))
+}

@@ -1,0 +1,110 @@
+//! The folders that installers and distributions use.
+
+use std::path::{Path, PathBuf};
+
+use cudascout_base::prelude::*;
+use cudascout_base::{Arch, Os, Source, System, Version, files};
+use cudascout_catalog::Kind;
+
+use super::place::layouts_at;
+use super::{Findings, Search, hpc_sdk};
+use crate::site::{Layout, Row};
+
+pub fn find(search: &Search, found: &mut Findings) {
+    let system = &search.system;
+    let roots = match system.target().os() {
+        Os::Linux => linux_roots(system),
+        _ => windows_roots(system),
+    };
+    for root in roots {
+        let via = root.display().to_string();
+        for layout in layouts_at(system, &root).unwrap_or_default() {
+            found.add(Source::System, &via, layout);
+        }
+    }
+    for layout in nsight(system) {
+        found.add(Source::System, &layout.root.display().to_string(), layout);
+    }
+    if found.sites.is_empty() {
+        found.note_empty(Source::System, "no well-known folder exists");
+    }
+}
+
+fn linux_roots(system: &System) -> Vec<PathBuf> {
+    let parents = ["/usr/local", "/opt"].map(|parent| system.rooted(parent));
+    let mut versioned: Vec<_> =
+        parents.iter().flat_map(|at| files::versioned(at, "cuda-")).collect();
+    versioned.sort_by_key(|(_, version)| std::cmp::Reverse(*version));
+
+    let mut roots: Vec<_> = parents.iter().map(|parent| parent.join("cuda")).collect();
+    roots.extend(versioned.into_iter().map(|(root, _)| root));
+    roots.extend(["/usr", "/usr/local"].map(|root| system.rooted(root)));
+    roots.extend(system.path_var("NVHPC_ROOT").filter(|root| root.is_absolute()));
+    roots.extend(hpc_sdk::installed(system));
+    roots
+}
+
+fn program_files(system: &System) -> PathBuf {
+    let stated =
+        ["ProgramW6432", "ProgramFiles"].into_iter().find_map(|name| system.path_var(name));
+    stated.filter(|path| path.is_absolute()).unwrap_or_else(|| match system.sysroot() {
+        Some(sysroot) => sysroot.join("Program Files"),
+        None => PathBuf::from(r"C:\Program Files"),
+    })
+}
+
+fn windows_roots(system: &System) -> Vec<PathBuf> {
+    let below = |folder| files::versioned(&files::join(&program_files(system), folder), "v");
+    let mut toolkits = below("NVIDIA GPU Computing Toolkit/CUDA");
+    // The installer leaves one such variable for each toolkit, wherever it was put.
+    toolkits.extend(system.vars_named("CUDA_PATH_V").into_iter().filter_map(|name| {
+        Some((system.path_var(&name)?, Version::within(&name.replace('_', "."))?))
+    }));
+    toolkits.sort_by_key(|(_, version)| std::cmp::Reverse(*version));
+    let roots = toolkits.into_iter().chain(below("NVIDIA/CUDNN")).map(|(root, _)| root);
+    roots.filter(|root| root.is_absolute()).collect()
+}
+
+/// cuDNN's Windows installer has a folder for each CUDA release in `bin`, `include` and `lib`.
+pub fn windows_cudnn(system: &System, root: &Path) -> Option<Layout> {
+    const LIBRARIES: &[Row] = &[(Kind::Lib, &[], &["{arch}", ""])];
+    const HEADERS: &[Row] = &[(Kind::Header, &[], &[""])];
+    if system.target().os() != Os::Windows {
+        return None;
+    }
+    let mut layout = Layout::of_root(system, root);
+    for (folder, rows) in [("bin", LIBRARIES), ("include", HEADERS)] {
+        for (tree, cuda) in files::versioned(&root.join(folder), "") {
+            layout.add_tree(system, &tree, rows, Some(cuda.major()));
+        }
+    }
+    (layout.trees.len() > 1).then_some(layout)
+}
+
+/// The profilers, which have installers of their own.
+fn nsight(system: &System) -> Vec<Layout> {
+    const X86_64: &[Row] = &[(
+        Kind::Tool,
+        &["bin", ""],
+        &["", "target-windows-x64", "target/windows-desktop-win7-x64"],
+    )];
+    const AARCH64: &[Row] = &[(
+        Kind::Tool,
+        &["bin", ""],
+        &["", "target-windows-armv8", "target/windows-desktop-win10-t23x-a64"],
+    )];
+    let trees = match system.host().os() {
+        Os::Linux => ["nsight-systems", "nsight-compute"]
+            .map(|product| files::versioned(&system.rooted("/opt/nvidia").join(product), "")),
+        _ => ["Nsight Systems ", "Nsight Compute "].map(|product| {
+            files::versioned(&program_files(system).join("NVIDIA Corporation"), product)
+        }),
+    };
+    let rows = if system.host().arch() == Arch::X86_64 { X86_64 } else { AARCH64 };
+    let layout = |(tree, _): (PathBuf, _)| {
+        let mut layout = Layout::empty(&tree);
+        layout.add_tree(system, &tree, rows, None);
+        layout
+    };
+    trees.into_iter().flatten().map(layout).collect()
+}

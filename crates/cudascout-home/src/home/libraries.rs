@@ -1,0 +1,186 @@
+//! Libraries under every name that a loader, a linker or pkg-config knows them by.
+
+use std::path::{Path, PathBuf};
+
+use cudascout_base::{Os, Platform, Version, distinct, files};
+use cudascout_binary::{Binary, companions, loader_name};
+use cudascout_catalog::{self as catalog, Entry, Kind};
+use cudascout_engine::prelude::*;
+use cudascout_engine::{Found, Toolkit};
+
+use super::plan::{Item, Part, Plan, is_dedicated};
+use super::stub;
+
+pub fn link_folder(target: Platform) -> String {
+    match target.os() {
+        Os::Windows => format!("lib/{}", target.folder_names()[0]),
+        _ => "lib64".to_owned(),
+    }
+}
+
+pub fn load_folder(target: Platform) -> &'static str {
+    if target.os() == Os::Windows { "bin" } else { "lib64" }
+}
+
+pub fn add(
+    plan: &mut Plan,
+    toolkit: &Toolkit,
+    parts: &[Part],
+    release: Option<Version>,
+    homes: &Path,
+) {
+    let target = toolkit.system().target();
+    let mut folders = Vec::new();
+    for (entry, found) in parts {
+        match entry.kind {
+            Kind::Lib => add_shared(plan, *entry, found, target, release),
+            Kind::Static => plan.link_into(&link_folder(target), found.path()),
+            Kind::Bitcode if entry.name == "device" => {
+                plan.link_into("nvvm/libdevice", found.path())
+            }
+            Kind::Bitcode => plan.link_into(&link_folder(target), found.path()),
+            Kind::Header if entry.name == "cccl" => add_cmake_packages(plan, found.path(), target),
+            _ => {}
+        }
+        if matches!(entry.kind, Kind::Lib | Kind::Static) {
+            folders.extend(found.path().parent());
+        }
+    }
+    if target.os() == Os::Linux {
+        let folders = distinct(folders);
+        folders
+            .iter()
+            .filter(|folder| is_dedicated(folder))
+            .for_each(|folder| add_strays(plan, folder));
+        add_driver_stubs(plan, toolkit, &folders, release, homes);
+    }
+}
+
+fn add_shared(
+    plan: &mut Plan,
+    entry: Entry,
+    found: &Found,
+    target: Platform,
+    release: Option<Version>,
+) {
+    let (path, folder) = (found.path(), load_folder(target));
+    let link = || Item::Link(path.to_owned());
+    plan.link_into(folder, path);
+    for companion in companions::beside(path, entry, target.os()) {
+        plan.link_into(folder, &companion);
+    }
+    let linker_name = &entry.file_names(target.os())[0];
+    if target.os() == Os::Windows {
+        let driver = (entry.name == "cudart").then_some("cuda.lib");
+        for name in [linker_name.as_str()].into_iter().chain(driver) {
+            import_library(path, name, target)
+                .inspect(|found| plan.link_into(&link_folder(target), found));
+        }
+        return;
+    }
+    // A name such as `libnvvm.so` or `libcudart.so.12.6.77` is not the one that the loader asks for.
+    let version = entry.parse(files::name_of(path), Os::Linux).and_then(|name| name.version);
+    let soname =
+        (version.is_none_or(|version| version.numbers().len() > 2)).then(|| loader_name(path));
+    for name in soname.iter().chain([linker_name]) {
+        plan.add(format!("{folder}/{name}"), link());
+        if entry.name == "nvvm" {
+            plan.add(format!("nvvm/lib64/{name}"), link());
+        }
+    }
+    if entry.name == "nvvm" {
+        plan.link_into("nvvm/lib64", path);
+    }
+    add_pkg_config(plan, entry.name, "", release);
+}
+
+/// The `.lib` that goes with a DLL, in the `lib` of the same tree.
+pub fn import_library(dll: &Path, name: &str, target: Platform) -> Option<PathBuf> {
+    let folders = |tree: &Path| [files::join(tree, &link_folder(target)), tree.join("lib")];
+    dll.ancestors()
+        .skip(2)
+        .take(2)
+        .flat_map(folders)
+        .map(|lib| lib.join(name))
+        .find(|path| path.exists())
+}
+
+/// What the catalog does not name, such as CUPTI's helpers and NVSHMEM's plug-ins.
+fn add_strays(plan: &mut Plan, folder: &Path) {
+    let archives = catalog::entries().filter(|entry| entry.kind == Kind::Static);
+    let archives: Vec<_> = archives.flat_map(|entry| entry.file_names(Os::Linux)).collect();
+    let is_stray = |name: &str| {
+        let is_known = archives.iter().any(|archive| archive == name)
+            || catalog::identify_library(name, Os::Linux).is_some();
+        // The system's OpenCL loader serves every vendor, and must not be hidden.
+        (name.contains(".so") || name.ends_with(".a"))
+            && !is_known
+            && !name.starts_with("libOpenCL")
+    };
+    for name in files::names(folder, is_stray).unwrap_or_default() {
+        plan.link_into("lib64", &folder.join(name));
+    }
+}
+
+/// Lets `find_package(CCCL)` and `find_package(Thrust)` work.
+fn add_cmake_packages(plan: &mut Plan, cccl: &Path, target: Platform) {
+    let beside = cccl
+        .ancestors()
+        .skip(1)
+        .take(2)
+        .flat_map(|tree| ["lib/cmake", "lib64/cmake"].map(|cmake| tree.join(cmake)));
+    let Some(cmake) = beside.into_iter().find(|cmake| cmake.join("thrust").is_dir()) else {
+        return;
+    };
+    let folder = if target.os() == Os::Windows { "lib/cmake" } else { "lib64/cmake" };
+    for package in ["cccl", "cub", "libcudacxx", "thrust"].map(|name| cmake.join(name)) {
+        if package.is_dir() {
+            plan.link_into(folder, &package);
+        }
+    }
+}
+
+/// NVIDIA's own stubs where an installation has them, or else one made from `cuda.h`.
+fn add_driver_stubs(
+    plan: &mut Plan,
+    toolkit: &Toolkit,
+    folders: &[&Path],
+    release: Option<Version>,
+    homes: &Path,
+) {
+    let target = toolkit.system().target();
+    for name in ["cuda", "nvml"].map(|name| catalog::entry(Kind::Lib, name).link_name(Os::Linux)) {
+        let file = format!("lib{name}.so");
+        let shipped = (folders.iter().map(|folder| folder.join("stubs").join(&file)))
+            .find(|stub| Binary::open_for(stub, target).is_ok());
+        let made =
+            || stub::made_for(toolkit, homes).map_err(|error| plan.stub_failure = Some(error)).ok();
+        let Some(stub) = shipped.or_else(|| (name == "cuda").then(made)?) else { continue };
+        // A link through a library that needs the driver looks for the soname.
+        for name in [format!("{file}.1"), file] {
+            plan.add(format!("lib64/stubs/{name}"), Item::Link(stub.clone()));
+        }
+        add_pkg_config(plan, name, "/stubs", release);
+    }
+}
+
+/// The files name no path of their own, so no path needs escaping in them.
+fn add_pkg_config(plan: &mut Plan, library: &str, subfolder: &str, release: Option<Version>) {
+    let version = release.map_or("0".to_owned(), |release| release.to_string());
+    let text = format!(
+        "cudaroot=${{pcfiledir}}/../..\n\
+         libdir=${{cudaroot}}/lib64{subfolder}\n\
+         includedir=${{cudaroot}}/include\n\n\
+         Name: {library}\n\
+         Description: NVIDIA's {library} library\n\
+         Version: {version}\n\
+         Libs: -L${{libdir}} -l{library}\n\
+         Cflags: -I${{includedir}}\n"
+    );
+    let name = format!("{}.pc", library.to_lowercase());
+    plan.add(
+        format!("lib64/pkgconfig/{}-{version}.pc", library.to_lowercase()),
+        Item::Link(name.clone().into()),
+    );
+    plan.add(format!("lib64/pkgconfig/{name}"), Item::Text(text));
+}

@@ -1,0 +1,148 @@
+//! A toolkit in the classic shape.
+
+mod headers;
+mod libraries;
+mod plan;
+mod shortcut;
+mod stub;
+mod sync;
+
+use std::path::{Path, PathBuf};
+
+use cudascout_base::{Error, ErrorKind, Os, Result, Source, Version, files, storage, vars};
+use cudascout_engine::prelude::*;
+use cudascout_engine::{Installation, Toolkit};
+use cudascout_store::{Digest, disk};
+
+pub use self::libraries::import_library;
+use self::plan::Plan;
+use self::shortcut::Shortcut;
+
+/// In a home: a record of each request that led to it.
+const REQUESTS: &str = "cudascout-requests";
+
+/// A folder of links that shows a toolkit in the shape of `/usr/local/cuda`.
+#[derive(Clone, Debug)]
+pub struct Home {
+    path: PathBuf,
+    record: PathBuf,
+    toolkit: Toolkit,
+    release: Option<Version>,
+    stub_failure: Option<Error>,
+}
+
+impl Home {
+    /// Makes the toolkit's home, or brings it up to date. Many processes may do so at once.
+    pub fn new(toolkit: &Toolkit) -> Result<Self> {
+        Self::among(&storage::homes(toolkit.system())?, toolkit).map_err(|error| {
+            error.with_help(format!("set {} to a folder that can be written", vars::DIR))
+        })
+    }
+
+    /// The same, but where the user's data folder cannot be written, the home is below `fallback`.
+    pub fn or_below(toolkit: &Toolkit, fallback: &Path) -> Result<Self> {
+        Self::new(toolkit).or_else(|error| match error.kind() {
+            ErrorKind::InvalidInput => Err(error),
+            _ => Self::among(&storage::homes_below(&fallback.join(".cudascout")), toolkit),
+        })
+    }
+
+    fn among(homes: &Path, toolkit: &Toolkit) -> Result<Self> {
+        let toolkit = toolkit.for_building();
+        let request = toolkit.record();
+        let request_name = &Digest::default().bytes(&request).hex()[..16];
+        let shortcut = Shortcut::new(homes, &toolkit, request_name);
+        let (path, release, stub_failure) = match shortcut.take(homes) {
+            Some((name, release)) => (homes.join(name), release, None),
+            None => {
+                let plan = Plan::of(&toolkit, homes);
+                let path = homes.join(name(&toolkit, &plan));
+                sync::bring_up_to_date(&path, &plan, &request)?;
+                if plan.stub_failure.is_none() {
+                    shortcut.save(&path, plan.release);
+                }
+                (path, plan.release, plan.stub_failure)
+            }
+        };
+
+        let record = path.join(REQUESTS).join(request_name);
+        if !record.exists() {
+            disk::create_folder(&path.join(REQUESTS))?;
+            disk::write(&record, &request)?;
+        }
+        if files::read(&path.join(storage::HOME_RECORD)).ok().as_ref() != Some(&request) {
+            disk::write(&path.join(storage::HOME_RECORD), &request)?;
+        }
+        Ok(Self { path, record, toolkit, release, stub_failure })
+    }
+
+    /// The folder.
+    pub fn path(&self) -> &Path {
+        &self.path
+    }
+
+    /// The toolkit as the home shows it: a borrowed compiler brings its headers, and its runtime
+    /// if that is newer.
+    pub fn toolkit(&self) -> &Toolkit {
+        &self.toolkit
+    }
+
+    /// The file that makes a nested search replay this very request.
+    pub fn record(&self) -> &Path {
+        &self.record
+    }
+
+    /// The release of its runtime's headers.
+    pub fn release(&self) -> Option<Version> {
+        self.release
+    }
+
+    pub fn nvcc(&self) -> Option<PathBuf> {
+        let nvcc = self.path.join("bin").join(self.toolkit.system().program_name("nvcc"));
+        nvcc.exists().then_some(nvcc)
+    }
+
+    /// Where the linker finds the libraries.
+    pub fn link_folder(&self) -> PathBuf {
+        files::join(&self.path, &libraries::link_folder(self.toolkit.system().target()))
+    }
+
+    /// Where the loader finds the libraries.
+    pub fn load_folder(&self) -> PathBuf {
+        self.path.join(libraries::load_folder(self.toolkit.system().target()))
+    }
+
+    /// Where the linker finds the driver. Windows has an import library for that.
+    pub fn stub_folder(&self) -> Result<PathBuf> {
+        let failure = match self.toolkit.system().target().os() {
+            Os::Linux => self.stub_failure.clone(),
+            _ => Some(Error::not_found("only Linux has one")),
+        };
+        failure.map_or(Ok(self.link_folder().join("stubs")), |error| {
+            Err(error.within("no driver stub"))
+        })
+    }
+
+    /// The folders to include from. CUDA 13 moved CCCL into one of its own.
+    pub fn include_folders(&self) -> Vec<PathBuf> {
+        let include = self.path.join("include");
+        let cccl = Some(include.join("cccl")).filter(|cccl| cccl.is_dir());
+        [include].into_iter().chain(cccl).collect()
+    }
+}
+
+/// Requests that would fill a home differently must not share it. All that search the whole
+/// machine see the same managed and system toolkits, so those may come and go under one name.
+fn name(toolkit: &Toolkit, plan: &Plan) -> String {
+    let major = toolkit.cuda().map(|release| release.major().to_string()).unwrap_or_default();
+    let selection =
+        Digest::default().text(toolkit.scope()).text(&major).text(toolkit.anchor().root());
+    let lenders = toolkit.in_search_order(&plan.lenders).into_iter();
+    let particular =
+        lenders.filter(|lender| !matches!(lender.source(), Source::Managed | Source::System));
+    let selection = particular
+        .filter(|lender| *lender != toolkit.anchor())
+        .map(Installation::root)
+        .fold(selection, Digest::text);
+    format!("cuda{major}-{}", &selection.hex()[..16])
+}

@@ -1,0 +1,128 @@
+//! What a home should hold.
+
+use std::collections::BTreeMap;
+use std::path::{Path, PathBuf};
+
+use cudascout_base::{Error, Os, Version, files};
+use cudascout_catalog::{self as catalog, Entry, Kind, Tie};
+use cudascout_engine::prelude::*;
+use cudascout_engine::{Found, Installation, Toolkit, nix, site_packages_of};
+
+use super::{headers, libraries};
+
+pub enum Item {
+    /// A link to a file or folder of an installation, or by a relative path to one in the home.
+    Link(PathBuf),
+    Text(String),
+}
+
+#[derive(Default)]
+pub struct Plan {
+    /// By path in the home, with `/` between names.
+    pub items: BTreeMap<String, Item>,
+    /// The installations that it draws on, some more than once.
+    pub lenders: Vec<Installation>,
+    pub release: Option<Version>,
+    /// Why it has no driver stub. The rest of a home is of use without one.
+    pub stub_failure: Option<Error>,
+}
+
+/// A catalog entry, and the toolkit's copy of it.
+pub type Part = (Entry, Found);
+
+impl Plan {
+    pub fn of(toolkit: &Toolkit, homes: &Path) -> Self {
+        let entries = catalog::entries().filter(|entry| entry.tie != Tie::Driver);
+        let parts: Vec<Part> =
+            entries.filter_map(|entry| Some((entry, toolkit.pick(entry)?))).collect();
+        let of_kind = |kind| parts.iter().filter(move |(entry, _)| entry.kind == kind);
+
+        let lenders = parts.iter().map(|(_, found)| found.installation().clone()).collect();
+        let mut plan = Self { lenders, ..Self::default() };
+
+        // Meson wants the version files to agree with nvcc, which the runtime's headers do.
+        let runtime_headers = of_kind(Kind::Header).find(|(entry, _)| entry.name == "cudart");
+        let release = runtime_headers.and_then(|(_, found)| found.cuda()).or(toolkit.cuda());
+
+        of_kind(Kind::Tool).for_each(|(_, tool)| plan.add_tool(tool));
+        headers::add(&mut plan, &of_kind(Kind::Header).collect::<Vec<_>>());
+        libraries::add(&mut plan, toolkit, &parts, release, homes);
+        plan.release = release;
+        release.inspect(|release| plan.add_version_files(*release));
+        if toolkit.system().target().os() == Os::Linux {
+            plan.add_aliases(toolkit.system().target().folder_names());
+        }
+        plan
+    }
+
+    /// Adds an item, unless an earlier one has its place.
+    pub fn add(&mut self, path: impl Into<String>, item: Item) {
+        self.items.entry(path.into()).or_insert(item);
+    }
+
+    /// Links `target` into `folder` under its own name.
+    pub fn link_into(&mut self, folder: &str, target: &Path) {
+        self.add(format!("{folder}/{}", files::name_of(target)), Item::Link(target.to_owned()));
+    }
+
+    fn add_tool(&mut self, tool: &Found) {
+        self.link_into(if tool.name() == "cicc" { "nvvm/bin" } else { "bin" }, tool.path());
+        // nvcc takes the folder that it was started from for its own, so its kin must be there.
+        if tool.name() == "nvcc" {
+            let kin = [
+                "nvcc.profile",
+                "crt",
+                "__nvcc_device_query",
+                "__nvcc_device_query.exe",
+                "tileiras",
+            ];
+            for path in
+                kin.map(|name| tool.path().with_file_name(name)).iter().filter(|path| path.exists())
+            {
+                self.link_into("bin", path);
+            }
+        }
+    }
+
+    fn add_version_files(&mut self, release: Version) {
+        let version = format!("{}.{}.0", release.major(), release.minor().unwrap_or(0));
+        self.add("version.txt", Item::Text(format!("CUDA Version {version}\n")));
+        let json =
+            format!("{{\"cuda\": {{\"name\": \"CUDA SDK\", \"version\": \"{version}\"}}}}\n");
+        self.add("version.json", Item::Text(json));
+    }
+
+    /// The other names that tools know the same folders by.
+    fn add_aliases(&mut self, targets: &[&str]) {
+        let mut aliases = vec![("lib".to_owned(), "lib64")];
+        for target in targets {
+            let folders =
+                [("include", "include"), ("lib", "lib64"), ("bin", "bin"), ("nvvm", "nvvm")];
+            aliases.extend(folders.map(|(name, real)| (format!("targets/{target}/{name}"), real)));
+        }
+        if self.items.contains_key("lib64/libcupti.so") {
+            aliases.extend(["include", "lib64"].map(|name| (format!("extras/CUPTI/{name}"), name)));
+        }
+        for (alias, real) in aliases {
+            if self.items.keys().any(|path| path.starts_with(real)) {
+                let up = "../".repeat(alias.matches('/').count());
+                self.add(alias, Item::Link(format!("{up}{real}").into()));
+            }
+        }
+    }
+}
+
+/// Whether all that is in a folder is CUDA's, as it is not in `/usr/include` or conda's `lib`.
+pub fn is_dedicated(folder: &Path) -> bool {
+    let is_ours = |name: &str| matches!(name, "targets" | "nvvm" | "CUPTI");
+    let is_toolkit = |root: &Path| {
+        let mut names = root.ancestors().take(2).map(|at| files::name_of(at).to_ascii_lowercase());
+        names.any(|name| name.split(|c: char| !c.is_ascii_alphabetic()).next() == Some("cuda"))
+            && root.join("nvvm").is_dir()
+            && !root.join("conda-meta").exists()
+    };
+    folder.ancestors().skip(1).take(2).any(|at| is_ours(files::name_of(at)))
+        || folder.parent().is_some_and(is_toolkit)
+        || folder.parent().is_some_and(nix::is_marked)
+        || site_packages_of(folder).is_some()
+}

@@ -1,0 +1,74 @@
+//! Planning a home asks for the whole catalog. That is spared while nothing has changed: not the
+//! request, not a folder that the search looks in, and not the home or a file that it links to.
+
+use std::fs;
+use std::path::{Path, PathBuf};
+use std::time::Duration;
+
+use cudascout_base::{Version, files, storage};
+use cudascout_engine::Toolkit;
+use cudascout_engine::prelude::*;
+use cudascout_store::{Digest, disk};
+
+use super::REQUESTS;
+
+/// A folder that changed more lately may still be filling, or change again within one clock tick.
+const TIME_TO_SETTLE: Duration = Duration::from_secs(2);
+
+pub struct Shortcut {
+    file: PathBuf,
+    folders: Digest,
+    is_settled: bool,
+}
+
+impl Shortcut {
+    /// It must be made before planning, so that a change meanwhile is seen the next time.
+    pub fn new(homes: &Path, toolkit: &Toolkit, request: &str) -> Self {
+        let mut folders =
+            Digest::default().text(env!("CARGO_PKG_VERSION")).text(toolkit.anchor().root());
+        let mut is_settled = true;
+        for path in toolkit.searched_folders() {
+            let Ok(folder) = path.metadata() else { continue };
+            let age = folder.modified().ok().and_then(|time| time.elapsed().ok());
+            is_settled &= age.is_some_and(|age| age > TIME_TO_SETTLE);
+            folders = folders.text(path).stamp(&folder);
+        }
+        Self { file: homes.join("recent").join(request), folders, is_settled }
+    }
+
+    /// The home's name and release, if all is as it was when they were saved.
+    pub fn take(&self, homes: &Path) -> Option<(String, Option<Version>)> {
+        let text = files::read_text(&self.file, 1024)?;
+        let [name, release, state] = text.split(' ').collect::<Vec<_>>()[..] else { return None };
+        (self.state(&homes.join(name)) == state).then(|| (name.to_owned(), release.parse().ok()))
+    }
+
+    pub fn save(&self, home: &Path, release: Option<Version>) {
+        let release = release.map(|release| release.to_string()).unwrap_or_default();
+        if let Some(folder) = self.file.parent().filter(|_| self.is_settled) {
+            let text = format!("{} {release} {}", files::name_of(home), self.state(home));
+            _ = disk::create_folder(folder).and_then(|()| disk::write(&self.file, text.as_bytes()));
+        }
+    }
+
+    fn state(&self, home: &Path) -> String {
+        add_tree(self.folders.clone(), home).hex()
+    }
+}
+
+fn add_tree(digest: Digest, folder: &Path) -> Digest {
+    let entries = fs::read_dir(folder).into_iter().flatten().flatten();
+    let planned = entries.filter(|entry| {
+        ![REQUESTS, storage::HOME_RECORD].iter().any(|name| entry.file_name() == *name)
+    });
+    let mut planned: Vec<_> =
+        planned.map(|entry| (entry.file_name(), entry.file_type().ok())).collect();
+    planned.sort_by_key(|(name, _)| name.clone());
+    planned.into_iter().fold(digest, |digest, (name, kind)| {
+        let (path, digest) = (folder.join(&name), digest.text(name));
+        match kind.is_some_and(|kind| kind.is_dir()) {
+            true => add_tree(digest, &path),
+            false => path.metadata().iter().fold(digest, Digest::stamp),
+        }
+    })
+}

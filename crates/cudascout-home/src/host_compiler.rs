@@ -1,0 +1,204 @@
+//! The C++ compiler that nvcc hands host code to.
+
+use std::path::{Path, PathBuf};
+
+use cudascout_base::{Os, System, Version, files};
+use cudascout_catalog::{self as catalog, Kind};
+use cudascout_engine::Toolkit;
+use cudascout_engine::prelude::*;
+
+/// Holds the compiler that `cudascout env` chose, to tell it from one that the user did.
+pub const CHOSEN: &str = "CUDASCOUT_HOST_COMPILER";
+pub const VARIABLES: [&str; 2] = ["NVCC_CCBIN", "CUDAHOSTCXX"];
+pub const FLAGS: &str = "NVCC_PREPEND_FLAGS";
+
+const OLDEST_GCC: u32 = 6;
+const OLDEST_CLANG: u32 = 7;
+
+/// A compiler, and what it is.
+#[derive(Clone, Debug, PartialEq)]
+struct HostCompiler {
+    path: PathBuf,
+    family: Family,
+    major: u32,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+enum Family {
+    Gcc,
+    Clang,
+}
+
+/// Which compiler nvcc should use.
+#[derive(Clone, Debug, PartialEq)]
+pub enum HostChoice {
+    /// The one that nvcc finds by itself fits, or nothing is known against it.
+    Default,
+    /// The user named this one.
+    Stated(PathBuf),
+    /// The default does not fit, and this one does.
+    Substitute {
+        /// The compiler that fits.
+        path: PathBuf,
+        /// Why the default does not.
+        reason: String,
+    },
+    /// Nothing that is installed fits.
+    Unsupported {
+        /// Why the default does not.
+        reason: String,
+        /// The command that installs one that does.
+        fix: String,
+    },
+}
+
+/// The newest compilers that a toolkit's `crt/host_config.h` accepts.
+#[derive(Debug, PartialEq)]
+struct Limits {
+    gcc: u32,
+    clang: Option<u32>,
+}
+
+impl HostChoice {
+    /// The choice for a toolkit that was selected for building.
+    pub fn of(toolkit: &Toolkit) -> Self {
+        let system = toolkit.system();
+        if let Some(stated) = stated(system) {
+            return Self::Stated(stated);
+        }
+        let is_cross = system.is_cross();
+        let prefix =
+            if is_cross { format!("{}-", system.target().triplet()) } else { String::new() };
+        // nvcc runs `gcc` even for C++.
+        let default =
+            system.programs(&format!("{prefix}{}", if is_cross { "g++" } else { "gcc" })).next();
+        let Some(limits) = Limits::of(toolkit) else { return Self::Default };
+
+        let reason = match default.as_deref().map(|path| HostCompiler::identify(system, path)) {
+            Some(Some(default)) if !limits.allow(&default) => too_new(&default, &limits),
+            Some(_) if is_cross => {
+                let reason = format!("the target is {}", system.target());
+                return Self::Substitute { path: default.unwrap_or_default(), reason };
+            }
+            Some(_) => return Self::Default,
+            None => format!("no {prefix}gcc is on PATH"),
+        };
+        let gcc = (OLDEST_GCC..=limits.gcc)
+            .rev()
+            .flat_map(|n| ["-", ""].map(|dash| format!("{prefix}g++{dash}{n}")));
+        let clang =
+            (OLDEST_CLANG..=limits.clang.unwrap_or(0)).rev().map(|n| format!("clang++-{n}"));
+        let plain =
+            [format!("{prefix}g++"), format!("{}-conda-linux-gnu-g++", system.target().arch())];
+        let names =
+            gcc.chain(plain).chain(clang.chain(["clang++".to_owned()]).filter(|_| !is_cross));
+        let mut installed = names
+            .flat_map(|name| system.programs(&name))
+            .filter_map(|path| HostCompiler::identify(system, &path));
+        match installed.find(|compiler| limits.allow(compiler)) {
+            Some(compiler) => Self::Substitute { path: compiler.path, reason },
+            None => Self::Unsupported { reason, fix: install_command(system, limits.gcc) },
+        }
+    }
+
+    /// Why the compiler that the user named does not fit, if it does not.
+    pub fn objection_to_stated(&self, toolkit: &Toolkit) -> Option<String> {
+        let Self::Stated(path) = self else { return None };
+        let program = toolkit.system().programs(path.to_str()?).next();
+        let compiler =
+            HostCompiler::identify(toolkit.system(), program.as_deref().unwrap_or(path))?;
+        Limits::of(toolkit)
+            .filter(|limits| !limits.allow(&compiler))
+            .map(|limits| too_new(&compiler, &limits))
+    }
+
+    /// The compiler to name to nvcc, if any.
+    pub fn path(&self) -> Option<&Path> {
+        match self {
+            Self::Stated(path) | Self::Substitute { path, .. } => Some(path),
+            _ => None,
+        }
+    }
+}
+
+/// Whether flags for nvcc name a host compiler.
+pub fn names_host_compiler(flags: &str) -> bool {
+    flags.contains("-ccbin") || flags.contains("--compiler-bindir")
+}
+
+/// The compiler that the user's variables name. nvcc obeys the last flag before any variable, and
+/// activating conda's compiler sets one.
+fn stated(system: &System) -> Option<PathBuf> {
+    let flags =
+        shlex::split(&system.var(FLAGS).unwrap_or_default().to_string_lossy()).unwrap_or_default();
+    let flagged = flags.iter().enumerate().filter_map(|(index, flag)| {
+        let rest =
+            flag.strip_prefix("-ccbin").or_else(|| flag.strip_prefix("--compiler-bindir"))?;
+        rest.strip_prefix('=').or(flags.get(index + 1).map(String::as_str)).map(PathBuf::from)
+    });
+    let mut named = flagged.rev().chain(VARIABLES.iter().filter_map(|name| system.path_var(name)));
+    named.find(|path| Some(path) != system.path_var(CHOSEN).as_ref())
+}
+
+fn too_new(compiler: &HostCompiler, limits: &Limits) -> String {
+    let (family, newest) = match compiler.family {
+        Family::Gcc => ("gcc", limits.gcc),
+        Family::Clang => ("clang", limits.clang.unwrap_or_default()),
+    };
+    let (path, major) = (compiler.path.display(), compiler.major);
+    format!("{path} is {family} {major}, and this nvcc supports {family} up to {newest}")
+}
+
+fn install_command(system: &System, gcc: u32) -> String {
+    let exists = |path| system.rooted(path).exists();
+    if system.is_cross() {
+        format!("sudo apt install g++-{gcc}-{}", system.target().triplet().replace('_', "-"))
+    } else if exists("/etc/debian_version") && system.var("CONDA_PREFIX").is_none() {
+        format!("sudo apt install g++-{gcc}")
+    } else if exists("/etc/fedora-release") && system.var("CONDA_PREFIX").is_none() {
+        format!("sudo dnf install gcc{gcc}-c++")
+    } else {
+        format!("conda install -c conda-forge gxx={gcc}")
+    }
+}
+
+impl HostCompiler {
+    /// Reads the version from the real name, as in `x86_64-linux-gnu-gcc-12`, and else asks.
+    fn identify(system: &System, path: &Path) -> Option<Self> {
+        let real = files::real(path).ok()?;
+        let name = files::name_of(&real);
+        let family = if name.contains("clang") { Family::Clang } else { Family::Gcc };
+        let named = name.rsplit_once('-').and_then(|(_, major)| major.parse().ok());
+        let asked = || {
+            let output = system.command(path).arg("-dumpversion").output().ok()?;
+            Some(Version::within(&String::from_utf8_lossy(&output.stdout))?.major())
+        };
+        Some(Self { path: path.to_owned(), family, major: named.or_else(asked)? })
+    }
+}
+
+impl Limits {
+    fn of(toolkit: &Toolkit) -> Option<Self> {
+        let crt = (toolkit.system().host().os() == Os::Linux)
+            .then(|| toolkit.pick(catalog::entry(Kind::Header, "crt")))??;
+        Self::parse(&files::read_text(&crt.path().join("crt/host_config.h"), 1 << 20)?)
+    }
+
+    /// Each limit is in the condition just before its `#error`.
+    fn parse(header: &str) -> Option<Self> {
+        let newest = |error: &str, name: &str| {
+            let before = &header[..header.find(error)?];
+            let condition = before[before.rfind("#if")?..].split_once(&format!("{name} >"))?.1;
+            Version::within(condition)?.major().checked_sub(condition.starts_with('=').into())
+        };
+        let clang = newest("unsupported clang version", "__clang_major__");
+        Some(Self { gcc: newest("unsupported GNU version", "__GNUC__")?, clang })
+    }
+
+    fn allow(&self, compiler: &HostCompiler) -> bool {
+        match compiler.family {
+            Family::Gcc => compiler.major <= self.gcc,
+            Family::Clang => self.clang.is_none_or(|newest| compiler.major <= newest),
+        }
+    }
+}

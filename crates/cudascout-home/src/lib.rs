@@ -1,0 +1,10 @@
+//! Sets a toolkit up for builds: its home, its host compiler, and what the Nix hook sets.
+//!
+//! This crate is internal to cudascout: its API may change in any release.
+
+mod home;
+pub mod host_compiler;
+mod nix_setup;
+
+pub use home::{Home, import_library};
+pub use nix_setup::NixSetup;

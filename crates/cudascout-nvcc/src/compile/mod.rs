@@ -1,0 +1,141 @@
+//! Planning a compilation, and running it.
+
+mod plan;
+mod run;
+
+use std::fs;
+use std::path::{Path, PathBuf};
+
+use cudascout_base::{Result, files};
+use cudascout_engine::Toolkit;
+use cudascout_engine::prelude::*;
+use cudascout_home::Home;
+use cudascout_store::disk::Staging;
+
+use self::plan::Plan;
+use self::run::Runner;
+use crate::Compilation;
+use crate::jobs::Cores;
+use crate::nvcc::Nvcc;
+
+/// What to make of the sources.
+#[derive(Clone, Debug, PartialEq)]
+pub enum Emit {
+    /// PTX for each file, for the oldest of its architectures.
+    Ptx,
+    /// A cubin for each file and GPU.
+    Cubin,
+    /// A fat binary for each file.
+    Fatbin,
+    /// An object for each file.
+    Objects,
+    /// One static library of this name.
+    Library(String),
+}
+
+/// A file that was made.
+#[derive(Clone, Debug)]
+pub struct Output {
+    /// The source. For a device link, it is empty.
+    pub input: PathBuf,
+    /// Where the result is. In a library, that is the library.
+    pub path: PathBuf,
+    /// Whether it came from the cache.
+    pub is_cached: bool,
+    pub name: String,
+    /// The GPU of a cubin, such as `sm_80`.
+    pub gpu: Option<String>,
+}
+
+/// What happens during a build. Events come from any thread.
+pub enum Event<'a> {
+    /// This many files will be made.
+    Planned(usize),
+    /// A choice that the user should hear of.
+    Note(&'a str),
+    /// A source must be compiled, for this reason.
+    Stale(&'a Path, &'a str),
+    /// A file is done, and this is what nvcc said of it, now or when it was cached.
+    Finished(&'a Path, &'a str),
+}
+
+/// One toolkit, one output folder, and the cores to use.
+pub struct Session<'a> {
+    pub home: Home,
+    out_dir: PathBuf,
+    cores: Cores,
+    observer: &'a (dyn Fn(Event<'_>) + Sync),
+}
+
+/// What a build depends on. A path may come more than once.
+#[derive(Default)]
+pub struct Dependencies {
+    pub files: Vec<PathBuf>,
+    /// A new file in one of these may hide a header.
+    pub folders: Vec<PathBuf>,
+}
+
+impl<'a> Session<'a> {
+    /// With no number of `jobs`, a jobserver or else the number of cores decides.
+    pub fn new(
+        toolkit: &Toolkit,
+        out_dir: &Path,
+        jobs: Option<usize>,
+        observer: &'a (dyn Fn(Event<'_>) + Sync),
+    ) -> Result<Self> {
+        let out_dir = files::absolute(out_dir);
+        let stated = toolkit.system().text_var("NUM_JOBS").and_then(|jobs| jobs.parse().ok());
+        let cores = match jobs {
+            Some(jobs) => Cores::exactly(jobs)?,
+            None => Cores::inherited_or(
+                stated.unwrap_or(std::thread::available_parallelism().map_or(1, usize::from)),
+            )?,
+        };
+        toolkit.for_building().tool("nvcc")?;
+        Ok(Self { home: Home::or_below(toolkit, &out_dir)?, out_dir, cores, observer })
+    }
+
+    /// Compiles, and gives what was made and what that depends on. If anything fails, nothing new
+    /// is in the output folder.
+    pub fn compile(
+        &self,
+        compilation: &Compilation,
+        emit: &Emit,
+    ) -> Result<(Vec<Output>, Dependencies)> {
+        let sources = compilation.sources.list()?;
+        let nvcc = Nvcc::new(self.home.clone())?;
+        nvcc.host.note.as_deref().inspect(|note| (self.observer)(Event::Note(note)));
+        let plan = Plan::new(&nvcc, compilation, emit, &sources)?;
+        (self.observer)(Event::Planned(plan.compiles.len() + plan.device_link.iter().len()));
+
+        nvcc.check_path(&self.out_dir)?;
+        let staging = Staging::within(&self.out_dir)?;
+        let runner = Runner::new(&nvcc, staging.path(), self.observer)?;
+        let mut done = runner.run(&plan.compiles, &self.cores)?;
+        done.extend(runner.run(plan.device_link.as_slice(), &self.cores)?);
+        plan.archive.iter().try_for_each(|archive| runner.run_uncached(archive))?;
+
+        let jobs = || plan.compiles.iter().chain(&plan.device_link);
+        for job in jobs().filter(|_| plan.archive.is_none()).chain(&plan.archive) {
+            let path = self.out_dir.join(&job.output);
+            fs::rename(staging.path().join(&job.output), &path).cannot("write", &path)?;
+        }
+        let mut dependencies =
+            Dependencies { files: nvcc.files.clone(), ..Dependencies::default() };
+        let mut outputs = Vec::new();
+        for (job, (inputs, is_cached)) in jobs().zip(done) {
+            dependencies.files.extend(inputs.read.into_iter().map(|file| file.path));
+            dependencies.folders.extend(inputs.folders);
+            let path = self.out_dir.join(&plan.archive.as_ref().unwrap_or(job).output);
+            let input = job.source.clone().unwrap_or_default();
+            outputs.push(Output {
+                input,
+                path,
+                is_cached,
+                name: job.name.clone(),
+                gpu: job.gpu.clone(),
+            });
+        }
+        Ok((outputs, dependencies))
+    }
+}

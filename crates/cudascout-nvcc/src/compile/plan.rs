@@ -1,0 +1,175 @@
+//! The nvcc commands that a build consists of.
+
+use std::ffi::OsString;
+use std::path::PathBuf;
+
+use cudascout_base::files::absolute;
+use cudascout_base::{Error, Memo, Os, Result, distinct};
+use cudascout_catalog::arch::{self, Code, Sm};
+use cudascout_engine::prelude::*;
+
+use super::Emit;
+use crate::compilation::Compilation;
+use crate::host;
+use crate::nvcc::Nvcc;
+use crate::options::FileOptions;
+use crate::sources::{Pattern, SourceFile};
+
+/// One run of nvcc.
+#[derive(Default)]
+pub struct Job {
+    pub name: String,
+    pub gpu: Option<String>,
+    /// The file to make, in the staging folder.
+    pub output: String,
+    /// What to make: `-ptx`, `-c`, `-dlink`.
+    pub mode: Vec<String>,
+    pub arch: Vec<String>,
+    pub flags: Vec<OsString>,
+    /// How many architectures nvcc can work on at once.
+    pub width: usize,
+    pub source: Option<PathBuf>,
+    pub options: FileOptions,
+    /// In place of a source: the outputs of earlier jobs.
+    pub objects: Vec<String>,
+}
+
+#[derive(Default)]
+pub struct Plan {
+    pub compiles: Vec<Job>,
+    pub device_link: Option<Job>,
+    pub archive: Option<Job>,
+}
+
+impl Plan {
+    pub fn new(
+        nvcc: &Nvcc,
+        compilation: &Compilation,
+        emit: &Emit,
+        sources: &[SourceFile],
+    ) -> Result<Self> {
+        let is_host_code = matches!(emit, Emit::Objects | Emit::Library(_));
+        if compilation.device_link && !is_host_code {
+            return Err(Error::invalid("device linking and LTO need objects or a library"));
+        }
+        let is_windows = nvcc.system().target().os() == Os::Windows;
+        let (object, object_flag) =
+            (if is_windows { "obj" } else { "o" }, host::object_flag(nvcc.system()));
+        let support = nvcc.support()?;
+        let default = compilation.asked_for(nvcc.system())?;
+
+        let mut plan = Self::default();
+        let resolved = Memo::default();
+        let mut all_codes = Vec::new();
+        for (source, options) in sources.iter().zip(options_of_each(compilation, sources)?) {
+            let codes = &resolved.get(options.arch.clone(), || {
+                let own = options.arch.as_deref().map(arch::parse).transpose()?;
+                support.resolve(own.as_deref().or(default.as_deref()))
+            })?;
+            all_codes.extend_from_slice(codes);
+            nvcc.check_path(&source.path)?;
+            let flags = nvcc.flags(&options)?;
+            let job = |extension: &str, mode: &[&str], codes: &[Code]| Job {
+                name: source.name.clone(),
+                output: format!("{}.{extension}", source.name),
+                mode: mode.iter().map(|flag| (*flag).to_owned()).collect(),
+                arch: flags_for(codes, if compilation.lto { Code::lto_flag } else { Code::flag }),
+                flags: flags.clone(),
+                width: codes.chunk_by(|a, b| a.compute == b.compute).count(),
+                source: Some(source.path.clone()),
+                options: options.clone(),
+                ..Job::default()
+            };
+            match emit {
+                Emit::Ptx => plan.compiles.push(job("ptx", &["-ptx"], &[oldest_ptx(codes)])),
+                Emit::Fatbin => plan.compiles.push(job("fatbin", &["-fatbin"], codes)),
+                Emit::Cubin => {
+                    // Of two ways to one GPU, the newer serves.
+                    let newest =
+                        |gpu| Some((gpu, *codes.iter().rfind(|code| code.gpu == Some(gpu))?));
+                    let by_gpu = distinct(codes.iter().filter_map(|code| newest(code.gpu?)));
+                    if by_gpu.is_empty() {
+                        return Err(Error::invalid(
+                            "a cubin needs a real architecture, such as sm_80",
+                        ));
+                    }
+                    for (gpu, code) in by_gpu {
+                        let cubin = job(&format!("sm_{gpu}.cubin"), &["-cubin"], &[code]);
+                        plan.compiles.push(Job { gpu: Some(format!("sm_{gpu}")), ..cubin });
+                    }
+                }
+                _ => plan.compiles.push(job(
+                    object,
+                    &[if compilation.device_link { "-dc" } else { "-c" }, object_flag],
+                    codes,
+                )),
+            }
+        }
+
+        let host_flags: Vec<OsString> = nvcc.host_flags(&compilation.common);
+        let linking = |name: &str, output: String, mode: &[&str], objects: Vec<String>| Job {
+            name: name.to_owned(),
+            output,
+            mode: mode.iter().map(|flag| (*flag).to_owned()).collect(),
+            flags: host_flags.clone(),
+            objects,
+            ..Job::default()
+        };
+        let mut objects: Vec<_> = plan.compiles.iter().map(|job| job.output.clone()).collect();
+        if compilation.device_link {
+            let mode = ["-dlink", object_flag, "-dlto"];
+            let mut job = linking(
+                "device link",
+                format!("device.link.{object}"),
+                &mode[..2 + usize::from(compilation.lto)],
+                objects.clone(),
+            );
+            job.flags.extend(["-L".into(), nvcc.home.link_folder().into()]);
+            // With LTO the code is generated here, so flags such as `-lineinfo` apply here.
+            job.flags.extend(compilation.common.flags.iter().map(Into::into));
+            objects.push(job.output.clone());
+            plan.device_link = Some(Job { arch: flags_for(&all_codes, Code::flag), ..job });
+        }
+        if let Emit::Library(name) = emit {
+            if name.is_empty() || !name.chars().all(|c| c.is_alphanumeric() || "_-.".contains(c)) {
+                return Err(Error::invalid(format!(
+                    "`{name}` is not a library name such as `kernels`"
+                )));
+            }
+            let output = if is_windows { format!("{name}.lib") } else { format!("lib{name}.a") };
+            plan.archive =
+                Some(linking(name, output, &["-lib", "-Wno-deprecated-gpu-targets"], objects));
+        }
+        Ok(plan)
+    }
+}
+
+/// The PTX that serves all of `codes`. With a suffix, it would serve only its own GPUs.
+fn oldest_ptx(codes: &[Code]) -> Code {
+    let oldest = codes[0].compute;
+    let is_alone = codes.iter().all(|code| code.compute == oldest);
+    Code::ptx(Sm { suffix: oldest.suffix.filter(|_| is_alone), ..oldest })
+}
+
+fn flags_for(codes: &[Code], flag: fn(Code) -> String) -> Vec<String> {
+    distinct(codes.iter().copied().map(flag))
+}
+
+fn options_of_each(compilation: &Compilation, sources: &[SourceFile]) -> Result<Vec<FileOptions>> {
+    let mut each = vec![compilation.common.clone(); sources.len()];
+    for (text, more) in &compilation.overrides {
+        let pattern = Pattern::new(text)?;
+        let is_match = |source: &SourceFile| {
+            pattern.matches(&source.path) || source.path == absolute(text.as_ref())
+        };
+        if !sources.iter().any(is_match) {
+            return Err(Error::invalid(format!(
+                "`{text}` is configured, but matches no file to compile"
+            )));
+        }
+        for (options, _) in each.iter_mut().zip(sources).filter(|(_, source)| is_match(source)) {
+            *options = options.and(more);
+        }
+    }
+    Ok(each)
+}
