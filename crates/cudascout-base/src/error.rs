@@ -1,4 +1,6 @@
+use std::panic::AssertUnwindSafe;
 use std::path::Path;
+use std::sync::Arc;
 use std::{fmt, io};
 
 use crate::trail::Trail;
@@ -50,7 +52,11 @@ struct Details {
     message: String,
     trail: Trail,
     help: Option<String>,
+    /// Nothing changes it, so `Error` stays safe to hold across a panic.
+    source: Option<Arc<AssertUnwindSafe<Cause>>>,
 }
+
+type Cause = Box<dyn std::error::Error + Send + Sync>;
 
 impl Error {
     /// The broad cause.
@@ -90,7 +96,11 @@ impl fmt::Debug for Error {
     }
 }
 
-impl std::error::Error for Error {}
+impl std::error::Error for Error {
+    fn source(&self) -> Option<&(dyn std::error::Error + 'static)> {
+        Some(&*self.0.source.as_ref()?.0)
+    }
+}
 
 /// Making an [`Error`], which only cudascout does.
 pub trait ErrorExt {
@@ -103,11 +113,14 @@ pub trait ErrorExt {
     fn unsupported(message: impl Into<String>) -> Self;
 
     /// `action` completes "cannot …", as in `write`.
-    fn io(action: &str, path: &std::path::Path, cause: impl fmt::Display) -> Self;
+    fn io(action: &str, path: &Path, cause: io::Error) -> Self;
 
     fn with_trail(self, trail: Trail) -> Self;
 
     fn with_help(self, help: impl Into<Option<String>>) -> Self;
+
+    /// Keeps the error that this one stems from, as its `source`.
+    fn caused_by(self, cause: impl Into<Cause>) -> Self;
 
     /// Says where the faulty value came from, such as a variable's name.
     fn within(self, origin: impl fmt::Display) -> Self;
@@ -116,7 +129,7 @@ pub trait ErrorExt {
 impl ErrorExt for Error {
     fn new(kind: ErrorKind, message: impl Into<String>) -> Self {
         let message = message.into();
-        Self(Box::new(Details { kind, message, trail: Trail::default(), help: None }))
+        Self(Box::new(Details { kind, message, trail: Trail::default(), help: None, source: None }))
     }
 
     fn invalid(message: impl Into<String>) -> Self {
@@ -131,8 +144,9 @@ impl ErrorExt for Error {
         Self::new(ErrorKind::Unsupported, message)
     }
 
-    fn io(action: &str, path: &std::path::Path, cause: impl fmt::Display) -> Self {
+    fn io(action: &str, path: &Path, cause: io::Error) -> Self {
         Self::new(ErrorKind::Io, format!("cannot {action} {}: {cause}", path.display()))
+            .caused_by(cause)
     }
 
     fn with_trail(mut self, trail: Trail) -> Self {
@@ -142,6 +156,11 @@ impl ErrorExt for Error {
 
     fn with_help(mut self, help: impl Into<Option<String>>) -> Self {
         self.0.help = help.into();
+        self
+    }
+
+    fn caused_by(mut self, cause: impl Into<Cause>) -> Self {
+        self.0.source = Some(Arc::new(AssertUnwindSafe(cause.into())));
         self
     }
 

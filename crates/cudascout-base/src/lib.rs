@@ -22,7 +22,7 @@ pub use error::{Error, ErrorKind, Result};
 pub use platform::{Arch, Os, Platform};
 pub use requirement::{Requirement, parse_release};
 pub use system::{Interpreter, System, process};
-pub use trail::{Defect, Source, Step, Trail, Verdict};
+pub use trail::{Defect, PathProblem, Reason, Source, Step, Trail, Verdict, Via};
 pub use version::Version;
 
 /// The internal methods of the public types.

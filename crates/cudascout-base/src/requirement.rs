@@ -25,6 +25,11 @@ const OPERATORS: [Operator; 5] =
     [AT_LEAST, ("<=", &[Less, Equal]), ("!=", &[Less, Greater]), (">", &[Greater]), ("<", &[Less])];
 
 impl Requirement {
+    /// Allows this release, or this major, alone.
+    pub fn exactly(release: Version) -> Self {
+        Self(vec![Bound { operator: EXACTLY, release }])
+    }
+
     /// Whether `release` will do, or `None` if too little of it is known to tell.
     pub fn allows(&self, release: Option<Version>) -> Option<bool> {
         let verdicts = || self.0.iter().map(|bound| bound.allows(release?));

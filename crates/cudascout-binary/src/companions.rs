@@ -17,14 +17,13 @@ pub fn beside(library: &Path, entry: Entry, os: Os) -> Vec<PathBuf> {
     found.find(|companions| !companions.is_empty()).unwrap_or_default()
 }
 
-/// The names that `library` will open, whether or not they are there.
-pub fn expected(library: &Path, entry: Entry, os: Os) -> Vec<String> {
+/// The files that `library` will open: those that are there, and where the rest of its family would be.
+pub(crate) fn expected(library: &Path, entry: Entry, os: Os) -> Vec<PathBuf> {
     let own_name = files::name_of(library);
     let (Some(prefix), Some(own)) = (entry.companions, entry.parse(own_name, os)) else {
         return Vec::new();
     };
-    let mut names: Vec<_> =
-        beside(library, entry, os).iter().map(|path| files::name_of(path).to_owned()).collect();
+    let mut paths = beside(library, entry, os);
     let mut families = entry.group().map(|group| group.complete_sets()).unwrap_or_default();
     let is_old = own.version.is_some_and(|version| version.major() <= 8);
     let family = if is_old { families.pop() } else { families.into_iter().next() };
@@ -32,12 +31,12 @@ pub fn expected(library: &Path, entry: Entry, os: Os) -> Vec<String> {
         family.unwrap_or_default().into_iter().filter(|member| member.name.starts_with(prefix))
     {
         // The builtins' name has NVRTC's minor in it, which NVRTC's own name may not tell.
-        let is_there = names.iter().any(|name| member.parse(name, os).is_some());
+        let is_there = paths.iter().any(|path| member.parse(files::name_of(path), os).is_some());
         if !is_there && own.version.is_some() && member.numbering != Numbering::Release {
-            names.push(own_name.replacen(entry.name, member.name, 1));
+            paths.push(library.with_file_name(own_name.replacen(entry.name, member.name, 1)));
         }
     }
-    names
+    paths
 }
 
 fn in_folder(folder: &Path, prefix: &str, own: Option<LibraryName>, os: Os) -> Vec<PathBuf> {

@@ -3,8 +3,10 @@
 //! This crate is internal to cudascout: its API may change in any release.
 
 pub mod companions;
+pub mod fatbin;
 mod format;
+pub mod graph;
 mod loader;
 
-pub use format::{Binary, Import, Links, Ranges, check_archive, loader_name};
-pub use loader::{Loader, Place, search_folders};
+pub use format::{Binary, Import, Links, check_archive, loader_name};
+pub use loader::{Candidate, Loader};

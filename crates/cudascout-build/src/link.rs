@@ -1,9 +1,9 @@
 use std::path::{Path, PathBuf};
 use std::sync::{Mutex, PoisonError};
 
-use cudascout::{Found, Kind, Os, Result, Source, Toolkit, Version};
-use cudascout_base::{distinct, files, vars};
-use cudascout_binary::{companions, loader_name};
+use cudascout::{Kind, Os, Result, Source, Toolkit, Version};
+use cudascout_base::{Via, distinct, files, vars};
+use cudascout_binary::{Candidate, loader_name};
 use cudascout_catalog::{self as catalog, Entry, Tie};
 use cudascout_engine::prelude::*;
 use cudascout_home::{Home, import_library};
@@ -118,42 +118,32 @@ impl Link {
         let toolkit = home.toolkit();
         let (drivers, asked): (Vec<_>, Vec<_>) =
             self.entries()?.into_iter().partition(|entry| entry.tie == Tie::Driver);
-        let mut closure = Vec::new();
+        let (mut closure, mut late) = (Vec::<(Entry, PathBuf)>::new(), Vec::new());
         for entry in asked.iter().rev() {
-            add_with_dependencies(toolkit, toolkit.locate_entry(*entry)?, *entry, &mut closure);
+            for node in toolkit.graph(*entry)?.dependencies_first() {
+                let Some(Candidate { path, via: Via::Toolkit(_) }) = &node.winner else { continue };
+                match node.cuda.map(|name| name.entry) {
+                    Some(entry) if entry.tie == Tie::Driver => {}
+                    Some(entry) if !node.is_late => {
+                        if closure.iter().all(|(known, _)| *known != entry) {
+                            closure.push((entry, path.clone()));
+                        }
+                    }
+                    _ => late.push(path.clone()),
+                }
+            }
         }
         // A linker wants each library before those that it needs.
         closure.reverse();
-        script.watch_files(
-            &closure
-                .iter()
-                .filter_map(|(_, found)| files::real(found.path()).ok())
-                .collect::<Vec<_>>(),
-        )?;
+        script.watch_files(&Vec::from_iter(
+            closure.iter().filter_map(|(_, path)| files::real(path).ok()),
+        ))?;
 
-        let linker = Linker { script, home, closure, asked };
+        let linker = Linker { script, home, asked, closure, late };
         match toolkit.system().target().os() {
             Os::Windows => linker.emit_for_windows(&drivers),
             _ => linker.emit_for_linux(&drivers, &self.rpaths),
         }
-    }
-}
-
-/// Adds what `found` needs, as far as the toolkit has it, and then `found` itself.
-fn add_with_dependencies(
-    toolkit: &Toolkit,
-    found: Found,
-    entry: Entry,
-    closure: &mut Vec<(Entry, Found)>,
-) {
-    if closure.iter().all(|(known, _)| *known != entry) {
-        for dependency in entry.dependencies() {
-            toolkit
-                .pick(dependency)
-                .into_iter()
-                .for_each(|found| add_with_dependencies(toolkit, found, dependency, closure));
-        }
-        closure.push((entry, found));
     }
 }
 
@@ -162,11 +152,13 @@ struct Linker<'a> {
     home: &'a Home,
     asked: Vec<Entry>,
     /// What was asked for, and what that needs.
-    closure: Vec<(Entry, Found)>,
+    closure: Vec<(Entry, PathBuf)>,
+    /// What those open on first use, which is not linked.
+    late: Vec<PathBuf>,
 }
 
 impl Linker<'_> {
-    fn of_kind(&self, kind: Kind) -> impl Iterator<Item = &(Entry, Found)> {
+    fn of_kind(&self, kind: Kind) -> impl Iterator<Item = &(Entry, PathBuf)> {
         self.closure.iter().filter(move |(entry, _)| entry.kind == kind)
     }
 
@@ -196,13 +188,12 @@ impl Linker<'_> {
             .filter(|stubs| stubs.is_dir())
             .try_for_each(|stubs| search(&stubs))?;
 
-        for (entry, found) in self.of_kind(Kind::Static) {
-            link_exactly(*entry, "static:-bundle,+verbatim", files::name_of(found.path()));
+        for (entry, path) in self.of_kind(Kind::Static) {
+            link_exactly(*entry, "static:-bundle,+verbatim", files::name_of(path));
         }
-        for (entry, found) in
-            self.of_kind(Kind::Lib).filter(|(entry, _)| self.asked.contains(entry))
+        for (entry, path) in self.of_kind(Kind::Lib).filter(|(entry, _)| self.asked.contains(entry))
         {
-            link_exactly(*entry, "dylib:+verbatim", &loader_name(found.path()));
+            link_exactly(*entry, "dylib:+verbatim", &loader_name(path));
         }
         for driver in drivers {
             println!("cargo::rustc-link-lib=dylib={}", driver.link_name(Os::Linux));
@@ -216,11 +207,14 @@ impl Linker<'_> {
     }
 
     fn emit_rpath(&self, rpath: &Rpath) -> Result<()> {
-        let libraries = || self.of_kind(Kind::Lib).map(|(_, found)| found);
+        let libraries = || self.of_kind(Kind::Lib);
+        let is_from_nix = |entry| {
+            self.home.toolkit().pick(entry).is_some_and(|found| found.source() == Source::Nix)
+        };
         let folders = match rpath {
             // A Nix build's home goes with its temporary folder, and the store's paths stay.
-            Rpath::Toolkit if libraries().any(|found| found.source() == Source::Nix) => {
-                distinct(libraries().filter_map(|found| found.path().parent().map(Path::to_owned)))
+            Rpath::Toolkit if libraries().any(|(entry, _)| is_from_nix(*entry)) => {
+                distinct(libraries().filter_map(|(_, path)| path.parent().map(Path::to_owned)))
             }
             Rpath::Toolkit => vec![self.home.load_folder()],
             Rpath::Origin(relative) => {
@@ -237,8 +231,8 @@ impl Linker<'_> {
         // The old kind of rpath beats `LD_LIBRARY_PATH`, but only for what the program itself
         // needs. So it is made to need the libraries' dependencies too.
         let indirect = self.of_kind(Kind::Lib).filter(|(entry, _)| !self.asked.contains(entry));
-        let indirect = indirect.map(|(_, found)| {
-            format!("-Wl,--push-state,--no-as-needed,-l:{},--pop-state", loader_name(found.path()))
+        let indirect = indirect.map(|(_, path)| {
+            format!("-Wl,--push-state,--no-as-needed,-l:{},--pop-state", loader_name(path))
         });
         let words =
             ["-Wl,--disable-new-dtags,-rpath", "-Xlinker", &folders.join(":")].map(str::to_owned);
@@ -254,14 +248,14 @@ impl Linker<'_> {
             .and_then(|cudart| import_library(cudart.path(), "cuda.lib", system.target()))
             .into_iter()
             .collect();
-        for (entry, found) in &self.closure {
+        for (entry, path) in &self.closure {
             match entry.kind {
                 Kind::Lib => files.extend(import_library(
-                    found.path(),
+                    path,
                     &entry.file_names(Os::Windows)[0],
                     system.target(),
                 )),
-                _ => files.push(found.path().to_owned()),
+                _ => files.push(path.to_owned()),
             }
         }
         distinct(files.iter().filter_map(|file| file.parent())).into_iter().try_for_each(search)?;
@@ -297,17 +291,9 @@ impl Linker<'_> {
             .map(|profile| profile.join("deps"))
             .filter(|deps| deps.is_dir());
         disk::create_folder(&staged)?;
-        for (entry, found) in self.of_kind(Kind::Lib) {
-            let os = self.home.toolkit().system().target().os();
-            for file in companions::beside(found.path(), *entry, os)
-                .iter()
-                .map(PathBuf::as_path)
-                .chain([found.path()])
-            {
-                [&staged]
-                    .into_iter()
-                    .chain(&deps)
-                    .try_for_each(|folder| disk::link(file, &folder.join(loader_name(file))))?;
+        for file in self.of_kind(Kind::Lib).map(|(_, path)| path).chain(&self.late) {
+            for folder in [&staged].into_iter().chain(&deps) {
+                disk::link(file, &folder.join(loader_name(file)))?;
             }
         }
         Ok(staged)

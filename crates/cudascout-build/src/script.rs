@@ -92,10 +92,10 @@ impl Script {
                 describe(&common),
             ));
         }
-        toolkit
-            .trail()
-            .warnings()
-            .for_each(|step| warn(step.to_string().trim_start_matches("warning").trim()));
+        for step in toolkit.trail().warnings() {
+            let place = step.path().map(|path| format!("{}: ", path.display())).unwrap_or_default();
+            warn(place + step.reason());
+        }
         Ok(toolkit)
     }
 
@@ -127,7 +127,7 @@ impl Script {
         // Cargo goes by time, and an upgraded file may keep that of its package. So the packages'
         // records are watched, and a header that goes when the home does.
         let parts = catalog::Group::Compiler.complete_sets().concat().into_iter();
-        let records = parts.filter_map(|part| home.toolkit().pick(part)?.package_record());
+        let records = parts.filter_map(|part| Some(home.toolkit().pick(part)?.package()?.marker()));
         let databases = ["/var/lib/dpkg/status", "/var/lib/rpm/rpmdb.sqlite"].map(PathBuf::from);
         let markers = records.chain(databases).chain([home.path().join("include/cuda_runtime.h")]);
         self.watch_files(&distinct(markers.filter(|marker| marker.exists())))

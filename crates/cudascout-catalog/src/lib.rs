@@ -7,7 +7,7 @@ pub mod compat;
 mod components;
 
 pub use components::{
-    Component, Entry, Group, Kind, LibraryName, Numbering, Package, Part, Tie, VersionMacros,
-    Versioning, components, dll_version, entries, entry, identify_library, install_hint, lookup,
-    lookup_need, may_be_known, package_for, wheel_name,
+    Component, Entry, Group, Kind, LibraryName, Numbering, Package, Part, Registry, Tie,
+    VersionMacros, Versioning, components, dll_version, entries, entry, identify_library,
+    install_hint, lookup, lookup_need, may_be_known, package_for, wheel_name,
 };

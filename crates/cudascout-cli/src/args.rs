@@ -3,9 +3,9 @@ use std::path::PathBuf;
 
 use clap::builder::styling::{AnsiColor, Styles};
 use clap::{Args, Parser, Subcommand, ValueHint};
-use cudascout_base::{Error, Result, System, vars};
-use cudascout_engine::Request;
+use cudascout_base::{Result, System};
 use cudascout_engine::prelude::*;
+use cudascout_engine::{Options, Request, Setting};
 
 const STYLES: Styles = Styles::styled()
     .header(AnsiColor::Green.on_default().bold())
@@ -20,7 +20,7 @@ pub struct Cli {
     #[command(subcommand)]
     pub command: Option<Command>,
     #[command(flatten)]
-    pub options: Options,
+    pub options: GlobalOptions,
 }
 
 #[derive(Subcommand)]
@@ -183,10 +183,10 @@ pub struct Find {
 
 #[derive(Args)]
 #[command(next_help_heading = "Selection")]
-pub struct Options {
+pub struct GlobalOptions {
     /// Allow only these releases: 12, 12.4 or '>=12.4,<13' [env: CUDASCOUT_CUDA]
     #[arg(long, global = true, value_name = "REQ")]
-    cuda: Option<String>,
+    cuda: Option<OsString>,
     /// Search only this folder, or list of folders [env: CUDASCOUT_TOOLKIT]
     #[arg(long, global = true, value_name = "DIR", value_hint = ValueHint::DirPath)]
     toolkit: Option<OsString>,
@@ -195,49 +195,37 @@ pub struct Options {
     python: Option<OsString>,
     /// Require these components [env: CUDASCOUT_NEED]
     #[arg(long, global = true, value_name = "NAME,...")]
-    need: Vec<String>,
+    need: Vec<OsString>,
     /// Select libraries for another OS or architecture
     #[arg(long, global = true, value_name = "TRIPLE")]
-    target: Option<String>,
+    target: Option<OsString>,
     /// Look for well-known folders, /etc, /proc and /sys below this folder
     #[arg(long, global = true, value_name = "DIR", value_hint = ValueHint::DirPath)]
-    sysroot: Option<PathBuf>,
+    sysroot: Option<OsString>,
     /// Print one JSON object, also on failure
     #[arg(long, global = true, help_heading = "Options")]
     pub json: bool,
 }
 
-impl Options {
-    /// The request that the options make. An option replaces its variable; emptying that,
-    /// rather than unsetting it, also keeps a home's recorded value from being replayed.
-    pub fn request(&self, mut system: System) -> Result<Request> {
-        let mut request = Request::new();
-        if let Some(target) = &self.target {
-            system = system.with_target(target.parse()?);
-        }
-        if let Some(sysroot) = &self.sysroot {
-            let typed = system.typed_path(sysroot.as_os_str());
-            system = system.with_sysroot(typed.ok_or(Error::invalid("--sysroot is empty"))?);
-        }
-        if let Some(cuda) = &self.cuda {
-            request = request.cuda(cuda).map_err(|error| error.within("--cuda"))?;
-            system = system.with_var(vars::CUDA, "");
-        }
-        if !self.need.is_empty() {
-            request = self.need.iter().fold(request, Request::need);
-            system = system.with_var(vars::NEED, "");
-        }
-        if let Some(list) = &self.toolkit {
-            let folders = system.typed_paths(list);
-            if folders.is_empty() {
-                return Err(Error::invalid("--toolkit is empty"));
+impl GlobalOptions {
+    /// The request that the options make.
+    pub fn request(&self, system: System) -> Result<Request> {
+        let mut options = Options::default();
+        for setting in Setting::ALL {
+            let values = match setting {
+                Setting::Cuda => self.cuda.as_slice(),
+                Setting::Need => &self.need,
+                Setting::Toolkit => self.toolkit.as_slice(),
+                Setting::Python => self.python.as_slice(),
+                Setting::Target => self.target.as_slice(),
+                Setting::Sysroot => self.sysroot.as_slice(),
+            };
+            for value in values {
+                options
+                    .add(setting, value, &system)
+                    .map_err(|error| error.within(setting.flag()))?;
             }
-            request = folders.iter().fold(request, Request::toolkit);
         }
-        if let Some(python) = &self.python {
-            let python = system.typed_path(python);
-            request = request.python(python.ok_or(Error::invalid("--python is empty"))?);
-        }
-        Ok(request.system(system))
+        Ok(Request::overriding_variables(options, system))
     }
 }

@@ -141,7 +141,8 @@ fn paint<S: RawStream + AsLockedWrite>(mut stream: S, text: impl Display) -> io:
 fn written(result: io::Result<()>) -> Result<()> {
     match result {
         Err(error) if error.kind() != io::ErrorKind::BrokenPipe => {
-            Err(Error::new(ErrorKind::Io, format!("cannot write the output: {error}")))
+            Err(Error::new(ErrorKind::Io, format!("cannot write the output: {error}"))
+                .caused_by(error))
         }
         _ => Ok(()),
     }

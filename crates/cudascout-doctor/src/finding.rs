@@ -1,5 +1,7 @@
 use std::fmt;
 
+use crate::fix::Fix;
+
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Severity {
     Error,
@@ -62,14 +64,14 @@ codes! {
     VariablesDisagree = "variables-disagree",
 }
 
-#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Clone, Debug, PartialEq)]
 pub struct Finding {
     pub severity: Severity,
     pub code: Code,
     /// What is wrong, with its evidence.
     pub message: String,
-    /// A command to paste, or where none can help, advice that starts with `#`.
-    pub fix: Option<String>,
+    /// What would mend it.
+    pub fix: Option<Fix>,
 }
 
 impl Code {
@@ -87,12 +89,12 @@ impl Code {
 }
 
 impl Finding {
-    pub(crate) fn fix(self, fix: impl Into<Option<String>>) -> Self {
+    pub(crate) fn fix(self, fix: impl Into<Option<Fix>>) -> Self {
         Self { fix: fix.into(), ..self }
     }
 
     pub(crate) fn advice(self, advice: impl fmt::Display) -> Self {
-        self.fix(format!("# {advice}"))
+        self.fix(Fix::Advice(advice.to_string()))
     }
 
     pub(crate) fn at_most(self, severity: Severity) -> Self {
@@ -102,7 +104,8 @@ impl Finding {
 
 /// Worst first, and each once.
 pub(crate) fn sorted(mut findings: Vec<Finding>) -> Vec<Finding> {
-    findings.sort();
+    findings
+        .sort_by(|a, b| (a.severity, a.code, &a.message).cmp(&(b.severity, b.code, &b.message)));
     findings.dedup_by(|later, first| later.message == first.message);
     findings
 }

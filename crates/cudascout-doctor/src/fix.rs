@@ -1,120 +1,104 @@
-//! Commands to paste, for the tool that the environment was made with.
+//! What would mend a fault. `wording.rs` turns a fix into a command.
 
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
-use cudascout_base::{Source, Version, files, vars};
-use cudascout_binary::Binary;
-use cudascout_catalog::{Entry, Package, package_for};
-use cudascout_engine::Toolkit;
+use cudascout_base::{Requirement, Version, Via};
+use cudascout_catalog::{Entry, Package};
+use cudascout_engine::Options;
 use cudascout_engine::prelude::*;
+use cudascout_home::host_compiler::CompilerPackage;
 
-use crate::Machine;
-use crate::finding::{Code, Finding};
+use crate::machine::Machine;
 
-/// A word as bash needs it, or on Windows PowerShell.
-pub fn quote(word: impl AsRef<Path>) -> String {
-    let word = word.as_ref().to_string_lossy();
-    if cfg!(windows) {
-        let is_plain = word.chars().all(|c| c.is_alphanumeric() || r"\/:._-".contains(c));
-        return if is_plain { word.into() } else { format!("'{}'", word.replace('\'', "''")) };
-    }
-    shlex::try_quote(&word).map_or_else(|_| word.to_string(), Into::into)
+/// One thing to do.
+#[derive(Clone, Debug, PartialEq)]
+pub enum Fix {
+    /// Install packages, all of one registry.
+    Install(Vec<Package>),
+    /// The same, though an older version may be installed.
+    Upgrade(Vec<Package>),
+    /// Install a wheel's files again.
+    Reinstall {
+        /// The wheel and its version.
+        wheel: (String, String),
+        /// The wheels to remove first.
+        rivals: Vec<String>,
+    },
+    /// Run `cudascout install`.
+    InstallToolkit {
+        /// The release, unless the default will do.
+        release: Option<Version>,
+        /// More components.
+        with: Vec<&'static str>,
+    },
+    /// Install a C++ compiler.
+    InstallHostCompiler(CompilerPackage),
+    /// Replace conda's CPU build of PyTorch in this environment with one for this CUDA release.
+    CondaGpuBuild(PathBuf, Version),
+    /// Replace the CPU build of this wheel with one from its project's own index.
+    WheelGpuBuild(String),
+    /// Apply the environment of the toolkit that these options select.
+    UseToolkit(Options),
+    /// Unset variables.
+    Unset(Vec<&'static str>),
+    /// Load this library before any other.
+    Preload(PathBuf),
+    /// Put this folder first on `LD_LIBRARY_PATH`.
+    AddToLibraryPath(PathBuf),
+    /// Take this folder out of a variable that is a list.
+    DropFromPath(&'static str, PathBuf),
+    /// What no command can do.
+    Advice(String),
 }
 
-impl Machine {
-    /// `action` is pip's: `install`, or `uninstall`.
-    pub(crate) fn pip(&self, action: &str, arguments: &str) -> String {
-        let Some(prefix) = self.survey.python_prefix() else {
-            return format!("pip {action} {arguments}");
-        };
-        let settings = files::read_text(&prefix.join("pyvenv.cfg"), 1 << 16).unwrap_or_default();
-        if settings.lines().any(|line| line.split('=').next().is_some_and(|key| key.trim() == "uv"))
-        {
-            return format!("uv pip {action} --python {} {arguments}", quote(prefix));
+impl Fix {
+    /// Whether it is worded as a command to paste.
+    pub fn is_command(&self) -> bool {
+        !matches!(self, Self::Advice(_) | Self::WheelGpuBuild(_))
+    }
+
+    /// Installs the package that holds a part.
+    pub(crate) fn install(
+        machine: &Machine,
+        entry: Entry,
+        release: Option<Version>,
+    ) -> Option<Self> {
+        Some(Self::Install(vec![machine.package_for(entry, release)?]))
+    }
+
+    /// Puts the selected toolkit, or that of another major, within a program's reach.
+    pub(crate) fn use_toolkit(machine: &Machine, major: Option<u32>) -> Self {
+        // The fix is pasted on the machine that was examined, where `/` is its own root.
+        let mut options = Options { target: None, sysroot: None, ..machine.survey.options() };
+        let selected = machine.release().map(|release| release.major());
+        if let Some(major) = major.filter(|major| Some(*major) != selected) {
+            options.cuda = Requirement::exactly(Version::new(&[major]));
         }
-        let programs = ["bin/python3", "Scripts/python.exe", "python.exe"]
-            .map(|name| files::join(prefix, name));
-        let python =
-            programs.iter().find(|program| program.exists()).map_or("python3".to_owned(), quote);
-        let call = if cfg!(windows) && python.starts_with('\'') { "& " } else { "" };
-        format!(
-            "{call}{python} -m pip {action} {}{arguments}",
-            if action == "uninstall" { "-y " } else { "" }
-        )
+        Self::UseToolkit(options)
     }
 
-    /// The conda environment that CUDA comes from, if it does.
-    pub(crate) fn conda_prefix(&self) -> Option<&Path> {
-        let anchor = self.survey.toolkit().ok()?.anchor();
-        (anchor.source() != Source::Wheels && anchor.root().join("conda-meta").is_dir())
-            .then(|| anchor.root())
+    /// Puts a library within the loader's reach.
+    pub(crate) fn reach(library: &Path) -> Self {
+        let folder = library.parent().unwrap_or(library);
+        match library.extension().is_some_and(|extension| extension.eq_ignore_ascii_case("dll")) {
+            true => Self::Advice(format!(
+                "add {} to PATH, or in Python call os.add_dll_directory on it",
+                folder.display()
+            )),
+            false => Self::AddToLibraryPath(folder.to_owned()),
+        }
     }
 
-    pub(crate) fn install(&self, entry: Entry, release: Option<Version>) -> Option<String> {
-        Some(match package_for(entry, release, self.conda_prefix().is_some())? {
-            Package::Wheel(requirement) => self.pip("install", &requirement),
-            Package::Conda(specs) => {
-                let prefix = self
-                    .conda_prefix()
-                    .map(|prefix| format!("-p {} ", quote(prefix)))
-                    .unwrap_or_default();
-                format!("conda install {prefix}-c conda-forge {specs}")
-            }
-        })
+    /// Takes a library's folder out of the loader's reach.
+    pub(crate) fn hide(library: &Path, via: &Via) -> Self {
+        let folder = library.parent().unwrap_or(library);
+        match via {
+            Via::Variable(name) => Self::DropFromPath(name, folder.to_owned()),
+            Via::LdCache => Self::Advice(format!(
+                "take {} out of /etc/ld.so.conf.d, and run ldconfig",
+                folder.display()
+            )),
+            _ => Self::Advice(format!("take {} out of {via}", folder.display())),
+        }
     }
-}
-
-/// The command that puts the toolkit of a major within a program's reach.
-pub fn run_with(machine: &Machine, major: Option<u32>) -> String {
-    let toolkit = machine.survey.toolkit().ok();
-    let selected = machine.release().map(|release| release.major());
-    let other_major = major.filter(|major| Some(*major) != selected).map(|major| major.to_string());
-    // The options that this run was given, so that the fix selects the same.
-    let options = toolkit.into_iter().flat_map(Toolkit::options).filter_map(|(variable, value)| {
-        let value =
-            other_major.clone().filter(|_| variable == vars::CUDA).map_or(value, Into::into);
-        let option = variable.trim_start_matches("CUDASCOUT_").to_lowercase();
-        (!value.is_empty()).then(|| format!(" --{option} {}", quote(value)))
-    });
-    format!("eval \"$(cudascout env{})\"", options.collect::<String>())
-}
-
-pub fn add_to_path(library: &Path) -> String {
-    let folder = library.parent().unwrap_or(library);
-    match files::name_of(library).to_ascii_lowercase().ends_with(".dll") {
-        true => format!(
-            "# add {} to PATH, or in Python call os.add_dll_directory on it",
-            folder.display()
-        ),
-        false => format!(
-            "export LD_LIBRARY_PATH={}${{LD_LIBRARY_PATH:+:$LD_LIBRARY_PATH}}",
-            quote(folder)
-        ),
-    }
-}
-
-/// Gives a finding the fix that takes a file's folder out of the loader's reach.
-pub fn without_folder(machine: &Machine, finding: Finding, file: &Path, via: &str) -> Finding {
-    let folder = file.parent().unwrap_or(file);
-    if via != "LD_LIBRARY_PATH" {
-        return finding.advice(format_args!(
-            "take {} out of {}",
-            folder.display(),
-            via.replace("ld.so.cache", "ld.so.conf.d, and run ldconfig")
-        ));
-    }
-    let rest = machine.system.split_paths(machine.system.var(via).unwrap_or_default());
-    let rest =
-        rest.filter(|entry| std::path::absolute(entry).ok().is_none_or(|entry| entry != folder));
-    finding.fix(format!("export LD_LIBRARY_PATH={}", quote(machine.system.join_paths(rest))))
-}
-
-/// The finding for a stub that the loader would take for a library, if `file` is one.
-pub fn stub_in_reach(machine: &Machine, code: Code, file: &Path, via: &str) -> Option<Finding> {
-    let message = format!(
-        "{} is a stub, which is for linking only, but {via} leads the loader to it",
-        file.display()
-    );
-    let is_stub = Binary::open(file).is_ok_and(|library| library.is_stub_at(file));
-    is_stub.then(|| without_folder(machine, code.error(message), file, via))
 }

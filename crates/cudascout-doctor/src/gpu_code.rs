@@ -1,130 +1,22 @@
-//! The GPU code in a file. Only headers are read, which compression leaves as they are.
-
-use std::collections::BTreeSet;
-use std::fmt;
-use std::ops::Range;
+//! Whether the GPU code in a file will run.use std::collections::BTreeSet;
 use std::path::Path;
 
-use cudascout_base::{Version, files};
-use cudascout_binary::{Binary, Ranges};
+use cudascout_base::Version;
+use cudascout_binary::fatbin::GpuCode;
 use cudascout_catalog::arch::Sm;
 use cudascout_catalog::compat;
-use cudascout_engine::prelude::*;
 
 use crate::finding::{Code, Finding};
 
-const MAGIC: u64 = 0xBA55_ED50;
-const SECTIONS: [&str; 3] = [".nv_fatbin", "__nv_relfatbin", ".nv_fatb"];
-const PTX: u64 = 1;
-const CUBIN: u64 = 2;
-const FOR_ONE_GPU: u64 = 0x10_0000;
-const FOR_A_FAMILY: u64 = 0x20_0000;
-
-/// Native code for an architecture, or PTX of a version.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub struct Image {
-    pub ptx: Option<Version>,
-    pub arch: Sm,
-}
-
-impl fmt::Display for Image {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        match self.ptx {
-            Some(version) => write!(f, "compute_{} (PTX {version})", self.arch),
-            None => write!(f, "sm_{}", self.arch),
-        }
-    }
-}
-
-impl Image {
-    fn runs_on(&self, gpu: u32) -> bool {
-        let (ours, is_same_major) = (self.arch.number, self.arch.number / 10 == gpu / 10);
-        match (self.arch.suffix, self.ptx) {
-            (Some('a'), _) => ours == gpu,
-            (None, Some(_)) => ours <= gpu,
-            _ => ours <= gpu && is_same_major,
-        }
-    }
-}
-
-pub fn is_fat_binary(path: &Path) -> bool {
-    files::read_start(path, 4).is_ok_and(|start| start == MAGIC.to_le_bytes()[..4])
-}
-
-/// Whether a bare fat binary is as long as its header says.
-pub fn is_whole(path: &Path) -> bool {
-    let Ok(file) = Ranges::open(path) else { return false };
-    let end = Header::<16>::read(&file, 0)
-        .and_then(|header| header.number(6, 2).checked_add(header.number(8, 8)));
-    end.is_some_and(|end| end <= file.size())
-}
-
-/// The distinct images in a program, a library, an object or a bare fat binary.
-pub fn images(path: &Path) -> Vec<Image> {
-    let Ok(file) = Ranges::open(path) else { return Vec::new() };
-    let ranges = match Binary::open(path) {
-        Ok(binary) => SECTIONS.iter().filter_map(|name| binary.section(name)).collect(),
-        Err(_) => Vec::from_iter(Some(0..file.size())),
-    };
-    let mut images = BTreeSet::new();
-    for range in ranges {
-        read_section(&file, range, &mut images);
-    }
-    images.into_iter().collect()
-}
-
-/// Reads until the section ends, or stops making sense.
-fn read_section(file: &Ranges, section: Range<u64>, images: &mut BTreeSet<Image>) -> Option<()> {
-    // A linker aligns each fat binary, and fills the gap with zeros.
-    const WIDEST_GAP: u64 = 4096;
-    let (mut at, mut gap) = (section.start, 0);
-    while at.checked_add(16)? <= section.end && gap <= WIDEST_GAP {
-        let header = Header::<16>::read(file, at)?;
-        if header.number(0, 4) != MAGIC {
-            (at, gap) = (at + 4, gap + 4);
-            continue;
-        }
-        let mut entry_at = at + header.number(6, 2).max(16);
-        (at, gap) = (entry_at.checked_add(header.number(8, 8))?, 0);
-        while entry_at < at.min(section.end) {
-            let entry = Header::<48>::read(file, entry_at)?;
-            let flags = entry.number(40, 8);
-            let suffix = [(FOR_ONE_GPU, 'a'), (FOR_A_FAMILY, 'f')]
-                .into_iter()
-                .find(|(bit, _)| flags & bit != 0);
-            let arch =
-                Sm { number: entry.number(28, 4) as u32, suffix: suffix.map(|(_, suffix)| suffix) };
-            let version = Version::new(&[entry.number(26, 2) as u32, entry.number(24, 2) as u32]);
-            if let kind @ (PTX | CUBIN) = entry.number(0, 2) {
-                images.insert(Image { ptx: (kind == PTX).then_some(version), arch });
-            }
-            entry_at = entry_at
-                .checked_add(entry.number(4, 4).max(48))?
-                .checked_add(entry.number(8, 8))?;
-        }
-    }
-    Some(())
-}
-
-struct Header<const N: usize>([u8; N]);
-
-impl<const N: usize> Header<N> {
-    fn read(file: &Ranges, at: u64) -> Option<Self> {
-        file.bytes(at, N as u64).ok()?.first_chunk().copied().map(Self)
-    }
-
-    fn number(&self, offset: usize, width: usize) -> u64 {
-        self.0[offset..][..width]
-            .iter()
-            .rev()
-            .fold(0, |number, byte| number << 8 | u64::from(*byte))
-    }
-}
-
 /// Why the file's code will not run on a GPU, or with a driver.
-pub fn check(path: &Path, images: &[Image], gpus: &[Sm], driver: Option<Version>) -> Vec<Finding> {
+pub fn check(
+    path: &Path,
+    images: &[GpuCode],
+    gpus: &[Sm],
+    driver: Option<Version>,
+) -> Vec<Finding> {
     let name = path.display();
-    let too_new = |image: &Image| {
+    let too_new = |image: &GpuCode| {
         let needed = compat::driver_for_ptx(image.ptx?)?;
         driver.filter(|driver| driver.major() < needed).map(|driver| (needed, driver))
     };
@@ -141,7 +33,7 @@ pub fn check(path: &Path, images: &[Image], gpus: &[Sm], driver: Option<Version>
             )
         };
         if let (Some(gpu), []) = (gpu, usable.as_slice()) {
-            let has: Vec<_> = images.iter().map(Image::to_string).collect();
+            let has: Vec<_> = images.iter().map(GpuCode::to_string).collect();
             return Some(
                 Code::NoGpuCode
                     .error(format!("{name} has no code{on}, only {}", has.join(", ")))

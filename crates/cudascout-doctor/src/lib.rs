@@ -4,16 +4,18 @@
 //! This crate is internal to cudascout: its API may change in any release.
 
 mod checks;
+mod driver;
 mod finding;
 mod fix;
 mod gpu_code;
 mod machine;
 mod probe;
 mod why;
+mod wording;
 
 pub use checks::{Checkup, doctor};
 pub use finding::{Code, Finding, Severity};
-pub use gpu_code::{Image, images};
-pub use machine::{Machine, Stated};
+pub use fix::Fix;
+pub use machine::{Assumed, Machine};
 pub use probe::{Prober, run_probe};
-pub use why::{Explanation, FileReport, Node, for_platform_of, why};
+pub use why::{Dependency, Explanation, FileReport, for_platform_of, why};

@@ -1,16 +1,19 @@
-use cudascout_base::{Error, Result, System, Version};
+use std::path::Path;
+
+use cudascout_base::{Error, Result, Source, System, Version};
 use cudascout_catalog::arch::{Sm, parse_gpus};
+use cudascout_catalog::{self as catalog, Entry, Package};
 use cudascout_engine::prelude::*;
 use cudascout_engine::{Found, Request, Survey};
 
 /// What the user says of the machine that the code will run on, in place of this one.
 #[derive(Clone, Debug, Default)]
-pub struct Stated {
+pub struct Assumed {
     pub(crate) gpus: Vec<Sm>,
     pub(crate) driver: Option<Version>,
 }
 
-impl Stated {
+impl Assumed {
     pub fn parse(gpu: Option<&str>, driver: Option<&str>) -> Result<Self> {
         let branch = |text: &str| {
             let version = text
@@ -34,13 +37,25 @@ pub struct Machine {
     pub system: System,
     pub survey: Survey,
     pub driver: Option<Found>,
-    pub(crate) stated: Stated,
+    pub(crate) assumed: Assumed,
 }
 
 impl Machine {
-    pub fn new(request: &Request, stated: Stated) -> Result<Self> {
+    pub fn new(request: &Request, assumed: Assumed) -> Result<Self> {
         let survey = request.survey()?;
-        Ok(Self { system: request.machine()?, driver: survey.driver().ok(), survey, stated })
+        Ok(Self { system: request.machine()?, driver: survey.driver().ok(), survey, assumed })
+    }
+
+    /// The conda environment that CUDA comes from, if it does.
+    pub(crate) fn conda_prefix(&self) -> Option<&Path> {
+        let anchor = self.survey.toolkit().ok()?.anchor();
+        (anchor.source() != Source::Wheels && anchor.root().join("conda-meta").is_dir())
+            .then(|| anchor.root())
+    }
+
+    /// The package that holds a part, for the tool that CUDA was installed with.
+    pub(crate) fn package_for(&self, entry: Entry, release: Option<Version>) -> Option<Package> {
+        catalog::package_for(entry, release, self.conda_prefix().is_some())
     }
 
     /// The release of the selected toolkit.
@@ -49,6 +64,6 @@ impl Machine {
     }
 
     pub(crate) fn driver_version(&self) -> Option<Version> {
-        self.stated.driver.or_else(|| self.driver.as_ref()?.version())
+        self.assumed.driver.or_else(|| self.driver.as_ref()?.version())
     }
 }

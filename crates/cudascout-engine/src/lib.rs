@@ -15,8 +15,9 @@ mod sources;
 pub use api::{Request, Survey, Toolkit};
 #[cfg(feature = "load")]
 pub use load::Library;
-pub use packages::StoreName;
-pub use select::Found;
+pub use packages::{InstalledPackage, Manager, RecordedFile, StoreName, WheelRecord};
+pub use select::{Found, Origin, Resolution, ResolvedPart};
+pub use settings::{Options, Setting};
 pub use site::Installation;
 pub use sources::{managed_layers, nix, site_packages_of};
 

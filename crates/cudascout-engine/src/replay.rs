@@ -8,57 +8,18 @@ use std::path::{Path, PathBuf};
 
 use cudascout_base::prelude::*;
 use cudascout_base::{Error, Interpreter, Os, Result, System, files, storage, vars};
-use cudascout_catalog as catalog;
 
-use crate::sources::{Search, nix};
+use crate::settings::Setting;
+use crate::sources::{Search, pointer_variables, recorded_variables};
 
-const TARGET: &str = "--target";
-const SYSROOT: &str = "--sysroot";
 const COMPILES: &str = "--compiles";
 /// The running interpreter's prefix, its base, and then its `sys.path`.
 const INTERPRETER: &str = "--interpreter";
 const LARGEST_RECORD: u64 = 1 << 20;
 
-const OPTIONS: [&str; 4] = [vars::CUDA, vars::NEED, vars::TOOLKIT, vars::PYTHON];
-
-/// What else decides a search, and is taken from the record whatever it is now.
-const CONTEXT: [&str; 12] = [
-    "PATH",
-    "LD_LIBRARY_PATH",
-    "PREFIX",
-    "BUILD_PREFIX",
-    "CONDA_BUILD",
-    "PYENV_VERSION",
-    "NVHPC_ROOT",
-    vars::VIRTUAL_ENV,
-    vars::CONDA_PREFIX,
-    vars::PYTHONPATH,
-    vars::PYTHONNOUSERSITE,
-    vars::PYTHONUSERBASE,
-];
-
-fn context() -> impl Iterator<Item = &'static str> {
-    CONTEXT.into_iter().chain(nix::variables())
-}
-
-/// The variables that `cudascout env` points at a home. The user may point them elsewhere again.
-fn pointers() -> impl Iterator<Item = &'static str> {
-    let own = catalog::components().filter_map(|component| component.variable);
-    vars::ROOTS.into_iter().chain(vars::COMPILERS).chain([vars::CUDA_LIBRARY_PATH]).chain(own)
-}
-
-/// The values that the options' variables would need, to make this search's request.
-pub(crate) fn options(search: &Search) -> [(&'static str, OsString); 4] {
-    let settings = &search.settings;
-    let needs: Vec<_> = settings.needs.iter().map(|need| need.name).collect();
-    let pin = settings.pin.iter().flat_map(|pin| &pin.value);
-    let python = settings.python.as_ref().map(|python| python.value.clone().into());
-    [
-        (vars::CUDA, settings.cuda.to_string().into()),
-        (vars::NEED, needs.join(",").into()),
-        (vars::TOOLKIT, search.system.join_paths(pin)),
-        (vars::PYTHON, python.unwrap_or_default()),
-    ]
+/// A setting's name in a record.
+fn key(setting: Setting) -> &'static str {
+    setting.variable().unwrap_or(setting.flag())
 }
 
 pub(crate) fn record(search: &Search) -> Vec<u8> {
@@ -75,7 +36,7 @@ pub(crate) fn record(search: &Search) -> Vec<u8> {
         "PYENV_VERSION" => search.pyenv_version().unwrap_or_default().to_owned(),
         _ => system.var(name).unwrap_or_default().to_owned(),
     };
-    let is_cross = system.is_cross();
+
     let interpreter = system.interpreter().map(|Interpreter { prefix, base, path }| {
         // The folder of each script would be another request.
         let matters = |site: &&PathBuf| {
@@ -85,13 +46,15 @@ pub(crate) fn record(search: &Search) -> Vec<u8> {
     });
     let flags = [
         (INTERPRETER, interpreter.unwrap_or_default()),
-        (TARGET, if is_cross { system.target().to_string().into() } else { OsString::new() }),
-        (SYSROOT, system.sysroot().map(Into::into).unwrap_or_default()),
         (COMPILES, if search.settings.prefers_compiler { "1".into() } else { OsString::new() }),
     ];
-    let variables = context().chain(pointers()).map(|name| (name, value(name)));
+    let options = search.options();
+    let options = Setting::ALL.map(|setting| (key(setting), options.value(setting, system)));
+    let variables = recorded_variables().into_iter().chain(pointer_variables());
     let mut record = Vec::new();
-    for (name, value) in options(search).into_iter().chain(flags).chain(variables) {
+    for (name, value) in
+        options.into_iter().chain(flags).chain(variables.map(|name| (name, value(name))))
+    {
         if !value.is_empty() {
             record.extend([name.as_bytes(), b"=", value.as_encoded_bytes(), b"\0"].concat());
         }
@@ -117,7 +80,8 @@ pub(crate) fn rewind(
     let bytes = match files::read_start(&record, LARGEST_RECORD) {
         Ok(bytes) => bytes,
         Err(error) if is_pinned => {
-            return Err(Error::not_found(format!("cannot read {}: {error}", record.display())));
+            return Err(Error::not_found(format!("cannot read {}: {error}", record.display()))
+                .caused_by(error));
         }
         // The home is gone. The sources pass over what points into it.
         Err(_) => return Ok(None),
@@ -134,16 +98,16 @@ pub(crate) fn rewind(
     let interpreter =
         interpreter.map(|(prefix, base)| Interpreter { prefix, base, path: folders.collect() });
     let mut before = system.clone().with_interpreter(interpreter);
-    for name in context() {
+    for name in recorded_variables() {
         before = before.with_var(name, recorded(name));
     }
-    for name in pointers() {
+    for name in pointer_variables() {
         let current = system.var(name).map(|value| system.typed_paths(value)).unwrap_or_default();
         if current.is_empty() || current.iter().any(|path| storage::home_at(path).is_some()) {
             before = before.with_var(name, recorded(name));
         }
     }
-    for name in OPTIONS {
+    for name in Setting::ALL.into_iter().filter_map(Setting::variable) {
         let is_overridden = match name {
             vars::TOOLKIT => !is_pinned && (system.has_var(name) || has_python),
             _ => system.has_var(name),
@@ -152,11 +116,11 @@ pub(crate) fn rewind(
             before = before.with_var(name, recorded(name));
         }
     }
-    if let Ok(target) = recorded(TARGET).to_string_lossy().parse() {
+    if let Ok(target) = recorded(key(Setting::Target)).to_string_lossy().parse() {
         before = before.with_default_target(target);
     }
-    if system.sysroot().is_none() && !recorded(SYSROOT).is_empty() {
-        before = before.with_sysroot(recorded(SYSROOT));
+    if system.sysroot().is_none() && !recorded(key(Setting::Sysroot)).is_empty() {
+        before = before.with_sysroot(recorded(key(Setting::Sysroot)));
     }
     Ok(Some((before, !recorded(COMPILES).is_empty())))
 }

@@ -6,7 +6,7 @@ use std::process::Command;
 use cudascout_base::{Error, Os, Result, Source, System, Version, storage, vars};
 use cudascout_catalog::{self as catalog, Kind, install_hint};
 use cudascout_engine::prelude::*;
-use cudascout_engine::{Request, Toolkit};
+use cudascout_engine::{Request, Setting, Toolkit};
 use cudascout_home::host_compiler::{self, HostChoice};
 
 use crate::home::Home;
@@ -160,8 +160,10 @@ impl Environment {
         }
         self.set(vars::REQUEST, home.record());
         // An option may have overridden its variable, which a nested cudascout would still obey.
-        for (name, value) in home.toolkit().options() {
-            if self.system().has_var(name) {
+        let options = home.toolkit().options();
+        for setting in Setting::ALL {
+            if let Some(name) = setting.variable().filter(|name| self.system().has_var(name)) {
+                let value = options.value(setting, self.system());
                 self.changes.insert(name, Some(value).filter(|value| !value.is_empty()));
             }
         }
@@ -243,8 +245,8 @@ impl Environment {
                 self.notes.push(format!("{reason}, so the host compiler is {}", path.display()));
                 self.set(host_compiler::CHOSEN, path);
             }
-            HostChoice::Unsupported { reason, fix } => {
-                self.warnings.push(format!("{reason}; install one that fits: {fix}"));
+            HostChoice::Unsupported { reason, package } => {
+                self.warnings.push(format!("{reason}; install one that fits: {package}"));
             }
             _ => {}
         }

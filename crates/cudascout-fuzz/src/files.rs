@@ -2,10 +2,10 @@
 
 use std::path::Path;
 
-use cudascout_base::{Arch, Platform, Version};
-use cudascout_binary::{Binary, Loader, check_archive};
+use cudascout_base::{Arch, Platform, Version, Via};
+use cudascout_binary::{Binary, Loader, check_archive, fatbin};
 use cudascout_catalog::Kind;
-use cudascout_doctor::{Prober, Stated};
+use cudascout_doctor::{Assumed, Prober};
 use cudascout_testkit::{Machine, fake_binary, write};
 
 use crate::Parser;
@@ -49,7 +49,7 @@ pub const LD_CACHE: Parser = Parser {
             let (system, name) = (machine.system(), "libcudart.so.12");
             let places: Vec<_> = Loader::new(&system).last_resorts(name).collect();
             assert!(places.iter().all(|place| place.path.starts_with(machine.root())));
-            places.iter().any(|place| place.via == "/etc/ld.so.cache")
+            places.iter().any(|place| place.via == Via::LdCache)
         })
     },
 };
@@ -85,7 +85,7 @@ pub const FATBINS: Parser = Parser {
     samples: || vec![fake_binary::fatbin(&[80, 90])],
     check: |bytes| {
         with_file("/fatbin", bytes, |_, path| {
-            let images = cudascout_doctor::images(path);
+            let images = fatbin::gpu_code(path);
             assert!(images.len() <= bytes.len() / 48);
             !images.is_empty()
         })
@@ -118,7 +118,7 @@ pub const METADATA: Parser = Parser {
         let (path, _) = METADATA_FILES[usize::from(*which) % METADATA_FILES.len()];
         with_file(path, contents, |machine, _| {
             let all =
-                cudascout_doctor::Machine::new(&machine.request(), Stated::default()).unwrap();
+                cudascout_doctor::Machine::new(&machine.request(), Assumed::default()).unwrap();
             cudascout_doctor::doctor(&all, &Prober(Vec::new()), true);
             let Ok(toolkit) = all.survey.toolkit() else { return false };
             let major = |release: Option<Version>| release.map(|release| release.major());

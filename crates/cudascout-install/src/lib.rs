@@ -91,7 +91,7 @@ impl Install {
         }
         let survey = self.request.survey()?;
         let selected = survey.toolkit().ok().and_then(|toolkit| toolkit.cuda());
-        let (required, _) = survey.asked_for();
+        let required = survey.options().cuda;
         if selected.or(required.exact()).is_none() && !required.is_any() {
             return Err(Error::invalid(format!(
                 "no toolkit is CUDA {required}; name the version to install"

@@ -27,8 +27,8 @@ impl Host {
                     .then(|| format!("{reason}, so the host compiler is {}", path.display()));
                 Ok(Self { program: Some(path), note })
             }
-            (HostChoice::Unsupported { reason, fix }, None) if !allows_unsupported(system) => {
-                Err(Error::not_found(format!("no host compiler for nvcc: {reason}")).with_help(fix))
+            (HostChoice::Unsupported { reason, package }, None) if !allows_unsupported(system) => {
+                Err(Error::not_found(format!("no host compiler for nvcc: {reason}")).with_help(package.to_string()))
             }
             _ if system.host().os() == Os::Windows => host(Some(msvc(system).ok_or_else(|| {
                 Error::not_found("no host compiler for nvcc: cl.exe is not on PATH, nor in a Visual Studio")

@@ -127,7 +127,7 @@ impl Cores {
 }
 
 fn failure(error: std::io::Error) -> Error {
-    Error::new(ErrorKind::Io, format!("cannot set up parallel jobs: {error}"))
+    Error::new(ErrorKind::Io, format!("cannot set up parallel jobs: {error}")).caused_by(error)
 }
 
 #[cfg(test)]

@@ -13,8 +13,8 @@ mod options;
 mod sources;
 mod targets;
 
-pub use cache::KernelCache;
 pub use cache::depfile::prerequisites;
+pub use cache::{KernelCache, Miss};
 pub use compilation::Compilation;
 pub use compile::{Dependencies, Emit, Event, Output, Session};
 pub use host::Host;

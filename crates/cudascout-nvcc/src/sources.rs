@@ -90,6 +90,7 @@ impl Pattern {
         let pattern = glob::Pattern::new(&format!("**/{text}"));
         let pattern = pattern.map_err(|error| {
             Error::invalid(format!("`{text}` is not a file pattern: {}", error.msg))
+                .caused_by(error)
         })?;
         Ok(Self(pattern, text.to_owned()))
     }

@@ -3,10 +3,10 @@
 use std::ffi::OsString;
 
 use cudascout_cli::Process;
-use cudascout_doctor::{Machine, Prober, Stated};
+use cudascout_doctor::{Assumed, Machine, Prober};
 use pyo3::prelude::*;
 
-use crate::request::{Keywords, Options, this_process};
+use crate::request::{Keywords, request, this_process};
 use crate::work::detached;
 
 /// Run the command with these arguments, and give its exit status.
@@ -71,17 +71,20 @@ pub fn doctor(
     driver: Option<&str>,
     options: Option<&Keywords<'_>>,
 ) -> PyResult<Vec<Finding>> {
-    let (request, mut words) = (Options::parse(options)?.request(py)?, program(py)?);
-    let checkup = detached(py, || {
-        let machine = Machine::new(&request, Stated::parse(gpu, driver)?)?;
+    let (request, mut words) = (request(py, options)?, program(py)?);
+    detached(py, || {
+        let machine = Machine::new(&request, Assumed::parse(gpu, driver)?)?;
         words.extend(cudascout_cli::probe_arguments(&machine));
-        Ok(cudascout_doctor::doctor(&machine, &Prober(words), quick))
-    })?;
-    let finding = |found: cudascout_doctor::Finding| Finding {
-        code: found.code.as_str().to_owned(),
-        severity: found.severity.to_string(),
-        message: found.message,
-        fix: found.fix,
-    };
-    Ok(checkup.findings.into_iter().map(finding).collect())
+        let finding = |found: cudascout_doctor::Finding| Finding {
+            code: found.code.as_str().to_owned(),
+            severity: found.severity.to_string(),
+            fix: found.fix.map(|fix| machine.word(&fix)),
+            message: found.message,
+        };
+        Ok(cudascout_doctor::doctor(&machine, &Prober(words), quick)
+            .findings
+            .into_iter()
+            .map(finding)
+            .collect())
+    })
 }

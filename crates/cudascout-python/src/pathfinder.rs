@@ -3,14 +3,14 @@
 use std::ffi::OsString;
 use std::path::PathBuf;
 
-use cudascout_base::{Error, ErrorKind, Platform, Source, files};
+use cudascout_base::{Error, ErrorKind, Platform, Source, Via, files};
 use cudascout_catalog::{self as catalog, Kind};
 use cudascout_engine::prelude::*;
-use cudascout_engine::{Found, Library, Toolkit};
+use cudascout_engine::{Found, Library, Manager, Toolkit};
 use pyo3::prelude::*;
 
 use crate::error::raise;
-use crate::request::{Options, this_process};
+use crate::request::{request, this_process};
 use crate::work::detached;
 
 const ALREADY_LOADED: &str = "was-already-loaded-from-elsewhere";
@@ -57,7 +57,7 @@ pub fn locate_for_pathfinder(
     kind: &str,
     name: &str,
 ) -> PyResult<(OsString, String, String)> {
-    let request = Options::default().request(py)?;
+    let request = request(py, None)?;
     detached(py, || {
         let found = request.locate(kind.parse()?, name)?;
         let file_name = files::name_of(found.path()).to_owned();
@@ -71,7 +71,7 @@ pub fn load_for_pathfinder(
     py: Python<'_>,
     name: &str,
 ) -> PyResult<Vec<(String, OsString, usize, String)>> {
-    let request = Options::default().request(py)?;
+    let request = request(py, None)?;
     detached(py, || {
         let entry = catalog::lookup(Kind::Lib, name)?;
         let toolkit = request.toolkit_for(entry)?;
@@ -107,15 +107,19 @@ fn real(path: &std::path::Path) -> OsString {
 }
 
 fn found_via(found: &Found) -> &str {
-    let component = catalog::entry(found.kind(), found.name()).component;
+    let component = found.entry().component;
     match found.source() {
         Source::Wheels | Source::Managed => "site-packages",
         Source::Conda => "conda",
-        Source::Variable if component.variable == Some(found.via()) => found.via(),
+        Source::Variable
+            if component.variable.map(Via::Variable).as_ref() == Some(found.led_by()) =>
+        {
+            found.via()
+        }
         Source::Variable => "CUDA_PATH",
         // Callers take this for the shape of the files.
-        Source::Pinned => match found.package_record() {
-            Some(record) if record.ends_with("RECORD") => "site-packages",
+        Source::Pinned => match found.package().map(|package| package.manager) {
+            Some(Manager::Pip) => "site-packages",
             Some(_) => "conda",
             None => "CUDA_PATH",
         },

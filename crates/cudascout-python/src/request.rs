@@ -1,11 +1,12 @@
 //! The functions that start a search, and the options that they share.
 
+use std::ffi::OsString;
 use std::path::PathBuf;
 
 use cudascout_base::{Interpreter, System};
 use cudascout_catalog::Kind;
-use cudascout_engine::Request;
 use cudascout_engine::prelude::*;
+use cudascout_engine::{Options, Request, Setting};
 use pyo3::exceptions::PyTypeError;
 use pyo3::prelude::*;
 use pyo3::types::{PyDict, PyInt, PyString};
@@ -17,82 +18,54 @@ use crate::work::detached;
 
 pub type Keywords<'py> = Bound<'py, PyDict>;
 
-#[derive(Default)]
-pub struct Options {
-    cuda: Option<String>,
-    need: Vec<String>,
-    toolkit: Vec<PathBuf>,
-    python: Option<PathBuf>,
-    target: Option<String>,
-    sysroot: Option<PathBuf>,
+/// The request that keywords such as `cuda="12"` make, in this process.
+pub fn request(py: Python<'_>, keywords: Option<&Keywords<'_>>) -> PyResult<Request> {
+    let (system, mut options) = (this_process(py)?, Options::default());
+    for (name, value) in keywords.into_iter().flatten() {
+        let (setting, values) = read_keyword(&name.to_string(), &value).map_err(|error| {
+            PyTypeError::new_err(format!("argument '{name}': {}", error.value(py)))
+        })?;
+        for value in values {
+            options.add(setting, &value, &system).map_err(|error| raise(py, &error))?;
+        }
+    }
+    Ok(Request::of(options, system))
 }
 
-impl Options {
-    pub fn parse(keywords: Option<&Keywords<'_>>) -> PyResult<Self> {
-        let mut options = Self::default();
-        for (name, value) in keywords.into_iter().flatten() {
-            options.set(&name.to_string(), &value).map_err(|error| {
-                PyTypeError::new_err(format!("argument '{name}': {}", error.value(value.py())))
-            })?;
+/// A keyword's setting, and its values as they would be typed.
+fn read_keyword(name: &str, value: &Bound<'_, PyAny>) -> PyResult<(Setting, Vec<OsString>)> {
+    let setting = match name {
+        "cuda" => Setting::Cuda,
+        "need" => Setting::Need,
+        "toolkit" => Setting::Toolkit,
+        "python" => Setting::Python,
+        "target" => Setting::Target,
+        "sysroot" => Setting::Sysroot,
+        _ => {
+            let known = "the options are cuda, need, toolkit, python, target and sysroot";
+            return Err(PyTypeError::new_err(known));
         }
-        Ok(options)
-    }
-
-    fn set(&mut self, name: &str, value: &Bound<'_, PyAny>) -> PyResult<()> {
-        let many = || match value.is_instance_of::<PyString>() || value.hasattr("__fspath__")? {
-            true => Ok(vec![value.clone()]),
-            false if value.is_none() => Ok(Vec::new()),
-            false => value.try_iter()?.collect::<PyResult<Vec<_>>>(),
-        };
-        match name {
+    };
+    let one = |value: &Bound<'_, PyAny>| -> PyResult<OsString> {
+        Ok(match (setting, value.extract::<(u32, u32)>()) {
             // A float would not do: 12.10 is 12.1.
-            "cuda" => match value.extract::<(u32, u32)>() {
-                Ok((major, minor)) => self.cuda = Some(format!("{major}.{minor}")),
-                Err(_) if value.is_instance_of::<PyInt>() => self.cuda = Some(value.to_string()),
-                Err(_) => self.cuda = value.extract()?,
-            },
-            "need" => {
-                self.need = many()?.iter().map(|name| name.extract()).collect::<PyResult<_>>()?
+            (Setting::Cuda, Ok((major, minor))) => format!("{major}.{minor}").into(),
+            (Setting::Cuda, _) if value.is_instance_of::<PyInt>() => value.to_string().into(),
+            (Setting::Cuda | Setting::Need | Setting::Target, _) => {
+                value.extract::<String>()?.into()
             }
-            "toolkit" => {
-                self.toolkit = many()?.iter().map(|path| path.extract()).collect::<PyResult<_>>()?
-            }
-            "python" => self.python = value.extract()?,
-            "target" => self.target = value.extract()?,
-            "sysroot" => self.sysroot = value.extract()?,
-            _ => {
-                let known = "the options are cuda, need, toolkit, python, target and sysroot";
-                return Err(PyTypeError::new_err(known));
-            }
+            _ => value.extract::<PathBuf>()?.into(),
+        })
+    };
+    let is_single = value.is_instance_of::<PyString>() || value.hasattr("__fspath__")?;
+    let values = match setting {
+        _ if value.is_none() => Vec::new(),
+        Setting::Need | Setting::Toolkit if !is_single => {
+            value.try_iter()?.map(|each| one(&each?)).collect::<PyResult<_>>()?
         }
-        Ok(())
-    }
-
-    pub fn request(&self, py: Python<'_>) -> PyResult<Request> {
-        let mut system = this_process(py)?;
-        let make = || {
-            if let Some(target) = &self.target {
-                system = system.with_target(target.parse()?);
-            }
-            let typed = |path: &PathBuf| {
-                let typed = system.typed_path(path.as_os_str());
-                typed.ok_or_else(|| cudascout_base::Error::invalid("a path is empty"))
-            };
-            let mut request = self.need.iter().fold(Request::new(), Request::need);
-            request = self.cuda.as_deref().into_iter().try_fold(request, Request::cuda)?;
-            for folder in &self.toolkit {
-                typed(folder)?;
-                request =
-                    system.typed_paths(folder.as_os_str()).iter().fold(request, Request::toolkit);
-            }
-            if let Some(python) = &self.python {
-                request = request.python(typed(python)?);
-            }
-            let sysroot = self.sysroot.as_ref().map(typed).transpose()?;
-            Ok(request.system(sysroot.into_iter().fold(system, System::with_sysroot)))
-        };
-        make().map_err(|error| raise(py, &error))
-    }
+        _ => vec![one(value)?],
+    };
+    Ok((setting, values))
 }
 
 /// It holds the GIL, so that no other thread is changing the variables or forking.
@@ -116,7 +89,7 @@ pub fn this_process(py: Python<'_>) -> PyResult<System> {
 #[pyfunction]
 #[pyo3(signature = (**options))]
 pub fn select(py: Python<'_>, options: Option<&Keywords<'_>>) -> PyResult<Toolkit> {
-    let request = Options::parse(options)?.request(py)?;
+    let request = request(py, options)?;
     detached(py, || request.find().map(Toolkit))
 }
 
@@ -129,7 +102,7 @@ pub fn find(
     name: &str,
     options: Option<&Keywords<'_>>,
 ) -> PyResult<Found> {
-    let request = Options::parse(options)?.request(py)?;
+    let request = request(py, options)?;
     detached(py, || request.locate(kind.parse()?, name).map(Found))
 }
 
@@ -137,7 +110,7 @@ pub fn find(
 #[pyfunction]
 #[pyo3(signature = (name, **options))]
 pub fn load(py: Python<'_>, name: &str, options: Option<&Keywords<'_>>) -> PyResult<Library> {
-    let request = Options::parse(options)?.request(py)?;
+    let request = request(py, options)?;
     // SAFETY: the caller asks for this library to be run, as with `ctypes.CDLL`.
     detached(py, || unsafe { request.load(name) }.map(Library))
 }
@@ -149,7 +122,7 @@ pub fn installations(
     py: Python<'_>,
     options: Option<&Keywords<'_>>,
 ) -> PyResult<Vec<Installation>> {
-    let request = Options::parse(options)?.request(py)?;
+    let request = request(py, options)?;
     detached(py, || {
         Ok(request.survey()?.installations().iter().cloned().map(Installation).collect())
     })

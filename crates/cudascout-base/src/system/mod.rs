@@ -135,7 +135,11 @@ pub trait SystemExt {
     /// From here on, notes which variables are read. That gives a build script its `rerun-if`s.
     fn recording_reads(self) -> Self;
 
+    /// The variables that were read since [`Self::recording_reads`].
     fn reads(&self) -> Vec<String>;
+
+    /// The same machine with only these variables. A `*` stands for any end of a name.
+    fn keeping<'a>(&self, names: impl Iterator<Item = &'a str>) -> Self;
 
     fn with_interpreter(self, interpreter: Option<Interpreter>) -> Self;
 
@@ -166,6 +170,19 @@ impl SystemExt for System {
     fn reads(&self) -> Vec<String> {
         let reads = self.reads.as_ref().and_then(|reads| Some(reads.lock().ok()?.clone()));
         distinct(reads.unwrap_or_default())
+    }
+
+    fn keeping<'a>(&self, names: impl Iterator<Item = &'a str>) -> Self {
+        let names: Vec<_> =
+            names.map(|name| self.key(name.as_ref()).into_encoded_bytes()).collect();
+        let mut kept = self.clone();
+        kept.vars.retain(|known, _| {
+            let known = known.as_encoded_bytes();
+            names.iter().any(|name| {
+                name.strip_suffix(b"*").map_or(known == name, |start| known.starts_with(start))
+            })
+        });
+        kept
     }
 
     fn with_interpreter(self, interpreter: Option<Interpreter>) -> Self {

@@ -32,6 +32,8 @@ impl fmt::Display for Defect {
     }
 }
 
+impl std::error::Error for Defect {}
+
 impl From<io::Error> for Defect {
     fn from(error: io::Error) -> Self {
         Self::Unreadable(error.to_string())

@@ -1,12 +1,17 @@
 mod defect;
+mod reason;
 mod source;
+mod via;
 
 use std::ffi::OsString;
 use std::fmt;
 use std::path::{Path, PathBuf};
+use std::sync::OnceLock;
 
 pub use self::defect::Defect;
+pub use self::reason::{PathProblem, Reason};
 pub use self::source::Source;
+pub use self::via::Via;
 use crate::Version;
 
 /// Each place that a search tried, in order, and why it was taken or passed over.
@@ -69,14 +74,23 @@ impl fmt::Display for Verdict {
 }
 
 /// One entry of a [`Trail`].
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, Eq)]
 pub struct Step {
     verdict: Verdict,
     source: Source,
     /// Not a `PathBuf`, which is slow to compare with each step of a long trail.
     path: Option<OsString>,
     cuda: Option<Version>,
-    reason: String,
+    cause: Reason,
+    /// The cause in words, once somebody has asked for them.
+    words: OnceLock<String>,
+}
+
+impl PartialEq for Step {
+    fn eq(&self, other: &Self) -> bool {
+        (self.verdict, self.source, &self.path, self.cuda, &self.cause)
+            == (other.verdict, other.source, &other.path, other.cuda, &other.cause)
+    }
 }
 
 impl Step {
@@ -102,7 +116,7 @@ impl Step {
 
     /// Why, in words.
     pub fn reason(&self) -> &str {
-        &self.reason
+        self.words.get_or_init(|| self.cause.to_string())
     }
 }
 
@@ -114,7 +128,7 @@ impl fmt::Display for Step {
             (Some(path), None) => write!(f, "{}: ", path.display())?,
             (None, _) => {}
         }
-        f.write_str(&self.reason)
+        self.cause.fmt(f)
     }
 }
 
@@ -138,18 +152,21 @@ impl TrailExt for Trail {
     }
 }
 
-/// Making a [`Step`].
+/// Making a [`Step`], and reading its cause.
 pub trait StepExt {
-    fn new(verdict: Verdict, source: Source, reason: impl Into<String>) -> Self;
+    fn new(verdict: Verdict, source: Source, cause: Reason) -> Self;
 
     fn at(self, path: impl Into<PathBuf>) -> Self;
 
     fn of_cuda(self, cuda: Option<Version>) -> Self;
+
+    /// What [`Step::reason`] puts into words.
+    fn cause(&self) -> &Reason;
 }
 
 impl StepExt for Step {
-    fn new(verdict: Verdict, source: Source, reason: impl Into<String>) -> Self {
-        Self { verdict, source, path: None, cuda: None, reason: reason.into() }
+    fn new(verdict: Verdict, source: Source, cause: Reason) -> Self {
+        Self { verdict, source, path: None, cuda: None, cause, words: OnceLock::new() }
     }
 
     fn at(self, path: impl Into<PathBuf>) -> Self {
@@ -158,5 +175,9 @@ impl StepExt for Step {
 
     fn of_cuda(self, cuda: Option<Version>) -> Self {
         Self { cuda, ..self }
+    }
+
+    fn cause(&self) -> &Reason {
+        &self.cause
     }
 }

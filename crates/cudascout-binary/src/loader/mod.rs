@@ -5,7 +5,7 @@ mod ld_cache;
 use std::path::{Path, PathBuf};
 
 use cudascout_base::prelude::*;
-use cudascout_base::{Defect, Os, System, files};
+use cudascout_base::{Defect, Os, System, Via, files};
 use cudascout_catalog as catalog;
 
 use self::ld_cache::LdCache;
@@ -14,11 +14,13 @@ use crate::format::Binary;
 const CACHE: &str = "/etc/ld.so.cache";
 const HWCAPS: &str = "glibc-hwcaps";
 
-/// A place that the loader tries, and the setting that sends it there.
-#[derive(Clone, Debug, PartialEq)]
-pub struct Place {
+/// A file or folder that the loader tries, and the setting that leads there.
+#[derive(Clone, Debug)]
+pub struct Candidate {
+    /// As the search spelled it, perhaps with `..`.
     pub path: PathBuf,
-    pub via: &'static str,
+    /// What led there.
+    pub via: Via,
 }
 
 pub struct Loader<'a> {
@@ -33,7 +35,7 @@ impl<'a> Loader<'a> {
     }
 
     /// The folders that come before the cache.
-    pub fn first_folders(&self) -> impl Iterator<Item = Place> + use<> {
+    pub fn first_folders(&self) -> impl Iterator<Item = Candidate> + use<> {
         let (system_folder, variable) = match self.system.target().os() {
             Os::Linux => (None, "LD_LIBRARY_PATH"),
             _ => {
@@ -42,43 +44,45 @@ impl<'a> Loader<'a> {
             }
         };
         let listed = self.system.search_path(variable).into_iter();
-        let system_folder = system_folder.map(|path| Place { path, via: "System32" });
-        system_folder.into_iter().chain(listed.map(move |path| Place { path, via: variable }))
+        let system_folder = system_folder.map(|path| Candidate { path, via: Via::System32 });
+        system_folder
+            .into_iter()
+            .chain(listed.map(move |path| Candidate { path, via: Via::Variable(variable) }))
     }
 
     fn cached(
         &self,
         may_start: impl Fn(&[u8]) -> bool,
         wanted: impl Fn(&str) -> bool,
-    ) -> impl Iterator<Item = Place> {
+    ) -> impl Iterator<Item = Candidate> {
         let entries =
             self.cache.as_ref().map(|cache| cache.entries(self.system.target().arch(), may_start));
         entries
             .into_iter()
             .flatten()
             .filter(move |entry| wanted(entry.name))
-            .map(|entry| Place { path: self.system.rooted(entry.path), via: CACHE })
+            .map(|entry| Candidate { path: self.system.rooted(entry.path), via: Via::LdCache })
     }
 
-    fn default_folders(&self) -> impl Iterator<Item = Place> {
+    fn default_folders(&self) -> impl Iterator<Item = Candidate> {
         let target = self.system.target();
         let multiarch = ["/lib", "/usr/lib"].map(|lib| format!("{lib}/{}", target.triplet()));
         let plain = ["/lib64", "/usr/lib64", "/lib", "/usr/lib"].map(String::from);
         (multiarch.into_iter().chain(plain))
             .filter(move |_| target.os() == Os::Linux)
-            .map(|folder| Place { path: self.system.rooted(folder), via: "the default folders" })
+            .map(|folder| Candidate { path: self.system.rooted(folder), via: Via::DefaultFolders })
     }
 
     /// Every file of this name within the loader's reach, in its order.
-    pub fn candidates(&self, name: &str) -> impl Iterator<Item = Place> {
+    pub fn candidates(&self, name: &str) -> impl Iterator<Item = Candidate> {
         self.first_folders()
             .flat_map(move |folder| self.places_in(folder, name))
             .chain(self.last_resorts(name))
     }
 
     /// Those that come after any `RUNPATH`: the cache's, then the default folders'.
-    pub fn last_resorts(&self, name: &str) -> impl Iterator<Item = Place> {
-        let is_usable = |file: &Place| {
+    pub fn last_resorts(&self, name: &str) -> impl Iterator<Item = Candidate> {
+        let is_usable = |file: &Candidate| {
             let level = file
                 .path
                 .parent()
@@ -107,10 +111,10 @@ impl<'a> Loader<'a> {
         tuned.chain([folder.join(name)]).filter(|file| file.symlink_metadata().is_ok()).collect()
     }
 
-    fn places_in(&self, folder: Place, name: &str) -> impl Iterator<Item = Place> + use<> {
+    fn places_in(&self, folder: Candidate, name: &str) -> impl Iterator<Item = Candidate> + use<> {
         self.files_in(&folder.path, name)
             .into_iter()
-            .map(move |path| Place { path, via: folder.via })
+            .map(move |path| Candidate { path, via: folder.via.clone() })
     }
 
     /// The levels of x86-64 that this processor has, highest first.
@@ -129,7 +133,7 @@ impl<'a> Loader<'a> {
     }
 
     /// The file that the loader would open. It passes over other machines' files, but not junk.
-    pub fn resolve(&self, name: &str) -> Option<Place> {
+    pub fn resolve(&self, name: &str) -> Option<Candidate> {
         self.candidates(name).find(|file| {
             let opened = Binary::open_for(&file.path, self.system.target());
             !matches!(opened, Err(Defect::Foreign(_) | Defect::Unreadable(_)))
@@ -137,10 +141,13 @@ impl<'a> Loader<'a> {
     }
 
     /// The catalog's files within the loader's reach whose names are `wanted`, in its order.
-    pub fn files(&self, wanted: impl Fn(&str) -> bool + Copy) -> Vec<Place> {
-        let list = |folder: Place| {
+    pub fn files(&self, wanted: impl Fn(&str) -> bool + Copy) -> Vec<Candidate> {
+        let list = |folder: Candidate| {
             let names = files::names(&folder.path, wanted).unwrap_or_default();
-            names.into_iter().map(move |name| Place { path: folder.path.join(name), ..folder })
+            names.into_iter().map(move |name| Candidate {
+                path: folder.path.join(name),
+                via: folder.via.clone(),
+            })
         };
         // The default folders are large, and a cache already says what they hold.
         let uncached = self.default_folders().filter(|_| self.cache.is_none());

@@ -20,7 +20,7 @@ pub struct Sm {
 
 /// One piece of device code: compiled as `compute`, then kept as PTX or assembled for a GPU.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub struct Code {
+pub struct Gencode {
     pub compute: Sm,
     pub gpu: Option<Sm>,
 }
@@ -37,7 +37,7 @@ impl fmt::Display for Sm {
     }
 }
 
-impl Code {
+impl Gencode {
     pub fn native(sm: Sm) -> Self {
         Self { compute: sm, gpu: Some(sm) }
     }

@@ -3,11 +3,11 @@
 use cudascout_base::prelude::*;
 use cudascout_base::{Error, Result};
 
-use super::{Code, Sm};
+use super::{Gencode, Sm};
 
 #[derive(Clone, Debug, PartialEq)]
 pub enum Item {
-    Code(Code),
+    Code(Gencode),
     /// Those of these that nvcc supports, and PTX of the last.
     Generation(&'static [u32]),
     Native,
@@ -54,8 +54,10 @@ pub fn parse(list: &str) -> Result<Vec<Item>> {
         } else if code.is_some() || in_list && !name.is_empty() {
             let compute = compute.ok_or_else(unknown)?;
             items.push(Item::Code(match name.strip_prefix("sm_") {
-                Some(gpu) => Code { compute, gpu: Some(sm(gpu).ok_or_else(unknown)?) },
-                None => Code::ptx(name.strip_prefix("compute_").and_then(sm).ok_or_else(unknown)?),
+                Some(gpu) => Gencode { compute, gpu: Some(sm(gpu).ok_or_else(unknown)?) },
+                None => {
+                    Gencode::ptx(name.strip_prefix("compute_").and_then(sm).ok_or_else(unknown)?)
+                }
             }));
             let opens = code.is_some_and(|code| code.starts_with(['[', '"', '\'', '\\']));
             in_list = (in_list || opens) && !word.ends_with([']', '"', '\'']);
@@ -96,7 +98,7 @@ fn short_form(word: &str) -> Option<Vec<Item>> {
         .iter()
         .find_map(|start| name.strip_prefix(start))
         .unwrap_or(name))?;
-    let codes = [native.then_some(Code::native(sm)), ptx.then_some(Code::ptx(sm))];
+    let codes = [native.then_some(Gencode::native(sm)), ptx.then_some(Gencode::ptx(sm))];
     Some(codes.into_iter().flatten().map(Item::Code).collect())
 }
 

@@ -17,7 +17,7 @@ pub use file_name::{LibraryName, identify_library};
 pub use file_name::{dll_version, may_be_known};
 pub use kind::Kind;
 pub use names::{lookup, lookup_need};
-pub use packages::{Package, install_hint, package_for, wheel_name};
+pub use packages::{Package, Registry, install_hint, package_for, wheel_name};
 
 /// One thing that NVIDIA ships, such as cuBLAS.
 pub struct Component {
@@ -115,6 +115,16 @@ pub enum Group {
 }
 
 impl Group {
+    /// What people call it.
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Compiler => "compiler",
+            Self::Cublas => "cuBLAS",
+            Self::Nvrtc => "NVRTC",
+            Self::Cudnn => "cuDNN",
+        }
+    }
+
     /// Each way for the group to be complete. The first part of each leads the group.
     pub fn complete_sets(self) -> Vec<Vec<Entry>> {
         let libs = |names: &[&str]| names.iter().map(|name| entry(Kind::Lib, name)).collect();
@@ -126,17 +136,6 @@ impl Group {
             Self::Nvrtc => vec![libs(&["nvrtc", "nvrtc-builtins"])],
             Self::Cudnn => add_ons::CUDNN_FAMILIES.iter().map(|family| libs(family)).collect(),
         }
-    }
-}
-
-impl fmt::Display for Group {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str(match self {
-            Self::Compiler => "compiler",
-            Self::Cublas => "cuBLAS",
-            Self::Nvrtc => "NVRTC",
-            Self::Cudnn => "cuDNN",
-        })
     }
 }
 

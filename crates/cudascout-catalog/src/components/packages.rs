@@ -1,5 +1,7 @@
 //! Which package to install for a part.
 
+use std::fmt;
+
 use cudascout_base::Version;
 use cudascout_base::prelude::*;
 
@@ -8,20 +10,53 @@ use super::{Component, Entry, Kind, Versioning};
 /// From this major on, the toolkit's wheels have no suffix, and include the compiler.
 const FIRST_COMPLETE_WHEELS: u32 = 13;
 
-/// What to ask an installer for, as words for a shell.
-pub enum Package {
-    /// A requirement for pip or uv.
-    Wheel(String),
-    /// Packages of conda-forge.
-    Conda(String),
+/// What to ask an installer for. It is shown as words for a shell.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Package {
+    /// Its name in its registry.
+    pub name: String,
+    /// How its version must start, if it matters.
+    pub series: Option<Version>,
+    /// Where it comes from.
+    pub registry: Registry,
+}
+
+/// Where a package comes from.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Registry {
+    /// It is a wheel.
+    PyPi,
+    /// conda-forge, solved for this CUDA release.
+    CondaForge(Version),
+}
+
+impl Package {
+    /// How to install it, as the end of a sentence.
+    pub fn hint(&self) -> String {
+        match self.registry {
+            Registry::PyPi => format!("add it: pip install {self}"),
+            Registry::CondaForge(_) => format!("add it: conda install -c conda-forge {self}"),
+        }
+    }
+}
+
+impl fmt::Display for Package {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let name = &self.name;
+        match (self.registry, self.series) {
+            (Registry::PyPi, None) => f.write_str(name),
+            (Registry::PyPi, Some(series)) => write!(f, "'{name}=={series}.*'"),
+            (Registry::CondaForge(cuda), None) => write!(f, "{name} cuda-version={cuda}"),
+            (Registry::CondaForge(cuda), Some(series)) => {
+                write!(f, "{name}={series} cuda-version={cuda}")
+            }
+        }
+    }
 }
 
 /// How to install `entry` for a CUDA release, as the end of a sentence.
 pub fn install_hint(entry: Entry, release: Option<Version>) -> Option<String> {
-    Some(match package_for(entry, release, false)? {
-        Package::Wheel(requirement) => format!("add it: pip install {requirement}"),
-        Package::Conda(specs) => format!("add it: conda install -c conda-forge {specs}"),
-    })
+    package_for(entry, release, false).map(|package| package.hint())
 }
 
 /// The package that holds `entry` for a CUDA release.
@@ -44,14 +79,17 @@ pub fn package_for(entry: Entry, release: Option<Version>, prefers_conda: bool) 
     let pin =
         if component.versioning == Versioning::Release { release } else { Version::new(&[major]) };
     if let Some(wheel) = wheel_name(component, major).filter(|_| in_wheels && !prefers_conda) {
-        let is_pinned = component.versioning == Versioning::Release;
-        let package = if is_pinned { format!("'{wheel}=={pin}.*'") } else { wheel };
-        return Some(Package::Wheel(package));
+        let series = (component.versioning == Versioning::Release).then_some(pin);
+        return Some(Package { name: wheel, series, registry: Registry::PyPi });
     }
     let suffix = if entry.kind == Kind::Static { "-static" } else { "" };
     let is_folded_in = is_early && component.name == "culibos";
     let package = if is_folded_in { component.conda.last() } else { component.conda.first() }?;
-    Some(Package::Conda(format!("{package}{suffix} cuda-version={pin}")))
+    Some(Package {
+        name: format!("{package}{suffix}"),
+        series: None,
+        registry: Registry::CondaForge(pin),
+    })
 }
 
 /// The wheel that holds a component's build for a CUDA major.

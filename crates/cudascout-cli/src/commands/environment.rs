@@ -69,8 +69,9 @@ pub fn run(
     }
     report(&environment, output);
     become_command(environment.command(&words[0]).args(&words[1..])).or_else(|error| {
-        output.fail(&Error::io("run", Path::new(&words[0]), &error));
-        Ok(if error.kind() == io::ErrorKind::NotFound { NOT_FOUND } else { NOT_STARTED })
+        let status = if error.kind() == io::ErrorKind::NotFound { NOT_FOUND } else { NOT_STARTED };
+        output.fail(&Error::io("run", Path::new(&words[0]), error));
+        Ok(status)
     })
 }
 

@@ -37,7 +37,7 @@ pub fn run(cli: Cli, process: &Process, output: &Output) -> Result<u8> {
             return why::run(&request()?, &path, &elsewhere, output);
         }
         Command::Doctor { probe: Some(probe), .. } => {
-            return doctor::probe(&request()?, &probe, output);
+            output.bytes(cudascout_doctor::run_probe(&request()?, &probe).as_bytes())?
         }
         Command::Doctor { quick, elsewhere, .. } => {
             return doctor::run(&request()?, quick, &elsewhere, process, output);

@@ -2,7 +2,7 @@ use std::fmt::Write;
 use std::path::Path;
 
 use cudascout_base::Result;
-use cudascout_doctor::{Explanation, FileReport, Machine, Node, Stated};
+use cudascout_doctor::{Assumed, Dependency, Explanation, FileReport, Machine};
 use cudascout_engine::Request;
 use serde_json::{Value, json};
 
@@ -14,25 +14,29 @@ pub fn run(request: &Request, path: &Path, elsewhere: &Elsewhere, output: &Outpu
     let request = &cudascout_doctor::for_platform_of(request, path)?;
     let machine = Machine::new(
         request,
-        Stated::parse(elsewhere.gpu.as_deref(), elsewhere.driver.as_deref())?,
+        Assumed::parse(elsewhere.gpu.as_deref(), elsewhere.driver.as_deref())?,
     )?;
     let explanation = cudascout_doctor::why(&machine, path)?;
     if output.is_json {
-        output.json(to_json(&explanation)?)?;
+        output.json(to_json(&machine, &explanation)?)?;
     } else {
         let is_alone = explanation.files.len() == 1;
         let shown = explanation.files.iter().filter(|file| {
             is_alone || !file.gpu_code.is_empty() || children(file, None).next().is_some()
         });
         output.text(
-            shown.map(tree).collect::<String>() + &findings::to_text(&explanation.findings),
+            shown.map(tree).collect::<String>()
+                + &findings::to_text(&machine, &explanation.findings),
         )?;
     }
     Ok(findings::status(&explanation.findings))
 }
 
 /// The libraries that `parent` asks for and that matter: CUDA's, missing ones, and those between.
-fn children(file: &FileReport, parent: Option<usize>) -> impl Iterator<Item = (usize, &Node)> {
+fn children(
+    file: &FileReport,
+    parent: Option<usize>,
+) -> impl Iterator<Item = (usize, &Dependency)> {
     fn matters(file: &FileReport, index: usize) -> bool {
         let node = &file.libraries[index];
         node.is_cuda || node.path.is_none() || children(file, Some(index)).next().is_some()
@@ -77,20 +81,19 @@ fn branches(file: &FileReport, parent: Option<usize>, indent: &str, text: &mut S
     }
 }
 
-fn to_json(explanation: &Explanation) -> Result<Value> {
+fn to_json(machine: &Machine, explanation: &Explanation) -> Result<Value> {
     let (mut libraries, mut files) = (Vec::new(), Vec::new());
     for file in &explanation.files {
         let root = json::path(&file.path)?;
         for node in &file.libraries {
-            let hidden = node
-                .losers
-                .iter()
-                .map(|(path, via)| Ok(json!({ "path": json::path(path)?, "via": via })));
+            let hidden = node.losers.iter().map(|(path, via)| {
+                Ok(json!({ "path": json::path(path)?, "via": via.to_string() }))
+            });
             libraries.push(json!({
                 "name": node.name,
                 "path": node.path.as_deref().map(json::path).transpose()?,
                 "needed_by": node.needed_by,
-                "via": node.via,
+                "via": node.via.as_ref().map(ToString::to_string),
                 "is_cuda": node.is_cuda,
                 "late": node.is_late,
                 "hides": hidden.collect::<Result<Value>>()?,
@@ -101,6 +104,6 @@ fn to_json(explanation: &Explanation) -> Result<Value> {
         files.push(json!({ "path": root, "gpu_code": images.collect::<Value>(), "undefined": file.undefined }));
     }
     Ok(
-        json!({ "libraries": libraries, "files": files, "findings": findings::to_json(&explanation.findings) }),
+        json!({ "libraries": libraries, "files": files, "findings": findings::to_json(machine, &explanation.findings) }),
     )
 }

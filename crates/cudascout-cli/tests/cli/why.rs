@@ -212,7 +212,7 @@ fn companions_that_are_opened_later_are_followed() {
         finding(&explained, "library-unreachable").0,
         "libcudnn.so.8 opens libcudnn_cnn_infer.so.8 on first use",
     );
-    assert_says(finding(&explained, "library-missing").1, "pip install nvidia-cudnn-cu12'==8.*'");
+    assert_says(finding(&explained, "library-missing").1, "pip install 'nvidia-cudnn-cu12==8.*'");
 }
 
 #[test]

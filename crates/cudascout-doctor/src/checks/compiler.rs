@@ -1,13 +1,14 @@
 //! nvcc's parts, and the host compiler.
 
-use cudascout_catalog::{self as catalog, Group, Kind, wheel_name};
+use cudascout_base::Version;
+use cudascout_catalog::{self as catalog, Group, Kind, Package, Registry, wheel_name};
 use cudascout_engine::prelude::*;
 use cudascout_engine::{Found, Toolkit, site_packages_of};
-use cudascout_home::host_compiler::HostChoice;
+use cudascout_home::host_compiler::{self, HostChoice};
 
 use crate::Machine;
 use crate::finding::{Code, Finding};
-use crate::fix::run_with;
+use crate::fix::Fix;
 
 pub fn check(machine: &Machine) -> Vec<Finding> {
     let Ok(toolkit) = machine.survey.toolkit().map(Toolkit::for_building) else {
@@ -17,9 +18,9 @@ pub fn check(machine: &Machine) -> Vec<Finding> {
     let Some(nvcc) = toolkit.pick(entry) else {
         let in_wheels = toolkit.cuda().is_none_or(|release| release.major() >= 13);
         let fix = if in_wheels {
-            Some("cudascout install".to_owned())
+            Some(Fix::InstallToolkit { release: None, with: Vec::new() })
         } else {
-            machine.install(entry, toolkit.cuda())
+            Fix::install(machine, entry, toolkit.cuda())
         };
         return vec![
             Code::CompilerMissing
@@ -46,6 +47,13 @@ fn parts(machine: &Machine, toolkit: &Toolkit, nvcc: &Found) -> Option<Finding> 
         })
         .collect();
     let is_wheel = site_packages_of(nvcc.path()).is_some();
+    let wheel = |component, release: Version| {
+        Some(Package {
+            name: wheel_name(component, release.major())?,
+            series: Some(release),
+            registry: Registry::PyPi,
+        })
+    };
     if problems.is_empty() {
         // The first CUDA 13 wheel of nvcc shipped without it.
         let lacks_stub = is_wheel
@@ -55,17 +63,14 @@ fn parts(machine: &Machine, toolkit: &Toolkit, nvcc: &Found) -> Option<Finding> 
             "{} has no crt/link.stub beside it, so it can compile but not link",
             nvcc.path().display()
         );
-        let fix = machine.pip("install", &format!("--upgrade 'nvidia-cuda-nvcc=={ours}.*'"));
+        let fix = Fix::Upgrade(Vec::from_iter(wheel(nvcc.entry().component, ours)));
         return lacks_stub.then(|| Code::CompilerPartsMismatch.error(message).fix(fix));
     }
     // Other packages pin the runtime, so the compiler is brought to that. With none, nvcc stands.
     let is_pinned_by_others = toolkit.anchor().components().contains(&"cublas");
     let release = toolkit.cuda().filter(|_| is_pinned_by_others).unwrap_or(ours);
-    let mut wheels: Vec<_> = set
-        .iter()
-        .filter_map(|entry| wheel_name(entry.component, release.major()))
-        .map(|wheel| format!("'{wheel}=={release}.*'"))
-        .collect();
+    let mut wheels: Vec<_> =
+        set.iter().filter_map(|entry| wheel(entry.component, release)).collect();
     wheels.dedup();
     let finding = Code::CompilerPartsMismatch.error(format!(
         "{} is {ours}, but {}",
@@ -73,12 +78,11 @@ fn parts(machine: &Machine, toolkit: &Toolkit, nvcc: &Found) -> Option<Finding> 
         problems.join(", ")
     ));
     Some(match is_wheel {
-        true => finding.fix(machine.pip("install", &wheels.join(" "))),
+        true => finding.fix(Fix::Install(wheels)),
         false => finding.fix(
-            machine
-                .install(set[0], Some(release))
+            Fix::install(machine, set[0], Some(release))
                 .filter(|_| machine.conda_prefix().is_some())
-                .or(Some(format!("cudascout install {release}"))),
+                .or(Some(Fix::InstallToolkit { release: Some(release), with: Vec::new() })),
         ),
     })
 }
@@ -86,16 +90,18 @@ fn parts(machine: &Machine, toolkit: &Toolkit, nvcc: &Found) -> Option<Finding> 
 fn host(machine: &Machine, toolkit: &Toolkit) -> Option<Finding> {
     let (choice, code) = (HostChoice::of(toolkit), Code::HostCompilerUnsupported);
     match &choice {
-        HostChoice::Unsupported { reason, fix } => Some(code.error(reason).fix(fix.clone())),
+        HostChoice::Unsupported { reason, package } => {
+            Some(code.error(reason.to_string()).fix(Fix::InstallHostCompiler(*package)))
+        }
         HostChoice::Substitute { path, reason } if !machine.system.is_cross() => {
             let is_applied = machine.system.path_var("NVCC_CCBIN").as_ref() == Some(path);
             (!is_applied).then(|| {
                 code.warning(format!("{reason}; {} fits", path.display()))
-                    .fix(run_with(machine, None))
+                    .fix(Fix::use_toolkit(machine, None))
             })
         }
-        _ => choice
-            .objection_to_stated(toolkit)
-            .map(|reason| code.error(reason).fix("unset NVCC_CCBIN CUDAHOSTCXX".to_owned())),
+        _ => choice.objection_to_stated(toolkit).map(|reason| {
+            code.error(reason.to_string()).fix(Fix::Unset(host_compiler::VARIABLES.into()))
+        }),
     }
 }

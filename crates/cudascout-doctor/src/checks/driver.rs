@@ -2,15 +2,16 @@
 
 use std::path::Path;
 
-use cudascout_base::{Version, files};
+use cudascout_base::{Version, distinct, files};
 use cudascout_binary::Loader;
-use cudascout_catalog::arch::{Sm, parse_gpus};
-use cudascout_catalog::compat;
+use cudascout_catalog::arch::Sm;
 use cudascout_engine::Found;
 use cudascout_engine::prelude::*;
 
-use crate::finding::{Code, Finding, Severity};
-use crate::fix::{stub_in_reach, without_folder};
+use crate::driver::{missing, stub_in_reach, too_old};
+use crate::finding::{Code, Finding};
+use crate::fix::Fix;
+use crate::probe::ProbeFailure;
 use crate::{Machine, Prober};
 
 pub fn check(machine: &Machine, prober: &Prober) -> (Vec<Finding>, Vec<Sm>) {
@@ -27,43 +28,16 @@ pub fn check(machine: &Machine, prober: &Prober) -> (Vec<Finding>, Vec<Sm>) {
     if machine.system.is_cross() {
         return (findings, Vec::new());
     }
-    let gpus = prober.ask("driver").unwrap_or_else(|failure| {
-        let code =
-            if failure.contains("error 80") { Code::DriverMismatch } else { Code::DriverFailed };
-        findings.push(
-            code.error(format!("the driver in {} {failure}", driver.path().display()))
-                .advice("reboot, or else install the driver again"),
-        );
-        String::new()
+    let gpus = prober.gpus().unwrap_or_else(|failure| {
+        let code = match failure {
+            ProbeFailure::Status { code: 803 | 804, .. } => Code::DriverMismatch,
+            _ => Code::DriverFailed,
+        };
+        let message = format!("the driver in {} {failure}", driver.path().display());
+        findings.push(code.error(message).advice("reboot, or else install the driver again"));
+        Vec::new()
     });
-    (findings, parse_gpus(&gpus).unwrap_or_default())
-}
-
-/// Only a warning, since build machines have none; and of no concern when one is stated.
-pub fn missing(machine: &Machine) -> Finding {
-    let finding = Code::DriverMissing
-        .warning("no NVIDIA driver was found, so code can be built here but not run on a GPU");
-    let finding = finding
-        .advice("to use a GPU, install NVIDIA's driver; in a container, start it with --gpus all");
-    finding.at_most(if machine.stated.driver.is_some() {
-        Severity::Info
-    } else {
-        Severity::Warning
-    })
-}
-
-pub fn too_old(machine: &Machine, major: u32, what: &str) -> Option<Finding> {
-    let oldest = compat::oldest_driver_for(major)?;
-    let driver = machine.driver_version().filter(|driver| driver.major() < oldest)?;
-    let older = compat::newest_release_for(driver)
-        .map(|release| format!(", or use builds for CUDA {}", release.major()));
-    let message =
-        format!("{what} is for CUDA {major}, which needs driver {oldest} or later, not {driver}");
-    Some(
-        Code::DriverTooOld
-            .error(message)
-            .advice(format_args!("upgrade the driver{}", older.unwrap_or_default())),
-    )
+    (findings, distinct(gpus.into_iter().map(Sm::plain)))
 }
 
 /// Programs ask for either name, and the two can lead to different files.
@@ -71,7 +45,7 @@ fn wrong_copies(machine: &Machine) -> Vec<Finding> {
     let (loader, wsl) = (Loader::new(&machine.system), machine.system.rooted("/usr/lib/wsl/lib"));
     let fault = |name: &str| {
         let file = loader.resolve(name)?;
-        if let Some(stub) = stub_in_reach(machine, Code::DriverStub, &file.path, file.via) {
+        if let Some(stub) = stub_in_reach(Code::DriverStub, &file) {
             return Some(stub);
         }
         let path = file.path.display();
@@ -111,13 +85,11 @@ fn module_mismatch(machine: &Machine, driver: &Found) -> Option<Finding> {
     match is_compat(driver.path()) {
         // That is what a compatibility driver is for. Whether the GPU allows it, the probe tells.
         true if library > module => None,
-        true => Some(without_folder(
-            machine,
+        true => Some(
             Code::DriverMismatch
-                .error(message + "; a compatibility driver serves only older modules"),
-            driver.path(),
-            driver.via(),
-        )),
+                .error(message + "; a compatibility driver serves only older modules")
+                .fix(Fix::hide(driver.path(), driver.led_by())),
+        ),
         false => Some(
             Code::DriverMismatch.error(message).advice("reboot, so that the new module is loaded"),
         ),

@@ -1,21 +1,21 @@
 //! Whether there is a toolkit, and whether its libraries load with the loader's settings as they are.
 
-use cudascout_base::Verdict;
+use cudascout_base::{Defect, Reason, Verdict};
 use cudascout_catalog::{self as catalog, Kind, Tie};
 use cudascout_engine::prelude::*;
 
 use crate::Machine;
 use crate::finding::{Code, Finding};
+use crate::fix::Fix;
 use crate::why::Reader;
 
 pub fn check(machine: &Machine) -> Vec<Finding> {
     let trail = machine.survey.trail();
-    let is_damage =
-        |reason: &str| !reason.starts_with("is a stub") && !reason.starts_with("is built for");
-    let damaged = trail
-        .steps()
-        .iter()
-        .filter(|step| step.verdict() == Verdict::Skipped && is_damage(step.reason()));
+    let damaged = trail.steps().iter().filter(|step| match step.cause() {
+        Reason::Defect(Defect::Stub | Defect::Foreign(_)) => false,
+        Reason::Defect(_) => step.verdict() == Verdict::Skipped,
+        _ => false,
+    });
     let damaged = damaged.filter_map(|step| {
         Some(
             Code::FileDamaged
@@ -28,8 +28,9 @@ pub fn check(machine: &Machine) -> Vec<Finding> {
     let toolkit = match machine.survey.toolkit() {
         Ok(toolkit) => toolkit,
         Err(error) => {
-            let finding =
-                Code::ToolkitMissing.warning(error.message()).fix(install_command(machine));
+            let finding = Code::ToolkitMissing
+                .warning(error.message())
+                .fix(install_what_was_asked_for(machine));
             return [findings, vec![finding]].concat();
         }
     };
@@ -52,12 +53,11 @@ pub fn check(machine: &Machine) -> Vec<Finding> {
     findings
 }
 
-/// What installs the toolkit that was asked for.
-fn install_command(machine: &Machine) -> String {
-    let (cuda, needs) = machine.survey.asked_for();
-    let version = cuda.exact().map(|release| format!(" {release}")).unwrap_or_default();
-    let needs: Vec<_> = needs.iter().map(|need| need.component.name).collect();
-    let with =
-        if needs.is_empty() { String::new() } else { format!(" --with {}", needs.join(",")) };
-    format!("cudascout install{version}{with}")
+fn install_what_was_asked_for(machine: &Machine) -> Fix {
+    let options = machine.survey.options();
+    let needs = options.need.iter().flat_map(|name| catalog::lookup_need(name));
+    Fix::InstallToolkit {
+        release: options.cuda.exact(),
+        with: needs.map(|need| need.component.name).collect(),
+    }
 }

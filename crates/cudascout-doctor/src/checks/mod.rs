@@ -11,7 +11,6 @@ mod wheels;
 
 use cudascout_catalog::arch::Sm;
 
-pub(crate) use self::driver::{missing as driver_missing, too_old as driver_too_old};
 use crate::finding::{self, Finding};
 use crate::{Machine, Prober};
 
@@ -26,7 +25,7 @@ pub struct Checkup {
 /// Checks the machine and the Python environment. Unless `is_quick`, it also compiles kernels.
 pub fn doctor(machine: &Machine, prober: &Prober, is_quick: bool) -> Checkup {
     let (mut findings, local) = driver::check(machine, prober);
-    let gpus = if machine.stated.gpus.is_empty() { local } else { machine.stated.gpus.clone() };
+    let gpus = if machine.assumed.gpus.is_empty() { local } else { machine.assumed.gpus.clone() };
     let distributions = records::installed(machine);
     findings.extend(variables::check(machine));
     findings.extend(installations::check(machine));

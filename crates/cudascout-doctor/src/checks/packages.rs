@@ -2,7 +2,7 @@
 
 use std::path::{Path, PathBuf};
 
-use cudascout_base::files;
+use cudascout_base::{Version, files};
 use cudascout_binary::Binary;
 use cudascout_catalog::arch::Sm;
 use cudascout_catalog::{self as catalog, compat};
@@ -11,12 +11,13 @@ use cudascout_engine::prelude::*;
 use super::records::Distribution;
 use crate::Machine;
 use crate::finding::{Code, Finding, Severity};
+use crate::fix::Fix;
 use crate::why::{Reader, is_named_like_a_library};
 
 pub fn check(machine: &Machine, distributions: &[Distribution], gpus: &[Sm]) -> Vec<Finding> {
     let mut findings: Vec<_> = distributions
         .iter()
-        .filter_map(|package| cpu_wheel(machine, package))
+        .filter_map(|package| cpu_wheel(package))
         .chain(cpu_conda_package(machine))
         .collect();
     let mut reader = Reader::new(machine, gpus);
@@ -30,8 +31,7 @@ pub fn check(machine: &Machine, distributions: &[Distribution], gpus: &[Sm]) -> 
         reader.read_many(&users, &binaries);
         // Many files of a package fail for one cause, and so have one fix.
         let mut own = reader.take_findings();
-        let is_command =
-            |finding: &Finding| finding.fix.as_ref().is_some_and(|fix| !fix.starts_with('#'));
+        let is_command = |finding: &Finding| finding.fix.as_ref().is_some_and(Fix::is_command);
         own.dedup_by(|later, first| {
             (later.code, &later.fix) == (first.code, &first.fix) && is_command(first)
         });
@@ -58,7 +58,7 @@ fn needs_cuda(path: &Path) -> bool {
     binary.links().is_ok_and(|links| links.needed.iter().any(is_cuda))
 }
 
-fn cpu_wheel(machine: &Machine, package: &Distribution) -> Option<Finding> {
+fn cpu_wheel(package: &Distribution) -> Option<Finding> {
     let lacks_gpu_code = || {
         !package
             .files()
@@ -80,14 +80,8 @@ fn cpu_wheel(machine: &Machine, package: &Distribution) -> Option<Finding> {
         "{} {} is a CPU build, from {origin}; no driver or toolkit makes it use a GPU",
         package.name, package.version
     );
-    let advice = format!(
-        "get a CUDA build: {}",
-        machine.pip(
-            "install",
-            &format!("--force-reinstall {} --index-url <the project's CUDA index>", package.name)
-        )
-    );
-    is_cpu.then(|| Code::CpuOnlyBuild.warning(message).advice(advice))
+    is_cpu
+        .then(|| Code::CpuOnlyBuild.warning(message).fix(Fix::WheelGpuBuild(package.name.clone())))
 }
 
 /// The name of PyTorch's record in a conda environment.
@@ -106,14 +100,10 @@ fn cpu_conda_package(machine: &Machine) -> Option<Finding> {
         .or(machine.survey.python_prefix().map(Path::to_owned))?;
     let record = conda_record(&prefix).filter(|record| record.contains("cpu"))?;
     let newest = machine.driver_version().and_then(compat::newest_release_for);
-    let release = newest.map_or("12".to_owned(), |release| release.to_string());
+    let release = newest.unwrap_or(Version::new(&[12]));
     let message = format!(
         "{} is a CPU build, which conda picks where it sees no GPU",
         record.trim_end_matches(".json")
     );
-    let fix = format!(
-        "CONDA_OVERRIDE_CUDA={release} conda install -p {} -c conda-forge 'pytorch=*=cuda*'",
-        crate::fix::quote(&prefix)
-    );
-    Some(Code::CpuOnlyBuild.warning(message).fix(fix))
+    Some(Code::CpuOnlyBuild.warning(message).fix(Fix::CondaGpuBuild(prefix, release)))
 }

@@ -5,32 +5,21 @@ use std::path::{Path, PathBuf};
 use cudascout_base::files;
 use cudascout_catalog as catalog;
 use cudascout_engine::prelude::*;
+use cudascout_engine::{RecordedFile, WheelRecord};
 
 use crate::Machine;
-
-const LARGEST_RECORD: u64 = 64 << 20;
 
 pub struct Distribution {
     /// As pip writes it: `nvidia-cublas-cu12`.
     pub name: String,
     pub version: String,
     pub site: PathBuf,
-    record: String,
-}
-
-pub struct Recorded<'a> {
-    pub path: &'a str,
-    pub hash: &'a str,
-    pub size: Option<u64>,
+    record: WheelRecord,
 }
 
 impl Distribution {
-    pub fn files(&self) -> impl Iterator<Item = Recorded<'_>> {
-        self.record.lines().filter_map(|line| {
-            let mut fields = line.rsplitn(3, ',');
-            let (size, hash, path) = (fields.next()?, fields.next()?, fields.next()?);
-            Some(Recorded { path: path.trim_matches('"'), hash, size: size.parse().ok() })
-        })
+    pub fn files(&self) -> impl Iterator<Item = RecordedFile<'_>> {
+        self.record.files()
     }
 
     pub fn is_nvidias(&self) -> bool {
@@ -40,11 +29,6 @@ impl Distribution {
         };
         self.name.starts_with("nvidia-") || stem != self.name && catalog::components().any(is_known)
     }
-
-    /// What asks pip for this very release.
-    pub fn pin(&self) -> String {
-        format!("{}=={}", self.name, self.version)
-    }
 }
 
 pub fn installed(machine: &Machine) -> Vec<Distribution> {
@@ -52,8 +36,7 @@ pub fn installed(machine: &Machine) -> Vec<Distribution> {
         let records = files::names(site, |name| name.ends_with(".dist-info")).unwrap_or_default();
         let read = |folder: &String| {
             let (name, version) = folder.trim_end_matches(".dist-info").split_once('-')?;
-            let record = files::read_text(&site.join(folder).join("RECORD"), LARGEST_RECORD)
-                .unwrap_or_default();
+            let record = WheelRecord::read(&site.join(folder));
             Some(Distribution {
                 name: name.to_lowercase().replace('_', "-"),
                 version: version.to_owned(),

@@ -8,6 +8,7 @@ use cudascout_env::Environment;
 use cudascout_nvcc::Host;
 
 use crate::finding::{Code, Finding};
+use crate::fix::Fix;
 use crate::{Machine, Prober};
 
 /// `cuda_fp16.h` needs CCCL, which nvcc's wheel does not bring.
@@ -37,8 +38,8 @@ pub fn run(machine: &Machine, prober: &Prober, findings: &mut Vec<Finding>) -> V
         toolkit.pick(catalog::entry(Kind::Tool, "nvcc")).is_some_and(|nvcc| !is_elsewhere(nvcc));
     let nvcc = (can_run && !is_bound_to_fail).then(|| with_nvcc(machine, &toolkit));
     let nvrtc = (has(Kind::Lib, "nvrtc") && is_native).then(|| {
-        let fix = machine.install(catalog::entry(Kind::Lib, "nvrtc"), toolkit.cuda());
-        prober.ask("nvrtc").map(drop).map_err(|failure| {
+        let fix = Fix::install(machine, catalog::entry(Kind::Lib, "nvrtc"), toolkit.cuda());
+        prober.compile_with_nvrtc().map_err(|failure| {
             Code::CompileFailed
                 .error(format!("NVRTC cannot compile an empty kernel: {failure}"))
                 .fix(fix)
@@ -95,7 +96,7 @@ fn with_nvcc(machine: &Machine, toolkit: &Toolkit) -> Result<(), Finding> {
         said.contains("nv/target") && toolkit.pick(catalog::entry(Kind::Header, "cccl")).is_none();
     Err(failed(&cause).fix(
         lacks_cccl
-            .then(|| machine.install(catalog::entry(Kind::Header, "cccl"), toolkit.cuda()))
+            .then(|| Fix::install(machine, catalog::entry(Kind::Header, "cccl"), toolkit.cuda()))
             .flatten(),
     ))
 }

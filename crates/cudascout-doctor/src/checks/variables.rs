@@ -1,12 +1,12 @@
 //! The variables that tools take a toolkit from.
 
-use cudascout_base::{System, storage, vars};
+use cudascout_base::{Reason, System, storage, vars};
 use cudascout_engine::Request;
 use cudascout_engine::prelude::*;
 
 use crate::Machine;
 use crate::finding::{Code, Finding};
-use crate::fix::run_with;
+use crate::fix::Fix;
 
 /// Who goes by each setting first.
 const READERS: [(&str, &str); 5] = [
@@ -19,12 +19,10 @@ const READERS: [(&str, &str); 5] = [
 
 pub fn check(machine: &Machine) -> Vec<Finding> {
     let trail = machine.survey.trail();
-    let invalid = trail.warnings().map(|step| {
-        let name = step.reason().split(' ').next().unwrap_or_default();
-        let value = step.path().map(|path| format!(" ({})", path.display())).unwrap_or_default();
-        Code::VariableInvalid
-            .warning(format!("{}{value}", step.reason()))
-            .fix(format!("unset {name}"))
+    let invalid = trail.warnings().filter_map(|step| {
+        let Reason::BadVariable { name, .. } = step.cause() else { return None };
+        let message = format!("{} ({})", step.reason(), step.path()?.display());
+        Some(Code::VariableInvalid.warning(message).fix(Fix::Unset(vec![name])))
     });
     invalid.chain(disagreement(machine)).collect()
 }
@@ -59,5 +57,5 @@ fn disagreement(machine: &Machine) -> Option<Finding> {
     });
     let message =
         format!("tools would pick different toolkits: {}", each.collect::<Vec<_>>().join("; "));
-    Some(Code::VariablesDisagree.warning(message).fix(run_with(machine, None)))
+    Some(Code::VariablesDisagree.warning(message).fix(Fix::use_toolkit(machine, None)))
 }

@@ -4,19 +4,21 @@ use std::collections::BTreeMap;
 use std::path::PathBuf;
 
 use cudascout_base::files;
+use cudascout_engine::RecordedFile;
 
-use super::records::{Distribution, Recorded};
+use super::records::Distribution;
 use crate::Machine;
 use crate::finding::{Code, Finding, Severity, some_of};
+use crate::fix::Fix;
 use crate::why::is_named_like_a_library;
 
-type Claims<'a> = Vec<(&'a Distribution, Recorded<'a>)>;
+type Claims<'a> = Vec<(&'a Distribution, RecordedFile<'a>)>;
 
 pub fn check(machine: &Machine, distributions: &[Distribution]) -> Vec<Finding> {
     let mut claims = BTreeMap::<PathBuf, Claims<'_>>::new();
     for wheel in distributions.iter().filter(|distribution| distribution.is_nvidias()) {
         // The wheels share their empty Python files and their build records, which nothing needs.
-        let matters = |file: &Recorded<'_>| {
+        let matters = |file: &RecordedFile<'_>| {
             file.size.is_some_and(|size| size > 0)
                 && !file.path.ends_with(".py")
                 && !file.path.contains("/.")
@@ -26,8 +28,9 @@ pub fn check(machine: &Machine, distributions: &[Distribution]) -> Vec<Finding> 
             claims.entry(files::join(&wheel.site, file.path)).or_default().push((wheel, file));
         }
     }
-    let reinstall = |wheel: &Distribution| {
-        machine.pip("install", &format!("--force-reinstall --no-deps {}", wheel.pin()))
+    let reinstall = |wheel: &Distribution, rivals| Fix::Reinstall {
+        wheel: (wheel.name.clone(), wheel.version.clone()),
+        rivals,
     };
 
     let mut lost = BTreeMap::<&str, (&Distribution, Vec<&str>)>::new();
@@ -56,7 +59,7 @@ pub fn check(machine: &Machine, distributions: &[Distribution]) -> Vec<Finding> 
             wheel.version,
             some_of(&files)
         );
-        Code::WheelFilesMissing.error(message).fix(reinstall(wheel))
+        Code::WheelFilesMissing.error(message).fix(reinstall(wheel, Vec::new()))
     });
     let suffix = machine.release().map(|release| format!("-cu{}", release.major()));
     let overlapping = overlaps.into_values().map(|(path, claims, writer)| {
@@ -66,7 +69,7 @@ pub fn check(machine: &Machine, distributions: &[Distribution]) -> Vec<Finding> 
         let keeper = fits.or(wheels().next_back()).unwrap_or(claims[0].0);
         let others: Vec<_> = wheels()
             .filter(|wheel| wheel.name != keeper.name)
-            .map(|wheel| wheel.name.as_str())
+            .map(|wheel| wheel.name.clone())
             .collect();
         let is_identical = claims.iter().all(|(_, file)| file.hash == claims[0].1.hash);
         let state = match writer.filter(|_| !is_identical) {
@@ -79,8 +82,7 @@ pub fn check(machine: &Machine, distributions: &[Distribution]) -> Vec<Finding> 
             others.join(" and "),
             path.display()
         );
-        let fix =
-            format!("{} && {}", machine.pip("uninstall", &others.join(" ")), reinstall(keeper));
+        let fix = reinstall(keeper, others);
         Code::WheelOverlap.error(message).fix(fix).at_most(if is_identical {
             Severity::Warning
         } else {

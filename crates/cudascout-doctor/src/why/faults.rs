@@ -4,21 +4,21 @@ use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 use std::rc::Rc;
 
-use cudascout_base::{Os, Version, files};
-use cudascout_catalog::{Kind, LibraryName, Tie, compat, identify_library};
+use cudascout_base::{Os, Version, Via, files};
+use cudascout_binary::graph::{Graph, Module, Modules, Node};
+use cudascout_catalog::{Kind, LibraryName, Package, Tie, compat, identify_library};
 use cudascout_engine::Found;
 use cudascout_engine::prelude::*;
 
-use super::model::{BY_PACKAGE, Image, Images, Object};
-use crate::Machine;
 use crate::finding::{Code, Finding, Severity, some_of};
-use crate::fix::{add_to_path, run_with, stub_in_reach};
+use crate::fix::Fix;
+use crate::{Machine, driver};
 
-/// One root file's objects, and what is known around them.
+/// One root file's graph, and what is known around them.
 pub struct Faults<'a> {
     pub machine: &'a Machine,
-    pub images: &'a Images,
-    pub objects: &'a [Object],
+    pub modules: &'a Modules,
+    pub graph: &'a Graph,
     /// The other binaries of the folder or the Python package that the root is in.
     pub siblings: &'a [PathBuf],
     pub is_in_python: bool,
@@ -29,38 +29,38 @@ pub struct Faults<'a> {
 impl Faults<'_> {
     pub fn all(&self) -> Vec<Finding> {
         let mut findings: Vec<_> =
-            self.objects.iter().skip(1).filter_map(|object| self.of_file(object)).collect();
-        findings.extend(self.objects.iter().flat_map(|object| self.of_symbols(object)));
+            self.graph.nodes.iter().skip(1).filter_map(|node| self.of_file(node)).collect();
+        findings.extend(self.graph.nodes.iter().flat_map(|node| self.of_symbols(node)));
         findings.extend(self.of_majors());
         findings
     }
 
-    fn asker(&self, object: &Object) -> &Object {
-        &self.objects[object.needed_by.unwrap_or(0)]
+    fn asker(&self, node: &Node) -> &Node {
+        &self.graph.nodes[node.needed_by.unwrap_or(0)]
     }
 
-    fn of_file(&self, object: &Object) -> Option<Finding> {
-        let name = &object.name;
-        let Some(winner) = &object.winner else { return Some(self.of_absence(object)) };
+    fn of_file(&self, node: &Node) -> Option<Finding> {
+        let name = &node.name;
+        let Some(winner) = &node.winner else { return Some(self.of_absence(node)) };
         let (path, via) = (winner.path.display(), &winner.via);
-        if let Some(defect) = &object.defect {
+        if let Some(defect) = &node.defect {
             let message = format!("{path}, which the loader takes for {name} by {via}, {defect}");
             return Some(Code::FileDamaged.error(message).advice("install it again, or remove it"));
         }
-        let cuda = object.cuda?;
+        let cuda = node.cuda?;
         let code =
             if cuda.entry.tie == Tie::Driver { Code::DriverStub } else { Code::LibraryShadowed };
-        if let Some(stub) = stub_in_reach(self.machine, code, &winner.path, via) {
+        if let Some(stub) = driver::stub_in_reach(code, winner) {
             return Some(stub);
         }
-        if via == BY_PACKAGE {
+        if *via == Via::Package {
             let message = format!(
                 "{} needs {name}, and finds {path} only if its package has loaded that first",
-                self.asker(object).name
+                self.asker(node).name
             );
-            return Some(Code::LibraryUnreachable.info(message).fix(add_to_path(&winner.path)));
+            return Some(Code::LibraryUnreachable.info(message).fix(Fix::reach(&winner.path)));
         }
-        let soname = object.image.as_ref()?.links.soname.as_ref()?;
+        let soname = node.module.as_ref()?.links.soname.as_ref()?;
         let real = identify_library(soname, Os::Linux);
         let generation = |name: LibraryName| name.version.map(|version| version.major());
         let is_same = real.is_some_and(|real| {
@@ -76,25 +76,26 @@ impl Faults<'_> {
     }
 
     /// Tells a library that is nowhere from one that is only out of reach.
-    fn of_absence(&self, object: &Object) -> Finding {
-        let (name, asker) = (&object.name, &self.asker(object).name);
-        let needs = if object.is_late {
+    fn of_absence(&self, node: &Node) -> Finding {
+        let (name, asker) = (&node.name, &self.asker(node).name);
+        let needs = if node.is_late {
             format!("{asker} opens {name} on first use")
         } else {
             format!("{asker} needs {name}")
         };
-        let Some(cuda) = object.cuda else {
+        let Some(cuda) = node.cuda else {
             let finding = match self.siblings.iter().find(|sibling| files::name_of(sibling) == name)
             {
                 Some(copy) => Code::LibraryUnreachable
                     .error(format!("{needs}; {} is out of the loader's reach", copy.display()))
-                    .fix(add_to_path(copy)),
+                    .fix(Fix::reach(copy)),
                 None => Code::LibraryMissing
                     .error(format!("{needs}, which is no CUDA library, and was not found")),
             };
             // Wheels carry plug-ins for networks and launchers that few machines have.
-            let is_nvidias =
-                self.objects[0].path().is_some_and(|root| root.iter().any(|part| part == "nvidia"));
+            let is_nvidias = self.graph.nodes[0]
+                .path()
+                .is_some_and(|root| root.iter().any(|part| part == "nvidia"));
             let is_plug_in = self.is_one_of_many && (self.is_in_python || is_nvidias);
             return finding.at_most(if is_plug_in { Severity::Info } else { Severity::Error });
         };
@@ -105,16 +106,16 @@ impl Faults<'_> {
                         "the driver in {} is out of the loader's reach",
                         driver.path().display()
                     ))
-                    .fix(add_to_path(driver.path())),
-                None => crate::checks::driver_missing(self.machine),
+                    .fix(Fix::reach(driver.path())),
+                None => driver::missing(self.machine),
             };
         }
         let copies = self.copies_on_disk(cuda);
 
         let major =
-            cuda.cuda().or_else(|| self.objects.iter().find_map(|object| object.cuda?.cuda()));
+            cuda.cuda().or_else(|| self.graph.nodes.iter().find_map(|node| node.cuda?.cuda()));
         let beside = self
-            .asker(object)
+            .asker(node)
             .path()
             .map(|asker| asker.with_file_name(name))
             .filter(|beside| beside.exists());
@@ -127,17 +128,17 @@ impl Faults<'_> {
             beside.or_else(|| self.siblings.iter().find(|s| files::name_of(s) == name).cloned()),
         ) {
             (Some(copy), _) if !name.contains(".so") => {
-                (copy.path().to_owned(), add_to_path(copy.path()))
+                (copy.path().to_owned(), Fix::reach(copy.path()))
             }
             (Some(copy), _) => (
                 copy.path().to_owned(),
-                run_with(self.machine, copy.cuda().map(|release| release.major())),
+                Fix::use_toolkit(self.machine, copy.cuda().map(|release| release.major())),
             ),
-            (None, Some(beside)) => (beside.clone(), add_to_path(&beside)),
+            (None, Some(beside)) => (beside.clone(), Fix::reach(&beside)),
             (None, None) => {
-                // A companion of another generation has another name, but its leader has not.
-                let leader =
-                    self.asker(object).cuda.filter(|_| object.is_late && copies.is_empty());
+                // cuDNN 8 and 9 name their sub-libraries differently, so look for other copies of
+                // the main library.
+                let leader = self.asker(node).cuda.filter(|_| node.is_late && copies.is_empty());
                 return self.of_nowhere(
                     &needs,
                     cuda,
@@ -151,7 +152,7 @@ impl Faults<'_> {
             path.display()
         ));
         // A package's Python code often loads such libraries by path before they are needed.
-        finding.fix(fix).at_most(if self.is_one_of_many && object.is_late {
+        finding.fix(fix).at_most(if self.is_one_of_many && node.is_late {
             Severity::Info
         } else {
             Severity::Error
@@ -196,17 +197,11 @@ impl Faults<'_> {
         let release = release
             .filter(|release| generation != Some(8) || release.major() <= 12)
             .or(generation.map(|_| Version::new(&[12])));
-        let fix = self.machine.install(cuda.entry, release);
-        finding.fix(match generation {
-            Some(generation) => fix.map(|fix| {
-                if fix.contains("conda install") {
-                    fix.replace(" cudnn ", &format!(" cudnn={generation} "))
-                } else {
-                    format!("{fix}'=={generation}.*'")
-                }
-            }),
-            None => fix,
-        })
+        let package = self.machine.package_for(cuda.entry, release).map(|package| Package {
+            series: generation.map(|number| Version::new(&[number])).or(package.series),
+            ..package
+        });
+        finding.fix(package.map(|package| Fix::Install(vec![package])))
     }
 
     pub(super) fn copies_on_disk(&self, cuda: LibraryName) -> Vec<Found> {
@@ -216,28 +211,29 @@ impl Faults<'_> {
             .unwrap_or_default()
     }
 
-    pub(super) fn open(&self, path: &Path) -> Option<Rc<Image>> {
-        self.images.open(&self.machine.system, path).ok()
+    pub(super) fn open(&self, path: &Path) -> Option<Rc<Module>> {
+        self.modules.open(&self.machine.system, path).ok()
     }
 
     pub(super) fn has_soname(&self, path: &Path, name: &str) -> bool {
-        let soname = self.open(path).and_then(|image| image.links.soname.clone());
+        let soname = self.open(path).and_then(|module| module.links.soname.clone());
         soname.as_deref().unwrap_or(files::name_of(path)).eq_ignore_ascii_case(name)
     }
 
     fn of_majors(&self) -> Vec<Finding> {
         let by_major: BTreeMap<_, _> = self
-            .objects
+            .graph
+            .nodes
             .iter()
             .rev()
-            .filter_map(|object| Some((object.cuda?.cuda()?, object)))
+            .filter_map(|node| Some((node.cuda?.cuda()?, node)))
             .collect();
         let mut findings = Vec::new();
         if by_major.len() > 1 {
             let each: Vec<_> = by_major
                 .iter()
-                .map(|(major, object)| {
-                    format!("CUDA {major} ({} for {})", object.name, self.asker(object).name)
+                .map(|(major, node)| {
+                    format!("CUDA {major} ({} for {})", node.name, self.asker(node).name)
                 })
                 .collect();
             let message = format!("one process would hold {}", each.join(" and "));
@@ -247,9 +243,11 @@ impl Faults<'_> {
                     .advice("get builds that are all for one CUDA major"),
             );
         }
-        findings.extend(by_major.last_key_value().and_then(|(major, object)| {
-            crate::checks::driver_too_old(self.machine, *major, &object.name)
-        }));
+        findings.extend(
+            by_major
+                .last_key_value()
+                .and_then(|(major, node)| driver::too_old(self.machine, *major, &node.name)),
+        );
         findings
     }
 }

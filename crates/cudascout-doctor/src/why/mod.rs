@@ -1,23 +1,23 @@
 //! What a file will load, and what is wrong with that.
 
 mod faults;
-mod model;
 mod symbols;
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::fs;
 use std::path::{Path, PathBuf};
 
-use cudascout_base::{Defect, Error, ErrorKind, Os, Result, System, files};
+use cudascout_base::{Defect, Error, ErrorKind, Os, Result, System, Via, files};
 use cudascout_binary::Binary;
+use cudascout_binary::fatbin::{self, GpuCode};
+use cudascout_binary::graph::{Graph, Modules, Node, SystemLoader};
 use cudascout_catalog::arch::Sm;
 use cudascout_engine::Request;
 use cudascout_engine::prelude::*;
 
 use self::faults::Faults;
-use self::model::{Images, Model, Object};
 use crate::finding::{self, Code, Finding};
-use crate::{Image, Machine, gpu_code};
+use crate::{Machine, gpu_code};
 
 #[derive(Default)]
 pub struct Explanation {
@@ -28,24 +28,24 @@ pub struct Explanation {
 pub struct FileReport {
     pub path: PathBuf,
     /// In load order.
-    pub libraries: Vec<Node>,
-    pub gpu_code: Vec<Image>,
+    pub libraries: Vec<Dependency>,
+    pub gpu_code: Vec<GpuCode>,
     /// Every symbol that nothing loaded defines, whether or not that is a fault.
     pub undefined: Vec<String>,
 }
 
 /// A library that is asked for.
-pub struct Node {
+pub struct Dependency {
     pub name: String,
     pub path: Option<PathBuf>,
-    pub via: Option<String>,
+    pub via: Option<Via>,
     /// The index of the library that first asks for it; `None` for the file itself.
     pub parent: Option<usize>,
     pub needed_by: String,
     pub is_cuda: bool,
     pub is_late: bool,
     /// The other copies within reach, each with the setting that leads to it.
-    pub losers: Vec<(PathBuf, String)>,
+    pub losers: Vec<(PathBuf, Via)>,
 }
 
 /// The request, but for the platform that a file, or the first binary in a folder, is built for.
@@ -63,7 +63,7 @@ pub fn for_platform_of(request: &Request, path: &Path) -> Result<Request> {
 pub fn why(machine: &Machine, path: &Path) -> Result<Explanation> {
     let path = &std::path::absolute(path).map_err(|error| Error::io("read", path, error))?;
     let refuse = |defect| Error::new(ErrorKind::Io, format!("{} {defect}", path.display()));
-    let mut reader = Reader::new(machine, &machine.stated.gpus);
+    let mut reader = Reader::new(machine, &machine.assumed.gpus);
     if path.metadata().map_err(|error| Error::io("read", path, error))?.is_dir() {
         let binaries = binaries_below(path);
         if binaries.is_empty() {
@@ -73,8 +73,8 @@ pub fn why(machine: &Machine, path: &Path) -> Result<Explanation> {
             )));
         }
         reader.read_many(&binaries, &binaries);
-    } else if gpu_code::is_fat_binary(path) {
-        if !gpu_code::is_whole(path) {
+    } else if fatbin::is_fat_binary(path) {
+        if !fatbin::is_whole_fat_binary(path) {
             return Err(refuse(Defect::Truncated));
         }
         reader.report(path, &[], Vec::new());
@@ -89,13 +89,13 @@ pub fn why(machine: &Machine, path: &Path) -> Result<Explanation> {
 pub(crate) struct Reader<'a> {
     machine: &'a Machine,
     gpus: &'a [Sm],
-    images: Images,
+    modules: Modules,
     /// The files whose GPU code has been checked.
     checked: BTreeSet<PathBuf>,
     /// By the first binary of the package.
     supplied: BTreeMap<Option<PathBuf>, Vec<PathBuf>>,
     explanation: Explanation,
-    /// Listing GPU code reads a header for each image, and a large library has thousands.
+    /// Listing GPU code reads a header for each module, and a large library has thousands.
     pub lists_gpu_code: bool,
 }
 
@@ -104,7 +104,7 @@ impl<'a> Reader<'a> {
         Self {
             machine,
             gpus,
-            images: Images::default(),
+            modules: Modules::default(),
             checked: BTreeSet::new(),
             supplied: BTreeMap::new(),
             explanation: Explanation::default(),
@@ -141,33 +141,37 @@ impl<'a> Reader<'a> {
         siblings: &[PathBuf],
         is_one_of_many: bool,
     ) -> Result<(), Defect> {
-        let image = self.images.open(&self.machine.system, root)?;
-        let system = with_whole_library_path(&self.machine.system).with_target(image.platform);
+        let module = self.modules.open(&self.machine.system, root)?;
+        let system = with_whole_library_path(&self.machine.system).with_target(module.platform);
         let package = python_package(root);
         let name = files::name_of(root);
         let is_in_python =
             package.is_some() || name.contains(".cpython-") || name.contains(".abi3.");
-        let mut objects = Model::new(&system, &self.images, &[]).load(root, image.clone());
-        let lacks_any = objects.iter().any(|object| object.path().is_none());
-        if is_in_python && (lacks_any || image.platform.os() == Os::Windows) {
+        let walk = |modules: &Modules, supplied: &[PathBuf]| {
+            Graph::of_file(
+                root,
+                &SystemLoader::new(&system, modules, &is_part_of_windows).with_supplied(supplied),
+            )
+        };
+        let mut graph = walk(&self.modules, &[]);
+        let lacks_any = graph.nodes.iter().any(|node| node.winner.is_none());
+        if is_in_python && (lacks_any || module.platform.os() == Os::Windows) {
             let supplied = self.supplied_by(&system, package, siblings);
-            objects = Model::new(&system, &self.images, &supplied).load(root, image);
+            graph = walk(&self.modules, &supplied);
         }
         let faults = Faults {
             machine: self.machine,
-            images: &self.images,
-            objects: &objects,
+            modules: &self.modules,
+            graph: &graph,
             siblings,
             is_in_python,
             is_one_of_many,
         };
-        let undefined = objects
-            .iter()
-            .filter(|object| !object.is_late)
-            .flat_map(|object| faults.undefined(object));
+        let undefined =
+            graph.nodes.iter().filter(|node| !node.is_late).flat_map(|node| graph.undefined(node));
         let undefined: BTreeSet<_> = undefined.map(|import| import.name.clone()).collect();
         self.explanation.findings.extend(faults.all());
-        self.report(root, &objects, undefined.into_iter().collect());
+        self.report(root, &graph.nodes, undefined.into_iter().collect());
         Ok(())
     }
 
@@ -183,14 +187,14 @@ impl<'a> Reader<'a> {
             .and_then(Path::parent)
             .map(|site| files::join(site, "torch/lib/libtorch_global_deps.so"));
         let work_out = || {
-            let model = Model::new(system, &self.images, &[]);
+            let loader = SystemLoader::new(system, &self.modules, &is_part_of_windows);
             let own = || siblings.iter().chain(&torch);
             let loaded = own()
-                .filter_map(|path| Some(model.load(path, self.images.open(system, path).ok()?)))
-                .flatten();
+                .filter(|path| self.modules.open(system, path).is_ok())
+                .flat_map(|path| Graph::of_file(path, &loader).nodes);
             let reached: Vec<_> = loaded
-                .filter(|object| object.cuda.is_some())
-                .filter_map(|object| object.path().map(tidy))
+                .filter(|node| node.cuda.is_some())
+                .filter_map(|node| node.path().map(tidy))
                 .collect();
             let folders: BTreeSet<_> =
                 own().chain(&reached).filter_map(|file| file.parent()).collect();
@@ -199,36 +203,36 @@ impl<'a> Reader<'a> {
         self.supplied.entry(siblings.first().cloned()).or_insert_with(work_out).clone()
     }
 
-    fn report(&mut self, root: &Path, objects: &[Object], undefined: Vec<String>) {
+    fn report(&mut self, root: &Path, nodes: &[Node], undefined: Vec<String>) {
         let driver = self.machine.driver_version();
         let gpu_code = if self.lists_gpu_code || !self.gpus.is_empty() {
-            gpu_code::images(root)
+            fatbin::gpu_code(root)
         } else {
             Vec::new()
         };
         let libraries =
-            objects.iter().skip(1).filter_map(Object::path).filter(|_| !self.gpus.is_empty());
+            nodes.iter().skip(1).filter_map(Node::path).filter(|_| !self.gpus.is_empty());
         for path in [root].into_iter().chain(libraries) {
             if self.checked.insert(files::real_or_same(path)) {
-                let images = if path == root { gpu_code.clone() } else { gpu_code::images(path) };
+                let images = if path == root { gpu_code.clone() } else { fatbin::gpu_code(path) };
                 self.explanation.findings.extend(gpu_code::check(path, &images, self.gpus, driver));
             }
         }
-        let node = |object: &Object| Node {
-            name: object.name.clone(),
-            path: object.path().map(tidy),
-            via: object.winner.as_ref().map(|winner| winner.via.clone()),
-            parent: object.needed_by.and_then(|index| index.checked_sub(1)),
-            needed_by: objects[object.needed_by.unwrap_or(0)].name.clone(),
-            is_cuda: object.cuda.is_some(),
-            is_late: object.is_late,
-            losers: object
+        let node = |node: &Node| Dependency {
+            name: node.name.clone(),
+            path: node.path().map(tidy),
+            via: node.winner.as_ref().map(|winner| winner.via.clone()),
+            parent: node.needed_by.and_then(|index| index.checked_sub(1)),
+            needed_by: nodes[node.needed_by.unwrap_or(0)].name.clone(),
+            is_cuda: node.cuda.is_some(),
+            is_late: node.is_late,
+            losers: node
                 .losers
                 .iter()
                 .map(|loser| (tidy(&loser.path), loser.via.clone()))
                 .collect(),
         };
-        let libraries = objects.iter().skip(1).map(node).collect();
+        let libraries = nodes.iter().skip(1).map(node).collect();
         self.explanation.files.push(FileReport {
             path: root.to_owned(),
             libraries,
@@ -302,4 +306,13 @@ fn binaries_below(folder: &Path) -> Vec<PathBuf> {
     };
     binaries.retain(|path| seen.insert(files::real_or_same(path)) && !is_script(path));
     binaries
+}
+
+/// What Windows, the C runtime or Python brings, and which this machine may have no copy of.
+fn is_part_of_windows(name: &str) -> bool {
+    const STARTS: &str = "api-ms- ext-ms- kernel32 ntdll user32 advapi32 shell32 ole32 oleaut32 gdi32 ws2_32 bcrypt \
+        crypt32 shlwapi psapi dbghelp version setupapi cfgmgr32 userenv iphlpapi rpcrt4 secur32 winmm wintrust \
+        powrprof msvcrt msvcp ucrtbase vcruntime vcomp python3 dxgi d3d";
+    let name = name.to_ascii_lowercase();
+    !name.contains(".so") && STARTS.split_whitespace().any(|start| name.starts_with(start))
 }

@@ -3,42 +3,26 @@
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 
-use cudascout_base::{Os, Version, files};
-use cudascout_binary::Import;
+use cudascout_base::{Version, Via, files};
+use cudascout_binary::graph::{Node, owner_of};
 use cudascout_engine::Found;
 use cudascout_engine::prelude::*;
 
 use super::faults::Faults;
-use super::model::Object;
 use crate::finding::{Code, Finding, some_of};
-use crate::fix::{add_to_path, quote, run_with};
+use crate::fix::Fix;
 
 impl Faults<'_> {
-    /// The symbols of `object` that nothing loaded defines.
-    pub fn undefined<'o>(&self, object: &'o Object) -> Vec<&'o Import> {
-        let Some(image) = &object.image else { return Vec::new() };
-        let is_windows = image.platform.os() == Os::Windows;
-        let loaded = || {
-            self.objects.iter().filter_map(|object| Some((&object.name, object.image.as_ref()?)))
-        };
-        let is_defined = |import: &&Import| match import.library.as_ref().filter(|_| is_windows) {
-            Some(library) => loaded()
-                .filter(|(name, _)| name.eq_ignore_ascii_case(library))
-                .all(|(_, image)| image.exports(&import.name)),
-            None => loaded().any(|(_, image)| image.exports(&import.name)),
-        };
-        image.imports().iter().filter(|import| !is_defined(import)).collect()
-    }
-
-    pub(super) fn of_symbols(&self, object: &Object) -> Vec<Finding> {
+    pub(super) fn of_symbols(&self, node: &Node) -> Vec<Finding> {
         // With a library missing, all of its symbols are, and that says nothing new.
         let is_unloaded = |name: &String| {
-            self.objects.iter().any(|other| other.name == *name && other.image.is_none())
+            self.graph.nodes.iter().any(|other| other.name == *name && other.module.is_none())
         };
         let has_gap = self
-            .objects
+            .graph
+            .nodes
             .iter()
-            .any(|other| other.image.is_none() && (object.is_late || !other.is_late));
+            .any(|other| other.module.is_none() && (node.is_late || !other.is_late));
         let is_pythons = |name: &str| name.starts_with("Py") || name.starts_with("_Py");
         let is_siblings = |name: &str| {
             // A plug-in may use the symbols of the program that loads it.
@@ -46,41 +30,29 @@ impl Faults<'_> {
                 |sibling: &&PathBuf| !super::is_named_like_a_library(files::name_of(sibling));
             let suppliers =
                 self.siblings.iter().filter(|sibling| self.is_in_python || is_host(sibling));
-            suppliers.filter_map(|sibling| self.open(sibling)).any(|image| image.exports(name))
+            suppliers.filter_map(|sibling| self.open(sibling)).any(|module| module.exports(name))
         };
 
         let mut by_library = BTreeMap::<Option<usize>, Vec<&str>>::new();
-        for import in self.undefined(object) {
+        for import in self.graph.undefined(node) {
             let name = import.name.as_str();
             if import.library.as_ref().map_or(has_gap, is_unloaded) || is_pythons(name) {
                 continue;
             }
-            // Without a symbol version, the name tells: `cublasLtMatmul` is cuBLASLt's.
-            let claim = |other: &Object| match &import.library {
-                Some(library) => other.name.eq_ignore_ascii_case(library).then_some(0),
-                None => other
-                    .cuda
-                    .map(|cuda| cuda.entry.name)
-                    .filter(|own| name.contains(own))
-                    .map(str::len),
-            };
-            let has_it = |other: &Object| {
+            let has_it = |other: &Node| {
                 other
                     .losers
                     .iter()
                     .filter_map(|loser| self.open(&loser.path))
-                    .any(|image| image.exports(name))
+                    .any(|module| module.exports(name))
             };
-            let claims = self
-                .objects
-                .iter()
-                .enumerate()
-                .filter_map(|(index, other)| Some((claim(other)?, index)));
+            let names = self.graph.nodes.iter().map(|other| other.name.as_str());
             let owner = self
-                .objects
+                .graph
+                .nodes
                 .iter()
                 .position(has_it)
-                .or_else(|| claims.max().map(|(_, index)| index));
+                .or_else(|| owner_of(import, names, self.machine.system.target().os()));
             if owner.is_some() || !is_siblings(name) {
                 by_library.entry(owner).or_default().push(name);
             }
@@ -88,18 +60,13 @@ impl Faults<'_> {
         by_library
             .into_iter()
             .flat_map(|(owner, symbols)| {
-                self.of_missing(object, owner.map(|index| &self.objects[index]), &symbols)
+                self.of_missing(node, owner.map(|index| &self.graph.nodes[index]), &symbols)
             })
             .collect()
     }
 
-    fn of_missing(
-        &self,
-        object: &Object,
-        owner: Option<&Object>,
-        symbols: &[&str],
-    ) -> Vec<Finding> {
-        let (user, listed) = (&object.name, some_of(symbols));
+    fn of_missing(&self, node: &Node, owner: Option<&Node>, symbols: &[&str]) -> Vec<Finding> {
+        let (user, listed) = (&node.name, some_of(symbols));
         let Some((owner, winner)) = owner.and_then(|owner| Some((owner, owner.winner.as_ref()?)))
         else {
             return vec![self.of_other_abi(user, symbols).unwrap_or_else(|| {
@@ -120,14 +87,12 @@ impl Faults<'_> {
             self.has_soname(path, &owner.name)
                 && self
                     .open(path)
-                    .is_some_and(|image| symbols.iter().all(|symbol| image.exports(symbol)))
+                    .is_some_and(|module| symbols.iter().all(|symbol| module.exports(symbol)))
         };
         let Some(good) = others.find(has_all) else {
             let major = owner.cuda.and_then(|cuda| cuda.cuda()).map(|major| Version::new(&[major]));
-            let upgrade = owner.cuda.and_then(|cuda| self.machine.install(cuda.entry, major));
-            return vec![missing.fix(
-                upgrade.map(|install| install.replace("pip install", "pip install --upgrade")),
-            )];
+            let package = owner.cuda.and_then(|cuda| self.machine.package_for(cuda.entry, major));
+            return vec![missing.fix(package.map(|package| Fix::Upgrade(vec![package])))];
         };
         let good = &super::tidy(good);
         let message = format!(
@@ -139,12 +104,11 @@ impl Faults<'_> {
         let is_toolkits = on_disk.first().is_some_and(|own| {
             self.open(own.path()).zip(self.open(good)).is_some_and(|(a, b)| a.real == b.real)
         });
-        let fix = match () {
-            () if winner.via.contains("RPATH") || winner.via == "LD_PRELOAD" => {
-                format!("export LD_PRELOAD={}", quote(good))
-            }
-            () if is_toolkits => run_with(self.machine, None),
-            () => add_to_path(good),
+        let fix = match winner.via {
+            // These two beat `LD_LIBRARY_PATH`.
+            Via::Rpath(_) | Via::Preload => Fix::Preload(good.clone()),
+            _ if is_toolkits => Fix::use_toolkit(self.machine, None),
+            _ => Fix::reach(good),
         };
         vec![Code::LibraryShadowed.error(message).fix(fix.clone()), missing.fix(fix)]
     }
@@ -154,10 +118,11 @@ impl Faults<'_> {
         const OLD: &str = "Ss";
         const NEW: &str = "NSt7__cxx1112basic_string";
         let exported = || {
-            self.objects
+            self.graph
+                .nodes
                 .iter()
-                .filter_map(|object| object.image.as_ref())
-                .flat_map(|image| image.exported())
+                .filter_map(|node| node.module.as_ref())
+                .flat_map(|module| module.exported())
         };
         let has_twin = |symbol: &str, ours: &str, theirs: &str| {
             symbol.match_indices(ours).any(|(at, _)| {

@@ -1,16 +1,15 @@
-use std::path::{Path, PathBuf};
+use std::path::Path;
 use std::sync::Arc;
 
-use cudascout_base::files::{self, absolute};
 use cudascout_base::prelude::*;
-use cudascout_base::{Error, Requirement, Result, System, storage, vars};
+use cudascout_base::{Error, Result, System, storage, vars};
 use cudascout_catalog::{self as catalog, Entry, Kind, Tie};
 
 use super::survey::Survey;
 use super::toolkit::{Toolkit, ToolkitExt};
 use crate::replay;
 use crate::select::{self, Found};
-use crate::settings::{Given, Settings};
+use crate::settings::{Given, Options, Settings};
 use crate::sources::Search;
 
 /// What a program wants of CUDA.
@@ -27,10 +26,7 @@ use crate::sources::Search;
 /// ```
 #[derive(Clone, Debug, Default)]
 pub struct Request {
-    cuda: Requirement,
-    needs: Vec<String>,
-    pin: Vec<PathBuf>,
-    python: Option<PathBuf>,
+    options: Options,
     compiles: bool,
     system: Option<System>,
 }
@@ -45,14 +41,14 @@ impl Request {
     ///
     /// A release is compared as far as it is written, so `<=12` allows 12.9.
     pub fn cuda(mut self, requirement: &str) -> Result<Self> {
-        self.cuda.intersect(&requirement.parse()?);
+        self.options.cuda.intersect(&requirement.parse()?);
         Ok(self)
     }
 
     /// Requires a component, such as `cublas` or `nvcc`. Only a need makes the search pass over
     /// an installation for what it lacks. An unknown name is reported by the search.
     pub fn need(mut self, component: impl Into<String>) -> Self {
-        self.needs.push(component.into());
+        self.options.need.push(component.into());
         self
     }
 
@@ -60,13 +56,14 @@ impl Request {
     ///
     /// It may be a toolkit's root, a virtual environment, a conda prefix, or a folder in one.
     pub fn toolkit(mut self, folder: impl AsRef<Path>) -> Self {
-        self.pin.push(folder.as_ref().to_owned());
+        self.options.toolkit.push(folder.as_ref().to_owned());
         self
     }
 
     /// Takes the wheels of this interpreter, or of this environment folder.
-    pub fn python(self, python: impl AsRef<Path>) -> Self {
-        Self { python: Some(python.as_ref().to_owned()), ..self }
+    pub fn python(mut self, python: impl AsRef<Path>) -> Self {
+        self.options.python = Some(python.as_ref().to_owned());
+        self
     }
 
     /// Selects for compiling: the first installation that can get an nvcc, else the first.
@@ -118,7 +115,7 @@ impl Request {
 
     fn search(&self) -> Result<Arc<Search>> {
         let actual = self.machine()?;
-        let settings = self.settings(&actual)?;
+        let settings = Settings::new(&self.options, self.compiles, &actual)?;
         let pinned_home =
             settings.pin.iter().flat_map(|pin| &pin.value).find_map(|path| storage::home_at(path));
         if let Some(home) = &pinned_home
@@ -129,88 +126,34 @@ impl Request {
                 home.display()
             )));
         }
-        let pin = if pinned_home.is_some() { Vec::new() } else { self.pin.clone() };
-        let search = match replay::rewind(&actual, pinned_home, self.python.is_some())? {
+        let mut options = self.options.clone();
+        if pinned_home.is_some() {
+            options.toolkit.clear();
+        }
+        let search = match replay::rewind(&actual, pinned_home, options.python.is_some())? {
             Some((mut before, compiled)) => {
-                // The request narrows the home's, unless it asks for another release outright.
+                // Under a home for CUDA 12, asking for `>=12.4` means both; asking for 13 means just 13.
                 let recorded = before.text_var(vars::CUDA).and_then(|text| text.parse().ok());
-                if recorded.is_some_and(|recorded| self.cuda.excludes(&recorded)) {
+                if recorded.is_some_and(|recorded| options.cuda.excludes(&recorded)) {
                     before = before.without_var(vars::CUDA);
                 }
-                let replayed = Self { pin, compiles: self.compiles || compiled, ..self.clone() };
-                let settings = replayed.settings(&before)?;
-                Search::new(before, settings, Some(actual))?
+                let settings = Settings::new(&options, self.compiles || compiled, &before)?;
+                Search::new(actual, Some(&before), settings)?
             }
-            None => Search::new(actual, settings, None)?,
+            None => Search::new(actual, None, settings)?,
         };
         Ok(Arc::new(search))
     }
-
-    fn settings(&self, system: &System) -> Result<Settings> {
-        let mut cuda = self.cuda.clone();
-        if let Some(text) = system.text_var(vars::CUDA) {
-            let users = text.parse().map_err(|error: Error| error.within(vars::CUDA))?;
-            if cuda.excludes(&users) {
-                return Err(Error::not_found(format!(
-                    "CUDA {cuda} is required, but {} is {users}",
-                    vars::CUDA
-                ))
-                .with_help(format!("unset {}", vars::CUDA)));
-            }
-            cuda.intersect(&users);
-        }
-        let mut needs = parse_needs(&self.needs.join(","))?;
-        let listed = system.text_var(vars::NEED).unwrap_or_default();
-        needs.extend(parse_needs(&listed).map_err(|error| error.within(vars::NEED))?);
-        needs.sort_by_key(|need| need.key());
-        needs.dedup();
-
-        let pin = match self.pin.as_slice() {
-            [] => system.var(vars::TOOLKIT).map(|list| (system.typed_paths(list), vars::TOOLKIT)),
-            pin => Some((pin.iter().map(|path| absolute(path)).collect(), "--toolkit")),
-        };
-        let pin = pin.filter(|pin| !pin.0.is_empty()).map(|(value, via)| Given { value, via });
-        Ok(Settings {
-            cuda,
-            needs,
-            pin,
-            python: self.stated_python(system)?,
-            prefers_compiler: self.compiles,
-        })
-    }
-
-    fn stated_python(&self, system: &System) -> Result<Option<Given<PathBuf>>> {
-        let (path, via) = match (&self.python, system.path_var(vars::PYTHON)) {
-            (Some(path), _) => (path.clone(), "--python"),
-            (None, Some(path)) => (path, vars::PYTHON),
-            (None, None) => return Ok(None),
-        };
-        let program = path.to_str().filter(|_| path.components().count() == 1);
-        let value = match program.and_then(|name| system.programs(name).next()) {
-            Some(program) => program,
-            None if path.is_absolute() || self.python.is_some() => {
-                let program = path.with_file_name(system.program_name(files::name_of(&path)));
-                absolute(if !path.exists() && program.exists() { &program } else { &path })
-            }
-            None => {
-                return Err(Error::invalid(format!(
-                    "{} ({via}) is a relative path",
-                    path.display()
-                )));
-            }
-        };
-        Ok(Some(Given { value, via }))
-    }
-}
-
-fn parse_needs(list: &str) -> Result<Vec<Entry>> {
-    let names =
-        list.split([',', ';', ' ', '\t', '\n', '"', '\'']).filter(|name| !name.trim().is_empty());
-    names.map(catalog::lookup_need).collect()
 }
 
 /// What the front ends ask of a [`Request`].
 pub trait RequestExt {
+    /// A request for these options. As in the builder, releases and needs add to the variables'.
+    fn of(options: Options, system: System) -> Self;
+
+    /// The same, but each option replaces its variable, as on the command line.
+    fn overriding_variables(options: Options, system: System) -> Self;
+
     /// The toolkit to ask for `entry`.
     fn toolkit_for(&self, entry: Entry) -> Result<Toolkit>;
 
@@ -219,6 +162,23 @@ pub trait RequestExt {
 }
 
 impl RequestExt for Request {
+    fn of(mut options: Options, mut system: System) -> Self {
+        system = options.target.take().into_iter().fold(system, System::with_target);
+        system = options.sysroot.take().into_iter().fold(system, System::with_sysroot);
+        Self { options, compiles: false, system: Some(system) }
+    }
+
+    fn overriding_variables(options: Options, mut system: System) -> Self {
+        // Emptying a variable, unlike unsetting it, also keeps a home's record from restoring it.
+        if !options.cuda.is_any() {
+            system = system.with_var(vars::CUDA, "");
+        }
+        if !options.need.is_empty() {
+            system = system.with_var(vars::NEED, "");
+        }
+        Self::of(options, system)
+    }
+
     fn toolkit_for(&self, entry: Entry) -> Result<Toolkit> {
         let search = self.search()?;
         if entry.tie == Tie::Driver {

@@ -1,10 +1,11 @@
 use std::sync::{Arc, OnceLock};
 
 use cudascout_base::prelude::*;
-use cudascout_base::{Requirement, Result, Trail};
+use cudascout_base::{Result, Trail};
 use cudascout_catalog::{self as catalog, Kind};
 
 use super::toolkit::ToolkitExt;
+use crate::settings::Options;
 use crate::sources::Search;
 use crate::{Found, Installation, Toolkit, select};
 
@@ -75,9 +76,10 @@ impl std::fmt::Debug for Survey {
 
 /// What a [`Survey`] knows besides the installations.
 pub trait SurveyExt {
-    /// The releases that the request allows, and what it needs.
-    fn asked_for(&self) -> (&Requirement, &[catalog::Entry]);
+    /// The options that would make this survey again, with no help from variables.
+    fn options(&self) -> Options;
 
+    /// The prefix of the Python environment.
     fn python_prefix(&self) -> Option<&std::path::Path>;
 
     /// The folders that the Python environment has packages in.
@@ -85,8 +87,8 @@ pub trait SurveyExt {
 }
 
 impl SurveyExt for Survey {
-    fn asked_for(&self) -> (&Requirement, &[catalog::Entry]) {
-        (&self.search.settings.cuda, &self.search.settings.needs)
+    fn options(&self) -> Options {
+        self.search.options()
     }
 
     fn python_prefix(&self) -> Option<&std::path::Path> {

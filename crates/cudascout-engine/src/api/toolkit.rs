@@ -1,12 +1,13 @@
 use std::fmt;
 use std::sync::Arc;
 
-use cudascout_base::prelude::*;
 use cudascout_base::{Result, System, Trail, Version};
+use cudascout_binary::graph::Graph;
 use cudascout_catalog::{self as catalog, Entry, Kind};
 
 use crate::replay;
-use crate::select::{Found, Selection};
+use crate::select::{Found, FromToolkit, Resolution, Selection};
+use crate::settings::Options;
 use crate::site::Installation;
 
 /// One consistent choice of CUDA parts: an anchor, and what it borrows within its major.
@@ -47,7 +48,7 @@ impl Toolkit {
 
     /// The machine that it was selected on.
     pub fn system(&self) -> &System {
-        self.0.search.actual_system()
+        &self.0.search.actual
     }
 
     /// A shared library, such as `cublas`. It is not loaded.
@@ -131,20 +132,20 @@ pub trait ToolkitExt {
     /// The same anchor, with the runtime and its headers following the compiler.
     fn for_building(&self) -> Self;
 
-    /// What the search could see: the target, the sysroot, and whether it was pinned.
-    fn scope(&self) -> String;
+    /// What one of its shared or static libraries needs of it.
+    fn graph(&self, entry: Entry) -> Result<Graph>;
+
+    /// Every part that it has, as plain data.
+    fn resolution(&self) -> Resolution;
 
     /// Every folder whose contents decide an answer, the package records included.
     fn searched_folders(&self) -> Vec<&std::path::Path>;
 
-    /// Each of `installations` once, in the order of their sources.
-    fn in_search_order<'a>(&self, installations: &'a [Installation]) -> Vec<&'a Installation>;
-
     /// What a home must store for this request to be replayed.
     fn record(&self) -> Vec<u8>;
 
-    /// The values that the options' variables would need, to make this request.
-    fn options(&self) -> [(&'static str, std::ffi::OsString); 4];
+    /// The options that would select it again, with no help from variables.
+    fn options(&self) -> Options;
 }
 
 impl ToolkitExt for Toolkit {
@@ -160,15 +161,12 @@ impl ToolkitExt for Toolkit {
         Self(Arc::new(self.0.for_building()))
     }
 
-    fn scope(&self) -> String {
-        let search = &self.0.search;
-        let sysroot = search.system.sysroot().map(|sysroot| sysroot.display().to_string());
-        format!(
-            "{} {} {}",
-            search.system.target(),
-            sysroot.unwrap_or_default(),
-            search.settings.pin.is_some()
-        )
+    fn graph(&self, entry: Entry) -> Result<Graph> {
+        FromToolkit::new(&self.0, Vec::new()).graph(entry)
+    }
+
+    fn resolution(&self) -> Resolution {
+        Resolution::of(&self.0)
     }
 
     fn searched_folders(&self) -> Vec<&std::path::Path> {
@@ -179,16 +177,11 @@ impl ToolkitExt for Toolkit {
         folders
     }
 
-    fn in_search_order<'a>(&self, installations: &'a [Installation]) -> Vec<&'a Installation> {
-        let among = |site| installations.iter().find(|known| Arc::ptr_eq(&known.site, site));
-        self.0.search.sites().filter_map(among).collect()
-    }
-
     fn record(&self) -> Vec<u8> {
         replay::record(&self.0.search)
     }
 
-    fn options(&self) -> [(&'static str, std::ffi::OsString); 4] {
-        replay::options(&self.0.search)
+    fn options(&self) -> Options {
+        self.0.search.options()
     }
 }

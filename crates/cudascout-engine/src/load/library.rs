@@ -59,11 +59,12 @@ impl Library {
     /// `T` must be the symbol's true type: a function pointer, or a pointer to the variable.
     pub unsafe fn symbol<T: Copy>(&self, name: &str) -> Result<T> {
         // SAFETY: the caller vouches for `T`.
-        unsafe { os::symbol(self.handle, name) }.map_err(|words| {
+        unsafe { os::symbol(self.handle, name) }.map_err(|refusal| {
             Error::new(
                 ErrorKind::Load,
-                format!("{} has no usable symbol `{name}`: {words}", self.name),
+                format!("{} has no usable symbol `{name}`: {refusal}", self.name),
             )
+            .caused_by(refusal)
         })
     }
 }

@@ -7,15 +7,16 @@ mod failure;
 mod library;
 mod os;
 
-use std::path::{Path, PathBuf};
+use std::path::Path;
 use std::sync::{Mutex, PoisonError};
 
 use cudascout_base::prelude::*;
-use cudascout_base::{Error, ErrorKind, Platform, Result, Source, files, process};
-use cudascout_binary::{Binary, Loader, companions, loader_name};
-use cudascout_catalog::{self as catalog, Entry, LibraryName, Tie};
+use cudascout_base::{Error, ErrorKind, Platform, Result, Source, Via, files, process};
+use cudascout_binary::Candidate;
+use cudascout_binary::graph::{Need, Node};
+use cudascout_catalog::{Entry, Group, Tie};
 
-use crate::select::Selection;
+use crate::select::{FromToolkit, Selection};
 use crate::site::major_of_library;
 
 pub use library::Library;
@@ -34,162 +35,103 @@ pub unsafe fn load(selection: &Selection, entry: Entry) -> Result<Library> {
         return Err(Error::new(ErrorKind::InvalidInput, message));
     }
     let _guard = ONE_AT_A_TIME.lock().unwrap_or_else(PoisonError::into_inner);
-    let name = |path: &Path| catalog::identify_library(files::name_of(path), platform.os());
-    let resident =
-        process::loaded_modules().into_iter().filter_map(|path| Some((name(&path)?, path)));
-    let mut job = Job {
-        selection,
-        platform,
-        resident: resident.collect(),
-        started: Vec::new(),
-        done: Vec::new(),
-    };
+    let toolkit = FromToolkit::new(selection, process::loaded_modules());
     if entry.tie != Tie::Driver {
-        job.refuse_another_major(entry)?;
+        refuse_another_major(&toolkit, entry)?;
     }
-    let (path, source) = job.choose(entry)?;
-    job.load_file(Some(entry), &path, source)?;
+    let graph = toolkit.graph(entry)?;
+    let mut job =
+        Job { toolkit: &toolkit, nodes: &graph.nodes, started: Vec::new(), done: Vec::new() };
+    job.load(0)?;
     Ok(Library::from_load_order(job.done))
+}
+
+fn refuse_another_major(toolkit: &FromToolkit<'_>, entry: Entry) -> Result<()> {
+    let (selection, platform) = (toolkit.selection, toolkit.selection.search.system.target());
+    let majors =
+        || toolkit.resident.iter().map(|(_, path)| (path, major_of_library(path, platform)));
+    let Some(ours) = selection.anchor.major else { return Ok(()) };
+    // A process that already mixes majors can go on with either.
+    if majors().any(|(_, major)| major == Some(ours)) {
+        return Ok(());
+    }
+    let Some((path, Some(theirs))) = majors().find(|(_, major)| major.is_some()) else {
+        return Ok(());
+    };
+    let message = format!(
+        "cannot load {entry} for CUDA {ours}: this process already has {}, of CUDA {theirs}",
+        path.display()
+    );
+    Err(Error::new(ErrorKind::Load, message)
+        .with_trail(selection.trail.clone())
+        .with_help(format!("select CUDA {theirs}, or load CUDA {ours} in another process")))
 }
 
 /// One call of [`load`]. It is made only there, so its methods hold that function's promise.
 struct Job<'a> {
-    selection: &'a Selection,
-    platform: Platform,
-    /// The CUDA libraries that were in the process before.
-    resident: Vec<(LibraryName, PathBuf)>,
-    started: Vec<PathBuf>,
+    toolkit: &'a FromToolkit<'a>,
+    nodes: &'a [Node],
+    started: Vec<usize>,
     done: Vec<Library>,
 }
 
 impl Job<'_> {
-    fn is_of_another_major(&self, library: &Path) -> Option<u32> {
-        let ours = self.selection.anchor.major?;
-        major_of_library(library, self.platform).filter(|theirs| *theirs != ours)
-    }
-
-    fn refuse_another_major(&self, entry: Entry) -> Result<()> {
-        let majors =
-            || self.resident.iter().map(|(_, path)| (path, major_of_library(path, self.platform)));
-        let Some(ours) = self.selection.anchor.major else { return Ok(()) };
-        // A process that already mixes majors can go on with either.
-        if majors().any(|(_, major)| major == Some(ours)) {
-            return Ok(());
-        }
-        let Some((path, Some(theirs))) = majors().find(|(_, major)| major.is_some()) else {
+    /// Loads one of the toolkit's files, after its needs.
+    fn load(&mut self, index: usize) -> Result<()> {
+        let node = &self.nodes[index];
+        let Some(Candidate { path, via: Via::Toolkit(source) }) = &node.winner else {
             return Ok(());
         };
-        let message = format!(
-            "cannot load {entry} for CUDA {ours}: this process already has {}, of CUDA {theirs}",
-            path.display()
-        );
-        Err(Error::new(ErrorKind::Load, message)
-            .with_trail(self.selection.trail.clone())
-            .with_help(format!("select CUDA {theirs}, or load CUDA {ours} in another process")))
-    }
-
-    /// The copy that is already loaded, or else the toolkit's.
-    fn choose(&self, entry: Entry) -> Result<(PathBuf, Source)> {
-        let mut resident = self.resident.iter().filter(|(name, _)| name.entry == entry);
-        match resident.find(|(_, path)| self.is_of_another_major(path).is_none()) {
-            Some((_, path)) => Ok((path.clone(), Source::Loaded)),
-            None => {
-                self.selection.explain(entry).map(|found| (found.path().to_owned(), found.source()))
-            }
-        }
-    }
-
-    /// Loads a file after its dependencies and companions. A new companion has no `entry`.
-    fn load_file(&mut self, entry: Option<Entry>, path: &Path, source: Source) -> Result<()> {
-        if self.started.iter().any(|started| started == path) {
+        if self.started.contains(&index) {
             return Ok(());
         }
-        self.started.push(path.to_owned());
-        let needed =
-            Binary::open(path).and_then(|binary| binary.links()).unwrap_or_default().needed;
-
-        for name in &needed {
-            self.load_needed(name, path, source)?;
-        }
-        // These are opened on first use, if ever, so the library is of use without them.
-        for dependency in entry.into_iter().flat_map(Entry::dependencies) {
-            if let Ok((path, source)) = self.choose(dependency) {
-                _ = self.load_file(Some(dependency), &path, source);
+        self.started.push(index);
+        os::allow_late_opens_beside(path);
+        for (need, next) in &node.needs {
+            let outcome = self.check(path, &self.nodes[*next]).and_then(|()| self.load(*next));
+            if outcome.is_err() && self.is_essential(node, need, &self.nodes[*next]) {
+                return outcome;
             }
         }
-        if let Some(entry) = entry {
-            self.load_companions(entry, path, source)?;
-        }
 
+        let entry = node.cuda.map(|name| name.entry);
         // SAFETY: the caller of `load` vouched for the libraries' initialisers.
         let handle = unsafe { os::open(path, entry.is_some_and(|entry| entry.deep_bind)) }
-            .map_err(|words| failure::explain(self.selection, path, &words))?;
+            .map_err(|refusal| failure::explain(self.toolkit.selection, path, refusal))?;
         let name = entry.map_or_else(|| stem(path), |entry| entry.name.to_owned());
-        self.done.push(Library::new(name, path, source, handle));
+        self.done.push(Library::new(name, path, *source, handle));
         Ok(())
     }
 
-    /// Loads the CUDA library that `dependant` names. Any other is the system loader's business.
-    fn load_needed(&mut self, name: &str, dependant: &Path, source: Source) -> Result<()> {
-        let Some(wanted) = catalog::identify_library(name, self.platform.os()) else {
-            return Ok(());
+    /// Refuses a dependency that would crash the system loader, or bring in another major.
+    fn check(&self, dependant: &Path, dependency: &Node) -> Result<()> {
+        let Some(Candidate { path, via }) = &dependency.winner else { return Ok(()) };
+        let other_major = match via {
+            Via::Toolkit(Source::Loaded) => return Ok(()),
+            Via::Toolkit(_) => None,
+            _ => self.toolkit.other_major_of(path),
         };
-        let entry = wanted.entry;
-        let is_wanted = |path: &Path| loader_name(path).eq_ignore_ascii_case(name);
-        if let Some((path, source)) = self.choose(entry).ok().filter(|(path, _)| is_wanted(path)) {
-            return self.load_file(Some(entry), &path, source);
-        }
-        let beside = dependant.with_file_name(name);
-        if beside.exists() {
-            return match Binary::open_for(&beside, self.platform) {
-                Ok(_) => self.load_file(Some(entry), &beside, source),
-                Err(defect) => Err(failure::unusable(dependant, &beside, defect)),
-            };
-        }
-        let Some(left_to_loader) = Loader::new(&self.selection.search.system).resolve(name) else {
-            return Ok(());
-        };
-        let path = &left_to_loader.path;
-        match (self.is_of_another_major(path), Binary::open(path)) {
+        match (other_major, &dependency.defect) {
             (Some(major), _) => {
-                Err(failure::unusable(dependant, path, format!("belongs to CUDA {major}")))
+                Err(failure::unusable(dependant, path, format_args!("belongs to CUDA {major}")))
             }
-            (None, Err(defect)) => Err(failure::unusable(dependant, path, defect)),
-            (None, Ok(_)) => Ok(()),
+            (None, Some(defect)) => {
+                Err(failure::unusable(dependant, path, defect).caused_by(defect.clone()))
+            }
+            (None, None) => Ok(()),
         }
     }
 
-    /// Without a driver there is no GPU to use such a companion on, and the rest still serves.
-    fn lacks_driver_for(&self, companion: &Path) -> bool {
-        let needed =
-            Binary::open(companion).and_then(|binary| binary.links()).unwrap_or_default().needed;
-        let mut known =
-            needed.iter().filter_map(|name| catalog::identify_library(name, self.platform.os()));
-        known.any(|name| name.entry.tie == Tie::Driver && self.choose(name.entry).is_err())
-    }
-
-    /// Loads what the library will open by name on first use, and might not find by itself.
-    fn load_companions(&mut self, entry: Entry, library: &Path, source: Source) -> Result<()> {
-        os::allow_late_opens_beside(library);
-        let essential =
-            entry.group().map(catalog::Group::complete_sets).unwrap_or_default().concat();
-        for path in companions::beside(library, entry, self.platform.os()) {
-            let companion = catalog::identify_library(files::name_of(&path), self.platform.os());
-            let companion = companion.map(|name| name.entry);
-            let resident =
-                self.resident.iter().find(|(_, known)| known.file_name() == path.file_name());
-            let (path, source) =
-                resident.map_or((path, source), |(_, known)| (known.clone(), Source::Loaded));
-            let loaded = match Binary::open_for(&path, self.platform) {
-                Ok(_) => self.load_file(companion, &path, source),
-                Err(defect) => Err(failure::unusable(library, &path, defect)),
-            };
-            let is_essential = companion.is_some_and(|companion| essential.contains(&companion));
-            if loaded.is_err() && is_essential && !self.lacks_driver_for(&path) {
-                loaded?;
-            }
-        }
-        Ok(())
+    /// Whether `library` is of no use without `dependency`.
+    fn is_essential(&self, library: &Node, need: &Need, dependency: &Node) -> bool {
+        let Need::Companion(_) = need else { return matches!(need, Need::Linked(_)) };
+        let group = library.cuda.and_then(|name| name.entry.group());
+        let family = group.map(Group::complete_sets).unwrap_or_default().concat();
+        // Without a driver there is no GPU to use such a companion on, and the rest still serves.
+        let mut needed = dependency.needs.iter().filter_map(|(_, next)| self.nodes[*next].cuda);
+        let lacks_driver = needed
+            .any(|name| name.entry.tie == Tie::Driver && self.toolkit.choose(name.entry).is_none());
+        dependency.cuda.is_some_and(|name| family.contains(&name.entry)) && !lacks_driver
     }
 }
 

@@ -1,7 +1,8 @@
-//! The system loader's own calls. A failure is the loader's own words.
+//! The system loader's own calls.
 
 use std::error::Error;
 use std::ffi::c_void;
+use std::fmt;
 use std::mem::ManuallyDrop;
 use std::path::Path;
 
@@ -24,7 +25,7 @@ impl Handle {
 ///
 /// The library's initialisers must be sound to run.
 #[cfg(unix)]
-pub unsafe fn open(path: &Path, deep_bind: bool) -> Result<Handle, String> {
+pub unsafe fn open(path: &Path, deep_bind: bool) -> Result<Handle, Refusal> {
     use libloading::os::unix::{RTLD_GLOBAL, RTLD_NOW};
     #[cfg(all(target_os = "linux", target_env = "gnu"))]
     const DEEP_BIND: i32 = libc::RTLD_DEEPBIND;
@@ -33,7 +34,7 @@ pub unsafe fn open(path: &Path, deep_bind: bool) -> Result<Handle, String> {
 
     let flags = RTLD_NOW | RTLD_GLOBAL | if deep_bind { DEEP_BIND } else { 0 };
     // SAFETY: the caller vouches for the initialisers, and no finaliser runs before exit.
-    let library = unsafe { Library::open(Some(path), flags) }.map_err(words)?;
+    let library = unsafe { Library::open(Some(path), flags) }.map_err(Refusal)?;
     Ok(Handle(library.into_raw() as usize))
 }
 
@@ -41,14 +42,14 @@ pub unsafe fn open(path: &Path, deep_bind: bool) -> Result<Handle, String> {
 ///
 /// The library's initialisers must be sound to run.
 #[cfg(windows)]
-pub unsafe fn open(path: &Path, _deep_bind: bool) -> Result<Handle, String> {
+pub unsafe fn open(path: &Path, _deep_bind: bool) -> Result<Handle, Refusal> {
     use libloading::os::windows::{
         LOAD_LIBRARY_SEARCH_DEFAULT_DIRS, LOAD_LIBRARY_SEARCH_DLL_LOAD_DIR,
     };
 
     let flags = LOAD_LIBRARY_SEARCH_DLL_LOAD_DIR | LOAD_LIBRARY_SEARCH_DEFAULT_DIRS;
     // SAFETY: the caller vouches for the initialisers, and no finaliser runs before exit.
-    let library = unsafe { Library::load_with_flags(path, flags) }.map_err(words)?;
+    let library = unsafe { Library::load_with_flags(path, flags) }.map_err(Refusal)?;
     Ok(Handle(library.into_raw() as usize))
 }
 
@@ -72,13 +73,24 @@ pub fn allow_late_opens_beside(_library: &Path) {}
 /// # Safety
 ///
 /// `T` must be the symbol's true type.
-pub unsafe fn symbol<T: Copy>(handle: Handle, name: &str) -> Result<T, String> {
+pub unsafe fn symbol<T: Copy>(handle: Handle, name: &str) -> Result<T, Refusal> {
     // SAFETY: the handle came from `open`, and stays open since it is never dropped.
     let library = ManuallyDrop::new(unsafe { Library::from_raw(handle.0 as _) });
     // SAFETY: the caller vouches for `T`.
-    unsafe { library.get::<T>(name) }.map(|symbol| *symbol).map_err(words)
+    unsafe { library.get::<T>(name) }.map(|symbol| *symbol).map_err(Refusal)
 }
 
-fn words(error: libloading::Error) -> String {
-    error.source().map_or_else(|| error.to_string(), ToString::to_string)
+/// The system loader's failure. It is shown in the loader's own words.
+#[derive(Debug)]
+pub struct Refusal(libloading::Error);
+
+impl fmt::Display for Refusal {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self.0.source() {
+            Some(words) => write!(f, "{words}"),
+            None => write!(f, "{}", self.0),
+        }
+    }
 }
+
+impl Error for Refusal {}

@@ -1,5 +1,6 @@
 //! What the package manager knows. The names of its records say nearly all that is needed.
 
+mod record;
 mod store_name;
 
 use std::path::{Path, PathBuf};
@@ -9,9 +10,8 @@ use cudascout_base::prelude::*;
 use cudascout_base::{Version, files};
 use cudascout_catalog::{Component, Versioning};
 
+pub use self::record::{RecordedFile, WheelRecord};
 pub use self::store_name::StoreName;
-
-const LARGEST_RECORD: u64 = 64 << 20;
 
 /// The package records of a site, if it has any.
 #[derive(Default)]
@@ -32,12 +32,29 @@ pub struct Records {
 }
 
 /// An installed package.
-#[derive(Clone, Debug)]
-pub struct Package {
+#[derive(Clone, Debug, PartialEq)]
+pub struct InstalledPackage {
+    /// What installed it.
+    pub manager: Manager,
+    /// Its name, such as `nvidia-cublas-cu12`.
+    pub name: String,
+    /// Its version, less any suffix.
     pub version: Version,
+    /// The CUDA major that its name or build says.
     pub cuda: Option<u32>,
     /// Its `.dist-info` folder, its file in `conda-meta`, or its store path.
     pub record: PathBuf,
+}
+
+/// A sort of package manager.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Manager {
+    /// pip, uv, or another installer of wheels.
+    Pip,
+    /// conda, mamba or pixi.
+    Conda,
+    /// Nix.
+    Nix,
 }
 
 impl Packages {
@@ -68,7 +85,12 @@ impl Packages {
     }
 
     /// The package of `component` that put `file` there. `cuda` is the file's major, if known.
-    pub fn owner(&self, component: &Component, file: &Path, cuda: Option<u32>) -> Option<Package> {
+    pub fn owner(
+        &self,
+        component: &Component,
+        file: &Path,
+        cuda: Option<u32>,
+    ) -> Option<InstalledPackage> {
         match self {
             Self::None => None,
             Self::Nix(paths) => {
@@ -79,7 +101,9 @@ impl Packages {
                 let version = version.filter(|_| is_own);
                 let version =
                     version.or(release.filter(|_| component.versioning == Versioning::Release))?;
-                Some(Package {
+                Some(InstalledPackage {
+                    manager: Manager::Nix,
+                    name: package.to_owned(),
                     version,
                     cuda: release.map(|release| release.major()),
                     record: record.clone(),
@@ -88,11 +112,12 @@ impl Packages {
             Self::Conda(records) => {
                 let package = records.named(component.conda, conda_package).next()?;
                 let solved_for = self.release().map(|release| release.major());
-                Some(Package { cuda: package.cuda.or(solved_for), ..package })
+                Some(InstalledPackage { cuda: package.cuda.or(solved_for), ..package })
             }
             Self::Wheels(folders) => {
                 let records = folders.iter().find(|records| file.starts_with(&records.folder))?;
-                let fits = |package: &Package| cuda.zip(package.cuda).is_none_or(|(a, b)| a == b);
+                let fits =
+                    |package: &InstalledPackage| cuda.zip(package.cuda).is_none_or(|(a, b)| a == b);
                 let mut packages: Vec<_> =
                     records.named(component.wheels, wheel).filter(fits).collect();
                 // Wheels for two majors may both claim the file, and one has overwritten the other.
@@ -114,8 +139,8 @@ impl Records {
     fn named(
         &self,
         names: &[&str],
-        read: fn(&Path, &str, &str) -> Option<Package>,
-    ) -> impl Iterator<Item = Package> {
+        read: fn(&Path, &str, &str) -> Option<InstalledPackage>,
+    ) -> impl Iterator<Item = InstalledPackage> {
         let list = || {
             files::names(&self.folder, |name| name.ends_with(self.extension)).unwrap_or_default()
         };
@@ -128,25 +153,30 @@ impl Records {
     }
 }
 
-impl Package {
+impl InstalledPackage {
+    /// A file that is replaced or renamed when the package is.
+    pub fn marker(&self) -> PathBuf {
+        match self.manager {
+            Manager::Pip => self.record.join("RECORD"),
+            Manager::Conda | Manager::Nix => self.record.clone(),
+        }
+    }
+
     /// Whether this wheel's `RECORD` lists `file`, at the size that it has now.
     fn lists(&self, site_packages: &Path, file: &Path) -> bool {
         let (Ok(relative), Ok(metadata)) = (file.strip_prefix(site_packages), file.metadata())
         else {
             return false;
         };
-        let record = files::read_text(&self.record.join("RECORD"), LARGEST_RECORD);
-        record.unwrap_or_default().lines().any(|line| {
-            let mut fields = line.rsplitn(3, ',');
-            let size = fields.next().and_then(|size| size.parse().ok());
-            size == Some(metadata.len())
-                && fields.nth(1).is_some_and(|path| relative == Path::new(path))
-        })
+        let record = WheelRecord::read(&self.record);
+        record
+            .files()
+            .any(|file| file.size == Some(metadata.len()) && relative == Path::new(file.path))
     }
 }
 
 /// Reads `nvidia_cublas_cu12-12.6.4.1.dist-info` as a record of the wheel `name`.
-fn wheel(folder: &Path, record: &str, name: &str) -> Option<Package> {
+fn wheel(folder: &Path, record: &str, name: &str) -> Option<InstalledPackage> {
     let fold = |byte: u8| if byte == b'-' { b'_' } else { byte.to_ascii_lowercase() };
     // The suffix comes before the last word in `tensorrt_cu12_libs`.
     let (stem, last_word) = name.strip_suffix("-libs").map_or((name, ""), |stem| (stem, "_libs"));
@@ -159,11 +189,17 @@ fn wheel(folder: &Path, record: &str, name: &str) -> Option<Package> {
         "" => None,
         suffix => Some(suffix.strip_prefix("_cu")?.parse().ok()?),
     };
-    Some(Package { version: Version::within(version)?, cuda, record: folder.join(record) })
+    Some(InstalledPackage {
+        manager: Manager::Pip,
+        name: format!("{stem}{}", suffix.replace('_', "-")),
+        version: Version::within(version)?,
+        cuda,
+        record: folder.join(record),
+    })
 }
 
 /// Reads `cuda-cudart-dev_linux-64-12.6.77-h3f2d84a_0.json` as a record of the package `name`.
-fn conda_package(folder: &Path, record: &str, name: &str) -> Option<Package> {
+fn conda_package(folder: &Path, record: &str, name: &str) -> Option<InstalledPackage> {
     let mut fields = record.strip_prefix(name)?.rsplitn(3, '-');
     let (build, version, suffix) = (fields.next()?, fields.next()?, fields.next()?);
     if !matches!(suffix.split('_').next()?, "" | "-dev" | "-static") {
@@ -171,7 +207,9 @@ fn conda_package(folder: &Path, record: &str, name: &str) -> Option<Package> {
     }
     // Builds for one major are named like `cuda12_0` or `cuda120_h1234_0`.
     let built_for = build.split_once("cuda").and_then(|(_, rest)| rest.get(..2)?.parse().ok());
-    Some(Package {
+    Some(InstalledPackage {
+        manager: Manager::Conda,
+        name: format!("{name}{suffix}"),
         version: Version::within(version)?,
         cuda: built_for,
         record: folder.join(record),

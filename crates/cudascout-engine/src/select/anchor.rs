@@ -4,7 +4,9 @@ use std::path::Path;
 use std::sync::Arc;
 
 use cudascout_base::prelude::*;
-use cudascout_base::{Error, Result, Source, Step, Trail, Verdict, Version, distinct, files};
+use cudascout_base::{
+    Error, Reason, Result, Source, Step, Trail, Verdict, Version, Via, distinct, files,
+};
 use cudascout_catalog::{self as catalog, Entry, Kind, Tie};
 
 use super::Selection;
@@ -20,7 +22,7 @@ pub fn select(search: &Arc<Search>) -> Result<Selection> {
 }
 
 /// A selection, and why its anchor won.
-type Winner = (Selection, String);
+type Winner = (Selection, Reason);
 
 /// The installations as they are tried in turn, and what became of those that did not win.
 struct Contest<'a> {
@@ -39,28 +41,28 @@ struct Contest<'a> {
 impl<'a> Contest<'a> {
     fn new(search: &'a Arc<Search>) -> Self {
         let (mut trail, seen, uncertain): (Trail, _, _) = Default::default();
-        if search.is_replay() {
-            let reason = "a home is in the environment, so the variables are read as they were when it was \
-                          made; to search afresh, leave the shell that has it";
-            trail.push(Step::new(Verdict::Note, Source::Variable, reason));
+        if search.is_replay {
+            trail.push(Step::new(Verdict::Note, Source::Variable, Reason::Replay));
         }
         Self { search, trail, seen, uncertain, without_compiler: None, unmet: None }
     }
 
+    /// A loaded library decides. Otherwise a real toolkit anchors, even a doubtful one, before
+    /// add-ons such as a lone cuDNN do.
     fn run(&mut self) -> Option<Winner> {
-        self.loaded()
-            .or_else(|| self.toolkits())
-            .or_else(|| self.first_without_compiler())
-            .or_else(|| self.first_uncertain())
-            .or_else(|| self.add_ons())
-            .or_else(|| self.first_uncertain())
-            .or_else(|| self.first_without_compiler())
+        self.loaded().or_else(|| self.round(Self::toolkits)).or_else(|| self.round(Self::add_ons))
+    }
+
+    /// Tries one class of installations. If none meets the whole request, it settles for one that
+    /// [`Self::admit`] set aside: lacking nvcc is better than perhaps being the wrong release.
+    fn round(&mut self, class: fn(&mut Self) -> Option<Winner>) -> Option<Winner> {
+        class(self).or_else(|| self.first_without_compiler()).or_else(|| self.first_uncertain())
     }
 
     fn loaded(&mut self) -> Option<Winner> {
         let (library, owner) = loaded_owner(self.search)?;
         let selection = self.admit(owner)?;
-        Some((selection, format!("it owns {}, which is already loaded", files::name_of(library))))
+        Some((selection, Reason::OwnsLoaded { library: files::name_of(library).to_owned() }))
     }
 
     fn toolkits(&mut self) -> Option<Winner> {
@@ -72,11 +74,10 @@ impl<'a> Contest<'a> {
                 }
                 for installation in Installation::toolkits_in(site) {
                     if installation.foreign_library().is_some() {
-                        let reason =
-                            format!("has no libraries for {}", self.search.system.target());
+                        let reason = Reason::NoLibrariesFor(self.search.system.target());
                         self.trail.push(installation.step(Verdict::Skipped, reason));
                     } else if let Some(selection) = self.admit(installation) {
-                        return Some((selection, format!("the first that fits{}", site.by())));
+                        return Some((selection, Reason::FirstThatFits(site.by())));
                     }
                 }
             }
@@ -100,24 +101,20 @@ impl<'a> Contest<'a> {
             .collect();
         others.sort_by_key(|other| other.major.is_none());
         let selection = others.into_iter().find_map(|other| self.admit(other))?;
-        Some((
-            selection,
-            "no runtime, nvcc or NVRTC fits, so this is the first of the rest".to_owned(),
-        ))
+        Some((selection, Reason::FirstAddOn))
     }
 
     fn first_without_compiler(&mut self) -> Option<Winner> {
         let selection = self.without_compiler.take()?;
-        Some((selection, "the first that fits, since none can get an nvcc".to_owned()))
+        Some((selection, Reason::FirstWithoutCompiler))
     }
 
     fn first_uncertain(&mut self) -> Option<Winner> {
         let uncertain = std::mem::take(&mut self.uncertain);
         let selection = uncertain.into_iter().find_map(|anchor| self.meeting_needs(anchor))?;
-        let wanted = &self.search.settings.cuda;
-        let reason = format!("its release cannot be read, so it may not be CUDA {wanted}");
+        let reason = Reason::UnknownRelease(self.search.settings.cuda.clone());
         self.trail.push(selection.anchor.step(Verdict::Warning, reason));
-        Some((selection, "no other installation fits".to_owned()))
+        Some((selection, Reason::LastResort))
     }
 
     /// The selection around `anchor`, if that meets the whole request.
@@ -127,7 +124,7 @@ impl<'a> Contest<'a> {
         match settings.cuda.allows(anchor.cuda()) {
             Some(true) => {}
             Some(false) => {
-                let reason = format!("is not CUDA {}", settings.cuda);
+                let reason = Reason::UnwantedRelease(settings.cuda.clone());
                 self.trail.push(anchor.step(Verdict::Skipped, reason));
                 return None;
             }
@@ -138,7 +135,7 @@ impl<'a> Contest<'a> {
         }
         let selection = self.meeting_needs(anchor)?;
         if settings.prefers_compiler && !selection.has(catalog::entry(Kind::Tool, "nvcc")) {
-            self.trail.push(selection.anchor.step(Verdict::Skipped, "cannot get an nvcc"));
+            self.trail.push(selection.anchor.step(Verdict::Skipped, Reason::NoCompiler));
             self.without_compiler.get_or_insert(selection);
             return None;
         }
@@ -154,7 +151,7 @@ impl<'a> Contest<'a> {
         let choice = selection.choose(need);
         let obstacles = choice.trail.steps().iter().filter(|step| step.verdict() != Verdict::Empty);
         obstacles.for_each(|step| self.trail.push(step.clone()));
-        let reason = format!("has no {need}, and can borrow none");
+        let reason = Reason::UnmetNeed { part: need.to_string() };
         self.trail.push(selection.anchor.step(Verdict::Skipped, reason));
         self.unmet.get_or_insert_with(|| (need, selection.help(need)));
         None
@@ -183,7 +180,7 @@ impl<'a> Contest<'a> {
         let mut trail = self.trail.clone();
         for site in self.search.sites().filter(|site| site.all_majors().is_empty()) {
             site.defects().for_each(|step| trail.push(step));
-            trail.push(Installation::new(site, None).step(Verdict::Empty, "holds no usable CUDA"));
+            trail.push(Installation::new(site, None).step(Verdict::Empty, Reason::NothingUsable));
         }
         Error::not_found(message).with_trail(trail).with_help(help)
     }
@@ -218,7 +215,7 @@ fn loaded_owner(search: &Search) -> Option<(&Path, Installation)> {
                     .find(|pinned| pinned.major == major)
             }
             None => layouts_around_library(system, library).into_iter().find_map(|layout| {
-                let via = library.display().to_string();
+                let via = Via::Path(library.to_owned());
                 owner(&Arc::new(Site::new(system, Source::Loaded, via, layout)))
             }),
         };

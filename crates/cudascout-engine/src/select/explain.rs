@@ -5,9 +5,10 @@ use std::sync::OnceLock;
 
 use cudascout_base::prelude::*;
 use cudascout_base::{Error, Result, Trail};
-use cudascout_catalog::{Entry, Kind, Tie, install_hint};
+use cudascout_catalog::{Entry, Kind, Registry, Tie, package_for};
 
 use super::Selection;
+use crate::packages::Manager;
 use crate::site::File;
 use crate::{Found, Installation};
 
@@ -82,10 +83,16 @@ impl Selection {
         let is_installed = || {
             let first_of = |kind: &Kind| entry.component.entries().find(|part| part.kind == *kind);
             let mut parts = Kind::ALL.iter().filter_map(|kind| self.anchor.file(first_of(kind)?));
-            parts.any(|file| self.anchor.site.is_from_wheel(&file))
+            parts.any(|file| {
+                self.anchor
+                    .site
+                    .package(&file)
+                    .is_some_and(|package| package.manager == Manager::Pip)
+            })
         };
-        let hint = install_hint(entry, self.anchor.cuda())
-            .filter(|hint| !(hint.contains("pip") && is_installed()));
+        let hint = package_for(entry, self.anchor.cuda(), false)
+            .filter(|package| package.registry != Registry::PyPi || !is_installed())
+            .map(|package| package.hint());
         match (&self.choose(entry).remedy, hint) {
             (Some(option), Some(hint)) => {
                 Some(format!("use the other copy with `{option}`, or {hint}"))

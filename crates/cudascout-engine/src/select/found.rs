@@ -2,11 +2,12 @@ use std::path::Path;
 use std::sync::OnceLock;
 
 use cudascout_base::prelude::*;
-use cudascout_base::{Source, Step, Trail, Verdict, Version};
+use cudascout_base::{Reason, Source, Step, Trail, Verdict, Version, Via};
 use cudascout_binary::{Loader, loader_name};
-use cudascout_catalog::Kind;
+use cudascout_catalog::{Entry, Kind};
 
 use crate::Installation;
+use crate::packages::InstalledPackage;
 use crate::site::File;
 
 /// A file, or a folder of headers, and how it was found.
@@ -86,8 +87,7 @@ impl Found {
         let (system, path) = (&self.installation.site.system, self.path());
         let soname = (self.kind() == Kind::Lib).then(|| loader_name(path))?;
         let rival = Loader::new(system).resolve(&soname)?;
-        let reason =
-            format!("the system loader would pick this {soname} instead, by {}", rival.via);
+        let reason = Reason::LoaderPicksAnother { soname, via: rival.via };
         (system.real_path(&rival.path).ok() != system.real_path(path).ok())
             .then(|| Step::new(Verdict::Note, Source::Loader, reason).at(rival.path))
     }
@@ -95,16 +95,26 @@ impl Found {
 
 /// Where a [`Found`] came from.
 pub trait FoundExt {
-    /// The package manager's record of it, whose name changes with its version.
-    fn package_record(&self) -> Option<std::path::PathBuf>;
+    /// What the catalog says of it.
+    fn entry(&self) -> Entry;
+
+    /// What [`Found::via`] puts into words.
+    fn led_by(&self) -> &Via;
+
+    /// The package that installed it.
+    fn package(&self) -> Option<InstalledPackage>;
 }
 
 impl FoundExt for Found {
-    fn package_record(&self) -> Option<std::path::PathBuf> {
-        let packages = &self.installation.site.layout.packages;
-        let record =
-            packages.owner(self.file.entry.component, &self.file.path, self.file.cuda)?.record;
-        let is_wheel = record.extension().is_some_and(|end| end == "dist-info");
-        Some(if is_wheel { record.join("RECORD") } else { record })
+    fn entry(&self) -> Entry {
+        self.file.entry
+    }
+
+    fn led_by(&self) -> &Via {
+        &self.installation.site.via
+    }
+
+    fn package(&self) -> Option<InstalledPackage> {
+        self.installation.site.package(&self.file)
     }
 }

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use cudascout_base::prelude::*;
-use cudascout_base::{Trail, Verdict, Version};
+use cudascout_base::{Reason, Trail, Verdict, Version};
 use cudascout_catalog::{self as catalog, Entry, Group, Kind, Tie};
 
 use super::Selection;
@@ -64,7 +64,7 @@ impl Selection {
         &self,
         installation: &Installation,
         file: &File,
-    ) -> Option<String> {
+    ) -> Option<Reason> {
         let Tie::Member(group) = file.entry.tie else { return None };
         let provider = self.provider(group);
         let provider =
@@ -75,8 +75,11 @@ impl Selection {
         let (ours, theirs) = (precise(installation.site.release(file))
             .zip(precise(provider.site.release(&theirs))))
         .or_else(|| installation.cuda().zip(provider.cuda()))?;
-        (!ours.agrees_with(&theirs))
-            .then(|| format!("is of release {ours}, and the rest of the {group} group of {theirs}"))
+        (!ours.agrees_with(&theirs)).then(|| Reason::OtherReleaseThanGroup {
+            release: ours,
+            group: group.name(),
+            rest: theirs,
+        })
     }
 }
 
@@ -99,13 +102,13 @@ fn closest_set(installation: &Installation, group: Group) -> (Vec<Entry>, Vec<St
 }
 
 /// What the installation's group lacks.
-pub(super) fn gap(installation: &Installation, group: Group) -> Option<String> {
+pub(super) fn gap(installation: &Installation, group: Group) -> Option<Reason> {
     let (_, absent) = closest_set(installation, group);
-    (!absent.is_empty()).then(|| format!("its {group} group lacks {}", absent.join(", ")))
+    (!absent.is_empty()).then(|| Reason::GroupLacks { group: group.name(), parts: absent })
 }
 
 /// Two parts of the installation's group that are of different releases.
-pub(super) fn mismatch(installation: &Installation, group: Group) -> Option<String> {
+pub(super) fn mismatch(installation: &Installation, group: Group) -> Option<Reason> {
     let (set, _) = closest_set(installation, group);
     // The parts of one component come in one package, so only their names can disagree.
     let is_one_component = set.iter().all(|entry| entry.component.name == set[0].component.name);
@@ -117,5 +120,6 @@ pub(super) fn mismatch(installation: &Installation, group: Group) -> Option<Stri
         || set.iter().filter_map(|entry| Some((entry, version(installation.file(*entry)?)?)));
     let (lead, expected) = versions().next()?;
     let (odd, version) = versions().find(|(_, version)| !version.agrees_with(&expected))?;
-    Some(format!("its {group} group mixes {lead} {expected} with {odd} {version}"))
+    let parts = Box::new([(lead.to_string(), expected), (odd.to_string(), version)]);
+    Some(Reason::GroupMixes { group: group.name(), parts })
 }

@@ -5,12 +5,15 @@ mod explain;
 mod found;
 mod groups;
 mod parts;
+mod resolution;
+mod resolver;
 mod symbols;
 
+use std::fmt;
 use std::sync::Arc;
 
-use cudascout_base::{Memo, Source, Trail};
-use cudascout_catalog::{Group, Kind};
+use cudascout_base::{Memo, Source, Trail, Via};
+use cudascout_catalog::{Entry, Group, Kind};
 
 use crate::Installation;
 use crate::site::{File, Layout, Site};
@@ -18,6 +21,8 @@ use crate::sources::Search;
 
 pub use anchor::select;
 pub use found::{Found, FoundExt};
+pub use resolution::{Origin, Resolution, ResolvedPart};
+pub use resolver::FromToolkit;
 
 /// An anchor, and the choices made around it so far.
 pub struct Selection {
@@ -36,7 +41,22 @@ pub struct Choice {
     pub pick: Option<(Installation, File)>,
     trail: Trail,
     /// The option that would select a copy which was passed over.
-    remedy: Option<String>,
+    remedy: Option<Remedy>,
+}
+
+/// An option that would select another copy. It is shown as on the command line.
+enum Remedy {
+    Cuda(u32),
+    Need(Entry),
+}
+
+impl fmt::Display for Remedy {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Cuda(major) => write!(f, "--cuda {major}"),
+            Self::Need(entry) => write!(f, "--need {}", entry.name),
+        }
+    }
 }
 
 impl Selection {
@@ -63,6 +83,7 @@ impl Selection {
 
 /// A toolkit with no anchor to speak of, since the driver needs none.
 pub fn driver_alone(search: &Arc<Search>) -> Selection {
-    let nothing = Arc::new(Site::new(&search.system, Source::System, "", Layout::default()));
+    let nothing =
+        Arc::new(Site::new(&search.system, Source::System, Via::Caller, Layout::default()));
     Selection::new(search, Installation::new(&nothing, None))
 }

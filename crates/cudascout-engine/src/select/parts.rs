@@ -5,10 +5,10 @@ use std::iter;
 use std::sync::Arc;
 
 use cudascout_base::prelude::*;
-use cudascout_base::{Step, Verdict};
+use cudascout_base::{Reason, Step, Verdict};
 use cudascout_catalog::{self as catalog, Entry, Group, Kind, Tie, Versioning};
 
-use super::{Choice, Selection};
+use super::{Choice, Remedy, Selection};
 use crate::site::{File, Installation};
 
 impl Selection {
@@ -114,7 +114,8 @@ impl Selection {
         let copies = site.files(entry);
         if copies.is_empty() {
             choice.trail.push(
-                Step::new(Verdict::Empty, site.source, format!("has no {entry}")).at(site.root()),
+                Step::new(Verdict::Empty, site.source, Reason::Lacks { part: entry.to_string() })
+                    .at(site.root()),
             );
         }
         for file in copies.iter() {
@@ -123,7 +124,7 @@ impl Selection {
                 continue;
             }
             let owner = Installation::new(site, file.cuda.or(installation.major));
-            let step = |verdict, reason: String| {
+            let step = |verdict, reason| {
                 Step::new(verdict, site.source, reason)
                     .at(file.answer())
                     .of_cuda(file.cuda.and(owner.cuda()))
@@ -136,7 +137,9 @@ impl Selection {
             let verdict =
                 if self.is_borrowed(installation) { Verdict::Borrowed } else { Verdict::Found };
 
-            choice.trail.push(step(verdict, format!("{entry}{}", site.by())));
+            choice
+                .trail
+                .push(step(verdict, Reason::Has { part: entry.to_string(), via: site.by() }));
             choice.pick = Some((installation.clone(), file.clone()));
             return true;
         }
@@ -149,7 +152,7 @@ impl Selection {
 
     /// A static runtime stands in for the shared one, so a borrowed one must be of its release, or
     /// of that of the headers.
-    fn runtime_objection(&self, installation: &Installation, file: &File) -> Option<String> {
+    fn runtime_objection(&self, installation: &Installation, file: &File) -> Option<Reason> {
         if (file.entry.kind, file.entry.tie) != (Kind::Static, Tie::Runtime)
             || !self.is_borrowed(installation)
         {
@@ -159,17 +162,17 @@ impl Selection {
         let (ours, theirs) = (installation.cuda()?, [Kind::Lib, Kind::Header].map(release_of));
         let other = theirs.into_iter().flatten().next()?;
         let fits = theirs.iter().flatten().any(|theirs| theirs.agrees_with(&ours));
-        (!fits).then(|| format!("is of release {ours}, and the rest of the runtime of {other}"))
+        (!fits).then_some(Reason::OtherReleaseThanRuntime { release: ours, rest: other })
     }
 
     /// Why a sound file does not belong in this toolkit, and the option that would select it.
-    fn objection(&self, installation: &Installation, file: &File) -> Option<(String, String)> {
+    fn objection(&self, installation: &Installation, file: &File) -> Option<(Reason, Remedy)> {
         if let Some(major) = file.cuda.filter(|_| !file.fits(installation.major)) {
-            return Some(("belongs to another major".to_owned(), format!("--cuda {major}")));
+            return Some((Reason::OtherMajor, Remedy::Cuda(major)));
         }
         let objection = (self.release_objection(installation, file))
             .or_else(|| self.runtime_objection(installation, file))
             .or_else(|| self.symbol_objection(installation, file))?;
-        Some((objection, format!("--need {}", file.entry.name)))
+        Some((objection, Remedy::Need(file.entry)))
     }
 }

@@ -3,9 +3,10 @@
 
 use std::collections::HashSet;
 
-use cudascout_base::Os;
-use cudascout_binary::Binary;
-use cudascout_catalog::{self as catalog, Entry, Kind};
+use cudascout_base::{Os, Reason};
+use cudascout_binary::graph::owner_of;
+use cudascout_binary::{Binary, Import};
+use cudascout_catalog::{Entry, Kind};
 
 use super::Selection;
 use super::groups::gap;
@@ -16,7 +17,7 @@ impl Selection {
         &self,
         installation: &Installation,
         file: &File,
-    ) -> Option<String> {
+    ) -> Option<Reason> {
         let entry = file.entry;
         if entry.kind != Kind::Lib || !self.is_borrowed(installation) {
             return None;
@@ -26,7 +27,7 @@ impl Selection {
 
         let fails_dependant = entry.dependants().filter(is_apart).find_map(|dependant| {
             let symbol = missing_symbol(&self.choose(dependant).pick.as_ref()?.1, file, os)?;
-            Some(format!("lacks {symbol}, which {dependant} needs"))
+            Some(Reason::LacksSymbol { symbol, dependant: dependant.name })
         });
         // The anchor's own libraries are never replaced, so a borrowed one must make do with them.
         fails_dependant.or_else(|| {
@@ -34,7 +35,7 @@ impl Selection {
                 |own: &Entry| own.group().is_none_or(|g| gap(&self.anchor, g).is_none());
             entry.dependencies().filter(is_apart).filter(is_settled).find_map(|dependency| {
                 let symbol = missing_symbol(file, &self.anchor.file(dependency)?, os)?;
-                Some(format!("needs {symbol}, which the toolkit's {dependency} lacks"))
+                Some(Reason::NeedsSymbol { symbol, dependency: dependency.name })
             })
         })
     }
@@ -44,21 +45,13 @@ impl Selection {
 fn missing_symbol(dependant: &File, library: &File, os: Os) -> Option<String> {
     let (dependant, provider) =
         (Binary::open(&dependant.path).ok()?, Binary::open(&library.path).ok()?);
-    let identify = |name: &String| Some(catalog::identify_library(name, os)?.entry);
-    let needed: Vec<_> = dependant.links().ok()?.needed.iter().filter_map(identify).collect();
-    if !needed.contains(&library.entry) {
-        return None;
-    }
+    let needed = dependant.links().ok()?.needed;
+    let is_library = |name: &String| library.entry.parse(name, os).is_some();
+    let position = needed.iter().position(is_library)?;
     let exports: HashSet<_> = provider.exports().ok()?.into_iter().collect();
-    let mut imports = dependant.imports().ok()?.into_iter();
-    let missing = imports.find(|import| {
-        // Without a symbol version, the name tells: `cublasLtMatmul` is cuBLASLt's, not cuBLAS's.
-        let by_name = || {
-            let named = needed.iter().filter(|entry| import.name.contains(entry.name));
-            named.max_by_key(|entry| entry.name.len()).copied()
-        };
-        let owner = import.library.as_ref().map_or_else(by_name, identify);
-        owner == Some(library.entry) && !exports.contains(import.name.as_bytes())
-    });
-    missing.map(|import| import.name)
+    let is_missing = |import: &Import| {
+        !exports.contains(import.name.as_bytes())
+            && owner_of(import, needed.iter().map(String::as_str), os) == Some(position)
+    };
+    dependant.imports().ok()?.into_iter().find(is_missing).map(|import| import.name)
 }

@@ -9,6 +9,7 @@ use cudascout_binary::Binary;
 use cudascout_catalog::{self as catalog, Entry, Kind, VersionMacros, Versioning};
 
 use super::{File, Match, Site};
+use crate::packages::InstalledPackage;
 
 /// Version macros come right after the licence text.
 const HEADER_START: u64 = 32 * 1024;
@@ -51,8 +52,7 @@ impl Site {
 
     /// The file's version, as fully as it can be told.
     pub fn version(&self, file: &File) -> Option<Version> {
-        let package = self.layout.packages.owner(file.entry.component, &file.path, file.cuda);
-        let stated = package.map(|package| package.version);
+        let stated = self.package(file).map(|package| package.version);
         stated.or_else(|| self.stated_version(file.entry, file)).or_else(|| {
             match file.entry.component.versioning {
                 Versioning::Release => (self.neighbours_release(file.folder.cuda))
@@ -64,10 +64,9 @@ impl Site {
         })
     }
 
-    pub fn is_from_wheel(&self, file: &File) -> bool {
-        let package = self.layout.packages.owner(file.entry.component, &file.path, file.cuda);
-        package
-            .is_some_and(|package| package.record.extension().is_some_and(|end| end == "dist-info"))
+    /// The package that put the file there.
+    pub fn package(&self, file: &File) -> Option<InstalledPackage> {
+        self.layout.packages.owner(file.entry.component, &file.path, file.cuda)
     }
 
     /// The file's major and minor, which seldom need the package metadata.

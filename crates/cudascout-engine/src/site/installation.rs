@@ -3,7 +3,7 @@ use std::path::Path;
 use std::sync::Arc;
 
 use cudascout_base::prelude::*;
-use cudascout_base::{Defect, Source, Step, Verdict, Version};
+use cudascout_base::{Defect, Reason, Source, Step, Verdict, Version};
 use cudascout_catalog::{Entry, Kind};
 
 use crate::site::{File, Site};
@@ -23,7 +23,7 @@ impl Installation {
 
     /// The variable or file that led to it.
     pub fn via(&self) -> &str {
-        &self.site.via
+        &self.site.via_words
     }
 
     /// The toolkit's root, or the environment's prefix.
@@ -83,7 +83,7 @@ impl Installation {
         libraries().find(is_foreign).filter(|_| !libraries().any(|file| file.fits(self.major)))
     }
 
-    pub(crate) fn step(&self, verdict: Verdict, reason: impl Into<String>) -> Step {
+    pub(crate) fn step(&self, verdict: Verdict, reason: Reason) -> Step {
         Step::new(verdict, self.source(), reason).at(self.root()).of_cuda(self.cuda())
     }
 }

@@ -14,7 +14,9 @@ use std::sync::Arc;
 
 use cudascout_base::files::{self, Identity, is_executable};
 use cudascout_base::prelude::*;
-use cudascout_base::{Defect, Memo, Os, Source, Step, System, Verdict, Version, distinct};
+use cudascout_base::{
+    Defect, Memo, Os, Reason, Source, Step, System, Verdict, Version, Via, distinct,
+};
 use cudascout_binary::{Binary, check_archive, companions};
 use cudascout_catalog::{self as catalog, Component, Entry, Kind, LibraryName, Tie};
 
@@ -31,7 +33,9 @@ const CORE: [(Kind, &str); 4] =
 pub struct Site {
     pub source: Source,
     /// The variable or file that led here.
-    pub via: String,
+    pub via: Via,
+    /// The same in words, which the public API lends out.
+    via_words: String,
     pub layout: Layout,
     /// The one component that the site serves, if its own variable named it.
     pub only: Option<&'static Component>,
@@ -109,15 +113,11 @@ impl File {
 }
 
 impl Site {
-    pub fn new(
-        system: &Arc<System>,
-        source: Source,
-        via: impl Into<String>,
-        layout: Layout,
-    ) -> Self {
+    pub fn new(system: &Arc<System>, source: Source, via: Via, layout: Layout) -> Self {
         Self {
             source,
-            via: via.into(),
+            via_words: via.to_string(),
+            via,
             listings: Listings::new(layout.folders.len()),
             layout,
             only: None,
@@ -133,13 +133,9 @@ impl Site {
         &self.layout.root
     }
 
-    /// The end of a sentence that says what led here, unless that is just the root again.
-    pub fn by(&self) -> String {
-        if self.root() == Path::new(&self.via) {
-            String::new()
-        } else {
-            format!(", by {}", self.via)
-        }
+    /// What led here, unless that is just the root again.
+    pub fn by(&self) -> Option<Via> {
+        Some(self.via.clone()).filter(|via| !matches!(via, Via::Path(path) if path == self.root()))
     }
 
     pub fn serves(&self, entry: Entry) -> bool {
@@ -208,7 +204,7 @@ impl Site {
 
     /// The step that says why `file` is unusable, if it is.
     pub fn defect_step(&self, file: &File) -> Option<Step> {
-        let reason = file.defect.as_ref()?.to_string();
+        let reason = Reason::Defect(file.defect.clone()?);
         Some(Step::new(Verdict::Skipped, self.source, reason).at(&file.path))
     }
 

@@ -3,11 +3,17 @@
 use std::path::Path;
 
 use cudascout_base::prelude::*;
-use cudascout_base::{Os, Source, System, vars};
+use cudascout_base::{Os, PathProblem, Reason, Source, System, Via, vars};
 
+use super::reads::Reads;
 use super::{Findings, Search};
 use crate::packages::Packages;
 use crate::site::Layout;
+
+pub(super) const READS: Reads = Reads {
+    recorded: &["PREFIX", "BUILD_PREFIX", "CONDA_BUILD", vars::CONDA_PREFIX],
+    ..Reads::NOTHING
+};
 
 pub fn find(search: &Search, found: &mut Findings) {
     let system = &search.system;
@@ -17,12 +23,9 @@ pub fn find(search: &Search, found: &mut Findings) {
     for name in names.chain([vars::CONDA_PREFIX]) {
         match system.path_var(name) {
             Some(prefix) if prefix.is_absolute() && prefix.is_dir() => {
-                found.add(Source::Conda, name, layout(system, &prefix));
+                found.add(Source::Conda, &Via::Variable(name), layout(system, &prefix));
             }
-            Some(prefix) => {
-                let reason = format!("{name} is passed over: it is not the full path of a folder");
-                found.warn(Source::Conda, &prefix, reason);
-            }
+            Some(prefix) => found.warn(Source::Conda, name, &prefix, PathProblem::NotAFolder),
             None => {}
         }
     }
@@ -33,7 +36,7 @@ pub fn find(search: &Search, found: &mut Findings) {
         }
     }
     if found.sites.is_empty() {
-        found.note_empty(Source::Conda, "no conda environment is active");
+        found.note_empty(Source::Conda, Reason::NoConda);
     }
 }
 

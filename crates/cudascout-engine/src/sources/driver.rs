@@ -3,7 +3,7 @@
 use std::path::{Path, PathBuf};
 
 use cudascout_base::prelude::*;
-use cudascout_base::{Os, Source};
+use cudascout_base::{Os, Reason, Source, Via};
 use cudascout_binary::Loader;
 use cudascout_catalog::Kind;
 
@@ -37,11 +37,11 @@ pub fn find(search: &Search, found: &mut Findings) {
     };
     let well_known = |folder: &str| {
         let path = system.rooted(folder.replace("{triplet}", system.target().triplet()));
-        (Source::System, path.display().to_string(), path)
+        (Source::System, Via::Path(path.clone()), path)
     };
     let loader = Loader::new(system);
     let reachable = names.iter().flat_map(|name| loader.candidates(name)).filter_map(|file| {
-        Some((Source::Loader, file.via.to_owned(), file.path.parent().map(Path::to_owned)?))
+        Some((Source::Loader, file.via, file.path.parent().map(Path::to_owned)?))
     });
 
     let mut seen: Vec<PathBuf> = Vec::new();
@@ -56,9 +56,6 @@ pub fn find(search: &Search, found: &mut Findings) {
         found.add(source, &via, layout);
     }
     if found.sites.is_empty() {
-        found.note_empty(
-            Source::Loader,
-            "no driver is within the loader's reach, or in a known folder",
-        );
+        found.note_empty(Source::Loader, Reason::NoDriver);
     }
 }

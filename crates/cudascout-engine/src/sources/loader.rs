@@ -2,12 +2,16 @@
 
 use std::cmp::Reverse;
 
-use cudascout_base::{Source, files};
+use cudascout_base::{Reason, Source, files};
 use cudascout_binary::Loader;
 use cudascout_catalog::{Tie, identify_library};
 
 use super::place::layouts_at;
+use super::reads::Reads;
 use super::{Findings, Search};
+
+pub(super) const READS: Reads =
+    Reads { recorded: &["PATH", "LD_LIBRARY_PATH"], live: &["SystemRoot"], ..Reads::NOTHING };
 
 pub fn find(search: &Search, found: &mut Findings) {
     let os = search.system.target().os();
@@ -27,10 +31,10 @@ pub fn find(search: &Search, found: &mut Findings) {
         };
         folders.push(folder);
         for layout in layouts_at(&search.system, folder).unwrap_or_default() {
-            found.add(Source::Loader, library.via, layout);
+            found.add(Source::Loader, &library.via, layout);
         }
     }
     if folders.is_empty() {
-        found.note_empty(Source::Loader, "no CUDA library is within the system loader's reach");
+        found.note_empty(Source::Loader, Reason::NoLibraryInReach);
     }
 }

@@ -2,16 +2,20 @@
 
 use std::path::{Path, PathBuf};
 
-use cudascout_base::{Source, System, files, storage};
+use cudascout_base::{Source, System, Via, files, storage, vars};
 
+use super::reads::Reads;
 use super::{Findings, Search, wheels};
 use crate::site::Layout;
+
+pub(super) const READS: Reads =
+    Reads { live: &[vars::DIR, "XDG_DATA_HOME", "LOCALAPPDATA"], ..Reads::NOTHING };
 
 pub fn find(search: &Search, found: &mut Findings) {
     let Ok(folder) = storage::toolkits(&search.system) else { return };
     for (toolkit, _) in files::versioned(&folder, "") {
         if let Some(layout) = around(&search.system, &toolkit) {
-            found.add(Source::Managed, &toolkit.display().to_string(), layout);
+            found.add(Source::Managed, &Via::Path(toolkit), layout);
         }
     }
 }

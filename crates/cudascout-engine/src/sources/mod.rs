@@ -9,6 +9,7 @@ pub mod nix;
 mod nvcc;
 mod place;
 pub mod python;
+mod reads;
 mod variables;
 mod well_known;
 mod wheels;
@@ -18,13 +19,17 @@ use std::sync::{Arc, OnceLock};
 
 use cudascout_base::files::Identity;
 use cudascout_base::prelude::*;
-use cudascout_base::{Error, Result, Source, Step, System, Trail, Verdict, vars};
+use cudascout_base::{
+    Error, PathProblem, Reason, Result, Source, Step, System, Trail, Verdict, Via, distinct, vars,
+};
+use cudascout_catalog as catalog;
 
 pub use self::managed::layers as managed_layers;
 pub use self::place::layouts_around_library;
 use self::python::Python;
+use self::reads::Reads;
 pub use self::wheels::site_packages_of;
-use crate::settings::Settings;
+use crate::settings::{Options, Settings};
 use crate::site::{Layout, Site};
 
 type Finder = fn(&Search, &mut Findings);
@@ -58,6 +63,33 @@ const ORDER_TO_COMPILE: &[Finder] = &[
     well_known::find,
 ];
 
+/// The lists of each source, and the home folder, which a path may start with as `~`.
+fn all_reads() -> impl Iterator<Item = &'static Reads> {
+    const READS: &[Reads] = &[
+        variables::LIBRARY_PATH,
+        variables::ROOTS,
+        python::READS,
+        conda::READS,
+        nvcc::READS,
+        loader::READS,
+        managed::READS,
+        well_known::READS,
+        Reads { live: &["HOME", "USERPROFILE"], ..Reads::NOTHING },
+    ];
+    READS.iter().chain(&nix::READS)
+}
+
+/// See [`Reads::recorded`].
+pub fn recorded_variables() -> Vec<&'static str> {
+    distinct(all_reads().flat_map(|reads| reads.recorded).copied())
+}
+
+/// See [`Reads::pointers`]. Those of components, such as `CUDNN_PATH`, count too.
+pub fn pointer_variables() -> impl Iterator<Item = &'static str> {
+    let of_components = catalog::components().filter_map(|component| component.variable);
+    all_reads().flat_map(|reads| reads.pointers).copied().chain(of_components)
+}
+
 /// What one source found.
 pub struct Findings {
     system: Arc<System>,
@@ -66,24 +98,28 @@ pub struct Findings {
 }
 
 impl Findings {
-    fn add(&mut self, source: Source, via: &str, layout: Layout) {
-        self.sites.push(Arc::new(Site::new(&self.system, source, via, layout)));
+    fn add(&mut self, source: Source, via: &Via, layout: Layout) {
+        self.sites.push(Arc::new(Site::new(&self.system, source, via.clone(), layout)));
     }
 
-    fn note_empty(&mut self, source: Source, reason: impl Into<String>) {
+    fn note_empty(&mut self, source: Source, reason: Reason) {
         self.trail.push(Step::new(Verdict::Empty, source, reason));
     }
 
-    fn warn(&mut self, source: Source, path: &Path, reason: String) {
+    fn warn(&mut self, source: Source, name: &'static str, path: &Path, problem: PathProblem) {
+        let reason = Reason::BadVariable { name, problem };
         self.trail.push(Step::new(Verdict::Warning, source, reason).at(path));
     }
 }
 
 /// One request's view of the machine. Each source is asked when it is first needed.
 pub struct Search {
+    /// The machine as the sources see it: with only the variables that they declare, and under a
+    /// home, as those were when it was made.
     pub system: Arc<System>,
-    /// The machine as it is, if `system` is how it was before a home was applied.
-    actual: Option<System>,
+    /// The machine as it is.
+    pub actual: System,
+    pub is_replay: bool,
     pub settings: Settings,
     sources: Vec<(Finder, OnceLock<Findings>)>,
     python: OnceLock<(Option<Python>, Trail)>,
@@ -92,7 +128,10 @@ pub struct Search {
 }
 
 impl Search {
-    pub fn new(system: System, settings: Settings, actual: Option<System>) -> Result<Self> {
+    pub fn new(actual: System, replayed: Option<&System>, settings: Settings) -> Result<Self> {
+        let declared = all_reads().flat_map(|reads| reads.recorded.iter().chain(reads.live));
+        let system =
+            replayed.unwrap_or(&actual).keeping(declared.copied().chain(pointer_variables()));
         if let Some(sysroot) = system.sysroot().filter(|sysroot| !sysroot.is_dir()) {
             return Err(Error::invalid(format!(
                 "the sysroot {} is not a folder",
@@ -103,6 +142,7 @@ impl Search {
         let mut search = Self {
             system: Arc::new(system),
             actual,
+            is_replay: replayed.is_some(),
             settings,
             sources: order.iter().map(|finder| (*finder, OnceLock::new())).collect(),
             python: OnceLock::new(),
@@ -147,18 +187,16 @@ impl Search {
         self.driver.get_or_init(|| self.ask(driver::find))
     }
 
-    pub fn is_replay(&self) -> bool {
-        self.actual.is_some()
-    }
-
-    pub fn actual_system(&self) -> &System {
-        self.actual.as_ref().unwrap_or(&self.system)
+    /// The options that would make this search.
+    pub fn options(&self) -> Options {
+        self.settings.options(&self.system)
     }
 
     /// The version that pyenv's shims led to, which may depend on the current directory.
     pub fn pyenv_version(&self) -> Option<&std::ffi::OsStr> {
         let python = self.python().0.as_ref()?;
-        Path::new(&python.via).parent()?.ends_with("shims").then(|| python.prefix.file_name())?
+        let Via::Path(program) = &python.via else { return None };
+        program.parent()?.ends_with("shims").then(|| python.prefix.file_name())?
     }
 
     pub fn python(&self) -> &(Option<Python>, Trail) {

@@ -4,9 +4,10 @@ use std::collections::HashSet;
 use std::path::{Path, PathBuf};
 
 use cudascout_base::prelude::*;
-use cudascout_base::{Source, System, files};
+use cudascout_base::{Reason, Source, System, Via, files};
 use cudascout_catalog::Kind;
 
+use super::reads::Reads;
 use super::{Findings, Search};
 use crate::packages::{Packages, StoreName};
 use crate::site::{Layout, Row};
@@ -17,6 +18,13 @@ const HOST_LISTS: [&str; 3] = [HOOK_INPUTS, "buildInputs", "propagatedBuildInput
 const NATIVE_LISTS: [&str; 2] = ["nativeBuildInputs", "propagatedNativeBuildInputs"];
 const FLAGS: [&str; 2] = ["NIX_CFLAGS_COMPILE", "NIX_LDFLAGS"];
 const SIGNS: [&str; 3] = ["NIX_BUILD_TOP", "IN_NIX_SHELL", "NIX_STORE"];
+
+pub(super) const READS: [Reads; 4] =
+    [recorded(&SIGNS), recorded(&HOST_LISTS), recorded(&NATIVE_LISTS), recorded(&FLAGS)];
+
+const fn recorded(recorded: &'static [&'static str]) -> Reads {
+    Reads { recorded, ..Reads::NOTHING }
+}
 
 const MARKERS: [&str; 2] =
     ["nix-support/include-in-cudatoolkit-root", "nix-support/cuda-component"];
@@ -39,11 +47,6 @@ pub struct Input {
     pub via: &'static str,
     /// It is there to be run during the build, and not to be linked.
     pub is_native: bool,
-}
-
-/// The variables that decide what this source finds.
-pub(crate) fn variables() -> impl Iterator<Item = &'static str> {
-    SIGNS.into_iter().chain(HOST_LISTS).chain(NATIVE_LISTS).chain(FLAGS)
 }
 
 pub fn is_active(system: &System) -> bool {
@@ -141,7 +144,7 @@ pub(super) fn find(search: &Search, found: &mut Findings) {
     let runtime = inputs.iter().find(|input| StoreName::of(&input.path).package == "cuda_cudart");
     let Some(first) = runtime.or(inputs.first()) else {
         if is_active(&search.system) {
-            found.note_empty(Source::Nix, "no input of this Nix build or shell is CUDA's");
+            found.note_empty(Source::Nix, Reason::NoNixInput);
         }
         return;
     };
@@ -151,5 +154,5 @@ pub(super) fn find(search: &Search, found: &mut Findings) {
         let major = StoreName::of(&input.path).release.map(|release| release.major());
         layout.add_tree(&search.system, &input.path, OUTPUT, major);
     }
-    found.add(Source::Nix, first.via, layout);
+    found.add(Source::Nix, &Via::Variable(first.via), layout);
 }

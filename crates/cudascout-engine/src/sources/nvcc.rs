@@ -3,12 +3,16 @@
 use std::path::{Path, PathBuf};
 
 use cudascout_base::prelude::*;
-use cudascout_base::{Source, System, files, vars};
+use cudascout_base::{PathProblem, Reason, Source, System, Via, files, vars};
 
 use super::place::layouts_at;
+use super::reads::Reads;
 use super::{Findings, Search, variables};
 
 const LARGEST_WRAPPER: u64 = 4096;
+
+pub(super) const READS: Reads =
+    Reads { recorded: &["PATH"], pointers: &vars::COMPILERS, ..Reads::NOTHING };
 
 pub fn from_variables(search: &Search, found: &mut Findings) {
     let system = &search.system;
@@ -26,10 +30,7 @@ pub fn from_variables(search: &Search, found: &mut Findings) {
         };
         match nvcc {
             Some(nvcc) => variables::add_or_warn(found, name, &nvcc, None),
-            None => {
-                let reason = format!("{name} is passed over: it does not name an nvcc");
-                found.warn(Source::Variable, named, reason);
-            }
+            None => found.warn(Source::Variable, name, named, PathProblem::NotAnNvcc),
         }
     }
 }
@@ -37,10 +38,10 @@ pub fn from_variables(search: &Search, found: &mut Findings) {
 pub fn on_path(search: &Search, found: &mut Findings) {
     let system = &search.system;
     let Some(nvcc) = system.programs("nvcc").find_map(|nvcc| unwrap(system, &nvcc)) else {
-        return found.note_empty(Source::Path, "no nvcc is on PATH");
+        return found.note_empty(Source::Path, Reason::NoNvccOnPath);
     };
     for layout in layouts_at(system, &nvcc).unwrap_or_default() {
-        found.add(Source::Path, "PATH", layout);
+        found.add(Source::Path, &Via::Variable("PATH"), layout);
     }
 }
 

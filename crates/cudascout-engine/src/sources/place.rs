@@ -4,7 +4,7 @@ use std::io;
 use std::path::Path;
 
 use cudascout_base::prelude::*;
-use cudascout_base::{System, files, storage};
+use cudascout_base::{System, Via, files, storage};
 
 use super::python::Python;
 use super::{conda, hpc_sdk, managed, well_known, wheels};
@@ -55,7 +55,7 @@ pub fn layouts_at(system: &System, path: &Path) -> io::Result<Vec<Layout>> {
     }
     let mut layouts = Vec::new();
     if root.join("pyvenv.cfg").exists() || root.join("conda-meta").exists() {
-        let python = Python::in_prefix(system, root, String::new());
+        let python = Python::in_prefix(system, root, Via::Caller);
         layouts.extend(python.own_sites().filter_map(|site| wheels::layout(system, site, root)));
     } else if let Some(layout) = wheels::around(system, root) {
         return Ok(vec![layout]);

@@ -4,19 +4,35 @@ use std::path::{Component, Path, PathBuf};
 
 use cudascout_base::prelude::*;
 use cudascout_base::{
-    Error, Interpreter, Os, Result, Source, Step, System, Trail, Verdict, Version, files, vars,
+    Error, Interpreter, Os, PathProblem, Reason, Result, Source, Step, System, Trail, Verdict,
+    Version, Via, files, vars,
 };
 
+use super::reads::Reads;
 use crate::settings::Given;
 
 const LARGEST_SETTINGS_FILE: u64 = 64 * 1024;
+
+pub(super) const READS: Reads = Reads {
+    recorded: &[
+        "PATH",
+        "PYENV_VERSION",
+        vars::VIRTUAL_ENV,
+        vars::CONDA_PREFIX,
+        vars::PYTHONPATH,
+        vars::PYTHONNOUSERSITE,
+        vars::PYTHONUSERBASE,
+    ],
+    live: &["APPDATA", "PYENV_DIR", "PWD"],
+    ..Reads::NOTHING
+};
 
 pub struct Python {
     pub prefix: PathBuf,
     /// The installation that a virtual environment was made from.
     pub base: Option<PathBuf>,
     /// The variable or program that led here.
-    pub via: String,
+    pub via: Via,
     /// Nobody chose it: it is only the first on `PATH`.
     pub is_incidental: bool,
     /// Its site folders in `sys.path` order, each with the prefix that it belongs to.
@@ -30,7 +46,7 @@ impl Python {
         let python = if path.is_dir() {
             let folder =
                 path.parent().filter(|_| path.ends_with("bin") || path.ends_with("Scripts"));
-            let mut python = Self::in_prefix(system, folder.unwrap_or(path), named.via.to_owned());
+            let mut python = Self::in_prefix(system, folder.unwrap_or(path), named.via.clone());
             if python.own_sites().next().is_none() && super::wheels::are_in(path) {
                 python.sites = vec![(path.clone(), path.clone())];
             }
@@ -40,10 +56,9 @@ impl Python {
         };
         let problem = match path.metadata() {
             Ok(_) => "is neither a Python interpreter nor an environment".to_owned(),
-            Err(error) if files::is_absence(&error) => "does not exist".to_owned(),
-            Err(error) => format!("cannot be read: {error}"),
+            Err(error) => PathProblem::from(error).to_string(),
         };
-        python.map(|python| Self { via: named.via.to_owned(), ..python }).ok_or_else(|| {
+        python.map(|python| Self { via: named.via.clone(), ..python }).ok_or_else(|| {
             Error::not_found(format!("{} ({}) {problem}", path.display(), named.via))
         })
     }
@@ -58,13 +73,14 @@ impl Python {
             let Some(prefix) = system.path_var(name).filter(|path| path.is_absolute()) else {
                 continue;
             };
-            let python = Self::in_prefix(system, &prefix, name.to_owned());
+            let python = Self::in_prefix(system, &prefix, Via::Variable(name));
             if python.own_sites().next().is_some() {
                 return (Some(python), trail);
             }
             // A conda environment need not have Python.
             if name == vars::VIRTUAL_ENV {
-                let reason = format!("{name} is passed over: it is not a Python environment");
+                let reason =
+                    Reason::BadVariable { name, problem: PathProblem::NotAPythonEnvironment };
                 trail.push(Step::new(Verdict::Warning, Source::Wheels, reason).at(prefix));
             }
         }
@@ -73,7 +89,7 @@ impl Python {
         (python.map(|python| Self { is_incidental: true, ..python }), trail)
     }
 
-    pub fn in_prefix(system: &System, prefix: &Path, via: String) -> Self {
+    pub fn in_prefix(system: &System, prefix: &Path, via: Via) -> Self {
         Self::with_version(system, prefix, None, via)
     }
 
@@ -97,11 +113,11 @@ impl Python {
             sites.push((site.clone(), owner.unwrap_or(site).clone()));
         }
         let (prefix, base) = (prefix.clone(), Some(base.clone()));
-        Self { prefix, base, via: "sys.path".to_owned(), is_incidental: false, sites }
+        Self { prefix, base, via: Via::SysPath, is_incidental: false, sites }
     }
 
     fn of_program(system: &System, program: &Path) -> Option<Self> {
-        let via = program.display().to_string();
+        let via = Via::Path(program.to_owned());
         let folder = program.parent()?;
         if folder.ends_with("shims") {
             return Some(Self::in_prefix(system, &pyenv_version(system, folder.parent()?)?, via));
@@ -118,7 +134,7 @@ impl Python {
         is_python.then(|| Self::with_version(system, prefix, version, via))
     }
 
-    fn with_version(system: &System, prefix: &Path, version: Option<Version>, via: String) -> Self {
+    fn with_version(system: &System, prefix: &Path, version: Option<Version>, via: Via) -> Self {
         let venv = files::read_text(&prefix.join("pyvenv.cfg"), LARGEST_SETTINGS_FILE);
         let setting = |key: &str| {
             let mut settings = venv.as_deref()?.lines().filter_map(|line| line.split_once('='));

@@ -4,23 +4,29 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use cudascout_base::prelude::*;
-use cudascout_base::{Error, Result, Source, files, vars};
+use cudascout_base::{Error, PathProblem, Reason, Result, Source, Via, vars};
 use cudascout_catalog as catalog;
 
 use super::place::layouts_at;
+use super::reads::Reads;
 use super::{Findings, Search, nix};
 use crate::settings::Given;
 use crate::site::Site;
 
+pub(super) const LIBRARY_PATH: Reads =
+    Reads { pointers: &[vars::CUDA_LIBRARY_PATH], ..Reads::NOTHING };
+
+pub(super) const ROOTS: Reads = Reads { pointers: &vars::ROOTS, ..Reads::NOTHING };
+
 pub fn pin(found: &mut Findings, pin: &Given<Vec<PathBuf>>) -> Result<()> {
-    let refuse = |path: &Path, problem: &str| {
+    let refuse = |path: &Path, problem: PathProblem| {
         Error::not_found(format!("{} ({}) {problem}", path.display(), pin.via))
             .with_help("name a toolkit's root, a virtual environment or a conda prefix".to_owned())
     };
     for path in &pin.value {
-        let sites = sites_at(found, Source::Pinned, pin.via, path, None);
+        let sites = sites_at(found, Source::Pinned, &pin.via, path, None);
         found.sites.extend(
-            sites.map_err(|problem| refuse(path, &problem).with_trail(found.trail.clone()))?,
+            sites.map_err(|problem| refuse(path, problem).with_trail(found.trail.clone()))?,
         );
     }
     Ok(())
@@ -51,7 +57,7 @@ pub fn roots(search: &Search, found: &mut Findings) {
         }
     }
     if !any_set {
-        found.note_empty(Source::Variable, "CUDA_PATH, CUDA_HOME and the like are not set");
+        found.note_empty(Source::Variable, Reason::NoRootVariable);
     }
 }
 
@@ -66,12 +72,10 @@ pub fn of_components(search: &Search, found: &mut Findings) {
 
 type Only = Option<&'static catalog::Component>;
 
-pub(super) fn add_or_warn(found: &mut Findings, variable: &str, path: &Path, only: Only) {
-    match sites_at(found, Source::Variable, variable, path, only) {
+pub(super) fn add_or_warn(found: &mut Findings, variable: &'static str, path: &Path, only: Only) {
+    match sites_at(found, Source::Variable, &Via::Variable(variable), path, only) {
         Ok(sites) => found.sites.extend(sites),
-        Err(problem) => {
-            found.warn(Source::Variable, path, format!("{variable} is passed over: it {problem}"));
-        }
+        Err(problem) => found.warn(Source::Variable, variable, path, problem),
     }
 }
 
@@ -79,20 +83,16 @@ pub(super) fn add_or_warn(found: &mut Findings, variable: &str, path: &Path, onl
 fn sites_at(
     found: &mut Findings,
     source: Source,
-    via: &str,
+    via: &Via,
     path: &Path,
     only: Only,
-) -> Result<Vec<Arc<Site>>, String> {
+) -> Result<Vec<Arc<Site>>, PathProblem> {
     if !path.is_absolute() {
-        return Err("is a relative path".to_owned());
+        return Err(PathProblem::Relative);
     }
-    let layouts =
-        layouts_at(&found.system, path).map_err(|error| match files::is_absence(&error) {
-            true => "does not exist".to_owned(),
-            false => format!("cannot be read: {error}"),
-        })?;
+    let layouts = layouts_at(&found.system, path)?;
     let sites = layouts.into_iter().map(|layout| {
-        let mut site = Site::new(&found.system, source, via, layout);
+        let mut site = Site::new(&found.system, source, via.clone(), layout);
         site.only = only;
         Arc::new(site)
     });
@@ -101,10 +101,11 @@ fn sites_at(
     if !useful.is_empty() {
         return Ok(useful);
     }
-    let mut usable = "";
+    let wanted = only.map_or("CUDA", |component| component.name);
+    let mut problem = PathProblem::HoldsNo(wanted);
     for step in useless.iter().flat_map(|site| site.defects()) {
         found.trail.push(step);
-        usable = "usable ";
+        problem = PathProblem::HoldsNoUsable(wanted);
     }
-    Err(format!("holds no {usable}{}", only.map_or("CUDA", |component| component.name)))
+    Err(problem)
 }

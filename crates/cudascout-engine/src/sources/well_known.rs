@@ -3,12 +3,19 @@
 use std::path::{Path, PathBuf};
 
 use cudascout_base::prelude::*;
-use cudascout_base::{Arch, Os, Source, System, Version, files};
+use cudascout_base::{Arch, Os, Reason, Source, System, Version, Via, files};
 use cudascout_catalog::Kind;
 
 use super::place::layouts_at;
+use super::reads::Reads;
 use super::{Findings, Search, hpc_sdk};
 use crate::site::{Layout, Row};
+
+pub(super) const READS: Reads = Reads {
+    recorded: &["NVHPC_ROOT"],
+    live: &["ProgramW6432", "ProgramFiles", "CUDA_PATH_V*"],
+    ..Reads::NOTHING
+};
 
 pub fn find(search: &Search, found: &mut Findings) {
     let system = &search.system;
@@ -17,16 +24,16 @@ pub fn find(search: &Search, found: &mut Findings) {
         _ => windows_roots(system),
     };
     for root in roots {
-        let via = root.display().to_string();
+        let via = Via::Path(root.clone());
         for layout in layouts_at(system, &root).unwrap_or_default() {
             found.add(Source::System, &via, layout);
         }
     }
     for layout in nsight(system) {
-        found.add(Source::System, &layout.root.display().to_string(), layout);
+        found.add(Source::System, &Via::Path(layout.root.clone()), layout);
     }
     if found.sites.is_empty() {
-        found.note_empty(Source::System, "no well-known folder exists");
+        found.note_empty(Source::System, Reason::NoWellKnownFolder);
     }
 }
 

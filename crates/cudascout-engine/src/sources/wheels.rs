@@ -4,7 +4,7 @@ use std::cmp::Reverse;
 use std::path::{Path, PathBuf};
 
 use cudascout_base::prelude::*;
-use cudascout_base::{Source, Step, System, Verdict, files, vars};
+use cudascout_base::{Reason, Source, Step, System, Verdict, Via, files, vars};
 use cudascout_catalog::{self as catalog, Kind};
 
 use super::{Findings, Search};
@@ -51,24 +51,24 @@ pub fn find(search: &Search, found: &mut Findings) {
     let (python, trail) = search.python();
     found.trail.append(trail);
     let listed = search.python_path();
-    let listed = listed.iter().map(|site| (site, site, vars::PYTHONPATH));
-    let own = python.iter().flat_map(|python| {
-        python.sites.iter().map(|(site, prefix)| (site, prefix, python.via.as_str()))
-    });
+    let listed = listed.iter().map(|site| (site, site, &Via::Variable(vars::PYTHONPATH)));
+    let own = python
+        .iter()
+        .flat_map(|python| python.sites.iter().map(|(site, prefix)| (site, prefix, &python.via)));
     for (site, root, via) in listed.chain(own) {
         match layout(&search.system, site, root) {
             Some(layout) => found.add(Source::Wheels, via, layout),
             None => {
                 let reason = match site.join("nvidia").read_dir() {
-                    Err(error) if !files::is_absence(&error) => format!("cannot be read: {error}"),
-                    _ => "has none of NVIDIA's wheels".to_owned(),
+                    Err(error) if !files::is_absence(&error) => Reason::Defect(error.into()),
+                    _ => Reason::NoWheels,
                 };
                 found.trail.push(Step::new(Verdict::Empty, Source::Wheels, reason).at(site));
             }
         }
     }
     if python.is_none() {
-        found.note_empty(Source::Wheels, "no Python environment is active, and none is on PATH");
+        found.note_empty(Source::Wheels, Reason::NoPython);
     }
     if found.sites.len() > 1 {
         found.sites.sort_by_key(|site| Reverse(site.core_majors().first().copied()));

@@ -4,15 +4,16 @@ use std::path::Path;
 
 use cudascout_base::{Os, files};
 use cudascout_catalog::{self as catalog, Entry, Kind};
+use cudascout_engine::{Resolution, ResolvedPart};
 
-use super::plan::{Part, Plan, is_dedicated};
+use super::plan::{Plan, is_dedicated};
 
-pub fn add(plan: &mut Plan, sets: &[&Part]) {
+pub fn add(plan: &mut Plan, resolution: &Resolution) {
     let mut folders: Vec<(&Path, Vec<Entry>)> = Vec::new();
-    for (set, found) in sets {
+    for ResolvedPart { entry: set, path, .. } in resolution.of_kind(Kind::Header) {
         // CUDA 13 has CCCL in `include/cccl`, and a part of it beside that.
-        let is_nested = set.name == "cccl" && found.path().ends_with("cccl");
-        let folder = found.path().parent().filter(|_| is_nested).unwrap_or(found.path());
+        let is_nested = set.name == "cccl" && path.ends_with("cccl");
+        let folder = path.parent().filter(|_| is_nested).unwrap_or(path);
         match folders.iter_mut().find(|(known, _)| *known == folder) {
             Some((_, served)) => served.push(*set),
             None => folders.push((folder, vec![*set])),

@@ -2,13 +2,13 @@
 
 use std::path::{Path, PathBuf};
 
-use cudascout_base::{Os, Platform, Version, distinct, files};
+use cudascout_base::{Os, Platform, System, distinct, files};
 use cudascout_binary::{Binary, companions, loader_name};
 use cudascout_catalog::{self as catalog, Entry, Kind};
 use cudascout_engine::prelude::*;
-use cudascout_engine::{Found, Toolkit};
+use cudascout_engine::{Resolution, ResolvedPart};
 
-use super::plan::{Item, Part, Plan, is_dedicated};
+use super::plan::{Item, Plan, is_dedicated};
 use super::stub;
 
 pub fn link_folder(target: Platform) -> String {
@@ -22,28 +22,19 @@ pub fn load_folder(target: Platform) -> &'static str {
     if target.os() == Os::Windows { "bin" } else { "lib64" }
 }
 
-pub fn add(
-    plan: &mut Plan,
-    toolkit: &Toolkit,
-    parts: &[Part],
-    release: Option<Version>,
-    homes: &Path,
-) {
-    let target = toolkit.system().target();
+pub fn add(plan: &mut Plan, resolution: &Resolution, system: &System, homes: &Path) {
+    let target = system.target();
     let mut folders = Vec::new();
-    for (entry, found) in parts {
+    for ResolvedPart { entry, path, .. } in &resolution.parts {
         match entry.kind {
-            Kind::Lib => add_shared(plan, *entry, found, target, release),
-            Kind::Static => plan.link_into(&link_folder(target), found.path()),
-            Kind::Bitcode if entry.name == "device" => {
-                plan.link_into("nvvm/libdevice", found.path())
-            }
-            Kind::Bitcode => plan.link_into(&link_folder(target), found.path()),
-            Kind::Header if entry.name == "cccl" => add_cmake_packages(plan, found.path(), target),
+            Kind::Lib => add_shared(plan, *entry, path, target),
+            Kind::Bitcode if entry.name == "device" => plan.link_into("nvvm/libdevice", path),
+            Kind::Static | Kind::Bitcode => plan.link_into(&link_folder(target), path),
+            Kind::Header if entry.name == "cccl" => add_cmake_packages(plan, path, target),
             _ => {}
         }
         if matches!(entry.kind, Kind::Lib | Kind::Static) {
-            folders.extend(found.path().parent());
+            folders.extend(path.parent());
         }
     }
     if target.os() == Os::Linux {
@@ -52,18 +43,12 @@ pub fn add(
             .iter()
             .filter(|folder| is_dedicated(folder))
             .for_each(|folder| add_strays(plan, folder));
-        add_driver_stubs(plan, toolkit, &folders, release, homes);
+        add_driver_stubs(plan, resolution, system, &folders, homes);
     }
 }
 
-fn add_shared(
-    plan: &mut Plan,
-    entry: Entry,
-    found: &Found,
-    target: Platform,
-    release: Option<Version>,
-) {
-    let (path, folder) = (found.path(), load_folder(target));
+fn add_shared(plan: &mut Plan, entry: Entry, path: &Path, target: Platform) {
+    let folder = load_folder(target);
     let link = || Item::Link(path.to_owned());
     plan.link_into(folder, path);
     for companion in companions::beside(path, entry, target.os()) {
@@ -91,7 +76,7 @@ fn add_shared(
     if entry.name == "nvvm" {
         plan.link_into("nvvm/lib64", path);
     }
-    add_pkg_config(plan, entry.name, "", release);
+    add_pkg_config(plan, entry.name, "");
 }
 
 /// The `.lib` that goes with a DLL, in the `lib` of the same tree.
@@ -143,30 +128,33 @@ fn add_cmake_packages(plan: &mut Plan, cccl: &Path, target: Platform) {
 /// NVIDIA's own stubs where an installation has them, or else one made from `cuda.h`.
 fn add_driver_stubs(
     plan: &mut Plan,
-    toolkit: &Toolkit,
+    resolution: &Resolution,
+    system: &System,
     folders: &[&Path],
-    release: Option<Version>,
     homes: &Path,
 ) {
-    let target = toolkit.system().target();
+    let target = system.target();
     for name in ["cuda", "nvml"].map(|name| catalog::entry(Kind::Lib, name).link_name(Os::Linux)) {
         let file = format!("lib{name}.so");
         let shipped = (folders.iter().map(|folder| folder.join("stubs").join(&file)))
             .find(|stub| Binary::open_for(stub, target).is_ok());
-        let made =
-            || stub::made_for(toolkit, homes).map_err(|error| plan.stub_failure = Some(error)).ok();
+        let made = || {
+            stub::made_for(resolution, system, homes)
+                .map_err(|error| plan.stub_failure = Some(error))
+                .ok()
+        };
         let Some(stub) = shipped.or_else(|| (name == "cuda").then(made)?) else { continue };
         // A link through a library that needs the driver looks for the soname.
         for name in [format!("{file}.1"), file] {
             plan.add(format!("lib64/stubs/{name}"), Item::Link(stub.clone()));
         }
-        add_pkg_config(plan, name, "/stubs", release);
+        add_pkg_config(plan, name, "/stubs");
     }
 }
 
 /// The files name no path of their own, so no path needs escaping in them.
-fn add_pkg_config(plan: &mut Plan, library: &str, subfolder: &str, release: Option<Version>) {
-    let version = release.map_or("0".to_owned(), |release| release.to_string());
+fn add_pkg_config(plan: &mut Plan, library: &str, subfolder: &str) {
+    let version = plan.release.map_or("0".to_owned(), |release| release.to_string());
     let text = format!(
         "cudaroot=${{pcfiledir}}/../..\n\
          libdir=${{cudaroot}}/lib64{subfolder}\n\

@@ -11,7 +11,7 @@ use std::path::{Path, PathBuf};
 
 use cudascout_base::{Error, ErrorKind, Os, Result, Source, Version, files, storage, vars};
 use cudascout_engine::prelude::*;
-use cudascout_engine::{Installation, Toolkit};
+use cudascout_engine::{Options, Resolution, Toolkit};
 use cudascout_store::{Digest, disk};
 
 pub use self::libraries::import_library;
@@ -55,8 +55,9 @@ impl Home {
         let (path, release, stub_failure) = match shortcut.take(homes) {
             Some((name, release)) => (homes.join(name), release, None),
             None => {
-                let plan = Plan::of(&toolkit, homes);
-                let path = homes.join(name(&toolkit, &plan));
+                let resolution = toolkit.resolution();
+                let plan = Plan::of(&resolution, toolkit.system(), homes);
+                let path = homes.join(name(&toolkit, &resolution));
                 sync::bring_up_to_date(&path, &plan, &request)?;
                 if plan.stub_failure.is_none() {
                     shortcut.save(&path, plan.release);
@@ -133,16 +134,18 @@ impl Home {
 
 /// Requests that would fill a home differently must not share it. All that search the whole
 /// machine see the same managed and system toolkits, so those may come and go under one name.
-fn name(toolkit: &Toolkit, plan: &Plan) -> String {
-    let major = toolkit.cuda().map(|release| release.major().to_string()).unwrap_or_default();
-    let selection =
-        Digest::default().text(toolkit.scope()).text(&major).text(toolkit.anchor().root());
-    let lenders = toolkit.in_search_order(&plan.lenders).into_iter();
-    let particular =
-        lenders.filter(|lender| !matches!(lender.source(), Source::Managed | Source::System));
-    let selection = particular
-        .filter(|lender| *lender != toolkit.anchor())
-        .map(Installation::root)
-        .fold(selection, Digest::text);
-    format!("cuda{major}-{}", &selection.hex()[..16])
+///
+/// Users' builds hold this name, so what goes into it must never change.
+fn name(toolkit: &Toolkit, resolution: &Resolution) -> String {
+    let Options { target, sysroot, toolkit: pin, .. } = toolkit.options();
+    let target = target.unwrap_or(toolkit.system().host());
+    let scope = format!("{target} {} {}", sysroot.unwrap_or_default().display(), !pin.is_empty());
+    let major = resolution.cuda.map(|release| release.major().to_string()).unwrap_or_default();
+    let particular = resolution
+        .lenders
+        .iter()
+        .filter(|lender| !matches!(lender.source, Source::Managed | Source::System));
+    let roots = [&resolution.anchor].into_iter().chain(particular).map(|origin| &origin.root);
+    let digest = roots.fold(Digest::default().text(scope).text(&major), Digest::text);
+    format!("cuda{major}-{}", &digest.hex()[..16])
 }

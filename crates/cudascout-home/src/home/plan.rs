@@ -3,10 +3,10 @@
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 
-use cudascout_base::{Error, Os, Version, files};
-use cudascout_catalog::{self as catalog, Entry, Kind, Tie};
+use cudascout_base::{Error, Os, System, Version, files};
+use cudascout_catalog::Kind;
 use cudascout_engine::prelude::*;
-use cudascout_engine::{Found, Installation, Toolkit, nix, site_packages_of};
+use cudascout_engine::{Resolution, ResolvedPart, nix, site_packages_of};
 
 use super::{headers, libraries};
 
@@ -20,37 +20,24 @@ pub enum Item {
 pub struct Plan {
     /// By path in the home, with `/` between names.
     pub items: BTreeMap<String, Item>,
-    /// The installations that it draws on, some more than once.
-    pub lenders: Vec<Installation>,
     pub release: Option<Version>,
     /// Why it has no driver stub. The rest of a home is of use without one.
     pub stub_failure: Option<Error>,
 }
 
-/// A catalog entry, and the toolkit's copy of it.
-pub type Part = (Entry, Found);
-
 impl Plan {
-    pub fn of(toolkit: &Toolkit, homes: &Path) -> Self {
-        let entries = catalog::entries().filter(|entry| entry.tie != Tie::Driver);
-        let parts: Vec<Part> =
-            entries.filter_map(|entry| Some((entry, toolkit.pick(entry)?))).collect();
-        let of_kind = |kind| parts.iter().filter(move |(entry, _)| entry.kind == kind);
-
-        let lenders = parts.iter().map(|(_, found)| found.installation().clone()).collect();
-        let mut plan = Self { lenders, ..Self::default() };
-
+    pub fn of(resolution: &Resolution, system: &System, homes: &Path) -> Self {
         // Meson wants the version files to agree with nvcc, which the runtime's headers do.
-        let runtime_headers = of_kind(Kind::Header).find(|(entry, _)| entry.name == "cudart");
-        let release = runtime_headers.and_then(|(_, found)| found.cuda()).or(toolkit.cuda());
+        let runtime_headers = resolution.part(Kind::Header, "cudart");
+        let release = runtime_headers.and_then(|headers| headers.cuda).or(resolution.cuda);
+        let mut plan = Self { release, ..Self::default() };
 
-        of_kind(Kind::Tool).for_each(|(_, tool)| plan.add_tool(tool));
-        headers::add(&mut plan, &of_kind(Kind::Header).collect::<Vec<_>>());
-        libraries::add(&mut plan, toolkit, &parts, release, homes);
-        plan.release = release;
+        resolution.of_kind(Kind::Tool).for_each(|tool| plan.add_tool(tool));
+        headers::add(&mut plan, resolution);
+        libraries::add(&mut plan, resolution, system, homes);
         release.inspect(|release| plan.add_version_files(*release));
-        if toolkit.system().target().os() == Os::Linux {
-            plan.add_aliases(toolkit.system().target().folder_names());
+        if system.target().os() == Os::Linux {
+            plan.add_aliases(system.target().folder_names());
         }
         plan
     }
@@ -65,10 +52,10 @@ impl Plan {
         self.add(format!("{folder}/{}", files::name_of(target)), Item::Link(target.to_owned()));
     }
 
-    fn add_tool(&mut self, tool: &Found) {
-        self.link_into(if tool.name() == "cicc" { "nvvm/bin" } else { "bin" }, tool.path());
+    fn add_tool(&mut self, tool: &ResolvedPart) {
+        self.link_into(if tool.entry.name == "cicc" { "nvvm/bin" } else { "bin" }, &tool.path);
         // nvcc takes the folder that it was started from for its own, so its kin must be there.
-        if tool.name() == "nvcc" {
+        if tool.entry.name == "nvcc" {
             let kin = [
                 "nvcc.profile",
                 "crt",
@@ -77,7 +64,7 @@ impl Plan {
                 "tileiras",
             ];
             for path in
-                kin.map(|name| tool.path().with_file_name(name)).iter().filter(|path| path.exists())
+                kin.map(|name| tool.path.with_file_name(name)).iter().filter(|path| path.exists())
             {
                 self.link_into("bin", path);
             }

@@ -5,8 +5,8 @@ use std::path::{Path, PathBuf};
 use std::process::Stdio;
 
 use cudascout_base::{Arch, Error, ErrorKind, Result, System, distinct, files};
-use cudascout_catalog::{self as catalog, Kind};
-use cudascout_engine::Toolkit;
+use cudascout_catalog::Kind;
+use cudascout_engine::Resolution;
 use cudascout_engine::prelude::*;
 use cudascout_store::Digest;
 use cudascout_store::disk::{self, Partial};
@@ -17,11 +17,10 @@ const LARGEST_HEADER: u64 = 64 << 20;
 const STATUS: u32 = 34;
 
 /// The stub for the toolkit's `cuda.h`. It is built once, and kept beside the homes.
-pub fn made_for(toolkit: &Toolkit, homes: &Path) -> Result<PathBuf> {
-    let system = toolkit.system();
-    let headers = toolkit.pick(catalog::entry(Kind::Header, "cuda"));
+pub fn made_for(resolution: &Resolution, system: &System, homes: &Path) -> Result<PathBuf> {
+    let headers = resolution.part(Kind::Header, "cuda");
     let include =
-        headers.ok_or_else(|| Error::not_found("the toolkit has no cuda.h"))?.path().to_owned();
+        headers.ok_or_else(|| Error::not_found("the toolkit has no cuda.h"))?.path.clone();
     let header = include.join("cuda.h");
     let digest = Digest::default().text(system.target().to_string()).text(&header);
     let path =

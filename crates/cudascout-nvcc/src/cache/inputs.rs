@@ -10,6 +10,8 @@ use std::time::SystemTime;
 use cudascout_base::{Memo, distinct, files};
 use cudascout_store::Digest;
 
+use super::miss::Miss;
+
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Inputs {
     pub read: Vec<Read>,
@@ -79,8 +81,8 @@ struct Scan {
 }
 
 impl Disk {
-    /// The first of `inputs` that is no longer as it was, in words.
-    pub fn first_change(&self, inputs: &Inputs) -> Option<String> {
+    /// The first of `inputs` that is no longer as it was.
+    pub fn first_change(&self, inputs: &Inputs) -> Option<Miss> {
         let is_same = |file: &&Read| {
             let is_same = |stamp: String| {
                 stamp == file.stamp
@@ -88,16 +90,11 @@ impl Disk {
             };
             self.stamp(&file.path).is_some_and(is_same)
         };
-        let changed =
-            inputs.read.iter().find(|file| !is_same(file)).map(|file| (&file.path, "changed"));
-        let appeared = || {
-            inputs
-                .absent
-                .iter()
-                .find(|path| self.stamp(path).is_some())
-                .map(|path| (path, "is new"))
-        };
-        changed.or_else(appeared).map(|(path, what)| format!("{} {what}", path.display()))
+        let changed = inputs.read.iter().find(|file| !is_same(file));
+        let appeared = || inputs.absent.iter().find(|path| self.stamp(path).is_some());
+        changed
+            .map(|file| Miss::FileChanged(file.path.clone()))
+            .or_else(|| appeared().cloned().map(Miss::FileAppeared))
     }
 
     /// The inputs of a compilation that began at `start` and read `files`. It also tells whether

@@ -7,6 +7,8 @@ mod artifact;
 pub mod depfile;
 mod folder;
 mod inputs;
+mod key;
+mod miss;
 
 use std::fs::{self, File};
 use std::path::PathBuf;
@@ -19,6 +21,8 @@ use cudascout_store::{Digest, disk};
 pub use self::artifact::Artifact;
 pub use self::folder::KernelCache;
 pub use self::inputs::{Disk, Inputs, SearchPath};
+pub use self::key::{Key, KeyFacts};
+pub use self::miss::Miss;
 
 const SIZE_VARIABLE: &str = "CUDASCOUT_CACHE_SIZE";
 const DEFAULT_LIMIT: u64 = 5 << 30;
@@ -33,23 +37,6 @@ pub struct Cache {
     pub disk: Disk,
 }
 
-/// Everything but the headers that decides an output.
-pub struct Key {
-    /// The source and the kind of output, which stay the same from build to build.
-    pub subject: String,
-    /// Each part's hash, by what a user would call it.
-    pub parts: Vec<(&'static str, String)>,
-}
-
-impl Key {
-    fn hex(&self) -> String {
-        self.parts
-            .iter()
-            .fold(Digest::default().text(&self.subject), |digest, (_, part)| digest.text(part))
-            .hex()
-    }
-}
-
 impl Cache {
     pub fn new(system: &System) -> Result<Self> {
         let limit =
@@ -59,8 +46,8 @@ impl Cache {
     }
 
     /// The entry whose inputs are all as they were, or why there is none.
-    pub fn get(&self, key: &Key) -> Result<Artifact, String> {
-        let Some(folder) = &self.folder else { return Err("there is no cache".to_owned()) };
+    pub fn get(&self, key: &Key) -> Result<Artifact, Miss> {
+        let Some(folder) = &self.folder else { return Err(Miss::NoCache) };
         let mut variants = files_in(folder.join(key.hex()));
         variants.retain(|variant| !files::name_of(&variant.path).starts_with(disk::PARTIAL));
         variants.sort_by_key(|variant| std::cmp::Reverse(variant.used));
@@ -69,7 +56,7 @@ impl Cache {
             let Some(entry) = files::read(&path).ok().and_then(|bytes| Artifact::decode(&bytes))
             else {
                 _ = fs::remove_file(path);
-                reason.get_or_insert("its entry in the cache was damaged".to_owned());
+                reason.get_or_insert(Miss::Damaged);
                 continue;
             };
             match self.disk.first_change(&entry.inputs) {
@@ -83,9 +70,7 @@ impl Cache {
                 }
             }
         }
-        Err(reason
-            .or_else(|| self.changed_part(key))
-            .unwrap_or("it is not in the cache".to_owned()))
+        Err(reason.or_else(|| self.changed_part(key)).unwrap_or(Miss::Absent))
     }
 
     pub fn put(&self, key: &Key, entry: &Artifact, took: Duration) {
@@ -137,10 +122,10 @@ impl Cache {
         }
     }
 
-    fn changed_part(&self, key: &Key) -> Option<String> {
+    fn changed_part(&self, key: &Key) -> Option<Miss> {
         let history = self.history(key)?;
         let mut parts = key.parts.iter().zip(history.split(' ').skip(1));
-        parts.find(|((_, now), then)| now != then).map(|((name, _), _)| format!("{name} changed"))
+        parts.find(|((_, now), then)| now != then).map(|((name, _), _)| Miss::KeyChanged(name))
     }
 
     fn history(&self, key: &Key) -> Option<String> {

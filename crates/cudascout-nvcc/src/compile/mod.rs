@@ -15,6 +15,7 @@ use cudascout_store::disk::Staging;
 use self::plan::Plan;
 use self::run::Runner;
 use crate::Compilation;
+use crate::cache::Miss;
 use crate::jobs::Cores;
 use crate::nvcc::Nvcc;
 
@@ -54,7 +55,7 @@ pub enum Event<'a> {
     /// A choice that the user should hear of.
     Note(&'a str),
     /// A source must be compiled, for this reason.
-    Stale(&'a Path, &'a str),
+    Stale(&'a Path, &'a Miss),
     /// A file is done, and this is what nvcc said of it, now or when it was cached.
     Finished(&'a Path, &'a str),
 }

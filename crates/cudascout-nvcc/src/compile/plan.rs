@@ -5,7 +5,7 @@ use std::path::PathBuf;
 
 use cudascout_base::files::absolute;
 use cudascout_base::{Error, Memo, Os, Result, distinct};
-use cudascout_catalog::arch::{self, Code, Sm};
+use cudascout_catalog::arch::{self, Gencode, Sm};
 use cudascout_engine::prelude::*;
 
 use super::Emit;
@@ -69,11 +69,14 @@ impl Plan {
             all_codes.extend_from_slice(codes);
             nvcc.check_path(&source.path)?;
             let flags = nvcc.flags(&options)?;
-            let job = |extension: &str, mode: &[&str], codes: &[Code]| Job {
+            let job = |extension: &str, mode: &[&str], codes: &[Gencode]| Job {
                 name: source.name.clone(),
                 output: format!("{}.{extension}", source.name),
                 mode: mode.iter().map(|flag| (*flag).to_owned()).collect(),
-                arch: flags_for(codes, if compilation.lto { Code::lto_flag } else { Code::flag }),
+                arch: flags_for(
+                    codes,
+                    if compilation.lto { Gencode::lto_flag } else { Gencode::flag },
+                ),
                 flags: flags.clone(),
                 width: codes.chunk_by(|a, b| a.compute == b.compute).count(),
                 source: Some(source.path.clone()),
@@ -128,7 +131,7 @@ impl Plan {
             // With LTO the code is generated here, so flags such as `-lineinfo` apply here.
             job.flags.extend(compilation.common.flags.iter().map(Into::into));
             objects.push(job.output.clone());
-            plan.device_link = Some(Job { arch: flags_for(&all_codes, Code::flag), ..job });
+            plan.device_link = Some(Job { arch: flags_for(&all_codes, Gencode::flag), ..job });
         }
         if let Emit::Library(name) = emit {
             if name.is_empty() || !name.chars().all(|c| c.is_alphanumeric() || "_-.".contains(c)) {
@@ -145,13 +148,13 @@ impl Plan {
 }
 
 /// The PTX that serves all of `codes`. With a suffix, it would serve only its own GPUs.
-fn oldest_ptx(codes: &[Code]) -> Code {
+fn oldest_ptx(codes: &[Gencode]) -> Gencode {
     let oldest = codes[0].compute;
     let is_alone = codes.iter().all(|code| code.compute == oldest);
-    Code::ptx(Sm { suffix: oldest.suffix.filter(|_| is_alone), ..oldest })
+    Gencode::ptx(Sm { suffix: oldest.suffix.filter(|_| is_alone), ..oldest })
 }
 
-fn flags_for(codes: &[Code], flag: fn(Code) -> String) -> Vec<String> {
+fn flags_for(codes: &[Gencode], flag: fn(Gencode) -> String) -> Vec<String> {
     distinct(codes.iter().copied().map(flag))
 }
 

@@ -10,12 +10,11 @@ use std::time::{Instant, SystemTime};
 use cudascout_base::files::{self, absolute};
 use cudascout_base::{Memo, Os, Result, distinct};
 use cudascout_engine::prelude::*;
-use cudascout_store::Digest;
 use cudascout_store::disk::{self, Partial};
 
 use super::Event;
 use super::plan::Job;
-use crate::cache::{Artifact, Cache, Inputs, Key, SearchPath, depfile};
+use crate::cache::{Artifact, Cache, Inputs, Key, KeyFacts, SearchPath, depfile};
 use crate::jobs::{Cores, Load};
 use crate::nvcc::Nvcc;
 
@@ -95,30 +94,21 @@ impl<'a> Runner<'a> {
     }
 
     fn key(&self, job: &Job) -> Result<Key> {
-        let mut inputs = job
-            .source
-            .iter()
-            .cloned()
-            .chain(job.objects.iter().map(|name| self.staging.join(name)));
-        let contents = inputs.try_fold(Digest::default(), |digest, path| {
-            files::read(&path).cannot("read", &path).map(|bytes| digest.bytes(&bytes))
-        })?;
-        let flags = job.flags.iter().fold(Digest::default(), Digest::text);
-        // Raw flags may name files by relative paths.
+        let objects = job.objects.iter().map(|name| self.staging.join(name));
+        let inputs = job.source.iter().cloned().chain(objects);
+        let contents = inputs.map(|path| files::read(&path).cannot("read", &path));
         let has_raw_flags = !job.options.flags.is_empty() || !self.nvcc.outside_flags().is_empty();
-        let folder = if has_raw_flags { absolute(Path::new(".")) } else { PathBuf::new() };
-        let folder = ("the current folder", Digest::default().text(folder).hex());
-        let own = [
-            ("the source", contents.hex()),
-            ("the flags", flags.hex()),
-            ("the architectures", job.arch.iter().fold(Digest::default(), Digest::text).hex()),
-        ];
-        let source = job.source.as_deref().unwrap_or(Path::new(""));
-        let subject = format!("{source:?} {:?} {:?} {:?}", job.objects, job.mode, job.gpu);
-        Ok(Key {
-            subject,
-            parts: own.into_iter().chain(self.nvcc.identity.clone()).chain([folder]).collect(),
-        })
+        Ok(Key::of(KeyFacts {
+            source: job.source.as_deref().unwrap_or(Path::new("")),
+            objects: &job.objects,
+            mode: &job.mode,
+            gpu: job.gpu.as_deref(),
+            contents: &contents.collect::<Result<Vec<_>>>()?,
+            flags: &job.flags,
+            architectures: &job.arch,
+            tools: &self.nvcc.identity,
+            folder: has_raw_flags.then(|| absolute(Path::new("."))).as_deref(),
+        }))
     }
 
     fn command(&self, job: &Job) -> Command {

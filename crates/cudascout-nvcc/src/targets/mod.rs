@@ -3,7 +3,7 @@
 mod gpus;
 
 use cudascout_base::{Error, Result, System, distinct};
-use cudascout_catalog::arch::{Code, Item, Sm, parse};
+use cudascout_catalog::arch::{Gencode, Item, Sm, parse};
 use cudascout_engine::prelude::*;
 
 /// The user's settings, each before the next, and all before the build script's own.
@@ -37,7 +37,7 @@ pub struct Support<'a> {
 
 impl Support<'_> {
     /// The code for `items`, or with none, for the local GPUs or else a portable set.
-    pub fn resolve(&self, items: Option<&[Item]>) -> Result<Vec<Code>> {
+    pub fn resolve(&self, items: Option<&[Item]>) -> Result<Vec<Gencode>> {
         let mut codes = Vec::new();
         match items {
             Some(items) => {
@@ -60,7 +60,7 @@ impl Support<'_> {
         Ok(distinct(codes))
     }
 
-    fn expand(&self, item: &Item) -> Result<Vec<Code>> {
+    fn expand(&self, item: &Item) -> Result<Vec<Gencode>> {
         let oldest = self.numbers.first().copied();
         match item {
             Item::Code(code) => {
@@ -89,10 +89,10 @@ impl Support<'_> {
     }
 
     /// Code for each local GPU. One that is newer than nvcc gets the newest PTX that it can run.
-    fn local(&self) -> Option<Vec<Code>> {
+    fn local(&self) -> Option<Vec<Gencode>> {
         let code = |gpu: u32| match *self.numbers.iter().rfind(|number| **number <= gpu)? {
-            number if number == gpu => Some(Code::native(Sm::plain(gpu))),
-            number => Some(Code::ptx(Sm::plain(number))),
+            number if number == gpu => Some(Gencode::native(Sm::plain(gpu))),
+            number => Some(Gencode::ptx(Sm::plain(number))),
         };
         let codes: Vec<_> =
             gpus::local(self.system, &self.device_query).into_iter().filter_map(code).collect();
@@ -100,14 +100,14 @@ impl Support<'_> {
     }
 
     /// Code for those of `numbers` that nvcc supports, and PTX of the last.
-    fn with_ptx(&self, numbers: impl IntoIterator<Item = u32>) -> Vec<Code> {
+    fn with_ptx(&self, numbers: impl IntoIterator<Item = u32>) -> Vec<Gencode> {
         let mut codes = Vec::new();
         for number in numbers {
             if self.numbers.contains(&number) {
-                codes.push(Code::native(Sm::plain(number)));
+                codes.push(Gencode::native(Sm::plain(number)));
             }
         }
-        codes.extend(codes.last().map(|last| Code::ptx(last.compute)));
+        codes.extend(codes.last().map(|last| Gencode::ptx(last.compute)));
         codes
     }
 
@@ -148,7 +148,7 @@ mod tests {
             device_query: machine.path("/none"),
         };
         let name =
-            |code: Code| code.gpu.map_or(format!("ptx{}", code.compute), |gpu| gpu.to_string());
+            |code: Gencode| code.gpu.map_or(format!("ptx{}", code.compute), |gpu| gpu.to_string());
         let codes = support.resolve(from_variables(&system)?.as_deref())?;
         Ok(codes.into_iter().map(name).collect::<Vec<_>>().join(" "))
     }

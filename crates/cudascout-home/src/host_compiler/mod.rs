@@ -1,11 +1,15 @@
 //! The C++ compiler that nvcc hands host code to.
 
+mod unfit;
+
 use std::path::{Path, PathBuf};
 
 use cudascout_base::{Os, System, Version, files};
 use cudascout_catalog::{self as catalog, Kind};
 use cudascout_engine::Toolkit;
 use cudascout_engine::prelude::*;
+
+pub use self::unfit::{CompilerPackage, Unfit};
 
 /// Holds the compiler that `cudascout env` chose, to tell it from one that the user did.
 pub const CHOSEN: &str = "CUDASCOUT_HOST_COMPILER";
@@ -41,14 +45,14 @@ pub enum HostChoice {
         /// The compiler that fits.
         path: PathBuf,
         /// Why the default does not.
-        reason: String,
+        reason: Unfit,
     },
     /// Nothing that is installed fits.
     Unsupported {
         /// Why the default does not.
-        reason: String,
-        /// The command that installs one that does.
-        fix: String,
+        reason: Unfit,
+        /// The package of one that does.
+        package: CompilerPackage,
     },
 }
 
@@ -75,13 +79,13 @@ impl HostChoice {
         let Some(limits) = Limits::of(toolkit) else { return Self::Default };
 
         let reason = match default.as_deref().map(|path| HostCompiler::identify(system, path)) {
-            Some(Some(default)) if !limits.allow(&default) => too_new(&default, &limits),
+            Some(Some(default)) if !limits.allow(&default) => limits.too_new(default),
             Some(_) if is_cross => {
-                let reason = format!("the target is {}", system.target());
+                let reason = Unfit::OtherTarget(system.target());
                 return Self::Substitute { path: default.unwrap_or_default(), reason };
             }
             Some(_) => return Self::Default,
-            None => format!("no {prefix}gcc is on PATH"),
+            None => Unfit::Absent(format!("{prefix}gcc")),
         };
         let gcc = (OLDEST_GCC..=limits.gcc)
             .rev()
@@ -97,19 +101,19 @@ impl HostChoice {
             .filter_map(|path| HostCompiler::identify(system, &path));
         match installed.find(|compiler| limits.allow(compiler)) {
             Some(compiler) => Self::Substitute { path: compiler.path, reason },
-            None => Self::Unsupported { reason, fix: install_command(system, limits.gcc) },
+            None => Self::Unsupported { reason, package: CompilerPackage::of(system, limits.gcc) },
         }
     }
 
     /// Why the compiler that the user named does not fit, if it does not.
-    pub fn objection_to_stated(&self, toolkit: &Toolkit) -> Option<String> {
+    pub fn objection_to_stated(&self, toolkit: &Toolkit) -> Option<Unfit> {
         let Self::Stated(path) = self else { return None };
         let program = toolkit.system().programs(path.to_str()?).next();
         let compiler =
             HostCompiler::identify(toolkit.system(), program.as_deref().unwrap_or(path))?;
         Limits::of(toolkit)
             .filter(|limits| !limits.allow(&compiler))
-            .map(|limits| too_new(&compiler, &limits))
+            .map(|limits| limits.too_new(compiler))
     }
 
     /// The compiler to name to nvcc, if any.
@@ -138,28 +142,6 @@ fn stated(system: &System) -> Option<PathBuf> {
     });
     let mut named = flagged.rev().chain(VARIABLES.iter().filter_map(|name| system.path_var(name)));
     named.find(|path| Some(path) != system.path_var(CHOSEN).as_ref())
-}
-
-fn too_new(compiler: &HostCompiler, limits: &Limits) -> String {
-    let (family, newest) = match compiler.family {
-        Family::Gcc => ("gcc", limits.gcc),
-        Family::Clang => ("clang", limits.clang.unwrap_or_default()),
-    };
-    let (path, major) = (compiler.path.display(), compiler.major);
-    format!("{path} is {family} {major}, and this nvcc supports {family} up to {newest}")
-}
-
-fn install_command(system: &System, gcc: u32) -> String {
-    let exists = |path| system.rooted(path).exists();
-    if system.is_cross() {
-        format!("sudo apt install g++-{gcc}-{}", system.target().triplet().replace('_', "-"))
-    } else if exists("/etc/debian_version") && system.var("CONDA_PREFIX").is_none() {
-        format!("sudo apt install g++-{gcc}")
-    } else if exists("/etc/fedora-release") && system.var("CONDA_PREFIX").is_none() {
-        format!("sudo dnf install gcc{gcc}-c++")
-    } else {
-        format!("conda install -c conda-forge gxx={gcc}")
-    }
 }
 
 impl HostCompiler {
@@ -193,6 +175,14 @@ impl Limits {
         };
         let clang = newest("unsupported clang version", "__clang_major__");
         Some(Self { gcc: newest("unsupported GNU version", "__GNUC__")?, clang })
+    }
+
+    fn too_new(&self, compiler: HostCompiler) -> Unfit {
+        let (family, newest) = match compiler.family {
+            Family::Gcc => ("gcc", self.gcc),
+            Family::Clang => ("clang", self.clang.unwrap_or_default()),
+        };
+        Unfit::TooNew { path: compiler.path, family, major: compiler.major, newest }
     }
 
     fn allow(&self, compiler: &HostCompiler) -> bool {

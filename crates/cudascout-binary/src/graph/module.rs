@@ -1,0 +1,76 @@
+//! The files of a graph, each read once.
+
+use std::cell::{OnceCell, RefCell};
+use std::collections::{HashMap, HashSet};
+use std::path::{Path, PathBuf};
+use std::rc::Rc;
+
+use cudascout_base::prelude::*;
+use cudascout_base::{Defect, Platform, System};
+
+use crate::format::{Binary, Import, Links};
+
+/// A binary's headers. Its symbols are read when they are first wanted.
+pub struct Module {
+    pub real: PathBuf,
+    pub platform: Platform,
+    pub links: Links,
+    symbols: OnceCell<Symbols>,
+}
+
+#[derive(Default)]
+struct Symbols {
+    imports: Vec<Import>,
+    exports: HashSet<Box<[u8]>>,
+}
+
+impl Module {
+    fn symbols(&self) -> &Symbols {
+        let read = || {
+            let binary = Binary::open(&self.real).ok()?;
+            let exports = binary.exports().ok()?.into_iter().collect();
+            Some(Symbols { imports: binary.imports().ok()?, exports })
+        };
+        self.symbols.get_or_init(|| read().unwrap_or_default())
+    }
+
+    pub fn imports(&self) -> &[Import] {
+        &self.symbols().imports
+    }
+
+    pub fn exports(&self, symbol: &str) -> bool {
+        self.symbols().exports.contains(symbol.as_bytes())
+    }
+
+    pub fn exported(&self) -> impl Iterator<Item = &[u8]> {
+        self.symbols().exports.iter().map(AsRef::as_ref)
+    }
+}
+
+/// Each binary is read once, however many files need it.
+#[derive(Default)]
+pub struct Modules(RefCell<HashMap<PathBuf, Result<Rc<Module>, Defect>>>);
+
+impl Modules {
+    pub fn open(&self, system: &System, path: &Path) -> Result<Rc<Module>, Defect> {
+        let real = system.real_path(path)?;
+        let read = |real: &PathBuf| {
+            let binary = Binary::open(real)?;
+            Ok(Rc::new(Module {
+                real: real.clone(),
+                platform: binary.platform(),
+                links: binary.links()?,
+                symbols: OnceCell::new(),
+            }))
+        };
+        self.0.borrow_mut().entry(real).or_insert_with_key(read).clone()
+    }
+
+    /// The same, for a file that must be built for the system's target.
+    pub fn open_for(&self, system: &System, path: &Path) -> Result<Rc<Module>, Defect> {
+        match self.open(system, path)? {
+            module if module.platform == system.target() => Ok(module),
+            module => Err(Defect::Foreign(Some(module.platform))),
+        }
+    }
+}

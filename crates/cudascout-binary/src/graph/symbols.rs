@@ -1,0 +1,44 @@
+//! Which library a symbol should come from, and whether it does.
+
+use cudascout_base::Os;
+use cudascout_catalog as catalog;
+
+use super::{Graph, Node};
+use crate::format::Import;
+
+/// Which of the libraries with these names should define `import`.
+pub fn owner_of<'a>(
+    import: &Import,
+    libraries: impl Iterator<Item = &'a str>,
+    os: Os,
+) -> Option<usize> {
+    // Without a symbol version, the name tells: `cublasLtMatmul` is cuBLASLt's, not cuBLAS's.
+    let claim = |library: &str| match &import.library {
+        Some(stated) => library.eq_ignore_ascii_case(stated).then_some(0),
+        None => {
+            let name = catalog::identify_library(library, os)?.entry.name;
+            import.name.contains(name).then_some(name.len())
+        }
+    };
+    let claims =
+        libraries.enumerate().filter_map(|(index, library)| Some((claim(library)?, index)));
+    claims.max().map(|(_, index)| index)
+}
+
+impl Graph {
+    /// The symbols of `node` that nothing in the graph defines.
+    pub fn undefined<'n>(&self, node: &'n Node) -> Vec<&'n Import> {
+        let Some(module) = &node.module else { return Vec::new() };
+        let loaded =
+            || self.nodes.iter().filter_map(|node| Some((&node.name, node.module.as_ref()?)));
+        // Windows looks in the one DLL that is named, and Linux in every library.
+        let is_windows = module.platform.os() == Os::Windows;
+        let is_defined = |import: &&Import| match import.library.as_ref().filter(|_| is_windows) {
+            Some(library) => loaded()
+                .filter(|(name, _)| name.eq_ignore_ascii_case(library))
+                .all(|(_, module)| module.exports(&import.name)),
+            None => loaded().any(|(_, module)| module.exports(&import.name)),
+        };
+        module.imports().iter().filter(|import| !is_defined(import)).collect()
+    }
+}

@@ -1,0 +1,123 @@
+//! What glibc's loader, or Windows', would do.
+
+use std::path::{Path, PathBuf};
+
+use cudascout_base::prelude::*;
+use cudascout_base::{Defect, Os, System, Via, files};
+
+use super::{Modules, Need, Node, Resolver};
+use crate::loader::{Candidate, Loader, search_folders};
+
+/// Resolves needs as the system loader would.
+pub struct SystemLoader<'a> {
+    system: &'a System,
+    loader: Loader<'a>,
+    modules: &'a Modules,
+    supplied: &'a [PathBuf],
+    is_present: &'a dyn Fn(&str) -> bool,
+}
+
+impl<'a> SystemLoader<'a> {
+    /// `system`'s target must be the platform of the files. The libraries that `is_present` accepts
+    /// are taken to be there, and are left out.
+    pub fn new(
+        system: &'a System,
+        modules: &'a Modules,
+        is_present: &'a dyn Fn(&str) -> bool,
+    ) -> Self {
+        Self { system, loader: Loader::new(system), modules, supplied: &[], is_present }
+    }
+
+    /// Adds folders whose libraries a Python package may have loaded first. They are tried last.
+    pub fn with_supplied(self, supplied: &'a [PathBuf]) -> Self {
+        Self { supplied, ..self }
+    }
+
+    /// Every file of this name within the reach of `asker`, in the loader's order.
+    fn files_named(&self, name: &str, nodes: &[Node], asker: &Node) -> Vec<Candidate> {
+        if name.contains('/') {
+            let paths = search_folders(name, asker.path().unwrap_or(Path::new("")));
+            return paths.into_iter().map(|path| Candidate { path, via: Via::ItsPath }).collect();
+        }
+        let is_windows = self.system.target().os() == Os::Windows;
+        let root = &nodes[0];
+        let mut folders = Vec::new();
+        if is_windows {
+            let beside = root.path().and_then(Path::parent);
+            folders
+                .extend(beside.map(|folder| (folder.to_owned(), Via::FolderOf(root.name.clone()))));
+        } else if runpath(asker).is_none() {
+            // An RPATH serves all that its file goes on to load; a RUNPATH switches it off.
+            let askers = std::iter::successors(Some(asker), |node| Some(&nodes[node.needed_by?]));
+            for node in askers.filter(|node| runpath(node).is_none()) {
+                let rpath = node.module.as_ref().and_then(|module| module.links.rpath.as_deref());
+                folders.extend(self.folders_in(rpath, node, Via::Rpath));
+            }
+        }
+        // Python 3.8 and later ignore `PATH` for an extension's dependencies.
+        let ignores_path = root.name.ends_with(".pyd") || is_windows && !self.supplied.is_empty();
+        let listed = self.loader.first_folders().map(|folder| (folder.path, folder.via));
+        folders.extend(listed.filter(|(_, via)| !(ignores_path && *via == Via::Variable("PATH"))));
+        folders.extend(self.folders_in(runpath(asker), asker, Via::Runpath));
+
+        let inside = |(folder, via): (PathBuf, Via)| {
+            let files = self.loader.files_in(&folder, name).into_iter();
+            files.map(move |path| Candidate { path, via: via.clone() })
+        };
+        let supplied = self.supplied.iter().map(|folder| (folder.clone(), Via::Package));
+        let searched = folders.into_iter().flat_map(inside).chain(self.loader.last_resorts(name));
+        searched.chain(supplied.flat_map(inside)).collect()
+    }
+
+    /// The folders in a node's `RPATH` or `RUNPATH`.
+    fn folders_in(
+        &self,
+        list: Option<&str>,
+        node: &Node,
+        via: fn(String) -> Via,
+    ) -> Vec<(PathBuf, Via)> {
+        let Some((list, path)) = list.zip(node.path()) else { return Vec::new() };
+        let lib = format!("lib/{}", self.system.target().triplet());
+        let folders = search_folders(&list.replace("${LIB}", &lib).replace("$LIB", &lib), path);
+        folders.into_iter().map(|folder| (folder, via(node.name.clone()))).collect()
+    }
+}
+
+impl Resolver for SystemLoader<'_> {
+    fn system(&self) -> &System {
+        self.system
+    }
+
+    fn modules(&self) -> &Modules {
+        self.modules
+    }
+
+    fn candidates(&self, nodes: &[Node], asker: usize, need: &Need) -> Option<Vec<Candidate>> {
+        if matches!(need, Need::Listed(_)) || (self.is_present)(need.name()) {
+            return None;
+        }
+        let open = |file: &Candidate| self.modules.open_for(self.system, &file.path);
+        let mut files = self.files_named(need.name(), nodes, &nodes[asker]);
+        // The loader passes over other machines' files, but stops at junk.
+        files.retain(|file| !matches!(open(file), Err(Defect::Foreign(_) | Defect::Unreadable(_))));
+        if let Need::Preload(_) = need {
+            // It only warns of a preload that it cannot open.
+            files.first_mut().filter(|file| open(file).is_ok())?.via = Via::Preload;
+        }
+        Some(files)
+    }
+
+    fn preloads(&self) -> Vec<String> {
+        if self.system.target().os() != Os::Linux {
+            return Vec::new();
+        }
+        let file = files::read_text(&self.system.rooted("/etc/ld.so.preload"), 1 << 16);
+        let lists =
+            [self.system.text_var("LD_PRELOAD"), file].map(Option::unwrap_or_default).join(" ");
+        lists.split([':', ' ', '\n']).filter(|name| !name.is_empty()).map(str::to_owned).collect()
+    }
+}
+
+fn runpath(node: &Node) -> Option<&str> {
+    node.module.as_ref()?.links.runpath.as_deref()
+}

@@ -1,0 +1,98 @@
+//! All that a selection chose, as plain data.
+
+use std::path::PathBuf;
+use std::sync::Arc;
+
+use cudascout_base::{Source, Version};
+use cudascout_catalog::{self as catalog, Entry, Kind, Tie};
+
+use super::Selection;
+use super::found::{Found, FoundExt};
+use crate::packages::InstalledPackage;
+use crate::site::{Installation, Site};
+
+/// Each part of a toolkit, with its package, version, origin and path. The driver is no part.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Resolution {
+    /// The anchor's CUDA release.
+    pub cuda: Option<Version>,
+    /// The installation that fixes the CUDA major.
+    pub anchor: Origin,
+    /// The other installations that parts come from, in the order of the search.
+    pub lenders: Vec<Origin>,
+    /// In the order of the catalog.
+    pub parts: Vec<ResolvedPart>,
+}
+
+/// The installation that a part comes from.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Origin {
+    /// The source that led to it.
+    pub source: Source,
+    /// The toolkit's root, or the environment's prefix.
+    pub root: PathBuf,
+}
+
+/// A toolkit's copy of a catalog entry.
+#[derive(Clone, Debug, PartialEq)]
+pub struct ResolvedPart {
+    /// What it is.
+    pub entry: Entry,
+    /// The file; for headers, the folder to include from.
+    pub path: PathBuf,
+    /// The component's own version.
+    pub version: Option<Version>,
+    /// The CUDA release of its installation, unless it fits any.
+    pub cuda: Option<Version>,
+    /// The package that installed it.
+    pub package: Option<InstalledPackage>,
+    /// Its installation.
+    pub origin: Origin,
+}
+
+impl Resolution {
+    pub(crate) fn of(selection: &Selection) -> Self {
+        let entries = catalog::entries().filter(|entry| entry.tie != Tie::Driver);
+        let found: Vec<_> = entries.filter_map(|entry| selection.pick(entry)).collect();
+        let lender_in = |site: &Arc<Site>| {
+            let mut installations = found.iter().map(Found::installation);
+            let used = installations.find(|used| Arc::ptr_eq(&used.site, site))?;
+            (*used != selection.anchor).then(|| Origin::of(used))
+        };
+        Self {
+            cuda: selection.anchor.cuda(),
+            anchor: Origin::of(&selection.anchor),
+            lenders: selection.search.sites().filter_map(lender_in).collect(),
+            parts: found.iter().map(ResolvedPart::of).collect(),
+        }
+    }
+
+    /// The parts of one kind.
+    pub fn of_kind(&self, kind: Kind) -> impl Iterator<Item = &ResolvedPart> {
+        self.parts.iter().filter(move |part| part.entry.kind == kind)
+    }
+
+    /// One part, by its name in the catalog.
+    pub fn part(&self, kind: Kind, name: &str) -> Option<&ResolvedPart> {
+        self.of_kind(kind).find(|part| part.entry.name == name)
+    }
+}
+
+impl Origin {
+    fn of(installation: &Installation) -> Self {
+        Self { source: installation.source(), root: installation.root().to_owned() }
+    }
+}
+
+impl ResolvedPart {
+    fn of(found: &Found) -> Self {
+        Self {
+            entry: found.entry(),
+            path: found.path().to_owned(),
+            version: found.version(),
+            cuda: found.cuda(),
+            package: found.package(),
+            origin: Origin::of(found.installation()),
+        }
+    }
+}
