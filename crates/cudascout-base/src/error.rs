@@ -104,19 +104,25 @@ impl std::error::Error for Error {
 
 /// Making an [`Error`], which only cudascout does.
 pub trait ErrorExt {
+    /// An error with no trail and no help yet.
     fn new(kind: ErrorKind, message: impl Into<String>) -> Self;
 
+    /// An error of the kind [`ErrorKind::InvalidInput`].
     fn invalid(message: impl Into<String>) -> Self;
 
+    /// An error of the kind [`ErrorKind::NotFound`].
     fn not_found(message: impl Into<String>) -> Self;
 
+    /// An error of the kind [`ErrorKind::Unsupported`].
     fn unsupported(message: impl Into<String>) -> Self;
 
     /// `action` completes "cannot …", as in `write`.
     fn io(action: &str, path: &Path, cause: io::Error) -> Self;
 
+    /// Adds the places that were tried.
     fn with_trail(self, trail: Trail) -> Self;
 
+    /// Adds what to do about it.
     fn with_help(self, help: impl Into<Option<String>>) -> Self;
 
     /// Keeps the error that this one stems from, as its `source`.

@@ -18,6 +18,7 @@ pub fn open(path: &Path) -> io::Result<File> {
     open_with_size(path).map(|(file, _)| file)
 }
 
+/// Opens a regular file, and gives its size too.
 pub fn open_with_size(path: &Path) -> io::Result<(File, u64)> {
     let metadata = fs::metadata(path)?;
     if !metadata.is_file() {
@@ -110,12 +111,14 @@ pub fn real(path: &Path) -> io::Result<PathBuf> {
 pub struct Identity(#[cfg(unix)] (u64, u64), #[cfg(not(unix))] PathBuf);
 
 impl Identity {
+    /// The identity of what is at a path, whose metadata is at hand.
     #[cfg(unix)]
     pub fn of(_path: &Path, file: &fs::Metadata) -> Self {
         use std::os::unix::fs::MetadataExt;
         Self((file.dev(), file.ino()))
     }
 
+    /// The identity of what is at a path.
     #[cfg(not(unix))]
     pub fn of(path: &Path, _file: &fs::Metadata) -> Self {
         Self(real_or_same(path))
@@ -127,6 +130,7 @@ pub fn absolute(path: &Path) -> PathBuf {
     std::path::absolute(path).map_or_else(|_| path.to_owned(), |path| path.components().collect())
 }
 
+/// Whether it is a regular file that someone may run.
 pub fn is_executable(file: &fs::Metadata) -> bool {
     #[cfg(unix)]
     if std::os::unix::fs::MetadataExt::mode(file) & 0o111 == 0 {

@@ -36,6 +36,7 @@ pub fn home_around(path: &Path) -> Option<&Path> {
     path.ancestors().find(|at| at.parent().is_some_and(|parent| parent.ends_with(HOMES)))
 }
 
+/// Whether a path is the root of a managed toolkit, going by its name alone.
 pub fn is_toolkit(path: &Path) -> bool {
     path.parent().is_some_and(|parent| parent.ends_with(TOOLKITS))
 }

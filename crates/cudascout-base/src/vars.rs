@@ -1,20 +1,33 @@
 //! The variables that more than one module reads. `docs/selection.md` says what each one does.
 
+/// The releases that will do.
 pub const CUDA: &str = "CUDASCOUT_CUDA";
+/// The only folders to search.
 pub const TOOLKIT: &str = "CUDASCOUT_TOOLKIT";
+/// The Python environment.
 pub const PYTHON: &str = "CUDASCOUT_PYTHON";
+/// The components that must be there.
 pub const NEED: &str = "CUDASCOUT_NEED";
+/// Where homes, managed toolkits and the cache are.
 pub const DIR: &str = "CUDASCOUT_DIR";
+/// Asks why each file is compiled.
 pub const EXPLAIN: &str = "CUDASCOUT_EXPLAIN";
+/// Makes build scripts go without CUDA.
 pub const SKIP: &str = "CUDASCOUT_SKIP";
 /// Set by `cudascout env`: the record of the request to replay.
 pub const REQUEST: &str = "CUDASCOUT_REQUEST";
 
+/// Roots or library folders, as the Rust CUDA crates take them.
 pub const CUDA_LIBRARY_PATH: &str = "CUDA_LIBRARY_PATH";
+/// The active conda environment.
 pub const CONDA_PREFIX: &str = "CONDA_PREFIX";
+/// The active virtual environment.
 pub const VIRTUAL_ENV: &str = "VIRTUAL_ENV";
+/// More folders that Python imports from.
 pub const PYTHONPATH: &str = "PYTHONPATH";
+/// Keeps Python from the user's own `site-packages`.
 pub const PYTHONNOUSERSITE: &str = "PYTHONNOUSERSITE";
+/// Moves the user's own `site-packages`.
 pub const PYTHONUSERBASE: &str = "PYTHONUSERBASE";
 
 /// Each names a toolkit's root, for one tool or another.

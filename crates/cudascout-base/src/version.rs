@@ -97,6 +97,7 @@ impl fmt::Debug for Version {
 
 /// Making and comparing versions in the ways that a search needs.
 pub trait VersionExt: Sized {
+    /// A version of the first four of these numbers.
     fn new(numbers: &[u32]) -> Self;
 
     /// Major and minor alone.

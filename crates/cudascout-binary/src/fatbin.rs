@@ -22,7 +22,9 @@ const FOR_A_FAMILY: u64 = 0x20_0000;
 /// Native code for an architecture, or PTX of a version.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub struct GpuCode {
+    /// The version of the PTX, or `None` for native code.
     pub ptx: Option<Version>,
+    /// What it is built for.
     pub arch: Sm,
 }
 
@@ -36,6 +38,7 @@ impl fmt::Display for GpuCode {
 }
 
 impl GpuCode {
+    /// Whether a GPU of this compute capability can run it.
     pub fn runs_on(&self, gpu: u32) -> bool {
         let (ours, is_same_major) = (self.arch.number, self.arch.number / 10 == gpu / 10);
         match (self.arch.suffix, self.ptx) {
@@ -46,6 +49,7 @@ impl GpuCode {
     }
 }
 
+/// Whether a file is a bare fat binary, as `nvcc -fatbin` writes.
 pub fn is_fat_binary(path: &Path) -> bool {
     files::read_start(path, 4).is_ok_and(|start| start == MAGIC.to_le_bytes()[..4])
 }

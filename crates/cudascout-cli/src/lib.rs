@@ -25,6 +25,7 @@ pub struct Process {
     pub system: Result<System>,
     /// The words that start the command anew.
     pub program: Vec<OsString>,
+    /// Its arguments, less the program's name.
     pub arguments: Vec<OsString>,
 }
 

@@ -2,10 +2,14 @@ use std::fmt;
 
 use crate::fix::Fix;
 
+/// How bad a finding is.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Severity {
+    /// The program will fail.
     Error,
+    /// It may fail.
     Warning,
+    /// It is only worth knowing.
     Info,
 }
 
@@ -23,11 +27,14 @@ macro_rules! codes {
     ($($variant:ident = $name:literal,)*) => {
         /// A kind of fault. The names are stable, and `docs/doctor.md` explains each.
         #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+        #[allow(missing_docs)]
         pub enum Code { $($variant),* }
 
         impl Code {
+            /// Every code.
             pub const ALL: &[Self] = &[$(Self::$variant),*];
 
+            /// Its name in the output.
             pub fn as_str(self) -> &'static str {
                 match self { $(Self::$variant => $name),* }
             }
@@ -64,9 +71,12 @@ codes! {
     VariablesDisagree = "variables-disagree",
 }
 
+/// One thing that is wrong, or worth knowing.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Finding {
+    /// How bad it is.
     pub severity: Severity,
+    /// What kind of fault it is.
     pub code: Code,
     /// What is wrong, with its evidence.
     pub message: String,

@@ -14,6 +14,7 @@ pub struct Assumed {
 }
 
 impl Assumed {
+    /// Reads the values of `--gpu` and `--driver`.
     pub fn parse(gpu: Option<&str>, driver: Option<&str>) -> Result<Self> {
         let branch = |text: &str| {
             let version = text
@@ -34,13 +35,17 @@ impl Assumed {
 
 /// All that is installed, and what the code must run on.
 pub struct Machine {
+    /// Its variables and platform.
     pub system: System,
+    /// Its installations, and the toolkit that is selected.
     pub survey: Survey,
+    /// The driver's library.
     pub driver: Option<Found>,
     pub(crate) assumed: Assumed,
 }
 
 impl Machine {
+    /// Surveys the machine that a request is for.
     pub fn new(request: &Request, assumed: Assumed) -> Result<Self> {
         let survey = request.survey()?;
         Ok(Self { system: request.machine()?, driver: survey.driver().ok(), survey, assumed })

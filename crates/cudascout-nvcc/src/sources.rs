@@ -8,20 +8,27 @@ use cudascout_base::files::{self, absolute};
 use cudascout_base::{Error, Result, distinct};
 use cudascout_engine::prelude::*;
 
+/// Files to compile, as the user names them.
 #[derive(Clone, Debug, Default)]
 pub struct Sources {
+    /// Single files.
     pub files: Vec<PathBuf>,
+    /// Folders, for each `.cu` file below them.
     pub folders: Vec<PathBuf>,
+    /// Globs for the files to leave out.
     pub excluded: Vec<String>,
 }
 
+/// One file to compile.
 pub struct SourceFile {
+    /// Its absolute path.
     pub path: PathBuf,
     /// Its file stem, or where that is taken, its path with `_` between the names.
     pub name: String,
 }
 
 impl Sources {
+    /// The files, each once. It is an error if there are none.
     pub fn list(&self) -> Result<Vec<SourceFile>> {
         let mut paths = Vec::new();
         for file in &self.files {

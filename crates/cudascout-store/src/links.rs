@@ -6,10 +6,12 @@ pub use imp::{leads_to, make};
 mod imp {
     use std::path::Path;
 
+    /// Makes `link` lead to `target`.
     pub fn make(target: &Path, link: &Path) -> std::io::Result<()> {
         std::os::unix::fs::symlink(target, link)
     }
 
+    /// Whether `link` leads to `target`.
     pub fn leads_to(link: &Path, target: &Path) -> bool {
         link.read_link().is_ok_and(|actual| actual.as_os_str() == target.as_os_str())
     }
@@ -21,6 +23,7 @@ mod imp {
     use std::fs;
     use std::path::Path;
 
+    /// Makes `link` show what is at `target`.
     pub fn make(target: &Path, link: &Path) -> std::io::Result<()> {
         if !target.is_dir() {
             return fs::hard_link(target, link).or_else(|_| fs::copy(target, link).map(drop));
@@ -32,6 +35,7 @@ mod imp {
         })
     }
 
+    /// Whether `link` still shows what is at `target`.
     pub fn leads_to(link: &Path, target: &Path) -> bool {
         let (Ok(ours), Ok(theirs)) = (link.metadata(), target.metadata()) else { return false };
         if !theirs.is_dir() {

@@ -41,6 +41,7 @@ pub struct System {
 /// The Python interpreter that cudascout runs in.
 #[derive(Clone)]
 pub struct Interpreter {
+    /// Its `sys.prefix`.
     pub prefix: PathBuf,
     /// The installation that a virtual environment was made from, or else the prefix.
     pub base: PathBuf,
@@ -127,6 +128,7 @@ impl std::fmt::Debug for System {
 
 /// What a [`System`] knows of the process that it was taken in.
 pub trait SystemExt {
+    /// A snapshot of this process, which is taken to run on `host`.
     fn of_process(host: Platform) -> Self;
 
     /// Whether libraries are selected for another platform than the host.
@@ -141,10 +143,13 @@ pub trait SystemExt {
     /// The same machine with only these variables. A `*` stands for any end of a name.
     fn keeping<'a>(&self, names: impl Iterator<Item = &'a str>) -> Self;
 
+    /// Says which Python interpreter this process is, if any.
     fn with_interpreter(self, interpreter: Option<Interpreter>) -> Self;
 
+    /// The Python interpreter that this process is.
     fn interpreter(&self) -> Option<&Interpreter>;
 
+    /// Sets the target, unless one is set.
     fn with_default_target(self, target: Platform) -> Self;
 
     /// The shared libraries in the process when the snapshot was taken.

@@ -54,6 +54,7 @@ mod imp {
 
     const LONGEST_PATH: u32 = 32_768;
 
+    /// Only Linux has set-uid programs.
     pub fn is_privileged() -> bool {
         false
     }
@@ -84,10 +85,12 @@ mod imp {
 
 #[cfg(not(any(target_os = "linux", windows)))]
 mod imp {
+    /// Only Linux has set-uid programs.
     pub fn is_privileged() -> bool {
         false
     }
 
+    /// CUDA does not run here, so none matter.
     pub fn loaded_modules() -> Vec<std::path::PathBuf> {
         Vec::new()
     }

@@ -11,6 +11,7 @@ const MAX_LINKS: usize = 40;
 
 /// Paths on a [`System`] that may have a sysroot.
 pub trait Sysroot {
+    /// The folder that stands for `/`.
     fn sysroot(&self) -> Option<&Path>;
 
     /// A well-known absolute path, moved below the sysroot if there is one.

@@ -47,8 +47,10 @@ pub trait Variables {
     /// The entries of a path list, untouched.
     fn split_paths<'a>(&self, list: &'a OsStr) -> impl Iterator<Item = &'a OsStr> + use<'a, Self>;
 
+    /// A path list of these entries.
     fn join_paths(&self, entries: impl IntoIterator<Item = impl AsRef<OsStr>>) -> OsString;
 
+    /// What parts the entries of a path list.
     fn path_separator(&self) -> char;
 
     /// A path as people type it: quoted, padded, with a trailing slash, or starting with `~`.
@@ -60,6 +62,7 @@ pub trait Variables {
     /// The programs of this name on `PATH`, in order.
     fn programs(&self, name: &str) -> impl Iterator<Item = PathBuf> + use<Self>;
 
+    /// A program's file name on the host.
     fn program_name(&self, name: &str) -> String;
 }
 

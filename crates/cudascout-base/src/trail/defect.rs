@@ -5,14 +5,21 @@ use crate::platform::Platform;
 /// Why a file cannot be used.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Defect {
+    /// Opening or reading it failed, in the system's words.
     Unreadable(String),
+    /// It has no bytes.
     Empty,
+    /// It is neither ELF, PE nor an archive.
     NotBinary,
+    /// Its headers name bytes past its end.
     Truncated,
+    /// Its headers make no sense, in this way.
     Damaged(String),
     /// Built for this platform, or for one that CUDA does not run on.
     Foreign(Option<Platform>),
+    /// It only stands in for a library at link time.
     Stub,
+    /// It is a tool that nobody may run.
     NotExecutable,
 }
 

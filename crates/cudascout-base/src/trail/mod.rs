@@ -137,6 +137,7 @@ pub trait TrailExt {
     /// Adds a step, unless the trail tells of it already.
     fn push(&mut self, step: Step);
 
+    /// Adds each step of another trail.
     fn append(&mut self, other: &Trail);
 }
 
@@ -154,10 +155,13 @@ impl TrailExt for Trail {
 
 /// Making a [`Step`], and reading its cause.
 pub trait StepExt {
+    /// A step with no path and no release yet.
     fn new(verdict: Verdict, source: Source, cause: Reason) -> Self;
 
+    /// Says which file or folder it is about.
     fn at(self, path: impl Into<PathBuf>) -> Self;
 
+    /// Says which CUDA release was seen there.
     fn of_cuda(self, cuda: Option<Version>) -> Self;
 
     /// What [`Step::reason`] puts into words.

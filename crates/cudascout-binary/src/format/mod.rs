@@ -21,21 +21,27 @@ pub struct Binary {
 /// What the loader reads from a binary to find its dependencies.
 #[derive(Clone, Debug, Default)]
 pub struct Links {
+    /// The name that others link to it by.
     pub soname: Option<String>,
+    /// The libraries that it needs, in order.
     pub needed: Vec<String>,
+    /// The folders to search, for it and for all that it loads.
     pub rpath: Option<String>,
+    /// The folders to search, for it alone.
     pub runpath: Option<String>,
 }
 
 /// A symbol that a binary cannot be loaded without.
 #[derive(Clone, Debug)]
 pub struct Import {
+    /// Its name, mangled.
     pub name: String,
     /// The library that should define it, where the file says so.
     pub library: Option<String>,
 }
 
 impl Binary {
+    /// Opens an ELF or PE file.
     pub fn open(path: &Path) -> Result<Self, Defect> {
         let file = Ranges::open(path)?;
         let platform = match magic(&file)? {
@@ -52,6 +58,7 @@ impl Binary {
         require(binary.platform, platform).map(|()| binary)
     }
 
+    /// What it is built for.
     pub fn platform(&self) -> Platform {
         self.platform
     }
@@ -64,10 +71,12 @@ impl Binary {
         }
     }
 
+    /// In bytes.
     pub fn size(&self) -> u64 {
         self.file.size()
     }
 
+    /// What it needs, and where it says to look.
     pub fn links(&self) -> Result<Links, Defect> {
         match self.platform.os() {
             Os::Linux => elf::links(&self.file),
@@ -75,6 +84,7 @@ impl Binary {
         }
     }
 
+    /// The symbols that it needs. Weak ones are left out.
     pub fn imports(&self) -> Result<Vec<Import>, Defect> {
         match self.platform.os() {
             Os::Linux => elf::imports(&self.file),
@@ -82,6 +92,7 @@ impl Binary {
         }
     }
 
+    /// The symbols that it defines.
     pub fn exports(&self) -> Result<Vec<Box<[u8]>>, Defect> {
         match self.platform.os() {
             Os::Linux => elf::exports(&self.file),

@@ -12,8 +12,11 @@ use crate::format::{Binary, Import, Links};
 
 /// A binary's headers. Its symbols are read when they are first wanted.
 pub struct Module {
+    /// Its path, with links followed.
     pub real: PathBuf,
+    /// What it is built for.
     pub platform: Platform,
+    /// What it needs, and where it says to look.
     pub links: Links,
     symbols: OnceCell<Symbols>,
 }
@@ -34,14 +37,17 @@ impl Module {
         self.symbols.get_or_init(|| read().unwrap_or_default())
     }
 
+    /// The symbols that it needs.
     pub fn imports(&self) -> &[Import] {
         &self.symbols().imports
     }
 
+    /// Whether it defines a symbol.
     pub fn exports(&self, symbol: &str) -> bool {
         self.symbols().exports.contains(symbol.as_bytes())
     }
 
+    /// Every symbol that it defines.
     pub fn exported(&self) -> impl Iterator<Item = &[u8]> {
         self.symbols().exports.iter().map(AsRef::as_ref)
     }
@@ -52,6 +58,7 @@ impl Module {
 pub struct Modules(RefCell<HashMap<PathBuf, Result<Rc<Module>, Defect>>>);
 
 impl Modules {
+    /// The module at a path, whatever it is built for.
     pub fn open(&self, system: &System, path: &Path) -> Result<Rc<Module>, Defect> {
         let real = system.real_path(path)?;
         let read = |real: &PathBuf| {

@@ -23,12 +23,14 @@ pub struct Candidate {
     pub via: Via,
 }
 
+/// The loader's settings that hold for every program: its variables, its cache and its defaults.
 pub struct Loader<'a> {
     system: &'a System,
     cache: Option<LdCache>,
 }
 
 impl<'a> Loader<'a> {
+    /// Reads the cache of the system's target.
     pub fn new(system: &'a System) -> Self {
         let has_cache = system.target().os() == Os::Linux;
         Self { system, cache: has_cache.then(|| LdCache::read(&system.rooted(CACHE))).flatten() }

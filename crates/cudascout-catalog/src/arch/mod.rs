@@ -21,11 +21,14 @@ pub struct Sm {
 /// One piece of device code: compiled as `compute`, then kept as PTX or assembled for a GPU.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub struct Gencode {
+    /// The virtual architecture.
     pub compute: Sm,
+    /// The GPU to assemble for, or `None` to keep the PTX.
     pub gpu: Option<Sm>,
 }
 
 impl Sm {
+    /// One with no suffix.
     pub fn plain(number: u32) -> Self {
         Self { number, suffix: None }
     }
@@ -38,14 +41,17 @@ impl fmt::Display for Sm {
 }
 
 impl Gencode {
+    /// Native code for one architecture.
     pub fn native(sm: Sm) -> Self {
         Self { compute: sm, gpu: Some(sm) }
     }
 
+    /// PTX for one architecture.
     pub fn ptx(sm: Sm) -> Self {
         Self { compute: sm, gpu: None }
     }
 
+    /// nvcc's flag for it.
     pub fn flag(self) -> String {
         match self.gpu {
             Some(gpu) => format!("-gencode=arch=compute_{},code=sm_{gpu}", self.compute),

@@ -5,13 +5,18 @@ use cudascout_base::{Error, Result};
 
 use super::{Gencode, Sm};
 
+/// One entry of a list of architectures.
 #[derive(Clone, Debug, PartialEq)]
 pub enum Item {
+    /// Just this code.
     Code(Gencode),
     /// Those of these that nvcc supports, and PTX of the last.
     Generation(&'static [u32]),
+    /// Code for the GPUs of this machine.
     Native,
+    /// Every architecture that nvcc supports.
     All,
+    /// The first architecture of each major.
     AllMajor,
 }
 
@@ -28,6 +33,7 @@ const GENERATIONS: &[(&str, &[u32])] = &[
     ("rubin", &[107]),
 ];
 
+/// Reads a list such as `8.0;9.0+PTX`, `ampere` or `arch=compute_80,code=sm_80`.
 pub fn parse(list: &str) -> Result<Vec<Item>> {
     let lowercase = list.to_ascii_lowercase();
     let words = lowercase.split(|c: char| c == ';' || c == ',' || c.is_whitespace());

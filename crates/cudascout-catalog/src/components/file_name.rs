@@ -14,6 +14,7 @@ const FIRST_YEAR: u32 = 2000;
 /// What the name of a shared library's file says.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub struct LibraryName {
+    /// The library.
     pub entry: Entry,
     /// The numbers in it, if any.
     pub version: Option<Version>,

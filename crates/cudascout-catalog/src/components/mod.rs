@@ -21,9 +21,11 @@ pub use packages::{Package, Registry, install_hint, package_for, wheel_name};
 
 /// One thing that NVIDIA ships, such as cuBLAS.
 pub struct Component {
+    /// What `--need` and `--with` call it.
     pub name: &'static str,
     /// The first is what a need for the component asks for.
     pub parts: &'static [Part],
+    /// How it is numbered.
     pub versioning: Versioning,
     /// The first CUDA major that has it.
     pub since: u32,
@@ -35,9 +37,11 @@ pub struct Component {
     pub wheel_folder: Option<&'static str>,
     /// A variable that names a root for this component alone.
     pub variable: Option<&'static str>,
+    /// Where its headers state its version, if they do.
     pub macros: Option<VersionMacros>,
 }
 
+/// How a component's versions relate to CUDA's releases.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Versioning {
     /// Numbered like the CUDA release that it is part of.
@@ -61,7 +65,9 @@ pub struct VersionMacros {
 /// One file, or one set of headers, that can be asked for.
 #[derive(Clone, Copy)]
 pub struct Part {
+    /// Its kind.
     pub kind: Kind,
+    /// What `find` calls it.
     pub name: &'static str,
     /// The stem of the file's name; for headers and bitcode, the whole of it.
     file: &'static str,
@@ -72,7 +78,9 @@ pub struct Part {
     pub companions: Option<&'static str>,
     /// What belongs to a header set besides its marker. A `*` at the end stands for any text.
     pub claims: &'static [&'static str],
+    /// What the number in its file's name says.
     pub numbering: Numbering,
+    /// Which parts it must come with.
     pub tie: Tie,
     /// Its own symbols must win over those already in the process.
     pub deep_bind: bool,
@@ -84,7 +92,10 @@ pub enum Numbering {
     /// Nothing: one number serves several majors.
     Unrelated,
     /// It is the CUDA major, less this much.
-    Major { behind: u32 },
+    Major {
+        /// 1 for cuFFT, whose `libcufft.so.11` is of CUDA 12.
+        behind: u32,
+    },
     /// It is the CUDA major and minor.
     Release,
 }
@@ -92,6 +103,7 @@ pub enum Numbering {
 /// Which other parts a part must come with.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Tie {
+    /// Comes from any installation of the right major.
     Free,
     /// Comes from the same release as the rest of its group.
     Member(Group),
@@ -108,9 +120,13 @@ pub enum Tie {
 /// Parts that must match, and so move together.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum Group {
+    /// nvcc, and what it runs and includes.
     Compiler,
+    /// cuBLAS and cuBLASLt.
     Cublas,
+    /// NVRTC and its builtins.
     Nvrtc,
+    /// cuDNN and its sub-libraries.
     Cudnn,
 }
 
@@ -142,19 +158,23 @@ impl Group {
 /// A part, and the component that it belongs to.
 #[derive(Clone, Copy)]
 pub struct Entry {
+    /// The component.
     pub component: &'static Component,
     part: &'static Part,
 }
 
 impl Entry {
+    /// What tells it from every other entry.
     pub fn key(self) -> (Kind, &'static str) {
         (self.kind, self.name)
     }
 
+    /// Whether NVIDIA makes it for an operating system.
     pub fn exists_on(self, os: Os) -> bool {
         os == Os::Linux || self.windows_file.is_some()
     }
 
+    /// The group that it is a member or a follower of.
     pub fn group(self) -> Option<Group> {
         match self.tie {
             Tie::Member(group) | Tie::Follower(group) => Some(group),
@@ -162,10 +182,12 @@ impl Entry {
         }
     }
 
+    /// The parts that it needs.
     pub fn dependencies(self) -> impl Iterator<Item = Entry> {
         self.part.needs.iter().map(move |name| entry(self.kind, name))
     }
 
+    /// The parts that need it.
     pub fn dependants(self) -> impl Iterator<Item = Entry> {
         entries().filter(move |other| other.kind == self.kind && other.needs.contains(&self.name))
     }
@@ -201,10 +223,12 @@ impl fmt::Debug for Entry {
     }
 }
 
+/// Every component: the toolkit's, then the add-ons.
 pub fn components() -> impl Iterator<Item = &'static Component> {
     toolkit::COMPONENTS.iter().chain(add_ons::COMPONENTS)
 }
 
+/// Every part of every component.
 pub fn entries() -> impl Iterator<Item = Entry> {
     components().flat_map(Component::entries)
 }
@@ -221,6 +245,7 @@ impl Component {
         matches!(self.versioning, Versioning::Separate | Versioning::Portable)
     }
 
+    /// Its parts.
     pub fn entries(&'static self) -> impl Iterator<Item = Entry> {
         self.parts.iter().map(move |part| Entry { component: self, part })
     }

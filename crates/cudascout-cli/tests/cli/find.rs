@@ -112,7 +112,7 @@ fn each_failure_has_its_status_and_names_its_cause_also_in_json() {
         ("load cudart nvrt", 2, "unknown library `nvrt`"),
         ("find dll cublas", 2, "unknown kind `dll`"),
         ("list --cuda 12..4", 2, "--cuda: `12..4` is not a CUDA version requirement"),
-        ("list --toolkit=", 2, "--toolkit is empty"),
+        ("list --toolkit=", 2, "--toolkit: a path is empty"),
         ("list --need cudn", 2, "unknown component `cudn`"),
         ("list --sysroot /gone", 2, "the sysroot /gone is not a folder"),
         (

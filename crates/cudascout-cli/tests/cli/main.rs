@@ -4,6 +4,7 @@
 
 #![cfg(target_os = "linux")]
 
+mod architecture;
 mod build_systems;
 mod cargo;
 mod compile;

@@ -14,7 +14,9 @@ use cudascout_catalog::arch::Sm;
 use crate::finding::{self, Finding};
 use crate::{Machine, Prober};
 
+/// What `doctor` found.
 pub struct Checkup {
+    /// Worst first.
     pub findings: Vec<Finding>,
     /// The GPUs that the code was checked against.
     pub gpus: Vec<Sm>,

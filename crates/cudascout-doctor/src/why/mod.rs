@@ -19,16 +19,22 @@ use self::faults::Faults;
 use crate::finding::{self, Code, Finding};
 use crate::{Machine, gpu_code};
 
+/// What `why` found.
 #[derive(Default)]
 pub struct Explanation {
+    /// Each binary that was read.
     pub files: Vec<FileReport>,
+    /// Worst first.
     pub findings: Vec<Finding>,
 }
 
+/// What one binary loads and holds.
 pub struct FileReport {
+    /// The binary.
     pub path: PathBuf,
     /// In load order.
     pub libraries: Vec<Dependency>,
+    /// The distinct kinds of GPU code in it.
     pub gpu_code: Vec<GpuCode>,
     /// Every symbol that nothing loaded defines, whether or not that is a fault.
     pub undefined: Vec<String>,
@@ -36,13 +42,19 @@ pub struct FileReport {
 
 /// A library that is asked for.
 pub struct Dependency {
+    /// The name that it is asked for by.
     pub name: String,
+    /// The copy that wins, if there is any.
     pub path: Option<PathBuf>,
+    /// The setting that makes that copy win.
     pub via: Option<Via>,
     /// The index of the library that first asks for it; `None` for the file itself.
     pub parent: Option<usize>,
+    /// The name of the file that first asks for it.
     pub needed_by: String,
+    /// Whether the catalog knows it.
     pub is_cuda: bool,
+    /// Whether it is opened on first use.
     pub is_late: bool,
     /// The other copies within reach, each with the setting that leads to it.
     pub losers: Vec<(PathBuf, Via)>,
@@ -60,6 +72,7 @@ pub fn for_platform_of(request: &Request, path: &Path) -> Result<Request> {
     Ok(request.clone().system(foreign.into_iter().fold(system, System::with_target)))
 }
 
+/// Explains a program, a library, a fat binary, or each binary below a folder.
 pub fn why(machine: &Machine, path: &Path) -> Result<Explanation> {
     let path = &std::path::absolute(path).map_err(|error| Error::io("read", path, error))?;
     let refuse = |defect| Error::new(ErrorKind::Io, format!("{} {defect}", path.display()));

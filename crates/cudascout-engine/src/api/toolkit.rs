@@ -16,12 +16,13 @@ use crate::site::Installation;
 /// given. Select again to see a change to the machine. Clones are cheap, and share their work.
 ///
 /// ```
-/// # fn show() -> cudascout::Result<()> {
-/// let toolkit = cudascout::Request::new().find()?;
+/// # let machine = cudascout_testkit::Machine::linux().toolkit("/usr/local/cuda", "12.4");
+/// # let request = machine.request();
+/// let toolkit = request.find()?;
 /// let cublas = toolkit.lib("cublas")?;
-/// println!("cuBLAS {:?} from {}", cublas.version(), cublas.path().display());
-/// # Ok(()) }
-/// # if let Err(error) = show() { assert_eq!(error.kind(), cudascout::ErrorKind::NotFound) }
+/// assert!(cublas.path().ends_with("libcublas.so.12"));
+/// assert_eq!(cublas.cuda(), toolkit.cuda());
+/// # Ok::<(), cudascout::Error>(())
 /// ```
 #[derive(Clone)]
 pub struct Toolkit(Arc<Selection>);
@@ -93,17 +94,21 @@ impl Toolkit {
     /// It is refused if the process holds libraries of another CUDA major. Any thread may call it.
     ///
     /// ```
-    /// # fn show() -> cudascout::Result<()> {
-    /// let toolkit = cudascout::Request::new().find()?;
+    /// # #[cfg(target_os = "linux")] {
+    /// # let machine = cudascout_testkit::Machine::linux();
+    /// # let source = "int nvrtcVersion(int *major, int *minor) { *major = 12; *minor = 4; return 0; }";
+    /// # cudascout_testkit::shared_library(&machine.path("/opt/cuda/lib/libnvrtc.so.12"), source, &[]);
+    /// # let toolkit = machine.request().find()?;
+    /// let (mut major, mut minor) = (0, 0);
     /// // SAFETY: NVRTC's initialisers are sound, and this is the signature in `nvrtc.h`.
     /// unsafe {
     ///     let nvrtc = toolkit.load("nvrtc")?;
     ///     let version = nvrtc.symbol::<unsafe extern "C" fn(*mut i32, *mut i32) -> i32>("nvrtcVersion")?;
-    ///     let (mut major, mut minor) = (0, 0);
-    ///     assert_eq!(version(&mut major, &mut minor), 0);
+    ///     version(&mut major, &mut minor);
     /// }
-    /// # Ok(()) }
-    /// # if let Err(error) = show() { assert_eq!(error.kind(), cudascout::ErrorKind::NotFound) }
+    /// assert_eq!((major, minor), (12, 4));
+    /// # }
+    /// # Ok::<(), cudascout::Error>(())
     /// ```
     ///
     /// # Safety
@@ -124,6 +129,7 @@ impl fmt::Debug for Toolkit {
 
 /// What homes, builds and the doctor ask of a [`Toolkit`].
 pub trait ToolkitExt {
+    /// [`Toolkit::locate`], for an entry that is already looked up.
     fn locate_entry(&self, entry: Entry) -> Result<Found>;
 
     /// The same as [`Self::locate_entry`], but without a trail, and so cheaper.

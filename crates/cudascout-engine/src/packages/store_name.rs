@@ -7,13 +7,18 @@ const HASH_LENGTH: usize = 32;
 
 /// What the name `<hash>-cuda12.9-libcublas-12.9.1.4-lib` says. Older names have no `cuda12.9`.
 pub struct StoreName<'a> {
+    /// The CUDA release, such as 12.9.
     pub release: Option<Version>,
+    /// Such as `libcublas`.
     pub package: &'a str,
+    /// The package's own version.
     pub version: Option<Version>,
+    /// Such as `lib`, or `out` if the name has none.
     pub output: &'a str,
 }
 
 impl<'a> StoreName<'a> {
+    /// Reads the last part of a store path.
     pub fn of(path: &'a Path) -> Self {
         let name = files::name_of(path);
         let name = name

@@ -29,7 +29,8 @@ pub struct Selection {
     pub search: Arc<Search>,
     pub anchor: Installation,
     pub trail: Trail,
-    /// The runtime and its headers must suit the compiler, rather than the anchor's NVRTC.
+    /// If so, the runtime's headers come with nvcc. If nothing is compiled, the anchor's own are
+    /// kept, since they match its NVRTC.
     compiles: bool,
     providers: Memo<Group, Arc<groups::Provider>>,
     choices: Memo<(Kind, &'static str), Arc<Choice>>,
@@ -81,7 +82,7 @@ impl Selection {
     }
 }
 
-/// A toolkit with no anchor to speak of, since the driver needs none.
+/// A selection with an empty anchor, which can find the driver and nothing else.
 pub fn driver_alone(search: &Arc<Search>) -> Selection {
     let nothing =
         Arc::new(Site::new(&search.system, Source::System, Via::Caller, Layout::default()));

@@ -74,7 +74,8 @@ impl Selection {
         })
     }
 
-    /// The anchor, and only when more is asked for, the rest of its major, nearest minor first.
+    /// The anchor, then the other installations of its major, nearest minor first. Those are
+    /// searched for only if the caller goes past the anchor.
     pub(super) fn anchor_then_lenders(&self, entry: Entry) -> impl Iterator<Item = Installation> {
         let lenders = move || {
             let sites = self.search.findings().flat_map(|findings| &findings.sites);
@@ -150,8 +151,8 @@ impl Selection {
         *installation != self.anchor && !installation.site.layout.is_driver
     }
 
-    /// A static runtime stands in for the shared one, so a borrowed one must be of its release, or
-    /// of that of the headers.
+    /// A borrowed `libcudart_static.a` must be of the same release as the shared runtime or the
+    /// headers, since a program may be linked with either runtime.
     fn runtime_objection(&self, installation: &Installation, file: &File) -> Option<Reason> {
         if (file.entry.kind, file.entry.tie) != (Kind::Static, Tie::Runtime)
             || !self.is_borrowed(installation)

@@ -31,8 +31,9 @@ impl Site {
         let release = |version: Option<Version>| {
             version.filter(|_| versioning == Versioning::Release).map(|version| version.major())
         };
-        let by_names =
-            || sole(self.kin(entry, found, Kind::Lib).filter_map(|kin| kin.named_major()));
+        let by_names = || {
+            sole(self.siblings(entry, found, Kind::Lib).filter_map(|sibling| sibling.named_major()))
+        };
         let by_package = || {
             let package = self.layout.packages.owner(entry.component, &found.path, None)?;
             package.cuda.or(release(Some(package.version)))
@@ -40,7 +41,9 @@ impl Site {
         let by_dependencies = || {
             let of = |library: &Match| major_of_dependencies(&library.path, self.system.target());
             let own = (entry.kind == Kind::Lib).then(|| of(found)).flatten();
-            own.or_else(|| sole(self.kin(entry, found, Kind::Lib).filter_map(|kin| of(&kin))))
+            own.or_else(|| {
+                sole(self.siblings(entry, found, Kind::Lib).filter_map(|sibling| of(&sibling)))
+            })
         };
         release(own_version(entry, found))
             .or_else(by_names)
@@ -101,23 +104,25 @@ impl Site {
     }
 
     /// The files of one kind that `found`'s component has beside it.
-    fn kin(&self, entry: Entry, found: &Match, kind: Kind) -> impl Iterator<Item = Match> {
+    fn siblings(&self, entry: Entry, found: &Match, kind: Kind) -> impl Iterator<Item = Match> {
         let (marked, ours) = (found.folder.cuda, generation(found));
-        let entries = entry.component.entries().filter(move |kin| kin.kind == kind);
-        entries.flat_map(move |kin| self.usable(kin, marked)).filter(move |kin| {
-            ours.zip(generation(kin)).is_none_or(|(ours, theirs)| ours == theirs)
+        let entries = entry.component.entries().filter(move |sibling| sibling.kind == kind);
+        entries.flat_map(move |sibling| self.usable(sibling, marked)).filter(move |sibling| {
+            ours.zip(generation(sibling)).is_none_or(|(ours, theirs)| ours == theirs)
         })
     }
 
     /// The version that the file states, or else another file of its component.
     fn stated_version(&self, entry: Entry, found: &Match) -> Option<Version> {
-        let of_kin = |kind| {
-            let stated = |kin: Match| version_in(entry, kind, &kin);
+        let of_siblings = |kind| {
+            let stated = |sibling: Match| version_in(entry, kind, &sibling);
             let is_ours =
                 |version: &Version| generation(found).is_none_or(|n| n == version.major());
-            self.kin(entry, found, kind).filter_map(stated).find(is_ours)
+            self.siblings(entry, found, kind).filter_map(stated).find(is_ours)
         };
-        own_version(entry, found).or_else(|| of_kin(Kind::Header)).or_else(|| of_kin(Kind::Lib))
+        own_version(entry, found)
+            .or_else(|| of_siblings(Kind::Header))
+            .or_else(|| of_siblings(Kind::Lib))
     }
 
     /// The release of the toolkit in the folders marked with the major `marked`, or with none.

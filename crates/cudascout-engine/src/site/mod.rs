@@ -26,7 +26,7 @@ pub use identity::major_of_library;
 pub use installation::Installation;
 pub use layout::{Layout, Row};
 
-/// The heart of a toolkit. The first of these that it has gives it its release.
+/// What makes a place a toolkit. The first of these that it has gives it its release.
 const CORE: [(Kind, &str); 4] =
     [(Kind::Lib, "cudart"), (Kind::Header, "cudart"), (Kind::Tool, "nvcc"), (Kind::Lib, "nvrtc")];
 

@@ -48,7 +48,8 @@ const ORDER: &[Finder] = &[
     well_known::find,
 ];
 
-/// A named compiler comes first, and forgotten wheels do not beat `module load`.
+/// For compiling, `NVCC` and `CUDACXX` come first. The wheels of a Python that is merely on `PATH`
+/// come after the nvcc on `PATH`, so that they do not beat a toolkit from `module load`.
 const ORDER_TO_COMPILE: &[Finder] = &[
     nvcc::from_variables,
     variables::library_path,

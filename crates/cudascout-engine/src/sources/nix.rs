@@ -42,6 +42,7 @@ const OUTPUT: &[Row] = &[
 /// A store path that belongs to CUDA.
 #[derive(Clone, Debug)]
 pub struct Input {
+    /// The store path.
     pub path: PathBuf,
     /// The variable that led to it.
     pub via: &'static str,
@@ -49,6 +50,7 @@ pub struct Input {
     pub is_native: bool,
 }
 
+/// Whether this is a Nix build or shell.
 pub fn is_active(system: &System) -> bool {
     SIGNS.iter().chain(&[HOOK_INPUTS]).any(|name| system.var(name).is_some())
 }

@@ -98,6 +98,7 @@ impl Home {
         self.release
     }
 
+    /// Its nvcc, if it has one.
     pub fn nvcc(&self) -> Option<PathBuf> {
         let nvcc = self.path.join("bin").join(self.toolkit.system().program_name("nvcc"));
         nvcc.exists().then_some(nvcc)
@@ -132,8 +133,9 @@ impl Home {
     }
 }
 
-/// Requests that would fill a home differently must not share it. All that search the whole
-/// machine see the same managed and system toolkits, so those may come and go under one name.
+/// The folder's name. Requests that would fill a home differently must not share one, so it covers
+/// each installation that is drawn on. Managed and system lenders are left out: every request sees
+/// the same ones, and `cudascout install` must not move a home.
 ///
 /// Users' builds hold this name, so what goes into it must never change.
 fn name(toolkit: &Toolkit, resolution: &Resolution) -> String {

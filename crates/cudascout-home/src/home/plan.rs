@@ -54,17 +54,19 @@ impl Plan {
 
     fn add_tool(&mut self, tool: &ResolvedPart) {
         self.link_into(if tool.entry.name == "cicc" { "nvvm/bin" } else { "bin" }, &tool.path);
-        // nvcc takes the folder that it was started from for its own, so its kin must be there.
+        // nvcc takes the folder that it was started from for its own, so the files beside it must be there.
         if tool.entry.name == "nvcc" {
-            let kin = [
+            let siblings = [
                 "nvcc.profile",
                 "crt",
                 "__nvcc_device_query",
                 "__nvcc_device_query.exe",
                 "tileiras",
             ];
-            for path in
-                kin.map(|name| tool.path.with_file_name(name)).iter().filter(|path| path.exists())
+            for path in siblings
+                .map(|name| tool.path.with_file_name(name))
+                .iter()
+                .filter(|path| path.exists())
             {
                 self.link_into("bin", path);
             }

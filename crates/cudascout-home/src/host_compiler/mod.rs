@@ -13,7 +13,9 @@ pub use self::unfit::{CompilerPackage, Unfit};
 
 /// Holds the compiler that `cudascout env` chose, to tell it from one that the user did.
 pub const CHOSEN: &str = "CUDASCOUT_HOST_COMPILER";
+/// The variables that name a host compiler, to nvcc and to CMake.
 pub const VARIABLES: [&str; 2] = ["NVCC_CCBIN", "CUDAHOSTCXX"];
+/// The flags that nvcc puts before its arguments.
 pub const FLAGS: &str = "NVCC_PREPEND_FLAGS";
 
 const OLDEST_GCC: u32 = 6;

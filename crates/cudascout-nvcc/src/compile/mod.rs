@@ -43,6 +43,7 @@ pub struct Output {
     pub path: PathBuf,
     /// Whether it came from the cache.
     pub is_cached: bool,
+    /// The source's own name, which no other in the compilation has.
     pub name: String,
     /// The GPU of a cubin, such as `sm_80`.
     pub gpu: Option<String>,
@@ -62,6 +63,7 @@ pub enum Event<'a> {
 
 /// One toolkit, one output folder, and the cores to use.
 pub struct Session<'a> {
+    /// The toolkit that compiles.
     pub home: Home,
     out_dir: PathBuf,
     cores: Cores,
@@ -71,6 +73,7 @@ pub struct Session<'a> {
 /// What a build depends on. A path may come more than once.
 #[derive(Default)]
 pub struct Dependencies {
+    /// The sources, the headers and the compilers.
     pub files: Vec<PathBuf>,
     /// A new file in one of these may hide a header.
     pub folders: Vec<PathBuf>,
