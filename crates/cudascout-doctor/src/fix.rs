@@ -19,8 +19,10 @@ pub enum Fix {
     Upgrade(Vec<Package>),
     /// Install a wheel's files again.
     Reinstall {
-        /// The wheel and its version.
-        wheel: (String, String),
+        /// The wheel.
+        name: String,
+        /// The version that is installed.
+        version: String,
         /// The wheels to remove first.
         rivals: Vec<String>,
     },
@@ -38,7 +40,7 @@ pub enum Fix {
     /// Replace the CPU build of this wheel with one from its project's own index.
     WheelGpuBuild(String),
     /// Apply the environment of the toolkit that these options select.
-    UseToolkit(Options),
+    UseToolkit(Box<Options>),
     /// Unset variables.
     Unset(Vec<&'static str>),
     /// Load this library before any other.
@@ -74,7 +76,7 @@ impl Fix {
         if let Some(major) = major.filter(|major| Some(*major) != selected) {
             options.cuda = Requirement::exactly(Version::new(&[major]));
         }
-        Self::UseToolkit(options)
+        Self::UseToolkit(Box::new(options))
     }
 
     /// Puts a library within the loader's reach.

@@ -15,7 +15,7 @@ impl Machine {
         match fix {
             Fix::Install(packages) => self.install(packages, ""),
             Fix::Upgrade(packages) => self.install(packages, "--upgrade "),
-            Fix::Reinstall { wheel: (name, version), rivals } => {
+            Fix::Reinstall { name, version, rivals } => {
                 let install =
                     self.pip("install", &format!("--force-reinstall --no-deps {name}=={version}"));
                 match rivals.is_empty() {

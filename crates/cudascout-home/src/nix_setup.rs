@@ -59,7 +59,7 @@ impl NixSetup {
     pub fn script(&self) -> Result<String> {
         let quote = |words: &[String]| {
             shlex::try_join(words.iter().map(String::as_str))
-                .map_err(|error| Error::invalid(error.to_string()))
+                .map_err(|error| Error::invalid(error.to_string()).caused_by(error))
         };
         let mut script = format!("cudascoutPropagatedInputs=({});\n", quote(&self.propagated)?);
         for (name, value) in &self.vars {

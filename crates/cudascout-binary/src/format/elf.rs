@@ -136,8 +136,8 @@ fn header(file: &Ranges, at: u64) -> Result<FileHeader<LittleEndian>, Defect> {
         return Err(Defect::Foreign(None));
     }
     let (identity, rest) = bytes.split_at(abi::EI_NIDENT);
-    Ok(FileHeader::parse_tail(elf::file::parse_ident(identity).map_err(damaged)?, rest)
-        .map_err(damaged)?)
+    FileHeader::parse_tail(elf::file::parse_ident(identity).map_err(damaged)?, rest)
+        .map_err(damaged)
 }
 
 fn segments(file: &Ranges) -> Result<Vec<ProgramHeader>, Defect> {

@@ -1,22 +1,21 @@
 //! Which library a symbol should come from, and whether it does.
 
 use cudascout_base::Os;
-use cudascout_catalog as catalog;
+use cudascout_catalog::LibraryName;
 
 use super::{Graph, Node};
 use crate::format::Import;
 
-/// Which of the libraries with these names should define `import`.
+/// Which library should define `import`. Each is its name, and what the catalog knows of it.
 pub fn owner_of<'a>(
     import: &Import,
-    libraries: impl Iterator<Item = &'a str>,
-    os: Os,
+    libraries: impl Iterator<Item = (&'a str, Option<LibraryName>)>,
 ) -> Option<usize> {
     // Without a symbol version, the name tells: `cublasLtMatmul` is cuBLASLt's, not cuBLAS's.
-    let claim = |library: &str| match &import.library {
+    let claim = |(library, cuda): (&str, Option<LibraryName>)| match &import.library {
         Some(stated) => library.eq_ignore_ascii_case(stated).then_some(0),
         None => {
-            let name = catalog::identify_library(library, os)?.entry.name;
+            let name = cuda?.entry.name;
             import.name.contains(name).then_some(name.len())
         }
     };

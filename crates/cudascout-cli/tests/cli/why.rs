@@ -267,6 +267,16 @@ fn a_relative_library_path_and_a_hosts_symbols_are_no_fault() {
 }
 
 #[test]
+fn a_preloaded_library_owns_its_symbols_and_a_linux_library_is_never_part_of_windows() {
+    let machine = app_needing_cublas().var("LD_PRELOAD", "/old/libcublas.so.12");
+    build(&machine, "/old/libcublas.so.12", "", "");
+    let explained = run(&machine, "why /app/libapp.so --json");
+    assert_says(finding(&explained, "symbol-missing").0, "which /old/libcublas.so.12 lacks");
+    let machine = machine.lib("/other", &["version_shim.dso"]);
+    assert_eq!(codes(&run(&machine, "why /other --json")), "error library-missing");
+}
+
+#[test]
 fn the_other_cxx_abi_is_no_cuda_fault() {
     let machine = Machine::linux()
         .file("/c10.cc", "#include <string>\nvoid fail(std::string) {}")

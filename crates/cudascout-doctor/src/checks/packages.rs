@@ -15,11 +15,8 @@ use crate::fix::Fix;
 use crate::why::{Reader, is_named_like_a_library};
 
 pub fn check(machine: &Machine, distributions: &[Distribution], gpus: &[Sm]) -> Vec<Finding> {
-    let mut findings: Vec<_> = distributions
-        .iter()
-        .filter_map(|package| cpu_wheel(package))
-        .chain(cpu_conda_package(machine))
-        .collect();
+    let mut findings: Vec<_> =
+        distributions.iter().filter_map(cpu_wheel).chain(cpu_conda_package(machine)).collect();
     let mut reader = Reader::new(machine, gpus);
     reader.lists_gpu_code = false;
     for package in distributions.iter().filter(|package| !package.is_nvidias()) {

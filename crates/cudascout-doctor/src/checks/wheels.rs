@@ -29,7 +29,8 @@ pub fn check(machine: &Machine, distributions: &[Distribution]) -> Vec<Finding> 
         }
     }
     let reinstall = |wheel: &Distribution, rivals| Fix::Reinstall {
-        wheel: (wheel.name.clone(), wheel.version.clone()),
+        name: wheel.name.clone(),
+        version: wheel.version.clone(),
         rivals,
     };
 

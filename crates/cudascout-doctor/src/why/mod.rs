@@ -108,7 +108,7 @@ pub(crate) struct Reader<'a> {
     /// By the first binary of the package.
     supplied: BTreeMap<Option<PathBuf>, Vec<PathBuf>>,
     explanation: Explanation,
-    /// Listing GPU code reads a header for each module, and a large library has thousands.
+    /// Listing GPU code reads a header for each image, and a large library has thousands.
     pub lists_gpu_code: bool,
 }
 
@@ -160,10 +160,11 @@ impl<'a> Reader<'a> {
         let name = files::name_of(root);
         let is_in_python =
             package.is_some() || name.contains(".cpython-") || name.contains(".abi3.");
+        let is_present = |name: &str| is_part_of_windows(&system, name);
         let walk = |modules: &Modules, supplied: &[PathBuf]| {
             Graph::of_file(
                 root,
-                &SystemLoader::new(&system, modules, &is_part_of_windows).with_supplied(supplied),
+                &SystemLoader::new(&system, modules, &is_present).with_supplied(supplied),
             )
         };
         let mut graph = walk(&self.modules, &[]);
@@ -200,7 +201,8 @@ impl<'a> Reader<'a> {
             .and_then(Path::parent)
             .map(|site| files::join(site, "torch/lib/libtorch_global_deps.so"));
         let work_out = || {
-            let loader = SystemLoader::new(system, &self.modules, &is_part_of_windows);
+            let is_present = |name: &str| is_part_of_windows(system, name);
+            let loader = SystemLoader::new(system, &self.modules, &is_present);
             let own = || siblings.iter().chain(&torch);
             let loaded = own()
                 .filter(|path| self.modules.open(system, path).is_ok())
@@ -322,10 +324,11 @@ fn binaries_below(folder: &Path) -> Vec<PathBuf> {
 }
 
 /// What Windows, the C runtime or Python brings, and which this machine may have no copy of.
-fn is_part_of_windows(name: &str) -> bool {
+fn is_part_of_windows(system: &System, name: &str) -> bool {
     const STARTS: &str = "api-ms- ext-ms- kernel32 ntdll user32 advapi32 shell32 ole32 oleaut32 gdi32 ws2_32 bcrypt \
         crypt32 shlwapi psapi dbghelp version setupapi cfgmgr32 userenv iphlpapi rpcrt4 secur32 winmm wintrust \
         powrprof msvcrt msvcp ucrtbase vcruntime vcomp python3 dxgi d3d";
     let name = name.to_ascii_lowercase();
-    !name.contains(".so") && STARTS.split_whitespace().any(|start| name.starts_with(start))
+    system.target().os() == Os::Windows
+        && STARTS.split_whitespace().any(|start| name.starts_with(start))
 }

@@ -46,13 +46,9 @@ impl Faults<'_> {
                     .filter_map(|loser| self.open(&loser.path))
                     .any(|module| module.exports(name))
             };
-            let names = self.graph.nodes.iter().map(|other| other.name.as_str());
-            let owner = self
-                .graph
-                .nodes
-                .iter()
-                .position(has_it)
-                .or_else(|| owner_of(import, names, self.machine.system.target().os()));
+            let names = self.graph.nodes.iter().map(|other| (other.name.as_str(), other.cuda));
+            let owner =
+                self.graph.nodes.iter().position(has_it).or_else(|| owner_of(import, names));
             if owner.is_some() || !is_siblings(name) {
                 by_library.entry(owner).or_default().push(name);
             }

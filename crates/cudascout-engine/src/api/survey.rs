@@ -60,9 +60,9 @@ impl Survey {
     /// What each source had to say, and each file that was passed over as unusable.
     pub fn trail(&self) -> Trail {
         let mut trail = Trail::default();
-        for findings in self.search.findings().chain([self.search.components()]) {
-            trail.append(&findings.trail);
-            findings.sites.iter().flat_map(|site| site.defects()).for_each(|step| trail.push(step));
+        for leads in self.search.leads().chain([self.search.components()]) {
+            trail.append(&leads.trail);
+            leads.sites.iter().flat_map(|site| site.defects()).for_each(|step| trail.push(step));
         }
         trail
     }

@@ -138,7 +138,7 @@ pub trait ToolkitExt {
     /// The same anchor, with the runtime and its headers following the compiler.
     fn for_building(&self) -> Self;
 
-    /// What one of its shared or static libraries needs of it.
+    /// What linking to one of its shared or static libraries takes.
     fn graph(&self, entry: Entry) -> Result<Graph>;
 
     /// Every part that it has, as plain data.
@@ -168,7 +168,7 @@ impl ToolkitExt for Toolkit {
     }
 
     fn graph(&self, entry: Entry) -> Result<Graph> {
-        FromToolkit::new(&self.0, Vec::new()).graph(entry)
+        FromToolkit::to_link(&self.0).graph(entry)
     }
 
     fn resolution(&self) -> Resolution {

@@ -11,7 +11,7 @@ use cudascout_catalog as catalog;
 use super::os::Refusal;
 use crate::select::Selection;
 
-/// The error for a load that the system loader refused with `words`.
+/// The error for a load that the system loader refused.
 pub fn explain(selection: &Selection, library: &Path, refusal: Refusal) -> Error {
     let system = &selection.search.system;
     let mut message = format!("cannot load {}: {refusal}", library.display());

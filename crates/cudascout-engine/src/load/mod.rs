@@ -35,15 +35,15 @@ pub unsafe fn load(selection: &Selection, entry: Entry) -> Result<Library> {
         return Err(Error::new(ErrorKind::InvalidInput, message));
     }
     let _guard = ONE_AT_A_TIME.lock().unwrap_or_else(PoisonError::into_inner);
-    let toolkit = FromToolkit::new(selection, process::loaded_modules());
+    let toolkit = FromToolkit::to_load(selection, process::loaded_modules());
     if entry.tie != Tie::Driver {
         refuse_another_major(&toolkit, entry)?;
     }
     let graph = toolkit.graph(entry)?;
-    let mut job =
-        Job { toolkit: &toolkit, nodes: &graph.nodes, started: Vec::new(), done: Vec::new() };
-    job.load(0)?;
-    Ok(Library::from_load_order(job.done))
+    let mut loading =
+        Loading { toolkit: &toolkit, nodes: &graph.nodes, started: Vec::new(), done: Vec::new() };
+    loading.load(0)?;
+    Ok(Library::from_load_order(loading.done))
 }
 
 fn refuse_another_major(toolkit: &FromToolkit<'_>, entry: Entry) -> Result<()> {
@@ -68,14 +68,14 @@ fn refuse_another_major(toolkit: &FromToolkit<'_>, entry: Entry) -> Result<()> {
 }
 
 /// One call of [`load`]. It is made only there, so its methods hold that function's promise.
-struct Job<'a> {
+struct Loading<'a> {
     toolkit: &'a FromToolkit<'a>,
     nodes: &'a [Node],
     started: Vec<usize>,
     done: Vec<Library>,
 }
 
-impl Job<'_> {
+impl Loading<'_> {
     /// Loads one of the toolkit's files, after its needs.
     fn load(&mut self, index: usize) -> Result<()> {
         let node = &self.nodes[index];

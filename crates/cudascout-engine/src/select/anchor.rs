@@ -47,16 +47,20 @@ impl<'a> Contest<'a> {
         Self { search, trail, seen, uncertain, without_compiler: None, unmet: None }
     }
 
-    /// A loaded library decides. Otherwise a real toolkit anchors, even a doubtful one, before
-    /// add-ons such as a lone cuDNN do.
+    /// A loaded library decides. Otherwise any toolkit anchors before add-ons such as a lone cuDNN.
     fn run(&mut self) -> Option<Winner> {
-        self.loaded().or_else(|| self.round(Self::toolkits)).or_else(|| self.round(Self::add_ons))
+        self.loaded().or_else(|| self.best_toolkit()).or_else(|| self.best_add_on())
     }
 
-    /// Tries one class of installations. If none meets the whole request, it settles for one that
-    /// [`Self::admit`] set aside: lacking nvcc is better than perhaps being the wrong release.
-    fn round(&mut self, class: fn(&mut Self) -> Option<Winner>) -> Option<Winner> {
-        class(self).or_else(|| self.first_without_compiler()).or_else(|| self.first_uncertain())
+    /// If no toolkit meets the whole request, one that [`Self::admit`] set aside must do. Lacking
+    /// nvcc is better than perhaps being the wrong release.
+    fn best_toolkit(&mut self) -> Option<Winner> {
+        self.toolkits().or_else(|| self.first_without_compiler()).or_else(|| self.first_uncertain())
+    }
+
+    /// Add-ons seldom tell their release, so here that counts less against one than lacking nvcc.
+    fn best_add_on(&mut self) -> Option<Winner> {
+        self.add_ons().or_else(|| self.first_uncertain()).or_else(|| self.first_without_compiler())
     }
 
     fn loaded(&mut self) -> Option<Winner> {
@@ -66,9 +70,9 @@ impl<'a> Contest<'a> {
     }
 
     fn toolkits(&mut self) -> Option<Winner> {
-        for findings in self.search.findings() {
-            self.trail.append(&findings.trail);
-            for site in &findings.sites {
+        for leads in self.search.leads() {
+            self.trail.append(&leads.trail);
+            for site in &leads.sites {
                 for step in site.core_files().filter_map(|file| site.defect_step(&file)) {
                     self.trail.push(step);
                 }

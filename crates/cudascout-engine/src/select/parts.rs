@@ -39,7 +39,7 @@ impl Selection {
                 self.named_for(entry).chain(leader).chain(self.anchor_then_lenders(entry));
             if !order.any(|installation| self.try_from(&installation, entry, &mut choice)) {
                 let lookups = std::mem::take(&mut choice.trail);
-                self.search.findings().for_each(|findings| choice.trail.append(&findings.trail));
+                self.search.leads().for_each(|leads| choice.trail.append(&leads.trail));
                 choice.trail.append(&lookups);
             }
             Arc::new(choice)
@@ -78,7 +78,7 @@ impl Selection {
     /// searched for only if the caller goes past the anchor.
     pub(super) fn anchor_then_lenders(&self, entry: Entry) -> impl Iterator<Item = Installation> {
         let lenders = move || {
-            let sites = self.search.findings().flat_map(|findings| &findings.sites);
+            let sites = self.search.leads().flat_map(|leads| &leads.sites);
             let mut lenders: Vec<_> = (sites
                 .map(|site| Installation::new(site, self.anchor.major)))
             .filter(|lender| *lender != self.anchor)

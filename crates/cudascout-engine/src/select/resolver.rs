@@ -16,19 +16,26 @@ pub struct FromToolkit<'a> {
     pub selection: &'a Selection,
     /// The CUDA libraries that are in the process, which beat the toolkit's.
     pub resident: Vec<(LibraryName, PathBuf)>,
+    /// Whether what a library's headers name is followed, besides what the catalog lists.
+    follows_links: bool,
     modules: Modules,
 }
 
 impl<'a> FromToolkit<'a> {
-    pub fn new(selection: &'a Selection, loaded: Vec<PathBuf>) -> Self {
+    /// For loading into a process that has these libraries. Whatever a file names must be met.
+    #[cfg(feature = "load")]
+    pub fn to_load(selection: &'a Selection, loaded: Vec<PathBuf>) -> Self {
         let os = selection.search.system.target().os();
         let identify =
             |path: PathBuf| Some((catalog::identify_library(files::name_of(&path), os)?, path));
-        Self {
-            selection,
-            resident: loaded.into_iter().filter_map(identify).collect(),
-            modules: Modules::default(),
-        }
+        let resident = loaded.into_iter().filter_map(identify).collect();
+        Self { resident, follows_links: true, ..Self::to_link(selection) }
+    }
+
+    /// For linking. A program is linked to the selected copies alone, even if one of them names
+    /// another version of a library.
+    pub fn to_link(selection: &'a Selection) -> Self {
+        Self { selection, resident: Vec::new(), follows_links: false, modules: Modules::default() }
     }
 
     /// The graph of one of the toolkit's libraries.
@@ -84,6 +91,7 @@ impl Resolver for FromToolkit<'_> {
                 });
                 Some(resident.or_else(|| near(path.clone()))?)
             }
+            Need::Linked(_) if !self.follows_links => return None,
             Need::Linked(name) | Need::Preload(name) => {
                 let entry = catalog::identify_library(name, self.system().target().os())?.entry;
                 let is_wanted =

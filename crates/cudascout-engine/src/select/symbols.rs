@@ -6,7 +6,7 @@ use std::collections::HashSet;
 use cudascout_base::{Os, Reason};
 use cudascout_binary::graph::owner_of;
 use cudascout_binary::{Binary, Import};
-use cudascout_catalog::{Entry, Kind};
+use cudascout_catalog::{self as catalog, Entry, Kind};
 
 use super::Selection;
 use super::groups::gap;
@@ -49,9 +49,11 @@ fn missing_symbol(dependant: &File, library: &File, os: Os) -> Option<String> {
     let is_library = |name: &String| library.entry.parse(name, os).is_some();
     let position = needed.iter().position(is_library)?;
     let exports: HashSet<_> = provider.exports().ok()?.into_iter().collect();
+    let identified: Vec<_> =
+        needed.iter().map(|name| (name.as_str(), catalog::identify_library(name, os))).collect();
     let is_missing = |import: &Import| {
         !exports.contains(import.name.as_bytes())
-            && owner_of(import, needed.iter().map(String::as_str), os) == Some(position)
+            && owner_of(import, identified.iter().copied()) == Some(position)
     };
     dependant.imports().ok()?.into_iter().find(is_missing).map(|import| import.name)
 }

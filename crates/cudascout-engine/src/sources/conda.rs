@@ -6,7 +6,7 @@ use cudascout_base::prelude::*;
 use cudascout_base::{Os, PathProblem, Reason, Source, System, Via, vars};
 
 use super::reads::Reads;
-use super::{Findings, Search};
+use super::{Leads, Search};
 use crate::packages::Packages;
 use crate::site::Layout;
 
@@ -15,7 +15,7 @@ pub(super) const READS: Reads = Reads {
     ..Reads::NOTHING
 };
 
-pub fn find(search: &Search, found: &mut Findings) {
+pub fn find(search: &Search, found: &mut Leads) {
     let system = &search.system;
     // In a conda build, `PREFIX` has the target's libraries and `BUILD_PREFIX` the compiler.
     let is_build = ["CONDA_BUILD", "BUILD_PREFIX"].iter().any(|name| system.var(name).is_some());

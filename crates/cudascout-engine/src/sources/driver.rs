@@ -7,7 +7,7 @@ use cudascout_base::{Os, Reason, Source, Via};
 use cudascout_binary::Loader;
 use cudascout_catalog::Kind;
 
-use super::{Findings, Search};
+use super::{Leads, Search};
 use crate::site::Layout;
 
 /// The only driver that works under WSL, even where a Linux one was installed by mistake.
@@ -27,7 +27,7 @@ const LINUX_FOLDERS: &[&str] = &[
 
 const WINDOWS_FOLDERS: &[&str] = &["/Program Files/NVIDIA Corporation/NVSMI"];
 
-pub fn find(search: &Search, found: &mut Findings) {
+pub fn find(search: &Search, found: &mut Leads) {
     let system = &search.system;
     let (names, known, first): (&[_], _, _) = match system.target().os() {
         Os::Linux => {

@@ -8,12 +8,12 @@ use cudascout_catalog::{Tie, identify_library};
 
 use super::place::layouts_at;
 use super::reads::Reads;
-use super::{Findings, Search};
+use super::{Leads, Search};
 
 pub(super) const READS: Reads =
     Reads { recorded: &["PATH", "LD_LIBRARY_PATH"], live: &["SystemRoot"], ..Reads::NOTHING };
 
-pub fn find(search: &Search, found: &mut Findings) {
+pub fn find(search: &Search, found: &mut Leads) {
     let os = search.system.target().os();
     let is_wanted =
         |name: &str| identify_library(name, os).is_some_and(|l| l.entry.tie != Tie::Driver);

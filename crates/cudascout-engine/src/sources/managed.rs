@@ -5,13 +5,13 @@ use std::path::{Path, PathBuf};
 use cudascout_base::{Source, System, Via, files, storage, vars};
 
 use super::reads::Reads;
-use super::{Findings, Search, wheels};
+use super::{Leads, Search, wheels};
 use crate::site::Layout;
 
 pub(super) const READS: Reads =
     Reads { live: &[vars::DIR, "XDG_DATA_HOME", "LOCALAPPDATA"], ..Reads::NOTHING };
 
-pub fn find(search: &Search, found: &mut Findings) {
+pub fn find(search: &Search, found: &mut Leads) {
     let Ok(folder) = storage::toolkits(&search.system) else { return };
     for (toolkit, _) in files::versioned(&folder, "") {
         if let Some(layout) = around(&search.system, &toolkit) {

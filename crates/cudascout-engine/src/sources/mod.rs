@@ -32,7 +32,7 @@ pub use self::wheels::site_packages_of;
 use crate::settings::{Options, Settings};
 use crate::site::{Layout, Site};
 
-type Finder = fn(&Search, &mut Findings);
+type Finder = fn(&Search, &mut Leads);
 
 /// The order for most requests.
 const ORDER: &[Finder] = &[
@@ -92,13 +92,13 @@ pub fn pointer_variables() -> impl Iterator<Item = &'static str> {
 }
 
 /// What one source found.
-pub struct Findings {
+pub struct Leads {
     system: Arc<System>,
     pub sites: Vec<Arc<Site>>,
     pub trail: Trail,
 }
 
-impl Findings {
+impl Leads {
     fn add(&mut self, source: Source, via: &Via, layout: Layout) {
         self.sites.push(Arc::new(Site::new(&self.system, source, via.clone(), layout)));
     }
@@ -122,10 +122,10 @@ pub struct Search {
     pub actual: System,
     pub is_replay: bool,
     pub settings: Settings,
-    sources: Vec<(Finder, OnceLock<Findings>)>,
+    sources: Vec<(Finder, OnceLock<Leads>)>,
     python: OnceLock<(Option<Python>, Trail)>,
-    components: OnceLock<Findings>,
-    driver: OnceLock<Findings>,
+    components: OnceLock<Leads>,
+    driver: OnceLock<Leads>,
 }
 
 impl Search {
@@ -162,13 +162,13 @@ impl Search {
     }
 
     /// What each source finds, in order.
-    pub fn findings(&self) -> impl Iterator<Item = &Findings> {
-        self.sources.iter().enumerate().map(|(index, (finder, findings))| {
-            findings.get_or_init(|| {
-                let mut findings = self.ask(*finder);
+    pub fn leads(&self) -> impl Iterator<Item = &Leads> {
+        self.sources.iter().enumerate().map(|(index, (finder, leads))| {
+            leads.get_or_init(|| {
+                let mut leads = self.ask(*finder);
                 let earlier = self.sources[..index].iter().filter_map(|(_, earlier)| earlier.get());
-                self.drop_known(&mut findings.sites, earlier.flat_map(|earlier| &earlier.sites));
-                findings
+                self.drop_known(&mut leads.sites, earlier.flat_map(|earlier| &earlier.sites));
+                leads
             })
         })
     }
@@ -176,15 +176,15 @@ impl Search {
     /// Every site, in order: those of the sources, then those of the components' own variables.
     pub fn sites(&self) -> impl Iterator<Item = &Arc<Site>> {
         let own = std::iter::once_with(|| self.components());
-        self.findings().chain(own).flat_map(|findings| &findings.sites)
+        self.leads().chain(own).flat_map(|leads| &leads.sites)
     }
 
     /// The sites that variables such as `CUDNN_PATH` name.
-    pub fn components(&self) -> &Findings {
+    pub fn components(&self) -> &Leads {
         self.components.get_or_init(|| self.ask(variables::of_components))
     }
 
-    pub fn driver(&self) -> &Findings {
+    pub fn driver(&self) -> &Leads {
         self.driver.get_or_init(|| self.ask(driver::find))
     }
 
@@ -212,11 +212,11 @@ impl Search {
         }
     }
 
-    fn ask(&self, finder: Finder) -> Findings {
+    fn ask(&self, finder: Finder) -> Leads {
         let system = Arc::clone(&self.system);
-        let mut findings = Findings { system, sites: Vec::new(), trail: Trail::default() };
-        finder(self, &mut findings);
-        findings
+        let mut leads = Leads { system, sites: Vec::new(), trail: Trail::default() };
+        finder(self, &mut leads);
+        leads
     }
 
     /// A place that several sources lead to belongs to the first.

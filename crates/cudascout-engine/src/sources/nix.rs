@@ -8,7 +8,7 @@ use cudascout_base::{Reason, Source, System, Via, files};
 use cudascout_catalog::Kind;
 
 use super::reads::Reads;
-use super::{Findings, Search};
+use super::{Leads, Search};
 use crate::packages::{Packages, StoreName};
 use crate::site::{Layout, Row};
 
@@ -141,7 +141,7 @@ impl Walk {
     }
 }
 
-pub(super) fn find(search: &Search, found: &mut Findings) {
+pub(super) fn find(search: &Search, found: &mut Leads) {
     let inputs = inputs(&search.system);
     let runtime = inputs.iter().find(|input| StoreName::of(&input.path).package == "cuda_cudart");
     let Some(first) = runtime.or(inputs.first()) else {

@@ -7,14 +7,14 @@ use cudascout_base::{PathProblem, Reason, Source, System, Via, files, vars};
 
 use super::place::layouts_at;
 use super::reads::Reads;
-use super::{Findings, Search, variables};
+use super::{Leads, Search, variables};
 
 const LARGEST_WRAPPER: u64 = 4096;
 
 pub(super) const READS: Reads =
     Reads { recorded: &["PATH"], pointers: &vars::COMPILERS, ..Reads::NOTHING };
 
-pub fn from_variables(search: &Search, found: &mut Findings) {
+pub fn from_variables(search: &Search, found: &mut Leads) {
     let system = &search.system;
     for name in vars::COMPILERS {
         let Some(whole) = system.path_var(name) else { continue };
@@ -35,7 +35,7 @@ pub fn from_variables(search: &Search, found: &mut Findings) {
     }
 }
 
-pub fn on_path(search: &Search, found: &mut Findings) {
+pub fn on_path(search: &Search, found: &mut Leads) {
     let system = &search.system;
     let Some(nvcc) = system.programs("nvcc").find_map(|nvcc| unwrap(system, &nvcc)) else {
         return found.note_empty(Source::Path, Reason::NoNvccOnPath);

@@ -9,7 +9,7 @@ use cudascout_catalog as catalog;
 
 use super::place::layouts_at;
 use super::reads::Reads;
-use super::{Findings, Search, nix};
+use super::{Leads, Search, nix};
 use crate::settings::Given;
 use crate::site::Site;
 
@@ -18,7 +18,7 @@ pub(super) const LIBRARY_PATH: Reads =
 
 pub(super) const ROOTS: Reads = Reads { pointers: &vars::ROOTS, ..Reads::NOTHING };
 
-pub fn pin(found: &mut Findings, pin: &Given<Vec<PathBuf>>) -> Result<()> {
+pub fn pin(found: &mut Leads, pin: &Given<Vec<PathBuf>>) -> Result<()> {
     let refuse = |path: &Path, problem: PathProblem| {
         Error::not_found(format!("{} ({}) {problem}", path.display(), pin.via))
             .with_help("name a toolkit's root, a virtual environment or a conda prefix".to_owned())
@@ -32,14 +32,14 @@ pub fn pin(found: &mut Findings, pin: &Given<Vec<PathBuf>>) -> Result<()> {
     Ok(())
 }
 
-pub fn library_path(search: &Search, found: &mut Findings) {
+pub fn library_path(search: &Search, found: &mut Leads) {
     let list = search.system.var(vars::CUDA_LIBRARY_PATH).unwrap_or_default();
     for path in search.system.typed_paths(list) {
         add_or_warn(found, vars::CUDA_LIBRARY_PATH, &path, None);
     }
 }
 
-pub fn roots(search: &Search, found: &mut Findings) {
+pub fn roots(search: &Search, found: &mut Leads) {
     let mut any_set = false;
     for name in vars::ROOTS {
         let Some(value) = search.system.var(name) else { continue };
@@ -61,7 +61,7 @@ pub fn roots(search: &Search, found: &mut Findings) {
     }
 }
 
-pub fn of_components(search: &Search, found: &mut Findings) {
+pub fn of_components(search: &Search, found: &mut Leads) {
     for component in catalog::components() {
         let Some(name) = component.variable else { continue };
         if let Some(path) = search.system.path_var(name) {
@@ -72,7 +72,7 @@ pub fn of_components(search: &Search, found: &mut Findings) {
 
 type Only = Option<&'static catalog::Component>;
 
-pub(super) fn add_or_warn(found: &mut Findings, variable: &'static str, path: &Path, only: Only) {
+pub(super) fn add_or_warn(found: &mut Leads, variable: &'static str, path: &Path, only: Only) {
     match sites_at(found, Source::Variable, &Via::Variable(variable), path, only) {
         Ok(sites) => found.sites.extend(sites),
         Err(problem) => found.warn(Source::Variable, variable, path, problem),
@@ -81,7 +81,7 @@ pub(super) fn add_or_warn(found: &mut Findings, variable: &'static str, path: &P
 
 /// The sites at `path` that hold something usable, or what is wrong with it.
 fn sites_at(
-    found: &mut Findings,
+    found: &mut Leads,
     source: Source,
     via: &Via,
     path: &Path,

@@ -8,7 +8,7 @@ use cudascout_catalog::Kind;
 
 use super::place::layouts_at;
 use super::reads::Reads;
-use super::{Findings, Search, hpc_sdk};
+use super::{Leads, Search, hpc_sdk};
 use crate::site::{Layout, Row};
 
 pub(super) const READS: Reads = Reads {
@@ -17,7 +17,7 @@ pub(super) const READS: Reads = Reads {
     ..Reads::NOTHING
 };
 
-pub fn find(search: &Search, found: &mut Findings) {
+pub fn find(search: &Search, found: &mut Leads) {
     let system = &search.system;
     let roots = match system.target().os() {
         Os::Linux => linux_roots(system),

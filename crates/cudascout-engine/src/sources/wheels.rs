@@ -7,7 +7,7 @@ use cudascout_base::prelude::*;
 use cudascout_base::{Reason, Source, Step, System, Verdict, Via, files, vars};
 use cudascout_catalog::{self as catalog, Kind};
 
-use super::{Findings, Search};
+use super::{Leads, Search};
 use crate::packages::Packages;
 use crate::site::{Layout, Row};
 
@@ -31,13 +31,13 @@ const NVVM: &[Row] = &[
 /// TensorRT's wheels have their libraries at the top.
 const FLAT: &[Row] = &[(Kind::Lib, &[""], &[""])];
 
-pub fn of_chosen_environment(search: &Search, found: &mut Findings) {
+pub fn of_chosen_environment(search: &Search, found: &mut Leads) {
     if !is_incidental(search) {
         find(search, found);
     }
 }
 
-pub fn of_python_on_path(search: &Search, found: &mut Findings) {
+pub fn of_python_on_path(search: &Search, found: &mut Leads) {
     if is_incidental(search) {
         find(search, found);
     }
@@ -47,7 +47,7 @@ fn is_incidental(search: &Search) -> bool {
     search.python().0.as_ref().is_some_and(|python| python.is_incidental)
 }
 
-pub fn find(search: &Search, found: &mut Findings) {
+pub fn find(search: &Search, found: &mut Leads) {
     let (python, trail) = search.python();
     found.trail.append(trail);
     let listed = search.python_path();

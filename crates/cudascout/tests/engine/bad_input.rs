@@ -114,3 +114,12 @@ fn a_fifo_or_a_file_that_cannot_run_is_passed_over() {
     assert_says(machine.miss("lib curand"), "not a regular file");
     assert_says(machine.miss("tool nvcc"), "is not executable");
 }
+
+#[test]
+fn an_error_keeps_its_source() {
+    use cudascout_engine::prelude::*;
+    let error =
+        std::fs::read("/no such file").cannot("read", "/no such file".as_ref()).unwrap_err();
+    let source = std::error::Error::source(&error).unwrap().downcast_ref::<std::io::Error>();
+    assert_eq!(source.unwrap().kind(), std::io::ErrorKind::NotFound);
+}

@@ -408,3 +408,14 @@ fn a_static_runtime_is_borrowed_only_from_the_runtimes_own_release() {
     let machine = machine.toolkit("/opt/cuda-12.2", "12.2");
     assert_says(machine.find_with(machine.request().need("nvcc"), "static cudart"), "cuda-12.2");
 }
+
+#[test]
+fn linking_takes_the_selected_copies_whatever_a_library_names() {
+    use cudascout_engine::prelude::*;
+    let machine = (Machine::linux().runtime("/opt/cuda", "12.4"))
+        .files("/opt/cuda/lib64", "libcudart.so.11.0 libnvJitLink.so.12")
+        .lib("/opt/cuda/lib64/libcusparse.so.12", &["libcudart.so.11.0"]);
+    let graph = machine.select().graph(machine.found("lib cusparse").entry()).unwrap();
+    let names: Vec<_> = graph.dependencies_first().iter().map(|node| node.name.as_str()).collect();
+    assert_eq!(names, ["libnvJitLink.so.12", "libcusparse.so.12"]);
+}
