@@ -6,6 +6,7 @@
 pub mod cross;
 pub mod fake_binary;
 pub mod fixtures;
+pub mod fleet;
 mod layouts;
 mod machine;
 mod process;

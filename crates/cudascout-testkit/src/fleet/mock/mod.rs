@@ -1,0 +1,105 @@
+//! Compiles the mock driver once, and makes copies of it that stand for a driver and its GPUs.
+
+use std::fs;
+use std::path::{Path, PathBuf};
+use std::process::Command;
+use std::sync::OnceLock;
+
+use super::{Driver, Fault, Gpu};
+use crate::{Run, fixtures, write};
+
+/// The names and the text of the C files.
+pub(super) const SOURCES: [(&str, &str); 4] = [
+    ("driver.c", include_str!("driver.c")),
+    ("api.h", include_str!("api.h")),
+    ("ptx.h", include_str!("ptx.h")),
+    ("settings.h", include_str!("settings.h")),
+];
+
+/// As in `settings.h`.
+const PLACEHOLDER: &[u8] = b"the mock driver's settings go here";
+const SETTINGS_SIZE: usize = 4096;
+const MOST_GPUS_OR_FAULTS: usize = 16;
+
+/// A version resource, whose numbers each copy replaces.
+const RESOURCE: &str = "1 VERSIONINFO FILEVERSION 0,0,0,0 PRODUCTVERSION 0,0,0,0 FILETYPE 2 {}\n";
+
+/// A library that this process can load: `libcuda.so.1` on Linux, and `nvcuda.dll` on Windows.
+pub fn library(driver: &Driver, gpus: &[Gpu]) -> Vec<u8> {
+    static COMPILED: OnceLock<Vec<u8>> = OnceLock::new();
+    let compile = if cfg!(windows) { compile_for_windows } else { compile_for_linux };
+    configured(COMPILED.get_or_init(|| fs::read(compile()).unwrap()).clone(), driver, gpus)
+}
+
+/// A real `nvcuda.dll`, with the driver's version in its resources. On Linux it takes MinGW.
+pub fn windows_library(driver: &Driver, gpus: &[Gpu]) -> Vec<u8> {
+    const FIXED_FILE_INFO: [u8; 8] = [0xbd, 0x04, 0xef, 0xfe, 0, 0, 1, 0];
+    let mut file = configured(fs::read(compile_for_windows()).unwrap(), driver, gpus);
+    let [major, minor, build, revision] = driver.windows_version();
+    let numbers = [minor, major, revision, build].map(u16::to_le_bytes).concat().repeat(2);
+    let start = position(&file, &FIXED_FILE_INFO) + FIXED_FILE_INFO.len();
+    file[start..][..numbers.len()].copy_from_slice(&numbers);
+    file
+}
+
+/// Compiles the DLL, unless that was done before. gcc cannot run under Wine, so call this first.
+pub fn compile_for_windows() -> PathBuf {
+    const BUILD: [&str; 2] = [
+        "x86_64-w64-mingw32-windres version.rc version.o",
+        "x86_64-w64-mingw32-gcc -shared -O1 -s -static-libgcc driver.c version.o -o nvcuda.dll",
+    ];
+    let sources = [&SOURCES[..], &[("version.rc", RESOURCE)]].concat();
+    build("mock-driver-windows", &sources, &BUILD).join("nvcuda.dll")
+}
+
+fn compile_for_linux() -> PathBuf {
+    const BUILD: &str =
+        "cc -shared -fPIC -O1 -s -Wl,-soname,libcuda.so.1,-Bsymbolic driver.c -o libcuda.so.1";
+    let name = format!("mock-driver-{}", std::env::consts::ARCH);
+    build(&name, &SOURCES, &[BUILD]).join("libcuda.so.1")
+}
+
+/// A fixture in which `commands` were run on `sources`.
+pub(super) fn build(name: &str, sources: &[(&str, &str)], commands: &[&str]) -> PathBuf {
+    // FNV-1a, since Wine's tests are built by another Rust, whose own hasher may differ.
+    let texts = sources.iter().map(|(_, text)| text).chain(commands);
+    let digest =
+        texts.flat_map(|text| text.bytes()).fold(0xcbf2_9ce4_8422_2325_u64, |sum, byte| {
+            (sum ^ u64::from(byte)).wrapping_mul(0x100_0000_01b3)
+        });
+    fixtures::once(name, &format!("compiled from sources {digest:016x}"), |folder: &Path| {
+        sources.iter().for_each(|(name, text)| write(folder.join(name), text));
+        for command in commands {
+            let (program, arguments) = command.split_once(' ').unwrap();
+            Run::ok(Command::new(program).args(arguments.split(' ')).current_dir(folder));
+        }
+    })
+}
+
+fn configured(mut file: Vec<u8>, driver: &Driver, gpus: &[Gpu]) -> Vec<u8> {
+    assert!(gpus.len().max(driver.faults.len()) <= MOST_GPUS_OR_FAULTS);
+    let mut settings = format!("driver {} {}\n", driver.cuda, driver.init);
+    for gpu @ Gpu { name, sm, compute_mode, .. } in gpus {
+        let (integrated, uuid) = (u8::from(gpu.integrated), gpu.uuid());
+        settings += &format!("gpu {sm} {integrated} {compute_mode} {uuid} {name}\n");
+    }
+    for fault in driver.faults {
+        settings += &match fault {
+            Fault::Fails(function, status) => format!("fault {function} {status} -1\n"),
+            Fault::FailsOn(gpu, function, status) => format!("fault {function} {status} {gpu}\n"),
+            Fault::WrongResult => "fault result 1 -1\n".to_owned(),
+            Fault::WrongResultOn(gpu) => format!("fault result 1 {gpu}\n"),
+            Fault::Crashes => "crash\n".to_owned(),
+            Fault::Hangs => "hang\n".to_owned(),
+        };
+    }
+    assert!(settings.len() < SETTINGS_SIZE);
+    let start = position(&file, PLACEHOLDER);
+    file[start..][..SETTINGS_SIZE].fill(0);
+    file[start..][..settings.len()].copy_from_slice(settings.as_bytes());
+    file
+}
+
+fn position(file: &[u8], bytes: &[u8]) -> usize {
+    file.windows(bytes.len()).position(|window| window == bytes).unwrap()
+}
