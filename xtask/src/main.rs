@@ -63,6 +63,7 @@ fn test_windows(filter: Option<&str>) -> Result {
     for wheels in [fixtures::WINDOWS_12, fixtures::WINDOWS_13] {
         wheels.prefix();
     }
+    cudascout_testkit::fleet::mock::compile_for_windows();
     if filter.is_none() {
         let mut clippy = cross::cargo("clippy", cross::MSVC);
         run(clippy.args(["--workspace", "--all-targets", "--", "--deny", "warnings"]))?;

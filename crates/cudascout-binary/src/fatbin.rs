@@ -1,6 +1,6 @@
 //! The GPU code in a file. Only headers are read, which compression leaves as they are.
 
-use std::collections::BTreeSet;
+use std::collections::BTreeMap;
 use std::fmt;
 use std::ops::Range;
 use std::path::Path;
@@ -8,14 +8,19 @@ use std::path::Path;
 use cudascout_base::prelude::*;
 use cudascout_base::{Version, files};
 use cudascout_catalog::arch::Sm;
+use cudascout_catalog::compat::{self, Driver};
 
 use super::Binary;
-use crate::format::Ranges;
+use crate::format::{Ranges, little_endian};
 
-const MAGIC: u64 = 0xBA55_ED50;
+/// The magic number, the format's version, and the size of the header.
+const START: &[u8] = b"\x50\xed\x55\xba\x01\0\x10\0";
+const HEADER_SIZE: u64 = 16;
+const SHORTEST_ENTRY: u64 = 48;
 const SECTIONS: [&str; 3] = [".nv_fatbin", "__nv_relfatbin", ".nv_fatb"];
 const PTX: u64 = 1;
 const CUBIN: u64 = 2;
+const ZSTD: u64 = 0x8000;
 const FOR_ONE_GPU: u64 = 0x10_0000;
 const FOR_A_FAMILY: u64 = 0x20_0000;
 
@@ -38,88 +43,115 @@ impl fmt::Display for GpuCode {
 }
 
 impl GpuCode {
-    /// Whether a GPU of this compute capability can run it.
-    pub fn runs_on(&self, gpu: u32) -> bool {
-        let (ours, is_same_major) = (self.arch.number, self.arch.number / 10 == gpu / 10);
-        match (self.arch.suffix, self.ptx) {
-            (Some('a'), _) => ours == gpu,
-            (None, Some(_)) => ours <= gpu,
-            _ => ours <= gpu && is_same_major,
+    /// Whether it suits a GPU. The driver must also know the version of any PTX.
+    pub fn suits(&self, gpu: u32, driver: Option<Driver>) -> bool {
+        match self.ptx {
+            Some(_) => compat::ptx_runs(self.arch, gpu),
+            None => compat::native_code_runs(self.arch, gpu, driver),
         }
     }
 }
 
 /// Whether a file is a bare fat binary, as `nvcc -fatbin` writes.
 pub fn is_fat_binary(path: &Path) -> bool {
-    files::read_start(path, 4).is_ok_and(|start| start == MAGIC.to_le_bytes()[..4])
+    files::read_start(path, 4).is_ok_and(|start| start == START[..4])
 }
 
 /// Whether a bare fat binary is as long as its header says.
 pub fn is_whole_fat_binary(path: &Path) -> bool {
-    let Ok(file) = Ranges::open(path) else { return false };
-    let end = Header::<16>::read(&file, 0)
-        .and_then(|header| header.number(6, 2).checked_add(header.number(8, 8)));
-    end.is_some_and(|end| end <= file.size())
+    Ranges::open(path).is_ok_and(|file| end_of_fat_binary(&file, 0).is_some())
 }
 
-/// The distinct codes in a program, a library, an object or a bare fat binary.
-pub fn gpu_code(path: &Path) -> Vec<GpuCode> {
-    let Ok(file) = Ranges::open(path) else { return Vec::new() };
-    let ranges = match Binary::open(path) {
-        Ok(binary) => SECTIONS.iter().filter_map(|name| binary.section(name)).collect(),
-        Err(_) => Vec::from_iter(Some(0..file.size())),
-    };
-    let mut codes = BTreeSet::new();
-    for range in ranges {
-        read_section(&file, range, &mut codes);
+/// The GPU code that was found in a program, a library, an object or a bare fat binary.
+#[derive(Default)]
+pub struct Contents {
+    /// Each distinct kind of code, and whether all of that kind is compressed with zstd.
+    pub codes: BTreeMap<GpuCode, bool>,
+    /// Something was met that may hold more: a damaged entry, or a sort that is not read here.
+    pub is_partial: bool,
+}
+
+impl Contents {
+    /// Reads the sections that nvcc puts code in. That is quick, and can prove that code is there.
+    pub fn of_sections(path: &Path) -> Self {
+        Self::read(path, |file| match Binary::open(path) {
+            Ok(binary) => SECTIONS.iter().filter_map(|name| binary.section(name)).collect(),
+            Err(_) => Vec::from_iter(Some(0..file.size())),
+        })
     }
-    codes.into_iter().collect()
-}
 
-/// Reads until the section ends, or stops making sense.
-fn read_section(file: &Ranges, section: Range<u64>, codes: &mut BTreeSet<GpuCode>) -> Option<()> {
-    // A linker aligns each fat binary, and fills the gap with zeros.
-    const WIDEST_GAP: u64 = 4096;
-    let (mut at, mut gap) = (section.start, 0);
-    while at.checked_add(16)? <= section.end && gap <= WIDEST_GAP {
-        let header = Header::<16>::read(file, at)?;
-        if header.number(0, 4) != MAGIC {
-            (at, gap) = (at + 4, gap + 4);
-            continue;
+    /// Searches the whole file, since cuFFT and others keep fat binaries among their data. Only
+    /// this can show that code is absent.
+    pub fn of_whole_file(path: &Path) -> Self {
+        let mut whole = Self::read(path, |file| Vec::from_iter(Some(0..file.size())));
+        whole.is_partial |= Self::of_sections(path).is_partial;
+        whole
+    }
+
+    fn read(path: &Path, ranges: impl FnOnce(&Ranges) -> Vec<Range<u64>>) -> Self {
+        let mut contents = Self::default();
+        match Ranges::open(path) {
+            Ok(file) => {
+                ranges(&file).into_iter().for_each(|range| contents.read_range(&file, range))
+            }
+            Err(_) => contents.is_partial = true,
         }
-        let mut entry_at = at + header.number(6, 2).max(16);
-        (at, gap) = (entry_at.checked_add(header.number(8, 8))?, 0);
-        while entry_at < at.min(section.end) {
-            let entry = Header::<48>::read(file, entry_at)?;
-            let flags = entry.number(40, 8);
+        contents
+    }
+
+    fn read_range(&mut self, file: &Ranges, mut range: Range<u64>) {
+        loop {
+            // The next one usually follows at once, and searching reads much more than a header.
+            let follows =
+                !range.is_empty() && file.bytes(range.start, 8).is_ok_and(|bytes| bytes == START);
+            let found =
+                if follows { Ok(Some(range.start)) } else { file.find(range.clone(), START) };
+            self.is_partial |= found.is_err();
+            let Ok(Some(start)) = found else { return };
+            let end = end_of_fat_binary(file, start);
+            let is_read =
+                end.and_then(|end| self.read_entries(file, start + HEADER_SIZE..end)).is_some();
+            self.is_partial |= !is_read;
+            range.start = end.filter(|_| is_read).unwrap_or(start + HEADER_SIZE);
+        }
+    }
+
+    fn read_entries(
+        &mut self,
+        file: &Ranges,
+        Range { start: mut at, end }: Range<u64>,
+    ) -> Option<()> {
+        while at < end {
+            let header = file.bytes(at, SHORTEST_ENTRY).ok()?;
+            let number = |offset: usize, width: usize| little_endian(&header[offset..][..width]);
+            let flags = number(40, 8);
             let suffix = [(FOR_ONE_GPU, 'a'), (FOR_A_FAMILY, 'f')]
                 .into_iter()
                 .find(|(bit, _)| flags & bit != 0);
             let arch =
-                Sm { number: entry.number(28, 4) as u32, suffix: suffix.map(|(_, suffix)| suffix) };
-            let version = Version::new(&[entry.number(26, 2) as u32, entry.number(24, 2) as u32]);
-            if let kind @ (PTX | CUBIN) = entry.number(0, 2) {
-                codes.insert(GpuCode { ptx: (kind == PTX).then_some(version), arch });
+                Sm { number: number(28, 4) as u32, suffix: suffix.map(|(_, suffix)| suffix) };
+            let version = Version::new(&[number(26, 2) as u32, number(24, 2) as u32]);
+            match number(0, 2) {
+                kind @ (PTX | CUBIN) => {
+                    let code = GpuCode { ptx: (kind == PTX).then_some(version), arch };
+                    *self.codes.entry(code).or_insert(true) &= flags & ZSTD != 0;
+                }
+                // Such as code for link-time optimisation, or cubins that `--concat` has joined.
+                _ => self.is_partial = true,
             }
-            entry_at = entry_at
-                .checked_add(entry.number(4, 4).max(48))?
-                .checked_add(entry.number(8, 8))?;
+            at = at.checked_add(number(4, 4).max(SHORTEST_ENTRY))?.checked_add(number(8, 8))?;
         }
+        (at == end).then_some(())
     }
-    Some(())
 }
 
-struct Header<const N: usize>([u8; N]);
+/// Where the fat binary at `start` ends, if that is within the file.
+fn end_of_fat_binary(file: &Ranges, start: u64) -> Option<u64> {
+    let end = (start + HEADER_SIZE).checked_add(file.number(start + 8, 8).ok()?)?;
+    (end <= file.size()).then_some(end)
+}
 
-impl<const N: usize> Header<N> {
-    fn read(file: &Ranges, at: u64) -> Option<Self> {
-        file.bytes(at, N as u64).ok()?.first_chunk().copied().map(Self)
-    }
-
-    fn number(&self, offset: usize, width: usize) -> u64 {
-        self.0[offset..][..width]
-            .iter()
-            .rev()
-            .fold(0, |number, byte| number << 8 | u64::from(*byte))
-    }
+/// Whether a program or a library has one of the sections that nvcc puts code in.
+pub fn has_gpu_code(binary: &Binary) -> bool {
+    SECTIONS.iter().any(|name| binary.section(name).is_some())
 }

@@ -8,5 +8,7 @@ mod format;
 pub mod graph;
 mod loader;
 
-pub use format::{Binary, Import, Links, check_archive, loader_name};
+pub use format::{
+    Binary, Import, Links, StaticRuntime, check_archive, compiler_release, loader_name,
+};
 pub use loader::{Candidate, Loader};

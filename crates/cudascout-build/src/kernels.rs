@@ -259,7 +259,9 @@ impl Kernels {
         let toolkit = self.select(script)?;
         let explains = script.system.is_on(vars::EXPLAIN);
         let report = |event: Event<'_>| match event {
-            Event::Note(text) | Event::Finished(_, text) => script::warn(text),
+            Event::Note(text) | Event::Warning(text) | Event::Finished(_, text) => {
+                script::warn(text)
+            }
             Event::Stale(source, reason) if explains => {
                 script::warn(format_args!("compiling {}: {reason}", source.display()))
             }

@@ -8,6 +8,7 @@ use cudascout::{Arch, Error, Os, Platform, Request, Result, System, Toolkit};
 use cudascout_base::{Requirement, distinct, vars};
 use cudascout_catalog as catalog;
 use cudascout_engine::prelude::*;
+use cudascout_hardware::{VISIBLE_DEVICES, kernel};
 use cudascout_home::Home;
 
 const ANY_HOST: Platform = Platform::new(Os::Linux, Arch::X86_64);
@@ -167,8 +168,13 @@ impl Script {
 
 impl Drop for Script {
     fn drop(&mut self) {
-        let is_watched = |name: &String| {
-            name == "TARGET_CXX" || !UNWATCHED.iter().any(|start| name.starts_with(start))
+        let is_watched = |name: &String| match name.as_str() {
+            "TARGET_CXX" => true,
+            // People change this from run to run, and it changes the code only among unlike GPUs.
+            VISIBLE_DEVICES => {
+                distinct(kernel::gpus(&self.system).iter().map(|gpu| gpu.number)).len() > 1
+            }
+            _ => !UNWATCHED.iter().any(|start| name.starts_with(start)),
         };
         for name in self.system.reads().iter().filter(|name| is_watched(name)) {
             println!("cargo::rerun-if-env-changed={name}");

@@ -58,7 +58,7 @@ pub enum Command {
     },
     /// Install a toolkit from NVIDIA's wheels, without root
     Install {
-        /// 13, 13.0 or 13.0.2 [default: the selected toolkit's, else the newest for the driver]
+        /// 13, 13.0 or 13.0.2 [default: the selected toolkit's, else the newest for the GPU and driver]
         version: Option<String>,
         /// Components beyond the compiler, the runtime, CCCL and NVRTC; or `all`
         #[arg(long, value_name = "COMPONENT,...", value_delimiter = ',')]
@@ -81,7 +81,7 @@ pub enum Command {
     },
     /// Check the driver, the variables, the toolkits and the Python environment
     Doctor {
-        /// Do not prove the toolkit by compiling
+        /// Do not compile or run a kernel
         #[arg(long)]
         quick: bool,
         #[command(flatten)]
@@ -159,10 +159,10 @@ pub enum Emit {
 
 #[derive(Args)]
 pub struct Elsewhere {
-    /// Check against this GPU, such as sm_120 or 8.6
+    /// Check against these GPUs, such as V100, 'RTX 5090', 8.6 or sm_120
     #[arg(long, value_name = "ARCH")]
     pub gpu: Option<String>,
-    /// Check against this driver, such as 570
+    /// Check against this driver, such as 570.86.15, or 12.4 as nvidia-smi prints it
     #[arg(long, value_name = "VERSION")]
     pub driver: Option<String>,
 }

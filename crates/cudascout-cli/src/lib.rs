@@ -8,26 +8,14 @@ mod commands;
 mod findings;
 mod json;
 mod output;
+mod process;
 mod table;
 
-use std::ffi::OsString;
-
 use clap::Parser;
-use cudascout_base::{Result, System};
 
 use crate::args::Cli;
-pub use crate::commands::probe_arguments;
 use crate::output::Output;
-
-/// What the command is run in.
-pub struct Process {
-    /// On a platform without CUDA, only the commands that search fail.
-    pub system: Result<System>,
-    /// The words that start the command anew.
-    pub program: Vec<OsString>,
-    /// Its arguments, less the program's name.
-    pub arguments: Vec<OsString>,
-}
+pub use crate::process::Process;
 
 /// Runs the command, and gives its exit status.
 pub fn run(process: &Process) -> u8 {

@@ -1,27 +1,7 @@
 use std::fmt;
 
 use crate::fix::Fix;
-
-/// How bad a finding is.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub enum Severity {
-    /// The program will fail.
-    Error,
-    /// It may fail.
-    Warning,
-    /// It is only worth knowing.
-    Info,
-}
-
-impl fmt::Display for Severity {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.pad(match self {
-            Self::Error => "error",
-            Self::Warning => "warning",
-            Self::Info => "info",
-        })
-    }
-}
+use crate::severity::Severity;
 
 macro_rules! codes {
     ($($variant:ident = $name:literal,)*) => {
@@ -53,6 +33,9 @@ codes! {
     DriverFailed = "driver-failed",
     DriverTooOld = "driver-too-old",
     DriverMissing = "driver-missing",
+    GpuMissing = "gpu-missing",
+    GpuUnsupported = "gpu-unsupported",
+    KernelFailed = "kernel-failed",
     LibraryMissing = "library-missing",
     LibraryUnreachable = "library-unreachable",
     LibraryShadowed = "library-shadowed",
@@ -69,6 +52,7 @@ codes! {
     CompileFailed = "compile-failed",
     VariableInvalid = "variable-invalid",
     VariablesDisagree = "variables-disagree",
+    Unchecked = "unchecked",
 }
 
 /// One thing that is wrong, or worth knowing.

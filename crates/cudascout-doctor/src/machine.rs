@@ -1,35 +1,33 @@
+use std::ffi::OsString;
 use std::path::Path;
 
 use cudascout_base::{Error, Result, Source, System, Version};
-use cudascout_catalog::arch::{Sm, parse_gpus};
-use cudascout_catalog::{self as catalog, Entry, Package};
+use cudascout_catalog::compat::{self, Driver};
+use cudascout_catalog::{self as catalog, Entry, Kind, Package};
 use cudascout_engine::prelude::*;
 use cudascout_engine::{Found, Request, Survey};
+use cudascout_hardware::{Gpu, Hardware};
+
+use crate::probe::{DriverReport, Prober};
+use crate::severity::Severity;
 
 /// What the user says of the machine that the code will run on, in place of this one.
 #[derive(Clone, Debug, Default)]
 pub struct Assumed {
-    pub(crate) gpus: Vec<Sm>,
-    pub(crate) driver: Option<Version>,
+    /// The compute capabilities that `--gpu` names.
+    pub gpus: Vec<u32>,
+    /// What `--driver` names.
+    pub driver: Option<Driver>,
 }
 
 impl Assumed {
     /// Reads the values of `--gpu` and `--driver`.
     pub fn parse(gpu: Option<&str>, driver: Option<&str>) -> Result<Self> {
-        let branch = |text: &str| {
-            let version = text
-                .trim_matches([' ', '"', '\''])
-                .trim_start_matches(['r', 'R', 'v'])
-                .parse::<Version>()
-                .ok();
-            version.filter(|version| version.major() >= 100).ok_or_else(|| {
-                Error::invalid(format!(
-                    "--driver: `{text}` is not a driver version such as 570 or 570.124.06"
-                ))
-            })
-        };
-        let gpus = gpu.map(parse_gpus).transpose().map_err(|error| error.within("--gpu"))?;
-        Ok(Self { gpus: gpus.unwrap_or_default(), driver: driver.map(branch).transpose()? })
+        let gpus =
+            gpu.map(compat::parse_gpus).transpose().map_err(|error| error.within("--gpu"))?;
+        let driver =
+            driver.map(str::parse).transpose().map_err(|error: Error| error.within("--driver"))?;
+        Ok(Self { gpus: gpus.unwrap_or_default(), driver })
     }
 }
 
@@ -41,14 +39,60 @@ pub struct Machine {
     pub survey: Survey,
     /// The driver's library.
     pub driver: Option<Found>,
-    pub(crate) assumed: Assumed,
+    /// What the code must run on: this machine's own, less what is assumed in its place.
+    pub hardware: Hardware,
+    /// What the user has put in its place.
+    pub assumed: Assumed,
+    pub(crate) prober: Prober,
+    /// What this machine's driver said, if there is one that can be loaded here.
+    pub(crate) report: Option<DriverReport>,
 }
 
 impl Machine {
-    /// Surveys the machine that a request is for.
-    pub fn new(request: &Request, assumed: Assumed) -> Result<Self> {
-        let survey = request.survey()?;
-        Ok(Self { system: request.machine()?, driver: survey.driver().ok(), survey, assumed })
+    /// Surveys the machine that a request is for, and asks its driver in a child process.
+    /// `command` is the words that start the command anew.
+    pub fn new(request: &Request, assumed: Assumed, command: &[OsString]) -> Result<Self> {
+        let (survey, system) = (request.survey()?, request.machine()?);
+        let (driver, prober) =
+            (survey.driver().ok(), Prober::new(command, survey.options().flags(&system)));
+        let report = (driver.is_some() && !system.is_cross()).then(|| prober.driver());
+
+        let mut hardware = Hardware::from_files(&system, driver.as_ref());
+        if let Some(report) = &report {
+            hardware = hardware.told(report.cuda(), report.gpus().ok());
+        }
+        hardware.driver = assumed.driver.or(hardware.driver);
+        if !assumed.gpus.is_empty() {
+            hardware.gpus = assumed.gpus.iter().copied().map(Gpu::of).collect();
+        }
+        Ok(Self { system, survey, driver, hardware, assumed, prober, report })
+    }
+
+    /// How bad it is that something cannot run on these GPUs. If another of this machine's is
+    /// left, a program may never come to use them.
+    pub(crate) fn severity_on(&self, gpus: &[u32]) -> Severity {
+        let is_any_left = self.hardware.numbers().iter().any(|number| !gpus.contains(number));
+        if is_any_left && self.assumed.gpus.is_empty() {
+            Severity::Warning
+        } else {
+            Severity::Error
+        }
+    }
+
+    /// Every usable copy of a library that the search knows of, the toolkit's first.
+    pub(crate) fn copies_of(&self, library: Entry) -> Vec<Found> {
+        copies_in(&self.survey, library)
+    }
+
+    /// What the files around a library tell of its version, its release and its package.
+    pub(crate) fn identify(&self, library: Entry, real: &Path) -> Option<Found> {
+        let is_it =
+            |copy: &Found| self.system.real_path(copy.path()).is_ok_and(|path| path == real);
+        self.copies_of(library).into_iter().find(is_it).or_else(|| {
+            let alone = System::new(self.system.host()).with_target(self.system.target());
+            let around = Request::new().system(alone).toolkit(real.parent()?).survey().ok()?;
+            copies_in(&around, library).into_iter().find(is_it)
+        })
     }
 
     /// The conda environment that CUDA comes from, if it does.
@@ -67,8 +111,11 @@ impl Machine {
     pub(crate) fn release(&self) -> Option<Version> {
         self.survey.toolkit().ok()?.cuda()
     }
+}
 
-    pub(crate) fn driver_version(&self) -> Option<Version> {
-        self.assumed.driver.or_else(|| self.driver.as_ref()?.version())
-    }
+fn copies_in(survey: &Survey, library: Entry) -> Vec<Found> {
+    survey
+        .toolkit()
+        .and_then(|toolkit| toolkit.locate_all(Kind::Lib, library.name))
+        .unwrap_or_default()
 }

@@ -5,7 +5,7 @@ use std::path::Path;
 use cudascout_base::{Arch, Platform, Version, Via};
 use cudascout_binary::{Binary, Loader, check_archive, fatbin};
 use cudascout_catalog::Kind;
-use cudascout_doctor::{Assumed, Prober};
+use cudascout_doctor::Assumed;
 use cudascout_testkit::{Machine, fake_binary, write};
 
 use crate::Parser;
@@ -68,6 +68,7 @@ pub const BINARIES: Parser = Parser {
             let binary = Binary::open(path).inspect(|binary| {
                 let _ = (binary.links(), binary.imports(), binary.exports());
                 let _ = (binary.section(".text"), binary.is_stub_at(path));
+                let _ = (binary.static_runtime(), binary.file_version());
             });
             binary.is_ok()
                 || platforms().iter().any(|platform| check_archive(path, *platform).is_ok())
@@ -85,7 +86,7 @@ pub const FATBINS: Parser = Parser {
     samples: || vec![fake_binary::fatbin(&[80, 90])],
     check: |bytes| {
         with_file("/fatbin", bytes, |_, path| {
-            let images = fatbin::gpu_code(path);
+            let images = fatbin::Contents::of_whole_file(path).codes;
             assert!(images.len() <= bytes.len() / 48);
             !images.is_empty()
         })
@@ -117,9 +118,9 @@ pub const METADATA: Parser = Parser {
         let Some((which, contents)) = bytes.split_first() else { return false };
         let (path, _) = METADATA_FILES[usize::from(*which) % METADATA_FILES.len()];
         with_file(path, contents, |machine, _| {
-            let all =
-                cudascout_doctor::Machine::new(&machine.request(), Assumed::default()).unwrap();
-            cudascout_doctor::doctor(&all, &Prober(Vec::new()), true);
+            let all = cudascout_doctor::Machine::new(&machine.request(), Assumed::default(), &[])
+                .unwrap();
+            cudascout_doctor::doctor(&all, true);
             let Ok(toolkit) = all.survey.toolkit() else { return false };
             let major = |release: Option<Version>| release.map(|release| release.major());
             for found in

@@ -1,7 +1,7 @@
 //! The parsers of what people type, and of what nvcc prints.
 
 use cudascout_base::{Os, Requirement, Version};
-use cudascout_catalog::arch::parse_gpus;
+use cudascout_catalog::compat::{self, parse_gpus};
 use cudascout_catalog::{self as catalog, Kind};
 use cudascout_engine::StoreName;
 use cudascout_engine::prelude::*;
@@ -47,6 +47,9 @@ pub const VERSIONS: Parser = Parser {
             .find_map(|os| catalog::identify_library(&text, os));
         let major = library.and_then(|library| library.cuda());
         let _ = (catalog::lookup(Kind::Lib, &text), Version::within(&text));
+        let _ = text
+            .parse::<compat::Driver>()
+            .map(|driver| (driver.to_string(), driver.branch(), driver.runs(12)));
         let is_store_name = StoreName::of(text.as_ref().as_ref()).release.is_some();
         version.is_some() || requirement.is_some() || major.is_some() || is_store_name
     },
@@ -59,6 +62,7 @@ pub const ARCHITECTURES: Parser = Parser {
         each(&[
             "8.0;9.0a+PTX 100f-real",
             "ampere,sm_90",
+            "NVIDIA A100-SXM4-80GB, rtx4090",
             "-gencode arch=compute_80,code=[sm_80,compute_80]",
         ])
     },

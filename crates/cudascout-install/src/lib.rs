@@ -11,6 +11,7 @@ use cudascout_base::{Error, ErrorKind, Result, System, Version, files, parse_rel
 use cudascout_catalog::{self as catalog, compat, wheel_name};
 use cudascout_engine::prelude::*;
 use cudascout_engine::{Installation, Request, managed_layers};
+use cudascout_hardware::Hardware;
 use cudascout_store::disk::{self, Partial};
 
 const DEFAULT_COMPONENTS: [&str; 4] = ["nvcc", "cudart", "cccl", "nvrtc"];
@@ -27,6 +28,7 @@ pub struct Install {
     version: Option<Version>,
     components: BTreeSet<String>,
     request: Request,
+    hardware: Option<Hardware>,
 }
 
 impl Install {
@@ -34,7 +36,7 @@ impl Install {
     pub const LICENCE: &str = "https://docs.nvidia.com/cuda/eula/";
 
     /// The compiler, the runtime, CCCL and NVRTC. The release is that of the selected toolkit,
-    /// or else the newest that the driver can run.
+    /// if that suits the hardware, or else the newest that does.
     pub fn new() -> Self {
         Self::default()
     }
@@ -57,6 +59,11 @@ impl Install {
     /// Matches the toolkit that this request selects, on its machine.
     pub fn request(self, request: Request) -> Self {
         Self { request, ..self }
+    }
+
+    /// Chooses the default release for these GPUs and this driver.
+    pub fn hardware(self, hardware: Hardware) -> Self {
+        Self { hardware: Some(hardware), ..self }
     }
 
     /// Installs what is not there yet. If it is interrupted, nothing of it shows.
@@ -97,8 +104,11 @@ impl Install {
                 "no toolkit is CUDA {required}; name the version to install"
             )));
         }
-        let runnable = || compat::newest_release_for(survey.driver().ok()?.version()?);
-        Ok(selected.or(required.exact()).or_else(runnable))
+        // What `--cuda` asks for stands, though it may not suit.
+        match self.hardware.as_ref().filter(|hardware| hardware.is_known() && required.is_any()) {
+            Some(hardware) => Ok(release_for(hardware, selected)),
+            None => Ok(selected.or(required.exact())),
+        }
     }
 
     fn create(&self, system: &System, folder: &Path, wanted: Option<Version>) -> Result<PathBuf> {
@@ -161,6 +171,19 @@ impl Install {
         }
         Ok(root)
     }
+}
+
+/// The selected toolkit's release, so that its packages get their compiler, unless it cannot build
+/// for these GPUs or run with this driver.
+fn release_for(hardware: &Hardware, selected: Option<Version>) -> Option<Version> {
+    let serves = |release: &Version| hardware.is_served_by(*release);
+    // Where no release serves every GPU, the newest GPU gets its way.
+    let for_newest = || {
+        compat::best_release(hardware.numbers().last().copied().as_slice(), hardware.driver, None)
+    };
+    (selected.filter(serves))
+        .or_else(|| hardware.best_release(selected.map(|release| release.major())))
+        .or_else(for_newest)
 }
 
 /// Removes an installed toolkit, and gives the folder that it was in.

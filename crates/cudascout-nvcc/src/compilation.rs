@@ -36,7 +36,7 @@ impl Compilation {
     /// The compute capabilities that will be compiled for, oldest first, less those of overrides.
     pub fn architectures(&self, home: Home) -> Result<Vec<u32>> {
         let nvcc = Nvcc::new(home)?;
-        let codes = nvcc.support()?.resolve(self.asked_for(nvcc.system())?.as_deref())?;
+        let codes = nvcc.support(&|| None)?.resolve(self.asked_for(nvcc.system())?.as_deref())?;
         Ok(distinct(codes.iter().map(|code| code.compute.number)))
     }
 

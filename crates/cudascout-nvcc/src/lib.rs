@@ -20,3 +20,4 @@ pub use compile::{Dependencies, Emit, Event, Output, Session};
 pub use host::Host;
 pub use options::FileOptions;
 pub use sources::{SourceFile, Sources, constant};
+pub use targets::Ask;

@@ -1,12 +1,13 @@
 //! Running nvcc, and everything about it that decides what it makes.
 
+use std::cell::OnceCell;
 use std::ffi::OsString;
 use std::path::{Path, PathBuf};
 use std::process::{Command, ExitStatus, Stdio};
 
 use cudascout_base::files::{self, absolute};
 use cudascout_base::{Error, ErrorKind, Os, Result, System, Version, distinct, storage};
-use cudascout_catalog::{self as catalog, Group, Kind, Tie};
+use cudascout_catalog::{self as catalog, Group, Kind, Tie, compat};
 use cudascout_engine::prelude::*;
 use cudascout_home::Home;
 use cudascout_home::host_compiler::names_host_compiler;
@@ -14,7 +15,7 @@ use cudascout_store::Digest;
 
 use crate::FileOptions;
 use crate::host::Host;
-use crate::targets::Support;
+use crate::targets::{Ask, Local, Support};
 
 /// What nvcc, its profile and the host compilers read.
 const VARIABLES: [&str; 17] = [
@@ -40,6 +41,7 @@ const VARIABLES: [&str; 17] = [
 pub struct Nvcc {
     pub home: Home,
     path: PathBuf,
+    release: Option<Version>,
     pub host: Host,
     launcher: Option<PathBuf>,
     variables: Vec<(&'static str, Option<OsString>)>,
@@ -93,7 +95,16 @@ impl Nvcc {
             ("a variable that nvcc reads", values.hex()),
         ];
         files.push(program);
-        Ok(Self { path, launcher: launcher(system), host, variables, files, identity, home })
+        Ok(Self {
+            path,
+            release: real.own_release(),
+            launcher: launcher(system),
+            host,
+            variables,
+            files,
+            identity,
+            home,
+        })
     }
 
     pub fn system(&self) -> &System {
@@ -111,21 +122,43 @@ impl Nvcc {
         values.collect::<Vec<_>>().join(" ")
     }
 
-    pub fn support(&self) -> Result<Support<'_>> {
-        let listed =
-            self.run(self.command(false).arg("--list-gpu-code"), "list its architectures")?;
-        let numbers = distinct(
-            listed.split_whitespace().filter_map(|code| code.strip_prefix("sm_")?.parse().ok()),
-        );
-        let release = self.home.toolkit().tool("nvcc")?.cuda();
-        Ok(Support {
+    pub fn support<'a>(&'a self, ask: Ask<'a>) -> Result<Support<'a>> {
+        let release = self.release;
+        // `--list-gpu-code` came with CUDA 11.1.
+        let numbers = match release
+            .filter(|_| self.is_older_than([11, 1]))
+            .and_then(compat::release)
+        {
+            Some(known) => known.targets(),
+            None => {
+                let listed =
+                    self.run(self.command(false).arg("--list-gpu-code"), "list its architectures")?;
+                distinct(
+                    listed
+                        .split_whitespace()
+                        .filter_map(|code| code.strip_prefix("sm_")?.parse().ok()),
+                )
+            }
+        };
+        let local = Local {
             system: self.system(),
-            numbers,
-            has_families: release.is_none_or(|release| release >= Version::new(&[12, 9])),
+            driver: self.home.toolkit().pick(catalog::entry(Kind::Lib, "cuda")),
+            ask,
             device_query: self
                 .path
                 .with_file_name(self.system().program_name("__nvcc_device_query")),
-        })
+            asked: OnceCell::new(),
+        };
+        Ok(Support { local, numbers, release })
+    }
+
+    /// Whether it has `--threads`.
+    pub fn has_threads(&self) -> bool {
+        !self.is_older_than([11, 2])
+    }
+
+    fn is_older_than(&self, release: [u32; 2]) -> bool {
+        self.release.is_some_and(|ours| ours < Version::new(&release))
     }
 
     /// The flags for `options`. A default gives way to a raw flag for the same thing.

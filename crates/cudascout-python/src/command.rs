@@ -3,7 +3,7 @@
 use std::ffi::OsString;
 
 use cudascout_cli::Process;
-use cudascout_doctor::{Assumed, Machine, Prober};
+use cudascout_doctor::{Assumed, Machine};
 use pyo3::prelude::*;
 
 use crate::request::{Keywords, request, this_process};
@@ -60,8 +60,9 @@ impl Finding {
 
 /// Check the driver, the variables, the toolkits and this Python environment, worst first.
 ///
-/// `gpu` ("sm_90") and `driver` ("570") describe another machine to check against. Unless `quick`,
-/// it also compiles kernels. It takes the options of `select`.
+/// `gpu` ("H100", "sm_90") and `driver` ("570", "12.4") describe another machine to check against.
+/// Unless `quick`, it also compiles kernels, and runs one on each GPU.
+/// It takes the options of `select`.
 #[pyfunction]
 #[pyo3(signature = (*, quick = false, gpu = None, driver = None, **options))]
 pub fn doctor(
@@ -71,20 +72,15 @@ pub fn doctor(
     driver: Option<&str>,
     options: Option<&Keywords<'_>>,
 ) -> PyResult<Vec<Finding>> {
-    let (request, mut words) = (request(py, options)?, program(py)?);
+    let (request, words) = (request(py, options)?, program(py)?);
     detached(py, || {
-        let machine = Machine::new(&request, Assumed::parse(gpu, driver)?)?;
-        words.extend(cudascout_cli::probe_arguments(&machine));
+        let machine = Machine::new(&request, Assumed::parse(gpu, driver)?, &words)?;
         let finding = |found: cudascout_doctor::Finding| Finding {
             code: found.code.as_str().to_owned(),
             severity: found.severity.to_string(),
             fix: found.fix.map(|fix| machine.word(&fix)),
             message: found.message,
         };
-        Ok(cudascout_doctor::doctor(&machine, &Prober(words), quick)
-            .findings
-            .into_iter()
-            .map(finding)
-            .collect())
+        Ok(cudascout_doctor::doctor(&machine, quick).findings.into_iter().map(finding).collect())
     })
 }

@@ -4,7 +4,7 @@ use std::fs::{self, File};
 use std::path::{Path, PathBuf};
 use std::process::Command;
 
-use crate::{Run, workspace};
+use crate::{Run, files_below, scratch, workspace};
 
 /// Names a folder to keep fixtures in, in place of `target/fixtures`.
 pub const FOLDER: &str = "CUDASCOUT_FIXTURES";
@@ -62,6 +62,16 @@ pub const WHEELS_13: Fixture = pip(
         PATHFINDER,
     ],
 );
+
+/// What [`WHEELS_13`] lacks of a deep-learning stack.
+pub const ADD_ONS_13: Fixture =
+    pip("add-ons-13", &["--no-deps", "nvidia-cudnn-cu13==9.13.0.50", "nvidia-nccl-cu13==2.27.7"]);
+
+/// The newest `cuda.h`, and a static runtime that is newer than that of [`WHEELS_13`].
+pub const NEWEST_RUNTIME: Fixture = pip("newest-runtime", &["nvidia-cuda-runtime==13.5.76"]);
+
+/// Its own ptxas is of CUDA 12.8.
+pub const TRITON: Fixture = pip("triton", &["--no-deps", "triton==3.5.1"]);
 
 /// Both majors in one environment. NVRTC 13.0.48 cannot find its own builtins.
 pub const WHEELS_BOTH: Fixture = pip(
@@ -218,6 +228,24 @@ impl Fixture {
         let python = fs::read_dir(self.prefix().join("lib")).unwrap().next().unwrap().unwrap();
         python.path().join("site-packages")
     }
+}
+
+/// The ptxas of one of NVIDIA's compiler wheels, such as `nvidia-cuda-nvcc-cu12==12.4.131`.
+pub fn ptxas(wheel: &str) -> PathBuf {
+    let version = wheel.split_once("==").unwrap().1;
+    let folder = once(&format!("ptxas-{version}"), wheel, |folder| {
+        let unpacked = scratch();
+        let mut pip = Command::new(PATHFINDER_ALONE.python());
+        Run::ok(
+            pip.args(["-m", "pip", "install", "--quiet", "--no-deps", wheel, "--target"])
+                .arg(unpacked.path()),
+        );
+        let ptxas =
+            files_below(unpacked.path()).into_iter().find(|file| file.ends_with("bin/ptxas"));
+        fs::create_dir(folder).unwrap();
+        fs::copy(ptxas.unwrap(), folder.join("ptxas")).unwrap();
+    });
+    folder.join("ptxas")
 }
 
 /// A sysroot with Debian 12's CUDA 11.8 and driver, from the mirror that this machine uses.

@@ -3,12 +3,14 @@
 mod elf;
 mod pe;
 mod ranges;
+mod versions;
 
 use std::path::Path;
 
 use cudascout_base::{Defect, Os, Platform, files};
 
-pub use self::ranges::Ranges;
+pub use self::ranges::{Ranges, little_endian};
+pub use self::versions::{StaticRuntime, compiler_release};
 
 const LONGEST_NAME: u64 = 4096;
 

@@ -2,6 +2,7 @@ use std::borrow::Cow;
 use std::ffi::CStr;
 use std::fs::File;
 use std::io::{self, Read};
+use std::ops::Range;
 use std::path::Path;
 
 use cudascout_base::{Defect, files};
@@ -50,7 +51,7 @@ impl Ranges {
 
     /// A little-endian number of `width` bytes.
     pub fn number(&self, at: u64, width: u64) -> Result<u64, Defect> {
-        Ok(self.bytes(at, width)?.iter().rfold(0, |number, byte| number << 8 | u64::from(*byte)))
+        Ok(little_endian(&self.bytes(at, width)?))
     }
 
     /// Text that ends in a null, within `longest` bytes.
@@ -61,8 +62,41 @@ impl Ranges {
         Ok(text.to_string_lossy().into_owned())
     }
 
+    /// Where `needle` first is within `range`. The file is read a piece at a time.
+    pub fn find(&self, range: Range<u64>, needle: &[u8]) -> Result<Option<u64>, Defect> {
+        const PIECE: u64 = 256 * 1024;
+        let finder = memchr::memmem::Finder::new(needle);
+        for at in range.clone().step_by(PIECE as usize) {
+            let piece = self.bytes(at, (PIECE + needle.len() as u64).min(range.end - at))?;
+            if let Some(offset) = finder.find(&piece) {
+                return Ok(Some(at + offset as u64));
+            }
+        }
+        Ok(None)
+    }
+
+    /// The first answer that `read` gives for a place where `needle` is.
+    pub fn find_map<T>(
+        &self,
+        mut range: Range<u64>,
+        needle: &[u8],
+        read: impl Fn(u64) -> Option<T>,
+    ) -> Option<T> {
+        loop {
+            let at = self.find(range.clone(), needle).ok()??;
+            match read(at) {
+                None => range.start = at + 1,
+                answer => return answer,
+            }
+        }
+    }
+
     /// Checks that a range is in the file. Loading one that ends early kills a process with `SIGBUS`.
     pub fn require(&self, at: u64, length: u64) -> Result<(), Defect> {
         (at.saturating_add(length) <= self.size).then_some(()).ok_or(Defect::Truncated)
     }
+}
+
+pub fn little_endian(bytes: &[u8]) -> u64 {
+    bytes.iter().rfold(0, |number, byte| number << 8 | u64::from(*byte))
 }

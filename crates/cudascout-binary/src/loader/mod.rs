@@ -66,7 +66,8 @@ impl<'a> Loader<'a> {
             .map(|entry| Candidate { path: self.system.rooted(entry.path), via: Via::LdCache })
     }
 
-    fn default_folders(&self) -> impl Iterator<Item = Candidate> {
+    /// The folders that come after the cache.
+    pub fn default_folders(&self) -> impl Iterator<Item = Candidate> {
         let target = self.system.target();
         let multiarch = ["/lib", "/usr/lib"].map(|lib| format!("{lib}/{}", target.triplet()));
         let plain = ["/lib64", "/usr/lib64", "/lib", "/usr/lib"].map(String::from);

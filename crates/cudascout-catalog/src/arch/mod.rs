@@ -4,9 +4,6 @@ mod parse;
 
 use std::fmt;
 
-use cudascout_base::prelude::*;
-use cudascout_base::{Error, Result, distinct};
-
 pub use self::parse::{Item, parse};
 
 /// A compute capability: `90`, or with `a` for that GPU alone, or `f` for its family.
@@ -63,17 +60,4 @@ impl Gencode {
     pub fn lto_flag(self) -> String {
         format!("-gencode=arch=compute_{0},code=lto_{0}", self.compute)
     }
-}
-
-/// The GPUs that a list names, in any spelling of an architecture.
-pub fn parse_gpus(list: &str) -> Result<Vec<Sm>> {
-    let mut numbers = Vec::new();
-    for item in parse(list)? {
-        match item {
-            Item::Code(code) => numbers.push(code.gpu.unwrap_or(code.compute).number),
-            Item::Generation(generation) => numbers.extend(generation),
-            _ => return Err(Error::invalid(format!("`{list}` names no particular GPU"))),
-        }
-    }
-    Ok(distinct(numbers.into_iter().map(Sm::plain)))
 }

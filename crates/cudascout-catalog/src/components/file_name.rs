@@ -36,7 +36,12 @@ impl LibraryName {
     pub fn full_version(&self) -> Option<Version> {
         let shortest = match self.entry.numbering {
             Numbering::Release => 2,
-            Numbering::Unrelated if self.entry.tie == Tie::Driver => 2,
+            // On Jetson and under WSL, every driver is `libcuda.so.1.1`.
+            Numbering::Unrelated if self.entry.tie == Tie::Driver => {
+                return self
+                    .version
+                    .filter(|version| version.major() > 1 && version.minor().is_some());
+            }
             // `libnvvm.so.4.0.0` is numbered apart from the release that it comes with.
             Numbering::Unrelated if self.entry.component.versioning == Versioning::Release => {
                 return None;

@@ -3,21 +3,21 @@ use std::path::PathBuf;
 use cudascout_base::{Result, vars};
 use cudascout_engine::Request;
 use cudascout_engine::prelude::*;
-use cudascout_nvcc::Emit;
-use cudascout_nvcc::{Compilation, Event, FileOptions, Session, Sources};
+use cudascout_nvcc::{Compilation, Emit, Event, FileOptions, Session, Sources};
 use indicatif::{ProgressBar, ProgressStyle};
 use serde_json::{Value, json};
 
 use crate::args::{self, Compile};
 use crate::json;
 use crate::output::Output;
+use crate::process::Process;
 
-pub fn run(request: Request, compile: &Compile, output: &Output) -> Result<()> {
+pub fn run(request: Request, compile: &Compile, process: &Process, output: &Output) -> Result<()> {
     let system = request.machine()?;
     let typed = |path: &PathBuf| system.typed_path(path.as_os_str()).unwrap_or(path.clone());
     let compilation = compilation(compile, compile.includes.iter().map(typed));
     compilation.check()?;
-    let toolkit = request.for_compiling().find()?;
+    let toolkit = request.clone().for_compiling().find()?;
     output.warnings(toolkit.trail().warnings());
 
     let explains = compile.explain || toolkit.system().is_on(vars::EXPLAIN);
@@ -29,6 +29,7 @@ pub fn run(request: Request, compile: &Compile, output: &Output) -> Result<()> {
             bar.enable_steady_tick(std::time::Duration::from_secs(1));
         }
         Event::Note(text) => bar.suspend(|| output.note(text)),
+        Event::Warning(text) => bar.suspend(|| output.warn(text)),
         Event::Stale(source, reason) => {
             bar.set_message(source.file_name().unwrap_or_default().display().to_string());
             if explains {
@@ -51,7 +52,8 @@ pub fn run(request: Request, compile: &Compile, output: &Output) -> Result<()> {
     };
     let session =
         Session::new(&toolkit, &typed(&compile.out_dir), compile.jobs.map(usize::from), &observe)?;
-    let made = session.compile(&compilation, &emit);
+    let ask = || process.hardware(&request).ok();
+    let made = session.asking(&ask).compile(&compilation, &emit);
     bar.finish_and_clear();
     let (mut made, _) = made?;
 

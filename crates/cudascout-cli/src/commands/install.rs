@@ -2,19 +2,23 @@ use cudascout_base::Result;
 use cudascout_catalog::{self as catalog, Kind, install_hint};
 use cudascout_engine::Request;
 use cudascout_engine::prelude::*;
+use cudascout_hardware::Gpu;
 use cudascout_install::Install;
 use serde_json::json;
 
 use crate::json;
 use crate::output::Output;
+use crate::process::Process;
 
 pub fn install(
     request: Request,
     version: Option<&str>,
     with: &[String],
+    process: &Process,
     output: &Output,
 ) -> Result<()> {
-    let install = Install::new().request(request);
+    let hardware = process.hardware(&request)?;
+    let install = Install::new().request(request).hardware(hardware.clone());
     let install = version.into_iter().try_fold(install, Install::version)?;
     let names = with.iter().flat_map(|list| list.split_whitespace());
     let install = names.into_iter().try_fold(install, Install::with)?;
@@ -27,6 +31,19 @@ pub fn install(
         let hint = install_hint(catalog::entry(Kind::Tool, "nvcc"), Some(cuda)).unwrap_or_default();
 
         output.warn(format_args!("CUDA {} wheels have no nvcc; {hint}", cuda.major()));
+    }
+    for (cuda, misfit) in cuda
+        .into_iter()
+        .flat_map(|cuda| hardware.misfits(cuda).into_iter().map(move |misfit| (cuda, misfit)))
+    {
+        let better = hardware.best_release(None).filter(|best| *best != cuda);
+        let better = better
+            .map(|best| format!("; `cudascout install {best}` suits this machine"))
+            .unwrap_or_default();
+        output.warn(format_args!("CUDA {cuda} {misfit}{better}"));
+    }
+    if hardware.gpus.iter().any(Gpu::is_tegra) && cuda.is_some_and(|cuda| cuda.major() < 13) {
+        output.warn("before CUDA 13, NVIDIA's wheels are built for servers; on a Jetson, use JetPack's CUDA");
     }
     if output.is_json {
         let path = json::path(installed.root())?;

@@ -11,7 +11,6 @@ mod why;
 
 use cudascout_base::Result;
 
-pub use self::doctor::probe_arguments;
 use crate::Process;
 use crate::args::{Cli, Command};
 use crate::output::{Output, SUCCESS};
@@ -29,15 +28,15 @@ pub fn run(cli: Cli, process: &Process, output: &Output) -> Result<u8> {
             return environment::run(&request()?, driver_stub, &command, output);
         }
         Command::Install { version, with } => {
-            install::install(request()?, version.as_deref(), &with, output)?
+            install::install(request()?, version.as_deref(), &with, process, output)?
         }
         Command::Uninstall { version } => install::uninstall(&request()?, &version, output)?,
-        Command::Compile(compile) => compile::run(request()?, &compile, output)?,
+        Command::Compile(compile) => compile::run(request()?, &compile, process, output)?,
         Command::Why { path, elsewhere } => {
-            return why::run(&request()?, &path, &elsewhere, output);
+            return why::run(&request()?, &path, &elsewhere, process, output);
         }
         Command::Doctor { probe: Some(probe), .. } => {
-            output.bytes(cudascout_doctor::run_probe(&request()?, &probe).as_bytes())?
+            output.bytes(cudascout_doctor::run_probe(&request()?, &probe)?.as_bytes())?
         }
         Command::Doctor { quick, elsewhere, .. } => {
             return doctor::run(&request()?, quick, &elsewhere, process, output);

@@ -2,20 +2,24 @@ use std::fmt::Write;
 use std::path::Path;
 
 use cudascout_base::Result;
-use cudascout_doctor::{Assumed, Dependency, Explanation, FileReport, Machine};
+use cudascout_doctor::{Dependency, Explanation, FileReport, Machine};
 use cudascout_engine::Request;
 use serde_json::{Value, json};
 
 use crate::args::Elsewhere;
 use crate::output::{BAD, FAINT, GOOD, Output};
+use crate::process::Process;
 use crate::{findings, json};
 
-pub fn run(request: &Request, path: &Path, elsewhere: &Elsewhere, output: &Output) -> Result<u8> {
+pub fn run(
+    request: &Request,
+    path: &Path,
+    elsewhere: &Elsewhere,
+    process: &Process,
+    output: &Output,
+) -> Result<u8> {
     let request = &cudascout_doctor::for_platform_of(request, path)?;
-    let machine = Machine::new(
-        request,
-        Assumed::parse(elsewhere.gpu.as_deref(), elsewhere.driver.as_deref())?,
-    )?;
+    let machine = process.examine(request, elsewhere)?;
     let explanation = cudascout_doctor::why(&machine, path)?;
     if output.is_json {
         output.json(to_json(&machine, &explanation)?)?;

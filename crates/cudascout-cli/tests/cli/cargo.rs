@@ -9,7 +9,7 @@ use cudascout_testkit::{Run, assert_says, bare_command, online_command, workspac
 use crate::build_systems::Workbench;
 
 /// Shared by the tests, so that `cudascout-build` is compiled once. Cargo locks it for each build.
-fn shared_target() -> PathBuf {
+pub fn shared_target() -> PathBuf {
     PathBuf::from(env!("CARGO_TARGET_TMPDIR")).join("cargo")
 }
 

@@ -5,7 +5,6 @@ use cudascout_testkit::fixtures::{self, Fixture};
 use cudascout_testkit::{Machine, Run, assert_says, workspace};
 
 use crate::build_systems::Workbench;
-use crate::why::build;
 use crate::{json, run};
 
 const SITE: &str = "/venv/lib/python3.12/site-packages";
@@ -38,21 +37,8 @@ pub fn finding(run: &Run, code: &str) -> (String, String) {
     )
 }
 
-fn doctor(machine: &Machine) -> Run {
+pub fn doctor(machine: &Machine) -> Run {
     run(machine, "doctor --quick --json")
-}
-
-/// A machine with a driver library of this version, whose `cuInit` has this body and sees an H100.
-fn with_driver(folder: &str, version: &str, init: &str) -> Machine {
-    let machine = Machine::linux()
-        .active_wheels("12.4")
-        .link(&format!("{folder}/libcuda.so.1"), format!("libcuda.so.{version}"));
-    let source = format!(
-        "int cuInit(int flags) {{ {init}; }} int cuDeviceGetCount(int *n) {{ *n = 1; return 0; }} \
-         int cuDeviceGetAttribute(int *value, int which, int device) {{ *value = which == 75 ? 9 : 0; return 0; }}"
-    );
-    build(&machine, &format!("{folder}/libcuda.so.{version}"), &source, "-Wl,-soname,libcuda.so.1");
-    machine
 }
 
 #[test]
@@ -79,71 +65,6 @@ fn the_fix_for_no_toolkit_installs_what_was_asked_for() {
 }
 
 #[test]
-fn a_healthy_driver_tells_its_gpus() {
-    let checked = doctor(
-        &with_driver("/usr/lib64", "550.54.14", "return 0")
-            .file("/sys/module/nvidia/version", "550.54.14\n"),
-    );
-    assert_eq!(
-        (codes(&checked), json(&checked)["gpus"].to_string()),
-        (String::new(), r#"["sm_90"]"#.to_owned())
-    );
-}
-
-#[test]
-fn a_driver_that_crashes_fails_or_hangs_is_a_finding() {
-    for (init, code, words) in [
-        ("return *(volatile int *)0", "driver-failed", "crashed (signal: 11"),
-        ("return 803", "driver-mismatch", "does not match the kernel module"),
-        ("int sleep(int); return sleep(600)", "driver-failed", "gave no answer"),
-    ] {
-        assert_says(finding(&doctor(&with_driver("/usr/lib64", "550.54.14", init)), code).0, words);
-    }
-}
-
-#[test]
-fn a_stale_kernel_module_and_a_driver_that_is_too_old() {
-    let module =
-        "NVRM version: NVIDIA UNIX x86_64 Kernel Module  470.82.01  Wed Oct 27 21:21:55 UTC 2021\n";
-    let checked = doctor(
-        &with_driver("/usr/lib64", "520.61.05", "return 0")
-            .file("/proc/driver/nvidia/version", module),
-    );
-    assert_eq!(codes(&checked), "error driver-mismatch, error driver-too-old");
-    assert_says(
-        finding(&checked, "driver-mismatch").0,
-        "is version 520.61.05, but the kernel module is 470.82.01",
-    );
-}
-
-#[test]
-fn a_compatibility_driver_is_right_only_over_an_older_module() {
-    let machine = with_driver("/usr/local/cuda/compat", "550.54.14", "return 0")
-        .ld_cache(&["/usr/local/cuda/compat/libcuda.so.1"]);
-    let machine = machine.file("/sys/module/nvidia/version", "535.54.03");
-    assert_eq!(codes(&doctor(&machine)), "");
-    assert_says(
-        finding(
-            &doctor(&machine.file("/sys/module/nvidia/version", "580.65.06")),
-            "driver-mismatch",
-        )
-        .1,
-        "ld.so.conf.d",
-    );
-}
-
-#[test]
-fn a_stub_on_the_loaders_path_and_a_linux_driver_under_wsl() {
-    let machine = with_driver("/usr/lib/wsl/lib", "550.54.14", "return 0")
-        .files("/cuda/lib64/stubs", "libcuda.so");
-    let stubbed = machine.var("LD_LIBRARY_PATH", "/mine:/cuda/lib64/stubs");
-    assert_eq!(finding(&doctor(&stubbed), "driver-stub").1, "export LD_LIBRARY_PATH=/mine");
-    let native =
-        stubbed.var("LD_LIBRARY_PATH", "").files("/usr/lib/x86_64-linux-gnu", "libcuda.so");
-    assert_says(finding(&doctor(&native), "driver-mismatch").0, "cannot work under WSL");
-}
-
-#[test]
 fn variables_that_are_stale_or_disagree() {
     let machine =
         Machine::linux().toolkit("/opt/cuda", "12.6").conda("/env", "11.8").var("PATH", "/env/bin");
@@ -156,16 +77,62 @@ fn variables_that_are_stale_or_disagree() {
 
 #[test]
 fn a_host_compiler_that_is_too_new() {
-    let header = "#if __GNUC__ > 12\n#error -- unsupported GNU version!\n#endif\n";
-    let machine = Machine::linux()
-        .toolkit("/opt/cuda", "12.1")
-        .file("/opt/cuda/include/crt/host_config.h", header);
+    let machine = with_gcc_limit(Machine::linux(), "/opt/cuda", "12.1", 12);
     let machine = machine.script("/bin/gcc", "echo 13").var("PATH", "/bin");
     assert_says(codes(&doctor(&machine)), "error host-compiler-unsupported");
     assert_says(
         codes(&doctor(&machine.files("/bin", "g++-12"))),
         "warning host-compiler-unsupported",
     );
+}
+
+#[test]
+fn stale_entries_of_a_list_are_dropped_and_the_rest_is_kept() {
+    let machine =
+        Machine::linux().toolkit("/good", "12.6").var("CUDA_LIBRARY_PATH", "/gone:/good:/lost/");
+    assert_eq!(finding(&doctor(&machine), "variable-invalid").1, "export CUDA_LIBRARY_PATH=/good");
+    let machine = machine.var("CUDA_LIBRARY_PATH", "").var("CUDAToolkit_ROOT", "/good;/gone");
+    assert_eq!(finding(&doctor(&machine), "variable-invalid").1, "export CUDAToolkit_ROOT=/good");
+}
+
+fn with_gcc_limit(machine: Machine, root: &str, release: &str, newest: u32) -> Machine {
+    let header = format!("#if __GNUC__ > {newest}\n#error -- unsupported GNU version!\n#endif\n");
+    machine.toolkit(root, release).file(&format!("{root}/include/crt/host_config.h"), header)
+}
+
+#[test]
+fn an_ancient_nvcc_on_the_path_is_left_for_the_new_toolkit() {
+    let machine = with_gcc_limit(
+        with_gcc_limit(Machine::linux(), "/usr", "9.1", 6),
+        "/usr/local/cuda",
+        "13.0",
+        15,
+    );
+    let machine = machine.script("/usr/bin/gcc", "echo 12").var("PATH", "/usr/bin");
+    assert_eq!(
+        finding(&doctor(&machine), "host-compiler-unsupported").1,
+        "eval \"$(cudascout env --cuda 13.0)\""
+    );
+    assert_eq!(
+        codes(&run(&machine, "doctor --quick --json --cuda 13.0")),
+        "warning driver-missing"
+    );
+}
+
+#[test]
+fn the_variable_that_names_too_new_a_compiler_is_the_one_to_change() {
+    for (name, value, fix) in [
+        ("NVCC_PREPEND_FLAGS", "-ccbin /bin/g++-14", "unset NVCC_PREPEND_FLAGS"),
+        ("NVCC_PREPEND_FLAGS", "-O2 -ccbin=/bin/g++-14 -g", "export NVCC_PREPEND_FLAGS='-O2 -g'"),
+        ("CUDAHOSTCXX", "/bin/g++-14", "unset CUDAHOSTCXX"),
+    ] {
+        let machine =
+            with_gcc_limit(Machine::linux(), "/opt/cuda", "12.1", 12).files("/bin", "g++-14");
+        let (message, found) =
+            finding(&doctor(&machine.var(name, value)), "host-compiler-unsupported");
+        assert_says(message, &format!("named by {name}"));
+        assert_eq!(found, fix);
+    }
 }
 
 #[test]

@@ -7,7 +7,7 @@ use cudascout_testkit::{Machine, assert_says};
 use crate::{json, run};
 
 /// A machine whose `uv` logs its requirements, and "downloads" the wheels of one release.
-fn with_index(release: &str) -> Machine {
+pub fn with_index(release: &str) -> Machine {
     let machine = Machine::linux().wheels("/index", release).file(
         &format!("/index/cuda_toolkit-{release}.2.dist-info/METADATA"),
         ["nvcc", "nvvm", "crt", "cudart", "cccl", "nvrtc", "cublas"]
@@ -22,7 +22,7 @@ fn with_index(release: &str) -> Machine {
     machine.script("/bin/uv", &uv).var("PATH", "/bin")
 }
 
-fn log(machine: &Machine) -> Vec<String> {
+pub fn log(machine: &Machine) -> Vec<String> {
     fs::read_to_string(machine.path("/log"))
         .unwrap_or_default()
         .lines()

@@ -158,7 +158,7 @@ fn a_build_for_another_major_names_what_is_there_and_heeds_the_driver() {
         "there is only /opt/cuda/lib64/libcublas.so.11",
     );
     let old = run(&machine, "why /app/libapp.so --json --driver 470.82");
-    assert_says(finding(&old, "library-missing").1, "driver 470.82 cannot run CUDA 12");
+    assert_says(finding(&old, "library-missing").1, "driver 470.82 (CUDA 11.4) cannot run CUDA 12");
     assert_says(finding(&old, "driver-too-old").0, "needs driver 525 or later");
 }
 
@@ -326,7 +326,7 @@ fn a_file_that_is_no_binary_or_is_cut_short_is_named_and_the_rest_is_still_check
         codes(&run(&machine, "why /app --json")),
         "error file-damaged, error library-missing"
     );
-    assert_says(run(&machine, "why /app --driver 12.4").stderr, "is not a driver version");
+    assert_says(run(&machine, "why /app --driver 12").stderr, "is not a driver version");
 }
 
 mod pip {

@@ -4,7 +4,7 @@
 
 mod msvc;
 
-use cudascout_testkit::{Machine, Run, assert_says, bare_command, files_below, write};
+use cudascout_testkit::{Machine, Run, assert_says, bare_command, files_below, fleet, write};
 
 const CUDASCOUT: &str = env!("CARGO_BIN_EXE_cudascout");
 
@@ -67,6 +67,17 @@ fn a_fix_is_for_powershell_and_an_interpreter_needs_no_extension() {
 }
 
 #[test]
+fn fixes_for_variables_are_powershell_too() {
+    let stale = machine()
+        .var("CUDA_HOME", "/gone")
+        .windows_toolkit("/other", "12.8")
+        .var("CUDA_ROOT", "/other");
+    let said = Run::of(stale.command(CUDASCOUT).args(["doctor", "--quick"])).stdout;
+    assert_says(&said, "fix: $env:CUDA_HOME = $null\n");
+    assert_says(&said, "fix: cudascout env | Out-String | Invoke-Expression\n");
+}
+
+#[test]
 fn cmd_runs_its_script_and_powershells_is_the_default() {
     let machine = machine();
     let home = Run::ok(machine.command(CUDASCOUT).arg("home"));
@@ -91,6 +102,28 @@ mod pip {
         Run::ok(command.arg("--sysroot").arg(fixtures::empty()).args(arguments.split(' ')))
     }
 
+    fn command(wheels: &Fixture, machine: &Machine, arguments: &str) -> std::process::Command {
+        let mut command = machine.command(CUDASCOUT);
+        command.env(wheels.variable(), wheels.prefix()).args(arguments.split(' '));
+        command
+    }
+
+    #[test]
+    #[ignore = "fetches wheels"]
+    fn each_release_gets_its_verdict_from_the_driver_itself() {
+        let old = fleet::WINDOWS.with_driver("560.94", 12060);
+        for (host, wheels, verdict) in [
+            (fleet::WINDOWS, &WINDOWS_12, "no errors, no warnings"),
+            (fleet::WINDOWS, &WINDOWS_13, "no errors, no warnings"),
+            (old, &WINDOWS_12, "warning[driver-too-old] CUDA 12.9 writes PTX"),
+            (old, &WINDOWS_13, "error[driver-too-old] the selected toolkit is for CUDA 13"),
+        ] {
+            let checked = Run::of(&mut command(wheels, &host.machine(), "doctor --quick")).stdout;
+            assert_says(&checked, &format!("driver    {} (CUDA", host.driver.version));
+            assert_says(&checked, verdict);
+        }
+    }
+
     #[test]
     #[ignore = "fetches wheels"]
     fn real_wheels_are_listed_found_and_loaded_and_nvrtc_compiles_a_kernel() {
@@ -103,8 +136,9 @@ mod pip {
             assert!(cudascout(wheels, "find header nvrtc").ends_with(r"\include"));
             let loaded = cudascout(wheels, "load cudart nvrtc");
             assert!(loaded.contains(cudart) && loaded.contains(builtins), "{loaded}");
-            // This is the process in which `doctor` compiles a kernel. It fails if NVRTC does.
-            cudascout(wheels, "doctor --probe nvrtc");
+            let checked = Run::of(&mut command(wheels, &fleet::WINDOWS.machine(), "doctor")).stdout;
+            assert_says(&checked, "NVRTC compiles a kernel for sm_89");
+            assert_says(&checked, "a kernel runs, and computes rightly");
         }
     }
 

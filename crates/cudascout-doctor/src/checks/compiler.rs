@@ -1,6 +1,6 @@
 //! nvcc's parts, and the host compiler.
 
-use cudascout_base::Version;
+use cudascout_base::{Source, Version};
 use cudascout_catalog::{self as catalog, Group, Kind, Package, Registry, wheel_name};
 use cudascout_engine::prelude::*;
 use cudascout_engine::{Found, Toolkit, site_packages_of};
@@ -91,7 +91,21 @@ fn host(machine: &Machine, toolkit: &Toolkit) -> Option<Finding> {
     let (choice, code) = (HostChoice::of(toolkit), Code::HostCompilerUnsupported);
     match &choice {
         HostChoice::Unsupported { reason, package } => {
-            Some(code.error(reason.to_string()).fix(Fix::InstallHostCompiler(*package)))
+            // An old nvcc that is first on `PATH` is better left than served with an old compiler.
+            let can_compile = |other: &Toolkit| {
+                let other = other.for_building();
+                other.cuda() > toolkit.cuda()
+                    && other.tool("nvcc").is_ok()
+                    && !matches!(HostChoice::of(&other), HostChoice::Unsupported { .. })
+            };
+            // Wheels are what the environment's packages were built for.
+            let other = (toolkit.anchor().source() != Source::Wheels)
+                .then(|| Fix::other_toolkit(machine, can_compile))
+                .flatten();
+            Some(
+                code.error(reason.to_string())
+                    .fix(other.unwrap_or(Fix::InstallHostCompiler(*package))),
+            )
         }
         HostChoice::Substitute { path, reason } if !machine.system.is_cross() => {
             let is_applied = machine.system.path_var("NVCC_CCBIN").as_ref() == Some(path);
@@ -100,8 +114,26 @@ fn host(machine: &Machine, toolkit: &Toolkit) -> Option<Finding> {
                     .fix(Fix::use_toolkit(machine, None))
             })
         }
-        _ => choice.objection_to_stated(toolkit).map(|reason| {
-            code.error(reason.to_string()).fix(Fix::Unset(host_compiler::VARIABLES.into()))
-        }),
+        _ => {
+            let (reason, path) = (choice.objection_to_stated(toolkit)?, choice.path()?);
+            let system = &machine.system;
+            let naming = host_compiler::VARIABLES
+                .into_iter()
+                .filter(|name| system.path_var(name).as_deref() == Some(path));
+            let mut names: Vec<_> = naming.collect();
+            let mut steps = Vec::new();
+            match host_compiler::flags_without_compiler(system) {
+                Some(rest) if rest.is_empty() => names.push(host_compiler::FLAGS),
+                Some(rest) => steps.push(Fix::Set(host_compiler::FLAGS, rest.into())),
+                None => {}
+            }
+            let named_by: Vec<_> =
+                names.iter().copied().chain(steps.first().map(|_| host_compiler::FLAGS)).collect();
+            steps.extend((!names.is_empty()).then_some(Fix::Unset(names)));
+            Some(
+                code.error(format!("{reason}; it is named by {}", named_by.join(" and ")))
+                    .fix(Fix::Steps(steps)),
+            )
+        }
     }
 }

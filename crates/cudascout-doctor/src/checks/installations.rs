@@ -5,11 +5,12 @@ use cudascout_catalog::{self as catalog, Kind, Tie};
 use cudascout_engine::prelude::*;
 
 use crate::Machine;
+use crate::demands::{Demands, Subject};
 use crate::finding::{Code, Finding};
 use crate::fix::Fix;
 use crate::why::Reader;
 
-pub fn check(machine: &Machine) -> Vec<Finding> {
+pub fn check(machine: &Machine, demands: &mut Demands) -> Vec<Finding> {
     let trail = machine.survey.trail();
     let damaged = trail.steps().iter().filter(|step| match step.cause() {
         Reason::Defect(Defect::Stub | Defect::Foreign(_)) => false,
@@ -40,12 +41,14 @@ pub fn check(machine: &Machine) -> Vec<Finding> {
         libraries.filter(|entry| !entry.needs.is_empty() || entry.companions.is_some());
     let roots: Vec<_> =
         dependants.filter_map(|entry| Some(toolkit.pick(entry)?.path().to_owned())).collect();
-    let mut reader = Reader::new(machine, &[]);
+    let mut reader = Reader::new(machine);
     reader.lists_gpu_code = false;
     reader.read_many(&roots, &[]);
+    demands.absorb(reader.take_demands(), &Subject::Toolkit);
+    toolkit.cuda().inspect(|release| demands.add(release.major(), Subject::Toolkit));
     // NVIDIA's libraries count on their users to put their dependencies within reach.
     let matters = |finding: &Finding| match finding.code {
-        Code::LibraryUnreachable | Code::DriverTooOld => false,
+        Code::LibraryUnreachable => false,
         Code::LibraryMissing => finding.fix.is_some(),
         _ => true,
     };

@@ -3,41 +3,50 @@
 use std::path::{Path, PathBuf};
 
 use cudascout_base::{Version, files};
-use cudascout_binary::Binary;
-use cudascout_catalog::arch::Sm;
-use cudascout_catalog::{self as catalog, compat};
+use cudascout_binary::{Binary, fatbin};
+use cudascout_catalog as catalog;
 use cudascout_engine::prelude::*;
 
 use super::records::Distribution;
 use crate::Machine;
-use crate::finding::{Code, Finding, Severity};
+use crate::demands::{Demands, Subject};
+use crate::finding::{Code, Finding};
 use crate::fix::Fix;
+use crate::severity::Severity;
 use crate::why::{Reader, is_named_like_a_library};
 
-pub fn check(machine: &Machine, distributions: &[Distribution], gpus: &[Sm]) -> Vec<Finding> {
+pub fn check(
+    machine: &Machine,
+    distributions: &[Distribution],
+    demands: &mut Demands,
+) -> Vec<Finding> {
     let mut findings: Vec<_> =
         distributions.iter().filter_map(cpu_wheel).chain(cpu_conda_package(machine)).collect();
-    let mut reader = Reader::new(machine, gpus);
+    let mut reader = Reader::new(machine);
     reader.lists_gpu_code = false;
     for package in distributions.iter().filter(|package| !package.is_nvidias()) {
         let libraries = package.files().filter(|file| is_named_like_a_library(file.path));
         let binaries: Vec<_> =
             libraries.map(|file| files::join(&package.site, file.path)).collect();
         let users: Vec<PathBuf> =
-            binaries.iter().filter(|binary| needs_cuda(binary)).cloned().collect();
+            binaries.iter().filter(|binary| needs_cuda(machine, binary)).cloned().collect();
         reader.read_many(&users, &binaries);
+        demands.absorb(reader.take_demands(), &Subject::Package(package.name.clone()));
         // Many files of a package fail for one cause, and so have one fix.
         let mut own = reader.take_findings();
         let is_command = |finding: &Finding| finding.fix.as_ref().is_some_and(Fix::is_command);
         own.dedup_by(|later, first| {
             (later.code, &later.fix) == (first.code, &first.fix) && is_command(first)
         });
-        findings.extend(own.into_iter().map(|finding| attribute(finding, package)));
+        findings.extend(own.into_iter().map(|finding| attribute(machine, finding, package)));
     }
     findings
 }
 
-fn attribute(finding: Finding, package: &Distribution) -> Finding {
+fn attribute(machine: &Machine, mut finding: Finding, package: &Distribution) -> Finding {
+    if finding.code == Code::NoGpuCode {
+        finding.fix = Fix::fitting_build(machine, &package.name).or(finding.fix);
+    }
     let worst = match finding.code {
         Code::DriverMissing | Code::DriverStub => return finding,
         // The package's Python code may load it by path first, which no file shows.
@@ -49,10 +58,12 @@ fn attribute(finding: Finding, package: &Distribution) -> Finding {
     Finding { message: format!("{}: {}", package.name, finding.message), ..finding }.at_most(worst)
 }
 
-fn needs_cuda(path: &Path) -> bool {
+fn needs_cuda(machine: &Machine, path: &Path) -> bool {
     let Ok(binary) = Binary::open(path) else { return false };
     let is_cuda = |name: &String| catalog::identify_library(name, binary.platform().os()).is_some();
     binary.links().is_ok_and(|links| links.needed.iter().any(is_cuda))
+// With the runtime linked statically, only its GPU code shows.
+|| machine.hardware.is_known() && fatbin::has_gpu_code(&binary)
 }
 
 fn cpu_wheel(package: &Distribution) -> Option<Finding> {
@@ -96,7 +107,7 @@ fn cpu_conda_package(machine: &Machine) -> Option<Finding> {
         .path_var("CONDA_PREFIX")
         .or(machine.survey.python_prefix().map(Path::to_owned))?;
     let record = conda_record(&prefix).filter(|record| record.contains("cpu"))?;
-    let newest = machine.driver_version().and_then(compat::newest_release_for);
+    let newest = machine.hardware.driver.and_then(|_| machine.hardware.best_release(None));
     let release = newest.unwrap_or(Version::new(&[12]));
     let message = format!(
         "{} is a CPU build, which conda picks where it sees no GPU",

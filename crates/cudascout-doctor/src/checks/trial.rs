@@ -1,60 +1,92 @@
 //! Proving the toolkit by using it. Versions alone mislead: distributions patch the headers.
 
 use cudascout_base::{Os, files};
+use cudascout_catalog::arch::{Gencode, Sm};
+use cudascout_catalog::compat::{self, Support};
 use cudascout_catalog::{self as catalog, Kind};
 use cudascout_engine::prelude::*;
 use cudascout_engine::{Found, Toolkit};
 use cudascout_env::Environment;
 use cudascout_nvcc::Host;
 
+use crate::Machine;
 use crate::finding::{Code, Finding};
 use crate::fix::Fix;
-use crate::{Machine, Prober};
+use crate::severity::Severity;
 
 /// `cuda_fp16.h` needs CCCL, which nvcc's wheel does not bring.
 const PROGRAM: &str =
     "#include <cuda_fp16.h>\n__global__ void kernel() {}\nint main() { kernel<<<1, 1>>>(); }\n";
 
 /// Gives what was proved, and adds a finding for what failed.
-pub fn run(machine: &Machine, prober: &Prober, findings: &mut Vec<Finding>) -> Vec<&'static str> {
+pub fn run(machine: &Machine, findings: &mut Vec<Finding>) -> Vec<String> {
     let Ok(toolkit) = machine.survey.toolkit().map(Toolkit::for_building) else {
         return Vec::new();
     };
-    let has = |kind, name| toolkit.pick(catalog::entry(kind, name)).is_some();
+    let pick = |kind, name| toolkit.pick(catalog::entry(kind, name));
     let is_bound_to_fail = findings.iter().any(|finding| {
         matches!(finding.code, Code::CompilerPartsMismatch | Code::HostCompilerUnsupported)
-            && finding.severity == crate::Severity::Error
+            && finding.severity == Severity::Error
     });
-    let is_native = !machine.system.is_cross();
+
     // A sysroot's nvcc is a script that names its programs as they would be once it is the root.
-    let is_elsewhere = |nvcc: Found| {
+    let is_elsewhere = |nvcc: &Found| {
         let is_below = machine
             .system
             .sysroot()
             .is_some_and(|sysroot| nvcc.path().starts_with(sysroot.join("usr/bin")));
         is_below && files::read_start(nvcc.path(), 2).is_ok_and(|start| start == b"#!")
     };
-    let can_run =
-        toolkit.pick(catalog::entry(Kind::Tool, "nvcc")).is_some_and(|nvcc| !is_elsewhere(nvcc));
-    let nvcc = (can_run && !is_bound_to_fail).then(|| with_nvcc(machine, &toolkit));
-    let nvrtc = (has(Kind::Lib, "nvrtc") && is_native).then(|| {
-        let fix = Fix::install(machine, catalog::entry(Kind::Lib, "nvrtc"), toolkit.cuda());
-        prober.compile_with_nvrtc().map_err(|failure| {
-            Code::CompileFailed
-                .error(format!("NVRTC cannot compile an empty kernel: {failure}"))
-                .fix(fix)
-        })
+    let nvcc = pick(Kind::Tool, "nvcc").filter(|nvcc| !is_elsewhere(nvcc) && !is_bound_to_fail);
+    let nvcc = nvcc.and_then(|nvcc| targets(machine, &nvcc)).map(|targets| {
+        with_nvcc(machine, &toolkit, &targets)
+            .map(|()| format!("nvcc compiles and links a kernel{}", for_gpus(&targets)))
     });
-    let trials = [(nvcc, "nvcc compiles and links a kernel"), (nvrtc, "NVRTC compiles a kernel")];
-    trials
+    let nvrtc = pick(Kind::Lib, "nvrtc").filter(|_| !machine.system.is_cross());
+    let nvrtc = nvrtc.and_then(|nvrtc| targets(machine, &nvrtc)).map(|targets| {
+        let newest = &targets[targets.len().saturating_sub(1)..];
+        let proof = format!("NVRTC compiles a kernel{}", for_gpus(newest));
+        machine.prober.compile_with_nvrtc(newest.first().copied()).map(|()| proof).map_err(
+            |failure| {
+                let fix = Fix::install(machine, catalog::entry(Kind::Lib, "nvrtc"), toolkit.cuda());
+                Code::CompileFailed
+                    .error(format!(
+                        "NVRTC cannot compile an empty kernel{}: it {failure}",
+                        for_gpus(newest)
+                    ))
+                    .fix(fix)
+            },
+        )
+    });
+    [nvcc, nvrtc]
         .into_iter()
-        .filter_map(|(outcome, proof)| {
-            outcome?.map_err(|finding| findings.push(finding)).ok().map(|()| proof)
-        })
+        .flatten()
+        .filter_map(|outcome| outcome.map_err(|finding| findings.push(finding)).ok())
         .collect()
 }
 
-fn with_nvcc(machine: &Machine, toolkit: &Toolkit) -> Result<(), Finding> {
+/// The GPUs at hand, as a compiler names them. `None` if it can build for none of them: then there
+/// is nothing to prove, and another check has said so.
+fn targets(machine: &Machine, compiler: &Found) -> Option<Vec<u32>> {
+    let (gpus, release) = (machine.hardware.numbers(), compiler.own_release());
+    let target = |gpu: &u32| match release
+        .map(|release| (compat::release(release), compat::support(release, *gpu)))
+    {
+        Some((Some(known), _)) => known.target_for(*gpu),
+        Some((None, Some(Support::Dropped))) => None,
+        // The compiler is newer than the table, so only trying can tell.
+        _ => Some(*gpu),
+    };
+    Some(gpus.iter().filter_map(target).collect::<Vec<_>>())
+        .filter(|targets| gpus.is_empty() || !targets.is_empty())
+}
+
+fn for_gpus(targets: &[u32]) -> String {
+    let names: Vec<_> = targets.iter().map(|target| format!("sm_{target}")).collect();
+    if names.is_empty() { String::new() } else { format!(" for {}", names.join(", ")) }
+}
+
+fn with_nvcc(machine: &Machine, toolkit: &Toolkit, targets: &[u32]) -> Result<(), Finding> {
     let failed = |cause: &dyn std::fmt::Display| {
         Code::CompileFailed.error(format!("nvcc cannot build a small program: {cause}"))
     };
@@ -72,6 +104,7 @@ fn with_nvcc(machine: &Machine, toolkit: &Toolkit) -> Result<(), Finding> {
     let output = environment
         .apply(&mut nvcc)
         .current_dir(folder.path())
+        .args(targets.iter().map(|target| Gencode::native(Sm::plain(*target)).flag()))
         .args(["trial.cu", "-o", "trial"])
         .output()
         .map_err(|error| failed(&error))?;

@@ -19,10 +19,21 @@ const READERS: [(&str, &str); 5] = [
 
 pub fn check(machine: &Machine) -> Vec<Finding> {
     let trail = machine.survey.trail();
-    let invalid = trail.warnings().filter_map(|step| {
-        let Reason::BadVariable { name, .. } = step.cause() else { return None };
-        let message = format!("{} ({})", step.reason(), step.path()?.display());
-        Some(Code::VariableInvalid.warning(message).fix(Fix::Unset(vec![name])))
+    let stale = trail.warnings().filter_map(|step| match step.cause() {
+        Reason::BadVariable { name, .. } => Some((*name, step.path()?, step.reason())),
+        _ => None,
+    });
+    let stale: Vec<_> = stale.collect();
+    let invalid = stale.iter().map(|(name, path, reason)| {
+        // The rest of a list may be sound. Each fix drops all that is not, so that one round will do.
+        let fix = match *name == vars::CUDA_LIBRARY_PATH || vars::ROOTS.contains(name) {
+            true => {
+                let entries = stale.iter().filter(|(other, ..)| other == name);
+                Fix::DropFromPath(name, entries.map(|(_, path, _)| path.to_path_buf()).collect())
+            }
+            false => Fix::Unset(vec![name]),
+        };
+        Code::VariableInvalid.warning(format!("{reason} ({})", path.display())).fix(fix)
     });
     invalid.chain(disagreement(machine)).collect()
 }

@@ -8,8 +8,9 @@ use cudascout_engine::RecordedFile;
 
 use super::records::Distribution;
 use crate::Machine;
-use crate::finding::{Code, Finding, Severity, some_of};
+use crate::finding::{Code, Finding, some_of};
 use crate::fix::Fix;
+use crate::severity::Severity;
 use crate::why::is_named_like_a_library;
 
 type Claims<'a> = Vec<(&'a Distribution, RecordedFile<'a>)>;

@@ -1,46 +1,143 @@
-//! Asking the driver. This runs in the child process.
+//! Asking the driver for its version and its GPUs. This runs in the child process.
 
-use std::ffi::c_int;
+use std::ffi::{CStr, c_char, c_int, c_uint};
 
-use cudascout_engine::Request;
+use cudascout_base::Version;
+use cudascout_engine::prelude::*;
+use cudascout_engine::{Library, Request};
+use cudascout_hardware::Gpu;
+use serde::{Deserialize, Serialize};
 
-use super::failure::{ProbeFailure, check};
+use super::failure::ProbeFailure;
 
-const NO_DEVICE: c_int = 100;
+const COMPUTE_MAJOR: c_int = 75;
+const COMPUTE_MINOR: c_int = 76;
 
-/// The compute capability of each GPU, such as 86.
-///
-/// # Safety
-///
-/// The driver must be sound to run.
-pub unsafe fn list_gpus(request: &Request) -> Result<Vec<u32>, ProbeFailure> {
-    const MAJOR_AND_MINOR: [c_int; 2] = [75, 76];
-    // SAFETY: the caller vouches for the driver, and these are the signatures in `cuda.h`.
-    unsafe {
-        let driver = request.load("cuda")?;
-        match driver.symbol::<unsafe extern "C" fn(u32) -> c_int>("cuInit")?(0) {
-            NO_DEVICE => return Ok(Vec::new()),
-            status => check("cuInit", status)?,
+/// What the driver says of itself.
+#[derive(Serialize, Deserialize)]
+pub struct DriverReport {
+    /// As in 12040. The driver tells it even when it cannot start.
+    cuda: Option<u32>,
+    /// The compute capability and the name of each visible GPU.
+    gpus: Result<Vec<(u32, Option<String>)>, ProbeFailure>,
+}
+
+impl DriverReport {
+    pub fn failed(failure: ProbeFailure) -> Self {
+        Self { cuda: None, gpus: Err(failure) }
+    }
+
+    pub fn cuda(&self) -> Option<Version> {
+        self.cuda
+            .filter(|cuda| *cuda > 0)
+            .map(|cuda| Version::new(&[cuda / 1000, cuda % 1000 / 10]))
+    }
+
+    pub fn gpus(&self) -> Result<Vec<Gpu>, &ProbeFailure> {
+        let gpu =
+            |(number, name): &(u32, Option<String>)| Gpu { name: name.clone(), ..Gpu::of(*number) };
+        Ok(self.gpus.as_ref()?.iter().map(gpu).collect())
+    }
+}
+
+/// The driver's library. Whoever makes one vouches that it is sound to run.
+pub struct DriverApi(Library);
+
+/// Calls one of the driver's functions with these types of argument, and checks its status.
+macro_rules! call {
+    ($api:expr, $name:literal $(, $argument:expr => $type:ty)*) => {
+        ($api.function::<unsafe extern "C" fn($($type),*) -> std::ffi::c_int>($name))
+            .and_then(|function| $api.check($name, function($($argument),*)))
+    };
+}
+pub(super) use call;
+
+impl DriverApi {
+    /// # Safety
+    ///
+    /// The driver must be sound to run.
+    pub unsafe fn load(request: &Request) -> Result<Self, ProbeFailure> {
+        // SAFETY: the caller's promise is the same.
+        Ok(Self(unsafe { request.load("cuda") }?))
+    }
+
+    pub fn report(&self) -> DriverReport {
+        let mut cuda = 0;
+        // SAFETY: this is the signature in `cuda.h`.
+        let told = unsafe { call!(self, "cuDriverGetVersion", &mut cuda => *mut c_int) };
+        let describe = |devices: Vec<c_int>| {
+            devices
+                .into_iter()
+                .map(|device| Ok((self.capability(device)?, self.name(device))))
+                .collect()
+        };
+        DriverReport {
+            cuda: told.ok().map(|()| cuda.unsigned_abs()),
+            gpus: self.start().and_then(describe),
         }
+    }
+
+    /// Starts the driver, and gives a handle for each visible GPU.
+    pub fn start(&self) -> Result<Vec<c_int>, ProbeFailure> {
         let mut count = 0;
-        check(
-            "cuDeviceGetCount",
-            driver.symbol::<unsafe extern "C" fn(*mut c_int) -> c_int>("cuDeviceGetCount")?(
-                &mut count,
-            ),
-        )?;
-        let attribute: unsafe extern "C" fn(*mut c_int, c_int, c_int) -> c_int =
-            driver.symbol("cuDeviceGetAttribute")?;
-        let mut gpus = Vec::new();
-        for device in 0..count {
-            let mut number = 0;
-            for which in MAJOR_AND_MINOR {
-                let mut value = 0;
-                check("cuDeviceGetAttribute", attribute(&mut value, which, device))?;
-                number = number * 10 + value.unsigned_abs();
-            }
-            gpus.push(number);
+        // SAFETY: these are the signatures in `cuda.h`, and each pointer is to a live number.
+        unsafe {
+            call!(self, "cuInit", 0 => c_uint)?;
+            call!(self, "cuDeviceGetCount", &mut count => *mut c_int)?;
+            let handle = |ordinal| {
+                let mut device = 0;
+                call!(self, "cuDeviceGet", &mut device => *mut c_int, ordinal => c_int)
+                    .map(|()| device)
+            };
+            (0..count).map(handle).collect()
         }
-        Ok(gpus)
+    }
+
+    pub fn capability(&self, device: c_int) -> Result<u32, ProbeFailure> {
+        let attribute = |which| {
+            let mut value = 0;
+            // SAFETY: this is the signature in `cuda.h`.
+            unsafe { call!(self, "cuDeviceGetAttribute", &mut value => *mut c_int, which => c_int, device => c_int) }.map(|()| value.unsigned_abs())
+        };
+        Ok(attribute(COMPUTE_MAJOR)? * 10 + attribute(COMPUTE_MINOR)?)
+    }
+
+    fn name(&self, device: c_int) -> Option<String> {
+        let mut name = [0_u8; 256];
+        // SAFETY: this is the signature in `cuda.h`, and the length is that of the buffer.
+        unsafe { call!(self, "cuDeviceGetName", name.as_mut_ptr() => *mut u8, name.len() as c_int => c_int, device => c_int) }.ok()?;
+        Some(CStr::from_bytes_until_nul(&name).ok()?.to_string_lossy().into_owned())
+    }
+
+    /// # Safety
+    ///
+    /// `T` must be the function's true type.
+    pub unsafe fn function<T: Copy>(&self, name: &str) -> Result<T, ProbeFailure> {
+        // SAFETY: the caller's promise is the same.
+        Ok(unsafe { self.0.symbol(name) }?)
+    }
+
+    pub fn check(&self, function: &str, code: c_int) -> Result<(), ProbeFailure> {
+        match code {
+            0 => Ok(()),
+            _ => Err(ProbeFailure::Status {
+                function: function.to_owned(),
+                code,
+                name: self.error_name(code),
+            }),
+        }
+    }
+
+    /// The driver knows the errors that are newer than our table.
+    fn error_name(&self, code: c_int) -> Option<String> {
+        let mut name = std::ptr::null();
+        // SAFETY: this is the signature in `cuda.h`. It leaves a C string that lasts, or a null.
+        unsafe {
+            self.function::<unsafe extern "C" fn(c_int, *mut *const c_char) -> c_int>(
+                "cuGetErrorName",
+            )
+            .ok()?(code, &mut name);
+            (!name.is_null()).then(|| CStr::from_ptr(name).to_string_lossy().into_owned())
+        }
     }
 }

@@ -15,14 +15,18 @@ pub enum ProbeFailure {
     /// The library could not be loaded or lacks a function, in the loader's words.
     NotLoaded(String),
     /// One of the library's functions gave an error.
-    Status { function: String, code: i32 },
+    Status { function: String, code: i32, name: Option<String> },
+    /// A kernel ran, and computed something else than it must.
+    WrongResult,
 }
 
-pub fn check(function: &str, code: i32) -> Result<(), ProbeFailure> {
-    if code == 0 {
-        Ok(())
-    } else {
-        Err(ProbeFailure::Status { function: function.to_owned(), code })
+impl ProbeFailure {
+    /// The error's number, if a function gave one.
+    pub fn code(&self) -> Option<i32> {
+        match self {
+            Self::Status { code, .. } => Some(*code),
+            _ => None,
+        }
     }
 }
 
@@ -33,15 +37,13 @@ impl fmt::Display for ProbeFailure {
             Self::TimedOut(seconds) => write!(f, "gave no answer in {seconds} seconds"),
             Self::Crashed(status) => write!(f, "crashed ({status})"),
             Self::NotLoaded(words) => write!(f, "is unusable: {words}"),
-            Self::Status { function, code } => {
-                let meaning = match code {
-                    34 => ", as a stub does",
-                    803 => ": the library does not match the kernel module",
-                    804 => ": this GPU cannot use a compatibility driver",
-                    _ => "",
-                };
-                write!(f, "gave error {code} from {function}{meaning}")
+            Self::Status { function, code, name: None } => {
+                write!(f, "gave error {code} from {function}")
             }
+            Self::Status { function, code, name: Some(name) } => {
+                write!(f, "gave error {code} ({name}) from {function}")
+            }
+            Self::WrongResult => f.write_str("computed a wrong result"),
         }
     }
 }

@@ -2,6 +2,7 @@
 
 mod driver;
 mod failure;
+mod kernel;
 mod nvrtc;
 
 use std::ffi::OsString;
@@ -9,68 +10,114 @@ use std::io::{Read, Seek};
 use std::process::{Command, Stdio};
 use std::time::{Duration, Instant};
 
+use cudascout_base::{Error, Result};
 use cudascout_engine::Request;
+use cudascout_engine::prelude::*;
+use cudascout_hardware::VISIBLE_DEVICES;
 use serde::de::DeserializeOwned;
+use serde::{Deserialize, Serialize};
 use serde_json::json;
 
+use self::driver::DriverApi;
+pub use self::driver::DriverReport;
 pub use self::failure::ProbeFailure;
 
 /// A driver may take seconds to wake many GPUs.
 const TIME_LIMIT: Duration = Duration::from_secs(15);
+/// Running the kernel makes a context on each GPU in turn.
+const TIME_FOR_EACH_GPU: Duration = Duration::from_secs(5);
 /// Sets the answer, which is JSON, apart from what a library prints by itself.
 const ANSWER: &str = "cudascout probe:";
 
-/// The command line that makes a new process call [`run_probe`], once the probe's name is added.
-pub struct Prober(pub Vec<OsString>);
+/// What the child process is asked, as its last argument.
+#[derive(Serialize, Deserialize)]
+enum Probe {
+    Driver,
+    Kernel,
+    Nvrtc(Option<u32>),
+}
+
+/// Starts the command anew, so that it calls [`run_probe`].
+pub struct Prober {
+    program: OsString,
+    arguments: Vec<OsString>,
+}
 
 impl Prober {
-    pub(crate) fn gpus(&self) -> Result<Vec<u32>, ProbeFailure> {
-        self.ask("driver")
+    /// `command` is the words that start the command, and `flags` make it select the same toolkit.
+    pub fn new(command: &[OsString], flags: Vec<OsString>) -> Self {
+        let mut words =
+            command.iter().cloned().chain(flags).chain(["doctor".into(), "--probe".into()]);
+        Self { program: words.next().unwrap_or_default(), arguments: words.collect() }
     }
 
-    pub(crate) fn compile_with_nvrtc(&self) -> Result<(), ProbeFailure> {
-        self.ask("nvrtc")
+    pub fn driver(&self) -> DriverReport {
+        ask(self.command(&Probe::Driver), TIME_LIMIT).unwrap_or_else(DriverReport::failed)
     }
 
-    fn ask<T: DeserializeOwned>(&self, probe: &str) -> Result<T, ProbeFailure> {
-        // A file, since a pipe would stay open in whatever a hung library started.
-        let mut log = tempfile::tempfile()?;
-        let mut command = Command::new(&self.0[0]);
-        command.args(&self.0[1..]).arg(probe).stdin(Stdio::null()).stderr(Stdio::null());
-        let mut child = command.stdout(log.try_clone()?).spawn()?;
-        let start = Instant::now();
-        let status = loop {
-            match child.try_wait()? {
-                Some(status) => break status,
-                None if start.elapsed() < TIME_LIMIT => {
-                    std::thread::sleep(Duration::from_millis(2))
-                }
-                None => {
-                    // A process that is stuck in the driver may never die, so it is not waited for.
-                    _ = child.kill();
-                    return Err(ProbeFailure::TimedOut(TIME_LIMIT.as_secs()));
-                }
-            }
-        };
-        let mut printed = Vec::new();
-        log.rewind().and_then(|()| log.read_to_end(&mut printed))?;
-        let printed = String::from_utf8_lossy(&printed);
-        let answer = printed
-            .lines()
-            .rev()
-            .find_map(|line| serde_json::from_str(line.strip_prefix(ANSWER)?).ok());
-        answer.unwrap_or_else(|| Err(ProbeFailure::Crashed(status.to_string())))
+    /// The same, as if `CUDA_VISIBLE_DEVICES` were not set.
+    pub fn driver_with_every_gpu(&self) -> DriverReport {
+        let mut command = self.command(&Probe::Driver);
+        command.env_remove(VISIBLE_DEVICES);
+        ask(command, TIME_LIMIT).unwrap_or_else(DriverReport::failed)
+    }
+
+    /// The outcome on each of the `count` GPUs.
+    pub fn run_kernel(&self, count: usize) -> Result<Vec<Result<(), ProbeFailure>>, ProbeFailure> {
+        ask(self.command(&Probe::Kernel), TIME_LIMIT + TIME_FOR_EACH_GPU * count as u32)
+    }
+
+    pub fn compile_with_nvrtc(&self, target: Option<u32>) -> Result<(), ProbeFailure> {
+        ask(self.command(&Probe::Nvrtc(target)), TIME_LIMIT)
+    }
+
+    fn command(&self, probe: &Probe) -> Command {
+        let mut command = Command::new(&self.program);
+        command.args(&self.arguments).arg(json!(probe).to_string());
+        command.stdin(Stdio::null()).stderr(Stdio::null());
+        command
     }
 }
 
+fn ask<T: DeserializeOwned>(mut command: Command, limit: Duration) -> Result<T, ProbeFailure> {
+    // A file, since a pipe would stay open in whatever a hung library started.
+    let mut log = tempfile::tempfile()?;
+    let mut child = command.stdout(log.try_clone()?).spawn()?;
+    let start = Instant::now();
+    let status = loop {
+        match child.try_wait()? {
+            Some(status) => break status,
+            None if start.elapsed() < limit => std::thread::sleep(Duration::from_millis(2)),
+            None => {
+                // A process that is stuck in the driver may never die, so it is not waited for.
+                _ = child.kill();
+                return Err(ProbeFailure::TimedOut(limit.as_secs()));
+            }
+        }
+    };
+    let mut printed = Vec::new();
+    log.rewind().and_then(|()| log.read_to_end(&mut printed))?;
+    let printed = String::from_utf8_lossy(&printed);
+    let answer = printed
+        .lines()
+        .rev()
+        .find_map(|line| serde_json::from_str(line.strip_prefix(ANSWER)?).ok());
+    answer.unwrap_or_else(|| Err(ProbeFailure::Crashed(status.to_string())))
+}
+
 /// The child's side: runs a probe, and gives what to print.
-pub fn run_probe(request: &Request, probe: &str) -> String {
+pub fn run_probe(request: &Request, probe: &str) -> Result<String> {
+    let probe = serde_json::from_str(probe)
+        .map_err(|error| Error::invalid(format!("`{probe}` is no probe")).caused_by(error))?;
     // SAFETY: this process exists to run these libraries, and does nothing else.
     let answer = unsafe {
         match probe {
-            "driver" => json!(driver::list_gpus(request)),
-            _ => json!(nvrtc::compile(request)),
+            Probe::Driver => json!(DriverApi::load(request).map(|api| api.report())),
+            Probe::Kernel => {
+                json!(DriverApi::load(request).and_then(|api| kernel::run_on_each(&api)))
+            }
+            Probe::Nvrtc(target) => json!(nvrtc::compile(request, target)),
         }
     };
-    format!("\n{ANSWER}{answer}\n")
+    Ok(format!("\n{ANSWER}{answer}\n"))
 }

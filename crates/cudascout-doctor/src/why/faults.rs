@@ -6,12 +6,14 @@ use std::rc::Rc;
 
 use cudascout_base::{Os, Version, Via, files};
 use cudascout_binary::graph::{Graph, Module, Modules, Node};
-use cudascout_catalog::{Kind, LibraryName, Package, Tie, compat, identify_library};
+use cudascout_catalog::compat::Driver;
+use cudascout_catalog::{LibraryName, Package, Tie, identify_library};
 use cudascout_engine::Found;
 use cudascout_engine::prelude::*;
 
-use crate::finding::{Code, Finding, Severity, some_of};
+use crate::finding::{Code, Finding, some_of};
 use crate::fix::Fix;
+use crate::severity::Severity;
 use crate::{Machine, driver};
 
 /// One root file's graph, and what is known around them.
@@ -32,6 +34,7 @@ impl Faults<'_> {
             self.graph.nodes.iter().skip(1).filter_map(|node| self.of_file(node)).collect();
         findings.extend(self.graph.nodes.iter().flat_map(|node| self.of_symbols(node)));
         findings.extend(self.of_majors());
+        findings.extend(self.of_families());
         findings
     }
 
@@ -101,16 +104,11 @@ impl Faults<'_> {
         };
         if cuda.entry.tie == Tie::Driver {
             return match &self.machine.driver {
-                Some(driver) => Code::LibraryUnreachable
-                    .error(format!(
-                        "the driver in {} is out of the loader's reach",
-                        driver.path().display()
-                    ))
-                    .fix(Fix::reach(driver.path())),
+                Some(found) => driver::out_of_reach(found.path()),
                 None => driver::missing(self.machine),
             };
         }
-        let copies = self.copies_on_disk(cuda);
+        let copies = self.machine.copies_of(cuda.entry);
 
         let major =
             cuda.cuda().or_else(|| self.graph.nodes.iter().find_map(|node| node.cuda?.cuda()));
@@ -143,7 +141,7 @@ impl Faults<'_> {
                     &needs,
                     cuda,
                     major,
-                    &leader.map_or(copies, |leader| self.copies_on_disk(leader)),
+                    &leader.map_or(copies, |leader| self.machine.copies_of(leader.entry)),
                 );
             }
         };
@@ -178,15 +176,11 @@ impl Faults<'_> {
         let release = selected
             .filter(|ours| major.is_none_or(|major| major == ours.major()))
             .or(major.map(|major| Version::new(&[major])));
-        let oldest = major.and_then(compat::oldest_driver_for);
-        if let Some(driver) = self
-            .machine
-            .driver_version()
-            .filter(|driver| oldest.is_some_and(|oldest| driver.major() < oldest))
-        {
+        let cannot_run =
+            |driver: &Driver| major.is_some_and(|major| driver.runs(major) == Some(false));
+        if let Some((driver, major)) = self.machine.hardware.driver.filter(cannot_run).zip(major) {
             return finding.advice(format_args!(
-                "driver {driver} cannot run CUDA {}: get a build for an older CUDA",
-                major.unwrap_or_default()
+                "the driver {driver} cannot run CUDA {major}: get a build for an older CUDA"
             ));
         }
         let generation = cuda
@@ -202,13 +196,6 @@ impl Faults<'_> {
             ..package
         });
         finding.fix(package.map(|package| Fix::Install(vec![package])))
-    }
-
-    pub(super) fn copies_on_disk(&self, cuda: LibraryName) -> Vec<Found> {
-        let toolkit = self.machine.survey.toolkit().ok();
-        toolkit
-            .and_then(|toolkit| toolkit.locate_all(Kind::Lib, cuda.entry.name).ok())
-            .unwrap_or_default()
     }
 
     pub(super) fn open(&self, path: &Path) -> Option<Rc<Module>> {
@@ -243,11 +230,6 @@ impl Faults<'_> {
                     .advice("get builds that are all for one CUDA major"),
             );
         }
-        findings.extend(
-            by_major
-                .last_key_value()
-                .and_then(|(major, node)| driver::too_old(self.machine, *major, &node.name)),
-        );
         findings
     }
 }

@@ -1,23 +1,29 @@
 //! What a file will load, and what is wrong with that.
 
+mod binaries;
+mod families;
 mod faults;
+mod gpu_code;
+mod hardware;
 mod symbols;
 
 use std::collections::{BTreeMap, BTreeSet};
-use std::fs;
 use std::path::{Path, PathBuf};
 
 use cudascout_base::{Defect, Error, ErrorKind, Os, Result, System, Via, files};
 use cudascout_binary::Binary;
-use cudascout_binary::fatbin::{self, GpuCode};
+use cudascout_binary::fatbin::{self, Contents, GpuCode};
 use cudascout_binary::graph::{Graph, Modules, Node, SystemLoader};
-use cudascout_catalog::arch::Sm;
 use cudascout_engine::Request;
 use cudascout_engine::prelude::*;
 
+pub(crate) use self::binaries::is_named_like_a_library;
+use self::binaries::{binaries_below, python_package};
 use self::faults::Faults;
+use self::hardware::HardwareAudit;
+use crate::demands::Demands;
 use crate::finding::{self, Code, Finding};
-use crate::{Machine, gpu_code};
+use crate::{Machine, driver};
 
 /// What `why` found.
 #[derive(Default)]
@@ -76,7 +82,7 @@ pub fn for_platform_of(request: &Request, path: &Path) -> Result<Request> {
 pub fn why(machine: &Machine, path: &Path) -> Result<Explanation> {
     let path = &std::path::absolute(path).map_err(|error| Error::io("read", path, error))?;
     let refuse = |defect| Error::new(ErrorKind::Io, format!("{} {defect}", path.display()));
-    let mut reader = Reader::new(machine, &machine.assumed.gpus);
+    let mut reader = Reader::new(machine);
     if path.metadata().map_err(|error| Error::io("read", path, error))?.is_dir() {
         let binaries = binaries_below(path);
         if binaries.is_empty() {
@@ -90,6 +96,7 @@ pub fn why(machine: &Machine, path: &Path) -> Result<Explanation> {
         if !fatbin::is_whole_fat_binary(path) {
             return Err(refuse(Defect::Truncated));
         }
+        reader.hardware.add_code(machine, path, &machine.hardware.numbers());
         reader.report(path, &[], Vec::new());
     } else {
         let siblings = python_package(path).map(binaries_below).unwrap_or_default();
@@ -101,10 +108,10 @@ pub fn why(machine: &Machine, path: &Path) -> Result<Explanation> {
 /// Reads files one after another, and shares what they have in common.
 pub(crate) struct Reader<'a> {
     machine: &'a Machine,
-    gpus: &'a [Sm],
     modules: Modules,
-    /// The files whose GPU code has been checked.
-    checked: BTreeSet<PathBuf>,
+    hardware: HardwareAudit,
+    /// Whether the files that were read last are those of a Python package.
+    is_in_package: bool,
     /// By the first binary of the package.
     supplied: BTreeMap<Option<PathBuf>, Vec<PathBuf>>,
     explanation: Explanation,
@@ -113,12 +120,12 @@ pub(crate) struct Reader<'a> {
 }
 
 impl<'a> Reader<'a> {
-    pub fn new(machine: &'a Machine, gpus: &'a [Sm]) -> Self {
+    pub fn new(machine: &'a Machine) -> Self {
         Self {
             machine,
-            gpus,
             modules: Modules::default(),
-            checked: BTreeSet::new(),
+            hardware: HardwareAudit::default(),
+            is_in_package: false,
             supplied: BTreeMap::new(),
             explanation: Explanation::default(),
             lists_gpu_code: true,
@@ -141,10 +148,23 @@ impl<'a> Reader<'a> {
 
     /// The findings since the last call.
     pub fn take_findings(&mut self) -> Vec<Finding> {
-        finding::sorted(std::mem::take(&mut self.explanation.findings))
+        let mut findings = std::mem::take(&mut self.explanation.findings);
+        findings.extend(
+            std::mem::take(&mut self.hardware.code).findings(self.machine, self.is_in_package),
+        );
+        finding::sorted(findings)
+    }
+
+    /// What the files that were read since the last call demand of the hardware.
+    pub fn take_demands(&mut self) -> Demands {
+        std::mem::take(&mut self.hardware.demands)
     }
 
     fn finish(mut self) -> Explanation {
+        let demanded = self.take_demands().findings(self.machine);
+        self.explanation
+            .findings
+            .extend(demanded.into_iter().chain(driver::unknown_gpus(self.machine)));
         Explanation { findings: self.take_findings(), files: self.explanation.files }
     }
 
@@ -185,6 +205,8 @@ impl<'a> Reader<'a> {
             graph.nodes.iter().filter(|node| !node.is_late).flat_map(|node| graph.undefined(node));
         let undefined: BTreeSet<_> = undefined.map(|import| import.name.clone()).collect();
         self.explanation.findings.extend(faults.all());
+        self.explanation.findings.extend(self.hardware.add(self.machine, &graph));
+        self.is_in_package = is_in_python && is_one_of_many;
         self.report(root, &graph.nodes, undefined.into_iter().collect());
         Ok(())
     }
@@ -219,20 +241,9 @@ impl<'a> Reader<'a> {
     }
 
     fn report(&mut self, root: &Path, nodes: &[Node], undefined: Vec<String>) {
-        let driver = self.machine.driver_version();
-        let gpu_code = if self.lists_gpu_code || !self.gpus.is_empty() {
-            fatbin::gpu_code(root)
-        } else {
-            Vec::new()
-        };
-        let libraries =
-            nodes.iter().skip(1).filter_map(Node::path).filter(|_| !self.gpus.is_empty());
-        for path in [root].into_iter().chain(libraries) {
-            if self.checked.insert(files::real_or_same(path)) {
-                let images = if path == root { gpu_code.clone() } else { fatbin::gpu_code(path) };
-                self.explanation.findings.extend(gpu_code::check(path, &images, self.gpus, driver));
-            }
-        }
+        let contents =
+            if self.lists_gpu_code { Contents::of_sections(root) } else { Contents::default() };
+        let gpu_code = contents.codes.into_keys().collect();
         let node = |node: &Node| Dependency {
             name: node.name.clone(),
             path: node.path().map(tidy),
@@ -271,56 +282,6 @@ fn tidy(path: &Path) -> PathBuf {
         .filter(|_| path.iter().any(|part| part == ".."))
         .and_then(|folder| files::real(folder).ok());
     folder.zip(path.file_name()).map_or_else(|| path.to_owned(), |(folder, name)| folder.join(name))
-}
-
-/// The top package that a file is in: a folder of `site-packages`, or the last with `__init__.py`.
-fn python_package(file: &Path) -> Option<&Path> {
-    let is_site =
-        |folder: &Path| folder.ends_with("site-packages") || folder.ends_with("dist-packages");
-    let installed = file.ancestors().skip(1).find(|folder| folder.parent().is_some_and(is_site));
-    let package = installed.or_else(|| {
-        file.ancestors().skip(1).take_while(|folder| folder.join("__init__.py").exists()).last()
-    });
-    // This one is only a namespace: no code of it loads anything.
-    package.filter(|package| !package.ends_with("nvidia"))
-}
-
-pub(crate) fn is_named_like_a_library(name: &str) -> bool {
-    let version = name.rsplit_once(".so").map(|(_, version)| version);
-    let lowercase = name.to_ascii_lowercase();
-    version.is_some_and(|version| version.chars().all(|c| c == '.' || c.is_ascii_digit()))
-        || [".dll", ".pyd", ".exe"].iter().any(|extension| lowercase.ends_with(extension))
-}
-
-/// The libraries and programs below a folder, each once. Links to folders are not followed.
-fn binaries_below(folder: &Path) -> Vec<PathBuf> {
-    let (mut binaries, mut pending, mut seen) =
-        (Vec::new(), vec![folder.to_owned()], BTreeSet::new());
-    while let Some(folder) = pending.pop() {
-        for entry in fs::read_dir(folder).into_iter().flatten().flatten() {
-            let path = entry.path();
-            let name = files::name_of(&path);
-            if entry.file_type().is_ok_and(|kind| kind.is_dir()) {
-                pending.push(path);
-            } else if is_named_like_a_library(name)
-                || !name.contains('.')
-                    && !matches!(
-                        Binary::open(&path),
-                        Err(Defect::NotBinary | Defect::Empty | Defect::Unreadable(_))
-                    )
-            {
-                binaries.push(path);
-            }
-        }
-    }
-    binaries.sort();
-    // A linker script is text under a library's name.
-    let is_script = |path: &Path| {
-        files::read_text(path, 512)
-            .is_some_and(|text| text.contains("GROUP") || text.contains("INPUT"))
-    };
-    binaries.retain(|path| seen.insert(files::real_or_same(path)) && !is_script(path));
-    binaries
 }
 
 /// What Windows, the C runtime or Python brings, and which this machine may have no copy of.

@@ -73,7 +73,7 @@ impl Faults<'_> {
         };
         let missing = Code::SymbolMissing
             .error(format!("{user} needs {listed}, which {} lacks", winner.path.display()));
-        let on_disk = owner.cuda.map(|cuda| self.copies_on_disk(cuda)).unwrap_or_default();
+        let on_disk = owner.cuda.map(|cuda| self.machine.copies_of(cuda.entry)).unwrap_or_default();
         let mut others = owner
             .losers
             .iter()
@@ -97,16 +97,23 @@ impl Faults<'_> {
             winner.via,
             good.display()
         );
-        let is_toolkits = on_disk.first().is_some_and(|own| {
-            self.open(own.path()).zip(self.open(good)).is_some_and(|(a, b)| a.real == b.real)
-        });
-        let fix = match winner.via {
-            // These two beat `LD_LIBRARY_PATH`.
-            Via::Rpath(_) | Via::Preload => Fix::Preload(good.clone()),
-            _ if is_toolkits => Fix::use_toolkit(self.machine, None),
-            _ => Fix::reach(good),
-        };
+        let fix = self.fix_to_prefer(good, owner);
         vec![Code::LibraryShadowed.error(message).fix(fix.clone()), missing.fix(fix)]
+    }
+
+    /// Makes the loader take `good` in place of the copy that wins now.
+    pub(super) fn fix_to_prefer(&self, good: &Path, node: &Node) -> Fix {
+        let selected =
+            node.cuda.and_then(|cuda| self.machine.survey.toolkit().ok()?.pick(cuda.entry));
+        let real = |path: &Path| self.open(path).map(|module| module.real.clone());
+        match node.winner.as_ref().map(|winner| &winner.via) {
+            // These two beat `LD_LIBRARY_PATH`.
+            Some(Via::Rpath(_) | Via::Preload) => Fix::Preload(good.to_owned()),
+            _ if selected.is_some_and(|own| real(own.path()) == real(good)) => {
+                Fix::use_toolkit(self.machine, None)
+            }
+            _ => Fix::reach(good),
+        }
     }
 
     /// The two string types of libstdc++ give the same function two names.

@@ -101,6 +101,9 @@ pub trait FoundExt {
     /// What [`Found::via`] puts into words.
     fn led_by(&self) -> &Via;
 
+    /// The release of a part that is numbered like CUDA, such as nvcc. It may differ from the runtime's.
+    fn own_release(&self) -> Option<Version>;
+
     /// The package that installed it.
     fn package(&self) -> Option<InstalledPackage>;
 }
@@ -112,6 +115,12 @@ impl FoundExt for Found {
 
     fn led_by(&self) -> &Via {
         &self.installation.site.via
+    }
+
+    fn own_release(&self) -> Option<Version> {
+        let precise =
+            |version: Option<Version>| version.filter(|version| version.minor().is_some());
+        precise(self.version()).or_else(|| precise(self.cuda())).map(|version| version.release())
     }
 
     fn package(&self) -> Option<InstalledPackage> {

@@ -2,7 +2,7 @@
 
 use std::path::{Path, PathBuf};
 
-use cudascout_base::{Result, Source, System, Via, files};
+use cudascout_base::{Result, Source, System, Via};
 use cudascout_binary::graph::{Graph, Modules, Need, Node, Resolver};
 use cudascout_binary::{Candidate, Loader, loader_name};
 use cudascout_catalog::{self as catalog, Entry, LibraryName};
@@ -26,8 +26,9 @@ impl<'a> FromToolkit<'a> {
     #[cfg(feature = "load")]
     pub fn to_load(selection: &'a Selection, loaded: Vec<PathBuf>) -> Self {
         let os = selection.search.system.target().os();
-        let identify =
-            |path: PathBuf| Some((catalog::identify_library(files::name_of(&path), os)?, path));
+        let identify = |path: PathBuf| {
+            Some((catalog::identify_library(path.file_name()?.to_str()?, os)?, path))
+        };
         let resident = loaded.into_iter().filter_map(identify).collect();
         Self { resident, follows_links: true, ..Self::to_link(selection) }
     }

@@ -5,7 +5,7 @@ use std::path::Path;
 
 use cudascout_base::prelude::*;
 use cudascout_base::{Platform, Version, files};
-use cudascout_binary::Binary;
+use cudascout_binary::{Binary, compiler_release};
 use cudascout_catalog::{self as catalog, Entry, Kind, VersionMacros, Versioning};
 
 use super::{File, Match, Site};
@@ -147,7 +147,9 @@ impl Site {
                 .or_else(|| self.layout.packages.release())
                 .or_else(|| version_file(self.root()))
                 .or_else(|| sole_major().and(names().find_map(|name| name.full_version())))
-                .or_else(|| usable(Kind::Tool, "nvcc").find_map(|nvcc| banner(&nvcc.path)))
+                .or_else(|| {
+                    usable(Kind::Tool, "nvcc").find_map(|nvcc| compiler_release(&nvcc.path))
+                })
                 .or_else(from_folder)
                 .or_else(|| Some(Version::new(&[sole_major()?])))
                 .map(|version| version.release())
@@ -229,17 +231,6 @@ fn version_file(root: &Path) -> Option<Version> {
         Version::within(markers.iter().copied().try_fold(text.as_str(), skip)?)
     };
     after("version.json", &["\"cuda\"", "\"version\""]).or_else(|| after("version.txt", &["CUDA"]))
-}
-
-/// The release that `nvcc --version` would print, which is text in the program.
-fn banner(nvcc: &Path) -> Option<Version> {
-    const LARGEST_NVCC: u64 = 128 << 20;
-    const BANNER: &[u8] = b"compilation tools, release ";
-    let bytes = files::read_start(nvcc, LARGEST_NVCC).ok()?;
-    memchr::memmem::find_iter(&bytes, BANNER).find_map(|start| {
-        let release = bytes[start + BANNER.len()..].split(|byte| *byte == b',').next()?;
-        Version::exact(str::from_utf8(release).ok()?)
-    })
 }
 
 /// The release in a root such as `cuda-12.4`, `CUDA/v12.4` or `cuda/12.4.1`.

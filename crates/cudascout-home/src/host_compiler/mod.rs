@@ -132,6 +132,23 @@ pub fn names_host_compiler(flags: &str) -> bool {
     flags.contains("-ccbin") || flags.contains("--compiler-bindir")
 }
 
+/// The value of [`FLAGS`] less the host compiler, if it names one.
+pub fn flags_without_compiler(system: &System) -> Option<String> {
+    let flags = system.var(FLAGS)?.to_string_lossy();
+    let mut words = shlex::split(&flags).filter(|_| names_host_compiler(&flags))?.into_iter();
+    let mut rest = Vec::new();
+    while let Some(word) = words.next() {
+        match word.as_str() {
+            "-ccbin" | "--compiler-bindir" => _ = words.next(),
+            _ if names_host_compiler(&word) => {}
+            // nvcc knows only double quotes.
+            _ if word.contains(' ') => rest.push(format!("\"{word}\"")),
+            _ => rest.push(word),
+        }
+    }
+    Some(rest.join(" "))
+}
+
 /// The compiler that the user's variables name. nvcc obeys the last flag before any variable, and
 /// activating conda's compiler sets one.
 fn stated(system: &System) -> Option<PathBuf> {

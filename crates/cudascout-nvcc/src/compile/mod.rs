@@ -18,6 +18,7 @@ use crate::Compilation;
 use crate::cache::Miss;
 use crate::jobs::Cores;
 use crate::nvcc::Nvcc;
+use crate::targets::Ask;
 
 /// What to make of the sources.
 #[derive(Clone, Debug, PartialEq)]
@@ -55,6 +56,8 @@ pub enum Event<'a> {
     Planned(usize),
     /// A choice that the user should hear of.
     Note(&'a str),
+    /// What is built will not run on this machine, or not well.
+    Warning(&'a str),
     /// A source must be compiled, for this reason.
     Stale(&'a Path, &'a Miss),
     /// A file is done, and this is what nvcc said of it, now or when it was cached.
@@ -67,6 +70,7 @@ pub struct Session<'a> {
     pub home: Home,
     out_dir: PathBuf,
     cores: Cores,
+    ask: Ask<'a>,
     observer: &'a (dyn Fn(Event<'_>) + Sync),
 }
 
@@ -96,7 +100,18 @@ impl<'a> Session<'a> {
             )?,
         };
         toolkit.for_building().tool("nvcc")?;
-        Ok(Self { home: Home::or_below(toolkit, &out_dir)?, out_dir, cores, observer })
+        Ok(Self {
+            home: Home::or_below(toolkit, &out_dir)?,
+            out_dir,
+            cores,
+            ask: &|| None,
+            observer,
+        })
+    }
+
+    /// Asks the driver this way, and not through nvcc's helper or `nvidia-smi`.
+    pub fn asking(self, ask: Ask<'a>) -> Self {
+        Self { ask, ..self }
     }
 
     /// Compiles, and gives what was made and what that depends on. If anything fails, nothing new
@@ -109,7 +124,12 @@ impl<'a> Session<'a> {
         let sources = compilation.sources.list()?;
         let nvcc = Nvcc::new(self.home.clone())?;
         nvcc.host.note.as_deref().inspect(|note| (self.observer)(Event::Note(note)));
-        let plan = Plan::new(&nvcc, compilation, emit, &sources)?;
+        let support = nvcc.support(self.ask)?;
+        let plan = Plan::new(&nvcc, &support, compilation, emit, &sources)?;
+        support
+            .warnings(plan.relies_on_ptx)
+            .iter()
+            .for_each(|warning| (self.observer)(Event::Warning(warning)));
         (self.observer)(Event::Planned(plan.compiles.len() + plan.device_link.iter().len()));
 
         nvcc.check_path(&self.out_dir)?;

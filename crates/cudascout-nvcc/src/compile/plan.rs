@@ -14,6 +14,7 @@ use crate::host;
 use crate::nvcc::Nvcc;
 use crate::options::FileOptions;
 use crate::sources::{Pattern, SourceFile};
+use crate::targets::Support;
 
 /// One run of nvcc.
 #[derive(Default)]
@@ -39,11 +40,14 @@ pub struct Plan {
     pub compiles: Vec<Job>,
     pub device_link: Option<Job>,
     pub archive: Option<Job>,
+    /// Some output has PTX and no native code.
+    pub relies_on_ptx: bool,
 }
 
 impl Plan {
     pub fn new(
         nvcc: &Nvcc,
+        support: &Support<'_>,
         compilation: &Compilation,
         emit: &Emit,
         sources: &[SourceFile],
@@ -55,7 +59,7 @@ impl Plan {
         let is_windows = nvcc.system().target().os() == Os::Windows;
         let (object, object_flag) =
             (if is_windows { "obj" } else { "o" }, host::object_flag(nvcc.system()));
-        let support = nvcc.support()?;
+
         let default = compilation.asked_for(nvcc.system())?;
 
         let mut plan = Self::default();
@@ -67,6 +71,7 @@ impl Plan {
                 support.resolve(own.as_deref().or(default.as_deref()))
             })?;
             all_codes.extend_from_slice(codes);
+            plan.relies_on_ptx |= *emit == Emit::Ptx || codes.iter().all(|code| code.gpu.is_none());
             nvcc.check_path(&source.path)?;
             let flags = nvcc.flags(&options)?;
             let job = |extension: &str, mode: &[&str], codes: &[Gencode]| Job {

@@ -137,7 +137,7 @@ impl<'a> Runner<'a> {
         if job.source.is_some() {
             command.arg("-MD").arg("-MF").arg(&rule);
         }
-        if cores > 1 && is_plain(scratch.path()) {
+        if cores > 1 && self.nvcc.has_threads() && is_plain(scratch.path()) {
             command.arg(format!("--threads={cores}"));
         }
         // It keeps the names of temporary files out of objects, and leaves none behind if nvcc

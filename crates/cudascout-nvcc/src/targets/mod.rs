@@ -1,10 +1,14 @@
 //! Which GPUs to compile for.
 
-mod gpus;
+mod local;
 
-use cudascout_base::{Error, Result, System, distinct};
+use cudascout_base::{Error, Result, System, Version, distinct};
 use cudascout_catalog::arch::{Gencode, Item, Sm, parse};
+use cudascout_catalog::compat;
 use cudascout_engine::prelude::*;
+use cudascout_hardware::{Misfit, list_gpus};
+
+pub use self::local::{Ask, Local};
 
 /// The user's settings, each before the next, and all before the build script's own.
 const VARIABLES: [&str; 5] = [
@@ -26,13 +30,11 @@ pub fn from_variables(system: &System) -> Result<Option<Vec<Item>>> {
 
 /// What one nvcc can compile for, on one machine.
 pub struct Support<'a> {
-    pub system: &'a System,
+    pub local: Local<'a>,
     /// In order.
     pub numbers: Vec<u32>,
-    /// nvcc knows the suffix `f` from CUDA 12.9.
-    pub has_families: bool,
-    /// The toolkit's own program for asking the driver.
-    pub device_query: std::path::PathBuf,
+    /// nvcc's own, if it is known.
+    pub release: Option<Version>,
 }
 
 impl Support<'_> {
@@ -43,7 +45,7 @@ impl Support<'_> {
             Some(items) => {
                 items.iter().try_for_each(|item| self.expand(item).map(|new| codes.extend(new)))?
             }
-            None => codes.extend(self.local().unwrap_or_else(|| self.with_ptx(PORTABLE))),
+            None => codes.extend(self.for_local_gpus().unwrap_or_else(|| self.with_ptx(PORTABLE))),
         }
         if codes.is_empty() {
             codes.extend(self.with_ptx(self.numbers.last().copied()));
@@ -79,24 +81,75 @@ impl Support<'_> {
             Item::AllMajor => Ok(self.with_ptx(
                 self.numbers.iter().copied().filter(|n| n % 10 == 0 || Some(*n) == oldest),
             )),
-            Item::Native => self.local().ok_or_else(|| {
-                Error::not_found(
-                    "`native` was asked for, but no GPU that this nvcc supports was found",
-                )
-                .with_help("name the architectures, as in CUDASCOUT_ARCH=sm_90".to_owned())
+            Item::Native => self.for_local_gpus().ok_or_else(|| {
+                let cause = self.unserved().unwrap_or("no GPU was found".to_owned());
+                Error::not_found(format!("`native` was asked for, but {cause}"))
+                    .with_help("name the architectures, as in CUDASCOUT_ARCH=sm_90".to_owned())
             }),
         }
     }
 
-    /// Code for each local GPU. One that is newer than nvcc gets the newest PTX that it can run.
-    fn local(&self) -> Option<Vec<Gencode>> {
-        let code = |gpu: u32| match *self.numbers.iter().rfind(|number| **number <= gpu)? {
-            number if number == gpu => Some(Gencode::native(Sm::plain(gpu))),
-            number => Some(Gencode::ptx(Sm::plain(number))),
+    /// What the user must hear of a build. `relies_on_ptx` says that some output has no native code.
+    pub fn warnings(&self, relies_on_ptx: bool) -> Vec<String> {
+        let mut warnings = Vec::new();
+        if let Some(hardware) = self.local.if_asked() {
+            let advice = hardware
+                .best_release(None)
+                .map(|best| format!("; CUDA {best} can"))
+                .unwrap_or_default();
+            warnings.extend(
+                self.unserved()
+                    .map(|cause| format!("{cause}, so the kernels will not run there{advice}")),
+            );
+            let newer = hardware
+                .gpus
+                .iter()
+                .filter(|gpu| self.code_for(gpu.number).is_some_and(|code| code.gpu.is_none()));
+            let newer = Some(list_gpus(newer)).filter(|names| !names.is_empty());
+            warnings.extend(newer.map(|names| format!("this nvcc is older than {names}, which gets only PTX, compiled when it is loaded")));
+        }
+        let is_relevant = relies_on_ptx || self.local.if_asked().is_some();
+        let Some(release) = self.release.filter(|_| is_relevant && !self.local.system.is_cross())
+        else {
+            return warnings;
         };
-        let codes: Vec<_> =
-            gpus::local(self.system, &self.device_query).into_iter().filter_map(code).collect();
-        (!codes.is_empty()).then_some(codes)
+        for misfit in self.local.with_driver().misfits(release) {
+            match misfit {
+            Misfit::DriverTooOld(..) => warnings.push(format!("CUDA {release} {misfit}, so the kernels will not run on this machine")),
+            Misfit::PtxTooNew(..) if relies_on_ptx => warnings.push(format!("CUDA {release} {misfit}, so this PTX will not load on this machine; native code would")),
+            _ => {}
+        }
+        }
+        warnings
+    }
+
+    /// Whether nvcc is of this release or later. One of unknown release is taken to be.
+    fn is_at_least(&self, release: [u32; 2]) -> bool {
+        self.release.is_none_or(|ours| ours >= Version::new(&release))
+    }
+
+    fn for_local_gpus(&self) -> Option<Vec<Gencode>> {
+        let gpus = self.local.hardware().numbers().into_iter();
+        Some(gpus.filter_map(|gpu| self.code_for(gpu)).collect::<Vec<_>>())
+            .filter(|codes| !codes.is_empty())
+    }
+
+    /// Native code for a GPU, or if it is newer than nvcc, the newest PTX that it can run.
+    fn code_for(&self, gpu: u32) -> Option<Gencode> {
+        let targets = || self.numbers.iter().copied().map(Sm::plain);
+        let native = targets().find(|target| compat::current_number(target.number) == gpu);
+        native
+            .map(Gencode::native)
+            .or_else(|| targets().rfind(|target| target.number < gpu).map(Gencode::ptx))
+    }
+
+    /// The words for the local GPUs that are too old for nvcc, if there are any.
+    fn unserved(&self) -> Option<String> {
+        let gpus =
+            self.local.hardware().gpus.iter().filter(|gpu| self.code_for(gpu.number).is_none());
+        Some(list_gpus(gpus))
+            .filter(|names| !names.is_empty())
+            .map(|names| format!("this nvcc cannot build for {names}"))
     }
 
     /// Code for those of `numbers` that nvcc supports, and PTX of the last.
@@ -114,7 +167,7 @@ impl Support<'_> {
     fn require(&self, sm: Sm) -> Result<()> {
         let has_suffix = match sm.suffix {
             Some('a') => sm.number >= 90,
-            Some(_) => sm.number >= 100 && self.has_families,
+            Some(_) => sm.number >= 100 && self.is_at_least([12, 9]),
             None => true,
         };
         if has_suffix && self.numbers.contains(&sm.number) {
@@ -133,6 +186,8 @@ impl Support<'_> {
 
 #[cfg(test)]
 mod tests {
+    use std::cell::OnceCell;
+
     use cudascout_testkit::{Machine, assert_says};
 
     use super::*;
@@ -141,12 +196,14 @@ mod tests {
     fn resolve(machine: &Machine) -> Result<String> {
         let system = machine.system();
         let numbers = [75, 80, 86, 89, 90, 100, 120].into();
-        let support = Support {
+        let local = Local {
             system: &system,
-            numbers,
-            has_families: false,
+            driver: None,
+            ask: &|| None,
             device_query: machine.path("/none"),
+            asked: OnceCell::new(),
         };
+        let support = Support { local, numbers, release: "12.8".parse().ok() };
         let name =
             |code: Gencode| code.gpu.map_or(format!("ptx{}", code.compute), |gpu| gpu.to_string());
         let codes = support.resolve(from_variables(&system)?.as_deref())?;
@@ -197,7 +254,10 @@ mod tests {
     #[cfg(unix)]
     fn local_gpus_are_the_default_and_a_newer_one_gets_ptx() {
         let machine = Machine::linux()
-            .script("/bin/nvidia-smi", "echo 8.6; echo 8.6; echo 12.1")
+            .script(
+                "/bin/nvidia-smi",
+                "for number in 8.6 8.6 12.1; do echo \"GPU, GPU-1, 580.95, $number\"; done",
+            )
             .var("PATH", "/bin");
         assert_eq!(resolve(&machine).unwrap(), "86 ptx120");
         let broken = machine.script("/bin/nvidia-smi", "echo 'NVIDIA-SMI has failed 9.0'; exit 9");

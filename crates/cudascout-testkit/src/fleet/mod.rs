@@ -16,10 +16,12 @@ mod smi;
 mod tests;
 
 use cudascout::{Arch, Os, Platform};
-pub use gpu::Gpu;
-pub use hosts::*;
+use cudascout_base::prelude::*;
 
 use crate::Machine;
+
+pub use gpu::Gpu;
+pub use hosts::*;
 
 /// A real machine. It has a driver, and no toolkit.
 #[derive(Clone, Copy, Debug)]

@@ -1,0 +1,195 @@
+//! A driver, and what it can run.
+
+use std::fmt;
+use std::str::FromStr;
+
+use cudascout_base::prelude::*;
+use cudascout_base::{Error, Result, Version, parse_release};
+
+use super::releases::{RELEASES, release, release_of_ptx};
+
+/// Older drivers predate every GPU in the table, so a smaller number is no branch.
+const OLDEST_BRANCH: u32 = 300;
+/// NVIDIA numbers its branches in steps of five or more.
+const BRANCH_STEP: u32 = 5;
+/// JetPack 6 has this branch, for CUDA 12.2 and for 12.6.
+const JETPACK_6: u32 = 540;
+
+/// Each release of Jetson's Linux from which on its driver is for a newer CUDA.
+const L4T: &[([u32; 2], [u32; 2])] = &[
+    ([32, 4], [10, 2]),
+    ([34, 0], [11, 4]),
+    ([36, 0], [12, 2]),
+    ([36, 4], [12, 6]),
+    ([38, 0], [13, 0]),
+    ([39, 2], [13, 2]),
+];
+
+/// For a CUDA major, the older branches on whose kernel module its `cuda-compat` package works.
+const FORWARD_COMPATIBLE: &[(u32, &[u32])] = &[(12, &[470]), (13, &[535, 570])];
+
+/// What is known of a driver. What it can run follows from `cuda` alone, on every platform.
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+pub struct Driver {
+    /// Such as 570.86.15. The file names of WSL and Jetson do not tell it.
+    pub version: Option<Version>,
+    /// The release that `cuDriverGetVersion` gives. A bare major means that or anything later.
+    pub cuda: Option<Version>,
+}
+
+impl Driver {
+    /// The driver of this version, which is a desktop's or a server's.
+    pub fn of_version(version: Version) -> Self {
+        let branch = version.major();
+        let shipped = RELEASES.iter().rfind(|release| release.driver <= branch);
+        let is_vague = branch == JETPACK_6
+            || RELEASES.iter().all(|release| branch >= release.driver + BRANCH_STEP);
+        let cuda = shipped.map(|release| match is_vague {
+            true => Version::new(&[release.cuda().major()]),
+            false => release.cuda(),
+        });
+        // Any older driver is too old for every release, which is all that matters of it.
+        Self { version: Some(version), cuda: cuda.or(Some(Version::new(&[8, 0]))) }
+    }
+
+    /// The driver whose files have this version on Windows: 32.0.15.6094 is 560.94.
+    pub fn of_windows_version(version: Version) -> Option<Self> {
+        let &[_, _, third @ 10..20, fourth @ ..10_000] = version.numbers() else { return None };
+        let digits = third % 10 * 10_000 + fourth;
+        Version::exact(&format!("{}.{:02}", digits / 100, digits % 100)).map(Self::of_version)
+    }
+
+    /// Its branch, or else the first branch of its CUDA release.
+    pub fn branch(self) -> Option<u32> {
+        let of_cuda = || Some(release(self.cuda.filter(|cuda| cuda.minor().is_some())?)?.driver);
+        self.version.map(|version| version.major()).or_else(of_cuda)
+    }
+
+    /// Whether it is the driver of this release or a later one. `None` if that cannot be told.
+    pub fn is_at_least(self, cuda: Version) -> Option<bool> {
+        let ours = self.cuda?;
+        match ours.minor() {
+            Some(_) => Some(ours >= cuda.release()),
+            None => (ours.major() > cuda.major()
+                || cuda.major() == ours.major() && cuda.minor().unwrap_or(0) == 0)
+                .then_some(true),
+        }
+    }
+
+    /// Whether it runs native code of a CUDA major. Any driver of that major does, whatever the
+    /// minor: NVIDIA calls that minor-version compatibility.
+    pub fn runs(self, major: u32) -> Option<bool> {
+        match self.version.is_some_and(|version| version.major() == JETPACK_6) {
+            true => Some(self.cuda?.major() >= major),
+            false => self.is_at_least(Version::new(&[major])),
+        }
+    }
+
+    /// Whether a compatibility driver can add a newer CUDA major to it, on a data-centre GPU. NVIDIA
+    /// calls that forward compatibility.
+    pub fn takes_compat_for(self, major: u32) -> bool {
+        let branch = self.version.map_or(0, |version| version.major());
+        FORWARD_COMPATIBLE
+            .iter()
+            .any(|(known, branches)| *known == major && branches.contains(&branch))
+    }
+
+    /// Whether it compiles PTX of this version. Minor-version compatibility does not cover that.
+    pub fn compiles(self, ptx: Version) -> Option<bool> {
+        match release_of_ptx(ptx) {
+            Some(release) => self.is_at_least(release.cuda()),
+            // The PTX is newer than the table, and so than any driver in it.
+            None => {
+                self.cuda.filter(|cuda| cuda.minor().is_some()).and_then(release).map(|_| false)
+            }
+        }
+    }
+}
+
+/// The CUDA release of the driver in a release of Jetson's Linux, such as 36.4.
+pub fn cuda_of_l4t(l4t: Version) -> Option<Version> {
+    let (first, cuda) = L4T.iter().rfind(|(first, _)| Version::new(first) <= l4t)?;
+    let is_beyond_table = l4t.release() > Version::new(first) && L4T.last()?.0 == *first;
+    Some(Version::new(if is_beyond_table { &cuda[..1] } else { cuda }))
+}
+
+impl fmt::Display for Driver {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match (self.version, self.cuda.filter(|cuda| cuda.minor().is_some() && cuda.major() > 8)) {
+            (Some(version), Some(cuda)) => write!(f, "{version} (CUDA {cuda})"),
+            (Some(version), None) => write!(f, "{version}"),
+            (None, Some(cuda)) => write!(f, "for CUDA {cuda}"),
+            (None, None) => f.write_str("of unknown version"),
+        }
+    }
+}
+
+impl FromStr for Driver {
+    type Err = Error;
+
+    /// Reads a driver's own version, or the CUDA release that `nvidia-smi` prints beside it.
+    fn from_str(typed: &str) -> Result<Self> {
+        let text = typed.trim_matches([' ', '\t', '\r', '\n', '"', '\'']).to_ascii_lowercase();
+        let of_cuda = |cuda| Self { version: None, cuda: Some(cuda) };
+        let number = Version::exact(text.trim_start_matches(['r', 'v']));
+        let driver = match number.as_ref().map(Version::numbers) {
+            // As `cuDriverGetVersion` spells it.
+            Some(&[api @ 9000..30_000]) if api % 10 == 0 => {
+                Some(of_cuda(Version::new(&[api / 1000, api % 1000 / 10])))
+            }
+            Some([OLDEST_BRANCH..1000, ..]) => number.map(Self::of_version),
+            Some([_, _, _, _]) => number.and_then(Self::of_windows_version),
+            _ => parse_release(&text.replace("cuda ", "cuda"))
+                .filter(|cuda| (9..30).contains(&cuda.major()) && cuda.minor().is_some())
+                .map(of_cuda),
+        };
+        driver.ok_or_else(|| {
+            Error::invalid(format!("`{typed}` is not a driver version")).with_help(
+                "write its own, like 570 or 570.86.15, or the CUDA version that nvidia-smi prints, like 12.4".to_owned(),
+            )
+        })
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn driver(typed: &str) -> Driver {
+        typed.parse().unwrap()
+    }
+
+    #[test]
+    fn a_driver_is_read_as_people_type_it() {
+        for (typed, meaning) in [
+            ("570.86.15", "570.86.15 (CUDA 12.8)"),
+            (" R535 ", "535 (CUDA 12.2)"),
+            ("566.36", "566.36 (CUDA 12.7)"),
+            ("32.0.15.6094", "560.94 (CUDA 12.6)"),
+            ("540.4.0", "540.4.0"),
+            ("700", "700"),
+            ("12.4", "for CUDA 12.4"),
+            ("CUDA 12.4", "for CUDA 12.4"),
+            ("cu124", "for CUDA 12.4"),
+            ("12040", "for CUDA 12.4"),
+        ] {
+            assert_eq!(driver(typed).to_string(), meaning);
+        }
+        for typed in ["", "12", "124", "1240", "1.1", "57086", "57.0", "latest", "12.x"] {
+            assert!(typed.parse::<Driver>().is_err(), "{typed}");
+        }
+    }
+
+    #[test]
+    fn native_code_needs_the_major_and_ptx_the_minor() {
+        let ptx = |text: &str| text.parse().unwrap();
+        assert_eq!([12, 13].map(|major| driver("525").runs(major)), [Some(true), Some(false)]);
+        assert_eq!([12, 13].map(|major| driver("540.4.0").runs(major)), [Some(true), Some(false)]);
+        assert_eq!([13, 14].map(|major| driver("700").runs(major)), [Some(true), None]);
+        assert_eq!(
+            ["9.0", "9.2", "9.9"].map(|version| driver("580").compiles(ptx(version))),
+            [Some(true), Some(false), Some(false)]
+        );
+        assert_eq!(driver("700").compiles(ptx("9.9")), None);
+    }
+}

@@ -1,0 +1,210 @@
+//! GPUs as people type them, and as the driver names them.
+
+use cudascout_base::prelude::*;
+use cudascout_base::{Error, Result, distinct};
+
+use super::gpus::{CAPABILITIES, capability, current_number};
+use super::releases::RELEASES;
+use crate::arch::{self, Item};
+
+/// Words that never tell two compute capabilities apart.
+const FILLERS: &str = "NVIDIA GEFORCE TESLA GPU TI SUPER D LAPTOP MOBILE MAX Q WITH DESIGN GENERATION EDITION SERVER \
+    WORKSTATION SFF PCIE PCI HGX GRID AC NVGPU DEVELOPER KIT";
+/// The same, but they come with a number, as in `80GB` and `SXM4`.
+const MEASURES: [&str; 4] = ["GB", "SXM", "HBM", "NVL"];
+/// In `sm_750`, a GeForce's number was taken for an architecture.
+const NO_ARCHITECTURE_FROM: u32 = 200;
+
+/// The compute capabilities in a list such as `V100`, `RTX 5090, 8.6` or `sm_80;hopper`.
+pub fn parse_gpus(list: &str) -> Result<Vec<u32>> {
+    // nvcc's own spelling has commas within an entry.
+    if let Some(numbers) = architectures(list) {
+        return Ok(numbers);
+    }
+    let mut numbers = Vec::new();
+    for entry in list.split([',', ';', '\n']).filter(|entry| !entry.trim().is_empty()) {
+        numbers.extend(
+            architectures(entry).map_or_else(|| gpu_named(entry).map(|gpu| vec![gpu]), Ok)?,
+        );
+    }
+    if numbers.is_empty() { Err(unknown(list)) } else { Ok(distinct(numbers)) }
+}
+
+/// The compute capability of a product, such as `Tesla V100-SXM2-16GB` or `rtx4090`.
+pub fn gpu_named(name: &str) -> Result<u32> {
+    let products: Vec<_> = CAPABILITIES
+        .iter()
+        .flat_map(|row| expand(row.products).map(|product| (product, row.number)))
+        .collect();
+    let has =
+        |product: &str, word: &str| product.split(' ').any(|own| own.eq_ignore_ascii_case(word));
+    let is_known = |word: &str| products.iter().any(|(product, _)| has(product, word));
+    let mut words = telling_words(name, &is_known)
+        .filter(|words| !words.is_empty())
+        .ok_or_else(|| unknown(name))?;
+    // Many workstation cards have the brand, and only beside `RTX` does it tell anything.
+    if !words.iter().any(|word| word == "RTX") && words.len() > 1 {
+        words.retain(|word| word != "QUADRO");
+    }
+
+    let mut matches: Vec<_> = products
+        .iter()
+        .filter(|(product, _)| words.iter().all(|word| has(product, word)))
+        .collect();
+    // "Jetson Nano" is a product of its own, though "Jetson Orin Nano" has both words.
+    if let Some(exact) =
+        matches.iter().find(|(product, _)| product.split(' ').count() == words.len())
+    {
+        return Ok(exact.1);
+    }
+    matches.dedup_by_key(|(_, number)| *number);
+    match matches[..] {
+        [] => Err(unknown(name)),
+        [(_, number)] => Ok(*number),
+        _ => {
+            let each: Vec<_> = matches
+                .iter()
+                .map(|(product, number)| format!("{product} (sm_{number})"))
+                .collect();
+            Err(Error::invalid(format!("`{}` could be several GPUs", name.trim()))
+                .with_help(format!("name one, such as {}", each.join(", "))))
+        }
+    }
+}
+
+/// The words of a name that products have, or `None` if it has one that is no filler either.
+fn telling_words(name: &str, is_known: &dyn Fn(&str) -> bool) -> Option<Vec<String>> {
+    let is_filler = |word: &str| FILLERS.split_whitespace().any(|filler| filler == word);
+    let mut telling = Vec::new();
+    for word in name
+        .to_ascii_uppercase()
+        .split(|c: char| !c.is_alphanumeric())
+        .filter(|word| !word.is_empty())
+    {
+        // Runs of letters and of digits, as in `RTX4090TI`, `SXM4` and `80GB`.
+        let runs = word.as_bytes().chunk_by(|a, b| a.is_ascii_digit() == b.is_ascii_digit());
+        let runs: Vec<_> = runs.map(String::from_utf8_lossy).collect();
+        let letters = || runs.iter().filter(|run| !run.starts_with(|c: char| c.is_ascii_digit()));
+        let is_size_or_socket = letters().any(|run| MEASURES.contains(&run.as_ref()));
+        if is_known(word) {
+            telling.push(word.to_owned());
+        } else if !is_size_or_socket {
+            telling.extend(runs.iter().filter(|run| !is_filler(run)).map(|run| run.to_string()));
+        }
+    }
+    telling.iter().all(|word| is_known(word)).then(|| distinct(telling))
+}
+
+/// The products of a row, one by one.
+fn expand(products: &str) -> impl Iterator<Item = String> {
+    products.split(',').map(str::trim).flat_map(|pattern| {
+        let varied = pattern.split(' ').find(|word| word.contains('/')).unwrap_or(pattern);
+        varied.split('/').map(move |word| pattern.replace(varied, word))
+    })
+}
+
+/// The GPUs of a list of architectures, if all are real or newer than the table.
+fn architectures(list: &str) -> Option<Vec<u32>> {
+    let mut numbers = Vec::new();
+    for item in arch::parse(list).ok()? {
+        match item {
+            Item::Code(code) => {
+                numbers.push(current_number(code.gpu.unwrap_or(code.compute).number))
+            }
+            Item::Generation(generation) => numbers.extend(generation),
+            _ => return None,
+        }
+    }
+    let newest = CAPABILITIES.last()?.number;
+    let is_built_for =
+        |number: &u32| RELEASES.iter().any(|release| release.target_for(*number).is_some());
+    let is_real =
+        |number: &u32| is_built_for(number) || (newest..NO_ARCHITECTURE_FROM).contains(number);
+    numbers.iter().all(is_real).then(|| distinct(numbers))
+}
+
+fn unknown(name: &str) -> Error {
+    let name = name.trim();
+    let help = match name
+        .parse::<u32>()
+        .ok()
+        .filter(|major| capability(major.saturating_mul(10)).is_some())
+    {
+        Some(major) => format!("for compute capability {major}.0, write {major}.0 or sm_{major}0"),
+        None => {
+            "write it like V100, 'RTX 5090', 8.6 or sm_86, with commas between several".to_owned()
+        }
+    };
+    Error::invalid(format!("`{name}` names no GPU that is known")).with_help(help)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_gpu_is_read_as_people_type_it_and_as_the_driver_names_it() {
+        for (typed, numbers) in [
+            ("V100", &[70][..]),
+            ("RTX 5090", &[120]),
+            ("rtx4090", &[89]),
+            ("3070Ti", &[86]),
+            ("4090D", &[89]),
+            ("980", &[52]),
+            ("8.6", &[86]),
+            ("sm_101", &[110]),
+            ("13.0", &[130]),
+            ("ampere", &[80, 86]),
+            ("t4, 'A100'; 9.0", &[75, 80, 90]),
+            ("Tesla V100-SXM2-16GB", &[70]),
+            ("NVIDIA H100 80GB HBM3", &[90]),
+            ("NVIDIA A10G", &[86]),
+            ("NVIDIA GeForce RTX 2050", &[86]),
+            ("NVIDIA GeForce GTX 1660 SUPER", &[75]),
+            ("NVIDIA GeForce RTX 4070 Laptop GPU", &[89]),
+            ("NVIDIA RTX 6000 Ada Generation", &[89]),
+            ("NVIDIA RTX PRO 6000 Blackwell Max-Q Workstation Edition", &[120]),
+            ("Quadro P4000", &[61]),
+            ("A6000", &[86]),
+            ("Orin (nvgpu)", &[87]),
+            ("Jetson Orin Nano", &[87]),
+            ("Jetson Nano", &[53]),
+            ("DGX Spark", &[121]),
+        ] {
+            assert_eq!(parse_gpus(typed).unwrap(), numbers, "{typed}");
+        }
+    }
+
+    #[test]
+    fn what_is_ambiguous_or_unknown_gets_a_message() {
+        for (typed, words) in [
+            (
+                "RTX 6000",
+                "Quadro RTX 6000 (sm_75), RTX 6000 Ada (sm_89), RTX PRO 6000 Blackwell (sm_120)",
+            ),
+            ("Titan X", "could be several"),
+            ("Jetson", "could be several"),
+            ("12", "write 12.0 or sm_120"),
+            ("8", "write 8.0 or sm_80"),
+            ("sm_12", "names no GPU"),
+            ("8.5", "names no GPU"),
+            ("RTX 6090", "names no GPU"),
+            ("V100 A100", "with commas"),
+            ("NVIDIA", "names no GPU"),
+            ("native", "names no GPU"),
+            ("", "names no GPU"),
+        ] {
+            let error = parse_gpus(typed).unwrap_err().to_string();
+            assert!(error.contains(words), "{typed}: {error}");
+        }
+    }
+
+    #[test]
+    fn every_product_is_read_as_itself() {
+        for row in CAPABILITIES {
+            for product in expand(row.products) {
+                assert_eq!(gpu_named(&product).unwrap(), row.number, "{product}");
+            }
+        }
+    }
+}

@@ -1,0 +1,21 @@
+//! What runs where: CUDA's releases, the GPUs, and the drivers. No file of a toolkit says.
+//!
+//! What is newer than these tables is never judged unfit: the answers are then `None`.
+
+mod code;
+mod driver;
+mod gpu_names;
+mod gpus;
+mod libraries;
+mod releases;
+mod statuses;
+
+pub use self::code::{native_code_runs, ptx_runs};
+pub use self::driver::{Driver, cuda_of_l4t};
+pub use self::gpu_names::{gpu_named, parse_gpus};
+pub use self::gpus::{CAPABILITIES, Capability, capability, current_number, gpu_of_tegra};
+pub use self::libraries::{PyTorchLine, floor_of, pytorch_line_for};
+pub use self::releases::{
+    RELEASES, Release, Support, best_release, release, release_of_ptx, support,
+};
+pub use self::statuses::{STATUSES, Status, status};

@@ -1,0 +1,182 @@
+//! Whether the driver starts and sees a GPU, and if not, why.
+
+use std::path::{Path, PathBuf};
+
+use cudascout_base::{Version, files};
+use cudascout_catalog::compat;
+use cudascout_engine::Found;
+use cudascout_engine::prelude::*;
+use cudascout_hardware::{HostKind, VISIBLE_DEVICES, list_gpus};
+
+use crate::driver::CONTAINER_ADVICE;
+use crate::finding::{Code, Finding};
+use crate::fix::Fix;
+use crate::machine::Machine;
+use crate::probe::ProbeFailure;
+use crate::severity::Severity;
+use cudascout_hardware::kernel;
+
+const NO_DEVICE: i32 = 100;
+const INVALID_DEVICE: i32 = 101;
+const MODULE_MISMATCH: i32 = 803;
+const COMPAT_NOT_ALLOWED: i32 = 804;
+
+pub fn check(machine: &Machine) -> Option<Finding> {
+    let driver = machine.driver.as_ref()?;
+    let Some(report) = &machine.report else { return stale_module(machine, driver) };
+    // A driver that starts is right, whatever its name and the module's version suggest.
+    let failure = match report.gpus() {
+        Ok(gpus) if gpus.is_empty() => return Some(no_gpu(machine)),
+        Ok(_) => return None,
+        Err(failure) => failure,
+    };
+    Some(match failure.code() {
+        Some(NO_DEVICE) => hidden_gpus(machine)
+            .or_else(|| stale_module(machine, driver))
+            .unwrap_or_else(|| no_gpu(machine)),
+        Some(INVALID_DEVICE) => hidden_gpus(machine).unwrap_or_else(|| failed(driver, failure)),
+        Some(MODULE_MISMATCH | COMPAT_NOT_ALLOWED) => mismatch(machine, driver, failure),
+        _ => failed(driver, failure),
+    })
+}
+
+/// What a failure of the driver means, as the end of a sentence, and what to do about it.
+pub fn explain(failure: &ProbeFailure) -> (String, &'static str) {
+    match (failure, failure.code().and_then(compat::status)) {
+        (_, Some(status)) => (format!("{failure}: {}", status.cause), status.advice),
+        (ProbeFailure::TimedOut(_), _) => (
+            failure.to_string(),
+            "see whether nvidia-smi hangs too, and read `dmesg | grep Xid`; a reboot resets the GPU",
+        ),
+        (ProbeFailure::NotLoaded(_), _) => {
+            (failure.to_string(), "install the driver again, with all of its libraries")
+        }
+        _ => (failure.to_string(), "reboot, or else install the driver again"),
+    }
+}
+
+fn failed(driver: &Found, failure: &ProbeFailure) -> Finding {
+    let (words, advice) = explain(failure);
+    let message = format!("the driver in {} {words}", driver.path().display());
+    match failure {
+        ProbeFailure::NotRun(_) => Code::Unchecked.warning(message),
+        _ => Code::DriverFailed.error(message).advice(advice),
+    }
+}
+
+fn mismatch(machine: &Machine, driver: &Found, failure: &ProbeFailure) -> Finding {
+    let mut finding = Finding { code: Code::DriverMismatch, ..failed(driver, failure) };
+    if let Some((library, module)) = differing_versions(machine, driver) {
+        finding.message += &format!("; it is version {library}, but the kernel module is {module}");
+    }
+    // If the loader would go on to another driver, this one is an extra: a compatibility driver.
+    let real = |path: &Path| machine.system.real_path(path).ok();
+    let mut copies =
+        machine.copies_of(driver.entry()).into_iter().map(|copy| copy.path().to_owned());
+    let beside = |copy: &PathBuf| {
+        real(copy).as_deref().and_then(Path::parent)
+            == real(driver.path()).as_deref().and_then(Path::parent)
+    };
+    let other = copies.find(|copy| real(copy) != real(driver.path()));
+    match other {
+        Some(other) if beside(&other) => finding.advice(format_args!(
+            "make libcuda.so.1 lead to {}; in a container, use an image without cuda-compat",
+            other.display()
+        )),
+        Some(_) => finding.fix(Fix::hide(driver.path(), driver.led_by())),
+        None if is_compat(driver) => finding.fix(Fix::hide(driver.path(), driver.led_by())),
+        None => finding,
+    }
+}
+
+/// What the names suggest, where the driver itself does not say.
+fn stale_module(machine: &Machine, driver: &Found) -> Option<Finding> {
+    let (library, module) = differing_versions(machine, driver)?;
+    let message = format!(
+        "{} is version {library}, but the kernel module is {module}",
+        driver.path().display()
+    );
+    let finding = Code::DriverMismatch.error(message);
+    match is_compat(driver) {
+        // That is what a compatibility driver is for.
+        true if library > module => None,
+        true => Some(finding.fix(Fix::hide(driver.path(), driver.led_by()))),
+        false => Some(finding.advice("reboot, so that the new module is loaded")),
+    }
+}
+
+fn differing_versions(machine: &Machine, driver: &Found) -> Option<(Version, Version)> {
+    driver
+        .version()
+        .zip(kernel::module_version(&machine.system))
+        .filter(|(library, module)| library != module)
+}
+
+fn is_compat(driver: &Found) -> bool {
+    driver
+        .path()
+        .ancestors()
+        .skip(1)
+        .take(2)
+        .any(|folder| files::name_of(folder).contains("compat"))
+}
+
+/// The variable is to blame if the driver sees GPUs without it.
+fn hidden_gpus(machine: &Machine) -> Option<Finding> {
+    let system = &machine.system;
+    let report = system.has_var(VISIBLE_DEVICES).then(|| machine.prober.driver_with_every_gpu())?;
+    let gpus = report.gpus().ok().filter(|gpus| !gpus.is_empty())?;
+    let value = system.var(VISIBLE_DEVICES).unwrap_or_default();
+    let message = format!(
+        "{VISIBLE_DEVICES} is {value:?}, which leaves programs no GPU; without it they would see {}",
+        list_gpus(&gpus)
+    );
+    Some(Code::GpuMissing.warning(message).fix(Fix::Unset(vec![VISIBLE_DEVICES])))
+}
+
+/// It is an error only where a GPU is known to be there.
+fn no_gpu(machine: &Machine) -> Finding {
+    let (system, hardware) = (&machine.system, &machine.hardware);
+    let missing = |seen: &str, advice: &str| {
+        let severity =
+            if machine.assumed.gpus.is_empty() { Severity::Warning } else { Severity::Info };
+        Code::GpuMissing
+            .error(format!("the driver sees no GPU{seen}"))
+            .advice(advice)
+            .at_most(severity)
+    };
+    let failed = |cause: &str, advice: &str| {
+        Code::DriverFailed
+            .error(format!("the driver cannot reach this machine's GPU: {cause}"))
+            .advice(advice)
+    };
+    match hardware.kind {
+        _ if hardware.is_container => missing(" in this container", CONTAINER_ADVICE),
+        HostKind::Tegra => failed(
+            "on a Jetson, a user needs two groups for that",
+            "run `sudo usermod -aG video,render $USER`, and log in again",
+        ),
+        HostKind::Wsl => missing(
+            " under WSL",
+            "see whether nvidia-smi lists one on Windows; then run `wsl --update` and `wsl --shutdown`",
+        ),
+        _ if !kernel::has_gpu_on_bus(system) => {
+            missing("", "see whether `nvidia-smi -L` lists one")
+        }
+        _ if kernel::has_module(system, "nouveau") => failed(
+            "nouveau has it",
+            "put `blacklist nouveau` in /etc/modprobe.d, rebuild the initramfs, and reboot",
+        ),
+        _ if !kernel::has_module(system, "nvidia") => failed(
+            "its kernel module is not loaded",
+            "run `sudo modprobe nvidia`; if that fails, build the module for this kernel (DKMS), and sign it for Secure Boot",
+        ),
+        _ if !system.rooted("/dev/nvidiactl").exists() => {
+            failed("/dev/nvidiactl is missing", "run `sudo nvidia-modprobe -c 0 -u`")
+        }
+        _ => failed(
+            "its kernel module does not offer it to this user",
+            "read `dmesg | grep NVRM`, and see that this user may open /dev/nvidia*; Blackwell needs the open module",
+        ),
+    }
+}

@@ -1,0 +1,199 @@
+//! What the builds on a machine demand of its GPUs and its driver.
+//!
+//! A build for the wrong CUDA fails in every one of its files. So the demands are gathered first,
+//! and each CUDA major is judged once. NVIDIA's libraries are judged here too, by their release:
+//! they keep much of their GPU code where no reader can list it.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use cudascout_base::{Version, distinct};
+use cudascout_catalog::{Package, Versioning, compat};
+use cudascout_engine::prelude::*;
+use cudascout_engine::{Found, Manager};
+use cudascout_hardware::{Misfit, list_gpus};
+
+use crate::driver;
+use crate::finding::{Code, Finding, some_of};
+use crate::fix::Fix;
+use crate::machine::Machine;
+
+/// Who needs a CUDA major.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Subject {
+    /// A Python package, by its name.
+    Package(String),
+    /// A file, by its name.
+    File(String),
+    Toolkit,
+}
+
+#[derive(Default)]
+pub struct Demands {
+    majors: BTreeMap<u32, BTreeSet<Subject>>,
+    /// NVIDIA's libraries that are in use.
+    libraries: Vec<Found>,
+}
+
+impl Demands {
+    pub fn add(&mut self, major: u32, subject: Subject) {
+        self.majors.entry(major).or_default().insert(subject);
+    }
+
+    pub fn add_library(&mut self, library: Found) {
+        self.libraries.push(library);
+    }
+
+    /// Takes in the demands of some files, as those of what the files belong to.
+    pub fn absorb(&mut self, files: Self, subject: &Subject) {
+        files.majors.into_keys().for_each(|major| self.add(major, subject.clone()));
+        self.libraries.extend(files.libraries);
+    }
+
+    pub fn findings(&self, machine: &Machine) -> Vec<Finding> {
+        let mut findings = Vec::new();
+        let mut runnable: Vec<_> = self.libraries.iter().collect();
+        for (major, subjects) in &self.majors {
+            if let Some(finding) = cannot_run(machine, *major, subjects) {
+                findings.push(finding);
+                runnable.retain(|library| library.cuda().is_none_or(|cuda| cuda.major() != *major));
+            }
+        }
+        findings.extend(runnable.iter().find_map(|library| below_floor(machine, library)));
+        // The runtime, and add-ons, do not depend on the GPUs that their toolkit's release knows.
+        runnable.retain(|library| {
+            library.entry().component.versioning == Versioning::Own || library.name() == "nvrtc"
+        });
+        findings.extend(
+            built_for_servers(machine, &runnable).or_else(|| older_than_gpu(machine, &runnable)),
+        );
+        findings
+    }
+}
+
+/// One finding, though the GPU may be too old for the major and the driver too.
+fn cannot_run(machine: &Machine, major: u32, subjects: &BTreeSet<Subject>) -> Option<Finding> {
+    let misfits: Vec<_> = machine
+        .hardware
+        .misfits(Version::new(&[major]))
+        .into_iter()
+        .filter(Misfit::is_fatal)
+        .collect();
+    let causes: Vec<_> = misfits.iter().map(Misfit::to_string).collect();
+    let packages = || {
+        subjects.iter().filter_map(|subject| {
+            if let Subject::Package(name) = subject { Some(name) } else { None }
+        })
+    };
+    // The package that can be replaced is named first, as the others mostly follow it.
+    let replacement = packages().find_map(|name| Some((name, Fix::fitting_build(machine, name)?)));
+    let mut names: Vec<_> = subjects
+        .iter()
+        .map(|subject| match subject {
+            Subject::Package(name) | Subject::File(name) => name.as_str(),
+            Subject::Toolkit => "the selected toolkit",
+        })
+        .collect();
+    names.sort_by_key(|name| replacement.as_ref().is_none_or(|(first, _)| first != name));
+    let verb = if names.len() == 1 { "is" } else { "are" };
+    let message = format!(
+        "{} {verb} for CUDA {major}, which {}",
+        if names.len() == 2 { names.join(" and ") } else { some_of(&names) },
+        causes.join(", and ")
+    );
+
+    let best = machine.hardware.best_release(None).map(|release| release.major());
+    let other_builds = best.map(|major| format!("use builds for CUDA {major}"));
+    let (finding, advice) = match &misfits[..] {
+        [] => return None,
+        [Misfit::Dropped(gpus)] => {
+            let severity =
+                machine.severity_on(&gpus.iter().map(|gpu| gpu.number).collect::<Vec<_>>());
+            (Code::GpuUnsupported.error(message).at_most(severity), other_builds)
+        }
+        [Misfit::Dropped(_), ..] => (Code::GpuUnsupported.error(message), other_builds),
+        _ => {
+            let ways: Vec<_> = [
+                Some(driver::upgrade(machine)),
+                driver::compat_package(machine, major),
+                other_builds,
+            ]
+            .into_iter()
+            .flatten()
+            .collect();
+            (Code::DriverTooOld.error(message), Some(ways.join(", or ")))
+        }
+    };
+    let toolkit = || match finding.code {
+        _ if subjects.iter().any(|subject| *subject != Subject::Toolkit) => None,
+        Code::GpuUnsupported => Fix::fitting_toolkit(machine, |_| true),
+        _ => Fix::other_toolkit(machine, |_| true),
+    };
+    let fix = replacement.map(|(_, fix)| fix).or_else(toolkit).or(advice.map(Fix::Advice));
+    Some(finding.fix(fix.unwrap_or(Fix::Advice("use a newer GPU".to_owned()))))
+}
+
+/// A library that has dropped a GPU before its CUDA major did.
+fn below_floor(machine: &Machine, library: &Found) -> Option<Finding> {
+    let (component, version) = (library.entry().component, library.version()?);
+    let (floor, series) = compat::floor_of(component.name, version)?;
+    let dropped: Vec<_> = machine.hardware.gpus.iter().filter(|gpu| gpu.number < floor).collect();
+    let numbers: Vec<_> = dropped.iter().map(|gpu| gpu.number).collect();
+    let message = format!(
+        "{} {version} needs sm_{floor} or later, and cannot run on {}",
+        component.name,
+        list_gpus(dropped)
+    );
+    let package = machine.package_for(library.entry(), library.cuda());
+    let fix =
+        package.map(|package| Fix::Install(vec![Package { series: Some(series), ..package }]));
+    (!numbers.is_empty()).then(|| {
+        Code::GpuUnsupported.error(message).fix(fix).at_most(machine.severity_on(&numbers))
+    })
+}
+
+/// Before CUDA 13, NVIDIA built its Arm wheels for servers, and other libraries for Jetson.
+fn built_for_servers(machine: &Machine, libraries: &[&Found]) -> Option<Finding> {
+    let jetson = machine.hardware.gpus.iter().find(|gpu| gpu.is_tegra())?;
+    let is_early_wheel = |library: &&&Found| {
+        library.cuda().is_some_and(|cuda| cuda.major() < 13)
+            && library.entry().component.versioning == Versioning::Own
+            && library.package().is_some_and(|package| package.manager == Manager::Pip)
+    };
+    let names = distinct(
+        libraries.iter().filter(is_early_wheel).map(|library| library.entry().component.name),
+    );
+    let message = format!(
+        "NVIDIA's wheels of {} before CUDA 13 are built for servers, and mostly have no code for {jetson}",
+        some_of(&names)
+    );
+    (!names.is_empty()).then(|| {
+        Code::GpuUnsupported
+            .warning(message)
+            .advice("use JetPack's own CUDA, and packages that are built for Jetson")
+    })
+}
+
+/// It is no certain failure: most of the libraries' kernels come as PTX too.
+fn older_than_gpu(machine: &Machine, libraries: &[&Found]) -> Option<Finding> {
+    let release = libraries
+        .iter()
+        .filter_map(|library| library.cuda())
+        .filter(|cuda| cuda.minor().is_some())
+        .min()?;
+    let misfit = machine
+        .hardware
+        .misfits(release)
+        .into_iter()
+        .find(|misfit| matches!(misfit, Misfit::Predates(_)))?;
+    let of_release = libraries.iter().filter(|library| library.cuda() == Some(release));
+    let names = distinct(of_release.map(|library| library.entry().component.name));
+    let message = format!(
+        "CUDA {release} {misfit}, so {} may be slow to start there, or fail",
+        some_of(&names)
+    );
+    let advice = match machine.hardware.best_release(Some(release.major())) {
+        Some(best) => format!("use builds for CUDA {best}"),
+        None => "use builds for a newer CUDA".to_owned(),
+    };
+    Some(Code::GpuUnsupported.warning(message).advice(advice))
+}

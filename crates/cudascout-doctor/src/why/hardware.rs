@@ -1,0 +1,125 @@
+//! What the files of a graph ask of the GPUs and the driver.
+
+use std::collections::{HashMap, HashSet};
+use std::path::{Path, PathBuf};
+use std::rc::Rc;
+
+use cudascout_base::{Version, distinct};
+use cudascout_binary::fatbin::{self, Contents};
+use cudascout_binary::graph::{Graph, Module, Node};
+use cudascout_binary::{Binary, StaticRuntime};
+use cudascout_catalog::Tie;
+use cudascout_engine::prelude::*;
+use cudascout_engine::{Found, site_packages_of};
+use cudascout_hardware::Misfit;
+
+use super::gpu_code::CodeAudit;
+use crate::demands::{Demands, Subject};
+use crate::finding::{Code, Finding};
+use crate::machine::Machine;
+
+/// Gathers the demands of files, and judges the GPU code of those that are not NVIDIA's.
+#[derive(Default)]
+pub struct HardwareAudit {
+    pub demands: Demands,
+    pub code: CodeAudit,
+    /// The CUDA major of each file that was seen, by its real path.
+    majors: HashMap<PathBuf, Option<u32>>,
+    code_seen: HashSet<PathBuf>,
+}
+
+impl HardwareAudit {
+    /// Gives a finding for what it cannot tell.
+    pub fn add(&mut self, machine: &Machine, graph: &Graph) -> Vec<Finding> {
+        let mut findings = Vec::new();
+        if !machine.hardware.is_known() {
+            return findings;
+        }
+        let majors = distinct(
+            graph.nodes.iter().filter_map(|node| self.major_of(machine, node, &mut findings)),
+        );
+        majors
+            .iter()
+            .for_each(|major| self.demands.add(*major, Subject::File(graph.nodes[0].name.clone())));
+
+        // Where the CUDA major itself cannot run, each file's lack of code is only an effect.
+        let mut gpus = machine.hardware.numbers();
+        for misfit in
+            majors.iter().flat_map(|major| machine.hardware.misfits(Version::new(&[*major])))
+        {
+            match misfit {
+                Misfit::Dropped(dropped) if dropped.len() < machine.hardware.gpus.len() => {
+                    gpus.retain(|number| dropped.iter().all(|gpu| gpu.number != *number));
+                }
+                misfit if misfit.is_fatal() => return findings,
+                _ => {}
+            }
+        }
+        let others = graph
+            .nodes
+            .iter()
+            .filter(|node| !is_nvidias(node))
+            .filter_map(|node| node.module.as_ref());
+        others.for_each(|module| self.add_code(machine, &module.real, &gpus));
+        findings
+    }
+
+    /// Judges a file's own GPU code, once.
+    pub fn add_code(&mut self, machine: &Machine, path: &Path, gpus: &[u32]) {
+        let gpus: Vec<_> =
+            if gpus.is_empty() { vec![None] } else { gpus.iter().copied().map(Some).collect() };
+        if self.code_seen.insert(path.to_owned()) {
+            self.code.add(path, &Contents::of_sections(path), &gpus, machine.hardware.driver);
+        }
+    }
+
+    fn major_of(
+        &mut self,
+        machine: &Machine,
+        node: &Node,
+        findings: &mut Vec<Finding>,
+    ) -> Option<u32> {
+        let by_name = node.cuda.and_then(|name| name.cuda());
+        let Some(module) = &node.module else { return by_name };
+        if let Some(known) = self.majors.get(&module.real) {
+            return *known;
+        }
+        let major = match node.cuda {
+            Some(name) if name.entry.tie == Tie::Driver => None,
+            Some(name) => {
+                let found = machine.identify(name.entry, &module.real);
+                let by_files = found.as_ref().and_then(Found::cuda).map(|release| release.major());
+                found.into_iter().for_each(|found| self.demands.add_library(found));
+                by_name.or(by_files)
+            }
+            None => match static_runtime(node, module) {
+                Some(StaticRuntime::Release(release)) => Some(release.major()),
+                Some(StaticRuntime::Unknown) => {
+                    let message = format!(
+                        "{} has the CUDA runtime linked statically, and its release cannot be read",
+                        node.name
+                    );
+                    findings.push(Code::Unchecked.info(message));
+                    None
+                }
+                None => None,
+            },
+        };
+        self.majors.insert(module.real.clone(), major);
+        major
+    }
+}
+
+/// Searching takes a while, so of the libraries that are loaded, only those with GPU code are.
+fn static_runtime(node: &Node, module: &Module) -> Option<StaticRuntime> {
+    let is_shared =
+        node.needs.iter().any(|(need, _)| need.name().to_ascii_lowercase().contains("cudart"));
+    let binary = Binary::open(&module.real).ok().filter(|_| !is_shared)?;
+    (node.needed_by.is_none() || fatbin::has_gpu_code(&binary)).then(|| binary.static_runtime())?
+}
+
+/// Its wheels also hold plug-ins that the catalog does not name.
+fn is_nvidias(node: &Node) -> bool {
+    let is_in_wheel = |module: &Rc<Module>| site_packages_of(&module.real).is_some();
+    node.cuda.is_some() || node.module.as_ref().is_some_and(is_in_wheel)
+}

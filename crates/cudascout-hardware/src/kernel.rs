@@ -1,0 +1,66 @@
+//! What Linux shows of the GPUs and their module, in `/proc` and `/sys`.
+
+use cudascout_base::{System, Version, files};
+use cudascout_catalog::compat;
+use cudascout_engine::prelude::*;
+
+use crate::gpu::Gpu;
+
+const NVIDIA: &str = "0x10de";
+/// NVSwitches and a card's audio have the same vendor, and other classes.
+const DISPLAY_CLASS: &str = "0x03";
+
+/// The version of NVIDIA's kernel module, if it is loaded and tells one.
+pub fn module_version(system: &System) -> Option<Version> {
+    // The second line has gcc's version, and Thor's first has no number at all.
+    let banner = || Some(read(system, "/proc/driver/nvidia/version")?.lines().next()?.to_owned());
+    let text = read(system, "/sys/module/nvidia/version").or_else(banner)?;
+    text.split_whitespace().filter_map(Version::exact).find(|version| version.minor().is_some())
+}
+
+/// Whether a module of this name is loaded.
+pub fn has_module(system: &System, name: &str) -> bool {
+    ["/sys/module", "/proc/driver"].iter().any(|folder| system.rooted(folder).join(name).exists())
+}
+
+/// Whether one of NVIDIA's GPUs is plugged in, with a driver or without.
+pub fn has_gpu_on_bus(system: &System) -> bool {
+    let says = |device: &str, file: &str, start: &str| {
+        read(system, &format!("/sys/bus/pci/devices/{device}/{file}"))
+            .is_some_and(|text| text.starts_with(start))
+    };
+    let devices =
+        files::names(&system.rooted("/sys/bus/pci/devices"), |_| true).unwrap_or_default();
+    devices
+        .iter()
+        .any(|device| says(device, "vendor", NVIDIA) && says(device, "class", DISPLAY_CLASS))
+}
+
+/// The GPUs that the module drives, in the order of the bus. It is empty unless the table knows
+/// each one's name, so that no index is off.
+pub fn gpus(system: &System) -> Vec<Gpu> {
+    let chips = read(system, "/proc/device-tree/compatible").unwrap_or_default();
+    if let Some(number) =
+        chips.split('\0').find_map(|chip| compat::gpu_of_tegra(chip.strip_prefix("nvidia,")?))
+    {
+        return vec![Gpu::of(number)];
+    }
+    let describe = |address: &String| {
+        let text = read(system, &format!("/proc/driver/nvidia/gpus/{address}/information"))?;
+        let field =
+            |name| text.lines().find_map(|line| Some(line.strip_prefix(name)?.trim().to_owned()));
+        let name = field("Model:")?;
+        Some(Gpu {
+            number: compat::gpu_named(&name).ok()?,
+            name: Some(name),
+            uuid: field("GPU UUID:"),
+        })
+    };
+    let addresses =
+        files::names(&system.rooted("/proc/driver/nvidia/gpus"), |_| true).unwrap_or_default();
+    addresses.iter().map(describe).collect::<Option<_>>().unwrap_or_default()
+}
+
+pub(crate) fn read(system: &System, path: &str) -> Option<String> {
+    files::read_text(&system.reachable(system.rooted(path)), 4096)
+}
