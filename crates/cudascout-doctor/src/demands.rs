@@ -10,7 +10,7 @@ use cudascout_base::{Version, distinct};
 use cudascout_catalog::{Package, Versioning, compat};
 use cudascout_engine::prelude::*;
 use cudascout_engine::{Found, Manager};
-use cudascout_hardware::{Misfit, list_gpus};
+use cudascout_hardware::{Gpu, Misfit, list_gpus};
 
 use crate::driver;
 use crate::finding::{Code, Finding, some_of};
@@ -95,14 +95,23 @@ fn cannot_run(machine: &Machine, major: u32, subjects: &BTreeSet<Subject>) -> Op
         .collect();
     names.sort_by_key(|name| replacement.as_ref().is_none_or(|(first, _)| first != name));
     let verb = if names.len() == 1 { "is" } else { "are" };
-    let message = format!(
-        "{} {verb} for CUDA {major}, which {}",
-        if names.len() == 2 { names.join(" and ") } else { some_of(&names) },
-        causes.join(", and ")
-    );
+    let message =
+        format!("{} {verb} for CUDA {major}, which {}", some_of(&names), causes.join(", and "));
 
     let best = machine.hardware.best_release(None).map(|release| release.major());
-    let other_builds = best.map(|major| format!("use builds for CUDA {major}"));
+    let other_builds = match best {
+        _ if machine.hardware.gpus.iter().any(Gpu::is_tegra) => {
+            Some("use builds for the CUDA of its JetPack".to_owned())
+        }
+        // No build helps while the driver does not know the GPU.
+        _ if driver::unknown_gpus(machine)
+            .iter()
+            .any(|finding| finding.code == Code::DriverTooOld) =>
+        {
+            None
+        }
+        best => best.map(|major| format!("use builds for CUDA {major}")),
+    };
     let (finding, advice) = match &misfits[..] {
         [] => return None,
         [Misfit::Dropped(gpus)] => {
@@ -125,7 +134,7 @@ fn cannot_run(machine: &Machine, major: u32, subjects: &BTreeSet<Subject>) -> Op
     };
     let toolkit = || match finding.code {
         _ if subjects.iter().any(|subject| *subject != Subject::Toolkit) => None,
-        Code::GpuUnsupported => Fix::fitting_toolkit(machine, |_| true),
+        Code::GpuUnsupported => Fix::fitting_toolkit(machine),
         _ => Fix::other_toolkit(machine, |_| true),
     };
     let fix = replacement.map(|(_, fix)| fix).or_else(toolkit).or(advice.map(Fix::Advice));

@@ -107,9 +107,10 @@ pub(crate) fn sorted(mut findings: Vec<Finding>) -> Vec<Finding> {
 /// The first few of many things, and how many more there are.
 pub(crate) fn some_of(items: &[impl fmt::Display]) -> String {
     const SHOWN: usize = 3;
-    let shown: Vec<_> = items.iter().take(SHOWN).map(ToString::to_string).collect();
-    match items.len().saturating_sub(SHOWN) {
-        0 => shown.join(", "),
-        more => format!("{} and {more} more", shown.join(", ")),
+    let mut shown: Vec<_> = items.iter().take(SHOWN).map(ToString::to_string).collect();
+    shown.extend((items.len() > SHOWN).then(|| format!("{} more", items.len() - SHOWN)));
+    match shown.split_last() {
+        Some((last, others @ [_, ..])) => format!("{} and {last}", others.join(", ")),
+        _ => shown.concat(),
     }
 }

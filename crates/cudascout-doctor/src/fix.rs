@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 
 use cudascout_base::{Requirement, Version, Via, distinct};
 use cudascout_catalog::compat::{self, PyTorchLine};
-use cudascout_catalog::{Entry, Package};
+use cudascout_catalog::{self as catalog, Entry, Kind, Package, Registry};
 use cudascout_engine::prelude::*;
 use cudascout_engine::{Installation, Options, Request, Toolkit};
 use cudascout_hardware::Gpu;
@@ -108,23 +108,31 @@ impl Fix {
         others.filter(suits).find(selects_well).map(|release| Self::use_release(machine, release))
     }
 
-    /// Moves to a toolkit that suits the hardware and is `wanted`, and installs one if there is none.
-    pub(crate) fn fitting_toolkit(
-        machine: &Machine,
-        wanted: impl Fn(&Toolkit) -> bool,
-    ) -> Option<Self> {
-        Self::other_toolkit(machine, wanted).or_else(|| {
-            // Wheels are built for servers, and a pin would hide what is installed.
-            if machine.hardware.gpus.iter().any(Gpu::is_tegra)
-                || !machine.survey.options().toolkit.is_empty()
-            {
-                return None;
-            }
-            let release =
-                machine.hardware.best_release(machine.release().map(|release| release.major()))?;
-            let install = Self::InstallToolkit { release: Some(release), with: Vec::new() };
-            Some(Self::Steps(vec![install, Self::use_release(machine, release)]))
-        })
+    /// Moves to a toolkit that suits the hardware, and installs one if there is none. Whoever has
+    /// an nvcc now gets one again.
+    pub(crate) fn fitting_toolkit(machine: &Machine) -> Option<Self> {
+        let has_nvcc = |toolkit: &Toolkit| toolkit.for_building().tool("nvcc").is_ok();
+        let needs_nvcc = machine.survey.toolkit().is_ok_and(has_nvcc);
+        Self::other_toolkit(machine, |other| !needs_nvcc || other.tool("nvcc").is_ok()).or_else(
+            || {
+                // Wheels are built for servers, and a pin would hide what is installed.
+                if machine.hardware.gpus.iter().any(Gpu::is_tegra)
+                    || !machine.survey.options().toolkit.is_empty()
+                {
+                    return None;
+                }
+                let major =
+                    machine.release().map(|release| release.major()).filter(|_| !needs_nvcc);
+                let release = machine.hardware.best_release(major)?;
+                let nvcc =
+                    catalog::package_for(catalog::entry(Kind::Tool, "nvcc"), Some(release), false)?;
+                if needs_nvcc && nvcc.registry != Registry::PyPi {
+                    return Some(Self::Install(vec![nvcc]));
+                }
+                let install = Self::InstallToolkit { release: Some(release), with: Vec::new() };
+                Some(Self::Steps(vec![install, Self::use_release(machine, release)]))
+            },
+        )
     }
 
     /// Replaces a package with a build that suits the hardware, if it is known where to get one.

@@ -6,7 +6,7 @@ use cudascout_catalog::compat::{self, Driver};
 use cudascout_catalog::{self as catalog, Entry, Kind, Package};
 use cudascout_engine::prelude::*;
 use cudascout_engine::{Found, Request, Survey};
-use cudascout_hardware::{Gpu, Hardware};
+use cudascout_hardware::{Gpu, Hardware, kernel};
 
 use crate::probe::{DriverReport, Prober};
 use crate::severity::Severity;
@@ -39,6 +39,8 @@ pub struct Machine {
     pub survey: Survey,
     /// The driver's library.
     pub driver: Option<Found>,
+    /// What is known of that library.
+    pub own_driver: Option<Driver>,
     /// What the code must run on: this machine's own, less what is assumed in its place.
     pub hardware: Hardware,
     /// What the user has put in its place.
@@ -61,11 +63,30 @@ impl Machine {
         if let Some(report) = &report {
             hardware = hardware.told(report.cuda(), report.gpus().ok());
         }
-        hardware.driver = assumed.driver.or(hardware.driver);
         if !assumed.gpus.is_empty() {
             hardware.gpus = assumed.gpus.iter().copied().map(Gpu::of).collect();
         }
-        Ok(Self { system, survey, driver, hardware, assumed, prober, report })
+        let own_driver = hardware.driver;
+        let mut machine =
+            Self { system, survey, driver, own_driver, hardware, assumed, prober, report };
+        // A library that cannot start will be taken out of the way, so the rest is judged without it.
+        let next = machine.driver_for_module().and_then(|next| next.version());
+        machine.hardware.driver =
+            machine.assumed.driver.or(next.map(Driver::of_version)).or(own_driver);
+        Ok(machine)
+    }
+
+    /// Where the driver's library does not match the kernel module, another copy that may.
+    pub(crate) fn driver_for_module(&self) -> Option<Found> {
+        let driver = self.driver.as_ref()?;
+        self.report.as_ref()?.gpus().err().filter(|failure| failure.is_mismatch())?;
+        let (real, module) =
+            (|path: &Path| self.system.real_path(path).ok(), kernel::module_version(&self.system));
+        let may_match = |copy: &&Found| {
+            real(copy.path()) != real(driver.path())
+                && copy.version().zip(module).is_none_or(|(ours, module)| ours == module)
+        };
+        self.copies_of(driver.entry()).iter().find(may_match).cloned()
     }
 
     /// How bad it is that something cannot run on these GPUs. If another of this machine's is

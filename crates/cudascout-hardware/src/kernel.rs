@@ -6,6 +6,9 @@ use cudascout_engine::prelude::*;
 
 use crate::gpu::Gpu;
 
+const BUS: &str = "/sys/bus/pci/devices";
+/// NVIDIA's device ids rise with the generations.
+const FIRST_TURING_ID: u16 = 0x1e00;
 const NVIDIA: &str = "0x10de";
 /// NVSwitches and a card's audio have the same vendor, and other classes.
 const DISPLAY_CLASS: &str = "0x03";
@@ -25,15 +28,28 @@ pub fn has_module(system: &System, name: &str) -> bool {
 
 /// Whether one of NVIDIA's GPUs is plugged in, with a driver or without.
 pub fn has_gpu_on_bus(system: &System) -> bool {
-    let says = |device: &str, file: &str, start: &str| {
-        read(system, &format!("/sys/bus/pci/devices/{device}/{file}"))
-            .is_some_and(|text| text.starts_with(start))
+    gpus_on_bus(system).next().is_some()
+}
+
+/// Whether one of those is older than Turing. A driver that has dropped it does not tell its name.
+pub fn has_gpu_before_turing(system: &System) -> bool {
+    let id = |device| {
+        let text = read(system, &format!("{device}/device"))?;
+        u16::from_str_radix(text.trim().strip_prefix("0x")?, 16).ok()
     };
-    let devices =
-        files::names(&system.rooted("/sys/bus/pci/devices"), |_| true).unwrap_or_default();
-    devices
-        .iter()
-        .any(|device| says(device, "vendor", NVIDIA) && says(device, "class", DISPLAY_CLASS))
+    gpus_on_bus(system).filter_map(id).any(|id| id < FIRST_TURING_ID)
+}
+
+/// The folder of each.
+fn gpus_on_bus(system: &System) -> impl Iterator<Item = String> {
+    let says = |device: &str, file: &str, start: &str| {
+        read(system, &format!("{device}/{file}")).is_some_and(|text| text.starts_with(start))
+    };
+    let addresses = files::names(&system.rooted(BUS), |_| true).unwrap_or_default();
+    let devices = addresses.into_iter().map(|address| format!("{BUS}/{address}"));
+    devices.filter(move |device| {
+        says(device, "vendor", NVIDIA) && says(device, "class", DISPLAY_CLASS)
+    })
 }
 
 /// The GPUs that the module drives, in the order of the bus. It is empty unless the table knows

@@ -16,7 +16,12 @@ pub fn owner_of<'a>(
         Some(stated) => library.eq_ignore_ascii_case(stated).then_some(0),
         None => {
             let name = cuda?.entry.name;
-            import.name.contains(name).then_some(name.len())
+            let after_cu = import.name.strip_prefix("cu").and_then(|rest| rest.chars().next());
+            match name {
+                // The driver's are like `cuInit`.
+                "cuda" => after_cu.is_some_and(char::is_uppercase).then_some(0),
+                _ => import.name.contains(name).then_some(name.len()),
+            }
         }
     };
     let claims =

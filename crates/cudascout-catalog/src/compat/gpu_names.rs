@@ -1,10 +1,10 @@
 //! GPUs as people type them, and as the driver names them.
 
 use cudascout_base::prelude::*;
-use cudascout_base::{Error, Result, distinct};
+use cudascout_base::{Error, Result, Version, distinct};
 
 use super::gpus::{CAPABILITIES, capability, current_number};
-use super::releases::RELEASES;
+use super::releases::{RELEASES, release};
 use crate::arch::{self, Item};
 
 /// Words that never tell two compute capabilities apart.
@@ -12,6 +12,8 @@ const FILLERS: &str = "NVIDIA GEFORCE TESLA GPU TI SUPER D LAPTOP MOBILE MAX Q W
     WORKSTATION SFF PCIE PCI HGX GRID AC NVGPU DEVELOPER KIT";
 /// The same, but they come with a number, as in `80GB` and `SXM4`.
 const MEASURES: [&str; 4] = ["GB", "SXM", "HBM", "NVL"];
+/// Many products have these, so alone they name none.
+const BRANDS: [&str; 7] = ["QUADRO", "PRO", "BLACK", "V", "X", "XP", "Z"];
 /// In `sm_750`, a GeForce's number was taken for an architecture.
 const NO_ARCHITECTURE_FROM: u32 = 200;
 
@@ -40,7 +42,7 @@ pub fn gpu_named(name: &str) -> Result<u32> {
         |product: &str, word: &str| product.split(' ').any(|own| own.eq_ignore_ascii_case(word));
     let is_known = |word: &str| products.iter().any(|(product, _)| has(product, word));
     let mut words = telling_words(name, &is_known)
-        .filter(|words| !words.is_empty())
+        .filter(|words| !words.iter().all(|word| BRANDS.contains(&word.as_str())))
         .ok_or_else(|| unknown(name))?;
     // Many workstation cards have the brand, and only beside `RTX` does it tell anything.
     if !words.iter().any(|word| word == "RTX") && words.len() > 1 {
@@ -86,9 +88,12 @@ fn telling_words(name: &str, is_known: &dyn Fn(&str) -> bool) -> Option<Vec<Stri
         let runs: Vec<_> = runs.map(String::from_utf8_lossy).collect();
         let letters = || runs.iter().filter(|run| !run.starts_with(|c: char| c.is_ascii_digit()));
         let is_size_or_socket = letters().any(|run| MEASURES.contains(&run.as_ref()));
+        // After the model, `80G` is its memory, `24Q` a virtual GPU's profile, and `3e` its HBM.
+        let is_variant = !telling.is_empty()
+            && matches!(&runs[..], [number, letter] if number.len() <= 3 && number.parse::<u32>().is_ok() && "ABCEGQ".contains(&**letter));
         if is_known(word) {
             telling.push(word.to_owned());
-        } else if !is_size_or_socket {
+        } else if !is_size_or_socket && !is_variant {
             telling.extend(runs.iter().filter(|run| !is_filler(run)).map(|run| run.to_string()));
         }
     }
@@ -118,8 +123,10 @@ fn architectures(list: &str) -> Option<Vec<u32>> {
     let newest = CAPABILITIES.last()?.number;
     let is_built_for =
         |number: &u32| RELEASES.iter().any(|release| release.target_for(*number).is_some());
-    let is_real =
-        |number: &u32| is_built_for(number) || (newest..NO_ARCHITECTURE_FROM).contains(number);
+    // Without `sm_`, `12.8` is more likely a CUDA release than a GPU that is not out yet.
+    let is_newer =
+        |number: &u32| list.contains("sm_") && (newest..NO_ARCHITECTURE_FROM).contains(number);
+    let is_real = |number: &u32| is_built_for(number) || is_newer(number);
     numbers.iter().all(is_real).then(|| distinct(numbers))
 }
 
@@ -131,6 +138,9 @@ fn unknown(name: &str) -> Error {
         .filter(|major| capability(major.saturating_mul(10)).is_some())
     {
         Some(major) => format!("for compute capability {major}.0, write {major}.0 or sm_{major}0"),
+        None if Version::exact(name).and_then(release).is_some() => {
+            format!("{name} is a CUDA release, which --cuda or --driver takes")
+        }
         None => {
             "write it like V100, 'RTX 5090', 8.6 or sm_86, with commas between several".to_owned()
         }
@@ -153,7 +163,14 @@ mod tests {
             ("980", &[52]),
             ("8.6", &[86]),
             ("sm_101", &[110]),
-            ("13.0", &[130]),
+            ("sm_130", &[130]),
+            ("NVIDIA GH200 144G HBM3e", &[90]),
+            ("NVIDIA H20-3e", &[90]),
+            ("NVIDIA A10-24Q", &[86]),
+            ("GRID A100D-40C", &[80]),
+            ("A100 80G", &[80]),
+            ("Tesla K40m", &[35]),
+            ("Quadro M2000M", &[50]),
             ("ampere", &[80, 86]),
             ("t4, 'A100'; 9.0", &[75, 80, 90]),
             ("Tesla V100-SXM2-16GB", &[70]),
@@ -188,6 +205,9 @@ mod tests {
             ("8", "write 8.0 or sm_80"),
             ("sm_12", "names no GPU"),
             ("8.5", "names no GPU"),
+            ("12.8", "is a CUDA release"),
+            ("150", "names no GPU"),
+            ("Quadro", "names no GPU"),
             ("RTX 6090", "names no GPU"),
             ("V100 A100", "with commas"),
             ("NVIDIA", "names no GPU"),

@@ -53,10 +53,10 @@ impl Capability {
 pub static CAPABILITIES: &[Capability] = &[
     gpu(30, "Kepler", 304, "K10, GTX 660/670/680/760/770").until(470),
     jetson(32, "Kepler", "tegra124", "Jetson TK1"),
-    gpu(35, "Kepler", 304, "K20/K20X/K40/K5200/K6000, GTX 780, GT 710, GTX TITAN, GTX TITAN Black/Z").until(470),
+    gpu(35, "Kepler", 304, "K20/K20c/K20m/K20X/K20Xm/K40/K40c/K40m/K5200/K6000, GTX 780, GT 710, GTX TITAN, GTX TITAN Black/Z").until(470),
     gpu(37, "Kepler", 340, "K80").until(470),
-    gpu(50, "Maxwell", 334, "M10/K620/K1200/K2200/940MX/MX130, GTX 745/750/850M/950M/960M").until(580),
-    gpu(52, "Maxwell", 343, "M4/M6/M40/M60/M2000/M4000/M5000/M6000, GTX 950/960/970/980/970M/980M, GTX TITAN X").until(580),
+    gpu(50, "Maxwell", 334, "M10/M1000M/M2000M/K620/K1200/K2200/940MX/MX130, GTX 745/750/850M/950M/960M").until(580),
+    gpu(52, "Maxwell", 343, "M4/M6/M40/M60/M2000/M3000M/M4000/M4000M/M5000/M5000M/M6000, GTX 950/960/970/980/970M/980M, GTX TITAN X").until(580),
     jetson(53, "Maxwell", "tegra210", "Jetson Nano/TX1, Tegra X1"),
     gpu(60, "Pascal", 361, "P100/GP100").until(580),
     gpu(61, "Pascal", 367, "P4/P6/P40/P400/P600/P620/P1000/P2000/P2200/P4000/P5000/P6000/MX150/MX250/MX350, \
@@ -66,7 +66,7 @@ pub static CAPABILITIES: &[Capability] = &[
     jetson(72, "Volta", "tegra194", "Jetson AGX Xavier, Jetson Xavier NX"),
     gpu(75, "Turing", 410, "T4/T4G/T400/T500/T550/T600/T1000/T1200/T2000/MX450/MX550, GTX 1630/1650/1660, \
         RTX 2060/2070/2080, TITAN RTX, Quadro RTX 3000/4000/5000/6000/8000"),
-    gpu(80, "Ampere", 450, "A30/A100/A800/AX800"),
+    gpu(80, "Ampere", 450, "A30/A100/A100D/A800/AX800"),
     gpu(86, "Ampere", 455, "A2/A10/A10G/A10M/A16/A40/MX570, RTX 2050/3050/3060/3070/3080/3090, \
         RTX A400/A500/A1000/A2000/A3000/A4000/A4500/A5000/A5500/A6000"),
     jetson(87, "Ampere", "tegra234", "Jetson AGX Orin, Jetson Orin NX/Nano"),

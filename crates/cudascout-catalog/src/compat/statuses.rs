@@ -11,31 +11,37 @@ pub struct Status {
     pub cause: &'static str,
     /// What to do.
     pub advice: &'static str,
+    /// Whether that is for the root of a Linux server, and not for a container or for Windows.
+    pub is_mended_on_host: bool,
 }
 
 const fn row(code: i32, name: &'static str, cause: &'static str, advice: &'static str) -> Status {
-    Status { code, name, cause, advice }
+    Status { code, name, cause, advice, is_mended_on_host: false }
+}
+
+const fn host(code: i32, name: &'static str, cause: &'static str, advice: &'static str) -> Status {
+    Status { is_mended_on_host: true, ..row(code, name, cause, advice) }
 }
 
 /// Those that `cuda.h` lists for `cuInit`, and those that starting a GPU is known to give besides.
 #[rustfmt::skip]
 pub static STATUSES: &[Status] = &[
-    row(1, "INVALID_VALUE",
+    host(1, "INVALID_VALUE",
         "it refused a valid call, so it is not a working driver",
         "install the driver again"),
     row(2, "OUT_OF_MEMORY",
         "it ran out of memory or of address space",
         "free memory on the GPU, lift any `ulimit -v`, or show fewer GPUs with CUDA_VISIBLE_DEVICES"),
-    row(3, "NOT_INITIALIZED",
+    host(3, "NOT_INITIALIZED",
         "the kernel module could not set the GPU up",
         "read `dmesg | grep NVRM`; if it names HMM, load nvidia_uvm with uvm_disable_hmm=1"),
-    row(4, "DEINITIALIZED",
+    host(4, "DEINITIALIZED",
         "it is shutting down",
         "try again; if it stays, reboot"),
     row(34, "STUB_LIBRARY",
         "it is a stub, which is for linking only",
         "take the stub's folder off the loader's path"),
-    row(36, "CALL_REQUIRES_NEWER_DRIVER",
+    host(36, "CALL_REQUIRES_NEWER_DRIVER",
         "the kernel module is too old for this library",
         "upgrade the driver"),
     row(46, "DEVICE_UNAVAILABLE",
@@ -47,7 +53,7 @@ pub static STATUSES: &[Status] = &[
     row(101, "INVALID_DEVICE",
         "a GPU that it was told of cannot be used",
         "name each GPU once in CUDA_VISIBLE_DEVICES, and see whether `nvidia-smi -L` reports a failed one"),
-    row(102, "DEVICE_NOT_LICENSED",
+    host(102, "DEVICE_NOT_LICENSED",
         "this virtual GPU has no licence",
         "give the nvidia-gridd service its token, and restart it"),
     row(214, "ECC_UNCORRECTABLE",
@@ -74,10 +80,10 @@ pub static STATUSES: &[Status] = &[
     row(801, "NOT_SUPPORTED",
         "this user or this virtual GPU may not compute",
         "on a Jetson, join the groups `video` and `render`; on a virtual GPU, use a profile with CUDA"),
-    row(802, "SYSTEM_NOT_READY",
+    host(802, "SYSTEM_NOT_READY",
         "a service that the GPUs need is not running, usually Fabric Manager",
         "install nvidia-fabricmanager of exactly the driver's version, and run `sudo systemctl start nvidia-fabricmanager`"),
-    row(803, "SYSTEM_DRIVER_MISMATCH",
+    host(803, "SYSTEM_DRIVER_MISMATCH",
         "the library does not match the kernel module",
         "reboot, so that the new module is loaded"),
     row(804, "COMPAT_NOT_SUPPORTED_ON_DEVICE",
@@ -104,7 +110,7 @@ pub static STATUSES: &[Status] = &[
     row(919, "FABRIC_NOT_READY",
         "Fabric Manager has not finished setting the GPUs up",
         "try again, or raise CUDA_FABRIC_INIT_TIMEOUT_MS"),
-    row(999, "UNKNOWN",
+    host(999, "UNKNOWN",
         "its nvidia_uvm module is absent or stuck, as after a suspend",
         "stop all that uses the GPU, and run `sudo modprobe -r nvidia_uvm; sudo modprobe nvidia_uvm`"),
 ];

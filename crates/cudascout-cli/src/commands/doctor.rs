@@ -42,7 +42,7 @@ fn summary(machine: &Machine) -> Vec<(&'static str, Option<String>)> {
         let release = toolkit.cuda().map(|release| format!("{release} in ")).unwrap_or_default();
         format!("{release}{}", toolkit.anchor().root().display())
     });
-    let driver = hardware.driver.map(|driver| {
+    let driver = assumed.driver.or(machine.own_driver).map(|driver| {
         match machine.driver.as_ref().filter(|_| assumed.driver.is_none()) {
             Some(library) => format!("{driver} in {}", library.path().display()),
             None => format!("{driver}, by --driver"),

@@ -165,7 +165,7 @@ fn each_status_has_a_cause_and_a_fix_of_its_own() {
 #[test]
 fn a_driver_that_crashes_or_hangs_is_a_finding() {
     for (fault, words) in
-        [(Fault::Crashes, "crashed (signal: 11"), (Fault::Hangs, "gave no answer")]
+        [(Fault::Crashes, "asked it (signal: 11"), (Fault::Hangs, "gave no answer")]
     {
         assert_says(finding(&doctor(&on(fleet::A100.with_fault(fault))), "driver-failed").0, words);
     }
@@ -320,7 +320,7 @@ fn a_gpu_and_a_driver_that_do_not_know_each_other() {
         ("--gpu sm_120 --driver 570.86.15", ""),
         ("--gpu V100 --driver 580", ""),
         ("--gpu V100 --driver 590", "error gpu-unsupported"),
-        ("--gpu 13.0 --driver 700", ""),
+        ("--gpu sm_130 --driver 700", ""),
     ] {
         assert_eq!(codes(&run(&machine, &format!("why /app --json {flags}"))), verdict, "{flags}");
     }
@@ -344,6 +344,66 @@ fn the_drivers_own_spelling_of_its_release_is_understood_and_a_bare_major_is_ref
         assert_eq!(refused.status, Some(2));
         assert_says(refused.stderr, words);
     }
+}
+
+#[test]
+fn a_leftover_library_is_no_way_out_of_a_stale_module() {
+    let leftover = mock::library(&Driver::new("535.183.01", 12020), &[]);
+    let machine = on(fleet::RTX_4090.with_stale_module("570.172.08"))
+        .file("/usr/lib/x86_64-linux-gnu/libcuda.so.535.183.01", leftover);
+    assert_says(finding(&doctor(&machine), "driver-mismatch").1, "reboot");
+}
+
+#[test]
+fn the_toolkit_is_judged_by_the_driver_that_is_left_once_a_compatibility_driver_is_gone() {
+    let compat = |version, cuda, init| Driver { init, ..Driver::new(version, cuda) };
+    for (host, compat, verdict) in [
+        (fleet::RTX_4090, compat("550.163.01", 12040, 803), "error driver-mismatch"),
+        (
+            fleet::RTX_3090,
+            compat("590.48.01", 13010, 804),
+            "error driver-mismatch, error driver-too-old",
+        ),
+    ] {
+        let machine = Machine::linux().runtime("/opt/cuda", "13.0");
+        assert_eq!(
+            codes(&doctor(&host.with_compat(Compat::Cached, compat).install_on(machine))),
+            verdict
+        );
+    }
+}
+
+#[test]
+fn advice_for_a_server_is_not_given_where_it_cannot_be_followed() {
+    for (host, words) in [
+        (fleet::WSL2, "# run `wsl --shutdown`"),
+        (fleet::JETSON_ORIN, "JetPack"),
+        (fleet::CONTAINER, "# on the container's host, stop"),
+    ] {
+        assert_says(finding(&doctor(&on(host.with_init(999))), "driver-failed").1, words);
+    }
+}
+
+#[test]
+fn a_gpu_that_the_driver_has_dropped_is_known_by_its_pci_id() {
+    let with_id = |id| {
+        let device = "/sys/bus/pci/devices/0000:3b:00.0";
+        let machine = on(fleet::A100.with_driver("590.48.01", 13010).with_gpus(&[]))
+            .file(&format!("{device}/vendor"), "0x10de\n")
+            .file(&format!("{device}/class"), "0x030200\n");
+        codes(&doctor(&machine.file(&format!("{device}/device"), id)))
+    };
+    assert_eq!(with_id("0x1db4\n"), "error gpu-unsupported", "a V100");
+    assert_eq!(with_id("0x1eb8\n"), "error driver-failed", "a T4");
+}
+
+#[test]
+fn a_driver_that_cannot_start_fails_a_program_unless_another_machine_is_asked_about() {
+    let machine = on(fleet::H100.with_init(802))
+        .lib("/app", &["libcudart.so.12"])
+        .var("LD_LIBRARY_PATH", "/opt/cuda/lib64");
+    assert_eq!(codes(&run(&machine, "why /app --json")), "error driver-failed");
+    assert_eq!(run(&machine, "doctor --gpu A100 --driver 580").status, Some(0));
 }
 
 mod full {

@@ -23,17 +23,26 @@ struct Assembler {
     variable: &'static str,
     /// The oldest GPU that it is run for.
     from: u32,
+    /// The first version of the package that does so.
+    since: [u32; 2],
 }
 
+const PTXAS: Assembler = Assembler {
+    path: "triton/backends/nvidia/bin/ptxas",
+    variable: "TRITON_PTXAS_PATH",
+    from: 0,
+    since: [0, 0],
+};
+const BLACKWELL: Assembler = Assembler {
+    path: "triton/backends/nvidia/bin/ptxas-blackwell",
+    variable: "TRITON_PTXAS_BLACKWELL_PATH",
+    from: 100,
+    ..PTXAS
+};
+
 /// Triton's, the more particular first.
-const ASSEMBLERS: [Assembler; 2] = [
-    Assembler {
-        path: "triton/backends/nvidia/bin/ptxas-blackwell",
-        variable: "TRITON_PTXAS_BLACKWELL_PATH",
-        from: 100,
-    },
-    Assembler { path: "triton/backends/nvidia/bin/ptxas", variable: "TRITON_PTXAS_PATH", from: 0 },
-];
+const ASSEMBLERS: [Assembler; 3] =
+    [Assembler { from: 90, since: [3, 9], ..BLACKWELL }, BLACKWELL, PTXAS];
 
 pub fn check(machine: &Machine, distributions: &[Distribution]) -> Vec<Finding> {
     let toolkit = machine.survey.toolkit().map(Toolkit::for_building).ok();
@@ -65,7 +74,7 @@ fn older_than_gpu(machine: &Machine, nvcc: &Found) -> Option<Finding> {
     let numbers: Vec<_> = gpus.iter().map(|gpu| gpu.number).collect();
     let severity =
         if nvcc.is_borrowed() { Severity::Warning } else { machine.severity_on(&numbers) };
-    let fix = Fix::fitting_toolkit(machine, |toolkit| toolkit.tool("nvcc").is_ok());
+    let fix = Fix::fitting_toolkit(machine);
     Some(
         Code::GpuUnsupported
             .error(message)
@@ -102,9 +111,13 @@ fn own_assembler(
     toolkits: Option<Found>,
 ) -> Option<Finding> {
     let bundled = |assembler: &Assembler| files::join(&package.site, assembler.path);
-    let assembler = ASSEMBLERS
-        .iter()
-        .find(|assembler| gpu.number >= assembler.from && bundled(assembler).exists())?;
+    let version =
+        Version::exact(package.version.split('+').next()?).unwrap_or(Version::new(&[0, 0]));
+    let assembler = ASSEMBLERS.iter().find(|assembler| {
+        gpu.number >= assembler.from
+            && version >= Version::new(&assembler.since)
+            && bundled(assembler).exists()
+    })?;
     let ptxas = machine.system.path_var(assembler.variable).unwrap_or_else(|| bundled(assembler));
     // It is given the number that the driver reports, so CUDA 12's name for Thor does not help.
     let knows_gpu = |release: Version| {
@@ -119,6 +132,9 @@ fn own_assembler(
         assembler.variable
     );
     let fix = match toolkits.filter(|ptxas| ptxas.own_release().is_some_and(knows_gpu)) {
+        _ if compiler_release(&bundled(assembler)).is_some_and(knows_gpu) => {
+            Fix::Unset(vec![assembler.variable])
+        }
         Some(ptxas) => Fix::Set(assembler.variable, ptxas.path().into()),
         None => Fix::Advice(format!(
             "set {} to a ptxas that can, or use another {}",

@@ -2,7 +2,7 @@
 
 use cudascout_hardware::list_gpus;
 
-use super::driver_start::explain;
+use crate::driver::start::explain;
 use crate::finding::{Code, Finding};
 use crate::machine::Machine;
 use crate::probe::ProbeFailure;
@@ -15,10 +15,12 @@ pub fn run(machine: &Machine, findings: &mut Vec<Finding>) -> Option<String> {
     let is_this_machine = machine.assumed.gpus.is_empty() && machine.assumed.driver.is_none();
     let gpus =
         machine.report.as_ref()?.gpus().ok().filter(|gpus| is_this_machine && !gpus.is_empty())?;
-    let outcomes = machine
-        .prober
-        .run_kernel(gpus.len())
-        .unwrap_or_else(|failure| vec![Err(failure); gpus.len()]);
+    let outcomes: Vec<_> = std::thread::scope(|scope| {
+        let prober = &machine.prober;
+        let runs: Vec<_> =
+            (0..gpus.len()).map(|index| scope.spawn(move || prober.run_kernel(index))).collect();
+        runs.into_iter().map(|run| run.join().expect("a probe does not panic")).collect()
+    });
 
     let on = |outcome: &Result<(), ProbeFailure>| {
         let indices: Vec<_> =
@@ -33,7 +35,7 @@ pub fn run(machine: &Machine, findings: &mut Vec<Finding>) -> Option<String> {
     };
     for outcome in &outcomes {
         let Err(failure) = outcome else { continue };
-        let (words, advice) = explain(failure);
+        let (words, advice) = explain(machine, failure);
         let message = format!("a kernel does not run on {}: the driver {words}", on(outcome));
         findings.push(match failure {
             ProbeFailure::NotRun(_) | ProbeFailure::NotLoaded(_) => Code::Unchecked.info(format!("no kernel could be tried: the driver {words}")),

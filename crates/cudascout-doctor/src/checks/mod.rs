@@ -3,7 +3,6 @@
 mod compiler;
 mod compiler_targets;
 mod driver_files;
-mod driver_start;
 mod installations;
 mod kernel_run;
 mod packages;
@@ -30,7 +29,7 @@ pub struct Checkup {
 pub fn doctor(machine: &Machine, is_quick: bool) -> Checkup {
     let (distributions, mut demands) = (records::installed(machine), Demands::default());
     let mut findings = driver_files::check(machine);
-    findings.extend(driver_start::check(machine));
+    findings.extend(driver::start::check(machine));
     findings.extend(driver::unknown_gpus(machine));
     findings.extend(variables::check(machine));
     findings.extend(installations::check(machine, &mut demands));

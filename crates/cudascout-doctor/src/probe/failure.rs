@@ -20,7 +20,15 @@ pub enum ProbeFailure {
     WrongResult,
 }
 
+/// The library does not match the kernel module, or may not be newer than it on this GPU.
+const MISMATCHES: [i32; 2] = [803, 804];
+
 impl ProbeFailure {
+    /// Whether the driver's library and its kernel module do not belong together.
+    pub fn is_mismatch(&self) -> bool {
+        self.code().is_some_and(|code| MISMATCHES.contains(&code))
+    }
+
     /// The error's number, if a function gave one.
     pub fn code(&self) -> Option<i32> {
         match self {
@@ -35,7 +43,7 @@ impl fmt::Display for ProbeFailure {
         match self {
             Self::NotRun(cause) => write!(f, "could not be run: {cause}"),
             Self::TimedOut(seconds) => write!(f, "gave no answer in {seconds} seconds"),
-            Self::Crashed(status) => write!(f, "crashed ({status})"),
+            Self::Crashed(status) => write!(f, "crashed the process that asked it ({status})"),
             Self::NotLoaded(words) => write!(f, "is unusable: {words}"),
             Self::Status { function, code, name: None } => {
                 write!(f, "gave error {code} from {function}")

@@ -1,4 +1,4 @@
-//! Running a kernel on each GPU, and checking what it computes. This runs in the child process.
+//! Running a kernel on a GPU, and checking what it computes. This runs in the child process.
 
 use std::ffi::{CString, c_char, c_int, c_uint, c_void};
 use std::ptr::null_mut;
@@ -11,21 +11,16 @@ const THREADS: u32 = 32;
 
 type Handle = *mut c_void;
 
-/// The outcome on each visible GPU, in the driver's order.
-pub fn run_on_each(api: &DriverApi) -> Result<Vec<Result<(), ProbeFailure>>, ProbeFailure> {
-    let in_context = |device: c_int| {
-        let mut context = null_mut();
-        // SAFETY: these are the signatures in `cuda.h`.
-        unsafe {
-            call!(api, "cuDevicePrimaryCtxRetain", &mut context => *mut Handle, device => c_int)?;
-            let outcome = call!(api, "cuCtxSetCurrent", context => Handle)
-                .and_then(|()| run(api, api.capability(device)?));
-            // This frees the module and the memory too.
-            _ = call!(api, "cuDevicePrimaryCtxRelease", device => c_int);
-            outcome
-        }
-    };
-    Ok(api.start()?.into_iter().map(in_context).collect())
+/// `index` counts the visible GPUs, in the driver's order.
+pub fn run_on(api: &DriverApi, index: usize) -> Result<(), ProbeFailure> {
+    let gone = || ProbeFailure::NotRun(format!("GPU {index} is no longer listed"));
+    let (device, mut context) = (*api.start()?.get(index).ok_or_else(gone)?, null_mut());
+    // SAFETY: these are the signatures in `cuda.h`. The context goes when the process ends.
+    unsafe {
+        call!(api, "cuDevicePrimaryCtxRetain", &mut context => *mut Handle, device => c_int)?;
+        call!(api, "cuCtxSetCurrent", context => Handle)?;
+    }
+    run(api, api.capability(device)?)
 }
 
 /// Runs the kernel in the current context.

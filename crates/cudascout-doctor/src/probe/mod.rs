@@ -24,8 +24,6 @@ pub use self::failure::ProbeFailure;
 
 /// A driver may take seconds to wake many GPUs.
 const TIME_LIMIT: Duration = Duration::from_secs(15);
-/// Running the kernel makes a context on each GPU in turn.
-const TIME_FOR_EACH_GPU: Duration = Duration::from_secs(5);
 /// Sets the answer, which is JSON, apart from what a library prints by itself.
 const ANSWER: &str = "cudascout probe:";
 
@@ -33,7 +31,7 @@ const ANSWER: &str = "cudascout probe:";
 #[derive(Serialize, Deserialize)]
 enum Probe {
     Driver,
-    Kernel,
+    Kernel(usize),
     Nvrtc(Option<u32>),
 }
 
@@ -62,9 +60,9 @@ impl Prober {
         ask(command, TIME_LIMIT).unwrap_or_else(DriverReport::failed)
     }
 
-    /// The outcome on each of the `count` GPUs.
-    pub fn run_kernel(&self, count: usize) -> Result<Vec<Result<(), ProbeFailure>>, ProbeFailure> {
-        ask(self.command(&Probe::Kernel), TIME_LIMIT + TIME_FOR_EACH_GPU * count as u32)
+    /// Each GPU has a process of its own, so that a crash or a hang is laid to the right one.
+    pub fn run_kernel(&self, gpu: usize) -> Result<(), ProbeFailure> {
+        ask(self.command(&Probe::Kernel(gpu)), TIME_LIMIT)
     }
 
     pub fn compile_with_nvrtc(&self, target: Option<u32>) -> Result<(), ProbeFailure> {
@@ -113,8 +111,8 @@ pub fn run_probe(request: &Request, probe: &str) -> Result<String> {
     let answer = unsafe {
         match probe {
             Probe::Driver => json!(DriverApi::load(request).map(|api| api.report())),
-            Probe::Kernel => {
-                json!(DriverApi::load(request).and_then(|api| kernel::run_on_each(&api)))
+            Probe::Kernel(gpu) => {
+                json!(DriverApi::load(request).and_then(|api| kernel::run_on(&api, gpu)))
             }
             Probe::Nvrtc(target) => json!(nvrtc::compile(request, target)),
         }

@@ -42,6 +42,8 @@ pub struct CodeAudit {
     failing: BTreeMap<(Option<u32>, Problem), Vec<Failing>>,
     /// The size of the largest file that has GPU code.
     largest: u64,
+    /// The GPUs that are not judged, since the files' CUDA major has dropped them.
+    pub dropped: Vec<u32>,
 }
 
 impl CodeAudit {
@@ -75,7 +77,8 @@ impl CodeAudit {
 
     /// In a Python package, a smaller file is often an extra for some GPUs, and is not loaded on others.
     pub fn findings(self, machine: &Machine, is_package: bool) -> Vec<Finding> {
-        let lacking: Vec<_> = self.failing.keys().filter_map(|(gpu, _)| *gpu).collect();
+        let lacking: Vec<_> =
+            self.failing.keys().filter_map(|(gpu, _)| *gpu).chain(self.dropped).collect();
         let finding = |((gpu, problem), mut files): ((Option<u32>, Problem), Vec<Failing>)| {
             files.sort_by_key(|file| Reverse(file.size));
             let mut finding = describe(machine, &problem, gpu, &files[0]);

@@ -49,7 +49,8 @@ impl HardwareAudit {
         {
             match misfit {
                 Misfit::Dropped(dropped) if dropped.len() < machine.hardware.gpus.len() => {
-                    gpus.retain(|number| dropped.iter().all(|gpu| gpu.number != *number));
+                    self.code.dropped.extend(dropped.iter().map(|gpu| gpu.number));
+                    gpus.retain(|number| !self.code.dropped.contains(number));
                 }
                 misfit if misfit.is_fatal() => return findings,
                 _ => {}

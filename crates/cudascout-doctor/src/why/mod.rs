@@ -161,7 +161,14 @@ impl<'a> Reader<'a> {
     }
 
     fn finish(mut self) -> Explanation {
-        let demanded = self.take_demands().findings(self.machine);
+        let mut demanded = self.take_demands().findings(self.machine);
+        let uses_cuda = |file: &FileReport| {
+            !file.gpu_code.is_empty() || file.libraries.iter().any(|library| library.is_cuda)
+        };
+        if self.explanation.files.iter().any(uses_cuda) {
+            let failure = driver::start::check(self.machine);
+            demanded.extend(failure.filter(|finding| finding.code != Code::GpuMissing));
+        }
         self.explanation
             .findings
             .extend(demanded.into_iter().chain(driver::unknown_gpus(self.machine)));

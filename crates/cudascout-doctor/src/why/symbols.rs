@@ -5,10 +5,12 @@ use std::path::{Path, PathBuf};
 
 use cudascout_base::{Version, Via, files};
 use cudascout_binary::graph::{Node, owner_of};
+use cudascout_catalog::Tie;
 use cudascout_engine::Found;
 use cudascout_engine::prelude::*;
 
 use super::faults::Faults;
+use crate::driver;
 use crate::finding::{Code, Finding, some_of};
 use crate::fix::Fix;
 
@@ -86,6 +88,10 @@ impl Faults<'_> {
                     .is_some_and(|module| symbols.iter().all(|symbol| module.exports(symbol)))
         };
         let Some(good) = others.find(has_all) else {
+            if owner.cuda.is_some_and(|cuda| cuda.entry.tie == Tie::Driver) {
+                let too_old = Finding { code: Code::DriverTooOld, ..missing };
+                return vec![too_old.advice(driver::upgrade(self.machine))];
+            }
             let major = owner.cuda.and_then(|cuda| cuda.cuda()).map(|major| Version::new(&[major]));
             let package = owner.cuda.and_then(|cuda| self.machine.package_for(cuda.entry, major));
             return vec![missing.fix(package.map(|package| Fix::Upgrade(vec![package])))];

@@ -413,9 +413,9 @@ fn a_static_runtime_is_borrowed_only_from_the_runtimes_own_release() {
 fn linking_takes_the_selected_copies_whatever_a_library_names() {
     use cudascout_engine::prelude::*;
     let machine = (Machine::linux().runtime("/opt/cuda", "12.4"))
-        .files("/opt/cuda/lib64", "libcudart.so.11.0 libnvJitLink.so.12")
-        .lib("/opt/cuda/lib64/libcusparse.so.12", &["libcudart.so.11.0"]);
-    let graph = machine.select().graph(machine.found("lib cusparse").entry()).unwrap();
+        .files("/opt/cuda/lib64", "libcublasLt.so.11 libcublasLt.so.12")
+        .lib("/opt/cuda/lib64/libcublas.so.12", &["libcublasLt.so.11"]);
+    let graph = machine.select().graph(machine.found("lib cublas").entry()).unwrap();
     let names: Vec<_> = graph.dependencies_first().iter().map(|node| node.name.as_str()).collect();
-    assert_eq!(names, ["libnvJitLink.so.12", "libcusparse.so.12"]);
+    assert_eq!(names, ["libcublasLt.so.12", "libcublas.so.12"]);
 }

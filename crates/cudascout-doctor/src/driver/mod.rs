@@ -1,17 +1,18 @@
 //! The faults of the driver that both `why` and `doctor` tell of.
 
+pub mod start;
+
 use std::path::Path;
 
 use cudascout_base::files;
 use cudascout_binary::{Binary, Candidate};
 use cudascout_catalog::compat;
-use cudascout_hardware::{Gpu, Hardware, HostKind};
+use cudascout_hardware::{Gpu, Hardware, HostKind, kernel};
 
 use crate::finding::{Code, Finding};
 use crate::fix::Fix;
 use crate::machine::Machine;
 use crate::severity::Severity;
-use cudascout_hardware::kernel;
 
 pub const CONTAINER_ADVICE: &str = "start it with `--gpus all` (Podman: `--device nvidia.com/gpu=all`), and with `compute` in any NVIDIA_DRIVER_CAPABILITIES";
 

@@ -3,25 +3,30 @@
 use std::path::{Path, PathBuf};
 
 use cudascout_base::{Version, files};
-use cudascout_catalog::compat;
+use cudascout_catalog::compat::{self, Driver};
 use cudascout_engine::Found;
 use cudascout_engine::prelude::*;
-use cudascout_hardware::{HostKind, VISIBLE_DEVICES, list_gpus};
+use cudascout_hardware::{HostKind, VISIBLE_DEVICES, kernel, list_gpus};
 
-use crate::driver::CONTAINER_ADVICE;
+use super::CONTAINER_ADVICE;
 use crate::finding::{Code, Finding};
 use crate::fix::Fix;
 use crate::machine::Machine;
 use crate::probe::ProbeFailure;
 use crate::severity::Severity;
-use cudascout_hardware::kernel;
 
 const NO_DEVICE: i32 = 100;
 const INVALID_DEVICE: i32 = 101;
-const MODULE_MISMATCH: i32 = 803;
-const COMPAT_NOT_ALLOWED: i32 = 804;
+/// The last branch that drives a GPU before Turing.
+const LAST_BEFORE_TURING: u32 = 580;
 
+/// With `--driver`, the question is about another machine, and this one's fault is only a note.
 pub fn check(machine: &Machine) -> Option<Finding> {
+    let worst = if machine.assumed.driver.is_some() { Severity::Info } else { Severity::Error };
+    Some(fault(machine)?.at_most(worst))
+}
+
+fn fault(machine: &Machine) -> Option<Finding> {
     let driver = machine.driver.as_ref()?;
     let Some(report) = &machine.report else { return stale_module(machine, driver) };
     // A driver that starts is right, whatever its name and the module's version suggest.
@@ -34,29 +39,47 @@ pub fn check(machine: &Machine) -> Option<Finding> {
         Some(NO_DEVICE) => hidden_gpus(machine)
             .or_else(|| stale_module(machine, driver))
             .unwrap_or_else(|| no_gpu(machine)),
-        Some(INVALID_DEVICE) => hidden_gpus(machine).unwrap_or_else(|| failed(driver, failure)),
-        Some(MODULE_MISMATCH | COMPAT_NOT_ALLOWED) => mismatch(machine, driver, failure),
-        _ => failed(driver, failure),
+        Some(INVALID_DEVICE) => {
+            hidden_gpus(machine).unwrap_or_else(|| failed(machine, driver, failure))
+        }
+        _ if failure.is_mismatch() => mismatch(machine, driver, failure),
+        _ => failed(machine, driver, failure),
     })
 }
 
 /// What a failure of the driver means, as the end of a sentence, and what to do about it.
-pub fn explain(failure: &ProbeFailure) -> (String, &'static str) {
-    match (failure, failure.code().and_then(compat::status)) {
-        (_, Some(status)) => (format!("{failure}: {}", status.cause), status.advice),
-        (ProbeFailure::TimedOut(_), _) => (
-            failure.to_string(),
-            "see whether nvidia-smi hangs too, and read `dmesg | grep Xid`; a reboot resets the GPU",
-        ),
-        (ProbeFailure::NotLoaded(_), _) => {
-            (failure.to_string(), "install the driver again, with all of its libraries")
-        }
-        _ => (failure.to_string(), "reboot, or else install the driver again"),
+pub fn explain(machine: &Machine, failure: &ProbeFailure) -> (String, String) {
+    if let Some(status) = failure.code().and_then(compat::status) {
+        let advice = match status.is_mended_on_host {
+            true => on_host(machine, status.advice),
+            false => status.advice.to_owned(),
+        };
+        return (format!("{failure}: {}", status.cause), advice);
     }
+    let advice = match failure {
+        ProbeFailure::TimedOut(_) => {
+            "see whether nvidia-smi hangs too, and read `dmesg | grep Xid`; a reboot resets the GPU"
+        }
+        ProbeFailure::NotLoaded(_) => "install the driver again, with all of its libraries",
+        _ => "reboot, or else install the driver again",
+    };
+    (failure.to_string(), on_host(machine, advice))
 }
 
-fn failed(driver: &Found, failure: &ProbeFailure) -> Finding {
-    let (words, advice) = explain(failure);
+/// Advice that is written for the root of a Linux server, as it applies to this machine.
+fn on_host(machine: &Machine, advice: &str) -> String {
+    let advice = match machine.hardware.kind {
+        HostKind::Server => advice,
+        HostKind::Wsl => "run `wsl --shutdown`; if it stays, install the driver on Windows again",
+        HostKind::Windows => "restart Windows; if it stays, install the driver again",
+        HostKind::Tegra => "reboot; if it stays, install JetPack's nvidia-l4t-cuda again",
+    };
+    let place = if machine.hardware.is_container { "on the container's host, " } else { "" };
+    format!("{place}{advice}")
+}
+
+fn failed(machine: &Machine, driver: &Found, failure: &ProbeFailure) -> Finding {
+    let (words, advice) = explain(machine, failure);
     let message = format!("the driver in {} {words}", driver.path().display());
     match failure {
         ProbeFailure::NotRun(_) => Code::Unchecked.warning(message),
@@ -65,19 +88,18 @@ fn failed(driver: &Found, failure: &ProbeFailure) -> Finding {
 }
 
 fn mismatch(machine: &Machine, driver: &Found, failure: &ProbeFailure) -> Finding {
-    let mut finding = Finding { code: Code::DriverMismatch, ..failed(driver, failure) };
+    let mut finding = Finding { code: Code::DriverMismatch, ..failed(machine, driver, failure) };
     if let Some((library, module)) = differing_versions(machine, driver) {
         finding.message += &format!("; it is version {library}, but the kernel module is {module}");
     }
-    // If the loader would go on to another driver, this one is an extra: a compatibility driver.
+    // If another driver would start, this one is an extra: a compatibility driver.
     let real = |path: &Path| machine.system.real_path(path).ok();
-    let mut copies =
-        machine.copies_of(driver.entry()).into_iter().map(|copy| copy.path().to_owned());
+
     let beside = |copy: &PathBuf| {
         real(copy).as_deref().and_then(Path::parent)
             == real(driver.path()).as_deref().and_then(Path::parent)
     };
-    let other = copies.find(|copy| real(copy) != real(driver.path()));
+    let other = machine.driver_for_module().map(|other| other.path().to_owned());
     match other {
         Some(other) if beside(&other) => finding.advice(format_args!(
             "make libcuda.so.1 lead to {}; in a container, use an image without cuda-compat",
@@ -101,7 +123,7 @@ fn stale_module(machine: &Machine, driver: &Found) -> Option<Finding> {
         // That is what a compatibility driver is for.
         true if library > module => None,
         true => Some(finding.fix(Fix::hide(driver.path(), driver.led_by()))),
-        false => Some(finding.advice("reboot, so that the new module is loaded")),
+        false => Some(finding.advice(on_host(machine, "reboot, so that the new module is loaded"))),
     }
 }
 
@@ -150,6 +172,7 @@ fn no_gpu(machine: &Machine) -> Finding {
             .error(format!("the driver cannot reach this machine's GPU: {cause}"))
             .advice(advice)
     };
+    let branch = hardware.driver.and_then(Driver::branch);
     match hardware.kind {
         _ if hardware.is_container => missing(" in this container", CONTAINER_ADVICE),
         HostKind::Tegra => failed(
@@ -162,6 +185,11 @@ fn no_gpu(machine: &Machine) -> Finding {
         ),
         _ if !kernel::has_gpu_on_bus(system) => {
             missing("", "see whether `nvidia-smi -L` lists one")
+        }
+        _ if branch > Some(LAST_BEFORE_TURING) && kernel::has_gpu_before_turing(system) => {
+            Code::GpuUnsupported
+                .error("this driver has dropped the GPUs before Turing, and this machine's is one")
+                .advice(format_args!("install a driver of branch {LAST_BEFORE_TURING} or before"))
         }
         _ if kernel::has_module(system, "nouveau") => failed(
             "nouveau has it",
