@@ -8,6 +8,7 @@ Importing searches nothing, and imports nothing else: either would cost more tha
 """
 
 from cudascout._native import (
+    Checkup,
     Finding,
     Found,
     Installation,
@@ -15,6 +16,7 @@ from cudascout._native import (
     Step,
     Toolkit,
     __version__,
+    checkup,
     doctor,
     find,
     installations,
@@ -24,6 +26,7 @@ from cudascout._native import (
 )
 
 __all__ = [
+    "Checkup",
     "Error",
     "Finding",
     "Found",
@@ -35,6 +38,7 @@ __all__ = [
     "Step",
     "Toolkit",
     "__version__",
+    "checkup",
     "doctor",
     "find",
     "installations",

@@ -6,6 +6,7 @@ from typing import ClassVar, Literal, TypeAlias, TypedDict, final, type_check_on
 from typing_extensions import Self, Unpack
 
 __all__ = [
+    "Checkup",
     "Finding",
     "Found",
     "Installation",
@@ -13,6 +14,7 @@ __all__ = [
     "Step",
     "Toolkit",
     "__version__",
+    "checkup",
     "cuda_path_or_home",
     "doctor",
     "exists_here",
@@ -53,6 +55,34 @@ def doctor(
     driver: str | None = None,
     **options: Unpack[_Options],
 ) -> list[Finding]: ...
+def checkup(
+    *,
+    quick: bool = False,
+    gpu: str | None = None,
+    driver: str | None = None,
+    **options: Unpack[_Options],
+) -> Checkup: ...
+
+@final
+class Checkup:
+    def __new__(
+        cls,
+        uses_gpu: str,
+        verdict: str,
+        prefix: str | None,
+        fix: str | None,
+        findings: list[Finding],
+    ) -> Self: ...
+    @property
+    def uses_gpu(self) -> Literal["yes", "no", "maybe"]: ...
+    @property
+    def verdict(self) -> str: ...
+    @property
+    def prefix(self) -> str | None: ...
+    @property
+    def fix(self) -> str | None: ...
+    @property
+    def findings(self) -> list[Finding]: ...
 
 @final
 class Toolkit:

@@ -93,6 +93,17 @@ def test_doctor_proves_the_toolkit_and_reports_a_fault(run):
     assert run("wheels-13", code) == [("driver-too-old", True)]
 
 
+def test_checkup_gives_the_verdict_of_the_command(run, real):
+    code = """
+        import json, pickle, subprocess, sys, cudascout
+        checked = pickle.loads(pickle.dumps(cudascout.checkup(quick=True, gpu="V100")))
+        command = [sys.executable, "-m", "cudascout", "doctor", "--quick", "--gpu=V100", "--json"]
+        told = json.loads(subprocess.run(command, capture_output=True).stdout)["verdict"]
+        print((checked.uses_gpu, checked.prefix, checked.verdict == told["summary"], checked.fix))
+    """
+    assert run("wheels-13", code) == ("no", str(real / "wheels-13"), True, "cudascout install 12.9")
+
+
 def test_a_miss_carries_its_trail_through_pickling(real):
     with pytest.raises(LookupError, match="no cudnn for CUDA 13.0") as caught:
         cudascout.find("lib", "cudnn", toolkit=real / "wheels-13")

@@ -1,5 +1,6 @@
 """Each way to install gives a command and an API that work outside the checkout."""
 
+import json
 import os
 import shutil
 import subprocess
@@ -81,3 +82,32 @@ def test_an_isolated_build_sees_its_own_wheels_and_not_the_environments(real, tm
     )
     output(real / "wheels-13/bin/python", "-m", "pip", "wheel", "--quiet", ".", cwd=tmp_path)
     assert [built.name for built in tmp_path.glob("*.whl")] == ["probe-12.9-py3-none-any.whl"]
+
+
+def test_as_a_tool_it_checks_the_active_environment_and_in_a_project_its_own(real, tmp_path):
+    uv, wheel, active = real / "uv/bin/uv", os.environ["WHEEL"], real / "wheels-12"
+    env = ENV | {"UV_TOOL_DIR": str(tmp_path / "tools"), "UV_TOOL_BIN_DIR": str(tmp_path / "bin")}
+    env |= {"UV_CACHE_DIR": str(tmp_path / "cache"), "VIRTUAL_ENV": str(active)}
+
+    def call(*command):
+        return subprocess.run(command, cwd=tmp_path, env=env, text=True, stdout=subprocess.PIPE)
+
+    def checked(*command):
+        return json.loads(call(*command, "doctor", "--quick", "--json").stdout)["python"]["prefix"]
+
+    call(uv, "tool", "install", wheel).check_returncode()
+    assert checked(tmp_path / "bin/cudascout") == str(active)
+    assert checked(uv, "tool", "run", "--from", wheel, "cudascout") == str(active)
+
+    own = tmp_path / "own"
+    call(uv, "venv", own).check_returncode()
+    call(uv, "pip", "install", "--python", own, wheel).check_returncode()
+    assert checked(own / "bin/cudascout") == str(own)
+    # This file is all that tells an environment of pipx's from any other.
+    (own / "pipx_metadata.json").write_text("{}")
+    assert checked(own / "bin/cudascout") == str(active)
+
+    del env["VIRTUAL_ENV"]
+    (tmp_path / "pyproject.toml").write_text('[project]\nname = "app"\nversion = "1"\n')
+    assert checked(uv, "run", tmp_path / "bin/cudascout") == str(tmp_path / ".venv")
+    assert checked(uv, "run", "--with", wheel, "cudascout") == str(tmp_path / ".venv")

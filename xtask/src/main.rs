@@ -25,6 +25,9 @@ enum Task {
         /// Add the tests on PyTorch, which fetch 6 GB
         #[arg(long)]
         torch: bool,
+        /// Add the large Python stacks, which fetch up to 6 GB each, one at a time
+        #[arg(long)]
+        stacks: bool,
         /// Run only the tests whose names hold this
         filter: Option<String>,
     },
@@ -38,7 +41,7 @@ enum Task {
 fn main() -> ExitCode {
     let outcome = match Task::parse() {
         Task::Demo => demo::run(),
-        Task::Test { full, torch, filter } => test(full, torch, filter.as_deref()),
+        Task::Test { full, torch, stacks, filter } => test(full, torch, stacks, filter.as_deref()),
         Task::Bench { suite } => suite.run(),
     };
     outcome
@@ -47,9 +50,10 @@ fn main() -> ExitCode {
 }
 
 /// Tests that fetch something are `#[ignore]`d, in a module named for how much they need.
-fn test(full: bool, torch: bool, filter: Option<&str>) -> Result {
+fn test(full: bool, torch: bool, stacks: bool, filter: Option<&str>) -> Result {
     let mut command = cargo(&["test", "--no-fail-fast", "--", "--include-ignored"]);
-    for (module, _) in [("full::", full), ("torch::", torch)].iter().filter(|(_, wanted)| !wanted) {
+    let modules = [("full::", full), ("torch::", torch), ("large::", stacks)];
+    for (module, _) in modules.iter().filter(|(_, wanted)| !wanted) {
         command.args(["--skip", module]);
     }
     let rust = run(command.args(filter));

@@ -38,6 +38,7 @@ pub fn test(full: bool, filter: Option<&str>) -> Result {
         fixtures::WHEELS_BOTH,
         fixtures::PATHFINDER_ALONE,
         fixtures::DEPENDANTS,
+        fixtures::UV,
     ];
     for fixture in pip.into_iter().chain(full.then_some(fixtures::CONDA_12)) {
         fixture.prefix();

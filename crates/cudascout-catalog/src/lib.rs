@@ -5,9 +5,11 @@
 pub mod arch;
 pub mod compat;
 mod components;
+mod python_packages;
 
 pub use components::{
     Component, Entry, Group, Kind, LibraryName, Numbering, Package, Part, Registry, Tie,
-    VersionMacros, Versioning, components, dll_version, entries, entry, identify_library,
-    install_hint, lookup, lookup_need, may_be_known, package_for, wheel_name,
+    VersionMacros, Versioning, component_of_wheel, components, dll_version, entries, entry,
+    identify_library, install_hint, lookup, lookup_need, may_be_known, package_for, wheel_name,
 };
+pub use python_packages::{PythonPackage, Reach, gpu_package_for, python_package};

@@ -73,23 +73,14 @@ pub enum Command {
     Compile(Compile),
     /// Show which CUDA libraries a file will load, and what would go wrong
     Why {
-        /// A program, a library, or a folder such as a Python package
-        #[arg(value_name = "FILE|DIR")]
+        /// A program, a library, a folder, or the name of an installed Python package
+        #[arg(value_name = "FILE|DIR|PACKAGE")]
         path: PathBuf,
         #[command(flatten)]
         elsewhere: Elsewhere,
     },
     /// Check the driver, the variables, the toolkits and the Python environment
-    Doctor {
-        /// Do not compile or run a kernel
-        #[arg(long)]
-        quick: bool,
-        #[command(flatten)]
-        elsewhere: Elsewhere,
-        /// Be the child process that loads a library
-        #[arg(long, hide = true)]
-        probe: Option<String>,
-    },
+    Doctor(Doctor),
     /// Show or empty the cache of compiled kernels
     Cache {
         #[command(subcommand)]
@@ -100,6 +91,27 @@ pub enum Command {
         #[arg(ignore_case = true)]
         shell: clap_complete::Shell,
     },
+}
+
+#[derive(Args)]
+pub struct Doctor {
+    /// Do not compile or run a kernel
+    #[arg(long)]
+    pub quick: bool,
+    /// Show the installs that mend what is wrong, ask, run them, and check again
+    #[arg(long)]
+    pub fix: bool,
+    /// With --fix, do not ask
+    #[arg(long, short, requires = "fix")]
+    pub yes: bool,
+    /// Print Markdown for a bug report, without your name, home folder or host name
+    #[arg(long, conflicts_with_all = ["fix", "json"])]
+    pub report: bool,
+    #[command(flatten)]
+    pub elsewhere: Elsewhere,
+    /// Be the child process that loads a library
+    #[arg(long, hide = true)]
+    pub probe: Option<String>,
 }
 
 #[derive(Clone, Copy, Subcommand)]

@@ -1,32 +1,59 @@
 //! Findings, as `why` and `doctor` both show them.
 
-use cudascout_doctor::{Finding, Machine, Severity};
+use cudascout_doctor::{Cause, Finding, Fix, Machine, Severity};
 use serde_json::{Value, json};
 
 use crate::output::{BAD, DOUBTFUL, FAILURE, FAINT, GOOD, HINT, SUCCESS};
 
+/// The most lines of evidence below a cause. The JSON has all.
+const EVIDENCE: usize = 4;
+
 pub fn to_json(machine: &Machine, findings: &[Finding]) -> Value {
-    let one = |finding: &Finding| json!({ "code": finding.code.as_str(), "severity": finding.severity.to_string(), "message": finding.message, "fix": finding.fix.as_ref().map(|fix| machine.word(fix)) });
+    let one = |finding: &Finding| {
+        json!({
+            "code": finding.code.as_str(),
+            "severity": finding.severity.to_string(),
+            "message": finding.message,
+            "fix": finding.fix.as_ref().map(|fix| machine.word(fix)),
+            "package": finding.package,
+            "component": finding.component,
+        })
+    };
     findings.iter().map(one).collect()
 }
 
-/// Each finding, and then the verdict.
-pub fn to_text(machine: &Machine, findings: &[Finding]) -> String {
-    let one = |Finding { severity, code, message, fix }: &Finding| {
-        let style = match severity {
-            Severity::Error => BAD,
-            Severity::Warning => DOUBTFUL,
-            Severity::Info => FAINT,
-        };
-        let fix = fix
-            .as_ref()
-            .map(|fix| format!("  {HINT}fix:{HINT:#} {}\n", machine.word(fix)))
-            .unwrap_or_default();
-        format!("{style}{severity}[{}]{style:#} {message}\n{fix}", code.as_str())
+pub fn causes_to_json(machine: &Machine, findings: &[Finding]) -> Value {
+    let one = |cause: &Cause<'_>| {
+        let first = cause.first();
+        let index =
+            |finding: &&Finding| findings.iter().position(|other| std::ptr::eq(other, *finding));
+        json!({
+            "code": first.code.as_str(),
+            "severity": first.severity.to_string(),
+            "summary": cause.summary,
+            "findings": cause.findings.iter().filter_map(index).collect::<Value>(),
+            "steps": steps_to_json(machine, first.fix.clone().map(Fix::into_steps).unwrap_or_default()),
+        })
     };
-    let count = |severity: Severity| match findings
+    Cause::all(findings).iter().map(one).collect()
+}
+
+pub fn steps_to_json(machine: &Machine, steps: Vec<Fix>) -> Value {
+    let one = |step: &Fix| {
+        let words = machine.invocation(step).map(|invocation| {
+            invocation.words.iter().map(|word| word.to_string_lossy()).collect::<Value>()
+        });
+        json!({ "action": step.action(), "targets": step.targets(), "argv": words, "text": machine.word(step) })
+    };
+    steps.iter().map(one).collect()
+}
+
+/// Each cause, and then their count.
+pub fn to_text(machine: &Machine, findings: &[Finding]) -> String {
+    let causes = Cause::all(findings);
+    let count = |severity: Severity| match causes
         .iter()
-        .filter(|finding| finding.severity == severity)
+        .filter(|cause| cause.first().severity == severity)
         .count()
     {
         0 => format!("no {severity}s"),
@@ -34,8 +61,30 @@ pub fn to_text(machine: &Machine, findings: &[Finding]) -> String {
         count => format!("{count} {severity}s"),
     };
     let style = if status(findings) == SUCCESS { GOOD } else { BAD };
-    let listed: String = findings.iter().map(one).collect();
+    let listed: String = causes.iter().map(|cause| cause_to_text(machine, cause)).collect();
     format!("\n{listed}{style}{}, {}{style:#}\n", count(Severity::Error), count(Severity::Warning))
+}
+
+fn cause_to_text(machine: &Machine, cause: &Cause<'_>) -> String {
+    let Finding { severity, code, fix, .. } = cause.first();
+    let (style, shown) = match severity {
+        Severity::Error => (BAD, EVIDENCE),
+        Severity::Warning => (DOUBTFUL, EVIDENCE),
+        Severity::Info => (FAINT, 0),
+    };
+    let evidence = cause.evidence();
+    let rest = (evidence.len() > shown)
+        .then(|| format!("and {} more, which --json lists", evidence.len() - shown));
+    let mut text = format!("{style}{severity}[{}]{style:#} {}\n", code.as_str(), cause.summary);
+    text.extend(
+        evidence
+            .into_iter()
+            .take(shown)
+            .chain(rest.as_deref())
+            .map(|line| format!("  {FAINT}{line}{FAINT:#}\n")),
+    );
+    text.extend(fix.as_ref().map(|fix| format!("  {HINT}fix:{HINT:#} {}\n", machine.word(fix))));
+    text
 }
 
 pub fn status(findings: &[Finding]) -> u8 {

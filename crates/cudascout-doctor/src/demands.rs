@@ -7,7 +7,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use cudascout_base::{Version, distinct};
-use cudascout_catalog::{Package, Versioning, compat};
+use cudascout_catalog::{Versioning, compat};
 use cudascout_engine::prelude::*;
 use cudascout_engine::{Found, Manager};
 use cudascout_hardware::{Gpu, Misfit, list_gpus};
@@ -84,8 +84,10 @@ fn cannot_run(machine: &Machine, major: u32, subjects: &BTreeSet<Subject>) -> Op
             if let Subject::Package(name) = subject { Some(name) } else { None }
         })
     };
-    // The package that can be replaced is named first, as the others mostly follow it.
-    let replacement = packages().find_map(|name| Some((name, Fix::fitting_build(machine, name)?)));
+    // The packages that can be replaced are named first, as the others mostly follow them.
+    let replacements: Vec<_> = packages()
+        .filter_map(|name| Some((name, Fix::fitting_build(machine, name, Some(major))?)))
+        .collect();
     let mut names: Vec<_> = subjects
         .iter()
         .map(|subject| match subject {
@@ -93,7 +95,7 @@ fn cannot_run(machine: &Machine, major: u32, subjects: &BTreeSet<Subject>) -> Op
             Subject::Toolkit => "the selected toolkit",
         })
         .collect();
-    names.sort_by_key(|name| replacement.as_ref().is_none_or(|(first, _)| first != name));
+    names.sort_by_key(|name| replacements.iter().all(|(known, _)| known != name));
     let verb = if names.len() == 1 { "is" } else { "are" };
     let message =
         format!("{} {verb} for CUDA {major}, which {}", some_of(&names), causes.join(", and "));
@@ -137,7 +139,9 @@ fn cannot_run(machine: &Machine, major: u32, subjects: &BTreeSet<Subject>) -> Op
         Code::GpuUnsupported => Fix::fitting_toolkit(machine),
         _ => Fix::other_toolkit(machine, |_| true),
     };
-    let fix = replacement.map(|(_, fix)| fix).or_else(toolkit).or(advice.map(Fix::Advice));
+    let fix = Fix::merged(replacements.into_iter().map(|(_, fix)| fix))
+        .or_else(toolkit)
+        .or(advice.map(Fix::Advice));
     Some(finding.fix(fix.unwrap_or(Fix::Advice("use a newer GPU".to_owned()))))
 }
 
@@ -152,9 +156,8 @@ fn below_floor(machine: &Machine, library: &Found) -> Option<Finding> {
         component.name,
         list_gpus(dropped)
     );
-    let package = machine.package_for(library.entry(), library.cuda());
     let fix =
-        package.map(|package| Fix::Install(vec![Package { series: Some(series), ..package }]));
+        library.cuda().and_then(|cuda| Fix::install(machine, library.entry(), cuda, Some(series)));
     (!numbers.is_empty()).then(|| {
         Code::GpuUnsupported.error(message).fix(fix).at_most(machine.severity_on(&numbers))
     })

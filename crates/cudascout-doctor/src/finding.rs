@@ -1,5 +1,7 @@
 use std::fmt;
 
+use cudascout_catalog::Entry;
+
 use crate::fix::Fix;
 use crate::severity::Severity;
 
@@ -24,6 +26,7 @@ macro_rules! codes {
 
 // Causes come before their effects, which is the order that findings are shown in.
 codes! {
+    EnvironmentUnchecked = "environment-unchecked",
     CpuOnlyBuild = "cpu-only-build",
     WheelFilesMissing = "wheel-files-missing",
     WheelOverlap = "wheel-overlap",
@@ -37,6 +40,7 @@ codes! {
     GpuUnsupported = "gpu-unsupported",
     KernelFailed = "kernel-failed",
     LibraryMissing = "library-missing",
+    LibraryTooOld = "library-too-old",
     LibraryUnreachable = "library-unreachable",
     LibraryShadowed = "library-shadowed",
     SonameMismatch = "soname-mismatch",
@@ -66,11 +70,22 @@ pub struct Finding {
     pub message: String,
     /// What would mend it.
     pub fix: Option<Fix>,
+    /// The Python package that it is about.
+    pub package: Option<String>,
+    /// The component that is missing, or out of reach.
+    pub component: Option<&'static str>,
 }
 
 impl Code {
     pub(crate) fn error(self, message: impl Into<String>) -> Finding {
-        Finding { severity: Severity::Error, code: self, message: message.into(), fix: None }
+        Finding {
+            severity: Severity::Error,
+            code: self,
+            message: message.into(),
+            fix: None,
+            package: None,
+            component: None,
+        }
     }
 
     pub(crate) fn warning(self, message: impl Into<String>) -> Finding {
@@ -87,6 +102,17 @@ impl Finding {
         Self { fix: fix.into(), ..self }
     }
 
+    pub(crate) fn about(self, part: Entry) -> Self {
+        Self { component: Some(part.component.name), ..self }
+    }
+
+    /// Whether a component is missing that something cannot do without.
+    pub(crate) fn is_lack(&self) -> bool {
+        self.code == Code::LibraryMissing
+            && self.component.is_some()
+            && self.severity != Severity::Info
+    }
+
     pub(crate) fn advice(self, advice: impl fmt::Display) -> Self {
         self.fix(Fix::Advice(advice.to_string()))
     }
@@ -101,6 +127,18 @@ pub(crate) fn sorted(mut findings: Vec<Finding>) -> Vec<Finding> {
     findings
         .sort_by(|a, b| (a.severity, a.code, &a.message).cmp(&(b.severity, b.code, &b.message)));
     findings.dedup_by(|later, first| later.message == first.message);
+    findings
+}
+
+/// Gives all missing components one fix, which installs them together.
+pub(crate) fn with_one_install(mut findings: Vec<Finding>) -> Vec<Finding> {
+    let installs = |fix: &Fix| fix.clone().into_steps().iter().any(Fix::is_installation);
+    let lacks = findings.iter_mut().filter(|finding| finding.is_lack());
+    let mut fixes: Vec<_> =
+        lacks.filter_map(|lack| lack.fix.as_mut()).filter(|fix| installs(fix)).collect();
+    if let Some(merged) = Fix::merged(fixes.iter().map(|fix| (**fix).clone())) {
+        fixes.iter_mut().for_each(|fix| **fix = merged.clone());
+    }
     findings
 }
 

@@ -1,14 +1,16 @@
+use std::cell::OnceCell;
 use std::ffi::OsString;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use cudascout_base::{Error, Result, Source, System, Version};
 use cudascout_catalog::compat::{self, Driver};
 use cudascout_catalog::{self as catalog, Entry, Kind, Package};
 use cudascout_engine::prelude::*;
 use cudascout_engine::{Found, Request, Survey};
-use cudascout_hardware::{Gpu, Hardware, kernel};
+use cudascout_hardware::{Gpu, Hardware, Misfit, kernel};
 
 use crate::probe::{DriverReport, Prober};
+use crate::python::{Distribution, Manager, PythonEnvironment};
 use crate::severity::Severity;
 
 /// What the user says of the machine that the code will run on, in place of this one.
@@ -45,6 +47,9 @@ pub struct Machine {
     pub hardware: Hardware,
     /// What the user has put in its place.
     pub assumed: Assumed,
+    /// The Python environment, if there is any.
+    pub python: Option<PythonEnvironment>,
+    distributions: OnceCell<Vec<Distribution>>,
     pub(crate) prober: Prober,
     /// What this machine's driver said, if there is one that can be loaded here.
     pub(crate) report: Option<DriverReport>,
@@ -66,9 +71,20 @@ impl Machine {
         if !assumed.gpus.is_empty() {
             hardware.gpus = assumed.gpus.iter().copied().map(Gpu::of).collect();
         }
-        let own_driver = hardware.driver;
-        let mut machine =
-            Self { system, survey, driver, own_driver, hardware, assumed, prober, report };
+        let (own_driver, distributions) = (hardware.driver, OnceCell::new());
+        let python = survey.python_prefix().map(PythonEnvironment::at);
+        let mut machine = Self {
+            system,
+            survey,
+            driver,
+            own_driver,
+            hardware,
+            assumed,
+            python,
+            distributions,
+            prober,
+            report,
+        };
         // A library that cannot start will be taken out of the way, so the rest is judged without it.
         let next = machine.driver_for_module().and_then(|next| next.version());
         machine.hardware.driver =
@@ -87,6 +103,32 @@ impl Machine {
                 && copy.version().zip(module).is_none_or(|(ours, module)| ours == module)
         };
         self.copies_of(driver.entry()).iter().find(may_match).cloned()
+    }
+
+    /// The installed packages, in the order that Python imports from their folders.
+    pub fn distributions(&self) -> &[Distribution] {
+        let in_site = |site: &PathBuf| Distribution::all_in(site, self.system.target());
+        self.distributions
+            .get_or_init(|| self.survey.site_packages().iter().flat_map(in_site).collect())
+    }
+
+    pub(crate) fn distribution(&self, name: &str) -> Option<&Distribution> {
+        self.distributions().iter().find(|installed| installed.name == name)
+    }
+
+    /// Whether there is a Python that pip may install into.
+    pub(crate) fn takes_wheels(&self) -> bool {
+        self.python
+            .as_ref()
+            .is_some_and(|python| python.manager != Manager::System { is_locked: true })
+    }
+
+    /// Whether nothing of a CUDA major can run here, on any GPU.
+    pub(crate) fn rules_out(&self, major: u32) -> bool {
+        self.hardware.misfits(Version::new(&[major])).iter().any(|misfit| match misfit {
+            Misfit::Dropped(gpus) => gpus.len() == self.hardware.gpus.len(),
+            misfit => misfit.is_fatal(),
+        })
     }
 
     /// How bad it is that something cannot run on these GPUs. If another of this machine's is
@@ -123,9 +165,20 @@ impl Machine {
             .then(|| anchor.root())
     }
 
-    /// The package that holds a part, for the tool that CUDA was installed with.
-    pub(crate) fn package_for(&self, entry: Entry, release: Option<Version>) -> Option<Package> {
-        catalog::package_for(entry, release, self.conda_prefix().is_some())
+    /// The package that holds a part, for the tool that CUDA was installed with, in a version that
+    /// suits the GPUs.
+    pub(crate) fn package_for(&self, entry: Entry, release: Version) -> Option<Package> {
+        let package = catalog::package_for(entry, Some(release), self.conda_prefix().is_some())?;
+        let oldest_gpu = self.hardware.numbers().first().copied();
+        let series = oldest_gpu.and_then(|gpu| compat::last_series_for(entry.component.name, gpu));
+        Some(Package { series: series.or(package.series), ..package })
+    }
+
+    /// The release to install a part of a CUDA major from: the selected one, if it is of that major.
+    pub(crate) fn release_of(&self, major: Option<u32>) -> Option<Version> {
+        let selected =
+            self.release().filter(|ours| major.is_none_or(|major| major == ours.major()));
+        selected.or(major.map(|major| Version::new(&[major])))
     }
 
     /// The release of the selected toolkit.

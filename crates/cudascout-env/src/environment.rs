@@ -49,6 +49,7 @@ impl Environment {
         environment.set_xla_flag();
         environment.set_compiler();
         environment.set_host_compiler();
+        environment.warnings.extend(other_major_than_packages(toolkit));
         // A script under `run --driver-stub` may well call `run` again.
         let is_stubs =
             |entry: &PathBuf| entry.ends_with("stubs") && storage::home_around(entry).is_some();
@@ -316,4 +317,18 @@ fn without_flag(flags: &str, flag: &str) -> String {
         _ => value.find(char::is_whitespace),
     };
     without_flag(&format!("{} {}", before.trim(), value[end.unwrap_or(value.len())..].trim()), flag)
+}
+
+/// What is built with this toolkit would be loaded beside the packages of the Python environment.
+fn other_major_than_packages(toolkit: &Toolkit) -> Option<String> {
+    let ours = toolkit.cuda().filter(|_| toolkit.anchor().source() != Source::Wheels)?;
+    let wheels = toolkit.trail().steps().iter().filter(|step| step.source() == Source::Wheels);
+    let (place, theirs) = wheels
+        .filter_map(|step| step.path().zip(step.cuda()))
+        .find(|(_, theirs)| theirs.major() != ours.major())?;
+    Some(format!(
+        "the packages in {} are for CUDA {major}, but the selected toolkit is {ours}; to keep to theirs, add `--cuda {major}`",
+        place.display(),
+        major = theirs.major()
+    ))
 }

@@ -2,6 +2,7 @@
 //! `python/cudascout/_native.pyi` has the types.
 
 mod command;
+mod doctor;
 mod error;
 mod pathfinder;
 mod request;
@@ -14,7 +15,9 @@ mod _native {
     use pyo3::prelude::*;
 
     #[pymodule_export]
-    use crate::command::{Finding, doctor, main};
+    use crate::command::main;
+    #[pymodule_export]
+    use crate::doctor::{Checkup, Finding, checkup, doctor};
     #[pymodule_export]
     use crate::pathfinder::{cuda_path_or_home, exists_here, load_for_pathfinder};
     #[pymodule_export]

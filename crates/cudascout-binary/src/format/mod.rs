@@ -1,6 +1,7 @@
 //! Reading ELF and PE files, a few small ranges at a time.
 
 mod elf;
+mod names;
 mod pe;
 mod ranges;
 mod versions;

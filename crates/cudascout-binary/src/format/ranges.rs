@@ -12,6 +12,9 @@ const HEAD: usize = 1024;
 /// The largest table in NVIDIA's libraries or PyTorch's takes under 20 MiB.
 const LARGEST_RANGE: u64 = 1 << 30;
 
+/// How much is read at a time in a search.
+const PIECE: u64 = 256 * 1024;
+
 /// A file that is read in many small ranges. Only those past its head cost a system call.
 pub struct Ranges {
     file: File,
@@ -64,7 +67,6 @@ impl Ranges {
 
     /// Where `needle` first is within `range`. The file is read a piece at a time.
     pub fn find(&self, range: Range<u64>, needle: &[u8]) -> Result<Option<u64>, Defect> {
-        const PIECE: u64 = 256 * 1024;
         let finder = memchr::memmem::Finder::new(needle);
         for at in range.clone().step_by(PIECE as usize) {
             let piece = self.bytes(at, (PIECE + needle.len() as u64).min(range.end - at))?;
@@ -73,6 +75,15 @@ impl Ranges {
             }
         }
         Ok(None)
+    }
+
+    /// Tells `visit` of each place within `range` where `needle` is, as far as the file can be read.
+    pub fn for_each(&self, range: Range<u64>, needle: &[u8], mut visit: impl FnMut(u64)) {
+        let (finder, overlap) = (memchr::memmem::Finder::new(needle), needle.len() as u64 - 1);
+        for at in range.clone().step_by(PIECE as usize) {
+            let Ok(piece) = self.bytes(at, (PIECE + overlap).min(range.end - at)) else { return };
+            finder.find_iter(&piece).for_each(|offset| visit(at + offset as u64));
+        }
     }
 
     /// The first answer that `read` gives for a place where `needle` is.

@@ -28,6 +28,10 @@ pub enum Need {
     Listed(Entry),
     /// It opens this file on first use, by its name. The file may be missing.
     Companion(PathBuf),
+    /// It holds this name as a string, and so opens it when it needs it.
+    Opened(String),
+    /// The same for a file beside it, which it opens by its path.
+    PlugIn(PathBuf),
     /// The loader is told to load this before anything else.
     Preload(String),
 }
@@ -36,9 +40,9 @@ impl Need {
     /// The name that is asked for.
     pub fn name(&self) -> &str {
         match self {
-            Self::Linked(name) | Self::Preload(name) => name,
+            Self::Linked(name) | Self::Opened(name) | Self::Preload(name) => name,
             Self::Listed(entry) => entry.name,
-            Self::Companion(path) => files::name_of(path),
+            Self::Companion(path) | Self::PlugIn(path) => files::name_of(path),
         }
     }
 }
@@ -54,6 +58,11 @@ pub trait Resolver {
     /// The files that could meet a need of `nodes[asker]`, the winner first. `None` leaves the need
     /// out of the graph.
     fn candidates(&self, nodes: &[Node], asker: usize, need: &Need) -> Option<Vec<Candidate>>;
+
+    /// What `nodes[asker]` opens while it runs, besides what the catalog says.
+    fn opened_by(&self, _nodes: &[Node], _asker: usize) -> Vec<Need> {
+        Vec::new()
+    }
 
     /// What is loaded before the root's own needs.
     fn preloads(&self) -> Vec<String> {
@@ -150,6 +159,15 @@ impl Graph {
         Self::grow(Node::of_part(entry, file, resolver), resolver)
     }
 
+    /// The need that first brought a node in. The root has none.
+    pub fn need_for(&self, node: &Node) -> Option<&Need> {
+        let needs = &self.nodes[node.needed_by?].needs;
+        needs
+            .iter()
+            .find(|(_, index)| std::ptr::eq(&self.nodes[*index], node))
+            .map(|(need, _)| need)
+    }
+
     /// The nodes, each after all that it needs.
     pub fn dependencies_first(&self) -> Vec<&Node> {
         fn visit<'a>(
@@ -178,11 +196,9 @@ impl Graph {
                 graph.ask(early, graph.nodes[early].early_needs(), resolver);
                 early += 1;
             } else {
-                graph.ask(
-                    late,
-                    graph.nodes[late].late_needs(resolver.system().target().os()),
-                    resolver,
-                );
+                let mut needs = graph.nodes[late].late_needs(resolver.system().target().os());
+                needs.extend(resolver.opened_by(&graph.nodes, late));
+                graph.ask(late, needs, resolver);
                 late += 1;
             }
         }
@@ -238,7 +254,8 @@ impl Graph {
             }
         }
         new.needed_by = Some(asker);
-        new.is_late = matches!(need, Need::Companion(_)) || self.nodes[asker].is_late;
+        new.is_late = matches!(need, Need::Companion(_) | Need::Opened(_) | Need::PlugIn(_))
+            || self.nodes[asker].is_late;
         self.nodes.push(new);
         Some(self.nodes.len() - 1)
     }

@@ -1,7 +1,7 @@
 //! The files of a graph, each read once.
 
 use std::cell::{OnceCell, RefCell};
-use std::collections::{HashMap, HashSet};
+use std::collections::{BTreeSet, HashMap, HashSet};
 use std::path::{Path, PathBuf};
 use std::rc::Rc;
 
@@ -19,6 +19,7 @@ pub struct Module {
     /// What it needs, and where it says to look.
     pub links: Links,
     symbols: OnceCell<Symbols>,
+    library_names: OnceCell<BTreeSet<String>>,
 }
 
 #[derive(Default)]
@@ -35,6 +36,12 @@ impl Module {
             Some(Symbols { imports: binary.imports().ok()?, exports })
         };
         self.symbols.get_or_init(|| read().unwrap_or_default())
+    }
+
+    /// The libraries that it names in its strings, and so may open.
+    pub fn library_names(&self) -> &BTreeSet<String> {
+        let read = || Binary::open(&self.real).map(|binary| binary.library_names());
+        self.library_names.get_or_init(|| read().unwrap_or_default())
     }
 
     /// The symbols that it needs.
@@ -68,6 +75,7 @@ impl Modules {
                 platform: binary.platform(),
                 links: binary.links()?,
                 symbols: OnceCell::new(),
+                library_names: OnceCell::new(),
             }))
         };
         self.0.borrow_mut().entry(real).or_insert_with_key(read).clone()

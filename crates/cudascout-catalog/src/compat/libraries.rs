@@ -20,6 +20,12 @@ pub fn floor_of(component: &str, version: Version) -> Option<(u32, Version)> {
     FLOORS.iter().rfind(applies).map(|(_, _, gpu, before)| (*gpu, Version::new(before)))
 }
 
+/// The last series of a component that serves a GPU, if later ones have dropped it.
+pub fn last_series_for(component: &str, gpu: u32) -> Option<Version> {
+    let first = FLOORS.iter().find(|(name, _, floor, _)| *name == component && gpu < *floor);
+    first.map(|(.., before)| Version::new(before))
+}
+
 /// One of PyTorch's indexes, each of which holds the builds for one CUDA release.
 #[derive(Debug, PartialEq)]
 pub struct PyTorchLine {

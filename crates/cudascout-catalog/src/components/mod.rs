@@ -17,7 +17,7 @@ pub use file_name::{LibraryName, identify_library};
 pub use file_name::{dll_version, may_be_known};
 pub use kind::Kind;
 pub use names::{lookup, lookup_need};
-pub use packages::{Package, Registry, install_hint, package_for, wheel_name};
+pub use packages::{Package, Registry, component_of_wheel, install_hint, package_for, wheel_name};
 
 /// One thing that NVIDIA ships, such as cuBLAS.
 pub struct Component {
@@ -39,6 +39,16 @@ pub struct Component {
     pub variable: Option<&'static str>,
     /// Where its headers state its version, if they do.
     pub macros: Option<VersionMacros>,
+}
+
+impl Component {
+    /// Whether programs that can use it mostly run without it, as they do without NCCL.
+    pub fn is_optional(&self) -> bool {
+        match self.versioning {
+            Versioning::Separate | Versioning::Portable => self.name != "cudnn",
+            _ => ["cufile", "cupti", "nvtx"].contains(&self.name),
+        }
+    }
 }
 
 /// How a component's versions relate to CUDA's releases.

@@ -31,6 +31,19 @@ pub enum Registry {
 }
 
 impl Package {
+    /// The arguments that ask its installer for it.
+    pub fn words(&self) -> Vec<String> {
+        let name = &self.name;
+        match (self.registry, self.series) {
+            (Registry::PyPi, None) => vec![name.clone()],
+            (Registry::PyPi, Some(series)) => vec![format!("{name}=={series}.*")],
+            (Registry::CondaForge(cuda), series) => {
+                let series = series.map(|series| format!("={series}")).unwrap_or_default();
+                vec![format!("{name}{series}"), format!("cuda-version={cuda}")]
+            }
+        }
+    }
+
     /// How to install it, as the end of a sentence.
     pub fn hint(&self) -> String {
         match self.registry {
@@ -42,15 +55,8 @@ impl Package {
 
 impl fmt::Display for Package {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let name = &self.name;
-        match (self.registry, self.series) {
-            (Registry::PyPi, None) => f.write_str(name),
-            (Registry::PyPi, Some(series)) => write!(f, "'{name}=={series}.*'"),
-            (Registry::CondaForge(cuda), None) => write!(f, "{name} cuda-version={cuda}"),
-            (Registry::CondaForge(cuda), Some(series)) => {
-                write!(f, "{name}={series} cuda-version={cuda}")
-            }
-        }
+        let quote = if self.registry == Registry::PyPi && self.series.is_some() { "'" } else { "" };
+        write!(f, "{quote}{}{quote}", self.words().join(" "))
     }
 }
 
@@ -102,4 +108,16 @@ pub fn wheel_name(component: &Component, major: u32) -> Option<String> {
         Versioning::Portable => wheel.to_owned(),
         _ => format!("{stem}-cu{major}{end}"),
     })
+}
+
+/// The component that a wheel is named for, and the CUDA major that its name tells.
+pub fn component_of_wheel(wheel: &str) -> Option<(&'static Component, u32)> {
+    let suffix = wheel.split('-').find_map(|word| word.strip_prefix("cu")?.parse().ok());
+    let major = suffix.unwrap_or(FIRST_COMPLETE_WHEELS);
+    let is_it =
+        |component: &&Component| wheel_name(component, major).is_some_and(|name| name == wheel);
+    let component = super::components()
+        .filter(|component| component.versioning != Versioning::Portable)
+        .find(is_it)?;
+    Some((component, major))
 }

@@ -12,7 +12,7 @@ mod why;
 use cudascout_base::Result;
 
 use crate::Process;
-use crate::args::{Cli, Command};
+use crate::args::{Cli, Command, Doctor};
 use crate::output::{Output, SUCCESS};
 
 /// Runs the command, and gives its exit status.
@@ -35,12 +35,10 @@ pub fn run(cli: Cli, process: &Process, output: &Output) -> Result<u8> {
         Command::Why { path, elsewhere } => {
             return why::run(&request()?, &path, &elsewhere, process, output);
         }
-        Command::Doctor { probe: Some(probe), .. } => {
+        Command::Doctor(Doctor { probe: Some(probe), .. }) => {
             output.bytes(cudascout_doctor::run_probe(&request()?, &probe)?.as_bytes())?
         }
-        Command::Doctor { quick, elsewhere, .. } => {
-            return doctor::run(&request()?, quick, &elsewhere, process, output);
-        }
+        Command::Doctor(doctor) => return doctor::run(&request()?, &doctor, process, output),
         Command::Cache { action } => cache::run(&request()?, action, output)?,
         Command::Completions { shell } => completions::run(shell, output)?,
     }

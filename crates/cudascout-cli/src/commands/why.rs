@@ -20,7 +20,11 @@ pub fn run(
 ) -> Result<u8> {
     let request = &cudascout_doctor::for_platform_of(request, path)?;
     let machine = process.examine(request, elsewhere)?;
-    let explanation = cudascout_doctor::why(&machine, path)?;
+    let is_name = |name: &&str| !name.contains(['/', '\\']) && path.symlink_metadata().is_err();
+    let explanation = match path.to_str().filter(is_name) {
+        Some(name) => cudascout_doctor::why_package(&machine, name)?,
+        None => cudascout_doctor::why(&machine, path)?,
+    };
     if output.is_json {
         output.json(to_json(&machine, &explanation)?)?;
     } else {
@@ -107,7 +111,10 @@ fn to_json(machine: &Machine, explanation: &Explanation) -> Result<Value> {
         let images = file.gpu_code.iter().map(|image| json!({ "arch": format!("sm_{}", image.arch), "ptx_version": json::version(image.ptx) }));
         files.push(json!({ "path": root, "gpu_code": images.collect::<Value>(), "undefined": file.undefined }));
     }
-    Ok(
-        json!({ "libraries": libraries, "files": files, "findings": findings::to_json(machine, &explanation.findings) }),
-    )
+    Ok(json!({
+    "libraries": libraries,
+    "files": files,
+    "findings": findings::to_json(machine, &explanation.findings),
+    "causes": findings::causes_to_json(machine, &explanation.findings),
+    }))
 }

@@ -55,6 +55,8 @@ fn every_machine_is_told_as_it_is_and_runs_a_kernel() {
 #[test]
 fn the_header_names_what_was_checked() {
     insta::assert_snapshot!(run(&on(fleet::H100), "doctor").stdout.split("\n\n").next().unwrap(), @r"
+    python    none
+    verdict   will use the GPU
     toolkit   12.4 in /opt/cuda
     driver    570.172.08 (CUDA 12.8) in /usr/lib/x86_64-linux-gnu/libcuda.so.1
     GPUs      8 × NVIDIA H100 80GB HBM3 (sm_90)

@@ -20,7 +20,7 @@ pub fn check(machine: &Machine) -> Vec<Finding> {
         let fix = if in_wheels {
             Some(Fix::InstallToolkit { release: None, with: Vec::new() })
         } else {
-            Fix::install(machine, entry, toolkit.cuda())
+            toolkit.cuda().and_then(|cuda| Fix::install(machine, entry, cuda, None))
         };
         return vec![
             Code::CompilerMissing
@@ -63,24 +63,22 @@ fn parts(machine: &Machine, toolkit: &Toolkit, nvcc: &Found) -> Option<Finding> 
             "{} has no crt/link.stub beside it, so it can compile but not link",
             nvcc.path().display()
         );
-        let fix = Fix::Upgrade(Vec::from_iter(wheel(nvcc.entry().component, ours)));
+        let fix = wheel(nvcc.entry().component, ours).as_ref().map(Fix::upgrade);
         return lacks_stub.then(|| Code::CompilerPartsMismatch.error(message).fix(fix));
     }
     // Other packages pin the runtime, so the compiler is brought to that. With none, nvcc stands.
     let is_pinned_by_others = toolkit.anchor().components().contains(&"cublas");
     let release = toolkit.cuda().filter(|_| is_pinned_by_others).unwrap_or(ours);
-    let mut wheels: Vec<_> =
-        set.iter().filter_map(|entry| wheel(entry.component, release)).collect();
-    wheels.dedup();
+    let wheels = set.iter().filter_map(|entry| wheel(entry.component, release));
     let finding = Code::CompilerPartsMismatch.error(format!(
         "{} is {ours}, but {}",
         nvcc.path().display(),
         problems.join(", ")
     ));
     Some(match is_wheel {
-        true => finding.fix(Fix::Install(wheels)),
+        true => finding.fix(Fix::merged(wheels.map(|wheel| Fix::add(&wheel)))),
         false => finding.fix(
-            Fix::install(machine, set[0], Some(release))
+            Fix::install(machine, set[0], release, None)
                 .filter(|_| machine.conda_prefix().is_some())
                 .or(Some(Fix::InstallToolkit { release: Some(release), with: Vec::new() })),
         ),

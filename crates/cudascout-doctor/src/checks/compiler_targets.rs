@@ -8,11 +8,11 @@ use cudascout_engine::prelude::*;
 use cudascout_engine::{Found, Toolkit};
 use cudascout_hardware::{Gpu, Misfit, list_gpus};
 
-use super::records::Distribution;
 use crate::driver;
 use crate::finding::{Code, Finding};
 use crate::fix::Fix;
 use crate::machine::Machine;
+use crate::python::Distribution;
 use crate::severity::Severity;
 
 /// A ptxas that a Python package brings, and runs when it compiles a kernel.
@@ -44,13 +44,14 @@ const BLACKWELL: Assembler = Assembler {
 const ASSEMBLERS: [Assembler; 3] =
     [Assembler { from: 90, since: [3, 9], ..BLACKWELL }, BLACKWELL, PTXAS];
 
-pub fn check(machine: &Machine, distributions: &[Distribution]) -> Vec<Finding> {
+pub fn check(machine: &Machine) -> Vec<Finding> {
     let toolkit = machine.survey.toolkit().map(Toolkit::for_building).ok();
     let pick = |kind, name| toolkit.as_ref()?.pick(catalog::entry(kind, name));
     let (nvcc, nvrtc) = (pick(Kind::Tool, "nvcc"), pick(Kind::Lib, "nvrtc"));
     let mut findings = Vec::from_iter(nvcc.as_ref().and_then(|nvcc| older_than_gpu(machine, nvcc)));
     findings.extend(newer_than_driver(machine, [("nvcc", nvcc), ("NVRTC", nvrtc)]));
-    for package in distributions.iter().filter(|package| package.name.ends_with("triton")) {
+    for package in machine.distributions().iter().filter(|package| package.name.ends_with("triton"))
+    {
         let each = machine.hardware.gpus.iter();
         findings.extend(
             each.filter_map(|gpu| own_assembler(machine, package, gpu, pick(Kind::Tool, "ptxas"))),

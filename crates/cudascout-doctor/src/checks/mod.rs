@@ -5,43 +5,81 @@ mod compiler_targets;
 mod driver_files;
 mod installations;
 mod kernel_run;
-mod packages;
-mod records;
+mod project;
 mod trial;
 mod variables;
 mod wheels;
 
+use cudascout_engine::prelude::*;
+
 use crate::demands::Demands;
-use crate::driver;
-use crate::finding::{self, Finding};
+use crate::finding::{self, Code, Finding};
 use crate::machine::Machine;
+use crate::plan::Plan;
+use crate::python::Distribution;
+use crate::severity::Severity;
+use crate::verdict::Verdict;
+use crate::{driver, packages};
 
 /// What `doctor` found.
-pub struct Checkup {
+pub struct Checkup<'a> {
+    /// What it all comes to.
+    pub verdict: Verdict,
     /// Worst first.
     pub findings: Vec<Finding>,
+    /// The installs that mend them.
+    pub plan: Plan,
+    /// The packages that use CUDA.
+    pub packages: Vec<&'a Distribution>,
     /// What was shown to work by running it.
     pub proofs: Vec<String>,
+    /// What was left out.
+    pub unchecked: Vec<&'static str>,
 }
 
 /// Checks the machine and the Python environment. Unless `is_quick`, it also compiles kernels,
 /// and runs one on each GPU.
-pub fn doctor(machine: &Machine, is_quick: bool) -> Checkup {
-    let (distributions, mut demands) = (records::installed(machine), Demands::default());
-    let mut findings = driver_files::check(machine);
+pub fn doctor(machine: &Machine, is_quick: bool) -> Checkup<'_> {
+    let mut demands = Demands::default();
+    let packages::Audit { mut findings, users } = packages::check(machine, &mut demands);
+    findings.extend(project::check(machine));
+    // A package says which CUDA it needs, and the project's environment may have it.
+    let options = machine.survey.options();
+    let needs_toolkit = !options.need.is_empty()
+        || options.cuda != Default::default()
+        || users.is_empty() && findings.iter().all(|finding| finding.severity == Severity::Info);
+    let installations = installations::check(machine, &mut demands).into_iter();
+    findings.extend(
+        installations.filter(|finding| needs_toolkit || finding.code != Code::ToolkitMissing),
+    );
+    findings.extend(driver_files::check(machine));
     findings.extend(driver::start::check(machine));
     findings.extend(driver::unknown_gpus(machine));
     findings.extend(variables::check(machine));
-    findings.extend(installations::check(machine, &mut demands));
-    findings.extend(wheels::check(machine, &distributions));
-    findings.extend(packages::check(machine, &distributions, &mut demands));
+    findings.extend(wheels::check(machine, &users));
     findings.extend(demands.findings(machine));
     findings.extend(compiler::check(machine));
-    findings.extend(compiler_targets::check(machine, &distributions));
+    findings.extend(compiler_targets::check(machine));
     let mut proofs = Vec::new();
     if !is_quick {
         proofs.extend(trial::run(machine, &mut findings));
         proofs.extend(kernel_run::run(machine, &mut findings));
     }
-    Checkup { findings: finding::sorted(findings), proofs }
+    let unchecked = [
+        (machine.hardware.gpus.is_empty(), "which GPUs the code suits (name one with --gpu)"),
+        (is_quick, "compiling and running a kernel (--quick)"),
+        (!users.is_empty(), "the packages' own Python code"),
+    ];
+    let findings = finding::with_one_install(finding::sorted(findings));
+    Checkup {
+        verdict: Verdict::of(machine, &findings),
+        plan: Plan::of(machine, &findings),
+        findings,
+        packages: users,
+        proofs,
+        unchecked: unchecked
+            .into_iter()
+            .filter_map(|(is_left, what)| is_left.then_some(what))
+            .collect(),
+    }
 }

@@ -48,20 +48,21 @@ pub fn run(machine: &Machine, findings: &mut Vec<Finding>) -> Vec<String> {
         let proof = format!("NVRTC compiles a kernel{}", for_gpus(newest));
         machine.prober.compile_with_nvrtc(newest.first().copied()).map(|()| proof).map_err(
             |failure| {
-                let fix = Fix::install(machine, catalog::entry(Kind::Lib, "nvrtc"), toolkit.cuda());
-                Code::CompileFailed
-                    .error(format!(
-                        "NVRTC cannot compile an empty kernel{}: it {failure}",
-                        for_gpus(newest)
-                    ))
-                    .fix(fix)
+                let fix = toolkit.cuda().and_then(|cuda| {
+                    Fix::install(machine, catalog::entry(Kind::Lib, "nvrtc"), cuda, None)
+                });
+                let message = format!(
+                    "NVRTC cannot compile an empty kernel{}: it {failure}",
+                    for_gpus(newest)
+                );
+                Box::new(Code::CompileFailed.error(message).fix(fix))
             },
         )
     });
     [nvcc, nvrtc]
         .into_iter()
         .flatten()
-        .filter_map(|outcome| outcome.map_err(|finding| findings.push(finding)).ok())
+        .filter_map(|outcome| outcome.map_err(|finding| findings.push(*finding)).ok())
         .collect()
 }
 
@@ -86,7 +87,7 @@ fn for_gpus(targets: &[u32]) -> String {
     if names.is_empty() { String::new() } else { format!(" for {}", names.join(", ")) }
 }
 
-fn with_nvcc(machine: &Machine, toolkit: &Toolkit, targets: &[u32]) -> Result<(), Finding> {
+fn with_nvcc(machine: &Machine, toolkit: &Toolkit, targets: &[u32]) -> Result<(), Box<Finding>> {
     let failed = |cause: &dyn std::fmt::Display| {
         Code::CompileFailed.error(format!("nvcc cannot build a small program: {cause}"))
     };
@@ -121,15 +122,12 @@ fn with_nvcc(machine: &Machine, toolkit: &Toolkit, targets: &[u32]) -> Result<()
         let message = format!(
             "this glibc's math.h clashes with the toolkit's, whatever the host compiler: {cause}"
         );
-        return Err(Code::GlibcUnsupported.error(message).advice(
-            "use CUDA 13.2 or later (cudascout install 13.2), or build against an older glibc",
-        ));
+        let advice =
+            "use CUDA 13.2 or later (cudascout install 13.2), or build against an older glibc";
+        return Err(Code::GlibcUnsupported.error(message).advice(advice).into());
     }
     let lacks_cccl =
         said.contains("nv/target") && toolkit.pick(catalog::entry(Kind::Header, "cccl")).is_none();
-    Err(failed(&cause).fix(
-        lacks_cccl
-            .then(|| Fix::install(machine, catalog::entry(Kind::Header, "cccl"), toolkit.cuda()))
-            .flatten(),
-    ))
+    let cccl = |cuda| Fix::install(machine, catalog::entry(Kind::Header, "cccl"), cuda, None);
+    Err(failed(&cause).fix(toolkit.cuda().filter(|_| lacks_cccl).and_then(cccl)).into())
 }

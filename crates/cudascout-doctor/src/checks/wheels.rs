@@ -1,4 +1,4 @@
-//! NVIDIA's wheels, against what their records say they installed.
+//! NVIDIA's wheels and the packages that use them, against what their records say they installed.
 
 use std::collections::BTreeMap;
 use std::path::PathBuf;
@@ -6,34 +6,32 @@ use std::path::PathBuf;
 use cudascout_base::files;
 use cudascout_engine::RecordedFile;
 
-use super::records::Distribution;
 use crate::Machine;
 use crate::finding::{Code, Finding, some_of};
 use crate::fix::Fix;
+use crate::python::Distribution;
 use crate::severity::Severity;
 use crate::why::is_named_like_a_library;
 
 type Claims<'a> = Vec<(&'a Distribution, RecordedFile<'a>)>;
 
-pub fn check(machine: &Machine, distributions: &[Distribution]) -> Vec<Finding> {
+/// `users` are the packages that use CUDA.
+pub fn check(machine: &Machine, users: &[&Distribution]) -> Vec<Finding> {
+    let is_user = |wheel: &Distribution| users.iter().any(|user| user.name == wheel.name);
     let mut claims = BTreeMap::<PathBuf, Claims<'_>>::new();
-    for wheel in distributions.iter().filter(|distribution| distribution.is_nvidias()) {
-        // The wheels share their empty Python files and their build records, which nothing needs.
-        let matters = |file: &RecordedFile<'_>| {
-            file.size.is_some_and(|size| size > 0)
-                && !file.path.ends_with(".py")
-                && !file.path.contains("/.")
-                && !file.path.contains(".dist-info/")
+    for wheel in machine.distributions() {
+        let is_nvidias = wheel.is_nvidias();
+        let matters = |file: &RecordedFile<'_>| match is_nvidias {
+            true => is_of_use(file),
+            false => is_named_like_a_library(file.path) || is_vital(wheel, file),
         };
         for file in wheel.files().filter(matters) {
             claims.entry(files::join(&wheel.site, file.path)).or_default().push((wheel, file));
         }
     }
-    let reinstall = |wheel: &Distribution, rivals| Fix::Reinstall {
-        name: wheel.name.clone(),
-        version: wheel.version.clone(),
-        rivals,
-    };
+    claims.retain(|_, claims| claims.iter().any(|(wheel, _)| is_user(wheel) || wheel.is_nvidias()));
+    let reinstall =
+        |wheel: &Distribution| Fix::ReinstallWheel(format!("{}=={}", wheel.name, wheel.version));
 
     let mut lost = BTreeMap::<&str, (&Distribution, Vec<&str>)>::new();
     let mut overlaps = BTreeMap::new();
@@ -41,13 +39,22 @@ pub fn check(machine: &Machine, distributions: &[Distribution]) -> Vec<Finding> 
         let size = path.metadata().ok().map(|file| file.len());
         let writer = claims.iter().find(|(_, file)| file.size == size).map(|(wheel, _)| *wheel);
         // Tools such as patchelf rewrite a library in place, but only ever lengthen it.
-        if writer.is_none() && claims.iter().all(|(_, file)| size < file.size) {
+        let is_lost = match &claims[0] {
+            (wheel, _) if wheel.is_nvidias() => {
+                writer.is_none() && claims.iter().all(|(_, file)| size < file.size)
+            }
+            (wheel, file) => size.is_none() && is_vital(wheel, file),
+        };
+        if is_lost {
             lost.entry(&claims[0].0.name)
                 .or_insert((claims[0].0, Vec::new()))
                 .1
                 .push(claims[0].1.path);
         }
-        if claims.len() > 1 && is_named_like_a_library(files::name_of(path)) {
+        if claims.len() > 1
+            && claims[0].0.name != claims[1].0.name
+            && is_named_like_a_library(files::name_of(path))
+        {
             overlaps
                 .entry([&claims[0].0.name, &claims[1].0.name])
                 .or_insert((path, claims, writer));
@@ -61,14 +68,15 @@ pub fn check(machine: &Machine, distributions: &[Distribution]) -> Vec<Finding> 
             wheel.version,
             some_of(&files)
         );
-        Code::WheelFilesMissing.error(message).fix(reinstall(wheel, Vec::new()))
+        Code::WheelFilesMissing.error(message).fix(reinstall(wheel))
     });
-    let suffix = machine.release().map(|release| format!("-cu{}", release.major()));
+    let major = machine.release().map(|release| release.major().to_string());
     let overlapping = overlaps.into_values().map(|(path, claims, writer)| {
         let wheels = || claims.iter().map(|(wheel, _)| *wheel);
-        let fits = wheels()
-            .find(|wheel| suffix.as_ref().is_some_and(|suffix| wheel.name.ends_with(suffix)));
-        let keeper = fits.or(wheels().next_back()).unwrap_or(claims[0].0);
+        let fits =
+            |wheel: &Distribution| major.as_ref().is_some_and(|major| wheel.name.contains(major));
+        let keeper =
+            wheels().max_by_key(|wheel| (is_user(wheel), fits(wheel))).unwrap_or(claims[0].0);
         let others: Vec<_> = wheels()
             .filter(|wheel| wheel.name != keeper.name)
             .map(|wheel| wheel.name.clone())
@@ -84,7 +92,7 @@ pub fn check(machine: &Machine, distributions: &[Distribution]) -> Vec<Finding> 
             others.join(" and "),
             path.display()
         );
-        let fix = reinstall(keeper, others);
+        let fix = Fix::Steps(vec![Fix::RemoveWheels(others), reinstall(keeper)]);
         Code::WheelOverlap.error(message).fix(fix).at_most(if is_identical {
             Severity::Warning
         } else {
@@ -92,4 +100,19 @@ pub fn check(machine: &Machine, distributions: &[Distribution]) -> Vec<Finding> 
         })
     });
     missing.chain(overlapping).collect()
+}
+
+/// NVIDIA's wheels share their empty Python files and their build records, which nothing needs.
+fn is_of_use(file: &RecordedFile<'_>) -> bool {
+    file.size.is_some_and(|size| size > 0)
+        && !file.path.ends_with(".py")
+        && !file.path.contains("/.")
+        && !file.path.contains(".dist-info/")
+}
+
+/// People strip and prune large packages to save space, so of those only a few files are checked.
+fn is_vital(wheel: &Distribution, file: &RecordedFile<'_>) -> bool {
+    let is_top = file.path.split_once('/').is_some_and(|(_, rest)| rest == "__init__.py");
+    is_top && file.size > Some(0)
+        || wheel.known().is_some_and(|known| known.tools.contains(&file.path))
 }

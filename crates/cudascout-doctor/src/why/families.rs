@@ -92,7 +92,7 @@ impl Faults<'_> {
                 .any(|module| module.exports(&import.name))
         });
         (!is_told).then(|| match own.filter(|_| !is_together) {
-            Some(_) => finding.fix(self.fix_to_prefer(&super::tidy(&own_copy), member)),
+            Some(_) => finding.fix(self.fix_to_prefer(&super::reader::tidy(&own_copy), member)),
             None => finding.advice(format_args!(
                 "install {} again, so that all of its libraries are of one version",
                 entry.component.name

@@ -4,16 +4,12 @@ use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 use std::rc::Rc;
 
-use cudascout_base::{Os, Version, Via, files};
+use cudascout_base::{Os, Via, files};
 use cudascout_binary::graph::{Graph, Module, Modules, Node};
-use cudascout_catalog::compat::Driver;
-use cudascout_catalog::{LibraryName, Package, Tie, identify_library};
-use cudascout_engine::Found;
-use cudascout_engine::prelude::*;
+use cudascout_catalog::{LibraryName, Tie, identify_library};
 
-use crate::finding::{Code, Finding, some_of};
+use crate::finding::{Code, Finding};
 use crate::fix::Fix;
-use crate::severity::Severity;
 use crate::{Machine, driver};
 
 /// One root file's graph, and what is known around them.
@@ -26,19 +22,29 @@ pub struct Faults<'a> {
     pub is_in_python: bool,
     /// The root may never be loaded, or only after code that prepares for it.
     pub is_one_of_many: bool,
+    /// The root is a lesser file of a package, which may do without it.
+    pub is_plug_in: bool,
+    /// The CUDA major of the files around it, if they tell one.
+    pub major: Option<u32>,
 }
 
 impl Faults<'_> {
     pub fn all(&self) -> Vec<Finding> {
-        let mut findings: Vec<_> =
-            self.graph.nodes.iter().skip(1).filter_map(|node| self.of_file(node)).collect();
-        findings.extend(self.graph.nodes.iter().flat_map(|node| self.of_symbols(node)));
+        let (unused, used): (Vec<_>, Vec<_>) =
+            self.graph.nodes.iter().partition(|node| self.is_unused(node));
+        let mut findings: Vec<_> = used
+            .iter()
+            .filter(|node| node.needed_by.is_some())
+            .filter_map(|node| self.of_file(node))
+            .collect();
+        findings.extend(unused.iter().filter_map(|node| self.of_plug_in(node)));
+        findings.extend(used.iter().flat_map(|node| self.of_symbols(node)));
         findings.extend(self.of_majors());
         findings.extend(self.of_families());
         findings
     }
 
-    fn asker(&self, node: &Node) -> &Node {
+    pub(super) fn asker(&self, node: &Node) -> &Node {
         &self.graph.nodes[node.needed_by.unwrap_or(0)]
     }
 
@@ -61,7 +67,12 @@ impl Faults<'_> {
                 "{} needs {name}, and finds {path} only if its package has loaded that first",
                 self.asker(node).name
             );
-            return Some(Code::LibraryUnreachable.info(message).fix(Fix::reach(&winner.path)));
+            return Some(
+                Code::LibraryUnreachable
+                    .info(message)
+                    .about(cuda.entry)
+                    .fix(Fix::reach(&winner.path)),
+            );
         }
         let soname = node.module.as_ref()?.links.soname.as_ref()?;
         let real = identify_library(soname, Os::Linux);
@@ -76,126 +87,6 @@ impl Faults<'_> {
                 .error(message)
                 .advice(format_args!("remove it, and install the real {name}"))
         })
-    }
-
-    /// Tells a library that is nowhere from one that is only out of reach.
-    fn of_absence(&self, node: &Node) -> Finding {
-        let (name, asker) = (&node.name, &self.asker(node).name);
-        let needs = if node.is_late {
-            format!("{asker} opens {name} on first use")
-        } else {
-            format!("{asker} needs {name}")
-        };
-        let Some(cuda) = node.cuda else {
-            let finding = match self.siblings.iter().find(|sibling| files::name_of(sibling) == name)
-            {
-                Some(copy) => Code::LibraryUnreachable
-                    .error(format!("{needs}; {} is out of the loader's reach", copy.display()))
-                    .fix(Fix::reach(copy)),
-                None => Code::LibraryMissing
-                    .error(format!("{needs}, which is no CUDA library, and was not found")),
-            };
-            // Wheels carry plug-ins for networks and launchers that few machines have.
-            let is_nvidias = self.graph.nodes[0]
-                .path()
-                .is_some_and(|root| root.iter().any(|part| part == "nvidia"));
-            let is_plug_in = self.is_one_of_many && (self.is_in_python || is_nvidias);
-            return finding.at_most(if is_plug_in { Severity::Info } else { Severity::Error });
-        };
-        if cuda.entry.tie == Tie::Driver {
-            return match &self.machine.driver {
-                Some(found) => driver::out_of_reach(found.path()),
-                None => driver::missing(self.machine),
-            };
-        }
-        let copies = self.machine.copies_of(cuda.entry);
-
-        let major =
-            cuda.cuda().or_else(|| self.graph.nodes.iter().find_map(|node| node.cuda?.cuda()));
-        let beside = self
-            .asker(node)
-            .path()
-            .map(|asker| asker.with_file_name(name))
-            .filter(|beside| beside.exists());
-        let is_it = |copy: &&Found| {
-            self.has_soname(copy.path(), name)
-                && copy.cuda().zip(major).is_none_or(|(ours, theirs)| ours.major() == theirs)
-        };
-        let (path, fix) = match (
-            copies.iter().find(is_it),
-            beside.or_else(|| self.siblings.iter().find(|s| files::name_of(s) == name).cloned()),
-        ) {
-            (Some(copy), _) if !name.contains(".so") => {
-                (copy.path().to_owned(), Fix::reach(copy.path()))
-            }
-            (Some(copy), _) => (
-                copy.path().to_owned(),
-                Fix::use_toolkit(self.machine, copy.cuda().map(|release| release.major())),
-            ),
-            (None, Some(beside)) => (beside.clone(), Fix::reach(&beside)),
-            (None, None) => {
-                // cuDNN 8 and 9 name their sub-libraries differently, so look for other copies of
-                // the main library.
-                let leader = self.asker(node).cuda.filter(|_| node.is_late && copies.is_empty());
-                return self.of_nowhere(
-                    &needs,
-                    cuda,
-                    major,
-                    &leader.map_or(copies, |leader| self.machine.copies_of(leader.entry)),
-                );
-            }
-        };
-        let finding = Code::LibraryUnreachable.error(format!(
-            "{needs}; {} is on disk, but out of the loader's reach",
-            path.display()
-        ));
-        // A package's Python code often loads such libraries by path before they are needed.
-        finding.fix(fix).at_most(if self.is_one_of_many && node.is_late {
-            Severity::Info
-        } else {
-            Severity::Error
-        })
-    }
-
-    fn of_nowhere(
-        &self,
-        needs: &str,
-        cuda: LibraryName,
-        major: Option<u32>,
-        others: &[Found],
-    ) -> Finding {
-        let others: Vec<_> = others.iter().map(|copy| copy.path().display()).collect();
-        let others = if others.is_empty() {
-            String::new()
-        } else {
-            format!("; there is only {}", some_of(&others))
-        };
-        let finding =
-            Code::LibraryMissing.error(format!("{needs}, which is not on this machine{others}"));
-        let selected = self.machine.release();
-        let release = selected
-            .filter(|ours| major.is_none_or(|major| major == ours.major()))
-            .or(major.map(|major| Version::new(&[major])));
-        let cannot_run =
-            |driver: &Driver| major.is_some_and(|major| driver.runs(major) == Some(false));
-        if let Some((driver, major)) = self.machine.hardware.driver.filter(cannot_run).zip(major) {
-            return finding.advice(format_args!(
-                "the driver {driver} cannot run CUDA {major}: get a build for an older CUDA"
-            ));
-        }
-        let generation = cuda
-            .version
-            .filter(|_| cuda.entry.component.name == "cudnn")
-            .map(|version| version.major());
-        // cuDNN 8 ended with CUDA 12.
-        let release = release
-            .filter(|release| generation != Some(8) || release.major() <= 12)
-            .or(generation.map(|_| Version::new(&[12])));
-        let package = self.machine.package_for(cuda.entry, release).map(|package| Package {
-            series: generation.map(|number| Version::new(&[number])).or(package.series),
-            ..package
-        });
-        finding.fix(package.map(|package| Fix::Install(vec![package])))
     }
 
     pub(super) fn open(&self, path: &Path) -> Option<Rc<Module>> {

@@ -93,10 +93,13 @@ impl Faults<'_> {
                 return vec![too_old.advice(driver::upgrade(self.machine))];
             }
             let major = owner.cuda.and_then(|cuda| cuda.cuda()).map(|major| Version::new(&[major]));
-            let package = owner.cuda.and_then(|cuda| self.machine.package_for(cuda.entry, major));
-            return vec![missing.fix(package.map(|package| Fix::Upgrade(vec![package])))];
+            let package = owner
+                .cuda
+                .zip(major.or(self.machine.release()))
+                .and_then(|(cuda, release)| self.machine.package_for(cuda.entry, release));
+            return vec![missing.fix(package.as_ref().map(Fix::upgrade))];
         };
-        let good = &super::tidy(good);
+        let good = &super::reader::tidy(good);
         let message = format!(
             "{} wins by {}, and hides {}, which has the symbols that {user} needs",
             winner.path.display(),

@@ -25,9 +25,9 @@ impl WheelRecord {
 
     /// The files, as listed.
     pub fn files(&self) -> impl Iterator<Item = RecordedFile<'_>> {
-        self.0.lines().filter_map(|line| {
+        self.0.split(['\r', '\n']).filter_map(|line| {
             // Only the path can hold a comma, and is then quoted.
-            let mut fields = line.rsplitn(3, ',');
+            let mut fields = line.trim().rsplitn(3, ',');
             let (size, hash, path) = (fields.next()?, fields.next()?, fields.next()?);
             Some(RecordedFile { path: path.trim_matches('"'), hash, size: size.parse().ok() })
         })

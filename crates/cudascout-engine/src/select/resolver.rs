@@ -92,6 +92,7 @@ impl Resolver for FromToolkit<'_> {
                 });
                 Some(resident.or_else(|| near(path.clone()))?)
             }
+            Need::Opened(_) | Need::PlugIn(_) => return None,
             Need::Linked(_) if !self.follows_links => return None,
             Need::Linked(name) | Need::Preload(name) => {
                 let entry = catalog::identify_library(name, self.system().target().os())?.entry;

@@ -27,6 +27,7 @@ use cudascout_catalog as catalog;
 pub use self::managed::layers as managed_layers;
 pub use self::place::layouts_around_library;
 use self::python::Python;
+pub use self::python::is_tool_environment;
 use self::reads::Reads;
 pub use self::wheels::site_packages_of;
 use crate::settings::{Options, Settings};

@@ -85,7 +85,8 @@ impl Python {
             }
         }
         let programs = ["python3", "python"].into_iter().flat_map(|name| system.programs(name));
-        let python = programs.into_iter().find_map(|program| Self::of_program(system, &program));
+        let mut pythons = programs.filter_map(|program| Self::of_program(system, &program));
+        let python = pythons.find(|python| !is_tool_environment(&python.prefix));
         (python.map(|python| Self { is_incidental: true, ..python }), trail)
     }
 
@@ -171,6 +172,20 @@ impl Python {
         let base = base.map(Path::to_owned);
         Self { prefix: prefix.to_owned(), base, via, is_incidental: false, sites }
     }
+}
+
+/// Whether an environment was made only to hold a command, by `uv tool`, `uvx` or pipx. One with
+/// NVIDIA's wheels was given them to be used.
+pub fn is_tool_environment(prefix: &Path) -> bool {
+    let is_in_uvs_cache = |folder: &Path| {
+        ["archive-v", "environments-v"]
+            .iter()
+            .any(|start| files::name_of(folder).starts_with(start))
+    };
+    let is_tools = prefix.ancestors().skip(1).take(3).any(is_in_uvs_cache)
+        || ["uv-receipt.toml", "pipx_metadata.json"].iter().any(|file| prefix.join(file).exists());
+    let sites = || site_folders(prefix, library_name(prefix, None).as_deref());
+    is_tools && !sites().iter().any(|site| super::wheels::are_in(site))
 }
 
 /// `uv run --with` activates an empty environment, where a `.pth` file names those that count.

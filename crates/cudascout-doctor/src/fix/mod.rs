@@ -1,34 +1,37 @@
-//! What would mend a fault. `wording.rs` turns a fix into a command.
+//! What would mend a fault, as data.
+
+mod builds;
+mod commands;
+mod data;
+mod wording;
 
 use std::ffi::OsString;
 use std::path::{Path, PathBuf};
 
 use cudascout_base::{Requirement, Version, Via, distinct};
-use cudascout_catalog::compat::{self, PyTorchLine};
+use cudascout_catalog::compat::PyTorchLine;
 use cudascout_catalog::{self as catalog, Entry, Kind, Package, Registry};
 use cudascout_engine::prelude::*;
 use cudascout_engine::{Installation, Options, Request, Toolkit};
 use cudascout_hardware::Gpu;
 use cudascout_home::host_compiler::CompilerPackage;
 
+pub use self::commands::Invocation;
 use crate::machine::Machine;
 
 /// One thing to do.
 #[derive(Clone, Debug, PartialEq)]
 pub enum Fix {
-    /// Install packages, all of one registry.
-    Install(Vec<Package>),
+    /// Install wheels. Each is a requirement, such as `cupy-cuda12x[ctk]`.
+    InstallWheels(Vec<String>),
     /// The same, though an older version may be installed.
-    Upgrade(Vec<Package>),
-    /// Install a wheel's files again.
-    Reinstall {
-        /// The wheel.
-        name: String,
-        /// The version that is installed.
-        version: String,
-        /// The wheels to remove first.
-        rivals: Vec<String>,
-    },
+    UpgradeWheels(Vec<String>),
+    /// Remove the wheels of these names.
+    RemoveWheels(Vec<String>),
+    /// Install from conda-forge. Each is a spec, such as `cuda-version=12.4`.
+    InstallConda(Vec<String>),
+    /// Install a wheel's files again. It is a requirement for the version that is installed.
+    ReinstallWheel(String),
     /// Run `cudascout install`.
     InstallToolkit {
         /// The release, unless the default will do.
@@ -46,6 +49,8 @@ pub enum Fix {
     PyTorch(&'static PyTorchLine),
     /// Apply the environment of the toolkit that these options select.
     UseToolkit(Box<Options>),
+    /// Run `doctor` on this environment.
+    CheckEnvironment(PathBuf),
     /// Give a variable this value.
     Set(&'static str, OsString),
     /// Unset variables.
@@ -63,18 +68,93 @@ pub enum Fix {
 }
 
 impl Fix {
-    /// Whether it is worded as a command to paste.
-    pub fn is_command(&self) -> bool {
-        !matches!(self, Self::Advice(_) | Self::WheelGpuBuild(_))
+    /// Several things to do, in order, with the installs of each sort merged into one.
+    pub(crate) fn merged(fixes: impl IntoIterator<Item = Self>) -> Option<Self> {
+        let mut steps = Vec::<Self>::new();
+        for step in fixes.into_iter().flat_map(Self::into_steps) {
+            if !steps.iter_mut().any(|earlier| earlier.absorb(&step)) {
+                steps.push(step);
+            }
+        }
+        // Wheels of two builds may share files, and variables may name what is installed.
+        steps.sort_by_key(|step| (!matches!(step, Self::RemoveWheels(_)), !step.is_installation()));
+        if steps.len() > 1 { Some(Self::Steps(steps)) } else { steps.pop() }
     }
 
-    /// Installs the package that holds a part.
+    /// Takes in another fix, if one command can do both.
+    fn absorb(&mut self, other: &Self) -> bool {
+        fn add<T: Clone + PartialEq>(list: &mut Vec<T>, more: &[T]) -> bool {
+            let new: Vec<_> = more.iter().filter(|item| !list.contains(item)).cloned().collect();
+            list.extend(new);
+            true
+        }
+        match (self, other) {
+            (Self::InstallWheels(ours), Self::InstallWheels(theirs))
+            | (Self::UpgradeWheels(ours), Self::UpgradeWheels(theirs))
+            | (Self::RemoveWheels(ours), Self::RemoveWheels(theirs))
+            | (Self::InstallConda(ours), Self::InstallConda(theirs)) => add(ours, theirs),
+            (
+                Self::InstallToolkit { release, with },
+                Self::InstallToolkit { release: other, with: more },
+            ) => release == other && add(with, more),
+            (ours, theirs) => ours == theirs,
+        }
+    }
+
+    /// Its single steps.
+    pub fn into_steps(self) -> Vec<Self> {
+        match self {
+            Self::Steps(steps) => steps.into_iter().flat_map(Self::into_steps).collect(),
+            step => vec![step],
+        }
+    }
+
+    /// Whether it is a step that only a package manager, or `cudascout install`, has to take.
+    pub(crate) fn is_installation(&self) -> bool {
+        matches!(
+            self,
+            Self::InstallWheels(_)
+                | Self::UpgradeWheels(_)
+                | Self::RemoveWheels(_)
+                | Self::ReinstallWheel(_)
+                | Self::InstallConda(_)
+                | Self::PyTorch(_)
+                | Self::InstallToolkit { .. }
+        )
+    }
+
+    /// Installs a package into the environment.
+    pub(crate) fn add(package: &Package) -> Self {
+        match package.registry {
+            Registry::PyPi => Self::InstallWheels(package.words()),
+            Registry::CondaForge(_) => Self::InstallConda(package.words()),
+        }
+    }
+
+    /// The same, though an older version may be installed. conda needs no flag for that.
+    pub(crate) fn upgrade(package: &Package) -> Self {
+        match Self::add(package) {
+            Self::InstallWheels(wheels) => Self::UpgradeWheels(wheels),
+            fix => fix,
+        }
+    }
+
+    /// Installs the package that holds a part. `series` is how its version must start.
     pub(crate) fn install(
         machine: &Machine,
         entry: Entry,
-        release: Option<Version>,
+        release: Version,
+        series: Option<Version>,
     ) -> Option<Self> {
-        Some(Self::Install(vec![machine.package_for(entry, release)?]))
+        let mut package = machine.package_for(entry, release)?;
+        let is_within = |ours: &Version| series.is_none_or(|series| series.major() == ours.major());
+        package.series = package.series.filter(is_within).or(series);
+        if package.registry != Registry::PyPi || machine.takes_wheels() {
+            return Some(Self::add(&package));
+        }
+        let install =
+            Self::InstallToolkit { release: Some(release), with: vec![entry.component.name] };
+        Some(Self::Steps(vec![install, Self::use_release(machine, release)]))
     }
 
     /// Puts the selected toolkit, or that of another major, within a program's reach.
@@ -127,18 +207,12 @@ impl Fix {
                 let nvcc =
                     catalog::package_for(catalog::entry(Kind::Tool, "nvcc"), Some(release), false)?;
                 if needs_nvcc && nvcc.registry != Registry::PyPi {
-                    return Some(Self::Install(vec![nvcc]));
+                    return Some(Self::add(&nvcc));
                 }
                 let install = Self::InstallToolkit { release: Some(release), with: Vec::new() };
                 Some(Self::Steps(vec![install, Self::use_release(machine, release)]))
             },
         )
-    }
-
-    /// Replaces a package with a build that suits the hardware, if it is known where to get one.
-    pub(crate) fn fitting_build(machine: &Machine, package: &str) -> Option<Self> {
-        let line = compat::pytorch_line_for(&machine.hardware.numbers(), machine.hardware.driver);
-        line.filter(|_| package == "torch" && machine.conda_prefix().is_none()).map(Self::PyTorch)
     }
 
     fn use_release(machine: &Machine, release: Version) -> Self {

@@ -1,41 +1,21 @@
-//! Fixes as commands to paste, for the tool that the environment was made with, and for bash or on
-//! Windows PowerShell.
+//! Fixes as commands to paste into bash, or on Windows into PowerShell.
 
 use std::ffi::OsStr;
 use std::path::PathBuf;
 
 use cudascout_base::{Os, files, vars};
-use cudascout_catalog::{Package, Registry};
 use cudascout_engine::prelude::*;
 
-use crate::fix::Fix;
+use super::{Fix, Invocation};
 use crate::machine::Machine;
 
 impl Machine {
     /// A command to paste, or where none can help, advice that starts with `#`.
     pub fn word(&self, fix: &Fix) -> String {
         match fix {
-            Fix::Install(packages) => self.install(packages, ""),
-            Fix::Upgrade(packages) => self.install(packages, "--upgrade "),
-            Fix::Reinstall { name, version, rivals } => {
-                let install =
-                    self.pip("install", &format!("--force-reinstall --no-deps {name}=={version}"));
-                match rivals.is_empty() {
-                    true => install,
-                    false => self.in_turn(&[self.pip("uninstall", &rivals.join(" ")), install]),
-                }
-            }
-            Fix::InstallToolkit { release, with } => {
-                let release = release.map(|release| format!(" {release}")).unwrap_or_default();
-                let flag = if with.is_empty() { "" } else { " --with " };
-                format!("cudascout install{release}{flag}{}", with.join(","))
-            }
             Fix::InstallHostCompiler(package) => package.to_string(),
             Fix::CondaGpuBuild(prefix, cuda) => {
-                let install = format!(
-                    "conda install -p {} -c conda-forge 'pytorch=*=cuda*'",
-                    self.quote(prefix)
-                );
+                let install = self.line(&self.conda(Some(prefix), &["pytorch=*=cuda*".to_owned()]));
                 match self.is_powershell() {
                     true => {
                         self.in_turn(&[self.set("CONDA_OVERRIDE_CUDA", cuda.to_string()), install])
@@ -43,13 +23,10 @@ impl Machine {
                     false => format!("CONDA_OVERRIDE_CUDA={cuda} {install}"),
                 }
             }
-            Fix::PyTorch(line) => self
-                .pip("install", &format!("--force-reinstall torch --index-url {}", line.index())),
-            Fix::WheelGpuBuild(name) => {
-                let arguments =
-                    format!("--force-reinstall {name} --index-url <the project's CUDA index>");
-                format!("# get a CUDA build: {}", self.pip("install", &arguments))
-            }
+            Fix::WheelGpuBuild(name) => format!(
+                "# get a CUDA build: {} --force-reinstall {name} --index-url <the project's CUDA index>",
+                self.line(&self.pip("install"))
+            ),
             Fix::UseToolkit(options) => {
                 let flags = options.flags(&self.system).into_iter();
                 let flags: String = flags.map(|word| format!(" {}", self.quote(word))).collect();
@@ -57,6 +34,9 @@ impl Machine {
                     true => format!("cudascout env{flags} | Out-String | Invoke-Expression"),
                     false => format!("eval \"$(cudascout env{flags})\""),
                 }
+            }
+            Fix::CheckEnvironment(prefix) => {
+                format!("cudascout doctor --python {}", self.quote(prefix))
             }
             Fix::Set(name, value) => self.set(name, value),
             Fix::Unset(names) => self.unset(names),
@@ -69,7 +49,16 @@ impl Machine {
                 self.in_turn(&steps.iter().map(|step| self.word(step)).collect::<Vec<_>>())
             }
             Fix::Advice(advice) => format!("# {advice}"),
+            installation => {
+                self.invocation(installation).map(|it| self.line(&it)).unwrap_or_default()
+            }
         }
+    }
+
+    fn line(&self, invocation: &Invocation) -> String {
+        let words: Vec<_> = invocation.words.iter().map(|word| self.quote(word)).collect();
+        let call = if self.is_powershell() && words[0].starts_with('\'') { "& " } else { "" };
+        format!("{call}{}", words.join(" "))
     }
 
     fn is_powershell(&self) -> bool {
@@ -116,45 +105,14 @@ impl Machine {
 
     fn quote(&self, word: impl AsRef<OsStr>) -> String {
         let word = word.as_ref().to_string_lossy();
-        let is_plain = word.chars().all(|c| c.is_alphanumeric() || r"\/:._-".contains(c));
+        let plain = if self.is_powershell() { r"\/:._-=+" } else { "/:._-=+," };
+        let is_plain = word.starts_with(|c| c != '=')
+            && word.chars().all(|c| c.is_alphanumeric() || plain.contains(c));
         match self.is_powershell() {
-            true if is_plain => word.into(),
+            _ if is_plain => word.into(),
             true => powershell_string(&word),
             false => shlex::try_quote(&word).map_or_else(|_| word.to_string(), Into::into),
         }
-    }
-
-    /// conda needs no flag to upgrade.
-    fn install(&self, packages: &[Package], pip_flags: &str) -> String {
-        let names = packages.iter().map(Package::to_string).collect::<Vec<_>>().join(" ");
-        if packages.iter().all(|package| package.registry == Registry::PyPi) {
-            return self.pip("install", &format!("{pip_flags}{names}"));
-        }
-        let prefix = self.conda_prefix().map(|prefix| format!("-p {} ", self.quote(prefix)));
-        format!("conda install {}-c conda-forge {names}", prefix.unwrap_or_default())
-    }
-
-    /// `action` is pip's: `install`, or `uninstall`.
-    fn pip(&self, action: &str, arguments: &str) -> String {
-        let Some(prefix) = self.survey.python_prefix() else {
-            return format!("pip {action} {arguments}");
-        };
-        let settings = files::read_text(&prefix.join("pyvenv.cfg"), 1 << 16).unwrap_or_default();
-        if settings.lines().any(|line| line.split('=').next().is_some_and(|key| key.trim() == "uv"))
-        {
-            return format!("uv pip {action} --python {} {arguments}", self.quote(prefix));
-        }
-        let programs = ["bin/python3", "Scripts/python.exe", "python.exe"]
-            .map(|name| files::join(prefix, name));
-        let python = programs
-            .iter()
-            .find(|program| program.exists())
-            .map_or("python3".to_owned(), |program| self.quote(program));
-        let call = if self.is_powershell() && python.starts_with('\'') { "& " } else { "" };
-        format!(
-            "{call}{python} -m pip {action} {}{arguments}",
-            if action == "uninstall" { "-y " } else { "" }
-        )
     }
 }
 

@@ -1,0 +1,38 @@
+//! Showing the plan of `--fix`, and asking.
+
+use std::io::{self, IsTerminal};
+
+use cudascout_doctor::{Machine, Plan};
+
+use crate::output::Output;
+
+/// Whether there is anything to run, and the user agrees to it.
+pub fn is_agreed(machine: &Machine, plan: &Plan, is_yes: bool, output: &Output) -> bool {
+    for step in &plan.refused {
+        output.note(format_args!(
+            "--fix changes no system Python; activate an environment, or run this yourself: {}",
+            machine.word(step)
+        ));
+    }
+    if plan.steps.is_empty() {
+        output.note("there is nothing that --fix can install");
+        return false;
+    }
+    let steps: String =
+        plan.steps.iter().map(|step| format!("  {}\n", machine.word(step))).collect();
+    output.aside(format_args!("\nthe plan:\n{steps}"));
+    if is_yes {
+        return true;
+    }
+    let mut answer = String::new();
+    if io::stdin().is_terminal() {
+        output.aside("Run it? [y/N] ");
+        // An answer that cannot be read is no.
+        _ = io::stdin().read_line(&mut answer);
+    }
+    let is_agreed = ["y", "yes"].iter().any(|yes| answer.trim().eq_ignore_ascii_case(yes));
+    if !is_agreed {
+        output.note("nothing was changed; --yes runs the plan without asking");
+    }
+    is_agreed
+}

@@ -1,0 +1,33 @@
+//! A project's environment that is at hand, but is not the one that was checked.
+
+use std::path::Path;
+
+use cudascout_base::files;
+use cudascout_engine::prelude::*;
+
+use crate::finding::{Code, Finding};
+use crate::fix::Fix;
+use crate::machine::Machine;
+use crate::severity::Severity;
+
+const FOLDER: &str = ".venv";
+
+pub fn check(machine: &Machine) -> Option<Finding> {
+    if machine.survey.options().python.is_some() || machine.system.sysroot().is_some() {
+        return None;
+    }
+    let here = std::env::current_dir().ok()?;
+    let is_environment = |folder: &&Path| folder.join(FOLDER).join("pyvenv.cfg").exists();
+    let project = here.ancestors().find(is_environment)?;
+    let venv = project.join(FOLDER);
+    let checked = machine.python.as_ref().filter(|python| !python.is_system());
+    if checked
+        .is_some_and(|python| files::real_or_same(&python.prefix) == files::real_or_same(&venv))
+    {
+        return None;
+    }
+    let message = format!("{} is not active, and was not checked", venv.display());
+    let fix = Fix::CheckEnvironment(if project == here { FOLDER.into() } else { venv });
+    let worst = if checked.is_some() { Severity::Info } else { Severity::Warning };
+    Some(Code::EnvironmentUnchecked.warning(message).fix(fix).at_most(worst))
+}

@@ -1,0 +1,44 @@
+//! A fix as programs are told of it. The names are stable, and `docs/doctor.md` lists them.
+
+use super::Fix;
+
+impl Fix {
+    /// What sort of step it is.
+    pub fn action(&self) -> &'static str {
+        match self {
+            Self::InstallWheels(_) | Self::InstallConda(_) | Self::InstallHostCompiler(_) => {
+                "install"
+            }
+            Self::UpgradeWheels(_) => "upgrade",
+            Self::RemoveWheels(_) => "uninstall",
+            Self::ReinstallWheel(_) | Self::PyTorch(_) | Self::CondaGpuBuild(..) => "reinstall",
+            Self::InstallToolkit { .. } => "install-toolkit",
+            Self::UseToolkit(_) => "use-toolkit",
+            Self::CheckEnvironment(_) => "check",
+            Self::Set(..)
+            | Self::Unset(_)
+            | Self::Preload(_)
+            | Self::AddToLibraryPath(_)
+            | Self::DropFromPath(..) => "variable",
+            Self::WheelGpuBuild(_) | Self::Advice(_) | Self::Steps(_) => "advice",
+        }
+    }
+
+    /// The requirements, components or variables that it is about.
+    pub fn targets(&self) -> Vec<&str> {
+        match self {
+            Self::InstallWheels(names)
+            | Self::UpgradeWheels(names)
+            | Self::RemoveWheels(names)
+            | Self::InstallConda(names) => names.iter().map(String::as_str).collect(),
+            Self::ReinstallWheel(name) | Self::WheelGpuBuild(name) => vec![name],
+            Self::PyTorch(_) => vec!["torch"],
+            Self::CondaGpuBuild(..) => vec!["pytorch"],
+            Self::InstallToolkit { with: names, .. } | Self::Unset(names) => names.clone(),
+            Self::Set(name, _) | Self::DropFromPath(name, _) => vec![name],
+            Self::Preload(_) => vec!["LD_PRELOAD"],
+            Self::AddToLibraryPath(_) => vec!["LD_LIBRARY_PATH"],
+            _ => Vec::new(),
+        }
+    }
+}

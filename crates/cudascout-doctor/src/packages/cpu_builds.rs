@@ -1,0 +1,90 @@
+//! Builds that have no CUDA in them.
+
+use std::path::Path;
+
+use cudascout_base::{Version, files};
+use cudascout_catalog as catalog;
+use cudascout_engine::prelude::*;
+
+use crate::finding::{Code, Finding};
+use crate::fix::Fix;
+use crate::machine::Machine;
+use crate::python::Distribution;
+
+pub fn cpu_wheel(package: &Distribution) -> Option<Finding> {
+    let lacks_gpu_code = || {
+        !package
+            .files()
+            .any(|file| file.path.contains("torch_cuda") || file.path.contains("torch_hip"))
+    };
+    let is_from_conda =
+        || package.site.ancestors().take(4).any(|prefix| conda_record(prefix).is_some());
+    let is_cpu = package.version.contains("+cpu")
+        || package.name == "torch"
+            && package.files().next().is_some()
+            && lacks_gpu_code()
+            && !is_from_conda();
+    let origin = if package.version.contains('+') {
+        "a CPU-only index"
+    } else {
+        "an index whose build for this platform has no CUDA"
+    };
+    let message = format!(
+        "{} {} is a CPU build, from {origin}; no driver or toolkit makes it use a GPU",
+        package.name, package.version
+    );
+    is_cpu
+        .then(|| Code::CpuOnlyBuild.warning(message).fix(Fix::WheelGpuBuild(package.name.clone())))
+}
+
+/// A project whose plain package runs on the CPU, where the one for CUDA is not installed.
+pub fn without_gpu_package(machine: &Machine, package: &Distribution) -> Option<Finding> {
+    let for_gpu = catalog::gpu_package_for(&package.name)?;
+    let is_installed = |installed: &Distribution| {
+        installed.known().is_some_and(|known| std::ptr::eq(known, for_gpu))
+    };
+    // Other packages often bring these for small jobs, as faster-whisper does onnxruntime.
+    if machine
+        .distributions()
+        .iter()
+        .any(|other| is_installed(other) || other.requires(&package.name))
+    {
+        return None;
+    }
+    let best = machine.hardware.is_known().then(|| machine.hardware.best_release(None)).flatten();
+    let build = machine.release().or(best).and_then(|release| for_gpu.build_for(release.major()));
+    let remove =
+        for_gpu.replaces_cpu_package.then(|| Fix::RemoveWheels(vec![package.name.clone()]));
+    let fix = build.and_then(|build| {
+        Fix::merged(remove.into_iter().chain([Fix::InstallWheels(vec![build.to_owned()])]))
+    });
+    let message = format!(
+        "{} {} runs on the CPU alone, and its package for CUDA is not installed",
+        package.name, package.version
+    );
+    Some(Code::CpuOnlyBuild.warning(message).fix(fix.filter(|_| machine.conda_prefix().is_none())))
+}
+
+/// The name of PyTorch's record in a conda environment.
+fn conda_record(prefix: &Path) -> Option<String> {
+    let is_pytorch = |name: &str| {
+        name.strip_prefix("pytorch-")
+            .is_some_and(|rest| rest.starts_with(|c: char| c.is_ascii_digit()))
+    };
+    files::names(&prefix.join("conda-meta"), is_pytorch).ok()?.pop()
+}
+
+pub fn cpu_conda_package(machine: &Machine) -> Option<Finding> {
+    let prefix = machine
+        .system
+        .path_var("CONDA_PREFIX")
+        .or(machine.survey.python_prefix().map(Path::to_owned))?;
+    let record = conda_record(&prefix).filter(|record| record.contains("cpu"))?;
+    let newest = machine.hardware.driver.and_then(|_| machine.hardware.best_release(None));
+    let release = newest.unwrap_or(Version::new(&[12]));
+    let message = format!(
+        "{} is a CPU build, which conda picks where it sees no GPU",
+        record.trim_end_matches(".json")
+    );
+    Some(Code::CpuOnlyBuild.warning(message).fix(Fix::CondaGpuBuild(prefix, release)))
+}

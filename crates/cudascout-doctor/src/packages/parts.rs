@@ -1,0 +1,116 @@
+//! Whether the parts that a package declares, or is known to need, are there.
+
+use cudascout_base::{Version, files};
+use cudascout_binary::Loader;
+use cudascout_catalog::{self as catalog, Entry, Kind};
+use cudascout_engine::prelude::*;
+use cudascout_engine::{Found, site_packages_of};
+
+use super::declared::{Declared, Wheel};
+use crate::demands::Demands;
+use crate::finding::{Code, Finding};
+use crate::fix::Fix;
+use crate::machine::Machine;
+use crate::severity::Severity;
+
+/// Adds the libraries that it will use to `demands`.
+pub fn check(machine: &Machine, declared: &Declared<'_>, demands: &mut Demands) -> Vec<Finding> {
+    let package = declared.package;
+    // Whoever requires it has said which of its extras they need.
+    let is_brought = machine.distributions().iter().any(|other| other.requires(&package.name));
+    let mut findings = Vec::new();
+    for wheel in &declared.wheels {
+        let worst = match wheel.extra {
+            None => Severity::Error,
+            Some(_) if package.known().is_none() && is_brought => continue,
+            Some(_) if wheel.part.component.is_optional() => Severity::Info,
+            Some(_) if package.known().is_none() => Severity::Warning,
+            Some(_) => Severity::Error,
+        };
+        let copy = copy_of(machine, wheel.part, wheel.major);
+        findings
+            .extend(of_wheel(machine, wheel, copy.as_ref()).map(|finding| finding.at_most(worst)));
+        copy.filter(|copy| copy.entry().kind == Kind::Lib)
+            .into_iter()
+            .for_each(|copy| demands.add_library(copy));
+    }
+    let Some(major) = declared.major else { return findings };
+    let known = package.known().into_iter().flat_map(|known| known.parts());
+    for part in known.filter(|part| copy_of(machine, *part, major).is_none()) {
+        findings.push(missing(
+            machine,
+            part,
+            major,
+            &format!("it compiles kernels with {part}, and this machine has none"),
+        ));
+    }
+    findings
+}
+
+fn of_wheel(machine: &Machine, wheel: &Wheel<'_>, copy: Option<&Found>) -> Option<Finding> {
+    let Wheel { part, major, requirement, .. } = *wheel;
+    let name = catalog::wheel_name(part.component, major)?;
+    let asker = wheel.extra.map_or("it".to_owned(), |extra| format!("its extra `{extra}`"));
+    // A wheel that has lost its files is another check's to report.
+    let version = match (machine.distribution(&name), copy) {
+        (Some(installed), _) => Version::within(&installed.version),
+        (None, Some(copy)) if is_out_of_reach(machine, copy) => {
+            let message = format!(
+                "{asker} requires {name}; {} is on disk, but out of the loader's reach",
+                copy.path().display()
+            );
+            return Some(
+                Code::LibraryUnreachable
+                    .warning(message)
+                    .about(part)
+                    .fix(Fix::use_toolkit(machine, Some(major))),
+            );
+        }
+        (None, Some(copy)) => copy.version(),
+        (None, None) => {
+            return Some(missing(
+                machine,
+                part,
+                major,
+                &format!("{asker} requires {name}, which is not on this machine"),
+            ));
+        }
+    };
+    // A file's version may have fewer numbers than its wheel's.
+    let (version, floor) = version.zip(wheel.floor())?;
+    let (ours, wanted) = version.numbers().iter().zip(floor.numbers()).find(|(a, b)| a != b)?;
+    let message =
+        format!("{asker} requires {requirement}, but {} is {version}", part.component.name);
+    let finding =
+        Code::LibraryTooOld.error(message).fix(Fix::InstallWheels(vec![requirement.to_string()]));
+    (ours < wanted).then(|| {
+        finding.at_most(if requirement.is_pin() { Severity::Warning } else { Severity::Error })
+    })
+}
+
+fn missing(machine: &Machine, part: Entry, major: u32, message: &str) -> Finding {
+    let fix = machine
+        .release_of(Some(major))
+        .and_then(|release| Fix::install(machine, part, release, None));
+    Code::LibraryMissing.error(message).about(part).fix(fix)
+}
+
+/// The best copy of a part that is not of another major.
+fn copy_of(machine: &Machine, part: Entry, major: u32) -> Option<Found> {
+    let copies = machine.survey.toolkit().ok()?.locate_all(part.kind, part.name).ok()?;
+    copies.into_iter().find(|copy| copy.cuda().is_none_or(|release| release.major() == major))
+}
+
+fn is_out_of_reach(machine: &Machine, copy: &Found) -> bool {
+    let is_own = |path: &std::path::Path| {
+        site_packages_of(path)
+            .is_some_and(|site| machine.survey.site_packages().iter().any(|own| own == site))
+            || machine
+                .python
+                .as_ref()
+                .is_some_and(|python| !python.is_system() && path.starts_with(&python.prefix))
+    };
+    copy.entry().kind == Kind::Lib
+        && !is_own(copy.path())
+        && Loader::new(&machine.system).resolve(files::name_of(copy.path())).is_none()
+}

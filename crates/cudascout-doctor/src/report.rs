@@ -1,0 +1,101 @@
+//! What a bug report needs besides the findings, and what it must leave out.
+
+use std::path::Path;
+
+use cudascout_base::{System, files};
+use cudascout_engine::prelude::*;
+
+use crate::machine::Machine;
+
+impl Machine {
+    /// The operating system, its kernel, glibc, the host compiler and Python, as far as they tell.
+    pub fn software_versions(&self) -> Vec<String> {
+        let system = &self.system;
+        let name = read(system, "/etc/os-release").and_then(|text| {
+            Some(
+                text.lines()
+                    .find_map(|line| line.strip_prefix("PRETTY_NAME="))?
+                    .trim_matches('"')
+                    .to_owned(),
+            )
+        });
+        let kernel =
+            read(system, "/proc/sys/kernel/osrelease").map(|release| format!("Linux {release}"));
+        let first_line = |program: &Path| {
+            let output = system.command(program).arg("--version").output().ok()?;
+            Some(String::from_utf8_lossy(&output.stdout).lines().next()?.to_owned())
+        };
+        let programs = ["ldd", "gcc"].into_iter().filter_map(|name| system.programs(name).next());
+        let programs = programs.chain(self.python.as_ref().map(|python| python.interpreter()));
+        name.into_iter()
+            .chain(kernel)
+            .chain(programs.filter_map(|program| first_line(&program)))
+            .collect()
+    }
+}
+
+/// Takes the user's home folder, their name and the host's name out of the paths in a text.
+pub struct Redactor {
+    /// Each secret and what stands for it, the longest first.
+    secrets: Vec<(String, &'static str)>,
+}
+
+impl Redactor {
+    /// For the user and the host of `system`.
+    pub fn new(system: &System) -> Self {
+        let homes = system.home().into_iter().flat_map(|home| [files::real_or_same(&home), home]);
+        let homes: Vec<_> = homes.filter(|home| home.parent().is_some()).collect();
+        let users = ["USER", "LOGNAME", "USERNAME", "SUDO_USER"]
+            .into_iter()
+            .filter_map(|name| system.text_var(name));
+        let users = users.chain(homes.iter().map(|home| files::name_of(home).to_owned()));
+        let hosts =
+            ["HOSTNAME", "COMPUTERNAME"].into_iter().filter_map(|name| system.text_var(name));
+        let hosts = hosts.chain(read(system, "/proc/sys/kernel/hostname"));
+        let hosts =
+            hosts.flat_map(|host| [host.split('.').next().unwrap_or_default().to_owned(), host]);
+
+        let homes =
+            homes.iter().map(|home| (home.components().as_path().display().to_string(), "~"));
+        let mut secrets: Vec<_> = homes
+            .chain(users.map(|user| (user, "<user>")))
+            .chain(hosts.map(|host| (host, "<host>")))
+            .collect();
+        secrets.retain(|(secret, _)| !secret.is_empty());
+        secrets.sort_by_key(|(secret, _)| std::cmp::Reverse(secret.len()));
+        Self { secrets }
+    }
+
+    /// Only paths can hold them. Elsewhere, a user called `nvidia` would garble the names of wheels.
+    pub fn redact(&self, text: &str) -> String {
+        let line = |line: &str| {
+            let (words, path) = line.split_at(
+                line.find(['/', '\\']).map_or(line.len(), |at| line[..at].rfind(' ').unwrap_or(0)),
+            );
+            let path = self.secrets.iter().fold(path.to_owned(), |path, (secret, stand_in)| {
+                replace_words(&path, secret, stand_in)
+            });
+            words.to_owned() + &path
+        };
+        text.split_inclusive('\n').map(line).collect()
+    }
+}
+
+/// Replaces `word` where it is not part of a longer one.
+fn replace_words(text: &str, word: &str, stand_in: &str) -> String {
+    let (mut replaced, mut done) = (String::new(), 0);
+    for (at, _) in text.match_indices(word) {
+        let end = at + word.len();
+        let is_joined = text[..at].ends_with(char::is_alphabetic)
+            || text[end..].starts_with(char::is_alphabetic);
+        if !is_joined {
+            replaced.extend([&text[done..at], stand_in]);
+            done = end;
+        }
+    }
+    replaced + &text[done..]
+}
+
+fn read(system: &System, path: &str) -> Option<String> {
+    Some(files::read_text(&system.rooted(path), 4096)?.trim().to_owned())
+}

@@ -1,0 +1,71 @@
+//! Alternative builds: files that differ only in a CUDA release in their paths, of which one is loaded.
+
+use std::collections::BTreeMap;
+use std::path::{Path, PathBuf};
+
+use cudascout_base::Version;
+use cudascout_base::prelude::*;
+
+/// Leaves out each build but the one for `release`: the newest that is not newer within its major,
+/// or else the next after it, or else the newest of all.
+pub fn chosen_builds(files: Vec<PathBuf>, release: Option<Version>) -> Vec<PathBuf> {
+    let mut builds = BTreeMap::<_, Vec<Version>>::new();
+    for (rest, build) in files.iter().filter_map(|file| split(file)) {
+        builds.entry(rest).or_default().push(build);
+    }
+    let choose = |builds: &[Version]| {
+        let Some(release) = release else { return builds.iter().copied().max() };
+        let of_major = || builds.iter().copied().filter(|build| build.major() == release.major());
+        let before = of_major().filter(|build| *build <= release).max();
+        before.or(of_major().min()).or(builds.iter().copied().max())
+    };
+    let is_chosen = |file: &PathBuf| {
+        split(file).is_none_or(|(rest, build)| choose(&builds[&rest]) == Some(build))
+    };
+    files.into_iter().filter(is_chosen).collect()
+}
+
+/// A release as such names spell it: `128` or `12`.
+pub fn release_in(digits: &str) -> Option<Version> {
+    match digits.parse().ok()? {
+        major @ 10..20 => Some(Version::new(&[major])),
+        number @ 100..200 => Some(Version::new(&[number / 10, number % 10])),
+        _ => None,
+    }
+}
+
+/// A path without its last `cu12` or `cuda128`, and the release that this names.
+fn split(file: &Path) -> Option<(String, Version)> {
+    let path = file.to_str()?;
+    path.rmatch_indices("cu").find_map(|(at, _)| {
+        let tail = path[at + 2..].trim_start_matches("da");
+        let (digits, rest) = tail.split_at(tail.find(|c: char| !c.is_ascii_digit())?);
+        Some((format!("{}{rest}", &path[..at]), release_in(digits)?))
+    })
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn one_build_is_chosen_and_other_files_stay() {
+        let files = [
+            "a_cuda118.so",
+            "a_cuda124.so",
+            "a_cuda128.so",
+            "a_cuda130.so",
+            "cu12/b.so",
+            "cu13/b.so",
+            "c.so",
+        ];
+        for (release, chosen) in [
+            ("12.6", ["a_cuda124.so", "cu12/b.so", "c.so"]),
+            ("12.1", ["a_cuda124.so", "cu12/b.so", "c.so"]),
+            ("13.2", ["a_cuda130.so", "cu13/b.so", "c.so"]),
+        ] {
+            let files = files.map(PathBuf::from).to_vec();
+            assert_eq!(chosen_builds(files, Version::exact(release)), chosen.map(PathBuf::from));
+        }
+    }
+}

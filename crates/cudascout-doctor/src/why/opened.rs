@@ -1,0 +1,117 @@
+//! What a file opens while it runs, by the names that it holds as strings.
+
+use std::cmp::Reverse;
+use std::path::PathBuf;
+
+use cudascout_base::{System, Via, distinct};
+use cudascout_binary::Candidate;
+use cudascout_binary::graph::{Module, Modules, Need, Node, Resolver, SystemLoader};
+use cudascout_catalog::{LibraryName, Tie, identify_library};
+use cudascout_engine::site_packages_of;
+
+/// The system's loader, for files that may go on to open libraries and plug-ins.
+pub struct Opener<'a> {
+    pub loader: SystemLoader<'a>,
+    /// The CUDA major to prefer where a file names a library of several.
+    pub major: Option<u32>,
+    /// Where each file of a folder is read as a root, its plug-ins are too.
+    pub follows_plug_ins: bool,
+}
+
+impl Resolver for Opener<'_> {
+    fn system(&self) -> &System {
+        self.loader.system()
+    }
+
+    fn modules(&self) -> &Modules {
+        self.loader.modules()
+    }
+
+    fn preloads(&self) -> Vec<String> {
+        self.loader.preloads()
+    }
+
+    fn candidates(&self, nodes: &[Node], asker: usize, need: &Need) -> Option<Vec<Candidate>> {
+        match need {
+            Need::PlugIn(path) => Some(vec![Candidate {
+                path: path.clone(),
+                via: Via::FolderOf(nodes[asker].name.clone()),
+            }]),
+            _ => self.loader.candidates(nodes, asker, need),
+        }
+    }
+
+    fn opened_by(&self, nodes: &[Node], asker: usize) -> Vec<Need> {
+        // The catalog says what NVIDIA's own libraries open.
+        let module = nodes[asker].module.as_ref().filter(|_| nodes[asker].cuda.is_none());
+        let Some(module) = module.filter(|module| site_packages_of(&module.real).is_none()) else {
+            return Vec::new();
+        };
+        let linked_major = nodes.iter().find_map(|node| node.cuda?.cuda());
+        let is_new = |name: &LibraryName| {
+            nodes.iter().all(|node| node.cuda.is_none_or(|known| known.entry != name.entry))
+                && name.cuda().zip(linked_major).is_none_or(|(ours, theirs)| ours == theirs)
+        };
+        let named: Vec<_> = cuda_names(module).filter(|(_, name)| is_new(name)).collect();
+        // Several names of one library are tried in turn, so the best of them stands for all.
+        let best_of = |part: &str| {
+            let is_in_reach = |text: &String| {
+                self.loader
+                    .candidates(nodes, asker, &Need::Opened(text.clone()))
+                    .is_some_and(|files| !files.is_empty())
+            };
+            let names = named.iter().filter(|(_, name)| name.entry.name == part);
+            let best = names.max_by_key(|(text, name)| {
+                (is_in_reach(text), name.cuda() == self.major, name.version)
+            });
+            best.map(|(text, _)| Need::Opened((*text).clone()))
+        };
+        let parts = distinct(named.iter().map(|(_, name)| name.entry.name));
+        let plug_ins = if self.follows_plug_ins { self.plug_ins(module) } else { Vec::new() };
+        plug_ins
+            .into_iter()
+            .map(Need::PlugIn)
+            .chain(parts.into_iter().filter_map(best_of))
+            .collect()
+    }
+}
+
+impl Opener<'_> {
+    /// The files beside a module that it names and that use CUDA. The largest is the main one, and
+    /// comes first.
+    fn plug_ins(&self, module: &Module) -> Vec<PathBuf> {
+        let is_other = |name: &&String| identify_library(name, module.platform.os()).is_none();
+        let beside = module
+            .library_names()
+            .iter()
+            .filter(is_other)
+            .map(|name| module.real.with_file_name(name));
+        let uses_cuda = |path: &PathBuf| {
+            self.modules().open_for(self.system(), path).is_ok_and(|it| names_cuda(&it))
+        };
+        let mut plug_ins: Vec<_> = beside.filter(uses_cuda).collect();
+        plug_ins.sort_by_key(|path| Reverse(path.metadata().map_or(0, |file| file.len())));
+        plug_ins
+    }
+}
+
+/// The CUDA libraries that a module links.
+pub fn linked_cuda(module: &Module) -> impl Iterator<Item = LibraryName> {
+    module.links.needed.iter().filter_map(|name| identify_library(name, module.platform.os()))
+}
+
+/// Whether a module links a CUDA library, or may open one.
+pub fn names_cuda(module: &Module) -> bool {
+    linked_cuda(module).next().is_some() || cuda_names(module).next().is_some()
+}
+
+/// The CUDA sonames among a module's strings. A name without a number is only a last try, and
+/// much that has no use for CUDA looks for the driver.
+fn cuda_names(module: &Module) -> impl Iterator<Item = (&String, LibraryName)> {
+    let os = module.platform.os();
+    let names = module
+        .library_names()
+        .iter()
+        .filter_map(move |text| Some((text, identify_library(text, os)?)));
+    names.filter(|(_, name)| name.version.is_some() && name.entry.tie != Tie::Driver)
+}

@@ -1,0 +1,259 @@
+//! Reading files into graphs, and gathering what is wrong with them.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::path::{Path, PathBuf};
+
+use cudascout_base::{Defect, Os, System, files};
+use cudascout_binary::Binary;
+use cudascout_binary::fatbin::{self, Contents};
+use cudascout_binary::graph::{Graph, Modules, Node, SystemLoader};
+use cudascout_engine::prelude::*;
+
+use super::binaries::python_package;
+use super::faults::Faults;
+use super::hardware::HardwareAudit;
+use super::opened::{Opener, linked_cuda, names_cuda};
+use super::{Dependency, Explanation, FileReport};
+use crate::demands::Demands;
+use crate::finding::{self, Code, Finding};
+use crate::{Machine, driver};
+
+/// How certain it is that a file is loaded.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Role {
+    /// It is the one that was asked about.
+    Alone,
+    /// It is the largest of several.
+    Main,
+    /// It is another of those.
+    Lesser,
+}
+
+/// Reads files one after another, and shares what they have in common.
+pub struct Reader<'a> {
+    machine: &'a Machine,
+    modules: Modules,
+    hardware: HardwareAudit,
+    /// Whether the files that were read last are those of a Python package.
+    is_in_package: bool,
+    /// By the first binary of the package.
+    supplied: BTreeMap<Option<PathBuf>, Vec<PathBuf>>,
+    explanation: Explanation,
+    /// The CUDA major that the files which were read last have in common.
+    major: Option<u32>,
+    /// Listing GPU code reads a header for each image, and a large library has thousands.
+    pub lists_gpu_code: bool,
+}
+
+impl<'a> Reader<'a> {
+    pub fn new(machine: &'a Machine) -> Self {
+        Self {
+            machine,
+            modules: Modules::default(),
+            hardware: HardwareAudit::default(),
+            is_in_package: false,
+            supplied: BTreeMap::new(),
+            explanation: Explanation::default(),
+            major: None,
+            lists_gpu_code: true,
+        }
+    }
+
+    /// A file that cannot be read is a finding, and the rest are still checked.
+    pub fn read_many(&mut self, roots: &[PathBuf], siblings: &[PathBuf]) {
+        let modules =
+            roots.iter().filter_map(|root| self.modules.open(&self.machine.system, root).ok());
+        self.major =
+            modules.filter_map(|module| linked_cuda(&module).find_map(|name| name.cuda())).next();
+        let main = roots.iter().max_by_key(|root| root.metadata().map_or(0, |file| file.len()));
+        for root in roots {
+            match self.read(
+                root,
+                siblings,
+                if Some(root) == main { Role::Main } else { Role::Lesser },
+            ) {
+                Ok(()) | Err(Defect::Foreign(_)) => {}
+                Err(defect) => self.explanation.findings.push(
+                    Code::FileDamaged
+                        .error(format!("{} {defect}", root.display()))
+                        .advice("install it again"),
+                ),
+            }
+        }
+    }
+
+    pub fn read_fat_binary(&mut self, path: &Path) {
+        self.hardware.add_code(self.machine, path, &self.machine.hardware.numbers());
+        self.report(path, &[], Vec::new());
+    }
+
+    /// Whether a file has any use for CUDA. With the runtime linked statically, only GPU code shows.
+    pub fn uses_cuda(&self, path: &Path) -> bool {
+        self.modules.open(&self.machine.system, path).is_ok_and(|module| names_cuda(&module))
+            || Binary::open(path).is_ok_and(|binary| fatbin::has_gpu_code(&binary))
+    }
+
+    /// The CUDA major of the libraries that the files which were read last link.
+    pub fn major(&self) -> Option<u32> {
+        self.major
+    }
+
+    /// The findings since the last call.
+    pub fn take_findings(&mut self) -> Vec<Finding> {
+        let mut findings = std::mem::take(&mut self.explanation.findings);
+        findings.extend(
+            std::mem::take(&mut self.hardware.code).findings(self.machine, self.is_in_package),
+        );
+        finding::sorted(findings)
+    }
+
+    /// What the files that were read since the last call demand of the hardware.
+    pub fn take_demands(&mut self) -> Demands {
+        std::mem::take(&mut self.hardware.demands)
+    }
+
+    /// All that was read, with `findings` from elsewhere.
+    pub fn finish(mut self, mut findings: Vec<Finding>) -> Explanation {
+        findings.extend(self.take_demands().findings(self.machine));
+        findings.extend(driver::unknown_gpus(self.machine));
+        let uses_cuda = |file: &FileReport| {
+            !file.gpu_code.is_empty() || file.libraries.iter().any(|library| library.is_cuda)
+        };
+        if self.explanation.files.iter().any(uses_cuda) {
+            let failure = driver::start::check(self.machine);
+            findings.extend(failure.filter(|finding| finding.code != Code::GpuMissing));
+        }
+        self.explanation.findings.extend(findings);
+        Explanation {
+            findings: finding::with_one_install(self.take_findings()),
+            files: self.explanation.files,
+        }
+    }
+
+    pub fn read(&mut self, root: &Path, siblings: &[PathBuf], role: Role) -> Result<(), Defect> {
+        let (is_one_of_many, major) = (role != Role::Alone, self.major);
+        let module = self.modules.open(&self.machine.system, root)?;
+        let system = with_whole_library_path(&self.machine.system).with_target(module.platform);
+        let package = python_package(root);
+        let name = files::name_of(root);
+        let is_in_python =
+            package.is_some() || name.contains(".cpython-") || name.contains(".abi3.");
+        let is_present = |name: &str| is_part_of_windows(&system, name);
+        let preferred = major.or(self.machine.release().map(|release| release.major()));
+        let walk = |modules: &Modules, supplied: &[PathBuf]| {
+            let loader = SystemLoader::new(&system, modules, &is_present).with_supplied(supplied);
+            Graph::of_file(
+                root,
+                &Opener { loader, major: preferred, follows_plug_ins: !is_one_of_many },
+            )
+        };
+        let mut graph = walk(&self.modules, &[]);
+        let lacks_any = graph.nodes.iter().any(|node| node.winner.is_none());
+        if is_in_python && (lacks_any || module.platform.os() == Os::Windows) {
+            let supplied = self.supplied_by(&system, package, siblings);
+            graph = walk(&self.modules, &supplied);
+        }
+        let faults = Faults {
+            machine: self.machine,
+            modules: &self.modules,
+            graph: &graph,
+            siblings,
+            is_in_python,
+            is_one_of_many,
+            is_plug_in: role == Role::Lesser && is_in_python,
+            major,
+        };
+        let undefined =
+            graph.nodes.iter().filter(|node| !node.is_late).flat_map(|node| graph.undefined(node));
+        let undefined: BTreeSet<_> = undefined.map(|import| import.name.clone()).collect();
+        self.explanation.findings.extend(faults.all());
+        if !faults.is_unused(&graph.nodes[0]) {
+            self.explanation.findings.extend(self.hardware.add(self.machine, &graph));
+        }
+        self.is_in_package = is_in_python && is_one_of_many;
+        self.report(root, &graph.nodes, undefined.into_iter().collect());
+        Ok(())
+    }
+
+    /// The folders of the libraries that a package's own code may have loaded before an extension:
+    /// its own, PyTorch's, and those of the CUDA libraries that any of these can reach.
+    fn supplied_by(
+        &mut self,
+        system: &System,
+        package: Option<&Path>,
+        siblings: &[PathBuf],
+    ) -> Vec<PathBuf> {
+        let torch = package
+            .and_then(Path::parent)
+            .map(|site| files::join(site, "torch/lib/libtorch_global_deps.so"));
+        let work_out = || {
+            let is_present = |name: &str| is_part_of_windows(system, name);
+            let loader = SystemLoader::new(system, &self.modules, &is_present);
+            let own = || siblings.iter().chain(&torch);
+            let loaded = own()
+                .filter(|path| self.modules.open(system, path).is_ok())
+                .flat_map(|path| Graph::of_file(path, &loader).nodes);
+            let reached: Vec<_> = loaded
+                .filter(|node| node.cuda.is_some())
+                .filter_map(|node| node.path().map(tidy))
+                .collect();
+            let folders: BTreeSet<_> =
+                own().chain(&reached).filter_map(|file| file.parent()).collect();
+            folders.into_iter().map(Path::to_owned).collect()
+        };
+        self.supplied.entry(siblings.first().cloned()).or_insert_with(work_out).clone()
+    }
+
+    fn report(&mut self, root: &Path, nodes: &[Node], undefined: Vec<String>) {
+        let contents =
+            if self.lists_gpu_code { Contents::of_sections(root) } else { Contents::default() };
+        let gpu_code = contents.codes.into_keys().collect();
+        let node = |node: &Node| Dependency {
+            name: node.name.clone(),
+            path: node.path().map(tidy),
+            via: node.winner.as_ref().map(|winner| winner.via.clone()),
+            parent: node.needed_by.and_then(|index| index.checked_sub(1)),
+            needed_by: nodes[node.needed_by.unwrap_or(0)].name.clone(),
+            is_cuda: node.cuda.is_some(),
+            is_late: node.is_late,
+            losers: node
+                .losers
+                .iter()
+                .map(|loser| (tidy(&loser.path), loser.via.clone()))
+                .collect(),
+        };
+        let libraries = nodes.iter().skip(1).map(node).collect();
+        self.explanation.files.push(FileReport {
+            path: root.to_owned(),
+            libraries,
+            gpu_code,
+            undefined,
+        });
+    }
+}
+
+/// The loader takes relative and empty entries from the current directory, so the model must.
+fn with_whole_library_path(system: &System) -> System {
+    let entries = system.entries("LD_LIBRARY_PATH").into_iter();
+    let whole = entries.filter_map(|entry| std::path::absolute(Path::new(".").join(entry)).ok());
+    system.clone().with_var("LD_LIBRARY_PATH", system.join_paths(whole))
+}
+
+/// The path without the `..` that `$ORIGIN` leaves in it, and still with its own file name.
+pub fn tidy(path: &Path) -> PathBuf {
+    let folder = path
+        .parent()
+        .filter(|_| path.iter().any(|part| part == ".."))
+        .and_then(|folder| files::real(folder).ok());
+    folder.zip(path.file_name()).map_or_else(|| path.to_owned(), |(folder, name)| folder.join(name))
+}
+
+/// What Windows, the C runtime or Python brings, and which this machine may have no copy of.
+fn is_part_of_windows(system: &System, name: &str) -> bool {
+    const STARTS: &str = "api-ms- ext-ms- kernel32 ntdll user32 advapi32 shell32 ole32 oleaut32 gdi32 ws2_32 bcrypt \
+        crypt32 shlwapi psapi dbghelp version setupapi cfgmgr32 userenv iphlpapi rpcrt4 secur32 winmm wintrust \
+        powrprof msvcrt msvcp ucrtbase vcruntime vcomp python3 dxgi d3d";
+    let name = name.to_ascii_lowercase();
+    system.target().os() == Os::Windows
+        && STARTS.split_whitespace().any(|start| name.starts_with(start))
+}
