@@ -1,6 +1,6 @@
 //! Findings, as `why` and `doctor` both show them.
 
-use cudascout_doctor::{Cause, Finding, Fix, Machine, Severity};
+use cudascout_doctor::{Cause, Code, Finding, Fix, Machine, Severity};
 use serde_json::{Value, json};
 
 use crate::output::{BAD, DOUBTFUL, FAILURE, FAINT, GOOD, HINT, SUCCESS};
@@ -61,7 +61,18 @@ pub fn to_text(machine: &Machine, findings: &[Finding]) -> String {
         count => format!("{count} {severity}s"),
     };
     let style = if status(findings) == SUCCESS { GOOD } else { BAD };
-    let listed: String = causes.iter().map(|cause| cause_to_text(machine, cause)).collect();
+    // Beside an error, what is only worth knowing is a distraction.
+    let is_shown = |cause: &&Cause<'_>| {
+        status(findings) == SUCCESS
+            || cause.first().severity != Severity::Info
+            || cause.first().code == Code::Unchecked
+    };
+    let (shown, notes): (Vec<_>, Vec<_>) = causes.iter().partition(is_shown);
+    let mut listed: String = shown.iter().map(|cause| cause_to_text(machine, cause)).collect();
+    listed.extend(
+        (!notes.is_empty())
+            .then(|| format!("{FAINT}info: {} more, which --json lists{FAINT:#}\n", notes.len())),
+    );
     format!("\n{listed}{style}{}, {}{style:#}\n", count(Severity::Error), count(Severity::Warning))
 }
 

@@ -73,6 +73,21 @@ pub fn with_real(machine: &Machine, packages: &Fixture, arguments: &str) -> Comm
     command
 }
 
+/// The mock has only the functions that cudascout calls, and PyTorch links many more. This adds the
+/// names that a real driver exports, in a library that only the model of the loader ever sees.
+pub fn with_whole_api(machine: Machine) -> Machine {
+    let real = fixtures::CONDA_13.prefix().join("cuda-compat/libcuda.so.1");
+    let exports = cudascout_binary::Binary::open(&real).unwrap().exports().unwrap();
+    let names = exports
+        .iter()
+        .map(|name| String::from_utf8_lossy(name))
+        .filter(|name| name.starts_with("cu"));
+    let source: String = names.map(|name| format!("void {name}(void) {{}}\n")).collect();
+    let library = machine.path("/libapi.so");
+    cudascout_testkit::shared_library(&library, &source, &[]);
+    machine.file("/etc/ld.so.preload", library.to_str().unwrap())
+}
+
 #[track_caller]
 fn assert_verdict(checked: &Run, host: &Host, expected: &str) {
     let context = format!("{} with driver {}:\n{}", host.name, host.driver.version, checked.stdout);
@@ -249,8 +264,11 @@ mod torch {
     #[ignore = "fetches PyTorch"]
     fn pytorch_meets_the_fleet() {
         for (host, _, with_13_0) in verdicts() {
-            let checked =
-                Run::of(&mut with_real(&host.machine(), &fixtures::TORCH, "doctor --quick --json"));
+            let checked = Run::of(&mut with_real(
+                &with_whole_api(host.machine()),
+                &fixtures::TORCH,
+                "doctor --quick --json",
+            ));
             let found = codes(&checked);
             let context = format!("{}: {}", host.name, checked.stdout);
             let errors: Vec<_> =

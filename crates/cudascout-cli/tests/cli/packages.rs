@@ -146,9 +146,12 @@ fn a_package_alone_gets_its_own_extra_and_its_plug_ins_are_optional() {
     );
     let text = run(&machine, "doctor --quick").stdout;
     assert!(text.starts_with("python     /venv (pip)\nverdict    will not use the GPU: cupy-cuda12x needs cublas, cudart, nvrtc,"), "{text}");
-    assert_says(&text, "optional: nccl.so needs libnccl.so.2");
-    assert_says(&text, "'nvidia-nccl-cu12==2.*'");
-    assert!(text.lines().count() <= 25 && !text.contains("cu13"), "{text}");
+    assert!(text.lines().count() <= 25, "{text}");
+    let all = doctor(&machine).stdout;
+    ["optional: nccl.so needs libnccl.so.2", "'nvidia-nccl-cu12==2.*'"]
+        .iter()
+        .for_each(|words| assert_says(&all, words));
+    assert!(!all.contains("cu13"), "{all}");
 }
 
 #[test]

@@ -8,6 +8,7 @@ use std::sync::{Mutex, PoisonError};
 use cudascout_testkit::fixtures::{self, UV};
 use cudascout_testkit::{Machine, Run, TempDir, assert_says, fleet, online_command};
 
+use crate::fleet::with_whole_api;
 use crate::{CUDASCOUT, json};
 
 /// A stack takes gigabytes, so only one is on disk at a time.
@@ -22,7 +23,7 @@ struct Stack {
 impl Stack {
     fn install(requirements: &str) -> Self {
         let folder = TempDir::new_in(fixtures::folder()).unwrap();
-        let stack = Self { folder, machine: fleet::RTX_4090.machine() };
+        let stack = Self { folder, machine: with_whole_api(fleet::RTX_4090.machine()) };
         Run::ok(stack.command("uv").args(["venv", "env"]));
         Run::ok(stack.command("uv").args(["pip", "install"]).args(requirements.split(' ')));
         stack

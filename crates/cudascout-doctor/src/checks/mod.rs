@@ -41,7 +41,8 @@ pub struct Checkup<'a> {
 /// and runs one on each GPU.
 pub fn doctor(machine: &Machine, is_quick: bool) -> Checkup<'_> {
     let mut demands = Demands::default();
-    let packages::Audit { mut findings, users } = packages::check(machine, &mut demands);
+    let packages::Audit { mut findings, users, declarations } =
+        packages::check(machine, &mut demands);
     findings.extend(project::check(machine));
     // A package says which CUDA it needs, and the project's environment may have it.
     let options = machine.survey.options();
@@ -70,6 +71,7 @@ pub fn doctor(machine: &Machine, is_quick: bool) -> Checkup<'_> {
         (is_quick, "compiling and running a kernel (--quick)"),
         (!users.is_empty(), "the packages' own Python code"),
     ];
+    packages::ask_as_declared(&mut findings, &declarations);
     let findings = finding::with_one_install(finding::sorted(findings));
     Checkup {
         verdict: Verdict::of(machine, &findings),

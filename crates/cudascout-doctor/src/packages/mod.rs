@@ -23,6 +23,15 @@ pub struct Audit<'a> {
     pub findings: Vec<Finding>,
     /// Those of them that use CUDA.
     pub users: Vec<&'a Distribution>,
+    pub declarations: Vec<Declared<'a>>,
+}
+
+/// Makes the fixes for what is missing ask for it as the packages do.
+pub fn ask_as_declared(findings: &mut [Finding], declarations: &[Declared<'_>]) {
+    for finding in findings.iter_mut().filter(|finding| finding.is_lack()) {
+        let steps = finding.fix.take().into_iter().flat_map(Fix::into_steps);
+        finding.fix = Fix::merged(steps.map(|step| as_declared(step, declarations)));
+    }
 }
 
 /// Checks every package of the environment.
@@ -50,8 +59,9 @@ pub fn why_package(machine: &Machine, name: &str) -> Result<Explanation> {
             ))
         })?;
     let (mut reader, mut demands) = (Reader::new(machine), Demands::default());
-    let mut findings =
-        audit(machine, with_requirements(machine, package), &mut reader, &mut demands).findings;
+    let Audit { mut findings, declarations, .. } =
+        audit(machine, with_requirements(machine, package), &mut reader, &mut demands);
+    ask_as_declared(&mut findings, &declarations);
     findings.extend(demands.findings(machine));
     Ok(reader.finish(findings))
 }
@@ -79,7 +89,7 @@ fn audit<'a>(
     reader: &mut Reader<'_>,
     demands: &mut Demands,
 ) -> Audit<'a> {
-    let (mut audit, mut declarations) = (Audit::default(), Vec::new());
+    let mut audit = Audit::default();
     for package in packages.into_iter().filter(|package| !package.is_nvidias()) {
         audit.findings.extend(cpu_builds::cpu_wheel(package));
         audit.findings.extend(cpu_builds::without_gpu_package(machine, package));
@@ -109,11 +119,7 @@ fn audit<'a>(
         audit
             .findings
             .extend(findings.into_iter().filter_map(|it| attribute(machine, it, package)));
-        declarations.push(declared);
-    }
-    for finding in audit.findings.iter_mut().filter(|finding| finding.is_lack()) {
-        let steps = finding.fix.take().into_iter().flat_map(Fix::into_steps);
-        finding.fix = Fix::merged(steps.map(|step| as_declared(step, &declarations)));
+        audit.declarations.push(declared);
     }
     audit
 }
