@@ -16,6 +16,8 @@ pub struct PythonPackage {
     pub build_variable: Option<&'static str>,
     /// For a CUDA major, what to install to get its build.
     builds: &'static [(u32, &'static str)],
+    /// Whether those bring cuDNN, whose newest versions have dropped old GPUs.
+    pub brings_cudnn: bool,
     /// Another package that must go when it is replaced.
     twin: Option<&'static str>,
     /// The package that people install by mistake, which without this one runs on the CPU.
@@ -45,6 +47,7 @@ const PLAIN: PythonPackage = PythonPackage {
     reach: Reach::Finds,
     build_variable: None,
     builds: &[],
+    brings_cudnn: false,
     twin: None,
     cpu_package: None,
     replaces_cpu_package: false,
@@ -72,6 +75,7 @@ static PYTHON_PACKAGES: &[PythonPackage] = &[
         parts: XLA,
         builds: &[(12, "jax[cuda12]"), (13, "jax[cuda13]")],
         twin: Some("jax-cuda{}-pjrt"),
+        brings_cudnn: true,
         cpu_package: Some("jax"),
         ..PLAIN
     },
@@ -85,6 +89,7 @@ static PYTHON_PACKAGES: &[PythonPackage] = &[
     PythonPackage {
         name: "onnxruntime-gpu",
         extras: &["cuda", "cudnn"],
+        brings_cudnn: true,
         cpu_package: Some("onnxruntime"),
         replaces_cpu_package: true,
         reach: Reach::FindsAfter("onnxruntime.preload_dlls()"),

@@ -1,6 +1,6 @@
 use std::fmt;
 
-use cudascout_catalog::Entry;
+use cudascout_catalog::{Entry, Kind};
 
 use crate::fix::Fix;
 use crate::severity::Severity;
@@ -39,6 +39,7 @@ codes! {
     GpuMissing = "gpu-missing",
     GpuUnsupported = "gpu-unsupported",
     KernelFailed = "kernel-failed",
+    PackageMissing = "package-missing",
     LibraryMissing = "library-missing",
     LibraryTooOld = "library-too-old",
     LibraryUnreachable = "library-unreachable",
@@ -103,7 +104,9 @@ impl Finding {
     }
 
     pub(crate) fn about(self, part: Entry) -> Self {
-        Self { component: Some(part.component.name), ..self }
+        // CUDA 12's wheel of nvcc has ptxas alone.
+        let name = if part.kind == Kind::Tool { part.name } else { part.component.name };
+        Self { component: Some(name), ..self }
     }
 
     /// Whether a component is missing that something cannot do without.

@@ -43,8 +43,9 @@ impl Plan {
     /// Runs the steps, with their output on standard error, and stops at the first that fails.
     /// `command` is the words that start `cudascout`.
     pub fn apply(&self, machine: &Machine, command: &[OsString]) -> Result<()> {
+        self.rehearse(machine)?;
         for (index, step) in self.steps.iter().enumerate() {
-            let Err(cause) = run(machine, step, command) else { continue };
+            let Err(cause) = run(machine, step, command, None) else { continue };
             let listed = |steps: &[Fix]| match steps {
                 [] => "nothing".to_owned(),
                 steps => format!("`{}`", machine.word(&Fix::Steps(steps.to_vec()))),
@@ -58,14 +59,39 @@ impl Plan {
         }
         Ok(())
     }
+
+    /// Nothing is removed until the installer has found all that is to take its place.
+    fn rehearse(&self, machine: &Machine) -> Result<()> {
+        if !self.steps.iter().any(|step| matches!(step, Fix::RemoveWheels(_))) {
+            return Ok(());
+        }
+        // `uv add` and `pixi add` have no such flag, so pip is asked in their place.
+        let as_for_pip = |step: &Fix| match step {
+            Fix::InstallWheels(wheels) => Some(Fix::UpgradeWheels(wheels.clone())),
+            Fix::ReinstallWheel(_) | Fix::PyTorch(_) => Some(step.clone()),
+            _ => None,
+        };
+        for step in self.steps.iter().filter_map(as_for_pip) {
+            run(machine, &step, &[], Some("--dry-run")).map_err(|cause| {
+                let message = format!("a dry run of `{}` failed: {cause}", machine.word(&step));
+                Error::new(ErrorKind::Io, message).with_help("nothing was changed".to_owned())
+            })?;
+        }
+        Ok(())
+    }
 }
 
-fn run(machine: &Machine, step: &Fix, cudascout: &[OsString]) -> io::Result<()> {
+fn run(
+    machine: &Machine,
+    step: &Fix,
+    cudascout: &[OsString],
+    flag: Option<&str>,
+) -> io::Result<()> {
     let invocation = machine.invocation(step).expect("a plan holds only installations");
     let (program, arguments) = invocation.words.split_at(1);
     let start = if matches!(step, Fix::InstallToolkit { .. }) { cudascout } else { program };
     let mut command = machine.system.command(&start[0]);
-    command.args(&start[1..]).args(arguments).args(invocation.asks.then_some("--yes"));
+    command.args(&start[1..]).args(arguments).args(invocation.asks.then_some("--yes")).args(flag);
     // `python -m pip` would run a `pip.py` that lies in the current directory.
     if let Some(python) =
         machine.python.as_ref().filter(|python| program[0] == python.interpreter())

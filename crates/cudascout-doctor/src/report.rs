@@ -81,14 +81,14 @@ impl Redactor {
     }
 }
 
-/// Replaces `word` where it is not part of a longer one.
+/// Replaces `word` in either case. A short one must not be part of a longer: `li` is in `lib`.
 fn replace_words(text: &str, word: &str, stand_in: &str) -> String {
     let (mut replaced, mut done) = (String::new(), 0);
-    for (at, _) in text.match_indices(word) {
+    for (at, _) in text.to_ascii_lowercase().match_indices(&word.to_ascii_lowercase()) {
         let end = at + word.len();
         let is_joined = text[..at].ends_with(char::is_alphabetic)
             || text[end..].starts_with(char::is_alphabetic);
-        if !is_joined {
+        if !is_joined || word.len() >= 5 {
             replaced.extend([&text[done..at], stand_in]);
             done = end;
         }

@@ -6,6 +6,7 @@ use cudascout_base::distinct;
 
 use crate::finding::{Code, Finding, some_of};
 use crate::machine::Machine;
+use crate::python::Distribution;
 use crate::severity::Severity;
 
 /// Findings of one kind that one fix mends.
@@ -96,7 +97,7 @@ pub struct Verdict {
 }
 
 impl Verdict {
-    pub(crate) fn of(machine: &Machine, findings: &[Finding]) -> Self {
+    pub(crate) fn of(machine: &Machine, findings: &[Finding], users: &[&Distribution]) -> Self {
         let causes = Cause::all(findings);
         let first_of = |answer| {
             let cause = causes.iter().find(|cause| effect_of(cause.first()) == answer)?;
@@ -117,16 +118,21 @@ impl Verdict {
                 cause: Some((cause.first().code, cause.summary.clone())),
             };
         }
-        first_of(UsesGpu::No).or_else(|| first_of(UsesGpu::Maybe)).unwrap_or_else(|| match machine
-            .hardware
-            .gpus
-            .is_empty()
-        {
-            true => Self {
-                uses_gpu: UsesGpu::Maybe,
-                cause: Some((Code::Unchecked, "no GPU is known; name one with --gpu".to_owned())),
-            },
-            false => Self { uses_gpu: UsesGpu::Yes, cause: None },
+        // An environment of NVIDIA's wheels alone is only a toolkit.
+        let is_bystander = |it: &Distribution| {
+            !it.is_nvidias() && !["pip", "setuptools", "cudascout"].contains(&it.name.as_str())
+        };
+        let is_chosen = machine.python.as_ref().is_some_and(|python| !python.is_system());
+        let doubt = match users {
+            _ if machine.hardware.gpus.is_empty() => Some("no GPU is known; name one with --gpu"),
+            [] if is_chosen && machine.distributions().iter().any(is_bystander) => {
+                Some("CUDA works, but no package here was seen to use it")
+            }
+            _ => None,
+        };
+        first_of(UsesGpu::No).or_else(|| first_of(UsesGpu::Maybe)).unwrap_or(Self {
+            uses_gpu: if doubt.is_some() { UsesGpu::Maybe } else { UsesGpu::Yes },
+            cause: doubt.map(|doubt| (Code::Unchecked, doubt.to_owned())),
         })
     }
 }
@@ -154,8 +160,8 @@ fn effect_of(finding: &Finding) -> UsesGpu {
             UsesGpu::No
         }
         (
-            LibraryMissing | LibraryTooOld | LibraryUnreachable | GpuUnsupported | KernelFailed
-            | Unchecked,
+            PackageMissing | LibraryMissing | LibraryTooOld | LibraryUnreachable | GpuUnsupported
+            | KernelFailed | Unchecked,
             _,
         ) => UsesGpu::Maybe,
         _ => UsesGpu::Yes,

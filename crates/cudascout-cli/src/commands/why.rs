@@ -7,7 +7,7 @@ use cudascout_engine::Request;
 use serde_json::{Value, json};
 
 use crate::args::Elsewhere;
-use crate::output::{BAD, FAINT, GOOD, Output};
+use crate::output::{BAD, FAILURE, FAINT, GOOD, Output};
 use crate::process::Process;
 use crate::{findings, json};
 
@@ -21,7 +21,8 @@ pub fn run(
     let request = &cudascout_doctor::for_platform_of(request, path)?;
     let machine = process.examine(request, elsewhere)?;
     let is_name = |name: &&str| !name.contains(['/', '\\']) && path.symlink_metadata().is_err();
-    let explanation = match path.to_str().filter(is_name) {
+    let package = path.to_str().filter(is_name);
+    let explanation = match package {
         Some(name) => cudascout_doctor::why_package(&machine, name)?,
         None => cudascout_doctor::why(&machine, path)?,
     };
@@ -32,12 +33,20 @@ pub fn run(
         let shown = explanation.files.iter().filter(|file| {
             is_alone || !file.gpu_code.is_empty() || children(file, None).next().is_some()
         });
-        output.text(
-            shown.map(tree).collect::<String>()
-                + &findings::to_text(&machine, &explanation.findings),
-        )?;
+        let mut trees: Vec<_> = shown.map(|file| (lacks_cuda(file), tree(file))).collect();
+        // A package's files fail alike, so one short tree stands for all.
+        if package.is_some() && findings::status(&explanation.findings) == FAILURE {
+            trees.sort_by_key(|(lacks, tree)| (!lacks, tree.lines().count()));
+            trees.truncate(1);
+        }
+        let trees: String = trees.into_iter().map(|(_, tree)| tree).collect();
+        output.text(trees + &findings::to_text(&machine, &explanation.findings))?;
     }
     Ok(findings::status(&explanation.findings))
+}
+
+fn lacks_cuda(file: &FileReport) -> bool {
+    file.libraries.iter().any(|library| library.is_cuda && library.path.is_none())
 }
 
 /// The libraries that `parent` asks for and that matter: CUDA's, missing ones, and those between.

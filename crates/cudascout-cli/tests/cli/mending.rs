@@ -76,11 +76,22 @@ fn it_installs_with_one_command_and_checks_again() {
 
 #[test]
 fn a_step_that_fails_tells_what_was_done() {
-    let machine = noting(cupy(venv(), 13), "/venv/bin/python3", "[ $3 = uninstall ]");
+    let machine =
+        noting(cupy(venv(), 13), "/venv/bin/python3", "[ $3 = uninstall -o \"$6\" = --dry-run ]");
     let failed = run(&machine, "doctor --quick --fix --yes --gpu V100");
     assert_says(&failed.stderr, "install 'cupy-cuda12x[ctk]'` failed: exit status: 1");
     assert_says(&failed.stderr, &format!("done before it: `{PIP} uninstall -y cupy-cuda13x`"));
     assert_eq!(failed.status, Some(1));
+}
+
+#[test]
+fn nothing_is_removed_if_its_replacement_cannot_be_had() {
+    let machine = noting(cupy(venv(), 13), "/venv/bin/python3", "[ $3 = uninstall ]");
+    assert_says(
+        run(&machine, "doctor --quick --fix --yes --gpu V100").stderr,
+        "nothing was changed",
+    );
+    assert!(!notes(&machine).contains("uninstall"));
 }
 
 #[test]

@@ -54,6 +54,7 @@ pub fn cupy(machine: Machine, major: u32) -> Machine {
         &libraries,
         &["cuda-pathfinder>=1.3", &ctk],
     )
+    .files(SITE, "cuda_pathfinder-1.10.2.dist-info/RECORD")
 }
 
 fn jax(machine: Machine) -> Machine {
@@ -342,8 +343,12 @@ fn a_build_that_cannot_run_here_is_replaced_and_not_completed() {
     let wheels = "nvidia-cuda-nvcc nvidia-cuda-nvrtc nvidia-cuda-runtime";
     for (machine, removed, installed) in [
         (cupy(venv(), 13), " cupy-cuda13x", "'cupy-cuda12x[ctk]'"),
-        (jax(venv()), " jax-cuda13-plugin jax-cuda13-pjrt", "'jax[cuda12]'"),
-        (ort(venv()), "", "'onnxruntime-gpu[cuda,cudnn]<1.27'"),
+        (
+            jax(venv()),
+            " jax-cuda13-plugin jax-cuda13-pjrt",
+            "'jax[cuda12]' 'nvidia-cudnn-cu12==9.10.*'",
+        ),
+        (ort(venv()), "", "'onnxruntime-gpu[cuda,cudnn]<1.27' 'nvidia-cudnn-cu12==9.10.*'"),
         (
             torch(venv()),
             "",
@@ -391,6 +396,35 @@ fn a_cpu_wheel_over_a_gpu_wheel_and_what_removing_it_leaves() {
         .without(&format!("{SITE}/ort_plain-1.0.dist-info/RECORD"))
         .without(&format!("{SITE}/ort/__init__.py"));
     assert_eq!(causes(&doctor(&machine)), [format!("error wheel-files-missing: {reinstall}")]);
+}
+
+#[test]
+fn a_package_for_cuda_that_is_gone_or_has_lost_a_library_is_named() {
+    let machine = package(
+        venv().wheels(SITE, "12.9"),
+        "jax_cuda12_plugin-0.10.2",
+        &[],
+        &["jax-cuda12-pjrt==0.10.2"],
+    );
+    assert_eq!(
+        causes(&doctor(&machine)),
+        [format!("error package-missing: {PIP} install jax-cuda12-pjrt==0.10.2")]
+    );
+    let machine = package(machine, "jax_cuda12_pjrt-0.10.2", &[("xla.so", &[])], &[]);
+    assert_eq!(codes(&doctor(&machine)), "");
+    assert_eq!(
+        codes(&doctor(&machine.without(&format!("{SITE}/jax_cuda12_pjrt/xla.so")))),
+        "error wheel-files-missing"
+    );
+}
+
+#[test]
+fn where_no_package_uses_cuda_that_is_said() {
+    let machine = package(venv().wheels(SITE, "12.9"), "plain-1.0", &[], &[]);
+    assert_eq!(json(&doctor(&machine))["verdict"]["uses_gpu"], "maybe");
+    assert_says(run(&machine, "why plain").stdout, "no use of CUDA was found in plain");
+    let wheel = run(&cudnn(machine, "9.14.0.64"), "why nvidia-cudnn-cu12 --json --gpu sm_61");
+    assert_eq!(codes(&wheel), "error gpu-unsupported");
 }
 
 #[test]
@@ -486,7 +520,7 @@ fn a_report_has_the_facts_and_nothing_personal() {
         .var("HOME", "/home/ada/")
         .var("USER", "ada")
         .var("VIRTUAL_ENV", "/home/ada/env")
-        .var("CUDA_HOME", "/scratch/lab7/ada_2/```")
+        .var("CUDA_HOME", "/scratch/lab7/Ada_2/```")
         .var("PIP_INDEX_URL", "https://ada:secret@example.org/simple");
     let report = run(&machine, "doctor --quick --report").stdout;
     for words in [

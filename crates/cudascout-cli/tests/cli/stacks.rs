@@ -122,6 +122,10 @@ mod full {
         let _turn = DISK.lock().unwrap_or_else(PoisonError::into_inner);
         let stack = Stack::install("triton==3.9.0");
         assert_eq!(stack.cudascout("doctor --quick", false).status, Some(0));
+        assert_says(
+            stack.cudascout("doctor --quick --driver 470", false).stdout,
+            "driver-too-old] triton is for CUDA 12",
+        );
         let shell = |script: String| Run::ok(stack.command("sh").args(["-c", &script]));
         let ptxas = "env/lib/*/site-packages/triton/backends/nvidia/bin/ptxas";
         shell(format!("rm {ptxas}"));
@@ -138,7 +142,7 @@ mod large {
     use super::*;
 
     stacks! {
-        pytorch: "torch==2.16.0" - "nvidia-cudnn-cu13", "cudnn", "import torch; assert torch.backends.cudnn.is_available()";
+        pytorch: "torch==2.16.0" - "nvidia-cusparse", "cusparse", "import torch";
         jax: "jax[cuda12]==0.10.2" - "nvidia-cudnn-cu12", "cudnn",
             "from jax_cuda12_plugin import _versions; assert _versions.cudnn_get_version() > 90800";
         tensorflow: "tensorflow[and-cuda]==2.22.0" - "nvidia-cusolver-cu12", "cusolver", "import tensorflow";

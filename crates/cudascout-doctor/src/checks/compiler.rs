@@ -18,7 +18,7 @@ pub fn check(machine: &Machine) -> Vec<Finding> {
     let Some(nvcc) = toolkit.pick(entry) else {
         let in_wheels = toolkit.cuda().is_none_or(|release| release.major() >= 13);
         let fix = if in_wheels {
-            Some(Fix::InstallToolkit { release: None, with: Vec::new() })
+            Some(Fix::InstallToolkit { release: toolkit.cuda(), with: Vec::new() })
         } else {
             toolkit.cuda().and_then(|cuda| Fix::install(machine, entry, cuda, None))
         };

@@ -74,7 +74,7 @@ pub fn doctor(machine: &Machine, is_quick: bool) -> Checkup<'_> {
     packages::ask_as_declared(&mut findings, &declarations);
     let findings = finding::with_one_install(finding::sorted(findings));
     Checkup {
-        verdict: Verdict::of(machine, &findings),
+        verdict: Verdict::of(machine, &findings, &users),
         plan: Plan::of(machine, &findings),
         findings,
         packages: users,

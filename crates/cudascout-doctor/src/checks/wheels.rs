@@ -9,7 +9,7 @@ use cudascout_engine::RecordedFile;
 use crate::Machine;
 use crate::finding::{Code, Finding, some_of};
 use crate::fix::Fix;
-use crate::python::Distribution;
+use crate::python::{Distribution, names_cuda};
 use crate::severity::Severity;
 use crate::why::is_named_like_a_library;
 
@@ -29,7 +29,11 @@ pub fn check(machine: &Machine, users: &[&Distribution]) -> Vec<Finding> {
             claims.entry(files::join(&wheel.site, file.path)).or_default().push((wheel, file));
         }
     }
-    claims.retain(|_, claims| claims.iter().any(|(wheel, _)| is_user(wheel) || wheel.is_nvidias()));
+    claims.retain(|_, claims| {
+        claims
+            .iter()
+            .any(|(wheel, _)| is_user(wheel) || wheel.is_nvidias() || names_cuda(&wheel.name))
+    });
     let reinstall =
         |wheel: &Distribution| Fix::ReinstallWheel(format!("{}=={}", wheel.name, wheel.version));
 
@@ -111,8 +115,10 @@ fn is_of_use(file: &RecordedFile<'_>) -> bool {
 }
 
 /// People strip and prune large packages to save space, so of those only a few files are checked.
+/// One that is named for CUDA has no library to spare.
 fn is_vital(wheel: &Distribution, file: &RecordedFile<'_>) -> bool {
     let is_top = file.path.split_once('/').is_some_and(|(_, rest)| rest == "__init__.py");
     is_top && file.size > Some(0)
+        || names_cuda(&wheel.name) && is_named_like_a_library(file.path)
         || wheel.known().is_some_and(|known| known.tools.contains(&file.path))
 }

@@ -1,7 +1,7 @@
 //! Replacing a package with its build for another CUDA.
 
 use cudascout_base::Version;
-use cudascout_catalog::{self as catalog, Kind, compat};
+use cudascout_catalog::{self as catalog, Kind, PythonPackage, compat};
 use cudascout_engine::prelude::*;
 use cudascout_hardware::Gpu;
 
@@ -9,6 +9,18 @@ use super::Fix;
 use crate::machine::Machine;
 
 impl Fix {
+    /// Installs a package's build for a CUDA major, with a cuDNN that suits the GPUs.
+    pub(crate) fn build_for(
+        machine: &Machine,
+        package: &PythonPackage,
+        major: u32,
+    ) -> Option<Self> {
+        let cudnn = machine.package_for(catalog::entry(Kind::Lib, "cudnn"), Version::new(&[major]));
+        let pin = cudnn.filter(|cudnn| package.brings_cudnn && cudnn.series.is_some());
+        let build = Self::InstallWheels(vec![package.build_for(major)?.to_owned()]);
+        Self::merged([build].into_iter().chain(pin.as_ref().map(Self::add)))
+    }
+
     /// Replaces a package with a build that suits the hardware, if it is known where to get one.
     /// `major` is that of the installed build, where it is the major that cannot run.
     pub(crate) fn fitting_build(
@@ -32,20 +44,9 @@ impl Fix {
         } else {
             let (known, major) = (catalog::python_package(package)?, major?);
             let best = hardware.best_release(None)?.major();
-            let mut wheels = vec![known.build_for(best).filter(|_| best != major)?.to_owned()];
-            if old.iter().any(|name| name.contains("cudnn")) {
-                let cudnn =
-                    machine.package_for(catalog::entry(Kind::Lib, "cudnn"), Version::new(&[best]));
-                wheels.extend(
-                    cudnn
-                        .filter(|cudnn| cudnn.series.is_some())
-                        .iter()
-                        .flat_map(|cudnn| cudnn.words()),
-                );
-            }
             old.extend(known.major_in(package).map(|_| package.to_owned()));
             old.extend(known.twin_for(major));
-            Self::InstallWheels(wheels)
+            Self::build_for(machine, known, best).filter(|_| best != major)?
         };
         Self::merged((!old.is_empty()).then_some(Self::RemoveWheels(old)).into_iter().chain([new]))
     }

@@ -52,12 +52,13 @@ pub fn without_gpu_package(machine: &Machine, package: &Distribution) -> Option<
         return None;
     }
     let best = machine.hardware.is_known().then(|| machine.hardware.best_release(None)).flatten();
-    let build = machine.release().or(best).and_then(|release| for_gpu.build_for(release.major()));
+    let build = machine
+        .release()
+        .or(best)
+        .and_then(|release| Fix::build_for(machine, for_gpu, release.major()));
     let remove =
         for_gpu.replaces_cpu_package.then(|| Fix::RemoveWheels(vec![package.name.clone()]));
-    let fix = build.and_then(|build| {
-        Fix::merged(remove.into_iter().chain([Fix::InstallWheels(vec![build.to_owned()])]))
-    });
+    let fix = build.and_then(|build| Fix::merged(remove.into_iter().chain([build])));
     let message = format!(
         "{} {} runs on the CPU alone, and its package for CUDA is not installed",
         package.name, package.version

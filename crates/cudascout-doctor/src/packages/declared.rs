@@ -5,7 +5,7 @@ use cudascout_catalog::{self as catalog, Component, Entry, Registry};
 use cudascout_engine::prelude::*;
 
 use crate::machine::Machine;
-use crate::python::{Distribution, Requirement, TOOLKIT};
+use crate::python::{Distribution, Requirement, TOOLKIT, names_cuda};
 
 /// One component that a requirement brings.
 #[derive(Clone)]
@@ -55,9 +55,7 @@ impl<'a> Declared<'a> {
         };
         let is_for_gpu = |extra: &&String| match known {
             Some(known) => known.extras.contains(&extra.as_str()),
-            None => extra
-                .split(|c: char| !c.is_alphabetic())
-                .any(|word| ["cu", "cuda", "ctk", "gpu"].contains(&word)),
+            None => names_cuda(extra) || ["ctk", "gpu"].contains(&extra.as_str()),
         };
         let mut extras: Vec<_> = package
             .extras

@@ -4,7 +4,10 @@ mod cpu_builds;
 mod declared;
 mod parts;
 
+use std::path::PathBuf;
+
 use cudascout_base::{Error, Result, files};
+use cudascout_binary::compiler_release;
 use cudascout_catalog::Reach;
 use cudascout_engine::prelude::*;
 
@@ -59,10 +62,21 @@ pub fn why_package(machine: &Machine, name: &str) -> Result<Explanation> {
             ))
         })?;
     let (mut reader, mut demands) = (Reader::new(machine), Demands::default());
-    let Audit { mut findings, declarations, .. } =
+    let Audit { mut findings, users, declarations } =
         audit(machine, with_requirements(machine, package), &mut reader, &mut demands);
     ask_as_declared(&mut findings, &declarations);
     findings.extend(demands.findings(machine));
+    if package.is_nvidias() {
+        let libraries = libraries_of(package);
+        reader.read_many(&libraries, &libraries);
+    } else if users.is_empty() {
+        findings.push(
+            Code::Unchecked.info(format!(
+                "no use of CUDA was found in {}, or in what it requires",
+                package.name
+            )),
+        );
+    }
     Ok(reader.finish(findings))
 }
 
@@ -111,6 +125,7 @@ fn audit<'a>(
             own.add(declared.major.unwrap_or_default(), subject.clone());
             findings.retain(|finding| finding.component.is_none());
         }
+        major_of_tools(machine, package).inspect(|major| own.add(*major, subject.clone()));
         demands.absorb(own, &subject);
         let has_tools = package.known().is_some_and(|known| !known.tools.is_empty());
         if has_cuda_files || is_declared || has_tools || !findings.is_empty() {
@@ -124,10 +139,22 @@ fn audit<'a>(
     audit
 }
 
+fn libraries_of(package: &Distribution) -> Vec<PathBuf> {
+    let libraries = package.files().filter(|file| is_named_like_a_library(file.path));
+    libraries.map(|file| files::join(&package.site, file.path)).collect()
+}
+
+/// The CUDA major of a package's own compiler, whose output the driver must load. A package that
+/// another has brought may never be used.
+fn major_of_tools(machine: &Machine, package: &Distribution) -> Option<u32> {
+    let tool = package.known()?.tools.first()?;
+    let is_brought = machine.distributions().iter().any(|other| other.requires(&package.name));
+    Some((!is_brought).then(|| compiler_release(&files::join(&package.site, tool)))??.major())
+}
+
 /// Reads those of a package's libraries that use CUDA, and says whether there are any.
 fn read_files(machine: &Machine, package: &Distribution, reader: &mut Reader<'_>) -> bool {
-    let libraries = package.files().filter(|file| is_named_like_a_library(file.path));
-    let binaries: Vec<_> = libraries.map(|file| files::join(&package.site, file.path)).collect();
+    let binaries = libraries_of(package);
     let variable = package.known().and_then(|known| machine.system.text_var(known.build_variable?));
     let release = variable.and_then(|digits| release_in(digits.trim())).or(machine.release());
     let mut users = chosen_builds(binaries.clone(), release);

@@ -11,6 +11,7 @@ use crate::demands::Demands;
 use crate::finding::{Code, Finding};
 use crate::fix::Fix;
 use crate::machine::Machine;
+use crate::python::{Distribution, Requirement, TOOLKIT, names_cuda};
 use crate::severity::Severity;
 
 /// Adds the libraries that it will use to `demands`.
@@ -18,7 +19,7 @@ pub fn check(machine: &Machine, declared: &Declared<'_>, demands: &mut Demands) 
     let package = declared.package;
     // Whoever requires it has said which of its extras they need.
     let is_brought = machine.distributions().iter().any(|other| other.requires(&package.name));
-    let mut findings = Vec::new();
+    let mut findings = absent_packages(machine, package);
     for wheel in &declared.wheels {
         let worst = match wheel.extra {
             None => Severity::Error,
@@ -45,6 +46,27 @@ pub fn check(machine: &Machine, declared: &Declared<'_>, demands: &mut Demands) 
         ));
     }
     findings
+}
+
+/// The other packages for CUDA that it requires. conda names some otherwise, so for a package that
+/// is not known it is only a warning.
+fn absent_packages(machine: &Machine, package: &Distribution) -> Vec<Finding> {
+    let is_absent = |requirement: &&Requirement| {
+        let name = &requirement.name;
+        let is_component = name == TOOLKIT || catalog::component_of_wheel(name).is_some();
+        (names_cuda(name) || name == "torch")
+            && !is_component
+            && machine.distribution(name).is_none()
+    };
+    let worst = if package.known().is_some() { Severity::Error } else { Severity::Warning };
+    let finding = |requirement: &Requirement| {
+        let message = format!("it requires {requirement}, which is not installed");
+        Code::PackageMissing
+            .error(message)
+            .fix(Fix::InstallWheels(vec![requirement.to_string()]))
+            .at_most(worst)
+    };
+    package.requirements().filter(is_absent).map(finding).collect()
 }
 
 fn of_wheel(machine: &Machine, wheel: &Wheel<'_>, copy: Option<&Found>) -> Option<Finding> {

@@ -8,4 +8,4 @@ mod requirement;
 pub use self::distribution::Distribution;
 pub(crate) use self::distribution::TOOLKIT;
 pub use self::environment::{Manager, PythonEnvironment};
-pub(crate) use self::requirement::{Requirement, normalized};
+pub(crate) use self::requirement::{Requirement, names_cuda, normalized};

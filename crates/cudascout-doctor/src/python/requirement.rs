@@ -78,6 +78,11 @@ pub fn normalized(name: &str) -> Option<String> {
     is_valid.then_some(name)
 }
 
+/// Whether a name has a word such as `cuda`, `cuda12x` or `cu13`.
+pub fn names_cuda(name: &str) -> bool {
+    name.split(|c: char| !c.is_alphabetic()).any(|word| word == "cu" || word == "cuda")
+}
+
 pub fn is_version(text: &str) -> bool {
     text.starts_with(|c: char| c.is_ascii_digit())
         && text.chars().all(|c| c.is_ascii_alphanumeric() || ".*+!_-".contains(c))
