@@ -90,7 +90,7 @@ def test_as_a_tool_it_checks_the_active_environment_and_in_a_project_its_own(rea
     env |= {"UV_CACHE_DIR": str(tmp_path / "cache"), "VIRTUAL_ENV": str(active)}
 
     def call(*command):
-        return subprocess.run(command, cwd=tmp_path, env=env, text=True, stdout=subprocess.PIPE)
+        return subprocess.run(command, check=False, cwd=tmp_path, env=env, stdout=subprocess.PIPE)
 
     def checked(*command):
         return json.loads(call(*command, "doctor", "--quick", "--json").stdout)["python"]["prefix"]

@@ -12,6 +12,7 @@ mod contract;
 mod doctor;
 mod drivers;
 mod env;
+mod environments;
 mod find;
 mod fleet;
 mod gpu_builds;
