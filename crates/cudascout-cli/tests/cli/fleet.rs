@@ -222,7 +222,7 @@ mod full {
             "is of CUDA 12.6, and cannot build for sm_120",
         );
         // The wheels of CUDA 12 have no nvcc.
-        assert_says(finding(&checked, "gpu-unsupported").1, "cudascout install 13.");
+        assert_says(finding(&checked, "gpu-unsupported").1, "cudascout install 13 ");
         assert_eq!(
             (checked.status, json(&checked)["proved"].to_string()),
             (Some(1), "[]".to_owned())

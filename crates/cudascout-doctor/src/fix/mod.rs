@@ -188,31 +188,31 @@ impl Fix {
         others.filter(suits).find(selects_well).map(|release| Self::use_release(machine, release))
     }
 
-    /// Moves to a toolkit that suits the hardware, and installs one if there is none. Whoever has
-    /// an nvcc now gets one again.
+    /// Moves to a toolkit that suits the hardware, and installs one if there is none. One with an nvcc
+    /// is preferred for whoever has an nvcc now.
     pub(crate) fn fitting_toolkit(machine: &Machine) -> Option<Self> {
         let has_nvcc = |toolkit: &Toolkit| toolkit.for_building().tool("nvcc").is_ok();
         let needs_nvcc = machine.survey.toolkit().is_ok_and(has_nvcc);
-        Self::other_toolkit(machine, |other| !needs_nvcc || other.tool("nvcc").is_ok()).or_else(
-            || {
-                // Wheels are built for servers, and a pin would hide what is installed.
-                if machine.hardware.gpus.iter().any(Gpu::is_tegra)
-                    || !machine.survey.options().toolkit.is_empty()
-                {
-                    return None;
-                }
-                let major =
-                    machine.release().map(|release| release.major()).filter(|_| !needs_nvcc);
-                let release = machine.hardware.best_release(major)?;
-                let nvcc =
-                    catalog::package_for(catalog::entry(Kind::Tool, "nvcc"), Some(release), false)?;
-                if needs_nvcc && nvcc.registry != Registry::PyPi {
-                    return Some(Self::add(&nvcc));
-                }
-                let install = Self::InstallToolkit { release: Some(release), with: Vec::new() };
-                Some(Self::Steps(vec![install, Self::use_release(machine, release)]))
-            },
-        )
+        let is_wanted = |other: &Toolkit| !needs_nvcc || other.tool("nvcc").is_ok();
+        if let Some(fix) = Self::other_toolkit(machine, is_wanted) {
+            return Some(fix);
+        }
+        // Wheels are built for servers, and a pin would hide what is installed.
+        if machine.hardware.gpus.iter().any(Gpu::is_tegra)
+            || !machine.survey.options().toolkit.is_empty()
+        {
+            return None;
+        }
+        let major = machine.release().map(|release| release.major());
+        let release = machine.hardware.best_release(major.filter(|_| !needs_nvcc))?;
+        // CUDA 12's nvcc comes from conda alone. That does not move wheels to another major.
+        let nvcc = catalog::package_for(catalog::entry(Kind::Tool, "nvcc"), Some(release), false)?;
+        let is_enough = major == Some(release.major()) || machine.conda_prefix().is_some();
+        if needs_nvcc && nvcc.registry != Registry::PyPi && is_enough {
+            return Some(Self::add(&nvcc));
+        }
+        let install = Self::InstallToolkit { release: Some(release), with: Vec::new() };
+        Some(Self::Steps(vec![install, Self::use_release(machine, release)]))
     }
 
     fn use_release(machine: &Machine, release: Version) -> Self {
