@@ -123,7 +123,7 @@ mod full {
         let stack = Stack::install("triton==3.9.0");
         assert_eq!(stack.cudascout("doctor --quick", false).status, Some(0));
         assert_says(
-            stack.cudascout("doctor --quick --driver 470", false).stdout,
+            stack.cudascout("doctor --quick --gpu A100 --driver 470", false).stdout,
             "driver-too-old] triton is for CUDA 12",
         );
         let shell = |script: String| Run::ok(stack.command("sh").args(["-c", &script]));
