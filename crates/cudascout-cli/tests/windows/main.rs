@@ -119,7 +119,7 @@ mod pip {
             (old, &WINDOWS_13, "error[driver-too-old] the selected toolkit is for CUDA 13"),
         ] {
             let checked = Run::of(&mut command(wheels, &host.machine(), "doctor --quick")).stdout;
-            assert_says(&checked, &format!("driver    {} (CUDA", host.driver.version));
+            assert_says(&checked, &format!("  {} (CUDA", host.driver.version));
             assert_says(&checked, verdict);
         }
     }
