@@ -138,3 +138,12 @@ pub fn is_executable(file: &fs::Metadata) -> bool {
     }
     file.is_file()
 }
+
+/// Whether a file belongs to the user that this process runs as. Only Linux tells.
+pub fn is_users_own(file: &fs::Metadata) -> bool {
+    #[cfg(target_os = "linux")]
+    // SAFETY: `geteuid` takes nothing and cannot fail.
+    return std::os::unix::fs::MetadataExt::uid(file) == unsafe { libc::geteuid() };
+    #[cfg(not(target_os = "linux"))]
+    return !file.is_dir();
+}

@@ -14,6 +14,8 @@ pub struct Requirement(Vec<Bound>);
 struct Bound {
     operator: Operator,
     release: Version,
+    /// All that was written, if that went on past the minor.
+    patch: Option<Version>,
 }
 
 /// Its spelling, and the outcomes of a comparison that it allows.
@@ -27,7 +29,7 @@ const OPERATORS: [Operator; 5] =
 impl Requirement {
     /// Allows this release, or this major, alone.
     pub fn exactly(release: Version) -> Self {
-        Self(vec![Bound { operator: EXACTLY, release }])
+        Self(vec![Bound { operator: EXACTLY, release, patch: None }])
     }
 
     /// Whether `release` will do, or `None` if too little of it is known to tell.
@@ -47,6 +49,21 @@ impl Requirement {
     /// The one release, or major, that this asks for, if it is as plain as that.
     pub fn exact(&self) -> Option<Version> {
         self.0.iter().filter(|bound| bound.operator == EXACTLY).map(|bound| bound.release).max()
+    }
+
+    /// A version such as 13.0.1 in it. Installations are compared by major and minor alone.
+    pub fn patch(&self) -> Option<Version> {
+        self.0.iter().find_map(|bound| bound.patch)
+    }
+
+    /// The same as [`Self::exact`], with the patch if one was written.
+    pub fn exact_in_full(&self) -> Option<Version> {
+        let exact = self.0.iter().filter(|bound| bound.operator == EXACTLY);
+        exact
+            .map(|bound| {
+                bound.patch.filter(|_| bound.release.minor().is_some()).unwrap_or(bound.release)
+            })
+            .max()
     }
 
     /// Whether no release could meet both.
@@ -112,7 +129,8 @@ fn parse_bounds(text: &str) -> Option<Vec<Bound>> {
         let start = rest.find(|c: char| c.is_ascii_alphanumeric())?;
         let end = rest[start..].find([',', ' ']).map_or(rest.len(), |length| start + length);
         let release = parse_release(&rest[start..end])?;
-        let mut add = |operator, release| bounds.push(Bound { operator, release });
+        let patch = Version::within(&rest[start..end]).filter(|full| full.numbers().len() > 2);
+        let mut add = |operator, release| bounds.push(Bound { operator, release, patch });
         match rest[..start].trim() {
             "" | "=" | "==" => add(EXACTLY, release),
             "~=" | "^" => {

@@ -7,13 +7,16 @@ use crate::{Error, Os, Result, System, vars};
 
 const HOMES: &str = "homes-v1";
 const TOOLKITS: &str = "toolkits-v1";
+const LOCKED: &str = "locked-v1";
+const COMPILERS: &str = "compilers-v1";
+const TOOLS: &str = "tools-v1";
 const KERNELS: &str = "kernels-v1";
 /// In a home: the record of the latest request that made it.
 pub const HOME_RECORD: &str = "cudascout-request";
 
 /// Homes are data, not cache, since users' builds point into them.
 pub fn homes(system: &System) -> Result<PathBuf> {
-    Ok(base(system, "XDG_DATA_HOME", ".local/share")?.join(HOMES))
+    Ok(data(system)?.join(HOMES))
 }
 
 /// The folder of homes that `folder` would have, were it the data folder.
@@ -21,14 +24,35 @@ pub fn homes_below(folder: &Path) -> PathBuf {
     folder.join(HOMES)
 }
 
-/// What `cudascout install` puts in place: `<release>/<layer>/`, each layer a `site-packages`.
+/// What `cudascout install` puts in place: `<release>/<layer>/`, each layer a `site-packages` or a
+/// conda prefix.
 pub fn toolkits(system: &System) -> Result<PathBuf> {
-    Ok(base(system, "XDG_DATA_HOME", ".local/share")?.join(TOOLKITS))
+    Ok(data(system)?.join(TOOLKITS))
+}
+
+/// The toolkits of lock files, in layers likewise. Each is named by a hash of its packages.
+pub fn locked_toolkits(system: &System) -> Result<PathBuf> {
+    Ok(data(system)?.join(LOCKED))
+}
+
+/// The host compilers that `cudascout install` added.
+pub fn compilers(system: &System) -> Result<PathBuf> {
+    Ok(data(system)?.join(COMPILERS))
+}
+
+/// Whether a path is in one of those, going by its name alone.
+pub fn is_in_compiler(path: &Path) -> bool {
+    path.ancestors().any(|folder| folder.ends_with(COMPILERS))
+}
+
+/// The installers that `cudascout install` fetched for itself. They can be deleted at any time.
+pub fn tools(system: &System) -> Result<PathBuf> {
+    Ok(cache(system)?.join(TOOLS))
 }
 
 /// Compiled kernels, which can be deleted at any time.
 pub fn kernels(system: &System) -> Result<PathBuf> {
-    Ok(base(system, "XDG_CACHE_HOME", ".cache")?.join(KERNELS))
+    Ok(cache(system)?.join(KERNELS))
 }
 
 /// The home that a path is in, going by its name alone.
@@ -38,7 +62,15 @@ pub fn home_around(path: &Path) -> Option<&Path> {
 
 /// Whether a path is the root of a managed toolkit, going by its name alone.
 pub fn is_toolkit(path: &Path) -> bool {
-    path.parent().is_some_and(|parent| parent.ends_with(TOOLKITS))
+    path.parent().is_some_and(|parent| parent.ends_with(TOOLKITS) || parent.ends_with(LOCKED))
+}
+
+fn data(system: &System) -> Result<PathBuf> {
+    base(system, "XDG_DATA_HOME", ".local/share")
+}
+
+fn cache(system: &System) -> Result<PathBuf> {
+    base(system, "XDG_CACHE_HOME", ".cache")
 }
 
 fn base(system: &System, xdg_variable: &str, below_home: &str) -> Result<PathBuf> {

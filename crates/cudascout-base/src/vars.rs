@@ -8,6 +8,10 @@ pub const TOOLKIT: &str = "CUDASCOUT_TOOLKIT";
 pub const PYTHON: &str = "CUDASCOUT_PYTHON";
 /// The components that must be there.
 pub const NEED: &str = "CUDASCOUT_NEED";
+/// The folder of the project file. Set to nothing, it says that there is no project.
+pub const PROJECT: &str = "CUDASCOUT_PROJECT";
+/// The address of a copy of conda-forge.
+pub const CONDA_MIRROR: &str = "CUDASCOUT_CONDA_MIRROR";
 /// Where homes, managed toolkits and the cache are.
 pub const DIR: &str = "CUDASCOUT_DIR";
 /// Asks why each file is compiled.

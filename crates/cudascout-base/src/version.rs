@@ -106,6 +106,9 @@ pub trait VersionExt: Sized {
     /// Whether the two could be of one release, as far as both are known.
     fn agrees_with(&self, other: &Self) -> bool;
 
+    /// Whether the two have the same numbers, as far as both go.
+    fn starts_like(&self, other: &Self) -> bool;
+
     /// Reads text that is dotted numbers and nothing else.
     fn exact(text: &str) -> Option<Self>;
 
@@ -126,6 +129,10 @@ impl VersionExt for Version {
 
     fn agrees_with(&self, other: &Self) -> bool {
         self.numbers().iter().zip(other.numbers()).take(2).all(|(ours, theirs)| ours == theirs)
+    }
+
+    fn starts_like(&self, other: &Self) -> bool {
+        self.numbers().iter().zip(other.numbers()).all(|(ours, theirs)| ours == theirs)
     }
 
     fn exact(text: &str) -> Option<Self> {

@@ -7,6 +7,7 @@ use std::path::{Path, PathBuf};
 use cudascout::{Arch, Error, Os, Platform, Request, Result, System, Toolkit};
 use cudascout_base::{Requirement, distinct, vars};
 use cudascout_catalog as catalog;
+use cudascout_engine::Project;
 use cudascout_engine::prelude::*;
 use cudascout_hardware::{VISIBLE_DEVICES, kernel};
 use cudascout_home::Home;
@@ -128,9 +129,15 @@ impl Script {
         // Cargo goes by time, and an upgraded file may keep that of its package. So the packages'
         // records are watched, and a header that goes when the home does.
         let parts = catalog::Group::Compiler.complete_sets().concat().into_iter();
+        let project = home.toolkit().project().into_iter();
+        let project =
+            project.flat_map(|project| [project.folder.join(Project::FILE), project.lock_file()]);
         let records = parts.filter_map(|part| Some(home.toolkit().pick(part)?.package()?.marker()));
         let databases = ["/var/lib/dpkg/status", "/var/lib/rpm/rpmdb.sqlite"].map(PathBuf::from);
-        let markers = records.chain(databases).chain([home.path().join("include/cuda_runtime.h")]);
+        let markers = records
+            .chain(project)
+            .chain(databases)
+            .chain([home.path().join("include/cuda_runtime.h")]);
         self.watch_files(&distinct(markers.filter(|marker| marker.exists())))
     }
 

@@ -8,8 +8,9 @@ mod components;
 mod python_packages;
 
 pub use components::{
-    Component, Entry, Group, Kind, LibraryName, Numbering, Package, Part, Registry, Tie,
-    VersionMacros, Versioning, component_of_wheel, components, dll_version, entries, entry,
-    identify_library, install_hint, lookup, lookup_need, may_be_known, package_for, wheel_name,
+    CUDA_11_COMPILER, Component, Entry, Group, Kind, LibraryName, Numbering, Package, Part,
+    Registry, Tie, VersionMacros, Versioning, component_of_wheel, components, dll_version, entries,
+    entry, identify_library, install_hint, install_name, lookup, lookup_need, lookup_needs,
+    may_be_known, package_for, wheel_name,
 };
 pub use python_packages::{PythonPackage, Reach, gpu_package_for, python_package};

@@ -3,9 +3,12 @@ use std::path::PathBuf;
 
 use clap::builder::styling::{AnsiColor, Styles};
 use clap::{Args, Parser, Subcommand, ValueHint};
-use cudascout_base::{Result, System};
+use cudascout_base::{Result, System, files, vars};
 use cudascout_engine::prelude::*;
 use cudascout_engine::{Options, Request, Setting};
+
+use crate::output::Output;
+use crate::project;
 
 const STYLES: Styles = Styles::styled()
     .header(AnsiColor::Green.on_default().bold())
@@ -56,13 +59,21 @@ pub enum Command {
         #[arg(required = true, trailing_var_arg = true, value_hint = ValueHint::CommandWithArguments)]
         command: Vec<OsString>,
     },
-    /// Install a toolkit from NVIDIA's wheels, without root
-    Install {
-        /// 13, 13.0 or 13.0.2 [default: the selected toolkit's, else the newest for the GPU and driver]
+    /// Install a toolkit with a working nvcc, without root. In a project, install and lock its toolkit
+    Install(Install),
+    /// Write cudascout.toml, which says what CUDA a project needs
+    Pin {
+        /// 12.8, 13.0.2 or '>=12.4,<13' [default: as it is, else what `install` would choose]
         version: Option<String>,
-        /// Components beyond the compiler, the runtime, CCCL and NVRTC; or `all`
+        /// Components that the project needs
         #[arg(long, value_name = "COMPONENT,...", value_delimiter = ',')]
         with: Vec<String>,
+    },
+    /// Remove the homes and locked toolkits that nothing leads to, and unfinished installs
+    Prune {
+        /// Only say what would go
+        #[arg(long)]
+        dry_run: bool,
     },
     /// Remove a toolkit that `install` put in place
     Uninstall {
@@ -91,6 +102,18 @@ pub enum Command {
         #[arg(ignore_case = true)]
         shell: clap_complete::Shell,
     },
+}
+
+#[derive(Args)]
+pub struct Install {
+    /// 13, 13.0 or 13.0.2 [default: the selected toolkit's, else the newest for the GPU and driver]
+    pub version: Option<String>,
+    /// Components beyond the compiler, the runtime, CCCL and NVRTC; or `all`
+    #[arg(long, value_name = "COMPONENT,...", value_delimiter = ',')]
+    pub with: Vec<String>,
+    /// Install exactly what cudascout.lock names, or fail and change nothing
+    #[arg(long, conflicts_with_all = ["version", "with", "no_project"])]
+    pub locked: bool,
 }
 
 #[derive(Args)]
@@ -214,6 +237,12 @@ pub struct GlobalOptions {
     /// Look for well-known folders, /etc, /proc and /sys below this folder
     #[arg(long, global = true, value_name = "DIR", value_hint = ValueHint::DirPath)]
     sysroot: Option<OsString>,
+    /// Follow the cudascout.toml in this folder [default: the nearest] [env: CUDASCOUT_PROJECT]
+    #[arg(long, global = true, value_name = "DIR", value_hint = ValueHint::DirPath)]
+    project: Option<OsString>,
+    /// Follow no cudascout.toml
+    #[arg(long, global = true, conflicts_with = "project")]
+    no_project: bool,
     /// Print one JSON object, also on failure
     #[arg(long, global = true, help_heading = "Options")]
     pub json: bool,
@@ -221,7 +250,7 @@ pub struct GlobalOptions {
 
 impl GlobalOptions {
     /// The request that the options make.
-    pub fn request(&self, system: System) -> Result<Request> {
+    pub fn request(&self, mut system: System, output: &Output) -> Result<Request> {
         let mut options = Options::default();
         for setting in Setting::ALL {
             let values = match setting {
@@ -231,12 +260,23 @@ impl GlobalOptions {
                 Setting::Python => self.python.as_slice(),
                 Setting::Target => self.target.as_slice(),
                 Setting::Sysroot => self.sysroot.as_slice(),
+                Setting::Project => self.project.as_slice(),
             };
             for value in values {
                 options
                     .add(setting, value, &system)
                     .map_err(|error| error.within(setting.flag()))?;
             }
+        }
+        // As a variable, the choice reaches the programs that the command starts.
+        if let Some(folder) = options.project.take() {
+            system = system.with_var(vars::PROJECT, files::absolute(&folder));
+        } else if self.no_project {
+            system = system.with_var(vars::PROJECT, "");
+        } else if !system.has_var(vars::PROJECT) {
+            system = project::nearest(output)
+                .into_iter()
+                .fold(system, |system, folder| system.with_var(vars::PROJECT, folder));
         }
         Ok(Request::overriding_variables(options, system))
     }

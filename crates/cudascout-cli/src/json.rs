@@ -1,6 +1,6 @@
 //! The JSON forms that several commands share. `docs/cli.md` lists the fields.
 
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use cudascout_base::{Error, Result, Trail, Version};
 use cudascout_engine::Found;
@@ -12,6 +12,10 @@ pub fn path(path: &Path) -> Result<&str> {
     path.to_str().ok_or_else(|| {
         Error::unsupported(format!("JSON cannot express {}: it is not UTF-8", path.display()))
     })
+}
+
+pub fn paths(paths: &[PathBuf]) -> Result<Value> {
+    paths.iter().map(|each| path(each)).collect()
 }
 
 pub fn version(version: Option<Version>) -> Value {

@@ -9,6 +9,7 @@ mod findings;
 mod json;
 mod output;
 mod process;
+mod project;
 mod table;
 
 use clap::Parser;

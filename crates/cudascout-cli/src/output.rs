@@ -128,6 +128,11 @@ impl Output {
     }
 }
 
+/// A size, for people.
+pub fn mebibytes(bytes: u64) -> String {
+    format!("{:.1} MiB", bytes as f64 / f64::from(1 << 20))
+}
+
 /// Writes in one piece: a stream that strips colours would write each run of text by itself.
 fn paint<S: RawStream + AsLockedWrite>(mut stream: S, text: impl Display) -> io::Result<()> {
     let text = text.to_string();

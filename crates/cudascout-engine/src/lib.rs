@@ -6,6 +6,7 @@ mod api;
 #[cfg(feature = "load")]
 mod load;
 mod packages;
+mod project;
 mod replay;
 mod select;
 mod settings;
@@ -16,6 +17,7 @@ pub use api::{Request, Survey, Toolkit};
 #[cfg(feature = "load")]
 pub use load::Library;
 pub use packages::{InstalledPackage, Manager, RecordedFile, StoreName, WheelRecord};
+pub use project::{ExactPackage, Lock, LockedPlatform, Project};
 pub use select::{Found, Origin, Resolution, ResolvedPart};
 pub use settings::{Options, Setting};
 pub use site::Installation;

@@ -48,7 +48,7 @@ pub(crate) fn record(search: &Search) -> Vec<u8> {
         (INTERPRETER, interpreter.unwrap_or_default()),
         (COMPILES, if search.settings.prefers_compiler { "1".into() } else { OsString::new() }),
     ];
-    let options = search.options();
+    let options = &search.settings.stated;
     let options = Setting::ALL.map(|setting| (key(setting), options.value(setting, system)));
     let variables = recorded_variables().into_iter().chain(pointer_variables());
     let mut record = Vec::new();

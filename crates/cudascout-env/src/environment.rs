@@ -4,7 +4,7 @@ use std::path::{Path, PathBuf};
 use std::process::Command;
 
 use cudascout_base::{Error, Os, Result, Source, System, Version, storage, vars};
-use cudascout_catalog::{self as catalog, Kind, install_hint};
+use cudascout_catalog::{self as catalog, Kind, arch};
 use cudascout_engine::prelude::*;
 use cudascout_engine::{Request, Setting, Toolkit};
 use cudascout_home::host_compiler::{self, HostChoice};
@@ -49,6 +49,11 @@ impl Environment {
         environment.set_xla_flag();
         environment.set_compiler();
         environment.set_host_compiler();
+        environment.set_architectures();
+        let hiding = |path: &PathBuf| {
+            format!("{} is your own, and stays in place of the toolkit's", path.display())
+        };
+        environment.notes.extend(environment.home.0.users_files().iter().map(hiding));
         environment.warnings.extend(other_major_than_packages(toolkit));
         // A script under `run --driver-stub` may well call `run` again.
         let is_stubs =
@@ -141,7 +146,9 @@ impl Environment {
     fn prepend(&mut self, name: &'static str, ours: impl IntoIterator<Item = PathBuf>) {
         let system = self.system();
         let theirs = system.var(name).into_iter().flat_map(|list| system.split_paths(list));
-        let theirs = theirs.filter(|entry| storage::home_around(Path::new(entry)).is_none());
+        let is_ours =
+            |entry: &Path| storage::home_around(entry).is_some() || storage::is_in_compiler(entry);
+        let theirs = theirs.filter(|entry| !is_ours(Path::new(entry)));
         let list = system.join_paths(ours.into_iter().chain(theirs.map(PathBuf::from)));
         self.set(name, list);
     }
@@ -161,12 +168,18 @@ impl Environment {
         }
         self.set(vars::REQUEST, home.record());
         // An option may have overridden its variable, which a nested cudascout would still obey.
-        let options = home.toolkit().options();
+        let options = home.toolkit().stated_options();
         for setting in Setting::ALL {
             if let Some(name) = setting.variable().filter(|name| self.system().has_var(name)) {
                 let value = options.value(setting, self.system());
                 self.changes.insert(name, Some(value).filter(|value| !value.is_empty()));
             }
+        }
+        // Set to nothing, it keeps a nested cudascout from finding the project that this one passed over.
+        if let Some(project) =
+            options.project.clone().or(self.system().has_var(vars::PROJECT).then(PathBuf::new))
+        {
+            self.set(vars::PROJECT, project);
         }
         self.prepend("PATH", [home.path().join("bin")]);
         if self.system().target().os() == Os::Windows {
@@ -201,6 +214,16 @@ impl Environment {
         self.set("XLA_FLAGS", flags.trim_start());
     }
 
+    /// The project's GPUs, as CMake and PyTorch take them, unless the user has named any.
+    fn set_architectures(&mut self) {
+        let Some(project) = self.home.toolkit().project() else { return };
+        if arch::VARIABLES.iter().all(|name| self.system().text_var(name).is_none()) {
+            for (name, list) in arch::for_build_systems(&project.arch) {
+                self.set(name, list);
+            }
+        }
+    }
+
     fn set_compiler(&mut self) {
         if let Some(nvcc) = self.home.0.nvcc() {
             return vars::COMPILERS.into_iter().for_each(|name| self.set(name, &nvcc));
@@ -223,7 +246,7 @@ impl Environment {
         if release.is_some() && theirs.is_ok_and(|theirs| theirs.cuda() == release) {
             return;
         }
-        let hint = install_hint(catalog::entry(Kind::Tool, "nvcc"), release);
+        let hint = self.home.toolkit().install_hint(catalog::entry(Kind::Tool, "nvcc"));
         self.warnings.push(format!(
             "the selected CUDA {} has no compiler, so builds would use {} of another release; \
              select a toolkit that has one with `--need nvcc`, or {}",
@@ -245,6 +268,10 @@ impl Environment {
             HostChoice::Substitute { path, reason } => {
                 self.notes.push(format!("{reason}, so the host compiler is {}", path.display()));
                 self.set(host_compiler::CHOSEN, path);
+                // Last, so that it supplies `c++` and `ar` only where the system has none.
+                if let Some(programs) = path.parent().filter(|_| storage::is_in_compiler(path)) {
+                    self.append("PATH", programs);
+                }
             }
             HostChoice::Unsupported { reason, package } => {
                 self.warnings.push(format!("{reason}; install one that fits: {package}"));

@@ -1,5 +1,7 @@
-use cudascout_base::{Result, System, distinct};
+use cudascout_base::{Result, distinct};
 use cudascout_catalog::arch;
+use cudascout_engine::Toolkit;
+use cudascout_engine::prelude::*;
 use cudascout_home::Home;
 
 use crate::nvcc::Nvcc;
@@ -36,13 +38,16 @@ impl Compilation {
     /// The compute capabilities that will be compiled for, oldest first, less those of overrides.
     pub fn architectures(&self, home: Home) -> Result<Vec<u32>> {
         let nvcc = Nvcc::new(home)?;
-        let codes = nvcc.support(&|| None)?.resolve(self.asked_for(nvcc.system())?.as_deref())?;
+        let codes =
+            nvcc.support(&|| None)?.resolve(self.asked_for(nvcc.home.toolkit())?.as_deref())?;
         Ok(distinct(codes.iter().map(|code| code.compute.number)))
     }
 
-    /// What the user's variables ask for, or else the script.
-    pub(crate) fn asked_for(&self, system: &System) -> Result<Option<Vec<arch::Item>>> {
-        match targets::from_variables(system)? {
+    /// What the user's variables ask for, or else the project, or else the script.
+    pub(crate) fn asked_for(&self, toolkit: &Toolkit) -> Result<Option<Vec<arch::Item>>> {
+        let projects =
+            toolkit.project().map(|project| project.arch.clone()).filter(|arch| !arch.is_empty());
+        match targets::from_variables(toolkit.system())?.or(projects) {
             Some(items) => Ok(Some(items)),
             None => self.default_arch.as_deref().map(arch::parse).transpose(),
         }

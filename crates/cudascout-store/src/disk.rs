@@ -11,7 +11,17 @@ use cudascout_base::{Result, files};
 use crate::links;
 
 /// How the names of unfinished files start.
-pub const PARTIAL: &str = ".partial-";
+const PARTIAL: &str = ".partial-";
+
+/// Whether a name is one that a [`Partial`] has. A user's `.partial-download` is not.
+pub fn is_partial(name: &str) -> bool {
+    let numbers: Vec<_> = name.strip_prefix(PARTIAL).unwrap_or_default().split('-').collect();
+    matches!(numbers[..], [process, count, nanos]
+        if process.parse::<u32>().is_ok() && count.parse::<u32>().is_ok() && u128::from_str_radix(nanos, 16).is_ok())
+}
+
+/// The lock on a folder of homes or of toolkits.
+pub const FOLDER_LOCK: &str = ".lock";
 
 /// Makes a folder, and those above it.
 pub fn create_folder(folder: &Path) -> Result<()> {
@@ -68,6 +78,27 @@ pub fn write(path: &Path, contents: &[u8]) -> Result<()> {
     partial.publish(path)
 }
 
+/// Replaces a file of the user's in one step. A link to it stays a link, and its mode is kept.
+pub fn rewrite(path: &Path, contents: &[u8]) -> Result<()> {
+    let path = &files::real_or_same(path);
+    let partial = Partial::within(path.parent().unwrap_or(path));
+    fs::write(partial.path(), contents).cannot("write", path)?;
+    if let Ok(old) = path.metadata() {
+        fs::set_permissions(partial.path(), old.permissions()).cannot("write", path)?;
+    }
+    partial.publish(path)
+}
+
+/// Replaces a file in one step with one that anyone may run.
+pub fn write_script(path: &Path, script: &str) -> Result<()> {
+    let partial = Partial::within(path.parent().unwrap_or(path));
+    fs::write(partial.path(), script).cannot("write", path)?;
+    #[cfg(unix)]
+    fs::set_permissions(partial.path(), std::os::unix::fs::PermissionsExt::from_mode(0o755))
+        .cannot("write", path)?;
+    partial.publish(path)
+}
+
 /// Makes `path` a link to `target`, in one step, unless it is that already.
 pub fn link(target: &Path, path: &Path) -> Result<()> {
     if links::leads_to(path, target) {
@@ -94,11 +125,20 @@ pub fn retire(folder: &Path) -> Result<()> {
     remove(doomed.path())
 }
 
-/// Removes what killed runs left in `folder`. The caller holds the lock on it.
-pub fn sweep(folder: &Path) {
-    for name in files::names(folder, |name| name.starts_with(PARTIAL)).unwrap_or_default() {
-        _ = remove(&folder.join(name));
-    }
+/// What killed runs left in `folder`. The caller holds the lock on it.
+pub fn leftovers(folder: &Path) -> Vec<PathBuf> {
+    files::names(folder, is_partial)
+        .unwrap_or_default()
+        .iter()
+        .map(|name| folder.join(name))
+        .collect()
+}
+
+/// Takes the sole right to change what is in `folder`, and removes what killed runs left there.
+pub fn take_over(folder: &Path) -> Result<File> {
+    let lock = lock(&folder.join(FOLDER_LOCK))?;
+    leftovers(folder).iter().for_each(|leftover| _ = remove(leftover));
+    Ok(lock)
 }
 
 /// A folder to work in, within one that others may be working in too.
@@ -115,7 +155,7 @@ impl Staging {
         create_folder(parent)?;
         // Between making a folder and locking it, a run would look killed.
         let turn = File::open(parent).ok().filter(|parent| parent.lock().is_ok());
-        for name in files::names(parent, |name| name.starts_with(PARTIAL)).unwrap_or_default() {
+        for name in files::names(parent, is_partial).unwrap_or_default() {
             let other = parent.join(name);
             let is_ours_to_judge = turn.is_some() || other.join(IN_USE).exists();
             if is_ours_to_judge
@@ -138,15 +178,18 @@ impl Staging {
     }
 }
 
+/// The files and links at or below a path, each with what it says of itself.
+pub fn walk(path: &Path) -> Vec<(PathBuf, fs::Metadata)> {
+    match path.symlink_metadata() {
+        Ok(entry) if entry.is_dir() => {
+            let entries = fs::read_dir(path).into_iter().flatten().flatten();
+            entries.flat_map(|entry| walk(&entry.path())).collect()
+        }
+        entry => entry.into_iter().map(|file| (path.to_owned(), file)).collect(),
+    }
+}
+
 /// The bytes in the files at or below a path.
 pub fn size(path: &Path) -> u64 {
-    match path.symlink_metadata() {
-        Ok(entry) if entry.is_dir() => fs::read_dir(path)
-            .into_iter()
-            .flatten()
-            .flatten()
-            .map(|entry| size(&entry.path()))
-            .sum(),
-        entry => entry.map_or(0, |file| file.len()),
-    }
+    walk(path).iter().map(|(_, file)| file.len()).sum()
 }

@@ -5,6 +5,7 @@
 use std::{fmt, io};
 
 use super::{Defect, Via};
+use crate::prelude::*;
 use crate::{Platform, Requirement, Version, files};
 
 /// Why a step of a trail has its verdict.
@@ -24,6 +25,8 @@ pub enum Reason {
     BadVariable { name: &'static str, problem: PathProblem },
     Defect(Defect),
     Replay,
+    PatchNotCompared(Version),
+    ProjectPythonAbsent,
 
     // Why an installation is the anchor, or is not.
     OwnsLoaded { library: String },
@@ -35,6 +38,7 @@ pub enum Reason {
     UnwantedRelease(Requirement),
     NoLibrariesFor(Platform),
     NoCompiler,
+    NotLocked,
     UnmetNeed { part: String },
 
     // Why a part comes from an installation, or does not.
@@ -76,6 +80,13 @@ impl fmt::Display for Reason {
                  made; to search afresh, leave the shell that has it",
             ),
 
+            Self::PatchNotCompared(version) => write!(
+                f,
+                "of {version}, only {} was compared; a project's lock file is exact",
+                version.release()
+            ),
+            Self::ProjectPythonAbsent => f.write_str("the project's `python` does not exist"),
+            Self::NotLocked => f.write_str("is not the project's locked toolkit"),
             Self::OwnsLoaded { library } => write!(f, "it owns {library}, which is already loaded"),
             Self::FirstThatFits(via) => write!(f, "the first that fits{}", by(via)),
             Self::FirstAddOn => {

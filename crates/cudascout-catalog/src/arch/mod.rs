@@ -6,6 +6,15 @@ use std::fmt;
 
 pub use self::parse::{Item, parse};
 
+/// The user's settings, each before the next, and all before the project's and the build script's own.
+pub const VARIABLES: [&str; 5] = [
+    "CUDASCOUT_ARCH",
+    "CUDAARCHS",
+    "CUDA_COMPUTE_CAP",
+    "TORCH_CUDA_ARCH_LIST",
+    "ICFFI_CUDA_GENCODE",
+];
+
 /// A compute capability: `90`, or with `a` for that GPU alone, or `f` for its family.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub struct Sm {
@@ -60,4 +69,23 @@ impl Gencode {
     pub fn lto_flag(self) -> String {
         format!("-gencode=arch=compute_{0},code=lto_{0}", self.compute)
     }
+}
+
+/// CMake's and PyTorch's variables for a list. There are none if what it means depends on nvcc.
+pub fn for_build_systems(items: &[Item]) -> Vec<(&'static str, String)> {
+    let code = |item: &Item| if let Item::Code(code) = item { Some(*code) } else { None };
+    let codes: Vec<_> = items.iter().map(code).collect::<Option<_>>().unwrap_or_default();
+    let for_cmake = |code: &Gencode| match code.gpu {
+        Some(gpu) => format!("{gpu}-real"),
+        None => format!("{}-virtual", code.compute),
+    };
+    let for_pytorch = |code: &Gencode| {
+        let Sm { number, suffix } = code.gpu.unwrap_or(code.compute);
+        let ptx = if code.gpu.is_none() { "+PTX" } else { "" };
+        format!("{}.{}{}{ptx}", number / 10, number % 10, String::from_iter(suffix))
+    };
+    let list =
+        |spell: &dyn Fn(&Gencode) -> String| Vec::from_iter(codes.iter().map(spell)).join(";");
+    let lists = [("CUDAARCHS", list(&for_cmake)), ("TORCH_CUDA_ARCH_LIST", list(&for_pytorch))];
+    lists.into_iter().filter(|(_, list)| !list.is_empty()).collect()
 }

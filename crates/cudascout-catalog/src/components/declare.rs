@@ -16,6 +16,7 @@ pub const fn component(
         versioning,
         since: 0,
         wheels: &[],
+        wheels_since: [0, 0],
         conda: &[],
         wheel_folder,
         variable,
@@ -30,6 +31,10 @@ impl Component {
 
     pub(super) const fn since(self, since: u32) -> Self {
         Self { since, ..self }
+    }
+
+    pub(super) const fn wheels_since(self, major: u32, minor: u32) -> Self {
+        Self { wheels_since: [major, minor], ..self }
     }
 
     pub(super) const fn wheel_folder(self, folder: &'static str) -> Self {

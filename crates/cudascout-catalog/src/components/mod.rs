@@ -16,8 +16,11 @@ use cudascout_base::Os;
 pub use file_name::{LibraryName, identify_library};
 pub use file_name::{dll_version, may_be_known};
 pub use kind::Kind;
-pub use names::{lookup, lookup_need};
-pub use packages::{Package, Registry, component_of_wheel, install_hint, package_for, wheel_name};
+pub use names::{lookup, lookup_need, lookup_needs};
+pub use packages::{
+    CUDA_11_COMPILER, Package, Registry, component_of_wheel, install_hint, install_name,
+    package_for, wheel_name,
+};
 
 /// One thing that NVIDIA ships, such as cuBLAS.
 pub struct Component {
@@ -31,7 +34,9 @@ pub struct Component {
     pub since: u32,
     /// The wheels that hold it, less any `-cuNN` suffix, the best to install first.
     pub wheels: &'static [&'static str],
-    /// The same for conda, less any `-dev` or `-static` suffix.
+    /// The first release that has those wheels, if earlier ones have the component too.
+    pub wheels_since: [u32; 2],
+    /// The conda packages that hold it, likewise, less any `-dev` or `-static` suffix.
     pub conda: &'static [&'static str],
     /// Its folder in `site-packages`, if that is not below `nvidia`.
     pub wheel_folder: Option<&'static str>,

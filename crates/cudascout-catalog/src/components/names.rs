@@ -38,6 +38,13 @@ pub fn lookup_need(typed: &str) -> Result<Entry> {
     })
 }
 
+/// The entries for a list of needs, with commas or blanks between them.
+pub fn lookup_needs(list: &str) -> Result<Vec<Entry>> {
+    let names =
+        list.split([',', ';', ' ', '\t', '\n', '"', '\'']).filter(|name| !name.trim().is_empty());
+    names.map(lookup_need).collect()
+}
+
 fn find(kind: Kind, folded: &str) -> Option<Entry> {
     let of_kind = || entries().filter(move |entry| entry.kind == kind);
     let static_form =

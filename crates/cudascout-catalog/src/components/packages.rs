@@ -5,10 +5,16 @@ use std::fmt;
 use cudascout_base::Version;
 use cudascout_base::prelude::*;
 
-use super::{Component, Entry, Kind, Versioning};
+use super::{Component, Entry, Group, Kind, Tie, Versioning};
 
 /// From this major on, the toolkit's wheels have no suffix, and include the compiler.
 const FIRST_COMPLETE_WHEELS: u32 = 13;
+
+/// From this major on, conda-forge has the toolkit's components one by one, the compiler among them.
+const FIRST_COMPLETE_CONDA: u32 = 12;
+
+/// Where to get what `cudascout install` cannot.
+pub const CUDA_11_COMPILER: &str = "the nvcc of CUDA 11 is in no wheel, and not on conda-forge: it comes with NVIDIA's own installer, or as a distribution's package, such as Debian 12's nvidia-cuda-toolkit";
 
 /// What to ask an installer for. It is shown as words for a shell.
 #[derive(Clone, Debug, PartialEq)]
@@ -60,9 +66,29 @@ impl fmt::Display for Package {
     }
 }
 
-/// How to install `entry` for a CUDA release, as the end of a sentence.
-pub fn install_hint(entry: Entry, release: Option<Version>) -> Option<String> {
-    package_for(entry, release, false).map(|package| package.hint())
+/// How `cudascout install` adds `entry` to a toolkit of this release, as the end of a sentence.
+/// The command leaves the release out if `is_implied`.
+pub fn install_hint(entry: Entry, release: Option<Version>, is_implied: bool) -> Option<String> {
+    if package_for(entry, release, false).is_none() {
+        let is_compiler = entry.tie == Tie::Member(Group::Compiler);
+        return is_compiler.then(|| CUDA_11_COMPILER.to_owned());
+    }
+    let release = release.filter(|_| !is_implied).map(|release| format!(" {release}"));
+    let with = install_name(entry).map(|name| format!(" --with {name}"));
+    Some(format!(
+        "add it: cudascout install{}{}",
+        release.unwrap_or_default(),
+        with.unwrap_or_default()
+    ))
+}
+
+/// What to give `--with` for `entry`. The compiler needs nothing.
+pub fn install_name(entry: Entry) -> Option<&'static str> {
+    match entry.kind {
+        _ if entry.tie == Tie::Member(Group::Compiler) => None,
+        Kind::Static => Some(entry.name),
+        _ => Some(entry.component.name),
+    }
 }
 
 /// The package that holds `entry` for a CUDA release.
@@ -74,6 +100,7 @@ pub fn package_for(entry: Entry, release: Option<Version>, prefers_conda: bool) 
         return None;
     }
     let in_wheels = match entry.kind {
+        _ if [major, release.minor().unwrap_or(u32::MAX)] < component.wheels_since => false,
         Kind::Tool => !is_early || entry.name == "ptxas",
         Kind::Static => {
             !is_early && ["cudart", "culibos", "nvptxcompiler"].contains(&component.name)
@@ -87,6 +114,14 @@ pub fn package_for(entry: Entry, release: Option<Version>, prefers_conda: bool) 
     if let Some(wheel) = wheel_name(component, major).filter(|_| in_wheels && !prefers_conda) {
         let series = (component.versioning == Versioning::Release).then_some(pin);
         return Some(Package { name: wheel, series, registry: Registry::PyPi });
+    }
+    if major < FIRST_COMPLETE_CONDA && !component.is_add_on() {
+        let (name, registry) = ("cudatoolkit".to_owned(), Registry::CondaForge(release));
+        return (entry.kind == Kind::Lib && prefers_conda).then_some(Package {
+            name,
+            series: None,
+            registry,
+        });
     }
     let suffix = if entry.kind == Kind::Static { "-static" } else { "" };
     let is_folded_in = is_early && component.name == "culibos";

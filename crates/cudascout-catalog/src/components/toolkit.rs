@@ -95,6 +95,7 @@ pub static COMPONENTS: &[Component] = &[
         archive("nvfatbin_static"),
     ])
     .packages(&["nvidia-nvfatbin"], &["libnvfatbin"])
+    .wheels_since(12, 4)
     .since(12),
 
     component("culibos", Release, &[archive("culibos").linux_only()])
@@ -175,7 +176,8 @@ pub static COMPONENTS: &[Component] = &[
         lib("cufile_rdma").linux_only().needs(&["cufile"]),
         math_archive("cufile_rdma_static").needs(&["cufile_static"]),
     ])
-    .packages(&["nvidia-cufile"], &["libcufile"]),
+    .packages(&["nvidia-cufile"], &["libcufile"])
+    .wheels_since(12, 6),
 
     component("cupti", Release, &[
         major_lib("cupti"),
@@ -212,9 +214,11 @@ pub static COMPONENTS: &[Component] = &[
     ]),
 
     component("cuobjdump", Release, &[tool("cuobjdump")])
-        .packages(&["nvidia-cuda-cuobjdump"], &["cuda-cuobjdump"]),
+        .packages(&["nvidia-cuda-cuobjdump"], &["cuda-cuobjdump"])
+    .wheels_since(13, 2),
     component("nvdisasm", Release, &[tool("nvdisasm")])
-        .packages(&["nvidia-cuda-nvdisasm"], &["cuda-nvdisasm"]),
+        .packages(&["nvidia-cuda-nvdisasm"], &["cuda-nvdisasm"])
+    .wheels_since(13, 2),
     component("nvprune", Release, &[tool("nvprune")]).packages(&[], &["cuda-nvprune"]),
     component("cuxxfilt", Release, &[tool("cu++filt")]).packages(&[], &["cuda-cuxxfilt"]),
     component("nvprof", Release, &[tool("nvprof")]).packages(&[], &["cuda-nvprof"]),

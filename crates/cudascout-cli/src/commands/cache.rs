@@ -6,7 +6,7 @@ use serde_json::json;
 
 use crate::args::CacheAction;
 use crate::json;
-use crate::output::Output;
+use crate::output::{Output, mebibytes};
 
 pub fn run(request: &Request, action: CacheAction, output: &Output) -> Result<()> {
     let cache = KernelCache::new(&request.machine()?)?;
@@ -21,7 +21,7 @@ pub fn run(request: &Request, action: CacheAction, output: &Output) -> Result<()
         }
         CacheAction::Size => output.text(format_args!("{bytes}\n")),
         _ => {
-            output.note(format_args!("removed {:.1} MiB", bytes as f64 / f64::from(1 << 20)));
+            output.note(format_args!("removed {}", mebibytes(bytes)));
             Ok(())
         }
     }

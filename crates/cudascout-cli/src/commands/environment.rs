@@ -5,7 +5,7 @@ use std::io;
 use std::path::Path;
 use std::process::Command;
 
-use cudascout_base::{Error, Result};
+use cudascout_base::{Error, ErrorKind, Result};
 use cudascout_engine::prelude::*;
 use cudascout_engine::{Request, Toolkit};
 use cudascout_env::{Environment, Home, Shell};
@@ -70,7 +70,9 @@ pub fn run(
     report(&environment, output);
     become_command(environment.command(&words[0]).args(&words[1..])).or_else(|error| {
         let status = if error.kind() == io::ErrorKind::NotFound { NOT_FOUND } else { NOT_STARTED };
-        output.fail(&Error::io("run", Path::new(&words[0]), error));
+        let tool = words[0].to_str().and_then(|name| environment.home().toolkit().tool(name).err());
+        let lack = tool.filter(|lack| status == NOT_FOUND && lack.kind() == ErrorKind::NotFound);
+        output.fail(&lack.unwrap_or(Error::io("run", Path::new(&words[0]), error)));
         Ok(status)
     })
 }

@@ -1,57 +1,125 @@
-use cudascout_base::Result;
-use cudascout_catalog::{self as catalog, Kind, install_hint};
+use std::cell::OnceCell;
+
+use cudascout_base::{Os, Result, Version};
+use cudascout_catalog::CUDA_11_COMPILER;
 use cudascout_engine::Request;
 use cudascout_engine::prelude::*;
-use cudascout_hardware::Gpu;
-use cudascout_install::Install;
+use cudascout_hardware::{Gpu, Hardware};
+use cudascout_install::{Install, Installed, LICENCE, parse_version};
+use cudascout_nvcc::Host;
 use serde_json::json;
 
-use crate::json;
 use crate::output::Output;
 use crate::process::Process;
+use crate::{args, json, project};
 
 pub fn install(
-    request: Request,
-    version: Option<&str>,
-    with: &[String],
+    request: &Request,
+    arguments: &args::Install,
     process: &Process,
     output: &Output,
 ) -> Result<()> {
-    let hardware = process.hardware(&request)?;
-    let install = Install::new().request(request).hardware(hardware.clone());
-    let install = version.into_iter().try_fold(install, Install::version)?;
-    let names = with.iter().flat_map(|list| list.split_whitespace());
-    let install = names.into_iter().try_fold(install, Install::with)?;
-
-    output
-        .note(format_args!("NVIDIA's licence applies to what is installed: {}", Install::LICENCE));
-    let installed = install.run()?;
-    let (cuda, components) = (installed.cuda(), installed.components());
-    if let Some(cuda) = cuda.filter(|_| !components.contains(&"nvcc")) {
-        let hint = install_hint(catalog::entry(Kind::Tool, "nvcc"), Some(cuda)).unwrap_or_default();
-
-        output.warn(format_args!("CUDA {} wheels have no nvcc; {hint}", cuda.major()));
+    project::warn_if_hidden(request, output)?;
+    let (asked, licence) = (OnceCell::new(), OnceCell::new());
+    let hardware = || asked.get_or_init(|| process.hardware(request)).clone();
+    let announce = |what: &str| {
+        licence.get_or_init(|| {
+            output.note(format_args!("NVIDIA's licence applies to what is installed: {LICENCE}"))
+        });
+        output.note(format_args!("fetching {what}"));
+    };
+    let version = arguments.version.as_deref().map(parse_version).transpose()?;
+    let with = arguments.with.iter().flat_map(|list| list.split_whitespace()).collect();
+    let installed = Install {
+        request,
+        version,
+        with,
+        is_locked: arguments.locked,
+        hardware: &hardware,
+        announce: &announce,
     }
-    for (cuda, misfit) in cuda
-        .into_iter()
-        .flat_map(|cuda| hardware.misfits(cuda).into_iter().map(move |misfit| (cuda, misfit)))
-    {
-        let better = hardware.best_release(None).filter(|best| *best != cuda);
-        let better = better
-            .map(|best| format!("; `cudascout install {best}` suits this machine"))
-            .unwrap_or_default();
-        output.warn(format_args!("CUDA {cuda} {misfit}{better}"));
-    }
-    if hardware.gpus.iter().any(Gpu::is_tegra) && cuda.is_some_and(|cuda| cuda.major() < 13) {
-        output.warn("before CUDA 13, NVIDIA's wheels are built for servers; on a Jetson, use JetPack's CUDA");
+    .run()?;
+
+    let toolkit = installed.toolkit.anchor();
+    let (cuda, components) = (toolkit.cuda(), toolkit.components());
+    report(&installed, version, output);
+    if let Some(cuda) = cuda {
+        // Starting the driver takes longer than all of an install that has nothing to do.
+        let from_files = || {
+            Ok(Hardware::from_files(&request.machine()?, request.survey()?.driver().ok().as_ref()))
+        };
+        let hardware =
+            if installed.is_new || asked.get().is_some() { hardware() } else { from_files() };
+        warn_of_misfits(cuda, &hardware?, output);
     }
     if output.is_json {
-        let path = json::path(installed.root())?;
-        return output
-            .json(json!({ "path": path, "cuda": json::version(cuda), "components": components }));
+        return output.json(json!({
+            "path": json::path(toolkit.root())?,
+            "cuda": json::version(cuda),
+            "components": components,
+            "host_compiler": installed.gcc.as_ref().map(|(path, _)| json::path(path)).transpose()?,
+            "repaired": json::paths(&installed.repaired)?,
+            "written": json::paths(&installed.written)?,
+        }));
     }
-    output.note(format_args!("installed: {}", components.join(" ")));
-    output.path(installed.root())
+    let state = if installed.is_new { "installed" } else { "in place" };
+    output.note(format_args!("{state}: {}", components.join(" ")));
+    output.path(toolkit.root())
+}
+
+fn report(installed: &Installed, named: Option<Version>, output: &Output) {
+    let Installed { toolkit, repaired, gcc, written, other_project, unresolved, .. } = installed;
+    match &repaired[..] {
+        [] => {}
+        [file] => output.note(format_args!("repaired {}", file.display())),
+        [file, rest @ ..] => {
+            output.note(format_args!("repaired {} and {} more", file.display(), rest.len()))
+        }
+    }
+    if let Some((path, reason)) = gcc {
+        output.note(format_args!("{reason}, so nvcc will use {}", path.display()));
+    }
+    written.iter().for_each(|file| output.note(format_args!("wrote {}", file.display())));
+    unresolved.iter().for_each(|error| output.warn(error.message()));
+    if let Some(folder) = other_project {
+        output.note(format_args!(
+            "the project in {} keeps its own CUDA; `cudascout pin` changes that",
+            folder.display()
+        ));
+    }
+    let system = toolkit.system();
+    match toolkit.tool("nvcc") {
+        Err(_) if toolkit.cuda().is_some_and(|cuda| cuda.major() < 12) => {
+            output.warn(CUDA_11_COMPILER)
+        }
+        Ok(_) if system.host().os() == Os::Windows => {
+            if let Err(error) = Host::of(toolkit) {
+                output.warn(format_args!(
+                    "{}; {}",
+                    error.message(),
+                    error.help().unwrap_or_default()
+                ));
+            }
+        }
+        Ok(nvcc) if named.is_some_and(|named| named.major() == 12 && named.numbers().len() > 2) => {
+            let version = nvcc.version().map(|version| format!(" {version}")).unwrap_or_default();
+            output.note(format_args!(
+                "nvcc{version} is conda-forge's newest for this release, whatever the patch"
+            ));
+        }
+        _ => {}
+    }
+}
+
+fn warn_of_misfits(cuda: Version, hardware: &Hardware, output: &Output) {
+    for misfit in hardware.misfits(cuda) {
+        let better = hardware.best_release(None).filter(|best| *best != cuda);
+        let better = better.map(|best| format!("; `cudascout install {best}` suits this machine"));
+        output.warn(format_args!("CUDA {cuda} {misfit}{}", better.unwrap_or_default()));
+    }
+    if hardware.gpus.iter().any(Gpu::is_tegra) && cuda.major() < 13 {
+        output.warn("before CUDA 13, NVIDIA's packages are built for servers; on a Jetson, use JetPack's CUDA");
+    }
 }
 
 pub fn uninstall(request: &Request, version: &str, output: &Output) -> Result<()> {

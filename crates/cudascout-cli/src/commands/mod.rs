@@ -7,6 +7,8 @@ mod find;
 mod install;
 mod list;
 mod load;
+mod pin;
+mod prune;
 mod why;
 
 use cudascout_base::Result;
@@ -17,7 +19,7 @@ use crate::output::{Output, SUCCESS};
 
 /// Runs the command, and gives its exit status.
 pub fn run(cli: Cli, process: &Process, output: &Output) -> Result<u8> {
-    let request = || cli.options.request(process.system.clone()?);
+    let request = || cli.options.request(process.system.clone()?, output);
     match cli.command.unwrap_or(Command::List { explain: false }) {
         Command::List { explain } => list::run(&request()?, explain, output)?,
         Command::Find(find) => find::run(&request()?, &find, output)?,
@@ -27,9 +29,11 @@ pub fn run(cli: Cli, process: &Process, output: &Output) -> Result<u8> {
         Command::Run { driver_stub, command } => {
             return environment::run(&request()?, driver_stub, &command, output);
         }
-        Command::Install { version, with } => {
-            install::install(request()?, version.as_deref(), &with, process, output)?
+        Command::Install(arguments) => install::install(&request()?, &arguments, process, output)?,
+        Command::Pin { version, with } => {
+            pin::run(&request()?, version.as_deref(), &with, process, output)?
         }
+        Command::Prune { dry_run } => prune::run(&request()?, dry_run, output)?,
         Command::Uninstall { version } => install::uninstall(&request()?, &version, output)?,
         Command::Compile(compile) => compile::run(request()?, &compile, process, output)?,
         Command::Why { path, elsewhere } => {

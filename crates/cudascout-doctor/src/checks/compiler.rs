@@ -1,10 +1,10 @@
 //! nvcc's parts, and the host compiler.
 
-use cudascout_base::{Source, Version};
+use cudascout_base::{Source, Version, storage};
 use cudascout_catalog::{self as catalog, Group, Kind, Package, Registry, wheel_name};
 use cudascout_engine::prelude::*;
 use cudascout_engine::{Found, Toolkit, site_packages_of};
-use cudascout_home::host_compiler::{self, HostChoice};
+use cudascout_home::host_compiler::{self, CompilerPackage, HostChoice};
 
 use crate::Machine;
 use crate::finding::{Code, Finding};
@@ -16,11 +16,12 @@ pub fn check(machine: &Machine) -> Vec<Finding> {
     };
     let entry = catalog::entry(Kind::Tool, "nvcc");
     let Some(nvcc) = toolkit.pick(entry) else {
-        let in_wheels = toolkit.cuda().is_none_or(|release| release.major() >= 13);
-        let fix = if in_wheels {
-            Some(Fix::InstallToolkit { release: toolkit.cuda(), with: Vec::new() })
-        } else {
-            toolkit.cuda().and_then(|cuda| Fix::install(machine, entry, cuda, None))
+        let fix = match catalog::package_for(entry, toolkit.cuda(), false) {
+            None => Some(Fix::Advice(catalog::CUDA_11_COMPILER.to_owned())),
+            Some(_) if machine.conda_prefix().is_some() => {
+                toolkit.cuda().and_then(|cuda| Fix::install(machine, entry, cuda, None))
+            }
+            Some(_) => Some(Fix::complete_toolkit(machine, Vec::new())),
         };
         return vec![
             Code::CompilerMissing
@@ -100,13 +101,15 @@ fn host(machine: &Machine, toolkit: &Toolkit) -> Option<Finding> {
             let other = (toolkit.anchor().source() != Source::Wheels)
                 .then(|| Fix::other_toolkit(machine, can_compile))
                 .flatten();
-            Some(
-                code.error(reason.to_string())
-                    .fix(other.unwrap_or(Fix::InstallHostCompiler(*package))),
-            )
+            Some(code.error(reason.to_string()).fix(other.unwrap_or(match package {
+                CompilerPackage::Managed(_) => Fix::complete_toolkit(machine, Vec::new()),
+                _ => Fix::InstallHostCompiler(*package),
+            })))
         }
         HostChoice::Substitute { path, reason } if !machine.system.is_cross() => {
-            let is_applied = machine.system.path_var("NVCC_CCBIN").as_ref() == Some(path);
+            // `cudascout install` added it for this very purpose, and `cudascout run` uses it.
+            let is_applied = machine.system.path_var("NVCC_CCBIN").as_ref() == Some(path)
+                || storage::is_in_compiler(path);
             (!is_applied).then(|| {
                 code.warning(format!("{reason}; {} fits", path.display()))
                     .fix(Fix::use_toolkit(machine, None))

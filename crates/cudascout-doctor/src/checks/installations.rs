@@ -1,13 +1,19 @@
 //! Whether there is a toolkit, and whether its libraries load with the loader's settings as they are.
 
-use cudascout_base::{Defect, Reason, Verdict};
+use std::path::{Path, PathBuf};
+
+use cudascout_base::{Defect, Reason, Source, Verdict, files, storage};
 use cudascout_catalog::{self as catalog, Kind, Tie};
+use cudascout_engine::Resolution;
 use cudascout_engine::prelude::*;
+use cudascout_home::host_compiler::ManagedGcc;
+use cudascout_install::Layer;
 
 use crate::Machine;
 use crate::demands::{Demands, Subject};
-use crate::finding::{Code, Finding};
+use crate::finding::{Code, Finding, some_of};
 use crate::fix::Fix;
+use crate::severity::Severity;
 use crate::why::Reader;
 
 pub fn check(machine: &Machine, demands: &mut Demands) -> Vec<Finding> {
@@ -17,14 +23,14 @@ pub fn check(machine: &Machine, demands: &mut Demands) -> Vec<Finding> {
         Reason::Defect(_) => step.verdict() == Verdict::Skipped,
         _ => false,
     });
-    let damaged = damaged.filter_map(|step| {
+    let damaged = damaged.filter(|step| step.source() != Source::Managed).filter_map(|step| {
         Some(
             Code::FileDamaged
                 .warning(format!("{} {}", step.path()?.display(), step.reason()))
                 .advice("install it again"),
         )
     });
-    let mut findings: Vec<_> = damaged.collect();
+    let mut findings: Vec<_> = damaged.chain(damaged_toolkits(machine)).collect();
 
     let toolkit = match machine.survey.toolkit() {
         Ok(toolkit) => toolkit,
@@ -56,11 +62,55 @@ pub fn check(machine: &Machine, demands: &mut Demands) -> Vec<Finding> {
     findings
 }
 
+/// What `cudascout install` put in place, against its lists of files.
+fn damaged_toolkits(machine: &Machine) -> Vec<Finding> {
+    let toolkit = machine.survey.toolkit().ok();
+    let is_in_use = |folder: &Path| {
+        toolkit.is_none_or(|toolkit| {
+            let Resolution { anchor, lenders, .. } = toolkit.resolution();
+            [anchor].iter().chain(&lenders).any(|origin| origin.root == folder)
+        })
+    };
+    let releases = storage::toolkits(&machine.system).map(|folder| files::versioned(&folder, ""));
+    let releases =
+        releases.unwrap_or_default().into_iter().map(|(root, release)| (root, Some(release)));
+    let locked = toolkit
+        .filter(|toolkit| toolkit.locked().is_some())
+        .map(|toolkit| (toolkit.anchor().root().to_owned(), None));
+    let toolkits =
+        releases.chain(locked).map(|(root, release)| (Layer::all_in(&root), root, release));
+    let compilers = ManagedGcc::all(&machine.system)
+        .into_iter()
+        .map(|gcc| (vec![Layer(gcc.folder.clone())], gcc.folder, None));
+    let finding = |(layers, root, release): (Vec<Layer>, PathBuf, _)| {
+        let files: Vec<_> = layers.iter().flat_map(Layer::damaged_files).collect();
+        let names: Vec<_> = files.iter().map(|file| files::name_of(file)).collect();
+        let message = format!(
+            "{} is damaged; these of its files are gone or changed: {}",
+            root.display(),
+            some_of(&names)
+        );
+        (!files.is_empty()).then(|| {
+            let worst = if is_in_use(&root) { Severity::Error } else { Severity::Warning };
+            Code::FileDamaged
+                .error(message)
+                .at_most(worst)
+                .fix(Fix::InstallToolkit { release, with: Vec::new() })
+        })
+    };
+    toolkits.chain(compilers).filter_map(finding).collect()
+}
+
 fn install_what_was_asked_for(machine: &Machine) -> Fix {
     let options = machine.survey.options();
+    if options.project.is_some() {
+        return Fix::InstallToolkit { release: None, with: Vec::new() };
+    }
     let needs = options.need.iter().flat_map(|name| catalog::lookup_need(name));
     Fix::InstallToolkit {
         release: options.cuda.exact(),
-        with: needs.map(|need| need.component.name).collect(),
+        with: needs
+            .map(|need| catalog::install_name(need).unwrap_or(need.component.name))
+            .collect(),
     }
 }

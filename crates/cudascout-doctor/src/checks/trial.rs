@@ -119,12 +119,11 @@ fn with_nvcc(machine: &Machine, toolkit: &Toolkit, targets: &[u32]) -> Result<()
         .unwrap_or(said.trim())
         .trim();
     if said.contains("exception specification is incompatible") {
-        let message = format!(
-            "this glibc's math.h clashes with the toolkit's, whatever the host compiler: {cause}"
-        );
-        let advice =
-            "use CUDA 13.2 or later (cudascout install 13.2), or build against an older glibc";
-        return Err(Code::GlibcUnsupported.error(message).advice(advice).into());
+        let message = format!("this glibc's math.h clashes with the toolkit's: {cause}");
+        return Err(Code::GlibcUnsupported
+            .error(message)
+            .fix(Fix::complete_toolkit(machine, Vec::new()))
+            .into());
     }
     let lacks_cccl =
         said.contains("nv/target") && toolkit.pick(catalog::entry(Kind::Header, "cccl")).is_none();

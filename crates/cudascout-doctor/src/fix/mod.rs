@@ -149,12 +149,30 @@ impl Fix {
         let mut package = machine.package_for(entry, release)?;
         let is_within = |ours: &Version| series.is_none_or(|series| series.major() == ours.major());
         package.series = package.series.filter(is_within).or(series);
-        if package.registry != Registry::PyPi || machine.takes_wheels() {
-            return Some(Self::add(&package));
-        }
-        let install =
-            Self::InstallToolkit { release: Some(release), with: vec![entry.component.name] };
+        let with = Vec::from_iter(catalog::install_name(entry));
+        let is_selected = machine.release() == Some(release);
+        let install = match package.registry {
+            Registry::PyPi if machine.takes_wheels() => return Some(Self::add(&package)),
+            Registry::CondaForge(_) if machine.conda_prefix().is_some() => {
+                return Some(Self::add(&package));
+            }
+            Registry::CondaForge(_) if is_selected => Self::complete_toolkit(machine, with),
+            _ => Self::InstallToolkit { release: Some(release), with },
+        };
         Some(Self::Steps(vec![install, Self::use_release(machine, release)]))
+    }
+
+    /// Has `cudascout install` add to the selected toolkit what it lacks, and repair it. The release
+    /// is named only if the command would not select the same by itself, or would choose another.
+    pub(crate) fn complete_toolkit(machine: &Machine, with: Vec<&'static str>) -> Self {
+        let is_implied = machine.survey.toolkit().is_ok_and(|toolkit| {
+            let Options { cuda, toolkit: pin, python, .. } = toolkit.stated_options();
+            let is_suited =
+                toolkit.cuda().is_none_or(|release| machine.hardware.is_served_by(release));
+            toolkit.locked().is_some()
+                || cuda.is_any() && pin.is_empty() && python.is_none() && is_suited
+        });
+        Self::InstallToolkit { release: machine.release().filter(|_| !is_implied), with }
     }
 
     /// Puts the selected toolkit, or that of another major, within a program's reach.
@@ -205,11 +223,10 @@ impl Fix {
         }
         let major = machine.release().map(|release| release.major());
         let release = machine.hardware.best_release(major.filter(|_| !needs_nvcc))?;
-        // CUDA 12's nvcc comes from conda alone. That does not move wheels to another major.
-        let nvcc = catalog::package_for(catalog::entry(Kind::Tool, "nvcc"), Some(release), false)?;
-        let is_enough = major == Some(release.major()) || machine.conda_prefix().is_some();
-        if needs_nvcc && nvcc.registry != Registry::PyPi && is_enough {
-            return Some(Self::add(&nvcc));
+        // A conda environment gets its compiler from conda.
+        if needs_nvcc && machine.conda_prefix().is_some() {
+            return catalog::package_for(catalog::entry(Kind::Tool, "nvcc"), Some(release), true)
+                .map(|nvcc| Self::add(&nvcc));
         }
         let install = Self::InstallToolkit { release: Some(release), with: Vec::new() };
         Some(Self::Steps(vec![install, Self::use_release(machine, release)]))

@@ -12,6 +12,7 @@ use std::time::{Duration, Instant};
 
 use cudascout_base::{Error, Result};
 use cudascout_engine::Request;
+use cudascout_engine::Setting;
 use cudascout_engine::prelude::*;
 use cudascout_hardware::VISIBLE_DEVICES;
 use serde::de::DeserializeOwned;
@@ -44,6 +45,9 @@ pub struct Prober {
 impl Prober {
     /// `command` is the words that start the command, and `flags` make it select the same toolkit.
     pub fn new(command: &[OsString], flags: Vec<OsString>) -> Self {
+        // Unless it is told, the child would look for a project by itself.
+        let has_project = flags.iter().any(|flag| flag == Setting::Project.flag());
+        let flags = flags.into_iter().chain((!has_project).then(|| "--no-project".into()));
         let mut words =
             command.iter().cloned().chain(flags).chain(["doctor".into(), "--probe".into()]);
         Self { program: words.next().unwrap_or_default(), arguments: words.collect() }

@@ -2,20 +2,21 @@ use std::path::Path;
 use std::sync::Arc;
 
 use cudascout_base::prelude::*;
-use cudascout_base::{Error, Result, System, storage, vars};
+use cudascout_base::{Error, Requirement, Result, System, storage, vars};
 use cudascout_catalog::{self as catalog, Entry, Kind, Tie};
 
 use super::survey::Survey;
 use super::toolkit::{Toolkit, ToolkitExt};
 use crate::replay;
 use crate::select::{self, Found};
-use crate::settings::{Given, Options, Settings};
+use crate::settings::{Asker, Given, Options, Settings, project_folder};
 use crate::sources::Search;
 
 /// What a program wants of CUDA.
 ///
 /// The user's `CUDASCOUT_CUDA` and `CUDASCOUT_NEED` add to it. `CUDASCOUT_TOOLKIT` and
-/// `CUDASCOUT_PYTHON` apply unless the request names its own.
+/// `CUDASCOUT_PYTHON` apply unless the request names its own. So does the project file that
+/// `CUDASCOUT_PROJECT` names, where no variable says otherwise.
 ///
 /// ```
 /// match cudascout::Request::new().cuda(">=12.4")?.need("cublas").find() {
@@ -28,6 +29,7 @@ use crate::sources::Search;
 pub struct Request {
     options: Options,
     compiles: bool,
+    asker: Asker,
     system: Option<System>,
 }
 
@@ -115,7 +117,7 @@ impl Request {
 
     fn search(&self) -> Result<Arc<Search>> {
         let actual = self.machine()?;
-        let settings = Settings::new(&self.options, self.compiles, &actual)?;
+        let settings = Settings::new(&self.options, self.compiles, self.asker, &actual)?;
         let pinned_home =
             settings.pin.iter().flat_map(|pin| &pin.value).find_map(|path| storage::home_at(path));
         if let Some(home) = &pinned_home
@@ -137,7 +139,8 @@ impl Request {
                 if recorded.is_some_and(|recorded| options.cuda.excludes(&recorded)) {
                     before = before.without_var(vars::CUDA);
                 }
-                let settings = Settings::new(&options, self.compiles || compiled, &before)?;
+                let settings =
+                    Settings::new(&options, self.compiles || compiled, self.asker, &before)?;
                 Search::new(actual, Some(&before), settings)?
             }
             None => Search::new(actual, None, settings)?,
@@ -157,6 +160,18 @@ pub trait RequestExt {
     /// The toolkit to ask for `entry`.
     fn toolkit_for(&self, entry: Entry) -> Result<Toolkit>;
 
+    /// The folder of the project file, if the request names one.
+    fn project_folder(&self) -> Result<Option<std::path::PathBuf>>;
+
+    /// The releases that its options or the variable allow, whatever the project does.
+    fn stated_cuda(&self) -> Result<Requirement>;
+
+    /// The same request, but for a toolkit that may lack anything.
+    fn without_needs(&self) -> Result<Request>;
+
+    /// The same request, outside any project.
+    fn without_project(&self) -> Result<Request>;
+
     /// The machine that the request is for.
     fn machine(&self) -> Result<System>;
 }
@@ -165,7 +180,7 @@ impl RequestExt for Request {
     fn of(mut options: Options, mut system: System) -> Self {
         system = options.target.take().into_iter().fold(system, System::with_target);
         system = options.sysroot.take().into_iter().fold(system, System::with_sysroot);
-        Self { options, compiles: false, system: Some(system) }
+        Self { options, system: Some(system), ..Self::default() }
     }
 
     fn overriding_variables(options: Options, mut system: System) -> Self {
@@ -176,7 +191,7 @@ impl RequestExt for Request {
         if !options.need.is_empty() {
             system = system.with_var(vars::NEED, "");
         }
-        Self::of(options, system)
+        Self { asker: Asker::Command, ..Self::of(options, system) }
     }
 
     fn toolkit_for(&self, entry: Entry) -> Result<Toolkit> {
@@ -187,6 +202,30 @@ impl RequestExt for Request {
         select::select(&search)
             .map(Toolkit::new)
             .map_err(|error| error.within(format_args!("no {entry}")))
+    }
+
+    fn project_folder(&self) -> Result<Option<std::path::PathBuf>> {
+        project_folder(&self.options, &self.machine()?)
+    }
+
+    fn stated_cuda(&self) -> Result<Requirement> {
+        Ok(Settings::new(&self.options, false, self.asker, &self.machine()?)?.stated.cuda)
+    }
+
+    fn without_needs(&self) -> Result<Request> {
+        let options = Options { need: Vec::new(), ..self.options.clone() };
+        // A blank list replaces the project's too.
+        let system = Some(self.machine()?.with_var(vars::NEED, ","));
+        Ok(Self { options, system, ..self.clone() })
+    }
+
+    fn without_project(&self) -> Result<Request> {
+        let options = Options { project: None, ..self.options.clone() };
+        Ok(Self {
+            options,
+            system: Some(self.machine()?.with_var(vars::PROJECT, "")),
+            ..self.clone()
+        })
     }
 
     fn machine(&self) -> Result<System> {

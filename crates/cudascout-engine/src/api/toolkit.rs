@@ -5,6 +5,7 @@ use cudascout_base::{Result, System, Trail, Version};
 use cudascout_binary::graph::Graph;
 use cudascout_catalog::{self as catalog, Entry, Kind};
 
+use crate::project::{LockedPlatform, Project};
 use crate::replay;
 use crate::select::{Found, FromToolkit, Resolution, Selection};
 use crate::settings::Options;
@@ -152,6 +153,18 @@ pub trait ToolkitExt {
 
     /// The options that would select it again, with no help from variables.
     fn options(&self) -> Options;
+
+    /// The same, less what the project file gave.
+    fn stated_options(&self) -> &Options;
+
+    /// The project that it was selected for.
+    fn project(&self) -> Option<&Project>;
+
+    /// The packages of the project's lock, if it is the locked toolkit.
+    fn locked(&self) -> Option<&LockedPlatform>;
+
+    /// How to add a part that it lacks, as the end of a sentence.
+    fn install_hint(&self, entry: Entry) -> Option<String>;
 }
 
 impl ToolkitExt for Toolkit {
@@ -189,5 +202,21 @@ impl ToolkitExt for Toolkit {
 
     fn options(&self) -> Options {
         self.0.search.options()
+    }
+
+    fn stated_options(&self) -> &Options {
+        &self.0.search.settings.stated
+    }
+
+    fn project(&self) -> Option<&Project> {
+        self.0.search.settings.project.as_ref()
+    }
+
+    fn locked(&self) -> Option<&LockedPlatform> {
+        self.0.search.settings.lock.as_ref()?.as_ref().ok()
+    }
+
+    fn install_hint(&self, entry: Entry) -> Option<String> {
+        self.0.install_hint(entry)
     }
 }

@@ -21,9 +21,12 @@ pub fn explain(selection: &Selection, library: &Path, refusal: Refusal) -> Error
         message += &format!(" ({dependant} needs {leaf}, which was not found)");
         if let Some(name) = catalog::identify_library(&leaf, system.target().os()) {
             let other_major = name.cuda().filter(|major| Some(*major) != selection.anchor.major);
-            let release =
-                other_major.map(|major| Version::new(&[major])).or(selection.anchor.cuda());
-            help = catalog::install_hint(name.entry, release);
+            help = match other_major {
+                Some(major) => {
+                    catalog::install_hint(name.entry, Some(Version::new(&[major])), false)
+                }
+                None => selection.install_hint(name.entry),
+            };
             if let Err(miss) = selection.explain(name.entry) {
                 trail = miss.trail().clone();
             }

@@ -18,10 +18,12 @@ pub use self::store_name::StoreName;
 pub enum Packages {
     #[default]
     None,
-    Wheels(Vec<Records>),
+    Wheels(Records),
     Conda(Records),
     /// Store paths, whose names are their records.
     Nix(Vec<PathBuf>),
+    /// The folders of a managed toolkit, each with records of its own.
+    Layers(Vec<(PathBuf, Packages)>),
 }
 
 /// A folder of records, listed when first needed.
@@ -58,30 +60,31 @@ pub enum Manager {
 }
 
 impl Packages {
-    pub fn wheels(site_packages: &[PathBuf]) -> Self {
-        Self::Wheels(
-            site_packages.iter().map(|folder| Records::new(folder, ".dist-info")).collect(),
-        )
+    pub fn wheels(site_packages: &Path) -> Self {
+        Self::Wheels(Records::new(site_packages, ".dist-info"))
     }
 
     pub fn conda(prefix: &Path) -> Self {
         Self::Conda(Records::new(&prefix.join("conda-meta"), ".json"))
     }
 
-    pub fn folders(&self) -> impl Iterator<Item = &Path> {
-        let all = match self {
-            Self::None | Self::Nix(_) => &[][..],
-            Self::Wheels(all) => all,
-            Self::Conda(records) => std::slice::from_ref(records),
-        };
-        all.iter().map(|records| records.folder.as_path())
+    pub fn folders(&self) -> Vec<&Path> {
+        match self {
+            Self::None | Self::Nix(_) => Vec::new(),
+            Self::Wheels(records) | Self::Conda(records) => vec![&records.folder],
+            Self::Layers(layers) => layers.iter().flat_map(|(_, layer)| layer.folders()).collect(),
+        }
     }
 
     /// The CUDA release that conda solved the environment for.
     pub fn release(&self) -> Option<Version> {
-        let Self::Conda(records) = self else { return None };
-        let package = records.named(&["cuda-version", "cudatoolkit"], conda_package).next()?;
-        Some(package.version)
+        match self {
+            Self::Conda(records) => {
+                Some(records.named(&["cuda-version", "cudatoolkit"], conda_package).next()?.version)
+            }
+            Self::Layers(layers) => layers.iter().find_map(|(_, layer)| layer.release()),
+            _ => None,
+        }
     }
 
     /// The package of `component` that put `file` there. `cuda` is the file's major, if known.
@@ -114,8 +117,12 @@ impl Packages {
                 let solved_for = self.release().map(|release| release.major());
                 Some(InstalledPackage { cuda: package.cuda.or(solved_for), ..package })
             }
-            Self::Wheels(folders) => {
-                let records = folders.iter().find(|records| file.starts_with(&records.folder))?;
+            Self::Layers(layers) => {
+                let (_, layer) = layers.iter().find(|(folder, _)| file.starts_with(folder))?;
+                layer.owner(component, file, cuda)
+            }
+            Self::Wheels(records) if !file.starts_with(&records.folder) => None,
+            Self::Wheels(records) => {
                 let fits =
                     |package: &InstalledPackage| cuda.zip(package.cuda).is_none_or(|(a, b)| a == b);
                 let mut packages: Vec<_> =

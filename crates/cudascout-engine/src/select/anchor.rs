@@ -10,10 +10,12 @@ use cudascout_base::{
 use cudascout_catalog::{self as catalog, Entry, Kind, Tie};
 
 use super::Selection;
+use crate::settings::{Options, Setting, Settings};
 use crate::site::{Installation, Site, major_of_library};
-use crate::sources::{Search, layouts_around_library};
+use crate::sources::{Search, layouts_around_library, locked_root};
 
 pub fn select(search: &Arc<Search>) -> Result<Selection> {
+    locked_root(search).transpose()?;
     let mut contest = Contest::new(search);
     let (mut selection, reason) = contest.run().ok_or_else(|| contest.failure())?;
     contest.trail.push(selection.anchor.step(Verdict::Selected, reason));
@@ -43,6 +45,20 @@ impl<'a> Contest<'a> {
         let (mut trail, seen, uncertain): (Trail, _, _) = Default::default();
         if search.is_replay {
             trail.push(Step::new(Verdict::Note, Source::Variable, Reason::Replay));
+        }
+        let Settings { cuda, lock, project, .. } = &search.settings;
+        if let Some(patch) = cuda.patch().filter(|_| lock.is_none()) {
+            trail.push(Step::new(
+                Verdict::Warning,
+                Source::Variable,
+                Reason::PatchNotCompared(patch),
+            ));
+        }
+        let python = project.as_ref().and_then(|project| project.python.as_ref());
+        if let Some(absent) = python.filter(|_| search.settings.python.is_none()) {
+            trail.push(
+                Step::new(Verdict::Warning, Source::Wheels, Reason::ProjectPythonAbsent).at(absent),
+            );
         }
         Self { search, trail, seen, uncertain, without_compiler: None, unmet: None }
     }
@@ -124,6 +140,10 @@ impl<'a> Contest<'a> {
     /// The selection around `anchor`, if that meets the whole request.
     fn admit(&mut self, anchor: Installation) -> Option<Selection> {
         let settings = &self.search.settings;
+        if settings.lock.is_some() && anchor.source() != Source::Managed {
+            self.trail.push(anchor.step(Verdict::Skipped, Reason::NotLocked));
+            return None;
+        }
         self.seen.push(anchor.cuda());
         match settings.cuda.allows(anchor.cuda()) {
             Some(true) => {}
@@ -161,6 +181,20 @@ impl<'a> Contest<'a> {
         None
     }
 
+    /// The command that installs what was asked for. It reads a project's keys by itself.
+    fn install_command(&self) -> String {
+        let Options { cuda, need, .. } = &self.search.settings.stated;
+        let release = match cuda.exact() {
+            Some(release) => format!(" {release}"),
+            None if cuda.is_any() => String::new(),
+            None => format!(" --cuda '{cuda}'"),
+        };
+        let needs = self.search.settings.needs.iter().filter(|_| !need.is_empty());
+        let names: Vec<_> = needs.filter_map(|need| catalog::install_name(*need)).collect();
+        let with = if names.is_empty() { "" } else { " --with " };
+        format!("cudascout install{release}{with}{}", names.join(","))
+    }
+
     fn failure(&self) -> Error {
         let settings = &self.search.settings;
         let wanted = match settings.cuda.is_any() {
@@ -170,15 +204,22 @@ impl<'a> Contest<'a> {
         let releases = distinct(self.seen.iter().flatten());
         let releases: Vec<_> = releases.iter().rev().map(ToString::to_string).collect();
 
+        let install = self.install_command();
         let (message, help) = match (&self.unmet, releases.first()) {
             (Some((need, help)), _) => (format!("no {wanted} toolkit has {need}"), help.clone()),
             (None, Some(newest)) => (
                 format!("{wanted} is required, but only {} was found", releases.join(", ")),
-                Some(format!("install {wanted}, or use what is there with `--cuda {newest}`")),
+                Some(format!(
+                    "use what is there with `{}`, or add it: {install}",
+                    settings.spell(Setting::Cuda, newest)
+                )),
             ),
             (None, None) => (
                 format!("no {wanted} was found for {}", self.search.system.target()),
-                Some("install it with `pip install 'cuda-toolkit[cudart,nvrtc,nvcc]'`, or name it with `--toolkit DIR`".to_owned()),
+                Some(format!(
+                    "name its folder with `{}`, or add it: {install}",
+                    settings.spell(Setting::Toolkit, "DIR")
+                )),
             ),
         };
         let mut trail = self.trail.clone();

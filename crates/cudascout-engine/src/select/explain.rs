@@ -5,10 +5,11 @@ use std::sync::OnceLock;
 
 use cudascout_base::prelude::*;
 use cudascout_base::{Error, Result, Trail};
-use cudascout_catalog::{Entry, Kind, Registry, Tie, package_for};
+use cudascout_catalog::{Entry, Kind, Registry, Tie, install_hint, package_for};
 
-use super::Selection;
-use crate::packages::Manager;
+use super::{Remedy, Selection};
+use crate::packages::{Manager, Packages};
+use crate::settings::{Options, Setting};
 use crate::site::File;
 use crate::{Found, Installation};
 
@@ -79,26 +80,55 @@ impl Selection {
 
     /// What to do about a part that the toolkit lacks.
     pub(super) fn help(&self, entry: Entry) -> Option<String> {
-        // A wheel that is installed, and lacks the part, is not worth installing again.
-        let is_installed = || {
-            let first_of = |kind: &Kind| entry.component.entries().find(|part| part.kind == *kind);
-            let mut parts = Kind::ALL.iter().filter_map(|kind| self.anchor.file(first_of(kind)?));
-            parts.any(|file| {
-                self.anchor
-                    .site
-                    .package(&file)
-                    .is_some_and(|package| package.manager == Manager::Pip)
-            })
-        };
-        let hint = package_for(entry, self.anchor.cuda(), false)
-            .filter(|package| package.registry != Registry::PyPi || !is_installed())
-            .map(|package| package.hint());
-        match (&self.choose(entry).remedy, hint) {
+        let option = self.choose(entry).remedy.as_ref().map(|remedy| match remedy {
+            Remedy::Cuda(major) => self.search.settings.spell(Setting::Cuda, major),
+            Remedy::Need(need) => self.search.settings.spell(Setting::Need, need.name),
+        });
+        match (option, self.install_hint(entry)) {
             (Some(option), Some(hint)) => {
                 Some(format!("use the other copy with `{option}`, or {hint}"))
             }
             (Some(option), None) => Some(format!("use the other copy with `{option}`")),
             (None, hint) => hint,
         }
+    }
+
+    /// An environment gets a part from its own package manager, where that has it. Any other toolkit
+    /// borrows what `cudascout install` adds.
+    pub fn install_hint(&self, entry: Entry) -> Option<String> {
+        let (anchor, settings) = (&self.anchor, &self.search.settings);
+        let packages = &anchor.site.layout.packages;
+        let package = package_for(entry, anchor.cuda(), matches!(packages, Packages::Conda(_)));
+        let is_wheel = package.as_ref().is_some_and(|package| package.registry == Registry::PyPi);
+        if is_wheel && self.has_wheel_of(entry) {
+            return None;
+        }
+        let is_own_managers = match packages {
+            Packages::Layers(_) => false,
+            Packages::Conda(_) => true,
+            Packages::Wheels(_) if is_wheel => true,
+            _ => settings.pin.is_some() || self.search.system.is_cross(),
+        };
+        // With no options, the command selects this toolkit too.
+        let Options { cuda, toolkit, python, .. } = &settings.stated;
+        let is_implied = cuda.is_any()
+            && toolkit.is_empty()
+            && python.is_none()
+            && self.search.system.interpreter().is_none();
+        match package.filter(|_| is_own_managers) {
+            Some(package) => Some(package.hint()),
+            None => install_hint(entry, anchor.cuda(), is_implied),
+        }
+    }
+
+    /// A wheel that is installed, and lacks the part, is not worth installing again. In a managed
+    /// toolkit it is damaged instead, which `cudascout install` repairs.
+    fn has_wheel_of(&self, entry: Entry) -> bool {
+        let first_of = |kind: &Kind| entry.component.entries().find(|part| part.kind == *kind);
+        let mut parts = Kind::ALL.iter().filter_map(|kind| self.anchor.file(first_of(kind)?));
+        let is_from_wheel = |file| {
+            self.anchor.site.package(&file).is_some_and(|package| package.manager == Manager::Pip)
+        };
+        !matches!(self.anchor.site.layout.packages, Packages::Layers(_)) && parts.any(is_from_wheel)
     }
 }

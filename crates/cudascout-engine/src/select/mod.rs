@@ -9,7 +9,6 @@ mod resolution;
 mod resolver;
 mod symbols;
 
-use std::fmt;
 use std::sync::Arc;
 
 use cudascout_base::{Memo, Source, Trail, Via};
@@ -45,19 +44,10 @@ pub struct Choice {
     remedy: Option<Remedy>,
 }
 
-/// An option that would select another copy. It is shown as on the command line.
+/// An option that would select another copy.
 enum Remedy {
     Cuda(u32),
     Need(Entry),
-}
-
-impl fmt::Display for Remedy {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        match self {
-            Self::Cuda(major) => write!(f, "--cuda {major}"),
-            Self::Need(entry) => write!(f, "--need {}", entry.name),
-        }
-    }
 }
 
 impl Selection {

@@ -1,7 +1,9 @@
 //! What a search is asked for.
 
 mod options;
+mod project;
 
+use std::fmt::Display;
 use std::path::{Path, PathBuf};
 
 use cudascout_base::prelude::*;
@@ -9,8 +11,20 @@ use cudascout_base::{Error, Requirement, Result, System, Via, files, vars};
 use cudascout_catalog::{self as catalog, Entry, Kind};
 
 pub use self::options::{Options, Setting};
+pub use self::project::folder as project_folder;
+use crate::project::{LockedPlatform, Project};
 
-/// A request, with the user's variables applied.
+/// Who is asking.
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+pub enum Asker {
+    /// A program or a build script. What it asks for adds to what its user does.
+    #[default]
+    Program,
+    /// The user, on the command line. An option replaces its variable, and the project's key.
+    Command,
+}
+
+/// A request, with the user's variables and the project applied.
 #[derive(Clone)]
 pub struct Settings {
     pub cuda: Requirement,
@@ -19,11 +33,22 @@ pub struct Settings {
     pub python: Option<Given<PathBuf>>,
     /// The anchor should be one that can get an nvcc, though none is needed outright.
     pub prefers_compiler: bool,
+    pub asker: Asker,
+    pub project: Option<Project>,
+    /// The packages that the project's lock holds the search to, or why it cannot be used.
+    pub lock: Option<Result<LockedPlatform>>,
+    /// All but the project's keys, which a later search must read afresh.
+    pub stated: Options,
 }
 
 impl Settings {
     /// Applies the user's variables to what a program asks for.
-    pub fn new(options: &Options, prefers_compiler: bool, system: &System) -> Result<Self> {
+    pub fn new(
+        options: &Options,
+        prefers_compiler: bool,
+        asker: Asker,
+        system: &System,
+    ) -> Result<Self> {
         let mut cuda = options.cuda.clone();
         if let Some(text) = system.text_var(vars::CUDA) {
             let users = text.parse().map_err(|error: Error| error.within(vars::CUDA))?;
@@ -36,9 +61,9 @@ impl Settings {
             }
             cuda.intersect(&users);
         }
-        let mut needs = parse_needs(&options.need.join(","))?;
+        let mut needs = catalog::lookup_needs(&options.need.join(","))?;
         let listed = system.text_var(vars::NEED).unwrap_or_default();
-        needs.extend(parse_needs(&listed).map_err(|error| error.within(vars::NEED))?);
+        needs.extend(catalog::lookup_needs(&listed).map_err(|error| error.within(vars::NEED))?);
         needs.sort_by_key(|need| need.key());
         needs.dedup();
 
@@ -52,7 +77,16 @@ impl Settings {
             )),
         };
         let pin = pin.filter(|pin| !pin.0.is_empty()).map(|(value, via)| Given { value, via });
-        Ok(Self { cuda, needs, pin, python: given_python(options, system)?, prefers_compiler })
+        let python = given_python(options, system)?;
+        let (project, lock, stated) = Default::default();
+        let mut settings =
+            Self { cuda, needs, pin, python, prefers_compiler, asker, project, lock, stated };
+        let folder = project::folder(options, system)?;
+        settings.stated = Options { project: folder.clone(), ..settings.options(system) };
+        if let Some(folder) = folder {
+            settings.follow(Project::read(&folder, system)?, system)?;
+        }
+        Ok(settings)
     }
 
     /// The options that ask for all of this on `system`, with no help from variables.
@@ -64,6 +98,15 @@ impl Settings {
             python: self.python.as_ref().map(|python| python.value.clone()),
             target: system.is_cross().then(|| system.target()),
             sysroot: system.sysroot().map(Path::to_owned),
+            project: self.stated.project.clone(),
+        }
+    }
+
+    /// A setting with a value, as the asker's user would give it. Cargo, for one, has no `--cuda`.
+    pub fn spell(&self, setting: Setting, value: impl Display) -> String {
+        match setting.variable().filter(|_| self.asker == Asker::Program) {
+            Some(variable) => format!("{variable}={value}"),
+            None => format!("{} {value}", setting.flag()),
         }
     }
 
@@ -97,10 +140,4 @@ fn given_python(options: &Options, system: &System) -> Result<Option<Given<PathB
         }
     };
     Ok(Some(Given { value, via }))
-}
-
-fn parse_needs(list: &str) -> Result<Vec<Entry>> {
-    let names =
-        list.split([',', ';', ' ', '\t', '\n', '"', '\'']).filter(|name| !name.trim().is_empty());
-    names.map(catalog::lookup_need).collect()
 }

@@ -21,12 +21,21 @@ pub enum Setting {
     Target,
     /// The folder that stands for `/`.
     Sysroot,
+    /// The folder of the project file.
+    Project,
 }
 
 impl Setting {
     /// Every setting.
-    pub const ALL: [Self; 6] =
-        [Self::Cuda, Self::Need, Self::Toolkit, Self::Python, Self::Target, Self::Sysroot];
+    pub const ALL: [Self; 7] = [
+        Self::Cuda,
+        Self::Need,
+        Self::Toolkit,
+        Self::Python,
+        Self::Target,
+        Self::Sysroot,
+        Self::Project,
+    ];
 
     /// Its option on the command line.
     pub fn flag(self) -> &'static str {
@@ -37,6 +46,7 @@ impl Setting {
             Self::Python => "--python",
             Self::Target => "--target",
             Self::Sysroot => "--sysroot",
+            Self::Project => "--project",
         }
     }
 
@@ -47,6 +57,7 @@ impl Setting {
             Self::Need => Some(vars::NEED),
             Self::Toolkit => Some(vars::TOOLKIT),
             Self::Python => Some(vars::PYTHON),
+            Self::Project => Some(vars::PROJECT),
             Self::Target | Self::Sysroot => None,
         }
     }
@@ -62,6 +73,7 @@ pub struct Options {
     pub python: Option<PathBuf>,
     pub target: Option<Platform>,
     pub sysroot: Option<PathBuf>,
+    pub project: Option<PathBuf>,
 }
 
 impl Options {
@@ -77,6 +89,7 @@ impl Options {
                 folders => self.toolkit.extend(folders),
             },
             Setting::Python => self.python = Some(system.typed_path(typed).ok_or_else(empty)?),
+            Setting::Project => self.project = Some(system.typed_path(typed).ok_or_else(empty)?),
             Setting::Target => self.target = Some(text.parse()?),
             Setting::Sysroot => self.sysroot = Some(system.typed_path(typed).ok_or_else(empty)?),
         }
@@ -94,6 +107,7 @@ impl Options {
                 self.target.map(|target| target.to_string()).unwrap_or_default().into()
             }
             Setting::Sysroot => self.sysroot.clone().unwrap_or_default().into(),
+            Setting::Project => self.project.clone().unwrap_or_default().into(),
         }
     }
 
@@ -113,6 +127,7 @@ mod tests {
     fn every_setting_survives_being_written_as_flags() {
         let system = System::new("linux-x86_64".parse().unwrap());
         let options = Options {
+            project: Some(std::path::absolute("/project").unwrap()),
             cuda: ">=12.4,<13".parse().unwrap(),
             need: vec!["nvcc,cublas".to_owned()],
             toolkit: vec!["/my cuda".into(), "/other".into()],

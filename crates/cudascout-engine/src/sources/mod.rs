@@ -24,7 +24,7 @@ use cudascout_base::{
 };
 use cudascout_catalog as catalog;
 
-pub use self::managed::layers as managed_layers;
+pub use self::managed::{layers as managed_layers, locked_root};
 pub use self::place::layouts_around_library;
 use self::python::Python;
 pub use self::python::is_tool_environment;
@@ -64,6 +64,9 @@ const ORDER_TO_COMPILE: &[Finder] = &[
     managed::find,
     well_known::find,
 ];
+
+/// A locked toolkit is the same for everyone, so it borrows from nothing that merely happens to be here.
+const ORDER_WHEN_LOCKED: &[Finder] = &[managed::locked, wheels::of_named_environment];
 
 /// The lists of each source, and the home folder, which a path may start with as `~`.
 fn all_reads() -> impl Iterator<Item = &'static Reads> {
@@ -140,7 +143,11 @@ impl Search {
                 sysroot.display()
             )));
         }
-        let order = if settings.compiles() { ORDER_TO_COMPILE } else { ORDER };
+        let order = match settings.lock {
+            Some(_) => ORDER_WHEN_LOCKED,
+            None if settings.compiles() => ORDER_TO_COMPILE,
+            None => ORDER,
+        };
         let mut search = Self {
             system: Arc::new(system),
             actual,

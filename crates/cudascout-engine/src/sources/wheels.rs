@@ -37,6 +37,16 @@ pub fn of_chosen_environment(search: &Search, found: &mut Leads) {
     }
 }
 
+pub fn of_named_environment(search: &Search, found: &mut Leads) {
+    if let (Some(_), Some(python)) = (&search.settings.python, &search.python().0) {
+        for layout in
+            python.sites.iter().filter_map(|(site, root)| layout(&search.system, site, root))
+        {
+            found.add(Source::Wheels, &python.via, layout);
+        }
+    }
+}
+
 pub fn of_python_on_path(search: &Search, found: &mut Leads) {
     if is_incidental(search) {
         find(search, found);
@@ -77,13 +87,8 @@ pub fn find(search: &Search, found: &mut Leads) {
 
 /// The layout of the wheels in `site_packages`, if it has any.
 pub fn layout(system: &System, site_packages: &Path, root: &Path) -> Option<Layout> {
-    layered(system, &[site_packages.to_owned()], root)
-}
-
-/// The same for several folders that make up one installation.
-pub fn layered(system: &System, folders: &[PathBuf], root: &Path) -> Option<Layout> {
-    let mut layout = Layout { packages: Packages::wheels(folders), ..Layout::empty(root) };
-    for tree in folders.iter().flat_map(|folder| trees(folder)) {
+    let mut layout = Layout { packages: Packages::wheels(site_packages), ..Layout::empty(root) };
+    for tree in trees(site_packages) {
         add_tree(system, &mut layout, &tree);
     }
     (!layout.trees.is_empty()).then_some(layout)
@@ -94,7 +99,7 @@ pub fn around(system: &System, folder: &Path) -> Option<Layout> {
     let site_packages = site_packages_of(folder);
     match site_packages.filter(|site| site.join("nvidia") != folder) {
         Some(site_packages) => {
-            let packages = Packages::wheels(&[site_packages.to_owned()]);
+            let packages = Packages::wheels(site_packages);
             let mut layout = Layout { packages, ..Layout::empty(folder) };
             add_tree(system, &mut layout, folder);
             Some(layout)

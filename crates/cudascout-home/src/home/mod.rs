@@ -1,6 +1,8 @@
 //! A toolkit in the classic shape.
 
+mod abandoned;
 mod headers;
+mod inventory;
 mod libraries;
 mod plan;
 mod shortcut;
@@ -14,6 +16,7 @@ use cudascout_engine::prelude::*;
 use cudascout_engine::{Options, Resolution, Toolkit};
 use cudascout_store::{Digest, disk};
 
+pub use self::abandoned::AbandonedHome;
 pub use self::libraries::import_library;
 use self::plan::Plan;
 use self::shortcut::Shortcut;
@@ -29,6 +32,7 @@ pub struct Home {
     toolkit: Toolkit,
     release: Option<Version>,
     stub_failure: Option<Error>,
+    users_files: Vec<PathBuf>,
 }
 
 impl Home {
@@ -52,29 +56,34 @@ impl Home {
         let request = toolkit.record();
         let request_name = &Digest::default().bytes(&request).hex()[..16];
         let shortcut = Shortcut::new(homes, &toolkit, request_name);
+        let mut users_files = Vec::new();
         let (path, release, stub_failure) = match shortcut.take(homes) {
             Some((name, release)) => (homes.join(name), release, None),
             None => {
                 let resolution = toolkit.resolution();
-                let plan = Plan::of(&resolution, toolkit.system(), homes);
+                let roots = vec![owner(&toolkit).to_owned()];
+                let plan = Plan { roots, ..Plan::of(&resolution, toolkit.system(), homes) };
                 let path = homes.join(name(&toolkit, &resolution));
-                sync::bring_up_to_date(&path, &plan, &request)?;
-                if plan.stub_failure.is_none() {
+                users_files = sync::bring_up_to_date(&path, &plan, &request)?;
+                if plan.stub_failure.is_none() && users_files.is_empty() {
                     shortcut.save(&path, plan.release);
                 }
                 (path, plan.release, plan.stub_failure)
             }
         };
 
-        let record = path.join(REQUESTS).join(request_name);
-        if !record.exists() {
-            disk::create_folder(&path.join(REQUESTS))?;
-            disk::write(&record, &request)?;
+        // In another user's home nothing can be written. Its latest request led here too, and will do.
+        let (own, latest) =
+            (path.join(REQUESTS).join(request_name), path.join(storage::HOME_RECORD));
+        if !own.exists() {
+            _ = disk::create_folder(&path.join(REQUESTS))
+                .and_then(|()| disk::write(&own, &request));
         }
-        if files::read(&path.join(storage::HOME_RECORD)).ok().as_ref() != Some(&request) {
-            disk::write(&path.join(storage::HOME_RECORD), &request)?;
+        if files::read(&latest).ok().as_ref() != Some(&request) {
+            _ = disk::write(&latest, &request);
         }
-        Ok(Self { path, record, toolkit, release, stub_failure })
+        let record = if own.exists() { own } else { latest };
+        Ok(Self { path, record, toolkit, release, stub_failure, users_files })
     }
 
     /// The folder.
@@ -96,6 +105,11 @@ impl Home {
     /// The release of its runtime's headers.
     pub fn release(&self) -> Option<Version> {
         self.release
+    }
+
+    /// The files that the user put in it, where the toolkit has one of the same name.
+    pub fn users_files(&self) -> &[PathBuf] {
+        &self.users_files
     }
 
     /// Its nvcc, if it has one.
@@ -147,7 +161,15 @@ fn name(toolkit: &Toolkit, resolution: &Resolution) -> String {
         .lenders
         .iter()
         .filter(|lender| !matches!(lender.source, Source::Managed | Source::System));
-    let roots = [&resolution.anchor].into_iter().chain(particular).map(|origin| &origin.root);
+    let roots = [owner(toolkit)].into_iter().chain(particular.map(|origin| &*origin.root));
     let digest = roots.fold(Digest::default().text(scope).text(&major), Digest::text);
     format!("cuda{major}-{}", &digest.hex()[..16])
+}
+
+/// What a home is of: the anchor, or a locked project, whose home must outlast a change of its lock.
+fn owner(toolkit: &Toolkit) -> &Path {
+    match toolkit.locked().and(toolkit.project()) {
+        Some(project) => &project.folder,
+        None => toolkit.anchor().root(),
+    }
 }

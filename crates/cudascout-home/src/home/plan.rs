@@ -21,6 +21,8 @@ pub struct Plan {
     /// By path in the home, with `/` between names.
     pub items: BTreeMap<String, Item>,
     pub release: Option<Version>,
+    /// The folders without which the home is of no use.
+    pub roots: Vec<PathBuf>,
     /// Why it has no driver stub. The rest of a home is of use without one.
     pub stub_failure: Option<Error>,
 }

@@ -6,11 +6,13 @@ use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use cudascout_base::{Version, files, storage};
-use cudascout_engine::Toolkit;
 use cudascout_engine::prelude::*;
+use cudascout_engine::{Setting, Toolkit};
 use cudascout_store::{Digest, disk};
 
 use super::REQUESTS;
+
+const FOLDER: &str = "recent";
 
 /// A folder that changed more lately may still be filling, or change again within one clock tick.
 const TIME_TO_SETTLE: Duration = Duration::from_secs(2);
@@ -24,8 +26,10 @@ pub struct Shortcut {
 impl Shortcut {
     /// It must be made before planning, so that a change meanwhile is seen the next time.
     pub fn new(homes: &Path, toolkit: &Toolkit, request: &str) -> Self {
-        let mut folders =
-            Digest::default().text(env!("CARGO_PKG_VERSION")).text(toolkit.anchor().root());
+        let mut folders = Digest::default()
+            .text(env!("CARGO_PKG_VERSION"))
+            .text(toolkit.anchor().root())
+            .text(toolkit.options().value(Setting::Need, toolkit.system()));
         let mut is_settled = true;
         for path in toolkit.searched_folders() {
             let Ok(folder) = path.metadata() else { continue };
@@ -33,7 +37,7 @@ impl Shortcut {
             is_settled &= age.is_some_and(|age| age > TIME_TO_SETTLE);
             folders = folders.text(path).stamp(&folder);
         }
-        Self { file: homes.join("recent").join(request), folders, is_settled }
+        Self { file: homes.join(FOLDER).join(request), folders, is_settled }
     }
 
     /// The home's name and release, if all is as it was when they were saved.
@@ -53,6 +57,13 @@ impl Shortcut {
 
     fn state(&self, home: &Path) -> String {
         add_tree(self.folders.clone(), home).hex()
+    }
+}
+
+/// Removes the shortcuts that lead to a home.
+pub fn forget(home: &Path) {
+    for request in files::names(&home.join(REQUESTS), |_| true).unwrap_or_default() {
+        _ = disk::remove(&home.with_file_name(FOLDER).join(request));
     }
 }
 

@@ -11,6 +11,8 @@ use cudascout_engine::prelude::*;
 use cudascout_store::Digest;
 use cudascout_store::disk::{self, Partial};
 
+use crate::host_compiler::ManagedGcc;
+
 const HEADERS: [&str; 5] = ["cuda.h", "cudaGL.h", "cudaEGL.h", "cudaVDPAU.h", "cudaProfiler.h"];
 const LARGEST_HEADER: u64 = 64 << 20;
 /// What every call gives: `CUDA_ERROR_STUB_LIBRARY`.
@@ -31,7 +33,10 @@ pub fn made_for(resolution: &Resolution, system: &System, homes: &Path) -> Resul
     let cross = format!("{}-gcc", system.target().triplet());
     let native = ["cc", "gcc", "clang"].into_iter().filter(|_| !system.is_cross());
     let compiler = native.chain([&*cross]).find_map(|name| system.programs(name).next());
-    let compiler = compiler.ok_or_else(|| Error::not_found("no C compiler is on PATH"))?;
+    let managed =
+        || Some(ManagedGcc::all(system).first().filter(|_| !system.is_cross())?.program("gcc"));
+    let compiler =
+        compiler.or_else(managed).ok_or_else(|| Error::not_found("no C compiler is on PATH"))?;
 
     disk::create_folder(&homes.join("stubs"))?;
     let partial = Partial::within(&homes.join("stubs"));

@@ -3,97 +3,115 @@
 //! A new home appears whole. An old one is mended in place, one entry at a time, since builds
 //! hold its real path. Each run compares all of it, so an update that was killed is finished.
 
-use std::path::Path;
+use std::fs;
+use std::path::{Path, PathBuf};
 
-use cudascout_base::{Result, distinct, files, storage};
+use cudascout_base::{Result, files, storage};
 use cudascout_store::disk::{self, Partial};
 use cudascout_store::links;
 
-use super::REQUESTS;
+use super::inventory::Inventory;
 use super::plan::{Item, Plan};
 
-pub fn bring_up_to_date(home: &Path, plan: &Plan, request: &[u8]) -> Result<()> {
-    if differences(home, plan).is_empty() && home.join(storage::HOME_RECORD).exists() {
-        return Ok(());
+/// Gives the user's own files that stand where the plan has others.
+pub fn bring_up_to_date(home: &Path, plan: &Plan, request: &[u8]) -> Result<Vec<PathBuf>> {
+    let changes = Changes::of(home, plan);
+    if changes.is_empty() && home.join(storage::HOME_RECORD).exists() {
+        // The home serves as it is, even if it is another user's and cannot be written.
+        if Inventory::read(home).as_ref() != Some(&changes.after) {
+            _ = changes.after.write(home);
+        }
+        return Ok(changes.users);
     }
     let homes = home.parent().unwrap_or(home);
-    let _lock = disk::lock(&homes.join(".lock"))?;
-    disk::sweep(homes);
+    let _lock = disk::take_over(homes)?;
     if home.exists() {
-        return apply(home, plan, request);
+        return Changes::of(home, plan).apply(home, request);
     }
     let partial = Partial::within(homes);
-    apply(partial.path(), plan, request)?;
-    partial.publish(home)
+    let users = Changes::of(partial.path(), plan).apply(partial.path(), request)?;
+    partial.publish(home).map(|()| users)
 }
 
-#[derive(Default)]
-struct Differences<'a> {
+struct Changes<'a> {
     unwanted: Vec<String>,
     missing: Vec<(&'a str, &'a Item)>,
+    users: Vec<PathBuf>,
+    before: Inventory,
+    after: Inventory,
 }
 
-impl Differences<'_> {
+impl<'a> Changes<'a> {
+    fn of(home: &Path, plan: &'a Plan) -> Self {
+        let mut after = Inventory::of(plan);
+        let before = Inventory::read(home).unwrap_or_else(|| {
+            let mut guess = Inventory::guess(home, false);
+            guess.add(&after);
+            guess
+        });
+        let unwanted = before.present(home).filter(|path| !plan.items.contains_key(*path));
+        let unwanted: Vec<_> = unwanted.map(str::to_owned).collect();
+
+        let (mut missing, mut users) = (Vec::new(), Vec::new());
+        for (name, item) in &plan.items {
+            let path = files::join(home, name);
+            if is_in_place(&path, item) {
+                continue;
+            }
+            let above = name.match_indices('/').map(|(end, _)| &name[..end]);
+            let is_users_link = |folder: &&str| {
+                files::join(home, folder).is_symlink() && !before.owns(home, folder)
+            };
+            let is_users = path.exists()
+                && !before.owns(home, name)
+                && !unwanted.iter().any(|gone| Path::new(name).starts_with(gone));
+            match above.clone().find(is_users_link).or(is_users.then_some(name)) {
+                Some(theirs) => {
+                    users.push(files::join(home, theirs));
+                    after.forget(name);
+                }
+                None => missing.push((name.as_str(), item)),
+            }
+        }
+        users.dedup();
+        Self { unwanted, missing, users, before, after }
+    }
+
     fn is_empty(&self) -> bool {
         self.unwanted.is_empty() && self.missing.is_empty()
     }
+
+    fn apply(mut self, home: &Path, request: &[u8]) -> Result<Vec<PathBuf>> {
+        disk::create_folder(home)?;
+        // If this run is killed, the next must know both the old entries and the new for its own.
+        self.before.add(&self.after);
+        self.before.write(home)?;
+        for path in &self.unwanted {
+            remove(home, path)?;
+        }
+        for (path, item) in self.missing {
+            let path = files::join(home, path);
+            disk::create_folder(path.parent().unwrap_or(home))?;
+            if path.symlink_metadata().is_ok_and(|old| old.is_dir()) {
+                disk::remove(&path)?;
+            }
+            match item {
+                Item::Link(target) => disk::link(target, &path)?,
+                Item::Text(text) => disk::write(&path, text.as_bytes())?,
+            }
+        }
+        self.after.write(home)?;
+        disk::write(&home.join(storage::HOME_RECORD), request).map(|()| self.users)
+    }
 }
 
-fn differences<'a>(home: &Path, plan: &'a Plan) -> Differences<'a> {
-    // Each folder, with each name that belongs in it.
-    let mut names = vec![("", REQUESTS), ("", storage::HOME_RECORD)];
-    for mut path in plan.items.keys().map(String::as_str) {
-        while !path.is_empty() {
-            let (folder, name) = path.rsplit_once('/').unwrap_or(("", path));
-            names.push((folder, name));
-            path = folder;
-        }
-    }
-
-    let mut differences = Differences::default();
-    for wanted in distinct(names).chunk_by(|a, b| a.0 == b.0) {
-        let folder = wanted[0].0;
-        // Another process may be writing the record of its request just now.
-        let is_in_progress = |name: &str| folder.is_empty() && name.starts_with(disk::PARTIAL);
-        let is_unwanted =
-            |name: &str| wanted.binary_search(&(folder, name)).is_err() && !is_in_progress(name);
-        let path = home.join(folder);
-        if path.is_symlink() && !folder.is_empty() {
-            // Never reach through a link: what is behind it is an installation's.
-            differences.unwanted.push(folder.to_owned());
-        } else if !differences.unwanted.iter().any(|gone| Path::new(folder).starts_with(gone)) {
-            let names = files::names(&path, is_unwanted).unwrap_or_default();
-            differences.unwanted.extend(
-                names
-                    .iter()
-                    .map(|name| [folder, name].join("/").trim_start_matches('/').to_owned()),
-            );
-        }
-    }
-    let items = plan.items.iter().map(|(path, item)| (path.as_str(), item));
-    differences.missing =
-        items.filter(|(path, item)| !is_in_place(&home.join(path), item)).collect();
-    differences
-}
-
-fn apply(home: &Path, plan: &Plan, request: &[u8]) -> Result<()> {
-    disk::create_folder(home)?;
-    for path in differences(home, plan).unwanted {
-        disk::remove(&home.join(path))?;
-    }
-    for (path, item) in differences(home, plan).missing {
-        let path = files::join(home, path);
-        let folder = path.parent().unwrap_or(home);
-        disk::create_folder(folder)?;
-        if path.symlink_metadata().is_ok_and(|old| old.is_dir()) {
-            disk::remove(&path)?;
-        }
-        match item {
-            Item::Link(target) => disk::link(target, &path)?,
-            Item::Text(text) => disk::write(&path, text.as_bytes())?,
-        }
-    }
-    disk::write(&home.join(storage::HOME_RECORD), request)
+/// Removes an entry, and the folders above it that are then empty.
+pub fn remove(home: &Path, name: &str) -> Result<()> {
+    let path = files::join(home, name);
+    disk::remove(&path)?;
+    let mut folders = path.ancestors().skip(1).take_while(|folder| *folder != home);
+    _ = folders.try_for_each(fs::remove_dir);
+    Ok(())
 }
 
 fn is_in_place(path: &Path, item: &Item) -> bool {

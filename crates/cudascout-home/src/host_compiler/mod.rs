@@ -1,14 +1,17 @@
 //! The C++ compiler that nvcc hands host code to.
 
+mod glibc;
+mod managed;
 mod unfit;
 
 use std::path::{Path, PathBuf};
 
-use cudascout_base::{Os, System, Version, files};
+use cudascout_base::{Os, System, Version, files, storage};
 use cudascout_catalog::{self as catalog, Kind};
 use cudascout_engine::Toolkit;
 use cudascout_engine::prelude::*;
 
+pub use self::managed::ManagedGcc;
 pub use self::unfit::{CompilerPackage, Unfit};
 
 /// Holds the compiler that `cudascout env` chose, to tell it from one that the user did.
@@ -58,6 +61,14 @@ pub enum HostChoice {
     },
 }
 
+/// Why none of the system's compilers serves, and which would.
+pub struct Lack {
+    /// What is wrong with the one that nvcc would use.
+    pub reason: Unfit,
+    /// The newest major version of gcc that nvcc accepts.
+    pub newest_gcc: u32,
+}
+
 /// The newest compilers that a toolkit's `crt/host_config.h` accepts.
 #[derive(Debug, PartialEq)]
 struct Limits {
@@ -68,6 +79,40 @@ struct Limits {
 impl HostChoice {
     /// The choice for a toolkit that was selected for building.
     pub fn of(toolkit: &Toolkit) -> Self {
+        let (system, choice) = (toolkit.system(), Self::of_system(toolkit));
+        let locked = toolkit.locked().and_then(|lock| ManagedGcc::of(&lock.gcc, system).ok()?);
+        let installed = locked.into_iter().chain(ManagedGcc::all(system));
+        let mut installed = installed.filter(|gcc| gcc.folder.exists()).peekable();
+        let mut managed = || {
+            installed.peek()?;
+            let Lack { reason, newest_gcc } = choice.lack(toolkit)?;
+            let path = installed.find(|gcc| gcc.major <= newest_gcc)?.program("g++");
+            Some(Self::Substitute { path, reason })
+        };
+        managed().unwrap_or(choice)
+    }
+
+    /// What keeps this choice from working, if a gcc from `cudascout install` would mend that.
+    pub fn lack(&self, toolkit: &Toolkit) -> Option<Lack> {
+        let system = Some(toolkit.system()).filter(|system| !system.is_cross())?;
+        let newest_gcc = Limits::of(toolkit)?.gcc;
+        let reason = match self {
+            Self::Stated(_) => return None,
+            Self::Unsupported { reason, .. } => reason.clone(),
+            // Distributions package C++ apart from gcc.
+            Self::Default if systems_own(system, "g++").next().is_none() => {
+                Unfit::Absent("g++".to_owned())
+            }
+            _ => Unfit::Glibc(glibc::clash(
+                system,
+                toolkit.pick(catalog::entry(Kind::Header, "crt"))?.path(),
+            )?),
+        };
+        Some(Lack { reason, newest_gcc })
+    }
+
+    /// The choice among the compilers that cudascout did not install.
+    pub fn of_system(toolkit: &Toolkit) -> Self {
         let system = toolkit.system();
         if let Some(stated) = stated(system) {
             return Self::Stated(stated);
@@ -77,7 +122,8 @@ impl HostChoice {
             if is_cross { format!("{}-", system.target().triplet()) } else { String::new() };
         // nvcc runs `gcc` even for C++.
         let default =
-            system.programs(&format!("{prefix}{}", if is_cross { "g++" } else { "gcc" })).next();
+            systems_own(system, &format!("{prefix}{}", if is_cross { "g++" } else { "gcc" }))
+                .next();
         let Some(limits) = Limits::of(toolkit) else { return Self::Default };
 
         let reason = match default.as_deref().map(|path| HostCompiler::identify(system, path)) {
@@ -99,11 +145,11 @@ impl HostChoice {
         let names =
             gcc.chain(plain).chain(clang.chain(["clang++".to_owned()]).filter(|_| !is_cross));
         let mut installed = names
-            .flat_map(|name| system.programs(&name))
+            .flat_map(|name| systems_own(system, &name))
             .filter_map(|path| HostCompiler::identify(system, &path));
         match installed.find(|compiler| limits.allow(compiler)) {
             Some(compiler) => Self::Substitute { path: compiler.path, reason },
-            None => Self::Unsupported { reason, package: CompilerPackage::of(system, limits.gcc) },
+            None => Self::Unsupported { reason, package: CompilerPackage::of(toolkit, limits.gcc) },
         }
     }
 
@@ -125,6 +171,11 @@ impl HostChoice {
             _ => None,
         }
     }
+}
+
+/// The programs of this name on `PATH`, less those that `cudascout env` put there.
+fn systems_own(system: &System, name: &str) -> impl Iterator<Item = PathBuf> + use<> {
+    system.programs(name).filter(|path| !storage::is_in_compiler(path))
 }
 
 /// Whether flags for nvcc name a host compiler.

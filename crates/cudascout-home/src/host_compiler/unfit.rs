@@ -3,7 +3,8 @@
 use std::fmt;
 use std::path::PathBuf;
 
-use cudascout_base::{Platform, System, vars};
+use cudascout_base::{Platform, Version};
+use cudascout_engine::Toolkit;
 use cudascout_engine::prelude::*;
 
 /// Why nvcc cannot use a host compiler.
@@ -24,6 +25,8 @@ pub enum Unfit {
     Absent(String),
     /// It builds for the host, and the target is this.
     OtherTarget(Platform),
+    /// Its glibc declares this function, and the toolkit does so differently.
+    Glibc(&'static str),
 }
 
 impl fmt::Display for Unfit {
@@ -35,36 +38,29 @@ impl fmt::Display for Unfit {
                 path.display()
             ),
             Self::Absent(name) => write!(f, "no {name} is on PATH"),
+            Self::Glibc(function) => write!(
+                f,
+                "this glibc's math.h clashes with the toolkit's headers over `{function}`"
+            ),
             Self::OtherTarget(target) => write!(f, "the target is {target}"),
         }
     }
 }
 
-/// The package of one major version of g++. It is shown as the command that installs it.
+/// Where to get a g++ that fits. It is shown as the command that installs it.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum CompilerPackage {
-    /// Debian's.
-    Apt(u32),
-    /// Debian's cross compiler for this target.
+    /// From `cudascout install`, which is told of the release if the user was.
+    Managed(Option<Version>),
+    /// Debian's cross compiler of this major version, for this target.
     AptCross(u32, Platform),
-    /// Fedora's.
-    Dnf(u32),
-    /// conda-forge's.
-    Conda(u32),
 }
 
 impl CompilerPackage {
-    pub(super) fn of(system: &System, gcc: u32) -> Self {
-        let is_on =
-            |marker| system.rooted(marker).exists() && system.var(vars::CONDA_PREFIX).is_none();
-        if system.is_cross() {
-            Self::AptCross(gcc, system.target())
-        } else if is_on("/etc/debian_version") {
-            Self::Apt(gcc)
-        } else if is_on("/etc/fedora-release") {
-            Self::Dnf(gcc)
-        } else {
-            Self::Conda(gcc)
+    pub(super) fn of(toolkit: &Toolkit, gcc: u32) -> Self {
+        match toolkit.system() {
+            system if system.is_cross() => Self::AptCross(gcc, system.target()),
+            _ => Self::Managed(toolkit.cuda().filter(|_| !toolkit.stated_options().cuda.is_any())),
         }
     }
 }
@@ -72,12 +68,11 @@ impl CompilerPackage {
 impl fmt::Display for CompilerPackage {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
-            Self::Apt(gcc) => write!(f, "sudo apt install g++-{gcc}"),
+            Self::Managed(None) => f.write_str("cudascout install"),
+            Self::Managed(Some(release)) => write!(f, "cudascout install --cuda {release}"),
             Self::AptCross(gcc, target) => {
                 write!(f, "sudo apt install g++-{gcc}-{}", target.triplet().replace('_', "-"))
             }
-            Self::Dnf(gcc) => write!(f, "sudo dnf install gcc{gcc}-c++"),
-            Self::Conda(gcc) => write!(f, "conda install -c conda-forge gxx={gcc}"),
         }
     }
 }

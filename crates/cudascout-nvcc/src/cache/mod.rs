@@ -49,7 +49,7 @@ impl Cache {
     pub fn get(&self, key: &Key) -> Result<Artifact, Miss> {
         let Some(folder) = &self.folder else { return Err(Miss::NoCache) };
         let mut variants = files_in(folder.join(key.hex()));
-        variants.retain(|variant| !files::name_of(&variant.path).starts_with(disk::PARTIAL));
+        variants.retain(|variant| !disk::is_partial(files::name_of(&variant.path)));
         variants.sort_by_key(|variant| std::cmp::Reverse(variant.used));
         let mut reason = None;
         for Stored { path, .. } in variants {
@@ -110,7 +110,7 @@ impl Cache {
         let mut total = 0;
         for Stored { path, size, used } in stored {
             total += size;
-            let is_partial = files::name_of(&path).starts_with(disk::PARTIAL);
+            let is_partial = disk::is_partial(files::name_of(&path));
             let goes = if is_partial {
                 used.elapsed().is_ok_and(|age| age > ABANDONED)
             } else {

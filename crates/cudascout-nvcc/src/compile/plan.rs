@@ -60,7 +60,7 @@ impl Plan {
         let (object, object_flag) =
             (if is_windows { "obj" } else { "o" }, host::object_flag(nvcc.system()));
 
-        let default = compilation.asked_for(nvcc.system())?;
+        let default = compilation.asked_for(nvcc.home.toolkit())?;
 
         let mut plan = Self::default();
         let resolved = Memo::default();

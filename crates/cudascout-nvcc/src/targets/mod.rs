@@ -3,21 +3,12 @@
 mod local;
 
 use cudascout_base::{Error, Result, System, Version, distinct};
-use cudascout_catalog::arch::{Gencode, Item, Sm, parse};
+use cudascout_catalog::arch::{Gencode, Item, Sm, VARIABLES, parse};
 use cudascout_catalog::compat;
 use cudascout_engine::prelude::*;
 use cudascout_hardware::{Misfit, list_gpus};
 
 pub use self::local::{Ask, Local};
-
-/// The user's settings, each before the next, and all before the build script's own.
-const VARIABLES: [&str; 5] = [
-    "CUDASCOUT_ARCH",
-    "CUDAARCHS",
-    "CUDA_COMPUTE_CAP",
-    "TORCH_CUDA_ARCH_LIST",
-    "ICFFI_CUDA_GENCODE",
-];
 
 /// For a machine without a GPU: Ampere, Ada and Hopper, and PTX for all that follow.
 const PORTABLE: [u32; 4] = [80, 86, 89, 90];

@@ -1,0 +1,92 @@
+//! Reading a TOML file, so that each complaint names the file and the line.
+
+use std::fmt::Display;
+use std::path::{Path, PathBuf};
+
+use cudascout_base::prelude::*;
+use cudascout_base::{Error, Result, files};
+use toml::Spanned;
+use toml::de::{DeTable, DeValue};
+
+pub type Value<'a> = Spanned<DeValue<'a>>;
+
+/// The text of a TOML file.
+pub struct Document {
+    path: PathBuf,
+    text: String,
+}
+
+impl Document {
+    /// `None` if there is no such file.
+    pub fn read(path: &Path) -> Result<Option<Self>> {
+        let bytes = match files::read(path) {
+            Err(error) if files::is_absence(&error) => return Ok(None),
+            bytes => bytes.cannot("read", path)?,
+        };
+        let text = String::from_utf8(bytes).map_err(|error| {
+            Error::invalid(format!("{} is not UTF-8", path.display())).caused_by(error)
+        })?;
+        Ok(Some(Self { path: path.to_owned(), text }))
+    }
+
+    pub fn root(&self) -> Result<DeTable<'_>> {
+        DeTable::parse(&self.text).map(Spanned::into_inner).map_err(|error| {
+            let place = self.place(error.span().unwrap_or_default().start);
+            Error::invalid(format!("{place}: not valid TOML: {}", error.message()))
+        })
+    }
+
+    /// The file and the line of a key or a value, as in `cudascout.toml:3`.
+    pub fn place_of<T>(&self, item: &Spanned<T>) -> String {
+        self.place(item.span().start)
+    }
+
+    pub fn error<T>(&self, item: &Spanned<T>, message: impl Display) -> Error {
+        Error::invalid(format!("{}: {message}", self.place_of(item)))
+    }
+
+    pub fn lacks(&self, key: &str) -> Error {
+        Error::invalid(format!("{} has no `{key}`", self.path.display()))
+    }
+
+    /// Refuses a table with any other key.
+    pub fn allow_keys(&self, table: &DeTable<'_>, known: &[&str]) -> Result<()> {
+        match table.keys().find(|key| !known.contains(&&**key.get_ref())) {
+            Some(key) => Err(self
+                .error(key, format_args!("unknown key `{}`", key.get_ref()))
+                .with_help(format!("the keys are {}", known.join(", ")))),
+            None => Ok(()),
+        }
+    }
+
+    pub fn table<'a>(&self, value: &'a Value<'a>) -> Result<&'a DeTable<'a>> {
+        value.get_ref().as_table().ok_or_else(|| self.error(value, "expected a table"))
+    }
+
+    /// A string, or a number as it was written: 12.10 is not 12.1.
+    pub fn text<'a>(&'a self, value: &'a Value<'_>) -> Result<&'a str> {
+        match value.get_ref() {
+            DeValue::String(text) => Ok(text),
+            DeValue::Integer(_) | DeValue::Float(_) => Ok(&self.text[value.span()]),
+            _ => Err(self.error(value, "expected a string")),
+        }
+    }
+
+    /// The text of a value, as `parse` reads it.
+    pub fn parsed<T>(&self, value: &Value<'_>, parse: impl FnOnce(&str) -> Result<T>) -> Result<T> {
+        parse(self.text(value)?).map_err(|error| error.within(self.place_of(value)))
+    }
+
+    fn place(&self, offset: usize) -> String {
+        let line = self.text.bytes().take(offset).filter(|byte| *byte == b'\n').count() + 1;
+        format!("{}:{line}", self.path.display())
+    }
+}
+
+/// The items of a list. A single value is a list of one, and an absent one is empty.
+pub fn items<'a>(value: Option<&'a Value<'a>>) -> &'a [Value<'a>] {
+    match value {
+        Some(value) => value.get_ref().as_array().map_or(std::slice::from_ref(value), |list| list),
+        None => &[],
+    }
+}

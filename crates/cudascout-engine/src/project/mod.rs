@@ -1,0 +1,108 @@
+//! A project's `cudascout.toml`, and the `cudascout.lock` beside it.
+
+mod document;
+mod lock;
+
+use std::path::{Path, PathBuf};
+
+use cudascout_base::prelude::*;
+use cudascout_base::{Error, Requirement, Result, System, files};
+use cudascout_catalog::{self as catalog, Entry, arch};
+
+use self::document::{Document, items};
+pub use self::lock::{ExactPackage, Lock, LockedPlatform};
+
+/// What a project file asks for.
+#[derive(Clone, Debug, Default)]
+pub struct Project {
+    /// The folder of the file.
+    pub folder: PathBuf,
+    /// The releases that will do.
+    pub cuda: Requirement,
+    /// What the toolkit must have, sorted and each once.
+    pub need: Vec<Entry>,
+    /// The GPUs to compile for. It is empty if the project leaves that open.
+    pub arch: Vec<arch::Item>,
+    /// The project's Python environment, which may not exist yet.
+    pub python: Option<PathBuf>,
+    /// Whether `run` and `env` put the cache in front of nvcc.
+    pub cache: bool,
+    /// The file and the line of `cuda`, and of `need`.
+    places: [Option<String>; 2],
+}
+
+impl Project {
+    /// The name of the project file.
+    pub const FILE: &str = "cudascout.toml";
+
+    /// Reads the project file in a folder.
+    pub fn read(folder: &Path, system: &System) -> Result<Self> {
+        let document = Document::read(&folder.join(Self::FILE))?.ok_or_else(|| {
+            Error::not_found(format!("{} has no {}", folder.display(), Self::FILE))
+        })?;
+        let root = document.root()?;
+        document.allow_keys(&root, &["cuda", "need", "arch", "python", "cache"])?;
+
+        let places =
+            ["cuda", "need"].map(|key| root.get(key).map(|value| document.place_of(value)));
+        let mut project = Self { folder: folder.to_owned(), places, ..Self::default() };
+        if let Some(cuda) = root.get("cuda") {
+            project.cuda = document.parsed(cuda, str::parse)?;
+        }
+        for names in items(root.get("need")) {
+            project.add_needs(document.parsed(names, catalog::lookup_needs)?);
+        }
+        for list in items(root.get("arch")) {
+            project.arch.extend(document.parsed(list, arch::parse)?);
+        }
+        if let Some(python) = root.get("python") {
+            let path = system.typed_path(document.text(python)?.as_ref());
+            project.python = path.map(|path| files::absolute(&folder.join(path)));
+        }
+        if let Some(cache) = root.get("cache") {
+            let not_a_switch = || document.error(cache, "expected true or false");
+            project.cache = cache.get_ref().as_bool().ok_or_else(not_a_switch)?;
+        }
+        Ok(project)
+    }
+
+    /// Asks for more.
+    pub fn add_needs(&mut self, needs: impl IntoIterator<Item = Entry>) {
+        self.need.extend(needs);
+        self.need.sort_by_key(|need| need.key());
+        self.need.dedup();
+    }
+
+    /// Where its lock file is, or would be.
+    pub fn lock_file(&self) -> PathBuf {
+        self.folder.join(Lock::FILE)
+    }
+
+    /// Its lock, if it has one. It is an error if that no longer matches.
+    pub fn current_lock(&self) -> Result<Option<Lock>> {
+        let lock = Lock::read(&self.lock_file())?;
+        lock.map(|lock| self.check(&lock).map(|()| lock)).transpose()
+    }
+
+    /// Whether a lock's version is one that the project asks for.
+    pub fn allows(&self, lock: &Lock) -> bool {
+        self.cuda.allows(Some(lock.cuda)) == Some(true)
+            && self.cuda.exact_in_full().is_none_or(|exact| exact.starts_like(&lock.cuda))
+    }
+
+    /// An error, unless the lock was made for what the project asks for now.
+    pub fn check(&self, lock: &Lock) -> Result<()> {
+        let names = |needs: &[Entry]| Vec::from_iter(needs.iter().map(|need| need.name)).join(", ");
+        let (place, difference) = if !self.allows(lock) {
+            (&self.places[0], format!("it holds CUDA {}", lock.cuda))
+        } else if self.need != lock.need {
+            (&self.places[1], format!("it was made for the needs [{}]", names(&lock.need)))
+        } else {
+            return Ok(());
+        };
+        let place = place.clone().unwrap_or(self.folder.join(Self::FILE).display().to_string());
+        let message = format!("{place}: {} no longer matches this: {difference}", Lock::FILE);
+        Err(Error::not_found(message)
+            .with_help("bring it up to date: cudascout install".to_owned()))
+    }
+}
