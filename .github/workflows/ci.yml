@@ -26,6 +26,19 @@ jobs:
       - uses: actions/checkout@v4
       - run: cargo test --locked
 
+  action:
+    runs-on: ubuntu-latest
+    steps:
+      - uses: actions/checkout@v4
+      - run: echo 'cuda = "12.8"' > crates/cudascout-cli/tests/projects/cudascout.toml
+      - id: cuda
+        uses: ./
+        with:
+          project: crates/cudascout-cli/tests/projects
+      - run: '"$CUDA/bin/nvcc" crates/cudascout-cli/tests/projects/version.cu && ./a.out'
+        env:
+          CUDA: ${{ steps.cuda.outputs.cuda-home }}
+
   build:
     needs: [linux, windows]
     strategy:

@@ -6,16 +6,18 @@ use crate::{Result, cargo};
 pub fn run() -> Result {
     // What the demo fetches stays in the checkout, out of the user's data folder.
     let folder = fixtures::folder().join("demo");
+    let has_cuda = Request::new().need("nvrtc").need("nvcc").find().is_ok();
+    let data = (!has_cuda).then_some(("CUDASCOUT_DIR", &folder));
     let step = |title: &str, arguments: &[&str]| {
         println!("\n== {title}");
-        crate::run(cargo(&["run", "--quiet"]).args(arguments).env("CUDASCOUT_DIR", &folder))
+        crate::run(cargo(&["run", "--quiet"]).args(arguments).envs(data))
     };
     let cudascout = |arguments: &str| {
         let words: Vec<_> =
             ["--package", "cudascout-cli", "--"].into_iter().chain(arguments.split(' ')).collect();
         step(&format!("cudascout {arguments}"), &words)
     };
-    if Request::new().need("nvrtc").need("nvcc").find().is_err() {
+    if !has_cuda {
         cudascout("install 13.0")?;
     }
     cudascout("list")?;

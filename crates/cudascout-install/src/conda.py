@@ -4,6 +4,7 @@ A package is one line: its name, version, build, subdir, format and SHA-256, wit
 """
 
 import asyncio
+import os
 import sys
 from pathlib import Path
 
@@ -20,13 +21,14 @@ async def solve(channel: rattler.Channel, cache: Path, subdir: str, major: str) 
     machine = {"__cuda": f"{major}.99"}
     machine |= {"__win": "10"} if subdir.startswith("win") else {"__unix": "0", "__linux": "4.18"}
     machine |= {"__glibc": GLIBC} if subdir.startswith("linux") else {}
+    any_build = rattler.BuildString("0")
     records = await rattler.solve(
         [channel],
         sys.stdin.read().splitlines(),
         gateway=rattler.Gateway(cache_dir=cache, client=rattler.Client.default_client()),
         platforms=[rattler.Subdir(subdir), "noarch"],
         virtual_packages=[
-            rattler.GenericVirtualPackage(rattler.PackageName(name), rattler.Version(version), "0")
+            rattler.GenericVirtualPackage(rattler.PackageName(name), rattler.Version(version), any_build)
             for name, version in machine.items()
         ],
     )
@@ -43,10 +45,10 @@ async def install(channel: rattler.Channel, cache: Path, prefix: str, final_pref
     records = []
     for line in sys.stdin:
         name, version, build, subdir, extension, sha256 = line.split()
-        package = rattler.PackageRecord(name, version, build, 0, subdir, sha256=bytes.fromhex(sha256))
+        package = rattler.PackageRecord(name, version, rattler.BuildString(build), 0, subdir, sha256=bytes.fromhex(sha256))
         file_name = f"{name}-{version}-{build}.{extension}"
         url = f"{channel.base_url.rstrip('/')}/{subdir}/{file_name}"
-        records.append(rattler.RepoDataRecord(package, file_name, url, "conda-forge"))
+        records.append(rattler.RepoDataRecord(package, file_name, url, channel.base_url))
     await rattler.install(
         records,
         prefix,
@@ -58,15 +60,19 @@ async def install(channel: rattler.Channel, cache: Path, prefix: str, final_pref
     )
 
 
-def main(action: str, channel: str, cache: str, first: str, second: str) -> None:
+def main(action: str, channel: str, cache: str, first: str, second: str) -> int:
     task = {"solve": solve, "install": install}[action]
     try:
         asyncio.run(task(rattler.Channel(channel), Path(cache), first, second))
-    except KeyboardInterrupt:
-        sys.exit("interrupted")
-    except Exception as error:
-        sys.exit(str(error))
+    except (Exception, KeyboardInterrupt) as error:
+        print(error, file=sys.stderr)
+        return 1
+    return 0
 
 
 if __name__ == "__main__":
-    main(*sys.argv[2:])
+    status = main(*sys.argv[2:])
+    sys.stdout.flush()
+    sys.stderr.flush()
+    # rattler's threads outlive their task, and at times crash an interpreter that is shutting down.
+    os._exit(status)

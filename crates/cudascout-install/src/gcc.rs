@@ -1,6 +1,6 @@
 //! A host compiler, for a machine where none fits.
 
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 
 use cudascout_base::{Os, Platform, Result, System, storage};
 use cudascout_engine::prelude::*;
@@ -18,7 +18,6 @@ const PREFERRED: u32 = 12;
 const NEWEST_FROM_CUDA_13: u32 = 15;
 /// The glibc whose headers it compiles with. It predates every clash with CUDA's.
 const SYSROOT: &str = "2.28";
-const BINUTILS: [&str; 8] = ["ar", "as", "ld", "nm", "objcopy", "objdump", "ranlib", "strip"];
 
 /// What became of the host compiler.
 #[derive(Default)]
@@ -89,23 +88,4 @@ fn solve(
     let first = PREFERRED.min(newest);
     of_major(first)
         .or_else(|error| (first + 1..=newest).find_map(|major| of_major(major).ok()).ok_or(error))
-}
-
-/// Gives the programs of a prefix their usual names, if these packages are a compiler.
-pub fn add_programs(system: &System, prefix: &Path, packages: &[ExactPackage]) -> Result<()> {
-    if ManagedGcc::of(packages, system)?.is_none() {
-        return Ok(());
-    }
-    let (folder, triplet) =
-        (prefix.join(ManagedGcc::PROGRAMS), format!("{}-conda-linux-gnu", system.host().arch()));
-    disk::create_folder(&folder)?;
-    let script = include_str!("gcc.sh")
-        .replace("@CONDA_TRIPLET@", &triplet)
-        .replace("@TRIPLET@", system.host().triplet());
-    for (name, driver) in [("gcc", "gcc"), ("cc", "gcc"), ("g++", "g++"), ("c++", "g++")] {
-        disk::write_script(&folder.join(name), &script.replace("@DRIVER@", driver))?;
-    }
-    BINUTILS.iter().try_for_each(|name| {
-        disk::link(Path::new(&format!("../bin/{triplet}-{name}")), &folder.join(name))
-    })
 }

@@ -1,15 +1,13 @@
 //! `cudascout install`: working out what is missing, for the user or for a project.
 
-use std::path::PathBuf;
-
 use cudascout_base::{Error, Requirement, Result, Source, System, Version, storage};
-use cudascout_catalog::{self as catalog, Entry};
+use cudascout_catalog::{self as catalog, Entry, Group, Kind};
 use cudascout_engine::prelude::*;
 use cudascout_engine::{Lock, Project, Request, Toolkit};
 use cudascout_hardware::Hardware;
-use cudascout_home::host_compiler::Unfit;
 use cudascout_store::disk;
 
+use crate::installed::Installed;
 use crate::layer::Layer;
 use crate::release::default_release;
 use crate::toolkit::{self, ALL, Managed};
@@ -32,24 +30,6 @@ pub struct Install<'a> {
     pub hardware: &'a dyn Fn() -> Result<Hardware>,
     /// Hears of each download before it starts.
     pub announce: &'a dyn Fn(&str),
-}
-
-/// What an [`Install`] came to.
-pub struct Installed {
-    /// What has the compiler now.
-    pub toolkit: Toolkit,
-    /// Whether any of the toolkit was fetched.
-    pub is_new: bool,
-    /// The damaged files that were put back.
-    pub repaired: Vec<PathBuf>,
-    /// The host compiler that was added, and why.
-    pub gcc: Option<(PathBuf, Unfit)>,
-    /// The project's files that were written.
-    pub written: Vec<PathBuf>,
-    /// The project that was passed over, since it asks for another release than was named.
-    pub other_project: Option<PathBuf>,
-    /// Why the lock lacks a platform, for each that it does.
-    pub unresolved: Vec<Error>,
 }
 
 impl Install<'_> {
@@ -108,8 +88,18 @@ impl Install<'_> {
 
         let own = existing.as_ref().and_then(|toolkit| toolkit::select(system, &toolkit.root).ok());
         let wanted = order::wanted(&needs, version, system.host().os())?;
-        let lacking = toolkit::lacking(selected.as_ref(), &toolkit::lacking(own.as_ref(), &wanted));
-        let with_all = !all.is_empty() && !existing.as_ref().is_some_and(Managed::has_all);
+        let mut lacking =
+            toolkit::lacking(selected.as_ref(), &toolkit::lacking(own.as_ref(), &wanted));
+        let has_wheels_of =
+            |name| existing.as_ref().is_some_and(|toolkit| toolkit.has_wheels_of(name));
+        // Headers that a wheel did not have the first time, it will not have the second.
+        let is_vain = |part: &Entry| {
+            part.kind == Kind::Header
+                && part.group() != Some(Group::Compiler)
+                && has_wheels_of(part.component.name)
+        };
+        lacking.retain(|part| !is_vain(part));
+        let with_all = !all.is_empty() && !has_wheels_of(ALL);
         let is_new = !lacking.is_empty() || with_all;
         let toolkit = match own.or(selected.clone()).filter(|_| !is_new) {
             Some(toolkit) => toolkit,
@@ -184,18 +174,5 @@ impl Install<'_> {
         required.intersect(&project.cuda);
         let selected = self.request.without_needs()?.find().ok().and_then(|toolkit| toolkit.cuda());
         default_release(&required, selected, &(self.hardware)()?)
-    }
-}
-
-impl Installed {
-    pub(crate) fn new(
-        toolkit: Toolkit,
-        is_new: bool,
-        mut repaired: Vec<PathBuf>,
-        gcc: gcc::Outcome,
-    ) -> Self {
-        repaired.extend(gcc.repaired);
-        let (written, other_project, unresolved) = Default::default();
-        Self { toolkit, is_new, repaired, gcc: gcc.added, written, other_project, unresolved }
     }
 }

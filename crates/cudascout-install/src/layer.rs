@@ -8,7 +8,7 @@ use cudascout_engine::prelude::*;
 use cudascout_engine::{ExactPackage, WheelRecord, managed_layers};
 use cudascout_store::disk::{self, Partial};
 
-use crate::{conda, gcc, wheels};
+use crate::{conda, gcc_programs, wheels};
 
 /// Each file's size and path, one to a line. A link has `-` for its size.
 const FILES: &str = "cudascout-files";
@@ -59,7 +59,7 @@ impl Layer {
             true => conda::install(system, &self.0, final_path, packages)?,
             false => wheels::install_exactly(system, &self.0, packages)?,
         }
-        gcc::add_programs(system, &self.0, packages)?;
+        gcc_programs::add(system, &self.0, packages)?;
         self.list_packages(packages)
     }
 

@@ -4,7 +4,9 @@
 
 mod conda;
 mod gcc;
+mod gcc_programs;
 mod install;
+mod installed;
 mod layer;
 mod locking;
 mod order;
@@ -15,7 +17,8 @@ mod release;
 mod toolkit;
 mod wheels;
 
-pub use install::{Install, Installed, LICENCE};
+pub use install::{Install, LICENCE};
+pub use installed::Installed;
 pub use layer::Layer;
 pub use pin::pin;
 pub use prune::{Pruned, prune};

@@ -9,7 +9,7 @@ use cudascout_engine::{ExactPackage, Lock, LockedPlatform, Project};
 use cudascout_store::Digest;
 use cudascout_store::disk::{self, Partial};
 
-use crate::install::Installed;
+use crate::installed::Installed;
 use crate::layer::Layer;
 use crate::order::{self, Order};
 use crate::{conda, gcc, toolkit, wheels};
@@ -58,7 +58,7 @@ fn resolve_platform(
     version: &mut Version,
 ) -> Result<LockedPlatform> {
     let order = Order::of(&order::wanted(&project.need, *version, platform.os())?, *version);
-    let wheels = wheels::resolve(system, platform, &order.wheels(*version))?;
+    let wheels = wheels::resolve(system, platform, &order.wheels(*version, false))?;
     let metapackage = wheels.iter().find(|wheel| wheel.name == wheels::METAPACKAGE);
     *version = metapackage.and_then(|wheel| Version::within(&wheel.version)).unwrap_or(*version);
     let conda = match order.conda(*version) {

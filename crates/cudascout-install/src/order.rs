@@ -1,6 +1,6 @@
 //! Which packages to ask for, to get some parts of a release. What the wheels lack comes from conda-forge.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 
 use cudascout_base::{Error, Os, Result, Version};
 use cudascout_catalog::{self as catalog, Entry, Group, Kind, Registry, Tie, package_for};
@@ -46,8 +46,8 @@ pub fn wanted(needs: &[Entry], release: Version, os: Os) -> Result<Vec<Entry>> {
 pub struct Order {
     /// Those of the metapackage.
     pub extras: BTreeSet<String>,
-    /// The wheels that it does not cover.
-    add_ons: BTreeSet<String>,
+    /// The wheels that it does not cover, by component.
+    pub add_ons: BTreeMap<&'static str, String>,
     conda: BTreeSet<String>,
 }
 
@@ -77,7 +77,9 @@ impl Order {
                     order.conda.insert(package.name + suffix);
                 }
                 _ if has_conda_part => {}
-                Some(wheel) if part.component.is_add_on() => _ = order.add_ons.insert(wheel.name),
+                Some(wheel) if part.component.is_add_on() => {
+                    _ = order.add_ons.insert(name, wheel.name)
+                }
                 // CUDA 11 has what there is of its compiler in one wheel.
                 _ if part.tie == Tie::Member(Group::Compiler) && name != "cudart" => {
                     _ = order.extras.insert("nvcc".to_owned())
@@ -92,14 +94,15 @@ impl Order {
         !self.extras.is_empty() || !self.add_ons.is_empty()
     }
 
-    /// The requirements for pip or uv. `version` is how the toolkit's must start.
-    pub fn wheels(&self, version: Version) -> Vec<String> {
+    /// The requirements for pip or uv. `version` is how the toolkit's must start, unless `is_exact`.
+    pub fn wheels(&self, version: Version, is_exact: bool) -> Vec<String> {
+        let rest = if is_exact { "" } else { ".*" };
         let extras = Vec::from_iter(self.extras.iter().cloned()).join(",");
         let extras = if extras.is_empty() { extras } else { format!("[{extras}]") };
         self.add_ons
-            .iter()
+            .values()
             .cloned()
-            .chain([format!("{METAPACKAGE}{extras}=={version}.*")])
+            .chain([format!("{METAPACKAGE}{extras}=={version}{rest}")])
             .collect()
     }
 

@@ -4,7 +4,7 @@ use std::path::{Path, PathBuf};
 use std::thread;
 
 use cudascout_base::{Error, Result, System, Version, files, storage};
-use cudascout_catalog::Entry;
+use cudascout_catalog::{Entry, Kind};
 use cudascout_engine::prelude::*;
 use cudascout_engine::{Options, Request, Setting, Toolkit};
 use cudascout_store::disk::{self, Partial};
@@ -14,8 +14,8 @@ use crate::order::Order;
 use crate::release::parse_version;
 use crate::{conda, wheels};
 
-/// In a layer of wheels: the metapackage's extras that were asked for, one to a line.
-const EXTRAS: &str = "cudascout-components";
+/// In a layer of wheels: the components that were asked for, one to a line.
+const COMPONENTS: &str = "cudascout-components";
 /// The extra for all of the toolkit's own wheels.
 pub const ALL: &str = "all";
 
@@ -52,12 +52,14 @@ impl Managed {
         }
     }
 
-    /// Whether all of the toolkit's own wheels were installed.
-    pub fn has_all(&self) -> bool {
+    /// Whether the wheels of a component, or [`ALL`], were installed. Fetching them again adds nothing.
+    pub fn has_wheels_of(&self, component: &str) -> bool {
         let lists = Layer::all_in(&self.root)
             .into_iter()
-            .filter_map(|layer| files::read_text(&layer.0.join(EXTRAS), 1 << 16));
-        lists.into_iter().any(|list| list.lines().any(|extra| extra == ALL))
+            .filter_map(|layer| files::read_text(&layer.0.join(COMPONENTS), 1 << 16));
+        lists
+            .into_iter()
+            .any(|list| list.lines().any(|listed| listed.eq_ignore_ascii_case(component)))
     }
 }
 
@@ -89,8 +91,17 @@ pub fn add(
         }
         let (layer, extras) =
             (Layer(partial.path().join(&names[0])), Vec::from_iter(order.extras.iter().cloned()));
-        let version = wheels::install(system, &layer.0, &order.wheels(version), &extras)?;
-        disk::write(&layer.0.join(EXTRAS), (extras.join("\n") + "\n").as_bytes())?;
+        let version = wheels::install(
+            system,
+            &layer.0,
+            &order.wheels(version, existing.is_some() && version.numbers().len() > 2),
+            &extras,
+        )?;
+        let components = extras.iter().map(String::as_str).chain(order.add_ons.keys().copied());
+        disk::write(
+            &layer.0.join(COMPONENTS),
+            String::from_iter(components.map(|name| format!("{name}\n"))).as_bytes(),
+        )?;
         layer.list_wheels().map(|()| version)
     };
     let fetch_conda = |version: Version| match order.conda(version) {
@@ -141,7 +152,10 @@ pub fn both<T>(
 
 /// An error, unless the packages that were put in `root` had all that they were fetched for.
 pub fn check(system: &System, root: &Path, parts: &[Entry]) -> Result<()> {
-    match lacking(select(system, root).ok().as_ref(), parts).first() {
+    // The wheels of a few libraries have no headers.
+    let is_certain =
+        |part: &&Entry| part.kind != Kind::Header || part.component.parts[0].kind != Kind::Lib;
+    match lacking(select(system, root).ok().as_ref(), parts).iter().find(is_certain) {
         Some(part) => Err(Error::not_found(format!(
             "the packages that should have {part} were fetched, and do not"
         ))),

@@ -121,7 +121,7 @@ pub const BUILD_TOOLS: Fixture =
 
 /// What builds, checks and tests the Python package.
 pub const PYTHON_TOOLS: Fixture =
-    pip("python-tools", &["maturin==1.16.0", "mypy==2.5.0", "pytest==9.2.0"]);
+    pip("python-tools", &["maturin==1.16.0", "mypy==2.5.0", "pytest==9.2.0", "py-rattler==0.30.0"]);
 
 /// Packages that use cuda-pathfinder, and as much of CUDA as they need without a GPU.
 pub const DEPENDANTS: Fixture = pip(

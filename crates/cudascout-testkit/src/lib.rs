@@ -30,7 +30,13 @@ pub fn workspace() -> PathBuf {
 /// Writes a file, and the folders above it.
 pub fn write(path: impl AsRef<Path>, contents: impl AsRef<[u8]>) {
     std::fs::create_dir_all(path.as_ref().parent().unwrap()).unwrap();
-    std::fs::write(path, contents).unwrap();
+    let mut file = std::fs::File::create(&path).unwrap();
+    std::io::Write::write_all(&mut file, contents.as_ref()).unwrap();
+    // A child that another test forks just now holds the file open for writing, and until it lets go
+    // the file cannot be run. It holds this lock as long.
+    file.lock().unwrap();
+    drop(file);
+    std::fs::File::open(path).unwrap().lock_shared().unwrap();
 }
 
 /// Asserts that a message holds some words, and shows the message if not.

@@ -3,6 +3,7 @@
 mod build;
 mod doctor;
 mod find;
+mod install;
 mod measure;
 mod python;
 mod run;
@@ -28,6 +29,8 @@ pub enum Suite {
     Scale,
     /// `cudascout why` beside `ldd -r`, and `doctor --quick` on PyTorch
     Doctor,
+    /// From nothing to a compiled kernel on CUDA 12.8, beside micromamba
+    Install,
 }
 
 impl Suite {
@@ -41,6 +44,7 @@ impl Suite {
             Self::Python => python::run(),
             Self::Scale => scale::run(),
             Self::Doctor => doctor::run(),
+            Self::Install => install::run(),
         }
     }
 }

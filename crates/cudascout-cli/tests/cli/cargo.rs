@@ -67,7 +67,7 @@ impl Package {
     }
 }
 
-const PRINTS_RUNTIME: &str = r#"
+pub const PRINTS_RUNTIME: &str = r#"
     unsafe extern "C" { safe fn cudaRuntimeGetVersion(version: &mut i32) -> i32; }
     fn main() { let mut version = 0; cudaRuntimeGetVersion(&mut version); println!("{version}"); }"#;
 

@@ -76,5 +76,16 @@ fn json_fields() {
     ] {
         add_fields(name, &json(&run(&machine, &format!("{arguments} --json"))), &mut fields);
     }
+    let machine = crate::install::with_index("13.0")
+        .folder("/app")
+        .file("/data/toolkits-v1/.partial-1-1-1", "");
+    for (name, arguments) in [
+        ("prune", "prune"),
+        ("install", "install"),
+        ("uninstall", "uninstall 13"),
+        ("pin", "pin 13 --with nvcc --project /app"),
+    ] {
+        add_fields(name, &json(&run(&machine, &format!("{arguments} --json"))), &mut fields);
+    }
     insta::assert_snapshot!(String::from_iter(fields));
 }

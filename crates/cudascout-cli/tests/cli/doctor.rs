@@ -51,7 +51,7 @@ fn every_code_is_explained_in_the_docs() {
 fn no_driver_is_only_a_warning_and_no_compiler_only_a_remark() {
     let checked = doctor(&Machine::linux().active_wheels("12.4"));
     assert_eq!((checked.status, codes(&checked)), (Some(0), "warning driver-missing".to_owned()));
-    assert_says(finding(&checked, "compiler-missing").1, "cuda-nvcc cuda-version=12.4");
+    assert_says(finding(&checked, "compiler-missing").1, "cudascout install");
     assert_eq!(
         codes(&doctor(&Machine::linux())),
         "warning driver-missing, warning toolkit-missing"

@@ -153,7 +153,10 @@ fn an_old_nvcc_gets_the_compiler_as_a_flag_which_a_nested_call_takes_back() {
 
 #[test]
 fn with_no_compiler_that_fits_the_package_is_named() {
-    assert_says(run(&gcc_too_new("12.6"), "env").stderr, "sudo apt install g++-11");
+    assert_says(
+        run(&gcc_too_new("12.6"), "env").stderr,
+        "install one that fits: cudascout install",
+    );
 }
 
 #[test]
@@ -253,4 +256,25 @@ mod full {
             &[&quiet[..], &[&pwsh, "-NoProfile", "-Command", script]].concat(),
         );
     }
+}
+
+#[test]
+fn a_glibc_that_clashes_with_the_toolkit_moves_nvcc_to_the_managed_gcc() {
+    const MANAGED: &str = "/data/compilers-v1/gcc-11-abc/cudascout-bin";
+    let machine = (gcc_too_new("12.6").script("/bin/gcc", "echo 11").script("/bin/g++", "echo 11"))
+        .script(&format!("{MANAGED}/g++"), "")
+        .file("/opt/cuda/include/crt/math_functions.h", "double sinpi(double);")
+        .file("/usr/include/bits/mathcalls.h", "__MATHCALL_VEC (sin,, (_Mdouble_ __x));");
+    let host = |machine: &Machine| json(&run(machine, "env --json"))["set"]["NVCC_CCBIN"].clone();
+    assert!(host(&machine).is_null());
+    let machine =
+        machine.file("/usr/include/bits/mathcalls.h", "__MATHCALL_VEC (sinpi,, (_Mdouble_ __x));");
+    assert_eq!(host(&machine), format!("{MANAGED}/g++"));
+    assert!(
+        host(&machine.file(
+            "/opt/cuda/include/crt/math_functions.h",
+            "#if __NV_GLIBC_PROVIDES_IEC_60559_FUNCS"
+        ))
+        .is_null()
+    );
 }

@@ -134,14 +134,79 @@ fn a_damaged_home_is_mended_without_touching_the_installation() {
     let path = home(&machine, "");
     let whole = links(&path);
     fs::remove_file(path.join("bin/nvcc")).unwrap();
-    fs::write(path.join("include/stray.h"), "").unwrap();
+    fs::remove_dir_all(path.join("nvvm")).unwrap();
+    assert_eq!(links(&home(&machine, "")), whole);
+
     fs::remove_dir_all(path.join("nvvm")).unwrap();
     std::os::unix::fs::symlink(machine.path("/opt/cuda/nvvm"), path.join("nvvm")).unwrap();
-
-    assert_eq!(links(&home(&machine, "")), whole);
-    assert!(!path.join("include/stray.h").exists());
+    assert_says(run(&machine, "env").stderr, "/nvvm is your own");
     assert!(machine.path("/opt/cuda/nvvm/bin/other").exists());
     assert!(!machine.path("/opt/cuda/nvvm/bin/cicc").is_symlink());
+}
+
+#[test]
+fn the_users_files_in_a_home_are_kept_even_where_the_toolkit_gains_one_of_that_name() {
+    for is_from_first_release in [false, true] {
+        let machine = Machine::linux().active_wheels("13.0").file("/mine/libcudnn.so.9", "library");
+        let path = home(&machine, "");
+        if is_from_first_release {
+            fs::remove_file(path.join("cudascout-inventory")).unwrap();
+        }
+        cudascout_testkit::write(path.join("include/cudnn.h"), "header");
+        cudascout_testkit::write(path.join("notes/today.txt"), "notes");
+        std::os::unix::fs::symlink(
+            machine.path("/mine/libcudnn.so.9"),
+            path.join("lib64/libcudnn.so.9"),
+        )
+        .unwrap();
+        fs::remove_file(path.join("include/nvrtc.h")).unwrap();
+        cudascout_testkit::write(path.join("include/nvrtc.h"), "patched");
+        home(&machine, "");
+
+        let machine = machine.wheel(
+            SITE,
+            "nvidia_cudnn_cu13-9.1.0",
+            "nvidia/cudnn",
+            "lib/libcudnn.so.9 include/cudnn.h",
+        );
+        assert_says(run(&machine, "run -- /dev/null").stderr, "include/cudnn.h is your own");
+        for (name, text) in [
+            ("include/cudnn.h", "header"),
+            ("notes/today.txt", "notes"),
+            ("lib64/libcudnn.so.9", "library"),
+            ("include/nvrtc.h", "patched"),
+        ] {
+            assert_eq!(fs::read_to_string(path.join(name)).unwrap(), text);
+        }
+    }
+}
+
+#[test]
+fn prune_removes_the_homes_of_deleted_environments_and_spares_the_rest() {
+    let prefixes: Vec<_> = (0..20).map(|number| format!("/env{number}")).collect();
+    let add = |machine: Machine, prefix: &String| {
+        machine.venv(prefix).wheels(&Machine::site(prefix), "13.0")
+    };
+    let machine = prefixes.iter().fold(Machine::linux().active_wheels("13.0"), add);
+    let live = home(&machine, "");
+    let dead: Vec<_> =
+        prefixes.iter().map(|prefix| home(&machine, &format!("--python {prefix}"))).collect();
+    fs::remove_file(dead[1].join("cudascout-inventory")).unwrap();
+    fs::write(dead[0].join("include/mine.h"), "").unwrap();
+    let machine = (prefixes.iter().fold(machine, |machine, prefix| machine.without(prefix)))
+        .file("/data/toolkits-v1/.partial-7-0-1f/half", "")
+        .file("/data/toolkits-v1/.partial-download/mine", "");
+
+    let planned = run(&machine, "prune --dry-run").stdout;
+    assert_eq!(planned.lines().count(), 21);
+    assert!(dead.iter().all(|home| home.join("version.txt").exists()));
+    let pruned = run(&machine, "prune");
+    assert_eq!(pruned.stdout, planned);
+    assert_says(pruned.stderr, "include/mine.h is not cudascout's");
+    assert_eq!(cudascout_testkit::files_below(&dead[0]), [dead[0].join("include/mine.h")]);
+    assert!(dead[1..].iter().all(|home| !home.exists()) && live.join("bin/nvcc").exists());
+    assert!(machine.path("/data/toolkits-v1/.partial-download/mine").exists());
+    assert_eq!(run(&machine, "prune").stdout, "");
 }
 
 #[test]

@@ -4,6 +4,7 @@
 
 #![cfg(target_os = "linux")]
 
+mod action;
 mod architecture;
 mod build_systems;
 mod cargo;
@@ -19,14 +20,18 @@ mod gpu_builds;
 mod gpu_code;
 mod home;
 mod install;
+mod locking;
 mod mending;
+mod mirror;
 mod nix;
 mod packages;
 mod platforms;
+mod project;
 mod release;
 mod stacks;
 mod stress;
 mod tables;
+mod toolchains;
 mod why;
 
 use cudascout_testkit::{Machine, Run};

@@ -147,9 +147,15 @@ mod full {
 
     #[test]
     #[ignore = "fetches actionlint"]
-    fn the_workflow_passes_actionlint() {
+    fn the_workflow_and_the_action_pass_actionlint() {
         let mut actionlint = online_command(ACTIONLINT.prefix().join("bin/actionlint"));
-        Run::ok(actionlint.arg(workspace().join(".github/workflows/ci.yml")));
+        // It checks `action.yml` as the workflow uses it.
+        Run::ok(actionlint.current_dir(workspace()).arg(".github/workflows/ci.yml"));
+        Run::ok(
+            online_command("shellcheck")
+                .current_dir(workspace())
+                .args(["action/setup.sh", "crates/cudascout-install/src/gcc.sh"]),
+        );
     }
 
     #[test]

@@ -93,6 +93,18 @@ fn without_a_home_folder_to_write_in_only_home_fails() {
 }
 
 #[test]
+fn a_data_folder_that_cannot_be_written_serves_the_homes_that_it_has() {
+    let machine = machine(1);
+    let home = run(&machine, "home").stdout;
+    run(&machine, "home --cuda 12");
+    // Not even root can write past this limit.
+    for arguments in ["home", "home --need nvcc"] {
+        let limited = after("trap '' XFSZ; ulimit -f 0", &machine, arguments);
+        assert_eq!(machine.unroot(&limited.stdout), home, "{limited:?}");
+    }
+}
+
+#[test]
 fn a_fifo_in_place_of_any_file_blocks_nothing() {
     let machine = machine(1).ld_cache(&[]);
     assert_eq!(run(&machine, COMPILE).status, Some(0));
@@ -182,7 +194,7 @@ fn install_takes_nothing_from_the_current_directory() {
     let machine = Machine::linux().script("/bin/uv", "pwd >&2; exit 1").var("PATH", "/bin");
     let run =
         Run::of(machine.command(CUDASCOUT).args(["install", "13"]).current_dir(machine.root()));
-    assert_says(machine.unroot(run.stderr), "\n/data/toolkits-v1\n");
+    assert_says(machine.unroot(run.stderr), "\n/data/tools-v1\n");
 }
 
 mod pip {

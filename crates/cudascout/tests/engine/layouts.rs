@@ -78,10 +78,7 @@ fn cuda_12_wheels() {
         machine.select().anchor().components(),
         ["cudart", "ptxas", "crt", "nvvm", "nvrtc", "cublas"]
     );
-    assert_says(
-        machine.miss("tool nvcc"),
-        "conda install -c conda-forge cuda-nvcc cuda-version=12.9",
-    );
+    assert_says(machine.miss("tool nvcc"), "help: add it: cudascout install");
 }
 
 #[test]

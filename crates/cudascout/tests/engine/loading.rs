@@ -187,10 +187,7 @@ fn a_failure_has_the_loaders_words_and_names_the_missing_leaf() {
         assert_eq!(error.kind(), ErrorKind::Load);
         assert_says(&error, "libleaf.so.3: cannot open shared object file");
         assert_says(&error, "libcublasLt.so.12 needs libleaf.so.3, which was not found");
-        assert_says(
-            load(request(&machine), "cusparse").unwrap_err(),
-            "pip install 'nvidia-nvjitlink-cu12",
-        );
+        assert_says(load(request(&machine), "cusparse").unwrap_err(), "--with nvJitLink");
     });
 }
 

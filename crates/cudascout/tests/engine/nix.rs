@@ -59,7 +59,7 @@ fn two_majors_among_the_inputs_are_two_installations() {
     let newer = "cuda13.0-cuda_cudart-13.0.96";
     let inputs = [CUDART, CUBLAS, newer].map(store).join(" ");
     let machine = output(shell(), newer, "lib/libcudart.so.13").var("buildInputs", &inputs);
-    assert_says(machine.miss("lib cublas"), "--cuda 12");
+    assert_says(machine.miss("lib cublas"), "CUDASCOUT_CUDA=12");
     assert_eq!(machine.select().cuda().unwrap().to_string(), "13.0");
     assert_says(machine.anchor_of(machine.request().cuda("12").unwrap()), " 12.9");
 }

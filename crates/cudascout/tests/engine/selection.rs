@@ -142,7 +142,7 @@ fn a_miss_names_the_copy_of_another_major_and_the_option_that_selects_it() {
     let miss = machine.miss("tool nvcc");
     assert_says(&miss, "no nvcc for CUDA 12.4");
     assert_says(&miss, "/usr/local/cuda/bin/nvcc (CUDA 13.0): belongs to another major");
-    assert_says(&miss, "`--cuda 13`");
+    assert_says(&miss, "`CUDASCOUT_CUDA=13`");
 }
 
 #[test]
@@ -390,7 +390,7 @@ fn a_hint_pins_the_release_and_never_names_what_cannot_help() {
         .wheel(SITE, "nvidia_nvtx-13.0.85", "nvidia/cu13", "include/nvtx3/nvToolsExt.h")
         .wheel(SITE, "nvidia_cudnn_cu12-9.1.0", "nvidia/cudnn", "lib/libcudnn.so.9");
     assert_says(machine.miss("header crt"), "pip install 'nvidia-cuda-crt==13.0.*'");
-    assert_says(machine.request().need("cudnn").find().unwrap_err(), "`--cuda 12`");
+    assert_says(machine.request().need("cudnn").find().unwrap_err(), "`CUDASCOUT_CUDA=12`");
     assert!(!machine.miss("lib nvToolsExt").contains("help:"));
     assert!(!Machine::linux().runtime("/opt/cuda", "11.8").miss("lib nvJitLink").contains("help:"));
 }

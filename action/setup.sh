@@ -1,0 +1,33 @@
+#!/usr/bin/env bash
+# The two steps of action.yml: `keys` names its caches, and `install` does the rest.
+set -euo pipefail
+
+command=$RUNNER_TOOL_CACHE/cudascout/command
+export CUDASCOUT_DIR=$RUNNER_TOOL_CACHE/cudascout/data
+
+case $1 in
+keys)
+    # A command that was built on one image may need a newer glibc than another has.
+    machine=${ImageOS:-$RUNNER_OS}-$RUNNER_ARCH
+    sources=$(cd "$GITHUB_ACTION_PATH" && find Cargo.* crates/*/Cargo.toml crates/*/src -type f -print0 | sort -z | xargs -0 cat | sha256sum)
+    pinned=$(cat -- "$PROJECT"/cudascout.* | sha256sum)
+    echo "command=cudascout-command-$machine-${sources%% *}" >>"$GITHUB_OUTPUT"
+    echo "toolkit=cudascout-toolkit-$machine-${pinned%% *}" >>"$GITHUB_OUTPUT"
+    ;;
+install)
+    if [ ! -x "$command/bin/cudascout" ]; then
+        cargo install --locked --root "$command" --path "$GITHUB_ACTION_PATH/crates/cudascout-cli"
+    fi
+    cudascout() { "$command/bin/cudascout" --project="$PROJECT" "$@"; }
+    if [ -e "$PROJECT/cudascout.lock" ]; then
+        cudascout install --locked
+    else
+        echo "::warning::$PROJECT has no cudascout.lock, so the toolkit may differ from run to run"
+        cudascout install
+    fi
+    echo "$command/bin" >>"$GITHUB_PATH"
+    echo "CUDASCOUT_DIR=$CUDASCOUT_DIR" >>"$GITHUB_ENV"
+    cudascout env --shell github >>"$GITHUB_ENV"
+    echo "cuda-home=$(cudascout home)" >>"$GITHUB_OUTPUT"
+    ;;
+esac

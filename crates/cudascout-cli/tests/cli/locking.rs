@@ -1,0 +1,191 @@
+//! Lock files and failed installs, with the real installers and a small mirror.
+
+mod pip {
+    use std::process::{Command, Stdio};
+
+    use cudascout_testkit::{Machine, Run, assert_says, files_below, write};
+
+    use crate::mirror::Mirror;
+
+    const LOCK: &str = "/app/cudascout.lock";
+
+    /// Asserts that an install failed for this reason, and that nothing of it is there.
+    #[track_caller]
+    fn assert_fails(mirror: &Mirror, data: &str, install: &mut Command, cause: &str) {
+        let lock = mirror.read(LOCK);
+        let failed = Run::of(install);
+        assert_eq!(failed.status, Some(1), "{failed:?}");
+        assert_says(failed.stderr.to_lowercase(), cause);
+        let left = files_below(&mirror.machine.path(&format!("/{data}/locked-v1")));
+        assert!(left.iter().all(|file| file.ends_with(".lock")), "{left:?}");
+        assert_eq!(mirror.read(LOCK), lock);
+    }
+
+    #[test]
+    #[ignore = "fetches the installers"]
+    fn a_lock_has_three_platforms_and_no_address_and_then_needs_no_network() {
+        let mirror = Mirror::start();
+        Run::ok(&mut mirror.command("one", "install"));
+        let lock = mirror.read(LOCK);
+        for words in [
+            "cuda = \"12.4.1\"",
+            "[platform.aarch64-linux]",
+            "[platform.x86_64-linux]",
+            "[platform.x86_64-windows]",
+            "subdir = \"win-64\"",
+            "gxx_impl_linux-aarch64",
+        ] {
+            assert_says(&lock, words);
+        }
+        assert!(!lock.contains("127.0.0.1") && !lock.contains("gxx_impl_win"));
+
+        let requests = mirror.read("/requests");
+        for arguments in ["install", "install --locked", "install 12.4", "run -- nvcc"] {
+            Run::ok(&mut mirror.command("one", arguments));
+        }
+        assert_eq!((mirror.read("/requests"), mirror.read(LOCK)), (requests, lock));
+        Run::ok(&mut mirror.with_uv("two", "install --locked"));
+    }
+
+    #[test]
+    #[ignore = "fetches the installers"]
+    fn the_locked_toolkit_borrows_only_from_the_projects_python_and_keeps_its_home() {
+        let mirror = Mirror::start();
+        let find = |what: &str| {
+            Run::of(
+                mirror
+                    .command("one", &format!("find {what}"))
+                    .env("VIRTUAL_ENV", mirror.machine.path("/app/.venv")),
+            )
+        };
+        let others = Machine::linux()
+            .toolkit("/opt/cuda", "12.4")
+            .files("/opt/cuda/lib64", "libcufft.so.11")
+            .venv("/app/.venv");
+        let others = others.wheel(
+            &Machine::site("/app/.venv"),
+            "nvidia_curand_cu12-10.3.5",
+            "nvidia/curand",
+            "lib/libcurand.so.10",
+        );
+        Run::ok(
+            Command::new("cp").arg("-r").arg(others.root().join(".")).arg(mirror.machine.root()),
+        );
+        assert_says(find("tool nvcc").stdout, "/opt/cuda/bin/nvcc");
+
+        let first = Run::ok(&mut mirror.command("one", "install"));
+        let home = Run::ok(&mut mirror.command("one", "home"));
+        assert_says(find("tool nvcc").stdout, &first);
+        assert_eq!(find("lib curand").status, Some(1));
+        assert_says(find("lib cufft").stderr, "add it: cudascout install --with cufft\n");
+
+        let second = Run::ok(&mut mirror.command("one", "install --with cufft"));
+        assert_eq!(mirror.read("/app/cudascout.toml"), "cuda = 12.4 # ours\nneed = [\"cufft\"]\n");
+        assert_says(find("lib cufft").stdout, &second);
+        assert_eq!(Run::ok(&mut mirror.command("one", "home")), home);
+        assert_eq!(Run::ok(&mut mirror.command("one", "prune")), first);
+
+        write(
+            mirror.machine.path("/app/cudascout.toml"),
+            mirror.read("/app/cudascout.toml") + "python = \".venv\"",
+        );
+        assert_says(find("lib curand").stdout, "/app/.venv/");
+    }
+
+    #[test]
+    #[ignore = "fetches the installers"]
+    fn a_wrong_hash_a_lost_mirror_and_a_full_disk_are_named_and_change_nothing() {
+        let mirror = Mirror::start();
+        Run::ok(&mut mirror.command("one", "install"));
+        let lock = mirror.read(LOCK);
+        for package in ["cuda-nvcc-impl", "nvidia-cuda-nvrtc-cu12"] {
+            let spoil = |line: &str| match line
+                .split_once("sha256 = ")
+                .filter(|_| line.contains(package))
+            {
+                Some((start, _)) => format!("{start}sha256 = \"{}\" }},\n", "0".repeat(64)),
+                None => format!("{line}\n"),
+            };
+            write(mirror.machine.path(LOCK), String::from_iter(lock.lines().map(spoil)));
+            assert_fails(&mirror, "two", &mut mirror.command("two", "install --locked"), "hash");
+            assert_fails(&mirror, "two", &mut mirror.with_uv("two", "install --locked"), "hash");
+        }
+        write(mirror.machine.path(LOCK), &lock);
+
+        let mut lost = mirror.command("two", "install --locked");
+        assert_fails(
+            &mirror,
+            "two",
+            lost.env("CUDASCOUT_CONDA_MIRROR", "http://127.0.0.1:1/conda"),
+            "connect",
+        );
+
+        let install = mirror.command("two", "install --locked");
+        let mut full = Command::new("/bin/sh");
+        full.args(["-c", "trap '' XFSZ; ulimit -f 500; exec \"$@\"", "sh"])
+            .arg(install.get_program())
+            .args(install.get_args());
+        full.env_clear().envs(install.get_envs().filter_map(|(name, value)| Some((name, value?))));
+        assert_fails(
+            &mirror,
+            "two",
+            full.current_dir(mirror.machine.path("/app")),
+            "file too large",
+        );
+
+        write(mirror.machine.path("/app/cudascout.toml"), "cuda = 12.4\nneed = \"cufft\"");
+        assert_fails(
+            &mirror,
+            "two",
+            &mut mirror.command("two", "install --locked"),
+            "cudascout.toml:2: cudascout.lock no longer matches",
+        );
+    }
+
+    #[test]
+    #[ignore = "fetches the installers"]
+    fn of_installs_at_once_one_is_interrupted_and_the_others_share_one_toolkit() {
+        use std::os::unix::process::CommandExt;
+        let mirror = Mirror::start();
+        Run::ok(&mut mirror.command("one", "install"));
+        let start = || {
+            mirror
+                .command("two", "install --locked")
+                .process_group(0)
+                .stdout(Stdio::null())
+                .stderr(Stdio::null())
+                .spawn()
+                .unwrap()
+        };
+        let folder = mirror.machine.path("/two/locked-v1");
+        let names = || cudascout_base::files::names(&folder, |name| name != ".lock").unwrap();
+
+        let mut victim = start();
+        while names().is_empty() {
+            std::thread::yield_now();
+        }
+        let others = [start(), start()];
+        Run::ok(Command::new("bash").args(["-c", &format!("kill -INT -- -{}", victim.id())]));
+        assert!(!victim.wait().unwrap().success());
+        for mut other in others {
+            assert!(other.wait().unwrap().success());
+        }
+        assert_eq!(names().len(), 1);
+        Run::ok(&mut mirror.command("two", "run -- nvcc"));
+    }
+
+    #[test]
+    #[ignore = "fetches the installers"]
+    fn a_proxy_applies() {
+        let mirror = Mirror::start();
+        let mut install = mirror.command("one", "install 12.4 --no-project");
+        install
+            .env("http_proxy", &mirror.address)
+            .env("CUDASCOUT_CONDA_MIRROR", "http://mirror.invalid/conda");
+        Run::ok(install.env("no_proxy", "127.0.0.1"));
+        assert_says(
+            mirror.read("/requests"),
+            "http://mirror.invalid/conda/linux-64/cuda-nvcc-impl",
+        );
+    }
+}

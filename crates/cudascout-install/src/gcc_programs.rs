@@ -1,0 +1,30 @@
+//! The programs of a managed gcc, under their usual names.
+
+use std::path::Path;
+
+use cudascout_base::{Result, System};
+use cudascout_engine::ExactPackage;
+use cudascout_engine::prelude::*;
+use cudascout_home::host_compiler::ManagedGcc;
+use cudascout_store::disk;
+
+const BINUTILS: [&str; 8] = ["ar", "as", "ld", "nm", "objcopy", "objdump", "ranlib", "strip"];
+
+/// Adds them to a conda prefix, if its packages are a compiler.
+pub fn add(system: &System, prefix: &Path, packages: &[ExactPackage]) -> Result<()> {
+    if ManagedGcc::of(packages, system)?.is_none() {
+        return Ok(());
+    }
+    let (folder, triplet) =
+        (prefix.join(ManagedGcc::PROGRAMS), format!("{}-conda-linux-gnu", system.host().arch()));
+    disk::create_folder(&folder)?;
+    let script = include_str!("gcc.sh")
+        .replace("@CONDA_TRIPLET@", &triplet)
+        .replace("@TRIPLET@", system.host().triplet());
+    for (name, driver) in [("gcc", "gcc"), ("cc", "gcc"), ("g++", "g++"), ("c++", "g++")] {
+        disk::write_script(&folder.join(name), &script.replace("@DRIVER@", driver))?;
+    }
+    BINUTILS.iter().try_for_each(|name| {
+        disk::link(Path::new(&format!("../bin/{triplet}-{name}")), &folder.join(name))
+    })
+}
