@@ -28,7 +28,9 @@ async def solve(channel: rattler.Channel, cache: Path, subdir: str, major: str) 
         gateway=rattler.Gateway(cache_dir=cache, client=rattler.Client.default_client()),
         platforms=[rattler.Subdir(subdir), "noarch"],
         virtual_packages=[
-            rattler.GenericVirtualPackage(rattler.PackageName(name), rattler.Version(version), any_build)
+            rattler.GenericVirtualPackage(
+                rattler.PackageName(name), rattler.Version(version), any_build
+            )
             for name, version in machine.items()
         ],
     )
@@ -45,7 +47,9 @@ async def install(channel: rattler.Channel, cache: Path, prefix: str, final_pref
     records = []
     for line in sys.stdin:
         name, version, build, subdir, extension, sha256 = line.split()
-        package = rattler.PackageRecord(name, version, rattler.BuildString(build), 0, subdir, sha256=bytes.fromhex(sha256))
+        package = rattler.PackageRecord(
+            name, version, rattler.BuildString(build), 0, subdir, sha256=bytes.fromhex(sha256)
+        )
         file_name = f"{name}-{version}-{build}.{extension}"
         url = f"{channel.base_url.rstrip('/')}/{subdir}/{file_name}"
         records.append(rattler.RepoDataRecord(package, file_name, url, channel.base_url))
@@ -64,7 +68,7 @@ def main(action: str, channel: str, cache: str, first: str, second: str) -> int:
     task = {"solve": solve, "install": install}[action]
     try:
         asyncio.run(task(rattler.Channel(channel), Path(cache), first, second))
-    except (Exception, KeyboardInterrupt) as error:
+    except (Exception, KeyboardInterrupt) as error:  # noqa: BLE001 (rattler has no base class)
         print(error, file=sys.stderr)
         return 1
     return 0
