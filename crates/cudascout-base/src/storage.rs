@@ -10,7 +10,13 @@ const TOOLKITS: &str = "toolkits-v1";
 const LOCKED: &str = "locked-v1";
 const COMPILERS: &str = "compilers-v1";
 const TOOLS: &str = "tools-v1";
-const KERNELS: &str = "kernels-v1";
+const KERNELS: &str = "kernels-v2";
+const QUEUE: &str = "queue-v1";
+
+/// Beside the compiled kernels: those of release 0.1.0, which are only ever removed.
+pub const OLD_KERNELS: &str = "kernels-v1";
+/// Ends the name of the copy of a home whose nvcc goes through the cache.
+pub const CACHED_HOME: &str = "-cached";
 /// In a home: the record of the latest request that made it.
 pub const HOME_RECORD: &str = "cudascout-request";
 
@@ -55,9 +61,20 @@ pub fn kernels(system: &System) -> Result<PathBuf> {
     Ok(cache(system)?.join(KERNELS))
 }
 
+/// A ticket for each compiler that runs, or waits for memory.
+pub fn queue(system: &System) -> Result<PathBuf> {
+    Ok(cache(system)?.join(QUEUE))
+}
+
 /// The home that a path is in, going by its name alone.
 pub fn home_around(path: &Path) -> Option<&Path> {
     path.ancestors().find(|at| at.parent().is_some_and(|parent| parent.ends_with(HOMES)))
+}
+
+/// The nvcc that a home's stand-in hands its work to. Any other path is given back.
+pub fn plain_nvcc(nvcc: PathBuf) -> PathBuf {
+    let home = home_around(&nvcc).and_then(|home| home.to_str()?.strip_suffix(CACHED_HOME));
+    home.map(|home| Path::new(home).join("bin").join(crate::files::name_of(&nvcc))).unwrap_or(nvcc)
 }
 
 /// Whether a path is the root of a managed toolkit, going by its name alone.

@@ -46,3 +46,7 @@ pub const ROOTS: [&str; 6] = [
 
 /// Each names an nvcc.
 pub const COMPILERS: [&str; 2] = ["NVCC", "CUDACXX"];
+/// Puts the cache and the scheduler in front of nvcc.
+pub const CACHE: &str = "CUDASCOUT_CACHE";
+/// Set with it: the shell words that start `cudascout wrap`.
+pub const WRAPPER: &str = "CUDASCOUT_WRAPPER";

@@ -50,13 +50,24 @@ pub enum Command {
         /// bash, zsh, fish, powershell, cmd, github or nix [default: bash; on Windows, powershell]
         #[arg(long)]
         shell: Option<String>,
+        /// Put the cache and the scheduler in front of nvcc [env: CUDASCOUT_CACHE]
+        #[arg(long)]
+        cache: bool,
     },
     /// Run a command with those variables
     Run {
         /// Let programs that link to the driver start where there is none
         #[arg(long)]
         driver_stub: bool,
+        /// Put the cache and the scheduler in front of nvcc [env: CUDASCOUT_CACHE]
+        #[arg(long)]
+        cache: bool,
         #[arg(required = true, trailing_var_arg = true, value_hint = ValueHint::CommandWithArguments)]
+        command: Vec<OsString>,
+    },
+    /// Run one nvcc command through the cache and the scheduler, as a compiler launcher
+    Wrap {
+        #[arg(required = true, trailing_var_arg = true, value_name = "NVCC ARG", value_hint = ValueHint::CommandWithArguments)]
         command: Vec<OsString>,
     },
     /// Install a toolkit with a working nvcc, without root. In a project, install and lock its toolkit
@@ -143,6 +154,8 @@ pub enum CacheAction {
     Dir,
     /// Print its size in bytes
     Size,
+    /// Show its hits, the time saved, and why calls were not cached
+    Stats,
     /// Empty it. Homes and installed toolkits stay
     Clean,
 }

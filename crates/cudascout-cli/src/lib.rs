@@ -5,6 +5,7 @@
 
 mod args;
 mod commands;
+mod exec;
 mod findings;
 mod json;
 mod output;

@@ -55,10 +55,10 @@ fn named_for_cc(system: &System) -> Option<PathBuf> {
         "CXX".to_owned(),
     ];
     let whole = names.iter().find_map(|name| system.path_var(name))?;
-    // In `ccache g++ -m64`, the compiler is the last word that is no flag.
+    // In `ccache g++ --sysroot /x`, the compiler is the last word before the flags.
     let word = whole
         .to_str()
-        .and_then(|text| text.split_whitespace().rfind(|word| !word.starts_with('-')));
+        .and_then(|text| text.split_whitespace().take_while(|word| !word.starts_with('-')).last());
     Some(word.filter(|_| !whole.exists()).map_or(whole.clone(), PathBuf::from))
 }
 

@@ -1,54 +1,32 @@
-//! Running nvcc, and everything about it that decides what it makes.
+//! The nvcc of a home, and the flags that it is given.
 
 use std::cell::OnceCell;
 use std::ffi::OsString;
 use std::path::{Path, PathBuf};
-use std::process::{Command, ExitStatus, Stdio};
+use std::process::ExitStatus;
 
-use cudascout_base::files::{self, absolute};
+use cudascout_base::files::absolute;
 use cudascout_base::{Error, ErrorKind, Os, Result, System, Version, distinct, storage};
 use cudascout_catalog::{self as catalog, Group, Kind, Tie, compat};
 use cudascout_engine::prelude::*;
 use cudascout_home::Home;
 use cudascout_home::host_compiler::names_host_compiler;
-use cudascout_store::Digest;
 
 use crate::FileOptions;
+use crate::cache::Printed;
+use crate::compiler::Compiler;
 use crate::host::Host;
+use crate::memory::is_kill;
 use crate::targets::{Ask, Local, Support};
-
-/// What nvcc, its profile and the host compilers read.
-const VARIABLES: [&str; 17] = [
-    "NVCC_PREPEND_FLAGS",
-    "NVCC_APPEND_FLAGS",
-    "NVCC_CCBIN",
-    "INCLUDES",
-    "SYSTEM_INCLUDES",
-    "LIBRARIES",
-    "CUDAFE_FLAGS",
-    "PTXAS_FLAGS",
-    "NVLINK_FLAGS",
-    "CPATH",
-    "CPLUS_INCLUDE_PATH",
-    "GCC_EXEC_PREFIX",
-    "COMPILER_PATH",
-    "SOURCE_DATE_EPOCH",
-    "INCLUDE",
-    "CL",
-    "_CL_",
-];
+use crate::toolchain::Toolchain;
 
 pub struct Nvcc {
     pub home: Home,
-    path: PathBuf,
     release: Option<Version>,
     pub host: Host,
-    launcher: Option<PathBuf>,
-    variables: Vec<(&'static str, Option<OsString>)>,
+    pub compiler: Compiler,
     /// The programs and files that the compilers consist of.
     pub files: Vec<PathBuf>,
-    /// Its part of each cache key, by what a user would call it.
-    pub identity: Vec<(&'static str, String)>,
 }
 
 impl Nvcc {
@@ -67,85 +45,42 @@ impl Nvcc {
         files.push(real.path().with_file_name("nvcc.profile"));
         files.retain(|file| file.exists());
 
-        let default = if system.host().os() == Os::Windows { "cl" } else { "gcc" };
-        let named = host.program.as_deref().unwrap_or(Path::new(default));
-        let named = if named.is_dir() { &named.join(system.program_name(default)) } else { named };
-        let program = named
-            .to_str()
-            .and_then(|name| system.programs(name).next())
-            .unwrap_or(named.to_owned());
-        // A wrapper script stays the same while the compiler behind it changes.
-        let banner = system
-            .command(&program)
-            .arg("--version")
-            .output()
-            .cannot("start the host compiler", &program)?;
-
-        let variables: Vec<_> =
-            VARIABLES.into_iter().map(|name| (name, without_homes(system, name))).collect();
-        let values = variables.iter().fold(Digest::default(), |digest, (_, value)| {
-            digest.text(value.clone().unwrap_or_default())
-        });
-        let identity = vec![
-            ("nvcc", stamps(&files).text(&path).hex()),
-            (
-                "the host compiler",
-                stamps(std::slice::from_ref(&program)).bytes(&banner.stdout).hex(),
-            ),
-            ("a variable that nvcc reads", values.hex()),
-        ];
+        let own_system = ["CPATH", "INCLUDE"].into_iter().fold(system.clone(), without_homes);
+        let toolchain = Toolchain::new(path, &files, own_system);
+        let program = toolchain.host_compiler(host.program.as_deref());
+        program.metadata().cannot("start the host compiler", &program)?;
         files.push(program);
-        Ok(Self {
-            path,
-            release: real.own_release(),
-            launcher: launcher(system),
-            host,
-            variables,
-            files,
-            identity,
-            home,
-        })
+        let compiler = Compiler::new(toolchain, true)?;
+        Ok(Self { release: real.own_release(), host, compiler, files, home })
     }
 
     pub fn system(&self) -> &System {
         self.home.toolkit().system()
     }
 
-    pub fn has_launcher(&self) -> bool {
-        self.launcher.is_some()
-    }
-
-    /// The flags and folders that the user's variables add.
-    pub fn outside_flags(&self) -> String {
-        let values =
-            self.variables.iter().filter_map(|(_, value)| Some(value.as_ref()?.to_string_lossy()));
-        values.collect::<Vec<_>>().join(" ")
-    }
-
     pub fn support<'a>(&'a self, ask: Ask<'a>) -> Result<Support<'a>> {
         let release = self.release;
         // `--list-gpu-code` came with CUDA 11.1.
-        let numbers = match release
-            .filter(|_| self.is_older_than([11, 1]))
-            .and_then(compat::release)
-        {
-            Some(known) => known.targets(),
-            None => {
-                let listed =
-                    self.run(self.command(false).arg("--list-gpu-code"), "list its architectures")?;
-                distinct(
-                    listed
-                        .split_whitespace()
-                        .filter_map(|code| code.strip_prefix("sm_")?.parse().ok()),
-                )
-            }
-        };
+        let numbers =
+            match release.filter(|_| self.is_older_than([11, 1])).and_then(compat::release) {
+                Some(known) => known.targets(),
+                None => {
+                    let listed = self.list_gpus()?;
+                    distinct(
+                        listed
+                            .split_whitespace()
+                            .filter_map(|code| code.strip_prefix("sm_")?.parse().ok()),
+                    )
+                }
+            };
         let local = Local {
             system: self.system(),
             driver: self.home.toolkit().pick(catalog::entry(Kind::Lib, "cuda")),
             ask,
             device_query: self
-                .path
+                .compiler
+                .toolchain
+                .nvcc
                 .with_file_name(self.system().program_name("__nvcc_device_query")),
             asked: OnceCell::new(),
         };
@@ -235,72 +170,46 @@ impl Nvcc {
         }
     }
 
-    pub fn command(&self, through_launcher: bool) -> Command {
-        let launcher = self.launcher.as_ref().filter(|_| through_launcher);
-        let mut command = self.system().command(launcher.unwrap_or(&self.path));
-        command.args(launcher.map(|_| &self.path));
-        for (name, value) in &self.variables {
-            match value {
-                Some(value) => command.env(name, value),
-                None => command.env_remove(name),
-            };
-        }
-        command
-    }
-
-    /// All that nvcc printed. `task` completes "nvcc failed to …".
-    pub fn run(&self, command: &mut Command, task: &str) -> Result<String> {
-        let output = command
-            .stdin(Stdio::null())
-            .output()
-            .cannot("start", Path::new(command.get_program()))?;
-        let printed =
-            String::from_utf8_lossy(&[output.stdout, output.stderr].concat()).into_owned();
-        if output.status.success() {
-            return Ok(printed);
-        }
-        let message = format!("nvcc failed to {task} ({})\n{printed}", describe(output.status));
-        Err(Error::new(ErrorKind::Tool, message.trim_end()))
+    fn list_gpus(&self) -> Result<String> {
+        let toolchain = &self.compiler.toolchain;
+        let run =
+            toolchain.command().arg("--list-gpu-code").output().cannot("start", &toolchain.nvcc)?;
+        words_or_failure(
+            run.status,
+            &Printed { stdout: run.stdout, stderr: run.stderr },
+            "list its architectures",
+        )
     }
 }
 
+/// All that nvcc printed. `task` completes "nvcc failed to …".
+pub fn words_or_failure(status: ExitStatus, printed: &Printed, task: &str) -> Result<String> {
+    let words = String::from_utf8_lossy(&[&*printed.stdout, &printed.stderr].concat()).into_owned();
+    if status.success() {
+        return Ok(words);
+    }
+    let message = format!("nvcc failed to {task} ({})\n{words}", describe(status));
+    Err(Error::new(ErrorKind::Tool, message.trim_end()))
+}
+
 fn describe(status: ExitStatus) -> String {
-    // A shell reports a child that a signal killed as 128 and the signal's number.
-    const KILLED_CHILD: i32 = 128 + 9;
     match status.code() {
         None => format!("killed by {status}"),
-        Some(KILLED_CHILD) => {
+        Some(_) if is_kill(status) => {
             "one of its programs was killed, perhaps for lack of memory".to_owned()
         }
         Some(_) => status.to_string(),
     }
 }
 
-fn stamps(files: &[PathBuf]) -> Digest {
-    files.iter().fold(Digest::default(), |digest, file| {
-        let real = files::real_or_same(file);
-        real.metadata().iter().fold(digest.text(&real), Digest::stamp)
-    })
-}
-
 /// Under `cudascout run` the include paths name a home, which must not change the cache's keys.
-fn without_homes(system: &System, name: &str) -> Option<OsString> {
-    let value = system.var(name)?;
-    let theirs =
-        system.split_paths(value).filter(|entry| storage::home_around(Path::new(entry)).is_none());
-    let value = if matches!(name, "CPATH" | "INCLUDE") {
-        system.join_paths(theirs)
-    } else {
-        value.to_owned()
-    };
-    (!value.is_empty()).then_some(value)
-}
-
-/// A wrapper of rustc need not know nvcc, so only sccache is taken from there.
-fn launcher(system: &System) -> Option<PathBuf> {
-    let is_sccache =
-        |wrapper: &PathBuf| files::name_of(wrapper).trim_end_matches(".exe") == "sccache";
-    system
-        .path_var("CUDASCOUT_LAUNCHER")
-        .or_else(|| system.path_var("RUSTC_WRAPPER").filter(is_sccache))
+fn without_homes(system: System, name: &str) -> System {
+    let theirs = system
+        .entries(name)
+        .into_iter()
+        .filter(|entry| storage::home_around(Path::new(entry)).is_none());
+    match system.join_paths(theirs) {
+        list if list.is_empty() => system.without_var(name),
+        list => system.with_var(name, list),
+    }
 }

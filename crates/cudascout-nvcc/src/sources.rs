@@ -116,6 +116,10 @@ fn named(paths: Vec<PathBuf>) -> Vec<SourceFile> {
         let names: Vec<_> = stem.iter().skip(1).map(|name| name.to_string_lossy()).collect();
         names[names.len().saturating_sub(depth)..].join("_")
     };
+    // The folders that all the files share tell none apart, and differ from machine to machine.
+    let holds_all = |folder: &&Path| paths.iter().all(|path| path.starts_with(folder));
+    let shared = paths.first().and_then(|first| first.ancestors().skip(1).find(holds_all));
+    let shared = shared.map_or(0, |folder| folder.iter().count());
     let mut depths = vec![1; paths.len()];
     loop {
         let keys: Vec<_> =
@@ -127,8 +131,11 @@ fn named(paths: Vec<PathBuf>) -> Vec<SourceFile> {
         let clashes = clashes.filter(|same| {
             same.iter().any(|index| paths[*index].parent() != paths[same[0]].parent())
         });
-        let deeper: Vec<_> =
-            clashes.flatten().copied().filter(|i| depths[*i] < paths[*i].iter().count()).collect();
+        let deeper: Vec<_> = clashes
+            .flatten()
+            .copied()
+            .filter(|i| depths[*i] + shared < paths[*i].iter().count())
+            .collect();
         if deeper.is_empty() {
             break;
         }
@@ -162,6 +169,11 @@ mod tests {
         let sources = named(paths.map(PathBuf::from).to_vec());
         let names: Vec<_> = sources.iter().map(|source| constant(&source.name)).collect();
         assert_eq!(names, ["ADD", "A_K", "B_K", "X_Y", "X_Y_2", "_2D"]);
+        let sources = named(["/p/a/k.cu", "/p/b/k.cu", "/p/a_k.cu"].map(PathBuf::from).to_vec());
+        assert_eq!(
+            Vec::from_iter(sources.iter().map(|source| &source.name)),
+            ["a_k", "b_k", "a_k_2"]
+        );
     }
 
     #[test]

@@ -38,7 +38,7 @@ pub fn lock(path: &Path) -> Result<File> {
 
 /// For reading too, since opening a FIFO only to write would block.
 fn open_lock(path: &Path) -> io::Result<File> {
-    File::options().create(true).read(true).append(true).open(path)
+    File::options().create(true).truncate(false).read(true).write(true).open(path)
 }
 
 /// A file or folder under construction, which is removed unless it is published.
@@ -149,26 +149,30 @@ pub struct Staging {
 }
 
 impl Staging {
-    /// It first removes those that killed runs left, which nobody holds the lock of.
+    /// It first removes those that the user's killed runs left, which nobody holds the lock of.
     pub fn within(parent: &Path) -> Result<Self> {
         const IN_USE: &str = ".in-use";
         create_folder(parent)?;
-        // Between making a folder and locking it, a run would look killed.
-        let turn = File::open(parent).ok().filter(|parent| parent.lock().is_ok());
-        for name in files::names(parent, is_partial).unwrap_or_default() {
-            let other = parent.join(name);
-            let is_ours_to_judge = turn.is_some() || other.join(IN_USE).exists();
-            if is_ours_to_judge
-                && open_lock(&other.join(IN_USE)).is_ok_and(|file| file.try_lock().is_ok())
+        for other in leftovers(parent) {
+            // The file is empty until it is locked, so a run that is just starting is spared.
+            let is_ours = |mark: fs::Metadata| mark.len() > 0 && files::is_users_own(&mark);
+            let mark = other.join(IN_USE);
+            if mark.symlink_metadata().is_ok_and(is_ours)
+                && files::open(&mark).is_ok_and(|mark| mark.try_lock().is_ok())
             {
                 _ = remove(&other);
             }
         }
+
         let folder = Partial::within(parent);
-        create_folder(folder.path())?;
+        let builder = &mut fs::DirBuilder::new();
+        #[cfg(unix)]
+        std::os::unix::fs::DirBuilderExt::mode(builder, 0o700);
+        builder.create(folder.path()).cannot("write in", parent)?;
         let in_use = open_lock(&folder.path().join(IN_USE)).cannot("write in", parent)?;
         // Where there are no locks, nobody can take this one either.
         _ = in_use.try_lock();
+        in_use.set_len(1).cannot("write in", parent)?;
         Ok(Self { _in_use: in_use, folder })
     }
 

@@ -70,6 +70,8 @@ pub const ADD_ONS_13: Fixture =
 /// The newest `cuda.h`, and a static runtime that is newer than that of [`WHEELS_13`].
 pub const NEWEST_RUNTIME: Fixture = pip("newest-runtime", &["nvidia-cuda-runtime==13.5.76"]);
 
+pub const NEWEST_COMPILER: Fixture =
+    pip("newest-compiler", &["cuda-toolkit[cudart,nvcc,nvvm,crt,cccl]==13.5.0"]);
 /// Its own ptxas is of CUDA 12.8.
 pub const TRITON: Fixture = pip("triton", &["--no-deps", "triton==3.5.1"]);
 
@@ -157,6 +159,8 @@ pub const ACTIONLINT: Fixture = conda("actionlint", &["actionlint=1.7.12"]);
 
 pub const SCCACHE: Fixture = conda("sccache", &["sccache=0.11.0"]);
 
+pub const CCACHE: Fixture = conda("ccache", &["ccache=4.14"]);
+pub const REDIS: Fixture = conda("redis", &["redis-server=8.8.0"]);
 pub const POWERSHELL: Fixture = conda("powershell", &["powershell=7.6.6"]);
 
 pub const CONDA_12: Fixture = conda(
@@ -173,6 +177,14 @@ pub const CONDA_12: Fixture = conda(
     ],
 );
 
+pub const CONDA_12_4: Fixture = conda(
+    "conda-12.4",
+    &["cuda-version=12.4", "cuda-nvcc-impl=12.4.131", "cuda-cudart-dev=12.4.127"],
+);
+pub const CONDA_12_9: Fixture = conda(
+    "conda-12.9",
+    &["cuda-version=12.9", "cuda-nvcc-impl=12.9.86", "cuda-cudart-dev=12.9.79"],
+);
 pub const CONDA_13: Fixture = conda(
     "conda-13",
     &[

@@ -7,6 +7,7 @@ pub mod cross;
 pub mod fake_binary;
 pub mod fixtures;
 pub mod fleet;
+pub mod heavy_build;
 mod layouts;
 mod machine;
 mod process;

@@ -1,36 +1,38 @@
 //! `home`, `env` and `run`.
 
 use std::ffi::OsString;
-use std::io;
 use std::path::Path;
-use std::process::Command;
 
-use cudascout_base::{Error, ErrorKind, Result};
+use cudascout_base::{Error, ErrorKind, Result, vars};
 use cudascout_engine::prelude::*;
 use cudascout_engine::{Request, Toolkit};
 use cudascout_env::{Environment, Home, Shell};
 use cudascout_home::NixSetup;
 use serde_json::{Map, json};
 
+use crate::Process;
+use crate::exec::{NOT_FOUND, become_command, status_for};
 use crate::json;
 use crate::output::Output;
-
-/// What shells give for a command that they cannot find, and one that they cannot start.
-const NOT_FOUND: u8 = 127;
-const NOT_STARTED: u8 = 126;
 
 pub fn home(request: &Request, output: &Output) -> Result<()> {
     output.path_result(Home::new(&select(request, output)?)?.path())
 }
 
-pub fn env(request: &Request, shell: Option<&str>, output: &Output) -> Result<()> {
+pub fn env(
+    request: &Request,
+    shell: Option<&str>,
+    cache: bool,
+    process: &Process,
+    output: &Output,
+) -> Result<()> {
     if shell.is_some_and(|shell| shell.trim().eq_ignore_ascii_case("nix")) {
         return for_nix(request, output);
     }
     // `SHELL` is no guide: it names the login shell, which need not be the one that runs a script.
     let usual = if cfg!(windows) { Shell::PowerShell } else { Shell::Bash };
     let shell = shell.map_or(Ok(usual), str::parse)?;
-    let environment = Environment::new(&select(request, output)?)?;
+    let environment = environment(&select(request, output)?, cache, process)?;
     report(&environment, output);
     if !output.is_json {
         return output.bytes(&environment.script(shell)?);
@@ -60,16 +62,18 @@ fn for_nix(request: &Request, output: &Output) -> Result<()> {
 pub fn run(
     request: &Request,
     driver_stub: bool,
+    cache: bool,
     words: &[OsString],
+    process: &Process,
     output: &Output,
 ) -> Result<u8> {
-    let mut environment = Environment::new(&select(request, output)?)?;
+    let mut environment = environment(&select(request, output)?, cache, process)?;
     if driver_stub {
         environment = environment.with_driver_stub()?;
     }
     report(&environment, output);
     become_command(environment.command(&words[0]).args(&words[1..])).or_else(|error| {
-        let status = if error.kind() == io::ErrorKind::NotFound { NOT_FOUND } else { NOT_STARTED };
+        let status = status_for(&error);
         let tool = words[0].to_str().and_then(|name| environment.home().toolkit().tool(name).err());
         let lack = tool.filter(|lack| status == NOT_FOUND && lack.kind() == ErrorKind::NotFound);
         output.fail(&lack.unwrap_or(Error::io("run", Path::new(&words[0]), error)));
@@ -77,15 +81,15 @@ pub fn run(
     })
 }
 
-/// Replaces this process, so that signals and the exit status are the command's own.
-#[cfg(unix)]
-fn become_command(command: &mut Command) -> io::Result<u8> {
-    Err(std::os::unix::process::CommandExt::exec(command))
-}
-
-#[cfg(not(unix))]
-fn become_command(command: &mut Command) -> io::Result<u8> {
-    std::process::exit(command.status()?.code().unwrap_or(1))
+/// The option beats the variable, which beats the project's file.
+fn environment(toolkit: &Toolkit, cache: bool, process: &Process) -> Result<Environment> {
+    let system = toolkit.system();
+    let by_variable = system.text_var(vars::CACHE).map(|_| system.is_on(vars::CACHE));
+    let by_project = || toolkit.project().is_some_and(|project| project.cache);
+    match cache || by_variable.unwrap_or_else(by_project) {
+        true => Environment::with_cache(toolkit, &process.program),
+        false => Environment::new(toolkit),
+    }
 }
 
 fn select(request: &Request, output: &Output) -> Result<Toolkit> {

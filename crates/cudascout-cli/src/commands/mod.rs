@@ -10,6 +10,7 @@ mod load;
 mod pin;
 mod prune;
 mod why;
+mod wrap;
 
 use cudascout_base::Result;
 
@@ -25,10 +26,13 @@ pub fn run(cli: Cli, process: &Process, output: &Output) -> Result<u8> {
         Command::Find(find) => find::run(&request()?, &find, output)?,
         Command::Load { names } => load::run(&request()?, &names, output)?,
         Command::Home => environment::home(&request()?, output)?,
-        Command::Env { shell } => environment::env(&request()?, shell.as_deref(), output)?,
-        Command::Run { driver_stub, command } => {
-            return environment::run(&request()?, driver_stub, &command, output);
+        Command::Env { shell, cache } => {
+            environment::env(&request()?, shell.as_deref(), cache, process, output)?
         }
+        Command::Run { driver_stub, cache, command } => {
+            return environment::run(&request()?, driver_stub, cache, &command, process, output);
+        }
+        Command::Wrap { command } => return wrap::run(&process.system.clone()?, &command, output),
         Command::Install(arguments) => install::install(&request()?, &arguments, process, output)?,
         Command::Pin { version, with } => {
             pin::run(&request()?, version.as_deref(), &with, process, output)?

@@ -141,7 +141,7 @@ mod pip {
         write(bench.path("options"), "-DSECOND");
         step(
             compile(&bench, "-D NEW").env("NVCC_APPEND_FLAGS", "--options-file options"),
-            "options changed",
+            "the flags changed",
         );
 
         executable(&bench, "my-g++", "exec g++ \"$@\"");
@@ -235,7 +235,7 @@ mod pip {
         }
         let shell = |script: &str| {
             Run::ok(
-                Command::new("sh").args(["-c", script]).current_dir(bench.path("data/kernels-v1")),
+                Command::new("sh").args(["-c", script]).current_dir(bench.path("data/kernels-v2")),
             )
         };
         shell("find . -type f -exec truncate -s -9 {} +");
@@ -347,58 +347,5 @@ mod pip {
         for index in [0, 3, 4, 5] {
             assert_says(read(&bench, &format!("out{index}/uses.ptx")), "1001");
         }
-    }
-}
-
-mod full {
-    use super::*;
-
-    /// A server of the test's own, which stops when this goes.
-    struct Sccache<'a>(&'a Workbench);
-
-    impl Sccache<'_> {
-        fn serve<'a>(&self, command: &'a mut Command) -> &'a mut Command {
-            command
-                .env("SCCACHE_DIR", self.0.path("sccache"))
-                .env("SCCACHE_SERVER_UDS", self.0.path("socket"))
-        }
-
-        fn ask(&self, arguments: &str) -> Run {
-            Run::of(
-                self.serve(
-                    Command::new(fixtures::SCCACHE.prefix().join("bin/sccache"))
-                        .args(arguments.split(' ')),
-                ),
-            )
-        }
-    }
-
-    impl Drop for Sccache<'_> {
-        fn drop(&mut self) {
-            self.ask("--stop-server");
-        }
-    }
-
-    #[test]
-    #[ignore = "fetches conda packages"]
-    fn sccache_gives_a_hit_to_a_second_empty_cache() {
-        let bench = project(&fixtures::CONDA_12);
-        let sccache = Sccache(&bench);
-        assert_eq!(sccache.ask("--start-server").status, Some(0));
-        let hits = |variable: &str, folder: &str| {
-            let mut command =
-                bench.cudascout("compile src --json --emit obj --arch sm_80 -I second -o out");
-            command
-                .env(variable, fixtures::SCCACHE.prefix().join("bin/sccache"))
-                .env("XDG_CACHE_HOME", bench.path(folder));
-            command.env_remove("CUDASCOUT_DIR").env("XDG_DATA_HOME", bench.path(folder));
-            assert_eq!(recompiled(sccache.serve(&mut command)).0, "alone uses");
-            let stats: serde_json::Value =
-                serde_json::from_str(&sccache.ask("--show-stats --stats-format json").stdout)
-                    .unwrap();
-            stats["stats"]["cache_hits"]["counts"]["CUDA"].as_u64().unwrap_or(0)
-        };
-        assert_eq!(hits("CUDASCOUT_LAUNCHER", "mine"), 0);
-        assert_eq!(hits("RUSTC_WRAPPER", "theirs"), 2);
     }
 }

@@ -56,6 +56,7 @@ fn json_fields() {
         .toolkit("/other", "12.2")
         .var("LD_LIBRARY_PATH", "/opt/cuda/lib64:/other/lib64");
     shared_library(&machine.path("/opt/cuda/lib64/libcurand.so.10"), "", &[]);
+    run(&machine, "wrap /opt/cuda/bin/nvcc --list-gpu-code");
     let mut fields = BTreeSet::new();
     for (name, arguments) in [
         ("list", "list"),
@@ -69,6 +70,7 @@ fn json_fields() {
         ("doctor", "doctor --quick --gpu 80"),
         ("cache dir", "cache dir"),
         ("cache size", "cache size"),
+        ("cache stats", "cache stats"),
         ("cache clean", "cache clean"),
         ("env nix", "env --shell nix"),
         ("completions", "completions bash"),

@@ -1,6 +1,7 @@
 //! A toolkit in the classic shape.
 
 mod abandoned;
+mod cached;
 mod headers;
 mod inventory;
 mod libraries;
@@ -84,6 +85,13 @@ impl Home {
         }
         let record = if own.exists() { own } else { latest };
         Ok(Self { path, record, toolkit, release, stub_failure, users_files })
+    }
+
+    /// The same toolkit in a home whose nvcc can go through the cache. It must have an nvcc.
+    pub fn cached(self) -> Result<Self> {
+        let path = cached::make(&self.path, owner(&self.toolkit), &self.toolkit.record())?;
+        let record = path.join(self.record.strip_prefix(&self.path).unwrap_or(&self.record));
+        Ok(Self { path, record, ..self })
     }
 
     /// The folder.

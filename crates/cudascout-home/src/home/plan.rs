@@ -14,6 +14,8 @@ pub enum Item {
     /// A link to a file or folder of an installation, or by a relative path to one in the home.
     Link(PathBuf),
     Text(String),
+    /// Text that anyone may run.
+    Script(String),
 }
 
 #[derive(Default)]

@@ -98,6 +98,7 @@ impl<'a> Changes<'a> {
             match item {
                 Item::Link(target) => disk::link(target, &path)?,
                 Item::Text(text) => disk::write(&path, text.as_bytes())?,
+                Item::Script(text) => disk::write_script(&path, text)?,
             }
         }
         self.after.write(home)?;
@@ -117,7 +118,7 @@ pub fn remove(home: &Path, name: &str) -> Result<()> {
 fn is_in_place(path: &Path, item: &Item) -> bool {
     match item {
         Item::Link(target) => links::leads_to(path, target),
-        Item::Text(text) => {
+        Item::Text(text) | Item::Script(text) => {
             files::read_start(path, text.len() as u64 + 1).is_ok_and(|old| old == text.as_bytes())
         }
     }

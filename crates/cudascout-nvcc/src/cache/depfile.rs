@@ -2,6 +2,17 @@
 
 use std::path::PathBuf;
 
+use crate::call::Rule;
+
+/// The rule as nvcc words it. The first prerequisite is the source.
+pub fn render(rule: &Rule, prerequisites: &[PathBuf]) -> String {
+    let escaped = |path: &PathBuf| path.to_string_lossy().replace(' ', "\\ ");
+    let names: Vec<_> = prerequisites.iter().map(escaped).collect();
+    let headers = names.iter().skip(1).filter(|_| rule.has_empty_rules);
+    let empty_rules: String = headers.map(|name| format!("\n{name}:\n")).collect();
+    format!("{} : {}\n{empty_rules}", rule.target.display(), names.join(" \\\n    "))
+}
+
 /// The prerequisites of the rule. nvcc escapes spaces alone, so a `\` before anything else, as in
 /// a Windows path, is itself.
 pub fn prerequisites(rule: &str) -> Vec<PathBuf> {

@@ -3,6 +3,8 @@ use std::path::{Path, PathBuf};
 use cudascout_base::{Result, System, storage};
 use cudascout_store::disk;
 
+use super::stats::Stats;
+
 /// The folder of compiled kernels. Homes and installed toolkits are not in it.
 #[derive(Clone, Debug)]
 pub struct KernelCache(PathBuf);
@@ -18,17 +20,24 @@ impl KernelCache {
         &self.0
     }
 
-    /// The bytes in it.
+    /// The bytes in it, and in what an older release left.
     pub fn size(&self) -> u64 {
-        disk::size(&self.0)
+        self.folders().map(|folder| disk::size(&folder)).sum()
+    }
+
+    /// What it has done since it was last cleaned.
+    pub fn stats(&self) -> Stats {
+        Stats::read(&self.0)
     }
 
     /// Empties it, and gives the bytes freed. A build that is running only loses time.
     pub fn clean(&self) -> Result<u64> {
         let size = self.size();
-        if self.0.exists() {
-            disk::retire(&self.0)?;
-        }
-        Ok(size)
+        self.folders().try_for_each(|folder| disk::retire(&folder)).map(|()| size)
+    }
+
+    fn folders(&self) -> impl Iterator<Item = PathBuf> {
+        let all = [self.0.clone(), self.0.with_file_name(storage::OLD_KERNELS)];
+        all.into_iter().filter(|folder| folder.exists())
     }
 }

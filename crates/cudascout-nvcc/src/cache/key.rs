@@ -1,31 +1,15 @@
 //! What is known of a result before compiling it.
 
-use std::ffi::OsString;
 use std::path::Path;
 
+use cudascout_base::files;
 use cudascout_store::Digest;
 
-/// All that goes into a [`Key`].
-#[derive(Clone, Copy)]
-pub struct KeyFacts<'a> {
-    /// The source, or nothing for a device link.
-    pub source: &'a Path,
-    /// The objects that a device link takes.
-    pub objects: &'a [String],
-    /// What to make, such as `-ptx`, and for a cubin its GPU.
-    pub mode: &'a [String],
-    pub gpu: Option<&'a str>,
-    /// The contents of the source, or of each object.
-    pub contents: &'a [Vec<u8>],
-    pub flags: &'a [OsString],
-    pub architectures: &'a [String],
-    /// The hashes of the compilers and of their variables, each with its name for people.
-    pub tools: &'a [(&'static str, String)],
-    /// The current folder, if a flag may name a file by a relative path.
-    pub folder: Option<&'a Path>,
-}
+use super::roots::Roots;
+use crate::call::{Call, Role};
 
 /// Everything but the headers that decides an output.
+#[derive(PartialEq)]
 pub struct Key {
     /// The source and the kind of output, which stay the same from build to build.
     pub subject: String,
@@ -34,91 +18,75 @@ pub struct Key {
 }
 
 impl Key {
-    pub fn of(facts: KeyFacts<'_>) -> Self {
-        let KeyFacts { source, objects, mode, gpu, .. } = facts;
-        let empty = Digest::default;
-        let contents = facts.contents.iter().fold(empty(), |digest, bytes| digest.bytes(bytes));
-        let mut parts = vec![
-            ("the source", contents.hex()),
-            ("the flags", facts.flags.iter().fold(empty(), Digest::text).hex()),
-            ("the architectures", facts.architectures.iter().fold(empty(), Digest::text).hex()),
-        ];
-        parts.extend_from_slice(facts.tools);
-        parts.push((
-            "the current folder",
-            empty().text(facts.folder.unwrap_or(Path::new(""))).hex(),
-        ));
-        Self { subject: format!("{source:?} {objects:?} {mode:?} {gpu:?}"), parts }
+    /// `tools` are the hashes of the compilers and their variables, and `sources` the contents of
+    /// what is compiled or linked.
+    pub fn of(
+        call: &Call,
+        roots: &Roots,
+        tools: Vec<(&'static str, String)>,
+        sources: &[Vec<u8>],
+    ) -> Self {
+        let (mut flags, mut architectures) = (Digest::default(), Digest::default());
+        for flag in &call.flags {
+            match flag.role {
+                // Where a result goes, and how fast it is made, do not change it.
+                Role::Output | Role::RuleFile | Role::RuleTarget => {}
+                Role::Threads | Role::OptionsFile => {}
+                Role::Architecture => {
+                    architectures = architectures.text(&flag.name).text(&flag.value);
+                }
+                _ => flags = flags.text(&flag.name).text(roots.hide(&flag.value)),
+            }
+        }
+        let contents = sources.iter().fold(Digest::default(), |digest, bytes| digest.bytes(bytes));
+        let mut parts = vec![("the source", contents.hex())];
+        parts.extend(tools);
+        parts.extend([("the flags", flags.hex()), ("the architectures", architectures.hex())]);
+        Self { subject: subject(call.source(), &call.output()), parts }
     }
 
     pub(super) fn hex(&self) -> String {
-        self.parts
-            .iter()
-            .fold(Digest::default().text(&self.subject), |digest, (_, part)| digest.text(part))
-            .hex()
+        self.parts.iter().fold(Digest::default(), |digest, (_, part)| digest.text(part)).hex()
     }
+}
+
+/// What a source's time and last key are noted under.
+pub fn subject(source: &Path, output: &Path) -> String {
+    format!("{:?} {:?}", files::absolute(source), output.file_name())
 }
 
 #[cfg(test)]
 mod tests {
     use cudascout_base::distinct;
+    use cudascout_testkit::Machine;
 
     use super::*;
 
-    fn facts() -> KeyFacts<'static> {
-        KeyFacts {
-            source: Path::new("/k.cu"),
-            objects: &[],
-            mode: &[],
-            gpu: None,
-            contents: &[],
-            flags: &[],
-            architectures: &[],
-            tools: &[],
-            folder: None,
-        }
-    }
-
-    fn hex(facts: KeyFacts<'_>) -> String {
-        Key::of(facts).hex()
+    fn key(line: &str, source: &str) -> Key {
+        let (words, system): (Vec<_>, _) =
+            (line.split(' ').map(Into::into).collect(), Machine::linux().system());
+        let call = Call::read(&words, &system);
+        let roots = Roots::of(&call, Path::new("/cuda/bin/nvcc"), &system);
+        Key::of(&call, &roots, Vec::new(), &[source.into()])
     }
 
     #[test]
-    fn each_fact_gives_a_key_of_its_own() {
-        let word = ["x".to_owned()];
-        let keys = [
-            hex(facts()),
-            hex(KeyFacts { source: Path::new("/other/k.cu"), ..facts() }),
-            hex(KeyFacts { objects: &word, ..facts() }),
-            hex(KeyFacts { mode: &word, ..facts() }),
-            hex(KeyFacts { gpu: Some("x"), ..facts() }),
-            hex(KeyFacts { contents: &[b"x".to_vec()], ..facts() }),
-            hex(KeyFacts { flags: &["x".into()], ..facts() }),
-            hex(KeyFacts { architectures: &word, ..facts() }),
-            hex(KeyFacts { tools: &[("nvcc", "x".to_owned())], ..facts() }),
-            hex(KeyFacts { tools: &[("nvcc", "y".to_owned())], ..facts() }),
-            hex(KeyFacts { folder: Some(Path::new("x")), ..facts() }),
-        ];
-        assert_eq!(distinct(&keys).len(), keys.len());
-        assert_eq!(hex(facts()), keys[0]);
+    fn each_flag_and_their_order_count() {
+        let lines = ["-DA -UA", "-UA -DA", "-DA-UA", "-DA -UA -arch=sm_80", "-Ia", "-Ib", "-MD"];
+        let keys = lines.map(|flags| key(&format!("-c k.cu {flags}"), "").hex());
+        assert_eq!(distinct(keys).len(), lines.len());
     }
 
     #[test]
-    fn the_order_of_flags_and_where_they_are_split_both_count() {
-        let lists: [&[&str]; 4] =
-            [&["-DA", "-UA"], &["-UA", "-DA"], &["-DA-UA"], &["-DA", "-UA", ""]];
-        let key = |list: &[&str]| {
-            hex(KeyFacts { flags: &Vec::from_iter(list.iter().map(OsString::from)), ..facts() })
-        };
-        assert_eq!(distinct(lists.map(key)).len(), lists.len());
+    fn the_folder_the_output_and_the_spelling_do_not() {
+        let first = key("-c /a/k.cu -I/a/inc -o a.o -MD -MF a.d", "");
+        assert_eq!(first.hex(), key("-c /b/k.cu -I /b/inc -o b.o -MD -t4", "").hex());
     }
 
     #[test]
     fn an_edit_keeps_the_subject_and_changes_only_its_own_part() {
-        let [before, after] =
-            [facts(), KeyFacts { contents: &[b"edited".to_vec()], ..facts() }].map(Key::of);
-        let changed =
-            before.parts.iter().zip(&after.parts).filter(|(before, after)| before != after);
+        let [before, after] = ["", "edited"].map(|source| key("-c k.cu", source));
+        let changed = before.parts.iter().zip(&after.parts).filter(|(old, new)| old != new);
         assert_eq!(changed.map(|((name, _), _)| *name).collect::<Vec<_>>(), ["the source"]);
         assert_eq!(before.subject, after.subject);
     }

@@ -1,6 +1,8 @@
 use std::fmt;
 use std::path::PathBuf;
 
+use crate::call::Uncached;
+
 /// Why the cache has no result for a job.
 #[derive(Clone, Debug, PartialEq)]
 pub enum Miss {
@@ -16,6 +18,10 @@ pub enum Miss {
     FileChanged(PathBuf),
     /// This file would now be included, in place of another or of none.
     FileAppeared(PathBuf),
+    /// It was compiled in another folder, whose path matters to the result.
+    Moved,
+    /// It is left to nvcc, or its result cannot be kept.
+    Uncached(Uncached),
 }
 
 impl fmt::Display for Miss {
@@ -27,6 +33,8 @@ impl fmt::Display for Miss {
             Self::KeyChanged(part) => write!(f, "{part} changed"),
             Self::FileChanged(path) => write!(f, "{} changed", path.display()),
             Self::FileAppeared(path) => write!(f, "{} is new", path.display()),
+            Self::Moved => f.write_str("its folder changed, and the path reaches the output"),
+            Self::Uncached(reason) => write!(f, "it is not cached: {reason}"),
         }
     }
 }

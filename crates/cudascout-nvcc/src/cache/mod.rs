@@ -1,140 +1,199 @@
-//! Compiled kernels, shared by all of a user's builds.
+//! Compiled kernels and the steps that lead to them, shared by all of a user's builds.
 //!
-//! What is known before compiling gives a key, which names a folder. Each file in it is the result
-//! for one state of the headers. No failure here fails a build: it only costs time.
+//! - `calls/KEY/` has a result of a whole call for each state of its headers.
+//! - `steps/KEY` is the result of one step.
+//! - `notes/` tells of earlier compiles: their time, their memory, and their keys.
+//!
+//! No failure here fails a build: it only costs time.
 
-mod artifact;
 pub mod depfile;
+mod disk;
+mod entry;
 mod folder;
-mod inputs;
+mod header;
 mod key;
+mod manifest;
+mod mask;
 mod miss;
+mod observer;
+mod roots;
+mod search_path;
+mod stats;
 
 use std::fs::{self, File};
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
+use std::sync::atomic::{AtomicU64, Ordering};
 use std::time::{Duration, SystemTime};
 
-use cudascout_base::{Error, Result, System, files, storage};
-use cudascout_engine::prelude::*;
-use cudascout_store::{Digest, disk};
+use cudascout_base::{Result, System, files, storage};
+use cudascout_store::{Digest, disk as store};
 
-pub use self::artifact::Artifact;
+pub use self::disk::{Disk, Inputs, Read};
+pub use self::entry::{Entry, Printed};
 pub use self::folder::KernelCache;
-pub use self::inputs::{Disk, Inputs, SearchPath};
-pub use self::key::{Key, KeyFacts};
+pub use self::key::{Key, subject};
+pub use self::manifest::Manifest;
+pub use self::mask::{Mask, holds};
 pub use self::miss::Miss;
+pub use self::observer::{Observed, Observer};
+pub use self::roots::{FOLDER_VARIABLES, Pins, Roots};
+pub use self::search_path::SearchPath;
+pub use self::stats::Stats;
+use crate::size;
 
-const SIZE_VARIABLE: &str = "CUDASCOUT_CACHE_SIZE";
-const DEFAULT_LIMIT: u64 = 5 << 30;
-/// For each source and kind of output: how long it last took, and the parts of its last key.
-const HISTORY: &str = "history";
+const DEFAULT_LIMIT: u64 = 10 << 30;
+/// Each of pip's folders may leave a result that serves no other.
+const RESULTS_PER_KEY: usize = 16;
 /// No write takes this long, so an unfinished file of this age was left by a killed build.
 const ABANDONED: Duration = Duration::from_secs(3600);
 
 pub struct Cache {
     folder: Option<PathBuf>,
     limit: u64,
+    /// The bytes that were written and are not yet counted.
+    written: AtomicU64,
     pub disk: Disk,
 }
 
 impl Cache {
     pub fn new(system: &System) -> Result<Self> {
-        let limit =
-            system.text_var(SIZE_VARIABLE).map_or(Ok(DEFAULT_LIMIT), |text| parse_size(&text))?;
+        let limit = size::in_variable(system, "CUDASCOUT_CACHE_SIZE")?.unwrap_or(DEFAULT_LIMIT);
         let folder = storage::kernels(system).ok().filter(|_| limit > 0);
-        Ok(Self { folder, limit, disk: Disk::default() })
+        Ok(Self { folder, limit, written: AtomicU64::new(0), disk: Disk::default() })
     }
 
-    /// The entry whose inputs are all as they were, or why there is none.
-    pub fn get(&self, key: &Key) -> Result<Artifact, Miss> {
+    /// The result whose inputs are all as they were, or why there is none.
+    pub fn get(&self, key: &Key, roots: &Roots) -> Result<(Manifest, Entry), Miss> {
         let Some(folder) = &self.folder else { return Err(Miss::NoCache) };
-        let mut variants = files_in(folder.join(key.hex()));
-        variants.retain(|variant| !disk::is_partial(files::name_of(&variant.path)));
-        variants.sort_by_key(|variant| std::cmp::Reverse(variant.used));
         let mut reason = None;
-        for Stored { path, .. } in variants {
-            let Some(entry) = files::read(&path).ok().and_then(|bytes| Artifact::decode(&bytes))
-            else {
-                _ = fs::remove_file(path);
+        for Stored { path, .. } in latest_first(&folder.join("calls").join(key.hex())) {
+            if store::is_partial(files::name_of(&path)) {
+                continue;
+            }
+            let Some(mut entry) = read(&path).filter(|entry| entry.files.len() == 3) else {
                 reason.get_or_insert(Miss::Damaged);
                 continue;
             };
-            match self.disk.first_change(&entry.inputs) {
-                Some(change) => _ = reason.get_or_insert(change),
-                None => {
-                    _ = File::options()
-                        .append(true)
-                        .open(path)
-                        .and_then(|file| file.set_modified(SystemTime::now()));
-                    return Ok(entry);
+            let texts = entry.files.split_off(1);
+            let manifest = Manifest::decode(&texts[0], &texts[1], roots).ok_or(Miss::Moved);
+            match manifest.and_then(|m| self.disk.first_change(&m.inputs).map_or(Ok(m), Err)) {
+                Err(change) => _ = reason.get_or_insert(change),
+                Ok(manifest) => {
+                    touch(&path);
+                    return Ok((manifest, entry));
                 }
             }
         }
         Err(reason.or_else(|| self.changed_part(key)).unwrap_or(Miss::Absent))
     }
 
-    pub fn put(&self, key: &Key, entry: &Artifact, took: Duration) {
-        let (Some(folder), Some(bytes), Some(history)) =
-            (&self.folder, entry.encode(), self.history_file(key))
-        else {
+    /// Keeps the result of a whole call, which has one file.
+    pub fn put(&self, key: &Key, roots: &Roots, manifest: &Manifest, mut entry: Entry) {
+        let (Some(folder), Some([pins, lines])) = (&self.folder, manifest.encode(roots)) else {
             return;
         };
-        let contents = entry.inputs.read.iter().map(|file| &file.contents);
-        let variant = entry
-            .inputs
-            .absent
-            .iter()
-            .fold(contents.fold(Digest::default(), Digest::text), Digest::text);
+        let folder = folder.join("calls").join(key.hex());
+        for old in latest_first(&folder).iter().skip(RESULTS_PER_KEY - 1) {
+            _ = fs::remove_file(&old.path);
+        }
+        let name = Digest::default().bytes(&pins).bytes(&lines).hex();
+        entry.files.extend([pins, lines]);
+        self.write(&folder.join(name), &entry.encode());
         let parts: String = key.parts.iter().map(|(_, part)| format!(" {part}")).collect();
-        let record = format!("{}{parts}", took.as_secs_f64());
-        for (path, bytes) in
-            [(folder.join(key.hex()).join(variant.hex()), &*bytes), (history, record.as_bytes())]
-        {
-            _ = disk::create_folder(path.parent().unwrap_or(folder))
-                .and_then(|()| disk::write(&path, bytes));
+        self.set_note(&key.subject, &format!("{}{parts}", entry.seconds));
+    }
+
+    pub fn get_step(&self, key: &Digest) -> Option<Entry> {
+        let path = self.folder.as_ref()?.join("steps").join(key.hex());
+        read(&path).inspect(|_| touch(&path))
+    }
+
+    pub fn put_step(&self, key: &Digest, entry: &Entry) {
+        if let Some(folder) = &self.folder {
+            self.write(&folder.join("steps").join(key.hex()), &entry.encode());
         }
     }
 
-    /// The seconds that the key's subject last took on one core.
-    pub fn last_cost(&self, key: &Key) -> Option<f64> {
-        self.history(key)?.split(' ').next()?.parse().ok().filter(|cost: &f64| cost.is_finite())
+    pub fn note(&self, subject: &str) -> Option<String> {
+        files::read_text(&self.note_file(subject)?, 4096)
     }
 
-    /// Removes the entries that were used longest ago, until the rest fit the limit.
-    pub fn trim(&self) {
+    pub fn set_note(&self, subject: &str, note: &str) {
+        self.note_file(subject).inspect(|file| self.write(file, note.as_bytes()));
+    }
+
+    /// The seconds that all the steps for a subject last took.
+    pub fn last_cost(&self, subject: &str) -> Option<f64> {
+        self.note(subject)?.split(' ').next()?.parse().ok().filter(|cost: &f64| cost.is_finite())
+    }
+
+    /// Counts what a call did. If the cache has outgrown its limit, the entries that were used
+    /// longest ago go.
+    pub fn count(&self, change: impl FnOnce(&mut Stats)) {
         let Some(folder) = &self.folder else { return };
-        let folders = files::names(folder, |_| true).unwrap_or_default();
-        let mut stored: Vec<_> =
-            folders.iter().flat_map(|name| files_in(folder.join(name))).collect();
-        stored.sort_by_key(|file| std::cmp::Reverse(file.used));
-        let mut total = 0;
-        for Stored { path, size, used } in stored {
-            total += size;
-            let is_partial = disk::is_partial(files::name_of(&path));
-            let goes = if is_partial {
-                used.elapsed().is_ok_and(|age| age > ABANDONED)
-            } else {
-                total > self.limit
-            };
-            if goes && fs::remove_file(&path).is_ok() {
-                _ = path.parent().map(fs::remove_dir);
-            }
+        let written = self.written.swap(0, Ordering::Relaxed);
+        let stats = Stats::update(folder, |stats| {
+            change(stats);
+            stats.bytes += written;
+        });
+        // A count that starts just now may have been lost, and says nothing of the size.
+        if written > 0
+            && stats.is_none_or(|stats| stats.bytes > self.limit || stats.bytes == written)
+        {
+            let left = trim(folder, self.limit / 10 * 9);
+            Stats::update(folder, |stats| stats.bytes = left);
         }
+    }
+
+    fn write(&self, path: &Path, bytes: &[u8]) {
+        self.written.fetch_add(bytes.len() as u64, Ordering::Relaxed);
+        _ = store::create_folder(path.parent().unwrap_or(path))
+            .and_then(|()| store::write(path, bytes));
     }
 
     fn changed_part(&self, key: &Key) -> Option<Miss> {
-        let history = self.history(key)?;
+        let history = self.note(&key.subject)?;
         let mut parts = key.parts.iter().zip(history.split(' ').skip(1));
         parts.find(|((_, now), then)| now != then).map(|((name, _), _)| Miss::KeyChanged(name))
     }
 
-    fn history(&self, key: &Key) -> Option<String> {
-        files::read_text(&self.history_file(key)?, 4096)
+    fn note_file(&self, subject: &str) -> Option<PathBuf> {
+        Some(self.folder.as_ref()?.join("notes").join(Digest::default().text(subject).hex()))
     }
+}
 
-    fn history_file(&self, key: &Key) -> Option<PathBuf> {
-        Some(self.folder.as_ref()?.join(HISTORY).join(Digest::default().text(&key.subject).hex()))
+/// A damaged entry is removed.
+fn read(path: &Path) -> Option<Entry> {
+    let entry = Entry::decode(&files::read(path).ok()?);
+    if entry.is_none() {
+        _ = fs::remove_file(path);
     }
+    entry
+}
+
+fn touch(path: &Path) {
+    _ = File::options()
+        .append(true)
+        .open(path)
+        .and_then(|file| file.set_modified(SystemTime::now()));
+}
+
+/// Removes entries until the rest fit in `room`, and gives their size.
+fn trim(folder: &Path, room: u64) -> u64 {
+    let (mut total, mut left) = (0, 0);
+    for Stored { path, size, used } in latest_first(folder) {
+        total += size;
+        let goes = match store::is_partial(files::name_of(&path)) {
+            true => used.elapsed().is_ok_and(|age| age > ABANDONED),
+            false => total > room && path.parent() != Some(folder),
+        };
+        if goes && fs::remove_file(&path).is_ok() {
+            _ = path.parent().map(fs::remove_dir);
+        } else {
+            left += size;
+        }
+    }
+    left
 }
 
 struct Stored {
@@ -143,25 +202,11 @@ struct Stored {
     used: SystemTime,
 }
 
-fn files_in(folder: PathBuf) -> Vec<Stored> {
-    let stored = |entry: fs::DirEntry| {
-        let file = entry.metadata().ok().filter(fs::Metadata::is_file)?;
-        Some(Stored { path: entry.path(), size: file.len(), used: file.modified().ok()? })
+fn latest_first(folder: &Path) -> Vec<Stored> {
+    let stored = |(path, file): (PathBuf, fs::Metadata)| {
+        Some(Stored { path, size: file.len(), used: file.modified().ok()? })
     };
-    fs::read_dir(folder).into_iter().flatten().flatten().filter_map(stored).collect()
-}
-
-/// Reads `500M`, `2 GiB` or a number of bytes.
-fn parse_size(text: &str) -> Result<u64> {
-    let upper = text.to_ascii_uppercase();
-    let bare = upper.trim_end_matches('B').trim_end_matches('I');
-    let unit = ['K', 'M', 'G', 'T']
-        .iter()
-        .position(|unit| bare.ends_with(*unit))
-        .map_or(0, |index| index + 1);
-    let number =
-        bare[..bare.len() - unit.min(1)].trim().parse::<f64>().ok().filter(|number| *number >= 0.0);
-    number.map(|number| (number * 1024_f64.powi(unit as i32)) as u64).ok_or_else(|| {
-        Error::invalid(format!("{SIZE_VARIABLE}: `{text}` is not a size such as 500M or 5G"))
-    })
+    let mut all: Vec<_> = store::walk(folder).into_iter().filter_map(stored).collect();
+    all.sort_by_key(|file| std::cmp::Reverse(file.used));
+    all
 }

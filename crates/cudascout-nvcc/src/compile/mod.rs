@@ -6,14 +6,14 @@ mod run;
 use std::fs;
 use std::path::{Path, PathBuf};
 
-use cudascout_base::{Result, files};
+use cudascout_base::{Error, Result, distinct, files};
 use cudascout_engine::Toolkit;
 use cudascout_engine::prelude::*;
 use cudascout_home::Home;
 use cudascout_store::disk::Staging;
 
 use self::plan::Plan;
-use self::run::Runner;
+use self::run::{Done, Runner};
 use crate::Compilation;
 use crate::cache::Miss;
 use crate::jobs::Cores;
@@ -133,13 +133,14 @@ impl<'a> Session<'a> {
         (self.observer)(Event::Planned(plan.compiles.len() + plan.device_link.iter().len()));
 
         nvcc.check_path(&self.out_dir)?;
-        let staging = Staging::within(&self.out_dir)?;
-        let runner = Runner::new(&nvcc, staging.path(), self.observer)?;
-        let mut done = runner.run(&plan.compiles, &self.cores)?;
-        done.extend(runner.run(plan.device_link.as_slice(), &self.cores)?);
-        plan.archive.iter().try_for_each(|archive| runner.run_uncached(archive))?;
-
         let jobs = || plan.compiles.iter().chain(&plan.device_link);
+        self.refuse_overwriting(&plan)?;
+        let staging = Staging::within(&self.out_dir)?;
+        let runner = Runner { nvcc: &nvcc, staging: staging.path(), observer: self.observer };
+        let mut done = runner.compile_all(&plan.compiles, &self.cores)?;
+        done.extend(plan.device_link.as_ref().map(|job| runner.link(job)).transpose()?);
+        plan.archive.iter().try_for_each(|job| runner.archive(job))?;
+
         for job in jobs().filter(|_| plan.archive.is_none()).chain(&plan.archive) {
             let path = self.out_dir.join(&job.output);
             fs::rename(staging.path().join(&job.output), &path).cannot("write", &path)?;
@@ -147,13 +148,12 @@ impl<'a> Session<'a> {
         let mut dependencies =
             Dependencies { files: nvcc.files.clone(), ..Dependencies::default() };
         let mut outputs = Vec::new();
-        for (job, (inputs, is_cached)) in jobs().zip(done) {
-            dependencies.files.extend(inputs.read.into_iter().map(|file| file.path));
-            dependencies.folders.extend(inputs.folders);
+        for (job, Done { dependencies: own, is_cached }) in jobs().zip(done) {
+            dependencies.files.extend(own.files);
+            dependencies.folders.extend(own.folders);
             let path = self.out_dir.join(&plan.archive.as_ref().unwrap_or(job).output);
-            let input = job.source.clone().unwrap_or_default();
             outputs.push(Output {
-                input,
+                input: job.source.clone(),
                 path,
                 is_cached,
                 name: job.name.clone(),
@@ -161,5 +161,15 @@ impl<'a> Session<'a> {
             });
         }
         Ok((outputs, dependencies))
+    }
+
+    fn refuse_overwriting(&self, plan: &Plan) -> Result<()> {
+        let sources = distinct(plan.compiles.iter().map(|job| files::real_or_same(&job.source)));
+        let folder = files::real_or_same(&self.out_dir);
+        let mut outputs = plan.compiles.iter().map(|job| folder.join(&job.output));
+        outputs.find(|output| sources.binary_search(output).is_ok()).map_or(Ok(()), |source| {
+            let message = format!("{} is a source, and would be overwritten", source.display());
+            Err(Error::invalid(message).with_help("choose another output folder".to_owned()))
+        })
     }
 }

@@ -29,8 +29,8 @@ pub struct Job {
     pub flags: Vec<OsString>,
     /// How many architectures nvcc can work on at once.
     pub width: usize,
-    pub source: Option<PathBuf>,
-    pub options: FileOptions,
+    /// Empty for a link.
+    pub source: PathBuf,
     /// In place of a source: the outputs of earlier jobs.
     pub objects: Vec<String>,
 }
@@ -73,7 +73,15 @@ impl Plan {
             all_codes.extend_from_slice(codes);
             plan.relies_on_ptx |= *emit == Emit::Ptx || codes.iter().all(|code| code.gpu.is_none());
             nvcc.check_path(&source.path)?;
-            let flags = nvcc.flags(&options)?;
+            let mut flags = nvcc.flags(&options)?;
+            // nvcc knows `.cu` in small letters only.
+            if source
+                .path
+                .extension()
+                .is_some_and(|end| end != "cu" && end.eq_ignore_ascii_case("cu"))
+            {
+                flags.push("-x=cu".into());
+            }
             let job = |extension: &str, mode: &[&str], codes: &[Gencode]| Job {
                 name: source.name.clone(),
                 output: format!("{}.{extension}", source.name),
@@ -84,8 +92,7 @@ impl Plan {
                 ),
                 flags: flags.clone(),
                 width: codes.chunk_by(|a, b| a.compute == b.compute).count(),
-                source: Some(source.path.clone()),
-                options: options.clone(),
+                source: source.path.clone(),
                 ..Job::default()
             };
             match emit {

@@ -1,0 +1,34 @@
+use std::ffi::OsString;
+use std::io::{self, Write};
+use std::path::Path;
+
+use cudascout_base::{Error, Result, System, vars};
+use cudascout_engine::prelude::*;
+use cudascout_nvcc::{Miss, Wrapped, wrap};
+
+use crate::exec::{become_command, status_for};
+use crate::output::Output;
+
+/// As a shell gives for a program that was killed.
+const KILLED: u8 = 137;
+
+pub fn run(system: &System, words: &[OsString], output: &Output) -> Result<u8> {
+    let nvcc = Path::new(&words[0]);
+    let explain = |source: &Path, miss: &Miss| {
+        if system.is_on(vars::EXPLAIN) {
+            output.note(format_args!("compiling {}: {miss}", source.display()));
+        }
+    };
+    match wrap(nvcc, &words[1..], system, &explain)? {
+        Wrapped::Done(outcome) => {
+            output.bytes(&outcome.printed.stdout)?;
+            _ = io::stderr().write_all(&outcome.printed.stderr);
+            Ok(outcome.status.code().map_or(KILLED, |code| u8::try_from(code).unwrap_or(u8::MAX)))
+        }
+        Wrapped::Passed(mut command) => become_command(&mut command).or_else(|error| {
+            let status = status_for(&error);
+            output.fail(&Error::io("run", nvcc, error));
+            Ok(status)
+        }),
+    }
+}

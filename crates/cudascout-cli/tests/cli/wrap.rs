@@ -1,0 +1,269 @@
+//! `cudascout wrap`: one call of nvcc, through the cache.
+
+use std::fs;
+use std::path::PathBuf;
+use std::process::Command;
+
+use cudascout_testkit::fixtures::{self, Fixture};
+use cudascout_testkit::{Machine, Run, assert_says, write};
+use serde_json::Value;
+
+use crate::build_systems::Workbench;
+use crate::{CUDASCOUT, json, run};
+
+/// A toolkit's nvcc, which can be run plainly or wrapped.
+pub struct Nvcc {
+    pub bench: Workbench,
+    pub path: PathBuf,
+}
+
+/// All that a call leaves behind.
+#[derive(PartialEq)]
+struct Effects {
+    status: Option<i32>,
+    printed: [String; 2],
+    rule: Option<String>,
+    output: Option<Vec<u8>>,
+}
+
+impl Nvcc {
+    pub fn new(fixture: &'static Fixture) -> Self {
+        let bench = Workbench::new(&[fixture]);
+        let path = PathBuf::from(Run::ok(&mut bench.cudascout("home"))).join("bin/nvcc");
+        Self { bench, path }
+    }
+
+    /// A shell line in `folder`, in which `nvcc` is wrapped.
+    pub fn wrapped(&self, folder: &str, line: &str) -> Command {
+        self.shell(folder, &format!("nvcc() {{ {CUDASCOUT} wrap \"$0\" \"$@\"; }}; {line}"))
+    }
+
+    fn shell(&self, folder: &str, script: &str) -> Command {
+        let mut shell = self.bench.command("bash");
+        shell.args(["-ec", script]).arg(&self.path).current_dir(self.bench.path(folder));
+        shell
+    }
+
+    /// Runs `nvcc ARGUMENTS -o out` in both ways. The Make rule, if any, must be `out.d`.
+    #[track_caller]
+    pub fn assert_as_plain(&self, folder: &str, arguments: &str) {
+        let effects = |mut command: Command| {
+            let Run { status, stdout, stderr } = Run::of(&mut command);
+            let take = |name: &str| {
+                let path = self.bench.path(folder).join(name);
+                fs::read(&path).ok().inspect(|_| fs::remove_file(&path).unwrap())
+            };
+            let rule = take("out.d").map(|rule| String::from_utf8(rule).unwrap());
+            Effects {
+                status,
+                printed: [stdout, stderr],
+                rule,
+                output: take("out").map(without_process_number),
+            }
+        };
+        let ours = effects(self.wrapped(folder, &format!("nvcc {arguments} -o out")));
+        let plain = effects(self.shell(folder, &format!("\"$0\" {arguments} -o out")));
+        assert_eq!(
+            (ours.status, &ours.printed, &ours.rule),
+            (plain.status, &plain.printed, &plain.rule),
+            "{arguments}"
+        );
+        assert!(ours.output == plain.output, "another output in {folder} for {arguments}");
+    }
+
+    pub fn stats(&self) -> Value {
+        json(&Run::of(&mut self.bench.cudascout("cache stats --json")))
+    }
+
+    /// Checks a call against plain nvcc. Gives its hits, and the runs of cudafe++, cicc and ptxas.
+    #[track_caller]
+    pub fn work(&self, folder: &str, arguments: &str) -> [u64; 2] {
+        let before = self.stats();
+        self.assert_as_plain(folder, arguments);
+        let after = self.stats();
+        ["hits", "steps_run"]
+            .map(|name| after[name].as_u64().unwrap() - before[name].as_u64().unwrap())
+    }
+}
+
+/// nvcc leaves the name of a temporary file in each object.
+fn without_process_number(mut bytes: Vec<u8>) -> Vec<u8> {
+    for at in 0..bytes.len() {
+        if bytes[at..].starts_with(b"tmpxft_") {
+            bytes[at + 7..at + 15].fill(b'0');
+        }
+    }
+    bytes
+}
+
+pub fn gencodes(gpus: &[u32]) -> String {
+    gpus.iter().map(|gpu| format!(" -gencode arch=compute_{gpu},code=sm_{gpu}")).collect()
+}
+
+#[test]
+fn what_is_no_compile_gets_nvccs_own_streams_and_status() {
+    let machine = Machine::linux().script("/bin/nvcc", "echo \"$@\"; echo said >&2; exit 3");
+    for arguments in ["--version", "-E k.cu --json", "a.o b.o -o app", "-c k.cu --unknown-flag"] {
+        let Run { status, stdout, stderr } = run(&machine, &format!("wrap /bin/nvcc {arguments}"));
+        assert_eq!((status, stdout.trim(), stderr.trim()), (Some(3), arguments, "said"));
+    }
+    let stats = run(&machine, "cache stats").stdout;
+    assert_says(
+        &stats,
+        "not cached    4\n     3  it is a link or a query\n     1  the flag --unknown-flag is not understood",
+    );
+    assert_eq!(run(&machine, "wrap /gone/nvcc --version").status, Some(127));
+}
+
+#[test]
+fn a_toolkit_whose_steps_are_not_recognised_does_the_work_itself() {
+    let machine = Machine::linux().file("/k.cu", "").script(
+        "/bin/nvcc",
+        "case $1 in --dryrun) echo '#$ /bin/novel /tmp/tmpxft_00000001_k.ii' >&2;; *) echo made > $4;; esac",
+    );
+    for _ in 0..2 {
+        assert_eq!(run(&machine, "wrap /bin/nvcc -c /k.cu -o /k.o").status, Some(0));
+        fs::remove_file(machine.path("/k.o")).unwrap();
+    }
+    assert_says(run(&machine, "cache stats").stdout, "2  nvcc's steps for it are not recognised");
+}
+
+#[test]
+fn the_option_the_variable_and_the_project_each_put_the_stand_in_first() {
+    let machine =
+        Machine::linux().toolkit("/opt/cuda", "12.4").file("/app/cudascout.toml", "cache = true");
+    let nvcc = |machine: &Machine, options: &str| {
+        let set = json(&run(machine, &format!("env --json {options}")))["set"].clone();
+        assert_eq!(format!("{}/bin/nvcc", set["CUDA_HOME"].as_str().unwrap()), set["NVCC"]);
+        set["NVCC"].as_str().unwrap().ends_with("-cached/bin/nvcc")
+    };
+    assert_eq!(
+        ["", "--cache", "--project /app"].map(|options| nvcc(&machine, options)),
+        [false, true, true]
+    );
+    let machine = machine.var("CUDASCOUT_CACHE", "off");
+    assert_eq!(["--cache", "--project /app"].map(|options| nvcc(&machine, options)), [true, false]);
+    let machine = machine.var("CUDASCOUT_CACHE", "1");
+    assert!(nvcc(&machine, ""));
+
+    let machine = machine.without("/opt/cuda");
+    run(&machine, "prune");
+    let homes = fs::read_dir(machine.path("/data/homes-v1")).unwrap().flatten();
+    assert!(homes.into_iter().all(|home| !home.file_name().to_string_lossy().starts_with("cuda")));
+}
+
+/// Maths of each precision, atomics and warp functions, so that cicc has choices to make.
+const VARIED: &str = r#"#include <cuda_fp16.h>
+__global__ void varied(float *f, double *d, __half2 *h, int *n) {
+    int i = threadIdx.x;
+    f[i] = copysignf(fminf(fabsf(f[i]), fabsf(f[i + 1])), f[i] * f[i + 1]) + tanhf(f[2]) / expf(f[3]);
+    d[i] = pow(d[i], sin(d[1])) + __shfl_down_sync(~0u, d[2], 1);
+    h[i] = __hmax2(__hfma2(h[i], h[1], h[2]), h2exp(h[3]));
+    atomicAdd(n, __reduce_add_sync(~0u, n[i] / n[1]));
+}
+"#;
+
+fn steps_are_cached_and_shared(fixture: &'static Fixture) {
+    let nvcc = Nvcc::new(fixture);
+    let build = |gpus: &[u32]| nvcc.work("", &format!("-c k.cu -MD{}", gencodes(gpus)));
+    write(nvcc.bench.path("k.cu"), VARIED);
+    assert_eq!(build(&[80, 86, 89]), [0, 5], "cudafe++, one cicc, and ptxas for each");
+    assert_eq!(build(&[80, 86, 89]), [1, 0]);
+    assert_eq!(build(&[80, 86, 89, 90]), [0, 2]);
+    assert_eq!(build(&[86, 89]), [0, 0]);
+    write(nvcc.bench.path("k.cu"), format!("{VARIED}int on_the_host() {{ return 1; }}"));
+    assert_eq!(build(&[86, 89]), [0, 2], "cudafe++ and cicc, and no ptxas");
+}
+
+mod pip {
+    use fixtures::WHEELS_13;
+
+    use super::*;
+
+    #[test]
+    #[ignore = "fetches wheels"]
+    fn steps_are_cached_and_shared_on_13_0_and_the_newest() {
+        [&WHEELS_13, &fixtures::NEWEST_COMPILER].into_iter().for_each(steps_are_cached_and_shared);
+    }
+
+    #[test]
+    #[ignore = "fetches wheels"]
+    fn another_folder_reuses_all_that_its_path_does_not_reach() {
+        let nvcc = Nvcc::new(&WHEELS_13);
+        let (hit, host_only, all) = ([1, 0], [0, 1], [0, 3]);
+        for (name, code, flags, expected) in [
+            ("plain", "int f() { int unused; return V; }", "", hit),
+            ("unused_assert", "inline void f(int *p) { assert(p); }", "", hit),
+            (
+                "mapped",
+                "const char *f() { return __FILE__; }",
+                "-Xcompiler -ffile-prefix-map=$PWD=.",
+                hit,
+            ),
+            ("host_assert", "void f(int *p) { assert(p); }", "", host_only),
+            ("device_assert", "__global__ void f(int *p) { assert(p); }", "", host_only),
+            (
+                "private",
+                "namespace { __global__ void f() {} } void g() { f<<<1, 1>>>(); }",
+                "",
+                host_only,
+            ),
+            (
+                "computed",
+                "__global__ void f(char *p) { *p = __FILE__[sizeof __FILE__ - 17]; }",
+                "",
+                all,
+            ),
+            ("lines", "", "-lineinfo", all),
+        ] {
+            let [_, second] = ["first", "other"].map(|folder| {
+                let kernel = format!("__global__ void {name}(int *p) {{ *p = V; }}");
+                write(
+                    nvcc.bench.path(&format!("{folder}/{name}.cu")),
+                    format!("#include <cassert>\n#include <v.h>\n{kernel}\n{code}"),
+                );
+                write(nvcc.bench.path(&format!("{folder}-env/v.h")), "#define V 5");
+                nvcc.work(
+                    folder,
+                    &format!("-c -arch=sm_80 $PWD/{name}.cu -I$PWD-env -MD -MP {flags}"),
+                )
+            });
+            assert_eq!(second, expected, "{name}");
+        }
+
+        for folder in ["first", "other"] {
+            Run::ok(&mut nvcc.wrapped(
+                folder,
+                "nvcc -c -g $PWD/plain.cu -I$PWD-env; grep -q $PWD/plain.cu plain.o",
+            ));
+        }
+    }
+
+    #[test]
+    #[ignore = "fetches wheels"]
+    fn a_header_that_is_named_by_its_absolute_path_does_not_move() {
+        let nvcc = Nvcc::new(&WHEELS_13);
+        let source = format!(
+            "#include {:?}\n__global__ void k(int *p) {{ *p = V; }}",
+            nvcc.bench.path("first/v.h")
+        );
+        for (folder, value) in [("first", 1), ("other", 2)] {
+            write(nvcc.bench.path(&format!("{folder}/k.cu")), &source);
+            write(nvcc.bench.path("other/v.h"), "#define V 1");
+            write(nvcc.bench.path("first/v.h"), format!("#define V {value}"));
+            nvcc.assert_as_plain(folder, "-ptx $PWD/k.cu");
+        }
+    }
+}
+
+mod full {
+    use super::*;
+
+    #[test]
+    #[ignore = "fetches conda packages"]
+    fn steps_are_cached_and_shared_on_12_4_and_12_9() {
+        [&fixtures::CONDA_12_4, &fixtures::CONDA_12_9]
+            .into_iter()
+            .for_each(steps_are_cached_and_shared);
+    }
+}

@@ -1,0 +1,65 @@
+//! What can be told from the text of a source or a header.
+
+use super::mask::holds;
+
+/// Each makes a result depend on something that no list of headers shows.
+const VOLATILE: [&str; 6] =
+    ["__DATE__", "__TIME__", "__TIMESTAMP__", ".incbin", ".include ", "#embed"];
+
+/// A name that a header asks for.
+#[derive(Clone, PartialEq, Eq, PartialOrd, Ord)]
+pub struct Mention {
+    pub name: String,
+    pub is_quoted: bool,
+    /// `__has_include` and `#include_next`, for which every folder may matter.
+    pub is_probe: bool,
+}
+
+/// Every header that the text names, whether or not its branch is switched on. An include whose
+/// name a macro spells is `None`.
+pub fn mentions(text: &str) -> Vec<Option<Mention>> {
+    let read = |rest: &str, is_probe| {
+        let rest = rest.trim_start_matches([' ', '\t', '(']);
+        let (name, _) = rest.strip_prefix(['"', '<'])?.split_once(['"', '>', '\n'])?;
+        Some(Mention { name: name.to_owned(), is_quoted: rest.starts_with('"'), is_probe })
+    };
+    let includes = text.split('#').skip(1).filter_map(|directive| {
+        let rest = directive.trim_start_matches([' ', '\t']).strip_prefix("include")?;
+        Some(rest.strip_prefix("_next").map_or_else(|| read(rest, false), |rest| read(rest, true)))
+    });
+    // CCCL wraps the operator in a macro of the same name in capitals.
+    let words = ["has_include", "HAS_INCLUDE"].into_iter().filter(|word| text.contains(word));
+    let probes = words.flat_map(|word| text.split(word).skip(1));
+    includes
+        .chain(probes.filter_map(|rest| read(rest.trim_start_matches("_next"), true)).map(Some))
+        .collect()
+}
+
+pub fn is_volatile(text: &[u8]) -> bool {
+    VOLATILE.iter().any(|word| holds(text, word))
+}
+
+/// Whether it has `__has_include(MACRO)`, whose header is not known.
+pub fn probes_by_macro(text: &str) -> bool {
+    let is_macro = |rest: &str| rest.trim_start().starts_with(|c: char| c.is_ascii_alphabetic());
+    let is_test = |line: &&str| line.contains("if") && !line.contains("define ");
+    holds(text.as_bytes(), "__has_include(")
+        && text
+            .lines()
+            .filter(is_test)
+            .any(|line| line.split("__has_include(").skip(1).any(is_macro))
+}
+
+/// Whether it may compute with its own path in a way that preprocessed text does not show. As the
+/// default argument of a `current(…)`, the path is only noted for a message.
+pub fn asks_for_its_path(text: &str) -> bool {
+    let is_noted = |before: &str| {
+        before
+            .rsplit([';', '{', '}'])
+            .next()
+            .is_some_and(|statement| statement.contains("current("))
+    };
+    holds(text.as_bytes(), ".file_name()")
+        || memchr::memmem::find_iter(text.as_bytes(), "__builtin_FILE(")
+            .any(|at| !is_noted(&text[..at]))
+}

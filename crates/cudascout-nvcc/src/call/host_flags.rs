@@ -1,0 +1,41 @@
+//! The flags of the host compiler whose effects are known.
+
+use super::flags::Role;
+
+/// Each may follow `-f` or `-fno-`, and come before `=VALUE`.
+const FEATURES: &str = "PIC pic PIE pie plt common builtin exceptions rtti permissive openmp \
+    openmp-simd visibility visibility-inlines-hidden semantic-interposition gnu-unique \
+    strict-aliasing strict-overflow wrapv signed-char unsigned-char char8_t concepts coroutines \
+    aligned-new sized-deallocation threadsafe-statics abi-version omit-frame-pointer \
+    unwind-tables asynchronous-unwind-tables function-sections data-sections merge-constants \
+    stack-protector stack-protector-strong stack-protector-all stack-clash-protection \
+    cf-protection fast-math math-errno trapping-math finite-math-only fp-contract unroll-loops \
+    tree-vectorize inline inline-functions diagnostics-color diagnostics-show-option \
+    color-diagnostics message-length max-errors template-depth template-backtrace-limit \
+    constexpr-depth constexpr-steps constexpr-ops-limit random-seed";
+
+/// By how a flag starts. The first row that fits counts.
+const STARTS: [(Role, &str); 7] = [
+    (Role::Unknown, "-Wp, -Wa, -mllvm -gsplit-dwarf -gcc -gen -fsanitize-"),
+    (Role::Folder, "-I -iquote"),
+    (Role::SystemFolder, "-isystem -idirafter"),
+    (Role::PrefixMap, "-ffile-prefix-map= -fmacro-prefix-map= -fdebug-prefix-map="),
+    (Role::HostDebug, "-g -flto -ffat-lto-objects -fno-fat-lto-objects -fsanitize="),
+    (Role::Plain, "-W -O -m -D -U -std= -stdlib= -pthread -pedantic -pipe -rdynamic"),
+    (Role::Plain, "/MD /MT /O /W /wd /we /EH /Zc: /std: /D /bigobj /utf-8 /permissive /nologo"),
+];
+
+/// A flag's role, its name, and its value.
+pub fn classify(word: &str) -> (Role, &str, &str) {
+    let feature = word.strip_prefix("-fno-").or(word.strip_prefix("-f"));
+    let feature = feature.and_then(|feature| feature.split('=').next());
+    if word == "-w" || FEATURES.split(' ').any(|known| Some(known) == feature) {
+        return (Role::Plain, "", word);
+    }
+    let mut starts =
+        STARTS.iter().flat_map(|(role, starts)| starts.split(' ').map(|start| (*role, start)));
+    match starts.find(|(_, start)| word.starts_with(start)) {
+        None | Some((Role::Unknown, _)) => (Role::Unknown, word, ""),
+        Some((role, start)) => (role, start, &word[start.len()..]),
+    }
+}

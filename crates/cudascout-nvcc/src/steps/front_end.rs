@@ -1,0 +1,188 @@
+//! cicc and cudafe++, through the cache.
+
+use std::ops::RangeInclusive;
+
+use cudascout_base::files;
+use cudascout_store::Digest;
+
+use super::names::{Names, command_key, temporaries};
+use super::runner::{Runner, Stop};
+use super::script::{Kind, MAKES_MODULE_ID, Step};
+use crate::cache::{Entry, Mask, Pins, Read, Roots};
+use crate::call::{Role, Uncached};
+
+/// From one text, cicc makes the same PTX for all of these, but for its `.target`.
+const ALIKE: [&str; 3] = ["compute_80", "compute_86", "compute_89"];
+/// The releases for which the tests show that.
+const SHOWN_ALIKE: RangeInclusive<(u32, u32)> = (12, 0)..=(13, 5);
+
+pub struct FrontEnds<'a> {
+    pub runner: &'a Runner<'a>,
+    pub roots: &'a Roots,
+    /// The roots that the GPU code depends on.
+    pub pins: &'a Pins,
+    /// The hash of each preprocessed text, by its file.
+    pub texts: &'a [(&'a str, Digest)],
+}
+
+/// The runs of cicc that have one result.
+struct Group<'a> {
+    steps: Vec<&'a Step>,
+    key: Digest,
+    /// A result that holds neither the module's ID nor a path, and so serves anywhere.
+    nameless: Option<Entry>,
+}
+
+impl FrontEnds<'_> {
+    /// Puts all their outputs in place. Gives the module's ID, unless no output has it.
+    pub fn run(&self) -> Result<Option<String>, Stop> {
+        let script = self.runner.script;
+        let groups = self.groups();
+        let maker =
+            script.steps.iter().find(|step| step.makes_module_id()).ok_or(Uncached::Steps)?;
+        let needs_id =
+            script.has_host_code() || groups.iter().any(|group| group.nameless.is_none());
+        let (id, made) = needs_id.then(|| self.make_module_id(maker)).transpose()?.unzip();
+
+        let names = Names { roots: self.roots, module_id: id.as_deref() };
+        let made = made.flatten().map(|entry| (maker, entry));
+        self.runner.each(&groups, |group| {
+            let is_member = |(maker, _): &&(&Step, Entry)| {
+                group.steps.iter().any(|step| step.index == maker.index)
+            };
+            self.serve(group, &names, made.as_ref().filter(is_member))
+        })?;
+        Ok(id)
+    }
+
+    fn groups(&self) -> Vec<Group<'_>> {
+        let mut groups: Vec<Group<'_>> = Vec::new();
+        for step in self.runner.script.of(Kind::FrontEnd) {
+            let arch = step.value("-arch").unwrap_or_default();
+            let key = self.key(step).text(if self.is_shared(arch) { ALIKE[0] } else { arch });
+            match groups.iter_mut().find(|group| group.key.hex() == key.hex()) {
+                Some(group) => group.steps.push(step),
+                None => groups.push(Group {
+                    steps: vec![step],
+                    nameless: self.runner.cache.get_step(&key),
+                    key,
+                }),
+            }
+        }
+        groups
+    }
+
+    fn is_shared(&self, arch: &str) -> bool {
+        let release = self
+            .runner
+            .script
+            .release()
+            .and_then(|release| Some((release.major(), release.minor()?)));
+        ALIKE.contains(&arch)
+            && release.is_some_and(|release| SHOWN_ALIKE.contains(&release))
+            && !self.runner.call.has(Role::DeviceDebug)
+    }
+
+    fn key(&self, step: &Step) -> Digest {
+        let text = self.texts.iter().find(|(file, _)| Some(*file) == step.input());
+        command_key(step)
+            .text(text.map(|(_, digest)| digest.hex()).unwrap_or_default())
+            .text(self.roots.describe(self.pins))
+            .text(Read::program(&self.runner.script.libdevice()).stamp)
+            .text(self.outputs(step).len().to_string())
+    }
+
+    /// A key that serves in this place alone.
+    fn here(&self, key: Digest) -> Digest {
+        key.text(self.roots.describe(&self.roots.all()))
+            .text(files::real_or_same(self.runner.call.source()))
+    }
+
+    /// The files of a step that later steps read.
+    fn outputs<'s>(&self, step: &'s Step) -> Vec<&'s str> {
+        let flags: &[_] = match step.kind {
+            Kind::HostFrontEnd => &["--gen_c_file_name"],
+            _ if self.runner.script.has_host_code() => &["-o", "--stub_file_name"],
+            _ => &["-o"],
+        };
+        flags.iter().filter_map(|flag| step.value(flag)).collect()
+    }
+
+    /// Gives the ID and, if the step had to run for it, the step's result.
+    fn make_module_id(&self, step: &Step) -> Result<(String, Option<Entry>), Stop> {
+        let id_file = step.value("--module_id_file_name").ok_or(Uncached::Steps)?;
+        let files = [vec![id_file], self.outputs(step)].concat();
+        let (key, mask) =
+            (self.here(self.key(step).text(MAKES_MODULE_ID)), temporaries(step, Mask::default()));
+        let cached =
+            self.runner.cache.get_step(&key).map(|entry| entry.map(|bytes| mask.reveal(bytes)));
+        let (mut entry, has_run) = match cached {
+            Some(entry) => self.runner.restore(step, &entry, &files).map(|()| (entry, false))?,
+            None => (self.runner.run(step, &step.line, &files)?, true),
+        };
+        if has_run {
+            let mut kept = entry.map(|bytes| mask.hide(bytes));
+            // cicc's own outputs are kept with its group's.
+            kept.files.truncate(if step.kind == Kind::FrontEnd { 1 } else { files.len() });
+            self.runner.cache.put_step(&key, &kept);
+        }
+        let id = String::from_utf8(entry.files.remove(0)).ok().filter(|id| !id.trim().is_empty());
+        Ok((id.ok_or(Uncached::Steps)?.trim().to_owned(), has_run.then_some(entry)))
+    }
+
+    /// Gives each step of a group its result. `made` is that of one which has run already.
+    fn serve(
+        &self,
+        group: &Group<'_>,
+        names: &Names<'_>,
+        made: Option<&(&Step, Entry)>,
+    ) -> Result<(), Stop> {
+        let cache = self.runner.cache;
+        let all_roots = self.roots.all();
+        let keys = [
+            names.with_lengths(group.key.clone(), true, &Pins::new()),
+            names.with_lengths(group.key.clone(), true, &all_roots),
+            self.here(group.key.clone()).text(names.module_id.unwrap_or_default()),
+        ];
+        let cached =
+            || group.nameless.clone().or_else(|| keys.iter().find_map(|key| cache.get_step(key)));
+        let (source, hidden) = match made.is_none().then(cached).flatten() {
+            Some(hidden) => (None, hidden),
+            None => {
+                let first = group.steps[0];
+                let run = || {
+                    let line = first.line.replace(MAKES_MODULE_ID, "");
+                    self.runner.run(first, &line, &self.outputs(first)).map(|entry| (first, entry))
+                };
+                let (step, entry) = made.cloned().map_or_else(run, Ok)?;
+                let mask = self.mask(step, names);
+                let hidden = entry.map(|bytes| mask.hide(bytes));
+                let key = if hidden.contents().any(|bytes| !names.roots_in(bytes).is_empty()) {
+                    &keys[2]
+                } else if !names.roots_in(&entry.files[0]).is_empty() {
+                    &keys[1]
+                } else if entry.contents().any(|bytes| names.has_module_id(bytes)) {
+                    &keys[0]
+                } else {
+                    &group.key
+                };
+                cache.put_step(key, &hidden);
+                (Some(step.index), hidden)
+            }
+        };
+        for step in group.steps.iter().filter(|step| Some(step.index) != source) {
+            let mask = self.mask(step, names);
+            self.runner.restore(
+                step,
+                &hidden.map(|bytes| mask.reveal(bytes)),
+                &self.outputs(step),
+            )?;
+        }
+        Ok(())
+    }
+
+    fn mask(&self, step: &Step, names: &Names<'_>) -> Mask {
+        let target = step.value("-arch").unwrap_or_default().replace("compute", ".target sm");
+        names.in_ptx(temporaries(step, self.roots.mask())).with("target", target)
+    }
+}

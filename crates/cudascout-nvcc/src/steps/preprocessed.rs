@@ -1,0 +1,71 @@
+//! What the preprocessor made of a source, for one architecture or for the host.
+
+use std::path::PathBuf;
+
+use cudascout_store::Digest;
+use memchr::memmem;
+
+use super::path_use::{Judge, PathUse};
+use crate::cache::{Pins, Roots};
+use crate::call::Uncached;
+
+pub struct Preprocessed {
+    /// Of the text with the roots hidden.
+    pub digest: Digest,
+    /// Each header that was entered, and whether it is the system's.
+    pub headers: Vec<(PathBuf, bool)>,
+    /// The roots whose paths may change the GPU code unseen.
+    pub device_pins: Pins,
+    /// Those whose paths may change the host code so.
+    pub host_pins: Pins,
+}
+
+impl Preprocessed {
+    pub fn read(bytes: &[u8], roots: &Roots) -> Result<Self, Uncached> {
+        let text = String::from_utf8_lossy(bytes);
+        let judge = Judge::new(&text);
+        let (mut device_pins, mut host_pins) = (Pins::new(), Pins::new());
+        let (mut digest, mut done) = (Digest::default(), 0);
+        for quote in memmem::find_iter(text.as_bytes(), "\"/") {
+            let path = &text[quote + 1..];
+            let path = &path[..memchr::memchr2(b'"', b'\n', path.as_bytes()).unwrap_or(0)];
+            let line = memchr::memrchr(b'\n', &text.as_bytes()[..quote]).map_or(0, |at| at + 1);
+            let is_marker = text[line..].starts_with("# ");
+            // With `-g`, one marker names the current folder. Only debug information uses it.
+            let (hidden, length) = match roots.split(path) {
+                _ if is_marker && path.ends_with("//") => (usize::MAX, path.len()),
+                Some((root, rest)) => (root, path.len() - rest.len()),
+                None => continue,
+            };
+            digest = digest.text(&text[done..quote]).bytes(&hidden.to_le_bytes());
+            done = quote + 1 + length;
+            match (!is_marker).then(|| judge.use_at(quote)) {
+                Some(PathUse::Computed) => _ = device_pins.insert(hidden),
+                Some(PathUse::OnHost) => _ = host_pins.insert(hidden),
+                Some(PathUse::Reported) | None => {}
+            }
+        }
+        digest = digest.text(&text[done..]);
+        // Bytes that are not UTF-8, as in a Latin-1 string, all look alike in the text.
+        if text.as_bytes() != bytes {
+            digest = digest.bytes(bytes);
+        }
+        Ok(Self { digest, headers: headers(&text)?, device_pins, host_pins })
+    }
+}
+
+/// Reads the markers `# LINE "PATH" FLAGS`. Flag 1 says that a file starts, and 3 that it is the system's.
+fn headers(text: &str) -> Result<Vec<(PathBuf, bool)>, Uncached> {
+    let mut headers = Vec::new();
+    for at in memmem::find_iter(text.as_bytes(), "\n# 1 \"") {
+        let marker = text[at + 6..].lines().next().unwrap_or_default();
+        let Some((path, flags)) = marker.rsplit_once('"') else { continue };
+        if flags.starts_with(" 1") && !path.starts_with('<') {
+            if path.contains(|c: char| c == '\\' || c == '\u{fffd}' || c.is_control()) {
+                return Err(Uncached::Characters);
+            }
+            headers.push((path.into(), flags.contains('3')));
+        }
+    }
+    Ok(headers)
+}

@@ -1,0 +1,149 @@
+//! Running steps, and keeping what they print in nvcc's order.
+
+use std::collections::BTreeMap;
+use std::fs;
+use std::process::ExitStatus;
+use std::sync::atomic::{AtomicUsize, Ordering};
+use std::sync::{Mutex, MutexGuard, PoisonError};
+use std::thread;
+
+use cudascout_base::files;
+
+use super::script::{Kind, Script, Step};
+use crate::cache::{Cache, Entry, Printed, Stats};
+use crate::call::{Call, Uncached};
+use crate::memory::{Finished, Gate, Work};
+
+/// Why the steps did not get to their end.
+pub enum Stop {
+    /// The step at this place failed, as it would have under nvcc.
+    Failed(usize, ExitStatus),
+    /// nvcc must do the work itself.
+    Uncached(Uncached),
+}
+
+impl From<Uncached> for Stop {
+    fn from(reason: Uncached) -> Self {
+        Self::Uncached(reason)
+    }
+}
+
+impl From<std::io::Error> for Stop {
+    fn from(_: std::io::Error) -> Self {
+        Self::Uncached(Uncached::Io)
+    }
+}
+
+/// How a step got its result.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Origin {
+    Ran,
+    Reused,
+}
+
+struct Done {
+    printed: Printed,
+    seconds: f64,
+    origin: Origin,
+}
+
+pub struct Runner<'a> {
+    pub call: &'a Call,
+    pub script: &'a Script,
+    pub cache: &'a Cache,
+    gate: &'a Gate,
+    done: Mutex<BTreeMap<usize, Done>>,
+}
+
+impl<'a> Runner<'a> {
+    pub fn new(call: &'a Call, script: &'a Script, cache: &'a Cache, gate: &'a Gate) -> Self {
+        Self { call, script, cache, gate, done: Mutex::default() }
+    }
+
+    /// Runs a step by this line, and gives what it printed and wrote to `files`.
+    pub fn run(&self, step: &Step, line: &str, files: &[&str]) -> Result<Entry, Stop> {
+        let program =
+            if step.kind == Kind::Preprocess { "cpp" } else { files::name_of(&step.program) };
+        let work = Work { program, file: files::name_of(self.call.source()) };
+        let Finished { output, seconds } =
+            self.gate.run(&mut self.script.shell(line), &work, self.cache)?;
+        let printed = Printed { stdout: output.stdout, stderr: output.stderr };
+        let mut entry = Entry { seconds, printed, files: Vec::new() };
+        self.record(step, &entry, Origin::Ran);
+        match output.status.code() {
+            Some(0) => {}
+            // nvcc has words of its own for a program that crashed, or could not start.
+            Some(126..=159) | None if !crate::memory::is_kill(output.status) => {
+                return Err(Uncached::Steps.into());
+            }
+            _ => return Err(Stop::Failed(step.index, output.status)),
+        }
+        entry.files = files.iter().map(fs::read).collect::<Result<_, _>>()?;
+        Ok(entry)
+    }
+
+    /// Puts a result where the step would have.
+    pub fn restore(&self, step: &Step, entry: &Entry, files: &[&str]) -> Result<(), Stop> {
+        files.iter().zip(&entry.files).try_for_each(|(file, bytes)| fs::write(file, bytes))?;
+        self.record(step, entry, Origin::Reused);
+        Ok(())
+    }
+
+    /// Works on the items in order, with as many at once as the call allows. After a failure no
+    /// more are started.
+    pub fn each<I: Sync, T: Send>(
+        &self,
+        items: &[I],
+        work: impl Fn(&I) -> Result<T, Stop> + Sync,
+    ) -> Result<Vec<T>, Stop> {
+        let (next, results) = (AtomicUsize::new(0), Mutex::new(BTreeMap::new()));
+        let worker = || {
+            let mut taken = std::iter::repeat_with(|| next.fetch_add(1, Ordering::Relaxed));
+            while let Some(index) = taken.next().filter(|index| *index < items.len()) {
+                let result =
+                    work(&items[index]).inspect_err(|_| next.store(items.len(), Ordering::Relaxed));
+                lock(&results).insert(index, result);
+            }
+        };
+        thread::scope(|scope| {
+            (1..self.call.threads().min(items.len())).for_each(|_| _ = scope.spawn(worker));
+            worker();
+        });
+        std::mem::take(&mut *lock(&results)).into_values().collect()
+    }
+
+    /// What nvcc would have printed up to and with the step at `last`.
+    pub fn printed(&self, last: usize) -> Printed {
+        let mut all = Printed { stdout: Vec::new(), stderr: self.script.warnings.clone() };
+        for (_, Done { printed, .. }) in lock(&self.done).range(..=last) {
+            all.stdout.extend(&printed.stdout);
+            all.stderr.extend(&printed.stderr);
+        }
+        all
+    }
+
+    /// What the steps took, now or when they were cached.
+    pub fn seconds(&self) -> f64 {
+        lock(&self.done).values().map(|done| done.seconds).sum()
+    }
+
+    pub fn count(&self, stats: &mut Stats) {
+        for (index, done) in lock(&self.done).iter() {
+            if done.origin == Origin::Reused {
+                stats.steps_reused += 1;
+                stats.milliseconds_saved += (done.seconds * 1000.0) as u64;
+            } else if !matches!(self.script.steps[*index].kind, Kind::Preprocess | Kind::Finish) {
+                stats.steps_run += 1;
+            }
+        }
+    }
+
+    fn record(&self, step: &Step, entry: &Entry, origin: Origin) {
+        let done = Done { printed: entry.printed.clone(), seconds: entry.seconds, origin };
+        lock(&self.done).insert(step.index, done);
+    }
+}
+
+fn lock<T>(shared: &Mutex<T>) -> MutexGuard<'_, T> {
+    shared.lock().unwrap_or_else(PoisonError::into_inner)
+}
