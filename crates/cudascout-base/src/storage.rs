@@ -12,6 +12,7 @@ const COMPILERS: &str = "compilers-v1";
 const TOOLS: &str = "tools-v1";
 const KERNELS: &str = "kernels-v2";
 const QUEUE: &str = "queue-v1";
+const SET_ASIDE: &str = "set-aside";
 
 /// Beside the compiled kernels: those of release 0.1.0, which are only ever removed.
 pub const OLD_KERNELS: &str = "kernels-v1";
@@ -46,7 +47,12 @@ pub fn compilers(system: &System) -> Result<PathBuf> {
     Ok(data(system)?.join(COMPILERS))
 }
 
-/// Whether a path is in one of those, going by its name alone.
+/// The user's files that stood in the way of a repair or a removal. Only the user deletes them.
+pub fn set_aside(system: &System) -> Result<PathBuf> {
+    Ok(data(system)?.join(SET_ASIDE))
+}
+
+/// Whether a path is in a host compiler of cudascout's, going by its name alone.
 pub fn is_in_compiler(path: &Path) -> bool {
     path.ancestors().any(|folder| folder.ends_with(COMPILERS))
 }

@@ -3,7 +3,7 @@ use std::path::PathBuf;
 
 use clap::builder::styling::{AnsiColor, Styles};
 use clap::{Args, Parser, Subcommand, ValueHint};
-use cudascout_base::{Result, System, files, vars};
+use cudascout_base::{Error, Result, System, files, vars};
 use cudascout_engine::prelude::*;
 use cudascout_engine::{Options, Request, Setting};
 
@@ -262,6 +262,29 @@ pub struct GlobalOptions {
 }
 
 impl GlobalOptions {
+    /// The request for a command that writes a project's files, which must not be another's.
+    pub fn request_to_write(&self, system: System, output: &Output) -> Result<Request> {
+        match project::left_behind(&system).filter(|_| self.project.is_none() && !self.no_project) {
+            Some(folder) => Err(Error::invalid(format!(
+                "this shell follows the project in {}",
+                folder.display()
+            ))
+            .with_help("say which is meant with `--project DIR` or `--no-project`".to_owned())),
+            None => self.request(system, output),
+        }
+    }
+
+    /// What `--cuda` says, for a command that also takes a version.
+    pub fn version(&self) -> Option<String> {
+        self.cuda.as_ref().map(|text| text.to_string_lossy().into_owned())
+    }
+
+    /// The components of `--with`, and those of `--need`.
+    pub fn with_needs(&self, with: &[String]) -> Vec<String> {
+        let needs = self.need.iter().map(|list| list.to_string_lossy().into_owned());
+        with.iter().cloned().chain(needs).collect()
+    }
+
     /// The request that the options make.
     pub fn request(&self, mut system: System, output: &Output) -> Result<Request> {
         let mut options = Options::default();
@@ -290,6 +313,13 @@ impl GlobalOptions {
             system = project::nearest(output)
                 .into_iter()
                 .fold(system, |system, folder| system.with_var(vars::PROJECT, folder));
+        } else if let Some(folder) =
+            project::left_behind(&system).filter(|_| project::nearest(output).is_some())
+        {
+            let folder = folder.display();
+            output.warn(format_args!(
+                "this shell follows the project in {folder}; for the one here, add `--project`"
+            ));
         }
         Ok(Request::overriding_variables(options, system))
     }

@@ -2,9 +2,9 @@
 
 use std::path::PathBuf;
 
-use cudascout_base::{Result, files, vars};
+use cudascout_base::{System, files, vars};
+use cudascout_engine::Project;
 use cudascout_engine::prelude::*;
-use cudascout_engine::{Project, Request};
 
 use crate::output::Output;
 
@@ -27,19 +27,11 @@ pub fn nearest(output: &Output) -> Option<PathBuf> {
     here.ancestors().find(has_own).map(Into::into)
 }
 
-/// A shell that `cudascout env` set up keeps to that project after a `cd` into another.
-pub fn warn_if_hidden(request: &Request, output: &Output) -> Result<()> {
-    let (system, here) = (request.machine()?, std::env::current_dir().unwrap_or_default());
-    let is_other = |folder: &PathBuf| {
-        here.join(Project::FILE).exists() && *folder != files::real_or_same(&here)
-    };
-    if let Some(folder) =
-        request.project_folder()?.filter(|folder| system.has_var(vars::REQUEST) && is_other(folder))
-    {
-        output.warn(format_args!(
-            "this shell follows the project in {}; for the one here, add `--project .`",
-            folder.display()
-        ));
-    }
-    Ok(())
+/// A shell that `cudascout env` set up keeps to its project after a `cd`. This is that project, if
+/// the current folder is not of it.
+pub fn left_behind(system: &System) -> Option<PathBuf> {
+    let followed = system.path_var(vars::PROJECT).filter(|_| system.has_var(vars::REQUEST))?;
+    let here = std::env::current_dir().ok()?;
+    let own = here.ancestors().find(|folder| folder.join(Project::FILE).exists());
+    (own != Some(&followed)).then_some(followed)
 }

@@ -62,8 +62,11 @@ impl Install<'_> {
                     && held.is_none_or(|held| named.allows(Some(held)) != Some(false))
             }
         };
-        match is_projects || self.is_locked {
+        match is_projects {
             true => self.for_project(system, project),
+            false if self.is_locked => Err(Error::invalid(format!(
+                "--locked cannot give CUDA {named}, which the project does not have"
+            ))),
             false => Ok(Installed { other_project: Some(folder), ..self.for_user(system)? }),
         }
     }
@@ -139,6 +142,13 @@ impl Install<'_> {
 
     fn for_project(&self, system: &System, mut project: Project) -> Result<Installed> {
         let (before, file) = (project.need.clone(), project.lock_file());
+        if self.with.iter().any(|name| name.eq_ignore_ascii_case(ALL)) {
+            let help = "name them, or add --no-project to install all for yourself".to_owned();
+            return Err(Error::invalid(
+                "a project lists the components that it needs, and cannot have `all`",
+            )
+            .with_help(help));
+        }
         project.add_needs(catalog::lookup_needs(&self.with.join(","))?);
         let old = Lock::read(&file)?;
         let fits =

@@ -1,9 +1,10 @@
 //! One folder that an installer filled: wheels, or a conda prefix.
 
+use std::collections::HashSet;
 use std::fs;
 use std::path::{Path, PathBuf};
 
-use cudascout_base::{Result, System, files};
+use cudascout_base::{Result, System, files, storage};
 use cudascout_engine::prelude::*;
 use cudascout_engine::{ExactPackage, WheelRecord, managed_layers};
 use cudascout_store::disk::{self, Partial};
@@ -25,27 +26,42 @@ impl Layer {
         managed_layers(toolkit).into_iter().map(Self).collect()
     }
 
-    /// The files that are gone, or no longer of the size that they were installed with.
+    /// The files that are gone, or no longer of the size that they were installed with. A header
+    /// of another size was patched, as people do for a newer glibc, and is no damage.
     pub fn damaged_files(&self) -> Vec<PathBuf> {
+        let is_patched = |path: &PathBuf| {
+            path.iter().any(|name| name == "include")
+                && path.metadata().is_ok_and(|file| file.len() > 0)
+        };
+        self.changed_files().filter(|path| !is_patched(path)).collect()
+    }
+
+    /// The files that cudascout did not put there, or that were changed since.
+    pub(crate) fn users_files(&self) -> Vec<PathBuf> {
+        let ours: HashSet<_> = self.files().into_iter().map(|(path, _)| path).collect();
+        let is_record = |name: &str| {
+            name.starts_with("cudascout-")
+                || name.ends_with(".dist-info")
+                || name == "__pycache__"
+                || name == ".lock"
+        };
+        let is_installers = |path: &Path| {
+            path.strip_prefix(&self.0)
+                .is_ok_and(|below| below.ancestors().map(files::name_of).any(is_record))
+        };
+        let all = disk::walk(&self.0).into_iter().map(|(path, _)| path);
+        let added = all.filter(|path| !ours.contains(path) && !is_installers(path));
+        added.chain(self.changed_files().filter(|path| path.exists())).collect()
+    }
+
+    fn changed_files(&self) -> impl Iterator<Item = PathBuf> {
         let is_intact = |path: &Path, size: Option<u64>| {
             path.symlink_metadata().is_ok_and(|file| size.is_none_or(|size| size == file.len()))
         };
         self.files()
             .into_iter()
-            .filter(|(path, size)| !is_intact(path, *size))
+            .filter(move |(path, size)| !is_intact(path, *size))
             .map(|(path, _)| path)
-            .collect()
-    }
-
-    /// The files that cudascout did not put there.
-    pub(crate) fn users_files(&self) -> Vec<PathBuf> {
-        let ours = self.files().into_iter().map(|(path, _)| path).chain([self.0.join(FILES)]);
-        let ours: std::collections::HashSet<_> = ours.collect();
-        disk::walk(&self.0)
-            .into_iter()
-            .map(|(path, _)| path)
-            .filter(|path| !ours.contains(path))
-            .collect()
     }
 
     /// Fills it with these very packages. It will be renamed to `final_path`.
@@ -89,6 +105,9 @@ impl Layer {
         let fresh = Self(partial.path().join("1"));
         disk::create_folder(partial.path())?;
         fresh.fill(system, &self.packages(), &self.0)?;
+        let changed =
+            damaged.iter().filter(|path| path.metadata().is_ok_and(|file| file.len() > 0));
+        set_aside(system, workshop, &Vec::from_iter(changed.cloned()))?;
         for path in &damaged {
             let sound = fresh.0.join(path.strip_prefix(&self.0).unwrap_or(path));
             disk::create_folder(path.parent().unwrap_or(path))?;
@@ -150,4 +169,33 @@ impl Layer {
         disk::write(&self.0.join(PACKAGES), list.as_bytes())?;
         self.list_files()
     }
+}
+
+/// Moves files from below `base` to a new folder that cudascout never removes, and gives that.
+pub(crate) fn set_aside(
+    system: &System,
+    base: &Path,
+    files: &[PathBuf],
+) -> Result<Option<PathBuf>> {
+    let all = storage::set_aside(system)?;
+    let last = files::versioned(&all, "").first().map_or(0, |(_, number)| number.major());
+    let folder = all.join((last + 1).to_string());
+    for file in files {
+        let kept = folder.join(file.strip_prefix(base).unwrap_or(files::name_of(file).as_ref()));
+        disk::create_folder(kept.parent().unwrap_or(&folder))?;
+        fs::rename(file, &kept).cannot("write", &kept)?;
+    }
+    Ok((!files.is_empty()).then_some(folder))
+}
+
+/// The user's files in a toolkit, in its layers and beside them.
+pub(crate) fn users_files_in(toolkit: &Path) -> Vec<PathBuf> {
+    let layers = Layer::all_in(toolkit);
+    let is_beside = |path: &PathBuf| {
+        let top = path.strip_prefix(toolkit).ok().and_then(|below| below.iter().next());
+        top.is_some_and(|top| !top.to_string_lossy().starts_with("cudascout-"))
+            && !layers.iter().any(|layer| path.starts_with(&layer.0))
+    };
+    let beside = disk::walk(toolkit).into_iter().map(|(path, _)| path).filter(is_beside);
+    layers.iter().flat_map(Layer::users_files).chain(beside).collect()
 }

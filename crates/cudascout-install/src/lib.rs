@@ -22,5 +22,5 @@ pub use installed::Installed;
 pub use layer::Layer;
 pub use pin::pin;
 pub use prune::{Pruned, prune};
-pub use release::{default_release, parse_version};
+pub use release::{default_release, is_installable, parse_version};
 pub use toolkit::uninstall;

@@ -4,6 +4,7 @@ use std::fmt::Write;
 use std::path::{Path, PathBuf};
 
 use cudascout_base::{Arch, Error, Os, Platform, Result, System, Version, files, storage};
+use cudascout_catalog::Entry;
 use cudascout_engine::prelude::*;
 use cudascout_engine::{ExactPackage, Lock, LockedPlatform, Project};
 use cudascout_store::Digest;
@@ -23,22 +24,22 @@ const PLATFORMS: [Platform; 3] = [
 pub const PROJECTS: &str = "cudascout-projects";
 
 /// The lock for a version that starts like `version`. This machine's platform must resolve; another
-/// that does not is left out, and its error is given. What `old` has for the same request is kept.
+/// that does not is left out, and its error is given. What `old` has of the same release stays pinned.
 pub fn resolve(
     system: &System,
     project: &Project,
     mut version: Version,
     old: Option<&Lock>,
 ) -> Result<(Lock, Vec<Error>)> {
-    let old = old.filter(|old| project.check(old).is_ok());
+    let old = old.filter(|old| project.allows(old));
     let (mut platforms, mut unresolved) = (Vec::new(), Vec::new());
     // The first fixes the version for the others.
     for platform in [system.host()]
         .into_iter()
         .chain(PLATFORMS.into_iter().filter(|other| *other != system.host()))
     {
-        let kept = old.and_then(|old| old.platform(platform)).cloned();
-        match kept.map_or_else(|| resolve_platform(system, project, platform, &mut version), Ok) {
+        let earlier = old.and_then(|old| Some((&old.need[..], old.platform(platform)?)));
+        match resolve_platform(system, &project.need, platform, &mut version, earlier) {
             Ok(locked) => platforms.push(locked),
             Err(error) if platform == system.host() => return Err(error),
             Err(error) => {
@@ -50,27 +51,52 @@ pub fn resolve(
     Ok((Lock { cuda: version, need: project.need.clone(), platforms }, unresolved))
 }
 
-/// Makes `version` whole.
+/// Makes `version` whole. `earlier` is what was needed before, and what that was locked to.
 fn resolve_platform(
     system: &System,
-    project: &Project,
+    need: &[Entry],
     platform: Platform,
     version: &mut Version,
+    earlier: Option<(&[Entry], &LockedPlatform)>,
 ) -> Result<LockedPlatform> {
-    let order = Order::of(&order::wanted(&project.need, *version, platform.os())?, *version);
-    let wheels = wheels::resolve(system, platform, &order.wheels(*version, false))?;
-    let metapackage = wheels.iter().find(|wheel| wheel.name == wheels::METAPACKAGE);
-    *version = metapackage.and_then(|wheel| Version::within(&wheel.version)).unwrap_or(*version);
+    let order_for = |need| {
+        order::wanted(need, *version, platform.os()).map(|parts| Order::of(&parts, *version))
+    };
+    let order = order_for(need)?;
+    let (mut wheel_pins, mut conda_pins) = (Vec::new(), Vec::new());
+    if let Some((before, locked)) = earlier {
+        if order_for(before)? == order {
+            return Ok(locked.clone());
+        }
+        // A pin also asks for its package, so after a need is dropped they would keep too much.
+        if before.iter().all(|part| need.contains(part)) {
+            wheel_pins.extend(
+                locked.wheels.iter().map(|wheel| format!("{}=={}", wheel.name, wheel.version)),
+            );
+            conda_pins.extend(
+                locked
+                    .conda
+                    .iter()
+                    .map(|old| format!("{} =={} {}", old.name, old.version, old.build)),
+            );
+        }
+    }
+
+    let wheels =
+        wheels::resolve(system, platform, &[order.wheels(*version, false), wheel_pins].concat())?;
+    *version = version_of(&wheels).unwrap_or(*version);
     let conda = match order.conda(*version) {
         specs if specs.is_empty() => Vec::new(),
-        specs => conda::solve(system, platform, version.major(), &specs)?,
+        specs => conda::solve(system, platform, version.major(), &[specs, conda_pins].concat())?,
     };
-    Ok(LockedPlatform {
-        platform,
-        wheels,
-        conda,
-        gcc: gcc::resolve(system, platform, version.major())?,
-    })
+    let kept = earlier.map(|(_, locked)| Ok(locked.gcc.clone()));
+    let gcc = kept.unwrap_or_else(|| gcc::resolve(system, platform, version.major()))?;
+    Ok(LockedPlatform { platform, wheels, conda, gcc })
+}
+
+/// The toolkit's version, by its metapackage.
+fn version_of(wheels: &[ExactPackage]) -> Option<Version> {
+    Version::within(&wheels.iter().find(|wheel| wheel.name == wheels::METAPACKAGE)?.version)
 }
 
 /// Why `--locked` cannot be met.
@@ -133,6 +159,14 @@ pub fn install(
 ) -> Result<Installed> {
     let locked =
         lock.platform(system.host()).ok_or_else(|| refusal(project, Some(lock), system))?;
+    if let Some(held) = version_of(&locked.wheels).filter(|held| !held.starts_like(&lock.cuda)) {
+        let message = format!(
+            "{} says CUDA {}, but has the packages of {held}",
+            project.lock_file().display(),
+            lock.cuda
+        );
+        return Err(Error::invalid(message).with_help(Lock::IF_SPOILT.to_owned()));
+    }
     let (folder, root) = (storage::locked_toolkits(system)?, locked.toolkit(system)?);
     let _lock = disk::take_over(&folder)?;
 
@@ -159,16 +193,15 @@ pub fn install(
     let gcc = |root: &Path| {
         gcc::ensure(system, &toolkit::select(system, root)?, Some(&locked.gcc), announce)
     };
+    let wanted = order::wanted(&lock.need, lock.cuda, system.host().os())?;
     let gcc = if is_new {
-        toolkit::check(
-            system,
-            partial.path(),
-            &order::wanted(&lock.need, lock.cuda, system.host().os())?,
-        )?;
+        toolkit::check(system, partial.path(), &wanted)?;
         let gcc = gcc(partial.path())?;
         partial.publish(&root).map(|()| gcc)?
     } else {
         repaired.extend(toolkit::move_layers(partial.path(), &root)?);
+        let help = format!("remove {}, and install again", root.display());
+        toolkit::check(system, &root, &wanted).map_err(|error| error.with_help(help))?;
         gcc(&root)?
     };
     note_user(&root, &project.folder)?;
@@ -184,19 +217,20 @@ fn note_user(toolkit: &Path, project: &Path) -> Result<()> {
     disk::write(&file, project.as_os_str().as_encoded_bytes())
 }
 
-/// Whether any project that installed a locked toolkit may still lead to it.
+/// Whether any project that installed a locked toolkit, or that has a home, may still lead to it.
 pub fn is_in_use(system: &System, toolkit: &Path) -> bool {
-    let leads_here = |(file, _): (PathBuf, _)| {
-        // What cannot be read may well.
-        let Some(project) = files::read(&file).ok().and_then(|bytes| String::from_utf8(bytes).ok())
-        else {
-            return true;
-        };
-        Lock::read(&Path::new(&project).join(Lock::FILE)).map_or(true, |lock| {
-            lock.iter()
-                .flat_map(|lock| &lock.platforms)
-                .any(|locked| locked.toolkit(system).is_ok_and(|root| root == toolkit))
-        })
+    let leads_here = |project: &Path| match Lock::read(&project.join(Lock::FILE)) {
+        Ok(lock) => {
+            let mut platforms = lock.iter().flat_map(|lock| &lock.platforms);
+            platforms.any(|locked| locked.toolkit(system).is_ok_and(|root| root == toolkit))
+        }
+        Err(_) => true,
     };
-    disk::walk(&toolkit.join(PROJECTS)).into_iter().any(leads_here)
+    // What cannot be read may well.
+    let names_one = |(file, _): (PathBuf, _)| {
+        std::fs::read_to_string(file).map_or(true, |project| leads_here(project.as_ref()))
+    };
+    let with_homes = storage::homes(system).map(|homes| cudascout_home::owners_of_homes(&homes));
+    disk::walk(&toolkit.join(PROJECTS)).into_iter().any(names_one)
+        || with_homes.unwrap_or_default().iter().any(|owner| leads_here(owner))
 }

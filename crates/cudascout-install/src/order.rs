@@ -2,10 +2,11 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use cudascout_base::{Error, Os, Result, Version};
+use cudascout_base::{Error, Os, Requirement, Result, Version};
 use cudascout_catalog::{self as catalog, Entry, Group, Kind, Registry, Tie, package_for};
 use cudascout_engine::prelude::*;
 
+use crate::release::is_installable;
 use crate::wheels::METAPACKAGE;
 
 /// nvcc without conda's own gcc, but with the runtime and CCCL that it includes.
@@ -18,6 +19,11 @@ const WITH_EARLY_COMPILER: [&str; 2] = ["culibos", "nvptxcompiler"];
 /// The parts that a toolkit must have: the compiler, the runtime, CCCL and NVRTC, and then `needs`.
 /// A library comes with its headers. What a release or a system cannot have by default is left out.
 pub fn wanted(needs: &[Entry], release: Version, os: Os) -> Result<Vec<Entry>> {
+    if !is_installable(&Requirement::exactly(release)) {
+        let help = "the releases that can be are those from 11.7 on, less 12.7, which never was";
+        return Err(Error::not_found(format!("CUDA {release} cannot be installed"))
+            .with_help(help.to_owned()));
+    }
     let defaults = [(Kind::Lib, "cudart"), (Kind::Header, "cccl"), (Kind::Lib, "nvrtc")];
     let defaults = defaults.map(|(kind, name)| catalog::entry(kind, name));
     let is_there = |entry: &Entry| package_for(*entry, Some(release), false).is_some();
@@ -42,7 +48,7 @@ pub fn wanted(needs: &[Entry], release: Version, os: Os) -> Result<Vec<Entry>> {
 }
 
 /// What to ask each installer for.
-#[derive(Default)]
+#[derive(Default, PartialEq)]
 pub struct Order {
     /// Those of the metapackage.
     pub extras: BTreeSet<String>,

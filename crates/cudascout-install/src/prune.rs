@@ -6,7 +6,7 @@ use cudascout_base::{Result, System, files, storage};
 use cudascout_home::AbandonedHome;
 use cudascout_store::disk;
 
-use crate::layer::Layer;
+use crate::layer::users_files_in;
 use crate::locking::{self, PROJECTS};
 
 /// What was removed, or would be.
@@ -63,14 +63,7 @@ fn unused_toolkits(system: &System, folder: &Path) -> (Vec<PathBuf>, Vec<PathBuf
     for toolkit in toolkits
         .filter(|toolkit| toolkit.join(PROJECTS).exists() && !locking::is_in_use(system, toolkit))
     {
-        let layers = Layer::all_in(&toolkit);
-        let is_beside_layers = |path: &PathBuf| {
-            !path.starts_with(toolkit.join(PROJECTS))
-                && !layers.iter().any(|layer| path.starts_with(&layer.0))
-        };
-        let beside =
-            disk::walk(&toolkit).into_iter().map(|(path, _)| path).filter(is_beside_layers);
-        match Vec::from_iter(layers.iter().flat_map(Layer::users_files).chain(beside)) {
+        match users_files_in(&toolkit) {
             users if users.is_empty() => unused.push(toolkit),
             users => kept.extend(users),
         }

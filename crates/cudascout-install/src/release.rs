@@ -60,3 +60,16 @@ pub fn default_release(
             ))
         })
 }
+
+/// Whether it allows a release that has packages, or one that is newer than the table.
+pub fn is_installable(required: &Requirement) -> bool {
+    let known =
+        RELEASES.iter().filter(|release| release.has_wheels()).map(|release| release.cuda());
+    let newest = known.clone().next_back();
+    let later = newest
+        .map(|newest| Version::new(&[newest.major() + 1, 0]))
+        .into_iter()
+        .chain(required.exact());
+    let mut releases = known.chain(later.filter(|release| Some(*release) > newest));
+    releases.any(|release| required.allows(Some(release)) != Some(false))
+}

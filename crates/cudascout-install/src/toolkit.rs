@@ -9,7 +9,7 @@ use cudascout_engine::prelude::*;
 use cudascout_engine::{Options, Request, Setting, Toolkit};
 use cudascout_store::disk::{self, Partial};
 
-use crate::layer::Layer;
+use crate::layer::{Layer, set_aside, users_files_in};
 use crate::order::Order;
 use crate::release::parse_version;
 use crate::{conda, wheels};
@@ -187,8 +187,9 @@ pub fn select(system: &System, root: &Path) -> Result<Toolkit> {
     Request::of(Options::default(), system).toolkit(root).find()
 }
 
-/// Removes an installed toolkit, and gives the folder that it was in.
-pub fn uninstall(system: &System, version: &str) -> Result<PathBuf> {
+/// Removes an installed toolkit. Gives the folder that it was in, and the one that now has the
+/// user's own files from it, if there were any.
+pub fn uninstall(system: &System, version: &str) -> Result<(PathBuf, Option<PathBuf>)> {
     let wanted = parse_version(version)?;
     let folder = storage::toolkits(system)?;
     let _lock = disk::take_over(&folder)?;
@@ -197,7 +198,10 @@ pub fn uninstall(system: &System, version: &str) -> Result<PathBuf> {
     let help = (!installed.is_empty()).then(|| format!("installed: {}", versions.join(", ")));
     match Vec::from_iter(installed.iter().filter(|toolkit| toolkit.version.starts_like(&wanted)))[..]
     {
-        [toolkit] => disk::retire(&toolkit.root).map(|()| toolkit.root.clone()),
+        [Managed { root, .. }] => {
+            let kept = set_aside(system, &folder, &users_files_in(root))?;
+            disk::retire(root).map(|()| (root.clone(), kept))
+        }
         [] => {
             Err(Error::not_found(format!("cudascout has not installed CUDA {wanted}"))
                 .with_help(help))

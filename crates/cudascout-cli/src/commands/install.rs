@@ -1,6 +1,6 @@
 use std::cell::OnceCell;
 
-use cudascout_base::{Os, Result, Version};
+use cudascout_base::{Os, Result, Version, storage};
 use cudascout_catalog::CUDA_11_COMPILER;
 use cudascout_engine::Request;
 use cudascout_engine::prelude::*;
@@ -11,7 +11,7 @@ use serde_json::json;
 
 use crate::output::Output;
 use crate::process::Process;
-use crate::{args, json, project};
+use crate::{args, json};
 
 pub fn install(
     request: &Request,
@@ -19,7 +19,6 @@ pub fn install(
     process: &Process,
     output: &Output,
 ) -> Result<()> {
-    project::warn_if_hidden(request, output)?;
     let (asked, licence) = (OnceCell::new(), OnceCell::new());
     let hardware = || asked.get_or_init(|| process.hardware(request)).clone();
     let announce = |what: &str| {
@@ -76,6 +75,13 @@ fn report(installed: &Installed, named: Option<Version>, output: &Output) {
             output.note(format_args!("repaired {} and {} more", file.display(), rest.len()))
         }
     }
+    if let Some(kept) = storage::set_aside(toolkit.system())
+        .ok()
+        .filter(|kept| !repaired.is_empty() && kept.exists())
+    {
+        output
+            .note(format_args!("the files that a repair replaces are kept in {}", kept.display()));
+    }
     if let Some((path, reason)) = gcc {
         output.note(format_args!("{reason}, so nvcc will use {}", path.display()));
     }
@@ -101,6 +107,9 @@ fn report(installed: &Installed, named: Option<Version>, output: &Output) {
                 ));
             }
         }
+        Ok(nvcc) if cudascout_doctor::lacks_link_stub(&nvcc) => output.warn(
+            "this release's nvcc can compile but not link; a later patch, such as 13.0.1, can both",
+        ),
         Ok(nvcc) if named.is_some_and(|named| named.major() == 12 && named.numbers().len() > 2) => {
             let version = nvcc.version().map(|version| format!(" {version}")).unwrap_or_default();
             output.note(format_args!(
@@ -123,7 +132,10 @@ fn warn_of_misfits(cuda: Version, hardware: &Hardware, output: &Output) {
 }
 
 pub fn uninstall(request: &Request, version: &str, output: &Output) -> Result<()> {
-    let root = cudascout_install::uninstall(&request.machine()?, version)?;
+    let (root, kept) = cudascout_install::uninstall(&request.machine()?, version)?;
+    if let Some(kept) = kept {
+        output.note(format_args!("your own files from it are now in {}", kept.display()));
+    }
     if output.is_json {
         return output.path_result(&root);
     }

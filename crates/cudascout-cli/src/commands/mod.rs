@@ -15,12 +15,13 @@ mod wrap;
 use cudascout_base::Result;
 
 use crate::Process;
-use crate::args::{Cli, Command, Doctor};
+use crate::args::{Cli, Command, Doctor, Install};
 use crate::output::{Output, SUCCESS};
 
 /// Runs the command, and gives its exit status.
 pub fn run(cli: Cli, process: &Process, output: &Output) -> Result<u8> {
     let request = || cli.options.request(process.system.clone()?, output);
+    let to_write = || cli.options.request_to_write(process.system.clone()?, output);
     match cli.command.unwrap_or(Command::List { explain: false }) {
         Command::List { explain } => list::run(&request()?, explain, output)?,
         Command::Find(find) => find::run(&request()?, &find, output)?,
@@ -33,9 +34,14 @@ pub fn run(cli: Cli, process: &Process, output: &Output) -> Result<u8> {
             return environment::run(&request()?, driver_stub, cache, &command, process, output);
         }
         Command::Wrap { command } => return wrap::run(&process.system.clone()?, &command, output),
-        Command::Install(arguments) => install::install(&request()?, &arguments, process, output)?,
+        Command::Install(arguments) => {
+            let arguments = Install { with: cli.options.with_needs(&arguments.with), ..arguments };
+            install::install(&to_write()?, &arguments, process, output)?
+        }
         Command::Pin { version, with } => {
-            pin::run(&request()?, version.as_deref(), &with, process, output)?
+            let (version, with) =
+                (version.or(cli.options.version()), cli.options.with_needs(&with));
+            pin::run(&to_write()?, version.as_deref(), &with, process, output)?
         }
         Command::Prune { dry_run } => prune::run(&request()?, dry_run, output)?,
         Command::Uninstall { version } => install::uninstall(&request()?, &version, output)?,

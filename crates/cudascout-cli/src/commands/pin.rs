@@ -3,12 +3,12 @@ use std::path::Path;
 use cudascout_base::{Requirement, Result};
 use cudascout_engine::prelude::*;
 use cudascout_engine::{Project, Request};
-use cudascout_install::{default_release, parse_version};
+use cudascout_install::{default_release, is_installable, parse_version};
 use serde_json::json;
 
+use crate::json;
 use crate::output::Output;
 use crate::process::Process;
-use crate::{json, project};
 
 pub fn run(
     request: &Request,
@@ -17,7 +17,6 @@ pub fn run(
     process: &Process,
     output: &Output,
 ) -> Result<()> {
-    project::warn_if_hidden(request, output)?;
     let system = request.machine()?;
     let here = || std::env::current_dir().cannot("read", Path::new("."));
     let folder = request.project_folder()?.map_or_else(here, Ok)?;
@@ -47,7 +46,13 @@ pub fn run(
     if output.is_json {
         return output.json(json!({ "path": json::path(&file)?, "cuda": cuda, "need": need }));
     }
-    output.note(format_args!("pinned CUDA {cuda}; `cudascout install` locks and installs it"));
+    match is_installable(&project.cuda) {
+        true => output
+            .note(format_args!("pinned CUDA {cuda}; `cudascout install` locks and installs it")),
+        false => {
+            output.warn(format_args!("pinned CUDA {cuda}, but no such release can be installed"))
+        }
+    }
     output.path(&file)
 }
 

@@ -15,7 +15,7 @@ use crate::wrap::{Nvcc, gencodes};
 const CHOICES: [(&str, &[&str]); 11] = [
     ("folder", &["one", "two", "a longer one"]),
     ("source", &["\"$PWD/k.cu\"", "k.cu"]),
-    ("mode", &["-c", "-fatbin", "-dc", "-c --threads 2"]),
+    ("mode", &["-c", "-fatbin", "-ptx", "-dc", "-c --threads 2"]),
     ("gpus", &["80", "80 86", "86 89", "75 80"]),
     ("flags", &["", "-DEXTRA=2", "-lineinfo", "-G", "-use_fast_math", "--options-file options"]),
     ("rule", &["-MD", "", "-MMD -MP -MT target"]),

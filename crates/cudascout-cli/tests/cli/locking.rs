@@ -176,6 +176,65 @@ mod pip {
 
     #[test]
     #[ignore = "fetches the installers"]
+    fn a_new_need_keeps_the_pins_and_a_moved_project_its_toolkit() {
+        let mirror = Mirror::start();
+        Run::ok(&mut mirror.command("one", "install"));
+        write(mirror.machine.path(LOCK), mirror.read(LOCK).replace("\"12.4.0\"", "\"12.3.0\""));
+        let toolkit = Run::ok(&mut mirror.command("one", "install --need cufft"));
+        assert_says(mirror.read(LOCK), "\"12.3.0\"");
+        assert_says(mirror.read(LOCK), "nvidia-cufft-cu12");
+
+        std::fs::rename(mirror.machine.path("/app"), mirror.machine.path("/moved")).unwrap();
+        let moved = |arguments| {
+            Run::of(mirror.command("one", arguments).current_dir(mirror.machine.path("/moved")))
+        };
+        assert_eq!(moved("home").status, Some(0));
+        assert!(!moved("prune").stdout.contains(&toolkit));
+        assert_says(moved("install --locked --cuda 13").stderr, "--locked cannot give CUDA 13");
+        assert_says(moved("install --with all").stderr, "cannot have `all`");
+
+        for file in ["/moved/cudascout.lock", "/moved/cudascout.toml"] {
+            let text = mirror
+                .read(file)
+                .replace("cuda = \"12.4.1\"", "cuda = \"12.9\"")
+                .replace("= 12.4", "= 12.9");
+            write(mirror.machine.path(file), text);
+        }
+        assert_says(
+            moved("install --locked").stderr,
+            "says CUDA 12.9, but has the packages of 12.4.1",
+        );
+    }
+
+    #[test]
+    #[ignore = "fetches the installers"]
+    fn neither_a_repair_nor_uninstalling_loses_a_file_of_the_users() {
+        let mirror = Mirror::start();
+        let cudascout = |arguments: &str| {
+            Run::ok(&mut mirror.command("one", &format!("{arguments} --no-project")))
+        };
+        let layer = "/one/toolkits-v1/12.4/2";
+        cudascout("install 12.4");
+        for file in ["include/crt/host_config.h", "bin/cudafe++", "lib64/libmine.so"] {
+            write(mirror.machine.path(&format!("{layer}/{file}")), "mine");
+        }
+        cudascout("install 12.4");
+        assert_eq!(mirror.read(&format!("{layer}/include/crt/host_config.h")), "mine");
+        assert_ne!(mirror.read(&format!("{layer}/bin/cudafe++")), "mine");
+
+        cudascout("uninstall 12.4");
+        let kept = files_below(&mirror.machine.path("/one/set-aside"));
+        let kept: Vec<_> = kept.iter().map(|file| mirror.machine.unroot(file.display())).collect();
+        let expected = [
+            "1/12.4/2/bin/cudafe++",
+            "2/12.4/2/include/crt/host_config.h",
+            "2/12.4/2/lib64/libmine.so",
+        ];
+        assert_eq!(kept, expected.map(|file| format!("/one/set-aside/{file}")));
+    }
+
+    #[test]
+    #[ignore = "fetches the installers"]
     fn a_proxy_applies() {
         let mirror = Mirror::start();
         let mut install = mirror.command("one", "install 12.4 --no-project");

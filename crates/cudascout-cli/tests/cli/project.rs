@@ -206,3 +206,38 @@ fn a_lock_that_cannot_be_used_is_named() {
         assert_eq!(release(&machine, "/app", "--cuda 13"), "13.0");
     }
 }
+
+#[test]
+fn pin_takes_the_options_and_says_what_cannot_be_installed() {
+    let machine = three_toolkits("cuda = 12.1");
+    run_in(&machine, "/app", "pin --cuda 12.6 --need cublas");
+    let text = fs::read_to_string(machine.path("/app/cudascout.toml")).unwrap();
+    assert_eq!(text, "cuda = \"12.6\"\nneed = [\"cublas\"]\n");
+    for (version, can) in
+        [("12.7", false), ("10.2", false), (">=13,<12", false), ("13.9", true), (">=14", true)]
+    {
+        assert_eq!(
+            run_in(&machine, "/app", &format!("pin {version}")).stderr.starts_with("note"),
+            can,
+            "{version}"
+        );
+    }
+    assert_says(run_in(&machine, "/", "install 12.7").stderr, "CUDA 12.7 cannot be installed");
+}
+
+#[test]
+fn a_shell_that_follows_one_project_does_not_write_it_from_elsewhere() {
+    let machine = three_toolkits("cuda = 12.1").file("/other/cudascout.toml", "");
+    for (folder, command, words) in [
+        ("..", "pin 13", "error: this shell follows the project in /app"),
+        ("../other", "install", "error: this shell follows the project in /app"),
+        ("../other", "home", "warning: this shell follows the project in /app"),
+    ] {
+        cudascout_testkit::write(
+            machine.path("/app/script"),
+            format!("cd {folder}; {CUDASCOUT} {command}"),
+        );
+        assert_says(run_in(&machine, "/app", "run -- /bin/sh script").stderr, words);
+    }
+    assert_eq!(fs::read_to_string(machine.path("/app/cudascout.toml")).unwrap(), "cuda = 12.1");
+}

@@ -36,7 +36,7 @@ mod pip {
             "c() { compile -I b -- -include h.h; }; put b/h.h '#define V 1001'; c; put h.h '#define V 1002'; c",
             r##"for v in 1001 1002; do put $v/cxx "#!/bin/sh
                 exec g++ -DV=$v \"\$@\""; PATH=$PWD/$v:$PATH compile -- -ccbin cxx; done"##,
-            "include h.h; for v in 1001 1002; do put h.h \"#define V $v\"; compile -- -Xcompiler -P; done",
+            "include h.h; for v in 1001 1002; do put h.h \"#define V $v\"; compile -- -w -Xcompiler -P; done",
             r##"include 'a\b.h'; for v in 1001 1002; do put 'a\b.h' "#define V $v"; compile; done"##,
             "include 'a\tb.h'; for v in 1001 1002; do put 'a\tb.h' \"#define V $v\"; compile; done",
             r#"put k.cu 'asm(".incbin \"data\"");'; for v in 1001 1002; do put data " $v;"

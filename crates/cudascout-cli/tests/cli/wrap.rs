@@ -232,10 +232,11 @@ mod pip {
         }
 
         for folder in ["first", "other"] {
-            Run::ok(&mut nvcc.wrapped(
-                folder,
-                "nvcc -c -g $PWD/plain.cu -I$PWD-env; grep -q $PWD/plain.cu plain.o",
-            ));
+            nvcc.assert_as_plain(folder, "-ptx $PWD/private.cu -I$PWD-env");
+            Run::ok(
+                &mut nvcc
+                    .wrapped(folder, "nvcc -c -g $PWD/plain.cu -I$PWD-env; grep -q $PWD plain.o"),
+            );
         }
     }
 

@@ -56,16 +56,17 @@ fn parts(machine: &Machine, toolkit: &Toolkit, nvcc: &Found) -> Option<Finding> 
         })
     };
     if problems.is_empty() {
-        // The first CUDA 13 wheel of nvcc shipped without it.
-        let lacks_stub = is_wheel
-            && nvcc.path().with_file_name("nvcc.profile").exists()
-            && !nvcc.path().with_file_name("crt").exists();
         let message = format!(
             "{} has no crt/link.stub beside it, so it can compile but not link",
             nvcc.path().display()
         );
-        let fix = wheel(nvcc.entry().component, ours).as_ref().map(Fix::upgrade);
-        return lacks_stub.then(|| Code::CompilerPartsMismatch.error(message).fix(fix));
+        let fix = match nvcc.source() {
+            Source::Managed => {
+                Some(Fix::Advice(format!("install or pin a later patch of CUDA {ours}")))
+            }
+            _ => wheel(nvcc.entry().component, ours).as_ref().map(Fix::upgrade),
+        };
+        return lacks_link_stub(nvcc).then(|| Code::CompilerPartsMismatch.error(message).fix(fix));
     }
     // Other packages pin the runtime, so the compiler is brought to that. With none, nvcc stands.
     let is_pinned_by_others = toolkit.anchor().components().contains(&"cublas");
@@ -84,6 +85,12 @@ fn parts(machine: &Machine, toolkit: &Toolkit, nvcc: &Found) -> Option<Finding> 
                 .or(Some(Fix::InstallToolkit { release: Some(release), with: Vec::new() })),
         ),
     })
+}
+
+/// The first CUDA 13 wheel of nvcc shipped without a file that linking needs.
+pub fn lacks_link_stub(nvcc: &Found) -> bool {
+    let has = |name| nvcc.path().with_file_name(name).exists();
+    site_packages_of(nvcc.path()).is_some() && has("nvcc.profile") && !has("crt")
 }
 
 fn host(machine: &Machine, toolkit: &Toolkit) -> Option<Finding> {

@@ -10,6 +10,7 @@ mod trial;
 mod variables;
 mod wheels;
 
+pub use self::compiler::lacks_link_stub;
 use cudascout_engine::prelude::*;
 
 use crate::demands::Demands;

@@ -223,8 +223,8 @@ impl Fix {
         }
         let major = machine.release().map(|release| release.major());
         let release = machine.hardware.best_release(major.filter(|_| !needs_nvcc))?;
-        // A conda environment gets its compiler from conda.
-        if needs_nvcc && machine.conda_prefix().is_some() {
+        // A conda environment gets its compiler from conda, but is not moved to another major.
+        if needs_nvcc && machine.conda_prefix().is_some() && major == Some(release.major()) {
             return catalog::package_for(catalog::entry(Kind::Tool, "nvcc"), Some(release), true)
                 .map(|nvcc| Self::add(&nvcc));
         }

@@ -57,8 +57,19 @@ impl Lock {
     /// The version of its format.
     pub const FORMAT: i64 = 1;
 
+    /// What to do about one that cannot be used.
+    pub const IF_SPOILT: &str =
+        "restore it, or delete it and run `cudascout install` for a new one";
+
     /// `None` if there is no such file.
     pub fn read(path: &Path) -> Result<Option<Self>> {
+        Self::parse(path).map_err(|error| match error.help() {
+            Some(_) => error,
+            None => error.with_help(Self::IF_SPOILT.to_owned()),
+        })
+    }
+
+    fn parse(path: &Path) -> Result<Option<Self>> {
         let Some(document) = Document::read(path)? else { return Ok(None) };
         let root = document.root()?;
         let value = |key| root.get(key).ok_or_else(|| document.lacks(key));

@@ -65,3 +65,13 @@ impl AbandonedHome {
         }
     }
 }
+
+/// The installations and the projects that the homes in a folder are of.
+pub fn owners_of_homes(homes: &Path) -> Vec<PathBuf> {
+    let names = files::names(homes, |name| name.starts_with("cuda")).unwrap_or_default();
+    names
+        .iter()
+        .filter_map(|name| Inventory::read(&homes.join(name)))
+        .flat_map(|listed| listed.roots)
+        .collect()
+}

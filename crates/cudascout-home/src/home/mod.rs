@@ -17,7 +17,7 @@ use cudascout_engine::prelude::*;
 use cudascout_engine::{Options, Resolution, Toolkit};
 use cudascout_store::{Digest, disk};
 
-pub use self::abandoned::AbandonedHome;
+pub use self::abandoned::{AbandonedHome, owners_of_homes};
 pub use self::libraries::import_library;
 use self::plan::Plan;
 use self::shortcut::Shortcut;

@@ -118,7 +118,7 @@ impl FrontEnds<'_> {
             self.runner.cache.get_step(&key).map(|entry| entry.map(|bytes| mask.reveal(bytes)));
         let (mut entry, has_run) = match cached {
             Some(entry) => self.runner.restore(step, &entry, &files).map(|()| (entry, false))?,
-            None => (self.runner.run(step, &step.line, &files)?, true),
+            None => (self.runner.run(step, &writing_id(step, id_file), &files)?, true),
         };
         if has_run {
             let mut kept = entry.map(|bytes| mask.hide(bytes));
@@ -185,4 +185,13 @@ impl FrontEnds<'_> {
         let target = step.value("-arch").unwrap_or_default().replace("compute", ".target sm");
         names.in_ptx(temporaries(step, self.roots.mask())).with("target", target)
     }
+}
+
+/// cicc writes the ID only beside its other files, which nvcc does not ask for with `-ptx`.
+fn writing_id(step: &Step, id_file: &str) -> String {
+    let flags = ["--gen_c_file_name", "--stub_file_name", "--gen_device_file_name"];
+    let lacking =
+        flags.iter().filter(|flag| step.kind == Kind::FrontEnd && step.value(flag).is_none());
+    let added: String = lacking.map(|flag| format!(" {flag} \"{id_file}{flag}\"")).collect();
+    step.line.replace(MAKES_MODULE_ID, &format!("{MAKES_MODULE_ID}{added}"))
 }
