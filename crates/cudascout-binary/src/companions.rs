@@ -6,6 +6,8 @@ use cudascout_base::prelude::*;
 use cudascout_base::{Os, Version, files};
 use cudascout_catalog::{self as catalog, Entry, LibraryName, Numbering};
 
+use crate::format::Binary;
+
 /// The companions of `library`, one file for each and of its own generation: from its folder, or
 /// if it is a lone link, from the folder that it leads to.
 pub fn beside(library: &Path, entry: Entry, os: Os) -> Vec<PathBuf> {
@@ -30,13 +32,27 @@ pub(crate) fn expected(library: &Path, entry: Entry, os: Os) -> Vec<PathBuf> {
     for member in
         family.unwrap_or_default().into_iter().filter(|member| member.name.starts_with(prefix))
     {
-        // The builtins' name has NVRTC's minor in it, which NVRTC's own name may not tell.
-        let is_there = paths.iter().any(|path| member.parse(files::name_of(path), os).is_some());
-        if !is_there && own.version.is_some() && member.numbering != Numbering::Release {
-            paths.push(library.with_file_name(own_name.replacen(entry.name, member.name, 1)));
+        if own.version.is_none()
+            || paths.iter().any(|path| member.parse(files::name_of(path), os).is_some())
+        {
+            continue;
         }
+        let name = match member.numbering {
+            Numbering::Release => named_within(library, member, os),
+            _ => Some(own_name.replacen(entry.name, member.name, 1)),
+        };
+        paths.extend(name.map(|name| library.with_file_name(name)));
     }
     paths
+}
+
+/// The builtins' name has NVRTC's minor in it. NVRTC's own name may not tell that, but its strings do.
+fn named_within(library: &Path, companion: Entry, os: Os) -> Option<String> {
+    let words = Binary::open(library).ok()?.words_with(companion.name);
+    let mut names = words.iter().map(|word| word.trim_end_matches('.'));
+    names
+        .find(|name| companion.parse(name, os).is_some_and(|name| name.version.is_some()))
+        .map(str::to_owned)
 }
 
 fn in_folder(folder: &Path, prefix: &str, own: Option<LibraryName>, os: Os) -> Vec<PathBuf> {

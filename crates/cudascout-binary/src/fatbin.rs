@@ -24,6 +24,9 @@ const ZSTD: u64 = 0x8000;
 const FOR_ONE_GPU: u64 = 0x10_0000;
 const FOR_A_FAMILY: u64 = 0x20_0000;
 
+/// The CUDA release of the first driver that can unpack zstd.
+pub const FIRST_WITH_ZSTD: [u32; 2] = [12, 4];
+
 /// Native code for an architecture, or PTX of a version.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub struct GpuCode {

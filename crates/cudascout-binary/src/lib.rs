@@ -9,6 +9,6 @@ pub mod graph;
 mod loader;
 
 pub use format::{
-    Binary, Import, Links, StaticRuntime, check_archive, compiler_release, loader_name,
+    Binary, Import, Layout, Links, StaticRuntime, check_archive, compiler_release, loader_name,
 };
 pub use loader::{Candidate, Loader};

@@ -103,6 +103,8 @@ pub enum Command {
     },
     /// Check the driver, the variables, the toolkits and the Python environment
     Doctor(Doctor),
+    /// Put programs in a folder with the CUDA libraries that they need, to run with only a driver
+    Bundle(Bundle),
     /// Show or empty the cache of compiled kernels
     Cache {
         #[command(subcommand)]
@@ -125,6 +127,22 @@ pub struct Install {
     /// Install exactly what cudascout.lock names, or fail and change nothing
     #[arg(long, conflicts_with_all = ["version", "with", "no_project"])]
     pub locked: bool,
+}
+
+#[derive(Args)]
+pub struct Bundle {
+    /// Linux or Windows programs. They are copied, and stay as they are
+    #[arg(required = true, value_name = "PROGRAM")]
+    pub programs: Vec<PathBuf>,
+    /// The folder to make. An earlier bundle there is replaced
+    #[arg(short, long, value_name = "DIR")]
+    pub out_dir: PathBuf,
+    /// More libraries: CUDA's by name, such as nvrtc, or your own by path
+    #[arg(long, value_name = "NAME|PATH")]
+    pub with: Vec<String>,
+    /// CUDA libraries that could be opened later, and that the programs do without
+    #[arg(long, value_name = "NAME,...")]
+    pub without: Vec<String>,
 }
 
 #[derive(Args)]

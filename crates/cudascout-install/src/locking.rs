@@ -3,7 +3,7 @@
 use std::fmt::Write;
 use std::path::{Path, PathBuf};
 
-use cudascout_base::{Arch, Error, Os, Platform, Result, System, Version, files, storage};
+use cudascout_base::{Arch, Error, Os, Platform, Result, System, Version, storage};
 use cudascout_catalog::Entry;
 use cudascout_engine::prelude::*;
 use cudascout_engine::{ExactPackage, Lock, LockedPlatform, Project};

@@ -40,6 +40,13 @@ pub fn cargo(task: &str, target: &str) -> Command {
     command
 }
 
+/// Runs the Windows program that is its first argument.
+pub fn wine() -> Command {
+    let mut wine = online_command("wine");
+    with_wine(&mut wine, &wine_prefix());
+    wine
+}
+
 fn tool(name: &str) -> Command {
     let bin = OLDEST_RUST.prefix().join("bin");
     let mut command = online_command(bin.join(name));

@@ -10,15 +10,14 @@ use cudascout_testkit::{Run, TempDir, bare_command, online_command, scratch, wor
 use super::measure::{Cost, once, side_by_side};
 use crate::{Result, release_binary};
 
-const FLAGS: &str = "--expt-relaxed-constexpr -std=c++17 -O3 --default-stream=per-thread";
-const FOUR: [u32; 4] = [80, 86, 89, 90];
+pub const FLAGS: &str = "--expt-relaxed-constexpr -std=c++17 -O3 --default-stream=per-thread";
 
 /// Each build script does its work only when it is run by hand, with `KERNELS` set.
 const OURS: &str = r#"fn main() -> cudascout_build::Result<()> {
     let Ok(folder) = std::env::var("KERNELS") else { return Ok(()) };
     let kernels = cudascout_build::Kernels::new().dir(folder).flag("--expt-relaxed-constexpr").flag("--default-stream=per-thread");
     let kernels = ["moe_*.cu", "mmvq_gguf.cu", "mmq_*.cu"].into_iter().fold(kernels, cudascout_build::Kernels::exclude);
-    if std::env::var("FATBIN").is_ok() { kernels.fatbin() } else { kernels.ptx() }.map(drop)
+    kernels.ptx().map(drop)
 }"#;
 
 const THEIRS: &str = r#"fn main() -> cudaforge::Result<()> {
@@ -41,11 +40,6 @@ pub fn run() -> Result {
     bench.one_architecture(&ours, &theirs)
 }
 
-pub fn run_architectures() -> Result {
-    let bench = Bench::new()?;
-    bench.four_architectures(&bench.our_script()?.0)
-}
-
 /// What it costs to compile each tool, as a build dependency.
 pub fn run_dependency() -> Result {
     const ROUNDS: usize = 5;
@@ -61,18 +55,23 @@ pub fn run_dependency() -> Result {
     Ok(())
 }
 
+/// The folder of candle's kernels.
+pub fn candle() -> PathBuf {
+    let vendored = fixtures::once("candle", "candle-kernels 0.11.1", |folder| {
+        write(folder.join("Cargo.toml"), manifest("fetch", "candle-kernels = \"=0.11.1\""));
+        write(folder.join("src/lib.rs"), "");
+        Run::ok(online_command(env!("CARGO")).current_dir(folder).arg("vendor"));
+    });
+    vendored.join("vendor/candle-kernels/src")
+}
+
 fn row(title: &str, cost: Cost) {
     println!("| {title} | {:.2} s | {:.1} s |", cost.wall.as_secs_f64(), cost.cpu.as_secs_f64());
 }
 
 impl Bench {
     fn new() -> Result<Self> {
-        let vendored = fixtures::once("candle", "candle-kernels 0.11.1", |folder| {
-            write(folder.join("Cargo.toml"), manifest("fetch", "candle-kernels = \"=0.11.1\""));
-            write(folder.join("src/lib.rs"), "");
-            Run::ok(online_command(env!("CARGO")).current_dir(folder).arg("vendor"));
-        });
-        let kernels = vendored.join("vendor/candle-kernels/src");
+        let kernels = candle();
         let mut files: Vec<_> =
             fs::read_dir(&kernels)?.flatten().map(|entry| entry.path()).collect();
         files.retain(|file| {
@@ -190,7 +189,7 @@ impl Bench {
             side_by_side(5, [(command.env("OUT_DIR", self.folder("another-profile")?), 0)])?;
         row(
             &format!(
-                "**cudascout-build, after `cargo clean`**: {:.0}× faster",
+                "**cudascout-build, into an empty `OUT_DIR`**: {:.0}× faster",
                 cold.millis() / warm.millis()
             ),
             warm,
@@ -222,18 +221,6 @@ impl Bench {
                 "| sccache under Ninja, {title} | {:.2} s | in its server |",
                 cost.wall.as_secs_f64()
             );
-        }
-        Ok(())
-    }
-
-    fn four_architectures(&self, ours: &Path) -> Result {
-        println!("| Fat binaries for sm_80, 86, 89 and 90 | Time | CPU |\n|---|--:|--:|");
-        let list = FOUR.map(|sm| format!("sm_{sm}")).join(",");
-        row("**cudascout-build, cold**", once(self.ours(ours, &list)?.env("FATBIN", "1"), 0)?);
-        let codes = FOUR.map(|sm| format!("-gencode=arch=compute_{sm},code=sm_{sm}")).join(" ");
-        for threads in [1, 2, 4] {
-            let mut ninja = self.ninja(&format!("nvcc -fatbin {codes} --threads {threads}"))?;
-            row(&format!("`nvcc --threads {threads}` under Ninja"), once(&mut ninja, 0)?);
         }
         Ok(())
     }

@@ -1,6 +1,8 @@
 //! Benchmarks print Markdown tables for `docs/performance.md`. They assert nothing about time.
 
 mod build;
+mod bundle;
+mod cache;
 mod doctor;
 mod find;
 mod install;
@@ -19,8 +21,12 @@ pub enum Suite {
     Run,
     /// Compiling candle's kernels beside cudaforge, CMake with Ninja, and sccache
     Build,
-    /// The same kernels for four architectures, beside `nvcc --threads`
-    Architectures,
+    /// Some of them under `run --cache`, beside plain nvcc, ccache and sccache
+    Cache,
+    /// Sixteen large compiles at once, with `CUDASCOUT_MEMORY` and without the scheduler
+    Memory,
+    /// A bundle of 1 GB, beside `cp`
+    Bundle,
     /// Compiling cudascout-build itself, beside cudaforge
     Dependency,
     /// Importing the Python package and a first look-up, beside cuda-pathfinder
@@ -39,7 +45,9 @@ impl Suite {
             Self::Find => find::run(),
             Self::Run => run::run(),
             Self::Build => build::run(),
-            Self::Architectures => build::run_architectures(),
+            Self::Cache => cache::run(),
+            Self::Memory => cache::run_memory(),
+            Self::Bundle => bundle::run(),
             Self::Dependency => build::run_dependency(),
             Self::Python => python::run(),
             Self::Scale => scale::run(),

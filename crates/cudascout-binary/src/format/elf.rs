@@ -2,6 +2,7 @@
 
 use std::borrow::Cow;
 use std::ops::Range;
+use std::path::Path;
 
 use cudascout_base::{Arch, Defect};
 use elf::abi;
@@ -42,28 +43,70 @@ pub fn check(file: &Ranges) -> Result<Arch, Defect> {
     Ok(arch)
 }
 
-/// Reads the dynamic segment, as the loader does, so a file without sections has links too.
-pub fn links(file: &Ranges) -> Result<Links, Defect> {
-    let (segments, mut links) = (segments(file)?, Links::default());
-    let Some(dynamic) = segments.iter().find(|segment| segment.p_type == abi::PT_DYNAMIC) else {
-        return Ok(links);
-    };
-    let records = file.bytes(dynamic.p_offset, dynamic.p_filesz)?;
-    let records = DynamicTable::new(LittleEndian, Class::ELF64, &records);
-    let records = || records.iter().take_while(|record| record.d_tag != abi::DT_NULL);
+pub fn is_program(file: &Ranges) -> Result<bool, Defect> {
+    let layout = Layout::of(file)?;
+    let has_loader = layout.segments.iter().any(|segment| segment.p_type == abi::PT_INTERP);
+    let is_marked =
+        layout.value(abi::DT_FLAGS_1).is_some_and(|flags| flags & abi::DF_1_PIE as u64 != 0);
+    // Some libraries, such as libc, name a loader too.
+    Ok(layout.header.e_type == abi::ET_EXEC
+        || is_marked
+        || has_loader && layout.value(abi::DT_SONAME).is_none())
+}
 
-    let strings = records().find(|record| record.d_tag == abi::DT_STRTAB).and_then(|table| {
-        segments.iter().filter(|segment| segment.p_type == abi::PT_LOAD).find_map(|segment| {
-            let within = table.d_ptr().checked_sub(segment.p_vaddr)?;
+/// The tables of an ELF file that the kernel and the loader read.
+pub struct Layout {
+    /// Its first bytes.
+    pub header: FileHeader<LittleEndian>,
+    /// What is mapped, and what the loader is pointed to.
+    pub segments: Vec<ProgramHeader>,
+    /// The tag and the value of each dynamic record, less the one that ends them.
+    pub records: Vec<(i64, u64)>,
+}
+
+impl Layout {
+    /// Reads them, and the sections, from a file.
+    pub fn read(path: &Path) -> Result<(Self, Vec<SectionHeader>), Defect> {
+        let file = Ranges::open(path)?;
+        Ok((Self::of(&file)?, Sections::of(&file)?.all))
+    }
+
+    fn of(file: &Ranges) -> Result<Self, Defect> {
+        let (header, segments) = (header(file, 0)?, segments(file)?);
+        let dynamic = segments.iter().find(|segment| segment.p_type == abi::PT_DYNAMIC);
+        let bytes = dynamic.map(|dynamic| file.bytes(dynamic.p_offset, dynamic.p_filesz));
+        let bytes = bytes.transpose()?.unwrap_or_default();
+        let records = DynamicTable::new(LittleEndian, Class::ELF64, &bytes).into_iter();
+        let records = records.map(|record| (record.d_tag, record.d_val()));
+        let records = records.take_while(|(tag, _)| *tag != abi::DT_NULL).collect();
+        Ok(Self { header, segments, records })
+    }
+
+    /// The value of a dynamic record.
+    pub fn value(&self, tag: i64) -> Option<u64> {
+        self.records.iter().find(|record| record.0 == tag).map(|record| record.1)
+    }
+
+    /// Where in the file the names are that the dynamic records refer to.
+    pub fn names_offset(&self) -> Option<u64> {
+        let address = self.value(abi::DT_STRTAB)?;
+        self.segments.iter().filter(|segment| segment.p_type == abi::PT_LOAD).find_map(|segment| {
+            let within = address.checked_sub(segment.p_vaddr)?;
             (within < segment.p_filesz).then(|| segment.p_offset + within)
         })
-    });
-    for record in records() {
+    }
+}
+
+/// Reads the dynamic segment, as the loader does, so a file without sections has links too.
+pub fn links(file: &Ranges) -> Result<Links, Defect> {
+    let (layout, mut links) = (Layout::of(file)?, Links::default());
+    let strings = layout.names_offset();
+    for (tag, value) in layout.records {
         let text = |longest| match strings {
-            Some(strings) => file.text(strings.saturating_add(record.d_val()), longest),
+            Some(strings) => file.text(strings.saturating_add(value), longest),
             None => Err(Defect::Damaged("its dynamic segment has no names".to_owned())),
         };
-        match record.d_tag {
+        match tag {
             abi::DT_NEEDED => links.needed.push(text(LONGEST_NAME)?),
             abi::DT_SONAME => links.soname = Some(text(LONGEST_NAME)?),
             abi::DT_RPATH => links.rpath = Some(text(LONGEST_PATH_LIST)?),

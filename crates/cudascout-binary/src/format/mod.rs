@@ -10,6 +10,7 @@ use std::path::Path;
 
 use cudascout_base::{Defect, Os, Platform, files};
 
+pub use self::elf::Layout;
 pub use self::ranges::{Ranges, little_endian};
 pub use self::versions::{StaticRuntime, compiler_release};
 
@@ -84,6 +85,14 @@ impl Binary {
         match self.platform.os() {
             Os::Linux => elf::links(&self.file),
             _ => pe::Headers::read(&self.file)?.links(),
+        }
+    }
+
+    /// Whether it can be started, as a library or an object cannot.
+    pub fn is_program(&self) -> Result<bool, Defect> {
+        match self.platform.os() {
+            Os::Linux => elf::is_program(&self.file),
+            _ => pe::Headers::read(&self.file)?.is_program(),
         }
     }
 

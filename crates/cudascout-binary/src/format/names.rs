@@ -13,25 +13,36 @@ impl Binary {
     /// Each constant string that is the file name of a library, and nothing more: a message that
     /// only mentions one is no sign that it is opened.
     pub fn library_names(&self) -> BTreeSet<String> {
-        let (section, ending) = match self.platform.os() {
-            Os::Linux => (".rodata", ".so"),
-            _ => (".rdata", ".dll"),
-        };
-        let Some(constants) = self.section(section) else { return BTreeSet::new() };
-        let string_around = |at: u64| {
+        let ending = if self.platform.os() == Os::Linux { ".so" } else { ".dll" };
+        let mut names = BTreeSet::new();
+        self.for_each_word(ending, |word, is_whole| names.extend(is_whole.then_some(word)));
+        names
+    }
+
+    /// Each run of a file name's characters among its constants that holds `part`. Rust puts
+    /// nothing between its strings, so such a word may span several.
+    pub fn words_with(&self, part: &str) -> BTreeSet<String> {
+        let mut words = BTreeSet::new();
+        self.for_each_word(part, |word, _| _ = words.insert(word));
+        words
+    }
+
+    /// `visit` also hears whether the word is a whole C string.
+    fn for_each_word(&self, part: &str, mut visit: impl FnMut(String, bool)) {
+        let section = if self.platform.os() == Os::Linux { ".rodata" } else { ".rdata" };
+        let Some(constants) = self.section(section) else { return };
+        self.file.for_each(constants.clone(), part.as_bytes(), |at| {
             let start = at.saturating_sub(REACH).max(constants.start);
-            let bytes = self.file.bytes(start, (at + REACH).min(constants.end) - start).ok()?;
+            let Ok(bytes) = self.file.bytes(start, (at + REACH).min(constants.end) - start) else {
+                return;
+            };
             let (before, after) = bytes.split_at((at - start) as usize);
             let is_in_name = |byte: &&u8| byte.is_ascii_alphanumeric() || b"._+-".contains(byte);
             let first = before.len() - before.iter().rev().take_while(is_in_name).count();
             let end = before.len() + after.iter().take_while(is_in_name).count();
             let is_whole = before[..first].last().is_none_or(|byte| !(b' '..=b'~').contains(byte))
                 && bytes.get(end) == Some(&0);
-            is_whole.then(|| String::from_utf8_lossy(&bytes[first..end]).into_owned())
-        };
-        let mut names = BTreeSet::new();
-        self.file
-            .for_each(constants.clone(), ending.as_bytes(), |at| names.extend(string_around(at)));
-        names
+            visit(String::from_utf8_lossy(&bytes[first..end]).into_owned(), is_whole);
+        });
     }
 }

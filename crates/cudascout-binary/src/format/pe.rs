@@ -65,6 +65,12 @@ impl<'a> Headers<'a> {
         Ok(Self { file, arch, optional_header, sections })
     }
 
+    pub fn is_program(&self) -> Result<bool, Defect> {
+        const IS_DLL: u64 = 0x2000;
+        // The flags end the COFF header.
+        Ok(self.file.number(self.optional_header - 2, 2)? & IS_DLL == 0)
+    }
+
     pub fn links(&self) -> Result<Links, Defect> {
         let needed = self.dlls()?.into_iter().map(|(name, _)| name).collect();
         Ok(Links { needed, ..Links::default() })

@@ -1,3 +1,4 @@
+mod bundle;
 mod cache;
 mod compile;
 mod completions;
@@ -53,6 +54,7 @@ pub fn run(cli: Cli, process: &Process, output: &Output) -> Result<u8> {
             output.bytes(cudascout_doctor::run_probe(&request()?, &probe)?.as_bytes())?
         }
         Command::Doctor(doctor) => return doctor::run(&request()?, &doctor, process, output),
+        Command::Bundle(bundle) => bundle::run(&request()?, bundle, output)?,
         Command::Cache { action } => cache::run(&request()?, action, output)?,
         Command::Completions { shell } => completions::run(shell, output)?,
     }

@@ -53,7 +53,7 @@ fn recompiled(command: &mut Command) -> (String, String) {
 #[track_caller]
 fn assert_recompiles(command: &mut Command, files: &str, reason: &str) {
     let (recompiled_files, said) = recompiled(command);
-    assert_eq!(recompiled_files, files, "{said}");
+    assert_eq!(recompiled_files, files, "{command:?}\n{said}");
     assert_says(said, reason);
     assert_eq!(recompiled(command).0, "", "the same build, again");
 }
@@ -155,7 +155,7 @@ mod pip {
         // A toolkit of its own, whose cicc can be replaced in place.
         let (site, copy) = (WHEELS_13.site_packages(), bench.path("toolkit"));
         Run::ok(Command::new("cp").arg("-rs").arg(site.join("nvidia/cu13")).arg(&copy));
-        step(&mut compile(&bench, "--toolkit toolkit"), "changed");
+        assert_eq!(recompiled(&mut compile(&bench, "--toolkit toolkit")).0, "", "the same files");
         fs::remove_file(copy.join("nvvm/bin/cicc")).unwrap();
         executable(
             &bench,

@@ -7,6 +7,7 @@
 mod action;
 mod architecture;
 mod build_systems;
+mod bundle;
 mod cached_builds;
 mod cargo;
 mod compile;

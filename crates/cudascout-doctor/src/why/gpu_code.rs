@@ -6,7 +6,7 @@ use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 
 use cudascout_base::{Version, files};
-use cudascout_binary::fatbin::{Contents, GpuCode};
+use cudascout_binary::fatbin::{Contents, FIRST_WITH_ZSTD, GpuCode};
 use cudascout_catalog::compat::{self, Driver};
 use cudascout_engine::prelude::*;
 
@@ -14,9 +14,6 @@ use crate::driver;
 use crate::finding::{Code, Finding, some_of};
 use crate::machine::Machine;
 use crate::severity::Severity;
-
-/// The CUDA release of the first driver that can unpack zstd.
-const ZSTD: [u32; 2] = [12, 4];
 
 /// Why a file's code will not run on a GPU.
 #[derive(Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -107,8 +104,8 @@ fn judge(
     let is_too_new = |code: &GpuCode| {
         driver.zip(code.ptx).is_some_and(|(driver, ptx)| driver.compiles(ptx) == Some(false))
     };
-    let lacks_zstd =
-        driver.is_some_and(|driver| driver.is_at_least(Version::new(&ZSTD)) == Some(false));
+    let lacks_zstd = driver
+        .is_some_and(|driver| driver.is_at_least(Version::new(&FIRST_WITH_ZSTD)) == Some(false));
     let is_packed = |code: &GpuCode| lacks_zstd && contents.codes[code];
     if suitable.iter().any(|code| !is_too_new(code) && !is_packed(code)) {
         return None;

@@ -3,6 +3,7 @@
 mod absence;
 mod binaries;
 mod builds;
+mod bundled;
 mod families;
 mod faults;
 mod gpu_code;
@@ -22,6 +23,8 @@ use cudascout_engine::prelude::*;
 pub(crate) use self::binaries::is_named_like_a_library;
 use self::binaries::{binaries_below, python_package};
 pub(crate) use self::builds::{chosen_builds, release_in};
+pub use self::bundled::BUNDLE_RECORD;
+pub use self::opened::Opener;
 pub(crate) use self::reader::Reader;
 use self::reader::Role;
 use crate::Machine;
@@ -103,5 +106,5 @@ pub fn why(machine: &Machine, path: &Path) -> Result<Explanation> {
         let siblings = python_package(path).map(binaries_below).unwrap_or_default();
         reader.read(path, &siblings, Role::Alone).map_err(refuse)?;
     }
-    Ok(reader.finish(Vec::new()))
+    Ok(reader.finish(bundled::gaps(path)))
 }

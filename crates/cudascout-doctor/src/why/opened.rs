@@ -5,20 +5,21 @@ use std::path::PathBuf;
 
 use cudascout_base::{System, Via, distinct};
 use cudascout_binary::Candidate;
-use cudascout_binary::graph::{Module, Modules, Need, Node, Resolver, SystemLoader};
+use cudascout_binary::graph::{Module, Modules, Need, Node, Resolver};
 use cudascout_catalog::{LibraryName, Tie, identify_library};
 use cudascout_engine::site_packages_of;
 
-/// The system's loader, for files that may go on to open libraries and plug-ins.
-pub struct Opener<'a> {
-    pub loader: SystemLoader<'a>,
+/// A resolver for files that may go on to open libraries and plug-ins.
+pub struct Opener<R> {
+    /// What finds the file for a name.
+    pub loader: R,
     /// The CUDA major to prefer where a file names a library of several.
     pub major: Option<u32>,
     /// Where each file of a folder is read as a root, its plug-ins are too.
     pub follows_plug_ins: bool,
 }
 
-impl Resolver for Opener<'_> {
+impl<R: Resolver> Resolver for Opener<R> {
     fn system(&self) -> &System {
         self.loader.system()
     }
@@ -76,7 +77,7 @@ impl Resolver for Opener<'_> {
     }
 }
 
-impl Opener<'_> {
+impl<R: Resolver> Opener<R> {
     /// The files beside a module that it names and that use CUDA. The largest is the main one, and
     /// comes first.
     fn plug_ins(&self, module: &Module) -> Vec<PathBuf> {

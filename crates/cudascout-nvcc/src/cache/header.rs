@@ -1,5 +1,7 @@
 //! What can be told from the text of a source or a header.
 
+use std::path::Path;
+
 use super::mask::holds;
 
 /// Each makes a result depend on something that no list of headers shows.
@@ -33,6 +35,13 @@ pub fn mentions(text: &str) -> Vec<Option<Mention>> {
     includes
         .chain(probes.filter_map(|rest| read(rest.trim_start_matches("_next"), true)).map(Some))
         .collect()
+}
+
+/// Whether the text has a `#line` that gives it this name.
+pub fn renames_itself(text: &str, name: &Path) -> bool {
+    let quoted = format!("\"{}\"", name.display());
+    let is_it = |rest: &str| rest.trim_start().starts_with("line ") && rest.contains(&quoted);
+    text.lines().filter_map(|line| line.trim_start().strip_prefix('#')).any(is_it)
 }
 
 pub fn is_volatile(text: &[u8]) -> bool {

@@ -51,9 +51,10 @@ impl<'a> Observer<'a> {
         let pre_includes = ["cuda_runtime.h"].into_iter().chain(call.values(Role::PreInclude));
         let mut lookups: Vec<_> =
             pre_includes.map(|name| (quoted(name), Some(Path::new("")))).collect();
-        let mut computing_folders = vec![None];
+        let (mut computing_folders, mut unread) = (vec![None], Vec::new());
         for path in files {
             let scan = self.note(path);
+            unread.extend(scan.is_none().then_some(path));
             for mention in scan.iter().flat_map(|scan| scan.mentions()) {
                 match mention {
                     Some(mention) => {
@@ -63,6 +64,13 @@ impl<'a> Observer<'a> {
                     None => computing_folders.push(path.parent()),
                 }
             }
+        }
+        // nvcc's Make rule also lists the names that `#line` gives, which need not be files.
+        let is_only_named = |path: &Path| {
+            self.read.values().any(|(_, scan)| header::renames_itself(&scan.text, path))
+        };
+        if !unread.into_iter().all(|path| is_only_named(path)) {
+            self.doubt = Some(Uncached::Unsettled);
         }
         // A macro may have spelled a name, so each is also taken from where its file was found.
         for path in files {
@@ -120,10 +128,7 @@ impl<'a> Observer<'a> {
     fn note(&mut self, path: &Path) -> Option<Arc<Scan>> {
         let file = fs::metadata(path).ok();
         let stamp = file.as_ref().map(stamp).unwrap_or_default();
-        let Some((file, scan)) = file.zip(self.disk.scan(path, stamp.clone())) else {
-            self.doubt = Some(Uncached::Unsettled);
-            return None;
-        };
+        let (file, scan) = file.zip(self.disk.scan(path, stamp.clone()))?;
         self.check_age(path, &file);
         let read = Read { path: path.to_owned(), stamp, contents: scan.contents.clone() };
         self.read.insert(path.into(), (read, scan.clone()));
@@ -169,8 +174,8 @@ impl<'a> Observer<'a> {
                 // gcc names a system header by its real path, which hides a link that may move.
                 let real = files::real_or_same(&found);
                 let is_read = self.read.contains_key(real.as_os_str());
-                if mention.is_probe || is_read {
-                    self.note(&found);
+                if (mention.is_probe || is_read) && self.note(&found).is_none() {
+                    self.doubt = Some(Uncached::Unsettled);
                 }
                 if is_read && self.roots.is_projects(&found) && !self.roots.is_projects(&real) {
                     self.pins.extend(self.roots.all());

@@ -1,0 +1,45 @@
+//! A bundle is of one CUDA major.
+
+use std::path::Path;
+
+use cudascout_base::prelude::*;
+use cudascout_base::{Error, Result, files};
+use cudascout_binary::{Binary, StaticRuntime};
+use cudascout_catalog::identify_library;
+
+/// The first major that was met, and what is of it.
+#[derive(Default)]
+pub struct Majors(Option<(u32, String)>);
+
+impl Majors {
+    pub fn only(&self) -> Option<u32> {
+        self.0.as_ref().map(|(major, _)| *major)
+    }
+
+    pub fn add(&mut self, major: u32, witness: &str) -> Result<()> {
+        match self.0.get_or_insert_with(|| (major, witness.to_owned())) {
+            (first, other) if *first != major => Err(Error::invalid(format!(
+                "a bundle is for one CUDA major, but {other} is of CUDA {first}, and {witness} of CUDA {major}"
+            ))
+            .with_help("build all with one toolkit, or make a bundle for each major".to_owned())),
+            _ => Ok(()),
+        }
+    }
+
+    /// Adds those of the libraries that a file links, and of its static runtime.
+    pub fn add_file(&mut self, path: &Path) -> Result<()> {
+        let Ok(binary) = Binary::open(path) else { return Ok(()) };
+        let (file, os) = (files::name_of(path), binary.platform().os());
+        for name in binary.links().unwrap_or_default().needed {
+            if let Some(major) = identify_library(&name, os).and_then(|name| name.cuda()) {
+                self.add(major, &format!("{name} (for {file})"))?;
+            }
+        }
+        match binary.static_runtime() {
+            Some(StaticRuntime::Release(release)) => {
+                self.add(release.major(), &format!("the runtime within {file}"))
+            }
+            _ => Ok(()),
+        }
+    }
+}

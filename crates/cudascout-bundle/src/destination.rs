@@ -1,0 +1,80 @@
+//! The folder that a bundle becomes. Nothing of the user's in it is ever lost.
+
+use std::fs;
+use std::path::{Path, PathBuf};
+
+use cudascout_base::prelude::*;
+use cudascout_base::{Error, Result, files};
+use cudascout_doctor::BUNDLE_RECORD;
+use cudascout_store::disk::{self, Staging};
+
+use crate::order::Order;
+use crate::record::Record;
+
+/// A path at which there is nothing, an empty folder, or an earlier bundle.
+pub struct Destination(PathBuf);
+
+impl Destination {
+    pub fn new(order: &Order) -> Result<Self> {
+        let destination = Self(files::real_or_same(&files::absolute(&order.folder)));
+        destination.check()?;
+        let is_within =
+            |path: &&Path| files::real(path).is_ok_and(|real| real.starts_with(&destination.0));
+        match order.files().find(is_within) {
+            Some(input) => {
+                Err(destination
+                    .refusal(&format!("holds {}, which would be replaced", input.display())))
+            }
+            None if is_within(&Path::new(".")) => {
+                Err(destination.refusal("holds the current folder, which would be replaced"))
+            }
+            None => Ok(destination),
+        }
+    }
+
+    /// Has `write` fill a new folder, which then takes this place in one step.
+    pub fn fill<T>(&self, write: impl FnOnce(&Path) -> Result<T>) -> Result<T> {
+        let staging = Staging::within(self.0.parent().unwrap_or(&self.0))?;
+        let (new, old) = (staging.path().join("new"), staging.path().join("old"));
+        disk::create_folder(&new)?;
+        let written = write(&new)?;
+        // Copying takes a while, and someone may have saved a file here meanwhile.
+        self.check()?;
+        if self.0.exists() {
+            fs::rename(&self.0, &old).cannot("replace", &self.0)?;
+        }
+        fs::rename(&new, &self.0)
+            .inspect_err(|_| _ = fs::rename(&old, &self.0))
+            .cannot("write", &self.0)?;
+        Ok(written)
+    }
+
+    fn check(&self) -> Result<()> {
+        if self.0.symlink_metadata().is_ok_and(|entry| !entry.is_dir()) {
+            return Err(self.refusal("is not a folder"));
+        }
+        files::names(&self.0, |_| false).cannot("read", &self.0)?;
+        let record = files::read(&self.0.join(BUNDLE_RECORD)).ok();
+        let record = record.and_then(|text| serde_json::from_slice::<Record>(&text).ok());
+        let listed = record
+            .iter()
+            .flat_map(|record| record.files().map(String::as_str).chain([BUNDLE_RECORD]));
+        let listed: Vec<_> = listed.map(|name| files::join(&self.0, name)).collect();
+        let others = disk::walk(&self.0)
+            .into_iter()
+            .map(|(path, _)| path)
+            .filter(|path| !listed.contains(path));
+        others.min().map_or(Ok(()), |other| {
+            Err(self.refusal(&format!(
+                "has files that are not a bundle's, such as {}",
+                other.strip_prefix(&self.0).unwrap_or(&other).display()
+            )))
+        })
+    }
+
+    fn refusal(&self, why: &str) -> Error {
+        Error::invalid(format!("{} {why}", self.0.display())).with_help(
+            "name a folder that is new or empty, or holds only an earlier bundle".to_owned(),
+        )
+    }
+}

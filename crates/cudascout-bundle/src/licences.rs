@@ -1,0 +1,67 @@
+//! The licences of NVIDIA's libraries: where their texts are, and what they let be passed on.
+
+use std::path::{Path, PathBuf};
+
+use cudascout_base::files;
+use cudascout_catalog::Entry;
+use cudascout_engine::prelude::*;
+use cudascout_engine::{Found, InstalledPackage, Manager};
+use cudascout_store::disk;
+
+/// From attachment A of the CUDA Toolkit's EULA of 2026-01-26.
+const LISTED_LIBRARIES: &str = "cudart cublas cublasLt nvblas cufft cufftw cufile cufile_rdma cupti \
+    curand cusolver cusparse nvJitLink nvToolsExt nvjpeg nvrtc nvrtc-builtins nvvm";
+/// The EULA lists all of NPP, cuDNN's licence all its run-time libraries, and NCCL's is BSD.
+const LISTED_COMPONENTS: [&str; 3] = ["npp", "cudnn", "nccl"];
+/// As far as `targets/x86_64-linux/lib/libcudart.so` is below its toolkit.
+const DEEPEST: usize = 4;
+
+pub fn is_redistributable(library: Entry) -> bool {
+    LISTED_LIBRARIES.split(' ').any(|name| name == library.name)
+        || LISTED_COMPONENTS.contains(&library.component.name)
+}
+
+/// The texts that came with a library: in its package, or else in a folder above it.
+pub fn texts(library: &Path, found: Option<&Found>) -> Vec<PathBuf> {
+    let packaged = found.and_then(Found::package).map(|package| of_package(&package));
+    let above = library.ancestors().skip(1).take(DEEPEST);
+    // Debian keeps them apart from the libraries.
+    let folders = above.flat_map(|folder| {
+        [folder.to_owned(), files::join(folder, "share/doc/nvidia-cuda-toolkit")]
+    });
+    let nvidias = |folder: PathBuf| {
+        let names = files::names(&folder, is_named_like_one).unwrap_or_default();
+        let is_nvidias = |path: &PathBuf| {
+            files::read_text(path, 4096).is_some_and(|text| text.contains("NVIDIA"))
+        };
+        names.iter().map(|name| folder.join(name)).filter(is_nvidias).collect::<Vec<_>>()
+    };
+    packaged
+        .into_iter()
+        .chain(folders.map(nvidias))
+        .find(|texts| !texts.is_empty())
+        .unwrap_or_default()
+}
+
+fn of_package(package: &InstalledPackage) -> Vec<PathBuf> {
+    let folder = match package.manager {
+        Manager::Pip => Some(package.record.clone()),
+        Manager::Conda => {
+            unpacked(&package.record).map(|folder| files::join(&folder, "info/licenses"))
+        }
+        Manager::Nix => None,
+    };
+    let all = folder.iter().flat_map(|folder| disk::walk(folder)).map(|(path, _)| path);
+    cudascout_base::distinct(all.filter(|path| is_named_like_one(files::name_of(path))))
+}
+
+/// conda installs no licence, and leaves it where it unpacked the package.
+fn unpacked(record: &Path) -> Option<PathBuf> {
+    let record: serde_json::Value = serde_json::from_slice(&files::read(record).ok()?).ok()?;
+    record["extracted_package_dir"].as_str().map(PathBuf::from)
+}
+
+fn is_named_like_one(name: &str) -> bool {
+    let name = name.to_ascii_lowercase();
+    ["license", "eula", "notice", "copyright"].iter().any(|word| name.contains(word))
+}

@@ -1,0 +1,107 @@
+//! What the user asks to have bundled.
+
+use std::path::{Path, PathBuf};
+
+use cudascout_base::prelude::*;
+use cudascout_base::{Error, Platform, Result, files};
+use cudascout_binary::{Binary, loader_name};
+use cudascout_catalog::{self as catalog, Entry, Kind, Tie};
+
+/// What to bundle, and where.
+pub struct Order {
+    /// The programs, which are for one platform.
+    pub programs: Vec<PathBuf>,
+    /// More libraries: CUDA's by name, and the user's own by path.
+    pub with: Vec<String>,
+    /// CUDA libraries that the programs could open, but do without.
+    pub without: Vec<String>,
+    /// The folder to make.
+    pub folder: PathBuf,
+}
+
+/// An order whose files and names are sound.
+pub struct Inputs {
+    pub platform: Platform,
+    pub programs: Vec<PathBuf>,
+    /// The user's own libraries, by the names that the loader knows them by.
+    pub own: Vec<(String, PathBuf)>,
+    pub with: Vec<Entry>,
+    pub without: Vec<Entry>,
+}
+
+impl Order {
+    /// The files that it names.
+    pub(crate) fn files(&self) -> impl Iterator<Item = &Path> {
+        let own = self.with.iter().filter(|name| is_path(name)).map(Path::new);
+        self.programs.iter().map(PathBuf::as_path).chain(own)
+    }
+
+    pub(crate) fn read(&self) -> Result<Inputs> {
+        let first = self.programs.first().ok_or_else(|| Error::invalid("no program is named"))?;
+        let platform = open(first)?.0;
+        let (mut programs, mut own) = (Vec::<PathBuf>::new(), Vec::new());
+        for (index, path) in self.files().enumerate() {
+            let (built_for, is_program) = open(path)?;
+            let refuse = |why: String| Err(Error::invalid(format!("{} {why}", path.display())));
+            let namesake = programs.iter().find(|other| other.file_name() == path.file_name());
+            if built_for != platform {
+                return refuse(format!(
+                    "is for {built_for}, but {} is for {platform}",
+                    first.display()
+                ));
+            }
+            match (index < self.programs.len(), is_program, namesake) {
+                (true, false, _) => {
+                    let help = "name the program that loads it, and add a library of your own with `--with PATH`";
+                    return refuse("is not a program".to_owned())
+                        .map_err(|error| error.with_help(help.to_owned()));
+                }
+                (true, _, Some(other))
+                    if files::real_or_same(other) == files::real_or_same(path) => {}
+                (true, _, Some(other)) => {
+                    return refuse(format!("has the same name as {}", other.display()));
+                }
+                (true, ..) if files::name_of(path).is_empty() => {
+                    return refuse("has a name that is not UTF-8".to_owned());
+                }
+                (true, ..) => programs.push(files::absolute(path)),
+                (false, true, _) => {
+                    return refuse("is a program, and `--with` takes libraries".to_owned());
+                }
+                (false, ..) => own.push((loader_name(path), files::absolute(path))),
+            }
+        }
+        let with = libraries(self.with.iter().filter(|name| !is_path(name)))?;
+        let without = libraries(self.without.iter())?;
+        if let Some(both) = with.iter().find(|entry| without.contains(entry)) {
+            return Err(Error::invalid(format!("`--with` and `--without` both name {both}")));
+        }
+        Ok(Inputs { platform, programs, own, with, without })
+    }
+}
+
+fn is_path(name: &str) -> bool {
+    name.contains(std::path::is_separator)
+        || Path::new(name).is_file() && catalog::lookup(Kind::Lib, name).is_err()
+}
+
+/// What a file is built for, and whether it is a program.
+fn open(path: &Path) -> Result<(Platform, bool)> {
+    files::open(path).cannot("read", path)?;
+    let read = Binary::open(path).and_then(|binary| Ok((binary.platform(), binary.is_program()?)));
+    read.map_err(|defect| Error::invalid(format!("{} {defect}", path.display())))
+}
+
+fn libraries<'a>(lists: impl Iterator<Item = &'a String>) -> Result<Vec<Entry>> {
+    let look_up = |name| match catalog::lookup(Kind::Lib, name)? {
+        entry if entry.tie == Tie::Driver => {
+            Err(Error::invalid(format!("{entry} is part of the driver, which is never bundled")))
+        }
+        entry => Ok(entry),
+    };
+    lists
+        .flat_map(|list| list.split([',', ' ']))
+        .filter(|name| !name.is_empty())
+        .map(look_up)
+        .collect()
+}

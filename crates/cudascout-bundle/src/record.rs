@@ -1,0 +1,62 @@
+//! `bundle.json`. It holds no time and no path of the machine, so that equal input gives equal bytes.
+
+use serde::{Deserialize, Serialize};
+
+/// What a bundle holds, and what the machine that runs it must have. Paths are from its top.
+#[derive(Serialize, Deserialize)]
+pub struct Record {
+    /// The version of this format.
+    pub schema: u32,
+    /// Such as `x86_64-linux`.
+    pub platform: String,
+    /// The CUDA major, if anything in it uses CUDA.
+    pub cuda: Option<String>,
+    /// The size of the programs, the libraries and the licences.
+    pub bytes: u64,
+    /// The oldest branch of the driver that will do for any of the GPUs.
+    pub driver: Option<String>,
+    /// The GPUs that will do, oldest first.
+    pub gpus: Vec<GpuRecord>,
+    /// The libraries that the machine must have, besides the driver's.
+    pub system_libraries: Vec<String>,
+    /// The programs.
+    pub programs: Vec<String>,
+    /// The libraries.
+    pub libraries: Vec<LibraryRecord>,
+    /// The other names of libraries.
+    pub links: Vec<String>,
+    /// The texts of the licences.
+    pub licenses: Vec<String>,
+}
+
+/// A kind of GPU that a bundle runs on.
+#[derive(Serialize, Deserialize)]
+pub struct GpuRecord {
+    /// Such as `sm_80`.
+    pub arch: String,
+    /// The oldest branch of the driver that will do for it.
+    pub driver: String,
+}
+
+/// A library in a bundle.
+#[derive(Serialize, Deserialize)]
+pub struct LibraryRecord {
+    /// Its file.
+    pub path: String,
+    /// Such as `cublas`. The user's own have none.
+    pub component: Option<String>,
+    /// Its version, if that is known.
+    pub version: Option<String>,
+    /// Its size.
+    pub bytes: u64,
+    /// For one of NVIDIA's, whether its licence lists it as a file that may be passed on.
+    pub redistributable: Option<bool>,
+}
+
+impl Record {
+    /// Every file that it lists.
+    pub(crate) fn files(&self) -> impl Iterator<Item = &String> {
+        let libraries = self.libraries.iter().map(|library| &library.path);
+        self.programs.iter().chain(libraries).chain(&self.links).chain(&self.licenses)
+    }
+}

@@ -1,0 +1,103 @@
+//! Where a bundle's libraries come from: the toolkit, or else wherever the program finds them now.
+
+use std::path::Path;
+
+use cudascout_base::{Error, Result, System, Via, files};
+use cudascout_binary::graph::{Modules, Need, Node, Resolver, SystemLoader};
+use cudascout_binary::{Binary, Candidate, loader_name};
+use cudascout_catalog::{Entry, Kind, Tie, identify_library};
+use cudascout_engine::prelude::*;
+use cudascout_engine::{Found, Request, Toolkit};
+
+use crate::order::Inputs;
+
+pub struct Supply<'a> {
+    pub inputs: &'a Inputs,
+    /// A program may well need no toolkit, or carry the path to its own.
+    pub toolkit: Result<Toolkit>,
+    pub loader: SystemLoader<'a>,
+}
+
+impl Supply<'_> {
+    /// What the files around a library tell of its version, its release and its package.
+    pub fn identify(&self, entry: Entry, path: &Path) -> Option<Found> {
+        let real = files::real_or_same(path);
+        let is_it = |found: &Found| files::real_or_same(found.path()) == real;
+        self.pick(entry).filter(is_it).or_else(|| {
+            let alone = System::new(self.system().host()).with_target(self.system().target());
+            let around = Request::new().system(alone).toolkit(real.parent()?).find().ok()?;
+            around.locate_all(Kind::Lib, entry.name).ok()?.into_iter().find(is_it)
+        })
+    }
+
+    /// The error for a library that is nowhere. `need` says who needs which.
+    pub fn lack(&self, need: &str, entry: Entry) -> Error {
+        let in_toolkit = self.toolkit.clone().and_then(|toolkit| toolkit.locate_entry(entry));
+        match in_toolkit {
+            Ok(other) => Error::not_found(format!(
+                "{need}, but the toolkit has only {}",
+                other.path().display()
+            ))
+            .with_help(
+                "select the toolkit that it was built with, by `--cuda` or `--toolkit`".to_owned(),
+            ),
+            Err(error) => error.within(need),
+        }
+    }
+
+    fn pick(&self, entry: Entry) -> Option<Found> {
+        self.toolkit.as_ref().ok()?.pick(entry)
+    }
+}
+
+impl Resolver for Supply<'_> {
+    fn system(&self) -> &System {
+        self.loader.system()
+    }
+
+    fn modules(&self) -> &Modules {
+        self.loader.modules()
+    }
+
+    fn candidates(&self, nodes: &[Node], asker: usize, need: &Need) -> Option<Vec<Candidate>> {
+        let (name, target) = (need.name(), self.system().target());
+        let file = |path: &Path| Some(vec![Candidate { path: path.to_owned(), via: Via::Caller }]);
+        if let Some((_, own)) =
+            self.inputs.own.iter().find(|(own, _)| own.eq_ignore_ascii_case(name))
+        {
+            return file(own);
+        }
+        let named = identify_library(files::name_of(Path::new(name)), target.os());
+        let entry = if let Need::Listed(entry) = need {
+            Some(*entry)
+        } else {
+            named.map(|named| named.entry)
+        };
+        let is_declined =
+            |entry| !matches!(need, Need::Linked(_)) && self.inputs.without.contains(&entry);
+        if entry.is_some_and(|entry| entry.tie == Tie::Driver || is_declined(entry)) {
+            return None;
+        }
+        let selected = entry.and_then(|entry| self.pick(entry));
+        let is_any_version = named.is_none_or(|named| named.version.is_none());
+        match (need, selected) {
+            (Need::Companion(path), _) if path.exists() => file(path),
+            (_, Some(found))
+                if is_any_version || loader_name(found.path()).eq_ignore_ascii_case(name) =>
+            {
+                file(found.path())
+            }
+            _ => {
+                let is_stub =
+                    |path: &Path| Binary::open(path).is_ok_and(|binary| binary.is_stub_at(path));
+                let reached = self.loader.candidates(nodes, asker, need).into_iter().flatten();
+                Some(
+                    reached
+                        .filter(|file| entry.is_none() || !is_stub(&file.path))
+                        .take(1)
+                        .collect(),
+                )
+            }
+        }
+    }
+}

@@ -1,0 +1,140 @@
+//! Putting a bundle's files in a folder.
+
+use std::collections::BTreeMap;
+use std::fs;
+use std::path::{Path, PathBuf};
+
+use cudascout_base::{Error, ErrorKind, Os, Result, distinct, files, storage};
+use cudascout_binary::Binary;
+use cudascout_doctor::BUNDLE_RECORD;
+use cudascout_engine::prelude::*;
+use cudascout_store::disk;
+
+use crate::contents::{Contents, Library, Program};
+use crate::record::{GpuRecord, LibraryRecord, Record};
+use crate::relink::relink;
+use crate::{licences, requirements};
+
+const RPATH: &str = "$ORIGIN/../lib";
+
+/// Fills `folder`, and gives what its `bundle.json` says.
+pub fn all(contents: &mut Contents, folder: &Path) -> Result<Record> {
+    let (mut programs, mut libraries, mut links) = (Vec::new(), Vec::new(), Vec::new());
+    for program in &contents.programs {
+        let path = format!("bin/{}", files::name_of(&program.source));
+        copy(&program.source, &files::join(folder, &path), true)?;
+        if contents.platform.os() == Os::Linux && !contents.libraries.is_empty() {
+            point_at_bundle(program, &files::join(folder, &path), contents)?;
+        }
+        programs.push(path);
+    }
+    for (name, Library { source, entry, found, aliases }) in &contents.libraries {
+        let path = format!("{}/{name}", contents.library_folder());
+        let bytes = copy(source, &files::join(folder, &path), true)?;
+        for alias in aliases.iter().map(|alias| format!("lib/{alias}")) {
+            link(name, &files::join(folder, &alias))?;
+            links.push(alias);
+        }
+        let redistributable = entry.map(licences::is_redistributable);
+        if redistributable == Some(false) {
+            contents.warnings.push(format!("CUDA's licence does not list {name} as redistributable; read its terms before you pass it on"));
+        }
+        let component = entry.map(|entry| entry.component.name.to_owned());
+        let version =
+            found.as_ref().and_then(|found| found.version()).map(|version| version.to_string());
+        libraries.push(LibraryRecord { path, component, version, bytes, redistributable });
+    }
+    let texts = licence_texts(contents);
+    for (path, text) in &texts {
+        copy(text, &files::join(folder, path), false)?;
+    }
+
+    let (gpus, driver) = requirements::of(contents);
+    let gpu = |(gpu, driver): (u32, u32)| GpuRecord {
+        arch: format!("sm_{gpu}"),
+        driver: driver.to_string(),
+    };
+    let files = disk::walk(folder).into_iter().filter(|(_, file)| file.is_file());
+    let record = Record {
+        schema: 1,
+        platform: contents.platform.to_string(),
+        cuda: contents.major.map(|major| major.to_string()),
+        bytes: files.map(|(_, file)| file.len()).sum(),
+        driver: driver.map(|driver| driver.to_string()),
+        gpus: gpus.into_iter().map(gpu).collect(),
+        system_libraries: contents.others.iter().cloned().collect(),
+        programs: distinct(programs),
+        libraries,
+        links,
+        licenses: texts.into_keys().collect(),
+    };
+    let text = format!("{:#}\n", serde_json::json!(record));
+    disk::write(&folder.join(BUNDLE_RECORD), text.as_bytes()).map(|()| record)
+}
+
+/// Each text, by its path in the bundle.
+fn licence_texts(contents: &mut Contents) -> BTreeMap<String, PathBuf> {
+    let mut by_component = BTreeMap::<_, Vec<_>>::new();
+    for Library { source, entry, found, .. } in contents.libraries.values() {
+        let Some(entry) = entry else { continue };
+        let texts = by_component.entry(entry.component.name).or_default();
+        if texts.is_empty() {
+            *texts = licences::texts(source, found.as_ref());
+        }
+    }
+    let mut all = BTreeMap::new();
+    for (component, texts) in by_component {
+        if texts.is_empty() {
+            contents.warnings.push(format!("no licence was found with {component}; add NVIDIA's text before you pass the bundle on"));
+        }
+        all.extend(
+            texts
+                .into_iter()
+                .map(|text| (format!("licenses/{component}/{}", files::name_of(&text)), text)),
+        );
+    }
+    all
+}
+
+/// The bundle goes first in the copy's rpath. Its other folders stay, unless they lead to CUDA.
+fn point_at_bundle(program: &Program, copy: &Path, contents: &Contents) -> Result<()> {
+    let refuse = |defect| {
+        Error::new(ErrorKind::Unsupported, format!("{} {defect}", program.source.display()))
+    };
+    let links = Binary::open(copy).and_then(|binary| binary.links()).map_err(refuse)?;
+    let leads_to_cuda = |folder: &Path| {
+        let holds = |name: &String| folder.is_absolute() && folder.join(name).exists();
+        storage::home_around(folder).is_some()
+            || folder.ends_with("stubs")
+            || contents.libraries.keys().any(holds)
+    };
+    let old = links.runpath.as_deref().or(links.rpath.as_deref()).unwrap_or_default().split(':');
+    let kept =
+        old.filter(|folder| !["", RPATH].contains(folder) && !leads_to_cuda(Path::new(folder)));
+    let rpath = [RPATH].into_iter().chain(kept).collect::<Vec<_>>().join(":");
+    let added: Vec<_> =
+        program.must_link.iter().filter(|name| !links.needed.contains(name)).collect();
+    let is_right =
+        links.runpath.is_none() && links.rpath.as_ref() == Some(&rpath) && added.is_empty();
+    if is_right || links.needed.is_empty() {
+        return Ok(());
+    }
+    relink(copy, &rpath, &added).map_err(refuse)
+}
+
+/// The mode is set, since a store such as Nix's has its files read-only. Gives the size.
+fn copy(source: &Path, target: &Path, is_code: bool) -> Result<u64> {
+    disk::create_folder(target.parent().unwrap_or(target))?;
+    let mut options = fs::File::options();
+    #[cfg(unix)]
+    std::os::unix::fs::OpenOptionsExt::mode(&mut options, if is_code { 0o755 } else { 0o644 });
+    #[cfg(not(unix))]
+    let _ = is_code;
+    let mut new = options.write(true).create_new(true).open(target).cannot("write", target)?;
+    std::io::copy(&mut files::open(source).cannot("read", source)?, &mut new).cannot("copy", source)
+}
+
+/// Windows cannot be relied on to make symbolic links, and gets a hard one.
+fn link(name: &str, alias: &Path) -> Result<()> {
+    disk::link(&if cfg!(unix) { name.into() } else { alias.with_file_name(name) }, alias)
+}

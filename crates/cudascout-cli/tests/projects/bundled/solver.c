@@ -1,0 +1,16 @@
+#include <library_types.h>
+#include <stdio.h>
+
+int cublasGetProperty(libraryPropertyType, int *);
+int cusolverGetProperty(libraryPropertyType, int *);
+
+int main(void) {
+    int major = 0;
+    cublasGetProperty(MAJOR_VERSION, &major);
+    printf("cuBLAS %d\n", major);
+#ifndef BLAS_ALONE
+    cusolverGetProperty(MAJOR_VERSION, &major);
+    printf("cuSOLVER %d\n", major);
+#endif
+    return 0;
+}

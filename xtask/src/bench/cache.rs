@@ -1,0 +1,154 @@
+//! Four of candle's kernels, compiled to objects under Ninja, with each cache in front of nvcc.
+
+use std::fs;
+use std::path::PathBuf;
+use std::process::Command;
+
+use cudascout_testkit::fixtures::{BUILD_TOOLS, CCACHE, SCCACHE, WHEELS_13};
+use cudascout_testkit::{Run, TempDir, bare_command, heavy_build, scratch, write};
+
+use super::build::{FLAGS, candle};
+use super::measure::once;
+use crate::{Result, release_binary};
+
+const FILES: [&str; 4] = ["conv", "reduce", "unary", "affine"];
+const ONE: &[u32] = &[80];
+const THREE: &[u32] = &[80, 86, 89];
+const FOUR: &[u32] = &[80, 86, 89, 90];
+const ROUNDS: usize = 3;
+
+#[derive(Clone, Copy, PartialEq)]
+enum Tool {
+    /// With this many `--threads`.
+    Nvcc(u32),
+    Cudascout,
+    Ccache,
+    Sccache,
+}
+
+struct Bench {
+    work: TempDir,
+    cudascout: PathBuf,
+}
+
+pub fn run() -> Result {
+    let bench = Bench { work: scratch(), cudascout: release_binary()? };
+    let [plain, ours] = bench.cold(ONE, [Tool::Nvcc(1), Tool::Cudascout])?;
+    println!("Cold, sm_80: nvcc {plain:.2} s, cudascout {ours:.2} s, {:.3} of it", ours / plain);
+    let [one, two, four, ours] =
+        bench.cold(FOUR, [Tool::Nvcc(1), Tool::Nvcc(2), Tool::Nvcc(4), Tool::Cudascout])?;
+    println!(
+        "Cold, four: `--threads` 1, 2 and 4 {one:.1}, {two:.1} and {four:.1} s, cudascout {ours:.1} s, {:.2} of the best\n",
+        ours / one.min(two).min(four)
+    );
+
+    println!("| Cache | Cold, four | Another folder | One dropped | A fourth added |");
+    println!("|---|--:|--:|--:|--:|");
+    let tools =
+        [("cudascout", Tool::Cudascout), ("ccache", Tool::Ccache), ("sccache", Tool::Sccache)];
+    for (title, tool) in tools {
+        let [cold, moved, dropped] = bench.with_empty_cache(tool, || {
+            let cold = bench.build(tool, "first", FOUR)?;
+            let moved = (0..9).map(|round| bench.build(tool, &format!("other-{round}"), FOUR));
+            Ok([cold, median(moved.collect::<Result<_>>()?), bench.build(tool, "first", THREE)?])
+        })?;
+        let added = bench.with_empty_cache(tool, || {
+            bench.build(tool, "first", THREE).and_then(|_| bench.build(tool, "first", FOUR))
+        })?;
+        println!("| {title} | {cold:.1} s | {moved:.3} s | {dropped:.1} s | {added:.1} s |");
+    }
+    Ok(())
+}
+
+pub fn run_memory() -> Result {
+    const LIMIT: u64 = 2048;
+    let bench = Bench { work: scratch(), cudascout: release_binary()? };
+    println!("| {} files at once | Most memory | Time |\n|---|--:|--:|", heavy_build::SLOTS);
+    for (title, tool) in [("nvcc", Tool::Nvcc(1)), ("`CUDASCOUT_MEMORY=2G`", Tool::Cudascout)] {
+        let (folder, start) = (scratch(), std::time::Instant::now());
+        heavy_build::write_into(folder.path());
+        let mut make = bench.under_run(tool);
+        make.args(["make", "-s", &format!("-j{}", heavy_build::SLOTS)]);
+        let peak = heavy_build::peak_mebibytes(
+            make.env("CUDASCOUT_MEMORY", format!("{LIMIT}M")),
+            folder.path(),
+        );
+        println!("| {title} | {peak} MiB | {:.0} s |", start.elapsed().as_secs_f64());
+    }
+    Ok(())
+}
+
+fn median(mut seconds: Vec<f64>) -> f64 {
+    seconds.sort_by(f64::total_cmp);
+    seconds[seconds.len() / 2]
+}
+
+impl Bench {
+    /// The tools take turns, so that a slow spell of the machine falls on all.
+    fn cold<const N: usize>(&self, gpus: &[u32], tools: [Tool; N]) -> Result<[f64; N]> {
+        let mut seconds = tools.map(|_| Vec::new());
+        for _ in 0..ROUNDS {
+            for (tool, seconds) in tools.into_iter().zip(&mut seconds) {
+                seconds.push(self.with_empty_cache(tool, || self.build(tool, "first", gpus))?);
+            }
+        }
+        Ok(seconds.map(median))
+    }
+
+    fn with_empty_cache<T>(&self, tool: Tool, builds: impl FnOnce() -> Result<T>) -> Result<T> {
+        for cache in ["ccache", "sccache", "data/kernels-v2"] {
+            _ = fs::remove_dir_all(self.work.path().join(cache));
+        }
+        let server = |action| {
+            if tool == Tool::Sccache {
+                Run::ok(self.under_run(tool).arg(SCCACHE.prefix().join("bin/sccache")).arg(action));
+            }
+        };
+        server("--start-server");
+        let outcome = builds();
+        server("--stop-server");
+        outcome
+    }
+
+    /// The peers cannot find wheels, so every tool runs under `cudascout run`.
+    fn under_run(&self, tool: Tool) -> Command {
+        let mut command = bare_command(&self.cudascout);
+        let folders = [
+            ("CUDASCOUT_DIR", "data"),
+            ("CCACHE_DIR", "ccache"),
+            ("SCCACHE_DIR", "sccache"),
+            ("SCCACHE_SERVER_UDS", "socket"),
+        ];
+        command.envs(folders.map(|(name, path)| (name, self.work.path().join(path))));
+        command.env("CCACHE_NOHASHDIR", "1").env("VIRTUAL_ENV", WHEELS_13.prefix());
+        command.env("CCACHE_SLOPPINESS", "include_file_ctime,include_file_mtime");
+        command.arg("run").args((tool == Tool::Cudascout).then_some("--cache")).arg("--");
+        command
+    }
+
+    /// Builds a fresh copy of the tree in a folder of this name. Gives the seconds.
+    fn build(&self, tool: Tool, folder: &str, gpus: &[u32]) -> Result<f64> {
+        let folder = self.work.path().join(folder);
+        _ = fs::remove_dir_all(&folder);
+        Run::ok(Command::new("cp").arg("-r").arg(candle()).arg(&folder));
+        // CMake and pip name sources by their whole paths. The peers do best with relative ones.
+        let (compiler, sources) = match tool {
+            Tool::Nvcc(threads) => (format!("nvcc --threads {threads}"), &*folder),
+            Tool::Cudascout => ("nvcc".to_owned(), &*folder),
+            Tool::Ccache => (format!("{}/bin/ccache nvcc", CCACHE.prefix().display()), "".as_ref()),
+            Tool::Sccache => {
+                (format!("{}/bin/sccache nvcc", SCCACHE.prefix().display()), "".as_ref())
+            }
+        };
+        let codes: String =
+            gpus.iter().map(|sm| format!(" -gencode=arch=compute_{sm},code=sm_{sm}")).collect();
+        let edges =
+            FILES.map(|name| format!("build {name}.o: nvcc {}.cu\n", sources.join(name).display()));
+        let rule = format!("rule nvcc\n  command = {compiler} {FLAGS}{codes} -c $in -o $out\n");
+        write(folder.join("build.ninja"), rule + &edges.concat());
+        let mut ninja = self.under_run(tool);
+        ninja.arg(BUILD_TOOLS.prefix().join("bin/ninja")).current_dir(folder);
+        let cores = std::thread::available_parallelism()?;
+        Ok(once(ninja.arg(format!("-j{cores}")), 0)?.wall.as_secs_f64())
+    }
+}
