@@ -10,6 +10,9 @@ def main() -> int:
     # Python's own handler would only run once the command is over.
     if signal.getsignal(signal.SIGINT) is signal.default_int_handler:
         signal.signal(signal.SIGINT, signal.SIG_DFL)
+    # Python ignores this one, and a program that `run` starts would inherit that.
+    if sys.platform != "win32":
+        signal.signal(signal.SIGXFSZ, signal.SIG_DFL)
     return _native.main(sys.argv[1:])
 
 

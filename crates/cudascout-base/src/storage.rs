@@ -18,6 +18,8 @@ const SET_ASIDE: &str = "set-aside";
 pub const OLD_KERNELS: &str = "kernels-v1";
 /// Ends the name of the copy of a home whose nvcc goes through the cache.
 pub const CACHED_HOME: &str = "-cached";
+/// In a home: the extension of a link to the program that a script of the same name starts.
+pub const BEHIND_SCRIPT: &str = "real";
 /// In a home: the record of the latest request that made it.
 pub const HOME_RECORD: &str = "cudascout-request";
 

@@ -5,7 +5,7 @@ use std::fs;
 use std::path::{Path, PathBuf};
 
 use cudascout::{Arch, Error, Os, Platform, Request, Result, System, Toolkit};
-use cudascout_base::{Requirement, distinct, vars};
+use cudascout_base::{Requirement, distinct, files, vars};
 use cudascout_catalog as catalog;
 use cudascout_engine::Project;
 use cudascout_engine::prelude::*;
@@ -54,7 +54,7 @@ impl Script {
         Platform::current()?;
         let triple =
             self.system.text_var("TARGET").ok_or_else(|| Error::invalid("TARGET is not set"))?;
-        let name = if self.system.host().os() == Os::Windows { "PATH" } else { "LD_LIBRARY_PATH" };
+        let name = self.loaders_variable();
         let script = std::env::current_exe().unwrap_or_default();
         let profiles = [&self.out_dir, &script].map(|path| profile_folder(path));
         let mut search_path = self.system.search_path(name);
@@ -65,6 +65,20 @@ impl Script {
             .clone()
             .with_target(triple.parse()?)
             .with_var(name, self.system.join_paths(search_path)))
+    }
+
+    /// Whether `build.build-dir` puts `OUT_DIR` outside `target`. Cargo starts a script with the
+    /// profile's folder in `target` on the loader's path.
+    pub fn builds_apart(&self) -> bool {
+        let script = std::env::current_exe().unwrap_or_default();
+        let path = self.system.search_path(self.loaders_variable());
+        profile_folder(&script).is_some_and(|profile| {
+            !path.iter().any(|folder| files::real_or_same(folder) == profile)
+        })
+    }
+
+    fn loaders_variable(&self) -> &'static str {
+        if self.system.host().os() == Os::Windows { "PATH" } else { "LD_LIBRARY_PATH" }
     }
 
     /// Every crate starts from the same request, so that one binary gets one CUDA major.

@@ -45,23 +45,21 @@ pub enum Command {
     },
     /// Print the path of a folder that shows the toolkit in the shape of /usr/local/cuda
     Home,
-    /// Print the variables that point every tool at the toolkit: eval "$(cudascout env)"
+    /// Print the variables that `run` sets: eval "$(cudascout env)"
     Env {
         /// bash, zsh, fish, powershell, cmd, github or nix [default: bash; on Windows, powershell]
         #[arg(long)]
         shell: Option<String>,
-        /// Put the cache and the scheduler in front of nvcc [env: CUDASCOUT_CACHE]
-        #[arg(long)]
-        cache: bool,
+        #[command(flatten)]
+        extras: Extras,
     },
-    /// Run a command with those variables
+    /// Run a command so that every tool in it uses the toolkit
     Run {
         /// Let programs that link to the driver start where there is none
         #[arg(long)]
         driver_stub: bool,
-        /// Put the cache and the scheduler in front of nvcc [env: CUDASCOUT_CACHE]
-        #[arg(long)]
-        cache: bool,
+        #[command(flatten)]
+        extras: Extras,
         #[arg(required = true, trailing_var_arg = true, value_hint = ValueHint::CommandWithArguments)]
         command: Vec<OsString>,
     },
@@ -115,6 +113,16 @@ pub enum Command {
         #[arg(ignore_case = true)]
         shell: clap_complete::Shell,
     },
+}
+
+#[derive(Args, Clone, Copy)]
+pub struct Extras {
+    /// Put the cache and the scheduler in front of nvcc [env: CUDASCOUT_CACHE]
+    #[arg(long)]
+    pub cache: bool,
+    /// Give what is linked a RUNPATH to the toolkit, so that it starts in any shell
+    #[arg(long)]
+    pub rpath: bool,
 }
 
 #[derive(Args)]
@@ -275,7 +283,7 @@ pub struct GlobalOptions {
     #[arg(long, global = true, conflicts_with = "project")]
     no_project: bool,
     /// Print one JSON object, also on failure
-    #[arg(long, global = true, help_heading = "Options")]
+    #[arg(long, global = true, help_heading = None)]
     pub json: bool,
 }
 

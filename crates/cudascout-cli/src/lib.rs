@@ -7,6 +7,7 @@ mod args;
 mod commands;
 mod exec;
 mod findings;
+mod help;
 mod json;
 mod output;
 mod process;
@@ -21,12 +22,17 @@ pub use crate::process::Process;
 
 /// Runs the command, and gives its exit status.
 pub fn run(process: &Process) -> u8 {
-    match Cli::try_parse_from([&"cudascout".into()].into_iter().chain(&process.arguments)) {
+    let name = "cudascout".into();
+    let words = || [&name].into_iter().chain(&process.arguments);
+    match Cli::try_parse_from(words()) {
         Ok(cli) => {
             let output = Output::new(cli.options.json);
             commands::run(cli, process, &output).unwrap_or_else(|error| output.fail(&error))
         }
         Err(error) => {
+            let is_help = error.kind() == clap::error::ErrorKind::DisplayHelp;
+            let fuller = is_help.then(|| help::command().try_get_matches_from(words()).err());
+            let error = fuller.flatten().unwrap_or(error);
             let mut ours = process.arguments.iter().take_while(|argument| *argument != "--");
             Output::new(ours.any(|argument| argument == "--json")).usage(&error)
         }

@@ -5,7 +5,7 @@ use std::path::PathBuf;
 use cudascout_base::{Error, Os, Result, System};
 use cudascout_engine::Toolkit;
 use cudascout_engine::prelude::*;
-use cudascout_home::host_compiler::HostChoice;
+use cudascout_home::host_compiler::{HostChoice, msvc};
 
 /// The compiler that nvcc hands host code to.
 pub struct Host {
@@ -30,7 +30,7 @@ impl Host {
             (HostChoice::Unsupported { reason, package }, None) if !allows_unsupported(system) => {
                 Err(Error::not_found(format!("no host compiler for nvcc: {reason}")).with_help(package.to_string()))
             }
-            _ if system.host().os() == Os::Windows => host(Some(msvc(system).ok_or_else(|| {
+            _ if system.host().os() == Os::Windows => host(Some(msvc::compiler(system).ok_or_else(|| {
                 Error::not_found("no host compiler for nvcc: cl.exe is not on PATH, nor in a Visual Studio")
                     .with_help("install Visual Studio's Build Tools, with \"Desktop development with C++\"".to_owned())
             })?)),
@@ -60,18 +60,6 @@ fn named_for_cc(system: &System) -> Option<PathBuf> {
         .to_str()
         .and_then(|text| text.split_whitespace().take_while(|word| !word.starts_with('-')).last());
     Some(word.filter(|_| !whole.exists()).map_or(whole.clone(), PathBuf::from))
-}
-
-/// Outside a developer shell, `cl.exe` is not on `PATH`.
-#[cfg(windows)]
-fn msvc(system: &System) -> Option<PathBuf> {
-    let found = || find_msvc_tools::find_tool(&system.target().arch().to_string(), "cl.exe");
-    system.programs("cl").next().or_else(|| Some(found()?.path().to_owned()))
-}
-
-#[cfg(not(windows))]
-fn msvc(_system: &System) -> Option<PathBuf> {
-    None
 }
 
 /// Position-independent code, or on Windows the C runtime that Rust links.

@@ -45,7 +45,9 @@ impl Nvcc {
         files.push(real.path().with_file_name("nvcc.profile"));
         files.retain(|file| file.exists());
 
-        let own_system = ["CPATH", "INCLUDE"].into_iter().fold(system.clone(), without_homes);
+        let own_system = ["CPATH", "CPLUS_INCLUDE_PATH", "INCLUDE"]
+            .into_iter()
+            .fold(system.clone(), without_homes);
         let toolchain = Toolchain::new(path, &files, own_system);
         let program = toolchain.host_compiler(host.program.as_deref());
         program.metadata().cannot("start the host compiler", &program)?;

@@ -1,4 +1,4 @@
-//! Four of candle's kernels, compiled to objects under Ninja, with each cache in front of nvcc.
+//! Four of candle's kernels, compiled to fat binaries under Ninja, with each cache in front of nvcc.
 
 use std::fs;
 use std::path::PathBuf;
@@ -142,9 +142,10 @@ impl Bench {
         };
         let codes: String =
             gpus.iter().map(|sm| format!(" -gencode=arch=compute_{sm},code=sm_{sm}")).collect();
-        let edges =
-            FILES.map(|name| format!("build {name}.o: nvcc {}.cu\n", sources.join(name).display()));
-        let rule = format!("rule nvcc\n  command = {compiler} {FLAGS}{codes} -c $in -o $out\n");
+        let edges = FILES
+            .map(|name| format!("build {name}.fatbin: nvcc {}.cu\n", sources.join(name).display()));
+        let rule =
+            format!("rule nvcc\n  command = {compiler} {FLAGS}{codes} -fatbin $in -o $out\n");
         write(folder.join("build.ninja"), rule + &edges.concat());
         let mut ninja = self.under_run(tool);
         ninja.arg(BUILD_TOOLS.prefix().join("bin/ninja")).current_dir(folder);

@@ -11,6 +11,7 @@ use cudascout_home::NixSetup;
 use serde_json::{Map, json};
 
 use crate::Process;
+use crate::args::Extras;
 use crate::exec::{NOT_FOUND, become_command, status_for};
 use crate::json;
 use crate::output::Output;
@@ -22,7 +23,7 @@ pub fn home(request: &Request, output: &Output) -> Result<()> {
 pub fn env(
     request: &Request,
     shell: Option<&str>,
-    cache: bool,
+    extras: Extras,
     process: &Process,
     output: &Output,
 ) -> Result<()> {
@@ -32,7 +33,7 @@ pub fn env(
     // `SHELL` is no guide: it names the login shell, which need not be the one that runs a script.
     let usual = if cfg!(windows) { Shell::PowerShell } else { Shell::Bash };
     let shell = shell.map_or(Ok(usual), str::parse)?;
-    let environment = environment(&select(request, output)?, cache, process)?;
+    let environment = environment(&select(request, output)?, extras, process)?;
     report(&environment, output);
     if !output.is_json {
         return output.bytes(&environment.script(shell)?);
@@ -62,12 +63,12 @@ fn for_nix(request: &Request, output: &Output) -> Result<()> {
 pub fn run(
     request: &Request,
     driver_stub: bool,
-    cache: bool,
+    extras: Extras,
     words: &[OsString],
     process: &Process,
     output: &Output,
 ) -> Result<u8> {
-    let mut environment = environment(&select(request, output)?, cache, process)?;
+    let mut environment = environment(&select(request, output)?, extras, process)?;
     if driver_stub {
         environment = environment.with_driver_stub()?;
     }
@@ -82,14 +83,15 @@ pub fn run(
 }
 
 /// The option beats the variable, which beats the project's file.
-fn environment(toolkit: &Toolkit, cache: bool, process: &Process) -> Result<Environment> {
+fn environment(toolkit: &Toolkit, extras: Extras, process: &Process) -> Result<Environment> {
     let system = toolkit.system();
     let by_variable = system.text_var(vars::CACHE).map(|_| system.is_on(vars::CACHE));
     let by_project = || toolkit.project().is_some_and(|project| project.cache);
-    match cache || by_variable.unwrap_or_else(by_project) {
+    let environment = match extras.cache || by_variable.unwrap_or_else(by_project) {
         true => Environment::with_cache(toolkit, &process.program),
         false => Environment::new(toolkit),
-    }
+    }?;
+    Ok(if extras.rpath { environment.with_rpath() } else { environment })
 }
 
 fn select(request: &Request, output: &Output) -> Result<Toolkit> {

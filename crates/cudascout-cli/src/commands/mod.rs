@@ -28,11 +28,11 @@ pub fn run(cli: Cli, process: &Process, output: &Output) -> Result<u8> {
         Command::Find(find) => find::run(&request()?, &find, output)?,
         Command::Load { names } => load::run(&request()?, &names, output)?,
         Command::Home => environment::home(&request()?, output)?,
-        Command::Env { shell, cache } => {
-            environment::env(&request()?, shell.as_deref(), cache, process, output)?
+        Command::Env { shell, extras } => {
+            environment::env(&request()?, shell.as_deref(), extras, process, output)?
         }
-        Command::Run { driver_stub, cache, command } => {
-            return environment::run(&request()?, driver_stub, cache, &command, process, output);
+        Command::Run { driver_stub, extras, command } => {
+            return environment::run(&request()?, driver_stub, extras, &command, process, output);
         }
         Command::Wrap { command } => return wrap::run(&process.system.clone()?, &command, output),
         Command::Install(arguments) => {

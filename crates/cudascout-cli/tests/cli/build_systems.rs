@@ -121,7 +121,7 @@ mod full {
         }
         for name in [
             "bin/nvcc",
-            "bin/ptxas",
+            "bin/ptxas.real",
             "include/cuda_runtime.h",
             "include/crt",
             "lib64/libcudart.so.12",

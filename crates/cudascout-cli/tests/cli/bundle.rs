@@ -13,7 +13,7 @@ use crate::build_systems::Workbench;
 use crate::{CUDASCOUT, json, run};
 
 /// Writes `/app`, which calls `function` and links these libraries of the machine.
-fn link_program(machine: &Machine, function: &str, libraries: &[&str]) {
+pub fn link_program(machine: &Machine, function: &str, libraries: &[&str]) {
     write(
         machine.path("/app.c"),
         format!("int {function}(); int main() {{ return {function}(); }}"),

@@ -11,12 +11,8 @@ use crate::{CUDASCOUT, json, run};
 fn command_line() {
     let help = |words: &[&str]| Run::ok(bare_command(CUDASCOUT).args(words).arg("-h"));
     let mut all = help(&[]);
-    let listed = all.split("Commands:\n").nth(1).unwrap().split("\n\n").next().unwrap().to_owned();
-    for command in listed
-        .lines()
-        .filter_map(|line| line.split_whitespace().next())
-        .filter(|name| *name != "help")
-    {
+    let listed = all.split("Options:").next().unwrap().to_owned();
+    for command in listed.lines().filter_map(|line| line.strip_prefix("  ")?.split(' ').next()) {
         let own = help(&[command]);
         all += &format!("\n\n==== {command}\n{}", own.split("\n\nSelection:").next().unwrap());
     }
@@ -48,7 +44,7 @@ fn add_fields(path: &str, value: &Value, fields: &mut BTreeSet<String>) {
 fn json_fields() {
     let machine = (Machine::linux().toolkit("/opt/cuda", "12.4").copying_nvcc("/opt/cuda"))
         .files("/usr/lib64", "libcuda.so.1")
-        .lib("/app", &["libcudart.so.12", "libcufft.so.11"])
+        .lib("/library", &["libcudart.so.12", "libcufft.so.11"])
         .file("/k.fatbin", cudascout_testkit::fake_binary::fatbin(&[80]))
         .file("/k.cu", "")
         .var("IN_NIX_SHELL", "pure")
@@ -56,6 +52,8 @@ fn json_fields() {
         .toolkit("/other", "12.2")
         .var("LD_LIBRARY_PATH", "/opt/cuda/lib64:/other/lib64");
     shared_library(&machine.path("/opt/cuda/lib64/libcurand.so.10"), "", &[]);
+    let machine = machine.file("/opt/cuda/EULA.txt", "NVIDIA");
+    crate::bundle::link_program(&machine, "rand", &["/opt/cuda/lib64/libcurand.so.10"]);
     run(&machine, "wrap /opt/cuda/bin/nvcc --list-gpu-code");
     let mut fields = BTreeSet::new();
     for (name, arguments) in [
@@ -65,9 +63,10 @@ fn json_fields() {
         ("home", "home"),
         ("env", "env"),
         ("compile", "compile /k.cu --emit ptx -o /out"),
-        ("why", "why /app"),
+        ("why", "why /library"),
         ("why", "why /k.fatbin"),
         ("doctor", "doctor --quick --gpu 80"),
+        ("bundle", "bundle /app -o /bundle --with cublas"),
         ("cache dir", "cache dir"),
         ("cache size", "cache size"),
         ("cache stats", "cache stats"),

@@ -32,6 +32,7 @@ mod packages;
 mod platforms;
 mod project;
 mod release;
+mod shipping;
 mod stacks;
 mod stale;
 mod stress;

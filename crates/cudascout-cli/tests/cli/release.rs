@@ -11,7 +11,7 @@ use crate::cargo::Package;
 const KERNEL: &str = "__global__ void kernel() {}";
 
 /// The fenced blocks of one language, in the README and then in each page of the docs.
-fn examples(language: &str) -> Vec<String> {
+pub fn examples(language: &str) -> Vec<String> {
     let pages =
         [workspace().join("README.md")].into_iter().chain(files_below(&workspace().join("docs")));
     let text: String = pages.map(|page| fs::read_to_string(page).unwrap()).collect();

@@ -95,3 +95,16 @@ fn import_libraries_come_from_the_targets_folder() {
         assert!(!printed.contains(&format!("/{other}\n")), "{printed}");
     }
 }
+
+#[test]
+fn run_adds_what_a_developer_shell_would() {
+    let machine = machine();
+    let mut run = machine.command(CUDASCOUT);
+    let printed = Run::ok(run.args(["run", "--", "cmd", "/c", "echo %PATH%+ %INCLUDE%+ %LIB%+"]));
+    let printed = machine.unroot(printed).to_lowercase();
+    for folder in
+        ["14.40/bin/hostx64/x64", "14.40/include", "14.40/lib/x64", "sdk/include/10.0.1/ucrt"]
+    {
+        assert_says(&printed, folder);
+    }
+}

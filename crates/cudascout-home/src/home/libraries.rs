@@ -30,6 +30,9 @@ pub fn add(plan: &mut Plan, resolution: &Resolution, system: &System, homes: &Pa
             Kind::Lib => add_shared(plan, *entry, path, target),
             Kind::Bitcode if entry.name == "device" => plan.link_into("nvvm/libdevice", path),
             Kind::Static | Kind::Bitcode => plan.link_into(&link_folder(target), path),
+            Kind::Header if entry.name == "nvml" && target.os() == Os::Windows => {
+                add_import_library(plan, &path.join("nvml.h"), "nvml.lib", target)
+            }
             Kind::Header if entry.name == "cccl" => add_cmake_packages(plan, path, target),
             _ => {}
         }
@@ -58,8 +61,7 @@ fn add_shared(plan: &mut Plan, entry: Entry, path: &Path, target: Platform) {
     if target.os() == Os::Windows {
         let driver = (entry.name == "cudart").then_some("cuda.lib");
         for name in [linker_name.as_str()].into_iter().chain(driver) {
-            import_library(path, name, target)
-                .inspect(|found| plan.link_into(&link_folder(target), found));
+            add_import_library(plan, path, name, target);
         }
         return;
     }
@@ -79,15 +81,31 @@ fn add_shared(plan: &mut Plan, entry: Entry, path: &Path, target: Platform) {
     add_pkg_config(plan, entry.name, "");
 }
 
-/// The `.lib` that goes with a DLL, in the `lib` of the same tree.
-pub fn import_library(dll: &Path, name: &str, target: Platform) -> Option<PathBuf> {
-    let folders = |tree: &Path| [files::join(tree, &link_folder(target)), tree.join("lib")];
-    dll.ancestors()
-        .skip(2)
-        .take(2)
-        .flat_map(folders)
-        .map(|lib| lib.join(name))
+/// The `.lib` that goes with a DLL or a header, in the `lib` of the same tree. It has this name, or
+/// as TensorRT's has, that of the DLL.
+pub fn import_library(file: &Path, name: &str, target: Platform) -> Option<PathBuf> {
+    let arch = target.folder_names()[0];
+    let trees = file.ancestors().skip(2).take(2);
+    let plain = trees.flat_map(|tree| [tree.join("lib").join(arch), tree.join("lib")]);
+    // cuDNN's installer has `bin/12.6/cudnn64_9.dll` and `lib/12.6/x64/cudnn.lib`.
+    let by_release = file.ancestors().skip(1).take(2).filter_map(|release| {
+        let tree = release.parent().filter(|bin| bin.ends_with("bin"))?.parent()?;
+        Some(tree.join("lib").join(release.file_name()?).join(arch))
+    });
+    let own = file.with_extension("lib");
+    let is_own = |own: &&str| own.starts_with(name.trim_end_matches(".lib"));
+    let names = [name].into_iter().chain(Some(files::name_of(&own)).filter(is_own));
+    by_release
+        .chain(plain)
+        .flat_map(|lib| names.clone().map(move |name| lib.join(name)))
         .find(|path| path.exists())
+}
+
+fn add_import_library(plan: &mut Plan, file: &Path, name: &str, target: Platform) {
+    if let Some(found) = import_library(file, name, target) {
+        plan.link_into(&link_folder(target), &found);
+        plan.add(format!("{}/{name}", link_folder(target)), Item::Link(found));
+    }
 }
 
 /// What the catalog does not name, such as CUPTI's helpers and NVSHMEM's plug-ins.
@@ -125,7 +143,7 @@ fn add_cmake_packages(plan: &mut Plan, cccl: &Path, target: Platform) {
     }
 }
 
-/// NVIDIA's own stubs where an installation has them, or else one made from `cuda.h`.
+/// NVIDIA's own stubs where an installation has them, or else ones made from the headers.
 fn add_driver_stubs(
     plan: &mut Plan,
     resolution: &Resolution,
@@ -134,16 +152,19 @@ fn add_driver_stubs(
     homes: &Path,
 ) {
     let target = system.target();
-    for name in ["cuda", "nvml"].map(|name| catalog::entry(Kind::Lib, name).link_name(Os::Linux)) {
+    for api @ stub::Api { name, .. } in &[stub::DRIVER, stub::NVML] {
         let file = format!("lib{name}.so");
         let shipped = (folders.iter().map(|folder| folder.join("stubs").join(&file)))
             .find(|stub| Binary::open_for(stub, target).is_ok());
-        let made = || {
-            stub::made_for(resolution, system, homes)
-                .map_err(|error| plan.stub_failure = Some(error))
-                .ok()
+        let stub = match shipped.map_or_else(|| stub::made_for(api, resolution, system, homes), Ok)
+        {
+            Ok(stub) => stub,
+            Err(error) => {
+                plan.stub_failure =
+                    plan.stub_failure.take().or((*name == stub::DRIVER.name).then_some(error));
+                continue;
+            }
         };
-        let Some(stub) = shipped.or_else(|| (name == "cuda").then(made)?) else { continue };
         // A link through a library that needs the driver looks for the soname.
         for name in [format!("{file}.1"), file] {
             plan.add(format!("lib64/stubs/{name}"), Item::Link(stub.clone()));

@@ -138,13 +138,12 @@ impl Home {
 
     /// Where the linker finds the driver. Windows has an import library for that.
     pub fn stub_folder(&self) -> Result<PathBuf> {
+        let stubs = self.link_folder().join("stubs");
         let failure = match self.toolkit.system().target().os() {
-            Os::Linux => self.stub_failure.clone(),
+            Os::Linux => self.stub_failure.clone().filter(|_| !stubs.join("libcuda.so").exists()),
             _ => Some(Error::not_found("only Linux has one")),
         };
-        failure.map_or(Ok(self.link_folder().join("stubs")), |error| {
-            Err(error.within("no driver stub"))
-        })
+        failure.map_or(Ok(stubs), |error| Err(error.within("no driver stub")))
     }
 
     /// The folders to include from. CUDA 13 moved CCCL into one of its own.

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 
-use cudascout_base::{Error, Os, System, Version, files};
+use cudascout_base::{Error, Os, System, Version, files, storage};
 use cudascout_catalog::Kind;
 use cudascout_engine::prelude::*;
 use cudascout_engine::{Resolution, ResolvedPart, nix, site_packages_of};
@@ -36,6 +36,11 @@ impl Plan {
         let release = runtime_headers.and_then(|headers| headers.cuda).or(resolution.cuda);
         let mut plan = Self { release, ..Self::default() };
 
+        if let Some(ptxas) =
+            resolution.part(Kind::Tool, "ptxas").filter(|_| system.host().os() == Os::Linux)
+        {
+            plan.lead_clang_home(&ptxas.path);
+        }
         resolution.of_kind(Kind::Tool).for_each(|tool| plan.add_tool(tool));
         headers::add(&mut plan, resolution);
         libraries::add(&mut plan, resolution, system, homes);
@@ -75,6 +80,21 @@ impl Plan {
                 self.link_into("bin", path);
             }
         }
+    }
+
+    /// clang takes the folder above the real ptxas for the toolkit. Where that has no headers, as in
+    /// conda or in CUDA 12's wheels, the home gets a script in place of a link.
+    fn lead_clang_home(&mut self, ptxas: &Path) {
+        let real = files::real_or_same(ptxas);
+        let is_whole =
+            real.ancestors().nth(2).is_some_and(|root| root.join("include/cuda.h").exists());
+        let Some(quoted) =
+            ptxas.to_str().and_then(|path| shlex::try_quote(path).ok()).filter(|_| !is_whole)
+        else {
+            return;
+        };
+        self.add("bin/ptxas", Item::Script(format!("#!/bin/sh\nexec {quoted} \"$@\"\n")));
+        self.add(format!("bin/ptxas.{}", storage::BEHIND_SCRIPT), Item::Link(ptxas.to_owned()));
     }
 
     fn add_version_files(&mut self, release: Version) {

@@ -13,20 +13,63 @@ use cudascout_store::disk::{self, Partial};
 
 use crate::host_compiler::ManagedGcc;
 
-const HEADERS: [&str; 5] = ["cuda.h", "cudaGL.h", "cudaEGL.h", "cudaVDPAU.h", "cudaProfiler.h"];
 const LARGEST_HEADER: u64 = 64 << 20;
-/// What every call gives: `CUDA_ERROR_STUB_LIBRARY`.
-const STATUS: u32 = 34;
 
-/// The stub for the toolkit's `cuda.h`. It is built once, and kept beside the homes.
-pub fn made_for(resolution: &Resolution, system: &System, homes: &Path) -> Result<PathBuf> {
-    let headers = resolution.part(Kind::Header, "cuda");
-    let include =
-        headers.ok_or_else(|| Error::not_found("the toolkit has no cuda.h"))?.path.clone();
-    let header = include.join("cuda.h");
-    let digest = Digest::default().text(system.target().to_string()).text(&header);
-    let path =
-        homes.join("stubs").join(digest.stamp(&header.metadata().cannot("read", &header)?).hex());
+/// One of the driver's libraries.
+pub struct Api {
+    /// What follows `-l`.
+    pub name: &'static str,
+    /// The sets of headers that may declare it. The first has its main header.
+    sets: &'static [&'static str],
+    headers: &'static [&'static str],
+    /// How the names of its functions start, before a capital.
+    prefix: &'static str,
+    /// What the headers' macros may add to a name.
+    suffixes: &'static [&'static str],
+    /// What every call gives.
+    status: u32,
+}
+
+/// Its calls give `CUDA_ERROR_STUB_LIBRARY`.
+pub const DRIVER: Api = Api {
+    name: "cuda",
+    sets: &["cuda", "profiler"],
+    headers: &["cuda.h", "cudaGL.h", "cudaEGL.h", "cudaVDPAU.h", "cudaProfiler.h"],
+    prefix: "cu",
+    suffixes: &["", "_ptsz", "_ptds"],
+    status: 34,
+};
+
+/// Its calls give `NVML_ERROR_DRIVER_NOT_LOADED`.
+pub const NVML: Api = Api {
+    name: "nvidia-ml",
+    sets: &["nvml"],
+    headers: &["nvml.h"],
+    prefix: "nvml",
+    suffixes: &[""],
+    status: 9,
+};
+
+/// The stub for the toolkit's headers. It is built once, and kept beside the homes.
+pub fn made_for(
+    api: &Api,
+    resolution: &Resolution,
+    system: &System,
+    homes: &Path,
+) -> Result<PathBuf> {
+    let folders: Vec<_> =
+        api.sets.iter().filter_map(|set| resolution.part(Kind::Header, set)).collect();
+    let find = |name: &&str| {
+        folders.iter().map(|folder| folder.path.join(name)).find(|path| path.exists())
+    };
+    find(&api.headers[0])
+        .ok_or_else(|| Error::not_found(format!("the toolkit has no {}", api.headers[0])))?;
+    let headers: Vec<_> = api.headers.iter().filter_map(find).collect();
+    let mut digest = Digest::default().text(system.target().to_string());
+    for header in &headers {
+        digest = digest.text(header).stamp(&header.metadata().cannot("read", header)?);
+    }
+    let path = homes.join("stubs").join(digest.hex());
     if path.exists() {
         return Ok(path);
     }
@@ -40,17 +83,18 @@ pub fn made_for(resolution: &Resolution, system: &System, homes: &Path) -> Resul
 
     disk::create_folder(&homes.join("stubs"))?;
     let partial = Partial::within(&homes.join("stubs"));
-    Stub { include, compiler, arch: system.target().arch() }.build(system, partial.path())?;
+    Stub { api, headers, compiler, arch: system.target().arch() }.build(system, partial.path())?;
     partial.publish(&path).map(|()| path)
 }
 
-struct Stub {
-    include: PathBuf,
+struct Stub<'a> {
+    api: &'a Api,
+    headers: Vec<PathBuf>,
     compiler: PathBuf,
     arch: Arch,
 }
 
-impl Stub {
+impl Stub<'_> {
     /// Assembling takes a twentieth of the time that compiling C would.
     fn build(&self, system: &System, output: &Path) -> Result<()> {
         let mut command = system.command(&self.compiler);
@@ -58,7 +102,7 @@ impl Stub {
             "-shared",
             "-nostdlib",
             "-s",
-            "-Wl,-soname,libcuda.so.1",
+            &format!("-Wl,-soname,lib{}.so.1", self.api.name),
             "-x",
             "assembler",
             "-",
@@ -82,17 +126,17 @@ impl Stub {
 
     /// Declarations hide behind macros, so every word that looks like a function is exported.
     fn assembly(&self) -> String {
-        let headers = HEADERS
-            .iter()
-            .filter_map(|name| files::read_text(&self.include.join(name), LARGEST_HEADER));
+        let Api { prefix, suffixes, status, .. } = self.api;
+        let headers =
+            self.headers.iter().filter_map(|header| files::read_text(header, LARGEST_HEADER));
         let headers: Vec<_> = headers.collect();
         let words = headers
             .iter()
             .flat_map(|text| text.split(|c: char| !c.is_ascii_alphanumeric() && c != '_'));
         let is_function = |word: &&str| {
-            word.strip_prefix("cu").is_some_and(|rest| rest.starts_with(char::is_uppercase))
+            word.strip_prefix(prefix).is_some_and(|rest| rest.starts_with(char::is_uppercase))
         };
-        let variants = |word: &str| ["", "_ptsz", "_ptds"].map(|suffix| format!("{word}{suffix}"));
+        let variants = |word| suffixes.iter().map(move |suffix| format!("{word}{suffix}"));
         let names = distinct(distinct(words.filter(is_function)).into_iter().flat_map(variants));
 
         let labels: String = names
@@ -100,9 +144,9 @@ impl Stub {
             .map(|name| format!(".globl {name}\n.type {name},%function\n{name}:\n"))
             .collect();
         let set_status = if self.arch == Arch::X86_64 {
-            format!("movl ${STATUS}, %eax")
+            format!("movl ${status}, %eax")
         } else {
-            format!("mov w0, #{STATUS}")
+            format!("mov w0, #{status}")
         };
         format!(".text\n{labels}{set_status}\nret\n.section .note.GNU-stack,\"\",%progbits\n")
     }

@@ -24,7 +24,10 @@ pub fn bring_up_to_date(home: &Path, plan: &Plan, request: &[u8]) -> Result<Vec<
         return Ok(changes.users);
     }
     let homes = home.parent().unwrap_or(home);
-    let _lock = disk::take_over(homes)?;
+    let _lock = match disk::take_over(homes) {
+        Err(_) if changes.are_minor(home) => return Ok(changes.users),
+        lock => lock?,
+    };
     if home.exists() {
         return Changes::of(home, plan).apply(home, request);
     }
@@ -79,6 +82,21 @@ impl<'a> Changes<'a> {
 
     fn is_empty(&self) -> bool {
         self.unwanted.is_empty() && self.missing.is_empty()
+    }
+
+    /// Whether the home serves without them. One that an earlier release made may be read-only.
+    fn are_minor(&self, home: &Path) -> bool {
+        let mut names = self
+            .unwanted
+            .iter()
+            .map(String::as_str)
+            .chain(self.missing.iter().map(|(name, _)| *name));
+        let is_minor = |name: &str| {
+            ["lib64/stubs/", "lib64/pkgconfig/", "bin/ptxas"]
+                .iter()
+                .any(|start| name.starts_with(start))
+        };
+        home.join(storage::HOME_RECORD).exists() && names.all(is_minor)
     }
 
     fn apply(mut self, home: &Path, request: &[u8]) -> Result<Vec<PathBuf>> {

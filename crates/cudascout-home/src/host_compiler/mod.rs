@@ -2,6 +2,7 @@
 
 mod glibc;
 mod managed;
+pub mod msvc;
 mod unfit;
 
 use std::path::{Path, PathBuf};
@@ -144,9 +145,9 @@ impl HostChoice {
             [format!("{prefix}g++"), format!("{}-conda-linux-gnu-g++", system.target().arch())];
         let names =
             gcc.chain(plain).chain(clang.chain(["clang++".to_owned()]).filter(|_| !is_cross));
-        let mut installed = names
-            .flat_map(|name| systems_own(system, &name))
-            .filter_map(|path| HostCompiler::identify(system, &path));
+        let on_path = names.flat_map(|name| systems_own(system, &name));
+        let installed = named_in_profile(toolkit).filter(|_| !is_cross).into_iter().chain(on_path);
+        let mut installed = installed.filter_map(|path| HostCompiler::identify(system, &path));
         match installed.find(|compiler| limits.allow(compiler)) {
             Some(compiler) => Self::Substitute { path: compiler.path, reason },
             None => Self::Unsupported { reason, package: CompilerPackage::of(toolkit, limits.gcc) },
@@ -176,6 +177,16 @@ impl HostChoice {
 /// The programs of this name on `PATH`, less those that `cudascout env` put there.
 fn systems_own(system: &System, name: &str) -> impl Iterator<Item = PathBuf> + use<> {
     system.programs(name).filter(|path| !storage::is_in_compiler(path))
+}
+
+/// The compiler that nvcc's own settings name, as those of nixpkgs do.
+fn named_in_profile(toolkit: &Toolkit) -> Option<PathBuf> {
+    let nvcc = toolkit.pick(catalog::entry(Kind::Tool, "nvcc"))?;
+    let profile =
+        String::from_utf8(files::read(&nvcc.path().with_file_name("nvcc.profile")).ok()?).ok()?;
+    let mut settings = profile.lines().filter_map(|line| line.split_once('='));
+    let named = Path::new(settings.rfind(|(name, _)| name.trim() == "compiler-bindir")?.1.trim());
+    Some(if named.is_dir() { named.join("g++") } else { named.to_owned() })
 }
 
 /// Whether flags for nvcc name a host compiler.

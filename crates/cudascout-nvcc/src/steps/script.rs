@@ -3,7 +3,7 @@
 use std::path::{Path, PathBuf};
 use std::process::Command;
 
-use cudascout_base::{System, Version, distinct, files};
+use cudascout_base::{System, Version, distinct, files, storage};
 use cudascout_engine::prelude::*;
 
 use crate::call::Call;
@@ -171,6 +171,10 @@ impl Step {
             _ if has("-c") => Kind::Finish,
             _ => return None,
         };
+        // A script in a home stays the same when the program behind it is replaced.
+        let program = Some(program.with_extension(storage::BEHIND_SCRIPT))
+            .filter(|real| real.exists())
+            .unwrap_or(program);
         let step = Self { index, kind, line: line.to_owned(), words, program };
 
         // Any other file might be one that the step writes, and that the cache would not restore.

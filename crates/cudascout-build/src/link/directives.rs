@@ -1,160 +1,30 @@
+//! Telling Cargo how to link a set of libraries, and where a program finds them.
+
 use std::path::{Path, PathBuf};
 use std::sync::{Mutex, PoisonError};
 
-use cudascout::{Kind, Os, Result, Source, Toolkit, Version};
-use cudascout_base::{Via, distinct, files, vars};
-use cudascout_binary::{Candidate, loader_name};
-use cudascout_catalog::{self as catalog, Entry, Tie};
+use cudascout::{Kind, Os, Result, Source};
+use cudascout_base::{distinct, files, vars};
+use cudascout_binary::loader_name;
+use cudascout_catalog::{self as catalog, Entry};
 use cudascout_engine::prelude::*;
 use cudascout_home::{Home, import_library};
 use cudascout_store::disk;
 
+use super::Rpath;
 use crate::script::{self, Script, line};
 
-/// Links CUDA's libraries to the crate, for Cargo's target.
-///
-/// `cargo run` and `cargo test` then work with no `LD_LIBRARY_PATH`, also in the crates that
-/// depend on this one.
-///
-/// ```no_run
-/// let linked = cudascout_build::Link::new().cuda(">=12.4").libs(["cublas", "cuda"]).emit()?;
-/// let for_bindgen = linked.include_dirs().iter().map(|folder| format!("-I{}", folder.display()));
-/// # Ok::<(), cudascout_build::Error>(())
-/// ```
-#[derive(Clone, Debug, Default)]
-pub struct Link {
-    requirements: Vec<String>,
-    shared: Vec<String>,
-    archives: Vec<String>,
-    rpaths: Vec<Rpath>,
-}
+/// NixOS has its driver here, on no path that the loader searches.
+const NIXOS_DRIVER: &str = "run/opengl-driver/lib";
 
-/// Where a built program looks for CUDA's libraries when Cargo does not start it.
-#[derive(Clone, Debug)]
-#[non_exhaustive]
-pub enum Rpath {
-    /// In the toolkit that it was built with.
-    Toolkit,
-    /// In this folder, relative to the program, such as `../lib`.
-    Origin(PathBuf),
-}
-
-/// The toolkit that was linked. It is empty if CUDA was skipped.
-#[derive(Clone, Debug, Default)]
-pub struct Linked {
-    home: Option<Home>,
-    include_dirs: Vec<PathBuf>,
-}
-
-impl Linked {
-    /// The toolkit, unless CUDA was skipped.
-    pub fn toolkit(&self) -> Option<&Toolkit> {
-        self.home.as_ref().map(Home::toolkit)
-    }
-
-    /// The release of the headers and the runtime.
-    pub fn cuda(&self) -> Option<Version> {
-        self.home.as_ref()?.release()
-    }
-
-    /// The folders to include from, for bindgen or `cc`.
-    pub fn include_dirs(&self) -> &[PathBuf] {
-        &self.include_dirs
-    }
-}
-
-impl Link {
-    /// Links nothing yet.
-    pub fn new() -> Self {
-        Self::default()
-    }
-
-    /// Requires a release: `12`, `>=12.4` or `>=12.4,<13`. Several calls all apply.
-    pub fn cuda(mut self, requirement: &str) -> Self {
-        self.requirements.push(requirement.to_owned());
-        self
-    }
-
-    /// Links shared libraries, such as `cudart`, `cublas`, or the driver's `cuda`.
-    pub fn libs(mut self, names: impl IntoIterator<Item = impl Into<String>>) -> Self {
-        self.shared.extend(names.into_iter().map(Into::into));
-        self
-    }
-
-    /// Links the static form of libraries, with all that they need.
-    pub fn static_libs(mut self, names: impl IntoIterator<Item = impl Into<String>>) -> Self {
-        self.archives.extend(names.into_iter().map(Into::into));
-        self
-    }
-
-    /// Gives this package's programs an rpath. Cargo applies it to the calling package alone, so
-    /// call it from the build script of the program, not of a library. Windows has no rpath.
-    pub fn rpath(mut self, rpath: Rpath) -> Self {
-        self.rpaths.push(rpath);
-        self
-    }
-
-    /// Selects the toolkit, and prints Cargo's directives.
-    pub fn emit(&self) -> Result<Linked> {
-        let script = Script::start()?;
-        let entries = self.entries()?;
-        if script.skips() {
-            return Ok(Linked::default());
-        }
-        let needs: Vec<_> =
-            entries.iter().copied().filter(|entry| entry.tie != Tie::Driver).collect();
-        let home = Home::or_below(&script.select(&self.requirements, &needs)?, &script.out_dir)?;
-        script.announce(&home)?;
-        self.emit_with(&script, &home)?;
-        Ok(Linked { include_dirs: home.include_folders(), home: Some(home) })
-    }
-
-    fn entries(&self) -> Result<Vec<Entry>> {
-        let shared = self.shared.iter().map(|name| catalog::lookup(Kind::Lib, name));
-        self.archives.iter().map(|name| catalog::lookup(Kind::Static, name)).chain(shared).collect()
-    }
-
-    pub(crate) fn emit_with(&self, script: &Script, home: &Home) -> Result<()> {
-        let toolkit = home.toolkit();
-        let (drivers, asked): (Vec<_>, Vec<_>) =
-            self.entries()?.into_iter().partition(|entry| entry.tie == Tie::Driver);
-        let (mut closure, mut late) = (Vec::<(Entry, PathBuf)>::new(), Vec::new());
-        for entry in asked.iter().rev() {
-            for node in toolkit.graph(*entry)?.dependencies_first() {
-                let Some(Candidate { path, via: Via::Toolkit(_) }) = &node.winner else { continue };
-                match node.cuda.map(|name| name.entry) {
-                    Some(entry) if entry.tie == Tie::Driver => {}
-                    Some(entry) if !node.is_late => {
-                        if closure.iter().all(|(known, _)| *known != entry) {
-                            closure.push((entry, path.clone()));
-                        }
-                    }
-                    _ => late.push(path.clone()),
-                }
-            }
-        }
-        // A linker wants each library before those that it needs.
-        closure.reverse();
-        script.watch_files(&Vec::from_iter(
-            closure.iter().filter_map(|(_, path)| files::real(path).ok()),
-        ))?;
-
-        let linker = Linker { script, home, asked, closure, late };
-        match toolkit.system().target().os() {
-            Os::Windows => linker.emit_for_windows(&drivers),
-            _ => linker.emit_for_linux(&drivers, &self.rpaths),
-        }
-    }
-}
-
-struct Linker<'a> {
-    script: &'a Script,
-    home: &'a Home,
-    asked: Vec<Entry>,
+pub struct Linker<'a> {
+    pub script: &'a Script,
+    pub home: &'a Home,
+    pub asked: Vec<Entry>,
     /// What was asked for, and what that needs.
-    closure: Vec<(Entry, PathBuf)>,
+    pub closure: Vec<(Entry, PathBuf)>,
     /// What those open on first use, which is not linked.
-    late: Vec<PathBuf>,
+    pub late: Vec<PathBuf>,
 }
 
 impl Linker<'_> {
@@ -162,7 +32,7 @@ impl Linker<'_> {
         self.closure.iter().filter(move |(entry, _)| entry.kind == kind)
     }
 
-    fn emit_for_linux(&self, drivers: &[Entry], rpaths: &[Rpath]) -> Result<()> {
+    pub fn emit_for_linux(&self, drivers: &[Entry], rpaths: &[Rpath]) -> Result<()> {
         let system = self.home.toolkit().system();
         let listed = system.search_path(vars::CUDA_LIBRARY_PATH).into_iter().flat_map(|root| {
             let targets = system
@@ -177,7 +47,8 @@ impl Linker<'_> {
                 .collect::<Vec<_>>()
         });
         let folders: Vec<_> = [self.home.link_folder()].into_iter().chain(listed).collect();
-        search(&self.stage_for_cargo_run()?)?;
+        let staged = self.stage_for_cargo_run()?;
+        search(&staged)?;
         folders.iter().try_for_each(|folder| search(folder))?;
         if !drivers.is_empty() {
             search(&self.stubs()?)?;
@@ -203,7 +74,27 @@ impl Linker<'_> {
                 .iter()
                 .for_each(|name| println!("cargo::rustc-link-lib=dylib={name}"));
         }
-        rpaths.iter().try_for_each(|rpath| self.emit_rpath(rpath))
+        rpaths.iter().try_for_each(|rpath| self.emit_rpath(rpath))?;
+        let driver = self.nixos_driver().and_then(|driver| Some(driver.parent()?.to_owned()));
+        let is_unreached = self.script.builds_apart() && self.cargos_deps().is_none();
+        for folder in driver.into_iter().chain(is_unreached.then_some(staged)) {
+            ["-Wl,-rpath", "-Xlinker", line(&folder)?]
+                .iter()
+                .for_each(|word| println!("cargo::rustc-link-arg={word}"));
+        }
+        Ok(())
+    }
+
+    fn nixos_driver(&self) -> Option<PathBuf> {
+        let driver = self.home.toolkit().pick(catalog::entry(Kind::Lib, "cuda"))?;
+        driver.path().parent()?.ends_with(NIXOS_DRIVER).then(|| driver.path().to_owned())
+    }
+
+    /// With a build folder apart from `target`, only this is on the loader's path. Cargo's new layout
+    /// does not have it, and the program gets an rpath.
+    fn cargos_deps(&self) -> Option<PathBuf> {
+        Some(script::profile_folder(&self.script.out_dir)?.join("deps"))
+            .filter(|deps| deps.is_dir())
     }
 
     fn emit_rpath(&self, rpath: &Rpath) -> Result<()> {
@@ -240,7 +131,7 @@ impl Linker<'_> {
         Ok(())
     }
 
-    fn emit_for_windows(&self, drivers: &[Entry]) -> Result<()> {
+    pub fn emit_for_windows(&self, drivers: &[Entry]) -> Result<()> {
         let (toolkit, system) = (self.home.toolkit(), self.home.toolkit().system());
         system.search_path(vars::CUDA_LIBRARY_PATH).iter().try_for_each(|folder| search(folder))?;
         let runtime = toolkit.pick(catalog::entry(Kind::Lib, "cudart"));
@@ -248,15 +139,17 @@ impl Linker<'_> {
             .and_then(|cudart| import_library(cudart.path(), "cuda.lib", system.target()))
             .into_iter()
             .collect();
+        let nvml =
+            toolkit.pick(catalog::entry(Kind::Header, "nvml")).filter(|_| !drivers.is_empty());
+        files.extend(nvml.and_then(|nvml| {
+            import_library(&nvml.path().join("nvml.h"), "nvml.lib", system.target())
+        }));
+        let import = |entry: &Entry| {
+            let (_, dll) = self.closure.iter().find(|(known, _)| known == entry)?;
+            import_library(dll, &entry.file_names(Os::Windows)[0], system.target())
+        };
         for (entry, path) in &self.closure {
-            match entry.kind {
-                Kind::Lib => files.extend(import_library(
-                    path,
-                    &entry.file_names(Os::Windows)[0],
-                    system.target(),
-                )),
-                _ => files.push(path.to_owned()),
-            }
+            files.extend(if entry.kind == Kind::Lib { import(entry) } else { Some(path.clone()) });
         }
         distinct(files.iter().filter_map(|file| file.parent())).into_iter().try_for_each(search)?;
         search(&self.stage_for_cargo_run()?)?;
@@ -273,7 +166,13 @@ impl Linker<'_> {
                     "static:-bundle,+verbatim",
                     &entry.file_names(Os::Windows)[0],
                 ),
-                _ => println!("cargo::rustc-link-lib=dylib={}", entry.name),
+                _ => {
+                    let file = import(entry).unwrap_or(entry.name.into());
+                    println!(
+                        "cargo::rustc-link-lib=dylib={}",
+                        files::name_of(&file).trim_end_matches(".lib")
+                    )
+                }
             }
         }
         if self.asked.iter().any(|entry| entry.name == "nvrtc_static") {
@@ -286,12 +185,9 @@ impl Linker<'_> {
     /// library is linked there, with all that it will look for beside itself.
     fn stage_for_cargo_run(&self) -> Result<PathBuf> {
         let staged = self.script.out_dir.join("cuda-libs");
-        // With a build folder apart from `target`, only `deps` is on that path.
-        let deps = script::profile_folder(&self.script.out_dir)
-            .map(|profile| profile.join("deps"))
-            .filter(|deps| deps.is_dir());
+        let (deps, driver) = (self.cargos_deps(), self.nixos_driver());
         disk::create_folder(&staged)?;
-        for file in self.of_kind(Kind::Lib).map(|(_, path)| path).chain(&self.late) {
+        for file in self.of_kind(Kind::Lib).map(|(_, path)| path).chain(&self.late).chain(&driver) {
             for folder in [&staged].into_iter().chain(&deps) {
                 disk::link(file, &folder.join(loader_name(file)))?;
             }

@@ -1,0 +1,81 @@
+//! The lists of folders that shells, compilers, linkers and loaders search.
+
+use std::path::{Path, PathBuf};
+
+use cudascout_base::{Os, Source, storage, vars};
+use cudascout_engine::prelude::*;
+use cudascout_home::host_compiler::msvc;
+
+use super::Environment;
+
+/// Where programs are looked for when there is no `PATH`.
+const DEFAULT_PATH: [&str; 2] = ["/bin", "/usr/bin"];
+/// CMake gives no `RUNPATH` for a folder of `LIBRARY_PATH`, unless these list it.
+const NOT_IMPLICIT: [&str; 3] = [
+    "CMAKE_C_IMPLICIT_LINK_DIRECTORIES_EXCLUDE",
+    "CMAKE_CXX_IMPLICIT_LINK_DIRECTORIES_EXCLUDE",
+    "CMAKE_CUDA_IMPLICIT_LINK_DIRECTORIES_EXCLUDE",
+];
+
+impl Environment {
+    pub(super) fn set_search_paths(&mut self) {
+        let (home, system) = (self.home.0.clone(), self.system().clone());
+        self.prepend("PATH", [home.path().join("bin")]);
+        if system.host().os() == Os::Linux && !system.has_var("PATH") {
+            DEFAULT_PATH.iter().for_each(|folder| self.append("PATH", Path::new(folder)));
+        }
+        if system.target().os() == Os::Windows {
+            self.prepend(vars::CUDA_LIBRARY_PATH, [home.link_folder()]);
+            self.prepend("LIB", [home.link_folder()]);
+            self.prepend("INCLUDE", home.include_folders());
+            // clang takes a set `INCLUDE` or `LIB` for a developer shell's, and looks no further.
+            return msvc::developer_folders(&system)
+                .iter()
+                .for_each(|(name, folder)| self.append(name, folder));
+        }
+        self.prepend(vars::CUDA_LIBRARY_PATH, [home.path().to_owned()]);
+        // A folder that is in the last two as well counts as the system's, and so comes after a
+        // project's own `-isystem`.
+        for name in ["CPATH", "C_INCLUDE_PATH", "CPLUS_INCLUDE_PATH"] {
+            self.prepend(name, [home.path().join("include")]);
+        }
+        self.prepend("LIBRARY_PATH", [home.link_folder()].into_iter().chain(home.stub_folder()));
+        for name in NOT_IMPLICIT {
+            let theirs = self.current(name).unwrap_or_default();
+            let theirs = theirs.split(';').filter(|entry| {
+                !entry.is_empty() && storage::home_around(Path::new(entry)).is_none()
+            });
+            // gcc searches `lib64/../lib` too.
+            let mut list = home.link_folder().into_os_string();
+            list.extend([";".as_ref(), home.path().join("lib").as_os_str()]);
+            theirs.for_each(|entry| list.push(format!(";{entry}")));
+            self.set(name, list);
+        }
+        self.prepend("PKG_CONFIG_PATH", [home.link_folder().join("pkgconfig")]);
+        self.prepend("LD_LIBRARY_PATH", [home.load_folder()]);
+        // As on NixOS, the driver may be in a known folder that the loader does not search.
+        let unreached = self.driver().filter(|driver| driver.source() == Source::System);
+        if let Some(folder) = unreached.as_ref().and_then(|driver| driver.path().parent()) {
+            self.append("LD_LIBRARY_PATH", folder);
+        }
+    }
+
+    /// Puts `ours` first in a path list, in place of the entries of any home.
+    pub(super) fn prepend(&mut self, name: &'static str, ours: impl IntoIterator<Item = PathBuf>) {
+        let system = self.system();
+        let theirs = system.var(name).into_iter().flat_map(|list| system.split_paths(list));
+        let is_ours =
+            |entry: &Path| storage::home_around(entry).is_some() || storage::is_in_compiler(entry);
+        let theirs = theirs.filter(|entry| !is_ours(Path::new(entry)));
+        let list = system.join_paths(ours.into_iter().chain(theirs.map(PathBuf::from)));
+        self.set(name, list);
+    }
+
+    pub(super) fn append(&mut self, name: &'static str, folder: &Path) {
+        let list = self.changes.get(name).cloned().flatten().unwrap_or_default();
+        if !self.system().split_paths(&list).any(|entry| entry == folder) {
+            let list = self.system().join_paths([list.as_os_str(), folder.as_os_str()]);
+            self.set(name, list);
+        }
+    }
+}
