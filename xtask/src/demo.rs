@@ -10,6 +10,9 @@ pub fn run() -> Result {
     let data = (!has_cuda).then_some(("CUDASCOUT_DIR", &folder));
     let step = |title: &str, arguments: &[&str]| {
         println!("\n== {title}");
+        // Building takes a while the first time, and Cargo shows how far it is.
+        let target = arguments.split(|word| *word == "--").next().unwrap_or_default();
+        crate::run(cargo(&["build"]).args(target).envs(data))?;
         crate::run(cargo(&["run", "--quiet"]).args(arguments).envs(data))
     };
     let cudascout = |arguments: &str| {

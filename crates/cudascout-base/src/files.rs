@@ -13,6 +13,11 @@ use crate::prelude::*;
 /// How many folders deep a walk goes.
 pub const DEEPEST: usize = 64;
 
+/// The most that is read of a file of settings or records. A real one takes a few MiB at most.
+pub const LARGEST_TEXT: u64 = 64 << 20;
+/// The most that is read of any other file.
+pub const LARGEST_FILE: u64 = 1 << 30;
+
 /// Opens a regular file. Opening a FIFO in its place would block for ever.
 pub fn open(path: &Path) -> io::Result<File> {
     open_with_size(path).map(|(file, _)| file)
@@ -29,11 +34,7 @@ pub fn open_with_size(path: &Path) -> io::Result<(File, u64)> {
 
 /// A whole file, such as a source or a compiled kernel.
 pub fn read(path: &Path) -> io::Result<Vec<u8>> {
-    const LARGEST: u64 = 1 << 30;
-    if fs::metadata(path)?.len() > LARGEST {
-        return Err(io::Error::other("it is larger than 1 GiB"));
-    }
-    read_start(path, LARGEST)
+    check_size(path, LARGEST_FILE).and_then(|()| read_start(path, LARGEST_FILE))
 }
 
 /// At most the first `limit` bytes of a file.
@@ -44,8 +45,30 @@ pub fn read_start(path: &Path, limit: u64) -> io::Result<Vec<u8>> {
     Ok(bytes)
 }
 
-/// The text in at most the first `limit` bytes of a file.
-pub fn read_text(path: &Path, limit: u64) -> Option<String> {
+/// A whole file of settings or records. One that is too large is not read at all.
+pub fn read_text(path: &Path) -> Option<String> {
+    check_size(path, LARGEST_TEXT).ok().and_then(|()| read_text_start(path, LARGEST_TEXT))
+}
+
+/// Fails if a file is larger than a limit.
+pub fn check_size(path: &Path, limit: u64) -> io::Result<()> {
+    let size = || {
+        if limit < 1 << 30 {
+            format!("{} MiB", limit >> 20)
+        } else {
+            format!("{} GiB", limit >> 30)
+        }
+    };
+    match fs::metadata(path) {
+        Ok(file) if file.len() > limit => {
+            Err(io::Error::other(format!("it is larger than {}", size())))
+        }
+        _ => Ok(()),
+    }
+}
+
+/// The text in at most the first `limit` bytes of a file, for telling what sort of file it is.
+pub fn read_text_start(path: &Path, limit: u64) -> Option<String> {
     let bytes = read_start(path, limit).ok()?;
     Some(String::from_utf8_lossy(&bytes).trim_start_matches('\u{feff}').to_owned())
 }

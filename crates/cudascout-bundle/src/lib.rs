@@ -21,6 +21,7 @@ use crate::contents::Contents;
 use crate::destination::Destination;
 pub use crate::order::Order;
 pub use crate::record::{GpuRecord, LibraryRecord, Record};
+pub use crate::relink::relink;
 
 /// A bundle that was made.
 pub struct Bundle {

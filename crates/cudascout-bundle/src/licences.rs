@@ -32,7 +32,7 @@ pub fn texts(library: &Path, found: Option<&Found>) -> Vec<PathBuf> {
     let nvidias = |folder: PathBuf| {
         let names = files::names(&folder, is_named_like_one).unwrap_or_default();
         let is_nvidias = |path: &PathBuf| {
-            files::read_text(path, 4096).is_some_and(|text| text.contains("NVIDIA"))
+            files::read_text_start(path, 4096).is_some_and(|text| text.contains("NVIDIA"))
         };
         names.iter().map(|name| folder.join(name)).filter(is_nvidias).collect::<Vec<_>>()
     };

@@ -19,7 +19,7 @@ const PAGE: u64 = 0x1_0000;
 /// Where a section's header has its address, which its offset and its size follow.
 const SECTION_ADDRESS: u64 = 16;
 
-/// The rpath is of the old kind, which beats `LD_LIBRARY_PATH`.
+/// Changes the file in place. The rpath is of the old kind, which beats `LD_LIBRARY_PATH`.
 pub fn relink(program: &Path, rpath: &str, libraries: &[&String]) -> Result<(), Defect> {
     let (layout, sections) = Layout::read(program)?;
     let mut file = File::options().read(true).write(true).open(program)?;

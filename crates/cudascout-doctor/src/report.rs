@@ -97,5 +97,5 @@ fn replace_words(text: &str, word: &str, stand_in: &str) -> String {
 }
 
 fn read(system: &System, path: &str) -> Option<String> {
-    Some(files::read_text(&system.rooted(path), 4096)?.trim().to_owned())
+    Some(files::read_text(&system.rooted(path))?.trim().to_owned())
 }

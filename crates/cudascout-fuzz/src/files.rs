@@ -6,7 +6,8 @@ use cudascout_base::{Arch, Platform, Version, Via};
 use cudascout_binary::{Binary, Loader, check_archive, fatbin};
 use cudascout_catalog::Kind;
 use cudascout_doctor::Assumed;
-use cudascout_testkit::{Machine, fake_binary, write};
+use cudascout_engine::{Lock, Project};
+use cudascout_testkit::{Machine, Run, fake_binary, write};
 
 use crate::Parser;
 
@@ -94,7 +95,8 @@ pub const FATBINS: Parser = Parser {
 };
 
 #[rustfmt::skip]
-const METADATA_FILES: [(&str, &str); 8] = [
+const METADATA_FILES: [(&str, &str); 9] = [
+    ("/venv/lib/python3.12/site-packages/nvidia_nccl_cu13-2.27.7.dist-info/METADATA", "Provides-Extra: a\nRequires-Dist: nvidia-cublas[b]>=13,<14; (extra == 'a' or os_name != \"nt\") and python_version > '3'\n"),
     ("/venv/pyvenv.cfg", "home = /usr/bin\ninclude-system-site-packages = true\nversion = 3.12.1\n"),
     ("/venv/lib/python3.12/site-packages/nvidia_nccl_cu13-2.27.7.dist-info/RECORD", "nvidia/nccl/lib/libnccl.so.2,sha256=a,209\n"),
     ("/venv/lib/python3.12/site-packages/nvidia/cu13/include/cuda_runtime_api.h", "#define CUDART_VERSION 13000\n"),
@@ -130,6 +132,58 @@ pub const METADATA: Parser = Parser {
                 assert!(found.cuda().is_none() || major(found.cuda()) == major(toolkit.cuda()));
             }
             true
+        })
+    },
+};
+
+/// A project's file, or its lock.
+pub const PROJECTS: Parser = Parser {
+    name: "projects",
+    samples: || {
+        let hash = "a".repeat(64);
+        let lock = format!(
+            "version = 1\ncuda = \"13.0.2\"\nneed = [\"cublas\"]\n[platform.x86_64-linux]\n\
+             wheels = [{{ name = \"nvidia-cublas\", version = \"13.1.0.3\", sha256 = \"{hash}\" }}]\n"
+        );
+        let project = "cuda = \">=12.4\"\nneed = [\"nvcc\"]\narch = [\"80\"]\npython = \".venv\"\ncache = true\n";
+        vec![lock.into(), project.into()]
+    },
+    check: |bytes| {
+        with_file("/app/cudascout.toml", bytes, |machine, path| {
+            let lock = Lock::read(path).ok().flatten();
+            // What a lock names goes into file names and an installer's arguments.
+            let platform = lock.as_ref().and_then(|lock| lock.platform(platforms()[0]));
+            for package in platform.iter().flat_map(|platform| &platform.wheels) {
+                assert!(!package.name.starts_with('-') && !package.name.contains(['/', ' ', '\n']));
+            }
+            lock.is_some() || Project::read(&machine.path("/app"), &machine.system()).is_ok()
+        })
+    },
+};
+
+/// A Linux program that is bundled. Whatever is accepted has the bundle's rpath afterwards.
+pub const PROGRAMS: Parser = Parser {
+    name: "programs",
+    samples: || {
+        let folder = cudascout_testkit::scratch();
+        write(folder.path().join("app.c"), "int main() {}");
+        let mut cc = std::process::Command::new("cc");
+        Run::ok(cc.args(["app.c", "-s", "-Wl,-z,noseparate-code"]).current_dir(folder.path()));
+        vec![std::fs::read(folder.path().join("a.out")).unwrap()]
+    },
+    check: |bytes| {
+        with_file("/program", bytes, |_, path| {
+            let links = || Binary::open(path).and_then(|binary| binary.links());
+            let Ok(before) = links() else { return false };
+            let is_changed =
+                cudascout_bundle::relink(path, "$ORIGIN", &[&"new".to_owned()]).is_ok();
+            if let Some(after) = links().ok().filter(|_| is_changed) {
+                assert_eq!(
+                    (after.rpath.as_deref(), after.needed.len()),
+                    (Some("$ORIGIN"), before.needed.len() + 1)
+                );
+            }
+            is_changed
         })
     },
 };

@@ -14,12 +14,27 @@ pub struct Parser {
     pub check: fn(&[u8]) -> bool,
 }
 
-pub use files::{BINARIES, FATBINS, LD_CACHE, METADATA};
-pub use text::{ARCHITECTURES, DEPFILES, VERSIONS};
+pub use files::{BINARIES, FATBINS, LD_CACHE, METADATA, PROGRAMS, PROJECTS};
+pub use text::{
+    ARCHITECTURES, CACHE_ENTRIES, DEPFILES, NVCC_CALLS, NVCC_STEPS, PREPROCESSED, VERSIONS,
+};
 
 /// Every parser.
-pub const ALL: [Parser; 7] =
-    [VERSIONS, ARCHITECTURES, DEPFILES, LD_CACHE, BINARIES, FATBINS, METADATA];
+pub const ALL: [Parser; 13] = [
+    VERSIONS,
+    ARCHITECTURES,
+    DEPFILES,
+    LD_CACHE,
+    BINARIES,
+    FATBINS,
+    METADATA,
+    PROJECTS,
+    PROGRAMS,
+    NVCC_CALLS,
+    NVCC_STEPS,
+    PREPROCESSED,
+    CACHE_ENTRIES,
+];
 
 #[cfg(all(test, unix))]
 mod tests {

@@ -5,7 +5,7 @@ use cudascout_catalog::compat::{self, parse_gpus};
 use cudascout_catalog::{self as catalog, Kind};
 use cudascout_engine::StoreName;
 use cudascout_engine::prelude::*;
-use cudascout_nvcc::prerequisites;
+use cudascout_nvcc::{invariants, prerequisites};
 
 use crate::Parser;
 
@@ -87,4 +87,48 @@ pub const DEPFILES: Parser = Parser {
         assert_eq!(prerequisites(&rule), paths);
         !paths.is_empty()
     },
+};
+
+/// The command lines of nvcc.
+pub const NVCC_CALLS: Parser = Parser {
+    name: "nvcc_calls",
+    samples: || {
+        each(&[
+            "-c /src/k.cu -o k.o -MD -MF k.d -I/src/a,\"/b\" -isystem /c -t2 -Xcompiler=-fPIC,-O2 -Xptxas -v",
+            "-ptx k.cu -gencode=arch=compute_80,code=sm_80 -DA=\\\"b\\\" -Xcompiler -ffile-prefix-map=/a=.",
+        ])
+    },
+    check: |bytes| invariants::command_line(&String::from_utf8_lossy(bytes)),
+};
+
+/// The steps that nvcc prints, and the folders that a host compiler does.
+pub const NVCC_STEPS: Parser = Parser {
+    name: "nvcc_steps",
+    samples: || {
+        each(&[
+            "#$ CICC_PATH=/cuda/nvvm/bin\n\
+             #$ /bin/gcc -E -D__CUDACC_VER_MAJOR__=13 \"/src/k.cu\" -o \"/t/tmpxft_00000001_1.ii\"\n\
+             #$ \"$CICC_PATH/cicc\" --gen_module_id_file \"/t/tmpxft_00000001_1.ii\" -o \"k.ptx\"\n",
+            "#include \"...\" search starts here:\n /a\n#include <...> search starts here:\n /b\n",
+        ])
+    },
+    check: |bytes| invariants::printed(&String::from_utf8_lossy(bytes)),
+};
+
+/// Preprocessed source, with the paths that `__FILE__` put in it.
+pub const PREPROCESSED: Parser = Parser {
+    name: "preprocessed",
+    samples: || {
+        each(&[
+            "# 0 \"/src/k.cu\"\n# 1 \"/include/a.h\" 1 3\nvoid log(char *); // é\nint n = sizeof(\"/src/k.cu\"); log(\"\\\"/src/é\", (1));\n",
+        ])
+    },
+    check: invariants::preprocessed,
+};
+
+/// The cache's entries, and what they depend on.
+pub const CACHE_ENTRIES: Parser = Parser {
+    name: "cache_entries",
+    samples: || each(&["r,1 2 3 4,abc;1>/k.cu\nx,5,;>/bin/gcc\na;2>/a.h\nf;2>\np;>k.cu\n"]),
+    check: invariants::stored,
 };

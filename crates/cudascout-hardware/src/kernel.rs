@@ -78,5 +78,5 @@ pub fn gpus(system: &System) -> Vec<Gpu> {
 }
 
 pub(crate) fn read(system: &System, path: &str) -> Option<String> {
-    files::read_text(&system.reachable(system.rooted(path)), 4096)
+    files::read_text(&system.reachable(system.rooted(path)))
 }

@@ -15,7 +15,6 @@ use crate::{conda, gcc_programs, wheels};
 const FILES: &str = "cudascout-files";
 /// The packages, one to a line.
 const PACKAGES: &str = "cudascout-packages";
-const LARGEST_LIST: u64 = 64 << 20;
 
 /// A folder of a managed toolkit, or a managed host compiler.
 pub struct Layer(pub PathBuf);
@@ -122,7 +121,7 @@ impl Layer {
 
     /// Each file that was installed, with its size if that is fixed.
     fn files(&self) -> Vec<(PathBuf, Option<u64>)> {
-        let Some(list) = files::read_text(&self.0.join(FILES), LARGEST_LIST) else {
+        let Some(list) = files::read_text(&self.0.join(FILES)) else {
             return self.recorded_files();
         };
         let listed = list.lines().filter_map(|line| line.split_once(' '));
@@ -145,7 +144,7 @@ impl Layer {
     }
 
     fn packages(&self) -> Vec<ExactPackage> {
-        match files::read_text(&self.0.join(PACKAGES), LARGEST_LIST) {
+        match files::read_text(&self.0.join(PACKAGES)) {
             Some(list) => list.lines().map(|line| ExactPackage::parse(line.trim_end())).collect(),
             None => self.wheels(),
         }

@@ -56,7 +56,7 @@ impl Managed {
     pub fn has_wheels_of(&self, component: &str) -> bool {
         let lists = Layer::all_in(&self.root)
             .into_iter()
-            .filter_map(|layer| files::read_text(&layer.0.join(COMPONENTS), 1 << 16));
+            .filter_map(|layer| files::read_text(&layer.0.join(COMPONENTS)));
         lists
             .into_iter()
             .any(|list| list.lines().any(|listed| listed.eq_ignore_ascii_case(component)))

@@ -31,7 +31,7 @@ pub fn install(
         )
     })?;
     // The installers only warn of an extra that does not exist.
-    let metadata = files::read_text(&record.join("METADATA"), 1 << 20).unwrap_or_default();
+    let metadata = files::read_text(&record.join("METADATA")).unwrap_or_default();
     let offered: Vec<_> = metadata
         .lines()
         .filter_map(|line| line.strip_prefix("Provides-Extra:"))

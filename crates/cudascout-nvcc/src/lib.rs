@@ -11,6 +11,8 @@ mod compilation;
 mod compile;
 mod compiler;
 mod host;
+#[cfg(feature = "invariants")]
+pub mod invariants;
 mod jobs;
 mod memory;
 mod nvcc;

@@ -1,7 +1,7 @@
-//! Four of candle's kernels, compiled to fat binaries under Ninja, with each cache in front of nvcc.
+//! Four of candle's kernels, compiled to objects under Ninja, with each cache in front of nvcc.
 
 use std::fs;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::process::Command;
 
 use cudascout_testkit::fixtures::{BUILD_TOOLS, CCACHE, SCCACHE, WHEELS_13};
@@ -78,6 +78,18 @@ pub fn run_memory() -> Result {
     Ok(())
 }
 
+/// The peers cache only objects. candle makes none, and hides most kernels from the host's pass, so
+/// the copy shows that pass what the newest GPU sees.
+fn copy_for_objects(folder: &Path) -> Result {
+    for file in fs::read_dir(candle())?.flatten().filter(|entry| entry.path().is_file()) {
+        let text = fs::read_to_string(file.path())?
+            .replace("#if __CUDA_ARCH__ < ", "#if defined(__CUDA_ARCH__) && __CUDA_ARCH__ < ")
+            .replace("#if __CUDA_ARCH__ >= ", "#if !defined(__CUDA_ARCH__) || __CUDA_ARCH__ >= ");
+        write(folder.join(file.file_name()), text);
+    }
+    Ok(())
+}
+
 fn median(mut seconds: Vec<f64>) -> f64 {
     seconds.sort_by(f64::total_cmp);
     seconds[seconds.len() / 2]
@@ -130,7 +142,7 @@ impl Bench {
     fn build(&self, tool: Tool, folder: &str, gpus: &[u32]) -> Result<f64> {
         let folder = self.work.path().join(folder);
         _ = fs::remove_dir_all(&folder);
-        Run::ok(Command::new("cp").arg("-r").arg(candle()).arg(&folder));
+        copy_for_objects(&folder)?;
         // CMake and pip name sources by their whole paths. The peers do best with relative ones.
         let (compiler, sources) = match tool {
             Tool::Nvcc(threads) => (format!("nvcc --threads {threads}"), &*folder),
@@ -142,10 +154,9 @@ impl Bench {
         };
         let codes: String =
             gpus.iter().map(|sm| format!(" -gencode=arch=compute_{sm},code=sm_{sm}")).collect();
-        let edges = FILES
-            .map(|name| format!("build {name}.fatbin: nvcc {}.cu\n", sources.join(name).display()));
-        let rule =
-            format!("rule nvcc\n  command = {compiler} {FLAGS}{codes} -fatbin $in -o $out\n");
+        let edges =
+            FILES.map(|name| format!("build {name}.o: nvcc {}.cu\n", sources.join(name).display()));
+        let rule = format!("rule nvcc\n  command = {compiler} {FLAGS}{codes} -c $in -o $out\n");
         write(folder.join("build.ninja"), rule + &edges.concat());
         let mut ninja = self.under_run(tool);
         ninja.arg(BUILD_TOOLS.prefix().join("bin/ninja")).current_dir(folder);

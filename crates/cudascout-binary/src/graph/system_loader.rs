@@ -111,7 +111,7 @@ impl Resolver for SystemLoader<'_> {
         if self.system.target().os() != Os::Linux {
             return Vec::new();
         }
-        let file = files::read_text(&self.system.rooted("/etc/ld.so.preload"), 1 << 16);
+        let file = files::read_text(&self.system.rooted("/etc/ld.so.preload"));
         let lists =
             [self.system.text_var("LD_PRELOAD"), file].map(Option::unwrap_or_default).join(" ");
         lists.split([':', ' ', '\n']).filter(|name| !name.is_empty()).map(str::to_owned).collect()

@@ -12,9 +12,6 @@ const OLD_MAGIC: &[u8] = b"ld.so-1.7.0";
 const OLD_HEADER_SIZE: usize = 16;
 const OLD_ENTRY_SIZE: usize = 12;
 
-/// A cache of 10,000 libraries takes under 1 MiB.
-const LARGEST: u64 = 64 << 20;
-
 #[derive(Default)]
 pub struct LdCache(Vec<u8>);
 
@@ -27,7 +24,7 @@ pub struct Cached<'a> {
 
 impl LdCache {
     pub fn read(path: &Path) -> Option<Self> {
-        files::read_start(path, LARGEST).ok().map(Self)
+        files::check_size(path, files::LARGEST_TEXT).and_then(|()| files::read(path)).ok().map(Self)
     }
 
     /// The entries for `arch` whose name starts as `wanted` likes: it is given all the bytes from

@@ -10,10 +10,12 @@ use crate::cargo::Package;
 
 const KERNEL: &str = "__global__ void kernel() {}";
 
-/// The fenced blocks of one language, in the README and then in each page of the docs.
+/// The fenced blocks of one language, in the README and then in each page of the docs. The guides
+/// have a test of their own.
 pub fn examples(language: &str) -> Vec<String> {
     let pages =
         [workspace().join("README.md")].into_iter().chain(files_below(&workspace().join("docs")));
+    let pages = pages.filter(|page| !page.parent().unwrap().ends_with("guides"));
     let text: String = pages.map(|page| fs::read_to_string(page).unwrap()).collect();
     let blocks = text.split("```").skip(1).step_by(2);
     blocks

@@ -92,11 +92,11 @@ mod pip {
                      add_executable(c version.c)\nadd_executable(cpp ${CMAKE_BINARY_DIR}/version.cpp)\nfile(TOUCH empty.cpp)\nadd_executable(cu version.cu empty.cpp)\n\
                      set_target_properties(cu PROPERTIES CUDA_RUNTIME_LIBRARY Shared)";
         write(bench.path("CMakeLists.txt"), lists);
-        bench.shell("", "cmake -B by-cmake; meson setup by-meson meson; ninja -C by-meson plain");
+        bench.shell("", "cmake -B by-cmake");
         Run::ok(bare_command("make").arg("-C").arg(bench.path("by-cmake")));
         bench.shell(
             "--rpath",
-            &format!("make -C make; {CUDASCOUT} run -- nvcc -cudart shared version.cu"),
+            &format!("meson setup by-meson meson; ninja -C by-meson plain; make -C make; {CUDASCOUT} run -- nvcc -cudart shared version.cu"),
         );
         for program in
             ["by-cmake/c", "by-cmake/cpp", "by-cmake/cu", "by-meson/plain", "make/plain", "a.out"]

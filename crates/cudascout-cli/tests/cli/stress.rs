@@ -10,9 +10,9 @@ use cudascout_testkit::{Machine, Run, assert_says, files_below, write};
 
 use crate::{CUDASCOUT, json, run};
 
-const COMPILE: &str = "compile /src --emit ptx --arch 80 -o /out";
+pub const COMPILE: &str = "compile /src --emit ptx --arch 80 -o /out";
 
-fn machine(sources: usize) -> Machine {
+pub fn machine(sources: usize) -> Machine {
     let machine = Machine::linux()
         .active_wheels("13.0")
         .copying_nvcc(&format!("{}/nvidia/cu13", Machine::site("/venv")));
@@ -31,7 +31,7 @@ fn assert_is_whole(machine: &Machine, out: &str) {
 }
 
 /// The command, as a shell starts it after `setup`.
-fn after(setup: &str, machine: &Machine, arguments: &str) -> Run {
+pub fn after(setup: &str, machine: &Machine, arguments: &str) -> Run {
     let plain = machine.command(CUDASCOUT);
     let mut shell = Command::new("/bin/sh");
     shell.env_clear().envs(plain.get_envs().filter_map(|(name, value)| Some((name, value?))));
@@ -125,23 +125,6 @@ fn a_fifo_in_place_of_any_file_blocks_nothing() {
         }
         fs::create_dir_all(file.parent().unwrap()).and_then(|()| fs::rename(aside, file)).unwrap();
     }
-}
-
-#[test]
-fn what_is_past_a_limit_is_refused() {
-    let machine =
-        machine(0).file(&format!("/deep/{}k.cu", "a/".repeat(70)), "").file("/src/huge.cu", "");
-    fs::File::options()
-        .write(true)
-        .open(machine.path("/src/huge.cu"))
-        .unwrap()
-        .set_len(2 << 30)
-        .unwrap();
-    assert_says(run(&machine, COMPILE).stderr, "huge.cu: it is larger than 1 GiB");
-    assert_says(
-        run(&machine, &COMPILE.replace("/src", "/deep")).stderr,
-        "more than 64 folders deep",
-    );
 }
 
 #[test]

@@ -103,7 +103,8 @@ pub fn check(machine: &Machine, users: &[&Distribution]) -> Vec<Finding> {
             Severity::Error
         })
     });
-    missing.chain(overlapping).collect()
+    let unread = machine.distributions().iter().flat_map(|wheel| &wheel.unread);
+    missing.chain(overlapping).chain(unread.map(|reason| Code::Unchecked.warning(reason))).collect()
 }
 
 /// NVIDIA's wheels share their empty Python files and their build records, which nothing needs.

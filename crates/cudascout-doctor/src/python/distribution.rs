@@ -12,8 +12,6 @@ use super::requirement::{Requirement, is_version, normalized};
 
 /// NVIDIA's package whose extras are the components.
 pub const TOOLKIT: &str = "cuda-toolkit";
-/// The headers come first, though a licence may be among them.
-const LARGEST_HEADERS: u64 = 1 << 20;
 
 /// One `.dist-info` folder.
 pub struct Distribution {
@@ -24,6 +22,8 @@ pub struct Distribution {
     pub(crate) site: PathBuf,
     /// The names of its extras.
     pub(crate) extras: Vec<String>,
+    /// Its records that are too large to be read, each with the reason.
+    pub(crate) unread: Vec<String>,
     requirements: Vec<Requirement>,
     record: WheelRecord,
     platform: Platform,
@@ -39,11 +39,14 @@ impl Distribution {
     fn read(site: &Path, folder: &str, platform: Platform) -> Option<Self> {
         let (name, version) = folder.trim_end_matches(".dist-info").split_once('-')?;
         let folder = site.join(folder);
-        let metadata =
-            files::read_text(&folder.join("METADATA"), LARGEST_HEADERS).unwrap_or_default();
+        let metadata = files::read_text(&folder.join("METADATA")).unwrap_or_default();
         let values = |header: &'static str| {
             let headers = metadata.lines().take_while(|line| !line.is_empty());
             headers.filter_map(move |line| line.strip_prefix(header))
+        };
+        let unread = |name| {
+            let error = files::check_size(&folder.join(name), files::LARGEST_TEXT).err()?;
+            Some(format!("{} was not read: {error}", folder.join(name).display()))
         };
         Some(Self {
             name: normalized(name)?,
@@ -52,6 +55,7 @@ impl Distribution {
             extras: values("Provides-Extra:").filter_map(normalized).collect(),
             requirements: values("Requires-Dist:").filter_map(Requirement::parse).collect(),
             record: WheelRecord::read(&folder),
+            unread: ["METADATA", "RECORD"].into_iter().filter_map(unread).collect(),
             platform,
         })
     }

@@ -92,7 +92,7 @@ impl fmt::Display for Manager {
 }
 
 fn setting(prefix: &Path, key: &str) -> Option<String> {
-    let settings = files::read_text(&prefix.join("pyvenv.cfg"), 1 << 16)?;
+    let settings = files::read_text(&prefix.join("pyvenv.cfg"))?;
     let mut settings = settings.lines().filter_map(|line| line.split_once('='));
     settings.find(|(name, _)| name.trim() == key).map(|(_, value)| value.trim().to_owned())
 }

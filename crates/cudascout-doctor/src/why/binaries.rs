@@ -50,7 +50,7 @@ pub fn binaries_below(folder: &Path) -> Vec<PathBuf> {
     binaries.sort();
     // A linker script is text under a library's name.
     let is_script = |path: &Path| {
-        files::read_text(path, 512)
+        files::read_text_start(path, 512)
             .is_some_and(|text| text.contains("GROUP") || text.contains("INPUT"))
     };
     binaries.retain(|path| seen.insert(files::real_or_same(path)) && !is_script(path));

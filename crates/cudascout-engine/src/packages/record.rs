@@ -2,8 +2,6 @@ use std::path::Path;
 
 use cudascout_base::files;
 
-const LARGEST_RECORD: u64 = 64 << 20;
-
 /// A wheel's `RECORD`: the files that it installed. One that cannot be read lists none.
 pub struct WheelRecord(String);
 
@@ -20,7 +18,7 @@ pub struct RecordedFile<'a> {
 impl WheelRecord {
     /// Reads the one in a `.dist-info` folder.
     pub fn read(dist_info: &Path) -> Self {
-        Self(files::read_text(&dist_info.join("RECORD"), LARGEST_RECORD).unwrap_or_default())
+        Self(files::read_text(&dist_info.join("RECORD")).unwrap_or_default())
     }
 
     /// The files, as listed.

@@ -11,9 +11,6 @@ use cudascout_catalog::{self as catalog, Entry, Kind, VersionMacros, Versioning}
 use super::{File, Match, Site};
 use crate::packages::InstalledPackage;
 
-/// Version macros come right after the licence text.
-const HEADER_START: u64 = 32 * 1024;
-
 impl Site {
     pub(super) fn identify(&self, entry: Entry, found: &Match) -> File {
         let cuda = match found.defect {
@@ -195,7 +192,8 @@ fn major_of_dependencies(path: &Path, platform: Platform) -> Option<u32> {
 
 fn read_macros(macros: &VersionMacros, folder: &Path) -> Option<Version> {
     macros.headers.iter().find_map(|header| {
-        let start = files::open(&files::join(folder, header)).ok()?.take(HEADER_START);
+        // The macros come right after the licence, so little of it is ever read.
+        let start = files::open(&files::join(folder, header)).ok()?.take(files::LARGEST_TEXT);
         let (mut start, mut line) = (BufReader::with_capacity(4096, start), Vec::new());
         let mut next = |name| loop {
             line.clear();
@@ -226,7 +224,7 @@ fn macro_value(line: &str, name: &str) -> Option<u32> {
 /// The release in a toolkit's `version.json`, whose entry `cuda` gives it, or its `version.txt`.
 fn version_file(root: &Path) -> Option<Version> {
     let after = |file: &str, markers: &[&str]| {
-        let text = files::read_text(&root.join(file), HEADER_START)?;
+        let text = files::read_text(&root.join(file))?;
         let skip = |rest, marker| str::split_once(rest, marker).map(|(_, rest)| rest);
         Version::within(markers.iter().copied().try_fold(text.as_str(), skip)?)
     };

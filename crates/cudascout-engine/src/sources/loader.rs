@@ -2,6 +2,7 @@
 
 use std::cmp::Reverse;
 
+use cudascout_base::prelude::*;
 use cudascout_base::{Reason, Source, files};
 use cudascout_binary::Loader;
 use cudascout_catalog::{Tie, identify_library};
@@ -14,6 +15,7 @@ pub(super) const READS: Reads =
     Reads { recorded: &["PATH", "LD_LIBRARY_PATH"], live: &["SystemRoot"], ..Reads::NOTHING };
 
 pub fn find(search: &Search, found: &mut Leads) {
+    found.check_size(Source::Loader, &search.system.rooted("/etc/ld.so.cache"));
     let os = search.system.target().os();
     let is_wanted =
         |name: &str| identify_library(name, os).is_some_and(|l| l.entry.tie != Tie::Driver);

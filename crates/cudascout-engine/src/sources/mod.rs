@@ -20,7 +20,8 @@ use std::sync::{Arc, OnceLock};
 use cudascout_base::files::Identity;
 use cudascout_base::prelude::*;
 use cudascout_base::{
-    Error, PathProblem, Reason, Result, Source, Step, System, Trail, Verdict, Via, distinct, vars,
+    Error, PathProblem, Reason, Result, Source, Step, System, Trail, Verdict, Via, distinct, files,
+    vars,
 };
 use cudascout_catalog as catalog;
 
@@ -109,6 +110,14 @@ impl Leads {
 
     fn note_empty(&mut self, source: Source, reason: Reason) {
         self.trail.push(Step::new(Verdict::Empty, source, reason));
+    }
+
+    /// Says so if a file that the source reads is too large for that.
+    fn check_size(&mut self, source: Source, path: &Path) {
+        if let Err(error) = files::check_size(path, files::LARGEST_TEXT) {
+            self.trail
+                .push(Step::new(Verdict::Warning, source, Reason::Defect(error.into())).at(path));
+        }
     }
 
     fn warn(&mut self, source: Source, name: &'static str, path: &Path, problem: PathProblem) {

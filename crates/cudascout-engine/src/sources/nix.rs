@@ -28,7 +28,6 @@ const fn recorded(recorded: &'static [&'static str]) -> Reads {
 
 const MARKERS: [&str; 2] =
     ["nix-support/include-in-cudatoolkit-root", "nix-support/cuda-component"];
-const LARGEST_LIST: u64 = 1 << 20;
 
 #[rustfmt::skip]
 const OUTPUT: &[Row] = &[
@@ -62,7 +61,7 @@ pub fn is_marked(path: &Path) -> bool {
 
 /// The first line of a path's marker, such as `cuda_cudart-lib`, if it has one.
 pub fn marked_name(path: &Path) -> Option<String> {
-    let marker = files::read_text(&path.join(MARKERS[0]), LARGEST_LIST)?;
+    let marker = files::read_text(&path.join(MARKERS[0]))?;
     Some(marker.lines().next()?.trim().to_owned()).filter(|name| !name.is_empty())
 }
 
@@ -123,8 +122,7 @@ impl Walk {
                 ("propagated-native-build-inputs", true),
                 ("propagated-build-inputs", input.is_native),
             ] {
-                let list =
-                    files::read_text(&input.path.join("nix-support").join(list), LARGEST_LIST);
+                let list = files::read_text(&input.path.join("nix-support").join(list));
                 for path in list.unwrap_or_default().split_whitespace().rev() {
                     pending.push(Input { path: path.into(), is_native, ..input });
                 }

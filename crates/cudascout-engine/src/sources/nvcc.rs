@@ -52,7 +52,8 @@ fn is_nvcc(path: &Path) -> bool {
 /// The real compiler behind links and a wrapper script. A link to ccache has none.
 fn unwrap(system: &System, nvcc: &Path) -> Option<PathBuf> {
     let real = system.real_path(nvcc).ok()?;
-    let script = files::read_text(&real, LARGEST_WRAPPER).filter(|text| text.starts_with("#!"));
+    let script =
+        files::read_text_start(&real, LARGEST_WRAPPER).filter(|text| text.starts_with("#!"));
     let wrapped = script.and_then(|script| {
         let words = script.split([' ', '\t', '\n', '"', '\'']).map(Path::new);
         let programs = words.filter(|word| word.is_absolute() && is_nvcc(word));

@@ -11,8 +11,6 @@ use cudascout_base::{
 use super::reads::Reads;
 use crate::settings::Given;
 
-const LARGEST_SETTINGS_FILE: u64 = 64 * 1024;
-
 pub(super) const READS: Reads = Reads {
     recorded: &[
         "PATH",
@@ -136,7 +134,7 @@ impl Python {
     }
 
     fn with_version(system: &System, prefix: &Path, version: Option<Version>, via: Via) -> Self {
-        let venv = files::read_text(&prefix.join("pyvenv.cfg"), LARGEST_SETTINGS_FILE);
+        let venv = files::read_text(&prefix.join("pyvenv.cfg"));
         let setting = |key: &str| {
             let mut settings = venv.as_deref()?.lines().filter_map(|line| line.split_once('='));
             settings.find(|(name, _)| name.trim() == key).map(|(_, value)| value.trim())
@@ -190,9 +188,7 @@ pub fn is_tool_environment(prefix: &Path) -> bool {
 
 /// `uv run --with` activates an empty environment, where a `.pth` file names those that count.
 fn with_uv_layers(mut sites: Vec<(PathBuf, PathBuf)>) -> Vec<(PathBuf, PathBuf)> {
-    let read = |(site, _): &(PathBuf, _)| {
-        files::read_text(&site.join("_uv_ephemeral_overlay.pth"), LARGEST_SETTINGS_FILE)
-    };
+    let read = |(site, _): &(PathBuf, _)| files::read_text(&site.join("_uv_ephemeral_overlay.pth"));
     let code = sites.iter().find_map(read).unwrap_or_default();
     for site in code.split('"').map(Path::new).filter(|site| site.is_absolute()) {
         let prefix = site.ancestors().find(|at| at.join("pyvenv.cfg").exists());
@@ -255,7 +251,7 @@ fn user_site(system: &System, name: Option<&str>, version: Option<Version>) -> O
 
 /// The installation that pyenv's shims would run, unless that is the system's own.
 fn pyenv_version(system: &System, pyenv: &Path) -> Option<PathBuf> {
-    let read = |file: PathBuf| files::read_text(&file, LARGEST_SETTINGS_FILE);
+    let read = |file: PathBuf| files::read_text(&file);
     let local = || {
         let folder = system.path_var("PYENV_DIR").or_else(|| system.path_var("PWD"))?;
         folder.ancestors().find_map(|folder| read(folder.join(".python-version")))

@@ -10,12 +10,6 @@ use super::Environment;
 
 /// Where programs are looked for when there is no `PATH`.
 const DEFAULT_PATH: [&str; 2] = ["/bin", "/usr/bin"];
-/// CMake gives no `RUNPATH` for a folder of `LIBRARY_PATH`, unless these list it.
-const NOT_IMPLICIT: [&str; 3] = [
-    "CMAKE_C_IMPLICIT_LINK_DIRECTORIES_EXCLUDE",
-    "CMAKE_CXX_IMPLICIT_LINK_DIRECTORIES_EXCLUDE",
-    "CMAKE_CUDA_IMPLICIT_LINK_DIRECTORIES_EXCLUDE",
-];
 
 impl Environment {
     pub(super) fn set_search_paths(&mut self) {
@@ -39,18 +33,10 @@ impl Environment {
         for name in ["CPATH", "C_INCLUDE_PATH", "CPLUS_INCLUDE_PATH"] {
             self.prepend(name, [home.path().join("include")]);
         }
-        self.prepend("LIBRARY_PATH", [home.link_folder()].into_iter().chain(home.stub_folder()));
-        for name in NOT_IMPLICIT {
-            let theirs = self.current(name).unwrap_or_default();
-            let theirs = theirs.split(';').filter(|entry| {
-                !entry.is_empty() && storage::home_around(Path::new(entry)).is_none()
-            });
-            // gcc searches `lib64/../lib` too.
-            let mut list = home.link_folder().into_os_string();
-            list.extend([";".as_ref(), home.path().join("lib").as_os_str()]);
-            theirs.for_each(|entry| list.push(format!(";{entry}")));
-            self.set(name, list);
-        }
+        self.prepend(
+            "LIBRARY_PATH",
+            [home.implicit_link_folder()].into_iter().chain(home.stub_folder()),
+        );
         self.prepend("PKG_CONFIG_PATH", [home.link_folder().join("pkgconfig")]);
         self.prepend("LD_LIBRARY_PATH", [home.load_folder()]);
         // As on NixOS, the driver may be in a known folder that the loader does not search.

@@ -11,7 +11,6 @@ use cudascout_store::disk;
 use super::plan::{Item, Plan};
 
 pub const FILE: &str = "cudascout-inventory";
-const LARGEST: u64 = 16 << 20;
 
 #[derive(Clone, Copy, PartialEq)]
 enum Made {
@@ -37,7 +36,7 @@ impl Inventory {
     /// A home that release 0.1.0 made has none.
     pub fn read(home: &Path) -> Option<Self> {
         let mut inventory = Self::default();
-        for entry in files::read_text(&home.join(FILE), LARGEST)?.split('\0') {
+        for entry in files::read_text(&home.join(FILE))?.split('\0') {
             match entry.split_once(' ') {
                 Some(("root", path)) => inventory.roots.push(path.into()),
                 Some(("link", path)) => _ = inventory.made.insert(path.to_owned(), Made::Link),

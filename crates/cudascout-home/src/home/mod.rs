@@ -131,6 +131,17 @@ impl Home {
         files::join(&self.path, &libraries::link_folder(self.toolkit.system().target()))
     }
 
+    /// The same libraries in a folder of their own, for `LIBRARY_PATH`. CMake takes what that
+    /// lists for the system's, and gives a program no `RUNPATH` to it.
+    pub fn implicit_link_folder(&self) -> PathBuf {
+        let (real, copy) = (self.link_folder(), files::join(&self.path, libraries::IMPLICIT));
+        let count = |folder| {
+            files::names(folder, |name| name.starts_with("lib")).map_or(0, |names| names.len())
+        };
+        // It lacks any library that the user has copied into the home.
+        if count(&real) == count(&copy) && copy.exists() { copy } else { real }
+    }
+
     /// Where the loader finds the libraries.
     pub fn load_folder(&self) -> PathBuf {
         self.path.join(libraries::load_folder(self.toolkit.system().target()))

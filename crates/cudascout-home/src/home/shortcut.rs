@@ -42,7 +42,7 @@ impl Shortcut {
 
     /// The home's name and release, if all is as it was when they were saved.
     pub fn take(&self, homes: &Path) -> Option<(String, Option<Version>)> {
-        let text = files::read_text(&self.file, 1024)?;
+        let text = files::read_text(&self.file)?;
         let [name, release, state] = text.split(' ').collect::<Vec<_>>()[..] else { return None };
         (self.state(&homes.join(name)) == state).then(|| (name.to_owned(), release.parse().ok()))
     }

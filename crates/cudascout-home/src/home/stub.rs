@@ -13,8 +13,6 @@ use cudascout_store::disk::{self, Partial};
 
 use crate::host_compiler::ManagedGcc;
 
-const LARGEST_HEADER: u64 = 64 << 20;
-
 /// One of the driver's libraries.
 pub struct Api {
     /// What follows `-l`.
@@ -127,8 +125,7 @@ impl Stub<'_> {
     /// Declarations hide behind macros, so every word that looks like a function is exported.
     fn assembly(&self) -> String {
         let Api { prefix, suffixes, status, .. } = self.api;
-        let headers =
-            self.headers.iter().filter_map(|header| files::read_text(header, LARGEST_HEADER));
+        let headers = self.headers.iter().filter_map(|header| files::read_text(header));
         let headers: Vec<_> = headers.collect();
         let words = headers
             .iter()

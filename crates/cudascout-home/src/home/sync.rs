@@ -92,7 +92,7 @@ impl<'a> Changes<'a> {
             .map(String::as_str)
             .chain(self.missing.iter().map(|(name, _)| *name));
         let is_minor = |name: &str| {
-            ["lib64/stubs/", "lib64/pkgconfig/", "bin/ptxas"]
+            ["lib64/stubs/", super::libraries::IMPLICIT, "lib64/pkgconfig/", "bin/ptxas"]
                 .iter()
                 .any(|start| name.starts_with(start))
         };

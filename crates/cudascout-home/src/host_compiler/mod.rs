@@ -244,7 +244,7 @@ impl Limits {
     fn of(toolkit: &Toolkit) -> Option<Self> {
         let crt = (toolkit.system().host().os() == Os::Linux)
             .then(|| toolkit.pick(catalog::entry(Kind::Header, "crt")))??;
-        Self::parse(&files::read_text(&crt.path().join("crt/host_config.h"), 1 << 20)?)
+        Self::parse(&files::read_text(&crt.path().join("crt/host_config.h"))?)
     }
 
     /// Each limit is in the condition just before its `#error`.

@@ -99,7 +99,7 @@ impl Disk {
             let bytes = files::read(path).ok()?;
             Some(Arc::new(Scan {
                 contents: Digest::default().bytes(&bytes).hex(),
-                text: String::from_utf8_lossy(&bytes).into_owned(),
+                text: header::text_of(&bytes).into_owned(),
                 mentions: OnceLock::new(),
                 is_volatile: OnceLock::new(),
             }))

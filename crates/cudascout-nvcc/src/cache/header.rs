@@ -1,5 +1,6 @@
 //! What can be told from the text of a source or a header.
 
+use std::borrow::Cow;
 use std::path::Path;
 
 use super::mask::holds;
@@ -15,6 +16,11 @@ pub struct Mention {
     pub is_quoted: bool,
     /// `__has_include` and `#include_next`, for which every folder may matter.
     pub is_probe: bool,
+}
+
+/// Checking first is several times faster than replacing, and nearly all source is UTF-8.
+pub fn text_of(bytes: &[u8]) -> Cow<'_, str> {
+    str::from_utf8(bytes).map_or_else(|_| String::from_utf8_lossy(bytes), Cow::Borrowed)
 }
 
 /// Every header that the text names, whether or not its branch is switched on. An include whose

@@ -31,6 +31,7 @@ use cudascout_store::{Digest, disk as store};
 pub use self::disk::{Disk, Inputs, Read};
 pub use self::entry::{Entry, Printed};
 pub use self::folder::KernelCache;
+pub use self::header::text_of;
 pub use self::key::{Key, subject};
 pub use self::manifest::Manifest;
 pub use self::mask::{Mask, holds};
@@ -115,7 +116,7 @@ impl Cache {
     }
 
     pub fn note(&self, subject: &str) -> Option<String> {
-        files::read_text(&self.note_file(subject)?, 4096)
+        files::read_text(&self.note_file(subject)?)
     }
 
     pub fn set_note(&self, subject: &str, note: &str) {

@@ -124,11 +124,11 @@ impl Call {
         without(roles, self.words.iter().filter_map(|word| word.to_str()))
     }
 
-    /// How many steps may run at once.
-    pub fn threads(&self) -> usize {
-        match self.values(Role::Threads).last().and_then(|count| count.parse().ok()) {
-            Some(0) => std::thread::available_parallelism().map_or(1, usize::from),
-            count => count.unwrap_or(1),
+    /// How many steps may run at once, if it says.
+    pub fn threads(&self) -> Option<usize> {
+        match self.values(Role::Threads).last()?.parse().unwrap_or(1) {
+            0 => Some(std::thread::available_parallelism().map_or(1, usize::from)),
+            count => Some(count),
         }
     }
 

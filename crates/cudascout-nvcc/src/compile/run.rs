@@ -118,9 +118,7 @@ impl Runner<'_> {
         let rule = output.with_file_name(format!("{}.d", job.output));
         let mut more = vec![job.source.clone().into(), "-o".into(), output.into()];
         more.extend(["-MD".into(), "-MF".into(), rule.clone().into()]);
-        more.extend(
-            (cores > 1 && self.nvcc.has_threads()).then(|| format!("--threads={cores}").into()),
-        );
+        more.extend(self.nvcc.has_threads().then(|| format!("--threads={cores}").into()));
         let call = self.call(job, more);
 
         let is_told = std::cell::Cell::new(false);
@@ -140,8 +138,7 @@ impl Runner<'_> {
                 (inputs.read.into_iter().map(|file| file.path).collect(), inputs.folders)
             }
             None => {
-                let listed =
-                    depfile::prerequisites(&files::read_text(&rule, u64::MAX).unwrap_or_default());
+                let listed = depfile::prerequisites(&files::read_text(&rule).unwrap_or_default());
                 (listed, call.values(Role::Folder).map(PathBuf::from).collect())
             }
         };

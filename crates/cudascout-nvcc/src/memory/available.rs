@@ -61,7 +61,7 @@ impl Available {
 }
 
 pub fn text(path: &Path) -> String {
-    files::read_text(path, 1 << 20).unwrap_or_default()
+    files::read_text(path).unwrap_or_default()
 }
 
 /// The number on the line that starts with `name`.

@@ -8,6 +8,7 @@ use cudascout_base::{distinct, files};
 use super::available::{field, text};
 
 pub struct Tree {
+    first: u64,
     members: HashSet<u64>,
     /// Those that were seen not to belong, and need not be read again.
     strangers: HashSet<u64>,
@@ -15,7 +16,7 @@ pub struct Tree {
 
 impl Tree {
     pub fn new(child: u32) -> Self {
-        Self { members: [child.into()].into(), strangers: HashSet::new() }
+        Self { first: child.into(), members: [child.into()].into(), strangers: HashSet::new() }
     }
 
     /// Finds its new processes, and gives the resident bytes of all.
@@ -25,9 +26,18 @@ impl Tree {
         for known in [&mut self.members, &mut self.strangers] {
             known.retain(|process| alive.binary_search(process).is_ok());
         }
+        // Numbers are given out in order, and start again when they run out. So those just below the
+        // child's are older than it, and reading them all would cost more than a small compile.
+        let load = text(Path::new("/proc/loadavg"));
+        let newest = load.split_whitespace().nth(4).and_then(|number| number.parse().ok());
+        let older = newest.map_or(0..0, |newest: u64| {
+            if newest < self.first { newest + 1..self.first } else { 0..self.first }
+        });
         let mut resident = 0;
         for process in alive {
-            if self.strangers.contains(&process) {
+            if self.strangers.contains(&process)
+                || older.contains(&process) && !self.members.contains(&process)
+            {
                 continue;
             }
             let status = text(Path::new(&format!("/proc/{process}/status")));

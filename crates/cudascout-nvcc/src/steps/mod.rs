@@ -15,7 +15,7 @@ use std::time::SystemTime;
 
 use self::front_end::FrontEnds;
 use self::names::Names;
-use self::preprocessed::Preprocessed;
+pub use self::preprocessed::Preprocessed;
 pub use self::runner::{Runner, Stop};
 pub use self::script::Script;
 use self::script::{Kind, Step};

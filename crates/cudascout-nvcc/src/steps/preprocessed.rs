@@ -6,7 +6,7 @@ use cudascout_store::Digest;
 use memchr::memmem;
 
 use super::path_use::{Judge, PathUse};
-use crate::cache::{Pins, Roots};
+use crate::cache::{Pins, Roots, text_of};
 use crate::call::Uncached;
 
 pub struct Preprocessed {
@@ -22,7 +22,7 @@ pub struct Preprocessed {
 
 impl Preprocessed {
     pub fn read(bytes: &[u8], roots: &Roots) -> Result<Self, Uncached> {
-        let text = String::from_utf8_lossy(bytes);
+        let text = text_of(bytes);
         let judge = Judge::new(&text);
         let (mut device_pins, mut host_pins) = (Pins::new(), Pins::new());
         let (mut digest, mut done) = (Digest::default(), 0);

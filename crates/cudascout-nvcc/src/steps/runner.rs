@@ -6,6 +6,7 @@ use std::process::ExitStatus;
 use std::sync::atomic::{AtomicUsize, Ordering};
 use std::sync::{Mutex, MutexGuard, PoisonError};
 use std::thread;
+use std::time::Duration;
 
 use cudascout_base::files;
 
@@ -13,6 +14,9 @@ use super::script::{Kind, Script, Step};
 use crate::cache::{Cache, Entry, Printed, Stats};
 use crate::call::{Call, Uncached};
 use crate::memory::{Finished, Gate, Work};
+
+/// Long enough for a step that was just started to show as running.
+const BETWEEN_LOOKS: Duration = Duration::from_millis(25);
 
 /// Why the steps did not get to their end.
 pub enum Stop {
@@ -89,25 +93,42 @@ impl<'a> Runner<'a> {
         Ok(())
     }
 
-    /// Works on the items in order, with as many at once as the call allows. After a failure no
-    /// more are started.
+    /// Works on the items in order. After a failure no more are started.
+    ///
+    /// As many run at once as the call's `--threads` says. If it has none, more than one run only while
+    /// the machine has a core to spare, as it does near the end of a parallel build.
     pub fn each<I: Sync, T: Send>(
         &self,
         items: &[I],
         work: impl Fn(&I) -> Result<T, Stop> + Sync,
     ) -> Result<Vec<T>, Stop> {
         let (next, results) = (AtomicUsize::new(0), Mutex::new(BTreeMap::new()));
-        let worker = || {
-            let mut taken = std::iter::repeat_with(|| next.fetch_add(1, Ordering::Relaxed));
-            while let Some(index) = taken.next().filter(|index| *index < items.len()) {
-                let result =
-                    work(&items[index]).inspect_err(|_| next.store(items.len(), Ordering::Relaxed));
+        let is_any_left = || next.load(Ordering::Relaxed) < items.len();
+        let take_one = || {
+            let index = next.fetch_add(1, Ordering::Relaxed);
+            if let Some(item) = items.get(index) {
+                let result = work(item).inspect_err(|_| next.store(items.len(), Ordering::Relaxed));
                 lock(&results).insert(index, result);
             }
         };
+        let take_all = || {
+            while is_any_left() {
+                take_one()
+            }
+        };
         thread::scope(|scope| {
-            (1..self.call.threads().min(items.len())).for_each(|_| _ = scope.spawn(worker));
-            worker();
+            let Some(threads) = self.call.threads() else {
+                let first = scope.spawn(take_all);
+                while items.len() > 1 && is_any_left() && !first.is_finished() {
+                    thread::sleep(BETWEEN_LOOKS);
+                    if has_idle_core() {
+                        scope.spawn(take_one);
+                    }
+                }
+                return;
+            };
+            (1..threads.min(items.len())).for_each(|_| _ = scope.spawn(take_all));
+            take_all();
         });
         std::mem::take(&mut *lock(&results)).into_values().collect()
     }
@@ -142,6 +163,15 @@ impl<'a> Runner<'a> {
         let done = Done { printed: entry.printed.clone(), seconds: entry.seconds, origin };
         lock(&self.done).insert(step.index, done);
     }
+}
+
+/// The kernel counts the threads that can run just now, this one among them.
+fn has_idle_core() -> bool {
+    let load = files::read_text("/proc/loadavg".as_ref()).unwrap_or_default();
+    let running = load.split([' ', '/']).nth(3).and_then(|count| count.parse::<usize>().ok());
+    running
+        .zip(thread::available_parallelism().ok())
+        .is_some_and(|(running, cores)| running <= cores.get())
 }
 
 fn lock<T>(shared: &Mutex<T>) -> MutexGuard<'_, T> {
