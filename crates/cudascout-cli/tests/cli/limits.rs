@@ -87,8 +87,11 @@ fn settings_and_records_past_their_limit_are_named_and_not_read() {
 fn a_version_is_found_far_into_a_header_and_past_the_limit_the_release_is_said_to_be_unknown() {
     let header = "/opt/cuda/include/cuda_runtime_api.h";
     let late = format!("{}#define CUDART_VERSION 12040\n", "// A long licence.\n".repeat(10_000));
-    let machine = Machine::linux().runtime("/opt/cuda", "12.4").file(header, late);
+    let machine = Machine::linux()
+        .runtime("/opt/cuda", "12.4")
+        .without("/opt/cuda/include/cuda.h")
+        .file(header, late);
     assert_says(capped(&machine, "list"), "12.4");
     let machine = grown(machine.file(header, ""), header);
-    assert_says(capped(&machine, "find lib cudart --cuda 12.4 --explain"), "ZZZ");
+    assert_says(capped(&machine, "find lib cudart --cuda 12.4"), "cannot be read");
 }
