@@ -22,17 +22,20 @@ pub fn is_redistributable(library: Entry) -> bool {
 }
 
 /// The texts that came with a library: in its package, or else in a folder above it.
-pub fn texts(library: &Path, found: Option<&Found>) -> Vec<PathBuf> {
+pub fn texts(component: &str, library: &Path, found: Option<&Found>) -> Vec<PathBuf> {
     let packaged = found.and_then(Found::package).map(|package| of_package(&package));
     let above = library.ancestors().skip(1).take(DEEPEST);
-    // Debian keeps them apart from the libraries.
+    // Debian keeps them apart from the libraries, and so does a bundle.
+    let apart = ["share/doc/nvidia-cuda-toolkit".to_owned(), format!("licenses/{component}")];
     let folders = above.flat_map(|folder| {
-        [folder.to_owned(), files::join(folder, "share/doc/nvidia-cuda-toolkit")]
+        [folder.to_owned(), files::join(folder, &apart[0]), files::join(folder, &apart[1])]
     });
     let nvidias = |folder: PathBuf| {
         let names = files::names(&folder, is_named_like_one).unwrap_or_default();
         let is_nvidias = |path: &PathBuf| {
-            files::read_text_start(path, 4096).is_some_and(|text| text.contains("NVIDIA"))
+            files::read_text_start(path, 4096).is_some_and(|text| {
+                text.contains("NVIDIA") && text.to_lowercase().contains("license agreement")
+            })
         };
         names.iter().map(|name| folder.join(name)).filter(is_nvidias).collect::<Vec<_>>()
     };

@@ -3,7 +3,7 @@
 use std::path::{Path, PathBuf};
 
 use cudascout_base::prelude::*;
-use cudascout_base::{Error, Platform, Result, files};
+use cudascout_base::{Error, Os, Platform, Result, files};
 use cudascout_binary::{Binary, loader_name};
 use cudascout_catalog::{self as catalog, Entry, Kind, Tie};
 
@@ -39,11 +39,15 @@ impl Order {
     pub(crate) fn read(&self) -> Result<Inputs> {
         let first = self.programs.first().ok_or_else(|| Error::invalid("no program is named"))?;
         let platform = open(first)?.0;
-        let (mut programs, mut own) = (Vec::<PathBuf>::new(), Vec::new());
+        let (mut programs, mut own) = (Vec::<PathBuf>::new(), Vec::<(String, PathBuf)>::new());
+        let is_same_name = |a: &Path, b: &Path| match platform.os() {
+            Os::Windows => files::name_of(a).eq_ignore_ascii_case(files::name_of(b)),
+            _ => a.file_name() == b.file_name(),
+        };
         for (index, path) in self.files().enumerate() {
             let (built_for, is_program) = open(path)?;
             let refuse = |why: String| Err(Error::invalid(format!("{} {why}", path.display())));
-            let namesake = programs.iter().find(|other| other.file_name() == path.file_name());
+            let namesake = programs.iter().find(|other| is_same_name(other, path));
             if built_for != platform {
                 return refuse(format!(
                     "is for {built_for}, but {} is for {platform}",
@@ -68,7 +72,16 @@ impl Order {
                 (false, true, _) => {
                     return refuse("is a program, and `--with` takes libraries".to_owned());
                 }
-                (false, ..) => own.push((loader_name(path), files::absolute(path))),
+                (false, ..) => {
+                    let name = loader_name(path);
+                    let is_rival = |(known, other): &&(String, PathBuf)| {
+                        *known == name && files::real_or_same(other) != files::real_or_same(path)
+                    };
+                    if let Some((_, other)) = own.iter().find(is_rival) {
+                        return refuse(format!("is {name}, and so is {}", other.display()));
+                    }
+                    own.push((name, files::absolute(path)));
+                }
             }
         }
         let with = libraries(self.with.iter().filter(|name| !is_path(name)))?;

@@ -11,6 +11,9 @@ use cudascout_engine::{Found, Request, Toolkit};
 
 use crate::order::Inputs;
 
+pub const OTHER_TOOLKIT: &str =
+    "select the toolkit that it was built with, by `--cuda` or `--toolkit`";
+
 pub struct Supply<'a> {
     pub inputs: &'a Inputs,
     /// A program may well need no toolkit, or carry the path to its own.
@@ -38,14 +41,12 @@ impl Supply<'_> {
                 "{need}, but the toolkit has only {}",
                 other.path().display()
             ))
-            .with_help(
-                "select the toolkit that it was built with, by `--cuda` or `--toolkit`".to_owned(),
-            ),
+            .with_help(OTHER_TOOLKIT.to_owned()),
             Err(error) => error.within(need),
         }
     }
 
-    fn pick(&self, entry: Entry) -> Option<Found> {
+    pub fn pick(&self, entry: Entry) -> Option<Found> {
         self.toolkit.as_ref().ok()?.pick(entry)
     }
 }
@@ -62,8 +63,11 @@ impl Resolver for Supply<'_> {
     fn candidates(&self, nodes: &[Node], asker: usize, need: &Need) -> Option<Vec<Candidate>> {
         let (name, target) = (need.name(), self.system().target());
         let file = |path: &Path| Some(vec![Candidate { path: path.to_owned(), via: Via::Caller }]);
-        if let Some((_, own)) =
-            self.inputs.own.iter().find(|(own, _)| own.eq_ignore_ascii_case(name))
+        if let Some((_, own)) = self
+            .inputs
+            .own
+            .iter()
+            .find(|(own, path)| own.eq_ignore_ascii_case(name) || files::name_of(path) == name)
         {
             return file(own);
         }

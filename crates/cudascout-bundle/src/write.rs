@@ -10,7 +10,7 @@ use cudascout_doctor::BUNDLE_RECORD;
 use cudascout_engine::prelude::*;
 use cudascout_store::disk;
 
-use crate::contents::{Contents, Library, Program};
+use crate::contents::{Contents, Library};
 use crate::record::{GpuRecord, LibraryRecord, Record};
 use crate::relink::relink;
 use crate::{licences, requirements};
@@ -24,13 +24,23 @@ pub fn all(contents: &mut Contents, folder: &Path) -> Result<Record> {
         let path = format!("bin/{}", files::name_of(&program.source));
         copy(&program.source, &files::join(folder, &path), true)?;
         if contents.platform.os() == Os::Linux && !contents.libraries.is_empty() {
-            point_at_bundle(program, &files::join(folder, &path), contents)?;
+            point_at_bundle(
+                &program.source,
+                &files::join(folder, &path),
+                &program.must_link,
+                contents,
+            )?;
         }
         programs.push(path);
     }
     for (name, Library { source, entry, found, aliases }) in &contents.libraries {
         let path = format!("{}/{name}", contents.library_folder());
-        let bytes = copy(source, &files::join(folder, &path), true)?;
+        let file = files::join(folder, &path);
+        copy(source, &file, true)?;
+        if entry.is_none() && contents.platform.os() == Os::Linux {
+            point_at_bundle(source, &file, &[], contents)?;
+        }
+        let bytes = file.metadata().cannot("read", &file)?.len();
         for alias in aliases.iter().map(|alias| format!("lib/{alias}")) {
             link(name, &files::join(folder, &alias))?;
             links.push(alias);
@@ -75,17 +85,24 @@ pub fn all(contents: &mut Contents, folder: &Path) -> Result<Record> {
 /// Each text, by its path in the bundle.
 fn licence_texts(contents: &mut Contents) -> BTreeMap<String, PathBuf> {
     let mut by_component = BTreeMap::<_, Vec<_>>::new();
-    for Library { source, entry, found, .. } in contents.libraries.values() {
-        let Some(entry) = entry else { continue };
+    let shared = contents
+        .libraries
+        .values()
+        .filter_map(|library| Some((library.entry?, &*library.source, library.found.as_ref())));
+    let runtime =
+        contents.static_runtime.iter().map(|found| (found.entry(), found.path(), Some(found)));
+    for (entry, source, found) in shared.chain(runtime) {
         let texts = by_component.entry(entry.component.name).or_default();
         if texts.is_empty() {
-            *texts = licences::texts(source, found.as_ref());
+            *texts = licences::texts(entry.component.name, source, found);
         }
     }
     let mut all = BTreeMap::new();
     for (component, texts) in by_component {
         if texts.is_empty() {
-            contents.warnings.push(format!("no licence was found with {component}; add NVIDIA's text before you pass the bundle on"));
+            contents.warnings.push(format!(
+                "no licence was found with {component}; pass NVIDIA's text on with the bundle"
+            ));
         }
         all.extend(
             texts
@@ -97,10 +114,14 @@ fn licence_texts(contents: &mut Contents) -> BTreeMap<String, PathBuf> {
 }
 
 /// The bundle goes first in the copy's rpath. Its other folders stay, unless they lead to CUDA.
-fn point_at_bundle(program: &Program, copy: &Path, contents: &Contents) -> Result<()> {
-    let refuse = |defect| {
-        Error::new(ErrorKind::Unsupported, format!("{} {defect}", program.source.display()))
-    };
+fn point_at_bundle(
+    source: &Path,
+    copy: &Path,
+    must_link: &[String],
+    contents: &Contents,
+) -> Result<()> {
+    let refuse =
+        |defect| Error::new(ErrorKind::Unsupported, format!("{} {defect}", source.display()));
     let links = Binary::open(copy).and_then(|binary| binary.links()).map_err(refuse)?;
     let leads_to_cuda = |folder: &Path| {
         let holds = |name: &String| folder.is_absolute() && folder.join(name).exists();
@@ -112,18 +133,23 @@ fn point_at_bundle(program: &Program, copy: &Path, contents: &Contents) -> Resul
     let kept =
         old.filter(|folder| !["", RPATH].contains(folder) && !leads_to_cuda(Path::new(folder)));
     let rpath = [RPATH].into_iter().chain(kept).collect::<Vec<_>>().join(":");
-    let added: Vec<_> =
-        program.must_link.iter().filter(|name| !links.needed.contains(name)).collect();
+    let added: Vec<_> = must_link.iter().filter(|name| !links.needed.contains(name)).collect();
     let is_right =
         links.runpath.is_none() && links.rpath.as_ref() == Some(&rpath) && added.is_empty();
-    if is_right || links.needed.is_empty() {
+    // A library with no rpath of its own uses the program's, and a static program loads nothing.
+    let has_none = links.runpath.is_none() && links.rpath.is_none();
+    if is_right
+        || has_none
+            && (links.needed.is_empty()
+                || !Binary::open(copy).and_then(|file| file.is_program()).map_err(refuse)?)
+    {
         return Ok(());
     }
     relink(copy, &rpath, &added).map_err(refuse)
 }
 
-/// The mode is set, since a store such as Nix's has its files read-only. Gives the size.
-fn copy(source: &Path, target: &Path, is_code: bool) -> Result<u64> {
+/// The mode is set, since a store such as Nix's has its files read-only.
+fn copy(source: &Path, target: &Path, is_code: bool) -> Result<()> {
     disk::create_folder(target.parent().unwrap_or(target))?;
     let mut options = fs::File::options();
     #[cfg(unix)]
@@ -131,7 +157,9 @@ fn copy(source: &Path, target: &Path, is_code: bool) -> Result<u64> {
     #[cfg(not(unix))]
     let _ = is_code;
     let mut new = options.write(true).create_new(true).open(target).cannot("write", target)?;
-    std::io::copy(&mut files::open(source).cannot("read", source)?, &mut new).cannot("copy", source)
+    std::io::copy(&mut files::open(source).cannot("read", source)?, &mut new)
+        .cannot("copy", source)
+        .map(drop)
 }
 
 /// Windows cannot be relied on to make symbolic links, and gets a hard one.

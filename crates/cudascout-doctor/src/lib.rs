@@ -29,4 +29,7 @@ pub use python::{Distribution, Manager, PythonEnvironment};
 pub use report::Redactor;
 pub use severity::Severity;
 pub use verdict::{Cause, UsesGpu, Verdict};
-pub use why::{BUNDLE_RECORD, Dependency, Explanation, FileReport, Opener, for_platform_of, why};
+pub use why::{
+    BUNDLE_RECORD, Dependency, Explanation, FileReport, Opener, for_platform_of,
+    is_part_of_windows, why,
+};

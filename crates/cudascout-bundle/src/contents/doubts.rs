@@ -5,11 +5,12 @@ use cudascout_base::{Error, Os, Result, Via};
 use cudascout_binary::graph::{Graph, Node, Resolver};
 use cudascout_binary::{Binary, Loader};
 use cudascout_catalog::{self as catalog, Entry, Kind, Tie};
+use cudascout_doctor::is_part_of_windows;
 
 use super::Contents;
 use crate::supply::Supply;
 
-/// The warnings for the program at the root of `graph`. A library that is nowhere is an error, since
+/// The warnings for the file at the root of `graph`. A library that is nowhere is an error, since
 /// what CUDA it needs cannot be told.
 pub fn about(graph: &Graph, contents: &Contents, supply: &Supply<'_>) -> Result<Vec<String>> {
     let (program, loader) = (&graph.nodes[0], Loader::new(supply.system()));
@@ -18,7 +19,8 @@ pub fn about(graph: &Graph, contents: &Contents, supply: &Supply<'_>) -> Result<
     let is_private = |node: &&Node| match contents.platform.os() {
         _ if !contents.others.contains(&node.name) || contents.name_of(node).is_some() => false,
         Os::Windows => {
-            node.winner.as_ref().is_some_and(|file| matches!(file.via, Via::FolderOf(_)))
+            !is_part_of_windows(supply.system(), &node.name)
+                && node.winner.as_ref().is_none_or(|file| file.via != Via::System32)
         }
         _ => !supply.system().is_cross() && is_systems("libc.so.6") && !is_systems(&node.name),
     };
@@ -32,6 +34,9 @@ pub fn about(graph: &Graph, contents: &Contents, supply: &Supply<'_>) -> Result<
                 "{needs}, which is neither CUDA's nor the system's; to take it along, add `--with {}`",
                 path.display()
             )),
+            None if contents.platform.os() == Os::Windows => {
+                warnings.push(format!("{needs}, which was not found; unless it is part of Windows, add it with `--with PATH`"))
+            }
             None => {
                 return Err(Error::not_found(format!("{needs}, which was not found")).with_help(
                     "to take it along, name it with `--with PATH`; else put its folder on LD_LIBRARY_PATH".to_owned(),

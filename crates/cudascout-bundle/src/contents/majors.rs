@@ -7,17 +7,20 @@ use cudascout_base::{Error, Result, files};
 use cudascout_binary::{Binary, StaticRuntime};
 use cudascout_catalog::identify_library;
 
-/// The first major that was met, and what is of it.
 #[derive(Default)]
-pub struct Majors(Option<(u32, String)>);
+pub struct Majors {
+    /// The first major that was met, and what is of it.
+    first: Option<(u32, String)>,
+    pub has_static_runtime: bool,
+}
 
 impl Majors {
     pub fn only(&self) -> Option<u32> {
-        self.0.as_ref().map(|(major, _)| *major)
+        self.first.as_ref().map(|(major, _)| *major)
     }
 
     pub fn add(&mut self, major: u32, witness: &str) -> Result<()> {
-        match self.0.get_or_insert_with(|| (major, witness.to_owned())) {
+        match self.first.get_or_insert_with(|| (major, witness.to_owned())) {
             (first, other) if *first != major => Err(Error::invalid(format!(
                 "a bundle is for one CUDA major, but {other} is of CUDA {first}, and {witness} of CUDA {major}"
             ))
@@ -35,7 +38,9 @@ impl Majors {
                 self.add(major, &format!("{name} (for {file})"))?;
             }
         }
-        match binary.static_runtime() {
+        let runtime = binary.static_runtime();
+        self.has_static_runtime |= runtime.is_some();
+        match runtime {
             Some(StaticRuntime::Release(release)) => {
                 self.add(release.major(), &format!("the runtime within {file}"))
             }

@@ -2,14 +2,15 @@
 
 mod doubts;
 mod majors;
+mod symbols;
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::path::{Path, PathBuf};
 
-use cudascout_base::{Error, ErrorKind, Os, Platform, Result, Via};
-use cudascout_binary::graph::{Graph, Modules, Need, Node, SystemLoader, owner_of};
+use cudascout_base::{Error, ErrorKind, Os, Platform, Result, Version, Via, files};
+use cudascout_binary::graph::{Graph, Modules, Need, Node, SystemLoader};
 use cudascout_binary::{Binary, Candidate, loader_name};
-use cudascout_catalog::{Entry, Tie, identify_library};
+use cudascout_catalog::{self as catalog, Entry, Group, Kind, Tie, identify_library};
 use cudascout_doctor::Opener;
 use cudascout_engine::prelude::*;
 use cudascout_engine::{Found, Request};
@@ -27,6 +28,8 @@ pub struct Contents {
     pub libraries: BTreeMap<String, Library>,
     /// The libraries that it links and does not hold, less the driver's.
     pub others: BTreeSet<String>,
+    /// The toolkit's static runtime, if a program holds one. Its licence goes along.
+    pub static_runtime: Option<Found>,
     pub warnings: Vec<String>,
 }
 
@@ -71,9 +74,16 @@ impl Contents {
         };
         let supply = &opener.loader;
 
-        let (programs, libraries, others, warnings) = Default::default();
-        let mut contents =
-            Self { platform: inputs.platform, major, programs, libraries, others, warnings };
+        let (programs, libraries, others, static_runtime, warnings) = Default::default();
+        let mut contents = Self {
+            platform: inputs.platform,
+            major,
+            programs,
+            libraries,
+            others,
+            static_runtime,
+            warnings,
+        };
         let mut named = Vec::new();
         for entry in &inputs.with {
             let found = supply.toolkit.clone().and_then(|toolkit| toolkit.locate_entry(*entry))?;
@@ -83,6 +93,9 @@ impl Contents {
         named.extend(inputs.own.iter().map(|(_, path)| Graph::of_file(path, &opener)));
         for graph in &named {
             contents.add(graph, supply, &mut majors)?;
+        }
+        for graph in named.iter().filter(|graph| graph.nodes[0].cuda.is_none()) {
+            contents.warnings.extend(doubts::about(graph, &contents, supply)?);
         }
         for source in &inputs.programs {
             let graph = Graph::of_file(source, &opener);
@@ -94,7 +107,11 @@ impl Contents {
             contents.warnings.extend(doubts::about(&graph, &contents, supply)?);
         }
         contents.others.retain(|name| !contents.libraries.contains_key(name));
+        contents.warnings = cudascout_base::distinct(std::mem::take(&mut contents.warnings));
         contents.major = majors.only();
+        contents.static_runtime = supply
+            .pick(catalog::entry(Kind::Static, "cudart_static"))
+            .filter(|_| majors.has_static_runtime);
         Ok(contents)
     }
 
@@ -140,7 +157,7 @@ impl Contents {
                 self.others.insert(node.name.clone());
             }
         }
-        graph.nodes.iter().try_for_each(|node| self.check_symbols(graph, node))
+        graph.nodes.iter().try_for_each(|node| symbols::check(self, graph, node))
     }
 
     fn add_library(
@@ -189,12 +206,26 @@ impl Contents {
             return Err(Error::invalid(message).with_help("choose one with `--toolkit`".to_owned()));
         }
         if os == Os::Linux {
-            // Programs that make up a library's name as they run often try the linker's first.
-            let named = entry
-                .filter(|entry| node.needed_by.is_none() && supply.inputs.with.contains(entry));
-            let asked = node.needed_by.map(|_| node.name.clone());
-            let names = named.into_iter().flat_map(|entry| entry.file_names(os)).chain(asked);
-            library.aliases.extend(names.filter(|alias| *alias != name));
+            let mut names = vec![if node.needed_by.is_some() {
+                node.name.clone()
+            } else {
+                files::name_of(path).to_owned()
+            }];
+            match entry {
+                // Programs that make up a library's name as they run often try the linker's first.
+                Some(entry) if node.needed_by.is_none() => names = entry.file_names(os),
+                // cuDNN tries the name with its whole version first.
+                Some(entry)
+                    if entry.companions.is_none() && entry.group() == Some(Group::Cudnn) =>
+                {
+                    let version = library.found.as_ref().and_then(Found::version);
+                    if let Some([_, minor, patch, ..]) = version.as_ref().map(Version::numbers) {
+                        names.push(format!("{name}.{minor}.{patch}"));
+                    }
+                }
+                _ => {}
+            }
+            library.aliases.extend(names.into_iter().filter(|alias| *alias != name));
         }
         Ok(())
     }
@@ -225,56 +256,25 @@ impl Contents {
         }
     }
 
-    /// A library of the right name may still be older than the one that a file was linked to.
-    fn check_symbols(&self, graph: &Graph, node: &Node) -> Result<()> {
-        // These come as one package, and reading their symbols is slow.
-        let component = |node: &Node| node.cuda.map(|name| name.entry.component.name);
-        let is_foreign = |(_, index): &(Need, usize)| {
-            let needed = &graph.nodes[*index];
-            self.name_of(needed).is_some()
-                && (node.cuda.is_none() || component(needed) != component(node))
-        };
-        if !node.needs.iter().filter(|(need, _)| matches!(need, Need::Linked(_))).any(is_foreign) {
-            return Ok(());
-        }
-        for import in node.module.iter().flat_map(|module| module.imports()) {
-            let names = graph.nodes.iter().map(|node| (&*node.name, node.cuda));
-            let Some(owner) = owner_of(import, names).map(|index| &graph.nodes[index]) else {
-                continue;
-            };
-            let defines = |node: &Node| {
-                node.module.as_ref().is_some_and(|module| module.exports(&import.name))
-            };
-            if let Some(path) = self.name_of(owner).and(owner.path())
-                && !defines(owner)
-                && !graph.nodes.iter().any(defines)
-            {
-                let message =
-                    format!("{} needs {}, which {} lacks", node.name, import.name, path.display());
-                return Err(Error::new(ErrorKind::Load, message).with_help(
-                    "select the toolkit that it was built with, by `--cuda` or `--toolkit`"
-                        .to_owned(),
-                ));
-            }
-        }
-        Ok(())
-    }
-
     /// The bundle's libraries that a file with a `RUNPATH` asks for, as NVIDIA's do. The loader then
     /// ignores the program's rpath and tries `LD_LIBRARY_PATH` first, unless the library is loaded.
     fn exposed(&self, graph: &Graph) -> Vec<String> {
         let has_runpath = |node: &&Node| {
-            let module = node.module.as_ref();
-            module.is_some_and(|module| {
-                module.links.runpath.is_some()
-                    && (node.needed_by.is_some() || self.name_of(node).is_some())
-            })
+            // The programs and the user's own libraries lose theirs.
+            let keeps_it = self
+                .name_of(node)
+                .map_or(node.needed_by.is_some(), |name| self.libraries[name].entry.is_some());
+            keeps_it && node.module.as_ref().is_some_and(|module| module.links.runpath.is_some())
         };
         let asked = graph.nodes.iter().filter(has_runpath).flat_map(|node| &node.needs);
         let asked = asked.map(|(_, index)| &graph.nodes[*index]);
         // Linking one that needs the driver would keep the program from starting without a GPU.
         let harmless = asked.filter(|node| !links_driver(graph, node));
-        harmless.filter_map(|node| self.name_of(node).cloned()).collect()
+        let names = harmless.filter_map(|node| self.name_of(node));
+        names
+            .flat_map(|name| [name].into_iter().chain(&self.libraries[name].aliases))
+            .cloned()
+            .collect()
     }
 }
 

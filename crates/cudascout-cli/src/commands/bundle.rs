@@ -51,6 +51,12 @@ fn to_text(record: &Record) -> String {
             need("GPU", "no desktop or server GPU suits all of its code".to_owned());
         }
     }
+    if record.driver.is_none() {
+        need(
+            "driver",
+            "one for the CUDA that it was built with, if any; its files do not tell".to_owned(),
+        );
+    }
     let libraries = Some(record.system_libraries.join(", ")).filter(|list| !list.is_empty());
     need("libraries", libraries.unwrap_or("none".to_owned()));
     format!("{files}The machine that runs it needs:\n{needs}")

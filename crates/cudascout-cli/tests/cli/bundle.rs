@@ -30,8 +30,10 @@ pub fn link_program(machine: &Machine, function: &str, libraries: &[&str]) {
 
 /// A toolkit whose cuRAND is real code, and `/app`, which calls it.
 fn small_machine() -> Machine {
-    let machine =
-        Machine::linux().toolkit("/opt/cuda", "12.4").file("/opt/cuda/EULA.txt", "NVIDIA");
+    let machine = Machine::linux()
+        .toolkit("/opt/cuda", "12.4")
+        .file("/opt/cuda/EULA.txt", "NVIDIA License Agreement")
+        .file("/opt/cuda/lib64/LICENSE", "MIT, for NVIDIA GPUs");
     shared_library(
         &machine.path("/opt/cuda/lib64/libcurand.so.10"),
         "int curandGo() { return 7; }",
@@ -186,6 +188,52 @@ fn the_driver_stays_out_and_a_library_of_the_users_own_is_named_or_taken_along()
 }
 
 #[test]
+fn the_users_libraries_keep_their_names_and_lose_their_way_to_the_toolkit() {
+    let machine = small_machine();
+    let opens = |function, name| {
+        format!(
+            "void *dlopen(const char *, int); int {function}() {{ return !dlopen(\"{name}\", 2); }}"
+        )
+    };
+    let decoy = "void abort(); __attribute__((constructor)) void start() { abort(); }";
+    shared_library(&machine.path("/gone/libcurand.so"), decoy, &[]);
+    for tags in ["--enable-new-dtags", "--disable-new-dtags"] {
+        let rpath = format!("-Wl,{tags},-rpath,{}", machine.path("/gone").display());
+        shared_library(
+            &machine.path("/libmine.so.1"),
+            &opens("mine", "libcurand.so"),
+            &[rpath.as_ref()],
+        );
+        std::fs::copy(machine.path("/libmine.so.1"), machine.path("/plug-in.so")).unwrap();
+        link_program(&machine, "mine", &["/libmine.so.1"]);
+        assert_says(
+            run(&machine, "bundle /app -o /out --with /plug-in.so").stderr,
+            "plug-in.so mentions curand",
+        );
+        run(&machine, "bundle /app -o /out --with /plug-in.so --with curand");
+        assert!(machine.path("/out/lib/plug-in.so").exists());
+        Run::ok(&mut bare_command(machine.path("/out/bin/app")));
+    }
+    assert_refused(
+        &machine,
+        "/app -o /new --with /plug-in.so --with /libmine.so.1",
+        "and so is /plug-in.so",
+    );
+
+    shared_library(&machine.path("/libmine.so.1"), "", &[]);
+    let mut bundle = bare_command(CUDASCOUT);
+    bundle.current_dir(machine.root()).args([
+        "bundle",
+        "app",
+        "-o",
+        "new",
+        "--with",
+        "./libmine.so.1",
+    ]);
+    assert_says(Run::of(&mut bundle).stderr, "app needs mine, which");
+}
+
+#[test]
 fn a_library_that_is_opened_by_name_is_held_declined_or_asked_about() {
     let machine = small_machine();
     let source = r#"void *dlopen(const char *, int); int puts(const char *);
@@ -331,6 +379,7 @@ mod pip {
         ] {
             bench.shell("", &format!("nvcc {flags} version.cu -o app"));
             assert_says(Run::ok(&mut bench.cudascout("bundle app -o out")), needs);
+            assert_eq!(names_below(&bench.path("out/licenses")), "cudart/License.txt");
         }
     }
 

@@ -52,7 +52,7 @@ fn json_fields() {
         .toolkit("/other", "12.2")
         .var("LD_LIBRARY_PATH", "/opt/cuda/lib64:/other/lib64");
     shared_library(&machine.path("/opt/cuda/lib64/libcurand.so.10"), "", &[]);
-    let machine = machine.file("/opt/cuda/EULA.txt", "NVIDIA");
+    let machine = machine.file("/opt/cuda/EULA.txt", "NVIDIA License Agreement");
     crate::bundle::link_program(&machine, "rand", &["/opt/cuda/lib64/libcurand.so.10"]);
     run(&machine, "wrap /opt/cuda/bin/nvcc --list-gpu-code");
     let mut fields = BTreeSet::new();

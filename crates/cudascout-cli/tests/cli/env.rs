@@ -50,7 +50,7 @@ fn every_variable_points_at_one_home_and_keeps_the_users_entries() {
         ("NVCC", "~/bin/nvcc"),
         ("PATH", "~/bin:/mine/bin::relative"),
         ("LD_LIBRARY_PATH", "~/lib64:/mine/lib"),
-        ("LIBRARY_PATH", "~/lib64"),
+        ("LIBRARY_PATH", "~/lib64/implicit"),
         ("PKG_CONFIG_PATH", "~/lib64/pkgconfig"),
         ("XLA_FLAGS", "--mine=1 --xla_gpu_cuda_data_dir=~"),
     ] {

@@ -28,6 +28,8 @@ fn cudarc_is_told_the_release_unless_the_user_or_the_project_has_chosen() {
     for value in ["12000", ""] {
         assert!(told(&machine("12.4").var("CUDARC_CUDA_VERSION", value)).is_null());
     }
+    assert!(told(&machine("12.4").var("CUDASCOUT_CUDARC", "none")).is_null());
+    assert_eq!(told(&machine("12.4").file("/Cargo.toml", "# was cuda-12060")), "12040");
     let manifest = r#"cudarc = { features = ["cuda-12060"] }"#;
     assert!(told(&machine("12.4").file("/Cargo.toml", manifest)).is_null());
     assert!(
@@ -110,23 +112,27 @@ mod pip {
     fn a_projects_own_system_headers_beat_the_toolkits() {
         let bench = Workbench::new(&[&WHEELS_13]);
         write(bench.path("own/nvrtc.h"), "#define OWN 1\n");
-        for (compiler, file) in [("cc", "own.c"), ("c++", "own.cpp"), ("nvcc", "own.cu")] {
+        for (compiler, file) in [("cc", "own.c"), ("c++", "own.cpp")] {
             write(bench.path(file), "#include <nvrtc.h>\n#include <cuda.h>\nint own = OWN;\n");
             bench.shell("", &format!("{compiler} -isystem own -c {file}"));
         }
+        // Another CUDA's headers still lose to nvcc's own, and to the home if the user's `CPATH` has them.
+        write(bench.path("old/cuda_runtime.h"), "#error the old one");
+        bench.shell("", "nvcc -isystem old -c version.cu");
+        Run::ok(bench.cudascout("run -- cc -c version.c").env("CPATH", bench.path("old")));
     }
 
     #[test]
     #[ignore = "fetches wheels"]
     fn the_stubs_have_nvml_and_the_profilers_functions() {
         let source = "#include <cudaProfiler.h>\n#include <nvml.h>\n#include <stdio.h>\n\
-                      int main() { printf(\"%d %d\", nvmlInit(), cuProfilerInitialize(0, 0, 0)); }";
+                      int main() { printf(\"%s %d %d\", nvmlErrorString(9), nvmlInit(), cuProfilerInitialize(0, 0, 0)); }";
         for wheels in [&WHEELS_12, &WHEELS_13] {
             let bench = Workbench::new(&[wheels]);
             write(bench.path("stubs.c"), source);
             assert_eq!(
                 bench.shell("--driver-stub", "cc stubs.c -lcuda -lnvidia-ml; ./a.out"),
-                "9 34"
+                "Driver Not Loaded 9 34"
             );
         }
     }

@@ -163,6 +163,16 @@ __global__ void varied(float *f, double *d, __half2 *h, int *n) {
 }
 "#;
 
+/// Functions of the maths library that ask for the architecture, and get one answer from sm_80 to sm_89.
+const MATHS: &str = "tanhf llrintf sin cos tan sinpi cospi j0 j1 y0 y1 tgamma lgamma ilogb";
+
+fn each_function(names: &str) -> String {
+    names
+        .split(' ')
+        .map(|name| format!("__global__ void use_{name}(float *x) {{ *x = {name}(*x + 0.); }}\n"))
+        .collect()
+}
+
 fn steps_are_cached_and_shared(fixture: &'static Fixture) {
     let nvcc = Nvcc::new(fixture);
     let build = |gpus: &[u32]| nvcc.work("", &format!("-c k.cu -MD{}", gencodes(gpus)));
@@ -173,6 +183,14 @@ fn steps_are_cached_and_shared(fixture: &'static Fixture) {
     assert_eq!(build(&[86, 89]), [0, 0]);
     write(nvcc.bench.path("k.cu"), format!("{VARIED}int on_the_host() {{ return 1; }}"));
     assert_eq!(build(&[86, 89]), [0, 2], "cudafe++ and cicc, and no ptxas");
+
+    let ptx = |gpu| nvcc.work("", &format!("-ptx k.cu -arch=sm_{gpu}"));
+    write(nvcc.bench.path("k.cu"), each_function(MATHS));
+    assert_eq!([80, 86, 89].map(ptx), [[0, 1], [0, 0], [0, 0]]);
+    for function in ["sinpif", "cospif", "tgammaf"] {
+        write(nvcc.bench.path("k.cu"), each_function(function));
+        assert_eq!(nvcc.work("", &format!("-fatbin k.cu{}", gencodes(&[80, 86]))), [0, 4]);
+    }
 }
 
 mod pip {
@@ -237,6 +255,62 @@ mod pip {
                 &mut nvcc
                     .wrapped(folder, "nvcc -c -g $PWD/plain.cu -I$PWD-env; grep -q $PWD plain.o"),
             );
+        }
+    }
+
+    #[test]
+    #[ignore = "fetches wheels"]
+    fn a_second_call_is_as_plain_nvccs_after_a_change_that_is_easy_to_miss() {
+        const USES_V: &str = "\n__global__ void k(int *p) { *p = V; }";
+        let probing = |test: &str| {
+            format!(
+                "#define H \"opt.h\"\n#define HAS(x) {test}\n#define V 2\n#else\n#define V 1\n#endif{USES_V}"
+            )
+        };
+        let nvcc = Nvcc::new(&WHEELS_13);
+        let cases = [
+            (
+                format!("#include \"a.h\"\n#include \"b.h\"{USES_V}"),
+                "printf '#pragma once\n#define V 1\n' > a.h; cp -p a.h b.h",
+                "printf '#undef V\n#define V 2\n' > b.h",
+                "-ptx",
+            ),
+            (probing("\n#if __has_include (H)"), "", "touch opt.h", "-ptx"),
+            (probing("\n#if 1 && \\\n__has_include(H)"), "", "touch opt.h", "-ptx"),
+            (probing("__has_include(x)\n#if HAS(\"opt.h\")"), "", "touch opt.h", "-ptx"),
+            (
+                format!("#include <h.h>\n#line 1 \"made.y\"{USES_V}"),
+                "mkdir a b; echo '#define V 1' | tee a/h.h > b/h.h; ln -s a current",
+                "ln -sfn b current",
+                "-ptx -isystem $PWD/current -MD -MF out.d",
+            ),
+            (
+                "extern \"C\" __device__ int __nvvm_reflect(const char *);\n#define V __nvvm_reflect(\"__CUDA_ARCH\")".to_owned() + USES_V,
+                "echo 80 > gpu",
+                "echo 89 > gpu",
+                "-ptx -arch=sm_$(cat gpu)",
+            ),
+            (format!("#define V 1{USES_V}"), "", "echo wrong > k.cu", "-ptx -t2"),
+        ];
+        for (index, (source, before, change, flags)) in cases.into_iter().enumerate() {
+            let folder = &index.to_string();
+            write(nvcc.bench.path(folder).join("k.cu"), source);
+            for script in [before, change] {
+                Run::ok(&mut nvcc.wrapped(folder, script));
+                nvcc.assert_as_plain(folder, &format!("$PWD/k.cu {flags}"));
+            }
+        }
+        let script =
+            "echo '__global__ void k(int *p) { for (int i = 0; i < 4; i++) p[i] = i; }' > k.cu
+            nvcc -cubin k.cu -o a; OCG_FLAGS=-O0 nvcc -cubin k.cu -o b; cmp -s a b && exit 1
+            cat k.cu | nvcc -x cu -ptx /dev/stdin -o piped; grep entry piped
+            nvcc -g -c k.cu; ln -s 0 ../linked; cd ../linked; nvcc -g -c k.cu; grep $PWD k.o";
+        Run::ok(&mut nvcc.wrapped("0", script));
+        for folder in ["one", "two"] {
+            let source =
+                "#include <cstdio>\nvoid f(char *text) { snprintf(text, 256, \"%s\", __FILE__); }";
+            write(nvcc.bench.path(folder).join("copied.cu"), source);
+            nvcc.assert_as_plain(folder, "-O2 -c $PWD/copied.cu");
         }
     }
 

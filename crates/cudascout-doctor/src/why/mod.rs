@@ -27,6 +27,7 @@ pub use self::bundled::BUNDLE_RECORD;
 pub use self::opened::Opener;
 pub(crate) use self::reader::Reader;
 use self::reader::Role;
+pub use self::reader::is_part_of_windows;
 use crate::Machine;
 use crate::finding::Finding;
 

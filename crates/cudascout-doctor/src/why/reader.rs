@@ -249,7 +249,7 @@ pub fn tidy(path: &Path) -> PathBuf {
 }
 
 /// What Windows, the C runtime or Python brings, and which this machine may have no copy of.
-fn is_part_of_windows(system: &System, name: &str) -> bool {
+pub fn is_part_of_windows(system: &System, name: &str) -> bool {
     const STARTS: &str = "api-ms- ext-ms- kernel32 ntdll user32 advapi32 shell32 ole32 oleaut32 gdi32 ws2_32 bcrypt \
         crypt32 shlwapi psapi dbghelp version setupapi cfgmgr32 userenv iphlpapi rpcrt4 secur32 winmm wintrust \
         powrprof msvcrt msvcp ucrtbase vcruntime vcomp python3 dxgi d3d";

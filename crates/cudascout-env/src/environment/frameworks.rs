@@ -12,6 +12,7 @@ const XLA_FLAG: &str = "--xla_gpu_cuda_data_dir=";
 const CUDARC: &str = "CUDARC_CUDA_VERSION";
 /// Holds the value that cudascout gave that variable, to tell it from one that the user did.
 const CUDARC_CHOSEN: &str = "CUDASCOUT_CUDARC";
+const DECLINED: &str = "none";
 /// cudarc 0.19 panics at a later release, and its bindings for this one serve those too.
 const NEWEST_FOR_CUDARC: [u32; 2] = [13, 4];
 
@@ -51,8 +52,13 @@ impl Environment {
         let release = self.home.0.release().filter(|release| release.major() <= newest.major());
         let number = |release: Version| Some(format!("{}0{}0", release.major(), release.minor()?));
         // Set to nothing, it says that the user wants none. cudarc would panic at that value.
-        let is_declined = stated.is_none() && self.system().has_var(CUDARC);
-        let is_wanted = !is_declined && !picks_cudarc_release(&files::absolute(Path::new(".")));
+        if stated.is_none()
+            && (self.system().has_var(CUDARC) || chosen.as_deref() == Some(DECLINED))
+        {
+            self.changes.insert(CUDARC, None);
+            return self.set(CUDARC_CHOSEN, DECLINED);
+        }
+        let is_wanted = !picks_cudarc_release(&files::absolute(Path::new(".")));
         let value = release.filter(|_| is_wanted).and_then(|release| number(release.min(newest)));
         for name in [CUDARC, CUDARC_CHOSEN] {
             if value.is_some() || self.system().has_var(name) {
@@ -69,10 +75,12 @@ fn picks_cudarc_release(folder: &Path) -> bool {
         let names = files::names(folder, |name| name != "target" && !name.starts_with('.'));
         Vec::from_iter(names.unwrap_or_default().iter().map(|name| folder.join(name)))
     };
-    let manifest =
-        |folder: &Path| String::from_utf8(files::read(&folder.join("Cargo.toml")).ok()?).ok();
+    let manifest = |folder: &Path| files::read_text(&folder.join("Cargo.toml"));
     let is_release = |rest: &str| rest.bytes().take_while(u8::is_ascii_digit).count() == 5;
-    let picks = |manifest: &str| manifest.split("cuda-").skip(1).any(is_release);
+    let picks = |manifest: &str| {
+        let mut code = manifest.lines().filter_map(|line| line.split('#').next());
+        code.any(|line| line.split("cuda-").skip(1).any(is_release))
+    };
     folder.ancestors().filter_map(|folder| Some((folder, manifest(folder)?))).any(
         |(folder, text)| {
             let members = if text.contains("[workspace") { below(folder) } else { Vec::new() };

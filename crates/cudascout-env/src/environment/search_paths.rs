@@ -28,21 +28,33 @@ impl Environment {
                 .for_each(|(name, folder)| self.append(name, folder));
         }
         self.prepend(vars::CUDA_LIBRARY_PATH, [home.path().to_owned()]);
-        // A folder that is in the last two as well counts as the system's, and so comes after a
-        // project's own `-isystem`.
-        for name in ["CPATH", "C_INCLUDE_PATH", "CPLUS_INCLUDE_PATH"] {
-            self.prepend(name, [home.path().join("include")]);
-        }
-        self.prepend(
-            "LIBRARY_PATH",
-            [home.implicit_link_folder()].into_iter().chain(home.stub_folder()),
-        );
+        self.set_include_paths();
+        let implicit = home.implicit(&home.link_folder()).unwrap_or(home.link_folder());
+        self.prepend("LIBRARY_PATH", [implicit].into_iter().chain(home.stub_folder()));
         self.prepend("PKG_CONFIG_PATH", [home.link_folder().join("pkgconfig")]);
         self.prepend("LD_LIBRARY_PATH", [home.load_folder()]);
         // As on NixOS, the driver may be in a known folder that the loader does not search.
         let unreached = self.driver().filter(|driver| driver.source() == Source::System);
         if let Some(folder) = unreached.as_ref().and_then(|driver| driver.path().parent()) {
             self.append("LD_LIBRARY_PATH", folder);
+        }
+    }
+
+    /// A folder that is in `C_INCLUDE_PATH` counts as the system's even if `-I` names it too, and so comes
+    /// after a project's own `-isystem`. It is not the real one, so that nvcc's `-I` keeps its rank.
+    fn set_include_paths(&mut self) {
+        let include = self.home.path().join("include");
+        let is_rival = |folder: &PathBuf| {
+            storage::home_around(folder).is_none() && folder.join("cuda_runtime.h").exists()
+        };
+        // Another CUDA on the user's own `CPATH` must still lose to the home.
+        let has_rival = self.system().search_path("CPATH").iter().any(is_rival);
+        let implicit = self.home.0.implicit(&include).filter(|_| !has_rival);
+        self.prepend("CPATH", [implicit.clone().unwrap_or(include)]);
+        for name in ["C_INCLUDE_PATH", "CPLUS_INCLUDE_PATH"] {
+            if implicit.is_some() || self.system().has_var(name) {
+                self.prepend(name, implicit.clone());
+            }
         }
     }
 

@@ -11,9 +11,6 @@ use cudascout_engine::{Resolution, ResolvedPart};
 use super::plan::{Item, Plan, is_dedicated};
 use super::stub;
 
-/// A second folder with the libraries of `lib64`.
-pub const IMPLICIT: &str = "lib64/implicit";
-
 pub fn link_folder(target: Platform) -> String {
     match target.os() {
         Os::Windows => format!("lib/{}", target.folder_names()[0]),
@@ -49,10 +46,6 @@ pub fn add(plan: &mut Plan, resolution: &Resolution, system: &System, homes: &Pa
             .iter()
             .filter(|folder| is_dedicated(folder))
             .for_each(|folder| add_strays(plan, folder));
-        let names = plan.items.keys().filter_map(|path| path.strip_prefix("lib64/lib"));
-        for name in Vec::from_iter(names.map(|rest| format!("lib{rest}"))) {
-            plan.add(format!("{IMPLICIT}/{name}"), Item::Link(Path::new("..").join(name)));
-        }
         add_driver_stubs(plan, resolution, system, &folders, homes);
     }
 }

@@ -131,15 +131,12 @@ impl Home {
         files::join(&self.path, &libraries::link_folder(self.toolkit.system().target()))
     }
 
-    /// The same libraries in a folder of their own, for `LIBRARY_PATH`. CMake takes what that
-    /// lists for the system's, and gives a program no `RUNPATH` to it.
-    pub fn implicit_link_folder(&self) -> PathBuf {
-        let (real, copy) = (self.link_folder(), files::join(&self.path, libraries::IMPLICIT));
-        let count = |folder| {
-            files::names(folder, |name| name.starts_with("lib")).map_or(0, |names| names.len())
-        };
-        // It lacks any library that the user has copied into the home.
-        if count(&real) == count(&copy) && copy.exists() { copy } else { real }
+    /// A second folder with the same entries as one of its headers or libraries, for the variables that
+    /// every compiler reads. Tools treat what those list as the system's: CMake gives no `RUNPATH` to it,
+    /// and gcc ignores an `-I` of it. There is none if the user has copied files into the real one.
+    pub fn implicit(&self, real: &Path) -> Option<PathBuf> {
+        let names = |folder: &Path| files::names(folder, plan::is_shown_implicitly).ok();
+        Some(real.join(plan::IMPLICIT)).filter(|copy| copy.exists() && names(copy) == names(real))
     }
 
     /// Where the loader finds the libraries.

@@ -10,6 +10,13 @@ use cudascout_engine::{Resolution, ResolvedPart, nix, site_packages_of};
 
 use super::{headers, libraries};
 
+/// Within `include` and `lib64`: links to the same entries. See [`super::Home::implicit`].
+pub const IMPLICIT: &str = "implicit";
+
+pub fn is_shown_implicitly(name: &str) -> bool {
+    ![IMPLICIT, "stubs", "pkgconfig", "cmake"].contains(&name)
+}
+
 pub enum Item {
     /// A link to a file or folder of an installation, or by a relative path to one in the home.
     Link(PathBuf),
@@ -46,6 +53,7 @@ impl Plan {
         libraries::add(&mut plan, resolution, system, homes);
         release.inspect(|release| plan.add_version_files(*release));
         if system.target().os() == Os::Linux {
+            ["include", "lib64"].into_iter().for_each(|folder| plan.add_implicit(folder));
             plan.add_aliases(system.target().folder_names());
         }
         plan
@@ -103,6 +111,14 @@ impl Plan {
         let json =
             format!("{{\"cuda\": {{\"name\": \"CUDA SDK\", \"version\": \"{version}\"}}}}\n");
         self.add("version.json", Item::Text(json));
+    }
+
+    fn add_implicit(&mut self, folder: &str) {
+        let within = format!("{folder}/");
+        let names = self.items.keys().filter_map(|path| path.strip_prefix(&within));
+        for name in Vec::from_iter(names.filter(|name| !name.contains('/')).map(str::to_owned)) {
+            self.add(format!("{within}{IMPLICIT}/{name}"), Item::Link(Path::new("..").join(name)));
+        }
     }
 
     /// The other names that tools know the same folders by.

@@ -78,8 +78,9 @@ fn add_tree(digest: Digest, folder: &Path) -> Digest {
     planned.into_iter().fold(digest, |digest, (name, kind)| {
         let (path, digest) = (folder.join(&name), digest.text(name));
         match kind.is_some_and(|kind| kind.is_dir()) {
-            true => add_tree(digest, &path),
-            false => path.metadata().iter().fold(digest, Digest::stamp),
+            // Its links lead to entries that are stamped already.
+            true if !path.ends_with(super::plan::IMPLICIT) => add_tree(digest, &path),
+            _ => path.metadata().iter().fold(digest, Digest::stamp),
         }
     })
 }

@@ -136,15 +136,23 @@ impl Stub<'_> {
         let variants = |word| suffixes.iter().map(move |suffix| format!("{word}{suffix}"));
         let names = distinct(distinct(words.filter(is_function)).into_iter().flat_map(variants));
 
-        let labels: String = names
-            .iter()
-            .map(|name| format!(".globl {name}\n.type {name},%function\n{name}:\n"))
-            .collect();
-        let set_status = if self.arch == Arch::X86_64 {
-            format!("movl ${status}, %eax")
-        } else {
-            format!("mov w0, #{status}")
+        let (texts, others): (Vec<_>, Vec<_>) =
+            names.iter().partition(|name| *name == "nvmlErrorString");
+        let labels = |names: Vec<&String>| -> String {
+            names
+                .iter()
+                .map(|name| format!(".globl {name}\n.type {name},%function\n{name}:\n"))
+                .collect()
         };
-        format!(".text\n{labels}{set_status}\nret\n.section .note.GNU-stack,\"\",%progbits\n")
+        let (set_status, set_text) = match self.arch {
+            Arch::X86_64 => (format!("movl ${status}, %eax"), "leaq message(%rip), %rax"),
+            _ => (format!("mov w0, #{status}"), "adr x0, message"),
+        };
+        format!(
+            ".text\n{}{set_status}\nret\n{}{set_text}\nret\nmessage: .asciz \"Driver Not Loaded\"\n\
+             .section .note.GNU-stack,\"\",%progbits\n",
+            labels(others),
+            labels(texts)
+        )
     }
 }

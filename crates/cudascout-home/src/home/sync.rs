@@ -92,9 +92,15 @@ impl<'a> Changes<'a> {
             .map(String::as_str)
             .chain(self.missing.iter().map(|(name, _)| *name));
         let is_minor = |name: &str| {
-            ["lib64/stubs/", super::libraries::IMPLICIT, "lib64/pkgconfig/", "bin/ptxas"]
-                .iter()
-                .any(|start| name.starts_with(start))
+            [
+                "lib64/stubs/",
+                "lib64/implicit/",
+                "include/implicit/",
+                "lib64/pkgconfig/",
+                "bin/ptxas",
+            ]
+            .iter()
+            .any(|start| name.starts_with(start))
         };
         home.join(storage::HOME_RECORD).exists() && names.all(is_minor)
     }

@@ -182,8 +182,7 @@ fn systems_own(system: &System, name: &str) -> impl Iterator<Item = PathBuf> + u
 /// The compiler that nvcc's own settings name, as those of nixpkgs do.
 fn named_in_profile(toolkit: &Toolkit) -> Option<PathBuf> {
     let nvcc = toolkit.pick(catalog::entry(Kind::Tool, "nvcc"))?;
-    let profile =
-        String::from_utf8(files::read(&nvcc.path().with_file_name("nvcc.profile")).ok()?).ok()?;
+    let profile = files::read_text(&nvcc.path().with_file_name("nvcc.profile"))?;
     let mut settings = profile.lines().filter_map(|line| line.split_once('='));
     let named = Path::new(settings.rfind(|(name, _)| name.trim() == "compiler-bindir")?.1.trim());
     Some(if named.is_dir() { named.join("g++") } else { named.to_owned() })

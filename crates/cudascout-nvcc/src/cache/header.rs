@@ -9,6 +9,9 @@ use super::mask::holds;
 const VOLATILE: [&str; 6] =
     ["__DATE__", "__TIME__", "__TIMESTAMP__", ".incbin", ".include ", "#embed"];
 
+/// CCCL wraps the operator in a macro of the same name in capitals.
+const PROBES: [&str; 2] = ["has_include", "HAS_INCLUDE"];
+
 /// A name that a header asks for.
 #[derive(Clone, PartialEq, Eq, PartialOrd, Ord)]
 pub struct Mention {
@@ -35,8 +38,7 @@ pub fn mentions(text: &str) -> Vec<Option<Mention>> {
         let rest = directive.trim_start_matches([' ', '\t']).strip_prefix("include")?;
         Some(rest.strip_prefix("_next").map_or_else(|| read(rest, false), |rest| read(rest, true)))
     });
-    // CCCL wraps the operator in a macro of the same name in capitals.
-    let words = ["has_include", "HAS_INCLUDE"].into_iter().filter(|word| text.contains(word));
+    let words = PROBES.into_iter().filter(|word| text.contains(word));
     let probes = words.flat_map(|word| text.split(word).skip(1));
     includes
         .chain(probes.filter_map(|rest| read(rest.trim_start_matches("_next"), true)).map(Some))
@@ -46,7 +48,10 @@ pub fn mentions(text: &str) -> Vec<Option<Mention>> {
 /// Whether the text has a `#line` that gives it this name.
 pub fn renames_itself(text: &str, name: &Path) -> bool {
     let quoted = format!("\"{}\"", name.display());
-    let is_it = |rest: &str| rest.trim_start().starts_with("line ") && rest.contains(&quoted);
+    let is_it = |rest: &str| {
+        rest.trim_start().trim_start_matches("line").trim_start().starts_with('1')
+            && rest.contains(&quoted)
+    };
     text.lines().filter_map(|line| line.trim_start().strip_prefix('#')).any(is_it)
 }
 
@@ -54,15 +59,28 @@ pub fn is_volatile(text: &[u8]) -> bool {
     VOLATILE.iter().any(|word| holds(text, word))
 }
 
-/// Whether it has `__has_include(MACRO)`, whose header is not known.
+/// Whether it has a `__has_include` whose header is not known, since a macro spells or passes it.
 pub fn probes_by_macro(text: &str) -> bool {
-    let is_macro = |rest: &str| rest.trim_start().starts_with(|c: char| c.is_ascii_alphabetic());
-    let is_test = |line: &&str| line.contains("if") && !line.contains("define ");
-    holds(text.as_bytes(), "__has_include(")
+    let is_unknown = |rest: &str| {
+        let argument = rest.trim_start_matches("_next").trim_start().strip_prefix('(');
+        argument.is_some_and(|argument| !argument.trim_start().starts_with(['"', '<']))
+    };
+    // The uses of a macro with such a name are read like those of the operator.
+    let is_wrapper = |line: &str| {
+        let name = line.split_once("define").and_then(|(_, rest)| rest.split('(').next());
+        name.is_some_and(|name| {
+            PROBES.iter().any(|word| name.trim_end().trim_end_matches("_NEXT").ends_with(word))
+                && !name.trim().contains(' ')
+        })
+    };
+    let has_unknown =
+        |line: &str| PROBES.iter().any(|word| line.split(word).skip(1).any(is_unknown));
+    PROBES.iter().any(|word| holds(text.as_bytes(), word))
         && text
+            .replace("\\\r\n", " ")
+            .replace("\\\n", " ")
             .lines()
-            .filter(is_test)
-            .any(|line| line.split("__has_include(").skip(1).any(is_macro))
+            .any(|line| has_unknown(line) && !is_wrapper(line))
 }
 
 /// Whether it may compute with its own path in a way that preprocessed text does not show. As the

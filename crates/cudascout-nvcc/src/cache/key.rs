@@ -35,6 +35,16 @@ impl Key {
                 Role::Architecture => {
                     architectures = architectures.text(&flag.name).text(&flag.value);
                 }
+                // The Make rule names such a folder's headers by their real paths.
+                Role::SystemFolder => {
+                    let real = files::real_or_same(flag.value.as_ref());
+                    flags = flags.text(&flag.name).text(roots.hide(&flag.value));
+                    flags = flags.text(if flag.value.starts_with('/') {
+                        roots.hide(&real.to_string_lossy())
+                    } else {
+                        String::new()
+                    });
+                }
                 _ => flags = flags.text(&flag.name).text(roots.hide(&flag.value)),
             }
         }

@@ -174,7 +174,10 @@ impl<'a> Observer<'a> {
                 // gcc names a system header by its real path, which hides a link that may move.
                 let real = files::real_or_same(&found);
                 let is_read = self.read.contains_key(real.as_os_str());
-                if (mention.is_probe || is_read) && self.note(&found).is_none() {
+                // `#pragma once` passes over a copy of a header that was read, until the two differ.
+                let may_be_copy =
+                    || self.read.values().any(|(_, scan)| scan.text.len() as u64 == file.len());
+                if (mention.is_probe || is_read || may_be_copy()) && self.note(&found).is_none() {
                     self.doubt = Some(Uncached::Unsettled);
                 }
                 if is_read && self.roots.is_projects(&found) && !self.roots.is_projects(&real) {

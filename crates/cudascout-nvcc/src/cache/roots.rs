@@ -52,7 +52,11 @@ impl Roots {
             !named.iter().enumerate().any(covers)
         };
         let folders = named.iter().enumerate().filter(is_topmost).map(|(_, folder)| folder.clone());
-        Self { folders: folders.collect(), here: text(&files::absolute(Path::new("."))), toolkit }
+        // Debug information has the current folder as the shell spells it.
+        let here = files::absolute(Path::new("."));
+        let spelled =
+            system.var("PWD").map(Path::new).filter(|path| files::real_or_same(path) == here);
+        Self { folders: folders.collect(), here: text(spelled.unwrap_or(&here)), toolkit }
     }
 
     pub fn iter(&self) -> impl Iterator<Item = (usize, &str)> {

@@ -50,9 +50,12 @@ impl Call {
 
     /// Whether it turns source into code, however that is done.
     pub fn is_compile(&self) -> bool {
-        self.has(Role::Mode)
-            && !self.has(Role::Query)
-            && self.values(Role::Source).all(|s| s != "-")
+        let is_stream = |path: &str| {
+            path == "-"
+                || path.starts_with("/dev/") && !path.starts_with("/dev/shm/")
+                || Path::new(path).metadata().is_ok_and(|file| !file.is_file())
+        };
+        self.has(Role::Mode) && !self.has(Role::Query) && !self.values(Role::Source).any(is_stream)
     }
 
     /// Whether all that its flags read and write is known.

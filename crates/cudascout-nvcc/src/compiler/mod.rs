@@ -15,7 +15,7 @@ use crate::cache::{
     Cache, Entry, Inputs, Key, Manifest, Miss, Printed, Roots, SearchPath, depfile,
 };
 use crate::call::{Call, FLAG_VARIABLES, Role, Uncached, without};
-use crate::memory::{Finished, Gate, Work};
+use crate::memory::{Finished, Gate, Work, is_kill};
 use crate::steps::{self, Runner, Script, Stop};
 use crate::toolchain::Toolchain;
 
@@ -205,7 +205,9 @@ impl Compiler {
         self.cache.count(|stats| runner.count(stats));
         let (last, status, (manifest, doubt)) = match result {
             Ok(made) => (usize::MAX, ExitStatus::default(), made),
-            Err(Stop::Failed(index, status)) => (index, status, Default::default()),
+            Err(Stop::Failed(index, status)) => {
+                (index, as_nvcc_ends(call, status), Default::default())
+            }
             Err(Stop::Uncached(reason)) => return Err(reason),
         };
         Ok(Compiled {
@@ -215,5 +217,14 @@ impl Compiler {
             manifest,
             doubt,
         })
+    }
+}
+
+/// With several threads, nvcc ends with 255 and not as the step that failed did.
+fn as_nvcc_ends(call: &Call, status: ExitStatus) -> ExitStatus {
+    match call.threads().is_some_and(|threads| threads > 1) && !is_kill(status) {
+        #[cfg(unix)]
+        true => std::os::unix::process::ExitStatusExt::from_raw(255 << 8),
+        _ => status,
     }
 }

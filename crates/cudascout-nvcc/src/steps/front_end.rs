@@ -6,28 +6,36 @@ use cudascout_base::files;
 use cudascout_store::Digest;
 
 use super::names::{Names, command_key, temporaries};
+use super::preprocessed::Preprocessed;
 use super::runner::{Runner, Stop};
 use super::script::{Kind, MAKES_MODULE_ID, Step};
-use crate::cache::{Entry, Mask, Pins, Read, Roots};
+use crate::cache::{Entry, Mask, Pins, Read, Roots, holds};
 use crate::call::{Role, Uncached};
 
 /// From one text, cicc makes the same PTX for all of these, but for its `.target`.
 const ALIKE: [&str; 3] = ["compute_80", "compute_86", "compute_89"];
 /// The releases for which the tests show that.
 const SHOWN_ALIKE: RangeInclusive<(u32, u32)> = (12, 0)..=(13, 5);
+/// The exceptions are `sinpif`, `cospif` and `tgammaf`, which the maths library computes in another
+/// way after sm_80. These coefficients in the PTX give them away.
+const SIGNS_OF_DIFFERENCE: [&str; 3] = ["0f40233590", "0f4081E0CF", "0fBF17ACC9"];
+/// With a step's key, it names the note that its result cannot be shared.
+const DIFFERS: &str = "differs by architecture";
 
 pub struct FrontEnds<'a> {
     pub runner: &'a Runner<'a>,
     pub roots: &'a Roots,
     /// The roots that the GPU code depends on.
     pub pins: &'a Pins,
-    /// The hash of each preprocessed text, by its file.
-    pub texts: &'a [(&'a str, Digest)],
+    /// Each preprocessed text, by its file.
+    pub texts: &'a [(&'a str, Preprocessed)],
 }
 
 /// The runs of cicc that have one result.
 struct Group<'a> {
     steps: Vec<&'a Step>,
+    /// Whether its result is to serve other architectures too.
+    is_shared: bool,
     key: Digest,
     /// A result that holds neither the module's ID nor a path, and so serves anywhere.
     nameless: Option<Entry>,
@@ -58,35 +66,45 @@ impl FrontEnds<'_> {
     fn groups(&self) -> Vec<Group<'_>> {
         let mut groups: Vec<Group<'_>> = Vec::new();
         for step in self.runner.script.of(Kind::FrontEnd) {
-            let arch = step.value("-arch").unwrap_or_default();
-            let key = self.key(step).text(if self.is_shared(arch) { ALIKE[0] } else { arch });
-            match groups.iter_mut().find(|group| group.key.hex() == key.hex()) {
-                Some(group) => group.steps.push(step),
-                None => groups.push(Group {
-                    steps: vec![step],
-                    nameless: self.runner.cache.get_step(&key),
-                    key,
-                }),
+            let group = self.group_of(step, self.is_shared(step));
+            match groups.iter_mut().find(|known| known.key.hex() == group.key.hex()) {
+                Some(known) => known.steps.push(step),
+                None => groups.push(group),
             }
         }
         groups
     }
 
-    fn is_shared(&self, arch: &str) -> bool {
+    fn group_of<'s>(&self, step: &'s Step, is_shared: bool) -> Group<'s> {
+        let key = self.key(step).text(if is_shared {
+            "alike"
+        } else {
+            step.value("-arch").unwrap_or_default()
+        });
+        Group { steps: vec![step], is_shared, nameless: self.runner.cache.get_step(&key), key }
+    }
+
+    fn is_shared(&self, step: &Step) -> bool {
         let release = self
             .runner
             .script
             .release()
             .and_then(|release| Some((release.major(), release.minor()?)));
-        ALIKE.contains(&arch)
+        step.value("-arch").is_some_and(|arch| ALIKE.contains(&arch))
             && release.is_some_and(|release| SHOWN_ALIKE.contains(&release))
             && !self.runner.call.has(Role::DeviceDebug)
+            && self.text_of(step).is_some_and(|text| !text.asks_for_architecture)
+            && self.runner.cache.get_step(&self.key(step).text(DIFFERS)).is_none()
+    }
+
+    fn text_of(&self, step: &Step) -> Option<&Preprocessed> {
+        self.texts.iter().find(|(file, _)| Some(*file) == step.input()).map(|(_, text)| text)
     }
 
     fn key(&self, step: &Step) -> Digest {
-        let text = self.texts.iter().find(|(file, _)| Some(*file) == step.input());
         command_key(step)
-            .text(text.map(|(_, digest)| digest.hex()).unwrap_or_default())
+            .text(self.text_of(step).map(|text| text.digest.hex()).unwrap_or_default())
+            .text(self.runner.script.front_end_version())
             .text(self.roots.describe(self.pins))
             .text(Read::program(&self.runner.script.libdevice()).stamp)
             .text(self.outputs(step).len().to_string())
@@ -155,6 +173,11 @@ impl FrontEnds<'_> {
                     self.runner.run(first, &line, &self.outputs(first)).map(|entry| (first, entry))
                 };
                 let (step, entry) = made.cloned().map_or_else(run, Ok)?;
+                if group.is_shared
+                    && SIGNS_OF_DIFFERENCE.iter().any(|sign| holds(&entry.files[0], sign))
+                {
+                    return self.serve_apart(group, names, &(step, entry));
+                }
                 let mask = self.mask(step, names);
                 let hidden = entry.map(|bytes| mask.hide(bytes));
                 let key = if hidden.contents().any(|bytes| !names.roots_in(bytes).is_empty()) {
@@ -179,6 +202,23 @@ impl FrontEnds<'_> {
             )?;
         }
         Ok(())
+    }
+
+    /// For a group whose first result shows that each architecture needs its own.
+    fn serve_apart(
+        &self,
+        group: &Group<'_>,
+        names: &Names<'_>,
+        made: &(&Step, Entry),
+    ) -> Result<(), Stop> {
+        self.runner.cache.put_step(&self.key(made.0).text(DIFFERS), &Entry::default());
+        group.steps.iter().try_for_each(|step| {
+            self.serve(
+                &self.group_of(step, false),
+                names,
+                (step.index == made.0.index).then_some(made),
+            )
+        })
     }
 
     fn mask(&self, step: &Step, names: &Names<'_>) -> Mask {

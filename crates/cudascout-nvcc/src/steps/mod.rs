@@ -52,8 +52,7 @@ pub fn run(
     if call.has(Role::DeviceDebug) {
         pins = roots.all();
     }
-    let digests: Vec<_> = texts.iter().map(|(file, text)| (*file, text.digest.clone())).collect();
-    let module_id = FrontEnds { runner, roots, pins: &pins, texts: &digests }.run()?;
+    let module_id = FrontEnds { runner, roots, pins: &pins, texts: &texts }.run()?;
     let names = Names { roots, module_id: module_id.as_deref() };
     runner.each(&of(Kind::Assemble), |step| assemble::run(runner, step, &names))?;
     for step in script.of(Kind::Finish) {

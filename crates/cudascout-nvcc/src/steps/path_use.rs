@@ -6,17 +6,21 @@
 use cudascout_base::Memo;
 use memchr::memmem;
 
-/// The functions and types that only show a path to people, besides those that return nothing.
-const REPORTERS: &str = "__assert_fail __assertfail printf fprintf snprintf Debug \
-    MessageLogger TorchLibraryInit GetCheckFailure no_device_code";
+/// The functions that print a path from where it lies, so that it stays whole in the output.
+const PRINTERS: [&str; 4] = ["__assert_fail", "__assertfail", "printf", "fprintf"];
+/// The functions and types that only put a path in a message, besides those that return nothing. The
+/// host compiler may copy it there in pieces.
+const REPORTERS: [&str; 6] =
+    ["snprintf", "Debug", "MessageLogger", "TorchLibraryInit", "GetCheckFailure", "no_device_code"];
 /// How far back the call around a path is looked for.
 const LONGEST_CALL: usize = 4096;
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum PathUse {
-    /// It goes into a message.
+    /// It is printed.
     Reported,
-    /// A host function gets it, and returns nothing. It cannot change the GPU code.
+    /// It goes into a message, or to a host function that returns nothing. So it cannot change the GPU
+    /// code unseen.
     OnHost,
     Computed,
 }
@@ -53,16 +57,28 @@ impl<'a> Judge<'a> {
         let callee = callee(before);
         if !is_argument {
             PathUse::Computed
-        } else if before.ends_with("<<")
-            || before.trim_end_matches([',', ' ']).ends_with("__func__")
-            || REPORTERS.split(' ').any(|reporter| reporter == callee)
-        {
+        } else if before.ends_with("<<") {
+            let is_on_host = self.on_host.get("<<".to_owned(), || !self.streams_text_on_device());
+            if is_on_host { PathUse::OnHost } else { PathUse::Computed }
+        } else if PRINTERS.contains(&callee) {
             PathUse::Reported
-        } else if self.on_host.get(callee.to_owned(), || self.is_void_on_host(callee)) {
+        } else if before.trim_end_matches([',', ' ']).ends_with("__func__")
+            || REPORTERS.contains(&callee)
+            || self.on_host.get(callee.to_owned(), || self.is_void_on_host(callee))
+        {
             PathUse::OnHost
         } else {
             PathUse::Computed
         }
+    }
+
+    /// Whether GPU code has a `<<` that takes a string.
+    fn streams_text_on_device(&self) -> bool {
+        memmem::find_iter(self.text.as_bytes(), "operator<<").any(|at| {
+            let head = self.text[..at].rsplit([';', '{', '}']).next().unwrap_or_default();
+            let parameters = self.text[at..].split(')').next().unwrap_or_default();
+            head.contains("device") && parameters.contains("char")
+        })
     }
 
     fn is_void_on_host(&self, name: &str) -> bool {
@@ -121,12 +137,13 @@ mod tests {
                 "__assert_fail (\n# 5 \"k.cu\"\n\"f(x\"\n# 5 \"k.cu\" 3 4\n, \"/p\", 5);",
                 PathUse::Reported,
             ),
-            ("std::cerr << \"at \" \"/p\" << 1;", PathUse::Reported),
-            ("throw Error({__func__, \"/p\", 1});", PathUse::Reported),
+            ("std::cerr << \"at \" \"/p\" << 1;", PathUse::OnHost),
+            ("throw Error({__func__, \"/p\", 1});", PathUse::OnHost),
             ("printf(\"%s (\", \"in \\\"/p\\\"\");", PathUse::Reported),
-            ("static TorchLibraryInit ops(f(), \"/p\", 1);", PathUse::Reported),
+            ("static TorchLibraryInit ops(f(), \"/p\", 1);", PathUse::OnHost),
             ("check(f(1, \")\"), \"/p\");", PathUse::OnHost),
             ("note(\"/p\");", PathUse::Computed),
+            ("device L &operator<<(L &, const char *); l << \"/p\";", PathUse::Computed),
             ("printf(\"%d\", hash(\"/p\"));", PathUse::Computed),
             ("printf(\"%d\", sizeof \"/p\");", PathUse::Computed),
             ("printf(\"%c\", \"/p\"[1]);", PathUse::Computed),

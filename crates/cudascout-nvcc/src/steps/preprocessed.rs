@@ -6,7 +6,7 @@ use cudascout_store::Digest;
 use memchr::memmem;
 
 use super::path_use::{Judge, PathUse};
-use crate::cache::{Pins, Roots, text_of};
+use crate::cache::{Pins, Roots, holds, text_of};
 use crate::call::Uncached;
 
 pub struct Preprocessed {
@@ -18,6 +18,8 @@ pub struct Preprocessed {
     pub device_pins: Pins,
     /// Those whose paths may change the host code so.
     pub host_pins: Pins,
+    /// Whether it can learn its architecture from cicc, and not only from the preprocessor.
+    pub asks_for_architecture: bool,
 }
 
 impl Preprocessed {
@@ -50,17 +52,19 @@ impl Preprocessed {
         if text.as_bytes() != bytes {
             digest = digest.bytes(bytes);
         }
-        Ok(Self { digest, headers: headers(&text)?, device_pins, host_pins })
+        let asks_for_architecture = holds(bytes, "__nvvm_reflect");
+        Ok(Self { digest, headers: headers(&text)?, device_pins, host_pins, asks_for_architecture })
     }
 }
 
-/// Reads the markers `# LINE "PATH" FLAGS`. Flag 1 says that a file starts, and 3 that it is the system's.
+/// Reads the markers `# LINE "PATH" FLAGS`. Like nvcc, it takes each at line 1, even one that
+/// `#line` made. Flag 3 says that the file is the system's.
 fn headers(text: &str) -> Result<Vec<(PathBuf, bool)>, Uncached> {
     let mut headers = Vec::new();
     for at in memmem::find_iter(text.as_bytes(), "\n# 1 \"") {
         let marker = text[at + 6..].lines().next().unwrap_or_default();
         let Some((path, flags)) = marker.rsplit_once('"') else { continue };
-        if flags.starts_with(" 1") && !path.starts_with('<') {
+        if !path.starts_with('<') && !path.ends_with("//") {
             if path.contains(|c: char| c == '\\' || c == '\u{fffd}' || c.is_control()) {
                 return Err(Uncached::Characters);
             }

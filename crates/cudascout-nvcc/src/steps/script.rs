@@ -119,6 +119,11 @@ impl Script {
         ]))
     }
 
+    /// cicc holds several versions of itself, and a variable can choose among them.
+    pub fn front_end_version(&self) -> String {
+        self.system.text_var("NV_NVVM_VERSION").unwrap_or_default()
+    }
+
     /// The maths library that cicc links in.
     pub fn libdevice(&self) -> PathBuf {
         self.system.path_var("NVVMIR_LIBRARY_DIR").unwrap_or_default().join("libdevice.10.bc")
