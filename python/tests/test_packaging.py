@@ -63,6 +63,15 @@ def test_pip_installs_it(source, tmp_path):
     assert output(python, "-c", code, cwd="/") == str(cudart)
 
 
+@pytest.mark.full
+def test_the_wheels_command_pins_installs_builds_and_bundles(tmp_path):
+    output(sys.executable, "-m", "venv", "venv", cwd=tmp_path)
+    output(tmp_path / "venv/bin/pip", "install", "--quiet", os.environ["WHEEL"], cwd=tmp_path)
+    env = ENV | {"PATH": f"{tmp_path}/venv/bin:{ENV['PATH']}", "CUDASCOUT_DIR": f"{tmp_path}/data"}
+    journey = CHECKOUT / "crates/cudascout-cli/tests/projects/journey.sh"
+    assert subprocess.check_output(["sh", journey], cwd=tmp_path, env=env, text=True) == "13000"
+
+
 def test_the_wheel_is_typed_for_every_python_and_brings_nothing_else():
     assert "-cp310-abi3-" in os.environ["WHEEL"]
     with zipfile.ZipFile(os.environ["WHEEL"]) as archive:

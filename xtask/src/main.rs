@@ -72,6 +72,9 @@ fn test_windows(filter: Option<&str>) -> Result {
         let mut clippy = cross::cargo("clippy", cross::MSVC);
         run(clippy.args(["--workspace", "--all-targets", "--", "--deny", "warnings"]))?;
     }
+    if filter.is_none_or(|filter| "python_on_windows".contains(filter)) {
+        python::test_on_windows()?;
+    }
     run(cross::cargo("test", cross::WINDOWS)
         .args(["--no-fail-fast", "--", "--include-ignored"])
         .args(filter))

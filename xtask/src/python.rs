@@ -5,7 +5,7 @@ use std::path::PathBuf;
 use std::process::Command;
 
 use cudascout_testkit::fixtures::{self, PYTHON_TOOLS};
-use cudascout_testkit::{Run, online_command, workspace};
+use cudascout_testkit::{Run, cross, online_command, scratch, workspace};
 
 use crate::{Result, run, target_folder};
 
@@ -56,6 +56,27 @@ pub fn test(full: bool, filter: Option<&str>) -> Result {
         Some(NO_TEST_MATCHES) if filter.is_some() => Ok(()),
         _ => Err("the Python tests failed".into()),
     }
+}
+
+/// Builds the package for Windows, and runs one script under Wine with conda-forge's Python.
+pub fn test_on_windows() -> Result {
+    let mut build = cross::cargo("build", cross::WINDOWS);
+    run(build.args(["--package", "cudascout-python"]).env("PYO3_NO_PYTHON", "1"))?;
+    let site = scratch();
+    let (built, package) =
+        (cross::target_folder().join(cross::WINDOWS), site.path().join("cudascout"));
+    Run::ok(Command::new("cp").arg("-r").arg(workspace().join("python/cudascout")).arg(&package));
+    fs::copy(built.join("debug/_native.dll"), package.join("_native.pyd"))?;
+
+    let mut python = cross::wine();
+    python.arg(fixtures::WINDOWS_PYTHON.prefix().join("python.exe"));
+    let path = format!("{};{}", site.path().display(), fixtures::WINDOWS_13.prefix().display());
+    python.arg(workspace().join("python/tests/on_windows.py")).env("PYTHONPATH", path);
+    println!(
+        "{}",
+        Run::ok(python.env("CUDASCOUT_DIR", format!("Z:{}/data", site.path().display())))
+    );
+    Ok(())
 }
 
 fn tool(module: &str) -> Command {

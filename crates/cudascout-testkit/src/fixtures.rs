@@ -22,6 +22,8 @@ enum Installer {
     PipFor(&'static str),
     /// A conda-forge environment.
     Micromamba,
+    /// The same for another platform, as conda names it.
+    MicromambaFor(&'static str),
 }
 
 const fn pip(name: &'static str, packages: &'static [&'static str]) -> Fixture {
@@ -114,6 +116,12 @@ pub const WINDOWS_13: Fixture = pip_for(
         "nvidia-nvvm==13.0.88",
     ],
 );
+
+pub const WINDOWS_PYTHON: Fixture = Fixture {
+    name: "windows-python",
+    installer: Installer::MicromambaFor("win-64"),
+    packages: &["python=3.11"],
+};
 
 pub const ARM_13: Fixture =
     pip_for("arm-13", "manylinux2014_aarch64", &["nvidia-cuda-runtime==13.0.96"]);
@@ -214,10 +222,13 @@ impl Fixture {
                 pip.args(["-m", "pip", "install", "--quiet", "--no-deps", "--platform", platform]);
                 Run::ok(pip.arg("--target").arg(prefix).args(self.packages));
             }
-            Installer::Micromamba => {
+            Installer::Micromamba | Installer::MicromambaFor(_) => {
                 let mut create = Command::new("micromamba");
                 create.args(["create", "--yes", "--override-channels", "--channel", "conda-forge"]);
                 create.arg("--root-prefix").arg(folder().join("mamba")).arg("--prefix").arg(prefix);
+                if let Installer::MicromambaFor(platform) = self.installer {
+                    create.args(["--platform", platform]);
+                }
                 Run::ok(create.args(self.packages));
             }
         })
@@ -228,7 +239,7 @@ impl Fixture {
         match self.installer {
             Installer::Pip => "VIRTUAL_ENV",
             Installer::PipFor(_) => "PYTHONPATH",
-            Installer::Micromamba => "CONDA_PREFIX",
+            Installer::Micromamba | Installer::MicromambaFor(_) => "CONDA_PREFIX",
         }
     }
 

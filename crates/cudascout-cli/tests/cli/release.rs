@@ -99,6 +99,11 @@ mod full {
         Run::ok(cargo().args(["install", "--debug", "--root", "."]).args(install));
         let mut installed = bench.command(bench.path("bin/cudascout").to_str().unwrap());
         assert_says(Run::ok(installed.args(["load", "nvrtc"])), "libnvrtc.so.13");
+        std::fs::create_dir(bench.path("project")).unwrap();
+        let mut journey = online_command("sh");
+        journey.args(["-c", "PATH=$0:$PATH sh ../journey.sh"]).arg(bench.path("bin"));
+        journey.current_dir(bench.path("project")).env("CUDASCOUT_DIR", bench.path("data"));
+        assert_eq!(Run::ok(&mut journey), "13000");
         assert_says(
             Run::ok(cargo().arg("run").current_dir(bench.path("app"))),
             ".entry _Z6kernelv",
