@@ -125,6 +125,15 @@ def test_as_a_tool_it_checks_the_active_environment_and_in_a_project_its_own(rea
 
 def test_a_program_that_the_command_starts_has_the_default_signals(real, tmp_path):
     variables = {"VIRTUAL_ENV": str(real / "wheels-13"), "CUDASCOUT_DIR": str(tmp_path)}
-    command = [sys.executable, "-m", "cudascout", "run", "--", "grep", "SigIgn", "/proc/self/status"]
+    command = [
+        sys.executable,
+        "-m",
+        "cudascout",
+        "run",
+        "--",
+        "grep",
+        "SigIgn",
+        "/proc/self/status",
+    ]
     mask = subprocess.check_output(command, env=os.environ | variables, text=True).split()[1]
     assert not int(mask, 16) & (1 << signal.SIGXFSZ - 1 | 1 << signal.SIGPIPE - 1)

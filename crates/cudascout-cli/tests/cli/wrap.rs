@@ -306,6 +306,13 @@ mod pip {
             cat k.cu | nvcc -x cu -ptx /dev/stdin -o piped; grep entry piped
             nvcc -g -c k.cu; ln -s 0 ../linked; cd ../linked; nvcc -g -c k.cu; grep $PWD k.o";
         Run::ok(&mut nvcc.wrapped("0", script));
+        let hits = || nvcc.stats()["hits"].as_u64().unwrap();
+        let (before, script) = (
+            hits(),
+            "for to in x y; do mkdir $to; nvcc --ptx --output-directory $to k.cu; done; cmp x/k.ptx y/k.ptx",
+        );
+        Run::ok(&mut nvcc.wrapped("0", script));
+        assert_eq!(hits(), before + 1);
         for folder in ["one", "two"] {
             let source =
                 "#include <cstdio>\nvoid f(char *text) { snprintf(text, 256, \"%s\", __FILE__); }";

@@ -30,7 +30,7 @@ impl Key {
         for flag in &call.flags {
             match flag.role {
                 // Where a result goes, and how fast it is made, do not change it.
-                Role::Output | Role::RuleFile | Role::RuleTarget => {}
+                Role::Output | Role::OutputFolder | Role::RuleFile | Role::RuleTarget => {}
                 Role::Threads | Role::OptionsFile => {}
                 Role::Architecture => {
                     architectures = architectures.text(&flag.name).text(&flag.value);

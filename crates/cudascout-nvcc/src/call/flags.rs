@@ -11,6 +11,7 @@ pub enum Role {
     Query,
     Source,
     Output,
+    OutputFolder,
     Architecture,
     Folder,
     /// A folder of system headers, which gcc may name by their real paths.
@@ -61,7 +62,8 @@ const SWITCHES: [(Role, &str); 6] = [
     ),
 ];
 
-const WITH_VALUES: [(Role, &str); 13] = [
+const WITH_VALUES: [(Role, &str); 14] = [
+    (Role::OutputFolder, "odir output-directory"),
     (Role::Output, "o output-file"),
     (Role::Architecture, "arch gpu-architecture code gpu-code gencode generate-code"),
     (Role::Folder, "I include-path"),

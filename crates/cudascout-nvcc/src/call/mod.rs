@@ -66,7 +66,12 @@ impl Call {
     /// Whether it makes one file from one source, in a way that is understood.
     pub fn check(&self) -> Result<(), Uncached> {
         self.check_flags()?;
-        for role in [Role::Mode, Role::Output, Role::RuleFile, Role::RuleTarget] {
+        // How it combines with a named output, or with a Make rule, is left to nvcc.
+        if self.has(Role::OutputFolder) && (self.has(Role::Output) || self.has(Role::Rule)) {
+            return Err(Uncached::Flag("--output-directory".to_owned()));
+        }
+        for role in [Role::Mode, Role::OutputFolder, Role::Output, Role::RuleFile, Role::RuleTarget]
+        {
             // CMake has both `-c` and `-ptx`, but no flag twice.
             let mut given = self.flags.iter().filter(|flag| flag.role == role);
             if let Some(second) = given.nth(if role == Role::Mode { 2 } else { 1 }) {
@@ -105,7 +110,8 @@ impl Call {
     }
 
     fn stated_output_or(&self, extension: &str) -> PathBuf {
-        let default = || Path::new(files::name_of(self.source())).with_extension(extension);
+        let folder = Path::new(self.values(Role::OutputFolder).next().unwrap_or_default());
+        let default = || folder.join(files::name_of(self.source())).with_extension(extension);
         self.values(Role::Output).next().map_or_else(default, PathBuf::from)
     }
 
