@@ -146,7 +146,7 @@ pub struct Bundle {
     #[arg(short, long, value_name = "DIR")]
     pub out_dir: PathBuf,
     /// More libraries: CUDA's by name, such as nvrtc, or your own by path
-    #[arg(long, value_name = "NAME|PATH")]
+    #[arg(long, value_name = "NAME,...|PATH")]
     pub with: Vec<String>,
     /// CUDA libraries that could be opened later, and that the programs do without
     #[arg(long, value_name = "NAME,...")]
