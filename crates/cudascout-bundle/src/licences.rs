@@ -49,19 +49,21 @@ pub fn texts(component: &str, library: &Path, found: Option<&Found>) -> Vec<Path
 fn of_package(package: &InstalledPackage) -> Vec<PathBuf> {
     let folder = match package.manager {
         Manager::Pip => Some(package.record.clone()),
-        Manager::Conda => {
-            unpacked(&package.record).map(|folder| files::join(&folder, "info/licenses"))
-        }
+        Manager::Conda => of_conda(&package.record),
         Manager::Nix => None,
     };
     let all = folder.iter().flat_map(|folder| disk::walk(folder)).map(|(path, _)| path);
     cudascout_base::distinct(all.filter(|path| is_named_like_one(files::name_of(path))))
 }
 
-/// conda installs no licence, and leaves it where it unpacked the package.
-fn unpacked(record: &Path) -> Option<PathBuf> {
-    let record: serde_json::Value = serde_json::from_slice(&files::read(record).ok()?).ok()?;
-    record["extracted_package_dir"].as_str().map(PathBuf::from)
+/// conda leaves a licence where it unpacked the package. `cudascout install` keeps it in the prefix.
+fn of_conda(record: &Path) -> Option<PathBuf> {
+    let kept = files::join(record.ancestors().nth(2)?, "share/licenses").join(record.file_stem()?);
+    let fields: serde_json::Value = serde_json::from_slice(&files::read(record).ok()?).ok()?;
+    let unpacked = fields["extracted_package_dir"]
+        .as_str()
+        .map(|folder| files::join(folder.as_ref(), "info/licenses"));
+    Some(kept).filter(|kept| kept.exists()).or(unpacked)
 }
 
 fn is_named_like_one(name: &str) -> bool {

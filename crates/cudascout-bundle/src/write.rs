@@ -101,7 +101,7 @@ fn licence_texts(contents: &mut Contents) -> BTreeMap<String, PathBuf> {
     for (component, texts) in by_component {
         if texts.is_empty() {
             contents.warnings.push(format!(
-                "no licence was found with {component}; pass NVIDIA's text on with the bundle"
+                "no licence was found with {component}; pass NVIDIA's on with the bundle: https://docs.nvidia.com/cuda/eula/"
             ));
         }
         all.extend(

@@ -60,11 +60,13 @@ pub enum Command {
         driver_stub: bool,
         #[command(flatten)]
         extras: Extras,
+        /// The program and its arguments. What it prints is passed on, also with --json
         #[arg(required = true, trailing_var_arg = true, value_hint = ValueHint::CommandWithArguments)]
         command: Vec<OsString>,
     },
     /// Run one nvcc command through the cache and the scheduler, as a compiler launcher
     Wrap {
+        /// nvcc and its arguments
         #[arg(required = true, trailing_var_arg = true, value_name = "NVCC ARG", value_hint = ValueHint::CommandWithArguments)]
         command: Vec<OsString>,
     },
@@ -129,7 +131,7 @@ pub struct Extras {
 pub struct Install {
     /// 13, 13.0 or 13.0.2 [default: the selected toolkit's, else the newest for the GPU and driver]
     pub version: Option<String>,
-    /// Components beyond the compiler, the runtime, CCCL and NVRTC; or `all`
+    /// Components beyond the compiler, the runtime, CCCL and NVRTC; outside a project also `all`
     #[arg(long, value_name = "COMPONENT,...", value_delimiter = ',')]
     pub with: Vec<String>,
     /// Install exactly what cudascout.lock names, or fail and change nothing

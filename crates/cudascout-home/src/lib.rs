@@ -2,6 +2,7 @@
 //!
 //! This crate is internal to cudascout: its API may change in any release.
 
+pub mod cmake;
 mod home;
 pub mod host_compiler;
 mod nix_setup;

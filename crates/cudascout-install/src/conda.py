@@ -5,6 +5,7 @@ A package is one line: its name, version, build, subdir, format and SHA-256, wit
 
 import asyncio
 import os
+import shutil
 import sys
 from pathlib import Path
 
@@ -62,6 +63,11 @@ async def install(channel: rattler.Channel, cache: Path, prefix: str, final_pref
         execute_link_scripts=False,
         show_progress=False,
     )
+    # conda leaves licences where it unpacked the package, and that folder is about to go.
+    for record in records:
+        name = f"{record.name.normalized}-{record.version}-{record.build}"
+        if (licences := cache / name / "info" / "licenses").is_dir():
+            shutil.copytree(licences, Path(prefix, "share", "licenses", name))
 
 
 def main(action: str, channel: str, cache: str, first: str, second: str) -> int:

@@ -48,7 +48,7 @@ pub fn ask(command: &mut Command, input: &str) -> Result<String> {
             ErrorKind::Tool,
             format!("{} failed ({})", program.display(), output.status),
         )),
-        said => Err(Error::new(ErrorKind::Tool, said)),
+        said => Err(Error::new(ErrorKind::Tool, said.trim_start_matches("error: "))),
     }
 }
 

@@ -195,7 +195,9 @@ pub fn uninstall(system: &System, version: &str) -> Result<(PathBuf, Option<Path
     let _lock = disk::take_over(&folder)?;
     let installed = Managed::all_in(&folder);
     let versions = Vec::from_iter(installed.iter().map(|toolkit| toolkit.version.to_string()));
-    let help = (!installed.is_empty()).then(|| format!("installed: {}", versions.join(", ")));
+    let listed = if versions.is_empty() { "none".to_owned() } else { versions.join(", ") };
+    let help =
+        format!("installed: {listed}; the toolkits of projects are removed by `cudascout prune`");
     match Vec::from_iter(installed.iter().filter(|toolkit| toolkit.version.starts_like(&wanted)))[..]
     {
         [Managed { root, .. }] => {

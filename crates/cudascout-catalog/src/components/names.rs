@@ -10,7 +10,15 @@ const SIMILAR: f64 = 0.8;
 
 /// The entry that `typed` means: a part, its file, or a component with a part of that kind.
 pub fn lookup(kind: Kind, typed: &str) -> Result<Entry> {
-    find(kind, &fold(typed)).ok_or_else(|| {
+    // A set of headers also goes by any header that it claims, such as `cublas_v2.h`.
+    let by_claim = || {
+        let sets = entries()
+            .filter(|entry| kind == Kind::Header && entry.kind == kind && typed.ends_with(".h"));
+        sets.filter_map(|set| Some((set.claim_on(typed)?, set)))
+            .max_by_key(|(strength, _)| *strength)
+            .map(|(_, set)| set)
+    };
+    find(kind, &fold(typed)).or_else(by_claim).ok_or_else(|| {
         let other_kind = entries().find(|entry| is_named(*entry, &fold(typed)));
         let help = other_kind
             .map(|entry| {

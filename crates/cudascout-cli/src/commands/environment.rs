@@ -7,7 +7,7 @@ use cudascout_base::{Error, ErrorKind, Result, vars};
 use cudascout_engine::prelude::*;
 use cudascout_engine::{Request, Toolkit};
 use cudascout_env::{Environment, Home, Shell};
-use cudascout_home::NixSetup;
+use cudascout_home::{NixSetup, cmake};
 use serde_json::{Map, json};
 
 use crate::Process;
@@ -73,6 +73,7 @@ pub fn run(
         environment = environment.with_driver_stub()?;
     }
     report(&environment, output);
+    warn_of_stale_build_folders(words, environment.home(), output);
     become_command(environment.command(&words[0]).args(&words[1..])).or_else(|error| {
         let status = status_for(&error);
         let tool = words[0].to_str().and_then(|name| environment.home().toolkit().tool(name).err());
@@ -80,6 +81,24 @@ pub fn run(
         output.fail(&lack.unwrap_or(Error::io("run", Path::new(&words[0]), error)));
         Ok(status)
     })
+}
+
+fn warn_of_stale_build_folders(words: &[OsString], home: &Home, output: &Output) {
+    let program = Path::new(&words[0]).file_stem().unwrap_or_default();
+    if !["cmake", "make", "ninja"].iter().any(|name| program == *name)
+        || words.iter().any(|word| word == "--fresh")
+    {
+        return;
+    }
+    let named = words[1..].iter().filter_map(|word| Some(word.to_str()?.trim_start_matches("-B")));
+    for folder in named.chain(["."]).filter(|folder| !folder.is_empty()) {
+        if let Some(nvcc) = cmake::stale_nvcc(folder.as_ref(), home.path()) {
+            return output.warn(format_args!(
+                "CMake keeps to {} in `{folder}`; for the nvcc that is selected now, configure it with `--fresh`",
+                nvcc.display()
+            ));
+        }
+    }
 }
 
 /// The option beats the variable, which beats the project's file.

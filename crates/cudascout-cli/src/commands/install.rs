@@ -1,9 +1,10 @@
 use std::cell::OnceCell;
 
-use cudascout_base::{Os, Result, Version, storage};
+use cudascout_base::{Os, Result, Version, storage, vars};
 use cudascout_catalog::CUDA_11_COMPILER;
-use cudascout_engine::Request;
 use cudascout_engine::prelude::*;
+use cudascout_engine::{Request, Toolkit};
+use cudascout_env::Home;
 use cudascout_hardware::{Gpu, Hardware};
 use cudascout_install::{Install, Installed, LICENCE, parse_version};
 use cudascout_nvcc::Host;
@@ -42,6 +43,9 @@ pub fn install(
     let toolkit = installed.toolkit.anchor();
     let (cuda, components) = (toolkit.cuda(), toolkit.components());
     report(&installed, version, output);
+    if installed.is_new {
+        report_selection(request, &installed, output);
+    }
     if let Some(cuda) = cuda {
         // Starting the driver takes longer than all of an install that has nothing to do.
         let from_files = || {
@@ -117,6 +121,21 @@ fn report(installed: &Installed, named: Option<Version>, output: &Output) {
             ));
         }
         _ => {}
+    }
+}
+
+/// What is new need not be what `run` selects, nor be in the home that this shell uses.
+fn report_selection(request: &Request, installed: &Installed, output: &Output) {
+    let Ok(selected) = request.find() else { return };
+    if selected.system().has_var(vars::REQUEST) {
+        _ = Home::new(&selected);
+    }
+    let nvcc = |toolkit: &Toolkit| toolkit.tool("nvcc").ok()?.own_release();
+    if let Some((theirs, ours)) = nvcc(&selected).zip(nvcc(&installed.toolkit))
+        && theirs != ours
+        && installed.other_project.is_none()
+    {
+        output.note(format_args!("builds still get nvcc {theirs}; to choose this one, add `--cuda {ours}`, or `cudascout pin {ours}`"));
     }
 }
 

@@ -278,3 +278,22 @@ fn a_glibc_that_clashes_with_the_toolkit_moves_nvcc_to_the_managed_gcc() {
         .is_null()
     );
 }
+
+#[test]
+fn run_warns_of_a_cmake_folder_that_keeps_to_another_homes_nvcc() {
+    let machine = Machine::linux()
+        .toolkit("/opt/cuda-12.4", "12.4")
+        .toolkit("/opt/cuda-13.0", "13.0")
+        .script("/bin/cmake", "");
+    let home = machine.path(run(&machine, "home --cuda 12").stdout.trim());
+    let machine = machine.file(
+        "/build/CMakeCache.txt",
+        format!("CMAKE_CUDA_COMPILER:FILEPATH={}/bin/nvcc\n", home.display()),
+    );
+    for (options, is_stale) in
+        [("--cuda 12", false), ("--cuda 13", true), ("--cuda 12 --cache", true)]
+    {
+        let said = run(&machine, &format!("run {options} -- /bin/cmake --build /build")).stderr;
+        assert_eq!(said.contains("configure it with `--fresh`"), is_stale, "{options}: {said}");
+    }
+}

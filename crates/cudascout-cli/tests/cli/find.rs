@@ -237,3 +237,10 @@ fn all_lists_the_copies_of_other_majors_when_the_toolkit_has_none() {
     assert!(listed["path"].is_null());
     assert_eq!(listed["matches"][0]["cuda"], "13.0");
 }
+
+#[test]
+fn a_set_of_headers_goes_by_the_name_of_any_of_them() {
+    let machine =
+        Machine::linux().toolkit("/opt/cuda", "12.4").file("/opt/cuda/include/cublas.h", "");
+    assert_eq!(json(&run(&machine, "find header cublas_v2.h --json"))["name"], "cublas");
+}

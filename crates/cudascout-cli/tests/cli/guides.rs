@@ -12,7 +12,7 @@ use crate::build_systems::Workbench;
 const END: &str = "<end of command>";
 
 /// `setup` runs first. `sysroot` is the machine that `cudascout` sees.
-fn follow(guide: &str, fixtures: &[&'static Fixture], sysroot: &Path, setup: &str) {
+fn follow(guide: &str, fixtures: &[&'static Fixture], sysroot: &Path, setup: &str) -> Workbench {
     let bench = Workbench::new(fixtures);
     let page = std::fs::read_to_string(workspace().join("docs/guides").join(guide)).unwrap();
     let mut steps = Vec::new();
@@ -57,6 +57,7 @@ fn follow(guide: &str, fixtures: &[&'static Fixture], sysroot: &Path, setup: &st
             "{command} in:\n{printed}"
         );
     }
+    bench
 }
 
 /// Whether each line that is shown was printed, in order. A `…` stands for anything.
@@ -101,7 +102,11 @@ mod full {
     #[test]
     #[ignore = "installs a toolkit"]
     fn needs_nvcc() {
-        follow("needs-nvcc.md", &[], &fixtures::empty(), "");
+        let bench = follow("needs-nvcc.md", &[], &fixtures::empty(), "");
+        // Its runtime comes from conda-forge, whose packages install no licence.
+        let mut bundle = bench.cudascout("bundle app/app -o out");
+        Run::ok(bundle.env("CUDASCOUT_DIR", bench.path(".local/share/cudascout")));
+        assert!(bench.path("out/licenses/cudart").exists());
     }
 
     #[test]

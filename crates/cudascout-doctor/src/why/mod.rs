@@ -29,7 +29,7 @@ pub(crate) use self::reader::Reader;
 use self::reader::Role;
 pub use self::reader::is_part_of_windows;
 use crate::Machine;
-use crate::finding::Finding;
+use crate::finding::{Code, Finding};
 
 /// What `why` found.
 #[derive(Default)]
@@ -107,5 +107,10 @@ pub fn why(machine: &Machine, path: &Path) -> Result<Explanation> {
         let siblings = python_package(path).map(binaries_below).unwrap_or_default();
         reader.read(path, &siblings, Role::Alone).map_err(refuse)?;
     }
-    Ok(reader.finish(bundled::gaps(path)))
+    let gaps = bundled::gaps(path);
+    let is_damaged = !gaps.is_empty();
+    let mut explanation = reader.finish(gaps);
+    // Leading the loader to this machine's copy would only hide the damage.
+    explanation.findings.retain(|finding| !is_damaged || finding.code != Code::LibraryUnreachable);
+    Ok(explanation)
 }

@@ -1,0 +1,15 @@
+//! CMake keeps the nvcc that a build folder was first configured with, whatever the variables say.
+
+use std::path::{Path, PathBuf};
+
+use cudascout_base::{files, storage};
+
+/// The nvcc of another home that a build folder would use in place of that of `home`. The nvcc of
+/// `--cache` serves without that option too.
+pub fn stale_nvcc(folder: &Path, home: &Path) -> Option<PathBuf> {
+    let settings = files::read_text(&folder.join("CMakeCache.txt"))?;
+    let line = settings.lines().find_map(|line| line.strip_prefix("CMAKE_CUDA_COMPILER:"))?;
+    let nvcc = PathBuf::from(line.split_once('=')?.1);
+    let is_ours = nvcc.starts_with(home) || storage::plain_nvcc(nvcc.clone()).starts_with(home);
+    (storage::home_around(&nvcc).is_some() && !is_ours).then_some(nvcc)
+}
