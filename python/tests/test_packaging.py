@@ -124,7 +124,7 @@ def test_as_a_tool_it_checks_the_active_environment_and_in_a_project_its_own(rea
 
 
 def test_a_program_that_the_command_starts_has_the_default_signals(real, tmp_path):
-    variables = {"VIRTUAL_ENV": str(real / "wheels-13"), "CUDASCOUT_DIR": str(tmp_path)}
+    variables = {"CUDASCOUT_PYTHON": str(real / "wheels-13"), "CUDASCOUT_DIR": str(tmp_path)}
     command = [
         sys.executable,
         "-m",

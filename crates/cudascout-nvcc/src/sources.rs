@@ -42,9 +42,11 @@ impl Sources {
             let pattern = Pattern::new(pattern)?;
             paths.retain(|path| !pattern.matches(path));
         }
-        paths.iter().try_for_each(|path| {
-            files::check_size(path, files::LARGEST_FILE).cannot("read", path)
-        })?;
+        for path in &paths {
+            files::open(path)
+                .and_then(|_| files::check_size(path, files::LARGEST_FILE))
+                .cannot("read", path)?;
+        }
         let mut seen = HashSet::new();
         paths.retain(|path| seen.insert(files::real_or_same(path)));
         if paths.is_empty() {

@@ -234,17 +234,15 @@ mod pip {
         let slow = "__global__ void k(float *x) {\n#pragma unroll\nfor (int i = 0; i < 50000; i++) x[i] = sinf(x[i + 1]); }";
         write(bench.path("k.cu"), slow);
         let mut command = bench.cudascout("compile k.cu --emit cubin --arch 80 -o out");
-        let mut build = command.process_group(0).spawn().unwrap();
-        // Each of nvcc's programs has the output folder among its arguments.
+        let mut build = command.env("TMPDIR", bench.path("")).process_group(0).spawn().unwrap();
+        // Each of nvcc's programs has the temporary folder among its arguments.
         let compilers = || {
             let lines = fs::read_dir("/proc")
                 .unwrap()
                 .flatten()
                 .flat_map(|process| fs::read(process.path().join("cmdline")));
             let lines = lines.map(|line| String::from_utf8_lossy(&line).into_owned());
-            lines
-                .filter(|line| line.contains(bench.path("out").to_str().unwrap()))
-                .collect::<String>()
+            lines.filter(|line| line.contains(bench.path("").to_str().unwrap())).collect::<String>()
         };
         let eventually = |holds: &dyn Fn() -> bool| {
             (0..1200).any(|_| {
