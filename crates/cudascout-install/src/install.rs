@@ -90,9 +90,13 @@ impl Install<'_> {
         }
 
         let own = existing.as_ref().and_then(|toolkit| toolkit::select(system, &toolkit.root).ok());
-        let wanted = order::wanted(&needs, version, system.host().os())?;
-        let mut lacking =
-            toolkit::lacking(selected.as_ref(), &toolkit::lacking(own.as_ref(), &wanted));
+        let lacking_of = |parts: &[Entry]| {
+            toolkit::lacking(selected.as_ref(), &toolkit::lacking(own.as_ref(), parts))
+        };
+        let mut lacking = lacking_of(&order::wanted(&needs, version, system.host().os())?);
+        if lacking.contains(&catalog::entry(Kind::Tool, "nvcc")) {
+            lacking.extend(lacking_of(&order::with_compiler(version)));
+        }
         let has_wheels_of =
             |name| existing.as_ref().is_some_and(|toolkit| toolkit.has_wheels_of(name));
         // Headers that a wheel did not have the first time, it will not have the second.

@@ -60,7 +60,8 @@ fn resolve_platform(
     earlier: Option<(&[Entry], &LockedPlatform)>,
 ) -> Result<LockedPlatform> {
     let order_for = |need| {
-        order::wanted(need, *version, platform.os()).map(|parts| Order::of(&parts, *version))
+        order::wanted(need, *version, platform.os())
+            .map(|parts| Order::of(&[parts, order::with_compiler(*version)].concat(), *version))
     };
     let order = order_for(need)?;
     let (mut wheel_pins, mut conda_pins) = (Vec::new(), Vec::new());

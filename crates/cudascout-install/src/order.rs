@@ -47,6 +47,13 @@ pub fn wanted(needs: &[Entry], release: Version, os: Os) -> Result<Vec<Entry>> {
     Ok(all.flat_map(with_headers).filter(|entry| is_there(entry) && entry.exists_on(os)).collect())
 }
 
+/// Small headers that come along with a compiler, since packages such as pycuda expect them there.
+/// A toolkit is whole without them.
+pub fn with_compiler(release: Version) -> Vec<Entry> {
+    let profiler = catalog::entry(Kind::Header, "profiler");
+    Vec::from_iter(package_for(profiler, Some(release), false).map(|_| profiler))
+}
+
 /// What to ask each installer for.
 #[derive(Default, PartialEq)]
 pub struct Order {

@@ -202,7 +202,8 @@ pub static COMPONENTS: &[Component] = &[
     .packages(&["nvidia-nvtx"], &["cuda-nvtx"]),
 
     component("profiler", Release, &[header("profiler", "cuda_profiler_api.h").claims(&["cudaProfiler.h"])])
-        .packages(&["nvidia-cuda-profiler-api"], &["cuda-profiler-api"]),
+        .packages(&["nvidia-cuda-profiler-api"], &["cuda-profiler-api"])
+        .wheels_since(11, 8),
 
     component("nvml", Release, &[header("nvml", "nvml.h")])
         .packages(&["nvidia-nvml-dev"], &["cuda-nvml"]),

@@ -9,9 +9,15 @@ use crate::{json, run};
 /// A machine whose `uv` logs its requirements, and "downloads" the wheels of one release. Its
 /// `python3` does the same for conda's packages, in rattler's place.
 pub fn with_index(release: &str) -> Machine {
-    let extras = ["nvcc", "nvvm", "crt", "cudart", "cccl", "nvrtc", "cublas", "cufft"];
+    let extras = ["nvcc", "nvvm", "crt", "cudart", "cccl", "nvrtc", "cublas", "cufft", "profiler"];
     let machine = (Machine::linux().wheels("/index", release).conda("/channel", release))
         .wheel("/index", "nvidia_cuda_cccl-1.0", "nvidia/cccl", "include/cuda/std/version")
+        .wheel(
+            "/index",
+            &format!("nvidia_cuda_profiler_api-{release}.1"),
+            "nvidia/cuda_profiler_api",
+            "include/cuda_profiler_api.h",
+        )
         .file(
             &format!("/index/cuda_toolkit-{release}.2.dist-info/METADATA"),
             extras.map(|extra| format!("Provides-Extra: {extra}\n")).concat(),
@@ -72,7 +78,7 @@ fn an_installed_toolkit_is_found_until_it_is_uninstalled() {
     let installed = run(&machine, "install cu130");
     assert_eq!(installed.stdout, "/data/toolkits-v1/13.0\n");
     assert_says(installed.stderr, "https://docs.nvidia.com/cuda/eula/");
-    assert_eq!(log(&machine), ["cuda-toolkit[cccl,crt,cudart,nvcc,nvrtc,nvvm]==13.0.*"]);
+    assert_eq!(log(&machine), ["cuda-toolkit[cccl,crt,cudart,nvcc,nvrtc,nvvm,profiler]==13.0.*"]);
     assert_eq!(json(&run(&machine, "find tool nvcc --json"))["source"], "managed");
 
     assert_says(run(&machine, "uninstall 13.0.1").stderr, "installed: 13.0.2");
@@ -130,7 +136,7 @@ fn a_failed_or_killed_install_shows_nothing_and_the_next_one_tidies_up() {
 fn cuda_12_gets_its_compiler_from_conda_forge_and_the_rest_from_wheels() {
     let machine = with_index("12.4");
     assert_eq!(run(&machine, "install 12.4").status, Some(0));
-    assert_eq!(log(&machine), ["cuda-toolkit[nvrtc]==12.4.*"]);
+    assert_eq!(log(&machine), ["cuda-toolkit[nvrtc,profiler]==12.4.*"]);
     assert_eq!(conda_log(&machine), "cuda-nvcc-impl cuda-version=12.4\n");
     // The index's ptxas must not displace the one that goes with nvcc.
     assert_eq!(run(&machine, "find tool ptxas").stdout, "/data/toolkits-v1/12.4/2/bin/ptxas\n");
@@ -141,7 +147,7 @@ fn cuda_12_gets_its_compiler_from_conda_forge_and_the_rest_from_wheels() {
 fn a_cuda_12_environment_gets_a_compiler_and_nothing_that_it_has() {
     let machine = with_index("12.4").active_wheels("12.4");
     assert_eq!(after_its_hint(&machine, "run -- nvcc", "install"), "");
-    assert_eq!(log(&machine), ["cuda-toolkit==12.4.*"]);
+    assert_eq!(log(&machine), ["cuda-toolkit[profiler]==12.4.*"]);
     assert_eq!(json(&run(&machine, "find lib nvrtc --json"))["source"], "wheels");
 }
 

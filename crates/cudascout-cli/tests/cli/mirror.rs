@@ -32,7 +32,13 @@ impl Mirror {
         let machine = (machine.files("/packages/conda/noarch/cuda-version-12.4", "version.md"))
             .file(
                 "/packages/wheels/cuda_toolkit-12.4.1/REQUIRES",
-                needs("nvrtc", "nvidia-cuda-nvrtc-cu12") + &needs("cufft", "nvidia-cufft-cu12"),
+                needs("nvrtc", "nvidia-cuda-nvrtc-cu12")
+                    + &needs("cufft", "nvidia-cufft-cu12")
+                    + &needs("profiler", "nvidia-cuda-profiler-api-cu12"),
+            )
+            .files(
+                "/packages/wheels/nvidia_cuda_profiler_api_cu12-12.4.127/nvidia/cuda_profiler_api",
+                "include/cuda_profiler_api.h",
             )
             .files(
                 "/packages/wheels/nvidia_cuda_nvrtc_cu12-12.4.127/nvidia/cuda_nvrtc",

@@ -155,7 +155,7 @@ mod large {
     fn pycuda_builds_from_its_sdist_after_a_bare_install() {
         let bench = Workbench::new(&[]);
         let script = format!(
-            "python3 -m venv env; . env/bin/activate; pip install -q 'cuda-toolkit[cudart,curand,nvrtc]==12.4.1'; {0} install --with profiler
+            "python3 -m venv env; . env/bin/activate; pip install -q numpy 'cuda-toolkit[cudart,curand,nvrtc]==12.4.1'; {0} install
             {0} run -- pip install --no-cache-dir --no-binary pycuda pycuda
             {0} run --driver-stub -- python -c 'import pycuda.driver; print(pycuda.driver.get_version())'",
             crate::CUDASCOUT
