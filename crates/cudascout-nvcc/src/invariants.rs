@@ -43,9 +43,12 @@ pub fn printed(text: &str) -> bool {
     script.inspect(|script| _ = (script.release(), script.programs())).is_some() || search.is_some()
 }
 
-/// Preprocessed source.
+/// Preprocessed source. What is read from it survives being stored.
 pub fn preprocessed(bytes: &[u8]) -> bool {
-    Preprocessed::read(bytes, &usual_call().1).is_ok()
+    _ = Preprocessed::decode(bytes);
+    let Ok(text) = Preprocessed::read(bytes, &usual_call().1) else { return false };
+    assert_eq!(Preprocessed::decode(&text.encode()), Some(text));
+    true
 }
 
 /// The lines of a manifest, which survive being stored in an entry. No damaged entry is read.

@@ -8,6 +8,10 @@ use cudascout_store::Digest;
 use super::roots::Roots;
 use crate::call::{Call, Role};
 
+const SOURCE: &str = "the source";
+const FLAGS: &str = "the flags";
+const ARCHITECTURES: &str = "the architectures";
+
 /// Everything but the headers that decides an output.
 #[derive(PartialEq)]
 pub struct Key {
@@ -49,14 +53,28 @@ impl Key {
             }
         }
         let contents = sources.iter().fold(Digest::default(), |digest, bytes| digest.bytes(bytes));
-        let mut parts = vec![("the source", contents.hex())];
+        let mut parts = vec![(SOURCE, contents.hex())];
         parts.extend(tools);
-        parts.extend([("the flags", flags.hex()), ("the architectures", architectures.hex())]);
+        parts.extend([(FLAGS, flags.hex()), (ARCHITECTURES, architectures.hex())]);
         Self { subject: subject(call.source(), &call.output()), parts }
     }
 
-    pub(super) fn hex(&self) -> String {
-        self.parts.iter().fold(Digest::default(), |digest, (_, part)| digest.text(part)).hex()
+    pub(super) fn whole(&self) -> Digest {
+        self.without(&[])
+    }
+
+    pub fn without_architectures(&self) -> Digest {
+        self.without(&[ARCHITECTURES])
+    }
+
+    /// The compilers and their variables alone.
+    pub fn tools(&self) -> Digest {
+        self.without(&[SOURCE, FLAGS, ARCHITECTURES])
+    }
+
+    fn without(&self, names: &[&str]) -> Digest {
+        let kept = self.parts.iter().filter(|(name, _)| !names.contains(name));
+        kept.fold(Digest::default(), |digest, (_, part)| digest.text(part))
     }
 }
 
@@ -83,14 +101,17 @@ mod tests {
     #[test]
     fn each_flag_and_their_order_count() {
         let lines = ["-DA -UA", "-UA -DA", "-DA-UA", "-DA -UA -arch=sm_80", "-Ia", "-Ib", "-MD"];
-        let keys = lines.map(|flags| key(&format!("-c k.cu {flags}"), "").hex());
+        let keys = lines.map(|flags| key(&format!("-c k.cu {flags}"), "").whole().hex());
         assert_eq!(distinct(keys).len(), lines.len());
     }
 
     #[test]
     fn the_folder_the_output_and_the_spelling_do_not() {
         let first = key("-c /a/k.cu -I/a/inc -o a.o -MD -MF a.d", "");
-        assert_eq!(first.hex(), key("-c /b/k.cu -I /b/inc -o b.o -MD -t4", "").hex());
+        assert_eq!(
+            first.whole().hex(),
+            key("-c /b/k.cu -I /b/inc -o b.o -MD -t4", "").whole().hex()
+        );
     }
 
     #[test]

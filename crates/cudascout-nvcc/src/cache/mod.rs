@@ -1,6 +1,6 @@
 //! Compiled kernels and the steps that lead to them, shared by all of a user's builds.
 //!
-//! - `calls/KEY/` has a result of a whole call for each state of its headers.
+//! - `calls/KEY/` has a result of a whole call, or of the preprocessor, for each state of its headers.
 //! - `steps/KEY` is the result of one step.
 //! - `notes/` tells of earlier compiles: their time, their memory, and their keys.
 //!
@@ -63,8 +63,21 @@ impl Cache {
         Ok(Self { folder, limit, written: AtomicU64::new(0), disk: Disk::default() })
     }
 
-    /// The result whose inputs are all as they were, or why there is none.
+    /// The result of a whole call, or why there is none.
     pub fn get(&self, key: &Key, roots: &Roots) -> Result<(Manifest, Entry), Miss> {
+        self.find(&key.whole(), roots, &self.disk).map_err(|miss| match miss {
+            Miss::Absent => self.changed_part(key).unwrap_or(miss),
+            _ => miss,
+        })
+    }
+
+    /// The result whose inputs are all on `disk` as they were.
+    pub fn find(
+        &self,
+        key: &Digest,
+        roots: &Roots,
+        disk: &Disk,
+    ) -> Result<(Manifest, Entry), Miss> {
         let Some(folder) = &self.folder else { return Err(Miss::NoCache) };
         let mut reason = None;
         for Stored { path, .. } in latest_first(&folder.join("calls").join(key.hex())) {
@@ -77,7 +90,7 @@ impl Cache {
             };
             let texts = entry.files.split_off(1);
             let manifest = Manifest::decode(&texts[0], &texts[1], roots).ok_or(Miss::Moved);
-            match manifest.and_then(|m| self.disk.first_change(&m.inputs).map_or(Ok(m), Err)) {
+            match manifest.and_then(|m| disk.first_change(&m.inputs).map_or(Ok(m), Err)) {
                 Err(change) => _ = reason.get_or_insert(change),
                 Ok(manifest) => {
                     touch(&path);
@@ -85,11 +98,18 @@ impl Cache {
                 }
             }
         }
-        Err(reason.or_else(|| self.changed_part(key)).unwrap_or(Miss::Absent))
+        Err(reason.unwrap_or(Miss::Absent))
     }
 
-    /// Keeps the result of a whole call, which has one file.
-    pub fn put(&self, key: &Key, roots: &Roots, manifest: &Manifest, mut entry: Entry) {
+    /// Keeps the result of a whole call, and notes its key and its time.
+    pub fn put(&self, key: &Key, roots: &Roots, manifest: &Manifest, entry: Entry) {
+        let parts: String = key.parts.iter().map(|(_, part)| format!(" {part}")).collect();
+        self.set_note(&key.subject, &format!("{}{parts}", entry.seconds));
+        self.keep(&key.whole(), roots, manifest, entry);
+    }
+
+    /// Keeps a result that has one file, for as long as the manifest holds.
+    pub fn keep(&self, key: &Digest, roots: &Roots, manifest: &Manifest, mut entry: Entry) {
         let (Some(folder), Some([pins, lines])) = (&self.folder, manifest.encode(roots)) else {
             return;
         };
@@ -100,8 +120,6 @@ impl Cache {
         let name = Digest::default().bytes(&pins).bytes(&lines).hex();
         entry.files.extend([pins, lines]);
         self.write(&folder.join(name), &entry.encode());
-        let parts: String = key.parts.iter().map(|(_, part)| format!(" {part}")).collect();
-        self.set_note(&key.subject, &format!("{}{parts}", entry.seconds));
     }
 
     pub fn get_step(&self, key: &Digest) -> Option<Entry> {

@@ -119,7 +119,7 @@ impl Compiler {
         }
 
         let Compiled { status, printed, seconds, mut manifest, doubt } =
-            self.build(call, &roots)?;
+            self.build(call, &key, &roots)?;
         if status.success() {
             // The source or a file of options may have been edited since the key was made.
             let again = self.key(&Call::read(&call.words, &self.toolchain.system), &roots);
@@ -163,12 +163,12 @@ impl Compiler {
         })
     }
 
-    fn build(&self, call: &Call, roots: &Roots) -> Result<Compiled, Uncached> {
+    fn build(&self, call: &Call, key: &Key, roots: &Roots) -> Result<Compiled, Uncached> {
         let start = SystemTime::now();
         let temporary = self.temporary_folder().ok_or(Uncached::Io)?;
         match self.script(call, temporary.path()) {
             Some(script) if self.toolchain.launcher.is_none() => {
-                self.by_steps(call, &script, roots, start)
+                self.by_steps(call, &script, key, roots, start)
             }
             None if !self.is_fully_known => Err(Uncached::Steps),
             script => self.whole(call, script.as_ref(), roots, temporary.path(), start),
@@ -197,11 +197,12 @@ impl Compiler {
         &self,
         call: &Call,
         script: &Script,
+        key: &Key,
         roots: &Roots,
         start: SystemTime,
     ) -> Result<Compiled, Uncached> {
         let runner = Runner::new(call, script, &self.cache, &self.gate);
-        let result = steps::run(&runner, roots, start);
+        let result = steps::run(&runner, key, roots, start);
         self.cache.count(|stats| runner.count(stats));
         let (last, status, (manifest, doubt)) = match result {
             Ok(made) => (usize::MAX, ExitStatus::default(), made),

@@ -6,9 +6,9 @@ use cudascout_base::files;
 use cudascout_store::Digest;
 
 use super::names::{Names, command_key, temporaries};
-use super::preprocessed::Preprocessed;
 use super::runner::{Runner, Stop};
 use super::script::{Kind, MAKES_MODULE_ID, Step};
+use super::texts::Texts;
 use crate::cache::{Entry, Mask, Pins, Read, Roots, holds};
 use crate::call::{Role, Uncached};
 
@@ -27,8 +27,7 @@ pub struct FrontEnds<'a> {
     pub roots: &'a Roots,
     /// The roots that the GPU code depends on.
     pub pins: &'a Pins,
-    /// Each preprocessed text, by its file.
-    pub texts: &'a [(&'a str, Preprocessed)],
+    pub texts: &'a Texts<'a>,
 }
 
 /// The runs of cicc that have one result.
@@ -93,17 +92,18 @@ impl FrontEnds<'_> {
         step.value("-arch").is_some_and(|arch| ALIKE.contains(&arch))
             && release.is_some_and(|release| SHOWN_ALIKE.contains(&release))
             && !self.runner.call.has(Role::DeviceDebug)
-            && self.text_of(step).is_some_and(|text| !text.asks_for_architecture)
+            && self.texts.read_by(step).is_some_and(|text| !text.asks_for_architecture)
             && self.runner.cache.get_step(&self.key(step).text(DIFFERS)).is_none()
     }
 
-    fn text_of(&self, step: &Step) -> Option<&Preprocessed> {
-        self.texts.iter().find(|(file, _)| Some(*file) == step.input()).map(|(_, text)| text)
+    fn run_step(&self, step: &Step, line: &str, files: &[&str]) -> Result<Entry, Stop> {
+        self.texts.write_for(step)?;
+        self.runner.run(step, line, files)
     }
 
     fn key(&self, step: &Step) -> Digest {
         command_key(step)
-            .text(self.text_of(step).map(|text| text.digest.hex()).unwrap_or_default())
+            .text(self.texts.read_by(step).map_or("", |text| &text.digest))
             .text(self.runner.script.front_end_version())
             .text(self.roots.describe(self.pins))
             .text(Read::program(&self.runner.script.libdevice()).stamp)
@@ -136,7 +136,7 @@ impl FrontEnds<'_> {
             self.runner.cache.get_step(&key).map(|entry| entry.map(|bytes| mask.reveal(bytes)));
         let (mut entry, has_run) = match cached {
             Some(entry) => self.runner.restore(step, &entry, &files).map(|()| (entry, false))?,
-            None => (self.runner.run(step, &writing_id(step, id_file), &files)?, true),
+            None => (self.run_step(step, &writing_id(step, id_file), &files)?, true),
         };
         if has_run {
             let mut kept = entry.map(|bytes| mask.hide(bytes));
@@ -170,7 +170,7 @@ impl FrontEnds<'_> {
                 let first = group.steps[0];
                 let run = || {
                     let line = first.line.replace(MAKES_MODULE_ID, "");
-                    self.runner.run(first, &line, &self.outputs(first)).map(|entry| (first, entry))
+                    self.run_step(first, &line, &self.outputs(first)).map(|entry| (first, entry))
                 };
                 let (step, entry) = made.cloned().map_or_else(run, Ok)?;
                 if group.is_shared

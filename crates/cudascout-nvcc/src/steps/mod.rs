@@ -2,62 +2,70 @@
 
 mod assemble;
 mod front_end;
+mod host;
 mod names;
 mod path_use;
 mod preprocessed;
 mod runner;
 mod script;
+mod texts;
 
 use std::collections::HashSet;
 use std::fs;
 use std::path::PathBuf;
+use std::sync::OnceLock;
 use std::time::SystemTime;
 
 use self::front_end::FrontEnds;
+use self::host::Host;
 use self::names::Names;
+#[cfg(feature = "invariants")]
 pub use self::preprocessed::Preprocessed;
 pub use self::runner::{Runner, Stop};
 pub use self::script::Script;
 use self::script::{Kind, Step};
-use crate::cache::{Manifest, Observed, Observer, Read, Roots, SearchPath, depfile};
+use self::texts::Texts;
+use crate::cache::{Key, Manifest, Observed, Observer, Read, Roots, SearchPath, depfile};
 use crate::call::{Call, Role, Uncached};
 
 /// Makes the call's output and its Make rule. Gives what they depend on, and why that may not be
 /// all. No file that is newer than `start` is trusted.
 pub fn run(
     runner: &Runner<'_>,
+    key: &Key,
     roots: &Roots,
     start: SystemTime,
 ) -> Result<(Manifest, Option<Uncached>), Stop> {
     let (call, script) = (runner.call, runner.script);
-    let of = |kind| script.of(kind).collect::<Vec<&Step>>();
-
-    let texts = runner.each(&of(Kind::Preprocess), |step| {
-        let file = step.output().ok_or(Uncached::Steps)?;
-        Ok((file, Preprocessed::read(&runner.run(step, &step.line, &[file])?.files[0], roots)?))
-    })?;
-    let headers = || texts.iter().flat_map(|(_, text)| &text.headers);
+    let texts = Texts::get(runner, roots, key)?;
     let rule = call.rule();
     let lists_all = rule.as_ref().is_none_or(|rule| rule.lists_system_headers);
-    let prerequisites = files(call, headers().filter(|(_, is_system)| lists_all || !is_system));
+    let prerequisites =
+        files(call, texts.headers().filter(|(_, is_system)| lists_all || !is_system));
     if let Some(rule) = &rule {
         fs::write(&rule.file, depfile::render(rule, &prerequisites))?;
     }
+    let listing = script.listing_folders(call).ok_or(Uncached::Steps)?.output()?.stderr;
+    let listing = String::from_utf8_lossy(&listing);
+    let search = SearchPath::parse(&listing).ok_or(Uncached::Steps)?;
     let observer = Observer::new(&runner.cache.disk, roots, start);
     let Observed { mut inputs, mut pins, doubt } =
-        observer.observe(call, &files(call, headers()), &search_path(runner)?);
+        observer.observe(call, &files(call, texts.headers()), &search);
     inputs.programs = script.programs().iter().map(|program| Read::program(program)).collect();
+    if doubt.is_none() {
+        texts.keep(&inputs);
+    }
 
-    pins.extend(texts.iter().flat_map(|(_, text)| &text.device_pins));
+    pins.extend(texts.iter().flat_map(|text| &text.device_pins));
     if call.has(Role::DeviceDebug) {
         pins = roots.all();
     }
     let module_id = FrontEnds { runner, roots, pins: &pins, texts: &texts }.run()?;
     let names = Names { roots, module_id: module_id.as_deref() };
-    runner.each(&of(Kind::Assemble), |step| assemble::run(runner, step, &names))?;
-    for step in script.of(Kind::Finish) {
-        runner.run(step, &step.line, &[])?;
-    }
+    // gcc goes through assembly anyway, so its object is the same. clang's need not be.
+    let is_gcc = listing.contains("\ngcc version ");
+    let host = Host::of(runner).filter(|_| is_gcc && doubt.is_none() && !call.has(Role::HostDebug));
+    back_ends(runner, key, &names, host.as_ref())?;
 
     // A fat binary may be compressed, so the PTX that went into it is looked at too.
     let ptx = script.of(Kind::FrontEnd).filter_map(Step::output).map(PathBuf::from);
@@ -66,10 +74,33 @@ pub fn run(
         let is_tied = names.has_module_id(&bytes) || call.has(Role::HostDebug);
         pins.extend(if is_tied { roots.all() } else { names.roots_in(&bytes) });
     }
-    pins.extend(
-        texts.iter().flat_map(|(_, text)| &text.host_pins).filter(|_| script.has_host_code()),
-    );
+    pins.extend(texts.iter().flat_map(|text| &text.host_pins).filter(|_| script.has_host_code()));
     Ok((Manifest { inputs, prerequisites, pins }, doubt))
+}
+
+/// ptxas, fatbinary and the host compiler. With `host`, the last need not wait for the others.
+fn back_ends(
+    runner: &Runner<'_>,
+    key: &Key,
+    names: &Names<'_>,
+    host: Option<&Host<'_>>,
+) -> Result<(), Stop> {
+    let (script, assembly) = (runner.script, OnceLock::new());
+    let steps: Vec<&Step> =
+        script.of(Kind::Assemble).chain(host.map(|host| host.compile)).collect();
+    runner.each(&steps, |step| match host.filter(|_| step.kind == Kind::Host) {
+        Some(host) => {
+            assembly.get_or_init(|| host.compile_ahead(key.tools()));
+            Ok(())
+        }
+        None => assemble::run(runner, step, names),
+    })?;
+    let run_all =
+        |kind| script.of(kind).try_for_each(|step| runner.run(step, &step.line, &[]).map(drop));
+    run_all(Kind::Pack)?;
+    let finished =
+        host.zip(assembly.into_inner().flatten()).and_then(|(host, code)| host.finish(&code));
+    finished.map_or_else(|| run_all(Kind::Host), Ok)
 }
 
 /// The source and then each header, once and in the order of reading.
@@ -77,10 +108,4 @@ fn files<'a>(call: &Call, headers: impl Iterator<Item = &'a (PathBuf, bool)>) ->
     let mut seen = HashSet::new();
     let all = [call.source().to_owned()].into_iter().chain(headers.map(|(path, _)| path.clone()));
     all.filter(|path| seen.insert(path.as_os_str().to_owned())).collect()
-}
-
-/// Asks the host compiler, since flags, variables and its own defaults all add folders.
-fn search_path(runner: &Runner<'_>) -> Result<SearchPath, Stop> {
-    let listed = runner.script.listing_folders(runner.call).ok_or(Uncached::Steps)?.output()?;
-    Ok(SearchPath::parse(&String::from_utf8_lossy(&listed.stderr)).ok_or(Uncached::Steps)?)
 }

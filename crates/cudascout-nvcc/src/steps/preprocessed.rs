@@ -9,9 +9,10 @@ use super::path_use::{Judge, PathUse};
 use crate::cache::{Pins, Roots, holds, text_of};
 use crate::call::Uncached;
 
+#[derive(Debug, PartialEq)]
 pub struct Preprocessed {
     /// Of the text with the roots hidden.
-    pub digest: Digest,
+    pub digest: String,
     /// Each header that was entered, and whether it is the system's.
     pub headers: Vec<(PathBuf, bool)>,
     /// The roots whose paths may change the GPU code unseen.
@@ -53,7 +54,39 @@ impl Preprocessed {
             digest = digest.bytes(bytes);
         }
         let asks_for_architecture = holds(bytes, "__nvvm_reflect");
-        Ok(Self { digest, headers: headers(&text)?, device_pins, host_pins, asks_for_architecture })
+        let (digest, headers) = (digest.hex(), headers(&text)?);
+        Ok(Self { digest, headers, device_pins, host_pins, asks_for_architecture })
+    }
+
+    /// A line for each field, and then one for each header.
+    pub fn encode(&self) -> Vec<u8> {
+        let numbers = |pins: &Pins| pins.iter().map(|pin| format!("{pin} ")).collect();
+        let fields = [
+            self.digest.clone(),
+            numbers(&self.device_pins),
+            numbers(&self.host_pins),
+            self.asks_for_architecture.to_string(),
+        ];
+        let headers =
+            self.headers.iter().map(|(path, is_system)| format!("{is_system} {}", path.display()));
+        Vec::from_iter(fields.into_iter().chain(headers)).join("\n").into_bytes()
+    }
+
+    pub fn decode(bytes: &[u8]) -> Option<Self> {
+        let pins =
+            |line: &str| line.split_whitespace().map(|pin| pin.parse().ok()).collect::<Option<_>>();
+        let header = |line: &str| {
+            let (is_system, path) = line.split_once(' ')?;
+            Some((path.into(), is_system.parse().ok()?))
+        };
+        let mut lines = str::from_utf8(bytes).ok()?.lines();
+        Some(Self {
+            digest: lines.next()?.to_owned(),
+            device_pins: pins(lines.next()?)?,
+            host_pins: pins(lines.next()?)?,
+            asks_for_architecture: lines.next()?.parse().ok()?,
+            headers: lines.map(header).collect::<Option<_>>()?,
+        })
     }
 }
 

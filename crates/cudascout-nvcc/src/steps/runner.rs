@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 use std::fs;
+use std::io;
 use std::process::ExitStatus;
 use std::sync::atomic::{AtomicUsize, Ordering};
 use std::sync::{Mutex, MutexGuard, PoisonError};
@@ -32,8 +33,8 @@ impl From<Uncached> for Stop {
     }
 }
 
-impl From<std::io::Error> for Stop {
-    fn from(_: std::io::Error) -> Self {
+impl From<io::Error> for Stop {
+    fn from(_: io::Error) -> Self {
         Self::Uncached(Uncached::Io)
     }
 }
@@ -68,9 +69,7 @@ impl<'a> Runner<'a> {
     pub fn run(&self, step: &Step, line: &str, files: &[&str]) -> Result<Entry, Stop> {
         let program =
             if step.kind == Kind::Preprocess { "cpp" } else { files::name_of(&step.program) };
-        let work = Work { program, file: files::name_of(self.call.source()) };
-        let Finished { output, seconds } =
-            self.gate.run(&mut self.script.shell(line), &work, self.cache)?;
+        let Finished { output, seconds } = self.run_aside(program, line)?;
         let printed = Printed { stdout: output.stdout, stderr: output.stderr };
         let mut entry = Entry { seconds, printed, files: Vec::new() };
         self.record(step, &entry, Origin::Ran);
@@ -84,6 +83,12 @@ impl<'a> Runner<'a> {
         }
         entry.files = files.iter().map(fs::read).collect::<Result<_, _>>()?;
         Ok(entry)
+    }
+
+    /// Runs a line that is no step of nvcc's. Its memory is remembered under `program`.
+    pub fn run_aside(&self, program: &str, line: &str) -> io::Result<Finished> {
+        let work = Work { program, file: files::name_of(self.call.source()) };
+        self.gate.run(&mut self.script.shell(line), &work, self.cache)
     }
 
     /// Puts a result where the step would have.
@@ -118,14 +123,16 @@ impl<'a> Runner<'a> {
         };
         thread::scope(|scope| {
             let Some(threads) = self.call.threads() else {
-                let first = scope.spawn(take_all);
-                while items.len() > 1 && is_any_left() && !first.is_finished() {
-                    thread::sleep(BETWEEN_LOOKS);
-                    if has_idle_core() {
-                        scope.spawn(take_one);
+                let watcher = scope.spawn(|| {
+                    while items.len() > 1 && is_any_left() {
+                        thread::park_timeout(BETWEEN_LOOKS);
+                        if has_idle_core() {
+                            scope.spawn(take_one);
+                        }
                     }
-                }
-                return;
+                });
+                take_all();
+                return watcher.thread().unpark();
             };
             (1..threads.min(items.len())).for_each(|_| _ = scope.spawn(take_all));
             take_all();
@@ -150,16 +157,17 @@ impl<'a> Runner<'a> {
 
     pub fn count(&self, stats: &mut Stats) {
         for (index, done) in lock(&self.done).iter() {
+            let counted = u64::from(self.script.steps[*index].kind.is_nvidias_compiler());
             if done.origin == Origin::Reused {
-                stats.steps_reused += 1;
+                stats.steps_reused += counted;
                 stats.milliseconds_saved += (done.seconds * 1000.0) as u64;
-            } else if !matches!(self.script.steps[*index].kind, Kind::Preprocess | Kind::Finish) {
-                stats.steps_run += 1;
+            } else {
+                stats.steps_run += counted;
             }
         }
     }
 
-    fn record(&self, step: &Step, entry: &Entry, origin: Origin) {
+    pub fn record(&self, step: &Step, entry: &Entry, origin: Origin) {
         let done = Done { printed: entry.printed.clone(), seconds: entry.seconds, origin };
         lock(&self.done).insert(step.index, done);
     }

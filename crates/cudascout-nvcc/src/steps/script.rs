@@ -9,7 +9,7 @@ use cudascout_engine::prelude::*;
 use crate::call::Call;
 
 /// How nvcc's temporary files start. Its process number follows, in eight digits.
-const TEMPORARY: &str = "tmpxft_";
+pub const TEMPORARY: &str = "tmpxft_";
 /// The step that has it makes up the module's ID, which the others read.
 pub const MAKES_MODULE_ID: &str = "--gen_module_id_file";
 /// The flags of cicc and cudafe++ that name a temporary file, besides the input and the output.
@@ -31,8 +31,16 @@ pub enum Kind {
     FrontEnd,
     /// ptxas.
     Assemble,
-    /// fatbinary, and the host compiler with `-c`. They are always run.
-    Finish,
+    /// fatbinary, which packs the code of all the architectures.
+    Pack,
+    /// The host compiler with `-c`.
+    Host,
+}
+
+impl Kind {
+    pub fn is_nvidias_compiler(self) -> bool {
+        matches!(self, Self::HostFrontEnd | Self::FrontEnd | Self::Assemble)
+    }
 }
 
 pub struct Step {
@@ -88,12 +96,13 @@ impl Script {
             Kind::HostFrontEnd | Kind::FrontEnd => is_fed_by(step, Kind::Preprocess),
             Kind::Assemble => is_fed_by(step, Kind::FrontEnd),
             Kind::Preprocess => step.output().is_some_and(is_temporary),
-            Kind::Finish => true,
+            Kind::Pack | Kind::Host => true,
         };
         let output = call.output();
         let writes_output = |step: &Step| {
-            let created = step.words.iter().find_map(|word| word.strip_prefix("--create="));
-            step.output().or(created).is_some_and(|file| output == Path::new(file))
+            step.output()
+                .or(step.joined_value("--create="))
+                .is_some_and(|file| output == Path::new(file))
         };
         self.steps.iter().all(is_fed)
             && self.steps.iter().filter(|step| step.makes_module_id()).count() == 1
@@ -111,8 +120,8 @@ impl Script {
 
     /// The release of nvcc.
     pub fn release(&self) -> Option<Version> {
-        let words = &self.of(Kind::Preprocess).next()?.words;
-        let number = |start| words.iter().find_map(|word| word.strip_prefix(start)?.parse().ok());
+        let step = self.of(Kind::Preprocess).next()?;
+        let number = |start| step.joined_value(start)?.parse().ok();
         Some(Version::new(&[
             number("-D__CUDACC_VER_MAJOR__=")?,
             number("-D__CUDACC_VER_MINOR__=")?,
@@ -141,7 +150,8 @@ impl Script {
         shell
     }
 
-    /// Makes the host compiler list the folders that it searches, and read nothing.
+    /// Makes the host compiler list the folders that it searches, and read nothing. Flags, variables
+    /// and its own defaults all add folders.
     pub fn listing_folders(&self, call: &Call) -> Option<Command> {
         let step = self.of(Kind::Preprocess).next()?;
         let mut command = self.system.command(&step.program);
@@ -171,9 +181,9 @@ impl Step {
             "cudafe++" => Kind::HostFrontEnd,
             "cicc" => Kind::FrontEnd,
             "ptxas" => Kind::Assemble,
-            "fatbinary" => Kind::Finish,
+            "fatbinary" => Kind::Pack,
             _ if has("-E") => Kind::Preprocess,
-            _ if has("-c") => Kind::Finish,
+            _ if has("-c") => Kind::Host,
             _ => return None,
         };
         // A script in a home stays the same when the program behind it is replaced.
@@ -186,16 +196,20 @@ impl Step {
         let known =
             FILE_FLAGS.iter().map(|flag| step.value(flag)).chain([step.input(), step.output()]);
         let known: Vec<_> = known.flatten().collect();
-        let is_cached = !matches!(kind, Kind::Preprocess | Kind::Finish);
         let is_plain = step.temporaries().all(|file| known.contains(&file))
             && (kind != Kind::FrontEnd
                 || step.output().is_some() && !step.line.contains("-gen-lto"));
-        (is_plain || !is_cached).then_some(step)
+        (is_plain || !kind.is_nvidias_compiler()).then_some(step)
     }
 
     /// The word after a flag.
     pub fn value(&self, flag: &str) -> Option<&str> {
         self.words.iter().skip_while(|word| *word != flag).nth(1).map(String::as_str)
+    }
+
+    /// The rest of the word that has this start.
+    pub fn joined_value(&self, start: &str) -> Option<&str> {
+        self.words.iter().find_map(|word| word.strip_prefix(start))
     }
 
     /// The preprocessed text or the PTX that it reads.
