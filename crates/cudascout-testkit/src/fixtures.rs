@@ -185,6 +185,19 @@ pub const CONDA_12: Fixture = conda(
     ],
 );
 
+/// What programs link, and no compiler.
+pub const CONDA_LIBRARIES: Fixture = conda(
+    "conda-libraries",
+    &[
+        "cuda-version=12.6",
+        "cuda-cudart-dev=12.6.77",
+        "cuda-nvrtc-dev=12.6.85",
+        "libcublas-dev=12.6.4.1",
+        "libcusolver-dev=11.7.1.2",
+        "libcudnn-dev=9.10.2.21",
+    ],
+);
+
 pub const CONDA_12_4: Fixture = conda(
     "conda-12.4",
     &["cuda-version=12.4", "cuda-nvcc-impl=12.4.131", "cuda-cudart-dev=12.4.127"],
@@ -232,6 +245,26 @@ impl Fixture {
                 Run::ok(create.args(self.packages));
             }
         })
+    }
+
+    /// Adds its files to an environment at `copy`, which a test may delete.
+    #[cfg(unix)]
+    pub fn copy_into(&self, copy: &Path) {
+        let prefix = self.prefix();
+        for file in files_below(&prefix) {
+            let new = copy.join(file.strip_prefix(&prefix).unwrap());
+            if new.symlink_metadata().is_ok() {
+                continue;
+            }
+            fs::create_dir_all(new.parent().unwrap()).unwrap();
+            // A hard link saves gigabytes. But it changes a file's time, which the cache watches in headers.
+            let is_header = file.iter().any(|part| part == "include");
+            if let Ok(target) = file.read_link() {
+                std::os::unix::fs::symlink(target, new).unwrap();
+            } else if is_header || fs::hard_link(&file, &new).is_err() {
+                fs::copy(file, new).unwrap();
+            }
+        }
     }
 
     /// The variable that activating the environment sets.

@@ -11,7 +11,8 @@ use crate::CUDASCOUT;
 /// A copy of the projects, and a data folder of its own.
 pub struct Workbench {
     folder: cudascout_testkit::TempDir,
-    fixtures: Vec<&'static Fixture>,
+    /// The variables that activate its toolkits.
+    environments: Vec<(&'static str, PathBuf)>,
 }
 
 impl Workbench {
@@ -19,7 +20,16 @@ impl Workbench {
         let folder = scratch();
         let projects = Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/projects/.");
         Run::ok(Command::new("cp").arg("-r").arg(projects).arg(folder.path()));
-        Self { folder, fixtures: fixtures.to_vec() }
+        let environments = fixtures.iter().map(|fixture| (fixture.variable(), fixture.prefix()));
+        Self { folder, environments: environments.collect() }
+    }
+
+    /// With the fixtures as one environment in its folder `toolkit`.
+    pub fn with_own_copy(fixtures: &[&'static Fixture]) -> Self {
+        let bench = Self::new(&[]);
+        let copy = bench.path("toolkit");
+        fixtures.iter().for_each(|fixture| fixture.copy_into(&copy));
+        Self { environments: vec![(fixtures[0].variable(), copy)], ..bench }
     }
 
     pub fn path(&self, name: &str) -> PathBuf {
@@ -44,7 +54,7 @@ impl Workbench {
     pub fn command(&self, program: &str) -> Command {
         let mut command = online_command(program);
         command.current_dir(self.folder.path()).env("CUDASCOUT_DIR", self.path("data"));
-        command.envs(self.fixtures.iter().map(|fixture| (fixture.variable(), fixture.prefix())));
+        command.envs(self.environments.clone());
         command
     }
 

@@ -1,16 +1,13 @@
-//! Bundles of real programs, started where nothing of CUDA is left.
+//! What `bundle` takes, leaves out and refuses, on small fake toolkits.
 
 use std::path::Path;
 use std::process::Command;
 
-use cudascout_testkit::fixtures::{self, Fixture};
 use cudascout_testkit::{
     Machine, Run, assert_says, bare_command, files_below, shared_library, write,
 };
-use serde_json::Value;
 
-use crate::build_systems::Workbench;
-use crate::{CUDASCOUT, json, run};
+use crate::{CUDASCOUT, run};
 
 /// Writes `/app`, which calls `function` and links these libraries of the machine.
 pub fn link_program(machine: &Machine, function: &str, libraries: &[&str]) {
@@ -43,7 +40,7 @@ fn small_machine() -> Machine {
     machine
 }
 
-fn names_below(folder: &Path) -> String {
+pub fn names_below(folder: &Path) -> String {
     let name = |file: &std::path::PathBuf| file.strip_prefix(folder).unwrap().display().to_string();
     Vec::from_iter(files_below(folder).iter().map(name)).join(" ")
 }
@@ -243,215 +240,4 @@ fn a_library_that_is_opened_by_name_is_held_declined_or_asked_about() {
     assert_refused(&machine, "/app -o /out", "leave it out with `--without cudnn`");
     assert_says(run(&machine, "bundle /app -o /out --without cudnn").stderr, "add `--with cublas`");
     assert_eq!(Run::of(&mut bare_command(machine.path("/out/bin/app"))).status, Some(1));
-}
-
-/// A real program, what it must print, and the stems of the libraries that its bundle must hold.
-struct Case {
-    build: &'static str,
-    prints: &'static str,
-    holds: &'static str,
-}
-
-const RUNTIME: Case = Case { build: "cc version.c -lcudart", prints: "runtime", holds: "cudart" };
-const NVRTC: Case = Case {
-    build: "cc bundled/nvrtc.c -lnvrtc",
-    prints: ".entry kernel",
-    holds: "nvrtc-builtins nvrtc",
-};
-const SOLVER: Case = Case {
-    build: "cc bundled/solver.c -lcusolver -lcublas",
-    prints: "cuSOLVER 1",
-    holds: "cublas cublasLt cusolver cusparse nvJitLink",
-};
-
-fn stems(record: &Value) -> String {
-    let paths = record["libraries"]
-        .as_array()
-        .unwrap()
-        .iter()
-        .map(|library| library["path"].as_str().unwrap());
-    Vec::from_iter(paths.map(|path| path["lib/lib".len()..].split(".so").next().unwrap())).join(" ")
-}
-
-/// Bundles `app`, and checks all that holds for any bundle. Gives its record and what it prints.
-fn bundle_and_start(bench: &Workbench, mut bundle: Command) -> (Value, String) {
-    let made = Run::of(bundle.args(["app", "-o", "made", "--json"]));
-    let record = json(&made);
-    assert_eq!(record["warnings"], serde_json::json!([]), "{made:?}");
-    assert!(!record["licenses"].as_array().unwrap().is_empty());
-    let (folder, decoys) = (bench.path("moved here"), bench.path("older"));
-    std::fs::rename(bench.path("made"), &folder).unwrap();
-    let (program, libraries) = (folder.join("bin/app"), files_below(&folder.join("lib")));
-
-    // Another copy of any library would end the program, and the loader tells what it loads.
-    for library in &libraries {
-        let source = "void abort(); __attribute__((constructor)) void start() { abort(); }";
-        shared_library(&decoys.join(library.file_name().unwrap()), source, &[]);
-    }
-    let printed = Run::ok(Command::new(&program).env_clear());
-    let traced = Run::of(
-        Command::new(&program).env_clear().env("LD_LIBRARY_PATH", decoys).env("LD_DEBUG", "libs"),
-    );
-    assert_eq!((traced.status, traced.stdout.trim_end()), (Some(0), &*printed));
-    assert!(
-        !traced.stderr.contains(fixtures::folder().to_str().unwrap())
-            && !traced.stderr.contains("homes-v1")
-    );
-
-    let why = || Run::of(bare_command(CUDASCOUT).arg("why").arg(&program));
-    assert_eq!(why().status, Some(0), "{:?}", why());
-    for library in libraries.iter().filter(|library| !library.is_symlink()) {
-        std::fs::rename(library, bench.path("aside")).unwrap();
-        assert_eq!(why().status, Some(1), "without {}", library.display());
-        std::fs::rename(bench.path("aside"), library).unwrap();
-    }
-    std::fs::remove_dir_all(folder).unwrap();
-    (record, printed)
-}
-
-fn check(fixture: &'static Fixture, cases: &[Case]) {
-    let bench = Workbench::new(&[fixture]);
-    for Case { build, prints, holds } in cases {
-        bench.shell("", &format!("{build} -o app"));
-        let (record, printed) = bundle_and_start(&bench, bench.cudascout("bundle"));
-        assert_says(printed, prints);
-        assert_eq!(stems(&record), *holds);
-    }
-}
-
-mod pip {
-    use fixtures::{WHEELS_12, WHEELS_13};
-
-    use super::*;
-    use crate::cargo::{PRINTS_RUNTIME, Package, shared_target};
-
-    #[test]
-    #[ignore = "fetches wheels"]
-    fn from_the_wheels_of_cuda_12() {
-        check(&WHEELS_12, &[RUNTIME, NVRTC, SOLVER]);
-    }
-
-    #[test]
-    #[ignore = "fetches wheels"]
-    fn from_the_wheels_of_cuda_13() {
-        check(&WHEELS_13, &[RUNTIME, NVRTC, SOLVER]);
-    }
-
-    #[test]
-    #[ignore = "fetches wheels"]
-    fn cudnn_brings_all_that_it_opens() {
-        let bench = Workbench::new(&[&WHEELS_12]);
-        bench.shell("", "cc bundled/cudnn.c -lcudnn -o app");
-        let (record, printed) = bundle_and_start(&bench, bench.cudascout("bundle"));
-        assert_eq!(printed, "cuDNN 91002, a descriptor: 0");
-        assert_eq!(
-            stems(&record),
-            "cublasLt cudnn cudnn_adv cudnn_cnn cudnn_engines_precompiled cudnn_engines_runtime_compiled \
-             cudnn_graph cudnn_heuristic cudnn_ops nvrtc-builtins nvrtc"
-        );
-    }
-
-    #[test]
-    #[ignore = "fetches wheels"]
-    fn a_rust_program_outlives_its_toolkit_whose_files_are_unchanged() {
-        let build = r#"Link::new().libs(["cudart"]).rpath(Rpath::Toolkit).emit()?"#;
-        let package = Package::new("bundled", &[&WHEELS_13], build, PRINTS_RUNTIME);
-        Run::ok(&mut package.cargo("build"));
-        let bench = &package.bench;
-        std::fs::copy(shared_target().join("debug/bundled"), bench.path("app")).unwrap();
-        assert_eq!(bundle_and_start(bench, bench.cudascout("bundle")).1, "13000");
-
-        let cudart = WHEELS_13.site_packages().join("nvidia/cu13/lib/libcudart.so.13");
-        write(bench.path("toolkit/lib/libcudart.so.13"), std::fs::read(&cudart).unwrap());
-        Run::ok(&mut bench.cudascout("bundle app -o out --toolkit toolkit"));
-        Run::ok(bench.command("rm").args(["-r", "toolkit", "data"]));
-        Run::ok(bench.command("cmp").arg("out/lib/libcudart.so.13").arg(cudart));
-        assert_eq!(Run::ok(Command::new(bench.path("out/bin/app")).env_clear()), "13000");
-    }
-
-    #[test]
-    #[ignore = "fetches wheels"]
-    fn the_gpus_and_their_drivers_follow_the_programs_code() {
-        let bench = Workbench::new(&[&WHEELS_13]);
-        for (flags, needs) in [
-            ("-gencode=arch=compute_86,code=sm_86", "580 or later\n  GPU        sm_86, sm_89\n"),
-            ("-arch=sm_100", "GPU        sm_100, sm_103, sm_120, sm_121\n"),
-        ] {
-            bench.shell("", &format!("nvcc {flags} version.cu -o app"));
-            assert_says(Run::ok(&mut bench.cudascout("bundle app -o out")), needs);
-            assert_eq!(names_below(&bench.path("out/licenses")), "cudart/License.txt");
-        }
-    }
-
-    #[test]
-    #[ignore = "fetches wheels"]
-    fn why_sees_that_nvrtc_lacks_its_builtins() {
-        let bench = Workbench::new(&[&WHEELS_13]);
-        bench.shell("", "cc bundled/nvrtc.c -lnvrtc -o app '-Wl,-rpath,$ORIGIN'; cp $CUDA_HOME/lib64/libnvrtc.so.13 .");
-        let why = Run::of(bare_command(CUDASCOUT).arg("why").arg(bench.path("app")));
-        assert_eq!(why.status, Some(1));
-        assert_says(why.stdout, "opens libnvrtc-builtins.so.13.0 on first use");
-    }
-}
-
-mod full {
-    use cudascout_testkit::cross;
-
-    use super::*;
-
-    #[test]
-    #[ignore = "fetches conda packages"]
-    fn from_conda() {
-        let blas = Case {
-            build: "cc -DBLAS_ALONE bundled/solver.c -lcublas",
-            prints: "cuBLAS 12",
-            holds: "cublas cublasLt",
-        };
-        check(&fixtures::CONDA_12, &[RUNTIME, NVRTC, blas]);
-        check(&fixtures::CONDA_13, &[RUNTIME, NVRTC]);
-    }
-
-    #[test]
-    #[ignore = "needs Wine"]
-    fn a_windows_program_compiles_a_kernel_under_wine() {
-        for wheels in [&fixtures::WINDOWS_12, &fixtures::WINDOWS_13] {
-            let bench = Workbench::new(&[wheels]);
-            let find = |what| {
-                Run::ok(&mut bench.cudascout(&format!("find {what} nvrtc --target x86_64-windows")))
-            };
-            let mut gcc = bench.command("x86_64-w64-mingw32-gcc");
-            Run::ok(gcc.args([
-                "bundled/nvrtc.c",
-                "-o",
-                "app.exe",
-                "-I",
-                &find("header"),
-                &find("lib"),
-            ]));
-            let record = json(&Run::of(&mut bench.cudascout("bundle app.exe -o out --json")));
-            assert_eq!(record["libraries"].as_array().unwrap().len(), 2, "{record:#}");
-            assert_says(Run::ok(cross::wine().arg(bench.path("out/bin/app.exe"))), ".entry kernel");
-
-            std::fs::remove_file(bench.path("out/bundle.json")).unwrap();
-            std::fs::remove_file(
-                bench.path("out").join(record["libraries"][0]["path"].as_str().unwrap()),
-            )
-            .unwrap();
-            let why =
-                Run::of(bare_command(CUDASCOUT).arg("why").arg(bench.path("out/bin/app.exe")));
-            assert_says(why.stdout, "opens nvrtc-builtins64_");
-        }
-    }
-
-    #[test]
-    #[ignore = "needs qemu and a cross compiler"]
-    fn an_arm_program_starts_under_qemu() {
-        let bench = Workbench::new(&[&fixtures::ARM_13]);
-        let source = "int cudaRuntimeGetVersion(int *); int main() { int v; cudaRuntimeGetVersion(&v); return v != 13000; }";
-        write(bench.path("arm.c"), source);
-        let cudart = fixtures::ARM_13.prefix().join("nvidia/cu13/lib/libcudart.so.13");
-        Run::ok(bench.command("aarch64-linux-gnu-gcc").args(["arm.c", "-o", "app"]).arg(cudart));
-        Run::ok(&mut bench.cudascout("bundle app -o out"));
-        Run::ok(bench.command(cross::QEMU[0]).args(&cross::QEMU[1..]).arg("out/bin/app"));
-    }
 }

@@ -4,7 +4,7 @@ use std::path::PathBuf;
 use std::process::Command;
 
 use cudascout_testkit::fixtures::{self, Fixture};
-use cudascout_testkit::{Run, assert_says, bare_command, online_command, workspace, write};
+use cudascout_testkit::{Run, assert_says, bare_command, workspace, write};
 
 use crate::build_systems::Workbench;
 
@@ -17,7 +17,6 @@ pub fn shared_target() -> PathBuf {
 pub struct Package {
     pub bench: Workbench,
     name: &'static str,
-    fixtures: Vec<&'static Fixture>,
 }
 
 impl Package {
@@ -40,13 +39,11 @@ impl Package {
             format!("use cudascout_build::*;\nfn main() -> Result<()> {{ {build}; Ok(()) }}\n"),
         );
         write(bench.path("src/main.rs"), main);
-        Self { bench, name, fixtures: fixtures.to_vec() }
+        Self { bench, name }
     }
 
     pub fn cargo(&self, arguments: &str) -> Command {
-        let mut command = online_command(env!("CARGO"));
-        command.current_dir(self.bench.path("")).env("CUDASCOUT_DIR", self.bench.path("data"));
-        command.envs(self.fixtures.iter().map(|fixture| (fixture.variable(), fixture.prefix())));
+        let mut command = self.bench.command(env!("CARGO"));
         command.env("CARGO_TARGET_DIR", shared_target()).args(arguments.split(' '));
         command
     }

@@ -33,6 +33,7 @@ mod nix;
 mod packages;
 mod platforms;
 mod project;
+mod real_bundles;
 mod release;
 mod shipping;
 mod stacks;

@@ -8,6 +8,6 @@ int cudnnCreateTensorDescriptor(void **);
 int main(void) {
     void *descriptor;
     int status = cudnnCreateTensorDescriptor(&descriptor);
-    printf("cuDNN %zu, a descriptor: %d\n", cudnnGetVersion(), status);
+    printf("cuDNN %zu, a descriptor: %d\n", cudnnGetVersion() / 10000, status);
     return 0;
 }

@@ -8,9 +8,7 @@ int main(void) {
     int major = 0;
     cublasGetProperty(MAJOR_VERSION, &major);
     printf("cuBLAS %d\n", major);
-#ifndef BLAS_ALONE
     cusolverGetProperty(MAJOR_VERSION, &major);
     printf("cuSOLVER %d\n", major);
-#endif
     return 0;
 }
