@@ -34,12 +34,22 @@ pub fn open_with_size(path: &Path) -> io::Result<(File, u64)> {
 
 /// A whole file, such as a source or a compiled kernel.
 pub fn read(path: &Path) -> io::Result<Vec<u8>> {
-    check_size(path, LARGEST_FILE).and_then(|()| read_start(path, LARGEST_FILE))
+    read_whole(path, LARGEST_FILE)
+}
+
+/// A file that is larger than `limit` is not read at all.
+fn read_whole(path: &Path, limit: u64) -> io::Result<Vec<u8>> {
+    let (file, size) = open_with_size(path)?;
+    refuse_above(size, limit).and_then(|()| read_up_to(file, size, limit))
 }
 
 /// At most the first `limit` bytes of a file.
 pub fn read_start(path: &Path, limit: u64) -> io::Result<Vec<u8>> {
     let (file, size) = open_with_size(path)?;
+    read_up_to(file, size, limit)
+}
+
+fn read_up_to(file: File, size: u64, limit: u64) -> io::Result<Vec<u8>> {
     let mut bytes = Vec::with_capacity(size.min(limit) as usize);
     file.take(limit).read_to_end(&mut bytes)?;
     Ok(bytes)
@@ -47,30 +57,34 @@ pub fn read_start(path: &Path, limit: u64) -> io::Result<Vec<u8>> {
 
 /// A whole file of settings or records. One that is too large is not read at all.
 pub fn read_text(path: &Path) -> Option<String> {
-    check_size(path, LARGEST_TEXT).ok().and_then(|()| read_text_start(path, LARGEST_TEXT))
+    try_read_text(path).ok()
+}
+
+/// The same, or why it was not read.
+pub fn try_read_text(path: &Path) -> io::Result<String> {
+    read_whole(path, LARGEST_TEXT).map(|bytes| as_text(&bytes))
 }
 
 /// Fails if a file is larger than a limit.
 pub fn check_size(path: &Path, limit: u64) -> io::Result<()> {
-    let size = || {
-        if limit < 1 << 30 {
-            format!("{} MiB", limit >> 20)
-        } else {
-            format!("{} GiB", limit >> 30)
-        }
-    };
-    match fs::metadata(path) {
-        Ok(file) if file.len() > limit => {
-            Err(io::Error::other(format!("it is larger than {}", size())))
-        }
-        _ => Ok(()),
+    fs::metadata(path).map_or(Ok(()), |file| refuse_above(file.len(), limit))
+}
+
+fn refuse_above(size: u64, limit: u64) -> io::Result<()> {
+    if size <= limit {
+        return Ok(());
     }
+    let (count, unit) = if limit < 1 << 30 { (limit >> 20, "MiB") } else { (limit >> 30, "GiB") };
+    Err(io::Error::new(io::ErrorKind::FileTooLarge, format!("it is larger than {count} {unit}")))
 }
 
 /// The text in at most the first `limit` bytes of a file, for telling what sort of file it is.
 pub fn read_text_start(path: &Path, limit: u64) -> Option<String> {
-    let bytes = read_start(path, limit).ok()?;
-    Some(String::from_utf8_lossy(&bytes).trim_start_matches('\u{feff}').to_owned())
+    read_start(path, limit).ok().map(|bytes| as_text(&bytes))
+}
+
+fn as_text(bytes: &[u8]) -> String {
+    String::from_utf8_lossy(bytes).trim_start_matches('\u{feff}').to_owned()
 }
 
 /// The names in a folder that `wanted` accepts, sorted. A folder that is not there has none.

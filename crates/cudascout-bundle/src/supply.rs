@@ -5,9 +5,10 @@ use std::path::Path;
 use cudascout_base::{Error, Result, System, Via, files};
 use cudascout_binary::graph::{Modules, Need, Node, Resolver, SystemLoader};
 use cudascout_binary::{Binary, Candidate, loader_name};
-use cudascout_catalog::{Entry, Kind, Tie, identify_library};
+use cudascout_catalog::{Entry, Tie, identify_library};
+use cudascout_doctor::identify_copy;
 use cudascout_engine::prelude::*;
-use cudascout_engine::{Found, Request, Toolkit};
+use cudascout_engine::{Found, Toolkit};
 
 use crate::order::Inputs;
 
@@ -24,13 +25,7 @@ pub struct Supply<'a> {
 impl Supply<'_> {
     /// What the files around a library tell of its version, its release and its package.
     pub fn identify(&self, entry: Entry, path: &Path) -> Option<Found> {
-        let real = files::real_or_same(path);
-        let is_it = |found: &Found| files::real_or_same(found.path()) == real;
-        self.pick(entry).filter(is_it).or_else(|| {
-            let alone = System::new(self.system().host()).with_target(self.system().target());
-            let around = Request::new().system(alone).toolkit(real.parent()?).find().ok()?;
-            around.locate_all(Kind::Lib, entry.name).ok()?.into_iter().find(is_it)
-        })
+        identify_copy(self.system(), entry, &files::real_or_same(path), self.pick(entry))
     }
 
     /// The error for a library that is nowhere. `need` says who needs which.

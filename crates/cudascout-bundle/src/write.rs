@@ -122,7 +122,8 @@ fn point_at_bundle(
 ) -> Result<()> {
     let refuse =
         |defect| Error::new(ErrorKind::Unsupported, format!("{} {defect}", source.display()));
-    let links = Binary::open(copy).and_then(|binary| binary.links()).map_err(refuse)?;
+    let read = |binary: Binary| Ok((binary.links()?, binary.is_program()?));
+    let (links, is_program) = Binary::open(copy).and_then(read).map_err(refuse)?;
     let leads_to_cuda = |folder: &Path| {
         let holds = |name: &String| folder.is_absolute() && folder.join(name).exists();
         storage::home_around(folder).is_some()
@@ -138,11 +139,7 @@ fn point_at_bundle(
         links.runpath.is_none() && links.rpath.as_ref() == Some(&rpath) && added.is_empty();
     // A library with no rpath of its own uses the program's, and a static program loads nothing.
     let has_none = links.runpath.is_none() && links.rpath.is_none();
-    if is_right
-        || has_none
-            && (links.needed.is_empty()
-                || !Binary::open(copy).and_then(|file| file.is_program()).map_err(refuse)?)
-    {
+    if is_right || has_none && (links.needed.is_empty() || !is_program) {
         return Ok(());
     }
     relink(copy, &rpath, &added).map_err(refuse)

@@ -21,7 +21,7 @@ mod why;
 pub use checks::{Checkup, doctor, lacks_link_stub};
 pub use finding::{Code, Finding};
 pub use fix::{Fix, Invocation};
-pub use machine::{Assumed, Machine};
+pub use machine::{Assumed, Machine, identify_copy};
 pub use packages::why_package;
 pub use plan::Plan;
 pub use probe::run_probe;

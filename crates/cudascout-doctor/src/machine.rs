@@ -149,13 +149,7 @@ impl Machine {
 
     /// What the files around a library tell of its version, its release and its package.
     pub(crate) fn identify(&self, library: Entry, real: &Path) -> Option<Found> {
-        let is_it =
-            |copy: &Found| self.system.real_path(copy.path()).is_ok_and(|path| path == real);
-        self.copies_of(library).into_iter().find(is_it).or_else(|| {
-            let alone = System::new(self.system.host()).with_target(self.system.target());
-            let around = Request::new().system(alone).toolkit(real.parent()?).survey().ok()?;
-            copies_in(&around, library).into_iter().find(is_it)
-        })
+        identify_copy(&self.system, library, real, self.copies_of(library))
     }
 
     /// The conda environment that CUDA comes from, if it does.
@@ -185,6 +179,22 @@ impl Machine {
     pub(crate) fn release(&self) -> Option<Version> {
         self.survey.toolkit().ok()?.cuda()
     }
+}
+
+/// The library whose real path is `real`: one of those that are `known`, or else as a search of its
+/// own folder finds it.
+pub fn identify_copy(
+    system: &System,
+    library: Entry,
+    real: &Path,
+    known: impl IntoIterator<Item = Found>,
+) -> Option<Found> {
+    let is_it = |copy: &Found| system.real_path(copy.path()).is_ok_and(|path| path == real);
+    known.into_iter().find(is_it).or_else(|| {
+        let alone = System::new(system.host()).with_target(system.target());
+        let around = Request::new().system(alone).toolkit(real.parent()?).survey().ok()?;
+        copies_in(&around, library).into_iter().find(is_it)
+    })
 }
 
 fn copies_in(survey: &Survey, library: Entry) -> Vec<Found> {

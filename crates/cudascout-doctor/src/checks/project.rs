@@ -3,6 +3,7 @@
 use std::path::Path;
 
 use cudascout_base::files;
+use cudascout_engine::VenvSettings;
 use cudascout_engine::prelude::*;
 
 use crate::finding::{Code, Finding};
@@ -17,7 +18,7 @@ pub fn check(machine: &Machine) -> Option<Finding> {
         return None;
     }
     let here = std::env::current_dir().ok()?;
-    let is_environment = |folder: &&Path| folder.join(FOLDER).join("pyvenv.cfg").exists();
+    let is_environment = |folder: &&Path| VenvSettings::are_in(&folder.join(FOLDER));
     let project = here.ancestors().find(is_environment)?;
     let venv = project.join(FOLDER);
     let checked = machine.python.as_ref().filter(|python| !python.is_system());

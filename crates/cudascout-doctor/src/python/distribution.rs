@@ -1,5 +1,6 @@
 //! An installed package: the files that it says it installed, and what it says it needs.
 
+use std::io;
 use std::path::{Path, PathBuf};
 
 use cudascout_base::{Platform, Version, files};
@@ -39,14 +40,19 @@ impl Distribution {
     fn read(site: &Path, folder: &str, platform: Platform) -> Option<Self> {
         let (name, version) = folder.trim_end_matches(".dist-info").split_once('-')?;
         let folder = site.join(folder);
-        let metadata = files::read_text(&folder.join("METADATA")).unwrap_or_default();
+        let mut unread = Vec::new();
+        let [metadata, record] = ["METADATA", "RECORD"].map(|name| {
+            let file = folder.join(name);
+            files::try_read_text(&file).unwrap_or_else(|error| {
+                if error.kind() == io::ErrorKind::FileTooLarge {
+                    unread.push(format!("{} was not read: {error}", file.display()));
+                }
+                String::new()
+            })
+        });
         let values = |header: &'static str| {
             let headers = metadata.lines().take_while(|line| !line.is_empty());
             headers.filter_map(move |line| line.strip_prefix(header))
-        };
-        let unread = |name| {
-            let error = files::check_size(&folder.join(name), files::LARGEST_TEXT).err()?;
-            Some(format!("{} was not read: {error}", folder.join(name).display()))
         };
         Some(Self {
             name: normalized(name)?,
@@ -54,8 +60,8 @@ impl Distribution {
             site: site.to_owned(),
             extras: values("Provides-Extra:").filter_map(normalized).collect(),
             requirements: values("Requires-Dist:").filter_map(Requirement::parse).collect(),
-            record: WheelRecord::read(&folder),
-            unread: ["METADATA", "RECORD"].into_iter().filter_map(unread).collect(),
+            record: WheelRecord(record),
+            unread,
             platform,
         })
     }

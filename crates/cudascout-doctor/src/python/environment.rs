@@ -4,6 +4,7 @@ use std::fmt;
 use std::path::{Path, PathBuf};
 
 use cudascout_base::files;
+use cudascout_engine::VenvSettings;
 
 /// The environment that is checked, and that fixes install into.
 #[derive(Clone, Debug)]
@@ -37,7 +38,8 @@ pub enum Manager {
 impl PythonEnvironment {
     pub(crate) fn at(prefix: &Path) -> Self {
         // `uv run --with` lays a passing environment over the one that lasts.
-        let below = setting(prefix, "extends-environment").map(PathBuf::from);
+        let below = VenvSettings::read(prefix)
+            .and_then(|venv| venv.get("extends-environment").map(PathBuf::from));
         let prefix = below.unwrap_or_else(|| prefix.to_owned());
         Self { manager: Manager::of(&prefix), prefix }
     }
@@ -62,10 +64,10 @@ impl Manager {
         };
         if prefix.join("conda-meta").is_dir() {
             project(".pixi/envs/default").map_or(Self::Conda, Self::Pixi)
-        } else if setting(prefix, "uv").is_some() {
+        } else if VenvSettings::read(prefix).is_some_and(|venv| venv.get("uv").is_some()) {
             let project = project(".venv").filter(|project| project.join("uv.lock").exists());
             project.map_or(Self::Uv, Self::UvProject)
-        } else if prefix.join("pyvenv.cfg").exists() {
+        } else if VenvSettings::are_in(prefix) {
             Self::Pip
         } else {
             let lib = prefix.join("lib");
@@ -89,10 +91,4 @@ impl fmt::Display for Manager {
             Self::System { .. } => "system",
         })
     }
-}
-
-fn setting(prefix: &Path, key: &str) -> Option<String> {
-    let settings = files::read_text(&prefix.join("pyvenv.cfg"))?;
-    let mut settings = settings.lines().filter_map(|line| line.split_once('='));
-    settings.find(|(name, _)| name.trim() == key).map(|(_, value)| value.trim().to_owned())
 }

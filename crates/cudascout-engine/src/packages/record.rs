@@ -3,7 +3,7 @@ use std::path::Path;
 use cudascout_base::files;
 
 /// A wheel's `RECORD`: the files that it installed. One that cannot be read lists none.
-pub struct WheelRecord(String);
+pub struct WheelRecord(pub String);
 
 /// One line of a [`WheelRecord`].
 pub struct RecordedFile<'a> {

@@ -11,6 +11,7 @@ mod place;
 pub mod python;
 mod reads;
 mod variables;
+mod venv;
 mod well_known;
 mod wheels;
 
@@ -30,6 +31,7 @@ pub use self::place::layouts_around_library;
 use self::python::Python;
 pub use self::python::is_tool_environment;
 use self::reads::Reads;
+pub use self::venv::VenvSettings;
 pub use self::wheels::site_packages_of;
 use crate::settings::{Options, Settings};
 use crate::site::{Layout, Site};

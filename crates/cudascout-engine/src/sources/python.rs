@@ -8,6 +8,7 @@ use cudascout_base::{
     Version, Via, files, vars,
 };
 
+use super::VenvSettings;
 use super::reads::Reads;
 use crate::settings::Given;
 
@@ -122,7 +123,7 @@ impl Python {
             return Some(Self::in_prefix(system, &pyenv_version(system, folder.parent()?)?, via));
         }
         // A virtual environment's interpreter is a link out of it, so look before following.
-        if let Some(venv) = folder.ancestors().take(2).find(|at| at.join("pyvenv.cfg").exists()) {
+        if let Some(venv) = folder.ancestors().take(2).find(|at| VenvSettings::are_in(at)) {
             return Some(Self::in_prefix(system, venv, via));
         }
         let real = system.real_path(program).ok()?;
@@ -134,11 +135,8 @@ impl Python {
     }
 
     fn with_version(system: &System, prefix: &Path, version: Option<Version>, via: Via) -> Self {
-        let venv = files::read_text(&prefix.join("pyvenv.cfg"));
-        let setting = |key: &str| {
-            let mut settings = venv.as_deref()?.lines().filter_map(|line| line.split_once('='));
-            settings.find(|(name, _)| name.trim() == key).map(|(_, value)| value.trim())
-        };
+        let venv = VenvSettings::read(prefix);
+        let setting = |key: &str| venv.as_ref()?.get(key);
         let home = setting("home").map(Path::new).filter(|home| home.is_absolute());
         let base =
             home.and_then(|home| if home.ends_with("bin") { home.parent() } else { Some(home) });
@@ -191,7 +189,7 @@ fn with_uv_layers(mut sites: Vec<(PathBuf, PathBuf)>) -> Vec<(PathBuf, PathBuf)>
     let read = |(site, _): &(PathBuf, _)| files::read_text(&site.join("_uv_ephemeral_overlay.pth"));
     let code = sites.iter().find_map(read).unwrap_or_default();
     for site in code.split('"').map(Path::new).filter(|site| site.is_absolute()) {
-        let prefix = site.ancestors().find(|at| at.join("pyvenv.cfg").exists());
+        let prefix = site.ancestors().find(|at| VenvSettings::are_in(at));
         sites.push((files::absolute(site), files::absolute(prefix.unwrap_or(site))));
     }
     sites

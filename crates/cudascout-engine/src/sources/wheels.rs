@@ -60,9 +60,9 @@ fn is_incidental(search: &Search) -> bool {
 pub fn find(search: &Search, found: &mut Leads) {
     let (python, trail) = search.python();
     found.trail.append(trail);
-    python
-        .iter()
-        .for_each(|python| found.check_size(Source::Wheels, &python.prefix.join("pyvenv.cfg")));
+    python.iter().for_each(|python| {
+        found.check_size(Source::Wheels, &python.prefix.join(super::VenvSettings::FILE))
+    });
     let listed = search.python_path();
     let listed = listed.iter().map(|site| (site, site, &Via::Variable(vars::PYTHONPATH)));
     let own = python

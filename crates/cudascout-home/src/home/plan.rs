@@ -13,6 +13,13 @@ use super::{headers, libraries};
 /// Within `include` and `lib64`: links to the same entries. See [`super::Home::implicit`].
 pub const IMPLICIT: &str = "implicit";
 
+/// Whether builds can do without the item of this name.
+pub fn is_optional(name: &str) -> bool {
+    let folder = name.split('/').nth(1);
+    name.starts_with("bin/ptxas")
+        || folder.is_some_and(|folder| [IMPLICIT, "stubs", "pkgconfig"].contains(&folder))
+}
+
 pub fn is_shown_implicitly(name: &str) -> bool {
     ![IMPLICIT, "stubs", "pkgconfig", "cmake"].contains(&name)
 }

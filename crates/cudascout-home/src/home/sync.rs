@@ -11,7 +11,7 @@ use cudascout_store::disk::{self, Partial};
 use cudascout_store::links;
 
 use super::inventory::Inventory;
-use super::plan::{Item, Plan};
+use super::plan::{Item, Plan, is_optional};
 
 /// Gives the user's own files that stand where the plan has others.
 pub fn bring_up_to_date(home: &Path, plan: &Plan, request: &[u8]) -> Result<Vec<PathBuf>> {
@@ -91,18 +91,7 @@ impl<'a> Changes<'a> {
             .iter()
             .map(String::as_str)
             .chain(self.missing.iter().map(|(name, _)| *name));
-        let is_minor = |name: &str| {
-            [
-                "lib64/stubs/",
-                "lib64/implicit/",
-                "include/implicit/",
-                "lib64/pkgconfig/",
-                "bin/ptxas",
-            ]
-            .iter()
-            .any(|start| name.starts_with(start))
-        };
-        home.join(storage::HOME_RECORD).exists() && names.all(is_minor)
+        home.join(storage::HOME_RECORD).exists() && names.all(is_optional)
     }
 
     fn apply(mut self, home: &Path, request: &[u8]) -> Result<Vec<PathBuf>> {
