@@ -56,8 +56,8 @@ pub fn stored(lines: &[u8]) -> bool {
     let (roots, entry) =
         (usual_call().1, Entry { files: vec![lines.to_vec()], ..Entry::default() });
     let bytes = entry.encode();
-    assert_eq!(Entry::decode(&bytes), Some(entry));
-    assert_eq!(Entry::decode(&bytes[..bytes.len() - 1]), None);
+    assert_eq!(Entry::decode(&*bytes, bytes.len() as u64), Some(entry));
+    assert_eq!(Entry::decode(&*bytes, bytes.len() as u64 - 1), None);
     let Some(manifest) = Manifest::decode(b"", lines, &roots) else { return false };
     if let Some([pins, lines]) = manifest.encode(&roots) {
         assert_eq!(

@@ -7,14 +7,17 @@ use cudascout_base::{Memo, Os, System, files};
 use cudascout_engine::prelude::*;
 use cudascout_store::Digest;
 
-use crate::cache::{FOLDER_VARIABLES, Roots};
+use crate::cache::{Cache, FOLDER_VARIABLES, Read, Roots, holds};
 use crate::call::{Call, FLAG_VARIABLES, Role};
 
-/// What else nvcc, its profile and the host compilers read.
+/// What else nvcc, its profile and the host compilers read. The locale changes their messages.
 const OTHER_VARIABLES: &str = "NVCC_CCBIN INCLUDES SYSTEM_INCLUDES LIBRARIES CUDAFE_FLAGS \
     PTXAS_FLAGS NVVM_FLAGS OCG_FLAGS LLVMC_FLAGS NVASM_FLAGS NV_NVVM_VERSION NVVMIR_LIBRARY_DIR \
     NVLINK_FLAGS GCC_EXEC_PREFIX COMPILER_PATH SOURCE_DATE_EPOCH NIX_CFLAGS_COMPILE \
-    INCLUDE CL _CL_";
+    INCLUDE CL _CL_ LANG LANGUAGE LC_ALL LC_CTYPE LC_MESSAGES";
+
+/// A part of the rules that gcc has built in, for starting its own programs.
+const GCC_SPEC: &str = "%(invoke_as)";
 
 pub struct Toolchain {
     pub nvcc: PathBuf,
@@ -46,7 +49,12 @@ impl Toolchain {
     }
 
     /// Its parts of a call's key, by what a user would call them.
-    pub fn identity(&self, call: &Call, roots: &Roots) -> Vec<(&'static str, String)> {
+    pub fn identity(
+        &self,
+        call: &Call,
+        roots: &Roots,
+        cache: &Cache,
+    ) -> Vec<(&'static str, String)> {
         let system = &self.system;
         let plain = FLAG_VARIABLES.into_iter().chain(OTHER_VARIABLES.split(' '));
         let mut values: Vec<_> =
@@ -59,7 +67,7 @@ impl Toolchain {
         let host = self.host_compiler(call.values(Role::HostCompiler).last().map(Path::new));
         vec![
             ("nvcc", self.identity.clone()),
-            ("the host compiler", self.hosts.get(host.clone(), || self.identify(&host))),
+            ("the host compiler", self.hosts.get(host.clone(), || self.identify(&host, cache))),
             (
                 "a variable that nvcc reads",
                 values.iter().fold(Digest::default(), Digest::text).hex(),
@@ -81,14 +89,25 @@ impl Toolchain {
     }
 
     /// A wrapper stays the same while the compiler behind it changes, so it is asked for its version.
-    fn identify(&self, host: &Path) -> String {
-        let banner = self.system.command(host).arg("--version").output();
+    fn identify(&self, host: &Path, cache: &Cache) -> String {
         let stamp = host.metadata().iter().fold(Digest::default(), Digest::stamp);
+        let ask = || self.system.command(host).arg("--version").output().ok();
+        let banner = (!is_gcc_itself(host, cache)).then(ask).flatten();
         stamp
             .text(files::real_or_same(host))
             .bytes(&banner.map(|said| said.stdout).unwrap_or_default())
             .hex()
     }
+}
+
+/// Whether a program is gcc, and not clang or a wrapper of that name. The answer is noted in `cache`.
+pub fn is_gcc_itself(program: &Path, cache: &Cache) -> bool {
+    let subject = format!("{} {} is gcc", program.display(), Read::program(program).stamp);
+    cache.note(&subject).and_then(|note| note.parse().ok()).unwrap_or_else(|| {
+        let is_gcc = files::read(program).is_ok_and(|bytes| holds(&bytes, GCC_SPEC));
+        cache.set_note(&subject, &is_gcc.to_string());
+        is_gcc
+    })
 }
 
 /// A wrapper of rustc need not know nvcc, so only sccache is taken from there.

@@ -23,6 +23,7 @@ mod gpu_builds;
 mod gpu_code;
 mod guides;
 mod home;
+mod host_steps;
 mod install;
 mod limits;
 mod locking;

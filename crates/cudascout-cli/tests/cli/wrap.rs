@@ -47,6 +47,12 @@ impl Nvcc {
     /// Runs `nvcc ARGUMENTS -o out` in both ways. The Make rule, if any, must be `out.d`.
     #[track_caller]
     pub fn assert_as_plain(&self, folder: &str, arguments: &str) {
+        self.assert_as_plain_after(":", folder, arguments);
+    }
+
+    /// The same, after a shell command.
+    #[track_caller]
+    pub fn assert_as_plain_after(&self, first: &str, folder: &str, arguments: &str) {
         let effects = |mut command: Command| {
             let Run { status, stdout, stderr } = Run::of(&mut command);
             let take = |name: &str| {
@@ -61,8 +67,8 @@ impl Nvcc {
                 output: take("out").map(without_process_number),
             }
         };
-        let ours = effects(self.wrapped(folder, &format!("nvcc {arguments} -o out")));
-        let plain = effects(self.shell(folder, &format!("\"$0\" {arguments} -o out")));
+        let ours = effects(self.wrapped(folder, &format!("{first}; nvcc {arguments} -o out")));
+        let plain = effects(self.shell(folder, &format!("{first}; \"$0\" {arguments} -o out")));
         assert_eq!(
             (ours.status, &ours.printed, &ours.rule),
             (plain.status, &plain.printed, &plain.rule),
@@ -193,60 +199,6 @@ fn steps_are_cached_and_shared(fixture: &'static Fixture) {
     }
 }
 
-/// Counts the host compiler's runs through a script, and checks each object against plain nvcc's.
-fn host_work_is_reused(fixture: &'static Fixture) {
-    let nvcc = Nvcc::new(fixture);
-    let script = r#"#!/bin/sh
-case "$*" in
-*_00000000_00000000-*) ;;
-*) exec g++ "$@" ;;
-esac
-case "$*" in
-*/dev/null | *'-x assembler'* | *' -E '*cudafe1.cpp*) ;;
-*' -E '*) printf 'E' >> log ;;
-*' -S '*) printf 'S' >> log ;;
-*) printf 'c' >> log ;;
-esac
-exec g++ "$@""#;
-    write(nvcc.bench.path("logged"), script);
-    Run::ok(nvcc.bench.command("chmod").args(["+x", "logged"]));
-    let runs = |gpus: &[u32], flags: &str| {
-        write(nvcc.bench.path("log"), "");
-        nvcc.assert_as_plain(
-            "",
-            &format!("-c my-k.cu -ccbin $PWD/logged -MD {flags}{}", gencodes(gpus)),
-        );
-        fs::read_to_string(nvcc.bench.path("log")).unwrap()
-    };
-    let edit = |value: &str, host: &str| {
-        let kernel = format!("template <class T> __global__ void k(T *p) {{ *p = {value}; }}");
-        let launch = "static struct Early { Early() { k<int><<<1, 1>>>(0); } } early;";
-        write(
-            nvcc.bench.path("my-k.cu"),
-            format!("__global__ void named() {{}}\n{kernel}\n{launch}\n{host}\n"),
-        );
-    };
-    edit("1", "");
-    assert_eq!(runs(&[80, 86], ""), "EEES");
-    assert_eq!(runs(&[80, 86, 90], ""), "E");
-    assert_eq!(runs(&[86], ""), "");
-    edit("2", "");
-    assert_eq!(runs(&[86], ""), "EE", "an edit within a kernel");
-    assert_eq!(runs(&[86], "-O2"), "EES");
-
-    // What is known of a text is not enough for a front end that has to run.
-    fs::remove_dir_all(nvcc.bench.path("data/kernels-v2/steps")).unwrap();
-    assert_eq!(runs(&[86, 86], ""), "EES");
-
-    edit("2", "int gpus[] = {__CUDA_ARCH_LIST__};");
-    assert_eq!([runs(&[80, 86], ""), runs(&[86], "")], ["EEES", "EES"]);
-    edit("2", "int warns() {}");
-    assert_eq!([runs(&[80, 86], "-w"), runs(&[86], "-w")], ["EEES", ""]);
-    assert_eq!([runs(&[80, 86], ""), runs(&[86], "")], ["EEES", "S"]);
-    assert_eq!(runs(&[86], "-Xcompiler -Werror"), "EESc");
-    assert_eq!(runs(&[86], "-dc -Xcompiler -fPIC,-O3,-w"), "EES");
-}
-
 mod pip {
     use fixtures::WHEELS_13;
 
@@ -256,12 +208,6 @@ mod pip {
     #[ignore = "fetches wheels"]
     fn steps_are_cached_and_shared_on_13_0_and_the_newest() {
         [&WHEELS_13, &fixtures::NEWEST_COMPILER].into_iter().for_each(steps_are_cached_and_shared);
-    }
-
-    #[test]
-    #[ignore = "fetches wheels"]
-    fn a_change_of_architectures_spares_the_host_compiler() {
-        host_work_is_reused(&WHEELS_13);
     }
 
     #[test]
@@ -407,11 +353,5 @@ mod full {
         [&fixtures::CONDA_12_4, &fixtures::CONDA_12_9]
             .into_iter()
             .for_each(steps_are_cached_and_shared);
-    }
-
-    #[test]
-    #[ignore = "fetches conda packages"]
-    fn a_change_of_architectures_spares_the_host_compiler() {
-        host_work_is_reused(&fixtures::CONDA_12_4);
     }
 }

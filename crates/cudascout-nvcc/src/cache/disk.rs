@@ -1,5 +1,6 @@
 //! The files that a compilation read, and whether they are still as they were.
 
+use std::ffi::OsString;
 use std::fs::{self, Metadata};
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, OnceLock};
@@ -40,7 +41,8 @@ impl Read {
 /// The disk as one build sees it. Its files share most of their headers, which are read once.
 #[derive(Default)]
 pub struct Disk {
-    stamps: Memo<PathBuf, Option<String>>,
+    /// By the text of a path, which is much quicker to hash than its parts.
+    stamps: Memo<OsString, Option<String>>,
     scans: Memo<(PathBuf, String), Option<Arc<Scan>>>,
 }
 
@@ -91,7 +93,7 @@ impl Disk {
     }
 
     fn stamp(&self, path: &Path) -> Option<String> {
-        self.stamps.get(path.to_owned(), || fs::metadata(path).ok().map(|file| stamp(&file)))
+        self.stamps.get(path.into(), || fs::metadata(path).ok().map(|file| stamp(&file)))
     }
 
     pub fn scan(&self, path: &Path, stamp: String) -> Option<Arc<Scan>> {

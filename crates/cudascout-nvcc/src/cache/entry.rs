@@ -1,4 +1,6 @@
-//! One file of the cache: a checksum, and then parts that each start with their length.
+//! One file of the cache: parts that each start with their length. The last is their checksum.
+
+use std::io::Read;
 
 use cudascout_store::Digest;
 
@@ -23,27 +25,32 @@ pub struct Entry {
 impl Entry {
     pub fn encode(&self) -> Vec<u8> {
         let seconds = self.seconds.to_le_bytes().to_vec();
-        let parts = [&seconds, &self.printed.stdout, &self.printed.stderr];
-        let mut body = Vec::new();
-        for part in parts.into_iter().chain(&self.files) {
-            body.extend_from_slice(&(part.len() as u64).to_le_bytes());
-            body.extend_from_slice(part);
+        let parts = || {
+            [&seconds, &self.printed.stdout, &self.printed.stderr].into_iter().chain(&self.files)
+        };
+        let mut bytes = Vec::new();
+        for part in parts().chain([&checksum(parts())]) {
+            bytes.extend_from_slice(&(part.len() as u64).to_le_bytes());
+            bytes.extend_from_slice(part);
         }
-        [Digest::default().bytes(&body).hex().as_bytes(), &body].concat()
+        bytes
     }
 
-    /// `None` if the bytes are damaged.
-    pub fn decode(bytes: &[u8]) -> Option<Self> {
-        let (checksum, mut rest) = bytes.split_at_checked(32)?;
-        if checksum != Digest::default().bytes(rest).hex().as_bytes() {
-            return None;
+    /// `None` if the `size` bytes are damaged. Each part is read into its own place, since a copy of
+    /// a large object would cost as much as the rest of a hit.
+    pub fn decode(source: impl Read, size: u64) -> Option<Self> {
+        let (mut rest, mut parts) = (source.take(size), Vec::new());
+        while rest.limit() > 0 {
+            let mut length = [0; 8];
+            rest.read_exact(&mut length).ok()?;
+            let length =
+                Some(u64::from_le_bytes(length)).filter(|length| *length <= rest.limit())?;
+            let mut part = vec![0; length.try_into().ok()?];
+            rest.read_exact(&mut part).ok()?;
+            parts.push(part);
         }
-        let mut parts = std::iter::from_fn(|| {
-            let (length, after) = rest.split_first_chunk()?;
-            let part;
-            (part, rest) = after.split_at_checked(u64::from_le_bytes(*length).try_into().ok()?)?;
-            Some(part.to_vec())
-        });
+        let stated = parts.pop()?;
+        let mut parts = (stated == checksum(parts.iter())).then(|| parts.into_iter())?;
         Some(Self {
             seconds: f64::from_le_bytes(parts.next()?.try_into().ok()?),
             printed: Printed { stdout: parts.next()?, stderr: parts.next()? },
@@ -67,6 +74,10 @@ impl Entry {
     }
 }
 
+fn checksum<'a>(parts: impl Iterator<Item = &'a Vec<u8>>) -> Vec<u8> {
+    parts.fold(Digest::default(), |digest, part| digest.bytes(part)).hex().into_bytes()
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;
@@ -76,11 +87,12 @@ mod tests {
         let printed = Printed { stdout: Vec::new(), stderr: b"warning\n".to_vec() };
         let entry = Entry { seconds: 1.5, printed, files: vec![vec![0, 255], Vec::new()] };
         let bytes = entry.encode();
-        assert_eq!(Entry::decode(&bytes), Some(entry));
+        let decode = |bytes: &[u8]| Entry::decode(bytes, bytes.len() as u64);
+        assert_eq!(decode(&bytes), Some(entry));
         for index in 0..bytes.len() {
             let mut flipped = bytes.clone();
             flipped[index] ^= 1;
-            assert_eq!((Entry::decode(&flipped), Entry::decode(&bytes[..index])), (None, None));
+            assert_eq!((decode(&flipped), decode(&bytes[..index])), (None, None));
         }
     }
 }

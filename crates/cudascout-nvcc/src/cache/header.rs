@@ -6,8 +6,17 @@ use std::path::Path;
 use super::mask::holds;
 
 /// Each makes a result depend on something that no list of headers shows.
-const VOLATILE: [&str; 6] =
-    ["__DATE__", "__TIME__", "__TIMESTAMP__", ".incbin", ".include ", "#embed"];
+const VOLATILE: [&str; 9] = [
+    "__DATE__",
+    "__TIME__",
+    "__TIMESTAMP__",
+    ".incbin",
+    ".include ",
+    ".include\t",
+    r".include\",
+    ".include\"",
+    "#embed",
+];
 
 /// CCCL wraps the operator in a macro of the same name in capitals.
 const PROBES: [&str; 2] = ["has_include", "HAS_INCLUDE"];

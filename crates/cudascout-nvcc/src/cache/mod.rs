@@ -21,6 +21,7 @@ mod search_path;
 mod stats;
 
 use std::fs::{self, File};
+use std::io::BufReader;
 use std::path::{Path, PathBuf};
 use std::sync::atomic::{AtomicU64, Ordering};
 use std::time::{Duration, SystemTime};
@@ -183,7 +184,8 @@ impl Cache {
 
 /// A damaged entry is removed.
 fn read(path: &Path) -> Option<Entry> {
-    let entry = Entry::decode(&files::read(path).ok()?);
+    let (file, size) = files::open_with_size(path).ok()?;
+    let entry = Entry::decode(BufReader::new(file), size.min(files::LARGEST_FILE));
     if entry.is_none() {
         _ = fs::remove_file(path);
     }

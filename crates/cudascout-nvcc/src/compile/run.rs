@@ -68,7 +68,12 @@ impl Runner<'_> {
         let objects = objects
             .map(|path| files::read(&path).cannot("read", &path))
             .collect::<Result<Vec<_>>>()?;
-        let key = Key::of(&call, &roots, compiler.toolchain.identity(&call, &roots), &objects);
+        let key = Key::of(
+            &call,
+            &roots,
+            compiler.toolchain.identity(&call, &roots, &compiler.cache),
+            &objects,
+        );
 
         // A library that the flags name could change unseen.
         let names_library = call

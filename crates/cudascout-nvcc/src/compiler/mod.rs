@@ -107,7 +107,7 @@ impl Compiler {
 
     fn key(&self, call: &Call, roots: &Roots) -> Result<Key, Uncached> {
         let source = files::read(call.source()).map_err(|_| Uncached::Io)?;
-        Ok(Key::of(call, roots, self.toolchain.identity(call, roots), &[source]))
+        Ok(Key::of(call, roots, self.toolchain.identity(call, roots, &self.cache), &[source]))
     }
 
     fn through_cache(&self, call: &Call, on_miss: &dyn Fn(&Miss)) -> Result<Outcome, Uncached> {

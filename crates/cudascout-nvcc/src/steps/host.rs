@@ -15,12 +15,14 @@ use cudascout_store::Digest;
 
 use super::runner::{Origin, Runner};
 use super::script::{Kind, Step, TEMPORARY};
-use crate::cache::{Entry, Mask, Printed, holds};
+use crate::cache::{Entry, Mask, Printed, Read, holds};
 use crate::memory::Finished;
+use crate::toolchain::is_gcc_itself;
 
 const MARKER: &str = ".quad cudascout_gpu_code\n";
 /// Sections that describe the compile itself, and would tell of the marker or the changed flags.
-const SELF_DESCRIBING: [&str; 3] = [".debug_info", ".gnu.lto_", ".GCC.command.line"];
+const SELF_DESCRIBING: [&str; 4] =
+    [".debug_info", ".gnu.lto_", ".gnu.offload_lto_", ".GCC.command.line"];
 
 /// The steps that put the GPU code into an object.
 pub struct Host<'a> {
@@ -44,6 +46,8 @@ pub struct Assembly {
 }
 
 impl<'a> Host<'a> {
+    /// gcc goes through assembly anyway, so its object is the same. That of clang need not be, and
+    /// a wrapper may act on the flags that are changed here.
     pub fn of(runner: &'a Runner<'a>) -> Option<Self> {
         let only = |kind| {
             let mut steps = runner.script.of(kind);
@@ -53,7 +57,7 @@ impl<'a> Host<'a> {
         Some(Self {
             runner,
             pack,
-            compile: only(Kind::Host)?,
+            compile: only(Kind::Host).filter(|step| is_gcc_itself(&step.program, runner.cache))?,
             source: front_end.value("--gen_c_file_name")?,
             stub: front_end.value("--stub_file_name")?,
             header: pack.joined_value("--embedded-fatbin=")?,
@@ -70,6 +74,7 @@ impl<'a> Host<'a> {
             !word.starts_with("-D__CUDA_ARCH")
                 && ![Some(self.source), self.compile.output()].contains(&Some(word))
         };
+        let tools = tools.text(Read::program(&self.compile.program).stamp);
         let key = self.compile.words.iter().filter(is_keyed).fold(tools, Digest::text);
         let key = key.bytes(&mask.hide(&fs::read(self.beside_source("ii")).ok()?));
         // A warning quotes lines of the source, which the text has without their comments.

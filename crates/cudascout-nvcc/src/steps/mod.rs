@@ -46,8 +46,7 @@ pub fn run(
         fs::write(&rule.file, depfile::render(rule, &prerequisites))?;
     }
     let listing = script.listing_folders(call).ok_or(Uncached::Steps)?.output()?.stderr;
-    let listing = String::from_utf8_lossy(&listing);
-    let search = SearchPath::parse(&listing).ok_or(Uncached::Steps)?;
+    let search = SearchPath::parse(&String::from_utf8_lossy(&listing)).ok_or(Uncached::Steps)?;
     let observer = Observer::new(&runner.cache.disk, roots, start);
     let Observed { mut inputs, mut pins, doubt } =
         observer.observe(call, &files(call, texts.headers()), &search);
@@ -62,9 +61,7 @@ pub fn run(
     }
     let module_id = FrontEnds { runner, roots, pins: &pins, texts: &texts }.run()?;
     let names = Names { roots, module_id: module_id.as_deref() };
-    // gcc goes through assembly anyway, so its object is the same. clang's need not be.
-    let is_gcc = listing.contains("\ngcc version ");
-    let host = Host::of(runner).filter(|_| is_gcc && doubt.is_none() && !call.has(Role::HostDebug));
+    let host = Host::of(runner).filter(|_| doubt.is_none() && !call.has(Role::HostDebug));
     back_ends(runner, key, &names, host.as_ref())?;
 
     // A fat binary may be compressed, so the PTX that went into it is looked at too.

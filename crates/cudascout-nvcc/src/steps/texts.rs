@@ -5,17 +5,20 @@
 
 use std::fs;
 use std::path::PathBuf;
+use std::sync::atomic::{AtomicBool, Ordering};
 
 use cudascout_store::Digest;
 
 use super::preprocessed::Preprocessed;
 use super::runner::{Runner, Stop};
 use super::script::{Kind, Step};
-use crate::cache::{Disk, Entry, Inputs, Key, Manifest, Roots, holds};
+use crate::cache::{Disk, Entry, Inputs, Key, Manifest, Roots};
 use crate::call::Uncached;
 
-/// The end of `__CUDA_ARCH_LIST__`, by which alone a text can know of the other architectures.
-const LIST: &str = "ARCH_LIST";
+/// Starts the flag by which alone a text can know of the other architectures.
+const LIST: &str = "-D__CUDA_ARCH_LIST__=";
+/// In that flag's place, it stops the preprocessor wherever the macro is expanded: `a+` is no token.
+const LIST_IS_AN_ERROR: &str = "'-D__CUDA_ARCH_LIST__=a##+' -Wfatal-errors";
 
 /// The source as each architecture sees it, and as the host does.
 pub struct Texts<'a> {
@@ -28,19 +31,18 @@ struct Text<'a> {
     step: &'a Step,
     key: Digest,
     learned: Preprocessed,
-    /// What there is to keep, if it is not from the cache.
+    /// What there is to keep, if it is new and serves any list of architectures.
     new: Option<Entry>,
 }
 
 impl<'a> Texts<'a> {
     pub fn get(runner: &'a Runner<'a>, roots: &'a Roots, key: &Key) -> Result<Self, Stop> {
         // The build's own view of the disk may be older than this compile.
-        let disk = Disk::default();
+        let (disk, uses_list) = (Disk::default(), AtomicBool::new(false));
         let steps: Vec<_> = runner.script.of(Kind::Preprocess).collect();
         let texts = runner.each(&steps, |&step| {
-            let is_keyed = |word: &&String| {
-                !word.starts_with("-D__CUDA_ARCH_LIST__=") && Some(word.as_str()) != step.output()
-            };
+            let is_keyed =
+                |word: &&String| !word.starts_with(LIST) && Some(word.as_str()) != step.output();
             let key =
                 step.words.iter().filter(is_keyed).fold(key.without_architectures(), Digest::text);
             if let Ok((_, entry)) = runner.cache.find(&key, roots, &disk)
@@ -49,9 +51,15 @@ impl<'a> Texts<'a> {
                 runner.restore(step, &entry, &[])?;
                 return Ok(Text { step, key, learned, new: None });
             }
-            let (learned, entry) = preprocess(runner, roots, step)?;
-            let new = Some(Entry { files: vec![learned.encode()], ..entry });
-            Ok(Text { step, key, learned, new })
+            if let Some(line) = without_list(step).filter(|_| !uses_list.load(Ordering::Relaxed))
+                && let Ok((learned, entry)) = preprocess(runner, roots, step, &line)
+            {
+                let new = Some(Entry { files: vec![learned.encode()], ..entry });
+                return Ok(Text { step, key, learned, new });
+            }
+            uses_list.store(true, Ordering::Relaxed);
+            let (learned, _) = preprocess(runner, roots, step, &step.line)?;
+            Ok(Text { step, key, learned, new: None })
         })?;
         Ok(Self { runner, roots, texts })
     }
@@ -71,9 +79,9 @@ impl<'a> Texts<'a> {
 
     /// Sees that the file which a step reads is there.
     pub fn write_for(&self, reader: &Step) -> Result<(), Stop> {
-        let text = self.input_of(reader).ok_or(Uncached::Steps)?;
+        let Text { step, learned, .. } = self.input_of(reader).ok_or(Uncached::Steps)?;
         let is_there = fs::exists(reader.input().ok_or(Uncached::Steps)?)?;
-        if is_there || preprocess(self.runner, self.roots, text.step)?.0 == text.learned {
+        if is_there || preprocess(self.runner, self.roots, step, &step.line)?.0 == *learned {
             return Ok(());
         }
         Err(Uncached::Unsettled.into())
@@ -81,19 +89,11 @@ impl<'a> Texts<'a> {
 
     /// Keeps the new ones for other lists of architectures, in this folder. `inputs` are those of all.
     pub fn keep(&self, inputs: &Inputs) {
-        let Runner { call, cache, .. } = self.runner;
-        let may_use_list = inputs.read.iter().any(|file| {
-            let scan = cache.disk.scan(&file.path, file.stamp.clone());
-            scan.is_none_or(|scan| holds(scan.text.as_bytes(), LIST))
-        });
-        if may_use_list || call.flags.iter().any(|flag| flag.value.contains(LIST)) {
-            return;
-        }
         let manifest =
             Manifest { inputs: inputs.clone(), prerequisites: Vec::new(), pins: self.roots.all() };
         for text in &self.texts {
             if let Some(entry) = &text.new {
-                cache.keep(&text.key, self.roots, &manifest, entry.clone());
+                self.runner.cache.keep(&text.key, self.roots, &manifest, entry.clone());
             }
         }
     }
@@ -103,11 +103,21 @@ impl<'a> Texts<'a> {
     }
 }
 
+/// The step's line, made to fail if the text depends on the list of architectures.
+fn without_list(step: &Step) -> Option<String> {
+    let [flag] = Vec::from_iter(step.words.iter().filter(|word| word.starts_with(LIST)))[..] else {
+        return None;
+    };
+    let (before, after) = step.line.split_once(&format!(" {flag} "))?;
+    Some(format!("{before} {LIST_IS_AN_ERROR} {after}"))
+}
+
 fn preprocess(
     runner: &Runner<'_>,
     roots: &Roots,
     step: &Step,
+    line: &str,
 ) -> Result<(Preprocessed, Entry), Stop> {
-    let entry = runner.run(step, &step.line, &[step.output().ok_or(Uncached::Steps)?])?;
+    let entry = runner.run(step, line, &[step.output().ok_or(Uncached::Steps)?])?;
     Ok((Preprocessed::read(&entry.files[0], roots)?, entry))
 }
