@@ -17,7 +17,7 @@ mod trail;
 pub mod vars;
 mod version;
 
-pub use collections::{Memo, distinct};
+pub use collections::{Memo, distinct, sort_by_key};
 pub use error::{Error, ErrorKind, Result};
 pub use platform::{Arch, Os, Platform};
 pub use requirement::{Requirement, parse_release};

@@ -6,7 +6,7 @@ use std::sync::mpsc;
 use std::thread;
 use std::time::Duration;
 
-use cudascout_base::{Error, ErrorKind, Result};
+use cudascout_base::{Error, ErrorKind, Result, sort_by_key};
 use cudascout_engine::prelude::*;
 use jobserver::{Acquired, Client};
 
@@ -54,7 +54,7 @@ impl Cores {
         work: impl Fn(usize, usize) -> Result<T> + Sync,
     ) -> Result<Vec<T>> {
         let mut queue: Vec<_> = (0..loads.len()).collect();
-        queue.sort_by_key(|index| std::cmp::Reverse((loads[*index].cost * 1000.0) as u64));
+        sort_by_key(&mut queue, |index| std::cmp::Reverse((loads[*index].cost * 1000.0) as u64));
         let mut queue = VecDeque::from(queue);
         let mut outcomes: Vec<Option<Result<T>>> = loads.iter().map(|_| None).collect();
 

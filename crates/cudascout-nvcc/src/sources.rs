@@ -5,7 +5,7 @@ use std::fs;
 use std::path::{Path, PathBuf};
 
 use cudascout_base::files::{self, absolute};
-use cudascout_base::{Error, Result, distinct};
+use cudascout_base::{Error, Result, distinct, sort_by_key};
 use cudascout_engine::prelude::*;
 
 /// Files to compile, as the user names them.
@@ -130,7 +130,7 @@ fn named(paths: Vec<PathBuf>) -> Vec<SourceFile> {
         let keys: Vec<_> =
             paths.iter().zip(&depths).map(|(path, depth)| constant(&tail(path, *depth))).collect();
         let mut order: Vec<_> = (0..paths.len()).collect();
-        order.sort_by_key(|index| &keys[*index]);
+        sort_by_key(&mut order, |index| &keys[*index]);
         let clashes = order.chunk_by(|a, b| keys[*a] == keys[*b]).filter(|same| same.len() > 1);
         // Files of one folder cannot be told apart by their folders.
         let clashes = clashes.filter(|same| {

@@ -1,7 +1,7 @@
 use std::fmt;
 use std::sync::Arc;
 
-use cudascout_base::{Result, System, Trail, Version};
+use cudascout_base::{Result, System, Trail, Version, sort_by_key};
 use cudascout_binary::graph::Graph;
 use cudascout_catalog::{self as catalog, Entry, Kind};
 
@@ -191,7 +191,7 @@ impl ToolkitExt for Toolkit {
     fn searched_folders(&self) -> Vec<&std::path::Path> {
         let layouts = self.0.search.sites().map(|site| &site.layout);
         let mut folders: Vec<_> = layouts.flat_map(|layout| layout.paths()).collect();
-        folders.sort_by_key(|folder| folder.as_os_str());
+        sort_by_key(&mut folders, |folder| folder.as_os_str());
         folders.dedup_by_key(|folder| folder.as_os_str());
         folders
     }

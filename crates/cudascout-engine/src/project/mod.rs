@@ -6,7 +6,7 @@ mod lock;
 use std::path::{Path, PathBuf};
 
 use cudascout_base::prelude::*;
-use cudascout_base::{Error, Requirement, Result, System, files};
+use cudascout_base::{Error, Requirement, Result, System, files, sort_by_key};
 use cudascout_catalog::{self as catalog, Entry, arch};
 
 use self::document::{Document, items};
@@ -69,7 +69,7 @@ impl Project {
     /// Asks for more.
     pub fn add_needs(&mut self, needs: impl IntoIterator<Item = Entry>) {
         self.need.extend(needs);
-        self.need.sort_by_key(|need| need.key());
+        sort_by_key(&mut self.need, |need| need.key());
         self.need.dedup();
     }
 

@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use cudascout_base::prelude::*;
 use cudascout_base::{
-    Error, Reason, Result, Source, Step, Trail, Verdict, Version, Via, distinct, files,
+    Error, Reason, Result, Source, Step, Trail, Verdict, Version, Via, distinct, files, sort_by_key,
 };
 use cudascout_catalog::{self as catalog, Entry, Kind, Tie};
 
@@ -119,7 +119,7 @@ impl<'a> Contest<'a> {
             })
             .filter(|other| other.major.is_some() || !has_toolkits)
             .collect();
-        others.sort_by_key(|other| other.major.is_none());
+        sort_by_key(&mut others, |other| other.major.is_none());
         let selection = others.into_iter().find_map(|other| self.admit(other))?;
         Some((selection, Reason::FirstAddOn))
     }
@@ -240,7 +240,7 @@ fn loaded_owner(search: &Search) -> Option<(&Path, Installation)> {
         .filter_map(|path| Some((path.as_path(), identify(path)?.entry)))
         .filter(|(_, entry)| entry.tie != Tie::Driver)
         .collect();
-    libraries.sort_by_key(|(_, entry)| entry.name != "cudart");
+    sort_by_key(&mut libraries, |(_, entry)| entry.name != "cudart");
 
     libraries.into_iter().find_map(|(library, entry)| {
         let real = system.real_path(library).ok()?;

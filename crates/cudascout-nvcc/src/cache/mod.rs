@@ -26,7 +26,7 @@ use std::path::{Path, PathBuf};
 use std::sync::atomic::{AtomicU64, Ordering};
 use std::time::{Duration, SystemTime};
 
-use cudascout_base::{Result, System, files, storage};
+use cudascout_base::{Result, System, files, sort_by_key, storage};
 use cudascout_store::{Digest, disk as store};
 
 pub use self::disk::{Disk, Inputs, Read};
@@ -228,6 +228,6 @@ fn latest_first(folder: &Path) -> Vec<Stored> {
         Some(Stored { path, size: file.len(), used: file.modified().ok()? })
     };
     let mut all: Vec<_> = store::walk(folder).into_iter().filter_map(stored).collect();
-    all.sort_by_key(|file| std::cmp::Reverse(file.used));
+    sort_by_key(&mut all, |file| std::cmp::Reverse(file.used));
     all
 }

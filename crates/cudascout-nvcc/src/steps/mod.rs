@@ -9,6 +9,7 @@ mod preprocessed;
 mod runner;
 mod script;
 mod texts;
+mod threads;
 
 use std::collections::HashSet;
 use std::fs;

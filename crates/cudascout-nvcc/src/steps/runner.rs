@@ -4,20 +4,15 @@ use std::collections::BTreeMap;
 use std::fs;
 use std::io;
 use std::process::ExitStatus;
-use std::sync::atomic::{AtomicUsize, Ordering};
 use std::sync::{Mutex, MutexGuard, PoisonError};
-use std::thread;
-use std::time::Duration;
 
 use cudascout_base::files;
 
 use super::script::{Kind, Script, Step};
+use super::threads::side_by_side;
 use crate::cache::{Cache, Entry, Printed, Stats};
 use crate::call::{Call, Uncached};
 use crate::memory::{Finished, Gate, Work};
-
-/// Long enough for a step that was just started to show as running.
-const BETWEEN_LOOKS: Duration = Duration::from_millis(25);
 
 /// Why the steps did not get to their end.
 pub enum Stop {
@@ -99,45 +94,17 @@ impl<'a> Runner<'a> {
     }
 
     /// Works on the items in order. After a failure no more are started.
-    ///
-    /// As many run at once as the call's `--threads` says. If it has none, more than one run only while
-    /// the machine has a core to spare, as it does near the end of a parallel build.
     pub fn each<I: Sync, T: Send>(
         &self,
         items: &[I],
         work: impl Fn(&I) -> Result<T, Stop> + Sync,
     ) -> Result<Vec<T>, Stop> {
-        let (next, results) = (AtomicUsize::new(0), Mutex::new(BTreeMap::new()));
-        let is_any_left = || next.load(Ordering::Relaxed) < items.len();
-        let take_one = || {
-            let index = next.fetch_add(1, Ordering::Relaxed);
-            if let Some(item) = items.get(index) {
-                let result = work(item).inspect_err(|_| next.store(items.len(), Ordering::Relaxed));
-                lock(&results).insert(index, result);
-            }
-        };
-        let take_all = || {
-            while is_any_left() {
-                take_one()
-            }
-        };
-        thread::scope(|scope| {
-            let Some(threads) = self.call.threads() else {
-                let watcher = scope.spawn(|| {
-                    while items.len() > 1 && is_any_left() {
-                        thread::park_timeout(BETWEEN_LOOKS);
-                        if has_idle_core() {
-                            scope.spawn(take_one);
-                        }
-                    }
-                });
-                take_all();
-                return watcher.thread().unpark();
-            };
-            (1..threads.min(items.len())).for_each(|_| _ = scope.spawn(take_all));
-            take_all();
+        let results = Mutex::new(Vec::from_iter(items.iter().map(|_| None)));
+        side_by_side(items.len(), self.call.threads(), &|index| {
+            let result = work(&items[index]);
+            lock(&results)[index].insert(result).is_ok()
         });
-        std::mem::take(&mut *lock(&results)).into_values().collect()
+        std::mem::take(&mut *lock(&results)).into_iter().map_while(|result| result).collect()
     }
 
     /// What nvcc would have printed up to and with the step at `last`.
@@ -171,15 +138,6 @@ impl<'a> Runner<'a> {
         let done = Done { printed: entry.printed.clone(), seconds: entry.seconds, origin };
         lock(&self.done).insert(step.index, done);
     }
-}
-
-/// The kernel counts the threads that can run just now, this one among them.
-fn has_idle_core() -> bool {
-    let load = files::read_text("/proc/loadavg".as_ref()).unwrap_or_default();
-    let running = load.split([' ', '/']).nth(3).and_then(|count| count.parse::<usize>().ok());
-    running
-        .zip(thread::available_parallelism().ok())
-        .is_some_and(|(running, cores)| running <= cores.get())
 }
 
 fn lock<T>(shared: &Mutex<T>) -> MutexGuard<'_, T> {
