@@ -1,4 +1,5 @@
 use std::cell::OnceCell;
+use std::collections::HashSet;
 use std::ffi::OsString;
 use std::path::{Path, PathBuf};
 
@@ -50,6 +51,8 @@ pub struct Machine {
     /// The Python environment, if there is any.
     pub python: Option<PythonEnvironment>,
     distributions: OnceCell<Vec<Distribution>>,
+    /// The names that those require.
+    required: OnceCell<HashSet<String>>,
     pub(crate) prober: Prober,
     /// What this machine's driver said, if there is one that can be loaded here.
     pub(crate) report: Option<DriverReport>,
@@ -82,6 +85,7 @@ impl Machine {
             assumed,
             python,
             distributions,
+            required: OnceCell::new(),
             prober,
             report,
         };
@@ -110,6 +114,14 @@ impl Machine {
         let in_site = |site: &PathBuf| Distribution::all_in(site, self.system.target());
         self.distributions
             .get_or_init(|| self.survey.site_packages().iter().flat_map(in_site).collect())
+    }
+
+    /// Whether another installed package requires this one.
+    pub(crate) fn is_brought(&self, package: &Distribution) -> bool {
+        let all = || self.distributions().iter().flat_map(Distribution::requirements);
+        self.required
+            .get_or_init(|| all().map(|it| it.name.clone()).collect())
+            .contains(&package.name)
     }
 
     pub(crate) fn distribution(&self, name: &str) -> Option<&Distribution> {

@@ -44,11 +44,7 @@ pub fn without_gpu_package(machine: &Machine, package: &Distribution) -> Option<
         installed.known().is_some_and(|known| std::ptr::eq(known, for_gpu))
     };
     // Other packages often bring these for small jobs, as faster-whisper does onnxruntime.
-    if machine
-        .distributions()
-        .iter()
-        .any(|other| is_installed(other) || other.requires(&package.name))
-    {
+    if machine.distributions().iter().any(is_installed) || machine.is_brought(package) {
         return None;
     }
     let best = machine.hardware.is_known().then(|| machine.hardware.best_release(None)).flatten();

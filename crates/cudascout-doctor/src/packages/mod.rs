@@ -148,8 +148,11 @@ fn libraries_of(package: &Distribution) -> Vec<PathBuf> {
 /// another has brought may never be used.
 fn major_of_tools(machine: &Machine, package: &Distribution) -> Option<u32> {
     let tool = package.known()?.tools.first()?;
-    let is_brought = machine.distributions().iter().any(|other| other.requires(&package.name));
-    Some((!is_brought).then(|| compiler_release(&files::join(&package.site, tool)))??.major())
+    Some(
+        (!machine.is_brought(package))
+            .then(|| compiler_release(&files::join(&package.site, tool)))??
+            .major(),
+    )
 }
 
 /// Reads those of a package's libraries that use CUDA, and says whether there are any.

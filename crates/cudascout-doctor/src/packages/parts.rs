@@ -18,7 +18,7 @@ use crate::severity::Severity;
 pub fn check(machine: &Machine, declared: &Declared<'_>, demands: &mut Demands) -> Vec<Finding> {
     let package = declared.package;
     // Whoever requires it has said which of its extras they need.
-    let is_brought = machine.distributions().iter().any(|other| other.requires(&package.name));
+    let is_brought = machine.is_brought(package);
     let mut findings = absent_packages(machine, package);
     for wheel in &declared.wheels {
         let worst = match wheel.extra {
