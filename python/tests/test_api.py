@@ -207,7 +207,8 @@ def test_results_are_values_and_options_take_them_back(real):
     both = f"{real / 'wheels-both'}{os.pathsep}{real / 'wheels-13'}"
     found = cudascout.find("lib", "cudart", toolkit=both, cuda=12)
     again = cudascout.find("lib", "cudart", toolkit=both.split(os.pathsep), cuda=found.cuda)
-    assert len({found, again, copy.deepcopy(found)}) == 1
+    by_major = cudascout.find("lib", "cudart", toolkit=both, cuda=(12,))
+    assert len({found, again, by_major, copy.deepcopy(found)}) == 1
 
 
 def test_another_release_overrides_a_home_but_not_the_users_variable(run):

@@ -15,7 +15,7 @@ pub fn distinct<T: Ord>(items: impl IntoIterator<Item = T>) -> Vec<T> {
 /// A stable sort that works out each key once.
 ///
 /// The standard one is compiled anew for each use, and users pay for that whenever they compile a
-/// build script. Here all uses share one sort of places.
+/// build script. Here only a list of places is sorted, by code that is compiled once.
 pub fn sort_by_key<T, K: Ord>(items: &mut Vec<T>, key: impl Fn(&T) -> K) {
     let keys = Vec::from_iter(items.iter().map(key));
     let mut unsorted = Vec::from_iter(items.drain(..).map(Some));

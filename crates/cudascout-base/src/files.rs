@@ -38,7 +38,7 @@ pub fn read(path: &Path) -> io::Result<Vec<u8>> {
 }
 
 /// A file that is larger than `limit` is not read at all.
-fn read_whole(path: &Path, limit: u64) -> io::Result<Vec<u8>> {
+pub fn read_whole(path: &Path, limit: u64) -> io::Result<Vec<u8>> {
     let (file, size) = open_with_size(path)?;
     refuse_above(size, limit).and_then(|()| read_up_to(file, size, limit))
 }

@@ -46,9 +46,14 @@ impl Requirement {
         self.0.is_empty()
     }
 
-    /// The one release, or major, that this asks for, if it is as plain as that.
+    /// The release, or major, of its `==` bound, whatever other bounds it has.
     pub fn exact(&self) -> Option<Version> {
         self.0.iter().filter(|bound| bound.operator == EXACTLY).map(|bound| bound.release).max()
+    }
+
+    /// The same, unless another bound rules out a part of it, as in `12,<12.5`.
+    pub fn exact_and_whole(&self) -> Option<Version> {
+        self.exact().filter(|release| self.allows(Some(*release)) == Some(true))
     }
 
     /// A version such as 13.0.1 in it. Installations are compared by major and minor alone.

@@ -1,4 +1,4 @@
-//! The variables that more than one module reads. `docs/selection.md` says what each one does.
+//! The names of cudascout's own variables, and of the common ones of other tools.
 
 /// The releases that will do.
 pub const CUDA: &str = "CUDASCOUT_CUDA";

@@ -100,6 +100,11 @@ pub trait VersionExt: Sized {
     /// A version of the first four of these numbers.
     fn new(numbers: &[u32]) -> Self;
 
+    /// Reads CUDA's own encoding, in which 12040 is 12.4.
+    fn of_cuda_number(number: u32) -> Self {
+        Self::new(&[number / 1000, number % 1000 / 10])
+    }
+
     /// Major and minor alone.
     fn release(&self) -> Self;
 

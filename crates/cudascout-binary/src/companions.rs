@@ -27,6 +27,7 @@ pub(crate) fn expected(library: &Path, entry: Entry, os: Os) -> Vec<PathBuf> {
     };
     let mut paths = beside(library, entry, os);
     let mut families = entry.group().map(|group| group.complete_sets()).unwrap_or_default();
+    // cuDNN 8 names its sub-libraries differently; its set is the last.
     let is_old = own.version.is_some_and(|version| version.major() <= 8);
     let family = if is_old { families.pop() } else { families.into_iter().next() };
     for member in

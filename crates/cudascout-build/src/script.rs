@@ -14,8 +14,8 @@ use cudascout_home::Home;
 
 const ANY_HOST: Platform = Platform::new(Os::Linux, Arch::X86_64);
 
-/// Cargo sets these itself, and reruns the script when they change. The current directory is
-/// only read to follow pyenv, and would rerun it at every `cd`.
+/// Cargo sets these itself, and reruns the script when they change. `PWD` would rerun it at
+/// every `cd`.
 const UNWATCHED: [&str; 6] = ["CARGO_", "DEP_", "OUT_DIR", "TARGET", "NUM_JOBS", "PWD"];
 
 /// One call from a build script. When it goes, Cargo hears of every variable that was read.

@@ -2,14 +2,14 @@
 
 use cudascout_base::Version;
 use cudascout_binary::fatbin::{self, GpuCode};
-use cudascout_catalog::Versioning;
 use cudascout_catalog::compat::{self, CAPABILITIES, Capability, RELEASES, Support};
 use cudascout_engine::Found;
 use cudascout_engine::prelude::*;
 
 use crate::contents::Contents;
 
-/// Each GPU that will do, oldest first, with a branch of the driver. The second is that for any.
+/// Each GPU that will do, oldest first, with the oldest driver branch for it; and the oldest branch
+/// for any of them.
 pub fn of(contents: &Contents) -> (Vec<(u32, u32)>, Option<u32>) {
     let Some(major) = contents.major.map(|major| Version::new(&[major])) else {
         return (Vec::new(), None);
@@ -40,7 +40,7 @@ pub fn of(contents: &Contents) -> (Vec<(u32, u32)>, Option<u32>) {
 fn serves(library: &Found, gpu: u32) -> bool {
     let component = library.entry().component;
     let floor = library.version().and_then(|version| compat::floor_of(component.name, version));
-    let has_code = component.versioning == Versioning::Own || component.name == "nvrtc";
+    let has_code = component.serves_gpus_of_release();
     let support = library.cuda().filter(|_| has_code).and_then(|cuda| compat::support(cuda, gpu));
     floor.is_none_or(|(floor, _)| gpu >= floor) && support != Some(Support::Predates)
 }

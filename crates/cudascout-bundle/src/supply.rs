@@ -4,7 +4,7 @@ use std::path::Path;
 
 use cudascout_base::{Error, Result, System, Via, files};
 use cudascout_binary::graph::{Modules, Need, Node, Resolver, SystemLoader};
-use cudascout_binary::{Binary, Candidate, loader_name};
+use cudascout_binary::{Candidate, is_stub, loader_name};
 use cudascout_catalog::{Entry, Tie, identify_library};
 use cudascout_doctor::identify_copy;
 use cudascout_engine::prelude::*;
@@ -87,8 +87,6 @@ impl Resolver for Supply<'_> {
                 file(found.path())
             }
             _ => {
-                let is_stub =
-                    |path: &Path| Binary::open(path).is_ok_and(|binary| binary.is_stub_at(path));
                 let reached = self.loader.candidates(nodes, asker, need).into_iter().flatten();
                 Some(
                     reached

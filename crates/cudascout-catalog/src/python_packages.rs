@@ -64,7 +64,7 @@ static PYTHON_PACKAGES: &[PythonPackage] = &[
         extras: &["ctk"],
         // Its kernels include `cuda_fp16.h`, which includes the runtime's headers.
         parts: &[(Kind::Lib, "nvrtc"), (Kind::Header, "cudart")],
-        // Before 14 it did not, and since then it requires cuda-pathfinder, which tells.
+        // Before 14 it does not find the wheels. From 14 on it requires cuda-pathfinder, which does.
         reach: Reach::Unknown,
         builds: &[(12, "cupy-cuda12x[ctk]"), (13, "cupy-cuda13x[ctk]")],
         ..PLAIN

@@ -59,10 +59,7 @@ impl Demands {
             }
         }
         findings.extend(runnable.iter().find_map(|library| below_floor(machine, library)));
-        // The runtime, and add-ons, do not depend on the GPUs that their toolkit's release knows.
-        runnable.retain(|library| {
-            library.entry().component.versioning == Versioning::Own || library.name() == "nvrtc"
-        });
+        runnable.retain(|library| library.entry().component.serves_gpus_of_release());
         findings.extend(
             built_for_servers(machine, &runnable).or_else(|| older_than_gpu(machine, &runnable)),
         );

@@ -167,7 +167,7 @@ impl Machine {
     /// The conda environment that CUDA comes from, if it does.
     pub(crate) fn conda_prefix(&self) -> Option<&Path> {
         let anchor = self.survey.toolkit().ok()?.anchor();
-        (anchor.source() != Source::Wheels && anchor.root().join("conda-meta").is_dir())
+        (anchor.source() != Source::Wheels && cudascout_engine::is_conda_environment(anchor.root()))
             .then(|| anchor.root())
     }
 
@@ -178,6 +178,12 @@ impl Machine {
         let oldest_gpu = self.hardware.numbers().first().copied();
         let series = oldest_gpu.and_then(|gpu| compat::last_series_for(entry.component.name, gpu));
         Some(Package { series: series.or(package.series), ..package })
+    }
+
+    /// The selected release, or else the best for the hardware, if that is known.
+    pub(crate) fn wanted_release(&self) -> Option<Version> {
+        self.release()
+            .or_else(|| self.hardware.best_release(None).filter(|_| self.hardware.is_known()))
     }
 
     /// The release to install a part of a CUDA major from: the selected one, if it is of that major.

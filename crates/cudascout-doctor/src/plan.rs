@@ -40,6 +40,11 @@ impl Plan {
         Fix::merged(self.steps.iter().chain(&self.refused).cloned())
     }
 
+    /// Those that `--fix` runs, as one fix.
+    pub fn steps_as_fix(&self) -> Option<Fix> {
+        Fix::merged(self.steps.iter().cloned())
+    }
+
     /// Runs the steps, with their output on standard error, and stops at the first that fails.
     /// `command` is the words that start `cudascout`.
     pub fn apply(&self, machine: &Machine, command: &[OsString]) -> Result<()> {

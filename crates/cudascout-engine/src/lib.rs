@@ -21,7 +21,9 @@ pub use project::{ExactPackage, Lock, LockedPlatform, Project};
 pub use select::{Found, Origin, Resolution, ResolvedPart};
 pub use settings::{Options, Setting};
 pub use site::Installation;
-pub use sources::{VenvSettings, is_tool_environment, managed_layers, nix, site_packages_of};
+pub use sources::{
+    VenvSettings, is_conda_environment, is_tool_environment, managed_layers, nix, site_packages_of,
+};
 
 /// The internal methods of the public types.
 pub mod prelude {

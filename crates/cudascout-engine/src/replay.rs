@@ -38,7 +38,7 @@ pub(crate) fn record(search: &Search) -> Vec<u8> {
     };
 
     let interpreter = system.interpreter().map(|Interpreter { prefix, base, path }| {
-        // The folder of each script would be another request.
+        // `sys.path` starts with the script's folder. If that were kept, each script would get its own record.
         let matters = |site: &&PathBuf| {
             files::name_of(site).ends_with("-packages") || site.join("nvidia").exists()
         };

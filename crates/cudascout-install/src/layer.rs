@@ -112,7 +112,8 @@ impl Layer {
             disk::create_folder(path.parent().unwrap_or(path))?;
             match sound.symlink_metadata() {
                 Ok(_) => fs::rename(sound, path).cannot("write", path)?,
-                // Only the other of uv and pip leaves such a mark of itself.
+                // This is uv's or pip's own file, and the other one is doing the repair. An empty
+                // file keeps it from counting as missing.
                 Err(_) => disk::write(path, b"")?,
             }
         }

@@ -121,7 +121,7 @@ pub fn write(file: &Path, lock: &Lock) -> Result<()> {
         "# Written by `cudascout install`. Commit it, and do not edit it.\nversion = {}\ncuda = \"{}\"\nneed = [{}]\n",
         Lock::FORMAT,
         lock.cuda,
-        list(&mut lock.need.iter().map(|need| need.name)),
+        list(&mut lock.need.iter().map(|need| need.need_name())),
     );
     for LockedPlatform { platform, wheels, conda, gcc } in &lock.platforms {
         _ = writeln!(text, "\n[platform.{platform}]");
@@ -227,7 +227,7 @@ pub fn is_in_use(system: &System, toolkit: &Path) -> bool {
         }
         Err(_) => true,
     };
-    // What cannot be read may well.
+    // If a project's record or lock cannot be read, assume that it still uses the toolkit.
     let names_one = |(file, _): (PathBuf, _)| {
         std::fs::read_to_string(file).map_or(true, |project| leads_here(project.as_ref()))
     };

@@ -32,7 +32,7 @@ pub fn pin(folder: &Path, cuda: Option<&str>, with: &[&str], system: &System) ->
     for need in catalog::lookup_needs(&with.join(","))? {
         if !needs.contains(&need) {
             needs.push(need);
-            add_to_list(&mut document["need"], need.name);
+            add_to_list(&mut document["need"], need.need_name());
         }
     }
 

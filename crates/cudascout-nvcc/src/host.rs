@@ -40,7 +40,7 @@ impl Host {
 }
 
 fn allows_unsupported(system: &System) -> bool {
-    let flags = ["NVCC_PREPEND_FLAGS", "NVCC_APPEND_FLAGS"].map(|name| system.text_var(name));
+    let flags = crate::call::FLAG_VARIABLES.map(|name| system.text_var(name));
     flags.iter().flatten().any(|flags| flags.contains("-allow-unsupported-compiler"))
 }
 

@@ -45,8 +45,9 @@ impl Nvcc {
         files.push(real.path().with_file_name("nvcc.profile"));
         files.retain(|file| file.exists());
 
-        let own_system = ["CPATH", "CPLUS_INCLUDE_PATH", "INCLUDE"]
+        let own_system = crate::cache::FOLDER_VARIABLES
             .into_iter()
+            .chain(["INCLUDE"])
             .fold(system.clone(), without_homes);
         let toolchain = Toolchain::new(path, &files, own_system);
         let program = toolchain.host_compiler(host.program.as_deref());

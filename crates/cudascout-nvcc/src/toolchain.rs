@@ -7,7 +7,7 @@ use cudascout_base::{Memo, Os, System, files};
 use cudascout_engine::prelude::*;
 use cudascout_store::Digest;
 
-use crate::cache::{Cache, FOLDER_VARIABLES, Read, Roots, holds};
+use crate::cache::{Cache, FOLDER_VARIABLES, Roots, holds, program_stamp};
 use crate::call::{Call, FLAG_VARIABLES, Role};
 
 /// What else nvcc, its profile and the host compilers read. The locale changes their messages.
@@ -16,7 +16,7 @@ const OTHER_VARIABLES: &str = "NVCC_CCBIN INCLUDES SYSTEM_INCLUDES LIBRARIES CUD
     NVLINK_FLAGS GCC_EXEC_PREFIX COMPILER_PATH SOURCE_DATE_EPOCH NIX_CFLAGS_COMPILE \
     INCLUDE CL _CL_ LANG LANGUAGE LC_ALL LC_CTYPE LC_MESSAGES";
 
-/// A part of the rules that gcc has built in, for starting its own programs.
+/// Text from the specs that are built into gcc's driver. clang and wrappers do not contain it.
 const GCC_SPEC: &str = "%(invoke_as)";
 
 pub struct Toolchain {
@@ -25,7 +25,7 @@ pub struct Toolchain {
     pub system: System,
     /// A program to run nvcc through, such as sccache.
     pub launcher: Option<PathBuf>,
-    /// The hash of its files.
+    /// A hash of its files' sizes and times.
     identity: String,
     hosts: Memo<PathBuf, String>,
 }
@@ -48,7 +48,7 @@ impl Toolchain {
         command
     }
 
-    /// Its parts of a call's key, by what a user would call them.
+    /// The parts of a call's key that come from the toolchain, each with its name in messages.
     pub fn identity(
         &self,
         call: &Call,
@@ -79,21 +79,18 @@ impl Toolchain {
     pub fn host_compiler(&self, named: Option<&Path>) -> PathBuf {
         let default = if self.system.host().os() == Os::Windows { "cl" } else { "gcc" };
         let named = named.map(Path::to_owned).or_else(|| self.system.path_var("NVCC_CCBIN"));
-        let named = named.unwrap_or(default.into());
-        if named.is_dir() {
-            return named.join(self.system.program_name(default));
+        if let Some(folder) = named.as_ref().filter(|named| named.is_dir()) {
+            return folder.join(self.system.program_name(default));
         }
-        let is_bare = named.components().count() == 1;
-        let on_path = || self.system.programs(named.to_str().filter(|_| is_bare)?).next();
-        on_path().unwrap_or(named)
+        let named = named.unwrap_or(default.into());
+        self.system.on_path(&named).unwrap_or(named)
     }
 
     /// A wrapper stays the same while the compiler behind it changes, so it is asked for its version.
     fn identify(&self, host: &Path, cache: &Cache) -> String {
-        let stamp = host.metadata().iter().fold(Digest::default(), Digest::stamp);
         let ask = || self.system.command(host).arg("--version").output().ok();
         let banner = (!is_gcc_itself(host, cache)).then(ask).flatten();
-        stamp
+        program_stamp(host)
             .text(files::real_or_same(host))
             .bytes(&banner.map(|said| said.stdout).unwrap_or_default())
             .hex()
@@ -102,7 +99,7 @@ impl Toolchain {
 
 /// Whether a program is gcc, and not clang or a wrapper of that name. The answer is noted in `cache`.
 pub fn is_gcc_itself(program: &Path, cache: &Cache) -> bool {
-    let subject = format!("{} {} is gcc", program.display(), Read::program(program).stamp);
+    let subject = format!("{} {} is gcc", program.display(), program_stamp(program).hex());
     cache.note(&subject).and_then(|note| note.parse().ok()).unwrap_or_else(|| {
         let is_gcc = files::read(program).is_ok_and(|bytes| holds(&bytes, GCC_SPEC));
         cache.set_note(&subject, &is_gcc.to_string());

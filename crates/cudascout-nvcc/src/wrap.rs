@@ -27,11 +27,7 @@ pub fn wrap(
     system: &System,
     on_miss: &dyn Fn(&Path, &Miss),
 ) -> Result<Wrapped> {
-    let on_path = nvcc
-        .to_str()
-        .filter(|name| !name.contains(['/', '\\']))
-        .and_then(|name| system.programs(name).next());
-    let nvcc = storage::plain_nvcc(on_path.unwrap_or_else(|| files::absolute(nvcc)));
+    let nvcc = storage::plain_nvcc(system.on_path(nvcc).unwrap_or_else(|| files::absolute(nvcc)));
     let is_off = system.text_var(vars::CACHE).is_some() && !system.is_on(vars::CACHE);
     // A launcher or a script may well start the stand-in again.
     let system = system.clone().without_var(vars::WRAPPER);

@@ -9,7 +9,7 @@ use cudascout_engine::prelude::*;
 use cudascout_engine::{Options, Request, Setting};
 use pyo3::exceptions::PyTypeError;
 use pyo3::prelude::*;
-use pyo3::types::{PyDict, PyInt, PyString};
+use pyo3::types::{PyDict, PyInt, PyString, PyTuple};
 
 use crate::error::raise;
 use crate::results::{Found, Installation, Library};
@@ -47,9 +47,13 @@ fn read_keyword(name: &str, value: &Bound<'_, PyAny>) -> PyResult<(Setting, Vec<
         }
     };
     let one = |value: &Bound<'_, PyAny>| -> PyResult<OsString> {
-        Ok(match (setting, value.extract::<(u32, u32)>()) {
+        Ok(match (setting, value.is_instance_of::<PyTuple>()) {
             // A float would not do: 12.10 is 12.1.
-            (Setting::Cuda, Ok((major, minor))) => format!("{major}.{minor}").into(),
+            (Setting::Cuda, true) => {
+                Vec::from_iter(value.extract::<Vec<u32>>()?.iter().map(u32::to_string))
+                    .join(".")
+                    .into()
+            }
             (Setting::Cuda, _) if value.is_instance_of::<PyInt>() => value.to_string().into(),
             (Setting::Cuda | Setting::Need | Setting::Target, _) => {
                 value.extract::<String>()?.into()

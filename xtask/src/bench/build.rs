@@ -7,7 +7,7 @@ use std::process::Command;
 use cudascout_testkit::fixtures::{self, BUILD_TOOLS, SCCACHE, WHEELS_13};
 use cudascout_testkit::{Run, TempDir, bare_command, online_command, scratch, workspace, write};
 
-use super::measure::{Cost, once, side_by_side};
+use super::measure::{Cost, once};
 use crate::{Result, release_binary};
 
 pub const FLAGS: &str = "--expt-relaxed-constexpr -std=c++17 -O3 --default-stream=per-thread";
@@ -185,8 +185,10 @@ impl Bench {
             ),
             cold,
         );
-        let [warm] =
-            side_by_side(5, [(command.env("OUT_DIR", self.folder("another-profile")?), 0)])?;
+        let mut into_empty = || once(command.env("OUT_DIR", self.folder("another-profile")?), 0);
+        let mut runs = (0..9).map(|_| into_empty()).collect::<Result<Vec<_>>>()?;
+        runs.sort_by_key(|cost| cost.wall);
+        let warm = runs[runs.len() / 2];
         row(
             &format!(
                 "**cudascout-build, into an empty `OUT_DIR`**: {:.0}× faster",

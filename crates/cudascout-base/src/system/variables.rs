@@ -50,7 +50,7 @@ pub trait Variables {
     /// A path list of these entries.
     fn join_paths(&self, entries: impl IntoIterator<Item = impl AsRef<OsStr>>) -> OsString;
 
-    /// What parts the entries of a path list.
+    /// What separates the entries of a path list.
     fn path_separator(&self) -> char;
 
     /// A path as people type it: quoted, padded, with a trailing slash, or starting with `~`.
@@ -61,6 +61,11 @@ pub trait Variables {
 
     /// The programs of this name on `PATH`, in order.
     fn programs(&self, name: &str) -> impl Iterator<Item = PathBuf> + use<Self>;
+
+    /// The first of those, if `program` is a bare name and no path.
+    fn on_path(&self, program: &Path) -> Option<PathBuf> {
+        self.programs(program.to_str().filter(|_| program.components().count() == 1)?).next()
+    }
 
     /// A program's file name on the host.
     fn program_name(&self, name: &str) -> String;
@@ -113,7 +118,7 @@ impl Variables for System {
 
     fn entries(&self, name: &str) -> Vec<&OsStr> {
         let entries = self.var(name).into_iter().flat_map(|list| self.split_paths(list));
-        // glibc parts its path at `;` too.
+        // glibc splits its path at `;` too.
         let also = if name == "LD_LIBRARY_PATH" { b';' } else { 0 };
         entries.flat_map(|entry| split(entry, also)).collect()
     }

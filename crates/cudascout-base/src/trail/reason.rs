@@ -1,4 +1,5 @@
-//! Why a search took a place or passed over it. Parts and groups go by their names for people.
+//! Why a search took a place or passed over it. Parts and groups are held as text, since this crate
+//! cannot see the catalog.
 
 #![allow(missing_docs, reason = "`Display`, just below each enum, says what a variant means")]
 
@@ -108,10 +109,10 @@ impl fmt::Display for Reason {
             Self::Lacks { part } => write!(f, "has no {part}"),
             Self::OtherMajor => f.write_str("belongs to another major"),
             Self::OtherReleaseThanGroup { release, group, rest } => {
-                write!(f, "is of release {release}, and the rest of the {group} group of {rest}")
+                write!(f, "is of release {release}, but the rest of the {group} group is of {rest}")
             }
             Self::OtherReleaseThanRuntime { release, rest } => {
-                write!(f, "is of release {release}, and the rest of the runtime of {rest}")
+                write!(f, "is of release {release}, but the rest of the runtime is of {rest}")
             }
             Self::LacksSymbol { symbol, dependant } => {
                 write!(f, "lacks {symbol}, which {dependant} needs")

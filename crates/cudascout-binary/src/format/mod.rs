@@ -135,6 +135,11 @@ impl Binary {
     }
 }
 
+/// Whether the file at `path` is a library that only stands in for another at link time.
+pub fn is_stub(path: &Path) -> bool {
+    Binary::open(path).is_ok_and(|library| library.is_stub_at(path))
+}
+
 /// Checks that a static library is one, and that its first object is for `platform`.
 pub fn check_archive(path: &Path, platform: Platform) -> Result<(), Defect> {
     const MEMBER_HEADER: u64 = 60;

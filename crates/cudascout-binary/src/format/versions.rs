@@ -42,7 +42,7 @@ impl Binary {
             let number = number
                 .filter(|n| (9000..30_000).contains(n) && n % 10 == 0 && n % 1000 < 200)?
                 as u32;
-            Some(Version::new(&[number / 1000, number % 1000 / 10]))
+            Some(Version::of_cuda_number(number))
         };
         let code = self.section(".text")?;
         match (self.platform.os(), self.platform.arch()) {

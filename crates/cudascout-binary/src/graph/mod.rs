@@ -159,6 +159,11 @@ impl Graph {
         Self::grow(Node::of_part(entry, file, resolver), resolver)
     }
 
+    /// The node that first needed this one. For the root, that is itself.
+    pub fn asker_of(&self, node: &Node) -> &Node {
+        &self.nodes[node.needed_by.unwrap_or(0)]
+    }
+
     /// The need that first brought a node in. The root has none.
     pub fn need_for(&self, node: &Node) -> Option<&Need> {
         let needs = &self.nodes[node.needed_by?].needs;

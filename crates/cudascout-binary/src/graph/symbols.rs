@@ -6,7 +6,7 @@ use cudascout_catalog::LibraryName;
 use super::{Graph, Node};
 use crate::format::Import;
 
-/// Which library should define `import`. Each is its name, and what the catalog knows of it.
+/// Which library should define `import`. Each library is a file name, and what the catalog knows of that.
 pub fn owner_of<'a>(
     import: &Import,
     libraries: impl Iterator<Item = (&'a str, Option<LibraryName>)>,

@@ -24,7 +24,7 @@ pub struct Cached<'a> {
 
 impl LdCache {
     pub fn read(path: &Path) -> Option<Self> {
-        files::check_size(path, files::LARGEST_TEXT).and_then(|()| files::read(path)).ok().map(Self)
+        files::read_whole(path, files::LARGEST_TEXT).ok().map(Self)
     }
 
     /// The entries for `arch` whose name starts as `wanted` likes: it is given all the bytes from

@@ -26,7 +26,7 @@ pub fn about(graph: &Graph, contents: &Contents, supply: &Supply<'_>) -> Result<
     };
     let mut warnings = Vec::new();
     for node in graph.nodes.iter().filter(is_private) {
-        let asker = &graph.nodes[node.needed_by.unwrap_or(0)];
+        let asker = graph.asker_of(node);
         let needs = format!("{} needs {}", asker.name, node.name);
         match node.path() {
             _ if asker.cuda.is_some() => {}

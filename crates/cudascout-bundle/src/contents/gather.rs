@@ -5,7 +5,7 @@ use std::path::Path;
 
 use cudascout_base::{Error, ErrorKind, Os, Result, Version, Via, distinct};
 use cudascout_binary::graph::{Graph, Need, Node};
-use cudascout_binary::{Binary, Candidate, loader_name};
+use cudascout_binary::{Candidate, is_stub, loader_name};
 use cudascout_catalog::{self as catalog, Entry, Group, Kind, Tie, identify_library};
 use cudascout_doctor::Opener;
 use cudascout_engine::Found;
@@ -59,7 +59,7 @@ impl Gatherer<'_> {
 
     fn add(&mut self, graph: &Graph) -> Result<()> {
         for node in &graph.nodes {
-            let (need, asker) = (graph.need_for(node), &graph.nodes[node.needed_by.unwrap_or(0)]);
+            let (need, asker) = (graph.need_for(node), graph.asker_of(node));
             let leader = asker.cuda.filter(|_| matches!(need, Some(Need::Companion(_))));
             let entry = node.cuda.or(leader).map(|name| name.entry);
             let is_own =
@@ -92,7 +92,7 @@ impl Gatherer<'_> {
     ) -> Result<()> {
         let (os, path) = (self.contents.platform.os(), node.path().unwrap_or(real));
         let is_driver = entry.is_some_and(|entry| entry.tie == Tie::Driver);
-        if is_driver || entry.is_some() && Binary::open(real).is_ok_and(|it| it.is_stub_at(real)) {
+        if is_driver || entry.is_some() && is_stub(real) {
             return Err(Error::invalid(format!(
                 "{} is the driver or a stub, which are never bundled",
                 path.display()
@@ -135,7 +135,7 @@ impl Gatherer<'_> {
 
     fn add_absence(&mut self, node: &Node, entry: Entry, graph: &Graph) -> Result<()> {
         let supply = &self.opener.loader;
-        let (name, asker) = (&node.name, &graph.nodes[node.needed_by.unwrap_or(0)].name);
+        let (name, asker) = (&node.name, &graph.asker_of(node).name);
         match graph.need_for(node) {
             Some(Need::Opened(_)) if entry.component.is_optional() => {
                 self.contents

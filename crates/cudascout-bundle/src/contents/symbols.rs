@@ -19,7 +19,8 @@ pub fn check(contents: &Contents, graph: &Graph, node: &Node) -> Result<()> {
     let bundled: Vec<_> = bundled
         .filter(|needed| node.cuda.is_none() || component(needed) != component(node))
         .collect();
-    // Only a program must find every symbol, and only the user's libraries can then lack a plain name.
+    // A library may get symbols from whatever loads it, so only a program's must all be defined. A
+    // missing symbol that names no library is put down to the user's own library.
     let is_whole =
         contents.platform.os() == Os::Linux && graph.nodes.iter().all(|node| node.module.is_some());
     let is_program = node.needed_by.is_none() && contents.name_of(node).is_none();

@@ -135,7 +135,7 @@ impl FromStr for Driver {
         let driver = match number.as_ref().map(Version::numbers) {
             // As `cuDriverGetVersion` spells it.
             Some(&[api @ 9000..30_000]) if api % 10 == 0 => {
-                Some(of_cuda(Version::new(&[api / 1000, api % 1000 / 10])))
+                Some(of_cuda(Version::of_cuda_number(api)))
             }
             Some([OLDEST_BRANCH..1000, ..]) => number.map(Self::of_version),
             Some([_, _, _, _]) => number.and_then(Self::of_windows_version),

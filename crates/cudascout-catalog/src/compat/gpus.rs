@@ -13,7 +13,7 @@ pub struct Capability {
     pub last_driver: Option<u32>,
     /// For a Jetson, its chip, as the device tree names it.
     pub tegra: Option<&'static str>,
-    /// Parted by commas. `GTX 750/950` stands for `GTX 750` and `GTX 950`.
+    /// Separated by commas. `GTX 750/950` stands for `GTX 750` and `GTX 950`.
     pub(super) products: &'static str,
 }
 

@@ -32,11 +32,12 @@ pub struct Component {
     pub versioning: Versioning,
     /// The first CUDA major that has it.
     pub since: u32,
-    /// The wheels that hold it, less any `-cuNN` suffix, the best to install first.
+    /// The wheels that hold it, less any `-cuNN` suffix. The first is the name from CUDA 13 on, and the
+    /// last the name before that.
     pub wheels: &'static [&'static str],
     /// The first release that has those wheels, if earlier ones have the component too.
     pub wheels_since: [u32; 2],
-    /// The conda packages that hold it, likewise, less any `-dev` or `-static` suffix.
+    /// The conda packages that hold it, less any `-dev` or `-static` suffix. The first is installed.
     pub conda: &'static [&'static str],
     /// Its folder in `site-packages`, if that is not below `nvidia`.
     pub wheel_folder: Option<&'static str>,
@@ -258,6 +259,12 @@ impl Component {
     /// Whether it is released apart from the toolkit.
     pub fn is_add_on(&self) -> bool {
         matches!(self.versioning, Versioning::Separate | Versioning::Portable)
+    }
+
+    /// Whether the GPUs that it serves are those that its CUDA release knows, as for cuBLAS and NVRTC.
+    /// That is not so for the runtime, or for add-ons such as cuDNN.
+    pub fn serves_gpus_of_release(&self) -> bool {
+        self.versioning == Versioning::Own || self.name == "nvrtc"
     }
 
     /// Its parts.

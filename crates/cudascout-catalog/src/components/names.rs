@@ -46,6 +46,15 @@ pub fn lookup_need(typed: &str) -> Result<Entry> {
     })
 }
 
+impl Entry {
+    /// The word that [`lookup_need`] reads as this entry. Its own name may mean another: `cudart` is the
+    /// library, so its headers are `cuda_runtime.h`.
+    pub fn need_name(self) -> &'static str {
+        let mut words = [self.name, self.component.name, self.file].into_iter();
+        words.find(|word| lookup_need(word).is_ok_and(|need| need == self)).unwrap_or(self.name)
+    }
+}
+
 /// The entries for a list of needs, with commas or blanks between them.
 pub fn lookup_needs(list: &str) -> Result<Vec<Entry>> {
     let names =
@@ -112,6 +121,15 @@ fn suggest(typed: &str, names: impl Iterator<Item = &'static str>) -> Option<Str
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn each_need_can_be_written_and_read_back() {
+        let words = entries().flat_map(|entry| [entry.name, entry.component.name, entry.file]);
+        for need in words.flat_map(lookup_need) {
+            assert_eq!(lookup_need(need.need_name()).unwrap(), need);
+        }
+        assert_eq!(crate::entry(Kind::Header, "cudart").need_name(), "cuda_runtime.h");
+    }
 
     #[test]
     fn names_match_as_people_type_them() {

@@ -105,6 +105,7 @@ pub fn package_for(entry: Entry, release: Option<Version>, prefers_conda: bool) 
         Kind::Static => {
             !is_early && ["cudart", "culibos", "nvptxcompiler"].contains(&component.name)
         }
+        // TensorRT's wheel has libraries but no headers.
         Kind::Header => component.wheel_folder != Some("tensorrt_libs"),
         _ => true,
     };

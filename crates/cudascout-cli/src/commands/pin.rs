@@ -42,7 +42,7 @@ pub fn run(
         .patch()
         .filter(|_| project.cuda.exact().is_some())
         .map_or(project.cuda.to_string(), |full| full.to_string());
-    let need: Vec<_> = project.need.iter().map(|need| need.name).collect();
+    let need: Vec<_> = project.need.iter().map(|need| need.need_name()).collect();
     if output.is_json {
         return output.json(json!({ "path": json::path(&file)?, "cuda": cuda, "need": need }));
     }

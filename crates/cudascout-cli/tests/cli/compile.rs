@@ -19,6 +19,8 @@ fn project(fixture: &'static Fixture) -> Workbench {
     write(bench.path("src/alone.cu"), "__global__ void alone(int *out) { *out = 7; }\n");
     write(bench.path("second/value.h"), "#define VALUE 1001\n");
     fs::create_dir(bench.path("first")).unwrap();
+    // A folder of this name must not be taken for the host compiler's.
+    fs::create_dir(bench.path("gcc")).unwrap();
     bench
 }
 

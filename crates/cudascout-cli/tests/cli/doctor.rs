@@ -162,6 +162,8 @@ fn cpu_builds_from_pip_and_from_conda() {
         finding(&run(&conda, "doctor --quick --json --driver 550"), "cpu-only-build").1,
         "CONDA_OVERRIDE_CUDA=12.4 conda install",
     );
+    let with_venv = doctor(&conda.active_wheels("12.4"));
+    assert!(!with_venv.stdout.contains("cpu-only-build"), "{with_venv:?}");
 }
 
 #[test]

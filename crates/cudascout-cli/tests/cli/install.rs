@@ -191,6 +191,8 @@ fn each_hint_names_an_install_that_helps() {
 
     after_its_hint(&with_index("13.0"), "home", "install");
     after_its_hint(&with_index("12.4"), "home --cuda <12.5", "install --cuda '<12.5'");
+    let bounded = run(&with_index("12.4"), "home --cuda 12,<12.5").stderr;
+    assert_says(bounded, "cudascout install --cuda '");
     after_its_hint(
         &with_index("13.0").runtime("/opt/cuda", "12.4"),
         "home --cuda 13",

@@ -23,6 +23,16 @@ mod pip {
 
     #[test]
     #[ignore = "fetches the installers"]
+    fn a_need_that_is_named_by_its_file_matches_its_lock() {
+        let mirror = Mirror::start();
+        for arguments in ["install --with cufft.h", "install --locked"] {
+            Run::ok(&mut mirror.command("one", arguments));
+        }
+        assert_says(mirror.read(LOCK), r#"need = ["cufft.h"]"#);
+    }
+
+    #[test]
+    #[ignore = "fetches the installers"]
     fn a_lock_has_three_platforms_and_no_address_and_then_needs_no_network() {
         let mirror = Mirror::start();
         Run::ok(&mut mirror.command("one", "install"));

@@ -68,7 +68,8 @@ fn parts(machine: &Machine, toolkit: &Toolkit, nvcc: &Found) -> Option<Finding> 
         };
         return lacks_link_stub(nvcc).then(|| Code::CompilerPartsMismatch.error(message).fix(fix));
     }
-    // Other packages pin the runtime, so the compiler is brought to that. With none, nvcc stands.
+    // If cuBLAS is there, a package such as PyTorch has probably pinned the release, so the compiler
+    // moves to that. Otherwise the other parts move to nvcc's.
     let is_pinned_by_others = toolkit.anchor().components().contains(&"cublas");
     let release = toolkit.cuda().filter(|_| is_pinned_by_others).unwrap_or(ours);
     let wheels = set.iter().filter_map(|entry| wheel(entry.component, release));

@@ -109,7 +109,7 @@ fn own_assembler(
     machine: &Machine,
     package: &Distribution,
     gpu: &Gpu,
-    toolkits: Option<Found>,
+    toolkit_ptxas: Option<Found>,
 ) -> Option<Finding> {
     let bundled = |assembler: &Assembler| files::join(&package.site, assembler.path);
     let version =
@@ -132,7 +132,7 @@ fn own_assembler(
         ptxas.display(),
         assembler.variable
     );
-    let fix = match toolkits.filter(|ptxas| ptxas.own_release().is_some_and(knows_gpu)) {
+    let fix = match toolkit_ptxas.filter(|ptxas| ptxas.own_release().is_some_and(knows_gpu)) {
         _ if compiler_release(&bundled(assembler)).is_some_and(knows_gpu) => {
             Fix::Unset(vec![assembler.variable])
         }

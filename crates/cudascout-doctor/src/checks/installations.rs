@@ -108,7 +108,7 @@ fn install_what_was_asked_for(machine: &Machine) -> Fix {
     }
     let needs = options.need.iter().flat_map(|name| catalog::lookup_need(name));
     Fix::InstallToolkit {
-        release: options.cuda.exact(),
+        release: options.cuda.exact_and_whole(),
         with: needs
             .map(|need| catalog::install_name(need).unwrap_or(need.component.name))
             .collect(),

@@ -7,8 +7,8 @@ use crate::finding::{Code, Finding};
 use crate::machine::Machine;
 use crate::probe::ProbeFailure;
 
-/// The GPU is full or taken, or only PTX is ruled out. Other programs may still run.
-const PASSING: [i32; 4] = [2, 46, 221, 223];
+/// Out of memory (2), a busy GPU (46), and no compiler for PTX (221, 223). Other programs may still run.
+const ONLY_WARNINGS: [i32; 4] = [2, 46, 221, 223];
 
 /// Gives what was proved, and adds a finding for what failed.
 pub fn run(machine: &Machine, findings: &mut Vec<Finding>) -> Option<String> {
@@ -41,7 +41,7 @@ pub fn run(machine: &Machine, findings: &mut Vec<Finding>) -> Option<String> {
             ProbeFailure::NotRun(_) | ProbeFailure::NotLoaded(_) => Code::Unchecked.info(format!("no kernel could be tried: the driver {words}")),
             ProbeFailure::WrongResult => Code::KernelFailed.error(format!("a kernel on {} {failure}", on(outcome)))
                 .advice("the GPU may be faulty or overclocked: read `nvidia-smi -q -d ECC` and `dmesg | grep Xid`"),
-            _ if failure.code().is_some_and(|code| PASSING.contains(&code)) => Code::KernelFailed.warning(message).advice(advice),
+            _ if failure.code().is_some_and(|code| ONLY_WARNINGS.contains(&code)) => Code::KernelFailed.warning(message).advice(advice),
             _ => Code::KernelFailed.error(message).advice(advice),
         });
     }

@@ -8,7 +8,7 @@ use crate::Machine;
 use crate::finding::{Code, Finding};
 use crate::fix::Fix;
 
-/// Who goes by each setting first.
+/// The tools that look at each variable before any other.
 const READERS: [(&str, &str); 5] = [
     ("CUDA_PATH", "Meson and cuda-pathfinder"),
     ("CUDA_HOME", "PyTorch and cudarc"),

@@ -5,7 +5,7 @@ pub mod start;
 use std::path::Path;
 
 use cudascout_base::files;
-use cudascout_binary::{Binary, Candidate};
+use cudascout_binary::{Candidate, is_stub};
 use cudascout_catalog::compat;
 use cudascout_hardware::{Gpu, Hardware, HostKind, kernel};
 
@@ -122,6 +122,5 @@ pub fn stub_in_reach(code: Code, Candidate { path, via }: &Candidate) -> Option<
         "{} is a stub, which is for linking only, but {via} leads the loader to it",
         path.display()
     );
-    let is_stub = Binary::open(path).is_ok_and(|library| library.is_stub_at(path));
-    is_stub.then(|| code.error(message).fix(Fix::hide(path, via)))
+    is_stub(path).then(|| code.error(message).fix(Fix::hide(path, via)))
 }

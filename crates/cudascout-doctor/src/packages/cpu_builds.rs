@@ -47,10 +47,8 @@ pub fn without_gpu_package(machine: &Machine, package: &Distribution) -> Option<
     if machine.distributions().iter().any(is_installed) || machine.is_brought(package) {
         return None;
     }
-    let best = machine.hardware.is_known().then(|| machine.hardware.best_release(None)).flatten();
     let build = machine
-        .release()
-        .or(best)
+        .wanted_release()
         .and_then(|release| Fix::build_for(machine, for_gpu, release.major()));
     let remove =
         for_gpu.replaces_cpu_package.then(|| Fix::RemoveWheels(vec![package.name.clone()]));
@@ -73,9 +71,10 @@ fn conda_record(prefix: &Path) -> Option<String> {
 
 pub fn cpu_conda_package(machine: &Machine) -> Option<Finding> {
     let prefix = machine
-        .system
-        .path_var("CONDA_PREFIX")
-        .or(machine.survey.python_prefix().map(Path::to_owned))?;
+        .survey
+        .python_prefix()
+        .map(Path::to_owned)
+        .or_else(|| machine.system.path_var("CONDA_PREFIX"))?;
     let record = conda_record(&prefix).filter(|record| record.contains("cpu"))?;
     let newest = machine.hardware.driver.and_then(|_| machine.hardware.best_release(None));
     let release = newest.unwrap_or(Version::new(&[12]));

@@ -66,9 +66,7 @@ impl<'a> Declared<'a> {
             .collect();
 
         let offered = || extras.iter().map(|extra| extra[0].major);
-        let best =
-            machine.hardware.is_known().then(|| machine.hardware.best_release(None)).flatten();
-        let wanted = machine.release().or(best).map(|release| release.major());
+        let wanted = machine.wanted_release().map(|release| release.major());
         let major = (known.and_then(|known| known.major_in(&package.name)))
             .or(linked)
             .or(wheels.first().map(|wheel| wheel.major))
@@ -89,7 +87,7 @@ impl<'a> Declared<'a> {
         Self { package, major, wheels }
     }
 
-    /// Its own requirement that brings a wheel, whatever its extras.
+    /// The package's requirement for a wheel, if it has one outside its extras.
     pub fn requirement_for(&self, wheel: &str) -> Option<String> {
         let always = || self.wheels.iter().filter(|own| own.extra.is_none());
         let direct = always().find(|own| {

@@ -178,7 +178,7 @@ fn as_declared(step: Fix, declarations: &[Declared<'_>]) -> Fix {
                 declarations.iter().filter(|it| it.package.known().is_some()).chain(declarations);
             by_trust.find_map(|declared| declared.extras_for(&name))
         };
-        // Only an old GPU makes a series of cuDNN this narrow, and no package knows of that.
+        // A cuDNN pin with a minor version is for an old GPU. The package's extra lacks it, so both are kept.
         let is_for_old_gpu = name.contains("cudnn")
             && Requirement::parse(&wheel).and_then(|it| it.floor()?.minor()).is_some();
         match (required, extras()) {

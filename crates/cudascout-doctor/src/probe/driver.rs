@@ -28,9 +28,7 @@ impl DriverReport {
     }
 
     pub fn cuda(&self) -> Option<Version> {
-        self.cuda
-            .filter(|cuda| *cuda > 0)
-            .map(|cuda| Version::new(&[cuda / 1000, cuda % 1000 / 10]))
+        self.cuda.filter(|cuda| *cuda > 0).map(Version::of_cuda_number)
     }
 
     pub fn gpus(&self) -> Result<Vec<Gpu>, &ProbeFailure> {

@@ -4,7 +4,7 @@ use std::fmt;
 use std::path::{Path, PathBuf};
 
 use cudascout_base::files;
-use cudascout_engine::VenvSettings;
+use cudascout_engine::{VenvSettings, is_conda_environment};
 
 /// The environment that is checked, and that fixes install into.
 #[derive(Clone, Debug)]
@@ -37,7 +37,7 @@ pub enum Manager {
 
 impl PythonEnvironment {
     pub(crate) fn at(prefix: &Path) -> Self {
-        // `uv run --with` lays a passing environment over the one that lasts.
+        // `uv run --with` puts a temporary environment over the real one, which is where fixes belong.
         let below = VenvSettings::read(prefix)
             .and_then(|venv| venv.get("extends-environment").map(PathBuf::from));
         let prefix = below.unwrap_or_else(|| prefix.to_owned());
@@ -62,7 +62,7 @@ impl Manager {
             let folder = prefix.ancestors().nth(place.split('/').count())?;
             prefix.ends_with(place).then(|| folder.to_owned())
         };
-        if prefix.join("conda-meta").is_dir() {
+        if is_conda_environment(prefix) {
             project(".pixi/envs/default").map_or(Self::Conda, Self::Pixi)
         } else if VenvSettings::read(prefix).is_some_and(|venv| venv.get("uv").is_some()) {
             let project = project(".venv").filter(|project| project.join("uv.lock").exists());

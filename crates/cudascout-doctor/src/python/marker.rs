@@ -1,5 +1,6 @@
 //! The condition of a requirement, such as `sys_platform == "linux" and extra == "cuda"`.
 
+use std::cmp::Ordering;
 use std::iter::Peekable;
 use std::vec;
 
@@ -12,6 +13,7 @@ use super::requirement::normalized;
 #[derive(Clone, Copy)]
 pub struct Context<'a> {
     pub platform: Platform,
+    /// The folders of Windows and of Debian do not tell its minor. It then counts as the newest.
     pub python: Option<Version>,
     /// The extra that is being installed, or an empty string.
     pub extra: &'a str,
@@ -43,7 +45,9 @@ impl Context<'_> {
         let (operator, value) = (words.next()?, words.next()?.trim_matches(['"', '\'']));
         let order = match variable {
             "python_version" | "python_full_version" => {
-                self.python?.cmp(&Version::within(value)?.release())
+                let (bound, python) =
+                    (Version::within(value)?, self.python.filter(|it| it.minor().is_some()));
+                python.map_or(Ordering::Greater, |python| python.cmp(&bound.release()))
             }
             "extra" => self.extra.cmp(&normalized(value)?),
             _ => self.text_of(variable)?.cmp(value),
@@ -109,6 +113,10 @@ mod tests {
             ("(python_version <", false),
         ] {
             assert_eq!(context.holds(marker), holds, "{marker}");
+        }
+        for python in [None, Version::exact("3")] {
+            let markers = ["python_version >= '3.9'", "python_version < '3.9'"];
+            assert_eq!(markers.map(|it| Context { python, ..context }.holds(it)), [true, false]);
         }
     }
 }

@@ -45,7 +45,7 @@ impl Faults<'_> {
     }
 
     pub(super) fn asker(&self, node: &Node) -> &Node {
-        &self.graph.nodes[node.needed_by.unwrap_or(0)]
+        self.graph.asker_of(node)
     }
 
     fn of_file(&self, node: &Node) -> Option<Finding> {

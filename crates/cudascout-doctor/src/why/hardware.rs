@@ -111,7 +111,7 @@ impl HardwareAudit {
     }
 }
 
-/// Searching takes a while, so of the libraries that are loaded, only those with GPU code are.
+/// Searching a file is slow, so only the root and the libraries that have GPU code are searched.
 fn static_runtime(node: &Node, module: &Module) -> Option<StaticRuntime> {
     let is_shared =
         node.needs.iter().any(|(need, _)| need.name().to_ascii_lowercase().contains("cudart"));
@@ -119,7 +119,7 @@ fn static_runtime(node: &Node, module: &Module) -> Option<StaticRuntime> {
     (node.needed_by.is_none() || fatbin::has_gpu_code(&binary)).then(|| binary.static_runtime())?
 }
 
-/// Its wheels also hold plug-ins that the catalog does not name.
+/// NVIDIA's wheels also hold plug-ins that the catalog does not name.
 fn is_nvidias(node: &Node) -> bool {
     let is_in_wheel = |module: &Rc<Module>| site_packages_of(&module.real).is_some();
     node.cuda.is_some() || node.module.as_ref().is_some_and(is_in_wheel)

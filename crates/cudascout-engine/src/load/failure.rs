@@ -13,7 +13,7 @@ use crate::select::Selection;
 
 /// The error for a load that the system loader refused.
 pub fn explain(selection: &Selection, library: &Path, refusal: Refusal) -> Error {
-    let system = &selection.search.system;
+    let system = &selection.search.actual;
     let mut message = format!("cannot load {}: {refusal}", library.display());
     let mut trail = selection.trail.clone();
     let mut help = None;

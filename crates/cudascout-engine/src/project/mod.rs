@@ -92,7 +92,8 @@ impl Project {
 
     /// An error, unless the lock was made for what the project asks for now.
     pub fn check(&self, lock: &Lock) -> Result<()> {
-        let names = |needs: &[Entry]| Vec::from_iter(needs.iter().map(|need| need.name)).join(", ");
+        let names =
+            |needs: &[Entry]| Vec::from_iter(needs.iter().map(|need| need.need_name())).join(", ");
         let (place, difference) = if !self.allows(lock) {
             (&self.places[0], format!("it holds CUDA {}", lock.cuda))
         } else if self.need != lock.need {

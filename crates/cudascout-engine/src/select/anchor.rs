@@ -184,7 +184,7 @@ impl<'a> Contest<'a> {
     /// The command that installs what was asked for. It reads a project's keys by itself.
     fn install_command(&self) -> String {
         let Options { cuda, need, .. } = &self.search.settings.stated;
-        let release = match cuda.exact() {
+        let release = match cuda.exact_and_whole() {
             Some(release) => format!(" {release}"),
             None if cuda.is_any() => String::new(),
             None => format!(" --cuda '{cuda}'"),

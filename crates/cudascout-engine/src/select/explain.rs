@@ -82,7 +82,7 @@ impl Selection {
     pub(super) fn help(&self, entry: Entry) -> Option<String> {
         let option = self.choose(entry).remedy.as_ref().map(|remedy| match remedy {
             Remedy::Cuda(major) => self.search.settings.spell(Setting::Cuda, major),
-            Remedy::Need(need) => self.search.settings.spell(Setting::Need, need.name),
+            Remedy::Need(need) => self.search.settings.spell(Setting::Need, need.need_name()),
         });
         match (option, self.install_hint(entry)) {
             (Some(option), Some(hint)) => {

@@ -28,8 +28,8 @@ pub struct Selection {
     pub search: Arc<Search>,
     pub anchor: Installation,
     pub trail: Trail,
-    /// If so, the runtime's headers come with nvcc. If nothing is compiled, the anchor's own are
-    /// kept, since they match its NVRTC.
+    /// Whether the request compiles. Then the runtime's headers come with nvcc. Otherwise the
+    /// anchor's own are kept, since they match its NVRTC.
     compiles: bool,
     providers: Memo<Group, Arc<groups::Provider>>,
     choices: Memo<(Kind, &'static str), Arc<Choice>>,

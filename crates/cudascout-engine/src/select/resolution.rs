@@ -8,10 +8,9 @@ use cudascout_catalog::{self as catalog, Entry, Kind, Tie};
 
 use super::Selection;
 use super::found::{Found, FoundExt};
-use crate::packages::InstalledPackage;
 use crate::site::{Installation, Site};
 
-/// Each part of a toolkit, with its package, version, origin and path. The driver is no part.
+/// Each part of a toolkit, with its path and CUDA release. The driver is no part.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Resolution {
     /// The anchor's CUDA release.
@@ -40,14 +39,8 @@ pub struct ResolvedPart {
     pub entry: Entry,
     /// The file; for headers, the folder to include from.
     pub path: PathBuf,
-    /// The component's own version.
-    pub version: Option<Version>,
     /// The CUDA release of its installation, unless it fits any.
     pub cuda: Option<Version>,
-    /// The package that installed it.
-    pub package: Option<InstalledPackage>,
-    /// Its installation.
-    pub origin: Origin,
 }
 
 impl Resolution {
@@ -86,13 +79,6 @@ impl Origin {
 
 impl ResolvedPart {
     fn of(found: &Found) -> Self {
-        Self {
-            entry: found.entry(),
-            path: found.path().to_owned(),
-            version: found.version(),
-            cuda: found.cuda(),
-            package: found.package(),
-            origin: Origin::of(found.installation()),
-        }
+        Self { entry: found.entry(), path: found.path().to_owned(), cuda: found.cuda() }
     }
 }

@@ -37,7 +37,8 @@ pub struct Settings {
     pub project: Option<Project>,
     /// The packages that the project's lock holds the search to, or why it cannot be used.
     pub lock: Option<Result<LockedPlatform>>,
-    /// All but the project's keys, which a later search must read afresh.
+    /// What the options and variables ask for, less the project file's values, which a later search
+    /// reads afresh.
     pub stated: Options,
 }
 
@@ -93,7 +94,7 @@ impl Settings {
     pub fn options(&self, system: &System) -> Options {
         Options {
             cuda: self.cuda.clone(),
-            need: self.needs.iter().map(|need| need.name.to_owned()).collect(),
+            need: self.needs.iter().map(|need| need.need_name().to_owned()).collect(),
             toolkit: self.pin.iter().flat_map(|pin| pin.value.clone()).collect(),
             python: self.python.as_ref().map(|python| python.value.clone()),
             target: system.is_cross().then(|| system.target()),

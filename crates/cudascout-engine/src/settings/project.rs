@@ -21,7 +21,7 @@ pub fn folder(options: &Options, system: &System) -> Result<Option<PathBuf>> {
         (None, None) => return Ok(None),
     };
     let folder = path.parent().filter(|_| path.ends_with(Project::FILE)).unwrap_or(&path);
-    // Its home is named by this, however it was reached.
+    // Links are followed, so that a project has one home however its folder is reached.
     Ok(Some(files::real_or_same(folder)))
 }
 

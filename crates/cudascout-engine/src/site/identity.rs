@@ -207,7 +207,7 @@ fn read_macros(macros: &VersionMacros, folder: &Path) -> Option<Version> {
         let numbers: Vec<_> = macros.names.iter().map_while(|name| next(name)).collect();
         match (macros.names.len(), numbers.as_slice()) {
             (_, []) => None,
-            (1, [encoded]) => Some(Version::new(&[encoded / 1000, encoded % 1000 / 10])),
+            (1, [encoded]) => Some(Version::of_cuda_number(*encoded)),
             _ => Some(Version::new(&numbers)),
         }
     })

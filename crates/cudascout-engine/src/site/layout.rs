@@ -72,8 +72,8 @@ impl Layout {
 
     pub fn add_root(&mut self, system: &System, root: &Path, cuda: Option<u32>) {
         self.add_tree(system, root, ROOT, cuda);
-        // Debian's NVSHMEM packages keep a folder for each CUDA major. Trying those of the next
-        // decade is faster than listing `/usr/include`.
+        // Debian's NVSHMEM packages keep a folder for each CUDA major. Trying 11 to 19 is
+        // faster than listing `/usr/include`.
         if root.ends_with("usr") {
             for major in 11..20 {
                 self.add(Kind::Header, root.join(format!("include/nvshmem_{major}")), Some(major));

@@ -46,6 +46,7 @@ pub fn around(system: &System, root: &Path) -> Option<Layout> {
     is_environment(prefix).then(|| layout(system, prefix))
 }
 
+/// Whether a folder is a conda environment.
 pub fn is_environment(prefix: &Path) -> bool {
     prefix.join("conda-meta").is_dir()
 }

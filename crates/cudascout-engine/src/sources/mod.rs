@@ -26,6 +26,7 @@ use cudascout_base::{
 };
 use cudascout_catalog as catalog;
 
+pub use self::conda::is_environment as is_conda_environment;
 pub use self::managed::{layers as managed_layers, locked_root};
 pub use self::place::layouts_around_library;
 use self::python::Python;

@@ -54,7 +54,7 @@ pub fn layouts_at(system: &System, path: &Path) -> io::Result<Vec<Layout>> {
         return Ok(layouts);
     }
     let mut layouts = Vec::new();
-    if super::VenvSettings::are_in(root) || root.join("conda-meta").exists() {
+    if super::VenvSettings::are_in(root) || super::is_conda_environment(root) {
         let python = Python::in_prefix(system, root, Via::Caller);
         layouts.extend(python.own_sites().filter_map(|site| wheels::layout(system, site, root)));
     } else if let Some(layout) = wheels::around(system, root) {

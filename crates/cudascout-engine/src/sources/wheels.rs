@@ -124,7 +124,10 @@ pub fn are_in(folder: &Path) -> bool {
 
 /// The `site-packages` that a path in one of NVIDIA's wheels is below.
 pub fn site_packages_of(path: &Path) -> Option<&Path> {
-    let is_top = |name: &str| name == "nvidia" || own_folders().contains(&name);
+    let is_top = |name: &str| {
+        name == "nvidia"
+            || own_folders().iter().any(|folder| folder.split('/').next() == Some(name))
+    };
     let tops = path.ancestors().take(6).filter(|at| is_top(files::name_of(at)));
     tops.filter_map(Path::parent).find(|folder| are_in(folder))
 }

@@ -36,10 +36,10 @@ impl Environment {
         let hint = self.home.toolkit().install_hint(catalog::entry(Kind::Tool, "nvcc"));
         self.warnings.push(format!(
             "the selected CUDA {} has no compiler, so builds would use {} of another release; \
-             select a toolkit that has one with `--need nvcc`, or {}",
+             select a toolkit that has one with `--need nvcc`{}",
             release.map_or("toolkit".to_owned(), |release| release.to_string()),
             other.display(),
-            hint.unwrap_or_default(),
+            hint.map(|hint| format!(", or {hint}")).unwrap_or_default(),
         ));
     }
 

@@ -155,7 +155,7 @@ pub fn is_dedicated(folder: &Path) -> bool {
         let mut names = root.ancestors().take(2).map(|at| files::name_of(at).to_ascii_lowercase());
         names.any(|name| name.split(|c: char| !c.is_ascii_alphabetic()).next() == Some("cuda"))
             && root.join("nvvm").is_dir()
-            && !root.join("conda-meta").exists()
+            && !cudascout_engine::is_conda_environment(root)
     };
     folder.ancestors().skip(1).take(2).any(|at| is_ours(files::name_of(at)))
         || folder.parent().is_some_and(is_toolkit)

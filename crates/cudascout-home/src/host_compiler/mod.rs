@@ -122,9 +122,8 @@ impl HostChoice {
         let prefix =
             if is_cross { format!("{}-", system.target().triplet()) } else { String::new() };
         // nvcc runs `gcc` even for C++.
-        let default =
-            systems_own(system, &format!("{prefix}{}", if is_cross { "g++" } else { "gcc" }))
-                .next();
+        let name = format!("{prefix}{}", if is_cross { "g++" } else { "gcc" });
+        let default = systems_own(system, &name).next();
         let Some(limits) = Limits::of(toolkit) else { return Self::Default };
 
         let reason = match default.as_deref().map(|path| HostCompiler::identify(system, path)) {
@@ -134,7 +133,7 @@ impl HostChoice {
                 return Self::Substitute { path: default.unwrap_or_default(), reason };
             }
             Some(_) => return Self::Default,
-            None => Unfit::Absent(format!("{prefix}gcc")),
+            None => Unfit::Absent(name),
         };
         let gcc = (OLDEST_GCC..=limits.gcc)
             .rev()
@@ -157,7 +156,7 @@ impl HostChoice {
     /// Why the compiler that the user named does not fit, if it does not.
     pub fn objection_to_stated(&self, toolkit: &Toolkit) -> Option<Unfit> {
         let Self::Stated(path) = self else { return None };
-        let program = toolkit.system().programs(path.to_str()?).next();
+        let program = toolkit.system().on_path(path);
         let compiler =
             HostCompiler::identify(toolkit.system(), program.as_deref().unwrap_or(path))?;
         Limits::of(toolkit)
@@ -210,8 +209,8 @@ pub fn flags_without_compiler(system: &System) -> Option<String> {
     Some(rest.join(" "))
 }
 
-/// The compiler that the user's variables name. nvcc obeys the last flag before any variable, and
-/// activating conda's compiler sets one.
+/// The compiler that the user's variables name. As in nvcc, the last `-ccbin` among their flags wins
+/// over `NVCC_CCBIN`. Activating conda's compiler sets such a flag.
 fn stated(system: &System) -> Option<PathBuf> {
     let flags =
         shlex::split(&system.var(FLAGS).unwrap_or_default().to_string_lossy()).unwrap_or_default();

@@ -33,9 +33,14 @@ pub struct Read {
 
 impl Read {
     pub fn program(path: &Path) -> Self {
-        let stamp = path.metadata().iter().fold(Digest::default(), Digest::stamp).hex();
+        let stamp = program_stamp(path).hex();
         Self { path: path.to_owned(), stamp, contents: String::new() }
     }
+}
+
+/// What changes when a program is replaced. It is too large to read.
+pub fn program_stamp(path: &Path) -> Digest {
+    path.metadata().iter().fold(Digest::default(), Digest::stamp)
 }
 
 /// The disk as one build sees it. Its files share most of their headers, which are read once.

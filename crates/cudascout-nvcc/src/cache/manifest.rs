@@ -1,5 +1,5 @@
-//! What the result of a whole call depends on, as lines of text. Each starts with a letter for what
-//! it holds, and ends with a path that moves with the [`Roots`].
+//! What a whole call, or a run of the preprocessor, depends on, as lines of text. Each starts with a
+//! letter for what it holds, and ends with a path that moves with the [`Roots`].
 
 use std::path::PathBuf;
 

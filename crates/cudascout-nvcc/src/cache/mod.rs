@@ -2,7 +2,7 @@
 //!
 //! - `calls/KEY/` has a result of a whole call, or of the preprocessor, for each state of its headers.
 //! - `steps/KEY` is the result of one step.
-//! - `notes/` tells of earlier compiles: their time, their memory, and their keys.
+//! - `notes/` tells of earlier compiles: their time, their memory, their keys, and which programs are gcc.
 //!
 //! No failure here fails a build: it only costs time.
 
@@ -29,7 +29,7 @@ use std::time::{Duration, SystemTime};
 use cudascout_base::{Result, System, files, sort_by_key, storage};
 use cudascout_store::{Digest, disk as store};
 
-pub use self::disk::{Disk, Inputs, Read};
+pub use self::disk::{Disk, Inputs, Read, program_stamp};
 pub use self::entry::{Entry, Printed};
 pub use self::folder::KernelCache;
 pub use self::header::text_of;

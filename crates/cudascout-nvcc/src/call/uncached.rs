@@ -34,7 +34,7 @@ impl fmt::Display for Uncached {
             Self::Steps => "nvcc's steps for it are not recognised",
             Self::Volatile => "it uses `native`, the time, .incbin or the like",
             Self::Unsettled => "a file changed while it was compiled",
-            Self::Io => "a temporary file or an output could not be written",
+            Self::Io => "a file could not be read or written, or a program could not start",
         })
     }
 }

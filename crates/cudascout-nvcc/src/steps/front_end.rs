@@ -9,7 +9,7 @@ use super::names::{Names, command_key, temporaries};
 use super::runner::{Runner, Stop};
 use super::script::{Kind, MAKES_MODULE_ID, Step};
 use super::texts::Texts;
-use crate::cache::{Entry, Mask, Pins, Read, Roots, holds};
+use crate::cache::{Entry, Mask, Pins, Roots, holds, program_stamp};
 use crate::call::{Role, Uncached};
 
 /// From one text, cicc makes the same PTX for all of these, but for its `.target`.
@@ -106,7 +106,7 @@ impl FrontEnds<'_> {
             .text(self.texts.read_by(step).map_or("", |text| &text.digest))
             .text(self.runner.script.front_end_version())
             .text(self.roots.describe(self.pins))
-            .text(Read::program(&self.runner.script.libdevice()).stamp)
+            .text(program_stamp(&self.runner.script.libdevice()).hex())
             .text(self.outputs(step).len().to_string())
     }
 

@@ -15,7 +15,7 @@ use cudascout_store::Digest;
 
 use super::runner::{Origin, Runner};
 use super::script::{Kind, Step, TEMPORARY};
-use crate::cache::{Entry, Mask, Printed, Read, holds};
+use crate::cache::{Entry, Mask, Printed, holds, program_stamp};
 use crate::memory::Finished;
 use crate::toolchain::is_gcc_itself;
 
@@ -39,15 +39,15 @@ pub struct Host<'a> {
 
 /// The host code, with the marker.
 pub struct Assembly {
-    /// The header that it was compiled with.
+    /// fatbinary's header, with the marker in place of the GPU code. The real one must differ in nothing else.
     frame: String,
     entry: Entry,
     origin: Origin,
 }
 
 impl<'a> Host<'a> {
-    /// gcc goes through assembly anyway, so its object is the same. That of clang need not be, and
-    /// a wrapper may act on the flags that are changed here.
+    /// `None` unless the host compiler is gcc itself, which goes through assembly anyway. The object of
+    /// clang might differ, and a wrapper may act on the flags that are changed here.
     pub fn of(runner: &'a Runner<'a>) -> Option<Self> {
         let only = |kind| {
             let mut steps = runner.script.of(kind);
@@ -74,10 +74,10 @@ impl<'a> Host<'a> {
             !word.starts_with("-D__CUDA_ARCH")
                 && ![Some(self.source), self.compile.output()].contains(&Some(word))
         };
-        let tools = tools.text(Read::program(&self.compile.program).stamp);
+        let tools = tools.text(program_stamp(&self.compile.program).hex());
         let key = self.compile.words.iter().filter(is_keyed).fold(tools, Digest::text);
         let key = key.bytes(&mask.hide(&fs::read(self.beside_source("ii")).ok()?));
-        // A warning quotes lines of the source, which the text has without their comments.
+        // A warning quotes the source with its comments, which the key does not cover. So it is not reused.
         let is_silent = |entry: &Entry| entry.printed == Printed::default();
         if let Some(hidden) = cache.get_step(&key).filter(|_| is_silent(&text)) {
             let entry = hidden.map(|bytes| mask.reveal(bytes));
@@ -153,7 +153,7 @@ impl<'a> Host<'a> {
         format!("{}.{extension}", self.source)
     }
 
-    /// The names of temporary files tell of the architectures.
+    /// Hides the temporary files' names, which change with the list of architectures.
     fn mask(&self) -> Option<Mask> {
         let name = |path| files::name_of(Path::new(path));
         let mask = Mask::default()

@@ -62,6 +62,7 @@ pub fn run(
     }
     let module_id = FrontEnds { runner, roots, pins: &pins, texts: &texts }.run()?;
     let names = Names { roots, module_id: module_id.as_deref() };
+    // Debug information would record the marker, and the flags that are changed for it.
     let host = Host::of(runner).filter(|_| doubt.is_none() && !call.has(Role::HostDebug));
     back_ends(runner, key, &names, host.as_ref())?;
 

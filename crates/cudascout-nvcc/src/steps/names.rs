@@ -22,7 +22,7 @@ pub fn temporaries(step: &Step, mask: Mask) -> Mask {
 
 /// A step's program and flags, less the names of its files.
 pub fn command_key(step: &Step) -> Digest {
-    let program = step.program.metadata().iter().fold(Digest::default(), Digest::stamp);
+    let program = crate::cache::program_stamp(&step.program);
     let files = ["--orig_src_file_name", "--orig_src_path_name", "-o", "-arch"]
         .map(|flag| step.value(flag));
     let flags = step.words[1..].iter().filter(|word| {

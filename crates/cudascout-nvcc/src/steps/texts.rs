@@ -1,7 +1,8 @@
 //! The preprocessor, through the cache.
 //!
-//! A text is megabytes long, so only what was learned from it is kept. That is enough to look up
-//! the later steps. The text is made again if one of them has to run.
+//! A *text* is its output for one architecture, or for the host. That is megabytes long, so only what
+//! was learned from it is kept, which is enough to look up the later steps.
+//! The text is made again if one of them has to run.
 
 use std::fs;
 use std::path::PathBuf;
@@ -15,9 +16,10 @@ use super::script::{Kind, Step};
 use crate::cache::{Disk, Entry, Inputs, Key, Manifest, Roots};
 use crate::call::Uncached;
 
-/// Starts the flag by which alone a text can know of the other architectures.
+/// nvcc passes the list of all architectures in this flag. A source that never expands the macro
+/// gives the same text for any list.
 const LIST: &str = "-D__CUDA_ARCH_LIST__=";
-/// In that flag's place, it stops the preprocessor wherever the macro is expanded: `a+` is no token.
+/// Defines the macro so that expanding it is an error: pasting `a` and `+` makes no valid token.
 const LIST_IS_AN_ERROR: &str = "'-D__CUDA_ARCH_LIST__=a##+' -Wfatal-errors";
 
 /// The source as each architecture sees it, and as the host does.
@@ -31,13 +33,13 @@ struct Text<'a> {
     step: &'a Step,
     key: Digest,
     learned: Preprocessed,
-    /// What there is to keep, if it is new and serves any list of architectures.
+    /// The entry to store, if the preprocessor ran and did not use the list.
     new: Option<Entry>,
 }
 
 impl<'a> Texts<'a> {
     pub fn get(runner: &'a Runner<'a>, roots: &'a Roots, key: &Key) -> Result<Self, Stop> {
-        // The build's own view of the disk may be older than this compile.
+        // The cache's own `Disk` remembers files from earlier in the build, which may have changed since.
         let (disk, uses_list) = (Disk::default(), AtomicBool::new(false));
         let steps: Vec<_> = runner.script.of(Kind::Preprocess).collect();
         let texts = runner.each(&steps, |&step| {
@@ -51,6 +53,7 @@ impl<'a> Texts<'a> {
                 runner.restore(step, &entry, &[])?;
                 return Ok(Text { step, key, learned, new: None });
             }
+            // Once a text has failed without the list, nvcc's own line is run, and nothing is stored.
             if let Some(line) = without_list(step).filter(|_| !uses_list.load(Ordering::Relaxed))
                 && let Ok((learned, entry)) = preprocess(runner, roots, step, &line)
             {
@@ -77,7 +80,7 @@ impl<'a> Texts<'a> {
         self.input_of(reader).map(|text| &text.learned)
     }
 
-    /// Sees that the file which a step reads is there.
+    /// Runs the preprocessor, if the text that a step reads came from the cache and has no file yet.
     pub fn write_for(&self, reader: &Step) -> Result<(), Stop> {
         let Text { step, learned, .. } = self.input_of(reader).ok_or(Uncached::Steps)?;
         let is_there = fs::exists(reader.input().ok_or(Uncached::Steps)?)?;
@@ -87,7 +90,7 @@ impl<'a> Texts<'a> {
         Err(Uncached::Unsettled.into())
     }
 
-    /// Keeps the new ones for other lists of architectures, in this folder. `inputs` are those of all.
+    /// Stores the new results, for this folder only. `inputs` covers the headers of every text.
     pub fn keep(&self, inputs: &Inputs) {
         let manifest =
             Manifest { inputs: inputs.clone(), prerequisites: Vec::new(), pins: self.roots.all() };

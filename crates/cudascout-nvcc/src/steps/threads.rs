@@ -28,11 +28,11 @@ pub fn side_by_side(count: usize, threads: Option<usize>, work: &(dyn Fn(usize) 
         }
     };
     thread::scope(|scope| {
-        let Some(threads) = threads else {
+        let Some(threads) = threads.or((count <= 1).then_some(1)) else {
             let watcher = scope.spawn(|| {
-                while count > 1 && is_any_left() {
+                while is_any_left() {
                     thread::park_timeout(BETWEEN_LOOKS);
-                    if has_idle_core() {
+                    if is_any_left() && has_idle_core() {
                         scope.spawn(take_one);
                     }
                 }
@@ -45,7 +45,8 @@ pub fn side_by_side(count: usize, threads: Option<usize>, work: &(dyn Fn(usize) 
     });
 }
 
-/// The kernel counts the threads that can run just now, this one among them.
+/// The kernel counts the threads that can run just now. This one is among them and will sleep again,
+/// so a count that equals the cores leaves one free.
 fn has_idle_core() -> bool {
     let load = files::read_text("/proc/loadavg".as_ref()).unwrap_or_default();
     let running = load.split([' ', '/']).nth(3).and_then(|count| count.parse::<usize>().ok());

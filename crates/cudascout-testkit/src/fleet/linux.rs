@@ -53,7 +53,6 @@ pub fn install(host: &Host, machine: Machine) -> Machine {
     let machine = libcuda(host, &compat, machine, COMPAT, compat.version);
     let machine = companion(machine, COMPAT, "libnvidia-ptxjitcompiler", compat.version);
     let machine = match how {
-        Compat::Unused => machine,
         Compat::Cached => {
             let names = ["libcuda.so.1", "libcuda.so", "libnvidia-ptxjitcompiler.so.1"];
             cached.splice(..0, names.map(|name| format!("{COMPAT}/{name}")));

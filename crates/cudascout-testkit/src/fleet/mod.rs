@@ -97,8 +97,6 @@ pub enum Layout {
 /// What became of the compatibility driver in `/usr/local/cuda/compat`.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Compat {
-    /// Nothing leads the loader to it.
-    Unused,
     /// A file in `/etc/ld.so.conf.d` puts it first in the cache.
     Cached,
     /// It is also beside the host's driver, where `libcuda.so.1` leads to it.
@@ -164,7 +162,7 @@ impl Host {
 
     /// The driver library that a program gets: the compatibility driver, if that is in use.
     pub fn loaded_driver(&self) -> Driver {
-        self.compat.filter(|(how, _)| *how != Compat::Unused).map_or(self.driver, |compat| compat.1)
+        self.compat.map_or(self.driver, |compat| compat.1)
     }
 
     pub fn with_driver(self, version: &'static str, cuda: u32) -> Self {
@@ -207,7 +205,7 @@ impl Host {
 
     fn loading(self, driver: Driver) -> Self {
         match self.compat {
-            Some((how, _)) if how != Compat::Unused => self.with_compat(how, driver),
+            Some((how, _)) => self.with_compat(how, driver),
             _ => Self { driver, ..self },
         }
     }

@@ -36,7 +36,7 @@ pub fn of(machine: &Machine, checkup: &Checkup<'_>) -> String {
 
 /// What `--fix` would do. A command that stands above already is not repeated.
 pub fn offer(machine: &Machine, checkup: &Checkup<'_>) -> String {
-    let plan = checkup.plan.as_fix();
+    let plan = checkup.plan.steps_as_fix();
     match plan.as_ref().filter(|_| checkup.findings.iter().all(|finding| finding.fix != plan)) {
         Some(plan) => {
             format!("{HINT}`cudascout doctor --fix` runs:{HINT:#} {}\n", machine.word(plan))
