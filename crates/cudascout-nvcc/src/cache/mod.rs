@@ -149,10 +149,10 @@ impl Cache {
 
     /// Counts what a call did. If the cache has outgrown its limit, the entries that were used
     /// longest ago go.
-    pub fn count(&self, change: impl FnOnce(&mut Stats)) {
+    pub fn count(&self, change: &dyn Fn(&mut Stats)) {
         let Some(folder) = &self.folder else { return };
         let written = self.written.swap(0, Ordering::Relaxed);
-        let stats = Stats::update(folder, |stats| {
+        let stats = Stats::update(folder, &|stats| {
             change(stats);
             stats.bytes += written;
         });
@@ -161,7 +161,7 @@ impl Cache {
             && stats.is_none_or(|stats| stats.bytes > self.limit || stats.bytes == written)
         {
             let left = trim(folder, self.limit / 10 * 9);
-            Stats::update(folder, |stats| stats.bytes = left);
+            Stats::update(folder, &|stats| stats.bytes = left);
         }
     }
 

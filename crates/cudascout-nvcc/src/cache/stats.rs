@@ -33,7 +33,7 @@ impl Stats {
     }
 
     /// Changes the counts in `folder`, one process at a time, and gives the new ones.
-    pub(super) fn update(folder: &Path, change: impl FnOnce(&mut Self)) -> Option<Self> {
+    pub(super) fn update(folder: &Path, change: &dyn Fn(&mut Self)) -> Option<Self> {
         let mut file = disk::lock(&folder.join(FILE)).ok()?;
         let mut text = String::new();
         if file.metadata().ok()?.is_file() {

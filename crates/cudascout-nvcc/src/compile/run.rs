@@ -106,7 +106,7 @@ impl Runner<'_> {
                 &Manifest::default(),
                 Entry { seconds: 0.0, printed: outcome.printed, files },
             );
-            compiler.cache.count(|stats| stats.misses += 1);
+            compiler.cache.count(&|stats| stats.misses += 1);
         }
         (self.observer)(Event::Finished(label, &words));
         Ok(Done { dependencies: Dependencies::default(), is_cached })

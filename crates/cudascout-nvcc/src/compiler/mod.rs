@@ -78,13 +78,13 @@ impl Compiler {
     }
 
     pub fn count_uncached(&self, reason: &Uncached) {
-        self.cache.count(|stats| {
+        self.cache.count(&|stats| {
             *stats.uncached.entry(reason.to_string().replace('\n', " ")).or_default() += 1
         });
     }
 
     pub fn count_hit(&self, entry: &Entry) {
-        self.cache.count(|stats| {
+        self.cache.count(&|stats| {
             stats.hits += 1;
             stats.milliseconds_saved += (entry.seconds * 1000.0) as u64;
         });
@@ -132,7 +132,7 @@ impl Compiler {
                     manifest.pins.extend(entry.contents().flat_map(|said| roots.named_in(said)));
                     entry.files.push(output);
                     self.cache.put(&key, &roots, &manifest, entry);
-                    self.cache.count(|stats| stats.misses += 1);
+                    self.cache.count(&|stats| stats.misses += 1);
                 }
                 Err(reason) => self.count_uncached(&reason),
             }
@@ -203,7 +203,7 @@ impl Compiler {
     ) -> Result<Compiled, Uncached> {
         let runner = Runner::new(call, script, &self.cache, &self.gate);
         let result = steps::run(&runner, key, roots, start);
-        self.cache.count(|stats| runner.count(stats));
+        self.cache.count(&|stats| runner.count(stats));
         let (last, status, (manifest, doubt)) = match result {
             Ok(made) => (usize::MAX, ExitStatus::default(), made),
             Err(Stop::Failed(index, status)) => {
