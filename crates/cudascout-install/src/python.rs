@@ -12,6 +12,7 @@ use cudascout_store::disk::{self, Partial};
 /// rattler's wheel needs this minor of Python 3.
 const OLDEST_MINOR: u32 = 10;
 const NEWEST_MINOR: u32 = 19;
+const BUNDLED_PIP: &str = include_str!("bundled_pip.py");
 
 /// A command that takes nothing from the current directory, where Python would import from and uv
 /// obey a project. What it prints is no result of ours, so that goes to standard error.
@@ -73,21 +74,27 @@ pub fn installer(system: &System, folder: &Path) -> Result<Command> {
 
 /// A command that runs pip.
 pub fn pip(system: &System) -> Result<Command> {
-    let python = first_python(system, "import pip").ok_or_else(|| {
-        Error::not_found("neither uv nor a Python with pip is on PATH")
+    let installed = || Some((first_python(system, &["-c", "import pip"])?, ["-m", "pip"]));
+    let bundled =
+        || Some((first_python(system, &["-c", BUNDLED_PIP, "--version"])?, ["-c", BUNDLED_PIP]));
+    let (python, arguments) = installed().or_else(bundled).ok_or_else(|| {
+        Error::not_found("neither uv nor a Python with pip or venv is on PATH")
             .with_help("install one of them; it does the download".to_owned())
     })?;
     let mut pip = command(system, python)?;
     // The folder is no environment, whatever the user's settings demand of pip otherwise.
     pip.env("PIP_REQUIRE_VIRTUALENV", "0").env("PIP_ROOT_USER_ACTION", "ignore");
-    pip.args(["-m", "pip", "--disable-pip-version-check"]);
+    pip.args(arguments).arg("--disable-pip-version-check");
     Ok(pip)
 }
 
 /// A command that runs a Python that is new enough for rattler, with none of the user's packages.
 pub fn interpreter(system: &System) -> Result<Command> {
     let is_new_enough = format!("import sys; sys.exit(sys.version_info < (3, {OLDEST_MINOR}))");
-    let mut python = match (first_python(system, &is_new_enough), system.programs("uv").next()) {
+    let mut python = match (
+        first_python(system, &["-c", &is_new_enough]),
+        system.programs("uv").next(),
+    ) {
         (Some(python), _) => command(system, python)?,
         (None, Some(uv)) => {
             let mut uv = command(system, uv)?;
@@ -126,11 +133,11 @@ pub fn tool(system: &System, name: &str, version: &str) -> Result<PathBuf> {
     Ok(folder)
 }
 
-/// The first Python on `PATH` that runs `code` without an error.
-fn first_python(system: &System, code: &str) -> Option<PathBuf> {
+/// The first Python on `PATH` that succeeds with these arguments.
+fn first_python(system: &System, arguments: &[&str]) -> Option<PathBuf> {
     let versioned = (OLDEST_MINOR..=NEWEST_MINOR).rev().map(|minor| format!("python3.{minor}"));
     let names = ["python3".to_owned(), "python".to_owned()].into_iter().chain(versioned);
     names.flat_map(|name| system.programs(&name)).find(|python| {
-        command(system, python).and_then(|mut python| ask(python.args(["-c", code]), "")).is_ok()
+        command(system, python).and_then(|mut python| ask(python.args(arguments), "")).is_ok()
     })
 }

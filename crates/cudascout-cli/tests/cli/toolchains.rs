@@ -34,6 +34,15 @@ mod pip {
             "runtime 13000, headers 13000"
         );
     }
+
+    #[test]
+    #[ignore = "fetches wheels"]
+    fn a_python_that_has_pip_only_for_its_venvs_can_install() {
+        let bench = Workbench::new(&[]);
+        Run::ok(bench.command("python3").args(["-m", "venv", "--without-pip", "no-pip"]));
+        Run::ok(bench.cudascout("install 13.0.2").env("PATH", bench.path("no-pip/bin")));
+        assert_says(bench.shell("", "nvcc --version"), "release 13.0");
+    }
 }
 
 mod full {
