@@ -13,6 +13,8 @@ mod machine;
 mod process;
 
 pub use machine::Machine;
+#[cfg(target_os = "linux")]
+pub use process::heed_interrupts;
 pub use process::{Run, bare_command, in_fresh_process, online_command, shared_library};
 pub use tempfile::TempDir;
 

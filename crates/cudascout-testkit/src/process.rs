@@ -56,6 +56,13 @@ pub fn online_command(program: impl AsRef<OsStr>) -> Command {
     command
 }
 
+/// Lets Ctrl-C end the programs that tests start. A script's background job inherits it as ignored.
+#[cfg(target_os = "linux")]
+pub fn heed_interrupts() {
+    // SAFETY: it installs no handler, and no test has one that this would replace.
+    unsafe { libc::signal(libc::SIGINT, libc::SIG_DFL) };
+}
+
 /// Runs `body` in a new process with only these variables, since loading cannot be undone.
 ///
 /// It starts the calling test again, so whatever comes before the call must be repeatable.

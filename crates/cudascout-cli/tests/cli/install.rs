@@ -118,6 +118,7 @@ fn a_second_install_adds_only_what_is_missing_from_the_same_release() {
 
 #[test]
 fn a_failed_or_killed_install_shows_nothing_and_the_next_one_tidies_up() {
+    cudascout_testkit::heed_interrupts();
     let mut machine = with_index("13.0");
     for sabotage in ["exit 3", "kill -9 $PPID", "kill -INT $PPID"] {
         machine = machine.file("/sabotage", sabotage);

@@ -25,10 +25,10 @@ mod pip {
     #[ignore = "fetches the installers"]
     fn a_need_that_is_named_by_its_file_matches_its_lock() {
         let mirror = Mirror::start();
-        for arguments in ["install --with cufft.h", "install --locked"] {
+        for arguments in ["install --with cuda_runtime.h", "install --locked"] {
             Run::ok(&mut mirror.command("one", arguments));
         }
-        assert_says(mirror.read(LOCK), r#"need = ["cufft.h"]"#);
+        assert_says(mirror.read(LOCK), r#"need = ["cuda_runtime.h"]"#);
     }
 
     #[test]
@@ -156,6 +156,7 @@ mod pip {
     #[ignore = "fetches the installers"]
     fn of_installs_at_once_one_is_interrupted_and_the_others_share_one_toolkit() {
         use std::os::unix::process::CommandExt;
+        cudascout_testkit::heed_interrupts();
         let mirror = Mirror::start();
         Run::ok(&mut mirror.command("one", "install"));
         let start = || {

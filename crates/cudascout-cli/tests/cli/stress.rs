@@ -233,6 +233,7 @@ mod pip {
         let bench = Workbench::new(&[&WHEELS_13]);
         let slow = "__global__ void k(float *x) {\n#pragma unroll\nfor (int i = 0; i < 50000; i++) x[i] = sinf(x[i + 1]); }";
         write(bench.path("k.cu"), slow);
+        cudascout_testkit::heed_interrupts();
         let mut command = bench.cudascout("compile k.cu --emit cubin --arch 80 -o out");
         let mut build = command.env("TMPDIR", bench.path("")).process_group(0).spawn().unwrap();
         // Each of nvcc's programs has the temporary folder among its arguments.
