@@ -50,6 +50,11 @@ exec "$(env -u COMPILER_PATH g++ -print-prog-name=cc1plus)" "$@""#;
 
     assert_eq!(runs(&[86], "-ccbin $PWD/wrapper"), "EEc");
 
+    // A temporary that only the newest GPU has changes a number in the stub.
+    let temporary = "struct S { T t; __device__ ~S() {} }; p[1] = S{*p}.t;";
+    edit(&format!("2;\n#if __CUDA_ARCH__ >= 900\n{temporary}\n#endif\n"), "");
+    assert_eq!([runs(&[86], ""), runs(&[86, 90], "")], ["EES", "E"]);
+
     // The first run finds that the list is used, however its name is spelled.
     edit("2", "#define ALL(x) __CUDA_ARCH_##x##__\nint gpus[] = {ALL(LIST)};");
     assert_eq!([runs(&[80, 86], "-t1"), runs(&[86], "-t1")], ["EEEES", "EEES"]);

@@ -31,7 +31,7 @@ pub struct Host<'a> {
     pub compile: &'a Step,
     /// What cudafe++ left for the host compiler.
     source: &'a str,
-    /// What cicc wrote for it to launch kernels with.
+    /// The name of the file beside it, which cicc wrote for it to launch kernels with.
     stub: &'a str,
     /// What fatbinary writes.
     header: &'a str,
@@ -76,7 +76,9 @@ impl<'a> Host<'a> {
         };
         let tools = tools.text(program_stamp(&self.compile.program).hex());
         let key = self.compile.words.iter().filter(is_keyed).fold(tools, Digest::text);
-        let key = key.bytes(&mask.hide(&fs::read(self.beside_source("ii")).ok()?));
+        let parameter = self.numbered_parameter()?;
+        let source = fs::read(self.beside_source("ii")).ok()?;
+        let key = key.bytes(&mask.clone().with("parameter", &parameter).hide(&source));
         // A warning quotes the source with its comments, which the key does not cover. So it is not reused.
         let is_silent = |entry: &Entry| entry.printed == Printed::default();
         if let Some(hidden) = cache.get_step(&key).filter(|_| is_silent(&text)) {
@@ -92,7 +94,8 @@ impl<'a> Host<'a> {
             && !holds(&entry.printed.stderr, self.header);
         entry.files.push(code);
         let hidden = entry.map(|bytes| mask.hide(bytes));
-        if is_plain && is_silent(&entry) && !holds(&hidden.files[0], TEMPORARY) {
+        let is_nameless = ![TEMPORARY, &parameter].iter().any(|name| holds(&hidden.files[0], name));
+        if is_plain && is_silent(&entry) && is_nameless {
             cache.put_step(&key, &hidden);
         }
         is_plain.then_some(Assembly { frame, entry, origin: Origin::Ran })
@@ -151,6 +154,15 @@ impl<'a> Host<'a> {
 
     fn beside_source(&self, extension: &str) -> String {
         format!("{}.{extension}", self.source)
+    }
+
+    /// The stub has one parameter with a name such as `__T12`. cicc counts the GPU code's temporaries
+    /// for it, so the number changes with an edit to a kernel, or with the newest architecture.
+    fn numbered_parameter(&self) -> Option<String> {
+        let stub = files::read_text(&Path::new(self.source).with_file_name(self.stub))?;
+        let (_, rest) = stub.rsplit_once("__nv_cudaEntityRegisterCallback(")?;
+        let (declaration, _) = rest.split_once(')')?;
+        Some(declaration[declaration.find("__T")?..].to_owned())
     }
 
     /// Hides the temporary files' names, which change with the list of architectures.

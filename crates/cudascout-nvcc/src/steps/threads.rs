@@ -30,9 +30,10 @@ pub fn side_by_side(count: usize, threads: Option<usize>, work: &(dyn Fn(usize) 
     thread::scope(|scope| {
         let Some(threads) = threads.or((count <= 1).then_some(1)) else {
             let watcher = scope.spawn(|| {
+                let cores = thread::available_parallelism().map_or(1, usize::from);
                 while is_any_left() {
                     thread::park_timeout(BETWEEN_LOOKS);
-                    if is_any_left() && has_idle_core() {
+                    if is_any_left() && has_idle_core(cores) {
                         scope.spawn(take_one);
                     }
                 }
@@ -47,10 +48,8 @@ pub fn side_by_side(count: usize, threads: Option<usize>, work: &(dyn Fn(usize) 
 
 /// The kernel counts the threads that can run just now. This one is among them and will sleep again,
 /// so a count that equals the cores leaves one free.
-fn has_idle_core() -> bool {
+fn has_idle_core(cores: usize) -> bool {
     let load = files::read_text("/proc/loadavg".as_ref()).unwrap_or_default();
     let running = load.split([' ', '/']).nth(3).and_then(|count| count.parse::<usize>().ok());
-    running
-        .zip(thread::available_parallelism().ok())
-        .is_some_and(|(running, cores)| running <= cores.get())
+    running.is_some_and(|running| running <= cores)
 }
