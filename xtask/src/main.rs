@@ -10,7 +10,7 @@ use std::process::{Command, ExitCode};
 use clap::Parser;
 use cudascout_testkit::{cross, fixtures, workspace};
 
-type Result<T = ()> = std::result::Result<T, Box<dyn std::error::Error>>;
+type Result<T = ()> = std::result::Result<T, Box<dyn std::error::Error + Send + Sync>>;
 
 #[derive(Parser)]
 #[command(bin_name = "cargo xtask")]
@@ -18,19 +18,7 @@ enum Task {
     /// List the CUDA here, fetching a small toolkit if there is none, and compile a kernel
     Demo,
     /// Run the tests, with real toolkits from pip
-    Test {
-        /// Add the tests that need more than pip: conda-forge, Nix, Debian, Wine and qemu
-        #[arg(long)]
-        full: bool,
-        /// Add the tests on PyTorch, which fetch 6 GB
-        #[arg(long)]
-        torch: bool,
-        /// Add the large Python stacks, which fetch up to 6 GB each, one at a time
-        #[arg(long)]
-        stacks: bool,
-        /// Run only the tests whose names hold this
-        filter: Option<String>,
-    },
+    Test(Tests),
     /// Measure cudascout beside its peers
     Bench {
         #[arg(value_enum)]
@@ -38,10 +26,28 @@ enum Task {
     },
 }
 
+#[derive(clap::Args)]
+struct Tests {
+    /// Add the tests that need more than pip: conda-forge, Nix, Debian, Wine and qemu
+    #[arg(long)]
+    full: bool,
+    /// Add the slow tests that repeat others on more toolkits, or from a git URL
+    #[arg(long, requires = "full")]
+    repeats: bool,
+    /// Add the tests on PyTorch, which fetch 6 GB
+    #[arg(long)]
+    torch: bool,
+    /// Add the large Python stacks, which fetch up to 6 GB each, one at a time
+    #[arg(long)]
+    stacks: bool,
+    /// Run only the tests whose names hold this
+    filter: Option<String>,
+}
+
 fn main() -> ExitCode {
     let outcome = match Task::parse() {
         Task::Demo => demo::run(),
-        Task::Test { full, torch, stacks, filter } => test(full, torch, stacks, filter.as_deref()),
+        Task::Test(tests) => test(tests),
         Task::Bench { suite } => suite.run(),
     };
     outcome
@@ -50,16 +56,27 @@ fn main() -> ExitCode {
 }
 
 /// Tests that fetch something are `#[ignore]`d, in a module named for how much they need.
-fn test(full: bool, torch: bool, stacks: bool, filter: Option<&str>) -> Result {
+fn test(Tests { full, repeats, torch, stacks, filter }: Tests) -> Result {
+    let filter = filter.as_deref();
     let mut command = cargo(&["test", "--no-fail-fast", "--", "--include-ignored"]);
-    let modules = [("full::", full), ("torch::", torch), ("large::", stacks)];
+    // One more than the cores, since some test is always waiting for a download.
+    let threads = std::thread::available_parallelism()?.get() + 1;
+    command.arg(format!("--test-threads={threads}"));
+    let modules =
+        [("full::", full), ("repeats::", repeats), ("torch::", torch), ("large::", stacks)];
     for (module, _) in modules.iter().filter(|(_, wanted)| !wanted) {
         command.args(["--skip", module]);
     }
     let rust = run(command.args(filter));
-    let python = python::test(full, filter);
-    let windows = if full { test_windows(filter) } else { Ok(()) };
-    rust.and(python).and(windows)
+    // pytest uses one core, so the Windows tests run beside it.
+    std::thread::scope(|scope| {
+        let windows = full.then(|| scope.spawn(|| test_windows(filter)));
+        let python = python::test(full, repeats, filter);
+        let windows = windows.map_or(Ok(()), |thread| {
+            thread.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic))
+        });
+        rust.and(python).and(windows)
+    })
 }
 
 fn test_windows(filter: Option<&str>) -> Result {

@@ -22,7 +22,7 @@ pub fn wheel(profile: &str) -> Result<(PathBuf, PathBuf)> {
     Ok((wheel, site))
 }
 
-pub fn test(full: bool, filter: Option<&str>) -> Result {
+pub fn test(full: bool, repeats: bool, filter: Option<&str>) -> Result {
     let (wheel, site) = wheel("dev")?;
     if filter.is_none() {
         run(&mut tool("mypy"))?;
@@ -44,9 +44,9 @@ pub fn test(full: bool, filter: Option<&str>) -> Result {
         fixture.prefix();
     }
     pytest.env(fixtures::FOLDER, fixtures::folder()).arg("--quiet");
-    if !full {
-        pytest.args(["-m", "not full"]);
-    }
+    let unwanted = [("not full", full), ("not repeats", repeats)];
+    let unwanted = unwanted.iter().filter(|(_, wanted)| !wanted).map(|(mark, _)| *mark);
+    pytest.args(["-m", &Vec::from_iter(unwanted).join(" and ")]);
     if let Some(filter) = filter {
         pytest.args(["-k", filter.trim_end_matches(':').rsplit(':').next().unwrap_or(filter)]);
     }

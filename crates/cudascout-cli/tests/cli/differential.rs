@@ -92,7 +92,7 @@ mod pip {
     }
 }
 
-mod full {
+mod repeats {
     use super::*;
 
     #[test]

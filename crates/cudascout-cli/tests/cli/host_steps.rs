@@ -97,7 +97,7 @@ mod pip {
     }
 }
 
-mod full {
+mod repeats {
     #[test]
     #[ignore = "fetches conda packages"]
     fn a_change_of_architectures_spares_the_host_compiler() {

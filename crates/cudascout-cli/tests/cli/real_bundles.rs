@@ -126,12 +126,6 @@ mod pip {
 
     #[test]
     #[ignore = "fetches wheels"]
-    fn from_the_wheels_of_cuda_13() {
-        each_program_outlives(&[&WHEELS_13, &fixtures::ADD_ONS_13]);
-    }
-
-    #[test]
-    #[ignore = "fetches wheels"]
     fn a_build_scripts_way_to_the_toolkit_is_lost_and_nvidias_file_is_unchanged() {
         let build = r#"Link::new().libs(["cudart"]).rpath(Rpath::Toolkit).emit()?"#;
         let package = Package::new("bundled", &[&WHEELS_13], build, PRINTS_RUNTIME);
@@ -175,12 +169,6 @@ mod full {
     use super::*;
 
     #[test]
-    #[ignore = "fetches conda packages"]
-    fn from_conda() {
-        each_program_outlives(&[&fixtures::CONDA_LIBRARIES]);
-    }
-
-    #[test]
     #[ignore = "needs Wine"]
     fn a_windows_program_compiles_a_kernel_under_wine() {
         for wheels in [&fixtures::WINDOWS_12, &fixtures::WINDOWS_13] {
@@ -222,5 +210,21 @@ mod full {
         Run::ok(bench.command("aarch64-linux-gnu-gcc").args(["arm.c", "-o", "app"]).arg(cudart));
         Run::ok(&mut bench.cudascout("bundle app -o out"));
         Run::ok(bench.command(cross::QEMU[0]).args(&cross::QEMU[1..]).arg("out/bin/app"));
+    }
+}
+
+mod repeats {
+    use super::*;
+
+    #[test]
+    #[ignore = "fetches wheels"]
+    fn from_the_wheels_of_cuda_13() {
+        each_program_outlives(&[&fixtures::WHEELS_13, &fixtures::ADD_ONS_13]);
+    }
+
+    #[test]
+    #[ignore = "fetches conda packages"]
+    fn from_conda() {
+        each_program_outlives(&[&fixtures::CONDA_LIBRARIES]);
     }
 }

@@ -74,7 +74,7 @@ mod full {
     use super::*;
 
     /// Installs the command, builds a crate with a kernel, and runs both, outside the checkout.
-    fn use_both(bench: &Workbench, install: &[&str], dependency: &str, config: &str) {
+    pub fn use_both(bench: &Workbench, install: &[&str], dependency: &str, config: &str) {
         write(bench.path(".cargo/config.toml"), config);
         write(
             bench.path("app/Cargo.toml"),
@@ -164,6 +164,11 @@ mod full {
                 .args(["action/setup.sh", "crates/cudascout-install/src/gcc.sh"]),
         );
     }
+}
+
+mod repeats {
+    use super::full::use_both;
+    use super::*;
 
     #[test]
     #[ignore = "builds everything anew"]

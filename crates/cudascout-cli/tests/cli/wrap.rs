@@ -206,8 +206,8 @@ mod pip {
 
     #[test]
     #[ignore = "fetches wheels"]
-    fn steps_are_cached_and_shared_on_13_0_and_the_newest() {
-        [&WHEELS_13, &fixtures::NEWEST_COMPILER].into_iter().for_each(steps_are_cached_and_shared);
+    fn steps_are_cached_and_shared_on_the_newest_release() {
+        steps_are_cached_and_shared(&fixtures::NEWEST_COMPILER);
     }
 
     #[test]
@@ -349,8 +349,18 @@ mod full {
 
     #[test]
     #[ignore = "fetches conda packages"]
-    fn steps_are_cached_and_shared_on_12_4_and_12_9() {
-        [&fixtures::CONDA_12_4, &fixtures::CONDA_12_9]
+    fn steps_are_cached_and_shared_on_12_4() {
+        steps_are_cached_and_shared(&fixtures::CONDA_12_4);
+    }
+}
+
+mod repeats {
+    use super::*;
+
+    #[test]
+    #[ignore = "fetches wheels and conda packages"]
+    fn steps_are_cached_and_shared_on_12_9_and_13_0() {
+        [&fixtures::CONDA_12_9, &fixtures::WHEELS_13]
             .into_iter()
             .for_each(steps_are_cached_and_shared);
     }
