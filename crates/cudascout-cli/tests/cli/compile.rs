@@ -246,7 +246,7 @@ mod pip {
         let size = || Run::ok(&mut bench.cudascout("cache size")).parse::<u64>().unwrap();
         let limit = size();
         recompiled(compile(&bench, "-D MORE").env("CUDASCOUT_CACHE_SIZE", limit.to_string()));
-        assert!((1..=limit).contains(&size()));
+        assert!((limit / 4..=limit).contains(&size()), "{} of {limit}", size());
 
         write(bench.path("a-file"), "");
         assert_eq!(

@@ -152,23 +152,27 @@ impl Cache {
     pub fn count(&self, change: &dyn Fn(&mut Stats)) {
         let Some(folder) = &self.folder else { return };
         let written = self.written.swap(0, Ordering::Relaxed);
-        let stats = Stats::update(folder, &|stats| {
+        let make_room = || trim(folder, self.limit / 10 * 9);
+        // Trimming within the update keeps it from overwriting what another compile counts meanwhile.
+        let counted = Stats::update(folder, &|stats| {
             change(stats);
+            // A count that starts just now may have been lost, and says nothing of the size.
+            let is_unknown = stats.bytes == 0;
             stats.bytes += written;
+            if written > 0 && (is_unknown || stats.bytes > self.limit) {
+                stats.bytes = make_room();
+            }
         });
-        // A count that starts just now may have been lost, and says nothing of the size.
-        if written > 0
-            && stats.is_none_or(|stats| stats.bytes > self.limit || stats.bytes == written)
-        {
-            let left = trim(folder, self.limit / 10 * 9);
-            Stats::update(folder, &|stats| stats.bytes = left);
+        if written > 0 && counted.is_none() {
+            make_room();
         }
     }
 
     fn write(&self, path: &Path, bytes: &[u8]) {
-        self.written.fetch_add(bytes.len() as u64, Ordering::Relaxed);
         _ = store::create_folder(path.parent().unwrap_or(path))
             .and_then(|()| store::write(path, bytes));
+        // Only now, or another thread could count these bytes and trim before they are on the disk.
+        self.written.fetch_add(bytes.len() as u64, Ordering::Relaxed);
     }
 
     fn changed_part(&self, key: &Key) -> Option<Miss> {
@@ -230,4 +234,28 @@ fn latest_first(folder: &Path) -> Vec<Stored> {
     let mut all: Vec<_> = store::walk(folder).into_iter().filter_map(stored).collect();
     sort_by_key(&mut all, |file| std::cmp::Reverse(file.used));
     all
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn compiles_that_end_together_leave_no_more_than_the_limit() {
+        const LIMIT: u64 = 100_000;
+        let scratch = cudascout_testkit::scratch();
+        let folder = Some(scratch.path().to_owned());
+        let cache = Cache { folder, limit: LIMIT, written: 0.into(), disk: Disk::default() };
+        let entry = Entry { files: vec![vec![0; 20_000]], ..Entry::default() };
+        for round in 0..200 {
+            let compile = |job| {
+                cache.put_step(&Digest::default().text(format!("{round} {job}")), &entry);
+                cache.count(&|stats| stats.misses += 1);
+            };
+            std::thread::scope(|scope| {
+                (0..4).for_each(|job| _ = scope.spawn(move || compile(job)))
+            });
+            assert!((20_000..=LIMIT).contains(&store::size(scratch.path())), "round {round}");
+        }
+    }
 }

@@ -32,8 +32,8 @@ impl Stats {
         Self::parse(&std::fs::read_to_string(folder.join(FILE)).unwrap_or_default())
     }
 
-    /// Changes the counts in `folder`, one process at a time, and gives the new ones.
-    pub(super) fn update(folder: &Path, change: &dyn Fn(&mut Self)) -> Option<Self> {
+    /// Changes the counts in `folder`, one process at a time. `None` if they cannot be kept.
+    pub(super) fn update(folder: &Path, change: &dyn Fn(&mut Self)) -> Option<()> {
         let mut file = disk::lock(&folder.join(FILE)).ok()?;
         let mut text = String::new();
         if file.metadata().ok()?.is_file() {
@@ -46,7 +46,7 @@ impl Stats {
         file.rewind()
             .and_then(|()| file.write_all((counts + &reasons.collect::<String>()).as_bytes()))
             .ok()?;
-        file.stream_position().and_then(|end| file.set_len(end)).ok().map(|()| stats)
+        file.stream_position().and_then(|end| file.set_len(end)).ok()
     }
 
     fn parse(text: &str) -> Self {
