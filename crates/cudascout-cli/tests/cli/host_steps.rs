@@ -50,9 +50,12 @@ exec "$(env -u COMPILER_PATH g++ -print-prog-name=cc1plus)" "$@""#;
 
     assert_eq!(runs(&[86], "-ccbin $PWD/wrapper"), "EEc");
 
-    // A temporary that only the newest GPU has changes a number in the stub.
+    // A temporary that only the newest GPU has changes a number in the stub's `__T` name. The same
+    // name in the user's code is not the stub's, and stays in the key.
+    let names: String = (0..100).map(|number| format!("__T{number} ")).collect();
+    let host = format!("static_assert(sizeof({names:?}) > 1, \"\");");
     let temporary = "struct S { T t; __device__ ~S() {} }; p[1] = S{*p}.t;";
-    edit(&format!("2;\n#if __CUDA_ARCH__ >= 900\n{temporary}\n#endif\n"), "");
+    edit(&format!("2;\n#if __CUDA_ARCH__ >= 900\n{temporary}\n#endif\n"), &host);
     assert_eq!([runs(&[86], ""), runs(&[86, 90], "")], ["EES", "E"]);
 
     // The first run finds that the list is used, however its name is spelled.

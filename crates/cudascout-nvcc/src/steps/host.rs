@@ -20,6 +20,8 @@ use crate::memory::Finished;
 use crate::toolchain::is_gcc_itself;
 
 const MARKER: &str = ".quad cudascout_gpu_code\n";
+/// The stub's function that registers the kernels. It comes after all of the user's code.
+const CALLBACK: &str = "__nv_cudaEntityRegisterCallback(";
 /// Sections that describe the compile itself, and would tell of the marker or the changed flags.
 const SELF_DESCRIBING: [&str; 4] =
     [".debug_info", ".gnu.lto_", ".gnu.offload_lto_", ".GCC.command.line"];
@@ -78,7 +80,11 @@ impl<'a> Host<'a> {
         let key = self.compile.words.iter().filter(is_keyed).fold(tools, Digest::text);
         let parameter = self.numbered_parameter()?;
         let source = fs::read(self.beside_source("ii")).ok()?;
-        let key = key.bytes(&mask.clone().with("parameter", &parameter).hide(&source));
+        let (users, generated) =
+            source.split_at(memchr::memmem::rfind(&source, CALLBACK.as_bytes())?);
+        let key = key
+            .bytes(&mask.hide(users))
+            .bytes(&mask.clone().with("parameter", &parameter).hide(generated));
         // A warning quotes the source with its comments, which the key does not cover. So it is not reused.
         let is_silent = |entry: &Entry| entry.printed == Printed::default();
         if let Some(hidden) = cache.get_step(&key).filter(|_| is_silent(&text)) {
@@ -160,7 +166,7 @@ impl<'a> Host<'a> {
     /// for it, so the number changes with an edit to a kernel, or with the newest architecture.
     fn numbered_parameter(&self) -> Option<String> {
         let stub = files::read_text(&Path::new(self.source).with_file_name(self.stub))?;
-        let (_, rest) = stub.rsplit_once("__nv_cudaEntityRegisterCallback(")?;
+        let (_, rest) = stub.rsplit_once(CALLBACK)?;
         let (declaration, _) = rest.split_once(')')?;
         Some(declaration[declaration.find("__T")?..].to_owned())
     }
