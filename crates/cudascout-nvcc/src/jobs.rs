@@ -13,6 +13,11 @@ use jobserver::{Acquired, Client};
 /// A core that is free is granted well within this time.
 const TIME_TO_GRANT: Duration = Duration::from_millis(200);
 
+/// How many cores this process may run on.
+pub fn core_count() -> usize {
+    thread::available_parallelism().map_or(1, usize::from)
+}
+
 /// The right to use some cores. This process always has one of its own.
 pub struct Cores {
     client: Client,

@@ -23,6 +23,40 @@ pub fn examples(language: &str) -> Vec<String> {
         .collect()
 }
 
+/// Installs the command, builds a crate with a kernel, and runs both, outside the checkout.
+fn use_both(bench: &Workbench, install: &[&str], dependency: &str, config: &str) {
+    write(bench.path(".cargo/config.toml"), config);
+    write(
+        bench.path("app/Cargo.toml"),
+        format!(
+            "[package]\nname = \"app\"\nedition = \"2024\"\n[build-dependencies]\ncudascout-build = {dependency}"
+        ),
+    );
+    write(
+        bench.path("app/build.rs"),
+        "fn main() { cudascout_build::Kernels::new().file(\"k.cu\").ptx().unwrap(); }",
+    );
+    write(
+        bench.path("app/src/main.rs"),
+        "include!(concat!(env!(\"OUT_DIR\"), \"/ptx.rs\")); fn main() { print!(\"{K}\") }",
+    );
+    write(bench.path("app/k.cu"), KERNEL);
+    let cargo = || {
+        let mut cargo = bench.command(env!("CARGO"));
+        cargo.env("CARGO_TARGET_DIR", bench.path("target")).env("CARGO_PROFILE_DEV_DEBUG", "0");
+        cargo
+    };
+    Run::ok(cargo().args(["install", "--debug", "--root", "."]).args(install));
+    let mut installed = bench.command(bench.path("bin/cudascout").to_str().unwrap());
+    assert_says(Run::ok(installed.args(["load", "nvrtc"])), "libnvrtc.so.13");
+    std::fs::create_dir(bench.path("project")).unwrap();
+    let mut journey = online_command("sh");
+    journey.args(["-c", "PATH=$0:$PATH sh ../journey.sh"]).arg(bench.path("bin"));
+    journey.current_dir(bench.path("project")).env("CUDASCOUT_DIR", bench.path("data"));
+    assert_eq!(Run::ok(&mut journey), "13000");
+    assert_says(Run::ok(cargo().arg("run").current_dir(bench.path("app"))), ".entry _Z6kernelv");
+}
+
 mod pip {
     use super::*;
 
@@ -72,43 +106,6 @@ mod pip {
 
 mod full {
     use super::*;
-
-    /// Installs the command, builds a crate with a kernel, and runs both, outside the checkout.
-    pub fn use_both(bench: &Workbench, install: &[&str], dependency: &str, config: &str) {
-        write(bench.path(".cargo/config.toml"), config);
-        write(
-            bench.path("app/Cargo.toml"),
-            format!(
-                "[package]\nname = \"app\"\nedition = \"2024\"\n[build-dependencies]\ncudascout-build = {dependency}"
-            ),
-        );
-        write(
-            bench.path("app/build.rs"),
-            "fn main() { cudascout_build::Kernels::new().file(\"k.cu\").ptx().unwrap(); }",
-        );
-        write(
-            bench.path("app/src/main.rs"),
-            "include!(concat!(env!(\"OUT_DIR\"), \"/ptx.rs\")); fn main() { print!(\"{K}\") }",
-        );
-        write(bench.path("app/k.cu"), KERNEL);
-        let cargo = || {
-            let mut cargo = bench.command(env!("CARGO"));
-            cargo.env("CARGO_TARGET_DIR", bench.path("target")).env("CARGO_PROFILE_DEV_DEBUG", "0");
-            cargo
-        };
-        Run::ok(cargo().args(["install", "--debug", "--root", "."]).args(install));
-        let mut installed = bench.command(bench.path("bin/cudascout").to_str().unwrap());
-        assert_says(Run::ok(installed.args(["load", "nvrtc"])), "libnvrtc.so.13");
-        std::fs::create_dir(bench.path("project")).unwrap();
-        let mut journey = online_command("sh");
-        journey.args(["-c", "PATH=$0:$PATH sh ../journey.sh"]).arg(bench.path("bin"));
-        journey.current_dir(bench.path("project")).env("CUDASCOUT_DIR", bench.path("data"));
-        assert_eq!(Run::ok(&mut journey), "13000");
-        assert_says(
-            Run::ok(cargo().arg("run").current_dir(bench.path("app"))),
-            ".entry _Z6kernelv",
-        );
-    }
 
     #[test]
     #[ignore = "builds everything anew"]
@@ -167,7 +164,6 @@ mod full {
 }
 
 mod repeats {
-    use super::full::use_both;
     use super::*;
 
     #[test]

@@ -13,6 +13,7 @@ use cudascout_engine::prelude::*;
 pub use self::flags::Role;
 use self::flags::Word;
 pub use self::uncached::Uncached;
+use crate::jobs::core_count;
 
 /// nvcc puts their words before and after those of its command line.
 pub const FLAG_VARIABLES: [&str; 2] = ["NVCC_PREPEND_FLAGS", "NVCC_APPEND_FLAGS"];
@@ -136,7 +137,7 @@ impl Call {
     /// How many steps may run at once, if it says.
     pub fn threads(&self) -> Option<usize> {
         match self.values(Role::Threads).last()?.parse().unwrap_or(1) {
-            0 => Some(std::thread::available_parallelism().map_or(1, usize::from)),
+            0 => Some(core_count()),
             count => Some(count),
         }
     }

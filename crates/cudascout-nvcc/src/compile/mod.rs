@@ -16,7 +16,7 @@ use self::plan::Plan;
 use self::run::{Done, Runner};
 use crate::Compilation;
 use crate::cache::Miss;
-use crate::jobs::Cores;
+use crate::jobs::{Cores, core_count};
 use crate::nvcc::Nvcc;
 use crate::targets::Ask;
 
@@ -95,9 +95,7 @@ impl<'a> Session<'a> {
         let stated = toolkit.system().text_var("NUM_JOBS").and_then(|jobs| jobs.parse().ok());
         let cores = match jobs {
             Some(jobs) => Cores::exactly(jobs)?,
-            None => Cores::inherited_or(
-                stated.unwrap_or(std::thread::available_parallelism().map_or(1, usize::from)),
-            )?,
+            None => Cores::inherited_or(stated.unwrap_or_else(core_count))?,
         };
         toolkit.for_building().tool("nvcc")?;
         Ok(Self {

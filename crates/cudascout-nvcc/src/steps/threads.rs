@@ -6,6 +6,8 @@ use std::time::Duration;
 
 use cudascout_base::files;
 
+use crate::jobs::core_count;
+
 /// Long enough for a step that was just started to show as running.
 const BETWEEN_LOOKS: Duration = Duration::from_millis(25);
 
@@ -30,7 +32,7 @@ pub fn side_by_side(count: usize, threads: Option<usize>, work: &(dyn Fn(usize) 
     thread::scope(|scope| {
         let Some(threads) = threads.or((count <= 1).then_some(1)) else {
             let watcher = scope.spawn(|| {
-                let cores = thread::available_parallelism().map_or(1, usize::from);
+                let cores = core_count();
                 while is_any_left() {
                     thread::park_timeout(BETWEEN_LOOKS);
                     if is_any_left() && has_idle_core(cores) {
