@@ -3,11 +3,12 @@
 use std::fs;
 use std::path::{Path, PathBuf};
 use std::process::Command;
+use std::time::Duration;
 
 use cudascout_testkit::fixtures::{self, BUILD_TOOLS, SCCACHE, WHEELS_13};
 use cudascout_testkit::{Run, TempDir, bare_command, online_command, scratch, workspace, write};
 
-use super::measure::{Cost, once};
+use super::measure::{Cost, median, once};
 use crate::{Result, release_binary};
 
 pub const FLAGS: &str = "--expt-relaxed-constexpr -std=c++17 -O3 --default-stream=per-thread";
@@ -34,10 +35,38 @@ struct Bench {
     cores: usize,
 }
 
+/// The tools take turns, so that a slow spell of the machine falls on all.
 pub fn run() -> Result {
+    const ROUNDS: usize = 3;
     let bench = Bench::new()?;
     let [(ours, _), (theirs, _)] = bench.build_scripts()?;
-    bench.one_architecture(&ours, &theirs)
+    let mut costs = [(); 8].map(|()| Vec::new());
+    for _ in 0..ROUNDS {
+        let round = [
+            &[bench.floor()?][..],
+            &bench.cold_and_warm(&ours)?,
+            &[bench.cudaforge(&theirs, None)?, bench.cudaforge(&theirs, Some(bench.cores))?],
+            &[once(&mut bench.cmake()?, 0)?],
+            &bench.sccache()?,
+        ]
+        .concat();
+        costs.iter_mut().zip(round).for_each(|(costs, cost)| costs.push(cost));
+    }
+
+    let [floor, cold, warm, cudaforge, all_cores, cmake, sccache @ ..] = costs.map(median);
+    let (of_floor, gain) = (cold.millis() / floor.millis(), cold.millis() / warm.millis());
+    println!("| PTX for sm_80 | Time | CPU |\n|---|--:|--:|");
+    row("The floor", floor);
+    row(&format!("**cudascout-build, cold**: {of_floor:.2} of the floor"), cold);
+    row(&format!("**cudascout-build, into an empty `OUT_DIR`**: {gain:.0}× faster"), warm);
+    row("cudaforge", cudaforge);
+    row("cudaforge, all cores", all_cores);
+    row("CMake with Ninja, less configuring", cmake);
+    for (title, cost) in ["cold", "warm"].into_iter().zip(sccache) {
+        let seconds = cost.wall.as_secs_f64();
+        println!("| sccache under Ninja, {title} | {seconds:.2} s | in its server |");
+    }
+    Ok(())
 }
 
 /// What it costs to compile each tool, as a build dependency.
@@ -157,74 +186,45 @@ impl Bench {
         Ok(command)
     }
 
-    fn one_architecture(&self, ours: &Path, theirs: &Path) -> Result {
-        println!("| PTX for sm_80 | Time | CPU |\n|---|--:|--:|");
+    /// The longest file, or all of them spread evenly over the cores. Each is compiled alone.
+    fn floor(&self) -> Result<Cost> {
         let alone = |file: &PathBuf| {
-            once(
-                self.peer("nvcc")
-                    .args(FLAGS.split(' '))
-                    .args(["-ptx", "-arch=sm_80", "-o", "/dev/null"])
-                    .arg(file),
-                0,
-            )
+            let mut nvcc = self.peer("nvcc");
+            nvcc.args(FLAGS.split(' ')).args(["-ptx", "-arch=sm_80", "-o", "/dev/null"]);
+            once(nvcc.arg(file), 0)
         };
         let each = self.files.iter().map(alone).collect::<Result<Vec<_>>>()?;
-        let total: f64 = each.iter().map(|cost| cost.cpu.as_secs_f64()).sum();
-        let longest = each.iter().map(|cost| cost.wall.as_secs_f64()).fold(0.0, f64::max);
-        let floor = longest.max(total / self.cores as f64);
-        println!(
-            "| The floor: each file alone; the longest takes {longest:.1} s | {floor:.2} s | {total:.1} s |"
-        );
+        let cpu: Duration = each.iter().map(|cost| cost.cpu).sum();
+        let longest = each.into_iter().max_by_key(|cost| cost.wall).ok_or("candle has no files")?;
+        Ok(Cost { wall: longest.wall.max(cpu / u32::try_from(self.cores)?), cpu, ..longest })
+    }
 
-        let mut command = self.ours(ours, "sm_80")?;
+    fn cold_and_warm(&self, script: &Path) -> Result<[Cost; 2]> {
+        let mut command = self.ours(script, "sm_80")?;
         let cold = once(&mut command, 0)?;
-        row(
-            &format!(
-                "**cudascout-build, cold**: {:.2} of the floor",
-                cold.wall.as_secs_f64() / floor
-            ),
-            cold,
-        );
         let mut into_empty = || once(command.env("OUT_DIR", self.folder("another-profile")?), 0);
-        let mut runs = (0..9).map(|_| into_empty()).collect::<Result<Vec<_>>>()?;
-        runs.sort_by_key(|cost| cost.wall);
-        let warm = runs[runs.len() / 2];
-        row(
-            &format!(
-                "**cudascout-build, into an empty `OUT_DIR`**: {:.0}× faster",
-                cold.millis() / warm.millis()
-            ),
-            warm,
-        );
+        Ok([cold, median((0..9).map(|_| into_empty()).collect::<Result<_>>()?)])
+    }
 
-        for (title, threads) in
-            [("cudaforge", None), ("cudaforge, all cores", Some(self.cores.to_string()))]
-        {
-            let mut command = self.peer(theirs);
-            command
-                .env("KERNELS", &self.kernels)
-                .env("OUT_DIR", self.folder("out")?)
-                .env("CUDA_COMPUTE_CAP", "80");
-            row(
-                title,
-                once(command.envs(threads.map(|threads| ("CUDAFORGE_THREADS", threads))), 0)?,
-            );
-        }
-        row("CMake with Ninja, less configuring", once(&mut self.cmake()?, 0)?);
+    fn cudaforge(&self, script: &Path, threads: Option<usize>) -> Result<Cost> {
+        let mut command = self.peer(script);
+        command
+            .env("KERNELS", &self.kernels)
+            .env("OUT_DIR", self.folder("out")?)
+            .env("CUDA_COMPUTE_CAP", "80");
+        once(command.envs(threads.map(|count| ("CUDAFORGE_THREADS", count.to_string()))), 0)
+    }
 
+    /// Cold, and then warm.
+    fn sccache(&self) -> Result<[Cost; 2]> {
         let sccache = SCCACHE.prefix().join("bin/sccache");
+        self.folder("sccache")?;
         Run::ok(self.peer(&sccache).arg("--start-server"));
         let through =
             || once(&mut self.ninja(&format!("{} nvcc -ptx -arch=sm_80", sccache.display()))?, 0);
         let costs = through().and_then(|cold| Ok([cold, through()?]));
         Run::ok(self.peer(&sccache).arg("--stop-server"));
-        for (title, cost) in ["cold", "warm"].into_iter().zip(costs?) {
-            println!(
-                "| sccache under Ninja, {title} | {:.2} s | in its server |",
-                cost.wall.as_secs_f64()
-            );
-        }
-        Ok(())
+        costs
     }
 
     fn cmake(&self) -> Result<Command> {

@@ -15,7 +15,7 @@ const FILES: [&str; 4] = ["conv", "reduce", "unary", "affine"];
 const ONE: &[u32] = &[80];
 const THREE: &[u32] = &[80, 86, 89];
 const FOUR: &[u32] = &[80, 86, 89, 90];
-const ROUNDS: usize = 3;
+const ROUNDS: usize = 5;
 
 #[derive(Clone, Copy, PartialEq)]
 enum Tool {
@@ -33,16 +33,11 @@ struct Bench {
 
 pub fn run() -> Result {
     let bench = Bench { work: scratch(), cudascout: release_binary()? };
-    let [plain, ours] = bench.cold(ONE, [Tool::Nvcc(1), Tool::Cudascout])?;
-    println!("Cold, sm_80: nvcc {plain:.2} s, cudascout {ours:.2} s, {:.3} of it", ours / plain);
-    let [one, two, four, ours] =
-        bench.cold(FOUR, [Tool::Nvcc(1), Tool::Nvcc(2), Tool::Nvcc(4), Tool::Cudascout])?;
-    println!(
-        "Cold, four: `--threads` 1, 2 and 4 {one:.1}, {two:.1} and {four:.1} s, cudascout {ours:.1} s, {:.2} of the best\n",
-        ours / one.min(two).min(four)
-    );
+    println!("| Architectures | Plain nvcc | cudascout | Ratio | Range |\n|---|--:|--:|--:|--:|");
+    bench.cold("sm_80", ONE, &[1])?;
+    bench.cold("sm_80, 86, 89 and 90", FOUR, &[1, 2, 4])?;
 
-    println!("| Cache | Cold, four | Another folder | One dropped | A fourth added |");
+    println!("\n| Cache | Cold, four | Another folder | One dropped | A fourth added |");
     println!("|---|--:|--:|--:|--:|");
     let tools =
         [("cudascout", Tool::Cudascout), ("ccache", Tool::Ccache), ("sccache", Tool::Sccache)];
@@ -50,7 +45,11 @@ pub fn run() -> Result {
         let [cold, moved, dropped] = bench.with_empty_cache(tool, || {
             let cold = bench.build(tool, "first", FOUR)?;
             let moved = (0..9).map(|round| bench.build(tool, &format!("other-{round}"), FOUR));
-            Ok([cold, median(moved.collect::<Result<_>>()?), bench.build(tool, "first", THREE)?])
+            Ok([
+                cold,
+                median(&moved.collect::<Result<Vec<_>>>()?),
+                bench.build(tool, "first", THREE)?,
+            ])
         })?;
         let added = bench.with_empty_cache(tool, || {
             bench.build(tool, "first", THREE).and_then(|_| bench.build(tool, "first", FOUR))
@@ -90,21 +89,32 @@ fn copy_for_objects(folder: &Path) -> Result {
     Ok(())
 }
 
-fn median(mut seconds: Vec<f64>) -> f64 {
+fn median(seconds: &[f64]) -> f64 {
+    let mut seconds = seconds.to_vec();
     seconds.sort_by(f64::total_cmp);
     seconds[seconds.len() / 2]
 }
 
 impl Bench {
-    /// The tools take turns, so that a slow spell of the machine falls on all.
-    fn cold<const N: usize>(&self, gpus: &[u32], tools: [Tool; N]) -> Result<[f64; N]> {
-        let mut seconds = tools.map(|_| Vec::new());
+    /// Compares cudascout with the best of these `--threads`. A shared machine's speed drifts, so the
+    /// tools take turns, and each ratio is taken within a round.
+    fn cold(&self, title: &str, gpus: &[u32], threads: &[u32]) -> Result {
+        let time = |tool| self.with_empty_cache(tool, || self.build(tool, "first", gpus));
+        let (mut plain, mut ours) = (vec![Vec::new(); threads.len()], Vec::new());
         for _ in 0..ROUNDS {
-            for (tool, seconds) in tools.into_iter().zip(&mut seconds) {
-                seconds.push(self.with_empty_cache(tool, || self.build(tool, "first", gpus))?);
+            for (&threads, seconds) in threads.iter().zip(&mut plain) {
+                seconds.push(time(Tool::Nvcc(threads))?);
             }
+            ours.push(time(Tool::Cudascout)?);
         }
-        Ok(seconds.map(median))
+        let best = plain.iter().min_by(|one, other| median(one).total_cmp(&median(other)));
+        let best = best.ok_or("no `--threads` to compare with")?;
+        let mut ratios = Vec::from_iter(ours.iter().zip(best).map(|(ours, best)| ours / best));
+        ratios.sort_by(f64::total_cmp);
+        let [best, ours] = [median(best), median(&ours)];
+        let [least, ratio, most] = [0, ROUNDS / 2, ROUNDS - 1].map(|at| ratios[at]);
+        println!("| {title} | {best:.1} s | {ours:.1} s | {ratio:.2} | {least:.2} to {most:.2} |");
+        Ok(())
     }
 
     fn with_empty_cache<T>(&self, tool: Tool, builds: impl FnOnce() -> Result<T>) -> Result<T> {

@@ -46,11 +46,14 @@ pub fn side_by_side<const N: usize>(
             }
         }
     }
-    Ok(costs.map(|mut costs| {
-        costs.sort_by_key(|cost| cost.wall);
-        let peak_mib = costs.iter().map(|cost| cost.peak_mib).fold(0.0, f64::max);
-        Cost { peak_mib, ..costs[costs.len() / 2] }
-    }))
+    Ok(costs.map(median))
+}
+
+/// The run with the median time, and the highest memory of all.
+pub fn median(mut costs: Vec<Cost>) -> Cost {
+    costs.sort_by_key(|cost| cost.wall);
+    let peak_mib = costs.iter().map(|cost| cost.peak_mib).fold(0.0, f64::max);
+    Cost { peak_mib, ..costs[costs.len() / 2] }
 }
 
 #[cfg(unix)]
