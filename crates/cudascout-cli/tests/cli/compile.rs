@@ -172,6 +172,31 @@ mod pip {
 
     #[test]
     #[ignore = "fetches wheels"]
+    fn ptxas_does_not_wait_for_the_cicc_of_another_architecture() {
+        let bench = Workbench::new(&[&WHEELS_13]);
+        let real = WHEELS_13.site_packages().join("nvidia/cu13");
+        Run::ok(Command::new("cp").arg("-rs").arg(&real).arg(bench.path("toolkit")));
+        let wait = "timeout 60 sh -c 'until test -e assembling; do sleep 0.1; done' || exit 1";
+        for (program, first) in [
+            ("nvvm/bin/cicc", &*format!("case $* in *'-arch compute_90'*) {wait};; esac")),
+            ("bin/ptxas", "case $* in *sm_80*) touch assembling;; esac"),
+        ] {
+            let copy = format!("toolkit/{program}");
+            fs::remove_file(bench.path(&copy)).unwrap();
+            executable(
+                &bench,
+                &copy,
+                &format!("{first}\nexec {}/{program} \"$@\"", real.display()),
+            );
+        }
+        write(bench.path("k.cu"), "__global__ void k(int *out) { *out = 1; }");
+        let line = "compile k.cu --toolkit toolkit --emit obj --arch 80,90 --jobs 2 -o out";
+        Run::ok(&mut bench.cudascout(line));
+        assert!(bench.path("assembling").exists());
+    }
+
+    #[test]
+    #[ignore = "fetches wheels"]
     fn a_header_that_is_edited_during_a_build_is_not_cached_as_built() {
         let bench = project(&WHEELS_13);
         fs::remove_file(bench.path("src/alone.cu")).unwrap();

@@ -1,6 +1,7 @@
 //! cicc and cudafe++, through the cache.
 
 use std::ops::RangeInclusive;
+use std::sync::OnceLock;
 
 use cudascout_base::files;
 use cudascout_store::Digest;
@@ -38,28 +39,55 @@ struct Group<'a> {
     key: Digest,
     /// A result that holds neither the module's ID nor a path, and so serves anywhere.
     nameless: Option<Entry>,
+    served: OnceLock<Result<(), Stop>>,
+}
+
+/// The runs of cicc in a call. Each is done by the first thread that needs it, and others wait for that.
+pub struct Runs<'a> {
+    front_ends: &'a FrontEnds<'a>,
+    groups: Vec<Group<'a>>,
+    /// `None` if no output has it.
+    module_id: Option<String>,
+    /// The step that made the ID and its result, if it had to run for that.
+    made: Option<(&'a Step, Entry)>,
+}
+
+impl<'a> Runs<'a> {
+    pub fn names(&self) -> Names<'_> {
+        Names { roots: self.front_ends.roots, module_id: self.module_id.as_deref() }
+    }
+
+    /// One step of each group.
+    pub fn steps(&self) -> impl Iterator<Item = &'a Step> {
+        self.groups.iter().map(|group| group.steps[0])
+    }
+
+    /// Returns once the outputs of the wanted steps are in place.
+    pub fn complete(&self, is_wanted: impl Fn(&Step) -> bool) -> Result<(), Stop> {
+        let mut wanted =
+            self.groups.iter().filter(|group| group.steps.iter().any(|step| is_wanted(step)));
+        wanted.try_for_each(|group| {
+            let is_member = |(maker, _): &&(&Step, Entry)| {
+                group.steps.iter().any(|step| step.index == maker.index)
+            };
+            let made = self.made.as_ref().filter(is_member);
+            group.served.get_or_init(|| self.front_ends.serve(group, &self.names(), made)).clone()
+        })
+    }
 }
 
 impl FrontEnds<'_> {
-    /// Puts all their outputs in place. Gives the module's ID, unless no output has it.
-    pub fn run(&self) -> Result<Option<String>, Stop> {
+    /// Makes the module's ID, which the other steps read, and gives the runs that are left.
+    pub fn start(&self) -> Result<Runs<'_>, Stop> {
         let script = self.runner.script;
         let groups = self.groups();
         let maker =
             script.steps.iter().find(|step| step.makes_module_id()).ok_or(Uncached::Steps)?;
         let needs_id =
             script.has_host_code() || groups.iter().any(|group| group.nameless.is_none());
-        let (id, made) = needs_id.then(|| self.make_module_id(maker)).transpose()?.unzip();
-
-        let names = Names { roots: self.roots, module_id: id.as_deref() };
+        let (module_id, made) = needs_id.then(|| self.make_module_id(maker)).transpose()?.unzip();
         let made = made.flatten().map(|entry| (maker, entry));
-        self.runner.each(&groups, |group| {
-            let is_member = |(maker, _): &&(&Step, Entry)| {
-                group.steps.iter().any(|step| step.index == maker.index)
-            };
-            self.serve(group, &names, made.as_ref().filter(is_member))
-        })?;
-        Ok(id)
+        Ok(Runs { front_ends: self, groups, module_id, made })
     }
 
     fn groups(&self) -> Vec<Group<'_>> {
@@ -80,7 +108,8 @@ impl FrontEnds<'_> {
         } else {
             step.value("-arch").unwrap_or_default()
         });
-        Group { steps: vec![step], is_shared, nameless: self.runner.cache.get_step(&key), key }
+        let nameless = self.runner.cache.get_step(&key);
+        Group { steps: vec![step], is_shared, key, nameless, served: OnceLock::new() }
     }
 
     fn is_shared(&self, step: &Step) -> bool {

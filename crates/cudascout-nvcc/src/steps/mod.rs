@@ -17,9 +17,8 @@ use std::path::PathBuf;
 use std::sync::OnceLock;
 use std::time::SystemTime;
 
-use self::front_end::FrontEnds;
+use self::front_end::{FrontEnds, Runs};
 use self::host::Host;
-use self::names::Names;
 #[cfg(feature = "invariants")]
 pub use self::preprocessed::Preprocessed;
 pub use self::runner::{Runner, Stop};
@@ -60,39 +59,46 @@ pub fn run(
     if call.has(Role::DeviceDebug) {
         pins = roots.all();
     }
-    let module_id = FrontEnds { runner, roots, pins: &pins, texts: &texts }.run()?;
-    let names = Names { roots, module_id: module_id.as_deref() };
+    let front_ends = FrontEnds { runner, roots, pins: &pins, texts: &texts };
+    let runs = front_ends.start()?;
     // Debug information would record the marker, and the flags that are changed for it.
     let host = Host::of(runner).filter(|_| doubt.is_none() && !call.has(Role::HostDebug));
-    back_ends(runner, key, &names, host.as_ref())?;
+    compile(runner, key, &runs, host.as_ref())?;
 
     // A fat binary may be compressed, so the PTX that went into it is looked at too.
     let ptx = script.of(Kind::FrontEnd).filter_map(Step::output).map(PathBuf::from);
+    let (names, mut output_pins) = (runs.names(), pins.clone());
     for file in ptx.chain([call.output()]) {
         let bytes = fs::read(file)?;
         let is_tied = names.has_module_id(&bytes) || call.has(Role::HostDebug);
-        pins.extend(if is_tied { roots.all() } else { names.roots_in(&bytes) });
+        output_pins.extend(if is_tied { roots.all() } else { names.roots_in(&bytes) });
     }
-    pins.extend(texts.iter().flat_map(|text| &text.host_pins).filter(|_| script.has_host_code()));
-    Ok((Manifest { inputs, prerequisites, pins }, doubt))
+    output_pins
+        .extend(texts.iter().flat_map(|text| &text.host_pins).filter(|_| script.has_host_code()));
+    Ok((Manifest { inputs, prerequisites, pins: output_pins }, doubt))
 }
 
-/// ptxas, fatbinary and the host compiler. With `host`, the last need not wait for the others.
-fn back_ends(
+/// cicc, ptxas, fatbinary and the host compiler. ptxas waits only for its own PTX and, with `host`, the
+/// host compiler only for cicc, so that the last file of a build still keeps several cores busy.
+fn compile(
     runner: &Runner<'_>,
     key: &Key,
-    names: &Names<'_>,
+    runs: &Runs<'_>,
     host: Option<&Host<'_>>,
 ) -> Result<(), Stop> {
     let (script, assembly) = (runner.script, OnceLock::new());
-    let steps: Vec<&Step> =
-        script.of(Kind::Assemble).chain(host.map(|host| host.compile)).collect();
-    runner.each(&steps, |step| match host.filter(|_| step.kind == Kind::Host) {
-        Some(host) => {
-            assembly.get_or_init(|| host.compile_ahead(key.tools()));
+    let back_ends = script.of(Kind::Assemble).chain(host.map(|host| host.compile));
+    runner.each(&Vec::from_iter(runs.steps().chain(back_ends)), |step| match step.kind {
+        Kind::FrontEnd => runs.complete(|run| run.index == step.index),
+        Kind::Assemble => {
+            runs.complete(|run| run.output() == step.input())?;
+            assemble::run(runner, step, &runs.names())
+        }
+        _ => {
+            runs.complete(|_| true)?;
+            assembly.get_or_init(|| host?.compile_ahead(key.tools()));
             Ok(())
         }
-        None => assemble::run(runner, step, names),
     })?;
     let run_all =
         |kind| script.of(kind).try_for_each(|step| runner.run(step, &step.line, &[]).map(drop));

@@ -15,6 +15,7 @@ use crate::call::{Call, Uncached};
 use crate::memory::{Finished, Gate, Work};
 
 /// Why the steps did not get to their end.
+#[derive(Clone)]
 pub enum Stop {
     /// The step at this place failed, as it would have under nvcc.
     Failed(usize, ExitStatus),
