@@ -62,17 +62,29 @@ impl<'a> Runs<'a> {
         self.groups.iter().map(|group| group.steps[0])
     }
 
-    /// Returns once the outputs of the wanted steps are in place.
-    pub fn complete(&self, is_wanted: impl Fn(&Step) -> bool) -> Result<(), Stop> {
-        let mut wanted =
-            self.groups.iter().filter(|group| group.steps.iter().any(|step| is_wanted(step)));
-        wanted.try_for_each(|group| {
+    /// Whether `complete` would return at once.
+    pub fn is_complete(&self, reader: &Step) -> bool {
+        self.read_by(reader).all(|group| group.served.get().is_some())
+    }
+
+    /// Returns once the outputs that a step needs are in place. For cicc, those are its own.
+    pub fn complete(&self, reader: &Step) -> Result<(), Stop> {
+        self.read_by(reader).try_for_each(|group| {
             let is_member = |(maker, _): &&(&Step, Entry)| {
                 group.steps.iter().any(|step| step.index == maker.index)
             };
             let made = self.made.as_ref().filter(is_member);
             group.served.get_or_init(|| self.front_ends.serve(group, &self.names(), made)).clone()
         })
+    }
+
+    fn read_by(&self, reader: &Step) -> impl Iterator<Item = &Group<'a>> {
+        let is_needed = move |step: &&Step| match reader.kind {
+            Kind::FrontEnd => step.index == reader.index,
+            Kind::Assemble => step.output() == reader.input(),
+            _ => true,
+        };
+        self.groups.iter().filter(move |group| group.steps.iter().any(is_needed))
     }
 }
 

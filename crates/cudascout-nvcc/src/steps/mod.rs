@@ -88,17 +88,16 @@ fn compile(
 ) -> Result<(), Stop> {
     let (script, assembly) = (runner.script, OnceLock::new());
     let back_ends = script.of(Kind::Assemble).chain(host.map(|host| host.compile));
-    runner.each(&Vec::from_iter(runs.steps().chain(back_ends)), |step| match step.kind {
-        Kind::FrontEnd => runs.complete(|run| run.index == step.index),
-        Kind::Assemble => {
-            runs.complete(|run| run.output() == step.input())?;
-            assemble::run(runner, step, &runs.names())
+    let steps = Vec::from_iter(runs.steps().chain(back_ends));
+    let is_ready = |step: &&Step| step.kind == Kind::FrontEnd || runs.is_complete(step);
+    runner.each(&steps, is_ready, |step| {
+        runs.complete(step)?;
+        match step.kind {
+            Kind::Assemble => assemble::run(runner, step, &runs.names())?,
+            Kind::Host => _ = assembly.get_or_init(|| host?.compile_ahead(key.tools())),
+            _ => {}
         }
-        _ => {
-            runs.complete(|_| true)?;
-            assembly.get_or_init(|| host?.compile_ahead(key.tools()));
-            Ok(())
-        }
+        Ok(())
     })?;
     let run_all =
         |kind| script.of(kind).try_for_each(|step| runner.run(step, &step.line, &[]).map(drop));

@@ -4,12 +4,12 @@ use std::collections::BTreeMap;
 use std::fs;
 use std::io;
 use std::process::ExitStatus;
-use std::sync::{Mutex, MutexGuard, PoisonError};
+use std::sync::Mutex;
 
 use cudascout_base::files;
 
 use super::script::{Kind, Script, Step};
-use super::threads::side_by_side;
+use super::threads::{lock, side_by_side};
 use crate::cache::{Cache, Entry, Printed, Stats};
 use crate::call::{Call, Uncached};
 use crate::memory::{Finished, Gate, Work};
@@ -94,18 +94,24 @@ impl<'a> Runner<'a> {
         Ok(())
     }
 
-    /// Works on the items in order. After a failure no more are started.
+    /// Works on the items in order, those that are ready first. After a failure no more are started.
     pub fn each<I: Sync, T: Send>(
         &self,
         items: &[I],
+        is_ready: impl Fn(&I) -> bool + Sync,
         work: impl Fn(&I) -> Result<T, Stop> + Sync,
     ) -> Result<Vec<T>, Stop> {
         let results = Mutex::new(Vec::from_iter(items.iter().map(|_| None)));
-        side_by_side(items.len(), self.call.threads(), &|index| {
-            let result = work(&items[index]);
-            lock(&results)[index].insert(result).is_ok()
-        });
-        std::mem::take(&mut *lock(&results)).into_iter().map_while(|result| result).collect()
+        side_by_side(
+            items.len(),
+            self.call.threads(),
+            &|index| is_ready(&items[index]),
+            &|index| {
+                let result = work(&items[index]);
+                lock(&results)[index].insert(result).is_ok()
+            },
+        );
+        std::mem::take(&mut *lock(&results)).into_iter().flatten().collect()
     }
 
     /// What nvcc would have printed up to and with the step at `last`.
@@ -139,8 +145,4 @@ impl<'a> Runner<'a> {
         let done = Done { printed: entry.printed.clone(), seconds: entry.seconds, origin };
         lock(&self.done).insert(step.index, done);
     }
-}
-
-fn lock<T>(shared: &Mutex<T>) -> MutexGuard<'_, T> {
-    shared.lock().unwrap_or_else(PoisonError::into_inner)
 }

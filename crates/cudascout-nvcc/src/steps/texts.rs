@@ -42,7 +42,7 @@ impl<'a> Texts<'a> {
         // The cache's own `Disk` remembers files from earlier in the build, which may have changed since.
         let (disk, uses_list) = (Disk::default(), AtomicBool::new(false));
         let steps: Vec<_> = runner.script.of(Kind::Preprocess).collect();
-        let texts = runner.each(&steps, |&step| {
+        let text_of = |&step: &&'a Step| {
             let is_keyed =
                 |word: &&String| !word.starts_with(LIST) && Some(word.as_str()) != step.output();
             let key =
@@ -63,8 +63,8 @@ impl<'a> Texts<'a> {
             uses_list.store(true, Ordering::Relaxed);
             let (learned, _) = preprocess(runner, roots, step, &step.line)?;
             Ok(Text { step, key, learned, new: None })
-        })?;
-        Ok(Self { runner, roots, texts })
+        };
+        Ok(Self { runner, roots, texts: runner.each(&steps, |_| true, text_of)? })
     }
 
     pub fn iter(&self) -> impl Iterator<Item = &Preprocessed> {

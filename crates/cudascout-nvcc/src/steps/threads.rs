@@ -1,6 +1,7 @@
 //! Running the steps of one call side by side.
 
-use std::sync::atomic::{AtomicUsize, Ordering};
+use std::iter;
+use std::sync::{Mutex, MutexGuard, PoisonError};
 use std::thread;
 use std::time::Duration;
 
@@ -11,41 +12,52 @@ use crate::jobs::core_count;
 /// Long enough for a step that was just started to show as running.
 const BETWEEN_LOOKS: Duration = Duration::from_millis(25);
 
-/// Calls `work` with each number below `count`, in order, until it gives `false`.
+/// Calls `work` with each number below `count`, until it gives `false`. The lowest that `is_ready` goes
+/// first. If none is ready, `work` may get the lowest that is left, and must then wait for its input.
 ///
 /// As many run at once as `threads` says. With no number, more than one run only while the machine
 /// has a core to spare, as it does near the end of a parallel build.
-pub fn side_by_side(count: usize, threads: Option<usize>, work: &(dyn Fn(usize) -> bool + Sync)) {
-    let next = AtomicUsize::new(0);
-    let is_any_left = || next.load(Ordering::Relaxed) < count;
-    let take_one = || {
-        let index = next.fetch_add(1, Ordering::Relaxed);
-        if index < count && !work(index) {
-            next.store(count, Ordering::Relaxed);
+pub fn side_by_side(
+    count: usize,
+    threads: Option<usize>,
+    is_ready: &(dyn Fn(usize) -> bool + Sync),
+    work: &(dyn Fn(usize) -> bool + Sync),
+) {
+    let left = Mutex::new(Vec::from_iter(0..count));
+    let take = |may_wait: bool| {
+        let mut left = lock(&left);
+        let first = (may_wait && !left.is_empty()).then_some(0);
+        let place = left.iter().position(|&index| is_ready(index)).or(first)?;
+        Some(left.remove(place))
+    };
+    let run = |index| {
+        if !work(index) {
+            lock(&left).clear();
         }
     };
-    let take_all = || {
-        while is_any_left() {
-            take_one()
-        }
-    };
+    let run_all = || iter::from_fn(|| take(true)).for_each(run);
     thread::scope(|scope| {
         let Some(threads) = threads.or((count <= 1).then_some(1)) else {
             let watcher = scope.spawn(|| {
                 let cores = core_count();
-                while is_any_left() {
+                while !lock(&left).is_empty() {
                     thread::park_timeout(BETWEEN_LOOKS);
-                    if is_any_left() && has_idle_core(cores) {
-                        scope.spawn(take_one);
+                    // Work that waits leaves the core idle, so more and more of it would be started.
+                    if let Some(index) = has_idle_core(cores).then(|| take(false)).flatten() {
+                        scope.spawn(move || run(index));
                     }
                 }
             });
-            take_all();
+            run_all();
             return watcher.thread().unpark();
         };
-        (1..threads.min(count)).for_each(|_| _ = scope.spawn(take_all));
-        take_all();
+        (1..threads.min(count)).for_each(|_| _ = scope.spawn(run_all));
+        run_all();
     });
+}
+
+pub fn lock<T>(shared: &Mutex<T>) -> MutexGuard<'_, T> {
+    shared.lock().unwrap_or_else(PoisonError::into_inner)
 }
 
 /// The kernel counts the threads that can run just now. This one is among them and will sleep again,
@@ -54,4 +66,29 @@ fn has_idle_core(cores: usize) -> bool {
     let load = files::read_text("/proc/loadavg".as_ref()).unwrap_or_default();
     let running = load.split([' ', '/']).nth(3).and_then(|count| count.parse::<usize>().ok());
     running.is_some_and(|running| running <= cores)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn work_that_is_ready_goes_first() {
+        let order = Mutex::new(Vec::new());
+        side_by_side(4, Some(1), &|index| index % 2 == 1, &|index| {
+            lock(&order).push(index);
+            true
+        });
+        assert_eq!(*lock(&order), [1, 3, 0, 2]);
+    }
+
+    #[test]
+    fn an_idle_core_gets_no_work_that_would_wait() {
+        let caller = thread::current().id();
+        side_by_side(3, None, &|_| false, &|_| {
+            assert_eq!(thread::current().id(), caller);
+            thread::sleep(BETWEEN_LOOKS * 4);
+            true
+        });
+    }
 }
