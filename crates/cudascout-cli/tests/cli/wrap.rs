@@ -197,6 +197,34 @@ fn steps_are_cached_and_shared(fixture: &'static Fixture) {
         write(nvcc.bench.path("k.cu"), each_function(function));
         assert_eq!(nvcc.work("", &format!("-fatbin k.cu{}", gencodes(&[80, 86]))), [0, 4]);
     }
+    fp8_keeps_sm_89_apart_only_where_it_is_converted(&nvcc);
+}
+
+/// Types and storage whose names cicc makes up, and FP8 that is only moved.
+const BESIDE_FP8: &str = r#"#include <cuda_fp8.h>
+#include <cassert>
+__device__ inline float unused(__nv_fp8_e4m3 x) { return float(x); }
+template <class F> __global__ void apply(__nv_fp8_e4m3 *p, F f) {
+    __shared__ struct { __nv_fp8_e4m3 x; } tile[32];
+    static int calls;
+    const int order[] = {3, 1, 2, 0};
+    assert(p);
+    tile[threadIdx.x].x = p[order[calls++]];
+    p[f()] = tile[1].x;
+}
+void launch() { apply<<<1, 1>>>(nullptr, [] __device__ { return 1; }); }
+"#;
+
+fn fp8_keeps_sm_89_apart_only_where_it_is_converted(nvcc: &Nvcc) {
+    let steps_run = |source: &str, flags: &str, gpus: &[u32]| {
+        write(nvcc.bench.path("k.cu"), source);
+        nvcc.work("", &format!("k.cu --threads=1 --extended-lambda {flags}{}", gencodes(gpus)))[1]
+    };
+    assert_eq!(steps_run(BESIDE_FP8, "-c", &[80, 89]), 4, "one cicc serves both");
+    // For sm_80 cicc works the conversion out, and leaves no sign of it in the PTX.
+    let folded =
+        format!("{BESIDE_FP8}__global__ void k(__nv_fp8_e4m3 *p) {{ *p = __nv_fp8_e4m3(1.f); }}");
+    assert_eq!(steps_run(&folded, "-fatbin", &[80, 86, 89]), 5, "sm_89 has its own");
 }
 
 mod pip {

@@ -6,7 +6,8 @@ use std::sync::OnceLock;
 use cudascout_base::files;
 use cudascout_store::Digest;
 
-use super::names::{Names, command_key, temporaries};
+use super::fp8;
+use super::names::{Names, Reach, command_key, temporaries};
 use super::runner::{Runner, Stop};
 use super::script::{Kind, MAKES_MODULE_ID, Step};
 use super::texts::Texts;
@@ -37,6 +38,8 @@ struct Group<'a> {
     /// Whether its result is to serve other architectures too.
     is_shared: bool,
     key: Digest,
+    /// For a result that needed none of the FP8 conversions which its text has.
+    key_without_fp8: Option<Digest>,
     /// A result that holds neither the module's ID nor a path, and so serves anywhere.
     nameless: Option<Entry>,
     served: OnceLock<Result<(), Stop>>,
@@ -115,13 +118,15 @@ impl FrontEnds<'_> {
     }
 
     fn group_of<'s>(&self, step: &'s Step, is_shared: bool) -> Group<'s> {
-        let key = self.key(step).text(if is_shared {
-            "alike"
-        } else {
-            step.value("-arch").unwrap_or_default()
-        });
-        let nameless = self.runner.cache.get_step(&key);
-        Group { steps: vec![step], is_shared, key, nameless, served: OnceLock::new() }
+        let served = if is_shared { "alike" } else { step.value("-arch").unwrap_or_default() };
+        let key = self.key(step).text(served);
+        let has_fp8 = self.texts.read_by(step).is_some_and(|text| text.fp8_digest.is_some());
+        let key_without_fp8 =
+            (is_shared && has_fp8).then(|| self.key_without_fp8(step).text(served));
+        let nameless =
+            key_without_fp8.iter().chain([&key]).find_map(|key| self.runner.cache.get_step(key));
+        let (steps, served) = (vec![step], OnceLock::new());
+        Group { steps, is_shared, key, key_without_fp8, nameless, served }
     }
 
     fn is_shared(&self, step: &Step) -> bool {
@@ -143,6 +148,11 @@ impl FrontEnds<'_> {
     }
 
     fn key(&self, step: &Step) -> Digest {
+        let fp8 = self.texts.read_by(step).and_then(|text| text.fp8_digest.as_deref());
+        self.key_without_fp8(step).text(fp8.unwrap_or_default())
+    }
+
+    fn key_without_fp8(&self, step: &Step) -> Digest {
         command_key(step)
             .text(self.texts.read_by(step).map_or("", |text| &text.digest))
             .text(self.runner.script.front_end_version())
@@ -155,6 +165,17 @@ impl FrontEnds<'_> {
     fn here(&self, key: Digest) -> Digest {
         key.text(self.roots.describe(&self.roots.all()))
             .text(files::real_or_same(self.runner.call.source()))
+    }
+
+    /// A key for the calls that a result of this reach serves.
+    fn within(&self, reach: Reach, key: &Digest, names: &Names<'_>) -> Digest {
+        let key = key.clone();
+        match reach {
+            Reach::Anywhere => key,
+            Reach::IdOfThisLength => names.with_lengths(key, true, &Pins::new()),
+            Reach::PathsOfTheseLengths => names.with_lengths(key, true, &self.roots.all()),
+            Reach::Here => self.here(key).text(names.module_id.unwrap_or_default()),
+        }
     }
 
     /// The files of a step that later steps read.
@@ -197,14 +218,12 @@ impl FrontEnds<'_> {
         made: Option<&(&Step, Entry)>,
     ) -> Result<(), Stop> {
         let cache = self.runner.cache;
-        let all_roots = self.roots.all();
-        let keys = [
-            names.with_lengths(group.key.clone(), true, &Pins::new()),
-            names.with_lengths(group.key.clone(), true, &all_roots),
-            self.here(group.key.clone()).text(names.module_id.unwrap_or_default()),
-        ];
-        let cached =
-            || group.nameless.clone().or_else(|| keys.iter().find_map(|key| cache.get_step(key)));
+        let cached = || {
+            let keys = group.key_without_fp8.iter().chain([&group.key]);
+            let mut keys =
+                keys.flat_map(|key| Reach::ALL.map(|reach| self.within(reach, key, names)));
+            group.nameless.clone().or_else(|| keys.find_map(|key| cache.get_step(&key)))
+        };
         let (source, hidden) = match made.is_none().then(cached).flatten() {
             Some(hidden) => (None, hidden),
             None => {
@@ -221,16 +240,10 @@ impl FrontEnds<'_> {
                 }
                 let mask = self.mask(step, names);
                 let hidden = entry.map(|bytes| mask.hide(bytes));
-                let key = if hidden.contents().any(|bytes| !names.roots_in(bytes).is_empty()) {
-                    &keys[2]
-                } else if !names.roots_in(&entry.files[0]).is_empty() {
-                    &keys[1]
-                } else if entry.contents().any(|bytes| names.has_module_id(bytes)) {
-                    &keys[0]
-                } else {
-                    &group.key
-                };
-                cache.put_step(key, &hidden);
+                let key =
+                    group.key_without_fp8.as_ref().filter(|_| fp8::was_unneeded(step, &entry));
+                let reach = Reach::of(&entry, &hidden, names);
+                cache.put_step(&self.within(reach, key.unwrap_or(&group.key), names), &hidden);
                 (Some(step.index), hidden)
             }
         };

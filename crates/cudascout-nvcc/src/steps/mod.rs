@@ -1,6 +1,7 @@
 //! Doing nvcc's work for it, one step at a time, so that each step can come from the cache.
 
 mod assemble;
+mod fp8;
 mod front_end;
 mod host;
 mod names;

@@ -10,7 +10,7 @@ use cudascout_base::files;
 use cudascout_store::Digest;
 
 use super::script::Step;
-use crate::cache::{Mask, Pins, Roots, holds};
+use crate::cache::{Entry, Mask, Pins, Roots, holds};
 
 /// Hides a step's temporary files, by their places in its line.
 pub fn temporaries(step: &Step, mask: Mask) -> Mask {
@@ -81,6 +81,33 @@ impl Names<'_> {
 
     fn with_module_id(&self, mask: Mask) -> Mask {
         self.module_id.iter().fold(mask, |mask, id| mask.with("module", id))
+    }
+}
+
+/// Where a result of cicc serves, by the names that it holds.
+#[derive(Clone, Copy)]
+pub enum Reach {
+    Anywhere,
+    IdOfThisLength,
+    PathsOfTheseLengths,
+    Here,
+}
+
+impl Reach {
+    pub const ALL: [Self; 4] =
+        [Self::Anywhere, Self::IdOfThisLength, Self::PathsOfTheseLengths, Self::Here];
+
+    /// `hidden` is the result less the names that can be swapped.
+    pub fn of(result: &Entry, hidden: &Entry, names: &Names<'_>) -> Self {
+        if hidden.contents().any(|bytes| !names.roots_in(bytes).is_empty()) {
+            Self::Here
+        } else if !names.roots_in(&result.files[0]).is_empty() {
+            Self::PathsOfTheseLengths
+        } else if result.contents().any(|bytes| names.has_module_id(bytes)) {
+            Self::IdOfThisLength
+        } else {
+            Self::Anywhere
+        }
     }
 }
 

@@ -5,14 +5,17 @@ use std::path::PathBuf;
 use cudascout_store::Digest;
 use memchr::memmem;
 
+use super::fp8;
 use super::path_use::{Judge, PathUse};
 use crate::cache::{Pins, Roots, holds, text_of};
 use crate::call::Uncached;
 
-#[derive(Debug, PartialEq)]
+#[derive(Debug, Default, PartialEq)]
 pub struct Preprocessed {
-    /// Of the text with the roots hidden.
+    /// Of the text with the roots hidden, less the bodies of the FP8 conversions.
     pub digest: String,
+    /// Of those bodies, if it has any.
+    pub fp8_digest: Option<String>,
     /// Each header that was entered, and whether it is the system's.
     pub headers: Vec<(PathBuf, bool)>,
     /// The roots whose paths may change the GPU code unseen.
@@ -26,8 +29,24 @@ pub struct Preprocessed {
 impl Preprocessed {
     pub fn read(bytes: &[u8], roots: &Roots) -> Result<Self, Uncached> {
         let text = text_of(bytes);
-        let judge = Judge::new(&text);
-        let (mut device_pins, mut host_pins) = (Pins::new(), Pins::new());
+        let (fp8_bodies, rest) = fp8::take_bodies(&text);
+        let mut learned = Self {
+            headers: headers(&text)?,
+            asks_for_architecture: holds(bytes, "__nvvm_reflect"),
+            ..Self::default()
+        };
+        let digest = learned.hash_and_pin(&rest, roots);
+        // Bytes that are not UTF-8, as in a Latin-1 string, all look alike in the text.
+        learned.digest = if text.as_bytes() == bytes { digest } else { digest.bytes(bytes) }.hex();
+        if !fp8_bodies.is_empty() {
+            learned.fp8_digest = Some(learned.hash_and_pin(&fp8_bodies, roots).hex());
+        }
+        Ok(learned)
+    }
+
+    /// Hashes a part of the text with the roots hidden, and pins those that it may compute with.
+    fn hash_and_pin(&mut self, text: &str, roots: &Roots) -> Digest {
+        let judge = Judge::new(text);
         let (mut digest, mut done) = (Digest::default(), 0);
         for quote in memmem::find_iter(text.as_bytes(), "\"/") {
             let path = &text[quote + 1..];
@@ -43,19 +62,12 @@ impl Preprocessed {
             digest = digest.text(&text[done..quote]).bytes(&hidden.to_le_bytes());
             done = quote + 1 + length;
             match (!is_marker).then(|| judge.use_at(quote)) {
-                Some(PathUse::Computed) => _ = device_pins.insert(hidden),
-                Some(PathUse::OnHost) => _ = host_pins.insert(hidden),
+                Some(PathUse::Computed) => _ = self.device_pins.insert(hidden),
+                Some(PathUse::OnHost) => _ = self.host_pins.insert(hidden),
                 Some(PathUse::Reported) | None => {}
             }
         }
-        digest = digest.text(&text[done..]);
-        // Bytes that are not UTF-8, as in a Latin-1 string, all look alike in the text.
-        if text.as_bytes() != bytes {
-            digest = digest.bytes(bytes);
-        }
-        let asks_for_architecture = holds(bytes, "__nvvm_reflect");
-        let (digest, headers) = (digest.hex(), headers(&text)?);
-        Ok(Self { digest, headers, device_pins, host_pins, asks_for_architecture })
+        digest.text(&text[done..])
     }
 
     /// A line for each field, and then one for each header.
@@ -63,6 +75,7 @@ impl Preprocessed {
         let numbers = |pins: &Pins| pins.iter().map(|pin| format!("{pin} ")).collect();
         let fields = [
             self.digest.clone(),
+            self.fp8_digest.clone().unwrap_or_default(),
             numbers(&self.device_pins),
             numbers(&self.host_pins),
             self.asks_for_architecture.to_string(),
@@ -82,6 +95,7 @@ impl Preprocessed {
         let mut lines = str::from_utf8(bytes).ok()?.lines();
         Some(Self {
             digest: lines.next()?.to_owned(),
+            fp8_digest: Some(lines.next()?.to_owned()).filter(|digest| !digest.is_empty()),
             device_pins: pins(lines.next()?)?,
             host_pins: pins(lines.next()?)?,
             asks_for_architecture: lines.next()?.parse().ok()?,
