@@ -8,7 +8,7 @@ use std::time::Duration;
 use cudascout_testkit::fixtures::{self, BUILD_TOOLS, SCCACHE, WHEELS_13};
 use cudascout_testkit::{Run, TempDir, bare_command, online_command, scratch, workspace, write};
 
-use super::measure::{Cost, median, once};
+use super::measure::{Cost, Spread, median, once};
 use crate::{Result, release_binary};
 
 pub const FLAGS: &str = "--expt-relaxed-constexpr -std=c++17 -O3 --default-stream=per-thread";
@@ -35,34 +35,42 @@ struct Bench {
     cores: usize,
 }
 
+/// One turn of each tool.
+struct Round {
+    floor: Cost,
+    ours: Cached,
+    cudaforge: Cost,
+    cudaforge_on_all_cores: Cost,
+    cmake: Cost,
+    sccache: Cached,
+}
+
+struct Cached {
+    cold: Cost,
+    warm: Cost,
+}
+
 /// The tools take turns, so that a slow spell of the machine falls on all.
 pub fn run() -> Result {
     const ROUNDS: usize = 3;
     let bench = Bench::new()?;
     let [(ours, _), (theirs, _)] = bench.build_scripts()?;
-    let mut costs = [(); 8].map(|()| Vec::new());
-    for _ in 0..ROUNDS {
-        let round = [
-            &[bench.floor()?][..],
-            &bench.cold_and_warm(&ours)?,
-            &[bench.cudaforge(&theirs, None)?, bench.cudaforge(&theirs, Some(bench.cores))?],
-            &[once(&mut bench.cmake()?, 0)?],
-            &bench.sccache()?,
-        ]
-        .concat();
-        costs.iter_mut().zip(round).for_each(|(costs, cost)| costs.push(cost));
-    }
+    let rounds = (0..ROUNDS).map(|_| bench.round(&ours, &theirs)).collect::<Result<Vec<_>>>()?;
+    let cost = |of: fn(&Round) -> Cost| median(rounds.iter().map(of).collect());
 
-    let [floor, cold, warm, cudaforge, all_cores, cmake, sccache @ ..] = costs.map(median);
+    let (floor, cold) = (cost(|round| round.floor), cost(|round| round.ours.cold));
+    let warm = cost(|round| round.ours.warm);
     let (of_floor, gain) = (cold.millis() / floor.millis(), cold.millis() / warm.millis());
     println!("| PTX for sm_80 | Time | CPU |\n|---|--:|--:|");
     row("The floor", floor);
     row(&format!("**cudascout-build, cold**: {of_floor:.2} of the floor"), cold);
     row(&format!("**cudascout-build, into an empty `OUT_DIR`**: {gain:.0}× faster"), warm);
-    row("cudaforge", cudaforge);
-    row("cudaforge, all cores", all_cores);
-    row("CMake with Ninja, less configuring", cmake);
-    for (title, cost) in ["cold", "warm"].into_iter().zip(sccache) {
+    row("cudaforge", cost(|round| round.cudaforge));
+    row("cudaforge, all cores", cost(|round| round.cudaforge_on_all_cores));
+    row("CMake with Ninja, less configuring", cost(|round| round.cmake));
+    for (title, cost) in
+        [("cold", cost(|round| round.sccache.cold)), ("warm", cost(|round| round.sccache.warm))]
+    {
         let seconds = cost.wall.as_secs_f64();
         println!("| sccache under Ninja, {title} | {seconds:.2} s | in its server |");
     }
@@ -76,9 +84,8 @@ pub fn run_dependency() -> Result {
     let rounds = (0..ROUNDS).map(|_| bench.build_scripts()).collect::<Result<Vec<_>>>()?;
     println!("| Compiling the build dependency | CPU | Range |\n|---|--:|--:|");
     for (index, title) in ["cudascout-build", "cudaforge 0.1.6"].into_iter().enumerate() {
-        let mut times: Vec<_> = rounds.iter().map(|round| round[index].1.cpu).collect();
-        times.sort();
-        let [least, median, most] = [0, ROUNDS / 2, ROUNDS - 1].map(|at| times[at].as_secs_f64());
+        let Spread { least, median, most } =
+            rounds.iter().map(|round| round[index].1.cpu.as_secs_f64()).collect();
         println!("| {title} | {median:.1} s | {least:.1} to {most:.1} s |");
     }
     Ok(())
@@ -115,6 +122,17 @@ impl Bench {
             .env("CUDASCOUT_DIR", work.path().join("peers"));
         let home = Run::ok(&mut home).into();
         Ok(Self { work, kernels, files, home, cores: std::thread::available_parallelism()?.get() })
+    }
+
+    fn round(&self, ours: &Path, theirs: &Path) -> Result<Round> {
+        Ok(Round {
+            floor: self.floor()?,
+            ours: self.cold_and_warm(ours)?,
+            cudaforge: self.cudaforge(theirs, None)?,
+            cudaforge_on_all_cores: self.cudaforge(theirs, Some(self.cores))?,
+            cmake: once(&mut self.cmake()?, 0)?,
+            sccache: self.sccache()?,
+        })
     }
 
     fn folder(&self, name: &str) -> Result<PathBuf> {
@@ -199,11 +217,11 @@ impl Bench {
         Ok(Cost { wall: longest.wall.max(cpu / u32::try_from(self.cores)?), cpu, ..longest })
     }
 
-    fn cold_and_warm(&self, script: &Path) -> Result<[Cost; 2]> {
+    fn cold_and_warm(&self, script: &Path) -> Result<Cached> {
         let mut command = self.ours(script, "sm_80")?;
         let cold = once(&mut command, 0)?;
         let mut into_empty = || once(command.env("OUT_DIR", self.folder("another-profile")?), 0);
-        Ok([cold, median((0..9).map(|_| into_empty()).collect::<Result<_>>()?)])
+        Ok(Cached { cold, warm: median((0..9).map(|_| into_empty()).collect::<Result<_>>()?) })
     }
 
     fn cudaforge(&self, script: &Path, threads: Option<usize>) -> Result<Cost> {
@@ -215,14 +233,13 @@ impl Bench {
         once(command.envs(threads.map(|count| ("CUDAFORGE_THREADS", count.to_string()))), 0)
     }
 
-    /// Cold, and then warm.
-    fn sccache(&self) -> Result<[Cost; 2]> {
+    fn sccache(&self) -> Result<Cached> {
         let sccache = SCCACHE.prefix().join("bin/sccache");
         self.folder("sccache")?;
         Run::ok(self.peer(&sccache).arg("--start-server"));
         let through =
             || once(&mut self.ninja(&format!("{} nvcc -ptx -arch=sm_80", sccache.display()))?, 0);
-        let costs = through().and_then(|cold| Ok([cold, through()?]));
+        let costs = through().and_then(|cold| Ok(Cached { cold, warm: through()? }));
         Run::ok(self.peer(&sccache).arg("--stop-server"));
         costs
     }

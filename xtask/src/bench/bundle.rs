@@ -6,7 +6,7 @@ use std::process::Command;
 use cudascout_testkit::fixtures::WHEELS_12;
 use cudascout_testkit::{Run, bare_command, files_below, scratch, write};
 
-use super::measure::once;
+use super::measure::{median, once};
 use crate::{Result, release_binary};
 
 const ROUNDS: usize = 7;
@@ -39,10 +39,8 @@ pub fn run() -> Result {
         }
     }
     println!("| {:.2} GB | Time | Memory |\n|---|--:|--:|", bytes as f64 / 1e9);
-    for ((title, _), mut costs) in commands.into_iter().zip(costs) {
-        costs.sort_by_key(|cost| cost.wall);
-        let median = costs[ROUNDS / 2];
-        println!("| {title} | {:.0} ms | {:.0} MiB |", median.millis(), median.peak_mib);
+    for ((title, _), cost) in commands.into_iter().zip(costs.map(median)) {
+        println!("| {title} | {:.0} ms | {:.0} MiB |", cost.millis(), cost.peak_mib);
     }
     Ok(())
 }

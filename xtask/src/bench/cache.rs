@@ -8,7 +8,7 @@ use cudascout_testkit::fixtures::{BUILD_TOOLS, CCACHE, SCCACHE, WHEELS_13};
 use cudascout_testkit::{Run, TempDir, bare_command, heavy_build, scratch, write};
 
 use super::build::{FLAGS, candle};
-use super::measure::once;
+use super::measure::{Spread, once};
 use crate::{Result, release_binary};
 
 const FILES: [&str; 4] = ["conv", "reduce", "unary", "affine"];
@@ -47,7 +47,7 @@ pub fn run() -> Result {
             let moved = (0..9).map(|round| bench.build(tool, &format!("other-{round}"), FOUR));
             Ok([
                 cold,
-                median(&moved.collect::<Result<Vec<_>>>()?),
+                moved.collect::<Result<Spread>>()?.median,
                 bench.build(tool, "first", THREE)?,
             ])
         })?;
@@ -89,12 +89,6 @@ fn copy_for_objects(folder: &Path) -> Result {
     Ok(())
 }
 
-fn median(seconds: &[f64]) -> f64 {
-    let mut seconds = seconds.to_vec();
-    seconds.sort_by(f64::total_cmp);
-    seconds[seconds.len() / 2]
-}
-
 impl Bench {
     /// Compares cudascout with the best of these `--threads`. A shared machine's speed drifts, so the
     /// tools take turns, and each ratio is taken within a round.
@@ -107,12 +101,12 @@ impl Bench {
             }
             ours.push(time(Tool::Cudascout)?);
         }
-        let best = plain.iter().min_by(|one, other| median(one).total_cmp(&median(other)));
+        let middle = |seconds: &[f64]| Spread::from_iter(seconds.iter().copied()).median;
+        let best = plain.iter().min_by(|one, other| middle(one).total_cmp(&middle(other)));
         let best = best.ok_or("no `--threads` to compare with")?;
-        let mut ratios = Vec::from_iter(ours.iter().zip(best).map(|(ours, best)| ours / best));
-        ratios.sort_by(f64::total_cmp);
-        let [best, ours] = [median(best), median(&ours)];
-        let [least, ratio, most] = [0, ROUNDS / 2, ROUNDS - 1].map(|at| ratios[at]);
+        let Spread { least, median: ratio, most } =
+            ours.iter().zip(best).map(|(ours, best)| ours / best).collect();
+        let [best, ours] = [middle(best), middle(&ours)];
         println!("| {title} | {best:.1} s | {ours:.1} s | {ratio:.2} | {least:.2} to {most:.2} |");
         Ok(())
     }

@@ -56,6 +56,20 @@ pub fn median(mut costs: Vec<Cost>) -> Cost {
     Cost { peak_mib, ..costs[costs.len() / 2] }
 }
 
+pub struct Spread {
+    pub least: f64,
+    pub median: f64,
+    pub most: f64,
+}
+
+impl FromIterator<f64> for Spread {
+    fn from_iter<I: IntoIterator<Item = f64>>(figures: I) -> Self {
+        let mut all = Vec::from_iter(figures);
+        all.sort_by(f64::total_cmp);
+        Self { least: all[0], median: all[all.len() / 2], most: all[all.len() - 1] }
+    }
+}
+
 #[cfg(unix)]
 fn wait(child: std::process::Child) -> Result<(Option<i32>, Duration, f64)> {
     use std::os::unix::process::ExitStatusExt;
