@@ -1,6 +1,7 @@
 //! `cudascout compile`, and through it the engine and the cache, with real nvcc.
 
 use std::fs;
+use std::path::PathBuf;
 use std::process::Command;
 
 use cudascout_testkit::fixtures::{self, Fixture};
@@ -67,6 +68,26 @@ fn read(bench: &Workbench, name: &str) -> String {
 fn executable(bench: &Workbench, name: &str, body: &str) {
     write(bench.path(name), format!("#!/bin/sh\n{body}\n"));
     Run::ok(Command::new("chmod").arg("+x").arg(bench.path(name)));
+}
+
+/// Links to CUDA 13 in the folder `toolkit`, whose programs can be replaced in place.
+struct ToolkitCopy<'a> {
+    bench: &'a Workbench,
+    real: PathBuf,
+}
+
+impl<'a> ToolkitCopy<'a> {
+    fn within(bench: &'a Workbench) -> Self {
+        let real = fixtures::WHEELS_13.site_packages().join("nvidia/cu13");
+        Run::ok(Command::new("cp").arg("-rs").arg(&real).arg(bench.path("toolkit")));
+        Self { bench, real }
+    }
+
+    fn run_before(&self, program: &str, shell_line: &str) {
+        let (copy, real) = (format!("toolkit/{program}"), self.real.join(program));
+        fs::remove_file(self.bench.path(&copy)).unwrap();
+        executable(self.bench, &copy, &format!("{shell_line}\nexec {} \"$@\"", real.display()));
+    }
 }
 
 #[test]
@@ -154,16 +175,9 @@ mod pip {
             "the host compiler changed",
         );
 
-        // A toolkit of its own, whose cicc can be replaced in place.
-        let (site, copy) = (WHEELS_13.site_packages(), bench.path("toolkit"));
-        Run::ok(Command::new("cp").arg("-rs").arg(site.join("nvidia/cu13")).arg(&copy));
+        let copy = ToolkitCopy::within(&bench);
         assert_eq!(recompiled(&mut compile(&bench, "--toolkit toolkit")).0, "", "the same files");
-        fs::remove_file(copy.join("nvvm/bin/cicc")).unwrap();
-        executable(
-            &bench,
-            "toolkit/nvvm/bin/cicc",
-            &format!("exec {}/nvidia/cu13/nvvm/bin/cicc \"$@\"", site.display()),
-        );
+        copy.run_before("nvvm/bin/cicc", "");
         step(&mut compile(&bench, "--toolkit toolkit"), "nvcc changed");
 
         fs::rename(bench.path("src/uses.cu"), bench.path("src/moved.cu")).unwrap();
@@ -174,21 +188,13 @@ mod pip {
     #[ignore = "fetches wheels"]
     fn ptxas_does_not_wait_for_the_cicc_of_another_architecture() {
         let bench = Workbench::new(&[&WHEELS_13]);
-        let real = WHEELS_13.site_packages().join("nvidia/cu13");
-        Run::ok(Command::new("cp").arg("-rs").arg(&real).arg(bench.path("toolkit")));
+        let copy = ToolkitCopy::within(&bench);
         let wait = "timeout 60 sh -c 'until test -e assembling; do sleep 0.1; done' || exit 1";
-        for (program, first) in [
-            ("nvvm/bin/cicc", &*format!("case $* in *'-arch compute_90'*) {wait};; esac")),
-            ("bin/ptxas", "case $* in *sm_80*) touch assembling;; esac"),
-        ] {
-            let copy = format!("toolkit/{program}");
-            fs::remove_file(bench.path(&copy)).unwrap();
-            executable(
-                &bench,
-                &copy,
-                &format!("{first}\nexec {}/{program} \"$@\"", real.display()),
-            );
-        }
+        copy.run_before(
+            "nvvm/bin/cicc",
+            &format!("case $* in *'-arch compute_90'*) {wait};; esac"),
+        );
+        copy.run_before("bin/ptxas", "case $* in *sm_80*) touch assembling;; esac");
         write(bench.path("k.cu"), "__global__ void k(int *out) { *out = 1; }");
         let line = "compile k.cu --toolkit toolkit --emit obj --arch 80,90 --jobs 2 -o out";
         Run::ok(&mut bench.cudascout(line));
