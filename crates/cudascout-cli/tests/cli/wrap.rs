@@ -357,6 +357,22 @@ mod pip {
 
     #[test]
     #[ignore = "fetches wheels"]
+    fn of_several_errors_the_one_that_nvcc_meets_first_is_told() {
+        let nvcc = Nvcc::new(&WHEELS_13);
+        let too_much = "__shared__ char all[1 << 20]; *p = all[*p];";
+        for (on_80, on_90) in
+            [(too_much, "undeclared;"), ("undeclared;", "#error no"), ("int unused;", "#error no")]
+        {
+            let body = format!(
+                "\n#if __CUDA_ARCH__ == 800\n{on_80}\n#elif __CUDA_ARCH__ == 900\n{on_90}\n#endif\n"
+            );
+            write(nvcc.bench.path("k.cu"), format!("__global__ void k(int *p) {{{body}}}"));
+            nvcc.assert_as_plain("", &format!("-c k.cu --threads=1{}", gencodes(&[80, 90])));
+        }
+    }
+
+    #[test]
+    #[ignore = "fetches wheels"]
     fn a_header_that_is_named_by_its_absolute_path_does_not_move() {
         let nvcc = Nvcc::new(&WHEELS_13);
         let source = format!(

@@ -19,6 +19,8 @@ pub enum Uncached {
     Volatile,
     /// A file that it read was changed meanwhile.
     Unsettled,
+    /// A step failed before all that nvcc runs first had passed, so nvcc may stop at another error.
+    FailedOutOfTurn,
     /// A file of the build's own could not be read or written.
     Io,
 }
@@ -34,6 +36,7 @@ impl fmt::Display for Uncached {
             Self::Steps => "nvcc's steps for it are not recognised",
             Self::Volatile => "it uses `native`, the time, .incbin or the like",
             Self::Unsettled => "a file changed while it was compiled",
+            Self::FailedOutOfTurn => "it failed, and nvcc might have met another error first",
             Self::Io => "a file could not be read or written, or a program could not start",
         })
     }

@@ -206,9 +206,12 @@ impl Compiler {
         self.cache.count(&|stats| runner.count(stats));
         let (last, status, (manifest, doubt)) = match result {
             Ok(made) => (usize::MAX, ExitStatus::default(), made),
-            Err(Stop::Failed(index, status)) => {
+            Err(Stop::Failed(index, status))
+                if is_kill(status) || runner.has_passed_all_before(index) =>
+            {
                 (index, as_nvcc_ends(call, status), Default::default())
             }
+            Err(Stop::Failed(..)) => return Err(Uncached::FailedOutOfTurn),
             Err(Stop::Uncached(reason)) => return Err(reason),
         };
         Ok(Compiled {

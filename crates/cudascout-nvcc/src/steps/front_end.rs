@@ -66,25 +66,26 @@ impl<'a> Runs<'a> {
     }
 
     /// Whether `complete` would return at once.
-    pub fn is_complete(&self, reader: &Step) -> bool {
-        self.read_by(reader).all(|group| group.served.get().is_some())
+    pub fn is_complete(&self, step: &Step) -> bool {
+        self.needed_by(step).all(|group| group.served.get().is_some())
     }
 
-    /// Returns once the outputs that a step needs are in place. For cicc, those are its own.
-    pub fn complete(&self, reader: &Step) -> Result<(), Stop> {
-        self.read_by(reader).try_for_each(|group| {
+    /// Returns once the outputs that a step needs are in place.
+    pub fn complete(&self, step: &Step) -> Result<(), Stop> {
+        self.needed_by(step).try_for_each(|group| {
             let is_member = |(maker, _): &&(&Step, Entry)| {
-                group.steps.iter().any(|step| step.index == maker.index)
+                group.steps.iter().any(|member| member.index == maker.index)
             };
             let made = self.made.as_ref().filter(is_member);
             group.served.get_or_init(|| self.front_ends.serve(group, &self.names(), made)).clone()
         })
     }
 
-    fn read_by(&self, reader: &Step) -> impl Iterator<Item = &Group<'a>> {
-        let is_needed = move |step: &&Step| match reader.kind {
-            Kind::FrontEnd => step.index == reader.index,
-            Kind::Assemble => step.output() == reader.input(),
+    /// cicc needs its own group, ptxas that of its PTX, and the host compiler all.
+    fn needed_by(&self, step: &Step) -> impl Iterator<Item = &Group<'a>> {
+        let is_needed = move |member: &&Step| match step.kind {
+            Kind::FrontEnd => member.index == step.index,
+            Kind::Assemble => member.output() == step.input(),
             _ => true,
         };
         self.groups.iter().filter(move |group| group.steps.iter().any(is_needed))

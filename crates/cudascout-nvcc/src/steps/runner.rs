@@ -9,7 +9,7 @@ use std::sync::Mutex;
 use cudascout_base::files;
 
 use super::script::{Kind, Script, Step};
-use super::threads::{lock, side_by_side};
+use super::threads::{Width, lock, side_by_side};
 use crate::cache::{Cache, Entry, Printed, Stats};
 use crate::call::{Call, Uncached};
 use crate::memory::{Finished, Gate, Work};
@@ -35,11 +35,12 @@ impl From<io::Error> for Stop {
     }
 }
 
-/// How a step got its result.
+/// How a step got its result, if it has one.
 #[derive(Clone, Copy, PartialEq)]
 pub enum Origin {
     Ran,
     Reused,
+    Failed,
 }
 
 struct Done {
@@ -68,7 +69,8 @@ impl<'a> Runner<'a> {
         let Finished { output, seconds } = self.run_aside(program, line)?;
         let printed = Printed { stdout: output.stdout, stderr: output.stderr };
         let mut entry = Entry { seconds, printed, files: Vec::new() };
-        self.record(step, &entry, Origin::Ran);
+        let origin = if output.status.success() { Origin::Ran } else { Origin::Failed };
+        self.record(step, &entry, origin);
         match output.status.code() {
             Some(0) => {}
             // nvcc has words of its own for a program that crashed, or could not start.
@@ -104,7 +106,7 @@ impl<'a> Runner<'a> {
         let results = Mutex::new(Vec::from_iter(items.iter().map(|_| None)));
         side_by_side(
             items.len(),
-            self.call.threads(),
+            Width::of(self.call.threads()),
             &|index| is_ready(&items[index]),
             &|index| {
                 let result = work(&items[index]);
@@ -112,6 +114,12 @@ impl<'a> Runner<'a> {
             },
         );
         std::mem::take(&mut *lock(&results)).into_iter().flatten().collect()
+    }
+
+    /// Whether nvcc is known to get as far as the step at this place.
+    pub fn has_passed_all_before(&self, index: usize) -> bool {
+        let done = lock(&self.done);
+        done.range(..index).filter(|(_, done)| done.origin != Origin::Failed).count() == index
     }
 
     /// What nvcc would have printed up to and with the step at `last`.
