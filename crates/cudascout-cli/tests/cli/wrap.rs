@@ -357,6 +357,24 @@ mod pip {
 
     #[test]
     #[ignore = "fetches wheels"]
+    fn what_cicc_writes_last_is_nvccs_for_each_gpu_and_folder() {
+        // Its names are numbered by a counter, and made from the path.
+        const SOURCE: &str = "struct A { __device__ virtual int f() { return 1; } };
+            __device__ const int &five = 5;
+            __managed__ int managed;
+            namespace { __device__ int own; }
+            __global__ void k(int *p) { *p = (new A)->f() + five + managed + own++; }";
+        let nvcc = Nvcc::new(&WHEELS_13);
+        for flags in ["-ptx -Ofc=max", "-optix-ir", "-ltoir -dlto"] {
+            for (folder, gpu) in [("first", 80), ("other", 80), ("first", 86)] {
+                write(nvcc.bench.path(folder).join("k.cu"), SOURCE);
+                nvcc.assert_as_plain(folder, &format!("$PWD/k.cu {flags} -arch=sm_{gpu}"));
+            }
+        }
+    }
+
+    #[test]
+    #[ignore = "fetches wheels"]
     fn of_several_errors_the_one_that_nvcc_meets_first_is_told() {
         let nvcc = Nvcc::new(&WHEELS_13);
         let too_much = "__shared__ char all[1 << 20]; *p = all[*p];";

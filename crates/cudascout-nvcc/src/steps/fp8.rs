@@ -40,13 +40,14 @@ pub fn take_bodies(text: &str) -> (String, String) {
 }
 
 /// Whether a run of cicc that has just ended would have given the same with any other bodies.
-/// Beside the PTX, cicc writes each function that the GPU code needs to a file, as C.
+/// Beside the PTX, cicc writes each function that the GPU code needs to a file, as C. A warning
+/// about the header may be about a body.
 pub fn was_unneeded(step: &Step, result: &Entry) -> bool {
     let needed = step.value("--gen_device_file_name").and_then(|file| fs::read(file).ok());
     // A file that lacks even the kernels would prove nothing.
     needed.is_some_and(|needed| {
         holds(&needed, "__global__") && !CONVERSIONS.iter().any(|name| holds(&needed, name))
-    }) && !result.contents().any(|bytes| holds(bytes, NUMBERED_BY_LINE))
+    }) && !result.contents().any(|bytes| holds(bytes, NUMBERED_BY_LINE) || holds(bytes, HEADER))
 }
 
 /// The braces and all between them, if the name here is that of a conversion which is being defined.

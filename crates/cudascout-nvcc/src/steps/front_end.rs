@@ -49,7 +49,7 @@ struct Group<'a> {
 pub struct Runs<'a> {
     front_ends: &'a FrontEnds<'a>,
     groups: Vec<Group<'a>>,
-    /// `None` if no output has it.
+    /// `None` if no output has it, or if cicc does not tell it.
     module_id: Option<String>,
     /// The step that made the ID and its result, if it had to run for that.
     made: Option<(&'a Step, Entry)>,
@@ -99,8 +99,9 @@ impl FrontEnds<'_> {
         let groups = self.groups();
         let maker =
             script.steps.iter().find(|step| step.makes_module_id()).ok_or(Uncached::Steps)?;
-        let needs_id =
-            script.has_host_code() || groups.iter().any(|group| group.nameless.is_none());
+        // cicc writes the ID only beside a stub. `-ptx` has none, and asking for one would rename symbols.
+        let needs_id = maker.value("--stub_file_name").is_some()
+            && (script.has_host_code() || groups.iter().any(|group| group.nameless.is_none()));
         let (module_id, made) = needs_id.then(|| self.make_module_id(maker)).transpose()?.unzip();
         let made = made.flatten().map(|entry| (maker, entry));
         Ok(Runs { front_ends: self, groups, module_id, made })
@@ -199,7 +200,7 @@ impl FrontEnds<'_> {
             self.runner.cache.get_step(&key).map(|entry| entry.map(|bytes| mask.reveal(bytes)));
         let (mut entry, has_run) = match cached {
             Some(entry) => self.runner.restore(step, &entry, &files).map(|()| (entry, false))?,
-            None => (self.run_step(step, &writing_id(step, id_file), &files)?, true),
+            None => (self.run_step(step, &step.line, &files)?, true),
         };
         if has_run {
             let mut kept = entry.map(|bytes| mask.hide(bytes));
@@ -230,7 +231,10 @@ impl FrontEnds<'_> {
             None => {
                 let first = group.steps[0];
                 let run = || {
-                    let line = first.line.replace(MAKES_MODULE_ID, "");
+                    let line = match names.module_id {
+                        Some(_) => first.line.replace(MAKES_MODULE_ID, ""),
+                        None => first.line.clone(),
+                    };
                     self.run_step(first, &line, &self.outputs(first)).map(|entry| (first, entry))
                 };
                 let (step, entry) = made.cloned().map_or_else(run, Ok)?;
@@ -280,13 +284,4 @@ impl FrontEnds<'_> {
         let target = step.value("-arch").unwrap_or_default().replace("compute", ".target sm");
         names.in_ptx(temporaries(step, self.roots.mask())).with("target", target)
     }
-}
-
-/// cicc writes the ID only beside its other files, which nvcc does not ask for with `-ptx`.
-fn writing_id(step: &Step, id_file: &str) -> String {
-    let flags = ["--gen_c_file_name", "--stub_file_name", "--gen_device_file_name"];
-    let lacking =
-        flags.iter().filter(|flag| step.kind == Kind::FrontEnd && step.value(flag).is_none());
-    let added: String = lacking.map(|flag| format!(" {flag} \"{id_file}{flag}\"")).collect();
-    step.line.replace(MAKES_MODULE_ID, &format!("{MAKES_MODULE_ID}{added}"))
 }

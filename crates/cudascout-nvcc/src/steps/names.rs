@@ -36,7 +36,7 @@ pub fn command_key(step: &Step) -> Digest {
 /// The module's ID and the roots, as compiled code has them.
 pub struct Names<'a> {
     pub roots: &'a Roots,
-    /// It is not worked out where no step needs it.
+    /// It is not known with `-ptx`, nor where no step needs it.
     pub module_id: Option<&'a str>,
 }
 
@@ -54,7 +54,7 @@ impl Names<'_> {
     }
 
     pub fn has_module_id(&self, bytes: &[u8]) -> bool {
-        self.module_id.is_some_and(|id| holds(bytes, id))
+        self.module_id.map_or_else(|| has_shape_of_id(bytes), |id| holds(bytes, id))
     }
 
     /// Adds the ID, and the roots at the start of a string in PTX.
@@ -99,7 +99,9 @@ impl Reach {
 
     /// `hidden` is the result less the names that can be swapped.
     pub fn of(result: &Entry, hidden: &Entry, names: &Names<'_>) -> Self {
-        if hidden.contents().any(|bytes| !names.roots_in(bytes).is_empty()) {
+        let has_name =
+            |bytes: &[u8]| !names.roots_in(bytes).is_empty() || names.has_module_id(bytes);
+        if hidden.contents().any(|bytes| has_name(bytes)) {
             Self::Here
         } else if !names.roots_in(&result.files[0]).is_empty() {
             Self::PathsOfTheseLengths
@@ -109,6 +111,17 @@ impl Reach {
             Self::Anywhere
         }
     }
+}
+
+/// An ID starts with the hash of the path and the length of the file's name: `_22c487c7_4_k_cu_…`.
+fn has_shape_of_id(bytes: &[u8]) -> bool {
+    let parts = bytes.split(|&byte| byte == b'_');
+    parts.clone().zip(parts.skip(1)).any(|(hash, length)| {
+        hash.len() == 8
+            && hash.iter().all(u8::is_ascii_hexdigit)
+            && !length.is_empty()
+            && length.iter().all(u8::is_ascii_digit)
+    })
 }
 
 /// Text as PTX writes it.

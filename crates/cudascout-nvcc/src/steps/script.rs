@@ -20,6 +20,8 @@ const FILE_FLAGS: [&str; 5] = [
     "--stub_file_name",
     "--gen_device_file_name",
 ];
+/// With a flag that starts so, cicc writes code in which neither the architecture nor a path shows.
+const BINARY_OUTPUT: [&str; 4] = ["-lto", "-olto", "-gen-lto", "--emit-optix-ir"];
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Kind {
@@ -196,9 +198,10 @@ impl Step {
         let known =
             FILE_FLAGS.iter().map(|flag| step.value(flag)).chain([step.input(), step.output()]);
         let known: Vec<_> = known.flatten().collect();
+        let has_flag_from = |start: &&str| step.words.iter().any(|word| word.starts_with(start));
+        let writes_ptx = step.output().is_some() && !BINARY_OUTPUT.iter().any(has_flag_from);
         let is_plain = step.temporaries().all(|file| known.contains(&file))
-            && (kind != Kind::FrontEnd
-                || step.output().is_some() && !step.line.contains("-gen-lto"));
+            && (kind != Kind::FrontEnd || writes_ptx);
         (is_plain || !kind.is_nvidias_compiler()).then_some(step)
     }
 
