@@ -16,8 +16,10 @@ const ONE: &[u32] = &[80];
 const THREE: &[u32] = &[80, 86, 89];
 const FOUR: &[u32] = &[80, 86, 89, 90];
 const ROUNDS: usize = 5;
+const CACHES: [(&str, Tool); 3] =
+    [("cudascout", Tool::Cudascout), ("ccache", Tool::Ccache), ("sccache", Tool::Sccache)];
 
-#[derive(Clone, Copy, PartialEq)]
+#[derive(Clone, Copy, Debug, PartialEq)]
 enum Tool {
     /// With this many `--threads`.
     Nvcc(u32),
@@ -37,23 +39,20 @@ pub fn run() -> Result {
     bench.cold("sm_80", ONE, &[1])?;
     bench.cold("sm_80, 86, 89 and 90", FOUR, &[1, 2, 4])?;
 
+    let each = |gpus| -> Result<Vec<f64>> {
+        CACHES.iter().map(|&(_, tool)| bench.build(tool, "first", gpus)).collect()
+    };
+    let [cold, moved, dropped] = bench.with_empty_caches(|| {
+        let cold = each(FOUR)?;
+        let quick = bench.moved(&[Tool::Cudascout, Tool::Ccache], 45)?;
+        Ok([cold, [quick, bench.moved(&[Tool::Sccache], 5)?].concat(), each(THREE)?])
+    })?;
+    let added = bench.with_empty_caches(|| each(THREE).and_then(|_| each(FOUR)))?;
+
     println!("\n| Cache | Cold, four | Another folder | One dropped | A fourth added |");
     println!("|---|--:|--:|--:|--:|");
-    let tools =
-        [("cudascout", Tool::Cudascout), ("ccache", Tool::Ccache), ("sccache", Tool::Sccache)];
-    for (title, tool) in tools {
-        let [cold, moved, dropped] = bench.with_empty_cache(tool, || {
-            let cold = bench.build(tool, "first", FOUR)?;
-            let moved = (0..9).map(|round| bench.build(tool, &format!("other-{round}"), FOUR));
-            Ok([
-                cold,
-                moved.collect::<Result<Spread>>()?.median,
-                bench.build(tool, "first", THREE)?,
-            ])
-        })?;
-        let added = bench.with_empty_cache(tool, || {
-            bench.build(tool, "first", THREE).and_then(|_| bench.build(tool, "first", FOUR))
-        })?;
+    for (row, (title, _)) in CACHES.iter().enumerate() {
+        let [cold, moved, dropped, added] = [&cold, &moved, &dropped, &added].map(|all| all[row]);
         println!("| {title} | {cold:.1} s | {moved:.3} s | {dropped:.1} s | {added:.1} s |");
     }
     Ok(())
@@ -93,7 +92,7 @@ impl Bench {
     /// Compares cudascout with the best of these `--threads`. A shared machine's speed drifts, so the
     /// tools take turns, and each ratio is taken within a round.
     fn cold(&self, title: &str, gpus: &[u32], threads: &[u32]) -> Result {
-        let time = |tool| self.with_empty_cache(tool, || self.build(tool, "first", gpus));
+        let time = |tool| self.with_empty_caches(|| self.build(tool, "first", gpus));
         let (mut plain, mut ours) = (vec![Vec::new(); threads.len()], Vec::new());
         for _ in 0..ROUNDS {
             for (&threads, seconds) in threads.iter().zip(&mut plain) {
@@ -111,15 +110,23 @@ impl Bench {
         Ok(())
     }
 
-    fn with_empty_cache<T>(&self, tool: Tool, builds: impl FnOnce() -> Result<T>) -> Result<T> {
+    /// Each tool's median time in a folder that it has not seen. The tools take turns.
+    fn moved(&self, tools: &[Tool], rounds: usize) -> Result<Vec<f64>> {
+        let mut seconds = vec![Vec::new(); tools.len()];
+        for round in 0..rounds {
+            for (&tool, seconds) in tools.iter().zip(&mut seconds) {
+                seconds.push(self.build(tool, &format!("{tool:?}-{round}"), FOUR)?);
+            }
+        }
+        Ok(seconds.into_iter().map(|seconds| Spread::from_iter(seconds).median).collect())
+    }
+
+    fn with_empty_caches<T>(&self, builds: impl FnOnce() -> Result<T>) -> Result<T> {
         for cache in ["ccache", "sccache", "data/kernels-v2"] {
             _ = fs::remove_dir_all(self.work.path().join(cache));
         }
-        let server = |action| {
-            if tool == Tool::Sccache {
-                Run::ok(self.under_run(tool).arg(SCCACHE.prefix().join("bin/sccache")).arg(action));
-            }
-        };
+        let sccache = SCCACHE.prefix().join("bin/sccache");
+        let server = |action| Run::ok(self.under_run(Tool::Sccache).arg(&sccache).arg(action));
         server("--start-server");
         let outcome = builds();
         server("--stop-server");
