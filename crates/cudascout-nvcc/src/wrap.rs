@@ -36,7 +36,9 @@ pub fn wrap(
     let compiler = Compiler::new(Toolchain::new(nvcc, &files, system), false)?;
     let call = Call::read(words, &compiler.toolchain.system);
     if call.is_compile() && !is_off {
-        return compiler.compile(&call, &|miss| on_miss(call.source(), miss)).map(Wrapped::Done);
+        return compiler
+            .compile(&call, &[], &|miss| on_miss(call.source(), miss))
+            .map(Wrapped::Done);
     }
     if !is_off {
         compiler.count_uncached(&Uncached::NotACompile);

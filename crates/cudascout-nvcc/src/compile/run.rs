@@ -122,7 +122,6 @@ impl Runner<'_> {
     fn compile(&self, job: &Job, output: &Path, cores: usize) -> Result<Done> {
         let rule = output.with_file_name(format!("{}.d", job.output));
         let mut more = vec![job.source.clone().into(), "-o".into(), output.into()];
-        more.extend(["-MD".into(), "-MF".into(), rule.clone().into()]);
         more.extend(self.nvcc.has_threads().then(|| format!("--threads={cores}").into()));
         let call = self.call(job, more);
 
@@ -132,8 +131,10 @@ impl Runner<'_> {
                 (self.observer)(Event::Stale(&job.source, miss));
             }
         };
+        // A rule costs PTX a second run of the preprocessor, and the cache knows the headers anyway.
+        let for_rule = ["-MD".into(), "-MF".into(), rule.clone().into()];
         let Outcome { status, printed, is_cached, inputs } =
-            self.nvcc.compiler.compile(&call, &tell)?;
+            self.nvcc.compiler.compile(&call, &for_rule, &tell)?;
         let words =
             words_or_failure(status, &printed, &format!("compile {}", job.source.display()))?;
         (self.observer)(Event::Finished(&job.source, &words));

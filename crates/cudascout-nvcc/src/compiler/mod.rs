@@ -2,6 +2,7 @@
 
 mod whole;
 
+use std::ffi::OsString;
 use std::fs;
 use std::path::{Path, PathBuf};
 use std::process::{Command, ExitStatus};
@@ -60,11 +61,18 @@ impl Compiler {
         Ok(Self { toolchain, cache, gate, is_fully_known, search_paths: Memo::default() })
     }
 
-    /// Does what nvcc would. `on_miss` hears why anything has to be compiled.
-    pub fn compile(&self, call: &Call, on_miss: &dyn Fn(&Miss)) -> Result<Outcome> {
+    /// Does what nvcc would. `on_miss` hears why anything has to be compiled. If the call is left
+    /// to nvcc, so that its inputs are not learned, nvcc also gets `if_uncached`.
+    pub fn compile(
+        &self,
+        call: &Call,
+        if_uncached: &[OsString],
+        on_miss: &dyn Fn(&Miss),
+    ) -> Result<Outcome> {
         call.check().and_then(|()| self.through_cache(call, on_miss)).or_else(|reason| {
             on_miss(&Miss::Uncached(reason.clone()));
-            let outcome = self.run(self.toolchain.through_launcher().args(&call.words), call);
+            let mut nvcc = self.toolchain.through_launcher();
+            let outcome = self.run(nvcc.args(&call.words).args(if_uncached), call);
             self.count_uncached(&reason);
             outcome
         })
