@@ -9,6 +9,7 @@
 mod collections;
 mod error;
 pub mod files;
+pub mod logging;
 mod platform;
 mod requirement;
 pub mod storage;

@@ -10,12 +10,12 @@ const TOOLKITS: &str = "toolkits-v1";
 const LOCKED: &str = "locked-v1";
 const COMPILERS: &str = "compilers-v1";
 const TOOLS: &str = "tools-v1";
-const KERNELS: &str = "kernels-v2";
+const KERNELS: &str = "kernels-v3";
 const QUEUE: &str = "queue-v1";
 const SET_ASIDE: &str = "set-aside";
 
-/// Beside the compiled kernels: those of release 0.1.0, which are only ever removed.
-pub const OLD_KERNELS: &str = "kernels-v1";
+/// Beside the compiled kernels: those in earlier formats, which are only ever removed.
+pub const OLD_KERNELS: [&str; 2] = ["kernels-v2", "kernels-v1"];
 /// Ends the name of the copy of a home whose nvcc goes through the cache.
 pub const CACHED_HOME: &str = "-cached";
 /// In a home: the extension of a link to the program that a script of the same name starts.
@@ -83,6 +83,11 @@ pub fn home_around(path: &Path) -> Option<&Path> {
 pub fn plain_nvcc(nvcc: PathBuf) -> PathBuf {
     let home = home_around(&nvcc).and_then(|home| home.to_str()?.strip_suffix(CACHED_HOME));
     home.map(|home| Path::new(home).join("bin").join(crate::files::name_of(&nvcc))).unwrap_or(nvcc)
+}
+
+/// In a home: a script that does nothing but start a program, whose path is quoted for a shell.
+pub fn script_for(quoted_program: &str) -> String {
+    format!("#!/bin/sh\nexec {quoted_program} \"$@\"\n")
 }
 
 /// Whether a path is the root of a managed toolkit, going by its name alone.

@@ -16,6 +16,12 @@ pub const CONDA_MIRROR: &str = "CUDASCOUT_CONDA_MIRROR";
 pub const DIR: &str = "CUDASCOUT_DIR";
 /// Asks why each file is compiled.
 pub const EXPLAIN: &str = "CUDASCOUT_EXPLAIN";
+/// How much to log: `debug` or `trace`.
+pub const LOG: &str = "CUDASCOUT_LOG";
+/// The file to add the log to, in place of standard error.
+pub const LOG_FILE: &str = "CUDASCOUT_LOG_FILE";
+/// Runs the plain compiler too, and fails if its result differs from the cache's.
+pub const VERIFY: &str = "CUDASCOUT_VERIFY";
 /// Makes build scripts go without CUDA.
 pub const SKIP: &str = "CUDASCOUT_SKIP";
 /// Set by `cudascout env`: the record of the request to replay.

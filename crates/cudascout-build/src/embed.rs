@@ -5,7 +5,7 @@ use std::path::Path;
 
 use cudascout::Result;
 use cudascout_base::files;
-use cudascout_nvcc::{Emit, Output, SourceFile, constant};
+use cudascout_compile::{Emit, Output, SourceFile, constant};
 use cudascout_store::disk;
 
 /// One item for each source. With no `outputs` the items are empty, but of the same types.

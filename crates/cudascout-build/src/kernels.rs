@@ -4,9 +4,9 @@ use cudascout::{Error, Kind, Os, Result, Toolkit};
 use cudascout_base::files::absolute;
 use cudascout_base::{distinct, vars};
 use cudascout_catalog as catalog;
+use cudascout_compile::{Compilation, Emit, Event, Output, Session};
 use cudascout_engine::prelude::*;
 use cudascout_home::Home;
-use cudascout_nvcc::{Compilation, Emit, Event, Output, Session};
 
 use crate::script::{self, Script, line};
 use crate::{FileOptions, Link, embed};

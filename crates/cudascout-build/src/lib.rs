@@ -30,6 +30,6 @@ mod link;
 mod script;
 
 pub use cudascout::{self, Error, Result};
-pub use cudascout_nvcc::FileOptions;
+pub use cudascout_compile::FileOptions;
 pub use kernels::{Compiled, Cudart, Kernels};
 pub use link::{Link, Linked, Rpath};

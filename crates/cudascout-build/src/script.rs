@@ -5,7 +5,7 @@ use std::fs;
 use std::path::{Path, PathBuf};
 
 use cudascout::{Arch, Error, Os, Platform, Request, Result, System, Toolkit};
-use cudascout_base::{Requirement, distinct, files, vars};
+use cudascout_base::{Requirement, distinct, files, logging, vars};
 use cudascout_catalog as catalog;
 use cudascout_engine::Project;
 use cudascout_engine::prelude::*;
@@ -30,7 +30,10 @@ impl Script {
         println!("cargo::rustc-check-cfg=cfg(cuda_major, values(any()))");
         println!("cargo::rustc-check-cfg=cfg(cuda_at_least, values(any()))");
         println!("cargo::rustc-check-cfg=cfg(cuda_skipped)");
-        let system = System::of_process(Platform::current().unwrap_or(ANY_HOST)).recording_reads();
+        let system = System::of_process(Platform::current().unwrap_or(ANY_HOST));
+        // Before reads are recorded: turning the log on is no reason to run the script again.
+        logging::start(&system)?;
+        let system = system.recording_reads();
         let out_dir = system.var("OUT_DIR").map(PathBuf::from);
         let out_dir = out_dir.ok_or_else(|| {
             Error::invalid("OUT_DIR is not set: this must be called from a build script")

@@ -3,7 +3,7 @@ use std::path::PathBuf;
 
 use clap::builder::styling::{AnsiColor, Styles};
 use clap::{Args, Parser, Subcommand, ValueHint};
-use cudascout_base::{Error, Result, System, files, vars};
+use cudascout_base::{Error, Result, System, files, logging, vars};
 use cudascout_engine::prelude::*;
 use cudascout_engine::{Options, Request, Setting};
 
@@ -183,7 +183,11 @@ pub enum CacheAction {
     /// Print its size in bytes
     Size,
     /// Show its hits, the time saved, and why calls were not cached
-    Stats,
+    Stats {
+        /// Then start a new count. What is stored stays
+        #[arg(long)]
+        zero: bool,
+    },
     /// Empty it. Homes and installed toolkits stay
     Clean,
 }
@@ -287,9 +291,24 @@ pub struct GlobalOptions {
     /// Print one JSON object, also on failure
     #[arg(long, global = true, help_heading = None)]
     pub json: bool,
+    /// Log each decision; twice, also each key and command [env: CUDASCOUT_LOG]
+    #[arg(short, long, global = true, action = clap::ArgAction::Count, help_heading = None)]
+    verbose: u8,
 }
 
 impl GlobalOptions {
+    /// Starts the log. The result has its settings as variables, so that they reach the compiles of a
+    /// build, in whichever folder those run.
+    pub fn start_log(&self, mut system: System) -> Result<System> {
+        if self.verbose > 0 {
+            system = system.with_var(vars::LOG, if self.verbose == 1 { "debug" } else { "trace" });
+        }
+        if let Some(file) = system.path_var(vars::LOG_FILE) {
+            system = system.with_var(vars::LOG_FILE, files::absolute(&file));
+        }
+        logging::start(&system).map(|()| system)
+    }
+
     /// The request for a command that writes a project's files, which must not be another's.
     pub fn request_to_write(&self, system: System, output: &Output) -> Result<Request> {
         match project::left_behind(&system).filter(|_| self.project.is_none() && !self.no_project) {

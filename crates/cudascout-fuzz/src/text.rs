@@ -1,5 +1,6 @@
 //! The parsers of what people type, and of what nvcc prints.
 
+use cudascout_action::{Digest, Entry, Fact};
 use cudascout_base::{Os, Requirement, Version};
 use cudascout_catalog::compat::{self, parse_gpus};
 use cudascout_catalog::{self as catalog, Kind};
@@ -108,27 +109,38 @@ pub const NVCC_STEPS: Parser = Parser {
         each(&[
             "#$ CICC_PATH=/cuda/nvvm/bin\n\
              #$ /bin/gcc -E -D__CUDACC_VER_MAJOR__=13 \"/src/k.cu\" -o \"/t/tmpxft_00000001_1.ii\"\n\
-             #$ \"$CICC_PATH/cicc\" --gen_module_id_file \"/t/tmpxft_00000001_1.ii\" -o \"k.ptx\"\n",
+             #$ \"$CICC_PATH/cicc\" --gen_module_id_file --module_id_file_name /t/tmpxft_1-4_k.module_id \
+             \"/t/tmpxft_00000001_1.ii\" -o \"k.ptx\"\n",
             "#include \"...\" search starts here:\n /a\n#include <...> search starts here:\n /b\n",
         ])
     },
     check: |bytes| invariants::printed(&String::from_utf8_lossy(bytes)),
 };
 
-/// Preprocessed source, with the paths that `__FILE__` put in it.
+/// Source, with its directives or with its line markers.
 pub const PREPROCESSED: Parser = Parser {
     name: "preprocessed",
     samples: || {
         each(&[
             "# 0 \"/src/k.cu\"\n# 1 \"/include/a.h\" 1 3\nvoid log(char *); // é\nint n = sizeof(\"/src/k.cu\"); log(\"\\\"/src/é\", (1));\n",
+            "#define HAS(x) __has_include(x) /* é\n*/\n#if defined(A) && HAS(<a.h>) \\\n|| C(\"b\", '\"')\n#include B\n",
         ])
     },
-    check: invariants::preprocessed,
+    check: invariants::source,
 };
 
 /// The cache's entries, and what they depend on.
 pub const CACHE_ENTRIES: Parser = Parser {
     name: "cache_entries",
-    samples: || each(&["r,1 2 3 4,abc;1>/k.cu\nx,5,;>/bin/gcc\na;2>/a.h\nf;2>\np;>k.cu\n"]),
-    check: invariants::stored,
+    samples: || {
+        let digest = Digest::of("");
+        let facts = vec![Fact::Contents("1>/k.cu".into(), digest), Fact::Absent(">a.h".into())];
+        let outputs = [("k.o".to_owned(), digest)].into();
+        vec![Entry { key: digest, facts, outputs, printed: None, milliseconds: 5 }.encode()]
+    },
+    check: |bytes| {
+        let Some(entry) = Entry::decode(bytes) else { return false };
+        assert_eq!(Entry::decode(&entry.encode()), Some(entry));
+        true
+    },
 };

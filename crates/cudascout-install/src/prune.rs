@@ -4,7 +4,7 @@ use std::path::{Path, PathBuf};
 
 use cudascout_base::{Result, System, files, storage};
 use cudascout_home::AbandonedHome;
-use cudascout_store::disk;
+use cudascout_store::{Lock, disk};
 
 use crate::layer::users_files_in;
 use crate::locking::{self, PROJECTS};
@@ -27,7 +27,7 @@ pub fn prune(system: &System, is_dry_run: bool) -> Result<Pruned> {
     let (locked, homes) = (storage::locked_toolkits(system)?, storage::homes(system)?);
     let others = [storage::toolkits(system)?, storage::compilers(system)?, storage::tools(system)?];
     for folder in others.iter().chain([&locked, &homes]).filter(|folder| folder.exists()) {
-        let _lock = disk::lock(&folder.join(disk::FOLDER_LOCK))?;
+        let _lock = Lock::wait_for(&folder.join(disk::FOLDER_LOCK))?;
         let mut remove = |path: &Path, kept: Vec<PathBuf>, remove: &dyn Fn() -> Result<()>| {
             pruned.bytes +=
                 disk::size(path) - kept.iter().map(|file| disk::size(file)).sum::<u64>();

@@ -1,37 +1,31 @@
-//! Compiles with nvcc, through a cache and within the machine's memory.
+//! Turns calls of nvcc into actions for the cache.
 //!
-//! A front end fills in a [`Compilation`], and hands it to a [`Session`]. [`wrap`] takes one command
-//! line of any other build.
+//! A [`Call`] is one command line. A [`Compiler`] looks its result up. On a miss it asks nvcc for the
+//! *plan* of its steps, applies the *rewrites*, and runs each step as an action. Whatever is not understood
+//! is left to nvcc, for one of the reasons in [`Uncached`]. [`wrap`] does all that for one call of any build.
 //!
 //! This crate is internal to cudascout: its API may change in any release.
 
-mod cache;
 mod call;
-mod compilation;
-mod compile;
+mod compare;
 mod compiler;
-mod host;
+mod console;
+mod headers;
 #[cfg(feature = "invariants")]
 pub mod invariants;
-mod jobs;
-mod memory;
-mod nvcc;
-mod options;
-mod size;
-mod sources;
+mod module_id;
+mod plan;
+mod rewrites;
 mod steps;
-mod targets;
+mod text;
 mod toolchain;
+mod uncached;
 mod wrap;
 
-pub use cache::depfile::prerequisites;
-pub use cache::{KernelCache, Miss, Printed, Stats};
-pub use call::Uncached;
-pub use compilation::Compilation;
-pub use compile::{Dependencies, Emit, Event, Output, Session};
-pub use compiler::Outcome;
-pub use host::Host;
-pub use options::FileOptions;
-pub use sources::{SourceFile, Sources, constant};
-pub use targets::Ask;
+pub use call::{Call, FLAG_VARIABLES, Role};
+pub use compiler::{Compiled, Compiler, Inputs, Job, Stale};
+pub use headers::depfile::prerequisites;
+pub use toolchain::Toolchain;
+pub use toolchain::variables::FOLDERS as FOLDER_VARIABLES;
+pub use uncached::Uncached;
 pub use wrap::{Wrapped, wrap};

@@ -2,48 +2,54 @@
 
 use std::ffi::OsString;
 use std::path::Path;
-use std::process::Command;
+use std::process::{Command, ExitStatus};
 
+use cudascout_action::{Parallelism, interrupt};
+use cudascout_base::prelude::Variables;
 use cudascout_base::{Result, System, files, storage, vars};
-use cudascout_engine::prelude::*;
 
-use crate::cache::Miss;
-use crate::call::{Call, Uncached};
-use crate::compiler::{Compiler, Outcome};
+use crate::call::Call;
+use crate::compiler::{Compiler, Job, Stale};
+use crate::console::Console;
 use crate::toolchain::Toolchain;
+use crate::uncached::Uncached;
 
 /// What became of a call.
 pub enum Wrapped {
-    /// It is over.
-    Done(Outcome),
+    /// It is over, and its messages have been printed.
+    Done(ExitStatus),
     /// It is no compile. The caller runs this in its own place, with its own streams.
     Passed(Command),
 }
 
-/// Does what `nvcc` would with `words`. `on_miss` hears of a source that has to be compiled.
+/// Does what `nvcc` would with `args`. `on_stale` hears of a source that has to be compiled.
 pub fn wrap(
     nvcc: &Path,
-    words: &[OsString],
+    args: &[OsString],
     system: &System,
-    on_miss: &dyn Fn(&Path, &Miss),
+    on_stale: &dyn Fn(&Path, &Stale),
 ) -> Result<Wrapped> {
     let nvcc = storage::plain_nvcc(system.on_path(nvcc).unwrap_or_else(|| files::absolute(nvcc)));
     let is_off = system.text_var(vars::CACHE).is_some() && !system.is_on(vars::CACHE);
     // A launcher or a script may well start the stand-in again.
     let system = system.clone().without_var(vars::WRAPPER);
+    let call = Call::read(args, &system);
+    let parallelism = call.threads().map_or(Parallelism::Spare, Parallelism::AtMost);
+    let compiler = Compiler::new(Toolchain::new(nvcc, system), parallelism)?;
+    if is_off || !call.is_compile() {
+        if !is_off {
+            compiler.count_uncached(&call, &Uncached::NotACompile);
+        }
+        let mut command = compiler.toolchain.command();
+        command.args(args);
+        return Ok(Wrapped::Passed(command));
+    }
 
-    let files = [nvcc.clone(), nvcc.with_file_name("nvcc.profile")];
-    let compiler = Compiler::new(Toolchain::new(nvcc, &files, system), false)?;
-    let call = Call::read(words, &compiler.toolchain.system);
-    if call.is_compile() && !is_off {
-        return compiler
-            .compile(&call, &[], &|miss| on_miss(call.source(), miss))
-            .map(Wrapped::Done);
-    }
-    if !is_off {
-        compiler.count_uncached(&Uncached::NotACompile);
-    }
-    let mut command = compiler.toolchain.command();
-    command.args(words);
-    Ok(Wrapped::Passed(command))
+    let (console, on_stale) =
+        (Console::of_process(), |stale: &Stale| on_stale(call.source(), stale));
+    let job = Job { console: Some(&console), ..Job::new(&call, &on_stale) };
+    // The compiler is dropped within, so that its temporary files go before a signal ends the process.
+    let compiled = interrupt::deferred_during(move || { compiler }.compile(&job))?;
+    console.finish(&compiled.printed);
+    Ok(Wrapped::Done(compiled.status))
 }

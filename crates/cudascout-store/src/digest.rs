@@ -3,7 +3,8 @@ use std::hash::Hasher;
 
 use siphasher::sip128::{Hasher128, SipHasher13};
 
-/// A 128-bit hash of a list of values. Stored names are made from it, so it must never change.
+/// A 128-bit hash of a list of values. Homes and locked toolkits are named by it, so it must never
+/// change. It is not cryptographic: the compiler cache has its own, which is.
 #[derive(Clone, Default)]
 pub struct Digest(SipHasher13);
 

@@ -1,7 +1,6 @@
 //! Writing so that a reader, or the next run after a `kill -9`, sees all of a thing or none.
 
 use std::fs::{self, File};
-use std::io;
 use std::path::{Path, PathBuf};
 use std::sync::atomic::{AtomicU32, Ordering};
 
@@ -9,6 +8,7 @@ use cudascout_base::prelude::*;
 use cudascout_base::{Result, files};
 
 use crate::links;
+use crate::lock::{self, Lock};
 
 /// How the names of unfinished files start.
 const PARTIAL: &str = ".partial-";
@@ -26,19 +26,6 @@ pub const FOLDER_LOCK: &str = ".lock";
 /// Makes a folder, and those above it.
 pub fn create_folder(folder: &Path) -> Result<()> {
     fs::create_dir_all(folder).cannot("create", folder)
-}
-
-/// Waits for the sole right to change something. The system frees it if the process dies.
-pub fn lock(path: &Path) -> Result<File> {
-    create_folder(path.parent().unwrap_or(path))?;
-    let file = open_lock(path).cannot("create", path)?;
-    file.lock().cannot("lock", path)?;
-    Ok(file)
-}
-
-/// For reading too, since opening a FIFO only to write would block.
-fn open_lock(path: &Path) -> io::Result<File> {
-    File::options().create(true).truncate(false).read(true).write(true).open(path)
 }
 
 /// A file or folder under construction, which is removed unless it is published.
@@ -135,8 +122,8 @@ pub fn leftovers(folder: &Path) -> Vec<PathBuf> {
 }
 
 /// Takes the sole right to change what is in `folder`, and removes what killed runs left there.
-pub fn take_over(folder: &Path) -> Result<File> {
-    let lock = lock(&folder.join(FOLDER_LOCK))?;
+pub fn take_over(folder: &Path) -> Result<Lock> {
+    let lock = Lock::wait_for(&folder.join(FOLDER_LOCK))?;
     leftovers(folder).iter().for_each(|leftover| _ = remove(leftover));
     Ok(lock)
 }
@@ -169,7 +156,7 @@ impl Staging {
         #[cfg(unix)]
         std::os::unix::fs::DirBuilderExt::mode(builder, 0o700);
         builder.create(folder.path()).cannot("write in", parent)?;
-        let in_use = open_lock(&folder.path().join(IN_USE)).cannot("write in", parent)?;
+        let in_use = lock::open(&folder.path().join(IN_USE)).cannot("write in", parent)?;
         // Where there are no locks, nobody can take this one either.
         _ = in_use.try_lock();
         in_use.set_len(1).cannot("write in", parent)?;

@@ -5,5 +5,7 @@
 mod digest;
 pub mod disk;
 pub mod links;
+mod lock;
 
 pub use digest::Digest;
+pub use lock::Lock;

@@ -61,7 +61,7 @@ impl Machine {
             done
             echo "$output : $source" >"$rule" && /bin/cat "$source" >"$output""#;
         self.script(&format!("{root}/bin/nvcc"), nvcc)
-            .script("/host/gcc", "echo 12")
+            .script("/host/gcc", r####"[ "$1" = "-###" ] && echo " $0" >&2 || echo 12"####)
             .var("PATH", "/host")
     }
 

@@ -8,6 +8,8 @@ use std::fmt;
 use std::path::{Path, PathBuf};
 use std::sync::OnceLock;
 
+use log::Level;
+
 pub use self::defect::Defect;
 pub use self::reason::{PathProblem, Reason};
 pub use self::source::Source;
@@ -144,12 +146,19 @@ pub trait TrailExt {
 impl TrailExt for Trail {
     fn push(&mut self, step: Step) {
         if !self.0.contains(&step) {
+            // Making a home looks for hundreds of files that few toolkits have.
+            let level = if step.verdict == Verdict::Empty { Level::Trace } else { Level::Debug };
+            log::log!(level, "search: {step}");
             self.0.push(step);
         }
     }
 
     fn append(&mut self, other: &Trail) {
-        other.0.iter().for_each(|step| self.push(step.clone()));
+        for step in &other.0 {
+            if !self.0.contains(step) {
+                self.0.push(step.clone());
+            }
+        }
     }
 }
 

@@ -1,7 +1,7 @@
+use cudascout_action::{CacheFolder, UncachedCalls};
 use cudascout_base::Result;
 use cudascout_engine::Request;
 use cudascout_engine::prelude::*;
-use cudascout_nvcc::KernelCache;
 use serde_json::json;
 
 use crate::args::CacheAction;
@@ -9,10 +9,13 @@ use crate::json;
 use crate::output::{Output, mebibytes};
 
 pub fn run(request: &Request, action: CacheAction, output: &Output) -> Result<()> {
-    let cache = KernelCache::new(&request.machine()?)?;
+    let cache = CacheFolder::new(&request.machine()?)?;
     let bytes = match action {
         CacheAction::Dir => return output.path_result(cache.path()),
-        CacheAction::Stats => return stats(&cache, output),
+        CacheAction::Stats { zero } => {
+            stats(&cache, output)?;
+            return if zero { cache.zero_stats() } else { Ok(()) };
+        }
         CacheAction::Size => cache.size(),
         CacheAction::Clean => cache.clean()?,
     };
@@ -28,14 +31,15 @@ pub fn run(request: &Request, action: CacheAction, output: &Output) -> Result<()
     }
 }
 
-fn stats(cache: &KernelCache, output: &Output) -> Result<()> {
-    let (stats, bytes) = (cache.stats(), cache.size());
+fn stats(cache: &CacheFolder, output: &Output) -> Result<()> {
+    let (mut stats, bytes) = (cache.stats(), cache.size());
+    stats.uncached.sort_by_key(|own| (std::cmp::Reverse(own.calls), own.reason.clone()));
     let seconds_saved = stats.milliseconds_saved as f64 / 1000.0;
     if output.is_json {
         let uncached = stats
             .uncached
             .iter()
-            .map(|(reason, calls)| json!({ "reason": reason, "calls": calls }));
+            .map(|own| json!({ "name": own.name, "reason": own.reason, "calls": own.calls }));
         return output.json(json!({
             "path": json::path(cache.path())?,
             "bytes": bytes,
@@ -47,17 +51,15 @@ fn stats(cache: &KernelCache, output: &Output) -> Result<()> {
             "uncached": Vec::from_iter(uncached),
         }));
     }
-    let steps = stats.steps_reused + stats.steps_run;
     let mut lines = vec![
         format!("hits          {} of {} compiles", stats.hits, stats.hits + stats.misses),
-        format!(
-            "steps reused  {} of {steps}, in the compiles that were no hit",
-            stats.steps_reused
-        ),
+        format!("steps         {} run, {} reused", stats.steps_run, stats.steps_reused),
         format!("time saved    {seconds_saved:.1} s"),
         format!("size          {}", mebibytes(bytes)),
-        format!("not cached    {}", stats.uncached.values().sum::<u64>()),
+        format!("not cached    {}", stats.uncached.iter().map(|own| own.calls).sum::<u64>()),
     ];
-    lines.extend(stats.uncached.iter().map(|(reason, calls)| format!("{calls:>6}  {reason}")));
+    for UncachedCalls { name, reason, calls } in &stats.uncached {
+        lines.push(format!("{calls:>6}  {name}: {reason}"));
+    }
     output.text(lines.join("\n") + "\n")
 }

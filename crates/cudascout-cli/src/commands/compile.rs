@@ -1,9 +1,10 @@
 use std::path::PathBuf;
 
+use cudascout_action::interrupt;
 use cudascout_base::{Result, vars};
+use cudascout_compile::{Compilation, Emit, Event, FileOptions, Session, Sources};
 use cudascout_engine::Request;
 use cudascout_engine::prelude::*;
-use cudascout_nvcc::{Compilation, Emit, Event, FileOptions, Session, Sources};
 use indicatif::{ProgressBar, ProgressStyle};
 use serde_json::{Value, json};
 
@@ -53,7 +54,7 @@ pub fn run(request: Request, compile: &Compile, process: &Process, output: &Outp
     let session =
         Session::new(&toolkit, &typed(&compile.out_dir), compile.jobs.map(usize::from), &observe)?;
     let ask = || process.hardware(&request).ok();
-    let made = session.asking(&ask).compile(&compilation, &emit);
+    let made = interrupt::deferred_during(|| session.asking(&ask).compile(&compilation, &emit));
     bar.finish_and_clear();
     let (mut made, _) = made?;
 

@@ -74,7 +74,13 @@ pub fn run(
     }
     report(&environment, output);
     warn_of_stale_build_folders(words, environment.home(), output);
-    become_command(environment.command(&words[0]).args(&words[1..])).or_else(|error| {
+    let mut command = environment.command(&words[0]);
+    // `-v` is for the compiles of the build too.
+    let system = request.machine()?;
+    command.envs(
+        [vars::LOG, vars::LOG_FILE].iter().filter_map(|name| Some((name, system.var(name)?))),
+    );
+    become_command(command.args(&words[1..])).or_else(|error| {
         let status = status_for(&error);
         let tool = words[0].to_str().and_then(|name| environment.home().toolkit().tool(name).err());
         let lack = tool.filter(|lack| status == NOT_FOUND && lack.kind() == ErrorKind::NotFound);

@@ -2,12 +2,12 @@ use std::cell::OnceCell;
 
 use cudascout_base::{Os, Result, Version, storage, vars};
 use cudascout_catalog::CUDA_11_COMPILER;
+use cudascout_compile::Host;
 use cudascout_engine::prelude::*;
 use cudascout_engine::{Request, Toolkit};
 use cudascout_env::Home;
 use cudascout_hardware::{Gpu, Hardware};
 use cudascout_install::{Install, Installed, LICENCE, parse_version};
-use cudascout_nvcc::Host;
 use serde_json::json;
 
 use crate::output::Output;

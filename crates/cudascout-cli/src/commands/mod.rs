@@ -21,8 +21,12 @@ use crate::output::{Output, SUCCESS};
 
 /// Runs the command, and gives its exit status.
 pub fn run(cli: Cli, process: &Process, output: &Output) -> Result<u8> {
-    let request = || cli.options.request(process.system.clone()?, output);
-    let to_write = || cli.options.request_to_write(process.system.clone()?, output);
+    let system = match process.system.clone() {
+        Ok(system) => Ok(cli.options.start_log(system)?),
+        unsupported => unsupported,
+    };
+    let request = || cli.options.request(system.clone()?, output);
+    let to_write = || cli.options.request_to_write(system.clone()?, output);
     match cli.command.unwrap_or(Command::List { explain: false }) {
         Command::List { explain } => list::run(&request()?, explain, output)?,
         Command::Find(find) => find::run(&request()?, &find, output)?,
@@ -34,7 +38,7 @@ pub fn run(cli: Cli, process: &Process, output: &Output) -> Result<u8> {
         Command::Run { driver_stub, extras, command } => {
             return environment::run(&request()?, driver_stub, extras, &command, process, output);
         }
-        Command::Wrap { command } => return wrap::run(&process.system.clone()?, &command, output),
+        Command::Wrap { command } => return wrap::run(&system.clone()?, &command, output),
         Command::Install(arguments) => {
             let arguments = Install { with: cli.options.with_needs(&arguments.with), ..arguments };
             install::install(&to_write()?, &arguments, process, output)?

@@ -1,10 +1,9 @@
 use std::ffi::OsString;
-use std::io::{self, Write};
 use std::path::Path;
 
 use cudascout_base::{Error, Result, System, vars};
 use cudascout_engine::prelude::*;
-use cudascout_nvcc::{Miss, Wrapped, wrap};
+use cudascout_nvcc::{Stale, Wrapped, wrap};
 
 use crate::exec::{become_command, status_for};
 use crate::output::Output;
@@ -14,16 +13,14 @@ const KILLED: u8 = 137;
 
 pub fn run(system: &System, words: &[OsString], output: &Output) -> Result<u8> {
     let nvcc = Path::new(&words[0]);
-    let explain = |source: &Path, miss: &Miss| {
+    let explain = |source: &Path, stale: &Stale<'_>| {
         if system.is_on(vars::EXPLAIN) {
-            output.note(format_args!("compiling {}: {miss}", source.display()));
+            output.note(format_args!("compiling {}: {stale}", source.display()));
         }
     };
     match wrap(nvcc, &words[1..], system, &explain)? {
-        Wrapped::Done(outcome) => {
-            output.bytes(&outcome.printed.stdout)?;
-            _ = io::stderr().write_all(&outcome.printed.stderr);
-            Ok(outcome.status.code().map_or(KILLED, |code| u8::try_from(code).unwrap_or(u8::MAX)))
+        Wrapped::Done(status) => {
+            Ok(status.code().map_or(KILLED, |code| u8::try_from(code).unwrap_or(u8::MAX)))
         }
         Wrapped::Passed(mut command) => become_command(&mut command).or_else(|error| {
             let status = status_for(&error);

@@ -108,7 +108,7 @@ impl Plan {
         else {
             return;
         };
-        self.add("bin/ptxas", Item::Script(format!("#!/bin/sh\nexec {quoted} \"$@\"\n")));
+        self.add("bin/ptxas", Item::Script(storage::script_for(&quoted)));
         self.add(format!("bin/ptxas.{}", storage::BEHIND_SCRIPT), Item::Link(ptxas.to_owned()));
     }
 

@@ -9,17 +9,25 @@ pub enum Role {
     Mode,
     /// It makes nvcc print something, and compile nothing.
     Query,
+    /// A file to compile.
     Source,
+    /// `-o`.
     Output,
+    /// `-odir`.
     OutputFolder,
+    /// `-arch`, `-code` or `-gencode`.
     Architecture,
+    /// A folder to include from.
     Folder,
     /// A folder of system headers, which gcc may name by their real paths.
     SystemFolder,
+    /// A header to include before the source.
     PreInclude,
     /// `-ffile-prefix-map=OLD=NEW` and the like.
     PrefixMap,
+    /// `-ccbin`.
     HostCompiler,
+    /// A file with more flags.
     OptionsFile,
     /// It puts paths into the host code.
     HostDebug,
@@ -27,13 +35,17 @@ pub enum Role {
     DeviceDebug,
     /// It asks for a Make rule.
     Rule,
+    /// Where to write the Make rule.
     RuleFile,
+    /// The target of the Make rule.
     RuleTarget,
+    /// How many steps may run at once.
     Threads,
     /// Its value is flags for the host compiler.
     ForHost,
     /// Its value is flags for one of nvcc's own programs.
     ForTool,
+    /// What it reads or writes is not known.
     Unknown,
 }
 
@@ -110,6 +122,9 @@ pub enum Word<'a> {
 }
 
 pub fn classify(word: &str) -> Word<'_> {
+    if word == "-" || !word.starts_with('-') {
+        return Word::Valued { role: Role::Source, name: "", value: Some(word) };
+    }
     let role_in = |table: &[(Role, &str)], name: &str| {
         let mut rows = table.iter().filter(|(_, names)| names.split(' ').any(|own| own == name));
         rows.next().map(|(role, _)| *role)

@@ -39,3 +39,8 @@ pub fn classify(word: &str) -> (Role, &str, &str) {
         Some((role, start)) => (role, start, &word[start.len()..]),
     }
 }
+
+/// Whether an argument of the host compiler makes it record file names, as `-g` and sanitizers do.
+pub fn asks_for_debug_information(arg: &str) -> bool {
+    classify(arg).0 == Role::HostDebug
+}

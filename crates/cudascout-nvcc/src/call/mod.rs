@@ -2,49 +2,84 @@
 
 mod flags;
 mod host_flags;
-mod uncached;
 
 use std::ffi::OsString;
+use std::ops::Range;
 use std::path::{Path, PathBuf};
 
+use cudascout_action::core_count;
+use cudascout_base::prelude::Variables;
 use cudascout_base::{System, files};
-use cudascout_engine::prelude::*;
 
 pub use self::flags::Role;
 use self::flags::Word;
-pub use self::uncached::Uncached;
-use crate::jobs::core_count;
+pub use self::host_flags::asks_for_debug_information;
+use crate::uncached::Uncached;
 
-/// nvcc puts their words before and after those of its command line.
+/// nvcc puts their flags before and after those of its command line.
 pub const FLAG_VARIABLES: [&str; 2] = ["NVCC_PREPEND_FLAGS", "NVCC_APPEND_FLAGS"];
+/// nvcc hands their flags to the host compiler.
+pub const HOST_FLAG_VARIABLES: [&str; 2] = ["INCLUDES", "SYSTEM_INCLUDES"];
+/// nvcc hands their flags to its own programs.
+pub const TOOL_FLAG_VARIABLES: [&str; 6] =
+    ["CUDAFE_FLAGS", "PTXAS_FLAGS", "NVVM_FLAGS", "OCG_FLAGS", "LLVMC_FLAGS", "NVASM_FLAGS"];
+/// With one of these set, gcc or clang writes a file that no flag names.
+const WRITING_VARIABLES: [&str; 6] = [
+    "DEPENDENCIES_OUTPUT",
+    "SUNPRO_DEPENDENCIES",
+    "CC_PRINT_OPTIONS",
+    "CC_PRINT_HEADERS",
+    "CC_PRINT_PROC_STAT",
+    "CC_LOG_DIAGNOSTICS",
+];
 /// Files of options may name each other.
 const MOST_OPTIONS_FILES: usize = 64;
 
+/// One setting that a call makes. `-Ia,b` is two of them.
 #[derive(Debug)]
 pub struct Flag {
+    /// What it means to the cache.
     pub role: Role,
+    /// Its name, as in `I` or `gencode`.
     pub name: String,
+    /// Its value, which for a switch is empty.
     pub value: String,
+}
+
+/// An argument as it was typed, with its value if that is the next argument.
+pub(crate) struct Typed {
+    pub role: Role,
+    pub spelling: Vec<String>,
+    /// The places in [`Call::flags`] of the settings that it makes.
+    pub flags: Range<usize>,
 }
 
 /// A command line, with the flags of its variables and of its files of options.
 #[derive(Default)]
 pub struct Call {
-    pub words: Vec<OsString>,
-    pub flags: Vec<Flag>,
+    /// The command line itself, less the program.
+    pub args: Vec<OsString>,
+    pub(crate) flags: Vec<Flag>,
+    pub(crate) typed: Vec<Typed>,
     /// The first thing in it that is not understood.
-    doubt: Option<Uncached>,
+    obstacle: Option<Uncached>,
 }
 
 impl Call {
-    pub fn read(words: &[OsString], system: &System) -> Self {
-        let mut call = Self { words: words.to_vec(), ..Self::default() };
-        let [before, after] = FLAG_VARIABLES
-            .map(|name| split(&system.var(name).unwrap_or_default().to_string_lossy()));
-        let own = words.iter().map(|word| word.to_string_lossy().into_owned());
+    /// Reads the arguments of nvcc, and the files of options that they name.
+    pub fn read(args: &[OsString], system: &System) -> Self {
+        let mut call = Self { args: args.to_vec(), ..Self::default() };
+        let words_of = |name| split(&system.var(name).unwrap_or_default().to_string_lossy());
+        let [before, after] = FLAG_VARIABLES.map(words_of);
+        let own = args.iter().map(|arg| arg.to_string_lossy().into_owned());
         call.add_words(before.into_iter().chain(own).chain(after));
-        if words.iter().any(|word| word.to_str().is_none()) {
-            call.doubt = Some(Uncached::Characters);
+        call.add_for_host(&HOST_FLAG_VARIABLES.map(words_of).concat());
+        call.add_for_tool("", &TOOL_FLAG_VARIABLES.map(words_of).concat());
+        if let Some(name) = WRITING_VARIABLES.into_iter().find(|name| system.has_var(name)) {
+            call.obstacle = Some(Uncached::Variable(name));
+        }
+        if args.iter().any(|arg| arg.to_str().is_none()) {
+            call.obstacle = Some(Uncached::Characters);
         }
         call
     }
@@ -59,14 +94,9 @@ impl Call {
         self.has(Role::Mode) && !self.has(Role::Query) && !self.values(Role::Source).any(is_stream)
     }
 
-    /// Whether all that its flags read and write is known.
-    pub fn check_flags(&self) -> Result<(), Uncached> {
-        self.doubt.clone().map_or(Ok(()), Err)
-    }
-
-    /// Whether it makes one file from one source, in a way that is understood.
-    pub fn check(&self) -> Result<(), Uncached> {
-        self.check_flags()?;
+    /// Whether it makes one file from one source, and all that its flags read and write is known.
+    pub(crate) fn check(&self) -> Result<(), Uncached> {
+        self.obstacle.clone().map_or(Ok(()), Err)?;
         // How it combines with a named output, or with a Make rule, is left to nvcc.
         if self.has(Role::OutputFolder) && (self.has(Role::Output) || self.has(Role::Rule)) {
             return Err(Uncached::Flag("--output-directory".to_owned()));
@@ -79,21 +109,48 @@ impl Call {
                 return Err(Uncached::Flag(format!("-{}", second.name)));
             }
         }
-        let output = self.output();
         if self.values(Role::Source).count() != 1 {
-            Err(Uncached::Sources)
-        } else if output == Path::new("-") || output.metadata().is_ok_and(|old| !old.is_file()) {
+            return Err(Uncached::Sources);
+        }
+        let written = [self.output()].into_iter().chain(self.rule().map(|rule| rule.file));
+        written.into_iter().try_for_each(|path| self.check_output(&path))
+    }
+
+    /// Some of nvcc's programs write through a link and others replace it, so that is left to them.
+    fn check_output(&self, path: &Path) -> Result<(), Uncached> {
+        let Ok(old) = path.symlink_metadata() else {
+            return if path == Path::new("-") { Err(Uncached::Output) } else { Ok(()) };
+        };
+        #[cfg(unix)]
+        let has_other_names = std::os::unix::fs::MetadataExt::nlink(&old) > 1;
+        #[cfg(not(unix))]
+        let has_other_names = false;
+        if old.is_symlink() || old.is_file() && has_other_names {
+            Err(Uncached::OutputIsLink)
+        } else if !old.is_file() || files::real_or_same(path) == files::real_or_same(self.source())
+        {
             Err(Uncached::Output)
         } else {
             Ok(())
         }
     }
 
+    /// The values of its flags of one role, in order.
     pub fn values(&self, role: Role) -> impl Iterator<Item = &str> {
         self.flags.iter().filter(move |flag| flag.role == role).map(|flag| &*flag.value)
     }
 
-    pub fn has(&self, role: Role) -> bool {
+    /// Whether its device code is to be linked with that of other objects.
+    pub(crate) fn has_relocatable_device_code(&self) -> bool {
+        self.has_switch(&["dc", "device-c", "rdc", "relocatable-device-code"])
+    }
+
+    /// Whether it asks for this machine's GPUs, which nvcc finds out anew for each call.
+    pub(crate) fn is_for_native_gpus(&self) -> bool {
+        self.values(Role::Architecture).any(|value| value.contains("native"))
+    }
+
+    pub(crate) fn has(&self, role: Role) -> bool {
         self.values(role).next().is_some()
     }
 
@@ -101,11 +158,12 @@ impl Call {
         self.flags.iter().any(|flag| names.contains(&&*flag.name))
     }
 
+    /// Its first source.
     pub fn source(&self) -> &Path {
         Path::new(self.values(Role::Source).next().unwrap_or_default())
     }
 
-    pub fn output(&self) -> PathBuf {
+    pub(crate) fn output(&self) -> PathBuf {
         let kind = ["ptx", "cubin", "fatbin"].into_iter().find(|kind| self.has_switch(&[kind]));
         self.stated_output_or(kind.unwrap_or("o"))
     }
@@ -117,7 +175,7 @@ impl Call {
     }
 
     /// The Make rule that it asks for.
-    pub fn rule(&self) -> Option<Rule> {
+    pub(crate) fn rule(&self) -> Option<Rule> {
         let is_whole = self.has_switch(&["MD", "generate-dependencies-with-compile"]);
         let is_own = self.has_switch(&["MMD", "generate-nonsystem-dependencies-with-compile"]);
         let stated = |role| self.values(role).next().map(PathBuf::from);
@@ -129,13 +187,13 @@ impl Call {
         })
     }
 
-    /// Its own words, less the flags of some roles.
-    pub fn without(&self, roles: &[Role]) -> Vec<&str> {
-        without(roles, self.words.iter().filter_map(|word| word.to_str()))
+    /// Its own arguments, less the flags of some roles.
+    pub(crate) fn without(&self, roles: &[Role]) -> Vec<&str> {
+        without(roles, self.args.iter().filter_map(|arg| arg.to_str()))
     }
 
     /// How many steps may run at once, if it says.
-    pub fn threads(&self) -> Option<usize> {
+    pub(crate) fn threads(&self) -> Option<usize> {
         match self.values(Role::Threads).last()?.parse().unwrap_or(1) {
             0 => Some(core_count()),
             count => Some(count),
@@ -145,25 +203,31 @@ impl Call {
     fn add(&mut self, role: Role, name: &str, value: &str) {
         if role == Role::Unknown {
             let flag = name.split('=').next().unwrap_or(name).to_owned();
-            self.doubt.get_or_insert(Uncached::Flag(flag));
+            self.obstacle.get_or_insert(Uncached::Flag(flag));
         }
         self.flags.push(Flag { role, name: name.to_owned(), value: value.to_owned() });
     }
 
     fn add_words(&mut self, mut words: impl Iterator<Item = String>) {
         while let Some(word) = words.next() {
-            if word == "-" || !word.starts_with('-') {
-                self.add_valued(Role::Source, "", &word);
-                continue;
-            }
-            match flags::classify(&word) {
-                Word::Switch(role) => self.add(role, word.trim_start_matches('-'), ""),
-                Word::Valued { role, name, value } => {
-                    let value = value.map(str::to_owned).or_else(|| words.next());
-                    self.add_valued(role, name, &value.unwrap_or_default());
+            let (mut spelling, first_flag) = (vec![word.clone()], self.flags.len());
+            let role = match flags::classify(&word) {
+                Word::Switch(role) => {
+                    self.add(role, word.trim_start_matches('-'), "");
+                    role
                 }
-                Word::Foreign => self.add_for_host(&[word]),
-            }
+                Word::Valued { role, name, value } => {
+                    spelling.extend(value.is_none().then(|| words.next()).flatten());
+                    let next = spelling.get(1).map_or("", String::as_str);
+                    self.add_valued(role, name, value.unwrap_or(next));
+                    role
+                }
+                Word::Foreign => {
+                    self.add_for_host(&spelling);
+                    Role::ForHost
+                }
+            };
+            self.typed.push(Typed { role, spelling, flags: first_flag..self.flags.len() });
         }
     }
 
@@ -171,23 +235,30 @@ impl Call {
         // nvcc hands its arguments to a shell, which would expand these.
         let is_expanded = |(at, _)| !value[..at].ends_with('\\');
         if value.contains(['\n', '\u{fffd}']) || value.match_indices(['$', '`']).any(is_expanded) {
-            self.doubt.get_or_insert(Uncached::Characters);
+            self.obstacle.get_or_insert(Uncached::Characters);
         }
         let listed = || split_at(value, |c| c == ',');
         let forwarded =
             || listed().iter().flat_map(|list| split(unquoted(list))).collect::<Vec<_>>();
         match role {
             Role::ForHost => self.add_for_host(&forwarded()),
-            Role::ForTool => forwarded().iter().for_each(|word| match word {
-                _ if flags::is_plain_for_tools(word) => self.add(Role::Plain, name, word),
-                _ => self.add(Role::Unknown, word, ""),
-            }),
+            Role::ForTool => self.add_for_tool(name, &forwarded()),
+            Role::Threads if value.parse::<u32>().is_err() => self.add(Role::Unknown, "-t", ""),
             Role::OptionsFile => listed().iter().for_each(|file| self.add_file(unquoted(file))),
             Role::Folder | Role::SystemFolder | Role::PreInclude => {
                 listed().iter().for_each(|path| self.add(role, name, unquoted(path)));
             }
             Role::HostCompiler => self.add(role, name, unquoted(value)),
             _ => self.add(role, name, value),
+        }
+    }
+
+    fn add_for_tool(&mut self, name: &str, words: &[String]) {
+        for word in words {
+            match flags::is_plain_for_tools(word) {
+                true => self.add(Role::Plain, name, word),
+                false => self.add(Role::Unknown, word, ""),
+            }
         }
     }
 
@@ -228,11 +299,10 @@ pub struct Rule {
 pub fn without<'a>(roles: &[Role], mut words: impl Iterator<Item = &'a str>) -> Vec<&'a str> {
     let mut kept = Vec::new();
     while let Some(word) = words.next() {
-        let (role, next) = match word.starts_with('-').then(|| flags::classify(word)) {
-            Some(Word::Valued { role, value: None, .. }) => (role, words.next()),
-            Some(Word::Valued { role, .. } | Word::Switch(role)) => (role, None),
-            Some(Word::Foreign) => (Role::Unknown, None),
-            None => (Role::Source, None),
+        let (role, next) = match flags::classify(word) {
+            Word::Valued { role, value: None, .. } => (role, words.next()),
+            Word::Valued { role, .. } | Word::Switch(role) => (role, None),
+            Word::Foreign => (Role::Unknown, None),
         };
         kept.extend([word].into_iter().chain(next).filter(|_| !roles.contains(&role)));
     }

@@ -1,242 +1,367 @@
-//! One call of nvcc: answered from the cache, or else by the cheapest way that is understood.
+//! One call of nvcc: answered from the cache, or by running its steps, or else by nvcc itself.
 
-mod whole;
+mod by_nvcc;
+mod by_steps;
+mod inputs;
+mod key;
+mod verify;
 
+use std::cell::{Cell, OnceCell};
 use std::ffi::OsString;
-use std::fs;
-use std::path::{Path, PathBuf};
+use std::fmt;
+use std::path::Path;
 use std::process::{Command, ExitStatus};
-use std::time::SystemTime;
 
-use cudascout_base::{Memo, Os, Result, files};
-use cudascout_engine::prelude::*;
-use cudascout_store::disk::{self, Staging};
-
-use crate::cache::{
-    Cache, Entry, Inputs, Key, Manifest, Miss, Printed, Roots, SearchPath, depfile,
+use cudascout_action::settled::Start;
+use cudascout_action::{
+    Cache, Context, ExecuteError, Executor, Fact, Made, Miss, Outcome, Parallelism, Printed, Stats,
+    Stderr, Work,
 };
-use crate::call::{Call, FLAG_VARIABLES, Role, Uncached, without};
-use crate::memory::{Finished, Gate, Work, is_kill};
-use crate::steps::{self, Runner, Script, Stop};
+use cudascout_base::prelude::{Context as _, ErrorExt, Variables};
+use cudascout_base::{Error, ErrorKind, Memo, Result, files, vars};
+use cudascout_store::disk;
+
+pub use self::inputs::Inputs;
+use crate::call::Call;
+use crate::console::Console;
+use crate::headers::depfile::{self, Prerequisite};
+use crate::headers::{Scans, SearchPath};
+use crate::plan::Plan;
+use crate::rewrites::relocate::Folders;
+use crate::rewrites::stable_names;
 use crate::toolchain::Toolchain;
+use crate::uncached::Uncached;
+
+/// The names of the outputs in the result of a whole call.
+const OUTPUT: &str = "output";
+const PREREQUISITES: &str = "prerequisites";
+const MODULE_ID: &str = "module ID";
 
 /// An nvcc, with the cache and the scheduler in front of it.
 pub struct Compiler {
+    /// The nvcc.
     pub toolchain: Toolchain,
-    pub cache: Cache,
-    gate: Gate,
-    /// Whether the toolchain's files are all known. If so, a call can be cached whole even where its
-    /// steps are not recognised, as on Windows.
-    is_fully_known: bool,
-    /// By the flags that lead to them.
+    cache: Cache,
+    executor: Executor,
+    scans: Scans,
+    /// By the arguments that lead to them.
     search_paths: Memo<Vec<String>, Option<SearchPath>>,
+}
+
+/// A call, and how to carry it out.
+#[derive(Clone, Copy)]
+pub struct Job<'a> {
+    /// The call.
+    pub call: &'a Call,
+    /// Hears why the call has to be compiled, and then why its result is not stored.
+    pub on_stale: &'a dyn Fn(&Stale),
+    /// Of two jobs that wait for a core, the lower rank goes first.
+    pub rank: usize,
+    /// More arguments for when nvcc runs its own steps. They must not change its output.
+    pub for_nvcc: &'a [OsString],
+    /// Where nvcc writes a Make rule if the call is left to it, since its inputs are then not learned.
+    pub rule_if_uncached: Option<&'a Path>,
+    pub(crate) console: Option<&'a Console>,
+}
+
+/// Why a call is compiled.
+pub enum Stale<'a> {
+    /// The cache has no result for it.
+    Miss(&'a Miss),
+    /// It is left to nvcc, or its result cannot be stored.
+    Uncached(&'a Uncached),
 }
 
 /// How a call ended.
 #[derive(Default)]
-pub struct Outcome {
-    /// As nvcc's would be.
+pub struct Compiled {
+    /// The exit status that nvcc would have.
     pub status: ExitStatus,
-    /// Likewise.
+    /// The messages that nvcc would print.
     pub printed: Printed,
     /// Whether the cache had its whole result.
-    pub(crate) is_cached: bool,
-    /// What it read, if that was worked out.
-    pub(crate) inputs: Option<Inputs>,
+    pub is_cached: bool,
+    /// What it read, unless it was left to nvcc.
+    pub inputs: Option<Inputs>,
 }
 
-/// A call that was compiled in a way that the cache can follow.
-struct Compiled {
-    status: ExitStatus,
-    printed: Printed,
-    seconds: f64,
-    manifest: Manifest,
-    /// Why its result cannot be kept after all.
-    doubt: Option<Uncached>,
+/// A call that goes through the cache.
+struct Attempt<'a> {
+    compiler: &'a Compiler,
+    job: Job<'a>,
+    folders: &'a Folders,
+    context: &'a Context<'a>,
+    start: Start,
+    plan: OnceCell<Result<Plan, Uncached>>,
+}
+
+/// The result of a whole call that was just compiled.
+struct Built {
+    outcome: Outcome,
+    facts: Result<Vec<Fact>, Uncached>,
+    /// The counts of its steps.
+    stats: Stats,
+    /// Whether its files are in their places already.
+    is_delivered: bool,
+}
+
+/// The result of a whole call, whose files are in their places.
+struct Delivered {
+    outcome: Outcome,
+    is_cached: bool,
+    /// Why it was not stored.
+    refusal: Option<Uncached>,
+    inputs: Option<Inputs>,
+}
+
+impl<'a> Job<'a> {
+    /// A job of the first rank, with no further arguments.
+    pub fn new(call: &'a Call, on_stale: &'a dyn Fn(&Stale)) -> Self {
+        Self { call, on_stale, rank: 0, for_nvcc: &[], rule_if_uncached: None, console: None }
+    }
+
+    fn stderr(&self) -> Stderr {
+        if self.console.is_some_and(Console::is_terminal) { Stderr::Terminal } else { Stderr::Pipe }
+    }
 }
 
 impl Compiler {
-    pub fn new(toolchain: Toolchain, is_fully_known: bool) -> Result<Self> {
-        let (cache, gate) = (Cache::new(&toolchain.system)?, Gate::new(&toolchain.system)?);
-        Ok(Self { toolchain, cache, gate, is_fully_known, search_paths: Memo::default() })
-    }
-
-    /// Does what nvcc would. `on_miss` hears why anything has to be compiled. If the call is left
-    /// to nvcc, so that its inputs are not learned, nvcc also gets `if_uncached`.
-    pub fn compile(
-        &self,
-        call: &Call,
-        if_uncached: &[OsString],
-        on_miss: &dyn Fn(&Miss),
-    ) -> Result<Outcome> {
-        call.check().and_then(|()| self.through_cache(call, on_miss)).or_else(|reason| {
-            on_miss(&Miss::Uncached(reason.clone()));
-            let mut nvcc = self.toolchain.through_launcher();
-            let outcome = self.run(nvcc.args(&call.words).args(if_uncached), call);
-            self.count_uncached(&reason);
-            outcome
+    /// With the cache and the memory limit that the toolchain's variables describe.
+    pub fn new(toolchain: Toolchain, parallelism: Parallelism) -> Result<Self> {
+        let cache = Cache::new(&toolchain.system)?;
+        let executor = Executor::new(&toolchain.system, parallelism, &cache)?;
+        Ok(Self {
+            toolchain,
+            cache,
+            executor,
+            scans: Memo::default(),
+            search_paths: Memo::default(),
         })
     }
 
-    /// Runs nvcc itself, once there is memory for it.
-    pub fn run(&self, command: &mut Command, call: &Call) -> Result<Outcome> {
-        let Finished { output, .. } = self.run_timed(command, call)?;
-        let printed = Printed { stdout: output.stdout, stderr: output.stderr };
-        Ok(Outcome { status: output.status, printed, ..Outcome::default() })
-    }
-
-    pub fn count_uncached(&self, reason: &Uncached) {
-        self.cache.count(&|stats| {
-            *stats.uncached.entry(reason.to_string().replace('\n', " ")).or_default() += 1
-        });
-    }
-
-    pub fn count_hit(&self, entry: &Entry) {
-        self.cache.count(&|stats| {
-            stats.hits += 1;
-            stats.milliseconds_saved += (entry.seconds * 1000.0) as u64;
-        });
-    }
-
-    fn run_timed(&self, command: &mut Command, call: &Call) -> Result<Finished> {
-        // An nvcc that is stopped to make room cannot remove its temporary files.
-        let temporary = self.temporary_folder().filter(|_| self.toolchain.launcher.is_none());
-        command.envs(temporary.as_ref().map(|folder| ("TMPDIR", folder.path())));
-        let work = Work { program: "nvcc", file: files::name_of(call.source()) };
-        let program = PathBuf::from(command.get_program());
-        self.gate.run(command, &work, &self.cache).cannot("start", &program)
-    }
-
-    fn temporary_folder(&self) -> Option<Staging> {
-        let stated =
-            self.toolchain.system.var("TMPDIR").map(Path::new).filter(|folder| folder.is_dir());
-        Staging::within(&stated.map_or_else(std::env::temp_dir, files::absolute)).ok()
-    }
-
-    fn key(&self, call: &Call, roots: &Roots) -> Result<Key, Uncached> {
-        let source = files::read(call.source()).map_err(|_| Uncached::Io)?;
-        Ok(Key::of(call, roots, self.toolchain.identity(call, roots, &self.cache), &[source]))
-    }
-
-    fn through_cache(&self, call: &Call, on_miss: &dyn Fn(&Miss)) -> Result<Outcome, Uncached> {
-        let roots = Roots::of(call, &self.toolchain.nvcc, &self.toolchain.system);
-        let key = self.key(call, &roots)?;
-        match self.cache.get(&key, &roots) {
-            Ok((manifest, entry)) => return self.deliver(call, &roots, manifest, entry),
-            Err(miss) => on_miss(&miss),
-        }
-
-        let Compiled { status, printed, seconds, mut manifest, doubt } =
-            self.build(call, &key, &roots)?;
-        if status.success() {
-            // The source or a file of options may have been edited since the key was made.
-            let again = self.key(&Call::read(&call.words, &self.toolchain.system), &roots);
-            let doubt = doubt.or((again.as_ref() != Ok(&key)).then_some(Uncached::Unsettled));
-            match doubt.map_or(fs::read(call.output()).map_err(|_| Uncached::Io), Err) {
-                Ok(output) => {
-                    let mask = roots.mask();
-                    let mut entry = Entry { seconds, printed: printed.clone(), files: Vec::new() }
-                        .map(|said| mask.hide(said));
-                    manifest.pins.extend(entry.contents().flat_map(|said| roots.named_in(said)));
-                    entry.files.push(output);
-                    self.cache.put(&key, &roots, &manifest, entry);
-                    self.cache.count(&|stats| stats.misses += 1);
+    /// Does what nvcc would. With `CUDASCOUT_VERIFY`, it is an error if plain nvcc does otherwise.
+    pub fn compile(&self, job: &Job<'_>) -> Result<Compiled> {
+        let reason = match job.call.check() {
+            Ok(()) => match self.through_cache(job)? {
+                Ok(Delivered { outcome, is_cached, inputs, .. }) => {
+                    return Ok(Compiled {
+                        status: outcome.status,
+                        printed: outcome.printed,
+                        is_cached,
+                        inputs,
+                    });
                 }
-                Err(reason) => self.count_uncached(&reason),
+                Err(reason) => reason,
+            },
+            Err(reason) => reason,
+        };
+        let mut nvcc = self.toolchain.through_launcher();
+        nvcc.args(&job.call.args).args(job.for_nvcc);
+        if let Some(rule) = job.rule_if_uncached {
+            nvcc.args(["-MD", "-MF"]).arg(rule);
+        }
+        self.leave_to_nvcc(&mut nvcc, job, &reason)
+    }
+
+    /// Runs a command of nvcc that the cache cannot serve, once the scheduler admits it.
+    pub fn leave_to_nvcc(
+        &self,
+        nvcc: &mut Command,
+        job: &Job<'_>,
+        reason: &Uncached,
+    ) -> Result<Compiled> {
+        if *reason != Uncached::Stopped {
+            (job.on_stale)(&Stale::Uncached(reason));
+            self.count_uncached(job.call, reason);
+        }
+        let is_direct = job.console.is_some_and(|own| own.is_terminal() && !own.has_shown_any());
+        let stderr = if is_direct { Stderr::Inherited } else { job.stderr() };
+        let Outcome { status, printed, .. } = self.run_nvcc(nvcc, job, stderr)?;
+        // The scheduler has noted its memory.
+        self.cache.finish(&|_| {});
+        Ok(Compiled { status, printed, ..Compiled::default() })
+    }
+
+    /// The seconds that all the steps for an output of this name last took.
+    pub fn last_seconds(&self, source: &Path, output: &Path) -> Option<f64> {
+        self.cache.last_seconds(&subject(source, output))
+    }
+
+    pub(crate) fn count_uncached(&self, call: &Call, reason: &Uncached) {
+        log::debug!("{}: left to nvcc: {reason}", call.source().display());
+        self.cache.finish(&|stats| stats.add_uncached(reason.name(), &reason.to_string()));
+    }
+
+    fn through_cache(&self, job: &Job<'_>) -> Result<Result<Delivered, Uncached>> {
+        let (system, folders) = (&self.toolchain.system, &Folders::of(job.call, &self.toolchain));
+        let settings =
+            folders.settings().into_iter().chain([key::colours(system, job.stderr())]).collect();
+        let context =
+            &Context { system, digests: self.cache.digests(), roots: &folders.roots, settings };
+        let attempt = Attempt {
+            compiler: self,
+            job: *job,
+            folders,
+            context,
+            start: Start::now(),
+            plan: OnceCell::new(),
+        };
+        if system.is_on(vars::VERIFY) { attempt.verified() } else { Ok(attempt.run()) }
+    }
+
+    fn run_nvcc(&self, command: &mut Command, job: &Job<'_>, stderr: Stderr) -> Result<Outcome> {
+        // An nvcc that is stopped cannot remove its temporary files. A launcher's server would outlive ours.
+        let temporary =
+            self.executor.new_folder().ok().filter(|_| self.toolchain.launcher.is_none());
+        command.envs(temporary.as_ref().map(|folder| ("TMPDIR", folder.path())));
+        let file = files::name_of(job.call.source());
+        let work = Work { program: "nvcc", file, rank: (job.rank, 0), stderr, is_wanted: &|| true };
+        match self.executor.run(command, &work) {
+            Ok(outcome) => Ok(outcome),
+            Err(ExecuteError::Io(error)) => {
+                Err(error).cannot("start", command.get_program().as_ref())
+            }
+            Err(other) => {
+                Err(Error::new(ErrorKind::Tool, Uncached::of_step("nvcc", other).to_string()))
             }
         }
-        Ok(Outcome { status, printed, is_cached: false, inputs: Some(manifest.inputs) })
+    }
+}
+
+impl Attempt<'_> {
+    /// Looks the call up, or compiles and stores it. Then it puts the files in their places.
+    fn run(&self) -> Result<Delivered, Uncached> {
+        let (call, cache) = (self.job.call, &self.compiler.cache);
+        let (mut stats, mut refusal, is_delivered) =
+            (Stats::default(), Uncached::Unsettled, Cell::new(false));
+        let subject = subject(call.source(), &call.output());
+        let served = cache.reuse_or_make(&subject, &self.key()?, self.context, |miss| {
+            match call.is_for_native_gpus() {
+                true => (self.job.on_stale)(&Stale::Uncached(&Uncached::Native)),
+                false => (self.job.on_stale)(&Stale::Miss(miss)),
+            }
+            let built = self.build()?;
+            stats = built.stats;
+            is_delivered.set(built.is_delivered);
+            let facts =
+                built.facts.and_then(|facts| self.with_facts_of_call(facts, &built.outcome));
+            Ok::<_, Uncached>(Made {
+                outcome: built.outcome,
+                facts: facts.map_err(|reason| refusal = reason).ok(),
+            })
+        })?;
+        let prerequisites = served.outcome.outputs.get(PREREQUISITES);
+        let prerequisites =
+            prerequisites.and_then(|packed| depfile::unpack(packed, self.context.roots));
+        if !is_delivered.get() {
+            self.deliver(&served.outcome, prerequisites.as_deref())?;
+        }
+
+        let is_success = served.outcome.status.success();
+        let refusal = (is_success && served.facts.is_none()).then_some(refusal);
+        if let Some(reason) = refusal.as_ref().filter(|reason| **reason != Uncached::Native) {
+            log::debug!("{subject}: not stored: {reason}");
+            (self.job.on_stale)(&Stale::Uncached(reason));
+        }
+        cache.finish(&|all| {
+            all.steps_run += stats.steps_run;
+            all.steps_reused += stats.steps_reused;
+            all.milliseconds_saved += stats.milliseconds_saved;
+            match &refusal {
+                Some(reason) => all.add_uncached(reason.name(), &reason.to_string()),
+                None if served.is_reused => {
+                    all.hits += 1;
+                    all.milliseconds_saved += (served.outcome.seconds * 1000.0) as u64;
+                }
+                None => all.misses += u64::from(is_success),
+            }
+        });
+        // Only a caller that shows the messages itself, as a build script does, asks for the inputs.
+        let inputs = prerequisites.filter(|_| self.job.console.is_none());
+        let inputs =
+            inputs.map(|listed| Inputs::of(call, self.folders, &listed, served.facts.as_deref()));
+        Ok(Delivered { outcome: served.outcome, is_cached: served.is_reused, refusal, inputs })
+    }
+
+    fn build(&self) -> Result<Built, Uncached> {
+        let toolchain = &self.compiler.toolchain;
+        match self.plan() {
+            Ok(plan) if toolchain.launcher.is_none() => self.by_steps(plan),
+            Ok(plan) => self.by_nvcc(Some(plan)),
+            Err(Uncached::UnknownSteps) if toolchain.known_files.is_some() => self.by_nvcc(None),
+            Err(reason) => Err(reason),
+        }
+    }
+
+    fn plan(&self) -> Result<&Plan, Uncached> {
+        let Compiler { toolchain, executor, .. } = self.compiler;
+        let plan = self.plan.get_or_init(|| {
+            let mut plan = toolchain.plan(self.job.call, executor)?;
+            stable_names::apply(&mut plan);
+            Ok(plan)
+        });
+        plan.as_ref().map_err(Clone::clone)
+    }
+
+    /// Adds what a result depends on, however it was compiled.
+    fn with_facts_of_call(
+        &self,
+        mut facts: Vec<Fact>,
+        outcome: &Outcome,
+    ) -> Result<Vec<Fact>, Uncached> {
+        let (call, context) = (self.job.call, self.context);
+        if call.is_for_native_gpus() {
+            return Err(Uncached::Native);
+        }
+        // The key has their flags, but nvcc read them later than the key was made.
+        let again = Call::read(&call.args, context.system);
+        if !again
+            .typed
+            .iter()
+            .map(|own| &own.spelling)
+            .eq(call.typed.iter().map(|own| &own.spelling))
+        {
+            return Err(Uncached::Unsettled);
+        }
+        if !outcome.printed.is_empty() {
+            facts.push(context.setting(crate::steps::COLOURS));
+            facts.extend(self.folders.pins_of_messages(&outcome.printed, context));
+        }
+        Ok(facts)
     }
 
     fn deliver(
         &self,
-        call: &Call,
-        roots: &Roots,
-        manifest: Manifest,
-        mut entry: Entry,
-    ) -> Result<Outcome, Uncached> {
-        let rule = call
-            .rule()
-            .map(|rule| fs::write(&rule.file, depfile::render(&rule, &manifest.prerequisites)));
-        rule.transpose().map_err(|_| Uncached::Io)?;
-        disk::rewrite(&call.output(), &entry.files.remove(0)).map_err(|_| Uncached::Io)?;
-        self.count_hit(&entry);
-        let mask = roots.mask();
-        let printed = entry.map(|said| mask.reveal(said)).printed;
-        Ok(Outcome {
-            printed,
-            is_cached: true,
-            inputs: Some(manifest.inputs),
-            ..Outcome::default()
-        })
-    }
-
-    fn build(&self, call: &Call, key: &Key, roots: &Roots) -> Result<Compiled, Uncached> {
-        let start = SystemTime::now();
-        let temporary = self.temporary_folder().ok_or(Uncached::Io)?;
-        match self.script(call, temporary.path()) {
-            Some(script) if self.toolchain.launcher.is_none() => {
-                self.by_steps(call, &script, key, roots, start)
-            }
-            None if !self.is_fully_known => Err(Uncached::Steps),
-            script => self.whole(call, script.as_ref(), roots, temporary.path(), start),
-        }
-    }
-
-    /// nvcc's steps, with their files in `temporary`.
-    fn script(&self, call: &Call, temporary: &Path) -> Option<Script> {
-        let system =
-            Some(&self.toolchain.system).filter(|system| system.host().os() == Os::Linux)?;
-        // With `--threads`, nvcc does not print all its steps.
-        let mut command = self.toolchain.command();
-        command.arg("--dryrun").args(call.without(&[Role::Threads])).env("TMPDIR", temporary);
-        for name in FLAG_VARIABLES {
-            let flags = system.var(name).and_then(|flags| flags.to_str());
-            command.envs(
-                flags.map(|flags| (name, without(&[Role::Threads], flags.split(' ')).join(" "))),
-            );
-        }
-        let dry_run =
-            command.output().ok().filter(|run| run.status.success() && run.stdout.is_empty())?;
-        Script::parse(str::from_utf8(&dry_run.stderr).ok()?, call, system)
-    }
-
-    fn by_steps(
-        &self,
-        call: &Call,
-        script: &Script,
-        key: &Key,
-        roots: &Roots,
-        start: SystemTime,
-    ) -> Result<Compiled, Uncached> {
-        let runner = Runner::new(call, script, &self.cache, &self.gate);
-        let result = steps::run(&runner, key, roots, start);
-        self.cache.count(&|stats| runner.count(stats));
-        let (last, status, (manifest, doubt)) = match result {
-            Ok(made) => (usize::MAX, ExitStatus::default(), made),
-            Err(Stop::Failed(index, status))
-                if is_kill(status) || runner.has_passed_all_before(index) =>
-            {
-                (index, as_nvcc_ends(call, status), Default::default())
-            }
-            Err(Stop::Failed(..)) => return Err(Uncached::FailedOutOfTurn),
-            Err(Stop::Uncached(reason)) => return Err(reason),
+        outcome: &Outcome,
+        prerequisites: Option<&[Prerequisite]>,
+    ) -> Result<(), Uncached> {
+        let call = self.job.call;
+        let unwritable = |error: Error| {
+            log::debug!("{error}");
+            let cause = std::error::Error::source(&error).and_then(|cause| cause.downcast_ref());
+            Uncached::Io(cause.map_or(std::io::ErrorKind::Other, std::io::Error::kind))
         };
-        Ok(Compiled {
-            status,
-            printed: runner.printed(last),
-            seconds: runner.seconds(),
-            manifest,
-            doubt,
-        })
+        if let Some((rule, prerequisites)) = call.rule().zip(prerequisites) {
+            disk::write(&rule.file, depfile::render(&rule, prerequisites).as_bytes())
+                .map_err(unwritable)?;
+        }
+        if let Some(output) = outcome.outputs.get(OUTPUT) {
+            disk::write(&call.output(), &output.bytes()?).map_err(unwritable)?;
+        }
+        Ok(())
     }
 }
 
-/// With several threads, nvcc ends with 255 and not as the step that failed did.
-fn as_nvcc_ends(call: &Call, status: ExitStatus) -> ExitStatus {
-    match call.threads().is_some_and(|threads| threads > 1) && !is_kill(status) {
-        #[cfg(unix)]
-        true => std::os::unix::process::ExitStatusExt::from_raw(255 << 8),
-        _ => status,
+/// What a call's last key and time are noted under.
+fn subject(source: &Path, output: &Path) -> String {
+    format!("{} to {}", files::absolute(source).display(), files::name_of(output))
+}
+
+impl fmt::Display for Stale<'_> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Miss(miss) => miss.fmt(f),
+            Self::Uncached(reason) => write!(f, "it is not cached: {reason}"),
+        }
     }
 }

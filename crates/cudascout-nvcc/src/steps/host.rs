@@ -1,205 +1,166 @@
-//! The host compiler, through the cache.
-//!
-//! fatbinary writes the GPU code into a header, as lines of assembly, and the host code includes
-//! that. So under nvcc the host code is compiled last, and again after any change to the GPU code.
-//! Here it is compiled to assembly with a marker in place of those lines, which needs no GPU code.
-//! The lines then replace the marker, and only the assembler is left to run.
-//!
-//! If anything is not as expected, nvcc's own line is run instead.
+//! The last step of an object: the host compiler, on what cudafe++, cicc and fatbinary wrote.
 
-use std::fs;
-use std::path::Path;
+use cudascout_action::{Action, Blob, Fact, Outcome};
 
-use cudascout_base::files;
-use cudascout_store::Digest;
+use super::{Build, Done, Steps};
+use crate::headers::{Directives, Markers, Reads};
+use crate::plan::{Step, TEMPORARY};
+use crate::rewrites::host_assembly::{self, ASSEMBLY, Header};
+use crate::rewrites::stable_names;
+use crate::uncached::Uncached;
+use crate::{module_id, text};
 
-use super::runner::{Origin, Runner};
-use super::script::{Kind, Step, TEMPORARY};
-use crate::cache::{Entry, Mask, Printed, holds, program_stamp};
-use crate::memory::Finished;
-use crate::toolchain::is_gcc_itself;
+const PREPROCESSED: &str = "host.ii";
 
-const MARKER: &str = ".quad cudascout_gpu_code\n";
-/// The stub's function that registers the kernels. It comes after all of the user's code.
-const CALLBACK: &str = "__nv_cudaEntityRegisterCallback(";
-/// Sections that describe the compile itself, and would tell of the marker or the changed flags.
-const SELF_DESCRIBING: [&str; 4] =
-    [".debug_info", ".gnu.lto_", ".gnu.offload_lto_", ".GCC.command.line"];
-
-/// The steps that put the GPU code into an object.
-pub struct Host<'a> {
-    runner: &'a Runner<'a>,
-    pack: &'a Step,
-    pub compile: &'a Step,
-    /// What cudafe++ left for the host compiler.
-    source: &'a str,
-    /// The name of the file beside it, which cicc wrote for it to launch kernels with.
-    stub: &'a str,
-    /// What fatbinary writes.
-    header: &'a str,
+/// What the host compiler will compile, less the GPU code.
+struct HostCode {
+    /// With no folder in the names of temporary files.
+    preprocessed: Vec<u8>,
+    /// Whether preprocessing it printed nothing.
+    is_silent: bool,
+    facts: Result<Vec<Fact>, Uncached>,
 }
 
-/// The host code, with the marker.
-pub struct Assembly {
-    /// fatbinary's header, with the marker in place of the GPU code. The real one must differ in nothing else.
-    frame: String,
-    entry: Entry,
-    origin: Origin,
-}
-
-impl<'a> Host<'a> {
-    /// `None` unless the host compiler is gcc itself, which goes through assembly anyway. The object of
-    /// clang might differ, and a wrapper may act on the flags that are changed here.
-    pub fn of(runner: &'a Runner<'a>) -> Option<Self> {
-        let only = |kind| {
-            let mut steps = runner.script.of(kind);
-            steps.next().filter(|_| steps.next().is_none())
+impl<'a> Steps<'a> {
+    pub(super) fn host_compile(&self, step: &'a Step) -> Result<Done, Uncached> {
+        let [(source_name, source), (stub_name, stub), (header_name, header)] = &step.inputs[..]
+        else {
+            return Err(Uncached::UnknownSteps);
         };
-        let (front_end, pack) = (only(Kind::HostFrontEnd)?, only(Kind::Pack)?);
-        Some(Self {
-            runner,
-            pack,
-            compile: only(Kind::Host).filter(|step| is_gcc_itself(&step.program, runner.cache))?,
-            source: front_end.value("--gen_c_file_name")?,
-            stub: front_end.value("--stub_file_name")?,
-            header: pack.joined_value("--embedded-fatbin=")?,
-        })
-    }
-
-    /// Needs the front ends' results, and not those of ptxas. `tools` is the hash of the compilers.
-    pub fn compile_ahead(&self, tools: Digest) -> Option<Assembly> {
-        let frame = self.write_frame()?;
-        let (cache, mask) = (self.runner.cache, self.mask()?);
-        let text = self.run("cpp", &self.line("-E", &self.beside_source("ii")))?;
-        let is_keyed = |word: &&String| {
-            // The text shows all that these macros do.
-            !word.starts_with("-D__CUDA_ARCH")
-                && ![Some(self.source), self.compile.output()].contains(&Some(word))
+        let stub = stable_names::without_folders(&self.output(stub)?.bytes()?).into_owned();
+        let source = self.output(source)?;
+        let compile_with = |stub: &[u8], header: Blob| {
+            let inputs = [
+                (source_name, source.clone()),
+                (stub_name, Blob::new(stub)),
+                (header_name, header),
+            ];
+            self.action(step, inputs.map(|(name, blob)| (name.clone(), blob)).into())
         };
-        let tools = tools.text(program_stamp(&self.compile.program).hex());
-        let key = self.compile.words.iter().filter(is_keyed).fold(tools, Digest::text);
-        let parameter = self.numbered_parameter()?;
-        let source = fs::read(self.beside_source("ii")).ok()?;
-        let (users, generated) =
-            source.split_at(memchr::memmem::rfind(&source, CALLBACK.as_bytes())?);
-        let key = key
-            .bytes(&mask.hide(users))
-            .bytes(&mask.clone().with("parameter", &parameter).hide(generated));
-        // A warning quotes the source with its comments, which the key does not cover. So it is not reused.
-        let is_silent = |entry: &Entry| entry.printed == Printed::default();
-        if let Some(hidden) = cache.get_step(&key).filter(|_| is_silent(&text)) {
-            let entry = hidden.map(|bytes| mask.reveal(bytes));
-            return Some(Assembly { frame, entry, origin: Origin::Reused });
+        let nvccs_own = || self.run_unstored(step, &compile_with(&stub, self.output(header)?));
+        if !self.is_fast() {
+            return nvccs_own();
         }
 
-        let file = self.beside_source("s");
-        let mut entry = self.run(files::name_of(&self.compile.program), &self.line("-S", &file))?;
-        let code = fs::read(file).ok()?;
-        let is_plain = memchr::memmem::find_iter(&code, MARKER).count() == 1
-            && !SELF_DESCRIBING.iter().any(|section| holds(&code, section))
-            && !holds(&entry.printed.stderr, self.header);
-        entry.files.push(code);
-        let hidden = entry.map(|bytes| mask.hide(bytes));
-        let is_nameless = ![TEMPORARY, &parameter].iter().any(|name| holds(&hidden.files[0], name));
-        if is_plain && is_silent(&entry) && is_nameless {
-            cache.put_step(&key, &hidden);
-        }
-        is_plain.then_some(Assembly { frame, entry, origin: Origin::Ran })
-    }
-
-    /// Makes the object, once fatbinary has run.
-    pub fn finish(&self, Assembly { frame, entry, origin }: &Assembly) -> Option<()> {
-        let (_, gpu_code) = self.read_header().filter(|(real, _)| real == frame)?;
-        let code = &entry.files[0];
-        let marker = memchr::memmem::find(code, MARKER.as_bytes())?;
-        let file = self.beside_source("s");
-        fs::write(
-            &file,
-            [&code[..marker], gpu_code.as_bytes(), &code[marker + MARKER.len()..]].concat(),
-        )
-        .ok()?;
-
-        let as_assembly = |word: &'a String| match word == self.source {
-            true => vec!["-x", "assembler", &file],
-            false => vec![word.as_str()],
+        let fatbinary = &self.build.plan.steps[header.step];
+        let empty = self.execute(
+            fatbinary,
+            &host_assembly::for_empty_header(self.action(fatbinary, [].into())),
+        )?;
+        let frame =
+            empty.outputs.get(&header.output).and_then(|blob| Header::split(&blob.bytes().ok()?));
+        let frame = frame.ok_or(Uncached::UnknownSteps)?.frame;
+        let compile = compile_with(&host_assembly::with_fixed_parameter(&stub), Blob::new(&*frame));
+        let Some(code) = self.host_code(step, &compile)? else {
+            // nvcc's own command will fail too, with nvcc's message.
+            return nvccs_own().map(|done| Done { facts: Err(Uncached::HostCompiler), ..done });
         };
-        let words: Vec<_> = self.compile.words.iter().flat_map(as_assembly).collect();
-        (self.run("as", &words)?.printed == Printed::default())
-            .then(|| self.runner.record(self.compile, entry, *origin))
-    }
 
-    /// Has fatbinary write its header for no GPU code, and puts the marker in.
-    fn write_frame(&self) -> Option<String> {
-        let words = self.pack.words.iter().map(String::as_str);
-        self.run("fatbinary", &Vec::from_iter(words.filter(|word| !word.starts_with("--image"))))?;
-        let (frame, _) = self.read_header()?;
-        fs::write(self.header, &frame).ok().map(|()| frame)
-    }
-
-    fn read_header(&self) -> Option<(String, String)> {
-        take_gpu_code(&fs::read_to_string(self.header).ok()?)
-    }
-
-    /// nvcc's line, with another flag for `-c` and another output.
-    fn line<'w>(&'w self, mode: &'w str, output: &'w str) -> Vec<&'w str> {
-        let changed = |word: &'w String| match word.as_str() {
-            "-c" => mode,
-            word if Some(word) == self.compile.output() => output,
-            word => word,
-        };
-        self.compile.words.iter().map(changed).collect()
-    }
-
-    /// `None` unless it succeeds.
-    fn run(&self, program: &str, words: &[&str]) -> Option<Entry> {
-        let line = shlex::try_join(words.iter().copied()).ok()?;
-        let Finished { output, seconds } = self.runner.run_aside(program, &line).ok()?;
-        let printed = Printed { stdout: output.stdout, stderr: output.stderr };
-        output.status.success().then_some(Entry { seconds, printed, files: Vec::new() })
-    }
-
-    fn beside_source(&self, extension: &str) -> String {
-        format!("{}.{extension}", self.source)
-    }
-
-    /// The stub has one parameter with a name such as `__T12`. cicc counts the GPU code's temporaries
-    /// for it, so the number changes with an edit to a kernel, or with the newest architecture.
-    fn numbered_parameter(&self) -> Option<String> {
-        let stub = files::read_text(&Path::new(self.source).with_file_name(self.stub))?;
-        let (_, rest) = stub.rsplit_once(CALLBACK)?;
-        let (declaration, _) = rest.split_once(')')?;
-        Some(declaration[declaration.find("__T")?..].to_owned())
-    }
-
-    /// Hides the temporary files' names, which change with the list of architectures.
-    fn mask(&self) -> Option<Mask> {
-        let name = |path| files::name_of(Path::new(path));
-        let mask = Mask::default()
-            .with("folder", Path::new(self.source).parent()?.to_str()?)
-            .with("source", name(self.source))
-            // gcc may name the function that runs a file's constructors after the file.
-            .with("symbol", format!("_I_{}", name(self.source).replace('-', "_")))
-            .with("stub", name(self.stub))
-            .with("header", name(self.header));
-        Some(mask)
-    }
-}
-
-/// Splits fatbinary's header into its frame, which has the marker and no size, and its assembly.
-fn take_gpu_code(header: &str) -> Option<(String, String)> {
-    let (mut frame, mut code) = (String::new(), String::new());
-    for line in header.lines() {
-        let numbers = line.strip_prefix("\".quad ").and_then(|rest| rest.strip_suffix("\\n\""));
-        if let Some(numbers) = numbers {
-            if code.is_empty() {
-                frame += &format!("{MARKER:?}\n");
+        let assembly = self.compile_to_assembly(step, &compile, &code)?;
+        let gpu_code = || Header::split(&self.output(header).ok()?.bytes().ok()?);
+        let joined = match assembly.and_then(|assembly| Some((assembly, gpu_code()?))) {
+            Some((assembly, header)) if header.frame == frame => {
+                self.assemble(step, &compile, assembly, &header)?
             }
-            code.extend([".quad ", numbers, "\n"]);
-        } else if let Some((start, _size)) = line.split_once(" fatbinData[") {
-            frame.extend([start, " fatbinData[];\n"]);
-        } else {
-            frame.extend([line, "\n"]);
-        }
+            _ => None,
+        };
+        let mut done = joined.map_or_else(nvccs_own, Ok)?;
+        done.add_facts(code.facts);
+        Ok(done)
     }
-    (!code.is_empty()).then_some((frame, code))
+
+    /// Preprocesses the host code, to learn which of the toolkit's headers it includes. `None` if that fails.
+    fn host_code(&self, step: &Step, compile: &Action<'_>) -> Result<Option<HostCode>, Uncached> {
+        let outcome = self.execute(step, &host_assembly::in_mode(compile, "-E", PREPROCESSED))?;
+        let Some(preprocessed) = outcome.outputs.get(PREPROCESSED) else { return Ok(None) };
+        let preprocessed = stable_names::without_folders(&preprocessed.bytes()?).into_owned();
+        let facts = self.facts_of_host_code(compile, &preprocessed);
+        Ok(Some(HostCode { preprocessed, is_silent: outcome.printed.is_empty(), facts }))
+    }
+
+    fn facts_of_host_code(
+        &self,
+        compile: &Action<'_>,
+        preprocessed: &[u8],
+    ) -> Result<Vec<Fact>, Uncached> {
+        let Build { folders, context, tools, .. } = self.build;
+        if assembler_reads_files(preprocessed) {
+            return Err(Uncached::EmbeddedFile);
+        }
+        let mut entered = Markers::read(preprocessed)?.entered;
+        entered.retain(|path| !path.starts_with(TEMPORARY));
+        let mut generated = Vec::new();
+        for blob in compile.inputs.values() {
+            let mut directives = Directives::read(&blob.bytes()?);
+            directives.includes.retain(|include| !include.name.starts_with(TEMPORARY));
+            generated.push(directives);
+        }
+        let args = Vec::from_iter(
+            tools.host_compiler.iter().flat_map(|own| &own.real_args).map(String::as_str),
+        );
+        let mut facts = self.observe(&Reads {
+            source: None,
+            entered: &entered,
+            generated: &generated,
+            args: &args,
+        })?;
+        facts.extend(folders.pins_of_source(preprocessed, context));
+        facts.extend(module_id::is_in(preprocessed).then(|| folders.pin_project(context)));
+        Ok(facts)
+    }
+
+    /// The host code as assembly with a marker, or `None` where that would not give nvcc's object.
+    fn compile_to_assembly(
+        &self,
+        step: &Step,
+        compile: &Action<'_>,
+        code: &HostCode,
+    ) -> Result<Option<Done>, Uncached> {
+        let is_gcc = self.build.tools.host_compiler.as_ref().is_some_and(|own| own.is_gcc_itself);
+        let (Ok(facts), true) =
+            (&code.facts, is_gcc && code.is_silent && !step.has_debug_information())
+        else {
+            return Ok(None);
+        };
+        let action = host_assembly::in_mode(compile, "-S", ASSEMBLY);
+        let key = host_assembly::key(&action, &code.preprocessed);
+        // A message quotes the source with its comments, which the key does not cover. So it is not stored.
+        let is_storable = |outcome: &Outcome| {
+            outcome.printed.is_empty()
+                && host_assembly::has_served(outcome)
+                && self.build.context.first_broken(facts).is_none()
+        };
+        let facts_of =
+            |outcome: &Outcome| is_storable(outcome).then(Vec::new).ok_or(Uncached::HostMessages);
+        let done = self.run_cached(step, (&action, &key), &facts_of)?;
+        Ok(host_assembly::has_served(&done.outcome).then_some(done))
+    }
+
+    /// Puts the GPU code into the assembly, and makes the object. `None` if the assembler has anything to say.
+    fn assemble(
+        &self,
+        step: &Step,
+        compile: &Action<'_>,
+        assembly: Done,
+        header: &Header,
+    ) -> Result<Option<Done>, Uncached> {
+        let Some(whole) = header.put_into(&assembly.outcome.outputs[ASSEMBLY].bytes()?) else {
+            return Ok(None);
+        };
+        let object = self.execute(step, &host_assembly::assembling(compile, whole))?;
+        if !object.status.success() || !object.printed.is_empty() {
+            return Ok(None);
+        }
+        let outcome = Outcome { outputs: object.outputs, ..assembly.outcome };
+        Ok(Some(Done { outcome, is_reused: assembly.is_reused, facts: Ok(Vec::new()) }))
+    }
+}
+
+/// Whether an `asm` statement has `.incbin` or `.include`. cudafe++ writes each such statement on one line,
+/// with its strings joined and their escapes spelled out.
+fn assembler_reads_files(host_code: &[u8]) -> bool {
+    text::lines_with(host_code, "asm").any(|(_, line)| {
+        let line = line.to_ascii_lowercase();
+        [".incbin", ".include"].iter().any(|directive| text::contains(&line, directive))
+    })
 }

@@ -1,116 +1,261 @@
-//! Doing nvcc's work for it, one step at a time, so that each step can come from the cache.
+//! Doing nvcc's work for it: each step of a plan becomes an action, and goes through the cache.
+//!
+//! A step has a thread, which waits for the step's inputs and then for the scheduler. When a step fails,
+//! those that nvcc would run later are stopped. The earlier ones go on, since nvcc would report their
+//! errors first.
 
-mod assemble;
-mod fp8;
-mod front_end;
+mod complete;
+mod device;
 mod host;
-mod names;
-mod path_use;
-mod preprocessed;
-mod runner;
-mod script;
-mod texts;
-mod threads;
+mod preprocess;
 
-use std::collections::HashSet;
-use std::fs;
-use std::path::PathBuf;
+use std::collections::BTreeMap;
+use std::io;
+use std::panic::{self, AssertUnwindSafe};
 use std::sync::OnceLock;
-use std::time::SystemTime;
+use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering};
+use std::thread;
 
-use self::front_end::{FrontEnds, Runs};
-use self::host::Host;
-#[cfg(feature = "invariants")]
-pub use self::preprocessed::Preprocessed;
-pub use self::runner::{Runner, Stop};
-pub use self::script::Script;
-use self::script::{Kind, Step};
-use self::texts::Texts;
-use crate::cache::{Key, Manifest, Observed, Observer, Read, Roots, SearchPath, depfile};
-use crate::call::{Call, Role, Uncached};
+use cudascout_action::settled::Start;
+use cudascout_action::{
+    Action, Blob, Cache, Context, Executor, Fact, Key, Made, Outcome, Printed, Stderr, Work,
+    is_kill,
+};
+use cudascout_base::files;
 
-/// Makes the call's output and its Make rule. Gives what they depend on, and why that may not be
-/// all. No file that is newer than `start` is trusted.
-pub fn run(
-    runner: &Runner<'_>,
-    key: &Key,
-    roots: &Roots,
-    start: SystemTime,
-) -> Result<(Manifest, Option<Uncached>), Stop> {
-    let (call, script) = (runner.call, runner.script);
-    let texts = Texts::get(runner, roots, key)?;
-    let rule = call.rule();
-    let lists_all = rule.as_ref().is_none_or(|rule| rule.lists_system_headers);
-    let prerequisites =
-        files(call, texts.headers().filter(|(_, is_system)| lists_all || !is_system));
-    if let Some(rule) = &rule {
-        fs::write(&rule.file, depfile::render(rule, &prerequisites))?;
-    }
-    let listing = script.listing_folders(call).ok_or(Uncached::Steps)?.output()?.stderr;
-    let search = SearchPath::parse(&String::from_utf8_lossy(&listing)).ok_or(Uncached::Steps)?;
-    let observer = Observer::new(&runner.cache.disk, roots, start);
-    let Observed { mut inputs, mut pins, doubt } =
-        observer.observe(call, &files(call, texts.headers()), &search);
-    inputs.programs = script.programs().iter().map(|program| Read::program(program)).collect();
-    if doubt.is_none() {
-        texts.keep(&inputs);
-    }
+pub use self::complete::is_complete;
+use crate::call::Call;
+use crate::headers::{Scans, SearchPath};
+use crate::plan::{Kind, Plan, Source, Step};
+use crate::rewrites::relocate::Folders;
+use crate::rewrites::{self, stable_names};
+use crate::toolchain::Tools;
+use crate::uncached::Uncached;
 
-    pins.extend(texts.iter().flat_map(|text| &text.device_pins));
-    if call.has(Role::DeviceDebug) {
-        pins = roots.all();
-    }
-    let front_ends = FrontEnds { runner, roots, pins: &pins, texts: &texts };
-    let runs = front_ends.start()?;
-    // Debug information would record the marker, and the flags that are changed for it.
-    let host = Host::of(runner).filter(|_| doubt.is_none() && !call.has(Role::HostDebug));
-    compile(runner, key, &runs, host.as_ref())?;
+/// The name of the setting that a result with messages depends on. It completes "… changed".
+pub const COLOURS: &str = "it has messages, and their colours";
 
-    // A fat binary may be compressed, so the PTX that went into it is looked at too.
-    let ptx = script.of(Kind::FrontEnd).filter_map(Step::output).map(PathBuf::from);
-    let (names, mut output_pins) = (runs.names(), pins.clone());
-    for file in ptx.chain([call.output()]) {
-        let bytes = fs::read(file)?;
-        let is_tied = names.has_module_id(&bytes) || call.has(Role::HostDebug);
-        output_pins.extend(if is_tied { roots.all() } else { names.roots_in(&bytes) });
-    }
-    output_pins
-        .extend(texts.iter().flat_map(|text| &text.host_pins).filter(|_| script.has_host_code()));
-    Ok((Manifest { inputs, prerequisites, pins: output_pins }, doubt))
+/// A plan, and all that running it needs.
+#[derive(Clone, Copy)]
+pub struct Build<'a> {
+    pub call: &'a Call,
+    pub plan: &'a Plan,
+    pub tools: &'a Tools,
+    pub folders: &'a Folders,
+    pub context: &'a Context<'a>,
+    pub cache: &'a Cache,
+    pub executor: &'a Executor,
+    pub scans: &'a Scans,
+    pub start: Start,
+    /// Of two calls that wait for a core, the lower rank goes first.
+    pub rank: usize,
+    pub stderr: Stderr,
+    pub mode: Mode<'a>,
 }
 
-/// cicc, ptxas, fatbinary and the host compiler. ptxas waits only for its own PTX and, with `host`, the
-/// host compiler only for cicc, so that the last file of a build still keeps several cores busy.
-fn compile(
-    runner: &Runner<'_>,
-    key: &Key,
-    runs: &Runs<'_>,
-    host: Option<&Host<'_>>,
-) -> Result<(), Stop> {
-    let (script, assembly) = (runner.script, OnceLock::new());
-    let back_ends = script.of(Kind::Assemble).chain(host.map(|host| host.compile));
-    let steps = Vec::from_iter(runs.steps().chain(back_ends));
-    let is_ready = |step: &&Step| step.kind == Kind::FrontEnd || runs.is_complete(step);
-    runner.each(&steps, is_ready, |step| {
-        runs.complete(step)?;
-        match step.kind {
-            Kind::Assemble => assemble::run(runner, step, &runs.names())?,
-            Kind::Host => _ = assembly.get_or_init(|| host?.compile_ahead(key.tools())),
-            _ => {}
+#[derive(Clone, Copy)]
+pub enum Mode<'a> {
+    /// With every rewrite.
+    Fast,
+    /// With nvcc's own commands, to compare with. A given module ID takes the place of a new one.
+    Plain { module_id: Option<&'a Blob> },
+}
+
+/// A step that came to its end, though perhaps with errors.
+#[derive(Clone)]
+pub struct Done {
+    pub outcome: Outcome,
+    pub is_reused: bool,
+    /// What the call's result depends on because of this step, or why that is not known.
+    pub facts: Result<Vec<Fact>, Uncached>,
+}
+
+/// A plan that is being run.
+struct Steps<'a> {
+    build: Build<'a>,
+    results: Vec<OnceLock<Result<Done, Uncached>>>,
+    /// The index of the first step that did not succeed.
+    first_failure: AtomicUsize,
+    search_path: OnceLock<Result<SearchPath, Uncached>>,
+    /// Whether a run of the preprocessor has failed without the list of architectures.
+    needs_arch_list: AtomicBool,
+}
+
+impl Build<'_> {
+    /// Runs the steps. Gives them in nvcc's order, up to and with the first that fails. `on_step` gets each
+    /// one's messages, in that order, as soon as it has ended.
+    pub fn run(self, on_step: &dyn Fn(&Printed)) -> Result<Vec<Done>, Uncached> {
+        let steps = &Steps {
+            build: self,
+            results: self.plan.steps.iter().map(|_| OnceLock::new()).collect(),
+            first_failure: AtomicUsize::new(usize::MAX),
+            search_path: OnceLock::new(),
+            needs_arch_list: AtomicBool::new(false),
+        };
+        self.start.wait_for_clock();
+        thread::scope(|scope| {
+            for step in &self.plan.steps {
+                scope.spawn(move || steps.run_and_publish(step));
+            }
+            let mut in_order = Vec::new();
+            for result in &steps.results {
+                let done = result.wait().clone()?;
+                on_step(&done.outcome.printed);
+                let has_failed = !done.outcome.status.success();
+                in_order.push(done);
+                if has_failed {
+                    break;
+                }
+            }
+            Ok(in_order)
+        })
+    }
+}
+
+impl<'a> Steps<'a> {
+    fn run_and_publish(&self, step: &'a Step) {
+        // Other threads wait for this result, so even a panic must leave one.
+        let result = panic::catch_unwind(AssertUnwindSafe(|| match step.kind {
+            Kind::Preprocess => self.preprocess(step),
+            Kind::Cudafe | Kind::Cicc => self.front_end(step),
+            Kind::Ptxas => self.ptxas(step),
+            Kind::Fatbinary => self.run_unstored(step, &self.action(step, self.inputs(step)?)),
+            Kind::HostCompile => self.host_compile(step),
+        }));
+        let result = result.unwrap_or_else(|_| Err(Uncached::Crashed("cudascout".to_owned())));
+        if !result.as_ref().is_ok_and(|done| done.outcome.status.success()) {
+            self.first_failure.fetch_min(step.index, Ordering::Relaxed);
         }
-        Ok(())
-    })?;
-    let run_all =
-        |kind| script.of(kind).try_for_each(|step| runner.run(step, &step.line, &[]).map(drop));
-    run_all(Kind::Pack)?;
-    let finished =
-        host.zip(assembly.into_inner().flatten()).and_then(|(host, code)| host.finish(&code));
-    finished.map_or_else(|| run_all(Kind::Host), Ok)
+        _ = self.results[step.index].set(result);
+    }
+
+    /// Waits for a step. `None` unless it succeeds.
+    fn wait_for(&self, step: usize) -> Option<&Outcome> {
+        let done = self.results[step].wait().as_ref().ok()?;
+        done.outcome.status.success().then_some(&done.outcome)
+    }
+
+    fn output(&self, source: &Source) -> Result<Blob, Uncached> {
+        let outcome = self.wait_for(source.step).ok_or(Uncached::Stopped)?;
+        outcome.outputs.get(&source.output).cloned().ok_or(Uncached::UnknownSteps)
+    }
+
+    fn inputs(&self, step: &Step) -> Result<BTreeMap<String, Blob>, Uncached> {
+        step.inputs.iter().map(|(name, source)| Ok((name.clone(), self.output(source)?))).collect()
+    }
+
+    /// The step as nvcc would run it.
+    fn action(&self, step: &'a Step, inputs: BTreeMap<String, Blob>) -> Action<'a> {
+        // NVIDIA's programs read only their inputs, unless debug information names relative paths.
+        let needs_working_folder = matches!(step.kind, Kind::Preprocess | Kind::HostCompile)
+            || step.has_debug_information();
+        Action {
+            tool: self.build.tools.of_step(step),
+            args: step.args.clone(),
+            system: &step.system,
+            inputs,
+            outputs: step.outputs.clone(),
+            working_folder: needs_working_folder.then_some(&self.build.folders.working_folder),
+            more_key: rewrites::key(&[stable_names::NAME]),
+        }
+    }
+
+    /// Takes an action's result from the cache, or runs it. `facts_of` says what a success depends on
+    /// besides `key`, or why it must not be stored.
+    fn run_cached(
+        &self,
+        step: &Step,
+        (action, key): (&Action<'_>, &Key),
+        facts_of: &dyn Fn(&Outcome) -> Result<Vec<Fact>, Uncached>,
+    ) -> Result<Done, Uncached> {
+        let Build { cache, context, call, .. } = self.build;
+        let subject = format!("{}: {}", files::absolute(call.source()).display(), step.title());
+        let mut refusal = Uncached::Unsettled;
+        let mut served = cache.reuse_or_make(&subject, key, context, |_| {
+            let outcome = self.execute(step, action)?;
+            let facts = outcome.status.success().then(|| facts_of(&outcome));
+            // A tool that was replaced meanwhile may not be the one in the key.
+            let mut files = action.tool.facts.clone();
+            files.retain(|fact| matches!(fact, Fact::Contents(..)));
+            let facts = match facts {
+                Some(Ok(mut facts)) if context.first_broken(&files).is_none() => {
+                    facts.extend((!outcome.printed.is_empty()).then(|| context.setting(COLOURS)));
+                    Some(facts)
+                }
+                Some(Err(reason)) => {
+                    log::debug!("{subject}: not stored: {reason}");
+                    refusal = reason;
+                    None
+                }
+                _ => None,
+            };
+            Ok::<_, Uncached>(Made { outcome, facts })
+        })?;
+        self.build.executor.spill(&mut served.outcome)?;
+        let facts = served.facts.ok_or(refusal);
+        Ok(Done { outcome: served.outcome, is_reused: served.is_reused, facts })
+    }
+
+    /// Runs an action that is quicker to repeat than its result is to store, or whose result must not be.
+    fn run_unstored(&self, step: &Step, action: &Action<'_>) -> Result<Done, Uncached> {
+        Ok(Done { outcome: self.execute(step, action)?, is_reused: false, facts: Ok(Vec::new()) })
+    }
+
+    /// Runs an action, and checks that it did what was expected.
+    fn execute(&self, step: &Step, action: &Action<'_>) -> Result<Outcome, Uncached> {
+        let name = &action.tool.name;
+        let is_preprocessing = action.args.iter().any(|arg| arg.text() == Some("-E"));
+        let work = Work {
+            program: if is_preprocessing { "the preprocessor" } else { name },
+            file: files::name_of(self.build.call.source()),
+            rank: (self.build.rank, step.index),
+            stderr: self.build.stderr,
+            is_wanted: &|| step.index <= self.first_failure.load(Ordering::Relaxed),
+        };
+        let executed = self.build.executor.execute(action, &work);
+        let (outcome, extra_files) = executed.map_err(|error| Uncached::of_step(name, error))?;
+
+        // nvcc has words of its own for a program that crashed, or could not start.
+        if matches!(outcome.status.code(), None | Some(126..=159)) && !is_kill(outcome.status) {
+            return Err(Uncached::Crashed(name.clone()));
+        }
+        // NVIDIA's programs leave files that nvcc would delete. A wrapper's would be meant for the user.
+        if matches!(step.kind, Kind::Preprocess | Kind::HostCompile)
+            && outcome.status.success()
+            && !extra_files.is_empty()
+        {
+            return Err(Uncached::ExtraOutput(name.clone()));
+        }
+        for (file, blob) in &outcome.outputs {
+            if !is_complete(file, &blob.bytes()?) {
+                return Err(Uncached::IncompleteOutput(name.clone()));
+            }
+        }
+        Ok(outcome)
+    }
+
+    fn is_fast(&self) -> bool {
+        matches!(self.build.mode, Mode::Fast)
+    }
 }
 
-/// The source and then each header, once and in the order of reading.
-fn files<'a>(call: &Call, headers: impl Iterator<Item = &'a (PathBuf, bool)>) -> Vec<PathBuf> {
-    let mut seen = HashSet::new();
-    let all = [call.source().to_owned()].into_iter().chain(headers.map(|(path, _)| path.clone()));
-    all.filter(|path| seen.insert(path.as_os_str().to_owned())).collect()
+impl Done {
+    /// Adds to what the call's result depends on. The step's own stored result does not depend on these.
+    fn add_facts(&mut self, more: Result<Vec<Fact>, Uncached>) {
+        match (&mut self.facts, more) {
+            (Ok(facts), Ok(more)) => facts.extend(more),
+            (Ok(_), Err(reason)) => self.facts = Err(reason),
+            (Err(_), _) => {}
+        }
+    }
+}
+
+/// Whether the bytes of any of the outputs pass a test.
+fn any_output(outcome: &Outcome, test: impl Fn(&str, &[u8]) -> bool) -> io::Result<bool> {
+    for (name, blob) in &outcome.outputs {
+        if test(name, &blob.bytes()?) {
+            return Ok(true);
+        }
+    }
+    Ok(false)
 }

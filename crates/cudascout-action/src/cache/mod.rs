@@ -1,0 +1,287 @@
+//! The one loop: look up, run, store. No failure of the cache fails a build: it only costs time.
+
+mod folder;
+mod miss;
+mod stats;
+
+use std::sync::Once;
+
+use cudascout_base::{Result, System, distinct};
+use serde::{Deserialize, Serialize};
+
+pub use self::folder::CacheFolder;
+pub use self::miss::Miss;
+pub use self::stats::{Stats, UncachedCalls};
+use crate::blob::Blob;
+use crate::digest::Digest;
+use crate::facts::{Context, Digests, Fact};
+use crate::key::Key;
+use crate::outcome::{Outcome, Printed};
+use crate::size;
+use crate::store::{Damaged, DiskStore, Entry, Notes, Store};
+
+const SIZE_VARIABLE: &str = "CUDASCOUT_CACHE_SIZE";
+const DEFAULT_LIMIT: u64 = 10 << 30;
+
+/// The results of a user's builds.
+pub struct Cache {
+    store: Option<DiskStore>,
+    limit: u64,
+    notes: Notes,
+    digests: Digests,
+    old_formats_removed: Once,
+}
+
+/// A result that was just made.
+pub struct Made {
+    /// The result.
+    pub outcome: Outcome,
+    /// All that it depends on besides its key. With `None` that is not known, and it is not stored.
+    pub facts: Option<Vec<Fact>>,
+}
+
+/// A result, from the cache or not.
+pub struct Served {
+    /// The result.
+    pub outcome: Outcome,
+    /// As in [`Made`]. They are `None` too if one stopped holding during the run.
+    pub facts: Option<Vec<Fact>>,
+    /// Whether it came from the cache.
+    pub is_reused: bool,
+}
+
+/// What is remembered of the last time that a subject was made.
+#[derive(Serialize, Deserialize)]
+struct LastRun {
+    key: Key,
+    seconds: f64,
+}
+
+impl Cache {
+    /// The cache that the variables describe.
+    pub fn new(system: &System) -> Result<Self> {
+        let limit = size::in_variable(system, SIZE_VARIABLE)?.unwrap_or(DEFAULT_LIMIT);
+        Ok(Self::within(CacheFolder::new(system).ok().filter(|_| limit > 0), limit))
+    }
+
+    /// A cache that has nothing, and keeps nothing.
+    pub fn none() -> Self {
+        Self::within(None, 0)
+    }
+
+    fn within(folder: Option<CacheFolder>, limit: u64) -> Self {
+        let notes = Notes::within(folder.as_ref().map(CacheFolder::path));
+        Self {
+            store: folder.map(|folder| DiskStore::new(folder.0)),
+            limit,
+            digests: Digests::new(notes.clone()),
+            notes,
+            old_formats_removed: Once::new(),
+        }
+    }
+
+    /// The digests of files, which it remembers.
+    pub fn digests(&self) -> &Digests {
+        &self.digests
+    }
+
+    pub(crate) fn notes(&self) -> &Notes {
+        &self.notes
+    }
+
+    /// Gives a stored result of `key` whose facts hold. Otherwise it calls `make` with the reason, and
+    /// stores what that gives.
+    ///
+    /// `subject` names the work in the log. It stays the same from build to build, as a source's path
+    /// does, so that a miss can be explained by the subject's last key.
+    pub fn reuse_or_make<E>(
+        &self,
+        subject: &str,
+        key: &Key,
+        context: &Context<'_>,
+        make: impl FnOnce(&Miss) -> Result<Made, E>,
+    ) -> Result<Served, E> {
+        let digest = key.digest();
+        log::trace!("{subject}: key {digest}{key}");
+        let miss = match self.look_up(digest, context) {
+            Ok(served) => {
+                log::debug!("{subject}: hit for key {digest:.12}");
+                return Ok(served);
+            }
+            Err(Miss::Absent) => self.changed_since_last_run(subject, key).unwrap_or(Miss::Absent),
+            Err(miss) => miss,
+        };
+        log::debug!("{subject}: miss for key {digest:.12}: {miss:#}");
+        self.remove_old_formats();
+
+        let Made { outcome, facts } = make(&miss)?;
+        let mut facts = facts.filter(|_| outcome.status.success()).map(distinct);
+        if let Some(broken) = facts.as_deref().and_then(|facts| context.first_broken(facts)) {
+            log::debug!("{subject}: not stored: {} meanwhile", Miss::FactBroken(broken.clone()));
+            facts = None;
+        }
+        if let Some(facts) = &facts {
+            self.put(digest, &outcome, facts, context);
+            self.notes.write(subject, &LastRun { key: key.clone(), seconds: outcome.seconds });
+            log::debug!("{subject}: made in {:.2} s, and stored", outcome.seconds);
+        }
+        Ok(Served { outcome, facts, is_reused: false })
+    }
+
+    /// The seconds that a subject took when it was last made.
+    pub fn last_seconds(&self, subject: &str) -> Option<f64> {
+        self.notes.read(subject).map(|last: LastRun| last.seconds)
+    }
+
+    /// Ends a call: counts what it did, and evicts what no longer fits.
+    pub fn finish(&self, count: &dyn Fn(&mut Stats)) {
+        let Some(store) = &self.store else { return };
+        self.remove_old_formats();
+        self.digests.save();
+        let written = store.take_written() + self.notes.take_written();
+        let make_room = || store.trim(self.limit / 10 * 9);
+        // Trimming within the update keeps it from overwriting what another call counts meanwhile.
+        let counted = Stats::update(store.folder(), &|stats| {
+            count(stats);
+            // A count that starts just now may have been lost, and says nothing of the size.
+            let is_unknown = stats.bytes == 0;
+            stats.bytes += written;
+            if written > 0 && (is_unknown || stats.bytes > self.limit) {
+                stats.bytes = make_room();
+            }
+        });
+        if written > 0 && counted.is_err() {
+            make_room();
+        }
+    }
+
+    fn look_up(&self, key: Digest, context: &Context<'_>) -> Result<Served, Miss> {
+        let store = self.store.as_ref().ok_or(Miss::NoCache)?;
+        let mut first_miss = None;
+        for entry in store.entries(key) {
+            match entry.map_err(Miss::from).and_then(|entry| serve(store, entry, context)) {
+                Ok(served) => return Ok(served),
+                Err(miss) => _ = first_miss.get_or_insert(miss),
+            }
+        }
+        Err(first_miss.unwrap_or(Miss::Absent))
+    }
+
+    fn changed_since_last_run(&self, subject: &str, key: &Key) -> Option<Miss> {
+        let last: LastRun = self.notes.read(subject)?;
+        key.difference_from(&last.key).map(Miss::KeyChanged)
+    }
+
+    fn put(&self, key: Digest, outcome: &Outcome, facts: &[Fact], context: &Context<'_>) {
+        let Some(store) = &self.store else { return };
+        let Printed { stdout, stderr } = &outcome.printed;
+        let printed =
+            (!outcome.printed.is_empty()).then(|| [stdout, stderr].map(|text| Blob::new(&**text)));
+        let hide = |fact: &Fact| fact.clone().map_paths(|path| Some(context.roots.hide(path)));
+        let outputs = outcome.outputs.iter().map(|(name, blob)| (name.clone(), blob.digest()));
+        let entry = Entry {
+            key,
+            facts: facts.iter().filter_map(hide).collect(),
+            outputs: outputs.collect(),
+            printed: printed.as_ref().map(|blobs| blobs.each_ref().map(Blob::digest)),
+            milliseconds: (outcome.seconds * 1000.0) as u64,
+        };
+        store
+            .put(&entry, &Vec::from_iter(outcome.outputs.values().chain(printed.iter().flatten())));
+    }
+
+    /// Before the first write, so that a link to another disk is taken over in time.
+    fn remove_old_formats(&self) {
+        let Some(store) = &self.store else { return };
+        let folder = || CacheFolder(store.folder().to_owned());
+        self.old_formats_removed.call_once(|| _ = folder().remove_old_formats());
+    }
+}
+
+/// The result in an entry, if its facts hold and its blobs are whole.
+fn serve(store: &impl Store, entry: Entry, context: &Context<'_>) -> Result<Served, Miss> {
+    let reveal = |fact: Fact| fact.map_paths(|path| context.roots.reveal(path));
+    let facts: Vec<_> =
+        entry.facts.into_iter().map(reveal).collect::<Option<_>>().ok_or(Damaged)?;
+    if let Some(broken) = context.first_broken(&facts) {
+        return Err(Miss::FactBroken(broken.clone()));
+    }
+    let blob = |digest| store.blob(digest)?.ok_or(Miss::Absent);
+    let text = |digest| blob(digest)?.bytes().map(Vec::from).map_err(|_| Miss::Damaged);
+    let mut outcome = Outcome { seconds: entry.milliseconds as f64 / 1000.0, ..Outcome::default() };
+    if let Some([stdout, stderr]) = entry.printed {
+        outcome.printed = Printed { stdout: text(stdout)?, stderr: text(stderr)? };
+    }
+    for (name, digest) in entry.outputs {
+        outcome.outputs.insert(name, blob(digest)?);
+    }
+    Ok(Served { outcome, facts: Some(facts), is_reused: true })
+}
+
+impl From<Damaged> for Miss {
+    fn from(_: Damaged) -> Self {
+        Self::Damaged
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use std::convert::Infallible;
+    use std::fs;
+
+    use cudascout_testkit::{Machine, scratch};
+
+    use super::*;
+    use crate::facts::Roots;
+
+    /// Looks `name` up, and makes it with `make` on a miss. Gives the reason for the miss.
+    fn miss_of(cache: &Cache, name: &str, make: impl FnOnce() -> Made) -> Option<String> {
+        let (system, roots) = (&Machine::linux().system(), &Roots::default());
+        let context = Context { system, digests: cache.digests(), roots, settings: Vec::new() };
+        let (key, mut said) = (Key::default().with("the name", [name]), None);
+        let Ok(_) = cache.reuse_or_make("subject", &key, &context, |miss| {
+            said = Some(miss.to_string());
+            Ok::<_, Infallible>(make())
+        });
+        said
+    }
+
+    fn made(output: Vec<u8>, facts: Vec<Fact>) -> Made {
+        let outputs = [("out".to_owned(), Blob::new(output))].into();
+        Made { outcome: Outcome { outputs, ..Outcome::default() }, facts: Some(facts) }
+    }
+
+    #[test]
+    fn a_result_serves_while_its_facts_hold_and_is_not_stored_if_they_broke_meanwhile() {
+        let folder = scratch();
+        let cache = Cache::within(Some(CacheFolder(folder.path().join("cache"))), DEFAULT_LIMIT);
+        let header = folder.path().join("a.h").display().to_string();
+        let without_header = || made(Vec::new(), vec![Fact::Absent(header.clone())]);
+        assert_eq!(miss_of(&cache, "a", without_header).unwrap(), "it is not in the cache");
+        assert_eq!(miss_of(&cache, "a", without_header), None);
+
+        fs::write(&header, "").unwrap();
+        assert_eq!(miss_of(&cache, "a", without_header).unwrap(), format!("{header} is new"));
+        assert_eq!(miss_of(&cache, "b", without_header).unwrap(), "the name changed");
+        fs::remove_file(&header).unwrap();
+        assert_eq!(miss_of(&cache, "b", without_header).unwrap(), "the name changed");
+    }
+
+    #[test]
+    fn calls_that_end_together_leave_no_more_than_the_limit() {
+        const LIMIT: u64 = 100_000;
+        let scratch = scratch();
+        let folder = CacheFolder(scratch.path().to_owned());
+        let cache = Cache::within(Some(folder.clone()), LIMIT);
+        for round in 0..100 {
+            let call = |job| {
+                let name = format!("{round} {job}");
+                let noise = (0..300).map(|index| Digest::of(format!("{name} {index}")).to_string());
+                miss_of(&cache, &name, || made(String::from_iter(noise).into(), Vec::new()));
+                cache.finish(&|stats| stats.misses += 1);
+            };
+            std::thread::scope(|scope| (0..4).for_each(|job| _ = scope.spawn(move || call(job))));
+            assert!((10_000..=LIMIT).contains(&folder.size()), "round {round}");
+        }
+    }
+}

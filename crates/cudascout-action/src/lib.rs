@@ -1,0 +1,34 @@
+//! Runs tools through a cache that is keyed by content. Nothing here knows of CUDA.
+//!
+//! An [`Action`] is one run of one tool. Its [`Key`] covers all that is known before the run. What
+//! only the run shows, such as the headers that a preprocessor read, is stored with the result as
+//! [`Fact`]s, and a result is reused only while its facts hold.
+//!
+//! The [`Cache`] has the one loop that looks up, runs and stores. The [`Executor`] runs actions when
+//! the scheduler has a core and memory for them.
+//!
+//! This crate is internal to cudascout: its API may change in any release.
+
+mod action;
+mod blob;
+mod cache;
+mod digest;
+mod executor;
+mod facts;
+pub mod interrupt;
+mod key;
+mod outcome;
+mod scheduler;
+mod size;
+mod store;
+
+pub use action::{Action, Arg, Tool};
+pub use blob::Blob;
+pub use cache::{Cache, CacheFolder, Made, Miss, Served, Stats, UncachedCalls};
+pub use digest::Digest;
+pub use executor::{ExecuteError, Executor};
+pub use facts::{Context, Digests, Fact, FileTime, Roots, first_on_path, settled};
+pub use key::{Difference, Key};
+pub use outcome::{Outcome, Printed};
+pub use scheduler::{Parallelism, Stderr, Work, core_count, is_kill};
+pub use store::Entry;

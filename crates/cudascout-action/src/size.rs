@@ -1,0 +1,19 @@
+//! Sizes, as people write them in variables.
+
+use cudascout_base::prelude::{ErrorExt, Variables};
+use cudascout_base::{Error, Result, System};
+
+/// Reads `500M`, `2 GiB` or a number of bytes.
+pub fn in_variable(system: &System, name: &str) -> Result<Option<u64>> {
+    let Some(text) = system.text_var(name) else { return Ok(None) };
+    let upper = text.to_ascii_uppercase();
+    let bare = upper.trim_end_matches('B').trim_end_matches('I');
+    let unit = ['K', 'M', 'G', 'T']
+        .iter()
+        .position(|unit| bare.ends_with(*unit))
+        .map_or(0, |index| index + 1);
+    match bare[..bare.len() - unit.min(1)].trim().parse::<f64>() {
+        Ok(number) if number >= 0.0 => Ok(Some((number * 1024_f64.powi(unit as i32)) as u64)),
+        _ => Err(Error::invalid(format!("{name}: `{text}` is not a size such as 500M or 5G"))),
+    }
+}

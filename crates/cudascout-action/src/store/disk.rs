@@ -1,0 +1,187 @@
+//! The store in a folder of this machine.
+//!
+//! `entries/KEY/DIGEST` is an entry, and `blobs/DIGEST` a blob. Both are named by the digest of their
+//! contents, which is checked at each read. A file's modification time says when it was last used.
+
+use std::cmp::Reverse;
+use std::fs::{self, File};
+use std::path::{Path, PathBuf};
+use std::sync::atomic::{AtomicU64, Ordering};
+use std::time::{Duration, SystemTime};
+
+use cudascout_base::files;
+use cudascout_store::disk;
+
+use super::notes::NOTES;
+use super::{Damaged, Entry, Store, packing};
+use crate::blob::Blob;
+use crate::digest::Digest;
+
+const ENTRIES: &str = "entries";
+const BLOBS: &str = "blobs";
+/// The folders within a cache's own. Only what is in these is ever evicted.
+pub const SHELVES: [&str; 3] = [ENTRIES, BLOBS, NOTES];
+
+/// Each of pip's folders may leave an entry that serves no other.
+const ENTRIES_PER_KEY: usize = 16;
+/// No write takes this long, so an unfinished file of this age was left by a killed build.
+const ABANDONED: Duration = Duration::from_secs(3600);
+
+pub struct DiskStore {
+    folder: PathBuf,
+    written: AtomicU64,
+}
+
+struct StoredFile {
+    path: PathBuf,
+    size: u64,
+    used: SystemTime,
+}
+
+impl Store for DiskStore {
+    fn entries(&self, key: Digest) -> impl Iterator<Item = Result<Entry, Damaged>> {
+        self.entry_files(key).into_iter().filter_map(move |StoredFile { path, .. }| {
+            let blob = read_checked(&path, files::name_of(&path).parse().ok()?).transpose()?;
+            let entry = blob.ok().and_then(|blob| Entry::decode(&blob.bytes().ok()?));
+            Some(entry.filter(|entry| entry.key == key).ok_or(Damaged))
+        })
+    }
+
+    fn blob(&self, digest: Digest) -> Result<Option<Blob>, Damaged> {
+        read_checked(&self.blob_path(digest), digest)
+    }
+
+    fn put(&self, entry: &Entry, blobs: &[&Blob]) {
+        for blob in blobs {
+            let path = self.blob_path(blob.digest());
+            if touch(&path).is_err() {
+                let Ok(bytes) = blob.bytes() else { return };
+                self.write(&path, &bytes);
+            }
+        }
+        for old in self.entry_files(entry.key).iter().skip(ENTRIES_PER_KEY - 1) {
+            _ = fs::remove_file(&old.path);
+        }
+        let bytes = entry.encode();
+        self.write(&self.key_folder(entry.key).join(Digest::of(&bytes).to_string()), &bytes);
+    }
+}
+
+impl DiskStore {
+    pub fn new(folder: PathBuf) -> Self {
+        Self { folder, written: AtomicU64::new(0) }
+    }
+
+    pub fn folder(&self) -> &Path {
+        &self.folder
+    }
+
+    /// The bytes that were written since the last call.
+    pub fn take_written(&self) -> u64 {
+        self.written.swap(0, Ordering::Relaxed)
+    }
+
+    /// Evicts the files that were used longest ago, until the rest fit in `room`. Gives their size.
+    pub fn trim(&self, room: u64) -> u64 {
+        let (mut total, mut left) = (0, 0);
+        let shelves = SHELVES.map(|shelf| files::real_or_same(&self.folder.join(shelf)));
+        for StoredFile { path, size, used } in latest_first(&shelves) {
+            total += size;
+            let goes = match disk::is_partial(files::name_of(&path)) {
+                true => used.elapsed().is_ok_and(|age| age > ABANDONED),
+                false => total > room,
+            };
+            if goes && fs::remove_file(&path).is_ok() {
+                _ = path.parent().map(fs::remove_dir);
+            } else {
+                left += size;
+            }
+        }
+        left
+    }
+
+    fn write(&self, path: &Path, bytes: &[u8]) {
+        // Counted only now, or another thread could trim for these bytes before they are on the disk.
+        self.written.fetch_add(packing::write(path, bytes), Ordering::Relaxed);
+    }
+
+    fn entry_files(&self, key: Digest) -> Vec<StoredFile> {
+        latest_first(&[self.key_folder(key)])
+    }
+
+    fn key_folder(&self, key: Digest) -> PathBuf {
+        packing::path_for(&self.folder.join(ENTRIES), key)
+    }
+
+    fn blob_path(&self, digest: Digest) -> PathBuf {
+        packing::path_for(&self.folder.join(BLOBS), digest)
+    }
+}
+
+/// Reads a file that must have this digest, and marks it as used. A damaged file is removed.
+fn read_checked(path: &Path, digest: Digest) -> Result<Option<Blob>, Damaged> {
+    match packing::read(path).map(|bytes| bytes.map(Blob::new)) {
+        Ok(None) => Ok(None),
+        Ok(Some(blob)) if blob.digest() == digest => {
+            _ = touch(path);
+            Ok(Some(blob))
+        }
+        _ => {
+            _ = fs::remove_file(path);
+            Err(Damaged)
+        }
+    }
+}
+
+fn touch(path: &Path) -> std::io::Result<()> {
+    File::options().read(true).write(true).open(path)?.set_modified(SystemTime::now())
+}
+
+fn latest_first(folders: &[PathBuf]) -> Vec<StoredFile> {
+    let stored = |(path, file): (PathBuf, fs::Metadata)| {
+        Some(StoredFile { path, size: file.len(), used: file.modified().ok()? })
+    };
+    let mut all =
+        Vec::from_iter(folders.iter().flat_map(|folder| disk::walk(folder)).filter_map(stored));
+    all.sort_by_key(|file| Reverse(file.used));
+    all
+}
+
+#[cfg(test)]
+mod tests {
+    use cudascout_testkit::{files_below, scratch};
+
+    use super::*;
+
+    #[test]
+    fn what_is_stored_is_compressed_and_no_damage_goes_unseen() {
+        let (folder, blob) = (scratch(), Blob::new("code ".repeat(1000)));
+        let store = DiskStore::new(folder.path().to_owned());
+        let outputs = [("k.o".to_owned(), blob.digest())].into();
+        let key = Digest::of("key");
+        let entry = Entry { key, facts: Vec::new(), outputs, printed: None, milliseconds: 1 };
+        let is_served = || {
+            let read = store.blob(blob.digest()).ok().flatten();
+            let entries = Vec::from_iter(store.entries(key).flatten());
+            assert!(entries.iter().all(|read| *read == entry));
+            assert!(read.iter().all(|read| read.bytes().unwrap() == blob.bytes().unwrap()));
+            read.is_some() && !entries.is_empty()
+        };
+        store.put(&entry, &[&blob]);
+        assert!(is_served() && store.take_written() < 1000);
+
+        for path in files_below(folder.path()) {
+            let whole = fs::read(&path).unwrap();
+            for index in 0..whole.len() {
+                fs::write(&path, &whole[..index]).unwrap();
+                assert!(!is_served());
+                let mut flipped = whole.clone();
+                flipped[index] ^= 1;
+                fs::write(&path, flipped).unwrap();
+                // Some bits of LZ4 mean nothing. If it is served at all, it is right.
+                is_served();
+            }
+            fs::write(&path, whole).unwrap();
+        }
+    }
+}

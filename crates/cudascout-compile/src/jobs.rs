@@ -1,0 +1,70 @@
+//! Working through a list of jobs, the longest first. The scheduler decides when their programs run.
+
+use std::cmp::Reverse;
+use std::sync::atomic::{AtomicUsize, Ordering};
+use std::thread;
+
+use cudascout_base::Result;
+
+/// Calls `work` with each job's index and its place in the order, for `at_once` jobs at a time. `costs` are
+/// in seconds. After a failure no job is started, but those that are running finish, so that their work is
+/// not lost.
+pub fn longest_first<T: Send>(
+    costs: &[f64],
+    at_once: usize,
+    work: impl Fn(usize, usize) -> Result<T> + Sync,
+) -> Result<Vec<T>> {
+    let mut order = Vec::from_iter(0..costs.len());
+    order.sort_by_key(|&index| Reverse((costs[index] * 1000.0) as u64));
+    let next = AtomicUsize::new(0);
+    let take_one = || {
+        let place = next.fetch_add(1, Ordering::Relaxed);
+        let index = *order.get(place)?;
+        Some((
+            index,
+            work(index, place).inspect_err(|_| next.store(order.len(), Ordering::Relaxed)),
+        ))
+    };
+    let mut results: Vec<_> = thread::scope(|scope| {
+        let start = |_| scope.spawn(|| Vec::from_iter(std::iter::from_fn(&take_one)));
+        let workers = Vec::from_iter((0..at_once.min(costs.len())).map(start));
+        let ended = workers.into_iter().map(|worker| worker.join());
+        ended
+            .flat_map(|ended| ended.unwrap_or_else(|panic| std::panic::resume_unwind(panic)))
+            .collect()
+    });
+    results.sort_by_key(|(index, _)| *index);
+    results.into_iter().map(|(_, result)| result).collect()
+}
+
+#[cfg(test)]
+mod tests {
+    use std::sync::Barrier;
+
+    use cudascout_base::Error;
+    use cudascout_base::prelude::ErrorExt;
+
+    use super::*;
+
+    #[test]
+    fn the_longest_starts_first_and_results_keep_their_order() {
+        assert_eq!(longest_first(&[1.0, 3.0, 2.0], 1, |_, place| Ok(place)).unwrap(), [2, 0, 1]);
+    }
+
+    #[test]
+    fn as_many_run_at_once_as_is_asked() {
+        let together = Barrier::new(3);
+        let leaders = longest_first(&[1.0; 9], 3, |_, _| Ok(together.wait().is_leader())).unwrap();
+        assert_eq!(leaders.into_iter().filter(|is_leader| *is_leader).count(), 3);
+    }
+
+    #[test]
+    fn a_failure_starts_no_further_job() {
+        let started = AtomicUsize::new(0);
+        let fail = |_, _| {
+            Err::<(), _>(Error::invalid(started.fetch_add(1, Ordering::Relaxed).to_string()))
+        };
+        assert!(longest_first(&[1.0; 5], 1, fail).is_err());
+        assert_eq!(started.into_inner(), 1);
+    }
+}

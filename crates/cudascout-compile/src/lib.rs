@@ -1,0 +1,22 @@
+//! Compiles a list of CUDA sources, for `Kernels` in build scripts and for `cudascout compile`.
+//!
+//! A front end fills in a [`Compilation`], and hands it to a [`Session`]. The session works out the calls
+//! of nvcc, and `cudascout-nvcc` takes each through the cache.
+//!
+//! This crate is internal to cudascout: its API may change in any release.
+
+mod compilation;
+mod host;
+mod jobs;
+mod nvcc;
+mod options;
+mod session;
+mod sources;
+mod targets;
+
+pub use compilation::Compilation;
+pub use host::Host;
+pub use options::FileOptions;
+pub use session::{Dependencies, Emit, Event, Output, Session};
+pub use sources::{SourceFile, Sources, constant};
+pub use targets::Ask;

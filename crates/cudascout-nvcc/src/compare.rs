@@ -1,0 +1,103 @@
+//! Comparing two runs of a compiler, but for what nvcc changes with each run: the names of its temporary
+//! files, the process number in a module ID, and the times that `ptxas -v` reports.
+
+use cudascout_action::Printed;
+use elf::ElfBytes;
+use elf::abi::{SHT_STRTAB, SHT_SYMTAB};
+use elf::endian::AnyEndian;
+
+use crate::module_id;
+use crate::plan::TEMPORARY;
+use crate::rewrites::stable_names::is_architecture;
+use crate::text::is_word_byte;
+
+/// With several threads, nvcc prints the messages of its steps in any order.
+pub fn same_messages(one: &Printed, other: &Printed, is_ordered: bool) -> bool {
+    let lines = |bytes: &[u8]| {
+        let text = String::from_utf8_lossy(bytes);
+        let mut lines = Vec::from_iter(
+            text.lines().filter(|line| !line.contains("Compile time =")).map(masked),
+        );
+        if !is_ordered {
+            lines.sort();
+        }
+        lines
+    };
+    lines(&one.stdout) == lines(&other.stdout) && lines(&one.stderr) == lines(&other.stderr)
+}
+
+pub fn same_output(one: &[u8], other: &[u8]) -> bool {
+    let as_text = |bytes| str::from_utf8(bytes).ok().map(masked);
+    one == other
+        || parts_of_object(one).is_some_and(|parts| Some(parts) == parts_of_object(other))
+        || as_text(one).is_some_and(|text| Some(text) == as_text(other))
+}
+
+/// Each section and each symbol of an ELF file, less its place in the file and in the tables of names.
+fn parts_of_object(bytes: &[u8]) -> Option<Vec<(String, &[u8])>> {
+    let file = ElfBytes::<AnyEndian>::minimal_parse(bytes).ok()?;
+    let (sections, section_names) = file.section_headers_with_strtab().ok()?;
+    let mut parts = Vec::new();
+    for mut section in sections? {
+        let name = masked(section_names?.get(section.sh_name as usize).ok()?);
+        let mut data = file.section_data(&section).ok()?.0;
+        (section.sh_name, section.sh_offset) = (0, 0);
+        if [SHT_STRTAB, SHT_SYMTAB].contains(&section.sh_type) {
+            (section.sh_size, data) = (0, &[]);
+        }
+        parts.push((format!("{name} {section:?}"), data));
+    }
+    let (symbols, symbol_names) = file.symbol_table().ok()??;
+    for mut symbol in symbols {
+        let name = masked(symbol_names.get(std::mem::take(&mut symbol.st_name) as usize).ok()?);
+        parts.push((format!("{name} {symbol:?}"), &[]));
+    }
+    Some(parts)
+}
+
+/// The text, with one name for each temporary file, and no digits in a name that has a process number.
+fn masked(text: &str) -> String {
+    let mut pieces = text.split(TEMPORARY);
+    let mut plain = pieces.next().unwrap_or_default().to_owned();
+    for piece in pieces {
+        if plain.ends_with('/') {
+            plain.truncate(
+                plain
+                    .trim_end_matches(|c: char| !c.is_whitespace() && c != '"' && c != '\x1b')
+                    .len(),
+            );
+        }
+        // `00001f2a_00000000-7_k.compute_80.ptx`, and whatever follows the name.
+        let named = piece
+            .splitn(3, '_')
+            .last()
+            .unwrap_or_default()
+            .trim_start_matches(|c: char| c.is_ascii_digit());
+        let named = named.strip_prefix('_').unwrap_or(named);
+        let (name, rest) = named.split_at(named.find([':', ',', '"', '\n']).unwrap_or(named.len()));
+        plain.extend(name.split('.').filter(|part| !is_architecture(part)).chain([rest]));
+    }
+    let words = plain.split_inclusive(|c: char| !u8::try_from(c).is_ok_and(is_word_byte));
+    String::from_iter(words.map(|word| match module_id::has_process_number(word.as_bytes()) {
+        true => word.replace(|c: char| c.is_ascii_digit(), ""),
+        false => word.to_owned(),
+    }))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn only_names_that_nvcc_varies_are_set_aside() {
+        let same = |one: &str, other: &str| same_output(one.as_bytes(), other.as_bytes());
+        let ours = "ptxas tmpxft_00000000_00000000-6_k.ptx, line 7";
+        assert!(same(ours, "ptxas /t/x/tmpxft_00001f2a_00000000-11_k.compute_80.ptx, line 7"));
+        assert!(!same(ours, "ptxas tmpxft_00000000_00000000-6_k.ptx, line 8"));
+        assert!(same(
+            "mov _Z9_22c487c7_4_k_cu_3e025cf2_99, 1",
+            "mov _Z10_22c487c7_4_k_cu_3e025cf2_100, 1"
+        ));
+        assert!(!same("mov _22c487c7_4_k_cu_own, 1", "mov _22c487c8_4_k_cu_own, 1"));
+    }
+}

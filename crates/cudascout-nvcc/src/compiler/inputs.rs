@@ -1,0 +1,58 @@
+use std::collections::HashSet;
+use std::path::{Path, PathBuf};
+
+use cudascout_action::Fact;
+use cudascout_base::{distinct, storage};
+
+use crate::call::{Call, Role};
+use crate::headers::depfile::Prerequisite;
+use crate::rewrites::relocate::Folders;
+
+/// What a build system has to watch, to know when a call must be made again.
+#[derive(Debug, Default)]
+pub struct Inputs {
+    /// The source, its headers and the compilers.
+    pub files: Vec<PathBuf>,
+    /// The project's folders in which a new file may hide a header.
+    pub folders: Vec<PathBuf>,
+}
+
+impl Inputs {
+    pub(super) fn of(
+        call: &Call,
+        folders: &Folders,
+        listed: &[Prerequisite],
+        facts: Option<&[Fact]>,
+    ) -> Self {
+        let (mut files, mut absent) = (Vec::new(), Vec::new());
+        for fact in facts.unwrap_or_default() {
+            match fact {
+                Fact::Contents(path, _) => files.push(Path::new(path)),
+                Fact::Absent(path) if folders.is_projects(path) => absent.push(Path::new(path)),
+                _ => {}
+            }
+        }
+        if facts.is_none() {
+            files.extend(
+                listed.iter().map(|file| Path::new(&file.path)).filter(|path| path.exists()),
+            );
+        }
+        // A quoted name is looked for beside the file that includes it.
+        let read_from: HashSet<_> = files.iter().filter_map(|path| path.parent()).collect();
+        let is_own = |folder: &&Path| {
+            !call.values(Role::SystemFolder).any(|other| folder.starts_with(other))
+        };
+        let beside = absent
+            .iter()
+            .filter_map(|path| path.parent())
+            .filter(|folder| read_from.contains(folder));
+        let named = call.values(Role::Folder).chain(folders.in_variables()).map(Path::new);
+        let watched = named
+            .chain(beside.filter(is_own))
+            .filter(|folder| storage::home_around(folder).is_none());
+        Self {
+            folders: distinct(watched.map(Path::to_owned)),
+            files: files.into_iter().map(Path::to_owned).collect(),
+        }
+    }
+}

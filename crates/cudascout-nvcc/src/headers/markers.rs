@@ -1,0 +1,74 @@
+//! The line markers in preprocessed source: `# LINE "PATH" FLAGS`.
+
+use std::collections::{BTreeSet, HashSet};
+
+use memchr::memmem;
+
+use super::depfile::Prerequisite;
+use crate::text::rest_of_line;
+use crate::uncached::Uncached;
+
+#[derive(Debug, Default)]
+pub struct Markers {
+    /// The headers that the preprocessor entered, which flag 1 marks.
+    pub entered: BTreeSet<String>,
+    /// Every file that is named, also by a `#line`, which need not name a real one.
+    pub named: BTreeSet<String>,
+    /// What nvcc puts in a Make rule: each file with a marker for line 1, in order. Flag 3 says that it
+    /// is the system's.
+    pub prerequisites: Vec<Prerequisite>,
+}
+
+impl Markers {
+    pub fn read(source: &[u8]) -> Result<Self, Uncached> {
+        let (mut markers, mut seen) = (Self::default(), HashSet::new());
+        for start in memmem::find_iter(source, "\n# ").map(|newline| newline + 1) {
+            let line = rest_of_line(source, start);
+            let Some(quote) = memchr::memchr(b'"', line).filter(|_| is_marker(line)) else {
+                continue;
+            };
+            let is_first_line = line.starts_with(b"# 1 ");
+            if !seen.insert((is_first_line, &line[quote..])) {
+                continue;
+            }
+            let rest = str::from_utf8(&line[quote + 1..]).map_err(|_| Uncached::Characters)?;
+            let Some((path, flags)) = rest.rsplit_once('"') else { continue };
+            // Such as `<built-in>`, and with `-g` the current folder.
+            if path.starts_with('<') || path.ends_with("//") {
+                continue;
+            }
+            if path.contains(|c: char| c == '\\' || c.is_control()) {
+                return Err(Uncached::Characters);
+            }
+            markers.named.insert(path.to_owned());
+            if flags.starts_with(" 1") {
+                markers.entered.insert(path.to_owned());
+            }
+            if is_first_line {
+                let is_system = flags.contains('3');
+                markers.prerequisites.push(Prerequisite { path: path.to_owned(), is_system });
+            }
+        }
+        Ok(markers)
+    }
+}
+
+pub fn is_marker(line: &[u8]) -> bool {
+    matches!(line, [b'#', b' ', b'0'..=b'9', ..])
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_name_from_a_line_directive_is_listed_but_was_not_entered() {
+        let source =
+            "\n# 0 \"<built-in>\"\n# 1 \"a.h\" 1 3\n# 7 \"k.cu\" 2\n# 1 \"k.y\"\n#pragma \"x\"";
+        let Markers { entered, named, prerequisites } = Markers::read(source.as_bytes()).unwrap();
+        assert_eq!(Vec::from_iter(entered), ["a.h"]);
+        assert_eq!(Vec::from_iter(named), ["a.h", "k.cu", "k.y"]);
+        let listed = prerequisites.iter().map(|file| (&*file.path, file.is_system));
+        assert_eq!(Vec::from_iter(listed), [("a.h", true), ("k.y", false)]);
+    }
+}

@@ -1,0 +1,160 @@
+//! Compiles the host code without the GPU code, and puts the two together in the assembler's input.
+//!
+//! fatbinary writes the GPU code into a header, as lines of assembly, and the host code includes that. So
+//! under nvcc the host code is compiled last, and again after any change to the GPU code. Here it is
+//! compiled to assembly with a marker in place of those lines. The lines then replace the marker, and only
+//! the assembler is left to run.
+//!
+//! **Why it is right.** gcc goes through assembly anyway, and copies a top-level `asm` into it without
+//! reading it. Apart from those lines, the header must be the same with the GPU code and without, but for
+//! the declared size of an array whose address alone is taken. The marker must come out exactly once. If
+//! anything is not so, nvcc's own command is run. So it is for clang, whose object might differ, for a
+//! wrapper, which may act on the changed flags, and where the object describes the compile itself.
+
+use cudascout_action::{Action, Arg, Blob, Key, Outcome};
+use memchr::memmem;
+
+use crate::plan::TEMPORARY;
+use crate::text;
+
+pub const NAME: &str = "host-assembly 1";
+
+/// The name of the host code in assembly, with the marker or with the GPU code.
+pub const ASSEMBLY: &str = "host.s";
+
+const MARKER: &str = ".quad cudascout_gpu_code\n";
+/// Sections that describe the compile itself, and would tell of the marker or the changed flags.
+const SELF_DESCRIBING: [&str; 4] =
+    [".debug_info", ".gnu.lto_", ".gnu.offload_lto_", ".GCC.command.line"];
+/// The stub's function that registers the kernels, as its definition starts.
+const CALLBACK: &str = "static void __nv_cudaEntityRegisterCallback(";
+
+/// fatbinary's header, in two parts.
+pub struct Header {
+    /// All but the GPU code, with the marker in its place, and no size for its array.
+    pub frame: String,
+    gpu_code: String,
+}
+
+impl Header {
+    pub fn split(header: &[u8]) -> Option<Self> {
+        let (mut frame, mut gpu_code) = (String::new(), String::new());
+        for line in str::from_utf8(header).ok()?.lines() {
+            let numbers = line.strip_prefix("\".quad ").and_then(|rest| rest.strip_suffix("\\n\""));
+            if let Some(numbers) = numbers {
+                if gpu_code.is_empty() {
+                    frame += &format!("{MARKER:?}\n");
+                }
+                gpu_code.extend([".quad ", numbers, "\n"]);
+            } else if let Some((start, _size)) = line.split_once(" fatbinData[") {
+                frame.extend([start, " fatbinData[];\n"]);
+            } else {
+                frame.extend([line, "\n"]);
+            }
+        }
+        (!gpu_code.is_empty()).then_some(Self { frame, gpu_code })
+    }
+
+    /// The assembly with this GPU code in place of the marker.
+    pub fn put_into(&self, assembly: &[u8]) -> Option<Blob> {
+        let marker = memmem::find(assembly, MARKER.as_bytes())?;
+        let rest = &assembly[marker + MARKER.len()..];
+        Some(Blob::new([&assembly[..marker], self.gpu_code.as_bytes(), rest].concat()))
+    }
+}
+
+/// The run of fatbinary that writes its header for no GPU code at all.
+pub fn for_empty_header(mut fatbinary: Action<'_>) -> Action<'_> {
+    let is_image =
+        |arg: &Arg| matches!(arg, Arg::InFolder { before, .. } if before.starts_with("--image"));
+    fatbinary.args.retain(|arg| !is_image(arg));
+    fatbinary
+}
+
+/// The stub, with a fixed name for the parameter of its callback.
+///
+/// cicc numbers that parameter after the GPU code's temporaries, as in `__T12`, so it changes with an edit
+/// to a kernel. The function is on one line, and has no other variable. So the name does not matter.
+pub fn with_fixed_parameter(stub: &[u8]) -> Vec<u8> {
+    let renamed = |(start, line): (usize, &[u8])| {
+        let definition = str::from_utf8(line).ok().filter(|line| line.starts_with(CALLBACK))?;
+        let (parameters, _) = definition.split_once(')')?;
+        let name = &parameters[parameters.find("__T")?..];
+        // It is the first argument of each call.
+        let calls = definition.replace(&format!("({name},"), "(__T,");
+        let fixed = calls.replace(&format!("({name})"), "(__T)").replacen(name, "__T", 1);
+        Some([&stub[..start], fixed.as_bytes(), &stub[start + line.len()..]].concat())
+    };
+    text::lines_with(stub, CALLBACK).find_map(renamed).unwrap_or_else(|| stub.to_vec())
+}
+
+/// The host compile with another flag for `-c`, and another output.
+pub fn in_mode<'a>(compile: &Action<'a>, mode: &str, output: &str) -> Action<'a> {
+    let object = Arg::file(&compile.outputs[0]);
+    let changed = |arg: &Arg| match arg {
+        _ if arg.text() == Some("-c") => Arg::from(mode),
+        _ if *arg == object => Arg::file(output),
+        _ => arg.clone(),
+    };
+    let args = compile.args.iter().map(changed).collect();
+    Action { args, outputs: vec![output.to_owned()], ..compile.clone() }
+}
+
+/// The key of a compile to assembly. In place of the files it has `preprocessed`, which is all of them
+/// that gcc compiles: cudafe++ leaves the bodies of kernels in its output, within `#if 0`.
+pub fn key(to_assembly: &Action<'_>, preprocessed: &[u8]) -> Key {
+    let mut keyed = to_assembly.clone();
+    // Only with these can code learn its column, which preprocessing does not keep.
+    if !["__builtin_source_location", "__builtin_COLUMN"]
+        .iter()
+        .any(|name| text::contains(preprocessed, name))
+    {
+        keyed.inputs.clear();
+    }
+    keyed.inputs.insert("host code".to_owned(), Blob::new(preprocessed));
+    // The preprocessed source shows all that these macros do.
+    keyed.args.retain(|arg| !arg.text().is_some_and(|text| text.starts_with("-D__CUDA_ARCH")));
+    keyed.key().and(&super::key(&[NAME]))
+}
+
+/// Whether a compile to assembly can stand in for nvcc's own.
+pub fn has_served(outcome: &Outcome) -> bool {
+    let is_plain = |assembly: &[u8]| {
+        memmem::find_iter(assembly, MARKER).count() == 1
+            && !SELF_DESCRIBING.iter().any(|section| text::contains(assembly, section))
+    };
+    // A message about a generated file would quote the marker, or the renamed parameter.
+    !outcome.printed.contains(TEMPORARY)
+        && outcome
+            .outputs
+            .get(ASSEMBLY)
+            .and_then(|blob| blob.bytes().ok())
+            .is_some_and(|a| is_plain(&a))
+}
+
+/// The host compile, with `assembly` as its only source.
+pub fn assembling<'a>(compile: &Action<'a>, assembly: Blob) -> Action<'a> {
+    let is_source = |arg: &Arg| matches!(arg, Arg::InFolder { after, .. } if compile.inputs.contains_key(after));
+    let replaced = |arg: &Arg| match is_source(arg) {
+        true => vec!["-x".into(), "assembler".into(), Arg::file(ASSEMBLY)],
+        false => vec![arg.clone()],
+    };
+    let args = compile.args.iter().flat_map(replaced).collect();
+    Action { args, inputs: [(ASSEMBLY.to_owned(), assembly)].into(), ..compile.clone() }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn only_the_callbacks_own_parameter_is_renamed() {
+        let stub = |name: &str| {
+            format!(
+                "{CALLBACK}void **);\nint __T1;\n\
+                 {CALLBACK}void **{name}){{keep({name});enter({name}, (f(*)(__T12))k, __T1x);}}\n"
+            )
+        };
+        assert_eq!(with_fixed_parameter(stub("__T1").as_bytes()), stub("__T").as_bytes());
+    }
+}

@@ -1,0 +1,239 @@
+//! Lets the result of a whole call serve when the project or the toolkit is in another folder.
+//!
+//! The folders that a call names are its *roots*. Its key and its facts give each path relative to a root,
+//! so they match in a copy elsewhere. Nothing in a result is ever changed. If a path can have reached the
+//! result, the result is *pinned*: it gets the fact that those folders are where they were.
+//!
+//! **Why it is right.** With the same files at the same relative paths, the preprocessor gives the same
+//! source but for the roots in it. A root can then matter in these ways and no others, and each pins:
+//!
+//! - It stands outside the line markers, as after `__FILE__`.
+//! - Code reads the line markers, with `__builtin_FILE` or `__builtin_source_location`.
+//! - A compiler reads them, for debug information or for a message.
+//! - The module ID, which is a hash of the source's real path, is in the name of a symbol.
+//! - A file was reached in a way that would not move with its root, as by an absolute `#include`.
+//!
+//! That list is known for gcc and for PTX. With another host compiler, or binary IR, all is pinned.
+
+use std::path::{Component, Path, PathBuf};
+
+use cudascout_action::{Context, Fact, Key, Printed, Roots};
+use cudascout_base::files::{self, Identity};
+use cudascout_base::prelude::Variables;
+use cudascout_base::{System, distinct, storage};
+
+use crate::call::{Call, Role};
+use crate::headers::{SearchPath, is_marker};
+use crate::text;
+use crate::toolchain::{Toolchain, variables};
+
+pub const NAME: &str = "relocate 1";
+
+/// The names of the settings that pin a result. Each completes "… changed".
+const PROJECT: &str = "the project's path reaches the output, and it";
+const TOOLKIT: &str = "the toolkit's path reaches the output, and it";
+const WORKING_FOLDER: &str = "the current folder reaches the output, and it";
+
+/// The only ways for a program to read the line markers of its own source.
+const LOCATION_BUILTINS: [&str; 2] = ["__builtin_FILE", "__builtin_source_location"];
+
+/// Where a call's files are.
+pub struct Folders {
+    /// The toolkit's come first.
+    pub roots: Roots,
+    toolkit_count: usize,
+    /// The current folder, as the shell spells it. Debug information has it so.
+    pub working_folder: String,
+    real_source: String,
+    /// The folders that the call and its variables give to include from, in order.
+    included: Vec<String>,
+    included_by_flags: usize,
+    /// The `OLD` of each `-ffile-prefix-map=OLD=NEW`.
+    mapped: Vec<String>,
+}
+
+impl Folders {
+    pub fn of(call: &Call, toolchain: &Toolchain) -> Self {
+        let in_flags =
+            call.flags.iter().filter(|f| matches!(f.role, Role::Folder | Role::SystemFolder));
+        let in_variables =
+            variables::FOLDERS.iter().flat_map(|name| toolchain.system.entries(name));
+        let mut included = Vec::from_iter(in_flags.map(|flag| flag.value.clone()));
+        let included_by_flags = included.len();
+        included.extend(in_variables.map(text_of));
+        let old = |map: &str| map.split('=').next().unwrap_or_default().to_owned();
+        let mapped = Vec::from_iter(call.values(Role::PrefixMap).map(old));
+
+        // In a home, nvcc is a link into the real toolkit, whose headers gcc may name by their real paths.
+        let real_nvcc = files::real_or_same(&toolchain.nvcc);
+        let managed = real_nvcc.ancestors().find(|folder| storage::is_toolkit(folder));
+        let toolkits =
+            [toolchain.nvcc.ancestors().nth(2), managed.or(real_nvcc.ancestors().nth(2))];
+        let homes = included.iter().filter_map(|folder| storage::home_around(folder.as_ref()));
+        let mut roots = topmost(toolkits.into_iter().flatten().chain(homes).map(text_of).collect());
+        let toolkit = Roots::new(roots.clone());
+
+        let files = call.values(Role::Source).chain(call.values(Role::PreInclude));
+        let named = files.filter_map(|file| Path::new(file).parent()).map(text_of);
+        let named = Vec::from_iter(named.chain(included.clone()).chain(mapped.clone()));
+        let absolute = named.iter().filter(|folder| folder.starts_with('/'));
+        let with_real = absolute.flat_map(|folder| [folder.clone(), real_text(folder)]);
+        roots
+            .extend(topmost(with_real.filter(|folder| toolkit.around(folder).is_none()).collect()));
+        Self {
+            roots: Roots::new(roots),
+            toolkit_count: toolkit.folders().len(),
+            working_folder: working_folder(&toolchain.system),
+            real_source: real_text(&text_of(call.source())),
+            included,
+            included_by_flags,
+            mapped,
+        }
+    }
+
+    /// The values of the settings that pin a result.
+    pub fn settings(&self) -> [(&'static str, String); 3] {
+        let (toolkit, project) = self.roots.folders().split_at(self.toolkit_count);
+        [
+            (PROJECT, format!("{project:?} {}", self.real_source)),
+            (TOOLKIT, format!("{toolkit:?}")),
+            (WORKING_FOLDER, self.working_folder.clone()),
+        ]
+    }
+
+    /// The part of a key for what the include folders' names do not show: where their links lead, which of
+    /// them are one folder, and how much of each root a prefix map covers.
+    pub fn key(&self) -> Key {
+        let identity = |folder: &String| {
+            let entry = Path::new(".").join(folder).metadata().ok().filter(|entry| entry.is_dir());
+            entry.map(|entry| Identity::of(folder.as_ref(), &entry))
+        };
+        let identities = Vec::from_iter(self.included.iter().map(identity));
+        let described = self.included.iter().zip(&identities).map(|(folder, identity)| {
+            let first_same =
+                identities.iter().position(|other| other.is_some() && other == identity);
+            let real = real_text(folder);
+            let has_link = identity.is_some() && Path::new(&real) != without_dots(folder);
+            format!("{first_same:?} {:?}", has_link.then(|| self.roots.hide(&real)))
+        });
+        let unmapped = self.mapped.iter().flat_map(|old| {
+            self.roots.folders().iter().map(move |root| format!("{:?}", root.strip_prefix(old)))
+        });
+        Key::default().with("the include folders", described.chain(unmapped))
+    }
+
+    /// Whether a file is the project's, and neither the toolkit's nor the system's.
+    pub fn is_projects(&self, path: &str) -> bool {
+        Path::new(path).is_relative() || self.roots.around(path) >= Some(self.toolkit_count)
+    }
+
+    /// The include folders that come from variables.
+    pub fn in_variables(&self) -> impl Iterator<Item = &str> {
+        self.included[self.included_by_flags..].iter().map(String::as_str)
+    }
+
+    /// Pins a result to all of its folders.
+    pub fn pin_all(&self, context: &Context<'_>) -> Vec<Fact> {
+        [PROJECT, TOOLKIT, WORKING_FOLDER].map(|name| context.setting(name)).into()
+    }
+
+    /// Pins a result that has the module ID.
+    pub fn pin_project(&self, context: &Context<'_>) -> Fact {
+        context.setting(PROJECT)
+    }
+
+    /// Pins a result to the roots with these numbers. One root pins the project's, or the toolkit's, as a
+    /// whole: by which of them gcc names a header can depend on the lengths of the others.
+    pub fn pin(&self, roots: impl IntoIterator<Item = usize>, context: &Context<'_>) -> Vec<Fact> {
+        let name = |root| if root < self.toolkit_count { TOOLKIT } else { PROJECT };
+        distinct(roots.into_iter().map(name)).iter().map(|name| context.setting(name)).collect()
+    }
+
+    /// The pins that preprocessed source calls for.
+    pub fn pins_of_source(&self, source: &[u8], context: &Context<'_>) -> Vec<Fact> {
+        if LOCATION_BUILTINS.iter().any(|name| text::contains(source, name)) {
+            return self.pin_all(context);
+        }
+        // A project may hold its toolkit. A path in the toolkit is then no sign of the project's.
+        let is_in_code = |&number: &usize| {
+            let root = &self.roots.folders()[number];
+            text::lines_with(source, root).filter(|(_, line)| !is_marker(line)).any(|(_, line)| {
+                memchr::memmem::find_iter(line, root)
+                    .any(|at| !self.is_in_inner_root(&line[at..], root))
+            })
+        };
+        self.pin((0..self.roots.folders().len()).filter(is_in_code), context)
+    }
+
+    /// The pins that a compiler's messages call for.
+    pub fn pins_of_messages(&self, printed: &Printed, context: &Context<'_>) -> Vec<Fact> {
+        let folders = self.roots.folders();
+        let mut pins =
+            self.pin((0..folders.len()).filter(|&at| printed.contains(&folders[at])), context);
+        pins.extend(
+            printed.contains(&self.working_folder).then(|| context.setting(WORKING_FOLDER)),
+        );
+        pins
+    }
+
+    /// Pins the roots that hold one of the host compiler's own include folders, which does not move with
+    /// them. `named` has the arguments of the preprocessor.
+    pub fn pins_of_search(
+        &self,
+        search: &SearchPath,
+        named: &[&str],
+        context: &Context<'_>,
+    ) -> Vec<Fact> {
+        let given = named.iter().copied().chain(self.included.iter().map(String::as_str));
+        let given = Vec::from_iter(given.map(|arg| arg.trim_end_matches('/')));
+        let is_built_in =
+            |folder: &&String| !given.iter().any(|arg| arg.ends_with(folder.trim_end_matches('/')));
+        let built_in = search.folders.iter().chain(&search.nonexistent).filter(is_built_in);
+        self.pin(built_in.filter_map(|folder| self.roots.around(folder)), context)
+    }
+
+    fn is_in_inner_root(&self, path: &[u8], outer: &str) -> bool {
+        self.roots.folders().iter().filter(|inner| inner.len() > outer.len()).any(|inner| {
+            path.strip_prefix(inner.as_bytes()).is_some_and(|rest| rest.starts_with(b"/"))
+        })
+    }
+}
+
+/// The folders that are in no other, each once and in their order. `/` is no root: it cannot move.
+fn topmost(mut folders: Vec<String>) -> Vec<String> {
+    folders.iter_mut().for_each(|folder| folder.truncate(folder.trim_end_matches('/').len()));
+    folders.retain(|folder| !folder.is_empty());
+    let is_topmost = |&(place, folder): &(usize, &String)| {
+        !folders.iter().enumerate().any(|(at, other)| match folder.strip_prefix(other) {
+            Some("") => at < place,
+            rest => rest.is_some_and(|rest| rest.starts_with('/')),
+        })
+    };
+    folders.iter().enumerate().filter(is_topmost).map(|(_, folder)| folder.clone()).collect()
+}
+
+fn working_folder(system: &System) -> String {
+    let real = files::absolute(Path::new("."));
+    let spelled = system.var("PWD").map(Path::new).filter(|path| files::real_or_same(path) == real);
+    text_of(spelled.unwrap_or(&real))
+}
+
+/// The absolute path, as it would be if nothing in it were a link.
+fn without_dots(path: &str) -> PathBuf {
+    let mut plain = PathBuf::new();
+    for part in files::absolute(&Path::new(".").join(path)).components() {
+        match part {
+            Component::ParentDir => _ = plain.pop(),
+            _ => plain.push(part),
+        }
+    }
+    plain
+}
+
+fn real_text(path: &str) -> String {
+    text_of(files::real_or_same(&Path::new(".").join(path)))
+}
+
+fn text_of(path: impl AsRef<Path>) -> String {
+    path.as_ref().display().to_string()
+}

@@ -1,0 +1,99 @@
+//! Gives nvcc's temporary files names that depend only on the source's name.
+//!
+//! nvcc names them by its process number, by a count of its steps and by the architecture, as in
+//! `tmpxft_00001f2a_00000000-7_k.compute_80.ptx`. So no two calls have a step in common. Here each step
+//! has a folder of its own, in which its PTX is always `tmpxft_00000000_00000000-6_k.ptx`.
+//!
+//! **Why it is right.** The names are nvcc's to choose, and differ between any two of its runs. They
+//! reach the output only as the names of the object's own source file, which no other object refers to.
+//! The module ID, which does keep objects apart, is not made from them.
+
+use std::borrow::Cow;
+
+use cudascout_action::Arg;
+
+use crate::headers::is_marker;
+use crate::plan::{Kind, Plan, TEMPORARY};
+use crate::text;
+
+pub const NAME: &str = "stable-names 1";
+
+/// nvcc gives the host's source the number 6, so an object for one GPU gets nvcc's own name in it.
+const START: &str = "tmpxft_00000000_00000000-6_";
+
+pub fn apply(plan: &mut Plan) {
+    let stem = plan.stem.clone();
+    let stable = |name: &str| {
+        let ending = ending_of(name, &stem).split('.').filter(|part| !is_architecture(part));
+        format!("{START}{stem}{}", Vec::from_iter(ending).join("."))
+    };
+    for step in &mut plan.steps {
+        // fatbinary reads the code of all the architectures at once, so those names must stay apart.
+        let apart = Vec::from_iter(step.inputs.iter().map(|(name, _)| name.clone()));
+        let kind = step.kind;
+        let rename = |name: &mut String| {
+            *name = match apart.iter().position(|input| input == name) {
+                Some(place) if kind == Kind::Fatbinary => format!("{place}-{}", stable(name)),
+                _ => stable(name),
+            };
+        };
+        for arg in &mut step.args {
+            match arg {
+                Arg::InFolder { after: name, .. } => rename(name),
+                // cudafe++ and cicc write these into `#include` lines.
+                Arg::Text(name) if name.starts_with(TEMPORARY) => rename(name),
+                Arg::Text(_) => {}
+            }
+        }
+        for (name, source) in &mut step.inputs {
+            rename(name);
+            source.output = stable(&source.output);
+        }
+        step.outputs.iter_mut().for_each(rename);
+        if kind == Kind::HostCompile && step.has_debug_information() {
+            // Debug information would name the step's folder, where nvcc's names its own.
+            let (before, after) = ("-fdebug-prefix-map=".to_owned(), "=/tmp/".to_owned());
+            step.args.insert(0, Arg::InFolder { before, after });
+        }
+    }
+    plan.result.output = stable(&plan.result.output);
+}
+
+/// Generated source with no folder before the temporary files in its line markers. A step that has to
+/// start in the build's folder gets the whole path of its files, and writes that into such markers.
+pub fn without_folders(source: &[u8]) -> Cow<'_, [u8]> {
+    let (mut stable, mut done) = (Vec::new(), 0);
+    let after_folder = format!("/{START}");
+    for (start, line) in text::lines_with(source, &after_folder).filter(|(_, l)| is_marker(l)) {
+        let name = memchr::memmem::find(line, after_folder.as_bytes());
+        if let Some((quote, slash)) = memchr::memchr(b'"', line).zip(name).filter(|(q, s)| q < s) {
+            stable.extend_from_slice(&source[done..=start + quote]);
+            done = start + slash + 1;
+        }
+    }
+    if done == 0 { Cow::Borrowed(source) } else { Cow::Owned([&stable, &source[done..]].concat()) }
+}
+
+/// `.compute_80.ptx` of `tmpxft_00001f2a_00000000-7_k.compute_80.ptx`.
+fn ending_of<'a>(name: &'a str, stem: &str) -> &'a str {
+    let numbered = name.split_once('-').map_or(name, |(_, rest)| rest);
+    let own = numbered.split_once('_').map_or(numbered, |(_, rest)| rest);
+    own.strip_prefix(stem).unwrap_or(own)
+}
+
+/// Whether a part of a temporary file's name is such as `compute_80` or `sm_90a`.
+pub fn is_architecture(part: &str) -> bool {
+    ["compute_", "sm_", "lto_"].iter().any(|start| part.starts_with(start))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn only_a_marker_loses_its_folder() {
+        let lines =
+            |folder: &str| format!("# 1 \"{folder}{START}k.c\" 1\nputs(\"/t/{START}k.c\");");
+        assert_eq!(without_folders(lines("/t/").as_bytes()), lines("").as_bytes());
+    }
+}

@@ -1,0 +1,152 @@
+use std::{fmt, io};
+
+use cudascout_action::ExecuteError;
+
+/// Why a call was left to nvcc, or its result was not stored.
+#[derive(Clone, Debug, PartialEq)]
+pub enum Uncached {
+    /// It links, preprocesses, or only asks nvcc something.
+    NotACompile,
+    /// It has several sources, or none.
+    Sources,
+    /// What this flag reads or writes is not known.
+    Flag(String),
+    /// This variable makes the host compiler write a file.
+    Variable(&'static str),
+    /// An argument or a header's path has characters that cannot be followed through nvcc.
+    Characters,
+    /// Its output is a device, a pipe or its own source.
+    Output,
+    /// Its output is a symbolic link, or has other hard links.
+    OutputIsLink,
+    /// It has `-arch=native`.
+    Native,
+    /// `nvcc --dryrun` fails for it.
+    Refused,
+    /// nvcc's steps for it are not those that cudascout knows.
+    UnknownSteps,
+    /// This program of the toolkit is a script, which may run anything.
+    Script(String),
+    /// The host compiler does not say what it runs, or where it looks for headers.
+    HostCompiler,
+    /// The host compiler printed messages. This keeps only that one step from being stored.
+    HostMessages,
+    /// The preprocessed source does not name its headers.
+    NoLineMarkers,
+    /// The preprocessed source has a date or a time of day.
+    Clock,
+    /// It reads a file through `#embed`, `.incbin` or the like.
+    EmbeddedFile,
+    /// A macro builds the name that a `__has_include` asks for.
+    UnknownProbe,
+    /// nvcc gives it a new module ID each time, to keep its symbols apart from another object's.
+    UniqueModuleId,
+    /// A file that it read was changed meanwhile, or too recently to rule that out.
+    Unsettled,
+    /// This step crashed, or was ended by a signal.
+    Crashed(String),
+    /// It failed with `--threads`, where nvcc reports an error for each thread.
+    FailedWithThreads,
+    /// This step succeeded, but an output of it is missing or cut short.
+    IncompleteOutput(String),
+    /// This step wrote a file that was not expected of it.
+    ExtraOutput(String),
+    /// The temporary folder has no room left.
+    DiskFull,
+    /// A file could not be read or written, or a program could not start.
+    Io(io::ErrorKind),
+    /// It was stopped before its end, by a signal or for another step's failure.
+    Stopped,
+}
+
+impl Uncached {
+    /// Its name in `cache stats`.
+    pub fn name(&self) -> &'static str {
+        match self {
+            Self::NotACompile => "not-a-compile",
+            Self::Sources => "sources",
+            Self::Flag(_) => "unknown-flag",
+            Self::Variable(_) => "variable",
+            Self::Characters => "characters",
+            Self::Output => "special-output",
+            Self::OutputIsLink => "linked-output",
+            Self::Native => "native",
+            Self::Refused => "refused",
+            Self::UnknownSteps => "unknown-steps",
+            Self::Script(_) => "script",
+            Self::HostCompiler => "host-compiler",
+            Self::HostMessages => "host-messages",
+            Self::NoLineMarkers => "no-line-markers",
+            Self::Clock => "clock",
+            Self::EmbeddedFile => "embedded-file",
+            Self::UnknownProbe => "unknown-probe",
+            Self::UniqueModuleId => "unique-module-id",
+            Self::Unsettled => "file-changed",
+            Self::Crashed(_) => "crash",
+            Self::FailedWithThreads => "failed-with-threads",
+            Self::IncompleteOutput(_) => "incomplete-output",
+            Self::ExtraOutput(_) => "extra-output",
+            Self::DiskFull => "disk-full",
+            Self::Io(_) => "io",
+            Self::Stopped => "stopped",
+        }
+    }
+
+    /// For an error of the step that runs `tool`.
+    pub(crate) fn of_step(tool: &str, error: ExecuteError) -> Self {
+        match error {
+            ExecuteError::Stopped => Self::Stopped,
+            ExecuteError::Io(error) => error.into(),
+            ExecuteError::MissingOutput(_) => Self::IncompleteOutput(tool.to_owned()),
+            ExecuteError::DiskFull => Self::DiskFull,
+        }
+    }
+}
+
+impl From<io::Error> for Uncached {
+    fn from(error: io::Error) -> Self {
+        match error.kind() {
+            io::ErrorKind::StorageFull | io::ErrorKind::QuotaExceeded => Self::DiskFull,
+            kind => Self::Io(kind),
+        }
+    }
+}
+
+impl fmt::Display for Uncached {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::NotACompile => write!(f, "it is a link or a query"),
+            Self::Sources => write!(f, "it does not have exactly one source"),
+            Self::Flag(flag) => write!(f, "the flag {} is not understood", flag.escape_debug()),
+            Self::Variable(name) => write!(f, "{name} makes the host compiler write a file"),
+            Self::Characters => write!(f, "an argument or a path has unusual characters"),
+            Self::Output => write!(f, "its output is a device, a pipe or its own source"),
+            Self::OutputIsLink => write!(f, "its output is a link to another file"),
+            Self::Native => write!(f, "`-arch=native` depends on this machine's GPUs"),
+            Self::Refused => write!(f, "nvcc refuses its arguments"),
+            Self::UnknownSteps => write!(f, "nvcc's steps for it are not recognised"),
+            Self::Script(name) => write!(f, "the toolkit's {name} is a script"),
+            Self::HostCompiler => {
+                write!(f, "the host compiler does not answer as gcc or clang does")
+            }
+            Self::HostMessages => {
+                write!(f, "the host compiler has messages, or describes the compile")
+            }
+            Self::NoLineMarkers => write!(f, "the preprocessor does not name its headers"),
+            Self::Clock => write!(f, "it has a date or a time, as `__DATE__` and `__TIME__` give"),
+            Self::EmbeddedFile => write!(f, "it reads a file with `#embed`, `.incbin` or the like"),
+            Self::UnknownProbe => write!(f, "a macro builds the name in a `__has_include`"),
+            Self::UniqueModuleId => {
+                write!(f, "it defines no external symbol, so nvcc gives it a new ID each time")
+            }
+            Self::Unsettled => write!(f, "a file changed while it was compiled, or just before"),
+            Self::Crashed(tool) => write!(f, "{tool} crashed or was stopped"),
+            Self::FailedWithThreads => write!(f, "it failed, with errors from several threads"),
+            Self::IncompleteOutput(tool) => write!(f, "an output of {tool} was incomplete"),
+            Self::ExtraOutput(tool) => write!(f, "{tool} wrote a file that was not expected"),
+            Self::DiskFull => write!(f, "the disk is full"),
+            Self::Io(kind) => write!(f, "a file or a program could not be used ({kind})"),
+            Self::Stopped => write!(f, "it was interrupted"),
+        }
+    }
+}
