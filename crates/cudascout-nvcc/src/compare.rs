@@ -55,7 +55,7 @@ fn parts_of_object(bytes: &[u8]) -> Option<Vec<(String, &[u8])>> {
     Some(parts)
 }
 
-/// The text, with one name for each temporary file, and no digits in a name that has a process number.
+/// The text, with one name for each temporary file, and no hexadecimal digits in a name that has a process number.
 fn masked(text: &str) -> String {
     let mut pieces = text.split(TEMPORARY);
     let mut plain = pieces.next().unwrap_or_default().to_owned();
@@ -79,7 +79,7 @@ fn masked(text: &str) -> String {
     }
     let words = plain.split_inclusive(|c: char| !u8::try_from(c).is_ok_and(is_word_byte));
     String::from_iter(words.map(|word| match module_id::has_process_number(word.as_bytes()) {
-        true => word.replace(|c: char| c.is_ascii_digit(), ""),
+        true => word.replace(|c: char| c.is_ascii_hexdigit(), ""),
         false => word.to_owned(),
     }))
 }
@@ -96,7 +96,7 @@ mod tests {
         assert!(!same(ours, "ptxas tmpxft_00000000_00000000-6_k.ptx, line 8"));
         assert!(same(
             "mov _Z9_22c487c7_4_k_cu_3e025cf2_99, 1",
-            "mov _Z10_22c487c7_4_k_cu_3e025cf2_100, 1"
+            "mov _Z10_22c487c7_4_k_cu_9c08db83_100, 1"
         ));
         assert!(!same("mov _22c487c7_4_k_cu_own, 1", "mov _22c487c8_4_k_cu_own, 1"));
     }

@@ -60,7 +60,7 @@ pub fn printed(printed: &str) -> bool {
 
 /// Source, before or after preprocessing. The files that it names survive being stored.
 pub fn source(bytes: &[u8]) -> bool {
-    _ = (probes(&[&Directives::read(bytes)]), stable_names::without_folders(bytes));
+    _ = (probes(&[&Directives::read(bytes)]), stable_names::with_stable_folder(bytes));
     let Ok(Markers { prerequisites, .. }) = Markers::read(bytes) else { return false };
     let roots = &usual_call().1.roots;
     assert_eq!(depfile::unpack(&depfile::pack(&prerequisites, roots), roots), Some(prerequisites));

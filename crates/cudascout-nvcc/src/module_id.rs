@@ -1,8 +1,8 @@
 //! The module ID, with which cudafe++ and cicc name what is private to a source.
 //!
 //! It has a hash of the source's real path, the source's name, and its first external symbol, as in
-//! `_22c487c7_4_k_cu__Z1kPi`. If there is no such symbol, it has the process number of the tool that made
-//! it, as in `_22c487c7_4_k_cu_3e025cf2_3796`.
+//! `_22c487c7_4_k_cu__Z1kPi`. If there is no such symbol, it has another hash and the process number of
+//! the tool that made it, as in `_22c487c7_4_k_cu_3e025cf2_3796`.
 
 use crate::text::is_word_byte;
 

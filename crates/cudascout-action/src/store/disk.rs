@@ -54,7 +54,7 @@ impl Store for DiskStore {
     fn put(&self, entry: &Entry, blobs: &[&Blob]) {
         for blob in blobs {
             let path = self.blob_path(blob.digest());
-            if touch(&path).is_err() {
+            if !matches!(read_checked(&path, blob.digest()), Ok(Some(_))) {
                 let Ok(bytes) = blob.bytes() else { return };
                 self.write(&path, &bytes);
             }

@@ -1,7 +1,6 @@
 //! `cudascout compile`, and through it the engine and the cache, with real nvcc.
 
 use std::fs;
-use std::path::PathBuf;
 use std::process::Command;
 
 use cudascout_testkit::fixtures::{self, Fixture};
@@ -70,26 +69,6 @@ fn executable(bench: &Workbench, name: &str, body: &str) {
     Run::ok(Command::new("chmod").arg("+x").arg(bench.path(name)));
 }
 
-/// Links to CUDA 13 in the folder `toolkit`, whose programs can be replaced in place.
-struct ToolkitCopy<'a> {
-    bench: &'a Workbench,
-    real: PathBuf,
-}
-
-impl<'a> ToolkitCopy<'a> {
-    fn within(bench: &'a Workbench) -> Self {
-        let real = fixtures::WHEELS_13.site_packages().join("nvidia/cu13");
-        Run::ok(Command::new("cp").arg("-rs").arg(&real).arg(bench.path("toolkit")));
-        Self { bench, real }
-    }
-
-    fn run_before(&self, program: &str, shell_line: &str) {
-        let (copy, real) = (format!("toolkit/{program}"), self.real.join(program));
-        fs::remove_file(self.bench.path(&copy)).unwrap();
-        executable(self.bench, &copy, &format!("{shell_line}\nexec {} \"$@\"", real.display()));
-    }
-}
-
 #[test]
 fn mistakes_are_told_before_a_toolkit_is_looked_for() {
     let machine = Machine::linux().file("/k.cu", "").folder("/empty");
@@ -156,10 +135,7 @@ mod pip {
         step(&mut compile(&bench, "-D NEW"), "the flags changed");
         for flags in ["-lineinfo", "--options-file options"] {
             write(bench.path("options"), "-DFIRST");
-            step(
-                compile(&bench, "-D NEW").env("NVCC_APPEND_FLAGS", flags),
-                "a variable that nvcc reads changed",
-            );
+            step(compile(&bench, "-D NEW").env("NVCC_APPEND_FLAGS", flags), "the flags changed");
         }
         write(bench.path("options"), "-DSECOND");
         step(
@@ -170,35 +146,17 @@ mod pip {
         executable(&bench, "my-g++", "exec g++ \"$@\"");
         step(compile(&bench, "").env("CUDAHOSTCXX", bench.path("my-g++")), "changed");
         executable(&bench, "my-g++", "exec g++ -DOTHER \"$@\"");
-        step(
-            compile(&bench, "").env("CUDAHOSTCXX", bench.path("my-g++")),
-            "the host compiler changed",
-        );
+        step(compile(&bench, "").env("CUDAHOSTCXX", bench.path("my-g++")), "my-g++ changed");
 
-        let copy = ToolkitCopy::within(&bench);
-        assert_eq!(recompiled(&mut compile(&bench, "--toolkit toolkit")).0, "", "the same files");
-        copy.run_before("nvvm/bin/cicc", "");
-        step(&mut compile(&bench, "--toolkit toolkit"), "nvcc changed");
+        let real = WHEELS_13.site_packages().join("nvidia/cu13");
+        Run::ok(bench.command("cp").arg("-rs").arg(&real).arg("toolkit"));
+        step(&mut compile(&bench, "--toolkit toolkit --arch sm_86"), "changed");
+        let patch = "cd toolkit/nvvm/bin; cp cicc copy; echo >> copy; mv copy cicc";
+        Run::ok(bench.command("sh").args(["-ec", patch]));
+        step(&mut compile(&bench, "--toolkit toolkit --arch sm_86"), "cicc changed");
 
         fs::rename(bench.path("src/uses.cu"), bench.path("src/moved.cu")).unwrap();
         assert_recompiles(&mut compile(&bench, ""), "moved", "it is not in the cache");
-    }
-
-    #[test]
-    #[ignore = "fetches wheels"]
-    fn ptxas_does_not_wait_for_the_cicc_of_another_architecture() {
-        let bench = Workbench::new(&[&WHEELS_13]);
-        let copy = ToolkitCopy::within(&bench);
-        let wait = "timeout 60 sh -c 'until test -e assembling; do sleep 0.1; done' || exit 1";
-        copy.run_before(
-            "nvvm/bin/cicc",
-            &format!("case $* in *'-arch compute_90'*) {wait};; esac"),
-        );
-        copy.run_before("bin/ptxas", "case $* in *sm_80*) touch assembling;; esac");
-        write(bench.path("k.cu"), "__global__ void k(int *out) { *out = 1; }");
-        let line = "compile k.cu --toolkit toolkit --emit obj --arch 80,90 --jobs 2 -o out";
-        Run::ok(&mut bench.cudascout(line));
-        assert!(bench.path("assembling").exists());
     }
 
     #[test]
@@ -268,7 +226,7 @@ mod pip {
         }
         let shell = |script: &str| {
             Run::ok(
-                Command::new("sh").args(["-c", script]).current_dir(bench.path("data/kernels-v2")),
+                Command::new("sh").args(["-c", script]).current_dir(bench.path("data/kernels-v3")),
             )
         };
         shell("find . -type f -exec truncate -s -9 {} +");

@@ -264,9 +264,9 @@ fn cleaning_the_cache_spares_homes() {
     let machine = Machine::linux()
         .toolkit("/opt/cuda", "12.4")
         .file("/data/kernels-v1/ab/entry", "12")
-        .file("/data/kernels-v2/steps/ab", "345");
+        .file("/data/kernels-v3/blobs/ab", "345");
     let home = home(&machine, "");
-    assert_eq!(run(&machine, "cache dir").stdout, "/data/kernels-v2\n");
+    assert_eq!(run(&machine, "cache dir").stdout, "/data/kernels-v3\n");
     assert_eq!(run(&machine, "cache size").stdout, "5\n");
     assert_eq!(json(&run(&machine, "cache clean --json"))["bytes"], 5);
     assert_eq!(run(&machine, "cache size").stdout, "0\n");
@@ -277,7 +277,7 @@ fn cleaning_the_cache_spares_homes() {
 fn the_platforms_own_folders_are_the_default() {
     let machine =
         Machine::linux().toolkit("/opt/cuda", "12.4").var("CUDASCOUT_DIR", "").var("HOME", "/me");
-    assert_eq!(run(&machine, "cache dir").stdout, "/me/.cache/cudascout/kernels-v2\n");
+    assert_eq!(run(&machine, "cache dir").stdout, "/me/.cache/cudascout/kernels-v3\n");
     assert_says(run(&machine, "home").stdout, "/me/.local/share/cudascout/homes-v1/cuda12-");
     assert_says(
         run(&machine.var("XDG_DATA_HOME", "/xdg"), "home").stdout,

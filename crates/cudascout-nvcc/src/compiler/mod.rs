@@ -288,7 +288,9 @@ impl Attempt<'_> {
         match self.plan() {
             Ok(plan) if toolchain.launcher.is_none() => self.by_steps(plan),
             Ok(plan) => self.by_nvcc(Some(plan)),
-            Err(Uncached::UnknownSteps) if toolchain.known_files.is_some() => self.by_nvcc(None),
+            Err(Uncached::UnknownSteps | Uncached::Refused) if toolchain.known_files.is_some() => {
+                self.by_nvcc(None)
+            }
             Err(reason) => Err(reason),
         }
     }

@@ -123,8 +123,11 @@ impl Attempt<'_> {
             replayed.get(result.step).and_then(|done| done.outcome.outputs.get(&result.output));
         if replayed_output.map(Blob::digest) == ours.outputs.get(OUTPUT).map(Blob::digest) {
             // nvcc's own names and IDs reach these outputs, and change with each of its runs.
-            let varies = module_id.is_some()
-                || plan.of_kind(Kind::HostCompile).any(Step::has_debug_information);
+            let records_names = |step: &Step| match step.kind {
+                Kind::HostCompile => step.has_debug_information(),
+                kind => kind == Kind::Ptxas && step.has("-g"),
+            };
+            let varies = module_id.is_some() || plan.steps.iter().any(records_names);
             return (!varies).then(|| "the output, though not in any of nvcc's steps".to_owned());
         }
         let cached = run(&self.compiler.cache, Mode::Fast);
@@ -141,7 +144,7 @@ impl Attempt<'_> {
 fn first_difference<'a>(plan: &'a Plan, one: &[Done], other: &[Done]) -> Option<&'a Step> {
     let outputs = |steps: &[Done], step: &Step| {
         let stable = |blob: &Blob| {
-            Some(Blob::new(stable_names::without_folders(&blob.bytes().ok()?)).digest())
+            Some(Blob::new(stable_names::with_stable_folder(&blob.bytes().ok()?)).digest())
         };
         let outputs = &steps.get(step.index)?.outcome.outputs;
         Some(Vec::from_iter(step.outputs.iter().map(|name| outputs.get(name).and_then(stable))))

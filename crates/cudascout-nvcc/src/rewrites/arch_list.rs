@@ -29,6 +29,10 @@ pub fn without_list<'a>(action: &Action<'a>) -> Option<Action<'a>> {
     Some(rewritten)
 }
 
+pub fn is_applied_to(action: &Action<'_>) -> bool {
+    action.args.iter().any(|arg| arg.text() == Some(LIST_IS_AN_ERROR[0]))
+}
+
 /// Whether such a run gave what nvcc's own would.
 pub fn has_served(outcome: &Outcome) -> bool {
     outcome.status.success() && !outcome.printed.contains(MACRO)

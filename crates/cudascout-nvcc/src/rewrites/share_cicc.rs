@@ -18,7 +18,7 @@ pub const NAME: &str = "share-cicc 1";
 const ALIKE: [&str; 3] = ["compute_80", "compute_86", "compute_89"];
 
 /// The SHA-256 of cicc and of its libdevice, for x86-64 Linux. `share_cicc` in the command's tests has a
-/// toolkit for each row, and compares its code for every function of the maths library.
+/// toolkit for each row, and compares its code for about 500 built-in functions.
 const COMPARED: [[&str; 2]; 6] = [
     // 12.4.131 from conda-forge
     [
@@ -55,8 +55,9 @@ const COMPARED: [[&str; 2]; 6] = [
 /// The maths library computes `sinpif`, `cospif` and `tgammaf` in another way after sm_80. These
 /// coefficients in the PTX give them away.
 const SIGNS_OF_DIFFERENCE: [&str; 3] = ["0f40233590", "0f4081E0CF", "0fBF17ACC9"];
-/// With it, code can learn the architecture from cicc, and not only from the preprocessor.
-const REFLECTION: &str = "__nvvm_reflect";
+/// With the first, code can learn the architecture from cicc, and not only from the preprocessor. The others
+/// are built in, and become other instructions for each architecture.
+const DIFFERING_FUNCTIONS: [&str; 3] = ["__nvvm_reflect", "vabsdiffu2", "vsadu2"];
 
 /// The steps that could serve `step` if their source is the same, the lowest architecture first.
 pub fn lenders<'a>(plan: &'a Plan, step: &Step, cicc: &Tool) -> Vec<&'a Step> {
@@ -84,7 +85,7 @@ pub fn borrow(step: &Step, lender: &Step, source: &[u8], lent: &Outcome) -> Opti
     let [old_target, new_target] = [from, to].map(|arch| arch.replace("compute", "\n.target sm"));
     let name = step.value("-o")?;
     let ptx = lent.outputs.get(name)?.bytes().ok()?;
-    if text::contains(source, REFLECTION)
+    if DIFFERING_FUNCTIONS.iter().any(|name| is_used_in(source, name))
         || SIGNS_OF_DIFFERENCE.iter().any(|sign| text::contains(&ptx, sign))
         || [from, &from.replace("compute", "sm")].iter().any(|arch| lent.printed.contains(arch))
     {
@@ -96,6 +97,15 @@ pub fn borrow(step: &Step, lender: &Step, source: &[u8], lent: &Outcome) -> Opti
     let mut borrowed = lent.clone();
     borrowed.outputs.insert(name.to_owned(), Blob::new(ptx));
     Some(borrowed)
+}
+
+/// Whether the name stands anywhere but in the toolkit's own declaration of a built-in function.
+fn is_used_in(source: &[u8], name: &str) -> bool {
+    let is_declaration = |line: &[u8]| {
+        line.starts_with(b"__attribute__((device)) __attribute__((cudart_builtin))")
+            && !line.contains(&b'{')
+    };
+    text::lines_with(source, name).any(|(_, line)| !is_declaration(line))
 }
 
 /// The arguments that do not say which architecture it is, or who makes the module ID.

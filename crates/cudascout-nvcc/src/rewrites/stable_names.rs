@@ -4,9 +4,10 @@
 //! `tmpxft_00001f2a_00000000-7_k.compute_80.ptx`. So no two calls have a step in common. Here each step
 //! has a folder of its own, in which its PTX is always `tmpxft_00000000_00000000-6_k.ptx`.
 //!
-//! **Why it is right.** The names are nvcc's to choose, and differ between any two of its runs. They
-//! reach the output only as the names of the object's own source file, which no other object refers to.
-//! The module ID, which does keep objects apart, is not made from them.
+//! **Why it is right.** The names are nvcc's to choose, and differ between any two of its runs. They reach
+//! the output only as a record of where it came from: the name of an object's source file and, with `-G`,
+//! the command line of ptxas. No other object refers to those. The module ID, which does keep objects
+//! apart, gets that from a process number of its own.
 
 use std::borrow::Cow;
 
@@ -20,6 +21,8 @@ pub const NAME: &str = "stable-names 1";
 
 /// nvcc gives the host's source the number 6, so an object for one GPU gets nvcc's own name in it.
 const START: &str = "tmpxft_00000000_00000000-6_";
+/// Where nvcc has its files, unless `TMPDIR` is set.
+const FOLDER: &str = "/tmp/";
 
 pub fn apply(plan: &mut Plan) {
     let stem = plan.stem.clone();
@@ -52,23 +55,23 @@ pub fn apply(plan: &mut Plan) {
         step.outputs.iter_mut().for_each(rename);
         if kind == Kind::HostCompile && step.has_debug_information() {
             // Debug information would name the step's folder, where nvcc's names its own.
-            let (before, after) = ("-fdebug-prefix-map=".to_owned(), "=/tmp/".to_owned());
+            let (before, after) = ("-fdebug-prefix-map=".to_owned(), format!("={FOLDER}"));
             step.args.insert(0, Arg::InFolder { before, after });
         }
     }
     plan.result.output = stable(&plan.result.output);
 }
 
-/// Generated source with no folder before the temporary files in its line markers. A step that has to
-/// start in the build's folder gets the whole path of its files, and writes that into such markers.
-pub fn without_folders(source: &[u8]) -> Cow<'_, [u8]> {
+/// Generated source whose line markers put all temporary files in `/tmp`. A step writes the path that it
+/// was given into such markers, and that has the step's own folder.
+pub fn with_stable_folder(source: &[u8]) -> Cow<'_, [u8]> {
     let (mut stable, mut done) = (Vec::new(), 0);
-    let after_folder = format!("/{START}");
-    for (start, line) in text::lines_with(source, &after_folder).filter(|(_, l)| is_marker(l)) {
-        let name = memchr::memmem::find(line, after_folder.as_bytes());
-        if let Some((quote, slash)) = memchr::memchr(b'"', line).zip(name).filter(|(q, s)| q < s) {
+    for (start, line) in text::lines_with(source, START).filter(|(_, line)| is_marker(line)) {
+        let name = memchr::memmem::find(line, START.as_bytes());
+        if let Some((quote, name)) = memchr::memchr(b'"', line).zip(name).filter(|(q, n)| q < n) {
             stable.extend_from_slice(&source[done..=start + quote]);
-            done = start + slash + 1;
+            stable.extend_from_slice(FOLDER.as_bytes());
+            done = start + name;
         }
     }
     if done == 0 { Cow::Borrowed(source) } else { Cow::Owned([&stable, &source[done..]].concat()) }
@@ -91,9 +94,9 @@ mod tests {
     use super::*;
 
     #[test]
-    fn only_a_marker_loses_its_folder() {
+    fn only_a_marker_gets_the_stable_folder() {
         let lines =
             |folder: &str| format!("# 1 \"{folder}{START}k.c\" 1\nputs(\"/t/{START}k.c\");");
-        assert_eq!(without_folders(lines("/t/").as_bytes()), lines("").as_bytes());
+        assert_eq!(with_stable_folder(lines("/t/").as_bytes()), lines(FOLDER).as_bytes());
     }
 }

@@ -21,7 +21,7 @@ pub fn is_complete(name: &str, bytes: &[u8]) -> bool {
         "ptx" => text::contains(bytes, "\n.target ") && bytes.ends_with(b"\n"),
         "c" if name.ends_with(".stub.c") => last_line() == b"#pragma GCC diagnostic pop",
         "c" if name.ends_with(".fatbin.c") => {
-            let wrapper = memchr::memmem::rfind(bytes, b"__fatDeviceText");
+            let wrapper = memchr::memmem::rfind(bytes, b"__fatBinC_Wrapper_t");
             wrapper.is_some_and(|at| text::contains(&bytes[at..], "};")) && last_line() == b"#endif"
         }
         _ => !bytes.is_empty(),
@@ -58,7 +58,7 @@ mod tests {
             ("k.fatbin", &fatbin),
             ("k.ptx", b"\n.target sm_80\n.entry k() {}\n"),
             ("k.cudafe1.stub.c", b"void f() {}\n#pragma GCC diagnostic pop\n"),
-            ("k.fatbin.c", b"#endif\n__fatDeviceText = { 1 };\n#endif\n"),
+            ("k.fatbin.c", b"#endif\n__fatBinC_Wrapper_t w = { 1 };\n#endif\n"),
         ] {
             assert!(is_complete(name, whole), "{name}");
             assert!(

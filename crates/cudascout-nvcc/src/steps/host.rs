@@ -14,7 +14,7 @@ const PREPROCESSED: &str = "host.ii";
 
 /// What the host compiler will compile, less the GPU code.
 struct HostCode {
-    /// With no folder in the names of temporary files.
+    /// With a stable folder in the names of temporary files.
     preprocessed: Vec<u8>,
     /// Whether preprocessing it printed nothing.
     is_silent: bool,
@@ -27,7 +27,7 @@ impl<'a> Steps<'a> {
         else {
             return Err(Uncached::UnknownSteps);
         };
-        let stub = stable_names::without_folders(&self.output(stub)?.bytes()?).into_owned();
+        let stub = stable_names::with_stable_folder(&self.output(stub)?.bytes()?).into_owned();
         let source = self.output(source)?;
         let compile_with = |stub: &[u8], header: Blob| {
             let inputs = [
@@ -73,7 +73,7 @@ impl<'a> Steps<'a> {
     fn host_code(&self, step: &Step, compile: &Action<'_>) -> Result<Option<HostCode>, Uncached> {
         let outcome = self.execute(step, &host_assembly::in_mode(compile, "-E", PREPROCESSED))?;
         let Some(preprocessed) = outcome.outputs.get(PREPROCESSED) else { return Ok(None) };
-        let preprocessed = stable_names::without_folders(&preprocessed.bytes()?).into_owned();
+        let preprocessed = stable_names::with_stable_folder(&preprocessed.bytes()?).into_owned();
         let facts = self.facts_of_host_code(compile, &preprocessed);
         Ok(Some(HostCode { preprocessed, is_silent: outcome.printed.is_empty(), facts }))
     }
@@ -88,7 +88,7 @@ impl<'a> Steps<'a> {
             return Err(Uncached::EmbeddedFile);
         }
         let mut entered = Markers::read(preprocessed)?.entered;
-        entered.retain(|path| !path.starts_with(TEMPORARY));
+        entered.retain(|path| !path.contains(TEMPORARY));
         let mut generated = Vec::new();
         for blob in compile.inputs.values() {
             let mut directives = Directives::read(&blob.bytes()?);

@@ -28,7 +28,7 @@ use crate::call::Call;
 use crate::headers::{Scans, SearchPath};
 use crate::plan::{Kind, Plan, Source, Step};
 use crate::rewrites::relocate::Folders;
-use crate::rewrites::{self, stable_names};
+use crate::rewrites::{self, arch_list, stable_names};
 use crate::toolchain::Tools;
 use crate::uncached::Uncached;
 
@@ -146,9 +146,10 @@ impl<'a> Steps<'a> {
 
     /// The step as nvcc would run it.
     fn action(&self, step: &'a Step, inputs: BTreeMap<String, Blob>) -> Action<'a> {
-        // NVIDIA's programs read only their inputs, unless debug information names relative paths.
+        // NVIDIA's programs read only their inputs. But debug information and IR have the current folder.
         let needs_working_folder = matches!(step.kind, Kind::Preprocess | Kind::HostCompile)
-            || step.has_debug_information();
+            || step.has_debug_information()
+            || step.writes_binary_ir();
         Action {
             tool: self.build.tools.of_step(step),
             args: step.args.clone(),
@@ -205,12 +206,16 @@ impl<'a> Steps<'a> {
     fn execute(&self, step: &Step, action: &Action<'_>) -> Result<Outcome, Uncached> {
         let name = &action.tool.name;
         let is_preprocessing = action.args.iter().any(|arg| arg.text() == Some("-E"));
+        let is_without_list = arch_list::is_applied_to(action);
         let work = Work {
             program: if is_preprocessing { "the preprocessor" } else { name },
             file: files::name_of(self.build.call.source()),
             rank: (self.build.rank, step.index),
             stderr: self.build.stderr,
-            is_wanted: &|| step.index <= self.first_failure.load(Ordering::Relaxed),
+            is_wanted: &|| {
+                let is_doomed = is_without_list && self.needs_arch_list.load(Ordering::Relaxed);
+                !is_doomed && step.index <= self.first_failure.load(Ordering::Relaxed)
+            },
         };
         let executed = self.build.executor.execute(action, &work);
         let (outcome, extra_files) = executed.map_err(|error| Uncached::of_step(name, error))?;

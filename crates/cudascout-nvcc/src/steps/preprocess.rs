@@ -26,15 +26,14 @@ impl<'a> Steps<'a> {
             })
         };
 
-        if self.is_fast()
-            && !self.needs_arch_list.load(Ordering::Relaxed)
-            && let Some(rewritten) = arch_list::without_list(&action)
-        {
-            let done = run(&rewritten)?;
-            if arch_list::has_served(&done.outcome) {
-                return Ok(done);
+        if let Some(rewritten) = arch_list::without_list(&action).filter(|_| self.is_fast()) {
+            match run(&rewritten) {
+                Ok(done) if arch_list::has_served(&done.outcome) => return Ok(done),
+                // The runs for the other architectures would most likely fail too, and are stopped.
+                Ok(_) => self.needs_arch_list.store(true, Ordering::Relaxed),
+                Err(Uncached::Stopped) => {}
+                Err(reason) => return Err(reason),
             }
-            self.needs_arch_list.store(true, Ordering::Relaxed);
         }
         run(&action)
     }

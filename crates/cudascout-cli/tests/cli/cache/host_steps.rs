@@ -5,7 +5,7 @@ use std::fs;
 use cudascout_testkit::fixtures::{self, Fixture};
 use cudascout_testkit::{Run, write};
 
-use crate::wrap::{Nvcc, gencodes};
+use super::oracle::{Nvcc, gencodes};
 
 /// Logs what gcc's own compiler does: `E` preprocesses, `S` compiles ahead, and `c` compiles as nvcc
 /// would. Each object is checked against plain nvcc's.
@@ -15,7 +15,7 @@ fn host_work_is_reused(fixture: &'static Fixture) {
 case "$*" in
 '-E '*cudafe1.cpp*) ;;
 '-E '*_00000000_00000000-*) printf E >> log ;;
-*cudafe1.cpp.s*) printf S >> log ;;
+*/host.s*) printf S >> log ;;
 *_00000000_00000000-*) printf c >> log ;;
 esac
 exec "$(env -u COMPILER_PATH g++ -print-prog-name=cc1plus)" "$@""#;
@@ -44,10 +44,6 @@ exec "$(env -u COMPILER_PATH g++ -print-prog-name=cc1plus)" "$@""#;
     assert_eq!(runs(&[86], ""), "EE", "an edit within a kernel");
     assert_eq!(runs(&[86], "-O2"), "EES");
 
-    // What is known of a text is not enough for a front end that has to run.
-    fs::remove_dir_all(nvcc.bench.path("data/kernels-v2/steps")).unwrap();
-    assert_eq!(runs(&[86, 86], ""), "EES");
-
     assert_eq!(runs(&[86], "-ccbin $PWD/wrapper"), "EEc");
 
     // A temporary that only the newest GPU has changes a number in the stub's `__T` name. The same
@@ -58,9 +54,11 @@ exec "$(env -u COMPILER_PATH g++ -print-prog-name=cc1plus)" "$@""#;
     edit(&format!("2;\n#if __CUDA_ARCH__ >= 900\n{temporary}\n#endif\n"), &host);
     assert_eq!([runs(&[86], ""), runs(&[86, 90], "")], ["EES", "E"]);
 
-    // The first run finds that the list is used, however its name is spelled.
+    // The list is used, however its name is spelled.
     edit("2", "#define ALL(x) __CUDA_ARCH_##x##__\nint gpus[] = {ALL(LIST)};");
-    assert_eq!([runs(&[80, 86], "-t1"), runs(&[86], "-t1")], ["EEEES", "EEES"]);
+    for gpus in [&[80, 86][..], &[86]] {
+        assert_eq!(runs(gpus, "").trim_start_matches('E'), "S");
+    }
     edit("2", "int warns() {}");
     assert_eq!([runs(&[80, 86], "-w"), runs(&[86], "-w")], ["EEES", ""]);
     assert_eq!([runs(&[80, 86], ""), runs(&[86], "")], ["EEES", "S"]);

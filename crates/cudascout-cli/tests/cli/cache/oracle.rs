@@ -1,0 +1,155 @@
+//! Running a call through the cache and through plain nvcc, and comparing all that the two leave behind.
+//! None of the product's own comparing is used.
+
+use std::fs;
+use std::path::{Path, PathBuf};
+use std::process::Command;
+
+use cudascout_action::Digest;
+use cudascout_testkit::fixtures::{self, Fixture};
+use cudascout_testkit::{Run, shared_library};
+use serde_json::Value;
+
+use crate::build_systems::Workbench;
+use crate::{CUDASCOUT, json};
+
+/// A toolkit's nvcc, which can be run plainly or wrapped.
+pub struct Nvcc {
+    pub bench: Workbench,
+    pub path: PathBuf,
+    /// The program that wraps it.
+    pub cudascout: String,
+}
+
+/// All that a call leaves behind.
+#[derive(Debug, PartialEq)]
+struct Effects {
+    status: Option<i32>,
+    printed: [String; 2],
+    rule: Option<String>,
+    output: Option<Vec<u8>>,
+}
+
+impl Nvcc {
+    pub fn new(fixture: &'static Fixture) -> Self {
+        let bench = Workbench::new(&[fixture]);
+        let path = PathBuf::from(Run::ok(&mut bench.cudascout("home"))).join("bin/nvcc");
+        Self { bench, path, cudascout: CUDASCOUT.to_owned() }
+    }
+
+    /// A shell line in `folder`, in which `nvcc` is wrapped. `$0` is the plain one.
+    pub fn wrapped(&self, folder: &str, line: &str) -> Command {
+        self.shell(folder, &format!("nvcc() {{ {} wrap \"$0\" \"$@\"; }}; {line}", self.cudascout))
+    }
+
+    pub fn shell(&self, folder: &str, script: &str) -> Command {
+        let mut shell = self.bench.command("bash");
+        shell.args(["-ec", script]).arg(&self.path).current_dir(self.bench.path(folder));
+        shell
+    }
+
+    /// Runs `nvcc ARGUMENTS -o out` in both ways. The Make rule, if any, must be `out.d`.
+    #[track_caller]
+    pub fn assert_as_plain(&self, folder: &str, arguments: &str) {
+        self.assert_as_plain_after(":", folder, arguments);
+    }
+
+    /// The same, after a shell command.
+    #[track_caller]
+    pub fn assert_as_plain_after(&self, first: &str, folder: &str, arguments: &str) {
+        if let Err(difference) = self.compare(first, folder, arguments) {
+            panic!("in {folder}, for {arguments}: {difference}");
+        }
+    }
+
+    /// The same, but it gives what differs.
+    pub fn compare(&self, first: &str, folder: &str, arguments: &str) -> Result<(), String> {
+        let effects = |mut command: Command| {
+            let Run { status, stdout, stderr } = Run::of(&mut command);
+            let [output, rule] = ["out", "out.d"].map(|name| self.bench.path(folder).join(name));
+            let effects = Effects {
+                status,
+                printed: [stdout, stderr].map(|text| without_temporary_names(&text)),
+                rule: fs::read_to_string(&rule).ok(),
+                output: contents(&output, arguments),
+            };
+            _ = (fs::remove_file(output), fs::remove_file(rule));
+            effects
+        };
+        let ours = effects(self.wrapped(folder, &format!("{first}; nvcc {arguments} -o out")));
+        let plain = effects(self.shell(folder, &format!("{first}; \"$0\" {arguments} -o out")));
+        let is_same_output = ours.output == plain.output;
+        let [ours, plain] = [ours, plain].map(|effects| Effects { output: None, ..effects });
+        match ours == plain {
+            true if is_same_output => Ok(()),
+            true => Err("another output".to_owned()),
+            false => Err(format!("\nours:  {ours:?}\nplain: {plain:?}")),
+        }
+    }
+
+    pub fn stats(&self) -> Value {
+        let mut command = self.bench.command(&self.cudascout);
+        json(&Run::of(command.args(["cache", "stats", "--json"])))
+    }
+
+    /// The names of the causes for which calls went round the cache.
+    pub fn uncached(&self) -> Vec<String> {
+        let causes = self.stats()["uncached"].as_array().unwrap().clone();
+        causes.iter().map(|cause| cause["name"].as_str().unwrap().to_owned()).collect()
+    }
+
+    /// Checks a call against plain nvcc. Gives its hits, and the runs of cudafe++, cicc and ptxas.
+    #[track_caller]
+    pub fn work(&self, folder: &str, arguments: &str) -> [u64; 2] {
+        let before = self.stats();
+        self.assert_as_plain(folder, arguments);
+        let after = self.stats();
+        ["hits", "steps_run"]
+            .map(|name| after[name].as_u64().unwrap() - before[name].as_u64().unwrap())
+    }
+}
+
+pub fn gencodes(gpus: &[u32]) -> String {
+    gpus.iter().map(|gpu| format!(" -gencode arch=compute_{gpu},code=sm_{gpu}")).collect()
+}
+
+/// The variables that make a command suffer one of the faults in `faults.c`.
+pub fn fault_variables(fault: &str) -> [(&'static str, String); 2] {
+    let source = include_str!("faults.c");
+    let folder = fixtures::once("faults", &Digest::of(source).to_string(), |folder| {
+        shared_library(&folder.join("faults.so"), source, &[]);
+    });
+    [("LD_PRELOAD", folder.join("faults.so").display().to_string()), ("FAULT", fault.to_owned())]
+}
+
+/// The same, as shell words to put before a command.
+pub fn with_fault(fault: &str) -> String {
+    fault_variables(fault).map(|(name, value)| format!("{name}={value:?}")).join(" ")
+}
+
+/// An object has the names of nvcc's temporary files, and with `-G` so has GPU code. Such an output is
+/// compared by what other tools list in it.
+fn contents(output: &Path, arguments: &str) -> Option<Vec<u8>> {
+    let bytes = fs::read(output).ok()?;
+    let has = |flags: &[&str]| arguments.split(' ').any(|word| flags.contains(&word));
+    let script = if has(&["-G"]) && !has(&["-ptx"]) {
+        "cuobjdump -sass -ptx \"$0\""
+    } else if has(&["-c", "-dc"]) {
+        // The files are listed by name, since a temporary one may have two numbers.
+        "readelf -W --debug-dump=info,decodedline \"$0\" | sed '/_file *:/d; s/offset: [0-9a-fx]*//; s/  */ /g'
+        readelf -p .debug_line_str \"$0\" | sed 's/.*]//; /tmpxft_/d' | sort -u
+        objcopy --strip-debug \"$0\"; objdump --full-contents --reloc --syms \"$0\""
+    } else {
+        return Some(bytes);
+    };
+    let tools = fixtures::WHEELS_13.site_packages().join("nvidia/cu13/bin");
+    let mut shell = Command::new("sh");
+    let listed =
+        Run::of(shell.args(["-c", &format!("PATH=$PATH:{tools:?}; {script}")]).arg(output));
+    Some(without_temporary_names(&(listed.stdout + &listed.stderr)).into())
+}
+
+fn without_temporary_names(text: &str) -> String {
+    let words = text.split_inclusive([' ', '\n', '\t']);
+    words.map(|word| if word.contains("tmpxft_") { "TEMPORARY " } else { word }).collect()
+}
