@@ -3,11 +3,12 @@
 mod bench;
 mod demo;
 mod python;
+mod real;
 
 use std::path::PathBuf;
 use std::process::{Command, ExitCode};
 
-use clap::Parser;
+use clap::{Parser, ValueEnum};
 use cudascout_testkit::{cross, fixtures, workspace};
 
 type Result<T = ()> = std::result::Result<T, Box<dyn std::error::Error + Send + Sync>>;
@@ -19,6 +20,12 @@ enum Task {
     Demo,
     /// Run the tests, with real toolkits from pip
     Test(Tests),
+    /// Build real projects through the cache, and compare each compile with plain nvcc's
+    Real {
+        /// [default: all]
+        #[arg(value_enum)]
+        projects: Vec<real::Project>,
+    },
     /// Measure cudascout beside its peers
     Bench {
         #[arg(value_enum)]
@@ -48,6 +55,10 @@ fn main() -> ExitCode {
     let outcome = match Task::parse() {
         Task::Demo => demo::run(),
         Task::Test(tests) => test(tests),
+        Task::Real { projects } if projects.is_empty() => {
+            real::verify(real::Project::value_variants())
+        }
+        Task::Real { projects } => real::verify(&projects),
         Task::Bench { suite } => suite.run(),
     };
     outcome

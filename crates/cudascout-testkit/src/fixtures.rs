@@ -148,7 +148,8 @@ pub const DEPENDANTS: Fixture = pip(
 pub const UV: Fixture = pip("uv", &["uv==0.13.15"]);
 
 /// 6 GB.
-pub const TORCH: Fixture = pip("torch", &["torch==2.16.0", "ninja==1.13.2", "numpy==2.3.*"]);
+pub const TORCH: Fixture =
+    pip("torch", &["torch==2.16.0", "ninja==1.13.2", "numpy==2.3.*", "packaging", "wheel"]);
 
 /// Without its dependencies, which are a C toolchain.
 pub const OLDEST_RUST: Fixture = conda(
@@ -302,6 +303,24 @@ pub fn ptxas(wheel: &str) -> PathBuf {
         fs::copy(ptxas.unwrap(), folder.join("ptxas")).unwrap();
     });
     folder.join("ptxas")
+}
+
+/// The unpacked source distribution of a package on PyPI, such as `name==1.0`.
+pub fn source_distribution(package: &str) -> PathBuf {
+    let name = package.split_once("==").unwrap().0;
+    once(name, package, |folder| {
+        let download = scratch();
+        let mut pip = Command::new(PATHFINDER_ALONE.python());
+        pip.args(["-m", "pip", "download", "--quiet", "--no-deps", "--no-binary", name, package]);
+        Run::ok(pip.arg("--dest").arg(download.path()));
+        fs::create_dir(folder).unwrap();
+        let mut tar = Command::new("tar");
+        Run::ok(
+            tar.args(["--strip-components=1", "-xf"])
+                .args(files_below(download.path()))
+                .current_dir(folder),
+        );
+    })
 }
 
 /// A sysroot with Debian 12's CUDA 11.8 and driver, from the mirror that this machine uses.

@@ -8,14 +8,14 @@ use cudascout_testkit::fixtures::{BUILD_TOOLS, CCACHE, SCCACHE, WHEELS_13};
 use cudascout_testkit::{Run, TempDir, bare_command, heavy_build, scratch, write};
 
 use super::build::{FLAGS, candle};
-use super::measure::{Spread, once};
+use super::measure::{Cost, Spread, once};
 use crate::{Result, release_binary};
 
 const FILES: [&str; 4] = ["conv", "reduce", "unary", "affine"];
 const ONE: &[u32] = &[80];
 const THREE: &[u32] = &[80, 86, 89];
 const FOUR: &[u32] = &[80, 86, 89, 90];
-const ROUNDS: usize = 5;
+const ROUNDS: usize = 3;
 const CACHES: [(&str, Tool); 3] =
     [("cudascout", Tool::Cudascout), ("ccache", Tool::Ccache), ("sccache", Tool::Sccache)];
 
@@ -35,27 +35,39 @@ struct Bench {
 
 pub fn run() -> Result {
     let bench = Bench { work: scratch(), cudascout: release_binary()? };
-    println!("| Architectures | Plain nvcc | cudascout | Ratio | Range |\n|---|--:|--:|--:|--:|");
+    println!("| Cold | Plain nvcc | cudascout | Ratio | Range |\n|---|--:|--:|--:|--:|");
     bench.cold("sm_80", ONE, &[1])?;
     bench.cold("sm_80, 86, 89 and 90", FOUR, &[1, 2, 4])?;
 
     let each = |gpus| -> Result<Vec<f64>> {
-        CACHES.iter().map(|&(_, tool)| bench.build(tool, "first", gpus)).collect()
+        CACHES.iter().map(|&(_, tool)| Ok(wall(&bench.build(tool, "first", gpus)?))).collect()
     };
-    let [cold, moved, dropped] = bench.with_empty_caches(|| {
-        let cold = each(FOUR)?;
-        let quick = bench.moved(&[Tool::Cudascout, Tool::Ccache], 45)?;
-        Ok([cold, [quick, bench.moved(&[Tool::Sccache], 5)?].concat(), each(THREE)?])
+    let hits = |folder: &dyn Fn(usize) -> String, rounds| -> Result<Vec<f64>> {
+        let quick = bench.in_turns(&[Tool::Cudascout, Tool::Ccache], rounds, folder)?;
+        Ok([quick, bench.in_turns(&[Tool::Sccache], 1, folder)?].concat())
+    };
+    let [cold, again, dropped, moved] = bench.with_empty_caches(|| {
+        let (cold, again) = (each(FOUR)?, hits(&|_| "first".to_owned(), 45)?);
+        Ok([cold, again, each(THREE)?, hits(&|round| format!("other-{round}"), 3)?])
     })?;
     let added = bench.with_empty_caches(|| each(THREE).and_then(|_| each(FOUR)))?;
 
-    println!("\n| Cache | Cold, four | Another folder | One dropped | A fourth added |");
-    println!("|---|--:|--:|--:|--:|");
+    println!("\n| Cache | Cold, four | A hit | Another folder | One dropped | A fourth added |");
+    println!("|---|--:|--:|--:|--:|--:|");
     for (row, (title, _)) in CACHES.iter().enumerate() {
-        let [cold, moved, dropped, added] = [&cold, &moved, &dropped, &added].map(|all| all[row]);
-        println!("| {title} | {cold:.1} s | {moved:.3} s | {dropped:.1} s | {added:.1} s |");
+        let [cold, again, moved, dropped, added] = [&cold, &again, &moved, &dropped, &added].map(|all| all[row]);
+        println!("| {title} | {cold:.1} s | {again:.3} s | {moved:.3} s | {dropped:.1} s | {added:.1} s |");
     }
-    Ok(())
+    println!();
+    run_memory()
+}
+
+fn wall(cost: &Cost) -> f64 {
+    cost.wall.as_secs_f64()
+}
+
+fn cpu(cost: &Cost) -> f64 {
+    cost.cpu.as_secs_f64()
 }
 
 pub fn run_memory() -> Result {
@@ -89,40 +101,42 @@ fn copy_for_objects(folder: &Path) -> Result {
 }
 
 impl Bench {
-    /// Compares cudascout with the best of these `--threads`. A shared machine's speed drifts, so the
-    /// tools take turns, and each ratio is taken within a round.
+    /// Compares cudascout with the best of these `--threads`, by the clock and by CPU time. A shared
+    /// machine's speed drifts, so the tools take turns, and each ratio is taken within a round.
     fn cold(&self, title: &str, gpus: &[u32], threads: &[u32]) -> Result {
-        let time = |tool| self.with_empty_caches(|| self.build(tool, "first", gpus));
+        let build = |tool| self.with_empty_caches(|| self.build(tool, "first", gpus));
         let (mut plain, mut ours) = (vec![Vec::new(); threads.len()], Vec::new());
         for _ in 0..ROUNDS {
-            for (&threads, seconds) in threads.iter().zip(&mut plain) {
-                seconds.push(time(Tool::Nvcc(threads))?);
+            for (&threads, costs) in threads.iter().zip(&mut plain) {
+                costs.push(build(Tool::Nvcc(threads))?);
             }
-            ours.push(time(Tool::Cudascout)?);
+            ours.push(build(Tool::Cudascout)?);
         }
-        let middle = |seconds: &[f64]| Spread::from_iter(seconds.iter().copied()).median;
-        let best = plain.iter().min_by(|one, other| middle(one).total_cmp(&middle(other)));
-        let best = best.ok_or("no `--threads` to compare with")?;
-        let Spread { least, median: ratio, most } =
-            ours.iter().zip(best).map(|(ours, best)| ours / best).collect();
-        let [best, ours] = [middle(best), middle(&ours)];
-        println!("| {title} | {best:.1} s | {ours:.1} s | {ratio:.2} | {least:.2} to {most:.2} |");
+        for (measure, seconds) in [("clock", wall as fn(&Cost) -> f64), ("CPU", cpu)] {
+            let middle = |costs: &[Cost]| Spread::from_iter(costs.iter().map(seconds)).median;
+            let best = plain.iter().min_by(|one, other| middle(one).total_cmp(&middle(other)));
+            let best = best.ok_or("no `--threads` to compare with")?;
+            let Spread { least, median: ratio, most } =
+                ours.iter().zip(best).map(|(ours, best)| seconds(ours) / seconds(best)).collect();
+            let [best, ours] = [middle(best), middle(&ours)];
+            println!("| {title}, {measure} | {best:.1} s | {ours:.1} s | {ratio:.2} | {least:.2} to {most:.2} |");
+        }
         Ok(())
     }
 
-    /// Each tool's median time in a folder that it has not seen. The tools take turns.
-    fn moved(&self, tools: &[Tool], rounds: usize) -> Result<Vec<f64>> {
+    /// Each tool's median time, with a fresh copy of the files in the folder for each round.
+    fn in_turns(&self, tools: &[Tool], rounds: usize, folder: &dyn Fn(usize) -> String) -> Result<Vec<f64>> {
         let mut seconds = vec![Vec::new(); tools.len()];
         for round in 0..rounds {
             for (&tool, seconds) in tools.iter().zip(&mut seconds) {
-                seconds.push(self.build(tool, &format!("{tool:?}-{round}"), FOUR)?);
+                seconds.push(wall(&self.build(tool, &folder(round), FOUR)?));
             }
         }
         Ok(seconds.into_iter().map(|seconds| Spread::from_iter(seconds).median).collect())
     }
 
     fn with_empty_caches<T>(&self, builds: impl FnOnce() -> Result<T>) -> Result<T> {
-        for cache in ["ccache", "sccache", "data/kernels-v2"] {
+        for cache in ["ccache", "sccache", "data/kernels-v3"] {
             _ = fs::remove_dir_all(self.work.path().join(cache));
         }
         let sccache = SCCACHE.prefix().join("bin/sccache");
@@ -149,8 +163,8 @@ impl Bench {
         command
     }
 
-    /// Builds a fresh copy of the tree in a folder of this name. Gives the seconds.
-    fn build(&self, tool: Tool, folder: &str, gpus: &[u32]) -> Result<f64> {
+    /// Builds a fresh copy of the tree in a folder of this name.
+    fn build(&self, tool: Tool, folder: &str, gpus: &[u32]) -> Result<Cost> {
         let folder = self.work.path().join(folder);
         _ = fs::remove_dir_all(&folder);
         copy_for_objects(&folder)?;
@@ -172,6 +186,6 @@ impl Bench {
         let mut ninja = self.under_run(tool);
         ninja.arg(BUILD_TOOLS.prefix().join("bin/ninja")).current_dir(folder);
         let cores = std::thread::available_parallelism()?;
-        Ok(once(ninja.arg(format!("-j{cores}")), 0)?.wall.as_secs_f64())
+        once(ninja.arg(format!("-j{cores}")), 0)
     }
 }

@@ -21,7 +21,7 @@ pub enum Suite {
     Run,
     /// Compiling candle's kernels beside cudaforge, CMake with Ninja, and sccache
     Build,
-    /// Some of them under `run --cache`, beside plain nvcc, ccache and sccache
+    /// Some of them under `run --cache`, beside plain nvcc, ccache and sccache; then `memory`
     Cache,
     /// Sixteen large compiles at once, with `CUDASCOUT_MEMORY` and without the scheduler
     Memory,

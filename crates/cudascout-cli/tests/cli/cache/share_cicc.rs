@@ -37,6 +37,11 @@ const NO_PLAIN_FUNCTION: [&str; 6] = ["template", "struct", "cuda", "__nv_", "..
 
 /// Calls a function with arguments of its own types, whatever they are.
 const CALLER: &str = r#"#include <utility>
+#ifdef __CUDA_ARCH__
+#define ON_GPU(...) __VA_ARGS__
+#else
+#define ON_GPU(...)
+#endif
 template <class T> __device__ T argument(char *p, int i) { return ((T *)p)[i]; }
 template <class R, class... A, size_t... I>
 __device__ __forceinline__ void call(R (*f)(A...), char *p, std::index_sequence<I...>) {
@@ -64,7 +69,7 @@ fn kernels_for_the_library(nvcc: &Nvcc) -> Vec<(String, String)> {
         let ((result, name), (parameters, _)) =
             (start.trim().rsplit_once(' ')?, rest.split_once(')')?);
         let takes_numbers = ["float", "double", "int"].iter().any(|name| parameters.contains(name));
-        let call = format!("call(({result} (*)({parameters})){name}, p);");
+        let call = format!("ON_GPU(call(({result} (*)({parameters})){name}, p));");
         (takes_numbers
             && !start.contains('*')
             && !NO_PLAIN_FUNCTION
