@@ -5,6 +5,7 @@ use std::path::PathBuf;
 use cudascout_base::System;
 
 use crate::blob::Blob;
+use crate::digest::Digest;
 use crate::facts::Fact;
 use crate::key::Key;
 
@@ -35,7 +36,7 @@ pub struct Action<'a> {
 pub enum Arg {
     /// It is passed as it is.
     Text(String),
-    /// The action's folder goes between two texts, as in `--file=` and `k.ptx`.
+    /// The action's folder goes between two texts, as in `--file=` and `k.s`.
     InFolder {
         /// The text before the folder, which is often empty.
         before: String,
@@ -47,12 +48,14 @@ pub enum Arg {
 /// A program, as known by the contents of all its files.
 #[derive(Clone, Debug)]
 pub struct Tool {
-    /// What users call it, such as `ptxas`.
+    /// What users call it, such as `as`.
     pub name: String,
     /// The file to start.
     pub program: PathBuf,
     /// The digests of what it consists of. They do not say where it is installed.
     pub identity: Vec<String>,
+    /// For a driver, the digest of the commands that it would run. Those have its flags and its folder.
+    pub commands: Option<Digest>,
     /// The names of the variables that can change what it does.
     pub variables: &'static [&'static str],
     /// While these hold, the same search finds the same tool.
@@ -72,6 +75,7 @@ impl Action<'_> {
             .with("the outputs", &self.outputs)
             .with("the current folder", self.working_folder)
             .and(&self.more_key)
+            .with(format!("what {} runs", self.tool.name), self.tool.commands)
     }
 }
 

@@ -33,7 +33,7 @@ pub enum ExecuteError {
     Io(io::Error),
     /// The tool succeeded, and did not write this output.
     MissingOutput(String),
-    /// The disk was full when the tool ended. Some tools then cut an output short, and still succeed.
+    /// The disk was full when the tool ended, so its outputs may be cut short.
     DiskFull,
 }
 
@@ -81,9 +81,9 @@ impl Executor {
         command.args(action.args.iter().map(|arg| arg.with_folder(&way_to_files)));
         let mut outcome = self.run(&mut command, work)?;
 
-        // This writes more than a block, so it needs room that the folder does not have yet.
-        File::create_new(Partial::within(folder).path())?.write_all(&[1; 8192])?;
-        for name in action.outputs.iter().filter(|_| outcome.status.success()) {
+        check_for_room(folder)?;
+        let outputs = if outcome.status.success() { &action.outputs[..] } else { &[] };
+        for name in outputs {
             let blob = match Blob::take_file(&folder.join(name), self.scratch()?) {
                 Err(error) if files::is_absence(&error) => {
                     return Err(ExecuteError::MissingOutput(name.clone()));
@@ -121,4 +121,10 @@ impl Executor {
         let scratch = self.scratch.get_or_init(|| Staging::within(&self.temporary_folder));
         scratch.as_ref().map(Staging::path).map_err(|error| io::Error::other(error.clone()))
     }
+}
+
+/// Some tools cut an output short on a full disk, and still succeed. This writes two blocks, to see
+/// whether the disk is full.
+fn check_for_room(folder: &Path) -> io::Result<()> {
+    File::create_new(Partial::within(folder).path())?.write_all(&[1; 8192])
 }

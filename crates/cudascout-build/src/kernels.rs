@@ -262,9 +262,7 @@ impl Kernels {
             Event::Note(text) | Event::Warning(text) | Event::Finished(_, text) => {
                 script::warn(text)
             }
-            Event::Stale(source, reason) if explains => {
-                script::warn(format_args!("compiling {}: {reason}", source.display()))
-            }
+            Event::Stale(source, reason) if explains => script::warn(reason.explain(source)),
             _ => {}
         };
         let session = Session::new(&toolkit, folder, None, &report)?;

@@ -7,7 +7,6 @@
 //! This crate is internal to cudascout: its API may change in any release.
 
 mod call;
-mod compare;
 mod compiler;
 mod console;
 mod headers;

@@ -29,8 +29,8 @@ pub enum Uncached {
     Script(String),
     /// The host compiler does not say what it runs, or where it looks for headers.
     HostCompiler,
-    /// The host compiler printed messages. This keeps only that one step from being stored.
-    HostMessages,
+    /// nvcc runs its own steps, and with `-MMD` or `-MP` its Make rule cannot tell what they read.
+    UnusableRule,
     /// The preprocessed source does not name its headers.
     NoLineMarkers,
     /// The preprocessed source has a date or a time of day.
@@ -75,7 +75,7 @@ impl Uncached {
             Self::UnknownSteps => "unknown-steps",
             Self::Script(_) => "script",
             Self::HostCompiler => "host-compiler",
-            Self::HostMessages => "host-messages",
+            Self::UnusableRule => "unusable-rule",
             Self::NoLineMarkers => "no-line-markers",
             Self::Clock => "clock",
             Self::EmbeddedFile => "embedded-file",
@@ -96,7 +96,7 @@ impl Uncached {
     pub(crate) fn of_step(tool: &str, error: ExecuteError) -> Self {
         match error {
             ExecuteError::Stopped => Self::Stopped,
-            ExecuteError::Io(error) => error.into(),
+            ExecuteError::Io(error) => Self::Io(error.kind()),
             ExecuteError::MissingOutput(_) => Self::IncompleteOutput(tool.to_owned()),
             ExecuteError::DiskFull => Self::DiskFull,
         }
@@ -105,10 +105,7 @@ impl Uncached {
 
 impl From<io::Error> for Uncached {
     fn from(error: io::Error) -> Self {
-        match error.kind() {
-            io::ErrorKind::StorageFull | io::ErrorKind::QuotaExceeded => Self::DiskFull,
-            kind => Self::Io(kind),
-        }
+        Self::of_step("", error.into())
     }
 }
 
@@ -129,9 +126,7 @@ impl fmt::Display for Uncached {
             Self::HostCompiler => {
                 write!(f, "the host compiler does not answer as gcc or clang does")
             }
-            Self::HostMessages => {
-                write!(f, "the host compiler has messages, or describes the compile")
-            }
+            Self::UnusableRule => write!(f, "`-MMD` and `-MP` cannot be cached behind a launcher"),
             Self::NoLineMarkers => write!(f, "the preprocessor does not name its headers"),
             Self::Clock => write!(f, "it has a date or a time, as `__DATE__` and `__TIME__` give"),
             Self::EmbeddedFile => write!(f, "it reads a file with `#embed`, `.incbin` or the like"),

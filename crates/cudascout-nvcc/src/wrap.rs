@@ -47,9 +47,13 @@ pub fn wrap(
 
     let (console, on_stale) =
         (Console::of_process(), |stale: &Stale| on_stale(call.source(), stale));
-    let job = Job { console: Some(&console), ..Job::new(&call, &on_stale) };
-    // The compiler is dropped within, so that its temporary files go before a signal ends the process.
-    let compiled = interrupt::deferred_during(move || { compiler }.compile(&job))?;
+    let job = Job { console: Some(&console), wants_inputs: false, ..Job::new(&call, &on_stale) };
+    let compiled = interrupt::deferred_during(move || {
+        let compiled = compiler.compile(&job);
+        // Its temporary files must go before a signal ends the process.
+        drop(compiler);
+        compiled
+    })?;
     console.finish(&compiled.printed);
     Ok(Wrapped::Done(compiled.status))
 }

@@ -59,7 +59,7 @@ impl Machine {
                 esac
                 previous=$word
             done
-            echo "$output : $source" >"$rule" && /bin/cat "$source" >"$output""#;
+            echo "$output : $source" >"$rule" && { /bin/cat "$source" && printf '\n.target any\n'; } >"$output""#;
         self.script(&format!("{root}/bin/nvcc"), nvcc)
             .script("/host/gcc", r####"[ "$1" = "-###" ] && echo " $0" >&2 || echo 12"####)
             .var("PATH", "/host")

@@ -55,8 +55,11 @@ pub fn run() -> Result {
     println!("\n| Cache | Cold, four | A hit | Another folder | One dropped | A fourth added |");
     println!("|---|--:|--:|--:|--:|--:|");
     for (row, (title, _)) in CACHES.iter().enumerate() {
-        let [cold, again, moved, dropped, added] = [&cold, &again, &moved, &dropped, &added].map(|all| all[row]);
-        println!("| {title} | {cold:.1} s | {again:.3} s | {moved:.3} s | {dropped:.1} s | {added:.1} s |");
+        let [cold, again, moved, dropped, added] =
+            [&cold, &again, &moved, &dropped, &added].map(|all| all[row]);
+        println!(
+            "| {title} | {cold:.1} s | {again:.3} s | {moved:.3} s | {dropped:.1} s | {added:.1} s |"
+        );
     }
     println!();
     run_memory()
@@ -119,13 +122,20 @@ impl Bench {
             let Spread { least, median: ratio, most } =
                 ours.iter().zip(best).map(|(ours, best)| seconds(ours) / seconds(best)).collect();
             let [best, ours] = [middle(best), middle(&ours)];
-            println!("| {title}, {measure} | {best:.1} s | {ours:.1} s | {ratio:.2} | {least:.2} to {most:.2} |");
+            println!(
+                "| {title}, {measure} | {best:.1} s | {ours:.1} s | {ratio:.2} | {least:.2} to {most:.2} |"
+            );
         }
         Ok(())
     }
 
     /// Each tool's median time, with a fresh copy of the files in the folder for each round.
-    fn in_turns(&self, tools: &[Tool], rounds: usize, folder: &dyn Fn(usize) -> String) -> Result<Vec<f64>> {
+    fn in_turns(
+        &self,
+        tools: &[Tool],
+        rounds: usize,
+        folder: &dyn Fn(usize) -> String,
+    ) -> Result<Vec<f64>> {
         let mut seconds = vec![Vec::new(); tools.len()];
         for round in 0..rounds {
             for (&tool, seconds) in tools.iter().zip(&mut seconds) {

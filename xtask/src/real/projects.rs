@@ -13,7 +13,7 @@ use crate::Result;
 const LLAMA: &str = "llama-cpp-python==0.3.38";
 /// ggml has about 140 CUDA files, which would take hours on a small machine.
 const GGML_FILES: [&str; 9] =
-    ["acc", "arange", "argmax", "clamp", "concat", "diagmask", "norm", "scale", "tsembd"];
+    ["acc", "arange", "argmax", "clamp", "concat", "sumrows", "norm", "scale", "tsembd"];
 
 #[derive(Clone, Copy, clap::ValueEnum)]
 pub enum Project {

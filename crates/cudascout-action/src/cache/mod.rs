@@ -115,7 +115,7 @@ impl Cache {
         self.remove_old_formats();
 
         let Made { outcome, facts } = make(&miss)?;
-        let mut facts = facts.filter(|_| outcome.status.success()).map(distinct);
+        let mut facts = if outcome.status.success() { facts.map(distinct) } else { None };
         if let Some(broken) = facts.as_deref().and_then(|facts| context.first_broken(facts)) {
             log::debug!("{subject}: not stored: {} meanwhile", Miss::FactBroken(broken.clone()));
             facts = None;
@@ -155,16 +155,27 @@ impl Cache {
         }
     }
 
+    /// Every store that results are read from and written to, the nearest first.
+    fn stores(&self) -> impl Iterator<Item = &dyn Store> {
+        self.store.iter().map(|store| store as &dyn Store)
+    }
+
+    /// A miss has the reason of the entry that was last used.
     fn look_up(&self, key: Digest, context: &Context<'_>) -> Result<Served, Miss> {
-        let store = self.store.as_ref().ok_or(Miss::NoCache)?;
-        let mut first_miss = None;
-        for entry in store.entries(key) {
-            match entry.map_err(Miss::from).and_then(|entry| serve(store, entry, context)) {
-                Ok(served) => return Ok(served),
-                Err(miss) => _ = first_miss.get_or_insert(miss),
+        let (mut served, mut first_miss) = (None, None);
+        for store in self.stores() {
+            store.offer_entries(key, &mut |entry| {
+                match entry.map_err(Miss::from).and_then(|entry| serve(store, entry, context)) {
+                    Ok(result) => served = Some(result),
+                    Err(miss) => _ = first_miss.get_or_insert(miss),
+                }
+                served.is_some()
+            });
+            if let Some(served) = served {
+                return Ok(served);
             }
         }
-        Err(first_miss.unwrap_or(Miss::Absent))
+        Err(first_miss.unwrap_or(if self.store.is_some() { Miss::Absent } else { Miss::NoCache }))
     }
 
     fn changed_since_last_run(&self, subject: &str, key: &Key) -> Option<Miss> {
@@ -173,7 +184,6 @@ impl Cache {
     }
 
     fn put(&self, key: Digest, outcome: &Outcome, facts: &[Fact], context: &Context<'_>) {
-        let Some(store) = &self.store else { return };
         let Printed { stdout, stderr } = &outcome.printed;
         let printed =
             (!outcome.printed.is_empty()).then(|| [stdout, stderr].map(|text| Blob::new(&**text)));
@@ -186,8 +196,8 @@ impl Cache {
             printed: printed.as_ref().map(|blobs| blobs.each_ref().map(Blob::digest)),
             milliseconds: (outcome.seconds * 1000.0) as u64,
         };
-        store
-            .put(&entry, &Vec::from_iter(outcome.outputs.values().chain(printed.iter().flatten())));
+        let blobs = Vec::from_iter(outcome.outputs.values().chain(printed.iter().flatten()));
+        self.stores().for_each(|store| store.put(&entry, &blobs));
     }
 
     /// Before the first write, so that a link to another disk is taken over in time.
@@ -199,7 +209,7 @@ impl Cache {
 }
 
 /// The result in an entry, if its facts hold and its blobs are whole.
-fn serve(store: &impl Store, entry: Entry, context: &Context<'_>) -> Result<Served, Miss> {
+fn serve(store: &dyn Store, entry: Entry, context: &Context<'_>) -> Result<Served, Miss> {
     let reveal = |fact: Fact| fact.map_paths(|path| context.roots.reveal(path));
     let facts: Vec<_> =
         entry.facts.into_iter().map(reveal).collect::<Option<_>>().ok_or(Damaged)?;

@@ -19,7 +19,7 @@ pub struct Stats {
     pub hits: u64,
     /// The calls that were compiled and stored, perhaps from steps that were in the cache.
     pub misses: u64,
-    /// The steps that the cache supplied, in calls that were no hit.
+    /// In calls that were no hit, the steps that came from the cache or from another step of the call.
     pub steps_reused: u64,
     /// The steps that were run.
     pub steps_run: u64,
@@ -43,6 +43,13 @@ pub struct UncachedCalls {
 }
 
 impl Stats {
+    /// Adds the counts of one call's steps.
+    pub fn add_steps(&mut self, of_call: &Self) {
+        self.steps_run += of_call.steps_run;
+        self.steps_reused += of_call.steps_reused;
+        self.milliseconds_saved += of_call.milliseconds_saved;
+    }
+
     /// Counts one call that went round the cache.
     pub fn add_uncached(&mut self, name: &str, reason: &str) {
         match self.uncached.iter_mut().find(|known| known.reason == reason) {

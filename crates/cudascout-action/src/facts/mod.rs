@@ -22,7 +22,7 @@ use crate::digest::Digest;
 pub enum Fact {
     /// One of the [`Context::settings`] had this value.
     Setting {
-        /// What a user would call it. It completes "… changed".
+        /// What to tell a user when the value has changed. It also names the setting.
         name: String,
         /// The digest of its value.
         value: Digest,
@@ -151,7 +151,7 @@ impl Fact {
     /// Says that it no longer holds.
     pub(crate) fn write_broken(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
-            Self::Setting { name, .. } => write!(f, "{name} changed"),
+            Self::Setting { name, .. } => f.write_str(name),
             Self::Contents(path, _) | Self::Folder(path) => write!(f, "{path} changed"),
             Self::Absent(path) => write!(f, "{path} is new"),
             Self::Time(path, _) => write!(f, "the size or time of {path} changed"),

@@ -17,7 +17,7 @@ impl Roots {
     }
 
     /// The number of the innermost root that a path is in, going by its text alone.
-    pub fn around(&self, path: &str) -> Option<usize> {
+    pub fn containing(&self, path: &str) -> Option<usize> {
         let holds = |folder: &String| {
             path.strip_prefix(folder).is_some_and(|rest| rest.is_empty() || rest.starts_with('/'))
         };
@@ -27,7 +27,7 @@ impl Roots {
 
     /// The form in which a path is stored: `2>/include/a.h`, or `>/usr/a.h` outside of all roots.
     pub fn hide(&self, path: &str) -> String {
-        match self.around(path) {
+        match self.containing(path) {
             Some(number) => format!("{number}>{}", &path[self.0[number].len()..]),
             None => format!(">{path}"),
         }

@@ -30,20 +30,20 @@ impl Start {
     }
 
     /// Whether a file has certainly stayed the same since [`Self::wait_for_clock`] returned.
-    pub fn is_after_change_of(self, file: &Metadata) -> bool {
+    pub fn file_is_unchanged(self, file: &Metadata) -> bool {
         latest_change(file).is_some_and(|change| change <= self.0)
     }
 
     /// Whether the folders and links on the way to a path have all stayed in place too. `checked` has
     /// the paths that need no second look, and gains those that are looked at now.
-    pub fn is_after_moves_to(self, path: &Path, checked: &mut HashSet<PathBuf>) -> bool {
+    pub fn parents_are_unmoved(self, path: &Path, checked: &mut HashSet<PathBuf>) -> bool {
         let mut ways = vec![path.to_owned()];
         while let Some(way) = ways.pop() {
             for part in way.ancestors().take_while(|part| checked.insert(part.to_path_buf())) {
                 let Ok(entry) = part.symlink_metadata() else { continue };
                 // Writing in a folder sets both of its times, and moving it only one.
                 let is_only_written_in = entry.is_dir() && entry.modified().ok() == changed(&entry);
-                if !self.is_after_change_of(&entry) && !is_only_written_in {
+                if !self.file_is_unchanged(&entry) && !is_only_written_in {
                     return false;
                 }
                 ways.extend(part.read_link().ok().map(|target| part.with_file_name(target)));

@@ -27,11 +27,11 @@ pub struct Scheduler {
 /// One run of a program, as the scheduler sees it.
 #[derive(Clone, Copy)]
 pub struct Work<'a> {
-    /// The program, such as `ptxas`. With the file, it names the memory that the last run took.
+    /// The program, such as `gcc`. With the file, it names the memory that the last run took.
     pub program: &'a str,
     /// The name of the file that it works on, without a folder.
     pub file: &'a str,
-    /// Of the work that waits for a core, the lowest rank goes first.
+    /// Of the work that waits for a core, the lowest rank goes first: by its call, then by its step.
     pub rank: (usize, usize),
     /// Where its messages go.
     pub stderr: Stderr,

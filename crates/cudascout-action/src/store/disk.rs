@@ -22,7 +22,7 @@ const BLOBS: &str = "blobs";
 /// The folders within a cache's own. Only what is in these is ever evicted.
 pub const SHELVES: [&str; 3] = [ENTRIES, BLOBS, NOTES];
 
-/// Each of pip's folders may leave an entry that serves no other.
+/// A build in a new temporary folder may add an entry that no other build can use.
 const ENTRIES_PER_KEY: usize = 16;
 /// No write takes this long, so an unfinished file of this age was left by a killed build.
 const ABANDONED: Duration = Duration::from_secs(3600);
@@ -39,24 +39,30 @@ struct StoredFile {
 }
 
 impl Store for DiskStore {
-    fn entries(&self, key: Digest) -> impl Iterator<Item = Result<Entry, Damaged>> {
-        self.entry_files(key).into_iter().filter_map(move |StoredFile { path, .. }| {
-            let blob = read_checked(&path, files::name_of(&path).parse().ok()?).transpose()?;
-            let entry = blob.ok().and_then(|blob| Entry::decode(&blob.bytes().ok()?));
-            Some(entry.filter(|entry| entry.key == key).ok_or(Damaged))
-        })
+    fn offer_entries(&self, key: Digest, take: &mut dyn FnMut(Result<Entry, Damaged>) -> bool) {
+        for StoredFile { path, .. } in self.entry_files(key) {
+            let digest = files::name_of(&path).parse().ok();
+            let Some(read) = digest.and_then(|digest| read_checked(&path, digest).transpose())
+            else {
+                continue;
+            };
+            let entry = read.ok().and_then(|blob| Entry::decode(&blob.bytes().ok()?));
+            if take(entry.filter(|entry| entry.key == key).ok_or(Damaged)) {
+                return mark_as_used(&path);
+            }
+        }
     }
 
     fn blob(&self, digest: Digest) -> Result<Option<Blob>, Damaged> {
-        read_checked(&self.blob_path(digest), digest)
+        let path = self.blob_path(digest);
+        read_checked(&path, digest).inspect(|_| mark_as_used(&path))
     }
 
     fn put(&self, entry: &Entry, blobs: &[&Blob]) {
         for blob in blobs {
-            let path = self.blob_path(blob.digest());
-            if !matches!(read_checked(&path, blob.digest()), Ok(Some(_))) {
+            if !matches!(self.blob(blob.digest()), Ok(Some(_))) {
                 let Ok(bytes) = blob.bytes() else { return };
-                self.write(&path, &bytes);
+                self.write(&self.blob_path(blob.digest()), &bytes);
             }
         }
         for old in self.entry_files(entry.key).iter().skip(ENTRIES_PER_KEY - 1) {
@@ -118,14 +124,11 @@ impl DiskStore {
     }
 }
 
-/// Reads a file that must have this digest, and marks it as used. A damaged file is removed.
+/// Reads a file that must have this digest. A damaged file is removed.
 fn read_checked(path: &Path, digest: Digest) -> Result<Option<Blob>, Damaged> {
     match packing::read(path).map(|bytes| bytes.map(Blob::new)) {
         Ok(None) => Ok(None),
-        Ok(Some(blob)) if blob.digest() == digest => {
-            _ = touch(path);
-            Ok(Some(blob))
-        }
+        Ok(Some(blob)) if blob.digest() == digest => Ok(Some(blob)),
         _ => {
             _ = fs::remove_file(path);
             Err(Damaged)
@@ -133,8 +136,9 @@ fn read_checked(path: &Path, digest: Digest) -> Result<Option<Blob>, Damaged> {
     }
 }
 
-fn touch(path: &Path) -> std::io::Result<()> {
-    File::options().read(true).write(true).open(path)?.set_modified(SystemTime::now())
+fn mark_as_used(path: &Path) {
+    let file = File::options().read(true).write(true).open(path);
+    _ = file.and_then(|file| file.set_modified(SystemTime::now()));
 }
 
 fn latest_first(folders: &[PathBuf]) -> Vec<StoredFile> {
@@ -162,7 +166,11 @@ mod tests {
         let entry = Entry { key, facts: Vec::new(), outputs, printed: None, milliseconds: 1 };
         let is_served = || {
             let read = store.blob(blob.digest()).ok().flatten();
-            let entries = Vec::from_iter(store.entries(key).flatten());
+            let mut entries = Vec::new();
+            store.offer_entries(key, &mut |entry| {
+                entries.extend(entry);
+                true
+            });
             assert!(entries.iter().all(|read| *read == entry));
             assert!(read.iter().all(|read| read.bytes().unwrap() == blob.bytes().unwrap()));
             read.is_some() && !entries.is_empty()

@@ -16,8 +16,8 @@ use crate::facts::Fact;
 
 /// Entries by the digest of their key, and blobs by their own. No failure of a store fails a build.
 pub trait Store {
-    /// The entries of a key, the one that was last used first. Each is read when it is asked for.
-    fn entries(&self, key: Digest) -> impl Iterator<Item = Result<Entry, Damaged>>;
+    /// Offers the entries of a key, the one that was last used first, until `take` accepts one.
+    fn offer_entries(&self, key: Digest, take: &mut dyn FnMut(Result<Entry, Damaged>) -> bool);
 
     /// The blob with this digest. `Ok(None)` if it was never stored, or has been evicted.
     fn blob(&self, digest: Digest) -> Result<Option<Blob>, Damaged>;

@@ -34,9 +34,7 @@ pub fn run(request: Request, compile: &Compile, process: &Process, output: &Outp
         Event::Stale(source, reason) => {
             bar.set_message(source.file_name().unwrap_or_default().display().to_string());
             if explains {
-                bar.suspend(|| {
-                    output.note(format_args!("compiling {}: {reason}", source.display()))
-                });
+                bar.suspend(|| output.note(reason.explain(source)));
             }
         }
         Event::Finished(_, diagnostics) => {

@@ -15,7 +15,7 @@ pub fn run(system: &System, words: &[OsString], output: &Output) -> Result<u8> {
     let nvcc = Path::new(&words[0]);
     let explain = |source: &Path, stale: &Stale<'_>| {
         if system.is_on(vars::EXPLAIN) {
-            output.note(format_args!("compiling {}: {stale}", source.display()));
+            output.note(stale.explain(source));
         }
     };
     match wrap(nvcc, &words[1..], system, &explain)? {

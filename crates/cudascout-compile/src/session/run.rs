@@ -1,6 +1,5 @@
 //! Getting each job's output, from the cache or from nvcc.
 
-use std::cell::Cell;
 use std::ffi::OsString;
 use std::fs;
 use std::path::{Path, PathBuf};
@@ -79,12 +78,7 @@ impl Runner<'_> {
     /// `threads` is for when nvcc runs its own steps.
     fn compile(&self, job: &Job, output: &Path, rank: usize, threads: usize) -> Result<Done> {
         let call = self.call(job, [job.source.clone().into(), "-o".into(), output.into()]);
-        let is_told = Cell::new(false);
-        let tell = |stale: &Stale<'_>| {
-            if !is_told.replace(true) {
-                (self.observer)(Event::Stale(&job.source, stale));
-            }
-        };
+        let tell = |stale: &Stale<'_>| (self.observer)(Event::Stale(&job.source, stale));
         let threads = self.nvcc.has_threads().then(|| format!("--threads={threads}").into());
         let rule = output.with_file_name(format!("{}.d", job.output));
         let mut request = nvcc::Job::new(&call, &tell);

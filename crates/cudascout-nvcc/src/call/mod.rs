@@ -47,7 +47,7 @@ pub struct Flag {
 }
 
 /// An argument as it was typed, with its value if that is the next argument.
-pub(crate) struct Typed {
+pub(crate) struct TypedArg {
     pub role: Role,
     pub spelling: Vec<String>,
     /// The places in [`Call::flags`] of the settings that it makes.
@@ -60,7 +60,7 @@ pub struct Call {
     /// The command line itself, less the program.
     pub args: Vec<OsString>,
     pub(crate) flags: Vec<Flag>,
-    pub(crate) typed: Vec<Typed>,
+    pub(crate) typed: Vec<TypedArg>,
     /// The first thing in it that is not understood.
     obstacle: Option<Uncached>,
 }
@@ -163,9 +163,26 @@ impl Call {
         Path::new(self.values(Role::Source).next().unwrap_or_default())
     }
 
+    /// The file that it makes.
     pub(crate) fn output(&self) -> PathBuf {
-        let kind = ["ptx", "cubin", "fatbin"].into_iter().find(|kind| self.has_switch(&[kind]));
-        self.stated_output_or(kind.unwrap_or("o"))
+        let stated = self.stated_output_or(self.output_format());
+        let is_named_by_nvcc = self.has_switch(&["dlink"]) && !self.has(Role::Output);
+        if is_named_by_nvcc { stated.with_file_name("a_dlink.o") } else { stated }
+    }
+
+    /// The usual extension of what it makes.
+    pub(crate) fn output_format(&self) -> &'static str {
+        let modes = [
+            ("ptx", "ptx"),
+            ("cubin", "cubin"),
+            ("fatbin", "fatbin"),
+            ("optix-ir", "optixir"),
+            ("ltoir", "ltoir"),
+        ];
+        modes
+            .into_iter()
+            .find(|(mode, _)| self.has_switch(&[mode]))
+            .map_or("o", |(_, extension)| extension)
     }
 
     fn stated_output_or(&self, extension: &str) -> PathBuf {
@@ -227,7 +244,7 @@ impl Call {
                     Role::ForHost
                 }
             };
-            self.typed.push(Typed { role, spelling, flags: first_flag..self.flags.len() });
+            self.typed.push(TypedArg { role, spelling, flags: first_flag..self.flags.len() });
         }
     }
 
@@ -371,6 +388,16 @@ mod tests {
             assert_eq!(call.check(), Err(Uncached::Flag(named.to_owned())));
         }
         assert_eq!(read("-c|k.cu|-DT=$(date)").check(), Err(Uncached::Characters));
+    }
+
+    #[test]
+    fn each_mode_has_nvccs_name_for_its_output() {
+        let outputs = ["-c", "-c|-ptx", "-optix-ir", "-ltoir", "-dlink"]
+            .map(|mode| read(&format!("{mode}|src/k.cu")).output());
+        assert_eq!(
+            outputs,
+            ["k.o", "k.ptx", "k.optixir", "k.ltoir", "a_dlink.o"].map(PathBuf::from)
+        );
     }
 
     #[test]

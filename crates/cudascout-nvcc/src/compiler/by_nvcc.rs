@@ -7,11 +7,11 @@
 use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 
-use cudascout_action::{Blob, Fact, FileTime, Outcome, Stats, first_on_path};
+use cudascout_action::{Blob, Fact, FileTime, Outcome, first_on_path};
 use cudascout_base::prelude::Variables;
 use cudascout_base::{Os, files};
 
-use super::{Attempt, Built, OUTPUT, PREREQUISITES};
+use super::{Built, CachedCall, OUTPUT, PREREQUISITES, Report};
 use crate::call::Role;
 use crate::headers::depfile::{self, Prerequisite};
 use crate::headers::{Directives, Observer, Reads, SearchPath};
@@ -25,7 +25,7 @@ use crate::uncached::Uncached;
 const HOST_HEADERS: [&str; 3] =
     ["crt/host_runtime.h", "crt/storage_class.h", "fatbinary_section.h"];
 
-impl Attempt<'_> {
+impl CachedCall<'_> {
     pub(super) fn by_nvcc(&self, plan: Option<&Plan>) -> Result<Built, Uncached> {
         let (call, toolchain) = (self.job.call, &self.compiler.toolchain);
         let tools = match plan {
@@ -36,9 +36,8 @@ impl Attempt<'_> {
         command.args(&call.args).args(self.job.for_nvcc);
         let temporary = self.compiler.executor.new_folder()?;
         let rule_file = match call.rule() {
-            Some(rule) if rule.has_empty_rules => return Err(Uncached::Flag("-MP".to_owned())),
-            Some(rule) if !rule.lists_system_headers => {
-                return Err(Uncached::Flag("-MMD".to_owned()));
+            Some(rule) if rule.has_empty_rules || !rule.lists_system_headers => {
+                return Err(Uncached::UnusableRule);
             }
             Some(rule) => rule.file,
             None => {
@@ -50,13 +49,13 @@ impl Attempt<'_> {
         command.args(toolchain.launcher.is_none().then_some("--objdir-as-tempdir"));
         self.start.wait_for_clock();
         let outcome = self.compiler.run_nvcc(&mut command, &self.job, self.job.stderr());
-        let mut outcome = outcome.map_err(|_| Uncached::Io(std::io::ErrorKind::Other))?;
+        let mut outcome = outcome.map_err(|error| Uncached::of_step("nvcc", error))?;
 
         let facts = match outcome.status.success() {
             true => self.take_files(&mut outcome, &rule_file).map(|facts| [tools, facts].concat()),
             false => Err(Uncached::Refused),
         };
-        Ok(Built { outcome, facts, stats: Stats::default(), is_delivered: true })
+        Ok(Built { outcome, facts, report: Report { is_delivered: true, ..Report::default() } })
     }
 
     /// Adds what nvcc wrote to the outcome, and gives what that depends on.
@@ -73,8 +72,7 @@ impl Attempt<'_> {
         );
 
         let output = files::read(&call.output())?;
-        let format = if output.starts_with(b"\x7fELF") { "cubin" } else { "" };
-        if !output.is_empty() && !is_complete(format, &output) {
+        if !is_complete(call.output_format(), &output) {
             return Err(Uncached::IncompleteOutput("nvcc".to_owned()));
         }
         if call.has_relocatable_device_code() && module_id::has_process_number(&output) {

@@ -4,15 +4,15 @@ use std::collections::HashSet;
 
 use cudascout_action::{Cache, Outcome, Printed, Stats, is_kill};
 
-use super::{Attempt, Built, MODULE_ID, OUTPUT, PREREQUISITES};
+use super::{Built, CachedCall, MODULE_ID, OUTPUT, PREREQUISITES, Report};
 use crate::headers::Markers;
 use crate::headers::depfile::{self, Prerequisite};
 use crate::plan::{Kind, MAKES_MODULE_ID, Plan};
-use crate::steps::{Build, Done, Mode};
+use crate::steps::{Mode, StepContext, StepResult};
 use crate::toolchain::Tools;
 use crate::uncached::Uncached;
 
-impl Attempt<'_> {
+impl CachedCall<'_> {
     pub(super) fn by_steps(&self, plan: &Plan) -> Result<Built, Uncached> {
         let tools = &Tools::of(plan, self.context)?;
         // With several threads, the messages are known only once it is clear that no step fails.
@@ -46,8 +46,7 @@ impl Attempt<'_> {
 
         let output = |step: usize, name: &str| steps.get(step)?.outcome.outputs.get(name).cloned();
         let maker = plan.steps.iter().find(|step| step.has(MAKES_MODULE_ID));
-        let module_id =
-            maker.and_then(|step| output(step.index, step.value("--module_id_file_name")?));
+        let module_id = maker.and_then(|step| output(step.index, step.module_id_file()?));
         let prerequisites = self.prerequisites(plan, &steps)?;
         let outputs = [
             (
@@ -60,7 +59,7 @@ impl Attempt<'_> {
         outcome
             .outputs
             .extend(outputs.into_iter().filter_map(|(name, blob)| Some((name.to_owned(), blob?))));
-        Ok(Built { outcome, facts, stats, is_delivered: false })
+        Ok(Built { outcome, facts, report: Report { steps: stats, ..Report::default() } })
     }
 
     pub(super) fn steps<'s>(
@@ -69,11 +68,11 @@ impl Attempt<'_> {
         tools: &'s Tools,
         cache: &'s Cache,
         mode: Mode<'s>,
-    ) -> Build<'s> {
+    ) -> StepContext<'s> {
         let Self { compiler, job, folders, context, start, .. } = *self;
         let (executor, scans) = (&compiler.executor, &compiler.scans);
         let (call, rank, stderr) = (job.call, job.rank, job.stderr());
-        Build {
+        StepContext {
             call,
             plan,
             tools,
@@ -93,7 +92,7 @@ impl Attempt<'_> {
     fn prerequisites(
         &self,
         plan: &Plan,
-        steps: &[Done],
+        steps: &[StepResult],
     ) -> Result<Option<Vec<Prerequisite>>, Uncached> {
         let path = self.job.call.source().display().to_string();
         let mut listed = vec![Prerequisite { path, is_system: false }];
@@ -110,7 +109,7 @@ impl Attempt<'_> {
 }
 
 /// The steps that count are the runs of cudafe++, cicc and ptxas.
-fn count(stats: &mut Stats, kind: Kind, done: &Done) {
+fn count(stats: &mut Stats, kind: Kind, done: &StepResult) {
     let counted = u64::from(matches!(kind, Kind::Cudafe | Kind::Cicc | Kind::Ptxas));
     if done.is_reused {
         stats.steps_reused += counted;

@@ -4,14 +4,14 @@ use cudascout_action::{Key, Stderr};
 use cudascout_base::System;
 use cudascout_base::prelude::Variables;
 
-use super::Attempt;
-use crate::call::{Call, Flag, HOST_FLAG_VARIABLES, Role, TOOL_FLAG_VARIABLES, Typed};
+use super::CachedCall;
+use crate::call::{Call, Flag, HOST_FLAG_VARIABLES, Role, TOOL_FLAG_VARIABLES, TypedArg};
 use crate::rewrites::{self, relocate::Folders};
 use crate::steps::COLOURS;
 use crate::toolchain::variables;
 use crate::uncached::Uncached;
 
-impl Attempt<'_> {
+impl CachedCall<'_> {
     pub(super) fn key(&self) -> Result<Key, Uncached> {
         let (call, toolchain) = (self.job.call, &self.compiler.toolchain);
         let key = Key::default()
@@ -27,13 +27,13 @@ impl Attempt<'_> {
         let words = steps.flat_map(|step| {
             step.args.iter().map(ToString::to_string).chain([step.program.clone()])
         });
-        Ok(key.with("what the script nvcc runs", words))
+        Ok(key.with("the steps of the nvcc script", words))
     }
 }
 
 /// The arguments as they were typed, since nvcc may refuse one spelling and take another.
 fn of_arguments(call: &Call, folders: &Folders) -> Key {
-    let spelled = |typed: &Typed| {
+    let spelled = |typed: &TypedArg| {
         let mut spelling = typed.spelling.clone();
         let Some(value) = spelling.last_mut() else { return spelling };
         // Only the name of a file of options stands in its argument. Its flags count by themselves.
@@ -73,13 +73,14 @@ fn path_in_key<'a>(flag: &'a Flag, folders: &Folders) -> Option<(&'a str, String
         _ => return None,
     };
     // A call with a line break in an argument is not cached, so no typed text looks like this.
-    folders.roots.around(path).map(|_| (path, format!("\n{}", folders.roots.hide(path))))
+    folders.roots.containing(path).map(|_| (path, format!("\n{}", folders.roots.hide(path))))
 }
 
 fn of_variables(system: &System, folders: &Folders) -> Key {
-    let of_host = &variables::HOST_COMPILER[variables::FOLDERS.len()..];
+    let mut of_host = variables::HOST_COMPILER.to_vec();
+    of_host.retain(|name| !variables::FOLDERS.contains(name));
     let plain =
-        [variables::NVCC, variables::TOOLKIT, of_host, &HOST_FLAG_VARIABLES, &TOOL_FLAG_VARIABLES];
+        [variables::NVCC, variables::TOOLKIT, &of_host, &HOST_FLAG_VARIABLES, &TOOL_FLAG_VARIABLES];
     variables::FOLDERS.into_iter().fold(
         Key::default().with_variables(system, &plain.concat()),
         |key, name| {

@@ -6,18 +6,17 @@ mod inputs;
 mod key;
 mod verify;
 
-use std::cell::{Cell, OnceCell};
+use std::cell::OnceCell;
 use std::ffi::OsString;
-use std::fmt;
 use std::path::Path;
 use std::process::{Command, ExitStatus};
 
 use cudascout_action::settled::Start;
 use cudascout_action::{
-    Cache, Context, ExecuteError, Executor, Fact, Made, Miss, Outcome, Parallelism, Printed, Stats,
-    Stderr, Work,
+    Cache, Context, ExecuteError, Executor, Fact, Made, Miss, Outcome, Parallelism, Printed,
+    Served, Stats, Stderr, Work,
 };
-use cudascout_base::prelude::{Context as _, ErrorExt, Variables};
+use cudascout_base::prelude::{ErrorExt, Variables};
 use cudascout_base::{Error, ErrorKind, Memo, Result, files, vars};
 use cudascout_store::disk;
 
@@ -61,6 +60,8 @@ pub struct Job<'a> {
     pub for_nvcc: &'a [OsString],
     /// Where nvcc writes a Make rule if the call is left to it, since its inputs are then not learned.
     pub rule_if_uncached: Option<&'a Path>,
+    /// Whether to work out [`Compiled::inputs`].
+    pub(crate) wants_inputs: bool,
     pub(crate) console: Option<&'a Console>,
 }
 
@@ -68,8 +69,10 @@ pub struct Job<'a> {
 pub enum Stale<'a> {
     /// The cache has no result for it.
     Miss(&'a Miss),
-    /// It is left to nvcc, or its result cannot be stored.
+    /// It is left to nvcc, or it is known at once that its result cannot be stored.
     Uncached(&'a Uncached),
+    /// It has been compiled, and its result turned out not to be storable.
+    NotStored(&'a Uncached),
 }
 
 /// How a call ended.
@@ -86,7 +89,7 @@ pub struct Compiled {
 }
 
 /// A call that goes through the cache.
-struct Attempt<'a> {
+struct CachedCall<'a> {
     compiler: &'a Compiler,
     job: Job<'a>,
     folders: &'a Folders,
@@ -99,10 +102,18 @@ struct Attempt<'a> {
 struct Built {
     outcome: Outcome,
     facts: Result<Vec<Fact>, Uncached>,
+    report: Report,
+}
+
+/// What is known of a compile besides its result. For a hit, it is the default.
+#[derive(Default)]
+struct Report {
     /// The counts of its steps.
-    stats: Stats,
-    /// Whether its files are in their places already.
+    steps: Stats,
+    /// Whether nvcc has put its files in their places already.
     is_delivered: bool,
+    /// Why its result cannot be stored.
+    refusal: Option<Uncached>,
 }
 
 /// The result of a whole call, whose files are in their places.
@@ -117,7 +128,15 @@ struct Delivered {
 impl<'a> Job<'a> {
     /// A job of the first rank, with no further arguments.
     pub fn new(call: &'a Call, on_stale: &'a dyn Fn(&Stale)) -> Self {
-        Self { call, on_stale, rank: 0, for_nvcc: &[], rule_if_uncached: None, console: None }
+        Self {
+            call,
+            on_stale,
+            rank: 0,
+            for_nvcc: &[],
+            rule_if_uncached: None,
+            wants_inputs: true,
+            console: None,
+        }
     }
 
     fn stderr(&self) -> Stderr {
@@ -176,7 +195,7 @@ impl Compiler {
         }
         let is_direct = job.console.is_some_and(|own| own.is_terminal() && !own.has_shown_any());
         let stderr = if is_direct { Stderr::Inherited } else { job.stderr() };
-        let Outcome { status, printed, .. } = self.run_nvcc(nvcc, job, stderr)?;
+        let Outcome { status, printed, .. } = self.run_nvcc_or_fail(nvcc, job, stderr)?;
         // The scheduler has noted its memory.
         self.cache.finish(&|_| {});
         Ok(Compiled { status, printed, ..Compiled::default() })
@@ -198,7 +217,7 @@ impl Compiler {
             folders.settings().into_iter().chain([key::colours(system, job.stderr())]).collect();
         let context =
             &Context { system, digests: self.cache.digests(), roots: &folders.roots, settings };
-        let attempt = Attempt {
+        let attempt = CachedCall {
             compiler: self,
             job: *job,
             folders,
@@ -209,77 +228,79 @@ impl Compiler {
         if system.is_on(vars::VERIFY) { attempt.verified() } else { Ok(attempt.run()) }
     }
 
-    fn run_nvcc(&self, command: &mut Command, job: &Job<'_>, stderr: Stderr) -> Result<Outcome> {
-        // An nvcc that is stopped cannot remove its temporary files. A launcher's server would outlive ours.
+    fn run_nvcc(
+        &self,
+        command: &mut Command,
+        job: &Job<'_>,
+        stderr: Stderr,
+    ) -> Result<Outcome, ExecuteError> {
+        // An nvcc that is stopped cannot remove its temporary files, so it gets a folder of ours. A launcher
+        // does not: it may start a server, which would outlive that folder.
         let temporary =
-            self.executor.new_folder().ok().filter(|_| self.toolchain.launcher.is_none());
+            self.toolchain.launcher.is_none().then(|| self.executor.new_folder().ok()).flatten();
         command.envs(temporary.as_ref().map(|folder| ("TMPDIR", folder.path())));
         let file = files::name_of(job.call.source());
         let work = Work { program: "nvcc", file, rank: (job.rank, 0), stderr, is_wanted: &|| true };
-        match self.executor.run(command, &work) {
-            Ok(outcome) => Ok(outcome),
-            Err(ExecuteError::Io(error)) => {
-                Err(error).cannot("start", command.get_program().as_ref())
-            }
-            Err(other) => {
-                Err(Error::new(ErrorKind::Tool, Uncached::of_step("nvcc", other).to_string()))
-            }
-        }
+        self.executor.run(command, &work)
+    }
+
+    /// The same, where nothing is left to try after an error.
+    fn run_nvcc_or_fail(
+        &self,
+        command: &mut Command,
+        job: &Job<'_>,
+        stderr: Stderr,
+    ) -> Result<Outcome> {
+        self.run_nvcc(command, job, stderr).map_err(|error| match error {
+            ExecuteError::Io(error) => Error::io("start", command.get_program().as_ref(), error),
+            other => Error::new(ErrorKind::Tool, Uncached::of_step("nvcc", other).to_string()),
+        })
     }
 }
 
-impl Attempt<'_> {
+impl CachedCall<'_> {
     /// Looks the call up, or compiles and stores it. Then it puts the files in their places.
     fn run(&self) -> Result<Delivered, Uncached> {
         let (call, cache) = (self.job.call, &self.compiler.cache);
-        let (mut stats, mut refusal, is_delivered) =
-            (Stats::default(), Uncached::Unsettled, Cell::new(false));
+        let mut report = Report::default();
         let subject = subject(call.source(), &call.output());
         let served = cache.reuse_or_make(&subject, &self.key()?, self.context, |miss| {
-            match call.is_for_native_gpus() {
-                true => (self.job.on_stale)(&Stale::Uncached(&Uncached::Native)),
-                false => (self.job.on_stale)(&Stale::Miss(miss)),
-            }
+            let is_native = call.is_for_native_gpus();
+            (self.job.on_stale)(&if is_native {
+                Stale::Uncached(&Uncached::Native)
+            } else {
+                Stale::Miss(miss)
+            });
             let built = self.build()?;
-            stats = built.stats;
-            is_delivered.set(built.is_delivered);
             let facts =
                 built.facts.and_then(|facts| self.with_facts_of_call(facts, &built.outcome));
-            Ok::<_, Uncached>(Made {
-                outcome: built.outcome,
-                facts: facts.map_err(|reason| refusal = reason).ok(),
-            })
+            report = Report { refusal: facts.as_ref().err().cloned(), ..built.report };
+            Ok::<_, Uncached>(Made { outcome: built.outcome, facts: facts.ok() })
         })?;
         let prerequisites = served.outcome.outputs.get(PREREQUISITES);
         let prerequisites =
             prerequisites.and_then(|packed| depfile::unpack(packed, self.context.roots));
-        if !is_delivered.get() {
+        if !report.is_delivered {
             self.deliver(&served.outcome, prerequisites.as_deref())?;
         }
 
-        let is_success = served.outcome.status.success();
-        let refusal = (is_success && served.facts.is_none()).then_some(refusal);
+        // With no other reason, a fact stopped holding during the compile.
+        let is_refused = served.outcome.status.success() && served.facts.is_none();
+        let refusal = is_refused.then(|| report.refusal.unwrap_or(Uncached::Unsettled));
         if let Some(reason) = refusal.as_ref().filter(|reason| **reason != Uncached::Native) {
             log::debug!("{subject}: not stored: {reason}");
-            (self.job.on_stale)(&Stale::Uncached(reason));
+            (self.job.on_stale)(&Stale::NotStored(reason));
         }
-        cache.finish(&|all| {
-            all.steps_run += stats.steps_run;
-            all.steps_reused += stats.steps_reused;
-            all.milliseconds_saved += stats.milliseconds_saved;
-            match &refusal {
-                Some(reason) => all.add_uncached(reason.name(), &reason.to_string()),
-                None if served.is_reused => {
-                    all.hits += 1;
-                    all.milliseconds_saved += (served.outcome.seconds * 1000.0) as u64;
-                }
-                None => all.misses += u64::from(is_success),
-            }
+        cache.finish(&|stats| {
+            stats.add_steps(&report.steps);
+            count_call(stats, &served, refusal.as_ref());
         });
-        // Only a caller that shows the messages itself, as a build script does, asks for the inputs.
-        let inputs = prerequisites.filter(|_| self.job.console.is_none());
-        let inputs =
-            inputs.map(|listed| Inputs::of(call, self.folders, &listed, served.facts.as_deref()));
+        let inputs = match prerequisites {
+            Some(listed) if self.job.wants_inputs => {
+                Some(Inputs::of(call, self.folders, &listed, served.facts.as_deref()))
+            }
+            _ => None,
+        };
         Ok(Delivered { outcome: served.outcome, is_cached: served.is_reused, refusal, inputs })
     }
 
@@ -315,7 +336,7 @@ impl Attempt<'_> {
         if call.is_for_native_gpus() {
             return Err(Uncached::Native);
         }
-        // The key has their flags, but nvcc read them later than the key was made.
+        // nvcc read the files of options after the key was made. They must still say the same.
         let again = Call::read(&call.args, context.system);
         if !again
             .typed
@@ -354,16 +375,30 @@ impl Attempt<'_> {
     }
 }
 
+fn count_call(stats: &mut Stats, served: &Served, refusal: Option<&Uncached>) {
+    match refusal {
+        Some(reason) => stats.add_uncached(reason.name(), &reason.to_string()),
+        None if served.is_reused => {
+            stats.hits += 1;
+            stats.milliseconds_saved += (served.outcome.seconds * 1000.0) as u64;
+        }
+        None => stats.misses += u64::from(served.outcome.status.success()),
+    }
+}
+
 /// What a call's last key and time are noted under.
 fn subject(source: &Path, output: &Path) -> String {
     format!("{} to {}", files::absolute(source).display(), files::name_of(output))
 }
 
-impl fmt::Display for Stale<'_> {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+impl Stale<'_> {
+    /// The line that `CUDASCOUT_EXPLAIN` prints.
+    pub fn explain(&self, source: &Path) -> String {
+        let source = source.display();
         match self {
-            Self::Miss(miss) => miss.fmt(f),
-            Self::Uncached(reason) => write!(f, "it is not cached: {reason}"),
+            Self::Miss(miss) => format!("compiling {source}: {miss}"),
+            Self::Uncached(reason) => format!("compiling {source}: it is not cached: {reason}"),
+            Self::NotStored(reason) => format!("the result for {source} is not stored: {reason}"),
         }
     }
 }

@@ -5,6 +5,7 @@
 
 use std::borrow::Cow;
 
+use super::markers::is_marker;
 use crate::text::{contains, is_word_byte};
 
 #[derive(Debug, Default)]
@@ -75,8 +76,7 @@ impl Directives {
             let Some(rest) = rest.strip_prefix(b"#").or_else(|| rest.strip_prefix(b"%:")) else {
                 continue;
             };
-            let is_line_marker = matches!(rest, [b' ', b'0'..=b'9', ..]);
-            if can_start_directive(&source[..at]) && !is_line_marker {
+            if can_start_directive(&source[..at]) && !is_marker(&source[at..]) {
                 self.add(&String::from_utf8_lossy(&without_comments(rest)));
             }
         }

@@ -94,8 +94,8 @@ impl Observer<'_> {
         for (include, folders) in named_lookups(&files, reads.args)? {
             lookups.look_up(&include, &Vec::from_iter(folders))?;
         }
-        lookups.cover_unknown_names(&folders_with_computed_includes(&files))?;
-        lookups.cover_twins();
+        lookups.record_unknown_names(&folders_with_computed_includes(&files))?;
+        lookups.record_pragma_once_twins();
 
         let mut observation = lookups.observation;
         observation.facts.extend(self.search.nonexistent.iter().cloned().map(Fact::Absent));
@@ -139,8 +139,9 @@ fn folders_with_computed_includes<'a>(
         word.starts_with("__")
             || files.iter().flat_map(|(_, own)| &own.macros).any(|own| own.name == *word)
     };
-    let computing = files.iter().filter(|(_, own)| own.computed_includes.iter().any(is_macro));
-    distinct(computing.map(|(folder, _)| *folder))
+    let macro_include_folders =
+        files.iter().filter(|(_, own)| own.computed_includes.iter().any(is_macro));
+    distinct(macro_include_folders.map(|(folder, _)| *folder))
 }
 
 impl<'a> Lookups<'a> {
@@ -165,8 +166,8 @@ impl<'a> Lookups<'a> {
     fn settled_file(&mut self, path: &str) -> Result<Metadata, Uncached> {
         let start = self.observer.start;
         let file = Path::new(path).metadata().ok().filter(|file| {
-            start.is_after_change_of(file)
-                && start.is_after_moves_to(path.as_ref(), &mut self.settled_ways)
+            start.file_is_unchanged(file)
+                && start.parents_are_unmoved(path.as_ref(), &mut self.settled_ways)
         });
         file.ok_or_else(|| {
             log::debug!("{path} changed too recently to know what the preprocessor saw");
@@ -181,13 +182,13 @@ impl<'a> Lookups<'a> {
             true => vec![""],
             false => first.iter().copied().chain(search).collect(),
         };
-        // These only matter if the directive was carried out.
+        // A failed look-up matters only if the `#include` was in an active branch.
         let (mut misses, mut is_relevant) = (Vec::new(), include.is_probe);
         for folder in &folders {
             match self.miss_in(folder, &include.name) {
                 Some(miss) => misses.push((*folder, miss)),
                 None => {
-                    is_relevant |= self.cover_found(folder, include)?;
+                    is_relevant |= self.record_found_header(folder, include)?;
                     if !include.is_probe {
                         break;
                     }
@@ -195,7 +196,7 @@ impl<'a> Lookups<'a> {
             }
         }
         for (folder, miss) in misses.into_iter().filter(|_| is_relevant) {
-            self.note_way(folder, &join(folder, &include.name));
+            self.record_root_crossing(folder, &join(folder, &include.name));
             self.observation.facts.push(miss);
         }
         Ok(())
@@ -222,7 +223,7 @@ impl<'a> Lookups<'a> {
 
     /// Adds the facts of a header that a look-up found. Gives `false` if the preprocessor cannot have
     /// come to it, since it would then have been read.
-    fn cover_found(&mut self, folder: &str, include: &Include) -> Result<bool, Uncached> {
+    fn record_found_header(&mut self, folder: &str, include: &Include) -> Result<bool, Uncached> {
         let path = join(folder, &include.name);
         let file = self.settled_file(&path)?;
         let same = self.by_identity.get(&Identity::of(path.as_ref(), &file)).cloned();
@@ -249,34 +250,38 @@ impl<'a> Lookups<'a> {
             }
         }
         self.explained.extend(explained);
-        self.note_way(folder, &path);
+        self.record_root_crossing(folder, &path);
         Ok(true)
     }
 
     /// A path moves with its root only if it is reached from a folder of that same root.
-    fn note_way(&mut self, folder: &str, path: &str) {
-        let roots = [folder, path].map(|path| self.observer.context.roots.around(path));
+    fn record_root_crossing(&mut self, folder: &str, path: &str) {
+        let roots = [folder, path].map(|path| self.observer.context.roots.containing(path));
         if roots[0] != roots[1] {
-            log::debug!("{path} is looked for from another root");
+            log::debug!("{path} is reached from outside its folder, so a move will be a miss");
             self.observation.fixed_roots.extend(roots.into_iter().flatten());
         }
     }
 
     /// A macro in an `#include` may have named any header that was read, from any folder around it.
-    /// `computing` has the folders of the files with such a directive. A header that no look-up
+    /// `macro_include_folders` has the folders of the files with such a directive. A header that no look-up
     /// explains is treated so too.
-    fn cover_unknown_names(&mut self, computing: &[Option<&str>]) -> Result<(), Uncached> {
-        let is_unknown = |at: &usize| !computing.is_empty() || !self.explained.contains(at);
+    fn record_unknown_names(
+        &mut self,
+        macro_include_folders: &[Option<&str>],
+    ) -> Result<(), Uncached> {
+        let is_unknown =
+            |at: &usize| !macro_include_folders.is_empty() || !self.explained.contains(at);
         let unknown = Vec::from_iter((0..self.read.len()).filter(is_unknown));
         if unknown.is_empty() {
             return Ok(());
         }
-        match computing {
+        match macro_include_folders {
             [] => log::debug!("no `#include` explains {}", self.read[unknown[0]].path),
             [folder, ..] => log::debug!("a macro names a header in {}", folder.unwrap_or_default()),
         }
         self.observation.fixed_roots.extend(0..self.observer.context.roots.folders().len());
-        let first = Vec::from_iter(computing.iter().flatten().copied().chain([""]));
+        let first = Vec::from_iter(macro_include_folders.iter().flatten().copied().chain([""]));
         let search = self.observer.search.folders.iter().map(String::as_str);
         let around =
             Vec::from_iter(
@@ -296,7 +301,7 @@ impl<'a> Lookups<'a> {
     }
 
     /// `#pragma once` takes two files with the same contents and time for one.
-    fn cover_twins(&mut self) {
+    fn record_pragma_once_twins(&mut self) {
         let mut by_digest = HashMap::<_, Vec<_>>::new();
         let files = self.by_identity.values().map(|places| &self.read[places[0]]);
         for file in files.filter(|file| file.directives.has_pragma_once) {

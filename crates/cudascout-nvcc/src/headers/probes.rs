@@ -29,23 +29,23 @@ pub fn probes(files: &[&Directives]) -> Result<BTreeSet<Include>, Uncached> {
         definitions.entry(&definition.name).or_default().push(definition);
     }
     let conditions = Vec::from_iter(files.iter().flat_map(|file| &file.conditions));
-    let reach = Reach::of(&conditions, &definitions);
-    if reach.can_produce("__has_embed") {
+    let expandable = Expandable::of(&conditions, &definitions);
+    if expandable.can_produce("__has_embed") {
         return Err(Uncached::EmbeddedFile);
     }
 
     let mut operators = HashSet::from(OPERATORS);
-    while let Some(alias) = reach.macros.iter().find(|own| {
+    while let Some(alias) = expandable.macros.iter().find(|own| {
         !operators.contains(&*own.name) && forwards_to(own).is_some_and(|to| operators.contains(to))
     }) {
         operators.insert(&alias.name);
     }
-    if let Some(pasted) = operators.iter().find(|name| reach.can_paste(name)) {
+    if let Some(pasted) = operators.iter().find(|name| expandable.can_paste(name)) {
         log::debug!("macros in a condition may paste `{pasted}` together");
         return Err(Uncached::UnknownProbe);
     }
 
-    let bodies = reach.macros.iter().filter(|own| forwards_to(own).is_none());
+    let bodies = expandable.macros.iter().filter(|own| forwards_to(own).is_none());
     let texts = conditions.iter().map(|text| (text.as_str(), None));
     let mut probes = BTreeSet::new();
     for (text, within) in texts.chain(bodies.map(|own| (own.body.as_str(), Some(*own)))) {
@@ -74,34 +74,35 @@ pub fn probes(files: &[&Directives]) -> Result<BTreeSet<Include>, Uncached> {
 
 /// All that can stand in a condition while its macros are expanded.
 #[derive(Default)]
-struct Reach<'a> {
+struct Expandable<'a> {
     words: HashSet<&'a str>,
     macros: Vec<&'a Macro>,
     /// Whether one of the macros joins words with `##`.
     pastes: bool,
 }
 
-impl<'a> Reach<'a> {
+impl<'a> Expandable<'a> {
     fn of(conditions: &[&'a String], definitions: &Definitions<'a>) -> Self {
-        let mut reach = Self::default();
+        let mut expandable = Self::default();
         let mut new = Vec::from_iter(
             conditions.iter().flat_map(|text| expandable_words(text)).map(|(w, _)| w),
         );
         while !new.is_empty() {
             while let Some(word) = new.pop() {
-                let own = definitions.get(word).filter(|_| !reach.words.contains(word));
-                reach.words.insert(word);
+                let own = definitions.get(word).filter(|_| !expandable.words.contains(word));
+                expandable.words.insert(word);
                 for &definition in own.into_iter().flatten() {
                     let words = expandable_words(&definition.body).map(|(word, _)| word);
                     new.extend(words.filter(|word| !is_parameter(word, Some(definition))));
-                    reach.pastes |= ["##", "%:%:"].iter().any(|op| definition.body.contains(op));
-                    reach.macros.push(definition);
+                    expandable.pastes |=
+                        ["##", "%:%:"].iter().any(|op| definition.body.contains(op));
+                    expandable.macros.push(definition);
                 }
             }
-            let unreached = definitions.keys().filter(|name| !reach.words.contains(*name));
-            new.extend(unreached.filter(|name| reach.can_paste(name)));
+            let unreached = definitions.keys().filter(|name| !expandable.words.contains(*name));
+            new.extend(unreached.filter(|name| expandable.can_paste(name)));
         }
-        reach
+        expandable
     }
 
     fn can_produce(&self, name: &str) -> bool {

@@ -6,7 +6,7 @@ use cudascout_action::Arg;
 use cudascout_base::prelude::Variables;
 use cudascout_base::{System, files};
 
-use super::{Kind, MAKES_MODULE_ID, Plan, Source, Step, TEMPORARY, shell};
+use super::{Kind, MAKES_MODULE_ID, Plan, Step, StepOutput, TEMPORARY, shell};
 use crate::call::Call;
 use crate::uncached::Uncached;
 
@@ -86,12 +86,12 @@ impl DryRun<'_> {
         else {
             return None;
         };
-        let module_id = maker.value("--module_id_file_name")?.strip_suffix(".module_id")?;
+        let module_id = maker.module_id_file()?.strip_suffix(".module_id")?;
         let (process, numbered) = module_id.split_once('-')?;
         let (process, stem) = (process.to_owned(), numbered.split_once('_')?.1.to_owned());
         let result = self.capture_result(&mut steps, &format!("{process}-0_{stem}"))?;
 
-        let mut written = Vec::<Source>::new();
+        let mut written = Vec::<StepOutput>::new();
         for index in 0..steps.len() {
             let mut names = Vec::from_iter(temporary_files(&steps[index]));
             if steps[index].kind == Kind::HostCompile {
@@ -100,7 +100,7 @@ impl DryRun<'_> {
             for output in names {
                 match written.iter().find(|source| source.output == output) {
                     Some(source) => steps[index].inputs.push((output, source.clone())),
-                    None => written.push(Source { step: index, output }),
+                    None => written.push(StepOutput { step: index, output }),
                 }
             }
         }
@@ -116,7 +116,7 @@ impl DryRun<'_> {
     }
 
     /// Makes the step that writes the call's output write a temporary file, whose name starts so.
-    fn capture_result(&self, steps: &mut [Step], start: &str) -> Option<Source> {
+    fn capture_result(&self, steps: &mut [Step], start: &str) -> Option<StepOutput> {
         let wanted = self.call.output();
         steps.iter_mut().rev().find_map(|step| {
             let (flag, extension) = match step.kind {
@@ -135,7 +135,7 @@ impl DryRun<'_> {
             let path = step.args.get(place)?.text()?.strip_prefix(before)?;
             let output = (wanted == Path::new(path)).then(|| format!("{start}.{extension}"))?;
             step.args[place] = Arg::InFolder { before: before.to_owned(), after: output.clone() };
-            Some(Source { step: step.index, output })
+            Some(StepOutput { step: step.index, output })
         })
     }
 }

@@ -18,7 +18,7 @@ pub const MAKES_MODULE_ID: &str = "--gen_module_id_file";
 pub struct Plan {
     pub steps: Vec<Step>,
     /// The name of the call's output among those of the step that writes it.
-    pub result: Source,
+    pub result: StepOutput,
     /// The source's name without its extension, as it stands in the names of temporary files.
     pub stem: String,
     /// What nvcc itself had to say, such as that a GPU is deprecated.
@@ -51,14 +51,14 @@ pub struct Step {
     /// The build's variables, and those that nvcc sets.
     pub system: System,
     /// The files that it reads, each by the name that it has for this step.
-    pub inputs: Vec<(String, Source)>,
+    pub inputs: Vec<(String, StepOutput)>,
     /// The files that it writes, less those that nothing ever reads.
     pub outputs: Vec<String>,
 }
 
 /// One output of one step.
 #[derive(Clone, Debug, PartialEq)]
-pub struct Source {
+pub struct StepOutput {
     pub step: usize,
     pub output: String,
 }
@@ -91,12 +91,12 @@ impl Step {
     }
 
     /// Its arguments, less those that name temporary files.
-    pub fn texts(&self) -> impl Iterator<Item = &str> {
+    pub fn literal_args(&self) -> impl Iterator<Item = &str> {
         self.args.iter().filter_map(Arg::text)
     }
 
     pub fn has(&self, flag: &str) -> bool {
-        self.texts().any(|arg| arg == flag)
+        self.literal_args().any(|arg| arg == flag)
     }
 
     /// The argument after a flag. For a temporary file, that is its name.
@@ -114,14 +114,21 @@ impl Step {
         })
     }
 
+    /// The file with the module ID, which cudafe++ or cicc writes or reads.
+    pub fn module_id_file(&self) -> Option<&str> {
+        self.value("--module_id_file_name")
+    }
+
     /// The input whose name ends so, such as `.ii`.
-    pub fn input(&self, ending: &str) -> Option<&Source> {
+    pub fn input(&self, ending: &str) -> Option<&StepOutput> {
         self.inputs.iter().find(|(name, _)| name.ends_with(ending)).map(|(_, source)| source)
     }
 
     pub fn has_debug_information(&self) -> bool {
         match self.kind {
-            Kind::Preprocess | Kind::HostCompile => self.texts().any(asks_for_debug_information),
+            Kind::Preprocess | Kind::HostCompile => {
+                self.literal_args().any(asks_for_debug_information)
+            }
             _ => ["-g", "--debug_mode", "-generate-line-info", "-lineinfo", "--generate-line-info"]
                 .iter()
                 .any(|flag| self.has(flag)),
@@ -132,6 +139,6 @@ impl Step {
     pub fn writes_binary_ir(&self) -> bool {
         let starts = ["-lto", "-olto", "-gen-lto", "--emit-optix-ir"];
         self.kind == Kind::Cicc
-            && self.texts().any(|arg| starts.iter().any(|start| arg.starts_with(start)))
+            && self.literal_args().any(|arg| starts.iter().any(|start| arg.starts_with(start)))
     }
 }

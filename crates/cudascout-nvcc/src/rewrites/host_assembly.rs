@@ -10,6 +10,9 @@
 //! the declared size of an array whose address alone is taken. The marker must come out exactly once. If
 //! anything is not so, nvcc's own command is run. So it is for clang, whose object might differ, for a
 //! wrapper, which may act on the changed flags, and where the object describes the compile itself.
+//!
+//! The stub also gets a fixed name for one parameter. That is right since the name is private to a generated
+//! function, and no debug information records it.
 
 use cudascout_action::{Action, Arg, Blob, Key, Outcome};
 use memchr::memmem;

@@ -29,10 +29,10 @@ use crate::toolchain::{Toolchain, variables};
 
 pub const NAME: &str = "relocate 1";
 
-/// The names of the settings that pin a result. Each completes "… changed".
-const PROJECT: &str = "the project's path reaches the output, and it";
-const TOOLKIT: &str = "the toolkit's path reaches the output, and it";
-const WORKING_FOLDER: &str = "the current folder reaches the output, and it";
+/// The settings that pin a result, each named by the reason for a miss.
+const PROJECT: &str = "the project has moved, and its path can reach the output";
+const TOOLKIT: &str = "the toolkit has moved, and its path can reach the output";
+const WORKING_FOLDER: &str = "the current folder is another, and its path can reach the output";
 
 /// The only ways for a program to read the line markers of its own source.
 const LOCATION_BUILTINS: [&str; 2] = ["__builtin_FILE", "__builtin_source_location"];
@@ -78,8 +78,9 @@ impl Folders {
         let named = Vec::from_iter(named.chain(included.clone()).chain(mapped.clone()));
         let absolute = named.iter().filter(|folder| folder.starts_with('/'));
         let with_real = absolute.flat_map(|folder| [folder.clone(), real_text(folder)]);
-        roots
-            .extend(topmost(with_real.filter(|folder| toolkit.around(folder).is_none()).collect()));
+        roots.extend(topmost(
+            with_real.filter(|folder| toolkit.containing(folder).is_none()).collect(),
+        ));
         Self {
             roots: Roots::new(roots),
             toolkit_count: toolkit.folders().len(),
@@ -124,7 +125,7 @@ impl Folders {
 
     /// Whether a file is the project's, and neither the toolkit's nor the system's.
     pub fn is_projects(&self, path: &str) -> bool {
-        Path::new(path).is_relative() || self.roots.around(path) >= Some(self.toolkit_count)
+        Path::new(path).is_relative() || self.roots.containing(path) >= Some(self.toolkit_count)
     }
 
     /// The include folders that come from variables.
@@ -189,7 +190,7 @@ impl Folders {
         let is_built_in =
             |folder: &&String| !given.iter().any(|arg| arg.ends_with(folder.trim_end_matches('/')));
         let built_in = search.folders.iter().chain(&search.nonexistent).filter(is_built_in);
-        self.pin(built_in.filter_map(|folder| self.roots.around(folder)), context)
+        self.pin(built_in.filter_map(|folder| self.roots.containing(folder)), context)
     }
 
     fn is_in_inner_root(&self, path: &[u8], outer: &str) -> bool {

@@ -8,6 +8,9 @@
 //! the output only as a record of where it came from: the name of an object's source file and, with `-G`,
 //! the command line of ptxas. No other object refers to those. The module ID, which does keep objects
 //! apart, gets that from a process number of its own.
+//!
+//! The step's folder is such a record too. It is called `/tmp` in the line markers of generated source, and
+//! through `-fdebug-prefix-map` in debug information. Neither changes the name of any file of the user's.
 
 use std::borrow::Cow;
 

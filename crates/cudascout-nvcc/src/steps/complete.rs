@@ -9,7 +9,8 @@ use crate::text;
 
 const FATBIN_MAGIC: [u8; 4] = 0xba55_ed50_u32.to_le_bytes();
 
-/// Checks a file by the format that its name's ending stands for. A format with no check passes.
+/// Checks a file by its name's ending, or by that ending alone. Preprocessed source, C++ and assembly need
+/// only have some bytes, since gcc and cudafe++ fail when they cannot write. IR has no end that can be told.
 pub fn is_complete(name: &str, bytes: &[u8]) -> bool {
     let last_line =
         || bytes.trim_ascii_end().rsplit(|byte| *byte == b'\n').next().unwrap_or_default();

@@ -2,35 +2,37 @@
 
 use cudascout_action::{Action, Blob, Fact, FileTime, Outcome};
 
-use super::{Build, Done, Mode, Steps, any_output};
+use super::{Mode, PlanRun, StepContext, StepResult, any_output};
 use crate::plan::{MAKES_MODULE_ID, Step};
 use crate::rewrites::share_cicc;
 use crate::uncached::Uncached;
 use crate::{module_id, text};
 
-impl<'a> Steps<'a> {
+impl<'a> PlanRun<'a> {
     /// cudafe++ or cicc.
-    pub(super) fn front_end(&self, step: &'a Step) -> Result<Done, Uncached> {
-        let Build { folders, context, mode, .. } = self.build;
+    pub(super) fn front_end(&self, step: &'a Step) -> Result<StepResult, Uncached> {
+        let StepContext { folders, context, mode, .. } = self.shared;
         let mut action = self.action(step, self.inputs(step)?);
         if let Mode::Plain { module_id: Some(id) } = mode {
             give_module_id(step, &mut action, id);
         }
         let mut done = match self.borrowed(step) {
-            Some(outcome) => Done { outcome, is_reused: true, facts: Ok(Vec::new()) },
-            None => self.run_cached(step, (&action, &action.key()), &|outcome| {
+            Some(outcome) => StepResult { outcome, is_reused: true, facts: Ok(Vec::new()) },
+            None => self.run_cached(step, (&action, &action.key()), |outcome| {
                 if needs_new_module_id(step, outcome)? {
                     return Err(Uncached::UniqueModuleId);
                 }
-                // Some releases write the times of sources into the PTX.
-                times_of_sources(
-                    outcome.outputs.iter().filter(|(name, _)| name.ends_with(".ptx")),
-                    true,
-                )
+                let ptx = outcome.outputs.iter().filter(|(name, _)| name.ends_with(".ptx"));
+                // Some releases write the size and time of each source into the PTX.
+                let sources = sources_named_in(ptx.map(|(_, blob)| blob))?;
+                Ok(Some(
+                    sources.into_iter().filter(|own| own.has_time).map(NamedSource::time).collect(),
+                ))
             })?,
         };
 
-        // An ID of an unknown shape would not be found in the code.
+        // If the module ID is not of the shape that is known, it could not be spotted in the PTX. It is then
+        // taken to be there.
         let reaches_output = |name: &str, bytes: &[u8]| match name.rsplit('.').next() {
             Some("ptx") => module_id::is_in(bytes),
             Some("module_id") => !module_id::is_in(bytes),
@@ -44,18 +46,24 @@ impl<'a> Steps<'a> {
         Ok(done)
     }
 
-    pub(super) fn ptxas(&self, step: &'a Step) -> Result<Done, Uncached> {
+    pub(super) fn ptxas(&self, step: &'a Step) -> Result<StepResult, Uncached> {
         let action = self.action(step, self.inputs(step)?);
-        // Taken before the run, and checked after it.
-        let times = times_of_sources(action.inputs.iter(), false)?;
-        self.run_cached(step, (&action, &action.key()), &|_| Ok(times.clone()))
+        // ptxas puts the size and time of each source into the line table. They are taken before the run, and
+        // checked after it.
+        let times = Vec::from_iter(
+            sources_named_in(action.inputs.values())?.into_iter().map(NamedSource::time),
+        );
+        self.run_cached(step, (&action, &action.key()), |_| Ok(Some(times.clone())))
     }
 
     /// The result of a run of cicc, if that for a lower architecture can give it.
     fn borrowed(&self, step: &Step) -> Option<Outcome> {
-        let Build { plan, tools, .. } = self.build;
+        let StepContext { plan, tools, .. } = self.shared;
+        if !self.is_fast() {
+            return None;
+        }
         let source_of = |step: &Step| self.output(step.input(".ii")?).ok();
-        let source = source_of(step).filter(|_| self.is_fast())?;
+        let source = source_of(step)?;
         let has_same_source =
             |lender: &&Step| source_of(lender).is_some_and(|own| own.digest() == source.digest());
         let lender = share_cicc::lenders(plan, step, tools.of_step(step))
@@ -64,13 +72,13 @@ impl<'a> Steps<'a> {
         let lent = self.wait_for(lender.index)?;
         let mut borrowed = share_cicc::borrow(step, lender, &source.bytes().ok()?, lent)?;
         log::debug!("{}: served by {}", step.title(), lender.title());
-        self.build.executor.spill(&mut borrowed).ok().map(|()| borrowed)
+        self.shared.executor.spill(&mut borrowed).ok().map(|()| borrowed)
     }
 }
 
 /// Makes the step that would make up the module ID read this one.
 fn give_module_id(step: &Step, action: &mut Action<'_>, id: &Blob) {
-    if let Some(name) = step.value("--module_id_file_name").filter(|_| step.has(MAKES_MODULE_ID)) {
+    if let Some(name) = step.module_id_file().filter(|_| step.has(MAKES_MODULE_ID)) {
         action.args.retain(|arg| arg.text() != Some(MAKES_MODULE_ID));
         action.inputs.insert(name.to_owned(), id.clone());
     }
@@ -87,14 +95,25 @@ fn needs_new_module_id(step: &Step, outcome: &Outcome) -> Result<bool, Uncached>
     Ok(step.has("--device-c") && step.has(MAKES_MODULE_ID) && any_output(outcome, is_unique)?)
 }
 
-/// ptxas puts the size and time of each file that a `.file` names into the line table. With
-/// `only_if_stated`, a file counts only if its line has those numbers already.
-fn times_of_sources<'b>(
-    ptx_files: impl Iterator<Item = (&'b String, &'b Blob)>,
-    only_if_stated: bool,
-) -> Result<Vec<Fact>, Uncached> {
-    let mut facts = Vec::new();
-    for (_, ptx) in ptx_files {
+/// A `.file` line of PTX.
+struct NamedSource {
+    path: String,
+    /// Whether the line has the file's time and size too.
+    has_time: bool,
+}
+
+impl NamedSource {
+    fn time(self) -> Fact {
+        let time = FileTime::of(&self.path);
+        Fact::Time(self.path, time)
+    }
+}
+
+fn sources_named_in<'b>(
+    ptx_files: impl Iterator<Item = &'b Blob>,
+) -> Result<Vec<NamedSource>, Uncached> {
+    let mut sources = Vec::new();
+    for ptx in ptx_files {
         for (_, line) in text::lines_with(&ptx.bytes()?, ".file") {
             let line = str::from_utf8(line).map_err(|_| Uncached::Characters)?;
             let quoted =
@@ -105,10 +124,9 @@ fn times_of_sources<'b>(
             if path.contains('\\') {
                 return Err(Uncached::Characters);
             }
-            if !only_if_stated || !numbers.trim().is_empty() {
-                facts.push(Fact::Time(path.to_owned(), FileTime::of(path)));
-            }
+            sources
+                .push(NamedSource { path: path.to_owned(), has_time: !numbers.trim().is_empty() });
         }
     }
-    Ok(facts)
+    Ok(sources)
 }

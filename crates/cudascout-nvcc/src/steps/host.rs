@@ -2,7 +2,7 @@
 
 use cudascout_action::{Action, Blob, Fact, Outcome};
 
-use super::{Build, Done, Steps};
+use super::{PlanRun, StepContext, StepResult};
 use crate::headers::{Directives, Markers, Reads};
 use crate::plan::{Step, TEMPORARY};
 use crate::rewrites::host_assembly::{self, ASSEMBLY, Header};
@@ -21,8 +21,8 @@ struct HostCode {
     facts: Result<Vec<Fact>, Uncached>,
 }
 
-impl<'a> Steps<'a> {
-    pub(super) fn host_compile(&self, step: &'a Step) -> Result<Done, Uncached> {
+impl<'a> PlanRun<'a> {
+    pub(super) fn host_compile(&self, step: &'a Step) -> Result<StepResult, Uncached> {
         let [(source_name, source), (stub_name, stub), (header_name, header)] = &step.inputs[..]
         else {
             return Err(Uncached::UnknownSteps);
@@ -42,7 +42,7 @@ impl<'a> Steps<'a> {
             return nvccs_own();
         }
 
-        let fatbinary = &self.build.plan.steps[header.step];
+        let fatbinary = &self.shared.plan.steps[header.step];
         let empty = self.execute(
             fatbinary,
             &host_assembly::for_empty_header(self.action(fatbinary, [].into())),
@@ -53,7 +53,8 @@ impl<'a> Steps<'a> {
         let compile = compile_with(&host_assembly::with_fixed_parameter(&stub), Blob::new(&*frame));
         let Some(code) = self.host_code(step, &compile)? else {
             // nvcc's own command will fail too, with nvcc's message.
-            return nvccs_own().map(|done| Done { facts: Err(Uncached::HostCompiler), ..done });
+            return nvccs_own()
+                .map(|done| StepResult { facts: Err(Uncached::HostCompiler), ..done });
         };
 
         let assembly = self.compile_to_assembly(step, &compile, &code)?;
@@ -83,7 +84,7 @@ impl<'a> Steps<'a> {
         compile: &Action<'_>,
         preprocessed: &[u8],
     ) -> Result<Vec<Fact>, Uncached> {
-        let Build { folders, context, tools, .. } = self.build;
+        let StepContext { folders, context, tools, .. } = self.shared;
         if assembler_reads_files(preprocessed) {
             return Err(Uncached::EmbeddedFile);
         }
@@ -115,8 +116,8 @@ impl<'a> Steps<'a> {
         step: &Step,
         compile: &Action<'_>,
         code: &HostCode,
-    ) -> Result<Option<Done>, Uncached> {
-        let is_gcc = self.build.tools.host_compiler.as_ref().is_some_and(|own| own.is_gcc_itself);
+    ) -> Result<Option<StepResult>, Uncached> {
+        let is_gcc = self.shared.tools.host_compiler.as_ref().is_some_and(|own| own.is_gcc_itself);
         let (Ok(facts), true) =
             (&code.facts, is_gcc && code.is_silent && !step.has_debug_information())
         else {
@@ -128,11 +129,10 @@ impl<'a> Steps<'a> {
         let is_storable = |outcome: &Outcome| {
             outcome.printed.is_empty()
                 && host_assembly::has_served(outcome)
-                && self.build.context.first_broken(facts).is_none()
+                && self.shared.context.first_broken(facts).is_none()
         };
-        let facts_of =
-            |outcome: &Outcome| is_storable(outcome).then(Vec::new).ok_or(Uncached::HostMessages);
-        let done = self.run_cached(step, (&action, &key), &facts_of)?;
+        let facts_of = |outcome: &Outcome| Ok(is_storable(outcome).then(Vec::new));
+        let done = self.run_cached(step, (&action, &key), facts_of)?;
         Ok(host_assembly::has_served(&done.outcome).then_some(done))
     }
 
@@ -141,9 +141,9 @@ impl<'a> Steps<'a> {
         &self,
         step: &Step,
         compile: &Action<'_>,
-        assembly: Done,
+        assembly: StepResult,
         header: &Header,
-    ) -> Result<Option<Done>, Uncached> {
+    ) -> Result<Option<StepResult>, Uncached> {
         let Some(whole) = header.put_into(&assembly.outcome.outputs[ASSEMBLY].bytes()?) else {
             return Ok(None);
         };
@@ -152,7 +152,7 @@ impl<'a> Steps<'a> {
             return Ok(None);
         }
         let outcome = Outcome { outputs: object.outputs, ..assembly.outcome };
-        Ok(Some(Done { outcome, is_reused: assembly.is_reused, facts: Ok(Vec::new()) }))
+        Ok(Some(StepResult { outcome, is_reused: assembly.is_reused, facts: Ok(Vec::new()) }))
     }
 }
 

@@ -26,18 +26,19 @@ use cudascout_base::files;
 pub use self::complete::is_complete;
 use crate::call::Call;
 use crate::headers::{Scans, SearchPath};
-use crate::plan::{Kind, Plan, Source, Step};
+use crate::plan::{Kind, Plan, Step, StepOutput};
 use crate::rewrites::relocate::Folders;
 use crate::rewrites::{self, arch_list, stable_names};
 use crate::toolchain::Tools;
 use crate::uncached::Uncached;
 
-/// The name of the setting that a result with messages depends on. It completes "… changed".
-pub const COLOURS: &str = "it has messages, and their colours";
+/// The setting that a result with messages depends on, named by the reason for a miss.
+pub const COLOURS: &str =
+    "the result has messages, and the terminal or the colour settings changed";
 
 /// A plan, and all that running it needs.
 #[derive(Clone, Copy)]
-pub struct Build<'a> {
+pub struct StepContext<'a> {
     pub call: &'a Call,
     pub plan: &'a Plan,
     pub tools: &'a Tools,
@@ -57,13 +58,13 @@ pub struct Build<'a> {
 pub enum Mode<'a> {
     /// With every rewrite.
     Fast,
-    /// With nvcc's own commands, to compare with. A given module ID takes the place of a new one.
+    /// With no rewrite but the stable names, to compare with. A given module ID takes the place of a new one.
     Plain { module_id: Option<&'a Blob> },
 }
 
 /// A step that came to its end, though perhaps with errors.
 #[derive(Clone)]
-pub struct Done {
+pub struct StepResult {
     pub outcome: Outcome,
     pub is_reused: bool,
     /// What the call's result depends on because of this step, or why that is not known.
@@ -71,9 +72,9 @@ pub struct Done {
 }
 
 /// A plan that is being run.
-struct Steps<'a> {
-    build: Build<'a>,
-    results: Vec<OnceLock<Result<Done, Uncached>>>,
+struct PlanRun<'a> {
+    shared: StepContext<'a>,
+    results: Vec<OnceLock<Result<StepResult, Uncached>>>,
     /// The index of the first step that did not succeed.
     first_failure: AtomicUsize,
     search_path: OnceLock<Result<SearchPath, Uncached>>,
@@ -81,12 +82,12 @@ struct Steps<'a> {
     needs_arch_list: AtomicBool,
 }
 
-impl Build<'_> {
+impl StepContext<'_> {
     /// Runs the steps. Gives them in nvcc's order, up to and with the first that fails. `on_step` gets each
     /// one's messages, in that order, as soon as it has ended.
-    pub fn run(self, on_step: &dyn Fn(&Printed)) -> Result<Vec<Done>, Uncached> {
-        let steps = &Steps {
-            build: self,
+    pub fn run(self, on_step: &dyn Fn(&Printed)) -> Result<Vec<StepResult>, Uncached> {
+        let steps = &PlanRun {
+            shared: self,
             results: self.plan.steps.iter().map(|_| OnceLock::new()).collect(),
             first_failure: AtomicUsize::new(usize::MAX),
             search_path: OnceLock::new(),
@@ -112,7 +113,7 @@ impl Build<'_> {
     }
 }
 
-impl<'a> Steps<'a> {
+impl<'a> PlanRun<'a> {
     fn run_and_publish(&self, step: &'a Step) {
         // Other threads wait for this result, so even a panic must leave one.
         let result = panic::catch_unwind(AssertUnwindSafe(|| match step.kind {
@@ -135,7 +136,7 @@ impl<'a> Steps<'a> {
         done.outcome.status.success().then_some(&done.outcome)
     }
 
-    fn output(&self, source: &Source) -> Result<Blob, Uncached> {
+    fn output(&self, source: &StepOutput) -> Result<Blob, Uncached> {
         let outcome = self.wait_for(source.step).ok_or(Uncached::Stopped)?;
         outcome.outputs.get(&source.output).cloned().ok_or(Uncached::UnknownSteps)
     }
@@ -151,25 +152,25 @@ impl<'a> Steps<'a> {
             || step.has_debug_information()
             || step.writes_binary_ir();
         Action {
-            tool: self.build.tools.of_step(step),
+            tool: self.shared.tools.of_step(step),
             args: step.args.clone(),
             system: &step.system,
             inputs,
             outputs: step.outputs.clone(),
-            working_folder: needs_working_folder.then_some(&self.build.folders.working_folder),
+            working_folder: needs_working_folder.then_some(&self.shared.folders.working_folder),
             more_key: rewrites::key(&[stable_names::NAME]),
         }
     }
 
     /// Takes an action's result from the cache, or runs it. `facts_of` says what a success depends on
-    /// besides `key`, or why it must not be stored.
+    /// besides `key`. It gives `Ok(None)` or an error if the result must not be stored.
     fn run_cached(
         &self,
         step: &Step,
         (action, key): (&Action<'_>, &Key),
-        facts_of: &dyn Fn(&Outcome) -> Result<Vec<Fact>, Uncached>,
-    ) -> Result<Done, Uncached> {
-        let Build { cache, context, call, .. } = self.build;
+        facts_of: impl Fn(&Outcome) -> Result<Option<Vec<Fact>>, Uncached>,
+    ) -> Result<StepResult, Uncached> {
+        let StepContext { cache, context, call, .. } = self.shared;
         let subject = format!("{}: {}", files::absolute(call.source()).display(), step.title());
         let mut refusal = Uncached::Unsettled;
         let mut served = cache.reuse_or_make(&subject, key, context, |_| {
@@ -179,7 +180,7 @@ impl<'a> Steps<'a> {
             let mut files = action.tool.facts.clone();
             files.retain(|fact| matches!(fact, Fact::Contents(..)));
             let facts = match facts {
-                Some(Ok(mut facts)) if context.first_broken(&files).is_none() => {
+                Some(Ok(Some(mut facts))) if context.first_broken(&files).is_none() => {
                     facts.extend((!outcome.printed.is_empty()).then(|| context.setting(COLOURS)));
                     Some(facts)
                 }
@@ -192,14 +193,18 @@ impl<'a> Steps<'a> {
             };
             Ok::<_, Uncached>(Made { outcome, facts })
         })?;
-        self.build.executor.spill(&mut served.outcome)?;
+        self.shared.executor.spill(&mut served.outcome)?;
         let facts = served.facts.ok_or(refusal);
-        Ok(Done { outcome: served.outcome, is_reused: served.is_reused, facts })
+        Ok(StepResult { outcome: served.outcome, is_reused: served.is_reused, facts })
     }
 
     /// Runs an action that is quicker to repeat than its result is to store, or whose result must not be.
-    fn run_unstored(&self, step: &Step, action: &Action<'_>) -> Result<Done, Uncached> {
-        Ok(Done { outcome: self.execute(step, action)?, is_reused: false, facts: Ok(Vec::new()) })
+    fn run_unstored(&self, step: &Step, action: &Action<'_>) -> Result<StepResult, Uncached> {
+        Ok(StepResult {
+            outcome: self.execute(step, action)?,
+            is_reused: false,
+            facts: Ok(Vec::new()),
+        })
     }
 
     /// Runs an action, and checks that it did what was expected.
@@ -209,15 +214,15 @@ impl<'a> Steps<'a> {
         let is_without_list = arch_list::is_applied_to(action);
         let work = Work {
             program: if is_preprocessing { "the preprocessor" } else { name },
-            file: files::name_of(self.build.call.source()),
-            rank: (self.build.rank, step.index),
-            stderr: self.build.stderr,
+            file: files::name_of(self.shared.call.source()),
+            rank: (self.shared.rank, step.index),
+            stderr: self.shared.stderr,
             is_wanted: &|| {
                 let is_doomed = is_without_list && self.needs_arch_list.load(Ordering::Relaxed);
                 !is_doomed && step.index <= self.first_failure.load(Ordering::Relaxed)
             },
         };
-        let executed = self.build.executor.execute(action, &work);
+        let executed = self.shared.executor.execute(action, &work);
         let (outcome, extra_files) = executed.map_err(|error| Uncached::of_step(name, error))?;
 
         // nvcc has words of its own for a program that crashed, or could not start.
@@ -240,11 +245,11 @@ impl<'a> Steps<'a> {
     }
 
     fn is_fast(&self) -> bool {
-        matches!(self.build.mode, Mode::Fast)
+        matches!(self.shared.mode, Mode::Fast)
     }
 }
 
-impl Done {
+impl StepResult {
     /// Adds to what the call's result depends on. The step's own stored result does not depend on these.
     fn add_facts(&mut self, more: Result<Vec<Fact>, Uncached>) {
         match (&mut self.facts, more) {

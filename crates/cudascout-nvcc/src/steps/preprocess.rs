@@ -6,23 +6,23 @@ use std::sync::atomic::Ordering;
 use cudascout_action::{Action, Arg, Fact, Outcome};
 use cudascout_base::prelude::Variables;
 
-use super::{Build, Done, Steps};
+use super::{PlanRun, StepContext, StepResult};
 use crate::headers::{Markers, Observer, Reads, SearchPath};
 use crate::plan::{Kind, Step};
 use crate::rewrites::arch_list;
 use crate::toolchain::contents;
 use crate::uncached::Uncached;
 
-impl<'a> Steps<'a> {
-    pub(super) fn preprocess(&self, step: &'a Step) -> Result<Done, Uncached> {
-        let Build { call, context, folders, .. } = self.build;
+impl<'a> PlanRun<'a> {
+    pub(super) fn preprocess(&self, step: &'a Step) -> Result<StepResult, Uncached> {
+        let StepContext { call, context, folders, .. } = self.shared;
         let mut action = self.action(step, Default::default());
         // With the source in the key, the results for its many versions do not push each other out.
         let source = context.digests.of(call.source())?;
         action.more_key = action.more_key.with("the source", [source]).and(&folders.key());
         let run = |action: &Action<'_>| {
-            self.run_cached(step, (action, &action.key()), &|outcome| {
-                self.facts_of_source(step, outcome)
+            self.run_cached(step, (action, &action.key()), |outcome| {
+                self.facts_of_source(step, outcome).map(Some)
             })
         };
 
@@ -39,7 +39,7 @@ impl<'a> Steps<'a> {
     }
 
     fn facts_of_source(&self, step: &Step, outcome: &Outcome) -> Result<Vec<Fact>, Uncached> {
-        let Build { call, context, folders, tools, .. } = self.build;
+        let StepContext { call, context, folders, tools, .. } = self.shared;
         let source = outcome.outputs[&step.outputs[0]].bytes()?;
         let markers = Markers::read(&source)?;
         // nvcc always includes `cuda_runtime.h`.
@@ -69,33 +69,33 @@ impl<'a> Steps<'a> {
                     false => Fact::Absent(path.clone()),
                 }
             }));
-            facts.extend(folders.pin(context.roots.around(path), context));
+            facts.extend(folders.pin(context.roots.containing(path), context));
         }
         Ok(facts)
     }
 
     /// The facts and pins of the headers that a run of the host compiler read.
     pub(super) fn observe(&self, reads: &Reads<'_>) -> Result<Vec<Fact>, Uncached> {
-        let Build { context, scans, start, folders, plan, .. } = self.build;
+        let StepContext { context, scans, start, folders, plan, .. } = self.shared;
         let step = plan.of_kind(Kind::Preprocess).next().ok_or(Uncached::UnknownSteps)?;
         let search = self.search_path.get_or_init(|| self.list_search_path(step));
         let search = search.as_ref().map_err(Clone::clone)?;
         let observation = Observer { context, scans, search, start }.observe(reads)?;
         let mut facts = observation.facts;
         facts.extend(folders.pin(observation.fixed_roots, context));
-        facts.extend(folders.pins_of_search(search, &Vec::from_iter(step.texts()), context));
+        facts.extend(folders.pins_of_search(search, &Vec::from_iter(step.literal_args()), context));
         Ok(facts)
     }
 
     /// Has the host compiler list the folders that it searches, and read nothing. Flags, variables and its
     /// own defaults all add folders.
     fn list_search_path(&self, step: &Step) -> Result<SearchPath, Uncached> {
-        let mut command = step.system.command(&self.build.tools.of_step(step).program);
+        let mut command = step.system.command(&self.shared.tools.of_step(step).program);
         let mut args = step.args.iter().map(Arg::text);
         while let Some(arg) = args.next() {
             match arg {
                 Some("-include" | "-o") => _ = args.next(),
-                Some(arg) if self.build.call.source() != std::path::Path::new(arg) => {
+                Some(arg) if self.shared.call.source() != std::path::Path::new(arg) => {
                     _ = command.arg(arg)
                 }
                 _ => {}

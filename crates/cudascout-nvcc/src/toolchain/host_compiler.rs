@@ -71,7 +71,7 @@ impl HostCompiler {
         for file in distinct(files.into_iter().chain(files_named_in(&answer))) {
             facts.push(contents(&file, context)?);
         }
-        let identity = [digests_among(&facts), vec![stderr.to_string()]].concat();
+        let identity = digests_among(&facts);
 
         let is_gcc_itself = !is_script(program.as_ref())
             && files::read(program.as_ref()).is_ok_and(|bytes| text::contains(&bytes, GCC_SPEC));
@@ -83,7 +83,14 @@ impl HostCompiler {
             facts.push(Fact::Prints { command, first_on_path, stderr });
         }
         let (name, variables) = ("the host compiler".to_owned(), variables::HOST_COMPILER);
-        let tool = Tool { name, program: program.into(), identity, variables, facts };
+        let tool = Tool {
+            name,
+            program: program.into(),
+            identity,
+            commands: Some(stderr),
+            variables,
+            facts,
+        };
         Ok(Self { tool, is_gcc_itself, real_args })
     }
 }

@@ -84,8 +84,9 @@ impl Toolchain {
     pub(crate) fn key(&self, context: &Context<'_>) -> Result<Key, Uncached> {
         let profile = context.digests.of(&self.nvcc.with_file_name("nvcc.profile")).ok();
         let digests = [context.digests.of(&self.nvcc)?].into_iter().chain(profile);
-        // The script that a home makes is not among the facts, so the key says whether it is intact.
-        let ptxas = programs::behind_homes_script(&self.nvcc.with_file_name("ptxas"));
+        // A home's generated `ptxas` script has the toolkit's path in it, so its contents are no fact: a
+        // moved toolkit would miss. The key says instead whether it is unmodified.
+        let ptxas = programs::real_program_behind_shim(&self.nvcc.with_file_name("ptxas"));
         Ok(Key::default().with("nvcc", digests).with("ptxas", ptxas.map(|_| "behind a script")))
     }
 

@@ -22,7 +22,7 @@ pub fn toolkits_tool(step: &Step, context: &Context<'_>) -> Result<Tool, Uncache
     let mut facts = Vec::new();
     let found = find("PATH", &step.program, &step.system, context, &mut facts);
     let found = PathBuf::from(found.ok_or(Uncached::UnknownSteps)?);
-    let program = behind_homes_script(&found).unwrap_or(found);
+    let program = real_program_behind_shim(&found).unwrap_or(found);
     if is_script(&program) {
         return Err(Uncached::Script(name));
     }
@@ -32,7 +32,14 @@ pub fn toolkits_tool(step: &Step, context: &Context<'_>) -> Result<Tool, Uncache
         facts.push(contents(&format!("{folder}/libdevice.10.bc"), context)?);
     }
     let (identity, variables) = (digests_among(&facts), variables::TOOLKIT);
-    Ok(Tool { name, program: files::absolute(&program), identity, variables, facts })
+    Ok(Tool {
+        name,
+        program: files::absolute(&program),
+        identity,
+        commands: None,
+        variables,
+        facts,
+    })
 }
 
 /// The digests of the files whose contents the facts state.
@@ -80,8 +87,9 @@ pub fn is_script(program: &Path) -> bool {
     start != b"\x7fELF" && !start.starts_with(b"MZ")
 }
 
-/// The link to the real program, if `program` is a script that a home made to do nothing but start it.
-pub fn behind_homes_script(program: &Path) -> Option<PathBuf> {
+/// In a home, `ptxas` may be a generated script that only starts the real one. This gives the link to the
+/// real program, if the script is such a one and is unmodified.
+pub fn real_program_behind_shim(program: &Path) -> Option<PathBuf> {
     let link = program.with_extension(storage::BEHIND_SCRIPT);
     let target = link.read_link().ok()?;
     let script = storage::script_for(&shlex::try_quote(target.to_str()?).ok()?);

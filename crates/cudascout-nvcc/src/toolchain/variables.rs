@@ -19,10 +19,10 @@ pub const TOOLKIT: &[&str] = &[
     "USR_INCLUDE",
 ];
 
-/// What gcc, clang and cl read. The locale changes their messages. [`FOLDERS`] come first.
+/// What gcc, clang and cl read. The locale changes their messages.
 pub const HOST_COMPILER: &[&str] = &[
-    FOLDERS[0],
-    FOLDERS[1],
+    "CPATH",
+    "CPLUS_INCLUDE_PATH",
     "GCC_EXEC_PREFIX",
     "COMPILER_PATH",
     "GCC_ROOT",

@@ -1,5 +1,7 @@
 //! `CUDASCOUT_VERIFY=1`: running plain nvcc too, and failing if the cache's result is another.
 
+mod compare;
+
 use std::fs;
 use std::path::Path;
 
@@ -7,12 +9,12 @@ use cudascout_action::{Blob, Cache, Outcome};
 use cudascout_base::prelude::ErrorExt;
 use cudascout_base::{Error, ErrorKind, Result, files, vars};
 
-use super::{Attempt, Delivered, MODULE_ID, OUTPUT};
-use crate::compare::{same_messages, same_output};
+use self::compare::{same_messages, same_output};
+use super::{CachedCall, Delivered, MODULE_ID, OUTPUT};
 use crate::module_id;
 use crate::plan::{Kind, Plan, Step};
 use crate::rewrites::stable_names;
-use crate::steps::{Done, Mode};
+use crate::steps::{Mode, StepResult};
 use crate::toolchain::Tools;
 use crate::uncached::Uncached;
 
@@ -23,13 +25,22 @@ struct Effects {
     rule: Option<Vec<u8>>,
 }
 
-impl Attempt<'_> {
+/// How an output compares with nvcc's.
+enum Verdict {
+    Same,
+    /// It cannot be compared, for this reason.
+    Unknown(String),
+    /// What differs, in words that follow "in".
+    Differs(String),
+}
+
+impl CachedCall<'_> {
     /// As `run`, after plain nvcc has made the same files. It is an error if the two differ.
     pub(super) fn verified(&self) -> Result<Result<Delivered, Uncached>> {
         let call = self.job.call;
         let mut nvcc = self.compiler.toolchain.command();
         self.remove_files();
-        let plain = self.effects(self.compiler.run_nvcc(
+        let plain = self.effects(self.compiler.run_nvcc_or_fail(
             nvcc.args(&call.args),
             &self.job,
             self.job.stderr(),
@@ -72,18 +83,26 @@ impl Attempt<'_> {
     fn difference(&self, plain: &Effects, delivered: &Delivered) -> Option<String> {
         let ours = self.effects(delivered.outcome.clone());
         let is_ordered = self.job.call.threads().is_none_or(|threads| threads == 1);
-        let is_same_output = match (&plain.output, &ours.output) {
-            // The two runs were at different times.
-            _ if delivered.refusal == Some(Uncached::Clock) => true,
-            (Some(plain), Some(ours)) => same_output(plain, ours),
-            (plain, ours) => plain == ours,
+        let verdict = match (&plain.output, &ours.output) {
+            (Some(plain), Some(ours)) if same_output(plain, ours) => Verdict::Same,
+            (None, None) => Verdict::Same,
+            _ if delivered.refusal == Some(Uncached::Clock) => {
+                Verdict::Unknown("it has the time of its compile".to_owned())
+            }
+            _ => self.replay(&ours.outcome),
         };
+        if let Verdict::Unknown(reason) = &verdict {
+            log::warn!(
+                "{}: the output was not compared: {reason}",
+                self.job.call.source().display()
+            );
+        }
         if plain.outcome.status.code() != ours.outcome.status.code() {
             Some(format!(
                 "the exit status: {} from nvcc, {} from the cache",
                 plain.outcome.status, ours.outcome.status
             ))
-        } else if !is_same_output && let Some(step) = self.step_that_differs(&ours.outcome) {
+        } else if let Verdict::Differs(step) = verdict {
             Some(step)
         } else if !same_messages(&plain.outcome.printed, &ours.outcome.printed, is_ordered) {
             let said = |effects: &Effects| {
@@ -102,13 +121,12 @@ impl Attempt<'_> {
     }
 
     /// For an output whose bytes are not nvcc's. It runs nvcc's own commands, with our names for their
-    /// files and our module ID, and compares each step. `None` if those two things explain it all.
-    fn step_that_differs(&self, ours: &Outcome) -> Option<String> {
-        let unknown_step = || Some("the output".to_owned());
+    /// files and our module ID, and compares each step.
+    fn replay(&self, ours: &Outcome) -> Verdict {
         let Some((plan, tools)) =
             self.plan().ok().and_then(|plan| Some((plan, Tools::of(plan, self.context).ok()?)))
         else {
-            return unknown_step();
+            return Verdict::Differs("the output".to_owned());
         };
         let has_process_number =
             |id: &&Blob| id.bytes().is_ok_and(|id| module_id::has_process_number(&id));
@@ -128,21 +146,30 @@ impl Attempt<'_> {
                 kind => kind == Kind::Ptxas && step.has("-g"),
             };
             let varies = module_id.is_some() || plan.steps.iter().any(records_names);
-            return (!varies).then(|| "the output, though not in any of nvcc's steps".to_owned());
+            let unexplained =
+                "the output, although nvcc's commands give the cache's bytes when run one by one";
+            return if varies { Verdict::Same } else { Verdict::Differs(unexplained.to_owned()) };
         }
         let cached = run(&self.compiler.cache, Mode::Fast);
         let Some(step) = first_difference(plan, &replayed, &cached) else {
-            return Some("the stored result of the whole call".to_owned());
+            return Verdict::Differs("the stored result of the whole call".to_owned());
         };
         // Such a step draws random numbers, as gcc does for `-flto`.
         let varies =
             first_difference(plan, &replayed, &replay()).is_some_and(|own| own.index == step.index);
-        (!varies).then(|| format!("the output of {}", step.title()))
+        match varies {
+            true => Verdict::Unknown(format!("{} gives another at each run", step.title())),
+            false => Verdict::Differs(format!("the output of {}", step.title())),
+        }
     }
 }
 
-fn first_difference<'a>(plan: &'a Plan, one: &[Done], other: &[Done]) -> Option<&'a Step> {
-    let outputs = |steps: &[Done], step: &Step| {
+fn first_difference<'a>(
+    plan: &'a Plan,
+    one: &[StepResult],
+    other: &[StepResult],
+) -> Option<&'a Step> {
+    let outputs = |steps: &[StepResult], step: &Step| {
         let stable = |blob: &Blob| {
             Some(Blob::new(stable_names::with_stable_folder(&blob.bytes().ok()?)).digest())
         };

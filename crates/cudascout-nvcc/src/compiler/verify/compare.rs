@@ -5,6 +5,8 @@ use cudascout_action::Printed;
 use elf::ElfBytes;
 use elf::abi::{SHT_STRTAB, SHT_SYMTAB};
 use elf::endian::AnyEndian;
+use elf::file::FileHeader;
+use elf::segment::ProgramHeader;
 
 use crate::module_id;
 use crate::plan::TEMPORARY;
@@ -37,7 +39,10 @@ pub fn same_output(one: &[u8], other: &[u8]) -> bool {
 fn parts_of_object(bytes: &[u8]) -> Option<Vec<(String, &[u8])>> {
     let file = ElfBytes::<AnyEndian>::minimal_parse(bytes).ok()?;
     let (sections, section_names) = file.section_headers_with_strtab().ok()?;
-    let mut parts = Vec::new();
+    let header = FileHeader { e_phoff: 0, e_shoff: 0, ..file.ehdr };
+    let segments =
+        file.segments().into_iter().flatten().map(|own| ProgramHeader { p_offset: 0, ..own });
+    let mut parts = vec![(format!("{header:?} {:?}", Vec::from_iter(segments)), &[][..])];
     for mut section in sections? {
         let name = masked(section_names?.get(section.sh_name as usize).ok()?);
         let mut data = file.section_data(&section).ok()?.0;
@@ -55,7 +60,7 @@ fn parts_of_object(bytes: &[u8]) -> Option<Vec<(String, &[u8])>> {
     Some(parts)
 }
 
-/// The text, with one name for each temporary file, and no hexadecimal digits in a name that has a process number.
+/// The text, with one name for each temporary file, and no numbers in a name that has a process number.
 fn masked(text: &str) -> String {
     let mut pieces = text.split(TEMPORARY);
     let mut plain = pieces.next().unwrap_or_default().to_owned();
@@ -79,9 +84,17 @@ fn masked(text: &str) -> String {
     }
     let words = plain.split_inclusive(|c: char| !u8::try_from(c).is_ok_and(is_word_byte));
     String::from_iter(words.map(|word| match module_id::has_process_number(word.as_bytes()) {
-        true => word.replace(|c: char| c.is_ascii_hexdigit(), ""),
+        true => without_numbers(word),
         false => word.to_owned(),
     }))
+}
+
+/// A name less its hashes, and less its digits, since a mangled name has the length of the ID in it.
+fn without_numbers(name: &str) -> String {
+    let is_hash =
+        |part: &&str| part.len() == 8 && part.bytes().all(|byte| byte.is_ascii_hexdigit());
+    let parts = Vec::from_iter(name.split('_').filter(|part| !is_hash(part)));
+    parts.join("_").replace(|c: char| c.is_ascii_digit(), "")
 }
 
 #[cfg(test)]
@@ -98,6 +111,7 @@ mod tests {
             "mov _Z9_22c487c7_4_k_cu_3e025cf2_99, 1",
             "mov _Z10_22c487c7_4_k_cu_9c08db83_100, 1"
         ));
+        assert!(!same("_22c487c7_4_k_cu_3e025cf2_993add", "_22c487c7_4_k_cu_3e025cf2_993bad"));
         assert!(!same("mov _22c487c7_4_k_cu_own, 1", "mov _22c487c8_4_k_cu_own, 1"));
     }
 }
