@@ -4,6 +4,9 @@ use cudascout_base::prelude::*;
 
 use crate::Machine;
 
+/// A source that ends so is taken for complete PTX, and is cached, when a copying nvcc has compiled it.
+pub const WHOLE_PTX: &str = "\n.target sm_80\n";
+
 fn numbers(release: &str) -> (u32, u32) {
     let (major, minor) = release.split_once('.').unwrap();
     (major.parse().unwrap(), minor.parse().unwrap())
@@ -59,7 +62,7 @@ impl Machine {
                 esac
                 previous=$word
             done
-            echo "$output : $source" >"$rule" && { /bin/cat "$source" && printf '\n.target any\n'; } >"$output""#;
+            echo "$output : $source" >"$rule" && /bin/cat "$source" >"$output""#;
         self.script(&format!("{root}/bin/nvcc"), nvcc)
             .script("/host/gcc", r####"[ "$1" = "-###" ] && echo " $0" >&2 || echo 12"####)
             .var("PATH", "/host")

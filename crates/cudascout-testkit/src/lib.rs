@@ -12,6 +12,7 @@ mod layouts;
 mod machine;
 mod process;
 
+pub use layouts::WHOLE_PTX;
 pub use machine::Machine;
 #[cfg(target_os = "linux")]
 pub use process::heed_interrupts;

@@ -2,7 +2,7 @@
 
 use std::process::Command;
 
-use cudascout_testkit::Machine;
+use cudascout_testkit::{Machine, WHOLE_PTX};
 
 use super::measure::{Cost, side_by_side};
 use crate::{Result, release_binary};
@@ -73,6 +73,6 @@ fn toolkits(count: usize) -> Machine {
 fn kernels(count: usize) -> Machine {
     let machine = Machine::linux().toolkit("/opt/cuda", "12.4").copying_nvcc("/opt/cuda");
     (0..count).fold(machine, |machine, index| {
-        machine.file(&format!("/src/k{index}.cu"), index.to_string())
+        machine.file(&format!("/src/k{index}.cu"), index.to_string() + WHOLE_PTX)
     })
 }

@@ -16,9 +16,11 @@ use crate::blob::Blob;
 use crate::digest::Digest;
 use crate::facts::{Context, Digests, Fact};
 use crate::key::Key;
+use crate::notes::Notes;
 use crate::outcome::{Outcome, Printed};
+use crate::packing::Damaged;
 use crate::size;
-use crate::store::{Damaged, DiskStore, Entry, Notes, Store};
+use crate::store::{DiskStore, Entry, Store};
 
 const SIZE_VARIABLE: &str = "CUDASCOUT_CACHE_SIZE";
 const DEFAULT_LIMIT: u64 = 10 << 30;

@@ -17,7 +17,7 @@ use serde::{Deserialize, Serialize};
 
 use super::settled;
 use crate::digest::Digest;
-use crate::store::Notes;
+use crate::notes::Notes;
 
 /// How old a file must be to be remembered. It also allows for a file server whose clock is behind.
 const LEAST_AGE: Duration = Duration::from_secs(2);

@@ -27,6 +27,8 @@ pub enum Fact {
         /// The digest of its value.
         value: Digest,
     },
+    /// This path was in none of the [`Context::roots`].
+    OutsideRoots(String),
     /// The file at this path had these contents.
     Contents(String, Digest),
     /// Nothing was at this path.
@@ -107,6 +109,7 @@ impl Context<'_> {
     fn holds(&self, fact: &Fact) -> bool {
         match fact {
             Fact::Setting { name, .. } => self.setting(name) == *fact,
+            Fact::OutsideRoots(path) => self.roots.containing(path).is_none(),
             Fact::Contents(path, digest) => self.digests.of(path.as_ref()).ok() == Some(*digest),
             Fact::Absent(path) => Path::new(path).metadata().is_err_and(|e| files::is_absence(&e)),
             Fact::Folder(path) => Path::new(path).is_dir(),
@@ -144,7 +147,10 @@ impl Fact {
             Self::OnPath { variable, name, found: Some(path) } => {
                 Self::OnPath { variable, name, found: Some(map(&path)?) }
             }
-            Self::Setting { .. } | Self::OnPath { found: None, .. } | Self::Prints { .. } => self,
+            Self::Setting { .. }
+            | Self::OutsideRoots(_)
+            | Self::OnPath { found: None, .. }
+            | Self::Prints { .. } => self,
         })
     }
 
@@ -153,6 +159,7 @@ impl Fact {
         match self {
             Self::Setting { name, .. } => f.write_str(name),
             Self::Contents(path, _) | Self::Folder(path) => write!(f, "{path} changed"),
+            Self::OutsideRoots(path) => write!(f, "{path} is now in a folder that the call names"),
             Self::Absent(path) => write!(f, "{path} is new"),
             Self::Time(path, _) => write!(f, "the size or time of {path} changed"),
             Self::Resolves(path, _) => write!(f, "{path} leads to another file"),

@@ -16,8 +16,8 @@ use self::memory::{Memory, Place};
 use self::process::Process;
 pub use self::process::Stderr;
 use crate::interrupt;
+use crate::notes::Notes;
 use crate::outcome::Outcome;
-use crate::store::Notes;
 
 pub struct Scheduler {
     cores: Cores,

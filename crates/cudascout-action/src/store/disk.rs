@@ -12,10 +12,11 @@ use std::time::{Duration, SystemTime};
 use cudascout_base::files;
 use cudascout_store::disk;
 
-use super::notes::NOTES;
-use super::{Damaged, Entry, Store, packing};
+use super::{Entry, Store};
 use crate::blob::Blob;
 use crate::digest::Digest;
+use crate::notes::NOTES;
+use crate::packing::{self, Damaged};
 
 const ENTRIES: &str = "entries";
 const BLOBS: &str = "blobs";

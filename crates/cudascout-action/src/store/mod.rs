@@ -1,18 +1,16 @@
 //! Where results are kept. A store knows nothing of tools, and checks all that it reads.
 
 mod disk;
-mod notes;
-mod packing;
 
 use std::collections::BTreeMap;
 
 use serde::{Deserialize, Serialize};
 
 pub use self::disk::{DiskStore, SHELVES};
-pub use self::notes::Notes;
 use crate::blob::Blob;
 use crate::digest::Digest;
 use crate::facts::Fact;
+use crate::packing::Damaged;
 
 /// Entries by the digest of their key, and blobs by their own. No failure of a store fails a build.
 pub trait Store {
@@ -25,9 +23,6 @@ pub trait Store {
     /// Keeps an entry, and the blobs that it names.
     fn put(&self, entry: &Entry, blobs: &[&Blob]);
 }
-
-/// What was read is not what was stored.
-pub struct Damaged;
 
 /// One stored result. A key has one for each state of its facts, such as each version of a header.
 #[derive(Debug, PartialEq, Serialize, Deserialize)]

@@ -6,7 +6,7 @@ use std::os::unix::process::CommandExt;
 use std::process::{Command, Stdio};
 use std::time::Duration;
 
-use cudascout_testkit::{Machine, Run, assert_says, files_below, write};
+use cudascout_testkit::{Machine, Run, WHOLE_PTX, assert_says, files_below, write};
 
 use crate::{CUDASCOUT, json, run};
 
@@ -17,7 +17,8 @@ pub fn machine(sources: usize) -> Machine {
         .active_wheels("13.0")
         .copying_nvcc(&format!("{}/nvidia/cu13", Machine::site("/venv")));
     (0..sources).fold(machine, |machine, index| {
-        machine.file(&format!("/src/k{index}.cu"), format!("kernel {index}\n").repeat(500))
+        machine
+            .file(&format!("/src/k{index}.cu"), format!("kernel {index}\n").repeat(500) + WHOLE_PTX)
     })
 }
 

@@ -49,6 +49,28 @@ pub enum Role {
     Unknown,
 }
 
+impl Role {
+    /// Whether the flag's value is a path that cudascout follows, or writes into a Make rule.
+    pub(crate) fn has_path(self) -> bool {
+        use Role::{
+            Folder, Output, OutputFolder, PreInclude, PrefixMap, RuleFile, RuleTarget, Source,
+            SystemFolder,
+        };
+        [
+            Source,
+            Output,
+            OutputFolder,
+            Folder,
+            SystemFolder,
+            PreInclude,
+            PrefixMap,
+            RuleFile,
+            RuleTarget,
+        ]
+        .contains(&self)
+    }
+}
+
 /// Names are without their dashes.
 const SWITCHES: [(Role, &str); 6] = [
     (Role::Mode, "c compile dc device-c dw device-w ptx cubin fatbin optix-ir ltoir dlink"),

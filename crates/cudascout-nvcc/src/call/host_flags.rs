@@ -12,16 +12,21 @@ const FEATURES: &str = "PIC pic PIE pie plt common builtin exceptions rtti permi
     cf-protection fast-math math-errno trapping-math finite-math-only fp-contract unroll-loops \
     tree-vectorize inline inline-functions diagnostics-color diagnostics-show-option \
     color-diagnostics message-length max-errors template-depth template-backtrace-limit \
-    constexpr-depth constexpr-steps constexpr-ops-limit random-seed";
+    constexpr-depth constexpr-steps constexpr-ops-limit random-seed \
+    canonical-system-headers var-tracking var-tracking-assignments trivial-auto-var-init";
 
 /// By how a flag starts. The first row that fits counts.
-const STARTS: [(Role, &str); 7] = [
-    (Role::Unknown, "-Wp, -Wa, -mllvm -gsplit-dwarf -gcc -gen -fsanitize-"),
+const STARTS: [(Role, &str); 8] = [
+    (Role::Unknown, "-Wp, -Wa, -include-pch -mllvm -gsplit-dwarf -gcc -gen -fsanitize-"),
     (Role::Folder, "-I -iquote"),
     (Role::SystemFolder, "-isystem -idirafter"),
+    (Role::PreInclude, "-include"),
     (Role::PrefixMap, "-ffile-prefix-map= -fmacro-prefix-map= -fdebug-prefix-map="),
     (Role::HostDebug, "-g -flto -ffat-lto-objects -fno-fat-lto-objects -fsanitize="),
-    (Role::Plain, "-W -O -m -D -U -std= -stdlib= -pthread -pedantic -pipe -rdynamic"),
+    (
+        Role::Plain,
+        "-W -O -m -D -U -std= -stdlib= -pthread -pedantic -pipe -rdynamic -fno-lto --sysroot=",
+    ),
     (Role::Plain, "/MD /MT /O /W /wd /we /EH /Zc: /std: /D /bigobj /utf-8 /permissive /nologo"),
 ];
 

@@ -209,6 +209,11 @@ impl Call {
         without(roles, self.args.iter().filter_map(|arg| arg.to_str()))
     }
 
+    /// Whether it has `--threads` twice, which nvcc may warn of.
+    pub(crate) fn repeats_threads(&self) -> bool {
+        self.values(Role::Threads).count() > 1
+    }
+
     /// How many steps may run at once, if it says.
     pub(crate) fn threads(&self) -> Option<usize> {
         match self.values(Role::Threads).last()?.parse().unwrap_or(1) {
@@ -221,6 +226,11 @@ impl Call {
         if role == Role::Unknown {
             let flag = name.split('=').next().unwrap_or(name).to_owned();
             self.obstacle.get_or_insert(Uncached::Flag(flag));
+        }
+        // nvcc and its shell drop some quotes and backslashes, so the path that is meant would be another.
+        let quoting: &[char] = if cfg!(windows) { &['"'] } else { &['"', '\'', '\\'] };
+        if role.has_path() && value.contains(quoting) {
+            self.obstacle.get_or_insert(Uncached::Characters);
         }
         self.flags.push(Flag { role, name: name.to_owned(), value: value.to_owned() });
     }
@@ -286,7 +296,14 @@ impl Call {
         });
         while let Some(word) = words.next() {
             let (role, name, mut value) = host_flags::classify(word);
-            if value.is_empty() && matches!(role, Role::Folder | Role::SystemFolder) {
+            // The shell drops quoting, and `-Wp\,-MD` reaches gcc as `-Wp,-MD`.
+            let plain = word.replace(['"', '\'', '\\'], "");
+            if host_flags::classify(&plain).0 != role {
+                self.add(Role::Unknown, &plain, "");
+            }
+            if value.is_empty()
+                && matches!(role, Role::Folder | Role::SystemFolder | Role::PreInclude)
+            {
                 value = words.next().unwrap_or_default();
             }
             self.add(role, name, value);
@@ -381,13 +398,20 @@ mod tests {
             ("-Xcompiler=-P", "-P"),
             ("-Xcompiler=-fprofile-use=p", "-fprofile-use"),
             ("-Wp,-include,h.h", "-Wp,-include,h.h"),
+            ("-Xcompiler=-Wa\\,@as.opt", "-Wa,@as.opt"),
             ("-Xptxas|--options-file=o", "--options-file"),
             ("--options-file|/gone", "--options-file"),
         ] {
             let call = read(&format!("-c|k.cu|{flags}"));
             assert_eq!(call.check(), Err(Uncached::Flag(named.to_owned())));
         }
-        assert_eq!(read("-c|k.cu|-DT=$(date)").check(), Err(Uncached::Characters));
+        for flag in ["-DT=$(date)", "-I/a\\ b", "-I/a/\"b\"", "-o|\"k.o\"", "-Xcompiler|-I/a/'b'"] {
+            assert_eq!(
+                read(&format!("-c|k.cu|{flag}")).check(),
+                Err(Uncached::Characters),
+                "{flag}"
+            );
+        }
     }
 
     #[test]

@@ -50,7 +50,7 @@ fn of_arguments(call: &Call, folders: &Folders) -> Key {
     let (architectures, flags): (Vec<_>, Vec<_>) = call
         .typed
         .iter()
-        .filter(|typed| typed.role != Role::Threads)
+        .filter(|typed| typed.role != Role::Threads || call.repeats_threads())
         .partition(|typed| typed.role == Role::Architecture);
     Key::default()
         .with("the flags", flags.into_iter().flat_map(spelled))

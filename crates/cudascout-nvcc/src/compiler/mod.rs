@@ -369,7 +369,9 @@ impl CachedCall<'_> {
                 .map_err(unwritable)?;
         }
         if let Some(output) = outcome.outputs.get(OUTPUT) {
-            disk::write(&call.output(), &output.bytes()?).map_err(unwritable)?;
+            // The assembler makes a new file. NVIDIA's programs write into the old one, which keeps its mode.
+            let write = if call.output_format() == "o" { disk::write } else { disk::rewrite };
+            write(&call.output(), &output.bytes()?).map_err(unwritable)?;
         }
         Ok(())
     }

@@ -232,21 +232,26 @@ impl<'a> Lookups<'a> {
         let mut explained = Vec::from_iter(by_this_path.copied());
         if explained.is_empty() {
             let may_be_twin =
-                |own: &ReadFile<'_>| own.size == file.len() && own.directives.has_pragma_once;
-            if same.is_empty() && !include.is_probe && !self.read.iter().any(may_be_twin) {
+                |own: &&ReadFile<'_>| own.size == file.len() && own.directives.has_pragma_once;
+            if same.is_empty()
+                && !include.is_probe
+                && !self.read.iter().any(|own| may_be_twin(&own))
+            {
                 return Ok(false);
             }
             let digest = self.observer.context.digests.of(path.as_ref())?;
-            self.observation.facts.push(Fact::Contents(path.clone(), digest));
-            if same.is_empty() {
-                let twins = self.read.iter().filter(|own| own.digest == digest && may_be_twin(own));
-                let times = twins.flat_map(|twin| [twin.path, &path]).map(time_of);
-                self.observation.facts.extend(Vec::from_iter(times));
-            } else {
-                // gcc names a system header by its real path, if that is shorter.
-                let real = files::real(path.as_ref())?.display().to_string();
-                explained.extend(same.iter().filter(|&&at| self.read[at].path == real));
-                self.observation.facts.push(Fact::Resolves(path.clone(), real));
+            let facts = &mut self.observation.facts;
+            facts.push(Fact::Contents(path.clone(), digest));
+            // gcc names a system header by its real path, if that is shorter.
+            let real = real_path(&path)?;
+            facts.extend((!same.is_empty()).then(|| Fact::Resolves(path.clone(), real.clone())));
+            explained.extend(same.iter().filter(|&&at| self.read[at].path == real));
+            // `#pragma once` passes over this file for as long as it has the time of one that was read.
+            for twin in self.read.iter().filter(may_be_twin).filter(|own| own.digest == digest) {
+                match real_path(twin.path)? == real {
+                    true => facts.push(Fact::Resolves(twin.path.to_owned(), real.clone())),
+                    false => facts.extend([twin.path, &path].map(time_of)),
+                }
             }
         }
         self.explained.extend(explained);
@@ -314,6 +319,10 @@ impl<'a> Lookups<'a> {
 
 fn quoted(name: &str) -> Include {
     Include { name: name.to_owned(), is_quoted: true, is_probe: false }
+}
+
+fn real_path(path: &str) -> Result<String, Uncached> {
+    Ok(files::real(path.as_ref())?.display().to_string())
 }
 
 fn time_of(path: &str) -> Fact {

@@ -19,6 +19,7 @@ const OPERATORS: [&str; 4] =
     ["__has_include", "__has_include_next", "__has_include__", "__has_include_next__"];
 /// Compilers define these, though no file does.
 const BUILT_IN_MACROS: [&str; 2] = ["linux", "unix"];
+const MOST_SPELLINGS: usize = 64;
 
 type Definitions<'a> = HashMap<&'a str, Vec<&'a Macro>>;
 
@@ -52,24 +53,54 @@ pub fn probes(files: &[&Directives]) -> Result<BTreeSet<Include>, Uncached> {
         for (word, rest) in expandable_words(text).filter(|(word, _)| operators.contains(word)) {
             // Between `<` and `>`, macros are expanded unless the operator itself stands in the `#if`.
             let is_literal = within.is_none() && OPERATORS.contains(&word);
-            let can_expand = |word: &str| {
-                is_parameter(word, within)
-                    || definitions.contains_key(word)
-                    || BUILT_IN_MACROS.contains(&word)
+            let spelled = |include: Include| match include.is_quoted || is_literal {
+                true => Some(vec![include]),
+                false => spellings(&include, within, &definitions),
             };
-            let is_known = |include: &Include| {
-                include.is_quoted
-                    || is_literal
-                    || !expandable_words(&include.name).any(|(word, _)| can_expand(word))
-            };
-            let Some(include) = argument(rest).filter(is_known) else {
+            let Some(includes) = argument(rest).and_then(spelled) else {
                 log::debug!("the name that `{word}` asks for is not known in `{text}`");
                 return Err(Uncached::UnknownProbe);
             };
-            probes.insert(include);
+            probes.extend(includes);
         }
     }
     Ok(probes)
+}
+
+/// Each name that `<a.h>` can become when `a` or `h` is a macro. `None` if that takes more than putting a
+/// plain body in the macro's place.
+fn spellings(
+    include: &Include,
+    within: Option<&Macro>,
+    definitions: &Definitions<'_>,
+) -> Option<Vec<Include>> {
+    let is_macro = |word: &str| definitions.contains_key(word) || BUILT_IN_MACROS.contains(&word);
+    let (mut names, mut rest) = (vec![String::new()], include.name.as_str());
+    while let Some(first) = rest.chars().next() {
+        let (piece, after) = rest.split_at(split_word(rest).0.len().max(first.len_utf8()));
+        if is_parameter(piece, within) || piece == "(" || names.len() > MOST_SPELLINGS {
+            return None;
+        }
+        let mut bodies = vec![piece];
+        bodies.extend(BUILT_IN_MACROS.contains(&piece).then_some("1"));
+        for definition in
+            definitions.get(piece).into_iter().flatten().filter(|own| own.parameters.is_none())
+        {
+            let body = definition.body.as_str();
+            if body.contains(['>', '#', ' '])
+                || expandable_words(body).any(|(word, _)| word != piece && is_macro(word))
+            {
+                return None;
+            }
+            bodies.push(body);
+        }
+        names = names
+            .iter()
+            .flat_map(|name| bodies.iter().map(move |body| format!("{name}{body}")))
+            .collect();
+        rest = after;
+    }
+    Some(names.into_iter().map(|name| Include { name, ..include.clone() }).collect())
 }
 
 /// All that can stand in a condition while its macros are expanded.
@@ -200,11 +231,17 @@ mod tests {
     }
 
     #[test]
+    fn a_word_of_a_forwarded_name_may_be_a_macro_or_not() {
+        let source = "#define HAS(x) __has_include(x)\n#define h 0.1f\n#if HAS(<a.h>)";
+        assert_eq!(names(source).unwrap(), ["a.0.1f", "a.h"]);
+    }
+
+    #[test]
     fn a_name_or_an_operator_that_macros_build_is_not_guessed() {
         for source in [
             "#define H <a.h>\n#if __has_include(H)",
             "#define HAS(x) __has_include(<x.h>)\n#if HAS(a)",
-            "#define HAS(x) __has_include(x)\n#define a b\n#if HAS(<a.h>)",
+            "#define HAS(x) __has_include(x)\n#define a b\n#define b c\n#if HAS(<a.h>)",
             "#define CALL(f) f(<a.h>)\n#if CALL(__has_include)",
             "#define C(a, b, c) a##b##c\n#if C(__h, as_i, nclude)(<a.h>)",
             "#define HAS __has_include\n#define C(a, b) a##b\n#if C(H, AS)(<a.h>)",

@@ -158,10 +158,12 @@ impl Folders {
         // A project may hold its toolkit. A path in the toolkit is then no sign of the project's.
         let is_in_code = |&number: &usize| {
             let root = &self.roots.folders()[number];
-            text::lines_with(source, root).filter(|(_, line)| !is_marker(line)).any(|(_, line)| {
-                memchr::memmem::find_iter(line, root)
-                    .any(|at| !self.is_in_inner_root(&line[at..], root))
-            })
+            text::lines_with(source, root).filter(|(_, line)| !is_only_a_marker(line)).any(
+                |(_, line)| {
+                    memchr::memmem::find_iter(line, root)
+                        .any(|at| !self.is_in_inner_root(&line[at..], root))
+                },
+            )
         };
         self.pin((0..self.roots.folders().len()).filter(is_in_code), context)
     }
@@ -177,20 +179,19 @@ impl Folders {
         pins
     }
 
-    /// Pins the roots that hold one of the host compiler's own include folders, which does not move with
-    /// them. `named` has the arguments of the preprocessor.
-    pub fn pins_of_search(
+    /// The host compiler's own include folders do not move with a root around them. It also keeps their place
+    /// in its search if a flag names them. So a root must hold none of them, here or in a later call.
+    pub fn facts_of_built_in_folders(
         &self,
-        search: &SearchPath,
-        named: &[&str],
+        built_in: &SearchPath,
         context: &Context<'_>,
     ) -> Vec<Fact> {
-        let given = named.iter().copied().chain(self.included.iter().map(String::as_str));
-        let given = Vec::from_iter(given.map(|arg| arg.trim_end_matches('/')));
-        let is_built_in =
-            |folder: &&String| !given.iter().any(|arg| arg.ends_with(folder.trim_end_matches('/')));
-        let built_in = search.folders.iter().chain(&search.nonexistent).filter(is_built_in);
-        self.pin(built_in.filter_map(|folder| self.roots.containing(folder)), context)
+        let spelled = built_in.folders.iter().chain(&built_in.nonexistent);
+        let facts = |folder: String| match self.roots.containing(&folder) {
+            Some(root) => self.pin([root], context),
+            None => vec![Fact::OutsideRoots(folder)],
+        };
+        spelled.flat_map(|folder| [folder.clone(), real_text(folder)]).flat_map(facts).collect()
     }
 
     fn is_in_inner_root(&self, path: &[u8], outer: &str) -> bool {
@@ -198,6 +199,11 @@ impl Folders {
             path.strip_prefix(inner.as_bytes()).is_some_and(|rest| rest.starts_with(b"/"))
         })
     }
+}
+
+/// A line of a raw string can start as a marker does, and go on with code. That takes a third quote.
+fn is_only_a_marker(line: &[u8]) -> bool {
+    is_marker(line) && memchr::memchr_iter(b'"', line).count() == 2
 }
 
 /// The folders that are in no other, each once and in their order. `/` is no root: it cannot move.

@@ -57,7 +57,7 @@ pub fn apply(plan: &mut Plan) {
         }
         step.outputs.iter_mut().for_each(rename);
         if kind == Kind::HostCompile && step.has_debug_information() {
-            // Debug information would name the step's folder, where nvcc's names its own.
+            // Debug information would name the step's folder.
             let (before, after) = ("-fdebug-prefix-map=".to_owned(), format!("={FOLDER}"));
             step.args.insert(0, Arg::InFolder { before, after });
         }
@@ -68,12 +68,22 @@ pub fn apply(plan: &mut Plan) {
 /// Generated source whose line markers put all temporary files in `/tmp`. A step writes the path that it
 /// was given into such markers, and that has the step's own folder.
 pub fn with_stable_folder(source: &[u8]) -> Cow<'_, [u8]> {
+    with_folder(source, FOLDER)
+}
+
+/// The flag that gives a folder of temporary files the stable name in debug information.
+pub fn prefix_map_for(folder: &str) -> Arg {
+    Arg::Text(format!("-fdebug-prefix-map={folder}={FOLDER}"))
+}
+
+/// Generated source whose line markers put all temporary files in `folder`, which ends with a `/`.
+pub fn with_folder<'a>(source: &'a [u8], folder: &str) -> Cow<'a, [u8]> {
     let (mut stable, mut done) = (Vec::new(), 0);
     for (start, line) in text::lines_with(source, START).filter(|(_, line)| is_marker(line)) {
         let name = memchr::memmem::find(line, START.as_bytes());
         if let Some((quote, name)) = memchr::memchr(b'"', line).zip(name).filter(|(q, n)| q < n) {
             stable.extend_from_slice(&source[done..=start + quote]);
-            stable.extend_from_slice(FOLDER.as_bytes());
+            stable.extend_from_slice(folder.as_bytes());
             done = start + name;
         }
     }

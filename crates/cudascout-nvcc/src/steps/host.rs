@@ -37,7 +37,18 @@ impl<'a> PlanRun<'a> {
             ];
             self.action(step, inputs.map(|(name, blob)| (name.clone(), blob)).into())
         };
-        let nvccs_own = || self.run_unstored(step, &compile_with(&stub, self.output(header)?));
+        let nvccs_own = || {
+            // A message quotes the file that a line marker names, so there must be one.
+            let folder = self.shared.executor.new_folder()?;
+            let path = format!("{}/", folder.path().display());
+            let stub = stable_names::with_folder(&stub, &path);
+            std::fs::write(folder.path().join(stub_name), &stub)?;
+            let mut compile = compile_with(&stub, self.output(header)?);
+            compile
+                .args
+                .extend(step.has_debug_information().then(|| stable_names::prefix_map_for(&path)));
+            self.run_unstored(step, &compile)
+        };
         if !self.is_fast() {
             return nvccs_own();
         }
@@ -99,7 +110,7 @@ impl<'a> PlanRun<'a> {
         let args = Vec::from_iter(
             tools.host_compiler.iter().flat_map(|own| &own.real_args).map(String::as_str),
         );
-        let mut facts = self.observe(&Reads {
+        let mut facts = self.facts_of_headers(&Reads {
             source: None,
             entered: &entered,
             generated: &generated,

@@ -6,6 +6,7 @@
 
 mod complete;
 mod device;
+mod headers;
 mod host;
 mod preprocess;
 
@@ -25,7 +26,7 @@ use cudascout_base::files;
 
 pub use self::complete::is_complete;
 use crate::call::Call;
-use crate::headers::{Scans, SearchPath};
+use crate::headers::Scans;
 use crate::plan::{Kind, Plan, Step, StepOutput};
 use crate::rewrites::relocate::Folders;
 use crate::rewrites::{self, arch_list, stable_names};
@@ -77,7 +78,7 @@ struct PlanRun<'a> {
     results: Vec<OnceLock<Result<StepResult, Uncached>>>,
     /// The index of the first step that did not succeed.
     first_failure: AtomicUsize,
-    search_path: OnceLock<Result<SearchPath, Uncached>>,
+    searches: OnceLock<Result<headers::Searches, Uncached>>,
     /// Whether a run of the preprocessor has failed without the list of architectures.
     needs_arch_list: AtomicBool,
 }
@@ -90,7 +91,7 @@ impl StepContext<'_> {
             shared: self,
             results: self.plan.steps.iter().map(|_| OnceLock::new()).collect(),
             first_failure: AtomicUsize::new(usize::MAX),
-            search_path: OnceLock::new(),
+            searches: OnceLock::new(),
             needs_arch_list: AtomicBool::new(false),
         };
         self.start.wait_for_clock();

@@ -1,14 +1,12 @@
 //! The preprocessor, and what its output depends on.
 
-use std::process::Stdio;
 use std::sync::atomic::Ordering;
 
-use cudascout_action::{Action, Arg, Fact, Outcome};
-use cudascout_base::prelude::Variables;
+use cudascout_action::{Action, Fact, Outcome};
 
 use super::{PlanRun, StepContext, StepResult};
-use crate::headers::{Markers, Observer, Reads, SearchPath};
-use crate::plan::{Kind, Step};
+use crate::headers::{Markers, Reads};
+use crate::plan::Step;
 use crate::rewrites::arch_list;
 use crate::toolchain::contents;
 use crate::uncached::Uncached;
@@ -57,7 +55,7 @@ impl<'a> PlanRun<'a> {
             generated: &[],
             args: &args,
         };
-        let mut facts = self.observe(&reads)?;
+        let mut facts = self.facts_of_headers(&reads)?;
         facts.extend(folders.pins_of_source(&source, context));
         facts.extend(tools.preprocessor.tool.facts.iter().cloned());
 
@@ -72,38 +70,6 @@ impl<'a> PlanRun<'a> {
             facts.extend(folders.pin(context.roots.containing(path), context));
         }
         Ok(facts)
-    }
-
-    /// The facts and pins of the headers that a run of the host compiler read.
-    pub(super) fn observe(&self, reads: &Reads<'_>) -> Result<Vec<Fact>, Uncached> {
-        let StepContext { context, scans, start, folders, plan, .. } = self.shared;
-        let step = plan.of_kind(Kind::Preprocess).next().ok_or(Uncached::UnknownSteps)?;
-        let search = self.search_path.get_or_init(|| self.list_search_path(step));
-        let search = search.as_ref().map_err(Clone::clone)?;
-        let observation = Observer { context, scans, search, start }.observe(reads)?;
-        let mut facts = observation.facts;
-        facts.extend(folders.pin(observation.fixed_roots, context));
-        facts.extend(folders.pins_of_search(search, &Vec::from_iter(step.literal_args()), context));
-        Ok(facts)
-    }
-
-    /// Has the host compiler list the folders that it searches, and read nothing. Flags, variables and its
-    /// own defaults all add folders.
-    fn list_search_path(&self, step: &Step) -> Result<SearchPath, Uncached> {
-        let mut command = step.system.command(&self.shared.tools.of_step(step).program);
-        let mut args = step.args.iter().map(Arg::text);
-        while let Some(arg) = args.next() {
-            match arg {
-                Some("-include" | "-o") => _ = args.next(),
-                Some(arg) if self.shared.call.source() != std::path::Path::new(arg) => {
-                    _ = command.arg(arg)
-                }
-                _ => {}
-            }
-        }
-        let listed =
-            command.args(["-v", "/dev/null"]).env("LC_ALL", "C").stdin(Stdio::null()).output()?;
-        SearchPath::parse(&String::from_utf8_lossy(&listed.stderr)).ok_or(Uncached::HostCompiler)
     }
 }
 

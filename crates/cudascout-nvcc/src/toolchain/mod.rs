@@ -122,7 +122,19 @@ impl Toolchain {
         }
         let printed = str::from_utf8(&output.stderr).map_err(|_| Uncached::Characters)?;
         let temporary_folder = temporary.path().to_str().ok_or(Uncached::Characters)?;
-        DryRun { printed, temporary_folder, call, system }.plan()
+        let mut plan = DryRun { printed, temporary_folder, call, system }.plan()?;
+        if call.repeats_threads() {
+            let mut command = self.command();
+            let whole = command
+                .arg("--dryrun")
+                .args(&call.args)
+                .env("TMPDIR", temporary.path())
+                .output()?;
+            let lines = whole.stderr.split_inclusive(|byte| *byte == b'\n');
+            plan.warnings =
+                lines.filter(|line| line.starts_with(b"nvcc ")).flatten().copied().collect();
+        }
+        Ok(plan)
     }
 }
 

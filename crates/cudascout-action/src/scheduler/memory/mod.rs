@@ -16,8 +16,8 @@ use cudascout_base::{Error, Result, System, storage};
 use self::available::Available;
 use self::queue::{Others, Ticket};
 use super::procfs::{field, text};
+use crate::notes::Notes;
 use crate::size;
-use crate::store::Notes;
 
 const VARIABLE: &str = "CUDASCOUT_MEMORY";
 /// For a program that was never measured.

@@ -289,4 +289,53 @@ mod pip {
         let folders = String::from_iter((0..100).map(|n| format!(" -I$PWD/d{n}")));
         assert_eq!([(); 2].map(|()| nvcc.work("", &format!("-ptx $PWD/k.cu{folders}"))[0]), [0, 1]);
     }
+
+    #[test]
+    #[ignore = "fetches wheels"]
+    fn a_flag_that_names_one_of_gccs_own_folders_is_not_taken_for_a_moved_one() {
+        let nvcc = with_source(&format!("#include <v.h>\n{KERNEL}"));
+        write(nvcc.bench.path("a/v.h"), "#define V 1");
+        write(nvcc.bench.path("b/v.h"), "#define V 2");
+        for first in ["/usr/include/c++/*/backward", "$PWD/a"] {
+            nvcc.assert_as_plain("", &format!("-ptx k.cu -I$(ls -d {first} | tail -1) -I$PWD/b"));
+        }
+    }
+
+    #[test]
+    #[ignore = "fetches wheels"]
+    fn quoting_hides_no_path_and_no_flag() {
+        let nvcc = with_source(&format!("#include <v.h>\n{KERNEL}"));
+        for value in [1, 2] {
+            write(nvcc.bench.path(&format!("v {value}/v.h")), format!("#define V {value}"));
+            let options = format!(
+                "echo \"-I$PWD/v\\ {value} -MD -MF out.d -MT \\\"t {value}\\\"\" > options"
+            );
+            nvcc.assert_as_plain_after(&options, "", "-ptx k.cu -optf options");
+        }
+        let listing = r"nvcc -c k.cu '-Iv 1' '-Xcompiler=-Wa\,-al=k.lst'; rm k.lst";
+        Run::ok(&mut nvcc.wrapped("", &format!("{listing}; {listing}")));
+    }
+
+    #[test]
+    #[ignore = "fetches wheels"]
+    fn a_hard_link_that_becomes_a_copy_is_no_longer_passed_over_by_pragma_once() {
+        let nvcc = with_source("#include \"a.h\"\n#include \"b.h\"");
+        for change in [
+            "printf '#pragma once\\nint a;' > a.h; touch -d yesterday a.h; ln a.h b.h",
+            "rm b.h; cp a.h b.h",
+        ] {
+            Run::ok(&mut nvcc.shell("", change));
+            nvcc.assert_as_plain("", "-ptx k.cu");
+        }
+    }
+
+    #[test]
+    #[ignore = "fetches wheels"]
+    fn messages_about_generated_code_and_about_threads_are_nvccs() {
+        let nvcc = with_source("[[deprecated]] __global__ void old() {}");
+        for flags in ["-c", "-ptx", "-ptx -t2 -t4"] {
+            nvcc.assert_as_plain("", &format!("k.cu {flags}"));
+        }
+        assert!(nvcc.uncached().is_empty());
+    }
 }

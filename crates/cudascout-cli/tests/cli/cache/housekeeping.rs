@@ -3,7 +3,7 @@
 use std::fs;
 use std::os::unix::fs::symlink;
 
-use cudascout_testkit::{Machine, Run, files_below};
+use cudascout_testkit::{Machine, Run, WHOLE_PTX, files_below};
 
 use super::oracle::fault_variables;
 use crate::{CUDASCOUT, run};
@@ -19,7 +19,7 @@ fn machine() -> Machine {
 fn compile(machine: &Machine, number: u32) {
     let noise =
         (0..300).map(|line| cudascout_action::Digest::of(format!("{number} {line}")).to_string());
-    fs::write(machine.path("/k.cu"), String::from_iter(noise)).unwrap();
+    fs::write(machine.path("/k.cu"), String::from_iter(noise) + WHOLE_PTX).unwrap();
     let compiled = run(machine, "compile /k.cu --emit ptx --arch 80 -o /out");
     assert_eq!(compiled.status, Some(0), "{compiled:?}");
 }
@@ -49,7 +49,7 @@ fn earlier_formats_go_at_the_first_compile_and_their_link_is_taken_over() {
 
 #[test]
 fn a_file_system_without_flock_serves_too() {
-    let machine = machine().file("/k.cu", "");
+    let machine = machine().file("/k.cu", WHOLE_PTX);
     let without_flock = |arguments: &str| {
         let mut command = machine.command(CUDASCOUT);
         command.envs(fault_variables("no-flock")).current_dir(machine.root());

@@ -95,11 +95,10 @@ fn sharing_gives_nvccs_code(fixture: &'static Fixture) {
     assert!(alike.len() > 450 && different.len() == DIFFERENT.len(), "{} functions", alike.len());
     let library =
         String::from_iter([CALLER].into_iter().chain(alike.iter().map(|(_, code)| &**code)));
-    assert_eq!(
-        steps_run(&library, "-c", &[80, 86, 89]),
-        5,
-        "cudafe++, one cicc, and ptxas for each"
-    );
+    // The same PTX gives the same machine code, so ptxas is spared here.
+    write(nvcc.bench.path("k.cu"), library);
+    let as_ptx = gencodes(&[80, 86, 89]).replace("sm_", "compute_");
+    assert_eq!(nvcc.work("", &format!("-c k.cu -w{as_ptx}"))[1], 2, "cudafe++, and one cicc");
     for (name, kernel) in different.iter().filter(|(name, _)| name != "sincospif") {
         assert_eq!(steps_run(&format!("{CALLER}{kernel}"), "-c", &[80, 89]), 5, "{name}");
     }

@@ -14,7 +14,7 @@ mod pip {
     fn what_nvcc_itself_varies_is_no_difference() {
         let nvcc = Nvcc::new(&WHEELS_13);
         // It has no external symbol, so its module ID has a process number.
-        let source = "namespace { __global__ void k() { int unused; } } static int early = (k<<<1, 1>>>(), 1);";
+        let source = "namespace { __global__ void k() { int unused; } } asm(\".warning \\\"w\\\"\"); static int early = (k<<<1, 1>>>(), 1);";
         write(nvcc.bench.path("k.cu"), source);
         let two = gencodes(&[80, 86]);
         for flags in [

@@ -18,7 +18,7 @@ pub fn same_messages(one: &Printed, other: &Printed, is_ordered: bool) -> bool {
     let lines = |bytes: &[u8]| {
         let text = String::from_utf8_lossy(bytes);
         let mut lines = Vec::from_iter(
-            text.lines().filter(|line| !line.contains("Compile time =")).map(masked),
+            text.lines().filter(|line| !line.contains("Compile time =")).map(masked_message),
         );
         if !is_ordered {
             lines.sort();
@@ -58,6 +58,12 @@ fn parts_of_object(bytes: &[u8]) -> Option<Vec<(String, &[u8])>> {
         parts.push((format!("{name} {symbol:?}"), &[]));
     }
     Some(parts)
+}
+
+/// The assembler's messages start with a temporary file of gcc's own, such as `/tmp/cc4Bx9Qa.s`.
+fn masked_message(line: &str) -> String {
+    let is_gccs = |path: &str| path.rsplit_once("/cc").is_some_and(|(_, name)| name.len() == 6);
+    masked(line.split_once(".s:").filter(|(path, _)| is_gccs(path)).map_or(line, |(_, rest)| rest))
 }
 
 /// The text, with one name for each temporary file, and no numbers in a name that has a process number.

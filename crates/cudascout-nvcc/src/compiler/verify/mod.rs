@@ -86,10 +86,7 @@ impl CachedCall<'_> {
         let verdict = match (&plain.output, &ours.output) {
             (Some(plain), Some(ours)) if same_output(plain, ours) => Verdict::Same,
             (None, None) => Verdict::Same,
-            _ if delivered.refusal == Some(Uncached::Clock) => {
-                Verdict::Unknown("it has the time of its compile".to_owned())
-            }
-            _ => self.replay(&ours.outcome),
+            _ => self.replay(&ours.outcome, delivered.refusal == Some(Uncached::Clock)),
         };
         if let Verdict::Unknown(reason) = &verdict {
             log::warn!(
@@ -122,7 +119,7 @@ impl CachedCall<'_> {
 
     /// For an output whose bytes are not nvcc's. It runs nvcc's own commands, with our names for their
     /// files and our module ID, and compares each step.
-    fn replay(&self, ours: &Outcome) -> Verdict {
+    fn replay(&self, ours: &Outcome, has_clock: bool) -> Verdict {
         let Some((plan, tools)) =
             self.plan().ok().and_then(|plan| Some((plan, Tools::of(plan, self.context).ok()?)))
         else {
@@ -136,6 +133,7 @@ impl CachedCall<'_> {
         let no_cache = Cache::none();
         let replay = || run(&no_cache, Mode::Plain { module_id });
 
+        let other_time = || Verdict::Unknown("it has the time of its compile".to_owned());
         let (replayed, result) = (replay(), &plan.result);
         let replayed_output =
             replayed.get(result.step).and_then(|done| done.outcome.outputs.get(&result.output));
@@ -148,11 +146,19 @@ impl CachedCall<'_> {
             let varies = module_id.is_some() || plan.steps.iter().any(records_names);
             let unexplained =
                 "the output, although nvcc's commands give the cache's bytes when run one by one";
-            return if varies { Verdict::Same } else { Verdict::Differs(unexplained.to_owned()) };
+            return match (varies, has_clock) {
+                (true, _) => Verdict::Same,
+                (false, true) => other_time(),
+                (false, false) => Verdict::Differs(unexplained.to_owned()),
+            };
         }
         let cached = run(&self.compiler.cache, Mode::Fast);
-        let Some(step) = first_difference(plan, &replayed, &cached) else {
-            return Verdict::Differs("the stored result of the whole call".to_owned());
+        let step = match first_difference(plan, &replayed, &cached) {
+            step if has_clock && step.is_none_or(|step| step.kind == Kind::Preprocess) => {
+                return other_time();
+            }
+            Some(step) => step,
+            None => return Verdict::Differs("the stored result of the whole call".to_owned()),
         };
         // Such a step draws random numbers, as gcc does for `-flto`.
         let varies =

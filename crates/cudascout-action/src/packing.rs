@@ -5,8 +5,10 @@ use std::path::Path;
 use cudascout_base::files;
 use cudascout_store::disk;
 
-use super::Damaged;
 use crate::digest::Digest;
+
+/// What was read is not what was stored.
+pub struct Damaged;
 
 /// Writes a file whole or not at all. Gives the bytes that it takes, which are none after a failure.
 pub fn write(path: &Path, bytes: &[u8]) -> u64 {

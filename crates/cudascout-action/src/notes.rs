@@ -8,10 +8,11 @@ use std::sync::atomic::{AtomicU64, Ordering};
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 
-use super::packing;
 use crate::digest::Digest;
+use crate::packing;
 
-pub(super) const NOTES: &str = "notes";
+/// Their folder within a cache's.
+pub const NOTES: &str = "notes";
 
 /// Small values by subject. A clone shares the count of bytes.
 #[derive(Clone)]
