@@ -34,7 +34,7 @@ mod pip {
             ("warning", "int f() { int unused; return V; }", "-ptx", 0),
             (
                 "private",
-                "static __device__ int own; namespace { __global__ void f() {} } void *g = (void *)f;",
+                "namespace { __global__ void f() {} } void g() { f<<<1, 1>>>(); }",
                 "-ptx",
                 0,
             ),
