@@ -10,6 +10,7 @@
 //! - It stands outside the line markers, as after `__FILE__`.
 //! - Code reads the line markers, with `__builtin_FILE` or `__builtin_source_location`.
 //! - A compiler reads them, for debug information or for a message.
+//! - fatbinary gets it as an argument.
 //! - The module ID, which is a hash of the source's real path, is in the name of a symbol.
 //! - A file was reached in a way that would not move with its root, as by an absolute `#include`.
 //!
@@ -17,7 +18,7 @@
 
 use std::path::{Component, Path, PathBuf};
 
-use cudascout_action::{Context, Fact, Key, Printed, Roots};
+use cudascout_action::{Context, Fact, Key, Roots};
 use cudascout_base::files::{self, Identity};
 use cudascout_base::prelude::Variables;
 use cudascout_base::{System, distinct, storage};
@@ -168,13 +169,13 @@ impl Folders {
         self.pin((0..self.roots.folders().len()).filter(is_in_code), context)
     }
 
-    /// The pins that a compiler's messages call for.
-    pub fn pins_of_messages(&self, printed: &Printed, context: &Context<'_>) -> Vec<Fact> {
+    /// The pins for the folders that a text names, such as a compiler's messages.
+    pub fn pins_of_text(&self, text: &[u8], context: &Context<'_>) -> Vec<Fact> {
         let folders = self.roots.folders();
         let mut pins =
-            self.pin((0..folders.len()).filter(|&at| printed.contains(&folders[at])), context);
+            self.pin((0..folders.len()).filter(|&at| text::contains(text, &folders[at])), context);
         pins.extend(
-            printed.contains(&self.working_folder).then(|| context.setting(WORKING_FOLDER)),
+            text::contains(text, &self.working_folder).then(|| context.setting(WORKING_FOLDER)),
         );
         pins
     }

@@ -1,4 +1,4 @@
-//! cudafe++, cicc and ptxas. Their keys have all that they read, but for the times of sources.
+//! cudafe++, cicc, ptxas and fatbinary. Their keys have all that they read, but for the times of sources.
 
 use cudascout_action::{Action, Blob, Fact, FileTime, Outcome};
 
@@ -54,6 +54,14 @@ impl<'a> PlanRun<'a> {
             sources_named_in(action.inputs.values())?.into_iter().map(NamedSource::time),
         );
         self.run_cached(step, (&action, &action.key()), |_| Ok(Some(times.clone())))
+    }
+
+    pub(super) fn fatbinary(&self, step: &'a Step) -> Result<StepResult, Uncached> {
+        let mut done = self.run_unstored(step, &self.action(step, self.inputs(step)?))?;
+        // It copies some of its arguments into its output, such as the source's path after `--ident`.
+        let args = String::from_iter(step.literal_args());
+        done.add_facts(Ok(self.shared.folders.pins_of_text(args.as_bytes(), self.shared.context)));
+        Ok(done)
     }
 
     /// The result of a run of cicc, if that for a lower architecture can give it.

@@ -76,7 +76,14 @@ impl<'a> PlanRun<'a> {
             }
             _ => None,
         };
+        // No assembly was seen to be free of sections that record paths, as those for OpenMP's devices do.
+        let pins = if joined.is_none() {
+            self.shared.folders.pin_all(self.shared.context)
+        } else {
+            Vec::new()
+        };
         let mut done = joined.map_or_else(nvccs_own, Ok)?;
+        done.add_facts(Ok(pins));
         done.add_facts(code.facts);
         Ok(done)
     }

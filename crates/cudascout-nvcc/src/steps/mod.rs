@@ -121,7 +121,7 @@ impl<'a> PlanRun<'a> {
             Kind::Preprocess => self.preprocess(step),
             Kind::Cudafe | Kind::Cicc => self.front_end(step),
             Kind::Ptxas => self.ptxas(step),
-            Kind::Fatbinary => self.run_unstored(step, &self.action(step, self.inputs(step)?)),
+            Kind::Fatbinary => self.fatbinary(step),
             Kind::HostCompile => self.host_compile(step),
         }));
         let result = result.unwrap_or_else(|_| Err(Uncached::Crashed("cudascout".to_owned())));
@@ -211,10 +211,15 @@ impl<'a> PlanRun<'a> {
     /// Runs an action, and checks that it did what was expected.
     fn execute(&self, step: &Step, action: &Action<'_>) -> Result<Outcome, Uncached> {
         let name = &action.tool.name;
-        let is_preprocessing = action.args.iter().any(|arg| arg.text() == Some("-E"));
+        // The host compiler takes very different memory for its three jobs.
+        let job = action.args.iter().find_map(|arg| match arg.text()? {
+            "-E" => Some("the preprocessor"),
+            "assembler" => Some("the assembler"),
+            _ => None,
+        });
         let is_without_list = arch_list::is_applied_to(action);
         let work = Work {
-            program: if is_preprocessing { "the preprocessor" } else { name },
+            program: job.unwrap_or(name),
             file: files::name_of(self.shared.call.source()),
             rank: (self.shared.rank, step.index),
             stderr: self.shared.stderr,

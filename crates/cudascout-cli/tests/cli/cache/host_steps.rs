@@ -75,6 +75,15 @@ exec "$(env -u COMPILER_PATH g++ -print-prog-name=cc1plus)" "$@""#;
     let has_such_code = String::from_utf8_lossy(&object).contains(".gnu.offload_lto_");
     assert_eq!(fs::read_to_string(nvcc.bench.path("log")).unwrap().ends_with("Sc"), has_such_code);
 
+    // That code has the source's path, so a copy elsewhere must not hit.
+    let hits = || nvcc.stats()["hits"].as_u64().unwrap();
+    let (before, compile) = (hits(), "nvcc -c $PWD/my-k.cu -Xcompiler -fopenmp");
+    Run::ok(
+        &mut nvcc
+            .wrapped("", &format!("{compile}; mkdir copy; cp my-k.cu copy; cd copy; {compile}")),
+    );
+    assert_eq!(hits() == before, has_such_code);
+
     edit("2", "int f(int unused) { return 1; }");
     for locale in ["C.UTF-8", "C"] {
         nvcc.assert_as_plain_after(
