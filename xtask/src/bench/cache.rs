@@ -37,7 +37,7 @@ pub fn run() -> Result {
     let bench = Bench { work: scratch(), cudascout: release_binary()? };
     println!("| Cold | Plain nvcc | cudascout | Ratio | Range |\n|---|--:|--:|--:|--:|");
     bench.cold("sm_80", ONE, &[1])?;
-    bench.cold("sm_80, 86, 89 and 90", FOUR, &[1, 2, 4])?;
+    bench.cold("sm_80, 86, 89 and 90", FOUR, &[1, 2])?;
 
     let each = |gpus| -> Result<Vec<f64>> {
         CACHES.iter().map(|&(_, tool)| Ok(wall(&bench.build(tool, "first", gpus)?))).collect()

@@ -15,9 +15,23 @@ const LLAMA: &str = "llama-cpp-python==0.3.38";
 const GGML_FILES: [&str; 9] =
     ["acc", "arange", "argmax", "clamp", "concat", "sumrows", "norm", "scale", "tsembd"];
 
+/// causal-conv1d asks for nine architectures, and cicc takes minutes for each on its largest file. This
+/// stands in `PYTORCH_NVCC`, and passes on only sm_80.
+const ONLY_SM_80: &str = r#"for arg; do
+    shift
+    case $arg in
+        -gencode) ;;
+        arch=compute_80,*) set -- "$@" -gencode "$arg" ;;
+        arch=compute_*) ;;
+        *) set -- "$@" "$arg" ;;
+    esac
+done
+exec "$CUDA_HOME/bin/nvcc" "$@"
+"#;
+
 #[derive(Clone, Copy, clap::ValueEnum)]
 pub enum Project {
-    /// causal-conv1d, a PyTorch extension, through pip
+    /// causal-conv1d, a PyTorch extension, through pip and for sm_80 alone
     CausalConv1d,
     /// Nine of ggml's CUDA files, through CMake
     Ggml,
@@ -35,7 +49,8 @@ impl Project {
                 crate::run(site.cudascout(&TORCH.prefix()).arg("install"))?;
                 let script = "CAUSAL_CONV1D_FORCE_BUILD=TRUE python -m pip install --no-cache-dir --no-deps \
                     --no-build-isolation --no-binary causal-conv1d --target installed causal-conv1d==1.7.0";
-                (TORCH, script.to_owned())
+                write(folder.join("nvcc.sh"), ONLY_SM_80);
+                (TORCH, format!("PYTORCH_NVCC=\"sh $PWD/nvcc.sh\" {script}"))
             }
             Self::Ggml => {
                 let objects = GGML_FILES
@@ -70,7 +85,7 @@ impl Project {
 impl fmt::Display for Project {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.write_str(match self {
-            Self::CausalConv1d => "causal-conv1d 1.7.0, through pip",
+            Self::CausalConv1d => "causal-conv1d 1.7.0 for sm_80, through pip",
             Self::Ggml => "Nine files of ggml, through CMake",
             Self::Candle => "candle-kernels 0.11.1, through Cargo",
         })

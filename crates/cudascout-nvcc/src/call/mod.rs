@@ -252,6 +252,11 @@ mod tests {
             let call = read(&format!("-c|k.cu|{flags}"));
             assert_eq!(call.check(), Err(Uncached::Flag(named.to_owned())));
         }
+    }
+
+    #[cfg(unix)]
+    #[test]
+    fn an_argument_that_a_shell_would_change_is_not_followed() {
         for flag in ["-DT=$(date)", "-I/a\\ b", "-I/a/\"b\"", "-o|\"k.o\"", "-Xcompiler|-I/a/'b'"] {
             assert_eq!(
                 read(&format!("-c|k.cu|{flag}")).check(),
