@@ -21,6 +21,8 @@ use crate::notes::Notes;
 
 /// How old a file must be to be remembered. It also allows for a file server whose clock is behind.
 const LEAST_AGE: Duration = Duration::from_secs(2);
+/// A file above this size is most likely a program.
+const LARGE: u64 = 1 << 20;
 /// A folder such as `/tmp` sees ever new names, so its list starts again at this length.
 const MOST_PER_FOLDER: usize = 20_000;
 
@@ -29,6 +31,8 @@ pub struct Digests {
     notes: Notes,
     /// One note serves a folder, since the headers of a compile lie in few folders.
     folders: Mutex<HashMap<OsString, Folder>>,
+    /// Held while a large file is looked at. Parallel compiles need the same programs, and one reads them.
+    large_file: Mutex<()>,
 }
 
 #[derive(Default, Serialize, Deserialize)]
@@ -44,7 +48,7 @@ struct Stamp(u64, u64, u64, u64);
 
 impl Digests {
     pub(crate) fn new(notes: Notes) -> Self {
-        Self { notes, folders: Mutex::default() }
+        Self { notes, folders: Mutex::default(), large_file: Mutex::default() }
     }
 
     /// The digest of the regular file at `path`.
@@ -54,6 +58,7 @@ impl Digests {
 
     fn at_time(&self, path: &Path, now: SystemTime) -> io::Result<Digest> {
         let file = path.metadata()?;
+        let _turn = (file.len() > LARGE).then(|| self.large_file.lock());
         let (stamp, name) = (Stamp::of(&file), files::name_of(path));
         let known = self.with_folder_of(path, |folder| folder.files.get(name).copied());
         if let Some((_, digest)) = known.filter(|(known, _)| *known == stamp) {
@@ -98,7 +103,7 @@ fn subject(folder: &Path) -> String {
 
 fn can_remember(file: &Metadata, now: SystemTime) -> bool {
     // Windows has no time that a copy cannot keep, so only files as large as programs go by theirs.
-    let is_provable = cfg!(unix) || file.len() > 1 << 20;
+    let is_provable = cfg!(unix) || file.len() > LARGE;
     is_provable && settled::latest_change(file).is_some_and(|change| change + LEAST_AGE < now)
 }
 
