@@ -21,12 +21,13 @@ pub fn write_into(folder: &Path) {
     write(folder.join("Makefile"), rules);
 }
 
-/// Runs a command in `folder`. Gives the most MiB that the processes there ever held, less the
+/// Runs a command in `folder`. Gives the most MiB that the processes in or below it ever held, less the
 /// program files that they share.
 pub fn peak_mebibytes(command: &mut Command, folder: &Path) -> u64 {
-    let mut build = command.current_dir(folder).spawn().unwrap();
+    // A step that cudascout runs starts in a temporary folder.
+    let mut build = command.current_dir(folder).env("TMPDIR", folder).spawn().unwrap();
     let held = |process: fs::DirEntry| {
-        process.path().join("cwd").read_link().ok().filter(|cwd| cwd == folder)?;
+        process.path().join("cwd").read_link().ok().filter(|cwd| cwd.starts_with(folder))?;
         let status = fs::read_to_string(process.path().join("status")).ok()?;
         status.split_once("RssAnon:")?.1.split_whitespace().next()?.parse::<u64>().ok()
     };
