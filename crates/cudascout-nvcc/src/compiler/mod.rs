@@ -14,7 +14,7 @@ use cudascout_base::{Error, ErrorKind, Memo, Result, files};
 
 pub use self::cached_call::Inputs;
 use self::cached_call::{Delivered, subject};
-use crate::call::Call;
+use crate::call::{Call, Role};
 use crate::console::Console;
 use crate::headers::{Scans, SearchPath};
 use crate::toolchain::Toolchain;
@@ -165,9 +165,11 @@ impl Compiler {
         stderr: Stderr,
     ) -> Result<Outcome, ExecuteError> {
         // An nvcc that is stopped cannot remove its temporary files, so it gets a folder of ours. A launcher
-        // does not: it may start a server, which would outlive that folder.
-        let temporary =
-            self.toolchain.launcher.is_none().then(|| self.executor.new_folder().ok()).flatten();
+        // does not: it may start a server, which would outlive that folder. Nor does a call with debug
+        // information, which would record the folder's name.
+        let is_recorded = job.call.has(Role::HostDebug) || job.call.has(Role::DeviceDebug);
+        let gets_own_folder = self.toolchain.launcher.is_none() && !is_recorded;
+        let temporary = gets_own_folder.then(|| self.executor.new_folder().ok()).flatten();
         command.envs(temporary.as_ref().map(|folder| ("TMPDIR", folder.path())));
         let file = files::name_of(job.call.source());
         let work = Work { program: "nvcc", file, rank: (job.rank, 0), stderr, is_wanted: &|| true };

@@ -217,6 +217,14 @@ mod pip {
 
     #[test]
     #[ignore = "fetches wheels"]
+    fn the_debug_information_of_an_uncached_call_has_nvccs_temporary_folder() {
+        let nvcc = with_source(KERNEL);
+        nvcc.assert_as_plain("", "-c -g -DV=1 -Xcompiler -B/usr/bin k.cu");
+        assert_eq!(nvcc.uncached().len(), 1);
+    }
+
+    #[test]
+    #[ignore = "fetches wheels"]
     fn the_clock_is_never_served_from_the_cache() {
         let nvcc = with_source("#define C(a, b) a##b\n__device__ char day[] = C(__DA, TE__);");
         assert_eq!([(); 2].map(|()| nvcc.work("", "-ptx k.cu")), [[0, 1], [0, 0]]);
