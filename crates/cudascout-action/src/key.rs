@@ -1,7 +1,6 @@
 use std::fmt;
 
 use cudascout_base::System;
-use cudascout_base::prelude::Variables;
 use serde::{Deserialize, Serialize};
 
 use crate::digest::Digest;

@@ -1,6 +1,5 @@
 //! Sizes, as people write them in variables.
 
-use cudascout_base::prelude::{ErrorExt, Variables};
 use cudascout_base::{Error, Result, System};
 
 /// Reads `500M`, `2 GiB` or a number of bytes.

@@ -103,74 +103,56 @@ impl std::error::Error for Error {
 }
 
 /// Making an [`Error`], which only cudascout does.
-pub trait ErrorExt {
+/// These methods serve cudascout's own crates, and are not part of the public API.
+#[doc(hidden)]
+impl Error {
     /// An error with no trail and no help yet.
-    fn new(kind: ErrorKind, message: impl Into<String>) -> Self;
-
-    /// An error of the kind [`ErrorKind::InvalidInput`].
-    fn invalid(message: impl Into<String>) -> Self;
-
-    /// An error of the kind [`ErrorKind::NotFound`].
-    fn not_found(message: impl Into<String>) -> Self;
-
-    /// An error of the kind [`ErrorKind::Unsupported`].
-    fn unsupported(message: impl Into<String>) -> Self;
-
-    /// `action` completes "cannot …", as in `write`.
-    fn io(action: &str, path: &Path, cause: io::Error) -> Self;
-
-    /// Adds the places that were tried.
-    fn with_trail(self, trail: Trail) -> Self;
-
-    /// Adds what to do about it.
-    fn with_help(self, help: impl Into<Option<String>>) -> Self;
-
-    /// Keeps the error that this one stems from, as its `source`.
-    fn caused_by(self, cause: impl Into<Cause>) -> Self;
-
-    /// Says where the faulty value came from, such as a variable's name.
-    fn within(self, origin: impl fmt::Display) -> Self;
-}
-
-impl ErrorExt for Error {
-    fn new(kind: ErrorKind, message: impl Into<String>) -> Self {
+    pub fn new(kind: ErrorKind, message: impl Into<String>) -> Self {
         let message = message.into();
         Self(Box::new(Details { kind, message, trail: Trail::default(), help: None, source: None }))
     }
 
-    fn invalid(message: impl Into<String>) -> Self {
+    /// An error of the kind [`ErrorKind::InvalidInput`].
+    pub fn invalid(message: impl Into<String>) -> Self {
         Self::new(ErrorKind::InvalidInput, message)
     }
 
-    fn not_found(message: impl Into<String>) -> Self {
+    /// An error of the kind [`ErrorKind::NotFound`].
+    pub fn not_found(message: impl Into<String>) -> Self {
         Self::new(ErrorKind::NotFound, message)
     }
 
-    fn unsupported(message: impl Into<String>) -> Self {
+    /// An error of the kind [`ErrorKind::Unsupported`].
+    pub fn unsupported(message: impl Into<String>) -> Self {
         Self::new(ErrorKind::Unsupported, message)
     }
 
-    fn io(action: &str, path: &Path, cause: io::Error) -> Self {
+    /// `action` completes "cannot …", as in `write`.
+    pub fn io(action: &str, path: &Path, cause: io::Error) -> Self {
         Self::new(ErrorKind::Io, format!("cannot {action} {}: {cause}", path.display()))
             .caused_by(cause)
     }
 
-    fn with_trail(mut self, trail: Trail) -> Self {
+    /// Adds the places that were tried.
+    pub fn with_trail(mut self, trail: Trail) -> Self {
         self.0.trail = trail;
         self
     }
 
-    fn with_help(mut self, help: impl Into<Option<String>>) -> Self {
+    /// Adds what to do about it.
+    pub fn with_help(mut self, help: impl Into<Option<String>>) -> Self {
         self.0.help = help.into();
         self
     }
 
-    fn caused_by(mut self, cause: impl Into<Cause>) -> Self {
+    /// Keeps the error that this one stems from, as its `source`.
+    pub fn caused_by(mut self, cause: impl Into<Cause>) -> Self {
         self.0.source = Some(Arc::new(AssertUnwindSafe(cause.into())));
         self
     }
 
-    fn within(mut self, origin: impl fmt::Display) -> Self {
+    /// Says where the faulty value came from, such as a variable's name.
+    pub fn within(mut self, origin: impl fmt::Display) -> Self {
         self.0.message = format!("{origin}: {}", self.0.message);
         self
     }

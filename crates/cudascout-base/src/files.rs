@@ -7,8 +7,7 @@ use std::io::{self, Read};
 use std::path::{Path, PathBuf};
 
 use crate::Version;
-use crate::collections::{distinct, sort_by_key};
-use crate::prelude::*;
+use crate::collections::distinct;
 
 /// How many folders deep a walk goes.
 pub const DEEPEST: usize = 64;
@@ -106,7 +105,7 @@ pub fn versioned(folder: &Path, prefix: &str) -> Vec<(PathBuf, Version)> {
     let names = names(folder, |name| version(name).is_some()).unwrap_or_default();
     let mut found: Vec<_> =
         names.iter().filter_map(|name| Some((folder.join(name), version(name)?))).collect();
-    sort_by_key(&mut found, |(_, version)| Reverse(*version));
+    found.sort_by_key(|(_, version)| Reverse(*version));
     found
 }
 

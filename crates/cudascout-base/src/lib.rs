@@ -3,8 +3,8 @@
 //!
 //! This crate is internal to cudascout: its API may change in any release.
 //!
-//! The `cudascout` crate re-exports some of these types, and promises their inherent methods. What
-//! only cudascout does with them is in the traits of the [`prelude`].
+//! The `cudascout` crate re-exports some of these types, and promises their documented methods.
+//! Those that only cudascout's own crates call are marked `#[doc(hidden)]`.
 
 mod collections;
 mod compiler_names;
@@ -19,20 +19,11 @@ mod trail;
 pub mod vars;
 mod version;
 
-pub use collections::{Memo, distinct, sort_by_key};
+pub use collections::{Memo, distinct};
 pub use compiler_names::is_host_compiler;
-pub use error::{Error, ErrorKind, Result};
+pub use error::{Context, Error, ErrorKind, Result};
 pub use platform::{Arch, Os, Platform};
 pub use requirement::{Requirement, parse_release};
 pub use system::{Interpreter, System, process};
 pub use trail::{Defect, PathProblem, Reason, Source, Step, Trail, Verdict, Via};
 pub use version::Version;
-
-/// The internal methods of the public types.
-pub mod prelude {
-    pub use crate::error::{Context, ErrorExt};
-    pub use crate::platform::PlatformExt;
-    pub use crate::system::{Sysroot, SystemExt, Variables};
-    pub use crate::trail::{StepExt, TrailExt};
-    pub use crate::version::VersionExt;
-}

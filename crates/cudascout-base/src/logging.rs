@@ -5,8 +5,7 @@ use std::io::{self, Write};
 
 use log::{LevelFilter, Log, Metadata, Record};
 
-use crate::prelude::*;
-use crate::{Error, Result, System, vars};
+use crate::{Context, Error, Result, System, vars};
 
 /// Starts the log if the variables ask for it. A process has one log, so only its first call counts.
 pub fn start(system: &System) -> Result<()> {

@@ -1,7 +1,6 @@
 use std::fmt;
 use std::str::FromStr;
 
-use crate::prelude::*;
 use crate::{Error, Result};
 
 /// An operating system that CUDA runs on.
@@ -104,24 +103,20 @@ impl fmt::Display for Platform {
 }
 
 /// What distributions and NVIDIA call a platform.
-pub trait PlatformExt {
+/// These methods serve cudascout's own crates, and are not part of the public API.
+#[doc(hidden)]
+impl Platform {
     /// Debian's multiarch name.
-    fn triplet(self) -> &'static str;
-
-    /// What NVIDIA calls this architecture in folder names: below `targets` on Linux, and below
-    /// `bin` and `lib` on Windows.
-    fn folder_names(self) -> &'static [&'static str];
-}
-
-impl PlatformExt for Platform {
-    fn triplet(self) -> &'static str {
+    pub fn triplet(self) -> &'static str {
         match self.arch {
             Arch::X86_64 => "x86_64-linux-gnu",
             Arch::Aarch64 => "aarch64-linux-gnu",
         }
     }
 
-    fn folder_names(self) -> &'static [&'static str] {
+    /// What NVIDIA calls this architecture in folder names: below `targets` on Linux, and below
+    /// `bin` and `lib` on Windows.
+    pub fn folder_names(self) -> &'static [&'static str] {
         match (self.os, self.arch) {
             (Os::Linux, Arch::X86_64) => &["x86_64-linux"],
             (Os::Linux, Arch::Aarch64) => &["sbsa-linux", "aarch64-linux"],

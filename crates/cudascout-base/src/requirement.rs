@@ -2,7 +2,6 @@ use std::cmp::Ordering::{self, Equal, Greater, Less};
 use std::fmt;
 use std::str::FromStr;
 
-use crate::prelude::*;
 use crate::{Error, Version};
 
 /// Which CUDA releases will do, such as `12`, `12.4` or `>=12.4,<13`. The default allows any.

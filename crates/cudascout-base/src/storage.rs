@@ -2,7 +2,6 @@
 
 use std::path::{Path, PathBuf};
 
-use crate::prelude::*;
 use crate::{Error, Os, Result, System, files, vars};
 
 const HOMES: &str = "homes-v1";

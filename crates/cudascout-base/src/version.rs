@@ -4,7 +4,6 @@ use std::hash::{Hash, Hasher};
 use std::str::FromStr;
 
 use crate::Error;
-use crate::prelude::*;
 
 const MAX_NUMBERS: usize = 4;
 
@@ -96,51 +95,38 @@ impl fmt::Debug for Version {
 }
 
 /// Making and comparing versions in the ways that a search needs.
-pub trait VersionExt: Sized {
+/// These methods serve cudascout's own crates, and are not part of the public API.
+#[doc(hidden)]
+impl Version {
     /// A version of the first four of these numbers.
-    fn new(numbers: &[u32]) -> Self;
-
-    /// Reads CUDA's own encoding, in which 12040 is 12.4.
-    fn of_cuda_number(number: u32) -> Self {
-        Self::new(&[number / 1000, number % 1000 / 10])
-    }
-
-    /// Major and minor alone.
-    fn release(&self) -> Self;
-
-    /// Whether the two could be of one release, as far as both are known.
-    fn agrees_with(&self, other: &Self) -> bool;
-
-    /// Whether the two have the same numbers, as far as both go.
-    fn starts_like(&self, other: &Self) -> bool;
-
-    /// Reads text that is dotted numbers and nothing else.
-    fn exact(text: &str) -> Option<Self>;
-
-    /// Reads the first dotted numbers in `text`, as in `cuda-12.4` or `2.26.2.post1`.
-    fn within(text: &str) -> Option<Self>;
-}
-
-impl VersionExt for Version {
-    fn new(numbers: &[u32]) -> Self {
+    pub fn new(numbers: &[u32]) -> Self {
         let len = numbers.len().clamp(1, MAX_NUMBERS);
         let numbers = std::array::from_fn(|index| numbers.get(index).copied().unwrap_or(0));
         Self { numbers, len, widths: Widths::default() }
     }
 
-    fn release(&self) -> Self {
+    /// Reads CUDA's own encoding, in which 12040 is 12.4.
+    pub fn of_cuda_number(number: u32) -> Self {
+        Self::new(&[number / 1000, number % 1000 / 10])
+    }
+
+    /// Major and minor alone.
+    pub fn release(&self) -> Self {
         Self::new(&self.numbers()[..self.len.min(2)])
     }
 
-    fn agrees_with(&self, other: &Self) -> bool {
+    /// Whether the two could be of one release, as far as both are known.
+    pub fn agrees_with(&self, other: &Self) -> bool {
         self.numbers().iter().zip(other.numbers()).take(2).all(|(ours, theirs)| ours == theirs)
     }
 
-    fn starts_like(&self, other: &Self) -> bool {
+    /// Whether the two have the same numbers, as far as both go.
+    pub fn starts_like(&self, other: &Self) -> bool {
         self.numbers().iter().zip(other.numbers()).all(|(ours, theirs)| ours == theirs)
     }
 
-    fn exact(text: &str) -> Option<Self> {
+    /// Reads text that is dotted numbers and nothing else.
+    pub fn exact(text: &str) -> Option<Self> {
         let mut version = Self { len: 0, ..Self::new(&[]) };
         for digits in text.split('.') {
             if version.len == MAX_NUMBERS || !digits.bytes().all(|byte| byte.is_ascii_digit()) {
@@ -155,7 +141,8 @@ impl VersionExt for Version {
         Some(version)
     }
 
-    fn within(text: &str) -> Option<Self> {
+    /// Reads the first dotted numbers in `text`, as in `cuda-12.4` or `2.26.2.post1`.
+    pub fn within(text: &str) -> Option<Self> {
         let text = text.trim_start_matches(|c: char| !c.is_ascii_digit());
         let end = text.find(|c: char| !c.is_ascii_digit() && c != '.').unwrap_or(text.len());
         Self::exact(text[..end].trim_end_matches('.'))

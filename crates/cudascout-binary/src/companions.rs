@@ -2,8 +2,7 @@
 
 use std::path::{Path, PathBuf};
 
-use cudascout_base::prelude::*;
-use cudascout_base::{Os, Version, files, sort_by_key};
+use cudascout_base::{Os, Version, files};
 use cudascout_catalog::{self as catalog, Entry, LibraryName, Numbering};
 
 use crate::format::Binary;
@@ -66,7 +65,7 @@ fn in_folder(folder: &Path, prefix: &str, own: Option<LibraryName>, os: Os) -> V
         .filter(|((_, version), _)| generation.is_none_or(|ours| ours == version.major()))
         .collect();
     // A folder may hold the builtins of several releases; only NVRTC's own will do.
-    sort_by_key(&mut companions, |((stem, version), _)| {
+    companions.sort_by_key(|((stem, version), _)| {
         let is_another_release = own_version.is_some_and(|own| !own.agrees_with(version));
         (stem.clone(), is_another_release, version.numbers().len(), std::cmp::Reverse(*version))
     });

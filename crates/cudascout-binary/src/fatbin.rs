@@ -5,7 +5,6 @@ use std::fmt;
 use std::ops::Range;
 use std::path::Path;
 
-use cudascout_base::prelude::*;
 use cudascout_base::{Version, files};
 use cudascout_catalog::arch::Sm;
 use cudascout_catalog::compat::{self, Driver};

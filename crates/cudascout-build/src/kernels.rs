@@ -5,7 +5,6 @@ use cudascout_base::files::absolute;
 use cudascout_base::{distinct, vars};
 use cudascout_catalog as catalog;
 use cudascout_compile::{Compilation, Emit, Event, Output, Session};
-use cudascout_engine::prelude::*;
 use cudascout_home::Home;
 
 use crate::script::{self, Script, line};

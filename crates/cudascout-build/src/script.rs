@@ -8,7 +8,6 @@ use cudascout::{Arch, Error, Os, Platform, Request, Result, System, Toolkit};
 use cudascout_base::{Requirement, distinct, files, logging, vars};
 use cudascout_catalog as catalog;
 use cudascout_engine::Project;
-use cudascout_engine::prelude::*;
 use cudascout_hardware::{VISIBLE_DEVICES, kernel};
 use cudascout_home::Home;
 

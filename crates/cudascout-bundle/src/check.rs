@@ -2,7 +2,6 @@
 
 use std::path::Path;
 
-use cudascout_base::prelude::*;
 use cudascout_base::{Error, ErrorKind, Result, System, files};
 use cudascout_binary::graph::{Graph, Modules, Need, SystemLoader};
 use cudascout_catalog::Tie;

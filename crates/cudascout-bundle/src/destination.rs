@@ -3,8 +3,7 @@
 use std::fs;
 use std::path::{Path, PathBuf};
 
-use cudascout_base::prelude::*;
-use cudascout_base::{Error, Result, files};
+use cudascout_base::{Context, Error, Result, files};
 use cudascout_doctor::BUNDLE_RECORD;
 use cudascout_store::disk::{self, Staging};
 

@@ -5,7 +5,6 @@ use std::path::{Path, PathBuf};
 use cudascout_action::Digest;
 use cudascout_base::files;
 use cudascout_catalog::Entry;
-use cudascout_engine::prelude::*;
 use cudascout_engine::{Found, InstalledPackage, Manager};
 use cudascout_store::disk;
 

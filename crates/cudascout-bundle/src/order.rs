@@ -2,8 +2,7 @@
 
 use std::path::{Path, PathBuf};
 
-use cudascout_base::prelude::*;
-use cudascout_base::{Error, Os, Platform, Result, files};
+use cudascout_base::{Context, Error, Os, Platform, Result, files};
 use cudascout_binary::{Binary, loader_name};
 use cudascout_catalog::{self as catalog, Entry, Kind, Tie};
 

@@ -4,7 +4,6 @@ use cudascout_base::Version;
 use cudascout_binary::fatbin::{self, GpuCode};
 use cudascout_catalog::compat::{self, CAPABILITIES, Capability, RELEASES, Support};
 use cudascout_engine::Found;
-use cudascout_engine::prelude::*;
 
 use crate::contents::Contents;
 

@@ -7,7 +7,6 @@ use cudascout_binary::graph::{Modules, Need, Node, Resolver, SystemLoader};
 use cudascout_binary::{Candidate, is_stub, loader_name};
 use cudascout_catalog::{Entry, Tie, identify_library};
 use cudascout_doctor::identify_copy;
-use cudascout_engine::prelude::*;
 use cudascout_engine::{Found, Toolkit};
 
 use crate::order::Inputs;

@@ -4,10 +4,10 @@ use std::collections::BTreeMap;
 use std::fs;
 use std::path::{Path, PathBuf};
 
+use cudascout_base::Context;
 use cudascout_base::{Error, ErrorKind, Os, Result, distinct, files, storage};
 use cudascout_binary::Binary;
 use cudascout_doctor::BUNDLE_RECORD;
-use cudascout_engine::prelude::*;
 use cudascout_store::disk;
 
 use crate::contents::{Contents, Library};

@@ -4,7 +4,6 @@ use std::path::{Path, PathBuf};
 
 use cudascout_base::{Error, Result, Trail, Version};
 use cudascout_engine::Found;
-use cudascout_engine::prelude::*;
 use serde_json::{Value, json};
 
 /// A path for a program to use, which must therefore be exact.

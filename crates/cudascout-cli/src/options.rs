@@ -4,7 +4,6 @@ use std::ffi::OsString;
 
 use clap::{Args, ValueHint};
 use cudascout_base::{Error, Result, System, files, logging, vars};
-use cudascout_engine::prelude::*;
 use cudascout_engine::{Options, Request, Setting};
 
 use crate::output::Output;

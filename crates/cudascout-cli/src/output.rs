@@ -9,7 +9,6 @@ use anstream::stream::{AsLockedWrite, RawStream};
 use anstream::{AutoStream, ColorChoice};
 use anstyle::{AnsiColor, Style};
 use cudascout_base::{Error, ErrorKind, Result, Step, Verdict};
-use cudascout_engine::prelude::*;
 use serde_json::{Value, json};
 
 use crate::json;

@@ -4,7 +4,6 @@ use std::path::PathBuf;
 
 use cudascout_base::{System, files, vars};
 use cudascout_engine::Project;
-use cudascout_engine::prelude::*;
 
 use crate::output::Output;
 

@@ -1,7 +1,6 @@
 use cudascout_base::{Result, distinct};
 use cudascout_catalog::arch;
 use cudascout_engine::Toolkit;
-use cudascout_engine::prelude::*;
 use cudascout_home::Home;
 
 use crate::nvcc::Nvcc;

@@ -4,7 +4,6 @@ use std::path::PathBuf;
 
 use cudascout_base::{Error, Os, Result, System};
 use cudascout_engine::Toolkit;
-use cudascout_engine::prelude::*;
 use cudascout_home::host_compiler::{HostChoice, msvc};
 
 /// The compiler that nvcc hands host code to.

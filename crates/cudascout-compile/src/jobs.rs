@@ -42,7 +42,6 @@ mod tests {
     use std::sync::Barrier;
 
     use cudascout_base::Error;
-    use cudascout_base::prelude::ErrorExt;
 
     use super::*;
 

@@ -6,10 +6,10 @@ use std::path::{Path, PathBuf};
 use std::process::ExitStatus;
 
 use cudascout_action::{Printed, is_kill};
+use cudascout_base::Context;
 use cudascout_base::files::absolute;
 use cudascout_base::{Error, ErrorKind, Os, Result, System, Version, distinct, storage};
 use cudascout_catalog::{self as catalog, Group, Kind, Tie, compat};
-use cudascout_engine::prelude::*;
 use cudascout_home::Home;
 use cudascout_home::host_compiler::names_host_compiler;
 use cudascout_nvcc::{FOLDER_VARIABLES, Toolchain};

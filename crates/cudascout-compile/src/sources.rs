@@ -4,9 +4,9 @@ use std::collections::HashSet;
 use std::fs;
 use std::path::{Path, PathBuf};
 
+use cudascout_base::Context;
 use cudascout_base::files::{self, absolute};
-use cudascout_base::{Error, Result, distinct, sort_by_key};
-use cudascout_engine::prelude::*;
+use cudascout_base::{Error, Result, distinct};
 
 /// Files to compile, as the user names them.
 #[derive(Clone, Debug, Default)]
@@ -130,7 +130,7 @@ fn named(paths: Vec<PathBuf>) -> Vec<SourceFile> {
         let keys: Vec<_> =
             paths.iter().zip(&depths).map(|(path, depth)| constant(&tail(path, *depth))).collect();
         let mut order: Vec<_> = (0..paths.len()).collect();
-        sort_by_key(&mut order, |index| &keys[*index]);
+        order.sort_by_key(|index| &keys[*index]);
         let clashes = order.chunk_by(|a, b| keys[*a] == keys[*b]).filter(|same| same.len() > 1);
         // Files of one folder cannot be told apart by their folders.
         let clashes = clashes.filter(|same| {

@@ -8,7 +8,6 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use cudascout_base::{Version, distinct};
 use cudascout_catalog::{Versioning, compat};
-use cudascout_engine::prelude::*;
 use cudascout_engine::{Found, Manager};
 use cudascout_hardware::{Gpu, Misfit, list_gpus};
 

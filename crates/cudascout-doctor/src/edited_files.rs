@@ -5,7 +5,6 @@ use std::path::{Path, PathBuf};
 
 use cudascout_base::{Result, files};
 use cudascout_engine::RecordedFile;
-use cudascout_engine::prelude::SurveyExt;
 use cudascout_install::{SetAside, is_as_recorded};
 use cudascout_store::disk;
 

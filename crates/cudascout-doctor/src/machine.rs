@@ -6,7 +6,6 @@ use std::path::{Path, PathBuf};
 use cudascout_base::{Error, Result, Source, System, Version, files};
 use cudascout_catalog::compat::{self, Driver};
 use cudascout_catalog::{self as catalog, Entry, Kind, Package};
-use cudascout_engine::prelude::*;
 use cudascout_engine::{Found, Request, Survey};
 use cudascout_hardware::{Gpu, Hardware, Misfit, kernel};
 use cudascout_install::Attachment;

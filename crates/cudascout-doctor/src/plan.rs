@@ -5,7 +5,6 @@ use std::io;
 use std::process::Stdio;
 
 use cudascout_base::{Error, ErrorKind, Result};
-use cudascout_engine::prelude::*;
 
 use crate::finding::Finding;
 use crate::fix::{Fix, Invocation};

@@ -3,7 +3,6 @@
 use std::path::Path;
 
 use cudascout_base::{System, files};
-use cudascout_engine::prelude::*;
 
 use crate::machine::Machine;
 

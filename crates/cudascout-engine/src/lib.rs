@@ -25,11 +25,3 @@ pub use sources::{
     AddedFolder, PythonNeed, VenvSettings, added_by_path_files, is_conda_environment,
     is_tool_environment, managed_layers, nix, site_packages_of,
 };
-
-/// The internal methods of the public types.
-pub mod prelude {
-    pub use cudascout_base::prelude::*;
-
-    pub use crate::api::{RequestExt, SurveyExt, ToolkitExt};
-    pub use crate::select::FoundExt;
-}

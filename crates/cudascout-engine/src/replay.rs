@@ -6,7 +6,6 @@
 use std::ffi::{OsStr, OsString};
 use std::path::{Path, PathBuf};
 
-use cudascout_base::prelude::*;
 use cudascout_base::{Error, Interpreter, Os, Result, System, files, storage, vars};
 
 use crate::settings::Setting;

@@ -10,14 +10,10 @@
 //! # Ok::<(), Box<dyn std::error::Error>>(())
 //! ```
 
-#[cfg(feature = "environment")]
 mod environment;
 mod home;
-#[cfg(feature = "environment")]
 mod shell;
 
-#[cfg(feature = "environment")]
 pub use environment::Environment;
 pub use home::Home;
-#[cfg(feature = "environment")]
 pub use shell::Shell;

@@ -3,7 +3,6 @@ use std::fmt;
 use std::str::FromStr;
 
 use cudascout::{Error, Result};
-use cudascout_engine::prelude::*;
 
 /// A format for setting variables.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

@@ -5,7 +5,6 @@ use cudascout_base::{Os, Requirement, Version};
 use cudascout_catalog::compat::{self, parse_gpus};
 use cudascout_catalog::{self as catalog, Kind};
 use cudascout_engine::StoreName;
-use cudascout_engine::prelude::*;
 use cudascout_nvcc::{invariants, prerequisites};
 
 use crate::Parser;

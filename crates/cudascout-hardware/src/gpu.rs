@@ -2,7 +2,6 @@ use std::fmt;
 
 use cudascout_base::{System, distinct};
 use cudascout_catalog::compat;
-use cudascout_engine::prelude::*;
 
 /// The variable that hides GPUs from CUDA programs.
 pub const VISIBLE_DEVICES: &str = "CUDA_VISIBLE_DEVICES";

@@ -4,7 +4,6 @@ use std::path::PathBuf;
 
 use cudascout_base::{System, Version, files};
 use cudascout_catalog::compat;
-use cudascout_engine::prelude::*;
 
 use crate::gpu::Gpu;
 

@@ -4,7 +4,6 @@ use std::fmt;
 
 use cudascout_base::{Version, distinct};
 use cudascout_catalog::compat::{self, Driver, Support};
-use cudascout_engine::prelude::*;
 
 use crate::gpu::{Gpu, list_gpus};
 use crate::model::Hardware;

@@ -2,7 +2,6 @@ use cudascout_base::{System, Version, distinct};
 use cudascout_binary::Binary;
 use cudascout_catalog::compat::{self, Driver};
 use cudascout_engine::Found;
-use cudascout_engine::prelude::*;
 
 use crate::gpu::{self, Gpu};
 use crate::kernel;

@@ -1,7 +1,6 @@
 use std::path::Path;
 
 use cudascout_base::{Os, System, Version};
-use cudascout_engine::prelude::*;
 
 use crate::kernel;
 

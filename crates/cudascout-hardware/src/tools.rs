@@ -5,7 +5,6 @@ use std::process::{Command, Stdio};
 
 use cudascout_base::{System, Version};
 use cudascout_catalog::compat::{self, Driver};
-use cudascout_engine::prelude::*;
 
 use crate::gpu::{self, Gpu};
 use crate::model::Hardware;

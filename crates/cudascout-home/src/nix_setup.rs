@@ -4,7 +4,6 @@
 use std::path::Path;
 
 use cudascout_base::{Error, Result, Source, System};
-use cudascout_engine::prelude::*;
 use cudascout_engine::{Request, StoreName, nix};
 
 use crate::host_compiler::FLAGS;

@@ -6,7 +6,6 @@
 use std::fs;
 use std::path::{Path, PathBuf};
 
-use cudascout_base::prelude::{Sysroot, Variables};
 use cudascout_base::{Os, Result, System, files};
 use cudascout_store::{Digest, disk};
 

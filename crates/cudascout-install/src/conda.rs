@@ -7,7 +7,6 @@ use std::process::Command;
 
 use cudascout_base::{Arch, Error, ErrorKind, Os, Platform, Result, System, storage, vars};
 use cudascout_engine::ExactPackage;
-use cudascout_engine::prelude::*;
 use serde::Deserialize;
 
 use crate::python;

@@ -1,6 +1,5 @@
 //! Getting packages into the store.
 
-use cudascout_base::prelude::{ErrorExt, Variables};
 use cudascout_base::{Error, Platform, Result, System, vars};
 use cudascout_engine::ExactPackage;
 use cudascout_store::{Lock, disk};

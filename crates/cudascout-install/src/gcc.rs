@@ -3,7 +3,6 @@
 use std::path::PathBuf;
 
 use cudascout_base::{Error, Os, Platform, Result, storage};
-use cudascout_engine::prelude::*;
 use cudascout_engine::{ExactPackage, Toolkit, Versions};
 use cudascout_home::host_compiler::{HostChoice, Lack, ManagedGcc, Unfit};
 use cudascout_store::disk::{self, Partial};

@@ -2,9 +2,9 @@
 
 use std::path::Path;
 
+use cudascout_base::Context;
 use cudascout_base::{Result, System, files};
 use cudascout_engine::ExactPackage;
-use cudascout_engine::prelude::*;
 use cudascout_home::host_compiler::ManagedGcc;
 use cudascout_store::disk;
 

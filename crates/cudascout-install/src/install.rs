@@ -4,7 +4,6 @@ use std::path::PathBuf;
 
 use cudascout_base::{Error, Requirement, Result, Source, System, Version};
 use cudascout_catalog::{self as catalog, Entry};
-use cudascout_engine::prelude::*;
 use cudascout_engine::{Lock, Need, Project, Request, Toolkit};
 use cudascout_hardware::Hardware;
 

@@ -4,7 +4,6 @@ use std::panic::resume_unwind;
 use std::thread;
 
 use cudascout_base::{Arch, Error, Os, Platform, Result, System, Version};
-use cudascout_engine::prelude::*;
 use cudascout_engine::{ExactPackage, Lock, LockedPlatform, Need, Needs};
 use cudascout_home::host_compiler::ManagedGcc;
 

@@ -4,7 +4,6 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use cudascout_base::{Error, Os, Requirement, Result, Version};
 use cudascout_catalog::{self as catalog, Entry, Group, Kind, Registry, Tie, package_for};
-use cudascout_engine::prelude::*;
 use cudascout_engine::{ExactPackage, LockedPlatform};
 
 use crate::names::{CONDA_COMPILER, CONDA_RELEASE, METAPACKAGE};

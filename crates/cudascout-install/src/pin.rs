@@ -2,8 +2,8 @@
 
 use std::path::{Path, PathBuf};
 
+use cudascout_base::Context;
 use cudascout_base::{Error, Result, System, files};
-use cudascout_engine::prelude::*;
 use cudascout_engine::{Need, Needs, Project};
 use cudascout_store::disk;
 use toml_edit::{Array, DocumentMut, Item, RawString, Value};

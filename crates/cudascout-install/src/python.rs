@@ -5,8 +5,8 @@ use std::io::{self, Write};
 use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
 
+use cudascout_base::Context;
 use cudascout_base::{Error, ErrorKind, Result, System, storage};
-use cudascout_engine::prelude::*;
 use cudascout_store::disk::{self, Partial};
 
 /// rattler's wheel needs this minor of Python 3.

@@ -2,7 +2,6 @@
 
 use cudascout_base::{Error, Requirement, Result, Version, parse_release};
 use cudascout_catalog::compat::{self, RELEASES};
-use cudascout_engine::prelude::*;
 use cudascout_hardware::Hardware;
 
 /// Reads `13`, `13.0`, `13.0.2` or `cu130`.

@@ -4,8 +4,7 @@ use std::fs;
 use std::path::{Component, Path, PathBuf};
 
 use cudascout_action::Digest;
-use cudascout_base::prelude::{Context, ErrorExt};
-use cudascout_base::{Result, System, files, storage};
+use cudascout_base::{Context, Result, System, files, storage};
 use cudascout_store::disk;
 
 /// A new folder for such files, which cudascout never removes. It is made when it gets its first.

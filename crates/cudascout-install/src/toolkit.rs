@@ -3,9 +3,9 @@
 use std::path::{Path, PathBuf};
 use std::thread;
 
+use cudascout_base::Context;
 use cudascout_base::{Error, Result, System, Version, files, storage};
 use cudascout_catalog::{Entry, Kind};
-use cudascout_engine::prelude::*;
 use cudascout_engine::{ExactPackage, Options, Request, Setting, Toolkit};
 use cudascout_store::disk::Partial;
 

@@ -5,7 +5,6 @@
 
 use std::collections::HashSet;
 
-use cudascout_base::prelude::ErrorExt;
 use cudascout_base::{Error, Result};
 use cudascout_catalog::{self as catalog, wheel_name};
 use cudascout_engine::{ExactPackage, Lock};

@@ -2,7 +2,6 @@
 
 use std::path::{Path, PathBuf};
 
-use cudascout_base::prelude::{ErrorExt, VersionExt};
 use cudascout_base::{Error, Result, System, storage};
 use cudascout_store::disk;
 

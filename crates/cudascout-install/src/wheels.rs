@@ -5,7 +5,6 @@ use std::path::{Path, PathBuf};
 use std::process::Command;
 
 use cudascout_base::{Error, ErrorKind, Os, Platform, Result, System, Version, files, storage};
-use cudascout_engine::prelude::*;
 use cudascout_engine::{ExactPackage, WheelRecord};
 use cudascout_store::disk::{self, Partial};
 use toml_edit::{DocumentMut, Item};

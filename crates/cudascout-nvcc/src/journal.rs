@@ -7,7 +7,6 @@ use std::sync::{Mutex, MutexGuard, PoisonError};
 use std::time::{SystemTime, UNIX_EPOCH};
 
 use cudascout_action::Outcome;
-use cudascout_base::prelude::Variables;
 use cudascout_base::{System, files, vars};
 use serde::{Deserialize, Serialize};
 

@@ -5,7 +5,6 @@ use std::path::{Path, PathBuf};
 use std::process::{Command, ExitStatus};
 
 use cudascout_action::{Parallelism, interrupt};
-use cudascout_base::prelude::Variables;
 use cudascout_base::{Result, System, files, is_host_compiler, storage, vars};
 
 use crate::call::{Call, Role};

@@ -4,7 +4,6 @@ use std::ffi::OsString;
 
 use cudascout_cli::Process;
 use cudascout_engine::is_tool_environment;
-use cudascout_engine::prelude::*;
 use pyo3::prelude::*;
 
 use crate::request::this_process;

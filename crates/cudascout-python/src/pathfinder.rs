@@ -5,7 +5,6 @@ use std::path::PathBuf;
 
 use cudascout_base::{Error, ErrorKind, Platform, Source, Via, files};
 use cudascout_catalog::{self as catalog, Kind};
-use cudascout_engine::prelude::*;
 use cudascout_engine::{Found, Library, Manager, Toolkit};
 use pyo3::prelude::*;
 

@@ -5,7 +5,6 @@ use std::path::PathBuf;
 
 use cudascout_base::{Interpreter, System};
 use cudascout_catalog::Kind;
-use cudascout_engine::prelude::*;
 use cudascout_engine::{Options, Request, Setting};
 use pyo3::exceptions::PyTypeError;
 use pyo3::prelude::*;

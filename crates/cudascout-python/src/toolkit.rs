@@ -1,7 +1,6 @@
 use std::collections::BTreeMap;
 use std::ffi::OsString;
 
-use cudascout_engine::prelude::*;
 use cudascout_env::{Environment, Home};
 use pyo3::exceptions::PyUserWarning;
 use pyo3::prelude::*;

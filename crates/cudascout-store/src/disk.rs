@@ -5,8 +5,7 @@ use std::path::{Path, PathBuf};
 use std::sync::atomic::{AtomicU32, Ordering};
 use std::time::SystemTime;
 
-use cudascout_base::prelude::*;
-use cudascout_base::{Result, files};
+use cudascout_base::{Context, Result, files};
 
 use crate::links;
 use crate::lock::{self, Lock};

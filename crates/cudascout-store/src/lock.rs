@@ -7,8 +7,8 @@ use std::sync::mpsc::{self, RecvTimeoutError, Sender};
 use std::thread;
 use std::time::{Duration, Instant, SystemTime};
 
+use cudascout_base::Context;
 use cudascout_base::Result;
-use cudascout_base::prelude::*;
 
 const BETWEEN_TRIES: Duration = Duration::from_millis(10);
 const BETWEEN_RENEWALS: Duration = Duration::from_secs(1);

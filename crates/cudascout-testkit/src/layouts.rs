@@ -1,7 +1,5 @@
 //! Whole installations, shaped as the real ones are.
 
-use cudascout_base::prelude::*;
-
 use crate::Machine;
 
 /// A source that ends so is taken for complete PTX, and is cached, when a copying nvcc has compiled it.

@@ -4,8 +4,8 @@ use std::fs;
 use std::io::{self, Seek, Write};
 use std::path::Path;
 
+use cudascout_base::Context;
 use cudascout_base::Result;
-use cudascout_base::prelude::Context;
 use cudascout_store::Lock;
 use serde::{Deserialize, Serialize};
 

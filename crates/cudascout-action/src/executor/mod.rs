@@ -9,7 +9,6 @@ use std::path::{Path, PathBuf};
 use std::process::Command;
 use std::sync::{Arc, OnceLock};
 
-use cudascout_base::prelude::Variables;
 use cudascout_base::{Result, System, files};
 use cudascout_store::disk::{Partial, Staging};
 

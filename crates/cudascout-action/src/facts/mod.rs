@@ -9,7 +9,6 @@ use std::fmt;
 use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
 
-use cudascout_base::prelude::Variables;
 use cudascout_base::{System, files};
 use serde::{Deserialize, Serialize};
 

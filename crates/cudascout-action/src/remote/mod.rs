@@ -11,7 +11,6 @@ pub mod socket;
 
 use std::sync::{Mutex, PoisonError};
 
-use cudascout_base::prelude::Variables;
 use cudascout_base::{System, vars};
 
 use self::protocol::{Answer, Reply, Request};

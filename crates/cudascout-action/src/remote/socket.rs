@@ -15,7 +15,6 @@ use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
 use std::time::Duration;
 
-use cudascout_base::prelude::Variables;
 use cudascout_base::{System, files, vars};
 use cudascout_store::Lock;
 

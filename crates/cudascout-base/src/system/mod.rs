@@ -8,8 +8,6 @@ use std::ffi::{OsStr, OsString};
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex};
 
-pub use self::sysroot::Sysroot;
-pub use self::variables::Variables;
 use crate::collections::distinct;
 use crate::{Os, Platform, Result, files};
 
@@ -127,57 +125,35 @@ impl std::fmt::Debug for System {
 }
 
 /// What a [`System`] knows of the process that it was taken in.
-pub trait SystemExt {
+/// These methods serve cudascout's own crates, and are not part of the public API.
+#[doc(hidden)]
+impl System {
     /// A snapshot of this process, which is taken to run on `host`.
-    fn of_process(host: Platform) -> Self;
-
-    /// Whether libraries are selected for another platform than the host.
-    fn is_cross(&self) -> bool;
-
-    /// From here on, notes which variables are read. That gives a build script its `rerun-if`s.
-    fn recording_reads(self) -> Self;
-
-    /// The variables that were read since [`Self::recording_reads`].
-    fn reads(&self) -> Vec<String>;
-
-    /// The same machine with only these variables. A `*` stands for any end of a name.
-    fn keeping<'a>(&self, names: impl Iterator<Item = &'a str>) -> Self;
-
-    /// Says which Python interpreter this process is, if any.
-    fn with_interpreter(self, interpreter: Option<Interpreter>) -> Self;
-
-    /// The Python interpreter that this process is.
-    fn interpreter(&self) -> Option<&Interpreter>;
-
-    /// Sets the target, unless one is set.
-    fn with_default_target(self, target: Platform) -> Self;
-
-    /// The shared libraries in the process when the snapshot was taken.
-    fn loaded(&self) -> &[PathBuf];
-}
-
-impl SystemExt for System {
-    fn of_process(host: Platform) -> Self {
+    pub fn of_process(host: Platform) -> Self {
         let system = Self { loaded: process::loaded_modules(), ..Self::new(host) };
         #[expect(clippy::disallowed_methods, reason = "this is the one door to the environment")]
         let vars = (!process::is_privileged()).then(env::vars_os).into_iter().flatten();
         vars.fold(system, |system, (name, value)| system.with_var(name, value))
     }
 
-    fn is_cross(&self) -> bool {
+    /// Whether libraries are selected for another platform than the host.
+    pub fn is_cross(&self) -> bool {
         self.target() != self.host
     }
 
-    fn recording_reads(self) -> Self {
+    /// From here on, notes which variables are read. That gives a build script its `rerun-if`s.
+    pub fn recording_reads(self) -> Self {
         Self { reads: Some(Arc::default()), ..self }
     }
 
-    fn reads(&self) -> Vec<String> {
+    /// The variables that were read since [`Self::recording_reads`].
+    pub fn reads(&self) -> Vec<String> {
         let reads = self.reads.as_ref().and_then(|reads| Some(reads.lock().ok()?.clone()));
         distinct(reads.unwrap_or_default())
     }
 
-    fn keeping<'a>(&self, names: impl Iterator<Item = &'a str>) -> Self {
+    /// The same machine with only these variables. A `*` stands for any end of a name.
+    pub fn keeping<'a>(&self, names: impl Iterator<Item = &'a str>) -> Self {
         let names: Vec<_> =
             names.map(|name| self.key(name.as_ref()).into_encoded_bytes()).collect();
         let mut kept = self.clone();
@@ -190,19 +166,23 @@ impl SystemExt for System {
         kept
     }
 
-    fn with_interpreter(self, interpreter: Option<Interpreter>) -> Self {
+    /// Says which Python interpreter this process is, if any.
+    pub fn with_interpreter(self, interpreter: Option<Interpreter>) -> Self {
         Self { interpreter, ..self }
     }
 
-    fn interpreter(&self) -> Option<&Interpreter> {
+    /// The Python interpreter that this process is.
+    pub fn interpreter(&self) -> Option<&Interpreter> {
         self.interpreter.as_ref()
     }
 
-    fn with_default_target(self, target: Platform) -> Self {
+    /// Sets the target, unless one is set.
+    pub fn with_default_target(self, target: Platform) -> Self {
         Self { target: self.target.or(Some(target)), ..self }
     }
 
-    fn loaded(&self) -> &[PathBuf] {
+    /// The shared libraries in the process when the snapshot was taken.
+    pub fn loaded(&self) -> &[PathBuf] {
         if self.is_cross() { &[] } else { &self.loaded }
     }
 }

@@ -10,26 +10,16 @@ use crate::files;
 const MAX_LINKS: usize = 40;
 
 /// Paths on a [`System`] that may have a sysroot.
-pub trait Sysroot {
+/// These methods serve cudascout's own crates, and are not part of the public API.
+#[doc(hidden)]
+impl System {
     /// The folder that stands for `/`.
-    fn sysroot(&self) -> Option<&Path>;
-
-    /// A well-known absolute path, moved below the sysroot if there is one.
-    fn rooted(&self, path: impl AsRef<Path>) -> PathBuf;
-
-    /// The path with its links followed. Below the sysroot, absolute links stay below it.
-    fn real_path(&self, path: &Path) -> io::Result<PathBuf>;
-
-    /// The path as it is, unless only [`Self::real_path`] can follow its links.
-    fn reachable(&self, path: PathBuf) -> PathBuf;
-}
-
-impl Sysroot for System {
-    fn sysroot(&self) -> Option<&Path> {
+    pub fn sysroot(&self) -> Option<&Path> {
         self.sysroot.as_deref()
     }
 
-    fn rooted(&self, path: impl AsRef<Path>) -> PathBuf {
+    /// A well-known absolute path, moved below the sysroot if there is one.
+    pub fn rooted(&self, path: impl AsRef<Path>) -> PathBuf {
         let path = path.as_ref();
         match &self.sysroot {
             Some(sysroot) if !path.starts_with(sysroot) => {
@@ -40,7 +30,8 @@ impl Sysroot for System {
         }
     }
 
-    fn real_path(&self, path: &Path) -> io::Result<PathBuf> {
+    /// The path with its links followed. Below the sysroot, absolute links stay below it.
+    pub fn real_path(&self, path: &Path) -> io::Result<PathBuf> {
         match &self.sysroot {
             Some(sysroot) if path.starts_with(sysroot) => {
                 files::real(&self.follow_rooted_links(sysroot, path))
@@ -49,7 +40,8 @@ impl Sysroot for System {
         }
     }
 
-    fn reachable(&self, path: PathBuf) -> PathBuf {
+    /// The path as it is, unless only [`Self::real_path`] can follow its links.
+    pub fn reachable(&self, path: PathBuf) -> PathBuf {
         match self.sysroot.as_ref().map(|_| self.real_path(&path)) {
             Some(Ok(real)) if files::real(&path).ok().as_ref() != Some(&real) => real,
             _ => path,

@@ -135,16 +135,11 @@ impl fmt::Display for Step {
 }
 
 /// Adding to a [`Trail`].
-pub trait TrailExt {
+/// These methods serve cudascout's own crates, and are not part of the public API.
+#[doc(hidden)]
+impl Trail {
     /// Adds a step, unless the trail tells of it already.
-    fn push(&mut self, step: Step);
-
-    /// Adds each step of another trail.
-    fn append(&mut self, other: &Trail);
-}
-
-impl TrailExt for Trail {
-    fn push(&mut self, step: Step) {
+    pub fn push(&mut self, step: Step) {
         if !self.0.contains(&step) {
             // Making a home looks for hundreds of files that few toolkits have.
             let level = if step.verdict == Verdict::Empty { Level::Trace } else { Level::Debug };
@@ -153,7 +148,8 @@ impl TrailExt for Trail {
         }
     }
 
-    fn append(&mut self, other: &Trail) {
+    /// Adds each step of another trail.
+    pub fn append(&mut self, other: &Trail) {
         for step in &other.0 {
             if !self.0.contains(step) {
                 self.0.push(step.clone());
@@ -163,34 +159,26 @@ impl TrailExt for Trail {
 }
 
 /// Making a [`Step`], and reading its cause.
-pub trait StepExt {
+/// These methods serve cudascout's own crates, and are not part of the public API.
+#[doc(hidden)]
+impl Step {
     /// A step with no path and no release yet.
-    fn new(verdict: Verdict, source: Source, cause: Reason) -> Self;
-
-    /// Says which file or folder it is about.
-    fn at(self, path: impl Into<PathBuf>) -> Self;
-
-    /// Says which CUDA release was seen there.
-    fn of_cuda(self, cuda: Option<Version>) -> Self;
-
-    /// What [`Step::reason`] puts into words.
-    fn cause(&self) -> &Reason;
-}
-
-impl StepExt for Step {
-    fn new(verdict: Verdict, source: Source, cause: Reason) -> Self {
+    pub fn new(verdict: Verdict, source: Source, cause: Reason) -> Self {
         Self { verdict, source, path: None, cuda: None, cause, words: OnceLock::new() }
     }
 
-    fn at(self, path: impl Into<PathBuf>) -> Self {
+    /// Says which file or folder it is about.
+    pub fn at(self, path: impl Into<PathBuf>) -> Self {
         Self { path: Some(path.into().into()), ..self }
     }
 
-    fn of_cuda(self, cuda: Option<Version>) -> Self {
+    /// Says which CUDA release was seen there.
+    pub fn of_cuda(self, cuda: Option<Version>) -> Self {
         Self { cuda, ..self }
     }
 
-    fn cause(&self) -> &Reason {
+    /// What [`Step::reason`] puts into words.
+    pub fn cause(&self) -> &Reason {
         &self.cause
     }
 }

@@ -6,7 +6,6 @@
 use std::{fmt, io};
 
 use super::{Defect, Via};
-use crate::prelude::*;
 use crate::{Platform, Requirement, Version, files};
 
 /// Why a step of a trail has its verdict.

@@ -2,7 +2,6 @@
 
 use std::path::Path;
 
-use cudascout_base::prelude::*;
 use cudascout_base::{Arch, Os, Version};
 
 use super::{Binary, Ranges};

@@ -5,7 +5,6 @@ use std::collections::{BTreeSet, HashMap};
 use std::path::{Path, PathBuf};
 use std::rc::Rc;
 
-use cudascout_base::prelude::*;
 use cudascout_base::{Defect, Platform, System};
 
 use crate::format::{Binary, Import, Links, Refusal, SymbolVersions};

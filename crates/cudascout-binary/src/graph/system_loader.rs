@@ -3,7 +3,6 @@
 use std::collections::HashMap;
 use std::path::{Path, PathBuf};
 
-use cudascout_base::prelude::*;
 use cudascout_base::{Defect, Os, System, Via, files};
 
 use super::{Module, Modules, Need, Node, Resolver};

@@ -4,7 +4,6 @@ mod ld_cache;
 
 use std::path::{Path, PathBuf};
 
-use cudascout_base::prelude::*;
 use cudascout_base::{Defect, Os, System, Via, files};
 use cudascout_catalog as catalog;
 

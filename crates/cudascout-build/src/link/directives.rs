@@ -7,7 +7,6 @@ use cudascout::{Kind, Os, Result, Source};
 use cudascout_base::{distinct, files, vars};
 use cudascout_binary::loader_name;
 use cudascout_catalog::{self as catalog, Entry};
-use cudascout_engine::prelude::*;
 use cudascout_home::{Home, import_library};
 use cudascout_store::disk;
 

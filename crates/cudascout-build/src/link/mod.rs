@@ -7,7 +7,6 @@ use cudascout::{Kind, Os, Result, Toolkit, Version};
 use cudascout_base::{Via, files};
 use cudascout_binary::Candidate;
 use cudascout_catalog::{self as catalog, Entry, Tie};
-use cudascout_engine::prelude::*;
 use cudascout_home::Home;
 
 use self::directives::Linker;

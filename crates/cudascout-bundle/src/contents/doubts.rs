@@ -1,6 +1,5 @@
 //! What a program may need that its bundle does not hold.
 
-use cudascout_base::prelude::*;
 use cudascout_base::{Error, Os, Result, Via};
 use cudascout_binary::graph::{Graph, Node, Resolver};
 use cudascout_binary::{Binary, Loader};

@@ -9,7 +9,6 @@ use cudascout_binary::{Candidate, is_stub, loader_name};
 use cudascout_catalog::{self as catalog, Entry, Group, Kind, Tie, identify_library};
 use cudascout_doctor::Opener;
 use cudascout_engine::Found;
-use cudascout_engine::prelude::*;
 
 use super::majors::Majors;
 use super::{Contents, Library, Program, doubts, exposed, symbols};

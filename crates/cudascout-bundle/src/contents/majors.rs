@@ -2,7 +2,6 @@
 
 use std::path::Path;
 
-use cudascout_base::prelude::*;
 use cudascout_base::{Error, Result, files};
 use cudascout_binary::{Binary, StaticRuntime};
 use cudascout_catalog::identify_library;

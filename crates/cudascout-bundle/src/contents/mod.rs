@@ -13,7 +13,6 @@ use cudascout_base::{ErrorKind, Os, Platform, Result};
 use cudascout_binary::graph::{Modules, Node, SystemLoader};
 use cudascout_catalog::Entry;
 use cudascout_doctor::Opener;
-use cudascout_engine::prelude::*;
 use cudascout_engine::{Found, Request};
 
 use self::gather::Gatherer;

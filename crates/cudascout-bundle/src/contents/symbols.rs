@@ -1,6 +1,5 @@
 //! A library of the right name may still be older than the one that a file was linked to.
 
-use cudascout_base::prelude::*;
 use cudascout_base::{Error, ErrorKind, Os, Result};
 use cudascout_binary::Import;
 use cudascout_binary::graph::{Graph, Need, Node, owner_of};

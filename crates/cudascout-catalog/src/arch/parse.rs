@@ -1,6 +1,5 @@
 //! One parser for the spellings of nvcc, CMake, PyTorch and the Rust crates.
 
-use cudascout_base::prelude::*;
 use cudascout_base::{Error, Result};
 
 use super::{Gencode, Sm};

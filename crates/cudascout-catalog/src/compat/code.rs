@@ -1,7 +1,6 @@
 //! Which GPUs a piece of device code runs on.
 
 use cudascout_base::Version;
-use cudascout_base::prelude::*;
 
 use super::Driver;
 use super::gpus::{capability, current_number};

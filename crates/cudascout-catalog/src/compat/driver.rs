@@ -3,7 +3,6 @@
 use std::fmt;
 use std::str::FromStr;
 
-use cudascout_base::prelude::*;
 use cudascout_base::{Error, Result, Version, parse_release};
 
 use super::releases::{RELEASES, release, release_of_ptx};

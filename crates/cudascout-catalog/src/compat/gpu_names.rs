@@ -1,6 +1,5 @@
 //! GPUs as people type them, and as the driver names them.
 
-use cudascout_base::prelude::*;
 use cudascout_base::{Error, Result, Version, distinct};
 
 use super::gpus::{CAPABILITIES, capability, current_number};

@@ -1,7 +1,6 @@
 //! Libraries whose GPUs are not simply those of their CUDA release.
 
 use cudascout_base::Version;
-use cudascout_base::prelude::*;
 
 /// A component, the version from which on it needs a newer GPU, that GPU, and the series before.
 const FLOORS: &[(&str, [u32; 2], u32, [u32; 2])] = &[("cudnn", [9, 11], 75, [9, 10])];

@@ -2,7 +2,6 @@
 
 use std::ops::RangeInclusive;
 
-use cudascout_base::prelude::*;
 use cudascout_base::{Arch, Version};
 
 use super::Driver;

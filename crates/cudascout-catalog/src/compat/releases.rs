@@ -1,6 +1,5 @@
 //! Each CUDA release: the driver that it shipped with, its PTX, and the GPUs that it builds for.
 
-use cudascout_base::prelude::*;
 use cudascout_base::{Version, distinct};
 
 use super::Driver;

@@ -3,7 +3,6 @@
 use std::cmp::Reverse;
 use std::sync::LazyLock;
 
-use cudascout_base::prelude::*;
 use cudascout_base::{Os, Version};
 
 use super::{Entry, Kind, Numbering, Tie, Versioning, entries};

@@ -1,7 +1,6 @@
 use std::fmt;
 
 use cudascout_base::Error;
-use cudascout_base::prelude::*;
 
 use super::entries;
 

@@ -1,6 +1,5 @@
 //! Names as people type them.
 
-use cudascout_base::prelude::*;
 use cudascout_base::{Error, Os, Result};
 
 use super::{Entry, Kind, components, entries};

@@ -3,7 +3,6 @@
 use std::fmt;
 
 use cudascout_base::Version;
-use cudascout_base::prelude::*;
 
 use super::{Component, Entry, Group, Kind, Tie, Versioning};
 

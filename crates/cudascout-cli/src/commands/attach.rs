@@ -4,7 +4,6 @@ use std::ffi::OsString;
 use std::path::{Path, PathBuf};
 
 use cudascout_base::{Error, Result, System, distinct, files};
-use cudascout_engine::prelude::*;
 use cudascout_engine::{Options, Request, VenvSettings, is_conda_environment};
 use cudascout_env::Environment;
 use cudascout_install::{Attachment, Preload, SetAside, Setup};

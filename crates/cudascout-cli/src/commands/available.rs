@@ -4,7 +4,6 @@ use cudascout_base::{Result, Version};
 use cudascout_catalog::compat::{RELEASES, Release};
 use cudascout_catalog::{self as catalog, Kind};
 use cudascout_engine::Request;
-use cudascout_engine::prelude::*;
 use serde_json::json;
 
 use crate::output::{FAINT, Output};

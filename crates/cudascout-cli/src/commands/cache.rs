@@ -2,7 +2,6 @@ use cudascout_action::remote::protocol::Traffic;
 use cudascout_action::{CacheFolder, Stats, UncachedCalls};
 use cudascout_base::Result;
 use cudascout_engine::Request;
-use cudascout_engine::prelude::*;
 use cudascout_home::wheel_caches::WHEEL_CACHES;
 use cudascout_store::disk;
 use serde_json::json;

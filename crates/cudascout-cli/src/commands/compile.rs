@@ -4,7 +4,6 @@ use cudascout_action::interrupt;
 use cudascout_base::{Result, vars};
 use cudascout_compile::{Compilation, Emit, Event, FileOptions, Session, Sources};
 use cudascout_engine::Request;
-use cudascout_engine::prelude::*;
 use indicatif::{ProgressBar, ProgressStyle};
 use serde_json::{Value, json};
 

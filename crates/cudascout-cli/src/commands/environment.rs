@@ -4,7 +4,6 @@ use std::path::Path;
 
 use cudascout_base::{Error, Result, vars};
 use cudascout_catalog::compat::parse_gpus;
-use cudascout_engine::prelude::*;
 use cudascout_engine::{Request, Toolkit};
 use cudascout_env::{Environment, Home, Shell};
 use cudascout_home::NixSetup;

@@ -1,6 +1,5 @@
 use cudascout_base::{Error, Result};
 use cudascout_catalog as catalog;
-use cudascout_engine::prelude::*;
 use cudascout_engine::{Found, Request};
 use serde_json::json;
 

@@ -7,7 +7,6 @@ use std::sync::Once;
 use cudascout_base::{Os, Result, Version, vars};
 use cudascout_catalog::CUDA_11_COMPILER;
 use cudascout_compile::Host;
-use cudascout_engine::prelude::*;
 use cudascout_engine::{Request, Toolkit};
 use cudascout_env::{Environment, Home};
 use cudascout_hardware::{Gpu, Hardware};

@@ -1,6 +1,5 @@
 use cudascout_base::{Error, Result};
 use cudascout_catalog::{self as catalog, Kind, Tie};
-use cudascout_engine::prelude::*;
 use cudascout_engine::{Library, Request};
 use serde_json::{Value, json};
 

@@ -3,7 +3,6 @@
 use std::path::{Path, PathBuf};
 
 use cudascout_base::{Error, Result, files, vars};
-use cudascout_engine::prelude::*;
 use cudascout_engine::{Lock, Need, Options, Project, Request};
 use cudascout_install::{Edit, Install, LockUse, Update, no_project};
 use cudascout_store::disk;

@@ -1,9 +1,9 @@
 use std::path::Path;
 
+use cudascout_base::Context;
 use cudascout_base::{Requirement, Result, distinct};
 use cudascout_catalog::arch;
 use cudascout_catalog::compat::RELEASES;
-use cudascout_engine::prelude::*;
 use cudascout_engine::{Need, Project, Request};
 use cudascout_install::{Edit, check_release, default_release, is_installable, parse_version};
 use serde_json::json;

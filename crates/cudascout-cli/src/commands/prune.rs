@@ -1,6 +1,5 @@
 use cudascout_base::Result;
 use cudascout_engine::Request;
-use cudascout_engine::prelude::*;
 use cudascout_install::Pruned;
 use serde_json::json;
 

@@ -3,7 +3,6 @@ use std::path::Path;
 
 use cudascout_action::remote::Remote;
 use cudascout_base::{Error, Result, System, vars};
-use cudascout_engine::prelude::*;
 use cudascout_nvcc::{Stale, Wrapped, wrap};
 
 use crate::Process;

@@ -4,7 +4,6 @@ use std::time::{Duration, Instant};
 
 use cudascout_action::remote::Remote;
 use cudascout_action::remote::protocol::Traffic;
-use cudascout_base::prelude::Variables;
 use cudascout_base::{Result, System};
 use cudascout_remote::{BuildRelay, Settings};
 

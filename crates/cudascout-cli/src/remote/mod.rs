@@ -4,7 +4,6 @@
 #[cfg_attr(not(target_os = "linux"), path = "other.rs")]
 mod platform;
 
-use cudascout_base::prelude::Variables;
 use cudascout_base::{System, vars};
 use cudascout_doctor::RemoteCheck;
 

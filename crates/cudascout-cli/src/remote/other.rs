@@ -3,7 +3,6 @@
 use std::path::Path;
 
 use cudascout_action::remote::protocol::Traffic;
-use cudascout_base::prelude::ErrorExt;
 use cudascout_base::{Error, Result, System};
 
 use crate::Process;

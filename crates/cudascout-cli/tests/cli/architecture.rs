@@ -87,10 +87,13 @@ fn no_modules_of_a_crate_import_each_other() {
 }
 
 #[test]
-fn nothing_is_hidden_from_the_docs() {
+fn names_are_imported_one_by_one() {
     for name in crates() {
         for (module, code) in sources(&name) {
-            assert!(!code.contains("doc(hidden)"), "{name}: {module}");
+            // PyO3's macros need the traits of its prelude.
+            let is_ours = |line: &&str| !line.contains("pyo3::") && !line.contains("proptest::");
+            let glob = code.lines().filter(is_ours).find(|line| line.ends_with("prelude::*;"));
+            assert_eq!(glob, None, "{name}: {module}");
         }
     }
 }

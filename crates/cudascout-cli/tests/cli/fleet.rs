@@ -66,7 +66,7 @@ pub fn with_real(machine: &Machine, packages: &Fixture, arguments: &str) -> Comm
     let system = machine.system();
     let mut command = machine.command(CUDASCOUT);
     for (name, real) in [("PATH", "/usr/bin"), ("LD_LIBRARY_PATH", "/lib/x86_64-linux-gnu")] {
-        let own = cudascout_engine::prelude::Variables::search_path(&system, name).into_iter();
+        let own = system.search_path(name).into_iter();
         command.env(name, std::env::join_paths(own.chain([real.into()])).unwrap());
     }
     command.env(packages.variable(), packages.prefix()).args(arguments.split(' '));

@@ -1,13 +1,10 @@
-//! What the default features add: `load` to `cudascout`, and `environment` to `cudascout-env`.
+//! What the default feature `load` adds to `cudascout`.
 
-use std::ffi::{OsStr, c_void};
-use std::fmt::{Debug, Display};
+use std::ffi::c_void;
+use std::fmt::Debug;
 use std::path::Path;
-use std::process::Command;
-use std::str::FromStr;
 
-use cudascout::{Error, Library, Request, Result, Source, Toolkit};
-use cudascout_env::{Environment, Home, Shell};
+use cudascout::{Library, Request, Result, Source, Toolkit};
 
 methods!(Request {
     load: unsafe fn(&Self, &str) -> Result<Library>,
@@ -27,19 +24,3 @@ methods!(Library [T: Copy] {
 });
 // Callers name the symbol's type.
 const _: unsafe fn(&Library, &str) -> Result<usize> = Library::symbol::<usize>;
-
-traits!(Environment: Clone, Debug);
-methods!(Environment [N: AsRef<OsStr>] {
-    new: fn(&Toolkit) -> Result<Self>,
-    with_driver_stub: fn(Self) -> Result<Self>,
-    home: fn(&Self) -> &Home,
-    notes: fn(&Self) -> &[String],
-    warnings: fn(&Self) -> &[String],
-    apply: for<'a> fn(&Self, &'a mut Command) -> &'a mut Command,
-    command: fn(&Self, N) -> Command,
-    script: fn(&Self, Shell) -> Result<Vec<u8>>,
-});
-iterator!(Environment::vars: fn(&'a Environment) -> (&'a str, Option<&'a OsStr>));
-
-traits!(Shell: Clone, Copy, Debug, PartialEq, Eq, FromStr<Err = Error>, Display);
-variants!(Shell: Bash, Zsh, Fish, PowerShell, Cmd, GitHub);

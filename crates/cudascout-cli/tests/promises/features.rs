@@ -5,15 +5,15 @@ use std::path::Path;
 
 use cudascout_testkit::{Run, online_command, scratch, workspace, write};
 
-/// Checks a package of these lists. `core` and `env` end the lines of those two dependencies.
+/// Checks a package of these lists. `features` ends the line of the `cudascout` dependency.
 #[track_caller]
-fn check(core: &str, env: &str, lists: &[&str]) {
+fn check(features: &str, lists: &[&str]) {
     let (package, crates) = (scratch(), workspace().join("crates"));
     let dependency = |name, rest| format!("{name} = {{ path = {:?}{rest} }}\n", crates.join(name));
     let manifest = [
         "[package]\nname = 'user'\nedition = '2024'\n[workspace]\n[dependencies]\n".to_owned(),
-        dependency("cudascout", core),
-        dependency("cudascout-env", env),
+        dependency("cudascout", features),
+        dependency("cudascout-env", ""),
         dependency("cudascout-build", ""),
     ];
     write(package.path().join("Cargo.toml"), manifest.concat());
@@ -33,17 +33,15 @@ fn check(core: &str, env: &str, lists: &[&str]) {
 
 #[test]
 fn what_needed_no_feature_still_needs_none() {
-    let none = ", default-features = false";
-    check(none, none, &["api_core", "api_env", "api_build"]);
+    check(", default-features = false", &["api_core", "api_env", "api_build"]);
 }
 
 #[test]
-fn the_features_keep_their_names() {
-    let only = |feature| format!(", default-features = false, features = ['{feature}']");
-    check(&only("load"), &only("environment"), &["api_optional"]);
+fn the_load_feature_keeps_its_name() {
+    check(", default-features = false, features = ['load']", &["api_optional"]);
 }
 
 #[test]
-fn the_features_are_on_by_default() {
-    check("", "", &["api_optional"]);
+fn the_load_feature_is_on_by_default() {
+    check("", &["api_optional"]);
 }

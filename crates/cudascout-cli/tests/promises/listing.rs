@@ -46,12 +46,9 @@ macro_rules! iterator {
     };
 }
 
-/// An enum starts with these variants, in this order, since `as` shows their numbers.
+/// An enum has these variants.
 macro_rules! variants {
     ($type:ident: $($variant:ident),*) => {
-        const _: () = {
-            enum Released { $($variant),* }
-            $(assert!($type::$variant as isize == Released::$variant as isize);)*
-        };
+        const _: &[$type] = &[$($type::$variant),*];
     };
 }

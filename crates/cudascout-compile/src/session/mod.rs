@@ -7,9 +7,9 @@ use std::fs;
 use std::path::{Path, PathBuf};
 
 use cudascout_action::{Parallelism, core_count};
+use cudascout_base::Context;
 use cudascout_base::{Error, Result, distinct, files};
 use cudascout_engine::Toolkit;
-use cudascout_engine::prelude::*;
 use cudascout_home::Home;
 use cudascout_nvcc::{Compiler, Stale};
 use cudascout_store::disk::Staging;

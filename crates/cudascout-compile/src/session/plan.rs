@@ -6,7 +6,6 @@ use std::path::PathBuf;
 use cudascout_base::files::absolute;
 use cudascout_base::{Error, Memo, Os, Result, distinct};
 use cudascout_catalog::arch::{self, Gencode, Sm};
-use cudascout_engine::prelude::*;
 
 use super::Emit;
 use crate::compilation::Compilation;

@@ -4,9 +4,9 @@ use std::ffi::OsString;
 use std::fs;
 use std::path::{Path, PathBuf};
 
+use cudascout_base::Context;
 use cudascout_base::Result;
 use cudascout_base::files::{self, absolute};
-use cudascout_engine::prelude::*;
 use cudascout_nvcc::{self as nvcc, Call, Compiled, Compiler, Inputs, Role, Stale};
 use cudascout_store::disk::Staging;
 

@@ -5,7 +5,6 @@ mod local;
 use cudascout_base::{Error, Result, System, Version, distinct};
 use cudascout_catalog::arch::{Gencode, Item, Sm, VARIABLES, parse};
 use cudascout_catalog::compat;
-use cudascout_engine::prelude::*;
 use cudascout_hardware::{Misfit, list_gpus};
 
 pub use self::local::{Ask, Local};

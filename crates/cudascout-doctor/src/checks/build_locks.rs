@@ -4,7 +4,6 @@ use std::fs;
 use std::path::{Path, PathBuf};
 
 use cudascout_base::files;
-use cudascout_engine::prelude::*;
 
 use crate::finding::{Code, Finding};
 use crate::machine::Machine;

@@ -2,7 +2,6 @@
 
 use cudascout_base::{Source, Version, storage};
 use cudascout_catalog::{self as catalog, Group, Kind, Package, Registry, wheel_name};
-use cudascout_engine::prelude::*;
 use cudascout_engine::{Found, Toolkit, site_packages_of};
 use cudascout_home::host_compiler::{self, CompilerPackage, HostChoice};
 

@@ -4,7 +4,6 @@ use cudascout_base::{Version, files};
 use cudascout_binary::compiler_release;
 use cudascout_catalog::compat::{self, Support};
 use cudascout_catalog::{self as catalog, Kind};
-use cudascout_engine::prelude::*;
 use cudascout_engine::{Found, Toolkit};
 use cudascout_hardware::{Gpu, Misfit, list_gpus};
 

@@ -4,7 +4,6 @@ use std::path::Path;
 
 use cudascout_base::{Defect, Error, Os, Reason, Version, files};
 use cudascout_binary::{Binary, Candidate, Loader};
-use cudascout_engine::prelude::*;
 
 use crate::driver::{self, stub_in_reach};
 use crate::finding::{Code, Finding};

@@ -4,7 +4,6 @@ use std::path::{Path, PathBuf};
 
 use cudascout_base::{Defect, ErrorKind, Reason, Source, Verdict, files, storage};
 use cudascout_catalog::{self as catalog, Kind, Tie};
-use cudascout_engine::prelude::*;
 use cudascout_engine::{Lock, Resolution};
 use cudascout_home::host_compiler::ManagedGcc;
 use cudascout_install::{Layer, Stamps};

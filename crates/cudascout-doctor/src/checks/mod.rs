@@ -16,7 +16,6 @@ mod wheels;
 
 pub use self::compiler::lacks_link_stub;
 pub use self::remote::RemoteCheck;
-use cudascout_engine::prelude::*;
 
 use crate::demands::Demands;
 use crate::finding::{self, Code, Finding};

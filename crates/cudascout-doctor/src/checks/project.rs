@@ -3,7 +3,6 @@
 use std::path::Path;
 
 use cudascout_base::{Version, files};
-use cudascout_engine::prelude::*;
 use cudascout_engine::{PythonNeed, VenvSettings};
 
 use crate::finding::{Code, Finding};

@@ -6,7 +6,6 @@ use cudascout_base::{Os, System, Version, files};
 use cudascout_binary::{Binary, Loader};
 use cudascout_catalog::compat::{self, Support};
 use cudascout_catalog::{self as catalog, CompileNeed, Kind, RuntimeCompiler};
-use cudascout_engine::prelude::*;
 use cudascout_engine::{Request, Toolkit};
 
 use crate::finding::{Code, Finding};

@@ -5,7 +5,6 @@ use cudascout_catalog::arch::{Gencode, Sm};
 use cudascout_catalog::compat::{self, Support};
 use cudascout_catalog::{self as catalog, Kind};
 use cudascout_compile::Host;
-use cudascout_engine::prelude::*;
 use cudascout_engine::{Found, Toolkit};
 use cudascout_env::Environment;
 

@@ -4,7 +4,6 @@ use cudascout_base::{Reason, System, storage, vars};
 use cudascout_catalog::arch::{self, Gencode, Item};
 use cudascout_catalog::compat;
 use cudascout_engine::Request;
-use cudascout_engine::prelude::*;
 use cudascout_hardware::list_gpus;
 
 use crate::Machine;

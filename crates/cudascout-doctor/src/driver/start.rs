@@ -5,7 +5,6 @@ use std::path::{Path, PathBuf};
 use cudascout_base::{Version, files};
 use cudascout_catalog::compat::{self, Driver};
 use cudascout_engine::Found;
-use cudascout_engine::prelude::*;
 use cudascout_hardware::{
     Gpu, HostKind, VISIBLE_DEVICES, is_slurm_job_without_gpu, kernel, list_gpus,
 };

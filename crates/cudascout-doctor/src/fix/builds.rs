@@ -3,7 +3,6 @@
 use cudascout_base::{Os, Version};
 use cudascout_catalog::compat::pytorch::{self, Line};
 use cudascout_catalog::{self as catalog, Kind, PythonPackage};
-use cudascout_engine::prelude::*;
 use cudascout_hardware::Gpu;
 
 use super::Fix;

@@ -4,7 +4,6 @@ use std::ffi::{OsStr, OsString};
 use std::path::Path;
 
 use cudascout_catalog::compat::pytorch;
-use cudascout_engine::prelude::*;
 
 use super::Fix;
 use crate::machine::Machine;

@@ -11,7 +11,6 @@ use std::path::{Path, PathBuf};
 
 use cudascout_base::{Requirement, Version, Via, distinct};
 use cudascout_catalog::{self as catalog, Entry, Kind, Package, Registry};
-use cudascout_engine::prelude::*;
 use cudascout_engine::{Installation, Options, Request, Toolkit};
 use cudascout_hardware::Gpu;
 use cudascout_home::host_compiler::CompilerPackage;

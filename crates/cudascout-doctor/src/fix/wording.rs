@@ -4,7 +4,6 @@ use std::ffi::OsStr;
 use std::path::PathBuf;
 
 use cudascout_base::{Os, files, vars};
-use cudascout_engine::prelude::*;
 
 use super::{Fix, Invocation};
 use crate::machine::Machine;

@@ -5,7 +5,6 @@ use std::path::Path;
 use cudascout_base::{Version, files};
 use cudascout_catalog as catalog;
 use cudascout_catalog::compat::pytorch::is_companion;
-use cudascout_engine::prelude::*;
 
 use crate::finding::{Code, Finding};
 use crate::fix::Fix;

@@ -2,7 +2,6 @@
 
 use cudascout_base::Version;
 use cudascout_catalog::{self as catalog, Component, Entry, Registry};
-use cudascout_engine::prelude::*;
 
 use crate::machine::Machine;
 use crate::python::{Distribution, Requirement, TOOLKIT, names_cuda};

@@ -4,7 +4,6 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::path::PathBuf;
 
 use cudascout_base::files;
-use cudascout_engine::prelude::*;
 
 use super::torch::{Mismatch, Torch};
 use crate::driver;

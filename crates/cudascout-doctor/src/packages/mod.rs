@@ -14,7 +14,6 @@ use std::path::Path;
 use cudascout_base::{Error, Result, files};
 use cudascout_binary::compiler_release;
 use cudascout_catalog as catalog;
-use cudascout_engine::prelude::*;
 use cudascout_install::Preload;
 
 use self::declared::Declared;

@@ -5,7 +5,6 @@ use std::path::{Path, PathBuf};
 use cudascout_base::{Version, files, storage};
 use cudascout_binary::Loader;
 use cudascout_catalog::{self as catalog, Entry, Kind};
-use cudascout_engine::prelude::*;
 use cudascout_engine::{Found, site_packages_of};
 
 use super::declared::{Declared, Wheel};

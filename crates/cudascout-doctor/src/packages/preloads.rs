@@ -4,7 +4,6 @@ use std::path::{Path, PathBuf};
 
 use cudascout_base::{distinct, files};
 use cudascout_catalog::{Reach, Tie, identify_library};
-use cudascout_engine::prelude::{FoundExt, SurveyExt, ToolkitExt};
 use cudascout_install::{Attachment, Preload};
 
 use crate::machine::Machine;

@@ -3,7 +3,6 @@
 use std::ffi::{CStr, c_char, c_int, c_uint};
 
 use cudascout_base::Version;
-use cudascout_engine::prelude::*;
 use cudascout_engine::{Library, Request};
 use cudascout_hardware::Gpu;
 use serde::{Deserialize, Serialize};

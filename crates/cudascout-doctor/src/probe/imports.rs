@@ -4,7 +4,6 @@ use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use cudascout_base::System;
-use cudascout_base::prelude::Variables;
 use serde::Deserialize;
 
 use super::ProbeFailure;

@@ -14,7 +14,6 @@ use std::time::Duration;
 use cudascout_base::{Error, Result};
 use cudascout_engine::Request;
 use cudascout_engine::Setting;
-use cudascout_engine::prelude::*;
 use cudascout_hardware::VISIBLE_DEVICES;
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};

@@ -5,7 +5,6 @@ use std::path::{Path, PathBuf};
 
 use base64::Engine;
 use base64::engine::general_purpose::URL_SAFE;
-use cudascout_base::prelude::{Variables, VersionExt};
 use cudascout_base::{System, Version, files};
 use cudascout_engine::{VenvSettings, is_conda_environment};
 use sha2::{Digest, Sha256};

@@ -2,7 +2,6 @@
 
 use std::fmt;
 
-use cudascout_base::prelude::*;
 use cudascout_base::{Arch, Os, Platform, Version};
 use pep508_rs::pep440_rs::{self, Operator, VersionSpecifiers};
 use pep508_rs::{ExtraName, MarkerEnvironment, MarkerEnvironmentBuilder, MarkerTree, VersionOrUrl};

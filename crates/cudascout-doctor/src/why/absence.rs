@@ -8,7 +8,6 @@ use cudascout_binary::{Binary, StaticRuntime, fatbin};
 use cudascout_catalog::compat::Driver;
 use cudascout_catalog::{LibraryName, Tie, Versioning};
 use cudascout_engine::Found;
-use cudascout_engine::prelude::*;
 
 use super::faults::Faults;
 use crate::driver;

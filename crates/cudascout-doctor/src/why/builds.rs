@@ -3,7 +3,6 @@
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 
-use cudascout_base::prelude::*;
 use cudascout_base::{Version, distinct, files};
 use cudascout_catalog::compat;
 

@@ -8,7 +8,6 @@ use std::path::{Path, PathBuf};
 use cudascout_base::{Version, files};
 use cudascout_binary::fatbin::{Contents, FIRST_WITH_ZSTD, GpuCode};
 use cudascout_catalog::compat::{self, Driver};
-use cudascout_engine::prelude::*;
 
 use super::builds::without_gpu_tag;
 use super::reader::PackageFacts;

@@ -9,7 +9,6 @@ use cudascout_binary::fatbin::{self, Contents};
 use cudascout_binary::graph::{Module, Node};
 use cudascout_binary::{Binary, StaticRuntime};
 use cudascout_catalog::Tie;
-use cudascout_engine::prelude::*;
 use cudascout_engine::{Found, site_packages_of};
 use cudascout_hardware::Misfit;
 

@@ -23,7 +23,6 @@ use cudascout_base::{Defect, Error, ErrorKind, Result, System, Via};
 use cudascout_binary::Binary;
 use cudascout_binary::fatbin::{self, GpuCode};
 use cudascout_engine::Request;
-use cudascout_engine::prelude::*;
 
 pub(crate) use self::absence::is_part_of_glibc;
 use self::binaries::{binaries_below, python_package};

@@ -8,7 +8,6 @@ use cudascout_base::{Defect, Os, System, files};
 use cudascout_binary::Binary;
 use cudascout_binary::fatbin::{self, Contents};
 use cudascout_binary::graph::{Graph, Imported, Module, Modules, Node, SystemLoader};
-use cudascout_engine::prelude::*;
 
 use super::binaries::python_package;
 use super::faults::Faults;

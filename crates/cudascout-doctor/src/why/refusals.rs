@@ -2,7 +2,6 @@
 
 use cudascout_binary::graph::Node;
 use cudascout_binary::{Loader, Refusal};
-use cudascout_engine::prelude::*;
 
 use super::faults::Faults;
 use super::reader::tidy;

@@ -8,7 +8,6 @@ use cudascout_binary::Import;
 use cudascout_binary::graph::{Node, owner_of};
 use cudascout_catalog::Tie;
 use cudascout_engine::Found;
-use cudascout_engine::prelude::*;
 
 use super::faults::Faults;
 use crate::driver;

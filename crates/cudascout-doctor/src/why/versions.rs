@@ -1,7 +1,6 @@
 //! Symbol versions, such as `GLIBC_2.38`, that a file needs and its library lacks.
 
 use cudascout_base::Version;
-use cudascout_base::prelude::*;
 use cudascout_binary::graph::Node;
 
 use super::faults::Faults;

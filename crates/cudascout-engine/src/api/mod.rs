@@ -4,6 +4,6 @@ mod request;
 mod survey;
 mod toolkit;
 
-pub use self::request::{Request, RequestExt};
-pub use self::survey::{Survey, SurveyExt};
-pub use self::toolkit::{Toolkit, ToolkitExt};
+pub use self::request::Request;
+pub use self::survey::Survey;
+pub use self::toolkit::Toolkit;

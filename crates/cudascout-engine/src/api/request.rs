@@ -1,12 +1,11 @@
 use std::path::Path;
 use std::sync::Arc;
 
-use cudascout_base::prelude::*;
 use cudascout_base::{Error, Requirement, Result, System, storage, vars};
 use cudascout_catalog::{self as catalog, Entry, Kind, Tie};
 
 use super::survey::Survey;
-use super::toolkit::{Toolkit, ToolkitExt};
+use super::toolkit::Toolkit;
 use crate::project::LockedPlatform;
 use crate::replay;
 use crate::select::{self, Found};
@@ -151,43 +150,18 @@ impl Request {
 }
 
 /// What the front ends ask of a [`Request`].
-pub trait RequestExt {
+/// These methods serve cudascout's own crates, and are not part of the public API.
+#[doc(hidden)]
+impl Request {
     /// A request for these options. As in the builder, releases and needs add to the variables'.
-    fn of(options: Options, system: System) -> Self;
-
-    /// The same, but each option replaces its variable, as on the command line.
-    fn overriding_variables(options: Options, system: System) -> Self;
-
-    /// The toolkit to ask for `entry`.
-    fn toolkit_for(&self, entry: Entry) -> Result<Toolkit>;
-
-    /// The folder of the project file, if the request names one.
-    fn project_folder(&self) -> Result<Option<std::path::PathBuf>>;
-
-    /// The packages that the project's lock holds the search to, installed or not.
-    fn locked(&self) -> Result<Option<LockedPlatform>>;
-
-    /// The releases that its options or the variable allow, whatever the project does.
-    fn stated_cuda(&self) -> Result<Requirement>;
-
-    /// The same request, but for a toolkit that may lack anything.
-    fn without_needs(&self) -> Result<Request>;
-
-    /// The same request, outside any project.
-    fn without_project(&self) -> Result<Request>;
-
-    /// The machine that the request is for.
-    fn machine(&self) -> Result<System>;
-}
-
-impl RequestExt for Request {
-    fn of(mut options: Options, mut system: System) -> Self {
+    pub fn of(mut options: Options, mut system: System) -> Self {
         system = options.target.take().into_iter().fold(system, System::with_target);
         system = options.sysroot.take().into_iter().fold(system, System::with_sysroot);
         Self { options, system: Some(system), ..Self::default() }
     }
 
-    fn overriding_variables(options: Options, mut system: System) -> Self {
+    /// The same, but each option replaces its variable, as on the command line.
+    pub fn overriding_variables(options: Options, mut system: System) -> Self {
         // Emptying a variable, unlike unsetting it, also keeps a home's record from restoring it.
         if !options.cuda.is_any() {
             system = system.with_var(vars::CUDA, "");
@@ -198,7 +172,8 @@ impl RequestExt for Request {
         Self { asker: Asker::Command, ..Self::of(options, system) }
     }
 
-    fn toolkit_for(&self, entry: Entry) -> Result<Toolkit> {
+    /// The toolkit to ask for `entry`.
+    pub fn toolkit_for(&self, entry: Entry) -> Result<Toolkit> {
         let search = self.search()?;
         if entry.tie == Tie::Driver {
             return Ok(Toolkit::new(select::driver_alone(&search)));
@@ -208,26 +183,31 @@ impl RequestExt for Request {
             .map_err(|error| error.within(format_args!("no {entry}")))
     }
 
-    fn project_folder(&self) -> Result<Option<std::path::PathBuf>> {
+    /// The folder of the project file, if the request names one.
+    pub fn project_folder(&self) -> Result<Option<std::path::PathBuf>> {
         project_folder(&self.options, &self.machine()?)
     }
 
-    fn locked(&self) -> Result<Option<LockedPlatform>> {
+    /// The packages that the project's lock holds the search to, installed or not.
+    pub fn locked(&self) -> Result<Option<LockedPlatform>> {
         self.search()?.settings.lock.clone().transpose()
     }
 
-    fn stated_cuda(&self) -> Result<Requirement> {
+    /// The releases that its options or the variable allow, whatever the project does.
+    pub fn stated_cuda(&self) -> Result<Requirement> {
         Ok(Settings::new(&self.options, false, self.asker, &self.machine()?)?.stated.cuda)
     }
 
-    fn without_needs(&self) -> Result<Request> {
+    /// The same request, but for a toolkit that may lack anything.
+    pub fn without_needs(&self) -> Result<Request> {
         let options = Options { need: Vec::new(), ..self.options.clone() };
         // A blank list replaces the project's too.
         let system = Some(self.machine()?.with_var(vars::NEED, ","));
         Ok(Self { options, system, ..self.clone() })
     }
 
-    fn without_project(&self) -> Result<Request> {
+    /// The same request, outside any project.
+    pub fn without_project(&self) -> Result<Request> {
         let options = Options { project: None, ..self.options.clone() };
         Ok(Self {
             options,
@@ -236,7 +216,8 @@ impl RequestExt for Request {
         })
     }
 
-    fn machine(&self) -> Result<System> {
+    /// The machine that the request is for.
+    pub fn machine(&self) -> Result<System> {
         self.system.clone().map_or_else(System::current, Ok)
     }
 }

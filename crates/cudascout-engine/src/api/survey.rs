@@ -1,10 +1,8 @@
 use std::sync::{Arc, OnceLock};
 
-use cudascout_base::prelude::*;
 use cudascout_base::{Result, Trail};
 use cudascout_catalog::{self as catalog, Kind};
 
-use super::toolkit::ToolkitExt;
 use crate::settings::Options;
 use crate::sources::{Search, locked_root};
 use crate::{Found, Installation, Toolkit, select};
@@ -75,42 +73,32 @@ impl std::fmt::Debug for Survey {
 }
 
 /// What a [`Survey`] knows besides the installations.
-pub trait SurveyExt {
+/// These methods serve cudascout's own crates, and are not part of the public API.
+#[doc(hidden)]
+impl Survey {
     /// The options that would make this survey again, with no help from variables.
-    fn options(&self) -> Options;
-
-    /// The prefix of the Python environment.
-    fn python_prefix(&self) -> Option<&std::path::Path>;
-
-    /// Whether the user activated or named that environment. One that only a project file names may be a
-    /// stranger's, and one that is merely on `PATH` may be the system's.
-    fn is_python_chosen_by_user(&self) -> bool;
-
-    /// The toolkit of the project's lock, if that is installed, however damaged it may be.
-    fn locked_root(&self) -> Option<std::path::PathBuf>;
-
-    /// The folders that the Python environment has packages in.
-    fn site_packages(&self) -> Vec<std::path::PathBuf>;
-}
-
-impl SurveyExt for Survey {
-    fn options(&self) -> Options {
+    pub fn options(&self) -> Options {
         self.search.options()
     }
 
-    fn python_prefix(&self) -> Option<&std::path::Path> {
+    /// The prefix of the Python environment.
+    pub fn python_prefix(&self) -> Option<&std::path::Path> {
         self.search.python().0.as_ref().map(|python| python.prefix.as_path())
     }
 
-    fn is_python_chosen_by_user(&self) -> bool {
+    /// Whether the user activated or named that environment. One that only a project file names may be a
+    /// stranger's, and one that is merely on `PATH` may be the system's.
+    pub fn is_python_chosen_by_user(&self) -> bool {
         self.search.is_python_chosen_by_user()
     }
 
-    fn locked_root(&self) -> Option<std::path::PathBuf> {
+    /// The toolkit of the project's lock, if that is installed, however damaged it may be.
+    pub fn locked_root(&self) -> Option<std::path::PathBuf> {
         locked_root(&self.search)?.ok()
     }
 
-    fn site_packages(&self) -> Vec<std::path::PathBuf> {
+    /// The folders that the Python environment has packages in.
+    pub fn site_packages(&self) -> Vec<std::path::PathBuf> {
         let own = self
             .search
             .python()

@@ -1,7 +1,7 @@
 use std::fmt;
 use std::sync::Arc;
 
-use cudascout_base::{Result, System, Trail, Version, sort_by_key};
+use cudascout_base::{Result, System, Trail, Version};
 use cudascout_binary::graph::Graph;
 use cudascout_catalog::{self as catalog, Entry, Kind};
 
@@ -130,101 +130,75 @@ impl fmt::Debug for Toolkit {
 }
 
 /// What homes, builds and the doctor ask of a [`Toolkit`].
-pub trait ToolkitExt {
+/// These methods serve cudascout's own crates, and are not part of the public API.
+#[doc(hidden)]
+impl Toolkit {
     /// [`Toolkit::locate`], for an entry that is already looked up.
-    fn locate_entry(&self, entry: Entry) -> Result<Found>;
-
-    /// The same as [`Self::locate_entry`], but without a trail, and so cheaper.
-    fn pick(&self, entry: Entry) -> Option<Found>;
-
-    /// The same anchor, with the runtime and its headers following the compiler.
-    fn for_building(&self) -> Self;
-
-    /// What linking to one of its shared or static libraries takes.
-    fn graph(&self, entry: Entry) -> Result<Graph>;
-
-    /// Every part that it has, as plain data.
-    fn resolution(&self) -> Resolution;
-
-    /// Every folder whose contents decide an answer, the package records included.
-    fn searched_folders(&self) -> Vec<&std::path::Path>;
-
-    /// What a home must store for this request to be replayed.
-    fn record(&self) -> Vec<u8>;
-
-    /// The options that would select it again, with no help from variables.
-    fn options(&self) -> Options;
-
-    /// The same, less what the project file gave.
-    fn stated_options(&self) -> &Options;
-
-    /// The project that it was selected for.
-    fn project(&self) -> Option<&Project>;
-
-    /// The packages of the project's lock, if it is the locked toolkit.
-    fn locked(&self) -> Option<&LockedPlatform>;
-
-    /// The CUDA major that the packages of its Python environment need, if they tell.
-    fn python_need(&self) -> Option<PythonNeed>;
-
-    /// How to add a part that it lacks, as the end of a sentence.
-    fn install_hint(&self, entry: Entry) -> Option<String>;
-}
-
-impl ToolkitExt for Toolkit {
-    fn locate_entry(&self, entry: Entry) -> Result<Found> {
+    pub fn locate_entry(&self, entry: Entry) -> Result<Found> {
         self.0.explain(entry)
     }
 
-    fn pick(&self, entry: Entry) -> Option<Found> {
+    /// The same as [`Self::locate_entry`], but without a trail, and so cheaper.
+    pub fn pick(&self, entry: Entry) -> Option<Found> {
         self.0.pick(entry)
     }
 
-    fn for_building(&self) -> Self {
+    /// The same anchor, with the runtime and its headers following the compiler.
+    pub fn for_building(&self) -> Self {
         Self(Arc::new(self.0.for_building()))
     }
 
-    fn graph(&self, entry: Entry) -> Result<Graph> {
+    /// What linking to one of its shared or static libraries takes.
+    pub fn graph(&self, entry: Entry) -> Result<Graph> {
         FromToolkit::to_link(&self.0).graph(entry)
     }
 
-    fn resolution(&self) -> Resolution {
+    /// Every part that it has, as plain data.
+    pub fn resolution(&self) -> Resolution {
         Resolution::of(&self.0)
     }
 
-    fn searched_folders(&self) -> Vec<&std::path::Path> {
+    /// Every folder whose contents decide an answer, the package records included.
+    pub fn searched_folders(&self) -> Vec<&std::path::Path> {
         let layouts = self.0.search.sites().map(|site| &site.layout);
         let mut folders: Vec<_> = layouts.flat_map(|layout| layout.paths()).collect();
-        sort_by_key(&mut folders, |folder| folder.as_os_str());
+        folders.sort_by_key(|folder| folder.as_os_str());
         folders.dedup_by_key(|folder| folder.as_os_str());
         folders
     }
 
-    fn record(&self) -> Vec<u8> {
+    /// What a home must store for this request to be replayed.
+    pub fn record(&self) -> Vec<u8> {
         replay::record(&self.0.search)
     }
 
-    fn options(&self) -> Options {
+    /// The options that would select it again, with no help from variables.
+    pub fn options(&self) -> Options {
         self.0.search.options()
     }
 
-    fn stated_options(&self) -> &Options {
+    /// The same, less what the project file gave.
+    pub fn stated_options(&self) -> &Options {
         &self.0.search.settings.stated
     }
 
-    fn project(&self) -> Option<&Project> {
+    /// The project that it was selected for.
+    pub fn project(&self) -> Option<&Project> {
         self.0.search.settings.project.as_ref()
     }
 
-    fn locked(&self) -> Option<&LockedPlatform> {
+    /// The packages of the project's lock, if it is the locked toolkit.
+    pub fn locked(&self) -> Option<&LockedPlatform> {
         self.0.search.settings.lock.as_ref()?.as_ref().ok()
     }
 
-    fn python_need(&self) -> Option<PythonNeed> {
+    /// The CUDA major that the packages of its Python environment need, if they tell.
+    pub fn python_need(&self) -> Option<PythonNeed> {
         self.0.search.python_need()
     }
 
-    fn install_hint(&self, entry: Entry) -> Option<String> {
+    /// How to add a part that it lacks, as the end of a sentence.
+    pub fn install_hint(&self, entry: Entry) -> Option<String> {
         self.0.install_hint(entry)
     }
 }

@@ -3,7 +3,6 @@
 use std::fmt::Display;
 use std::path::Path;
 
-use cudascout_base::prelude::*;
 use cudascout_base::{Error, ErrorKind, System, Version, files, process};
 use cudascout_binary::graph::{Graph, Modules, SystemLoader};
 use cudascout_catalog as catalog;

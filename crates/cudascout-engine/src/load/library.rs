@@ -1,7 +1,6 @@
 use std::ffi::c_void;
 use std::path::{Path, PathBuf};
 
-use cudascout_base::prelude::*;
 use cudascout_base::{Error, ErrorKind, Result, Source};
 
 use super::os::{self, Handle};

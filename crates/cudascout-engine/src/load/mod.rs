@@ -10,7 +10,6 @@ mod os;
 use std::path::Path;
 use std::sync::{Mutex, PoisonError};
 
-use cudascout_base::prelude::*;
 use cudascout_base::{Error, ErrorKind, Platform, Result, Source, Via, files, process};
 use cudascout_binary::Candidate;
 use cudascout_binary::graph::{Need, Node};

@@ -6,7 +6,6 @@ mod store_name;
 use std::path::{Path, PathBuf};
 use std::sync::OnceLock;
 
-use cudascout_base::prelude::*;
 use cudascout_base::{Version, files};
 use cudascout_catalog::{Component, Versioning};
 

@@ -1,6 +1,5 @@
 use std::path::Path;
 
-use cudascout_base::prelude::*;
 use cudascout_base::{Version, files};
 
 const HASH_LENGTH: usize = 32;

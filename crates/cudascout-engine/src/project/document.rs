@@ -3,8 +3,7 @@
 use std::fmt::Display;
 use std::path::{Path, PathBuf};
 
-use cudascout_base::prelude::*;
-use cudascout_base::{Error, Result, files};
+use cudascout_base::{Context, Error, Result, files};
 use toml::Spanned;
 use toml::de::{DeTable, DeValue};
 

@@ -3,7 +3,6 @@
 use std::fmt;
 use std::path::{Path, PathBuf};
 
-use cudascout_base::prelude::*;
 use cudascout_base::{Error, Platform, Result, System, Version, storage};
 use cudascout_store::Digest;
 

@@ -6,7 +6,6 @@ mod need;
 
 use std::path::{Path, PathBuf};
 
-use cudascout_base::prelude::*;
 use cudascout_base::{Error, Requirement, Result, System, files};
 use cudascout_catalog::arch;
 

@@ -3,8 +3,7 @@
 use std::collections::BTreeMap;
 use std::fmt;
 
-use cudascout_base::prelude::*;
-use cudascout_base::{Error, Result, Version, sort_by_key};
+use cudascout_base::{Error, Result, Version};
 use cudascout_catalog::{self as catalog, Entry};
 
 /// The longer of two that start alike comes first.
@@ -136,7 +135,7 @@ impl Needs {
             self.versions.entry(Need::GCC).or_default();
         }
         self.parts.extend(need.part);
-        sort_by_key(&mut self.parts, |part| part.key());
+        self.parts.sort_by_key(|part| part.key());
         self.parts.dedup();
     }
 

@@ -3,9 +3,8 @@
 use std::path::Path;
 use std::sync::Arc;
 
-use cudascout_base::prelude::*;
 use cudascout_base::{
-    Error, Reason, Result, Source, Step, Trail, Verdict, Version, Via, distinct, files, sort_by_key,
+    Error, Reason, Result, Source, Step, Trail, Verdict, Version, Via, distinct, files,
 };
 use cudascout_catalog::{self as catalog, Entry, Kind, Tie};
 
@@ -149,7 +148,7 @@ impl<'a> Contest<'a> {
             })
             .filter(|other| other.major.is_some() || !has_toolkits)
             .collect();
-        sort_by_key(&mut others, |other| other.major.is_none());
+        others.sort_by_key(|other| other.major.is_none());
         let selection = others.into_iter().find_map(|other| self.admit(other))?;
         Some((selection, Reason::FirstAddOn))
     }
@@ -277,7 +276,7 @@ fn loaded_owner(search: &Search) -> Option<(&Path, Installation)> {
         .filter_map(|path| Some((path.as_path(), identify(path)?.entry)))
         .filter(|(_, entry)| entry.tie != Tie::Driver)
         .collect();
-    sort_by_key(&mut libraries, |(_, entry)| entry.name != "cudart");
+    libraries.sort_by_key(|(_, entry)| entry.name != "cudart");
 
     libraries.into_iter().find_map(|(library, entry)| {
         let real = system.real_path(library).ok()?;

@@ -3,7 +3,6 @@
 use std::collections::HashSet;
 use std::sync::OnceLock;
 
-use cudascout_base::prelude::*;
 use cudascout_base::{Error, Result, Trail};
 use cudascout_catalog::{Entry, Kind, Registry, Tie, install_hint, package_for};
 

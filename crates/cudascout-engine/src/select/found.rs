@@ -1,7 +1,6 @@
 use std::path::Path;
 use std::sync::OnceLock;
 
-use cudascout_base::prelude::*;
 use cudascout_base::{Reason, Source, Step, Trail, Verdict, Version, Via};
 use cudascout_binary::{Loader, loader_name};
 use cudascout_catalog::{Entry, Kind};
@@ -94,36 +93,28 @@ impl Found {
 }
 
 /// Where a [`Found`] came from.
-pub trait FoundExt {
+/// These methods serve cudascout's own crates, and are not part of the public API.
+#[doc(hidden)]
+impl Found {
     /// What the catalog says of it.
-    fn entry(&self) -> Entry;
-
-    /// What [`Found::via`] puts into words.
-    fn led_by(&self) -> &Via;
-
-    /// The release of a part that is numbered like CUDA, such as nvcc. It may differ from the runtime's.
-    fn own_release(&self) -> Option<Version>;
-
-    /// The package that installed it.
-    fn package(&self) -> Option<InstalledPackage>;
-}
-
-impl FoundExt for Found {
-    fn entry(&self) -> Entry {
+    pub fn entry(&self) -> Entry {
         self.file.entry
     }
 
-    fn led_by(&self) -> &Via {
+    /// What [`Found::via`] puts into words.
+    pub fn led_by(&self) -> &Via {
         &self.installation.site.via
     }
 
-    fn own_release(&self) -> Option<Version> {
+    /// The release of a part that is numbered like CUDA, such as nvcc. It may differ from the runtime's.
+    pub fn own_release(&self) -> Option<Version> {
         let precise =
             |version: Option<Version>| version.filter(|version| version.minor().is_some());
         precise(self.version()).or_else(|| precise(self.cuda())).map(|version| version.release())
     }
 
-    fn package(&self) -> Option<InstalledPackage> {
+    /// The package that installed it.
+    pub fn package(&self) -> Option<InstalledPackage> {
         self.installation.site.package(&self.file)
     }
 }

@@ -2,7 +2,6 @@
 
 use std::sync::Arc;
 
-use cudascout_base::prelude::*;
 use cudascout_base::{Reason, Trail, Verdict, Version};
 use cudascout_catalog::{self as catalog, Entry, Group, Kind, Tie};
 

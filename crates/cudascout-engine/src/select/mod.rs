@@ -19,7 +19,7 @@ use crate::site::{File, Layout, Site};
 use crate::sources::Search;
 
 pub use anchor::select;
-pub use found::{Found, FoundExt};
+pub use found::Found;
 pub use resolution::{Origin, Resolution, ResolvedPart};
 pub use resolver::FromToolkit;
 

@@ -4,8 +4,7 @@ use std::cmp::Reverse;
 use std::iter;
 use std::sync::Arc;
 
-use cudascout_base::prelude::*;
-use cudascout_base::{Reason, Step, Verdict, sort_by_key};
+use cudascout_base::{Reason, Step, Verdict};
 use cudascout_catalog::{self as catalog, Entry, Group, Kind, Tie, Versioning};
 
 use super::{Choice, Remedy, Selection};
@@ -84,7 +83,7 @@ impl Selection {
             .filter(|lender| *lender != self.anchor)
             .map(|lender| (self.distance(&lender, entry), lender))
             .collect();
-            sort_by_key(&mut lenders, |(distance, _)| *distance);
+            lenders.sort_by_key(|(distance, _)| *distance);
             lenders.into_iter().map(|(_, lender)| lender)
         };
         iter::once(self.anchor.clone()).chain(iter::once_with(lenders).flatten())

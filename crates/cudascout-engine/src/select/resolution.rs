@@ -7,7 +7,7 @@ use cudascout_base::{Source, Version};
 use cudascout_catalog::{self as catalog, Entry, Kind, Tie};
 
 use super::Selection;
-use super::found::{Found, FoundExt};
+use super::found::Found;
 use crate::site::{Installation, Site};
 
 /// Each part of a toolkit, with its path and CUDA release. The driver is no part.

@@ -6,8 +6,7 @@ mod project;
 use std::fmt::Display;
 use std::path::{Path, PathBuf};
 
-use cudascout_base::prelude::*;
-use cudascout_base::{Error, Requirement, Result, System, Via, files, sort_by_key, vars};
+use cudascout_base::{Error, Requirement, Result, System, Via, files, vars};
 use cudascout_catalog::{self as catalog, Entry, Kind};
 
 pub use self::options::{Options, Setting};
@@ -65,7 +64,7 @@ impl Settings {
         let mut needs = catalog::lookup_needs(&options.need.join(","))?;
         let listed = system.text_var(vars::NEED).unwrap_or_default();
         needs.extend(catalog::lookup_needs(&listed).map_err(|error| error.within(vars::NEED))?);
-        sort_by_key(&mut needs, |need| need.key());
+        needs.sort_by_key(|need| need.key());
         needs.dedup();
 
         let pin = match options.toolkit.as_slice() {

@@ -3,7 +3,6 @@
 use std::ffi::{OsStr, OsString};
 use std::path::PathBuf;
 
-use cudascout_base::prelude::*;
 use cudascout_base::{Error, Platform, Requirement, Result, System, vars};
 
 /// One thing that a user can ask of a search.

@@ -2,8 +2,7 @@
 
 use std::path::PathBuf;
 
-use cudascout_base::prelude::*;
-use cudascout_base::{Error, Result, System, Via, files, sort_by_key, vars};
+use cudascout_base::{Error, Result, System, Via, files, vars};
 
 use super::{Asker, Given, Options, Settings};
 use crate::project::{Lock, LockedPlatform, Project};
@@ -56,7 +55,7 @@ impl Settings {
         if !users_needs {
             let os = system.target().os();
             self.needs.extend(project.needs.parts.iter().filter(|need| need.exists_on(os)));
-            sort_by_key(&mut self.needs, |need| need.key());
+            self.needs.sort_by_key(|need| need.key());
             self.needs.dedup();
         }
         // A fresh clone has no environment yet, and may well make it under `cudascout run`.

@@ -3,7 +3,6 @@
 use std::io::{BufRead, BufReader, Read};
 use std::path::Path;
 
-use cudascout_base::prelude::*;
 use cudascout_base::{Platform, Version, files};
 use cudascout_binary::{Binary, compiler_release};
 use cudascout_catalog::{self as catalog, Entry, Kind, VersionMacros, Versioning};

@@ -2,7 +2,6 @@ use std::fmt;
 use std::path::Path;
 use std::sync::Arc;
 
-use cudascout_base::prelude::*;
 use cudascout_base::{Defect, Reason, Source, Step, Verdict, Version};
 use cudascout_catalog::{Entry, Kind};
 

@@ -5,8 +5,7 @@
 
 use std::path::{Path, PathBuf};
 
-use cudascout_base::prelude::*;
-use cudascout_base::{Os, System, files, sort_by_key};
+use cudascout_base::{Os, System, files};
 use cudascout_catalog::Kind;
 
 use super::Folder;
@@ -125,7 +124,7 @@ impl Layout {
 
     /// Tries `folder` for libraries before the others, since it was named outright.
     pub fn prefer_libraries_in(&mut self, folder: &Path) {
-        sort_by_key(&mut self.folders, |known| {
+        self.folders.sort_by_key(|known| {
             !matches!(known.kind, Kind::Lib | Kind::Static) || known.path != folder
         });
     }

@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 use std::sync::atomic::{AtomicU32, Ordering};
 use std::sync::{Arc, OnceLock};
 
-use cudascout_base::{Defect, Memo, Os, files, sort_by_key};
+use cudascout_base::{Defect, Memo, Os, files};
 use cudascout_catalog::{self as catalog, Entry, Kind};
 
 /// Asking for a few names is cheaper than listing a folder, which is cheaper than asking for many.
@@ -53,7 +53,7 @@ impl Listings {
         if entry.kind == Kind::Lib {
             let mut found: Vec<_> =
                 listing()?.iter().filter_map(|name| Some((entry.parse(name, os)?, name))).collect();
-            sort_by_key(&mut found, |(parsed, _)| parsed.preference());
+            found.sort_by_key(|(parsed, _)| parsed.preference());
             return Ok(found.into_iter().map(|(_, name)| folder.join(name)).collect());
         }
 

@@ -13,9 +13,8 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use cudascout_base::files::{self, Identity, is_executable};
-use cudascout_base::prelude::*;
 use cudascout_base::{
-    Defect, Memo, Os, Reason, Source, Step, System, Verdict, Version, Via, distinct, sort_by_key,
+    Defect, Memo, Os, Reason, Source, Step, System, Verdict, Version, Via, distinct,
 };
 use cudascout_binary::{Binary, check_archive, companions};
 use cudascout_catalog::{self as catalog, Component, Entry, Kind, LibraryName, Tie};
@@ -150,7 +149,7 @@ impl Site {
                 let matches = self.matches(entry);
                 let mut files: Vec<_> =
                     matches.iter().map(|found| self.identify(entry, found)).collect();
-                sort_by_key(&mut files, |file| self.is_odd_one_out(file));
+                files.sort_by_key(|file| self.is_odd_one_out(file));
                 files.into()
             }
             false => Arc::default(),

@@ -2,7 +2,6 @@
 
 use std::path::Path;
 
-use cudascout_base::prelude::*;
 use cudascout_base::{Os, PathProblem, Reason, Source, System, Via, vars};
 
 use super::reads::Reads;

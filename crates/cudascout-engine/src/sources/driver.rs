@@ -2,7 +2,6 @@
 
 use std::path::{Path, PathBuf};
 
-use cudascout_base::prelude::*;
 use cudascout_base::{Os, Reason, Source, Via};
 use cudascout_binary::Loader;
 use cudascout_catalog::Kind;

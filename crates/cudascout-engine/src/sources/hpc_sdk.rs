@@ -2,7 +2,6 @@
 
 use std::path::{Path, PathBuf};
 
-use cudascout_base::prelude::*;
 use cudascout_base::{Arch, System, files};
 
 use crate::site::Layout;

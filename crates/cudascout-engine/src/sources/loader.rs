@@ -2,8 +2,7 @@
 
 use std::cmp::Reverse;
 
-use cudascout_base::prelude::*;
-use cudascout_base::{Reason, Source, files, sort_by_key};
+use cudascout_base::{Reason, Source, files};
 use cudascout_binary::Loader;
 use cudascout_catalog::{Tie, identify_library};
 
@@ -21,7 +20,7 @@ pub fn find(search: &Search, found: &mut Leads) {
         |name: &str| identify_library(name, os).is_some_and(|l| l.entry.tie != Tie::Driver);
     let mut libraries = Loader::new(&search.system).files(is_wanted);
     // The toolkits of the runtimes come first, newest first, and otherwise in the loader's order.
-    sort_by_key(&mut libraries, |library| {
+    libraries.sort_by_key(|library| {
         let name = identify_library(files::name_of(&library.path), os);
         Reverse(name.filter(|name| name.entry.name == "cudart").map(|name| name.cuda()))
     });

@@ -2,8 +2,7 @@
 
 use std::path::{Path, PathBuf};
 
-use cudascout_base::prelude::*;
-use cudascout_base::{Error, Result, Source, System, Via, files, sort_by_key, storage, vars};
+use cudascout_base::{Error, Result, Source, System, Via, files, storage, vars};
 
 use super::reads::Reads;
 use super::{Leads, Search, conda, wheels};
@@ -49,7 +48,7 @@ pub fn locked_root(search: &Search) -> Option<Result<PathBuf>> {
 pub fn around(system: &System, root: &Path) -> Option<Layout> {
     let mut layers = storage::is_toolkit(root).then(|| layers(root))?;
     // CUDA 12's wheels have ptxas and a few headers, which must not displace those of conda's nvcc.
-    sort_by_key(&mut layers, |layer| !conda::is_environment(layer));
+    layers.sort_by_key(|layer| !conda::is_environment(layer));
     let (mut whole, mut packages) = (Layout::empty(root), Vec::new());
     for layer in layers {
         let Some(layout) =

@@ -21,7 +21,6 @@ use std::path::{Path, PathBuf};
 use std::sync::{Arc, OnceLock};
 
 use cudascout_base::files::Identity;
-use cudascout_base::prelude::*;
 use cudascout_base::{
     Error, PathProblem, Reason, Result, Source, Step, System, Trail, Verdict, Via, distinct, files,
     vars,

@@ -3,7 +3,6 @@
 use std::collections::HashSet;
 use std::path::{Path, PathBuf};
 
-use cudascout_base::prelude::*;
 use cudascout_base::{Reason, Source, System, Via, files};
 use cudascout_catalog::Kind;
 

@@ -2,7 +2,6 @@
 
 use std::path::{Path, PathBuf};
 
-use cudascout_base::prelude::*;
 use cudascout_base::{PathProblem, Reason, Source, System, Via, files, vars};
 
 use super::place::layouts_at;

@@ -3,7 +3,6 @@
 use std::io;
 use std::path::Path;
 
-use cudascout_base::prelude::*;
 use cudascout_base::{System, Via, files, storage};
 
 use super::python::Python;

@@ -2,7 +2,6 @@
 
 use std::path::{Component, Path, PathBuf};
 
-use cudascout_base::prelude::*;
 use cudascout_base::{
     Error, Interpreter, Os, PathProblem, Reason, Result, Source, Step, System, Trail, Verdict,
     Version, Via, files, vars,

@@ -2,7 +2,6 @@
 
 use std::path::Path;
 
-use cudascout_base::prelude::VersionExt;
 use cudascout_base::{Version, files};
 use cudascout_catalog as catalog;
 

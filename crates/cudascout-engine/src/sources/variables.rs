@@ -3,7 +3,6 @@
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use cudascout_base::prelude::*;
 use cudascout_base::{Error, PathProblem, Reason, Result, Source, Via, vars};
 use cudascout_catalog as catalog;
 

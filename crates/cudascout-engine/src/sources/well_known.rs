@@ -2,8 +2,7 @@
 
 use std::path::{Path, PathBuf};
 
-use cudascout_base::prelude::*;
-use cudascout_base::{Arch, Os, Reason, Source, System, Version, Via, files, sort_by_key};
+use cudascout_base::{Arch, Os, Reason, Source, System, Version, Via, files};
 use cudascout_catalog::Kind;
 
 use super::place::layouts_at;
@@ -41,7 +40,7 @@ fn linux_roots(system: &System) -> Vec<PathBuf> {
     let parents = ["/usr/local", "/opt"].map(|parent| system.rooted(parent));
     let mut versioned: Vec<_> =
         parents.iter().flat_map(|at| files::versioned(at, "cuda-")).collect();
-    sort_by_key(&mut versioned, |(_, version)| std::cmp::Reverse(*version));
+    versioned.sort_by_key(|(_, version)| std::cmp::Reverse(*version));
 
     let mut roots: Vec<_> = parents.iter().map(|parent| parent.join("cuda")).collect();
     roots.extend(versioned.into_iter().map(|(root, _)| root));
@@ -67,7 +66,7 @@ fn windows_roots(system: &System) -> Vec<PathBuf> {
     toolkits.extend(system.vars_named("CUDA_PATH_V").into_iter().filter_map(|name| {
         Some((system.path_var(&name)?, Version::within(&name.replace('_', "."))?))
     }));
-    sort_by_key(&mut toolkits, |(_, version)| std::cmp::Reverse(*version));
+    toolkits.sort_by_key(|(_, version)| std::cmp::Reverse(*version));
     let roots = toolkits.into_iter().chain(below("NVIDIA/CUDNN")).map(|(root, _)| root);
     roots.filter(|root| root.is_absolute()).collect()
 }

@@ -3,8 +3,7 @@
 use std::cmp::Reverse;
 use std::path::{Path, PathBuf};
 
-use cudascout_base::prelude::*;
-use cudascout_base::{Reason, Source, Step, System, Verdict, Via, files, sort_by_key, vars};
+use cudascout_base::{Reason, Source, Step, System, Verdict, Via, files, vars};
 use cudascout_catalog::{self as catalog, Kind};
 
 use super::{Leads, Search};
@@ -84,7 +83,7 @@ pub fn find(search: &Search, found: &mut Leads) {
         found.note_empty(Source::Wheels, Reason::NoPython);
     }
     if found.sites.len() > 1 {
-        sort_by_key(&mut found.sites, |site| Reverse(site.core_majors().first().copied()));
+        found.sites.sort_by_key(|site| Reverse(site.core_majors().first().copied()));
     }
 }
 

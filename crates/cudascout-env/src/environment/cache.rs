@@ -5,7 +5,6 @@ use std::path::Path;
 
 use cudascout_base::{Error, Os, Result, files, is_host_compiler, storage, vars};
 use cudascout_engine::Toolkit;
-use cudascout_engine::prelude::*;
 use cudascout_home::stand_ins;
 
 use super::Environment;

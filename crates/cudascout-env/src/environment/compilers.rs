@@ -5,7 +5,6 @@ use std::path::{Path, PathBuf};
 use cudascout_base::{System, Version, storage, vars};
 use cudascout_catalog::{self as catalog, Kind};
 use cudascout_engine::Request;
-use cudascout_engine::prelude::*;
 use cudascout_home::host_compiler::{self, HostChoice};
 
 use super::Environment;

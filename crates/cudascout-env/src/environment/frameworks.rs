@@ -4,7 +4,6 @@ use std::path::Path;
 
 use cudascout_base::{Version, files};
 use cudascout_catalog::arch;
-use cudascout_engine::prelude::*;
 
 use super::Environment;
 

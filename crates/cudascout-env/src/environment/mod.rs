@@ -12,7 +12,6 @@ use std::process::Command;
 
 use cudascout_base::{Error, Os, Result, Source, System, Version, storage, vars};
 use cudascout_catalog::{self as catalog, Kind};
-use cudascout_engine::prelude::*;
 use cudascout_engine::{Setting, Toolkit};
 
 use crate::home::Home;

@@ -4,7 +4,6 @@ use std::path::Path;
 
 use cudascout_base::vars;
 use cudascout_catalog::arch;
-use cudascout_engine::prelude::ToolkitExt;
 use cudascout_home::host_compiler;
 use cudascout_home::rebuild::{self, Touched};
 use cudascout_home::wheel_caches::WHEEL_CACHES;

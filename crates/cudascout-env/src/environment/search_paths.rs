@@ -3,7 +3,6 @@
 use std::path::{Path, PathBuf};
 
 use cudascout_base::{Os, Source, storage, vars};
-use cudascout_engine::prelude::*;
 use cudascout_home::host_compiler::msvc;
 
 use super::Environment;

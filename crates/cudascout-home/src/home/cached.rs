@@ -5,8 +5,8 @@
 
 use std::path::{Path, PathBuf};
 
+use cudascout_base::Context;
 use cudascout_base::{Result, files, storage};
-use cudascout_engine::prelude::*;
 
 use super::item::Item;
 use super::plan::Plan;

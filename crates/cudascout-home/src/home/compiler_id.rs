@@ -6,7 +6,6 @@ use std::time::SystemTime;
 use cudascout_base::Result;
 use cudascout_catalog::{self as catalog, Kind};
 use cudascout_engine::Toolkit;
-use cudascout_engine::prelude::ToolkitExt;
 use cudascout_store::{Digest, disk};
 
 /// In a home: the ID of its compiler.

@@ -5,7 +5,6 @@ use std::path::{Path, PathBuf};
 use cudascout_base::{Os, Platform, System, distinct, files};
 use cudascout_binary::{Binary, companions, loader_name};
 use cudascout_catalog::{self as catalog, Entry, Kind};
-use cudascout_engine::prelude::*;
 use cudascout_engine::{Resolution, ResolvedPart};
 
 use super::item::Item;

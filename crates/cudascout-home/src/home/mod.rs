@@ -19,7 +19,6 @@ use std::path::{Path, PathBuf};
 
 use cudascout_base::{Error, ErrorKind, Os, Result, Source, Version, distinct, files, storage};
 use cudascout_catalog::compat::RELEASES;
-use cudascout_engine::prelude::*;
 use cudascout_engine::{Options, Resolution, Toolkit};
 use cudascout_store::{Digest, disk};
 

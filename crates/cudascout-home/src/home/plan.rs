@@ -5,7 +5,6 @@ use std::path::{Path, PathBuf};
 
 use cudascout_base::{Error, Os, System, Version, files, storage};
 use cudascout_catalog::Kind;
-use cudascout_engine::prelude::*;
 use cudascout_engine::{Resolution, ResolvedPart, nix, site_packages_of};
 
 use super::item::Item;

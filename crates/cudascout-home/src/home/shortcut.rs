@@ -5,8 +5,7 @@ use std::fs;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
-use cudascout_base::{Version, files, sort_by_key, storage};
-use cudascout_engine::prelude::*;
+use cudascout_base::{Version, files, storage};
 use cudascout_engine::{Setting, Toolkit};
 use cudascout_store::{Digest, disk};
 
@@ -93,7 +92,7 @@ fn add_tree(digest: Digest, folder: &Path) -> Digest {
     });
     let mut planned: Vec<_> =
         planned.map(|entry| (entry.file_name(), entry.file_type().ok())).collect();
-    sort_by_key(&mut planned, |(name, _)| name.clone());
+    planned.sort_by_key(|(name, _)| name.clone());
     planned.into_iter().fold(digest, |digest, (name, kind)| {
         let (path, digest) = (folder.join(&name), digest.text(name));
         match kind.is_some_and(|kind| kind.is_dir()) {

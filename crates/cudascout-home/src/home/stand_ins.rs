@@ -4,8 +4,8 @@
 use std::path::{Path, PathBuf};
 use std::time::UNIX_EPOCH;
 
+use cudascout_base::Context;
 use cudascout_base::{Error, Result, System, files, is_host_compiler, storage, vars};
-use cudascout_engine::prelude::*;
 use cudascout_store::Digest;
 
 use super::item::Item;

@@ -4,10 +4,10 @@ use std::io::Write;
 use std::path::{Path, PathBuf};
 use std::process::Stdio;
 
+use cudascout_base::Context;
 use cudascout_base::{Arch, Error, ErrorKind, Result, System, distinct, files};
 use cudascout_catalog::Kind;
 use cudascout_engine::Resolution;
-use cudascout_engine::prelude::*;
 use cudascout_store::Digest;
 use cudascout_store::disk::{self, Partial};
 

@@ -8,8 +8,7 @@ use std::fs;
 use std::path::{Path, PathBuf};
 use std::time::SystemTime;
 
-use cudascout_base::prelude::{Context, ErrorExt};
-use cudascout_base::{Result, System, files, storage, vars};
+use cudascout_base::{Context, Result, System, files, storage, vars};
 use cudascout_store::disk::{self, Partial};
 use cudascout_store::links;
 

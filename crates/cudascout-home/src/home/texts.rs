@@ -1,6 +1,5 @@
 //! The small text files of a home.
 
-use cudascout_base::prelude::VersionExt;
 use cudascout_base::{Version, storage};
 
 pub fn version_txt(version: &str) -> String {

@@ -3,7 +3,6 @@
 use std::path::Path;
 
 use cudascout_base::{System, files};
-use cudascout_engine::prelude::*;
 
 /// A function of glibc 2.41 and one of 2.42, each with a macro that only mended CUDA headers have.
 const CLASHES: [(&str, &str); 2] =

@@ -4,7 +4,6 @@ use std::path::PathBuf;
 
 use cudascout_base::{Result, System, Version, files, storage};
 use cudascout_engine::ExactPackage;
-use cudascout_engine::prelude::*;
 
 /// gcc, binutils and a sysroot from conda-forge, in a folder named like `gcc-12-<hash>`.
 #[derive(Clone, Debug)]

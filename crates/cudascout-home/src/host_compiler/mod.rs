@@ -10,7 +10,6 @@ use std::path::{Path, PathBuf};
 use cudascout_base::{Os, System, Version, files, storage};
 use cudascout_catalog::{self as catalog, Kind};
 use cudascout_engine::Toolkit;
-use cudascout_engine::prelude::*;
 
 pub use self::managed::ManagedGcc;
 pub use self::unfit::{CompilerPackage, Unfit};

@@ -3,7 +3,6 @@
 use std::path::PathBuf;
 
 use cudascout_base::System;
-use cudascout_engine::prelude::*;
 
 /// `cl.exe`, from `PATH` or else from the newest Visual Studio.
 pub fn compiler(system: &System) -> Option<PathBuf> {

@@ -5,7 +5,6 @@ use std::path::PathBuf;
 
 use cudascout_base::{Platform, Version};
 use cudascout_engine::Toolkit;
-use cudascout_engine::prelude::*;
 
 /// Why nvcc cannot use a host compiler.
 #[derive(Clone, Debug, PartialEq)]

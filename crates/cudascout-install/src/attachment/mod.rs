@@ -7,8 +7,7 @@ use std::fs;
 use std::path::{Path, PathBuf};
 use std::time::UNIX_EPOCH;
 
-use cudascout_base::prelude::{Context, ErrorExt, Variables};
-use cudascout_base::{Error, Result, System, storage, vars};
+use cudascout_base::{Context, Error, Result, System, storage, vars};
 use cudascout_engine::{Lock, Project};
 use cudascout_home::wheel_caches::WHEEL_CACHES;
 use cudascout_store::disk;

@@ -10,8 +10,7 @@ use std::fs;
 use std::path::{Path, PathBuf};
 
 use cudascout_action::Digest;
-use cudascout_base::prelude::{Context, ErrorExt};
-use cudascout_base::{Error, Result, System, files, storage};
+use cudascout_base::{Context, Error, Result, System, files, storage};
 use cudascout_engine::{ExactPackage, managed_layers};
 use cudascout_home::host_compiler::ManagedGcc;
 use cudascout_store::disk::{self, Partial};

@@ -4,9 +4,7 @@ pub mod toolkit;
 
 use std::path::{Path, PathBuf};
 
-use cudascout_base::prelude::{ErrorExt, Variables, VersionExt};
 use cudascout_base::{Error, Result, System, Version, vars};
-use cudascout_engine::prelude::RequestExt;
 use cudascout_engine::{Lock, LockedPlatform, Project, Request};
 
 use crate::fetcher::{Announce, Fetcher};

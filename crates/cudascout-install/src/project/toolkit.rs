@@ -2,7 +2,6 @@
 
 use std::path::{Path, PathBuf};
 
-use cudascout_base::prelude::ErrorExt;
 use cudascout_base::{Result, System, files, storage};
 use cudascout_engine::{ExactPackage, Lock, LockedPlatform, Project, Toolkit};
 use cudascout_home::host_compiler::ManagedGcc;

@@ -3,7 +3,6 @@
 use std::ffi::OsString;
 use std::path::Path;
 
-use cudascout_base::prelude::Variables;
 use cudascout_base::{System, files};
 
 use super::flags::{self, Word};

@@ -10,7 +10,6 @@ use std::process::{Command, ExitStatus};
 use cudascout_action::{
     Cache, ExecuteError, Executor, Miss, Outcome, Parallelism, Printed, Stderr, Work,
 };
-use cudascout_base::prelude::ErrorExt;
 use cudascout_base::{Error, ErrorKind, Memo, Result, files};
 
 pub use self::cached_call::Inputs;

@@ -3,7 +3,6 @@
 use std::path::PathBuf;
 
 use cudascout_action::Arg;
-use cudascout_base::prelude::Variables;
 use cudascout_base::{System, files};
 
 use super::{Kind, Step, TEMPORARY, shell};

@@ -5,7 +5,6 @@ mod graph;
 mod shell;
 
 use cudascout_action::Arg;
-use cudascout_base::prelude::VersionExt;
 use cudascout_base::{System, Version};
 
 pub use self::dry_run::DryRun;

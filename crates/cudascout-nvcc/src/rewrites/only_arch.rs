@@ -10,7 +10,6 @@
 
 use std::ffi::OsString;
 
-use cudascout_base::prelude::{ErrorExt, Variables};
 use cudascout_base::{Error, Result, System, distinct, vars};
 use cudascout_catalog::arch::{Gencode, Sm};
 use cudascout_catalog::compat::{native_code_runs, parse_gpus, ptx_runs};

@@ -7,7 +7,6 @@
 //! [`COMPARED`], and only where none of the known differences shows.
 
 use cudascout_action::{Arg, Blob, Outcome, Tool};
-use cudascout_base::prelude::Variables;
 
 use crate::plan::{Kind, MAKES_MODULE_ID, Plan, Step};
 use crate::text;

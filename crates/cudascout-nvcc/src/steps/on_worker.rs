@@ -6,7 +6,6 @@
 //! again here, so every error that the user sees is this machine's.
 
 use cudascout_action::{Action, ExecuteError, Outcome, Stderr, Work, WorkerError};
-use cudascout_base::prelude::{Variables, VersionExt};
 use cudascout_base::{Version, vars};
 
 use super::device::times_that_ptxas_reads;

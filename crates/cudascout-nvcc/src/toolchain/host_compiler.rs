@@ -8,7 +8,6 @@ use std::process::Stdio;
 use std::sync::OnceLock;
 
 use cudascout_action::{Arg, Context, Digest, Fact, Question, Tool};
-use cudascout_base::prelude::Variables;
 use cudascout_base::{System, distinct, files};
 
 use super::libraries::Libraries;

@@ -2,7 +2,6 @@
 //! functions with which cicc folds constants.
 
 use cudascout_action::{Context, Fact};
-use cudascout_base::prelude::Variables;
 use cudascout_base::{System, files};
 
 use super::programs;

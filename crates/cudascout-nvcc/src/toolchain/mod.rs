@@ -10,7 +10,6 @@ use std::path::{Path, PathBuf};
 use std::process::Command;
 
 use cudascout_action::{Context, Executor, Fact, Key, Tool};
-use cudascout_base::prelude::Variables;
 use cudascout_base::{Os, System, files, vars};
 
 pub use self::host_compiler::{FILE_ROLES, Family, HostCompiler, takes_c_for_cxx};

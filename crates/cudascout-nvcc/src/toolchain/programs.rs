@@ -4,7 +4,6 @@ use std::ffi::OsStr;
 use std::path::{Path, PathBuf};
 
 use cudascout_action::{Context, Fact, first_on_path};
-use cudascout_base::prelude::Variables;
 use cudascout_base::{System, files, storage};
 
 use crate::uncached::Uncached;

@@ -5,7 +5,6 @@ use std::path::PathBuf;
 use cudascout_action::remote::protocol::{LocalFile, TOOL_FOLDER};
 use cudascout_action::{Context, Fact, Package, Tool};
 use cudascout_base::files;
-use cudascout_base::prelude::Variables;
 
 use super::libraries::Libraries;
 use super::programs::{digests_among, find, is_script, real_program_behind_shim};

@@ -7,8 +7,7 @@ use std::process::{Child, Command};
 
 use cudascout_action::remote::protocol::{Answer, Request, Traffic};
 use cudascout_action::remote::socket;
-use cudascout_base::prelude::Context;
-use cudascout_base::{Result, System, files, vars};
+use cudascout_base::{Context, Result, System, files, vars};
 use cudascout_store::disk::Staging;
 
 /// A relay that serves one build. It is killed when this is dropped, or when this thread ends.

@@ -10,8 +10,7 @@ use std::path::Path;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use cudascout_base::prelude::Context;
-use cudascout_base::{Result, System};
+use cudascout_base::{Context, Result, System};
 use tokio::runtime::Runtime;
 
 pub use self::for_build::BuildRelay;

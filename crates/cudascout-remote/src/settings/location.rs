@@ -4,7 +4,6 @@ use std::fmt;
 use std::net::IpAddr;
 use std::path::PathBuf;
 
-use cudascout_base::prelude::{ErrorExt, Variables};
 use cudascout_base::{Error, Result, System};
 use percent_encoding::percent_decode_str;
 use url::Url;

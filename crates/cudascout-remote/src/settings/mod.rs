@@ -10,7 +10,6 @@ use std::fmt;
 use std::time::Duration;
 
 use base64::prelude::{BASE64_STANDARD, Engine};
-use cudascout_base::prelude::{ErrorExt, Variables};
 use cudascout_base::{Error, Result, System, vars};
 use http::header::{AUTHORIZATION, HeaderMap, HeaderName, HeaderValue};
 

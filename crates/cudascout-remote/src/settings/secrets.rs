@@ -1,7 +1,6 @@
 //! Keeping credentials out of a text that a server or a library wrote.
 
 use cudascout_base::System;
-use cudascout_base::prelude::Variables;
 use http::HeaderMap;
 
 /// A variable of a cloud holds a credential if its name has one of these.

@@ -2,8 +2,7 @@
 
 use std::sync::Arc;
 
-use cudascout_base::prelude::{Context, ErrorExt, Variables};
-use cudascout_base::{Error, Result, System, files, vars};
+use cudascout_base::{Context, Error, Result, System, files, vars};
 use rustls::pki_types::pem::PemObject;
 use rustls::pki_types::{CertificateDer, PrivateKeyDer};
 use rustls::{ClientConfig, RootCertStore};

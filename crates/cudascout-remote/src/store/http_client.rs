@@ -5,7 +5,6 @@ use std::net::Ipv4Addr;
 
 use async_trait::async_trait;
 use cudascout_action::remote::protocol::LARGEST_RESULT;
-use cudascout_base::prelude::Variables;
 use futures_util::TryStreamExt;
 use http::header::{AUTHORIZATION, CONTENT_LENGTH, HeaderValue, LAST_MODIFIED};
 use http::{Method, StatusCode};

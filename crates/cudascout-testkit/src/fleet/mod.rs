@@ -16,7 +16,6 @@ mod smi;
 mod tests;
 
 use cudascout::{Arch, Os, Platform};
-use cudascout_base::prelude::*;
 
 use crate::Machine;
 

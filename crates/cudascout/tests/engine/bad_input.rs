@@ -117,7 +117,7 @@ fn a_fifo_or_a_file_that_cannot_run_is_passed_over() {
 
 #[test]
 fn an_error_keeps_its_source() {
-    use cudascout_engine::prelude::*;
+    use cudascout_base::Context;
     let error =
         std::fs::read("/no such file").cannot("read", "/no such file".as_ref()).unwrap_err();
     let source = std::error::Error::source(&error).unwrap().downcast_ref::<std::io::Error>();

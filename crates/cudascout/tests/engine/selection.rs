@@ -411,7 +411,6 @@ fn a_static_runtime_is_borrowed_only_from_the_runtimes_own_release() {
 
 #[test]
 fn linking_takes_the_selected_copies_whatever_a_library_names() {
-    use cudascout_engine::prelude::*;
     let machine = (Machine::linux().runtime("/opt/cuda", "12.4"))
         .files("/opt/cuda/lib64", "libcublasLt.so.11 libcublasLt.so.12")
         .lib("/opt/cuda/lib64/libcublas.so.12", &["libcublasLt.so.11"]);

@@ -10,7 +10,6 @@ use std::path::{Path, PathBuf};
 use std::thread;
 use std::time::Duration;
 
-use cudascout_base::prelude::ErrorExt;
 use cudascout_base::{Error, Result, System, storage};
 
 use self::available::Available;

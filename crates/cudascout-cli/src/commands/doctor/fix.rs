@@ -2,7 +2,6 @@
 
 use std::io::{self, IsTerminal};
 
-use cudascout_base::prelude::{ErrorExt, Variables};
 use cudascout_base::{Error, Result, vars};
 use cudascout_doctor::{EditedFiles, Machine, Plan};
 

@@ -2,7 +2,6 @@
 
 use anstream::adapter::strip_str;
 use cudascout_doctor::{Checkup, Distribution, Machine, Redactor};
-use cudascout_engine::prelude::*;
 
 use super::text;
 

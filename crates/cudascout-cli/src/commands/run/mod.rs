@@ -10,7 +10,6 @@ use std::path::Path;
 use std::process::Command;
 
 use cudascout_base::{Error, ErrorKind, Result, files, vars};
-use cudascout_engine::prelude::*;
 use cudascout_engine::{Lock, Request, Toolkit};
 use cudascout_env::Home;
 use cudascout_home::cmake;

@@ -5,7 +5,6 @@ use std::path::{Path, PathBuf};
 
 use cudascout_base::{System, files, vars};
 use cudascout_catalog::arch;
-use cudascout_engine::prelude::*;
 use cudascout_engine::{PythonNeed, VenvSettings, is_conda_environment};
 use cudascout_env::Environment;
 

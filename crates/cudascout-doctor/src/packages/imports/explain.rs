@@ -1,7 +1,6 @@
 //! The finding for an import that failed.
 
 use cudascout_catalog::{Tie, identify_library};
-use cudascout_engine::prelude::*;
 
 use super::children::Outcome;
 use crate::driver;

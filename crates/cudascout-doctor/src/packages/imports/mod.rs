@@ -4,7 +4,6 @@ mod children;
 mod explain;
 
 use cudascout_base::files;
-use cudascout_engine::prelude::*;
 
 use self::children::Outcome;
 use super::torch::Torch;

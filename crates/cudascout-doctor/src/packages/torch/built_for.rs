@@ -1,6 +1,5 @@
 //! What a package says of the PyTorch and the CUDA that it was built for.
 
-use cudascout_base::prelude::*;
 use cudascout_base::{Version, files};
 use serde_json::Value;
 

@@ -1,7 +1,6 @@
 //! Bringing an extension and PyTorch together again, by moving one or the other.
 
 use cudascout_base::Os;
-use cudascout_base::prelude::*;
 use cudascout_catalog::compat::pytorch::{self, Line};
 
 use super::Torch;

@@ -5,7 +5,6 @@ mod fixes;
 
 use std::path::PathBuf;
 
-use cudascout_base::prelude::*;
 use cudascout_base::{Os, Version, files};
 use cudascout_catalog::compat::pytorch;
 use cudascout_catalog::{Tie, component_of_wheel, identify_library};

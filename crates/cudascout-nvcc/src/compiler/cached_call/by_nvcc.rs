@@ -8,7 +8,6 @@ use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 
 use cudascout_action::{Fact, FileTime, Outcome, first_on_path};
-use cudascout_base::prelude::Variables;
 use cudascout_base::{Os, files};
 
 use super::{Built, CachedCall, PREREQUISITES, Report};

@@ -5,7 +5,6 @@ use std::path::Path;
 
 use cudascout_action::{Arg, Fact, Outcome};
 use cudascout_base::files;
-use cudascout_base::prelude::Variables;
 
 use super::{Built, CachedCall, Report};
 use crate::call::Role;

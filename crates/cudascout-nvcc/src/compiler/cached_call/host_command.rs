@@ -5,7 +5,6 @@ use std::path::Path;
 use std::process::Command;
 
 use cudascout_action::{Fact, Stderr};
-use cudascout_base::prelude::Variables;
 use cudascout_base::{System, files};
 use cudascout_store::disk::Partial;
 

@@ -2,7 +2,6 @@
 
 use cudascout_action::{Key, Stderr};
 use cudascout_base::System;
-use cudascout_base::prelude::Variables;
 
 use super::CachedCall;
 use super::device_link::LIBRARY_FOLDERS;

@@ -15,7 +15,6 @@ use std::path::Path;
 
 use cudascout_action::settled::Start;
 use cudascout_action::{Context, Fact, Made, Miss, Outcome, Served, Sharing, Stats, Upload};
-use cudascout_base::prelude::Variables;
 use cudascout_base::{Os, Result, files, vars};
 
 pub use self::inputs::Inputs;

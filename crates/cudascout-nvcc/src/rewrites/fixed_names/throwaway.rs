@@ -2,7 +2,6 @@
 
 use std::path::{Path, PathBuf};
 
-use cudascout_base::prelude::Variables;
 use cudascout_base::{System, files};
 
 const UNPACKED_SOURCE: &str = "source";

@@ -25,7 +25,6 @@ use std::path::{Component, Path, PathBuf};
 
 use cudascout_action::{Key, Roots};
 use cudascout_base::files::{self, Identity};
-use cudascout_base::prelude::Variables;
 use cudascout_base::{System, storage};
 
 use super::fixed_names::FixedNames;

@@ -1,7 +1,5 @@
 use std::fs;
 
-use cudascout_base::prelude::*;
-
 use super::{SQUARE, client};
 use crate::fleet::{self, ALL, Host};
 use crate::{Machine, Run, assert_says, files_below};

@@ -10,7 +10,6 @@ use std::process::Command;
 
 use cudascout_action::Outcome;
 use cudascout_action::remote::Remote;
-use cudascout_base::prelude::ErrorExt;
 use cudascout_base::{Error, ErrorKind, Result, files, vars};
 
 use self::compare::{same_messages, same_output};
