@@ -1,51 +1,20 @@
-//! The command, run as users run it.
+//! The command, run as users run it. Each folder has the tests of one command and its relatives.
 //!
 //! Tests in a module `pip` or `full` fetch real packages; `cargo xtask test` runs them.
 
 #![cfg(target_os = "linux")]
 
-mod action;
-mod architecture;
-mod attach;
-mod build_systems;
 mod bundle;
 mod cache;
-mod cargo;
-mod changing_toolkits;
 mod compile;
-mod contract;
 mod doctor;
-mod drivers;
-mod env;
-mod environments;
 mod find;
-mod fleet;
-mod gpu_builds;
-mod gpu_code;
-mod guides;
-mod home;
 mod install;
-mod limits;
-mod loader;
-mod locking;
-mod mending;
-mod mirror;
-mod needs;
-mod nix;
-mod packages;
-mod platforms;
-mod project;
-mod python_stack;
-mod real_bundles;
-mod release;
+mod pin;
+mod product;
 mod remote;
-mod shipping;
-mod stacks;
-mod store;
-mod stress;
-mod tables;
-mod toolchains;
-mod users_files;
+mod run;
+mod support;
 mod why;
 
 use cudascout_testkit::{Machine, Run};

@@ -3,7 +3,7 @@
 use cudascout_testkit::fixtures::{self, Fixture};
 use cudascout_testkit::{Run, write};
 
-use crate::build_systems::Workbench;
+use crate::support::Workbench;
 use crate::{CUDASCOUT, json};
 
 /// Each compiles `version.cu` once, and runs it.

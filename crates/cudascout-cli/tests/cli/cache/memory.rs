@@ -96,7 +96,7 @@ mod full {
     use cudascout_testkit::fixtures::WHEELS_13;
     use cudascout_testkit::heavy_build::{self, SLOTS};
 
-    use crate::build_systems::Workbench;
+    use crate::support::Workbench;
 
     #[test]
     #[ignore = "compiles large files"]

@@ -10,7 +10,7 @@ use cudascout_testkit::fixtures::{self, Fixture};
 use cudascout_testkit::{Run, shared_library};
 use serde_json::Value;
 
-use crate::build_systems::Workbench;
+use crate::support::Workbench;
 use crate::{CUDASCOUT, json};
 
 /// A toolkit's nvcc, or a host compiler in its place, which can be run plainly or wrapped.

@@ -4,7 +4,7 @@ mod pip {
     use cudascout_testkit::fixtures::WHEELS_13;
     use cudascout_testkit::{Run, assert_says, write};
 
-    use crate::build_systems::Workbench;
+    use crate::support::Workbench;
 
     /// `compile` is a shell function that prints the kernel's value. `put FILE TEXT` writes a file.
     const TOOLS: &str = r##"

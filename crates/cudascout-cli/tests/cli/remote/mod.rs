@@ -14,8 +14,8 @@ use cudascout_testkit::servers::Variables;
 use cudascout_testkit::{Run, write};
 use serde_json::Value;
 
-use crate::build_systems::Workbench;
 use crate::json;
+use crate::support::Workbench;
 
 /// A user, with a checkout and a local cache of their own.
 struct Account {

@@ -6,7 +6,7 @@ use cudascout_testkit::fixtures::WHEELS_13;
 use cudascout_testkit::{Run, assert_says, files_below, scratch};
 
 use super::{Account, in_folder};
-use crate::build_systems::Workbench;
+use crate::support::Workbench;
 
 mod pip {
     use super::*;
@@ -115,8 +115,10 @@ mod pip {
     #[ignore = "fetches wheels"]
     fn a_build_script_reaches_the_remote_under_run() {
         let script = "fn main() { cudascout_build::Kernels::new().file(\"version.cu\").default_arch(\"80\").ptx().unwrap(); }";
-        let (folder, package) =
-            (scratch(), crate::cargo::Package::new("shared", &[&WHEELS_13], "", "fn main() {}"));
+        let (folder, package) = (
+            scratch(),
+            crate::compile::cargo::Package::new("shared", &[&WHEELS_13], "", "fn main() {}"),
+        );
         fs::write(package.bench.path("build.rs"), script).unwrap();
         let cargo = package.cargo("build");
         let build = |writes: &str| {
