@@ -5,7 +5,7 @@ use std::path::Path;
 use cudascout_base::{Error, ErrorKind, Result, System, files};
 use cudascout_binary::graph::{Graph, Modules, Need, SystemLoader};
 use cudascout_catalog::Tie;
-use cudascout_doctor::Opener;
+use cudascout_inspect::Opener;
 
 use crate::contents::Contents;
 

@@ -4,7 +4,7 @@ use std::fs;
 use std::path::{Path, PathBuf};
 
 use cudascout_base::{Context, Error, Result, files};
-use cudascout_doctor::BUNDLE_RECORD;
+use cudascout_inspect::BUNDLE_RECORD;
 use cudascout_store::disk::{self, Staging};
 
 use crate::licences;

@@ -1,5 +1,7 @@
-//! The engine behind `cudascout bundle`: a folder with some programs, the CUDA libraries that they
-//! need, and their licences.
+//! The engine behind `cudascout bundle`.
+//!
+//! [`bundle`] makes a folder with some programs, the CUDA libraries that they need, and their
+//! licences. [`bundle_wheel`] makes a wheel take those libraries from NVIDIA's own wheels.
 //!
 //! This crate is internal to cudascout: its API may change in any release.
 
@@ -7,11 +9,14 @@ mod check;
 mod contents;
 mod destination;
 mod licences;
+mod majors;
+mod mentions;
 mod order;
+mod plug_ins;
 mod record;
 mod relink;
-mod requirements;
 mod supply;
+mod wheel;
 mod write;
 
 use cudascout_base::Result;
@@ -22,6 +27,7 @@ use crate::destination::Destination;
 pub use crate::order::Order;
 pub use crate::record::{GpuRecord, LibraryRecord, Record};
 pub use crate::relink::relink;
+pub use crate::wheel::{BundledWheel, bundle_wheel};
 
 /// A bundle that was made.
 pub struct Bundle {

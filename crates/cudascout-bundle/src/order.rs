@@ -5,14 +5,15 @@ use std::path::{Path, PathBuf};
 use cudascout_base::{Context, Error, Os, Platform, Result, files};
 use cudascout_binary::{Binary, loader_name};
 use cudascout_catalog::{self as catalog, Entry, Kind, Tie};
+use cudascout_inspect::file_names::is_named_like_a_library;
 
 /// What to bundle, and where.
 pub struct Order {
-    /// The programs, which are for one platform.
+    /// The programs, which are for one platform, or else the wheels.
     pub programs: Vec<PathBuf>,
     /// More libraries: CUDA's by name, and the user's own by path.
     pub with: Vec<String>,
-    /// CUDA libraries that the programs could open, but do without.
+    /// Libraries to leave out: CUDA's by name, and others by their file name.
     pub without: Vec<String>,
     /// The folder to make.
     pub folder: PathBuf,
@@ -26,34 +27,47 @@ pub struct Inputs {
     pub own: Vec<(String, PathBuf)>,
     pub with: Vec<Entry>,
     pub without: Vec<Entry>,
+    /// The file names, such as `libplugin.so`, that `--without` gives.
+    pub excluded: Vec<String>,
 }
 
 impl Order {
     /// The files that it names.
     pub(crate) fn files(&self) -> impl Iterator<Item = &Path> {
-        let own = self.with.iter().filter(|name| is_path(name)).map(Path::new);
-        self.programs.iter().map(PathBuf::as_path).chain(own)
+        self.programs.iter().map(PathBuf::as_path).chain(self.own_libraries())
+    }
+
+    fn own_libraries(&self) -> impl Iterator<Item = &Path> {
+        self.with.iter().filter(|name| is_path(name)).map(Path::new)
     }
 
     pub(crate) fn read(&self) -> Result<Inputs> {
         let first = self.programs.first().ok_or_else(|| Error::invalid("no program is named"))?;
-        let platform = open(first)?.0;
+        self.read_for(open(first)?.0, &self.programs, &first.display().to_string())
+    }
+
+    /// Reads `--with` and `--without` for a wheel.
+    pub(crate) fn read_for_wheel(&self, platform: Platform) -> Result<Inputs> {
+        self.read_for(platform, &[], "the wheel")
+    }
+
+    /// `witness` names the file that `platform` was taken from.
+    fn read_for(&self, platform: Platform, named: &[PathBuf], witness: &str) -> Result<Inputs> {
         let (mut programs, mut own) = (Vec::<PathBuf>::new(), Vec::<(String, PathBuf)>::new());
         let is_same_name = |a: &Path, b: &Path| match platform.os() {
             Os::Windows => files::name_of(a).eq_ignore_ascii_case(files::name_of(b)),
             _ => a.file_name() == b.file_name(),
         };
-        for (index, path) in self.files().enumerate() {
+        for (index, path) in
+            named.iter().map(PathBuf::as_path).chain(self.own_libraries()).enumerate()
+        {
             let (built_for, is_program) = open(path)?;
             let refuse = |why: String| Err(Error::invalid(format!("{} {why}", path.display())));
             let namesake = programs.iter().find(|other| is_same_name(other, path));
             if built_for != platform {
-                return refuse(format!(
-                    "is for {built_for}, but {} is for {platform}",
-                    first.display()
-                ));
+                return refuse(format!("is for {built_for}, but {witness} is for {platform}"));
             }
-            match (index < self.programs.len(), is_program, namesake) {
+            match (index < named.len(), is_program, namesake) {
                 (true, false, _) => {
                     let help = "name the program that loads it, and add a library of your own with `--with PATH`";
                     return refuse("is not a program".to_owned())
@@ -84,11 +98,16 @@ impl Order {
             }
         }
         let with = libraries(self.with.iter().filter(|name| !is_path(name)))?;
-        let without = libraries(self.without.iter())?;
+        let is_other_file = |name: &String| {
+            is_named_like_a_library(name) && catalog::lookup(Kind::Lib, name).is_err()
+        };
+        let names = self.without.iter().flat_map(|list| list.split([',', ' '])).map(str::to_owned);
+        let (excluded, without): (Vec<_>, Vec<_>) = names.partition(is_other_file);
+        let without = libraries(without.iter())?;
         if let Some(both) = with.iter().find(|entry| without.contains(entry)) {
             return Err(Error::invalid(format!("`--with` and `--without` both name {both}")));
         }
-        Ok(Inputs { platform, programs, own, with, without })
+        Ok(Inputs { platform, programs, own, with, without, excluded })
     }
 }
 

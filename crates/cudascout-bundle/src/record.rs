@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 
+use cudascout_inspect::SupportedGpu;
 use serde::{Deserialize, Serialize};
 
 /// What a bundle holds, and what the machine that runs it must have. Paths are from its top.
@@ -17,8 +18,17 @@ pub struct Record {
     pub bytes: u64,
     /// The oldest branch of the driver that will do for any of the GPUs.
     pub driver: Option<String>,
-    /// The GPUs that will do, oldest first.
+    /// The GPUs for which every kernel has code, oldest first.
     pub gpus: Vec<GpuRecord>,
+    /// The GPUs for which only some kernels have code. Bundles of 0.1 lack this and the next two.
+    #[serde(default)]
+    pub partial_gpus: Vec<GpuRecord>,
+    /// The oldest glibc that will do, such as `2.34`.
+    #[serde(default)]
+    pub glibc: Option<String>,
+    /// The symbol versions that libstdc++ must have, such as `GLIBCXX_3.4.29`.
+    #[serde(default)]
+    pub libstdcxx: Vec<String>,
     /// The libraries that the machine must have, besides the driver's.
     pub system_libraries: Vec<String>,
     /// The programs.
@@ -56,6 +66,12 @@ pub struct LibraryRecord {
     pub bytes: u64,
     /// For one of NVIDIA's, whether its licence lists it as a file that may be passed on.
     pub redistributable: Option<bool>,
+}
+
+impl From<&SupportedGpu> for GpuRecord {
+    fn from(gpu: &SupportedGpu) -> Self {
+        Self { arch: format!("sm_{}", gpu.number), driver: gpu.driver.to_string() }
+    }
 }
 
 impl Record {

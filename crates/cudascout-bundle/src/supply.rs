@@ -6,8 +6,8 @@ use cudascout_base::{Error, Result, System, Via, files};
 use cudascout_binary::graph::{Modules, Need, Node, Resolver, SystemLoader};
 use cudascout_binary::{Candidate, is_stub, loader_name};
 use cudascout_catalog::{Entry, Tie, identify_library};
-use cudascout_doctor::identify_copy;
 use cudascout_engine::{Found, Toolkit};
+use cudascout_inspect::identify_copy;
 
 use crate::order::Inputs;
 

@@ -6,14 +6,15 @@ use std::path::{Path, PathBuf};
 
 use cudascout_base::Context;
 use cudascout_base::{Error, ErrorKind, Os, Result, distinct, files, storage};
-use cudascout_binary::Binary;
-use cudascout_doctor::BUNDLE_RECORD;
+use cudascout_binary::{Binary, fatbin};
+use cudascout_inspect::{BUNDLE_RECORD, GpuNeeds, SystemNeeds};
 use cudascout_store::disk;
 
 use crate::contents::{Contents, Library};
+use crate::licences;
+use crate::plug_ins::PlugIn;
 use crate::record::{GpuRecord, LibraryRecord, Record};
-use crate::relink::relink;
-use crate::{licences, requirements};
+use crate::relink::{relink, trailing_data_warning};
 
 const RPATH: &str = "$ORIGIN/../lib";
 
@@ -24,12 +25,9 @@ pub fn all(contents: &mut Contents, folder: &Path) -> Result<Record> {
         let path = format!("bin/{}", files::name_of(&program.source));
         copy(&program.source, &files::join(folder, &path), true)?;
         if contents.platform.os() == Os::Linux && !contents.libraries.is_empty() {
-            point_at_bundle(
-                &program.source,
-                &files::join(folder, &path),
-                &program.must_link,
-                contents,
-            )?;
+            let copy = files::join(folder, &path);
+            let warning = point_at_bundle(&program.source, &copy, &program.must_link, contents)?;
+            contents.warnings.extend(warning);
         }
         programs.push(path);
     }
@@ -38,7 +36,8 @@ pub fn all(contents: &mut Contents, folder: &Path) -> Result<Record> {
         let file = files::join(folder, &path);
         copy(source, &file, true)?;
         if entry.is_none() && contents.platform.os() == Os::Linux {
-            point_at_bundle(source, &file, &[], contents)?;
+            let warning = point_at_bundle(source, &file, &[], contents)?;
+            contents.warnings.extend(warning);
         }
         let bytes = file.metadata().cannot("read", &file)?.len();
         for alias in aliases.iter().map(|alias| format!("lib/{alias}")) {
@@ -59,19 +58,25 @@ pub fn all(contents: &mut Contents, folder: &Path) -> Result<Record> {
         copy(text, &files::join(folder, path), false)?;
     }
 
-    let (gpus, driver) = requirements::of(contents);
-    let gpu = |(gpu, driver): (u32, u32)| GpuRecord {
-        arch: format!("sm_{gpu}"),
-        driver: driver.to_string(),
-    };
+    for plug_in in &contents.plug_ins {
+        links.extend(link_plug_in(plug_in, contents, folder)?);
+    }
+
+    let gpus = gpu_needs(contents);
+    let programs_and_libraries = programs.iter().chain(libraries.iter().map(|it| &it.path));
+    let binaries = Vec::from_iter(programs_and_libraries.map(|path| files::join(folder, path)));
+    let system = SystemNeeds::of(binaries.iter().map(PathBuf::as_path));
     let files = disk::walk(folder).into_iter().filter(|(_, file)| file.is_file());
     let record = Record {
         schema: 1,
         platform: contents.platform.to_string(),
         cuda: contents.major.map(|major| major.to_string()),
         bytes: files.map(|(_, file)| file.len()).sum(),
-        driver: driver.map(|driver| driver.to_string()),
-        gpus: gpus.into_iter().map(gpu).collect(),
+        driver: gpus.driver.map(|driver| driver.to_string()),
+        gpus: gpus.complete.iter().map(GpuRecord::from).collect(),
+        partial_gpus: gpus.partial.iter().map(GpuRecord::from).collect(),
+        glibc: system.glibc.map(|glibc| glibc.to_string()),
+        libstdcxx: system.libstdcxx(),
         system_libraries: contents.others.iter().cloned().collect(),
         programs: distinct(programs),
         libraries,
@@ -84,6 +89,34 @@ pub fn all(contents: &mut Contents, folder: &Path) -> Result<Record> {
     };
     let text = format!("{:#}\n", serde_json::json!(record));
     disk::write(&folder.join(BUNDLE_RECORD), text.as_bytes()).map(|()| record)
+}
+
+fn gpu_needs(contents: &Contents) -> GpuNeeds {
+    let code_of = |path| (path, fatbin::Contents::with_embedded_images(path));
+    let files = Vec::from_iter(contents.users_files().map(code_of));
+    let libraries = contents.libraries.values().filter_map(|library| library.found.as_ref());
+    GpuNeeds::of(&files, contents.major, &Vec::from_iter(libraries))
+}
+
+/// Makes a plug-in appear at the same place, relative to the file that opens it, as it had before.
+/// Returns the link's path in the bundle, unless the library is at that path already.
+fn link_plug_in(plug_in: &PlugIn, contents: &Contents, folder: &Path) -> Result<Option<String>> {
+    let host_folder = if plug_in.is_beside_program { "bin" } else { contents.library_folder() };
+    let path = format!("{host_folder}/{}", plug_in.relative_path);
+    let alias = files::join(folder, &path);
+    if alias.symlink_metadata().is_ok() {
+        return Ok(None);
+    }
+    disk::create_folder(alias.parent().unwrap_or(folder))?;
+    let to_top = "../".repeat(path.matches('/').count());
+    let target = format!("{to_top}{}/{}", contents.library_folder(), plug_in.library);
+    // A Windows program gets a copy, since a symlink may not survive the way there.
+    if contents.platform.os() == Os::Windows {
+        copy(&alias.with_file_name(target), &alias, true)?;
+    } else {
+        link(&target, &alias)?;
+    }
+    Ok(Some(path))
 }
 
 /// Each text, by its path in the bundle.
@@ -118,12 +151,13 @@ fn licence_texts(contents: &mut Contents) -> BTreeMap<String, PathBuf> {
 }
 
 /// The bundle goes first in the copy's rpath. Its other folders stay, unless they lead to CUDA.
+/// Returns a warning if the file has data after its ELF image.
 fn point_at_bundle(
     source: &Path,
     copy: &Path,
     must_link: &[String],
     contents: &Contents,
-) -> Result<()> {
+) -> Result<Option<String>> {
     let refuse =
         |defect| Error::new(ErrorKind::Unsupported, format!("{} {defect}", source.display()));
     let read = |binary: Binary| Ok((binary.links()?, binary.is_program()?));
@@ -144,9 +178,10 @@ fn point_at_bundle(
     // A library with no rpath of its own uses the program's, and a static program loads nothing.
     let has_none = links.runpath.is_none() && links.rpath.is_none();
     if is_right || has_none && (links.needed.is_empty() || !is_program) {
-        return Ok(());
+        return Ok(None);
     }
-    relink(copy, &rpath, &added).map_err(refuse)
+    let trailing_bytes = relink(copy, &rpath, &added).map_err(refuse)?;
+    Ok(trailing_data_warning(files::name_of(source), trailing_bytes))
 }
 
 /// The mode is set, since a store such as Nix's has its files read-only.

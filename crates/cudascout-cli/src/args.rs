@@ -107,7 +107,7 @@ pub enum Command {
     Compile(Compile),
     /// Show which CUDA libraries a file will load, and what would go wrong
     Why {
-        /// A program, a library, a folder, or the name of an installed Python package
+        /// A program, a library, a wheel, a folder, or the name of an installed Python package
         #[arg(value_name = "FILE|DIR|PACKAGE")]
         path: PathBuf,
         #[command(flatten)]
@@ -115,7 +115,7 @@ pub enum Command {
     },
     /// Check the driver, the variables, the toolkits and the Python environment
     Doctor(Doctor),
-    /// Put programs in a folder with the CUDA libraries that they need, to run with only a driver
+    /// Make programs or wheels run on a machine that has only a driver
     Bundle(Bundle),
     /// Show or empty the cache of compiled kernels
     Cache {
@@ -205,16 +205,16 @@ pub struct Pin {
 
 #[derive(Args)]
 pub struct Bundle {
-    /// Linux or Windows programs. They are copied, and stay as they are
-    #[arg(required = true, value_name = "PROGRAM")]
+    /// Linux or Windows programs, or Linux wheels. They are copied, and stay as they are
+    #[arg(required = true, value_name = "PROGRAM|WHEEL")]
     pub programs: Vec<PathBuf>,
-    /// The folder to make. An earlier bundle there is replaced
+    /// The folder to make, or to put the new wheels in. An earlier result there is replaced
     #[arg(short, long, value_name = "DIR")]
     pub out_dir: PathBuf,
     /// More libraries: CUDA's by name, such as nvrtc, or your own by path
     #[arg(long, value_name = "NAME,...|PATH")]
     pub with: Vec<String>,
-    /// CUDA libraries that could be opened later, and that the programs do without
+    /// Libraries to leave out: CUDA's that are only opened later, or others by file name
     #[arg(long, value_name = "NAME,...")]
     pub without: Vec<String>,
 }

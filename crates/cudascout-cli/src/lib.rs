@@ -9,6 +9,7 @@ mod exec;
 mod findings;
 mod help;
 mod json;
+mod needs;
 mod options;
 mod output;
 mod process;

@@ -17,13 +17,14 @@ mod python;
 mod report;
 mod severity;
 mod verdict;
+mod wheel;
 mod why;
 
 pub use checks::{Checkup, RemoteCheck, doctor, lacks_link_stub};
 pub use edited_files::EditedFiles;
 pub use finding::{Code, Finding};
 pub use fix::{Fix, Invocation};
-pub use machine::{Assumed, Machine, identify_copy};
+pub use machine::{Assumed, Machine};
 pub use packages::{preloads, why, why_package};
 pub use plan::Plan;
 pub use probe::run_probe;
@@ -31,6 +32,5 @@ pub use python::{Distribution, Manager, PythonEnvironment};
 pub use report::Redactor;
 pub use severity::Severity;
 pub use verdict::{Cause, UsesGpu, Verdict};
-pub use why::{
-    BUNDLE_RECORD, Dependency, Explanation, FileReport, Opener, for_platform_of, is_part_of_windows,
-};
+pub use wheel::{WheelReport, why_wheel};
+pub use why::{Dependency, Explanation, FileReport, for_platform_of};

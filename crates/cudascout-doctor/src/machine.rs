@@ -5,9 +5,10 @@ use std::path::{Path, PathBuf};
 
 use cudascout_base::{Error, Result, Source, System, Version, files};
 use cudascout_catalog::compat::{self, Driver};
-use cudascout_catalog::{self as catalog, Entry, Kind, Package};
+use cudascout_catalog::{self as catalog, Entry, Package};
 use cudascout_engine::{Found, Request, Survey};
 use cudascout_hardware::{Gpu, Hardware, Misfit, kernel};
+use cudascout_inspect::{copies_in, identify_copy};
 use cudascout_install::Attachment;
 
 use crate::probe::{DriverReport, Prober};
@@ -24,6 +25,11 @@ pub struct Assumed {
 }
 
 impl Assumed {
+    /// Whether the user asks about another machine than this one.
+    pub(crate) fn is_another_machine(&self) -> bool {
+        !self.gpus.is_empty() || self.driver.is_some()
+    }
+
     /// Reads the values of `--gpu` and `--driver`.
     pub fn parse(gpu: Option<&str>, driver: Option<&str>) -> Result<Self> {
         let gpus =
@@ -268,27 +274,4 @@ impl Machine {
     pub(crate) fn release(&self) -> Option<Version> {
         self.survey.toolkit().ok()?.cuda()
     }
-}
-
-/// The library whose real path is `real`: one of those that are `known`, or else as a search of its
-/// own folder finds it.
-pub fn identify_copy(
-    system: &System,
-    library: Entry,
-    real: &Path,
-    known: impl IntoIterator<Item = Found>,
-) -> Option<Found> {
-    let is_it = |copy: &Found| system.real_path(copy.path()).is_ok_and(|path| path == real);
-    known.into_iter().find(is_it).or_else(|| {
-        let alone = System::new(system.host()).with_target(system.target());
-        let around = Request::new().system(alone).toolkit(real.parent()?).survey().ok()?;
-        copies_in(&around, library).into_iter().find(is_it)
-    })
-}
-
-fn copies_in(survey: &Survey, library: Entry) -> Vec<Found> {
-    survey
-        .toolkit()
-        .and_then(|toolkit| toolkit.locate_all(Kind::Lib, library.name))
-        .unwrap_or_default()
 }

@@ -7,11 +7,11 @@ use cudascout_base::{Error, ErrorKind, Os, Result, Version, Via, distinct};
 use cudascout_binary::graph::{Graph, Need, Node};
 use cudascout_binary::{Candidate, is_stub, loader_name};
 use cudascout_catalog::{self as catalog, Entry, Group, Kind, Tie, identify_library};
-use cudascout_doctor::Opener;
 use cudascout_engine::Found;
+use cudascout_inspect::Opener;
 
-use super::majors::Majors;
-use super::{Contents, Library, Program, doubts, exposed, symbols};
+use super::{Contents, Library, Program, exposed, symbols, warnings};
+use crate::majors::Majors;
 use crate::supply::Supply;
 
 pub struct Gatherer<'a> {
@@ -42,7 +42,7 @@ impl Gatherer<'_> {
             contents.programs.push(Program { source: source.clone(), must_link });
         }
         for graph in named.iter().chain(&programs).filter(|graph| graph.nodes[0].cuda.is_none()) {
-            contents.warnings.extend(doubts::about(graph, &contents, supply)?);
+            contents.warnings.extend(warnings::about(graph, &contents, supply)?);
         }
         contents.others.retain(|name| !contents.libraries.contains_key(name));
         let runtime = majors

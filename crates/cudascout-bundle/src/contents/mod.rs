@@ -1,10 +1,9 @@
 //! Which files a bundle holds.
 
-mod doubts;
 mod exposed;
 mod gather;
-mod majors;
 mod symbols;
+mod warnings;
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::path::{Path, PathBuf};
@@ -12,12 +11,13 @@ use std::path::{Path, PathBuf};
 use cudascout_base::{ErrorKind, Os, Platform, Result};
 use cudascout_binary::graph::{Modules, Node, SystemLoader};
 use cudascout_catalog::Entry;
-use cudascout_doctor::Opener;
 use cudascout_engine::{Found, Request};
+use cudascout_inspect::Opener;
 
 use self::gather::Gatherer;
-use self::majors::Majors;
+use crate::majors::Majors;
 use crate::order::Order;
+use crate::plug_ins::{self, PlugIn};
 use crate::supply::Supply;
 
 pub struct Contents {
@@ -27,6 +27,8 @@ pub struct Contents {
     pub programs: Vec<Program>,
     /// By their names in the bundle.
     pub libraries: BTreeMap<String, Library>,
+    /// The libraries that are opened from a path, and so need a second name there.
+    pub plug_ins: Vec<PlugIn>,
     /// The libraries that it links and does not hold, less the driver's.
     pub others: BTreeSet<String>,
     /// The toolkit's static runtime, if a program holds one. Its licence goes along.
@@ -51,9 +53,10 @@ pub struct Library {
 
 impl Contents {
     pub fn of(request: &Request, order: &Order) -> Result<Self> {
-        let inputs = order.read()?;
+        let mut inputs = order.read()?;
         let (system, modules) =
             (request.machine()?.with_target(inputs.platform), Modules::default());
+        let (plug_ins, warnings) = plug_ins::add_to(&mut inputs, &system);
         let mut majors = Majors::default();
         for file in inputs.programs.iter().chain(inputs.own.iter().map(|(_, path)| path)) {
             majors.add_file(file)?;
@@ -73,12 +76,13 @@ impl Contents {
             major,
             follows_plug_ins: false,
         };
-        let (programs, libraries, others, static_runtime, warnings) = Default::default();
+        let (programs, libraries, others, static_runtime) = Default::default();
         let contents = Self {
             platform: inputs.platform,
             major,
             programs,
             libraries,
+            plug_ins,
             others,
             static_runtime,
             warnings,

@@ -7,6 +7,7 @@ mod kind;
 mod names;
 mod packages;
 mod toolkit;
+mod wheel_folders;
 
 use std::fmt;
 use std::ops::Deref;
@@ -21,6 +22,7 @@ pub use packages::{
     CUDA_11_COMPILER, Package, Registry, component_of_wheel, install_hint, install_name,
     package_for, wheel_name,
 };
+pub use wheel_folders::{wheel_lacks_soname, wheel_library_folder, wheels_end_before};
 
 /// One thing that NVIDIA ships, such as cuBLAS.
 pub struct Component {

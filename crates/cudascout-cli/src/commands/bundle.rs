@@ -1,18 +1,59 @@
-use cudascout_base::{Result, files};
-use cudascout_bundle::{Bundle, GpuRecord, Order, Record, bundle};
+use cudascout_base::{Error, Result, files};
+use cudascout_bundle::{Bundle, BundledWheel, Order, Record, bundle, bundle_wheel};
 use cudascout_engine::Request;
+use cudascout_wheel::is_wheel;
 use serde_json::json;
 
+use crate::needs::NeedsTable;
 use crate::output::{Output, mebibytes};
 use crate::table::{Cell, Table};
 use crate::{args, json};
 
 pub fn run(request: &Request, arguments: args::Bundle, output: &Output) -> Result<()> {
     let args::Bundle { programs, out_dir, with, without } = arguments;
-    let folder = files::absolute(&out_dir);
+    let order = Order { programs, with, without, folder: out_dir };
+    match order.programs.iter().filter(|path| is_wheel(path)).count() {
+        0 => bundle_programs(request, &order, output),
+        wheels if wheels == order.programs.len() => bundle_wheels(request, &order, output),
+        _ => Err(Error::invalid("wheels and programs cannot be bundled in one command")),
+    }
+}
+
+fn bundle_wheels(request: &Request, order: &Order, output: &Output) -> Result<()> {
+    let mut results = Vec::new();
+    for input in &order.programs {
+        let BundledWheel { path, requirements, search_paths, warnings } =
+            bundle_wheel(request, input, order)?;
+        warnings.iter().for_each(|warning| output.warn(warning));
+        if output.is_json {
+            let files =
+                search_paths.iter().map(|(file, rpath)| json!({ "path": file, "rpath": rpath }));
+            results.push(json!({
+                "path": json::path(&files::absolute(&path))?,
+                "requirements": requirements,
+                "files": Vec::from_iter(files),
+                "warnings": warnings,
+            }));
+            continue;
+        }
+        let mut changes = Table::indented();
+        for requirement in &requirements {
+            changes.row([Cell::plain("requires"), Cell::plain(requirement)]);
+        }
+        for (file, rpath) in &search_paths {
+            let rpath = if rpath.is_empty() { "none" } else { rpath };
+            changes.row([Cell::plain("rpath"), Cell::plain(format!("{file}: {rpath}"))]);
+        }
+        output.text(format_args!("{}\n{changes}", path.display()))?;
+    }
+    if output.is_json { output.json(json!({ "wheels": results })) } else { Ok(()) }
+}
+
+fn bundle_programs(request: &Request, order: &Order, output: &Output) -> Result<()> {
+    let out_dir = &order.folder;
+    let folder = files::absolute(out_dir);
     let path = output.is_json.then(|| json::path(&folder)).transpose()?;
-    let Bundle { record, warnings } =
-        bundle(request, &Order { programs, with, without, folder: out_dir.clone() })?;
+    let Bundle { record, warnings } = bundle(request, order)?;
     warnings.iter().for_each(|warning| output.warn(warning));
     match path {
         Some(path) => {
@@ -28,36 +69,22 @@ pub fn run(request: &Request, arguments: args::Bundle, output: &Output) -> Resul
 }
 
 fn to_text(record: &Record) -> String {
-    let (mut files, mut needs) = (Table::indented(), Table::indented());
+    let mut files = Table::indented();
     record.programs.iter().for_each(|program| files.row([Cell::plain(program)]));
     for library in &record.libraries {
         let size = Cell::plain(mebibytes(library.bytes));
         files.row([Cell::plain(&library.path), Cell::optional(library.version.as_ref()), size]);
     }
-    let mut need = |title: &str, what: String| needs.row([Cell::plain(title), Cell::plain(what)]);
-    if let Some(driver) = &record.driver {
-        need("driver", format!("{driver} or later"));
-        let mut by_driver: Vec<_> = record.gpus.iter().collect();
-        by_driver.sort_by_key(|gpu| &gpu.driver);
-        for gpus in by_driver.chunk_by(|a, b| a.driver == b.driver) {
-            let GpuRecord { driver: theirs, .. } = gpus[0];
-            let names = Vec::from_iter(gpus.iter().map(|gpu| &*gpu.arch)).join(", ");
-            match theirs == driver {
-                true => need("GPU", names),
-                false => need("", format!("or with driver {theirs}: {names}")),
-            }
-        }
-        if record.gpus.is_empty() {
-            need("GPU", "no desktop or server GPU suits all of its code".to_owned());
-        }
-    }
-    if record.driver.is_none() {
-        need(
+    let mut needs = NeedsTable::new();
+    match &record.driver {
+        Some(driver) => needs.add_gpus(driver, &record.gpus, &record.partial_gpus),
+        None => needs.add(
             "driver",
-            "one for the CUDA that it was built with, if any; its files do not tell".to_owned(),
-        );
+            "one for the CUDA that it was built with, if any; its files do not tell",
+        ),
     }
-    let libraries = Some(record.system_libraries.join(", ")).filter(|list| !list.is_empty());
-    need("libraries", libraries.unwrap_or("none".to_owned()));
-    format!("{files}The machine that runs it needs:\n{needs}")
+    needs.add_system(record.glibc.as_ref(), &record.libstdcxx);
+    let libraries = record.system_libraries.join(", ");
+    needs.add("libraries", if libraries.is_empty() { "none" } else { &libraries });
+    format!("{files}{needs}")
 }

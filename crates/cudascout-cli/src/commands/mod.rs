@@ -15,6 +15,7 @@ mod pin;
 mod prune;
 mod run;
 mod why;
+mod why_wheel;
 mod wrap;
 
 use cudascout_base::{Result, vars};
@@ -74,6 +75,9 @@ pub fn run(cli: Cli, process: &Process, output: &Output) -> Result<u8> {
         Command::Prune { dry_run } => prune::run(&request()?, dry_run, output)?,
         Command::Uninstall { version } => install::uninstall(&request()?, &version, output)?,
         Command::Compile(compile) => compile::run(request()?, &compile, process, output)?,
+        Command::Why { path, elsewhere } if cudascout_wheel::is_wheel(&path) => {
+            return why_wheel::run(&process.examine(&request()?, &elsewhere)?, &path, output);
+        }
         Command::Why { path, elsewhere } => {
             return why::run(&request()?, &path, &elsewhere, process, output);
         }

@@ -5,11 +5,13 @@ use std::path::PathBuf;
 
 use cudascout_base::files;
 use cudascout_engine::RecordedFile;
+use cudascout_inspect::file_names::{is_named_like_a_library, module_path};
+use cudascout_wheel::names_cuda;
 
 use crate::Machine;
 use crate::finding::{Code, Finding, some_of};
 use crate::fix::Fix;
-use crate::python::{Distribution, is_named_like_a_library, module_path, names_cuda};
+use crate::python::Distribution;
 use crate::severity::Severity;
 
 type Claims<'a> = Vec<(&'a Distribution, RecordedFile<'a>)>;

@@ -4,10 +4,11 @@ use std::ffi::{OsStr, OsString};
 use std::path::Path;
 
 use cudascout_catalog::compat::pytorch;
+use cudascout_wheel::Requirement;
 
 use super::Fix;
 use crate::machine::Machine;
-use crate::python::{Manager, Requirement};
+use crate::python::Manager;
 
 const CUDASCOUT: &str = "cudascout";
 

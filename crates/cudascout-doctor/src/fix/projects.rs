@@ -5,12 +5,11 @@ use std::path::Path;
 
 use cudascout_base::{distinct, files};
 use cudascout_catalog::compat::pytorch;
+use cudascout_wheel::{Requirement, marker_environment};
 
 use super::{Fix, Invocation};
 use crate::machine::Machine;
-use crate::python::{
-    Declaration, Manager, Place, ProjectFiles, Requirement, Section, marker_environment,
-};
+use crate::python::{Declaration, Manager, Place, ProjectFiles, Section};
 
 /// A project, and the tool that keeps it.
 #[derive(Clone, Copy)]

@@ -2,9 +2,10 @@
 
 use cudascout_base::Version;
 use cudascout_catalog::{self as catalog, Component, Entry, Registry};
+use cudascout_wheel::{Requirement, names_cuda};
 
 use crate::machine::Machine;
-use crate::python::{Distribution, Requirement, TOOLKIT, names_cuda};
+use crate::python::{Distribution, TOOLKIT};
 
 /// One component that a requirement brings.
 #[derive(Clone)]

@@ -4,17 +4,20 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::path::PathBuf;
 
 use cudascout_base::files;
+use cudascout_inspect::file_names::is_for_other_python;
+use cudascout_inspect::is_part_of_glibc;
+use cudascout_inspect::torch::release_in;
+use cudascout_wheel::normalized;
 
 use super::torch::{Mismatch, Torch};
 use crate::driver;
 use crate::finding::{Code, Finding, some_of};
 use crate::fix::Fix;
 use crate::machine::Machine;
-use crate::python::{Distribution, Startup, is_for_other_python, normalized};
+use crate::python::{Distribution, Startup};
 use crate::severity::Severity;
 use crate::why::{
-    FileReport, PackageFacts, Reader, builds_for_torch, chosen_builds, is_part_of_glibc,
-    release_in, without_gpu_tag,
+    FileReport, PackageFacts, Reader, builds_for_torch, chosen_builds, without_gpu_tag,
 };
 
 /// What was seen of a package's libraries.

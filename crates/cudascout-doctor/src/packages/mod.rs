@@ -14,17 +14,20 @@ use std::path::Path;
 use cudascout_base::{Error, Result, files};
 use cudascout_binary::compiler_release;
 use cudascout_catalog as catalog;
+use cudascout_inspect::torch::is_torch_library;
 use cudascout_install::Preload;
+use cudascout_wheel::{Requirement, normalized};
 
 use self::declared::Declared;
+pub use self::preloads::finds_its_own;
 use self::torch::Extension;
 pub use self::torch::Torch;
 use crate::demands::{Demands, Subject};
 use crate::finding::{self, Code, Finding};
 use crate::fix::Fix;
 use crate::machine::Machine;
-use crate::python::{Distribution, Requirement, normalized};
-use crate::why::{self, Explanation, Reader, is_torch_library};
+use crate::python::Distribution;
+use crate::why::{self, Explanation, Reader};
 
 /// What was found of some packages.
 #[derive(Default)]

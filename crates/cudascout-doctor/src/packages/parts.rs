@@ -6,13 +6,14 @@ use cudascout_base::{Version, files, storage};
 use cudascout_binary::Loader;
 use cudascout_catalog::{self as catalog, Entry, Kind};
 use cudascout_engine::{Found, site_packages_of};
+use cudascout_wheel::{Requirement, names_cuda};
 
 use super::declared::{Declared, Wheel};
 use crate::demands::Demands;
 use crate::finding::{Code, Finding};
 use crate::fix::Fix;
 use crate::machine::Machine;
-use crate::python::{Distribution, Requirement, TOOLKIT, names_cuda};
+use crate::python::{Distribution, TOOLKIT};
 use crate::severity::Severity;
 
 /// Adds the libraries that it will use to `demands`.

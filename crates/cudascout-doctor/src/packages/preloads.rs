@@ -4,10 +4,11 @@ use std::path::{Path, PathBuf};
 
 use cudascout_base::{distinct, files};
 use cudascout_catalog::{Reach, Tie, identify_library};
+use cudascout_inspect::file_names::is_named_like_a_library;
 use cudascout_install::{Attachment, Preload};
 
 use crate::machine::Machine;
-use crate::python::{Distribution, is_named_like_a_library};
+use crate::python::Distribution;
 
 /// What to load for each module of a package, given the libraries that are out of its reach.
 pub fn for_package(

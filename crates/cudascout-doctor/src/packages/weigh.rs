@@ -4,14 +4,15 @@ use std::path::PathBuf;
 
 use cudascout_base::files;
 use cudascout_catalog::{self as catalog, Reach};
+use cudascout_inspect::file_names::original_stem;
+use cudascout_inspect::torch::is_torch_library;
 
 use super::preloads::{finds_its_own, is_preloaded};
 use crate::finding::{Code, Finding};
 use crate::fix::Fix;
 use crate::machine::Machine;
-use crate::python::{Distribution, original_stem};
+use crate::python::Distribution;
 use crate::severity::Severity;
-use crate::why::is_torch_library;
 
 /// Gives the finding as that of the package, unless the package is not affected.
 pub fn for_package(

@@ -8,11 +8,10 @@ use std::rc::Rc;
 use cudascout_base::files;
 use cudascout_catalog::{self as catalog, PythonPackage};
 use cudascout_engine::{RecordedFile, WheelRecord};
+use cudascout_inspect::file_names::{is_named_like_a_library, is_named_like_a_module};
+use cudascout_wheel::{Requirement, is_version, normalized};
 use pep508_rs::MarkerEnvironment;
 use serde_json::Value;
-
-use super::modules::{is_named_like_a_library, is_named_like_a_module};
-use super::requirement::{Requirement, is_version, normalized};
 
 /// NVIDIA's package whose extras are the components.
 pub const TOOLKIT: &str = "cuda-toolkit";
@@ -72,7 +71,7 @@ impl Origin {
 
 impl Distribution {
     /// Reads a folder such as `name-1.0.dist-info`.
-    pub(super) fn of_dist_info(
+    pub(crate) fn of_dist_info(
         site: &Path,
         folder: &str,
         markers: &Rc<MarkerEnvironment>,

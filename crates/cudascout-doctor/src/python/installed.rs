@@ -8,11 +8,11 @@ use std::rc::Rc;
 
 use cudascout_base::{Platform, Version, files};
 use cudascout_engine::{AddedFolder, added_by_path_files};
+use cudascout_inspect::file_names::{is_named_like_a_library, is_named_like_a_module};
+use cudascout_wheel::marker_environment;
 use pep508_rs::MarkerEnvironment;
 
 use super::distribution::{Distribution, FoundCode};
-use super::modules::{is_named_like_a_library, is_named_like_a_module};
-use super::requirement::marker_environment;
 
 /// A folder of sources may hold a data set too. Its search ends after this many entries.
 const MOST_ENTRIES: usize = 50_000;

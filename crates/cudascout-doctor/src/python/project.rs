@@ -5,10 +5,9 @@ use std::io;
 use std::path::{Path, PathBuf};
 
 use cudascout_base::files;
+use cudascout_wheel::{Requirement, normalized};
 use pep508_rs::MarkerEnvironment;
 use toml_edit::{DocumentMut, Item, Table};
-
-use super::requirement::{Requirement, normalized};
 
 const MANIFESTS: [&str; 2] = ["pyproject.toml", "pixi.toml"];
 const LOCKS: [&str; 3] = ["uv.lock", "pixi.lock", "poetry.lock"];

@@ -6,9 +6,9 @@ use std::collections::{BTreeSet, HashMap, HashSet};
 use std::path::PathBuf;
 
 use cudascout_base::{Version, distinct, files};
+use cudascout_inspect::file_names::{is_for_other_python, is_named_like_a_module, module_path};
 
 use super::distribution::Distribution;
-use super::modules::{is_for_other_python, is_named_like_a_module, module_path};
 
 /// Folders that many wheels install by mistake, or that are only namespaces.
 const NO_PACKAGES: [&str; 9] =

@@ -8,6 +8,7 @@ use cudascout_binary::{Binary, StaticRuntime, fatbin};
 use cudascout_catalog::compat::Driver;
 use cudascout_catalog::{LibraryName, Tie, Versioning};
 use cudascout_engine::Found;
+use cudascout_inspect::is_part_of_glibc;
 
 use super::faults::Faults;
 use crate::driver;
@@ -221,11 +222,4 @@ fn is_missing_option(node: &Node) -> bool {
 
 fn binary_of(node: &Node) -> Option<Binary> {
     Binary::open(&node.module.as_ref()?.real).ok()
-}
-
-/// Python cannot have started without these, though a sysroot may leave them out.
-pub fn is_part_of_glibc(name: &str) -> bool {
-    ["libc.so", "libm.so", "libdl.so", "libpthread.so", "librt.so", "ld-linux"]
-        .iter()
-        .any(|start| name.starts_with(start))
 }

@@ -6,8 +6,7 @@ use std::path::{Path, PathBuf};
 
 use cudascout_base::{Defect, files};
 use cudascout_binary::Binary;
-
-use crate::python::is_named_like_a_library;
+use cudascout_inspect::file_names::is_named_like_a_library;
 
 /// The top package that a file is in: a folder of `site-packages`, or the last with `__init__.py`.
 pub fn python_package(file: &Path) -> Option<&Path> {

@@ -5,6 +5,7 @@ use std::path::{Path, PathBuf};
 
 use cudascout_base::{Version, distinct, files};
 use cudascout_catalog::compat;
+use cudascout_inspect::torch::release_in;
 
 /// Leaves out each build but the one for `release`: the newest that is not newer within its major,
 /// or else the next after it, or else the newest of all.
@@ -63,15 +64,6 @@ pub fn without_gpu_tag(file: &Path) -> Option<String> {
     let (gpus, rest): (Vec<_>, Vec<_>) =
         path.split(['/', '_', '-', '.']).partition(|word| is_gpu(word));
     (!gpus.is_empty()).then(|| rest.join(" "))
-}
-
-/// A release as such names spell it: `128` or `12`.
-pub fn release_in(digits: &str) -> Option<Version> {
-    match digits.parse().ok()? {
-        major @ 10..20 => Some(Version::new(&[major])),
-        number @ 100..200 => Some(Version::new(&[number / 10, number % 10])),
-        _ => None,
-    }
 }
 
 /// A path without its last `cu12` or `cuda128`, and the release that this names.

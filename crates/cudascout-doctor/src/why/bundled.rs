@@ -3,12 +3,10 @@
 use std::path::Path;
 
 use cudascout_base::files;
+use cudascout_inspect::BUNDLE_RECORD;
 use serde::Deserialize;
 
 use crate::finding::{Code, Finding};
-
-/// The file at the top of a bundle that says what it holds.
-pub const BUNDLE_RECORD: &str = "bundle.json";
 
 #[derive(Deserialize)]
 struct Record {

@@ -6,8 +6,9 @@ use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 
 use cudascout_base::{Version, files};
-use cudascout_binary::fatbin::{Contents, FIRST_WITH_ZSTD, GpuCode};
+use cudascout_binary::fatbin::{Contents, FIRST_WITH_ZSTD, GpuCode, Image};
 use cudascout_catalog::compat::{self, Driver};
+use cudascout_inspect::{Coverage, Kernels, demangled};
 
 use super::builds::without_gpu_tag;
 use super::reader::PackageFacts;
@@ -40,6 +41,8 @@ pub struct CodeAudit {
     failing: BTreeMap<(Option<u32>, Problem), Vec<Failing>>,
     /// Each file that has GPU code, and its size.
     judged: BTreeMap<PathBuf, u64>,
+    /// The notes on files that have code for only some of their kernels.
+    notes: Vec<Finding>,
     /// The GPUs that are not judged, since the files' CUDA major has dropped them.
     pub dropped: Vec<u32>,
 }
@@ -59,12 +62,15 @@ impl CodeAudit {
         }
         self.note(path);
         let (size, mut serves_all) = (self.judged[path], true);
-        let whole = LazyCell::new(|| Contents::of_whole_file(path));
+        let whole = LazyCell::new(|| Contents::with_embedded_images(path));
         for gpu in gpus {
             // The sections can clear a file, but only the whole of it can condemn it.
-            if let Some((problem, codes)) =
-                judge(contents, *gpu, driver).and_then(|_| judge(&whole, *gpu, driver))
-            {
+            let problem = match judge(contents, *gpu, driver) {
+                Some(_) => judge(&whole, *gpu, driver)
+                    .or_else(|| self.check_kernels(path, &whole, *gpu, driver)),
+                None => self.check_kernels(path, contents, *gpu, driver),
+            };
+            if let Some((problem, codes)) = problem {
                 serves_all = false;
                 self.failing.entry((*gpu, problem)).or_default().push(Failing {
                     path: path.to_owned(),
@@ -74,6 +80,37 @@ impl CodeAudit {
             }
         }
         serves_all
+    }
+
+    /// For a file that has some code for a GPU, adds a note if one of its kernels has none. Returns
+    /// a problem if none has: that code then comes from source files without kernels.
+    fn check_kernels(
+        &mut self,
+        path: &Path,
+        contents: &Contents,
+        gpu: Option<u32>,
+        driver: Option<Driver>,
+    ) -> Option<(Problem, Vec<GpuCode>)> {
+        let gpu = gpu.filter(|_| !contents.is_partial)?;
+        let suits = |code: &GpuCode| code.suits(gpu, driver);
+        let runs = |image: &Image| suits(&image.code) && !is_too_new(&image.code, driver);
+        let kernels = Kernels::of(path, contents);
+        let lacking = match kernels.coverage(runs) {
+            Coverage::All => return None,
+            Coverage::Some { lacking } => lacking,
+            Coverage::None if kernels.coverage(|image| suits(&image.code)) == Coverage::None => {
+                let others = contents.codes.keys().copied().filter(|code| !suits(code));
+                return Some((Problem::NoCode, others.collect()));
+            }
+            Coverage::None => None,
+        };
+        let example = lacking.map(|kernel| format!(", such as {}", demangled(&kernel)));
+        self.notes.push(Code::PartialGpuCode.info(format!(
+            "{} has no usable code for sm_{gpu} for some of its kernels{}",
+            path.display(),
+            example.unwrap_or_default()
+        )));
+        None
     }
 
     /// Counts a file among those that have GPU code.
@@ -87,7 +124,7 @@ impl CodeAudit {
             self.failing.keys().filter_map(|(gpu, _)| *gpu).chain(self.dropped.clone()),
         );
         let largest = self.judged.values().copied().max().unwrap_or(0);
-        let mut findings = Vec::new();
+        let mut findings = self.notes.clone();
         for ((gpu, problem), failing) in &self.failing {
             let is_optional = |file: &&Failing| {
                 *problem == Problem::NoCode
@@ -147,9 +184,7 @@ fn judge(
 ) -> Option<(Problem, Vec<GpuCode>)> {
     let suits = |code: &GpuCode| gpu.is_none_or(|gpu| code.suits(gpu, driver));
     let suitable: Vec<_> = contents.codes.keys().copied().filter(suits).collect();
-    let is_too_new = |code: &GpuCode| {
-        driver.zip(code.ptx).is_some_and(|(driver, ptx)| driver.compiles(ptx) == Some(false))
-    };
+    let is_too_new = |code: &GpuCode| is_too_new(code, driver);
     let lacks_zstd = driver
         .is_some_and(|driver| driver.is_at_least(Version::new(&FIRST_WITH_ZSTD)) == Some(false));
     let is_packed = |code: &GpuCode| lacks_zstd && contents.codes[code];
@@ -165,6 +200,11 @@ fn judge(
     } else {
         Some((Problem::Zstd, suitable))
     }
+}
+
+/// Whether the code is PTX of a version that the driver cannot compile.
+fn is_too_new(code: &GpuCode, driver: Option<Driver>) -> bool {
+    driver.zip(code.ptx).is_some_and(|(driver, ptx)| driver.compiles(ptx) == Some(false))
 }
 
 fn describe(machine: &Machine, problem: &Problem, gpu: Option<u32>, file: &Failing) -> Finding {

@@ -43,7 +43,19 @@ impl HardwareAudit {
             .iter()
             .for_each(|major| self.demands.add(*major, Subject::File(graph.nodes[0].name.clone())));
 
-        // Where the CUDA major itself cannot run, each file's lack of code is only an effect.
+        let Some(gpus) = self.gpus_to_judge(machine, &majors) else { return findings };
+        let others = graph
+            .nodes
+            .iter()
+            .filter(|node| !is_nvidias(node) && faults.is_judged(node))
+            .filter_map(|node| node.module.as_ref());
+        others.for_each(|module| self.add_code(machine, &module.real, &gpus));
+        findings
+    }
+
+    /// Returns the GPUs that these CUDA majors support, or `None` if one of them cannot run at all.
+    /// Then each file's lack of code is only an effect.
+    pub fn gpus_to_judge(&mut self, machine: &Machine, majors: &[u32]) -> Option<Vec<u32>> {
         let mut gpus = machine.hardware.numbers();
         for misfit in
             majors.iter().flat_map(|major| machine.hardware.misfits(Version::new(&[*major])))
@@ -53,17 +65,11 @@ impl HardwareAudit {
                     self.code.dropped.extend(dropped.iter().map(|gpu| gpu.number));
                     gpus.retain(|number| !self.code.dropped.contains(number));
                 }
-                misfit if misfit.is_fatal() => return findings,
+                misfit if misfit.is_fatal() => return None,
                 _ => {}
             }
         }
-        let others = graph
-            .nodes
-            .iter()
-            .filter(|node| !is_nvidias(node) && faults.is_judged(node))
-            .filter_map(|node| node.module.as_ref());
-        others.for_each(|module| self.add_code(machine, &module.real, &gpus));
-        findings
+        Some(gpus)
     }
 
     /// Judges a file's own GPU code, once.

@@ -8,7 +8,6 @@ mod families;
 mod faults;
 mod gpu_code;
 mod hardware;
-mod opened;
 mod reader;
 mod refusals;
 mod repairs;
@@ -23,18 +22,13 @@ use cudascout_base::{Defect, Error, ErrorKind, Result, System, Via};
 use cudascout_binary::Binary;
 use cudascout_binary::fatbin::{self, GpuCode};
 use cudascout_engine::Request;
+use cudascout_inspect::is_part_of_glibc;
 
-pub(crate) use self::absence::is_part_of_glibc;
 use self::binaries::{binaries_below, python_package};
-pub(crate) use self::builds::{
-    builds_for_torch, chosen_builds, release_in, torch_in, without_gpu_tag,
-};
-pub use self::bundled::BUNDLE_RECORD;
-pub use self::opened::Opener;
+pub(crate) use self::builds::{builds_for_torch, chosen_builds, torch_in, without_gpu_tag};
+pub(crate) use self::hardware::HardwareAudit;
 use self::reader::Role;
-pub use self::reader::is_part_of_windows;
 pub(crate) use self::reader::{PackageFacts, Reader};
-pub(crate) use self::torch::is_torch_library;
 use crate::Machine;
 use crate::finding::{Code, Finding};
 

@@ -8,16 +8,18 @@ use cudascout_base::{Defect, Os, System, files};
 use cudascout_binary::Binary;
 use cudascout_binary::fatbin::{self, Contents};
 use cudascout_binary::graph::{Graph, Imported, Module, Modules, Node, SystemLoader};
+use cudascout_inspect::file_names::is_named_like_a_module;
+use cudascout_inspect::is_part_of_windows;
+use cudascout_inspect::torch::is_torch_library;
+use cudascout_inspect::{Opener, launches_kernels, linked_cuda, names_cuda};
 
 use super::binaries::python_package;
 use super::faults::Faults;
 use super::hardware::HardwareAudit;
-use super::opened::{Opener, launches_kernels, linked_cuda, names_cuda};
-use super::torch::{self, is_torch_library};
+use super::torch;
 use super::{Dependency, Explanation, FileReport};
 use crate::demands::Demands;
 use crate::finding::{self, Code, Finding};
-use crate::python::is_named_like_a_module;
 use crate::{Machine, driver};
 
 /// How certain it is that a file is loaded.
@@ -368,14 +370,4 @@ pub fn tidy(path: &Path) -> PathBuf {
         .filter(|_| path.iter().any(|part| part == ".."))
         .and_then(|folder| files::real(folder).ok());
     folder.zip(path.file_name()).map_or_else(|| path.to_owned(), |(folder, name)| folder.join(name))
-}
-
-/// What Windows, the C runtime or Python brings, and which this machine may have no copy of.
-pub fn is_part_of_windows(system: &System, name: &str) -> bool {
-    const STARTS: &str = "api-ms- ext-ms- kernel32 ntdll user32 advapi32 shell32 ole32 oleaut32 gdi32 ws2_32 bcrypt \
-        crypt32 shlwapi psapi dbghelp version setupapi cfgmgr32 userenv iphlpapi rpcrt4 secur32 winmm wintrust \
-        powrprof msvcrt msvcp ucrtbase vcruntime vcomp python3 dxgi d3d";
-    let name = name.to_ascii_lowercase();
-    system.target().os() == Os::Windows
-        && STARTS.split_whitespace().any(|start| name.starts_with(start))
 }

@@ -2,11 +2,11 @@
 
 use cudascout_binary::graph::Node;
 use cudascout_binary::{Loader, Refusal};
+use cudascout_inspect::file_names::is_named_like_a_library;
 
 use super::faults::Faults;
 use super::reader::tidy;
 use crate::finding::{Code, Finding};
-use crate::python::is_named_like_a_library;
 
 impl Faults<'_> {
     pub(super) fn of_refusal(&self, node: &Node) -> Option<Finding> {

@@ -5,11 +5,11 @@ use std::rc::Rc;
 
 use cudascout_base::files;
 use cudascout_binary::graph::{Module, Node};
+use cudascout_inspect::file_names::original_stem;
+use cudascout_inspect::torch::is_torch_library;
 
 use super::faults::Faults;
-use super::torch::is_torch_library;
 use crate::finding::{Code, Finding};
-use crate::python::original_stem;
 
 impl Faults<'_> {
     /// What to add to the message about a library that was not found.

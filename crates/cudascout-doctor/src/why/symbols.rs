@@ -8,12 +8,13 @@ use cudascout_binary::Import;
 use cudascout_binary::graph::{Node, owner_of};
 use cudascout_catalog::Tie;
 use cudascout_engine::Found;
+use cudascout_inspect::demangled;
+use cudascout_inspect::file_names::is_named_like_a_library;
 
 use super::faults::Faults;
 use crate::driver;
-use crate::finding::{Code, Finding, demangled, some_of};
+use crate::finding::{Code, Finding, some_of};
 use crate::fix::Fix;
-use crate::python::is_named_like_a_library;
 
 impl Faults<'_> {
     pub(super) fn of_symbols(&self, node: &Node) -> Vec<Finding> {

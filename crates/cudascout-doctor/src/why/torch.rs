@@ -5,31 +5,12 @@ use std::path::Path;
 use cudascout_base::{Via, files};
 use cudascout_binary::Candidate;
 use cudascout_binary::graph::{Graph, Imported, SystemLoader};
+use cudascout_inspect::torch::is_torch_library;
 
 use super::reader::tidy;
 
 /// PyTorch opens this one with `RTLD_GLOBAL`, so its libraries' symbols serve every later module.
 pub const GLOBAL_DEPENDENCIES: &str = "lib/libtorch_global_deps.so";
-
-const LIBRARIES: [&str; 8] = [
-    "c10",
-    "c10_cuda",
-    "torch",
-    "torch_cpu",
-    "torch_cuda",
-    "torch_cuda_cpp",
-    "torch_cuda_cu",
-    "torch_python",
-];
-
-/// Whether a file name is that of a library of PyTorch which extensions link, in any release.
-pub fn is_torch_library(name: &str) -> bool {
-    let stem = name
-        .strip_prefix("lib")
-        .and_then(|name| name.strip_suffix(".so"))
-        .or(name.strip_suffix(".dll"));
-    stem.is_some_and(|stem| LIBRARIES.contains(&stem))
-}
 
 /// The libraries that importing the package in the folder `torch` loads.
 pub fn imported_with(torch: &Path, loader: &SystemLoader<'_>) -> Imported {

@@ -1,10 +1,11 @@
 //! The finding for an import that failed.
 
 use cudascout_catalog::{Tie, identify_library};
+use cudascout_inspect::demangled;
 
 use super::children::Outcome;
 use crate::driver;
-use crate::finding::{Code, Finding, demangled};
+use crate::finding::{Code, Finding};
 use crate::fix::Fix;
 use crate::machine::Machine;
 use crate::packages::torch::{Extension, Torch};

@@ -1,10 +1,12 @@
 //! What a package says of the PyTorch and the CUDA that it was built for.
 
 use cudascout_base::{Version, files};
+use cudascout_inspect::torch::{self, cuda_in_version};
+use cudascout_wheel::Requirement;
 use serde_json::Value;
 
-use crate::python::{Distribution, Requirement};
-use crate::why::{release_in, torch_in};
+use crate::python::Distribution;
+use crate::why::torch_in;
 
 #[derive(Default)]
 pub struct BuiltFor {
@@ -45,15 +47,8 @@ impl BuiltFor {
     }
 }
 
-/// The value in a line such as `cuda: Optional[str] = '12.8'`, without its quotes.
+/// Returns the string that one of the package's Python files assigns to `name`.
 pub fn assigned_in(package: &Distribution, file: &str, name: &str) -> Option<String> {
     let source = files::read_text(&package.path_of(file))?;
-    let line = source.lines().find(|line| line.split([':', ' ', '=']).next() == Some(name))?;
-    Some(line.split_once('=')?.1.split(['"', '\'']).nth(1)?.to_owned())
-}
-
-/// The CUDA in a version's local part: 12.8 for `2.8.0+cu128`, and 12 for `2.8.3+cu12torch2.8`.
-pub fn cuda_in_version(version: &str) -> Option<Version> {
-    let (_, rest) = version.split_once('+')?.1.split_once("cu")?;
-    release_in(rest.split(|c: char| !c.is_ascii_digit()).next()?)
+    torch::assigned_in(&source, name).map(str::to_owned)
 }

@@ -2,12 +2,14 @@
 
 use cudascout_base::Os;
 use cudascout_catalog::compat::pytorch::{self, Line};
+use cudascout_inspect::torch::cuda_in_version;
+use cudascout_wheel::Requirement;
 
 use super::Torch;
-use super::built_for::{BuiltFor, cuda_in_version};
+use super::built_for::BuiltFor;
 use crate::fix::Fix;
 use crate::machine::Machine;
-use crate::python::{Distribution, Origin, Requirement};
+use crate::python::{Distribution, Origin};
 use crate::why::Reader;
 
 impl Torch<'_> {

@@ -8,14 +8,17 @@ use std::path::PathBuf;
 use cudascout_base::{Os, Version, files};
 use cudascout_catalog::compat::pytorch;
 use cudascout_catalog::{Tie, component_of_wheel, identify_library};
+use cudascout_inspect::demangled;
+use cudascout_inspect::torch::is_torch_symbol;
+use cudascout_inspect::torch::{cuda_in_version, is_torch_library};
 
-use self::built_for::{BuiltFor, assigned_in, cuda_in_version};
-use crate::finding::{Code, Finding, demangled};
+use self::built_for::{BuiltFor, assigned_in};
+use crate::finding::{Code, Finding};
 use crate::fix::Fix;
 use crate::machine::Machine;
 use crate::python::Distribution;
 use crate::severity::Severity;
-use crate::why::{FileReport, is_torch_library};
+use crate::why::FileReport;
 
 /// The installed PyTorch.
 pub struct Torch<'a> {
@@ -95,7 +98,7 @@ impl<'a> Torch<'a> {
 
     /// The mismatch of a package whose import has failed for lack of a symbol, if that is one of PyTorch's.
     pub fn mismatch_by_symbol(package: &Distribution, symbol: &str) -> Option<Mismatch> {
-        is_torchs(symbol).then(|| Mismatch {
+        is_torch_symbol(symbol).then(|| Mismatch {
             built_for: BuiltFor::stated_by(package),
             failure: Some(format!("it needs {}, which this torch lacks", demangled(symbol))),
             unloadable: Vec::new(),
@@ -124,7 +127,7 @@ impl<'a> Torch<'a> {
             return has_cuda
                 .then(|| format!("{name} needs {}, which this torch lacks", library.name));
         }
-        if let Some(symbol) = report.undefined.iter().find(|symbol| is_torchs(symbol)) {
+        if let Some(symbol) = report.undefined.iter().find(|symbol| is_torch_symbol(symbol)) {
             return Some(format!("{name} needs {}, which this torch lacks", demangled(symbol)));
         }
         let (library, major) = self.other_major_in(report)?;
@@ -201,15 +204,4 @@ impl Mismatch {
         };
         is_effect && finding.file.as_ref().is_some_and(|file| self.unloadable.contains(file))
     }
-}
-
-/// Whether a symbol is in one of PyTorch's namespaces, or in its C interface.
-fn is_torchs(symbol: &str) -> bool {
-    const NAMESPACES: [&str; 5] = ["2at", "3c10", "4c10d", "5torch", "6caffe2"];
-    // The letters before the first name say what sort of symbol it is: a constant method, a table, and so on.
-    let name = symbol
-        .strip_prefix("_Z")
-        .map(|rest| rest.trim_start_matches(|c: char| c.is_ascii_uppercase()));
-    name.is_some_and(|name| NAMESPACES.iter().any(|namespace| name.starts_with(namespace)))
-        || symbol.starts_with("aoti_torch_")
 }

@@ -2,6 +2,7 @@
 
 use cudascout_base::Version;
 
+/// Whether a name is that of a shared library or a Windows program, such as `libfoo.so.1`.
 pub fn is_named_like_a_library(name: &str) -> bool {
     let version = name.rsplit_once(".so").map(|(_, version)| version);
     let lowercase = name.to_ascii_lowercase();

@@ -1,4 +1,4 @@
-//! A bundle is of one CUDA major.
+//! Checks that all files of a bundle or a wheel are built for one CUDA major.
 
 use std::path::Path;
 

@@ -1,12 +1,13 @@
 //! What a program may need that its bundle does not hold.
 
 use cudascout_base::{Error, Os, Result, Via};
+use cudascout_binary::Loader;
 use cudascout_binary::graph::{Graph, Node, Resolver};
-use cudascout_binary::{Binary, Loader};
-use cudascout_catalog::{self as catalog, Entry, Kind, Tie};
-use cudascout_doctor::is_part_of_windows;
+use cudascout_catalog::Entry;
+use cudascout_inspect::is_part_of_windows;
 
 use super::Contents;
+use crate::mentions;
 use crate::supply::Supply;
 
 /// The warnings for the file at the root of `graph`. A library that is nowhere is an error, since
@@ -48,28 +49,8 @@ pub fn about(graph: &Graph, contents: &Contents, supply: &Supply<'_>) -> Result<
             || graph.nodes.iter().any(|node| node.cuda.is_some_and(|name| name.entry == *entry))
             || contents.libraries.values().any(|library| library.entry == Some(*entry))
     };
-    let mentioned = mentioned_by(program).into_iter().filter(|entry| !is_settled(entry));
-    let opened = mentioned.map(|entry| {
-        format!(
-            "{} mentions {entry}; if it opens that as it runs, add `--with {entry}`",
-            program.name
-        )
-    });
+    let mentioned = program.path().map(mentions::in_file).unwrap_or_default();
+    let opened = mentioned.into_iter().filter(|entry| !is_settled(entry));
+    let opened = opened.map(|entry| mentions::warning(&program.name, entry));
     Ok(warnings.into_iter().chain(opened).collect())
-}
-
-/// The libraries whose file names, or functions such as `cublasCreate`, are among a file's strings.
-/// A Rust program holds no name as a C string, and cudarc puts its names together as it runs.
-fn mentioned_by(node: &Node) -> Vec<Entry> {
-    let Some(binary) = node.path().and_then(|path| Binary::open(path).ok()) else {
-        return Vec::new();
-    };
-    let words = [".so", "64_", "Create"].map(|part| binary.words_with(part));
-    let is_mentioned = |entry: &Entry| {
-        let signs = [format!("lib{entry}.so"), format!("{entry}64_"), format!("{entry}Create")];
-        words.iter().zip(signs).any(|(words, sign)| words.iter().any(|word| word.contains(&sign)))
-    };
-    let libraries =
-        catalog::entries().filter(|entry| entry.kind == Kind::Lib && entry.tie != Tie::Driver);
-    libraries.filter(is_mentioned).collect()
 }

@@ -1,4 +1,4 @@
-//! A `Requires-Dist`. Only a name with extras and bounds is kept, so that no URL, path or option can reach an installer.
+//! A package's requirement, as in a `Requires-Dist` line.
 
 use std::fmt;
 
@@ -9,27 +9,43 @@ use pep508_rs::{ExtraName, MarkerEnvironment, MarkerEnvironmentBuilder, MarkerTr
 /// The parser recurses into each bracket. No real requirement is nearly this long.
 const LONGEST: usize = 1000;
 
+/// A package's name with extras, version bounds and a marker. A URL, a path or an option is never
+/// kept, so none can reach an installer's command line.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Requirement {
+    /// As pip normalises it: `nvidia-cublas-cu12`.
     pub name: String,
+    /// The names in square brackets.
     pub extras: Vec<String>,
     bounds: VersionSpecifiers,
     marker: MarkerTree,
 }
 
 impl Requirement {
+    /// Reads a requirement such as `torch>=2.8; sys_platform == "linux"`. One with a URL is refused.
     pub fn parse(text: &str) -> Option<Self> {
+        Self::parse_any(text).and_then(|(requirement, has_url)| (!has_url).then_some(requirement))
+    }
+
+    /// Reads any requirement. `torch @ https://…` counts as `torch` without bounds.
+    pub fn parse_without_url(text: &str) -> Option<Self> {
+        Self::parse_any(text).map(|(requirement, _)| requirement)
+    }
+
+    fn parse_any(text: &str) -> Option<(Self, bool)> {
         if text.len() > LONGEST {
             return None;
         }
         let parsed: pep508_rs::Requirement = text.trim().parse().ok()?;
-        let bounds = match parsed.version_or_url {
-            None => VersionSpecifiers::empty(),
-            Some(VersionOrUrl::VersionSpecifier(bounds)) => bounds,
-            Some(VersionOrUrl::Url(_)) => return None,
+        let (bounds, has_url) = match parsed.version_or_url {
+            Some(VersionOrUrl::VersionSpecifier(bounds)) => (bounds, false),
+            url => (VersionSpecifiers::empty(), url.is_some()),
         };
         let extras = parsed.extras.iter().map(ToString::to_string).collect();
-        Some(Self { name: parsed.name.to_string(), extras, bounds, marker: parsed.marker })
+        Some((
+            Self { name: parsed.name.to_string(), extras, bounds, marker: parsed.marker },
+            has_url,
+        ))
     }
 
     /// The package that a requirement names, even if it has a URL.
@@ -48,6 +64,12 @@ impl Requirement {
         let Ok(version) = version.parse::<pep440_rs::Version>() else { return true };
         self.bounds.contains(&version)
             || version.any_prerelease() && self.bounds.contains(&version.only_release())
+    }
+
+    /// Combines two requirements on one package, as an installer does.
+    pub fn and(self, other: Self) -> Self {
+        let bounds = self.bounds.iter().chain(other.bounds.iter()).cloned().collect();
+        Self { bounds, ..self }
     }
 
     /// The oldest version that it allows.
@@ -114,6 +136,7 @@ pub fn names_cuda(name: &str) -> bool {
     name.split(|c: char| !c.is_alphabetic()).any(|word| word == "cu" || word == "cuda")
 }
 
+/// Whether the text is a version as Python packages write them (PEP 440).
 pub fn is_version(text: &str) -> bool {
     text.parse::<pep440_rs::Version>().is_ok()
 }

@@ -9,7 +9,7 @@ use cudascout_binary::{Binary, Candidate, companions};
 use cudascout_catalog::{LibraryName, Tie, identify_library};
 use cudascout_engine::site_packages_of;
 
-use crate::python::{is_named_like_a_module, original_stem};
+use crate::file_names::{is_named_like_a_module, original_stem};
 
 /// A resolver for files that may go on to open libraries and plug-ins.
 pub struct Opener<R> {
@@ -135,7 +135,7 @@ pub fn names_cuda(module: &Module) -> bool {
 
 /// The CUDA sonames among a module's strings. A name without a number is only a last try, and
 /// much that has no use for CUDA looks for the driver.
-fn cuda_names(module: &Module) -> impl Iterator<Item = (&String, LibraryName)> {
+pub fn cuda_names(module: &Module) -> impl Iterator<Item = (&String, LibraryName)> {
     let os = module.platform.os();
     let names = module
         .library_names()

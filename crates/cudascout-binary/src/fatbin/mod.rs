@@ -1,0 +1,272 @@
+//! Lists the GPU code in a file.
+//!
+//! nvcc makes one *fat binary* of each source file. It holds an *image* of that file's kernels for
+//! each architecture: a cubin, or PTX. Images may be compressed, but their headers never are, and
+//! only the headers are read here.
+
+mod embedded;
+
+use std::collections::BTreeMap;
+use std::fmt;
+use std::ops::Range;
+use std::path::Path;
+
+use cudascout_base::{Version, files};
+use cudascout_catalog::arch::Sm;
+use cudascout_catalog::compat::{self, Driver};
+
+use super::Binary;
+use crate::format::{Ranges, little_endian};
+
+/// The magic number, the format's version, and the size of the header.
+const START: &[u8] = b"\x50\xed\x55\xba\x01\0\x10\0";
+const HEADER_SIZE: u64 = 16;
+const SHORTEST_ENTRY: u64 = 48;
+const RELOCATABLE_SECTION: &str = "__nv_relfatbin";
+const SECTIONS: [&str; 3] = [".nv_fatbin", RELOCATABLE_SECTION, ".nv_fatb"];
+const PTX: u64 = 1;
+const CUBIN: u64 = 2;
+const LZ4: u64 = 0x2000;
+const ZSTD: u64 = 0x8000;
+const FOR_ONE_GPU: u64 = 0x10_0000;
+const FOR_A_FAMILY: u64 = 0x20_0000;
+
+/// The CUDA release of the first driver that can unpack zstd.
+pub const FIRST_WITH_ZSTD: [u32; 2] = [12, 4];
+
+/// Native code for an architecture, or PTX of a version.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub struct GpuCode {
+    /// The version of the PTX, or `None` for native code.
+    pub ptx: Option<Version>,
+    /// What it is built for.
+    pub arch: Sm,
+}
+
+impl fmt::Display for GpuCode {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self.ptx {
+            Some(version) => write!(f, "compute_{} (PTX {version})", self.arch),
+            None => write!(f, "sm_{}", self.arch),
+        }
+    }
+}
+
+impl GpuCode {
+    /// Whether it suits a GPU. The driver must also know the version of any PTX.
+    pub fn suits(&self, gpu: u32, driver: Option<Driver>) -> bool {
+        match self.ptx {
+            Some(_) => compat::ptx_runs(self.arch, gpu),
+            None => compat::native_code_runs(self.arch, gpu, driver),
+        }
+    }
+}
+
+/// Whether a file is a bare fat binary, as `nvcc -fatbin` writes.
+pub fn is_fat_binary(path: &Path) -> bool {
+    files::read_start(path, 4).is_ok_and(|start| start == START[..4])
+}
+
+/// Whether a bare fat binary is as long as its header says.
+pub fn is_whole_fat_binary(path: &Path) -> bool {
+    Ranges::open(path).is_ok_and(|file| end_of_fat_binary(&file, 0).is_some())
+}
+
+/// The images that hold the same kernels for different architectures: usually one fat binary.
+pub struct Unit {
+    /// How the program comes to load it.
+    pub origin: Origin,
+    /// Its cubins and its PTX.
+    pub images: Vec<Image>,
+    /// It also has entries of a kind that is not read here, which may suit any GPU.
+    pub has_unread_images: bool,
+}
+
+/// How a [`Unit`] is loaded.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Origin {
+    /// The CUDA runtime registers it at start-up, and launches its kernels from it alone.
+    Registered,
+    /// It is an input of the device link (`-rdc`). The driver can link its PTX anew.
+    Relocatable,
+    /// It lies among the program's data, and the program picks it and loads it by itself.
+    Embedded,
+}
+
+/// One cubin, or one piece of PTX.
+pub struct Image {
+    /// What it is, and what it is built for.
+    pub code: GpuCode,
+    /// Where its bytes are in the file.
+    pub bytes: Range<u64>,
+    /// How those bytes are compressed, and their size once decompressed.
+    pub compression: Option<(Compression, u64)>,
+}
+
+/// The formats that `fatbinary` compresses images in.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Compression {
+    /// One LZ4 block, without a frame.
+    Lz4,
+    /// One Zstandard frame.
+    Zstd,
+}
+
+impl Image {
+    /// The bytes that it takes in the file.
+    pub fn size(&self) -> u64 {
+        self.bytes.end - self.bytes.start
+    }
+
+    /// Reads its bytes from the file that it was found in. They may still be compressed.
+    pub fn read(&self, path: &Path) -> Option<Vec<u8>> {
+        Some(Ranges::open(path).ok()?.bytes(self.bytes.start, self.size()).ok()?.into_owned())
+    }
+}
+
+/// The GPU code that was found in a program, a library, an object or a bare fat binary.
+#[derive(Default)]
+pub struct Contents {
+    /// Each distinct kind of code, and whether all of that kind is compressed with zstd.
+    pub codes: BTreeMap<GpuCode, bool>,
+    /// The same code, image by image.
+    pub units: Vec<Unit>,
+    /// The file may hold more code: it has a damaged entry, or one of a kind that is not read here.
+    pub is_partial: bool,
+}
+
+impl Contents {
+    /// Reads the sections that nvcc puts code in. That is quick, and can prove that code is there.
+    pub fn of_sections(path: &Path) -> Self {
+        Self::read(path, |file| match Binary::open(path) {
+            Ok(binary) => SECTIONS.iter().filter_map(|name| binary.section(name)).collect(),
+            Err(_) => Vec::from_iter(Some(0..file.size())),
+        })
+    }
+
+    /// Searches the whole file, since cuFFT and others keep fat binaries among their data. Only
+    /// this can show that code is absent.
+    pub fn of_whole_file(path: &Path) -> Self {
+        let mut whole = Self::read(path, |file| Vec::from_iter(Some(0..file.size())));
+        whole.is_partial |= Self::of_sections(path).is_partial;
+        whole
+    }
+
+    /// Searches the whole file, and adds the bare cubins and the PTX text among its constants,
+    /// which is how Rust programs mostly carry their kernels.
+    pub fn with_embedded_images(path: &Path) -> Self {
+        let mut contents = Self::of_whole_file(path);
+        for image in embedded::images(path, &contents.units) {
+            contents.codes.insert(image.code, false);
+            let images = vec![image];
+            contents.units.push(Unit {
+                origin: Origin::Embedded,
+                images,
+                has_unread_images: false,
+            });
+        }
+        contents
+    }
+
+    fn read(path: &Path, ranges: impl FnOnce(&Ranges) -> Vec<Range<u64>>) -> Self {
+        let Ok(file) = Ranges::open(path) else {
+            return Self { is_partial: true, ..Self::default() };
+        };
+        let binary = Binary::open(path).ok();
+        let sections = SECTIONS.map(|name| (name, binary.as_ref().and_then(|it| it.section(name))));
+        let origin_at = |offset: u64| {
+            let contains = |range: &Option<Range<u64>>| range.iter().any(|it| it.contains(&offset));
+            match sections.iter().find(|(_, range)| contains(range)) {
+                Some((RELOCATABLE_SECTION, _)) => Origin::Relocatable,
+                Some(_) => Origin::Registered,
+                None => Origin::Embedded,
+            }
+        };
+        let mut contents = Self::default();
+        for range in ranges(&file) {
+            contents.read_range(&file, range, &origin_at);
+        }
+        for image in contents.units.iter().flat_map(|unit| &unit.images) {
+            let is_zstd = matches!(image.compression, Some((Compression::Zstd, _)));
+            *contents.codes.entry(image.code).or_insert(true) &= is_zstd;
+        }
+        contents
+    }
+
+    fn read_range(
+        &mut self,
+        file: &Ranges,
+        mut range: Range<u64>,
+        origin_at: &dyn Fn(u64) -> Origin,
+    ) {
+        loop {
+            // The next fat binary usually follows at once, and a search reads far more than a header.
+            let follows =
+                !range.is_empty() && file.bytes(range.start, 8).is_ok_and(|bytes| bytes == START);
+            let found =
+                if follows { Ok(Some(range.start)) } else { file.find(range.clone(), START) };
+            self.is_partial |= found.is_err();
+            let Ok(Some(start)) = found else { return };
+
+            let origin = origin_at(start);
+            let mut unit = Unit { origin, images: Vec::new(), has_unread_images: false };
+            let end = end_of_fat_binary(file, start)
+                .filter(|end| unit.read_entries(file, start + HEADER_SIZE..*end).is_some());
+            unit.has_unread_images |= end.is_none();
+            self.is_partial |= unit.has_unread_images;
+            self.units.push(unit);
+            range.start = end.unwrap_or(start + HEADER_SIZE);
+        }
+    }
+}
+
+impl Unit {
+    /// Adds the image of each entry in `range`. Returns `None` at the first damaged entry.
+    fn read_entries(&mut self, file: &Ranges, range: Range<u64>) -> Option<()> {
+        let mut at = range.start;
+        while at < range.end {
+            let header = file.bytes(at, SHORTEST_ENTRY).ok()?;
+            let number = |offset: usize, width: usize| little_endian(&header[offset..][..width]);
+            let (kind, flags) = (number(0, 2), number(40, 8));
+            let start = at.checked_add(number(4, 4).max(SHORTEST_ENTRY))?;
+            let end = start.checked_add(number(8, 8))?;
+            if [PTX, CUBIN].contains(&kind) {
+                let suffix = flagged(flags, [(FOR_ONE_GPU, 'a'), (FOR_A_FAMILY, 'f')]);
+                let version = Version::new(&[number(26, 2) as u32, number(24, 2) as u32]);
+                let arch = Sm { number: number(28, 4) as u32, suffix };
+                let code = GpuCode { ptx: (kind == PTX).then_some(version), arch };
+                let format = flagged(flags, [(ZSTD, Compression::Zstd), (LZ4, Compression::Lz4)]);
+                self.images.push(match format {
+                    // Padding follows the compressed bytes, so their length has a field of its own.
+                    Some(format) => Image {
+                        code,
+                        bytes: start..end.min(start.saturating_add(number(16, 4))),
+                        compression: Some((format, file.number(at + 56, 8).unwrap_or(0))),
+                    },
+                    None => Image { code, bytes: start..end, compression: None },
+                });
+            } else {
+                // Such as code for link-time optimisation, or cubins that `--concat` has joined.
+                self.has_unread_images = true;
+            }
+            at = end;
+        }
+        (at == range.end).then_some(())
+    }
+}
+
+/// Returns the value of the first bit that is set in `flags`.
+fn flagged<T>(flags: u64, bits: [(u64, T); 2]) -> Option<T> {
+    bits.into_iter().find(|(bit, _)| flags & bit != 0).map(|(_, value)| value)
+}
+
+/// Where the fat binary at `start` ends, if that is within the file.
+fn end_of_fat_binary(file: &Ranges, start: u64) -> Option<u64> {
+    let end = (start + HEADER_SIZE).checked_add(file.number(start + 8, 8).ok()?)?;
+    (end <= file.size()).then_some(end)
+}
+
+/// Whether a program or a library has one of the sections that nvcc puts code in.
+pub fn has_gpu_code(binary: &Binary) -> bool {
+    SECTIONS.iter().any(|name| binary.section(name).is_some())
+}

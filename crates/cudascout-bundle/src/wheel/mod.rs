@@ -1,0 +1,159 @@
+//! Rewrites a wheel so that it takes CUDA from NVIDIA's wheels, wherever it is installed.
+//!
+//! ```text
+//! unpack -> auditwheel: other libraries, the tag -> which CUDA libraries, and built against what
+//!        -> Requires-Dist lines -> an rpath for each file -> pack
+//! ```
+
+mod auditwheel;
+mod build_toolkit;
+mod requirements;
+mod search_paths;
+mod torch;
+mod uses;
+
+use std::fs;
+use std::path::{Path, PathBuf};
+
+use cudascout_base::{Context, Error, Os, Platform, Result, System, distinct, files};
+use cudascout_catalog::identify_library;
+use cudascout_engine::Request;
+use cudascout_inspect::file_names::original_stem;
+use cudascout_inspect::torch::is_torch_library;
+use cudascout_inspect::{WheelBinaries, is_part_of_driver};
+use cudascout_store::disk::{self, Partial, Staging};
+use cudascout_wheel::{Compress, Wheel};
+
+use self::torch::TorchUse;
+use self::uses::CudaUses;
+use crate::order::{Inputs, Order};
+
+/// A wheel that was written.
+pub struct BundledWheel {
+    /// The new file. Its name has the platform tag that auditwheel gave it.
+    pub path: PathBuf,
+    /// The `Requires-Dist` lines that were added.
+    pub requirements: Vec<String>,
+    /// Each file that was changed, with its new rpath.
+    pub search_paths: Vec<(String, String)>,
+    /// What may keep it from working once it is installed.
+    pub warnings: Vec<String>,
+}
+
+/// Writes a new wheel into `order.folder`, whole or not at all. The one at `path` is only read.
+pub fn bundle_wheel(request: &Request, path: &Path, order: &Order) -> Result<BundledWheel> {
+    let scratch = Staging::within(&std::env::temp_dir())?;
+    let mut original = Wheel::unpack(path, &scratch.path().join("original"))?;
+    original.check_record()?;
+    let system = request.machine()?;
+    let platform = linux_platform(&original, &system)?;
+    let (system, inputs) = (system.with_target(platform), order.read_for_wheel(platform)?);
+    let request = request.clone().system(system.clone());
+
+    let added_folder = add_own_libraries(&mut original, &inputs)?;
+    // The build machine's paths in these files tell what they were linked against.
+    let as_built = WheelBinaries::of(&original, platform)?;
+    refuse_copies(&original, &as_built)?;
+    let torch = TorchUse::of(&request, &original, &as_built, platform)?;
+    let mut warnings = Vec::new();
+    let auditwheel = auditwheel::Job { system: &system, inputs: &inputs, torch: torch.as_ref() };
+    let repaired = auditwheel.run(&original, &as_built, scratch.path(), &mut warnings)?;
+    let mut wheel = repaired.unwrap_or_else(|| original.clone());
+
+    let binaries = WheelBinaries::of(&wheel, platform)?;
+    let uses = CudaUses::find(
+        &request,
+        &wheel,
+        &binaries,
+        &as_built,
+        &inputs,
+        torch.as_ref(),
+        &mut warnings,
+    )?;
+    let mut requirements =
+        requirements::for_cuda(&wheel, platform, &uses, torch.as_ref(), &mut warnings)?;
+    if let Some(torch) = &torch {
+        requirements.extend(torch.requirement(&binaries, uses.major, &mut warnings)?);
+    }
+    let requirements = Vec::from_iter(requirements.iter().map(|it| requirements::for_linux(it)));
+    wheel.add_requirements(&requirements)?;
+    let plan = search_paths::Plan {
+        binaries: &binaries,
+        uses: &uses,
+        torch: torch.as_ref(),
+        added_folder,
+    };
+    let search_paths = plan.apply(&mut wheel, &mut warnings)?;
+
+    let path = publish(&wheel, &original, path, &order.folder)?;
+    Ok(BundledWheel { path, requirements, search_paths, warnings: distinct(warnings) })
+}
+
+fn linux_platform(wheel: &Wheel, system: &System) -> Result<Platform> {
+    let name = &wheel.name;
+    let platform = if name.is_for_any_platform() { Some(system.target()) } else { name.platform() };
+    match platform {
+        Some(platform) if platform.os() == Os::Linux => Ok(platform),
+        Some(_) => Err(Error::unsupported(format!(
+            "{name} is for Windows, where a file has no search path that could lead to NVIDIA's wheels"
+        ))
+        .with_help("require those wheels yourself, and call `cudascout.load(NAME)` before your extension is imported".to_owned())),
+        None => Err(Error::unsupported(format!("{name} is for a platform that CUDA does not run on"))),
+    }
+}
+
+/// Copies the libraries of `--with PATH` into the wheel. Returns their folder, if there are any.
+fn add_own_libraries(wheel: &mut Wheel, inputs: &Inputs) -> Result<Option<String>> {
+    let folder = format!("{}.libs", wheel.name.distribution);
+    for (name, source) in &inputs.own {
+        if is_part_of_driver(name)
+            || is_torch_library(name)
+            || identify_library(name, Os::Linux).is_some()
+        {
+            let message = format!(
+                "{name} is part of CUDA, the driver or PyTorch, which a wheel must not copy"
+            );
+            return Err(Error::invalid(message)
+                .with_help("give a CUDA library by its name, as in `--with cublas`".to_owned()));
+        }
+        let copy = wheel.add_file(format!("{folder}/{name}"))?;
+        fs::write(&copy, fs::read(source).cannot("read", source)?).cannot("write", &copy)?;
+    }
+    Ok((!inputs.own.is_empty()).then_some(folder))
+}
+
+/// Refuses a wheel in which an earlier repair has put a renamed copy of CUDA, the driver or PyTorch.
+fn refuse_copies(wheel: &Wheel, binaries: &WheelBinaries) -> Result<()> {
+    for binary in &binaries.all {
+        let name = files::name_of(&binary.path);
+        let is_renamed_copy =
+            original_stem(name).map(|stem| format!("{stem}.so")).is_some_and(|it| {
+                is_part_of_driver(&it)
+                    || is_torch_library(&it)
+                    || identify_library(&it, Os::Linux).is_some()
+            });
+        if is_renamed_copy || is_part_of_driver(name) {
+            let message = format!(
+                "{} has {}, a copy of CUDA, the driver or PyTorch",
+                wheel.name,
+                binary.label()
+            );
+            let help = "bundle the wheel as it was built, before any repair; for maturin, build with `--auditwheel skip`";
+            return Err(Error::invalid(message).with_help(help.to_owned()));
+        }
+    }
+    Ok(())
+}
+
+fn publish(wheel: &Wheel, original: &Wheel, input: &Path, folder: &Path) -> Result<PathBuf> {
+    let path = folder.join(wheel.name.to_string());
+    if files::real(&path).is_ok_and(|real| real == files::real_or_same(input)) {
+        return Err(Error::invalid(format!("the new wheel would replace {}", input.display()))
+            .with_help("name another folder with `-o`".to_owned()));
+    }
+    disk::create_folder(folder)?;
+    let partial = Partial::within(folder);
+    wheel.pack(partial.path(), original, Compress::Yes)?;
+    partial.publish(&path)?;
+    Ok(path)
+}

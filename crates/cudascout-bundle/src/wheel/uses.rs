@@ -1,0 +1,322 @@
+//! Which CUDA libraries the files of a wheel link, or open by name.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::path::Path;
+
+use cudascout_base::{Error, ErrorKind, Os, Result, System, Version, distinct, files};
+use cudascout_binary::graph::{Modules, owner_of};
+use cudascout_binary::loader_name;
+use cudascout_catalog::{self as catalog, Entry, LibraryName, identify_library};
+use cudascout_engine::{Found, Request};
+use cudascout_inspect::{WheelBinaries, WheelBinary, cuda_names, torch};
+use cudascout_wheel::Wheel;
+
+use super::build_toolkit::BuildToolkit;
+use super::torch::TorchUse;
+use crate::majors::Majors;
+use crate::mentions;
+use crate::order::Inputs;
+use crate::supply::OTHER_TOOLKIT;
+
+/// All that a wheel takes from NVIDIA's wheels.
+#[derive(Default)]
+pub struct CudaUses {
+    /// The CUDA major, if anything in the wheel tells one.
+    pub major: Option<u32>,
+    /// By the library's name in the catalog.
+    pub libraries: BTreeMap<&'static str, UsedLibrary>,
+}
+
+/// One CUDA library.
+pub struct UsedLibrary {
+    pub entry: Entry,
+    /// Its folder in NVIDIA's wheel, from `site-packages`.
+    pub folder: String,
+    /// The copy that the wheel was built against. Only one that PyTorch brings may be unknown.
+    pub built_against: Option<Found>,
+    /// The wheel's files that must be able to find it.
+    pub users: BTreeSet<String>,
+    /// Whether the wheel only opens it on first use, and so can be imported without it.
+    pub is_only_opened: bool,
+}
+
+/// Why a file needs a library.
+#[derive(Clone, Copy, PartialEq)]
+enum Reason {
+    Linked,
+    /// The file holds its name as a string.
+    Opened,
+    /// The user said so, with `--with`.
+    Named,
+}
+
+impl CudaUses {
+    /// Reads `binaries` and the Python code of `wheel`. `as_built` is the same before auditwheel.
+    pub fn find(
+        request: &Request,
+        wheel: &Wheel,
+        binaries: &WheelBinaries,
+        as_built: &WheelBinaries,
+        inputs: &Inputs,
+        torch: Option<&TorchUse>,
+        warnings: &mut Vec<String>,
+    ) -> Result<Self> {
+        let mut majors = Majors::default();
+        binaries.all.iter().try_for_each(|binary| majors.add_file(&binary.path))?;
+        let toolkit = BuildToolkit::new(request, as_built, majors.only())?;
+        let opened = opened_names(wheel, binaries, warnings);
+        let opened_majors = distinct(opened.iter().filter_map(|(_, _, name)| name.cuda()));
+        let major = majors.only().or(match opened_majors[..] {
+            [only] => Some(only),
+            _ => torch.and_then(TorchUse::cuda_major).or(toolkit.major()),
+        });
+        let toolkit = if major == majors.only() {
+            toolkit
+        } else {
+            BuildToolkit::new(request, as_built, major)?
+        };
+
+        let uses = Self { major, libraries: BTreeMap::new() };
+        let mut finder = Finder { uses, toolkit, inputs, torch, warnings };
+        for binary in &binaries.all {
+            for soname in &binary.module.links.needed {
+                if let Some(name) = binaries.outside_cuda_library(soname) {
+                    finder.add(binary.label(), name.entry, Some(soname), Reason::Linked)?;
+                }
+            }
+        }
+        for &entry in &inputs.with {
+            finder.add("`--with`", entry, None, Reason::Named)?;
+            for binary in &binaries.all {
+                finder.add(binary.label(), entry, None, Reason::Named)?;
+            }
+        }
+        for (file, soname, name) in &opened {
+            // A file may try the names of several majors in turn. Where a name tells no major,
+            // such as `libcusparse.so.12`, the build's own copy says which name is meant.
+            let is_other_major =
+                name.cuda().zip(major).is_some_and(|(theirs, ours)| theirs != ours);
+            let is_one_of_several =
+                opened.iter().any(|(_, other, it)| it.entry == name.entry && other != soname);
+            if !is_other_major {
+                finder.add(
+                    file,
+                    name.entry,
+                    (!is_one_of_several).then_some(soname),
+                    Reason::Opened,
+                )?;
+            }
+        }
+        let system = request.machine()?;
+        for binary in &binaries.all {
+            finder.check_symbols(binary, &system)?;
+            finder.warn_of_mentions(binary, binaries);
+        }
+        Ok(finder.uses)
+    }
+
+    /// Returns the libraries that one of the wheel's files must be able to find.
+    pub fn of_file(&self, label: &str) -> impl Iterator<Item = &UsedLibrary> {
+        self.libraries.values().filter(move |library| library.users.contains(label))
+    }
+}
+
+struct Finder<'a> {
+    uses: CudaUses,
+    toolkit: BuildToolkit,
+    inputs: &'a Inputs,
+    torch: Option<&'a TorchUse>,
+    warnings: &'a mut Vec<String>,
+}
+
+impl Finder<'_> {
+    /// Records that `file` needs a library, and the libraries which that one needs.
+    fn add(
+        &mut self,
+        file: &str,
+        entry: Entry,
+        soname: Option<&str>,
+        reason: Reason,
+    ) -> Result<()> {
+        if reason != Reason::Linked && self.inputs.without.contains(&entry) {
+            return Ok(());
+        }
+        if !self.uses.libraries.contains_key(entry.name) {
+            match self.look_up(entry, soname, reason) {
+                Ok(library) => self.uses.libraries.insert(entry.name, library),
+                Err(_) if reason == Reason::Opened && entry.component.is_optional() => {
+                    self.warnings.push(format!(
+                        "{file} may open {entry}, which is not here, and gets no requirement"
+                    ));
+                    return Ok(());
+                }
+                Err(error) => return Err(explain(error, file, entry, reason)),
+            };
+        }
+        let Some(library) = self.uses.libraries.get_mut(entry.name) else { return Ok(()) };
+        library.is_only_opened &= reason == Reason::Opened;
+        library.users.insert(file.to_owned());
+
+        let exists = |needed: &Entry| self.uses.major.is_none_or(|it| it >= needed.component.since);
+        let reason = if reason == Reason::Linked { Reason::Named } else { reason };
+        for needed in Vec::from_iter(entry.dependencies().filter(exists)) {
+            self.add(file, needed, None, reason)?;
+        }
+        Ok(())
+    }
+
+    fn look_up(&self, entry: Entry, soname: Option<&str>, reason: Reason) -> Result<UsedLibrary> {
+        let built_against = match self.toolkit.find(entry, soname) {
+            Err(_) if self.torch.is_some() && torch::brings(entry.component) => None,
+            found => Some(found?),
+        };
+        let major = self.uses.major.ok_or_else(|| {
+            Error::not_found("no file of the wheel tells its CUDA major")
+                .with_help(OTHER_TOOLKIT.to_owned())
+        })?;
+        let is_unlinkable = reason == Reason::Linked && catalog::wheel_lacks_soname(entry, major);
+        let folder = catalog::wheel_library_folder(entry.component, major);
+        let Some(folder) = folder.filter(|_| !is_unlinkable) else {
+            return Err(Error::unsupported(format!(
+                "no wheel of CUDA {major} has it under that name"
+            ))
+            .with_help("put a copy of it in your wheel, if its licence allows".to_owned()));
+        };
+        Ok(UsedLibrary {
+            entry,
+            folder,
+            built_against,
+            users: BTreeSet::new(),
+            is_only_opened: true,
+        })
+    }
+
+    /// Fails if a library that the bounds are taken from lacks a symbol that `binary` needs. Then
+    /// it is not the one that the wheel was built against, or it is older than PyTorch's own.
+    fn check_symbols(&self, binary: &WheelBinary, system: &System) -> Result<()> {
+        let needed = &binary.module.links.needed;
+        let names =
+            Vec::from_iter(needed.iter().map(|it| (it.as_str(), identify_library(it, Os::Linux))));
+        let modules = Modules::default();
+        for import in binary.module.imports() {
+            let Some((soname, Some(name))) =
+                owner_of(import, names.iter().copied()).map(|i| names[i])
+            else {
+                continue;
+            };
+            let Some(library) = self.uses.libraries.get(name.entry.name) else { continue };
+            // Without a symbol version, only a name such as `ncclAllReduce` is surely this library's.
+            if import.library.is_none() && !import.name.starts_with(name.entry.name) {
+                continue;
+            }
+            let torchs = self.torch.and_then(|torch| torch.copy_of(&library.folder, soname));
+            let built_against = library.built_against.as_ref().map(Found::path);
+            let Some(path) = torchs.as_deref().or(built_against) else { continue };
+            if modules.open(system, path).is_ok_and(|module| !module.exports(&import.name)) {
+                let message = format!(
+                    "{} needs {}, which {} lacks",
+                    binary.label(),
+                    import.name,
+                    path.display()
+                );
+                let help = if torchs.is_some() {
+                    "build it with the CUDA release of its PyTorch"
+                } else {
+                    OTHER_TOOLKIT
+                };
+                return Err(Error::new(ErrorKind::Load, message).with_help(help.to_owned()));
+            }
+        }
+        Ok(())
+    }
+
+    fn warn_of_mentions(&mut self, binary: &WheelBinary, binaries: &WheelBinaries) {
+        let (file, strings) = (binary.label(), binary.module.library_names());
+        let is_in_wheel = |entry: Entry| {
+            binaries.all.iter().any(|it| entry.parse(files::name_of(&it.path), Os::Linux).is_some())
+        };
+        for entry in mentions::in_file(&binary.path) {
+            let plain_name = format!("lib{}.so", entry.link_name(Os::Linux));
+            let has_soname = || {
+                let mut names = strings.iter().chain(&binary.module.links.needed);
+                names.any(|name| name.starts_with(&format!("{plain_name}.")))
+            };
+            match self.uses.libraries.get(entry.name) {
+                _ if self.inputs.without.contains(&entry) || is_in_wheel(entry) => {}
+                None if self.torch.is_some()
+                    && torch::brings(entry.component)
+                    && !strings.contains(&plain_name) => {}
+                None => self.warnings.push(mentions::warning(file, entry)),
+                Some(library) if strings.contains(&plain_name) && !has_soname() => {
+                    let soname = library.soname().unwrap_or(format!("{plain_name}.N"));
+                    self.warnings.push(format!("{file} opens {plain_name}, but NVIDIA's wheel has only {soname}; open that name"));
+                }
+                Some(_) => {}
+            }
+        }
+    }
+}
+
+impl UsedLibrary {
+    /// The name that programs link it by, such as `libcublas.so.12`.
+    pub fn soname(&self) -> Option<String> {
+        Some(loader_name(self.built_against.as_ref()?.path()))
+    }
+
+    /// The version that the wheel was built against.
+    pub fn version(&self) -> Option<Version> {
+        self.built_against.as_ref()?.version()
+    }
+}
+
+fn explain(error: Error, file: &str, entry: Entry, reason: Reason) -> Error {
+    let context =
+        format!("{file} needs {entry}, and the version that it was built against must be known");
+    let context =
+        if error.kind() == ErrorKind::NotFound { context } else { format!("{file} needs {entry}") };
+    if reason != Reason::Opened {
+        return error.within(context);
+    }
+    let first_help = error.help().map(|help| format!("{help}; or ")).unwrap_or_default();
+    error.within(context).with_help(format!("{first_help}leave it out with `--without {entry}`"))
+}
+
+/// Returns each CUDA soname that a binary or a Python file holds as a string, with that file.
+fn opened_names(
+    wheel: &Wheel,
+    binaries: &WheelBinaries,
+    warnings: &mut Vec<String>,
+) -> Vec<(String, String, LibraryName)> {
+    let mut opened = Vec::new();
+    for binary in &binaries.all {
+        opened
+            .extend(cuda_names(&binary.module).map(|(soname, _)| (binary.label(), soname.clone())));
+    }
+    for file in
+        wheel.files.iter().filter(|file| Path::new(&file.name).extension() == Some("py".as_ref()))
+    {
+        let source = files::read_text(&wheel.path_of(file)).unwrap_or_default();
+        let is_soname = |text: &&str| {
+            binaries.outside_cuda_library(text).is_some_and(|it| it.version.is_some())
+        };
+        let finds_wheels =
+            ["nvidia", "pathfinder", "cudascout"].iter().any(|sign| source.contains(sign));
+        for soname in
+            source.split(['"', '\'']).filter(is_soname).filter(|_| source.contains("ctypes"))
+        {
+            let is_linked = binaries
+                .all
+                .iter()
+                .any(|it| it.module.links.needed.iter().any(|name| name == soname));
+            if !finds_wheels && !is_linked {
+                warnings.push(format!("{} opens {soname} with ctypes, which no search path serves; load it with `cudascout.load` or cuda-pathfinder", file.unpacked_path()));
+            }
+            opened.push((file.unpacked_path(), soname.to_owned()));
+        }
+    }
+    let identified = opened.into_iter().filter_map(|(file, soname)| {
+        let name = binaries.outside_cuda_library(&soname)?;
+        Some((file.to_owned(), soname, name))
+    });
+    identified.collect()
+}

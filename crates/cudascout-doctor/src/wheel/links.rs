@@ -1,0 +1,309 @@
+//! Whether each library that a wheel's files link would be found after `pip install`.
+
+use std::collections::{BTreeMap, BTreeSet, VecDeque};
+
+use cudascout_base::{Os, Platform, files};
+use cudascout_binary::Loader;
+use cudascout_catalog::{LibraryName, wheel_library_folder};
+use cudascout_inspect::torch::is_torch_library;
+use cudascout_inspect::{
+    WheelBinaries, WheelBinary, cuda_names, is_on_every_linux, is_part_of_driver,
+    is_part_of_windows,
+};
+
+use super::declared::Declared;
+use crate::driver;
+use crate::finding::{Code, Finding};
+use crate::machine::Machine;
+use crate::packages::finds_its_own;
+use crate::python::{Distribution, Startup};
+use crate::severity::Severity;
+
+const BUNDLE: &str =
+    "if the wheel is yours, `cudascout bundle` adds the requirements and the search paths";
+/// The libraries besides its own that PyTorch carries and loads.
+const TORCH_CARRIES: [&str; 2] = ["libgomp.so.1", "libshm.so"];
+
+/// A model of the loader, in an environment that has the wheel and its requirements alone.
+pub struct Links<'a> {
+    machine: &'a Machine,
+    startup: &'a Startup,
+    binaries: &'a WheelBinaries,
+    /// The binaries less the builds for other CUDA releases.
+    used: &'a [&'a WheelBinary],
+    declared: &'a Declared,
+    platform: Platform,
+    /// The wheel's Python code looks for NVIDIA's wheels itself.
+    finds_cuda: bool,
+    /// The wheel's Python code loads libraries by their paths.
+    loads_by_path: bool,
+    /// PyTorch may be imported before the extensions are, and has then loaded its libraries.
+    follows_torch: bool,
+}
+
+/// What came of loading one file.
+#[derive(Default)]
+struct Load {
+    /// The libraries that were found.
+    found: BTreeSet<String>,
+    /// Each library that was not, with the finding if the file must load.
+    missing: Vec<(String, Finding)>,
+}
+
+impl<'a> Links<'a> {
+    pub fn new(
+        machine: &'a Machine,
+        package: &Distribution,
+        startup: &'a Startup,
+        binaries: &'a WheelBinaries,
+        used: &'a [&'a WheelBinary],
+        declared: &'a Declared,
+        platform: Platform,
+    ) -> Self {
+        let python_says = |signs: &[&str]| {
+            let sources = package.code_files().filter(|file| file.ends_with(".py"));
+            let mut sources = sources.filter_map(|file| files::read_text(&package.path_of(file)));
+            sources.any(|source| signs.iter().any(|sign| source.contains(sign)))
+        };
+        let loads_by_path =
+            python_says(&["CDLL", "LoadLibrary", "load_library", "add_dll_directory"]);
+        let finds_cuda = finds_its_own(package)
+            || package.requires("cudascout")
+            || platform.os() == Os::Windows && loads_by_path;
+        // Where the import loads no extension, the user's own code decides what comes first.
+        let follows_torch = startup.may_import_torch
+            || startup.imports.contains("torch")
+            || startup.extensions.is_empty();
+        Self {
+            machine,
+            startup,
+            binaries,
+            used,
+            declared,
+            platform,
+            finds_cuda,
+            loads_by_path,
+            follows_torch,
+        }
+    }
+
+    /// Returns each library from outside the wheel with the requirement that brings it, and the findings.
+    pub fn check(&self) -> (BTreeMap<String, Option<String>>, Vec<Finding>) {
+        let is_imported = |binary: &WheelBinary| self.startup.extensions.contains(&binary.path);
+        let is_linked = |binary: &WheelBinary| {
+            let name = files::name_of(&binary.path);
+            self.used.iter().any(|other| other.module.links.needed.iter().any(|it| it == name))
+        };
+        let roots = self.used.iter().copied().filter(|it| is_imported(it) || !is_linked(it));
+        let loads = Vec::from_iter(roots.map(|root| (root, self.load(root))));
+        let imported = loads.iter().filter(|(root, _)| is_imported(root));
+        let preloaded = BTreeSet::from_iter(imported.flat_map(|(_, load)| &load.found));
+        // Where the import loads no extension for certain, the largest is taken to be the wheel's purpose.
+        let main = loads.iter().map(|(root, _)| root).max_by_key(|root| root.file.size);
+        let main = main.filter(|_| self.startup.extensions.is_empty());
+
+        let mut worst = BTreeMap::<&str, Finding>::new();
+        for (root, load) in &loads {
+            for (name, finding) in load.missing.iter().filter(|(name, _)| !preloaded.contains(name))
+            {
+                let library = self.binaries.outside_cuda_library(name);
+                let is_optional = library
+                    .is_some_and(|it| self.finds_cuda || self.declared.extra_for(it).is_some());
+                let limit = if is_imported(root)
+                    || main.is_some_and(|it| it.path == root.path) && !is_optional
+                {
+                    Severity::Error
+                } else if library.is_some() || is_torch_library(name) {
+                    Severity::Warning
+                } else {
+                    // Wheels carry plug-ins for networks and codecs that few machines have.
+                    Severity::Info
+                };
+                let finding =
+                    Finding { library: Some(name.clone()), ..finding.clone() }.at_most(limit);
+                if worst.get(name.as_str()).is_none_or(|known| finding.severity < known.severity) {
+                    worst.insert(name, finding);
+                }
+            }
+        }
+        (self.outside_libraries(), worst.into_values().chain(self.of_opened_libraries()).collect())
+    }
+
+    /// Follows the loader from `root`, breadth first as glibc does.
+    fn load(&self, root: &WheelBinary) -> Load {
+        let mut load = Load::default();
+        let mut pending = VecDeque::from([(root, Vec::new())]);
+        while let Some((binary, mut inherited)) = pending.pop_front() {
+            // An `RPATH` also serves what the file goes on to load. A `RUNPATH` serves it alone.
+            let folders = if binary.module.links.runpath.is_some() {
+                binary.search_folders().collect()
+            } else {
+                inherited.splice(0..0, binary.search_folders());
+                inherited.clone()
+            };
+            for name in &binary.module.links.needed {
+                if load.found.contains(name) || self.is_systems(name) {
+                    continue;
+                }
+                let is_reached = |own: &&WheelBinary| {
+                    let is_beside =
+                        self.platform.os() == Os::Windows && own.folder() == root.folder();
+                    is_beside || folders.iter().any(|folder| folder == own.folder())
+                };
+                let own = self.binaries.named(name).find(is_reached);
+                pending.extend(own.map(|own| (own, inherited.clone())));
+                match own.is_none().then(|| self.fault(binary, name, &folders)).flatten() {
+                    Some(finding) => load.missing.push((name.clone(), finding)),
+                    None => _ = load.found.insert(name.clone()),
+                }
+            }
+        }
+        load
+    }
+
+    fn is_systems(&self, name: &str) -> bool {
+        let target = self.machine.system.clone().with_target(self.platform);
+        is_on_every_linux(name)
+            || name.starts_with("libpython")
+            || is_part_of_windows(&target, name)
+    }
+
+    /// Returns why a library that no search path leads to within the wheel would not be found.
+    fn fault(&self, binary: &WheelBinary, name: &str, folders: &[String]) -> Option<Finding> {
+        let needs = format!("{} needs {name}", binary.label());
+        if is_part_of_driver(name) && !self.binaries.has(name) {
+            let has_driver =
+                self.machine.assumed.is_another_machine() || self.machine.driver.is_some();
+            return (!has_driver).then(|| driver::missing(self.machine));
+        }
+        if self.binaries.has(name) {
+            let message = format!("{needs}, which is in the wheel, but not on its search path");
+            return (!self.loads_by_path)
+                .then(|| Code::LibraryUnreachable.error(message).advice(BUNDLE));
+        }
+        if let Some(library) = self.binaries.outside_cuda_library(name) {
+            return self.cuda_fault(&needs, name, library, folders);
+        }
+        let is_torchs = is_torch_library(name) || TORCH_CARRIES.contains(&name);
+        if is_torchs && self.declared.torch.is_some() {
+            let is_reached = self.follows_torch || folders.iter().any(|it| it == "torch/lib");
+            let message = format!("{needs}, but the package does not import torch first");
+            return (!is_reached).then(|| Code::LibraryUnreachable.error(message).advice(BUNDLE));
+        }
+        if is_torch_library(name) {
+            return Some(
+                Code::PackageMissing
+                    .error(format!("{needs}, but the wheel does not require torch"))
+                    .advice(BUNDLE),
+            );
+        }
+        if let Some(package) = self.declared.may_bring(name, false, folders) {
+            return Some(unchecked(&needs, package));
+        }
+        let finding = Code::LibraryMissing.error(format!("{needs}, which is not in the wheel"));
+        let finding = finding.advice(
+            "install it on the machine; if the wheel is yours, `cudascout bundle` copies it in",
+        );
+        // Another machine may have it installed, and this one may too.
+        let is_here = Loader::new(&self.machine.system).resolve(name).is_some();
+        Some(if is_here && !self.machine.assumed.is_another_machine() {
+            finding.at_most(Severity::Warning)
+        } else {
+            finding
+        })
+    }
+
+    fn cuda_fault(
+        &self,
+        needs: &str,
+        name: &str,
+        library: LibraryName,
+        folders: &[String],
+    ) -> Option<Finding> {
+        if self.follows_torch && self.declared.torch_brings(library) {
+            return None;
+        }
+        let finding = if let Some((requirement, major)) = self.declared.provider_of(library) {
+            let major = library.cuda().or(major);
+            let folder =
+                major.and_then(|major| wheel_library_folder(library.entry.component, major));
+            let is_reached = folder.as_ref().is_none_or(|folder| folders.contains(folder));
+            if is_reached || self.finds_cuda {
+                return None;
+            }
+            let folder = folder.unwrap_or_default();
+            Code::LibraryUnreachable.error(format!(
+                "{needs}, which {requirement} installs, but no search path leads to {folder}"
+            ))
+        } else if let Some(package) = self.declared.may_bring(name, true, folders) {
+            return Some(unchecked(needs, package));
+        } else {
+            let but = match (self.declared.extra_for(library), self.declared.torch_major()) {
+                (Some(extra), _) => format!("only the extra `{extra}` installs"),
+                (None, Some(major)) if library.cuda().is_some_and(|it| it != major) => {
+                    format!(
+                        "no requirement installs: the torch that it gets from PyPI is for CUDA {major}"
+                    )
+                }
+                _ => "no requirement installs".to_owned(),
+            };
+            Code::LibraryMissing.error(format!("{needs}, which {but}"))
+        };
+        Some(finding.advice(BUNDLE))
+    }
+
+    /// A library that is opened by name fails only when it is used, so these are warnings.
+    fn of_opened_libraries(&self) -> Vec<Finding> {
+        let mut findings = BTreeMap::new();
+        for binary in self.used.iter().filter(|binary| !super::is_nvidias(binary)) {
+            let folders = Vec::from_iter(binary.search_folders());
+            let mut by_library = BTreeMap::<_, Vec<_>>::new();
+            for (name, library) in cuda_names(&binary.module) {
+                let opens = format!("{} opens {name} on first use", binary.label());
+                let is_loaded =
+                    self.binaries.has(name) || binary.module.links.needed.contains(name);
+                let fault = (!is_loaded)
+                    .then(|| self.cuda_fault(&opens, name, library, &folders))
+                    .flatten();
+                let limit = if library.entry.component.is_optional() {
+                    Severity::Info
+                } else {
+                    Severity::Warning
+                };
+                by_library
+                    .entry(library.entry.name)
+                    .or_default()
+                    .push(fault.map(|it| it.at_most(limit)));
+            }
+            // A file may try several names of one library, and needs only one of them.
+            for (library, faults) in by_library {
+                if let Some(last) =
+                    Option::<Vec<_>>::from_iter(faults).and_then(|mut all| all.pop())
+                {
+                    findings.entry(library).or_insert(last);
+                }
+            }
+        }
+        findings.into_values().collect()
+    }
+
+    fn outside_libraries(&self) -> BTreeMap<String, Option<String>> {
+        let linked = self.used.iter().flat_map(|binary| &binary.module.links.needed);
+        let outside = linked.filter(|name| !self.is_systems(name) && !self.binaries.has(name));
+        let provider = |name: &str| match self.binaries.outside_cuda_library(name) {
+            Some(library) => Some(self.declared.provider_of(library)?.0),
+            None if is_part_of_driver(name) => Some("the driver".to_owned()),
+            None if is_torch_library(name) => self.declared.torch.as_ref().map(ToString::to_string),
+            None => None,
+        };
+        let opened = self.used.iter().flat_map(|binary| cuda_names(&binary.module).map(|it| it.0));
+        let opened = opened.filter(|name| provider(name).is_some());
+        outside.chain(opened).map(|name| (name.clone(), provider(name))).collect()
+    }
+}
+
+fn unchecked(needs: &str, package: &str) -> Finding {
+    Code::Unchecked.info(format!(
+        "{needs}, which {package} may bring; its files cannot be seen without installing it"
+    ))
+}
