@@ -1,4 +1,5 @@
-//! Writing so that a reader, or the next run after a `kill -9`, sees all of a thing or none.
+//! Atomic writes. A reader, or the next run after a `kill -9`, sees either a complete file or
+//! folder, or none.
 
 use std::fs::{self, File};
 use std::path::{Path, PathBuf};
@@ -10,43 +11,48 @@ use cudascout_base::{Context, Result, files};
 use crate::links;
 use crate::lock::{self, Lock};
 
-/// How the names of unfinished files start.
+/// The prefix of the temporary name that a file or folder has while it is being written.
 const PARTIAL: &str = ".partial-";
 
-/// Whether a name is one that a [`Partial`] has. A user's `.partial-download` is not.
+/// Returns whether `name` has the form of a [`Partial`]'s temporary name,
+/// `.partial-PID-COUNT-TIME`. A user's own `.partial-download` does not.
 pub fn is_partial(name: &str) -> bool {
     let numbers: Vec<_> = name.strip_prefix(PARTIAL).unwrap_or_default().split('-').collect();
     matches!(numbers[..], [process, count, nanos]
-        if process.parse::<u32>().is_ok() && count.parse::<u32>().is_ok() && u128::from_str_radix(nanos, 16).is_ok())
+        if process.parse::<u32>().is_ok()
+            && count.parse::<u32>().is_ok()
+            && u128::from_str_radix(nanos, 16).is_ok())
 }
 
-/// The lock on a folder of homes or of toolkits.
+/// The name of the lock file that guards a folder of homes or of installed toolkits.
 pub const FOLDER_LOCK: &str = ".lock";
 
-/// Makes a folder, and those above it.
+/// Creates a folder and any missing parents.
 pub fn create_folder(folder: &Path) -> Result<()> {
     fs::create_dir_all(folder).cannot("create", folder)
 }
 
-/// A file or folder under construction, which is removed unless it is published.
+/// The temporary path of a file or folder that is being written. Whatever is at the path is removed
+/// on drop, unless [`Self::publish`] has moved it.
 pub struct Partial(PathBuf);
 
 impl Partial {
-    /// An unused name in `folder`.
+    /// Picks an unused path in `folder`. Nothing is created there yet.
     pub fn within(folder: &Path) -> Self {
         static COUNT: AtomicU32 = AtomicU32::new(0);
-        // Containers that share a folder may have the same process number, but not the same time.
+        // The name includes the time, because containers that share a folder may have the same
+        // process ID.
         let nanos = std::time::UNIX_EPOCH.elapsed().unwrap_or_default().as_nanos();
         let (process, count) = (std::process::id(), COUNT.fetch_add(1, Ordering::Relaxed));
         Self(folder.join(format!("{PARTIAL}{process}-{count}-{nanos:x}")))
     }
 
-    /// Where to build it.
+    /// Returns the temporary path to write to.
     pub fn path(&self) -> &Path {
         &self.0
     }
 
-    /// Gives it its real name, in one step.
+    /// Atomically renames the finished file or folder to `path`.
     pub fn publish(self, path: &Path) -> Result<()> {
         fs::rename(&self.0, path).cannot("write", path)
     }
@@ -58,21 +64,22 @@ impl Drop for Partial {
     }
 }
 
-/// Replaces a file in one step.
+/// Creates or replaces a file atomically.
 pub fn write(path: &Path, contents: &[u8]) -> Result<()> {
     let partial = Partial::within(path.parent().unwrap_or(path));
     fs::write(partial.path(), contents).cannot("write", path)?;
     partial.publish(path)
 }
 
-/// Sets the time at which a file was last changed, which is all that Make and Ninja go by.
+/// Sets a file's modification time, which is all that Make and Ninja look at.
 pub fn set_time(path: &Path, time: SystemTime) -> Result<()> {
-    // Windows sets the time only through a handle that may write.
+    // On Windows, setting the time needs a handle with write access.
     let file = File::options().read(true).write(cfg!(windows)).open(path);
     file.and_then(|file| file.set_modified(time)).cannot("set the time of", path)
 }
 
-/// Replaces a file of the user's in one step. A link to it stays a link, and its mode is kept.
+/// Atomically replaces a file that the user owns, and keeps its permissions. If `path` is a
+/// symlink, the target is replaced and the symlink stays.
 pub fn rewrite(path: &Path, contents: &[u8]) -> Result<()> {
     let path = &files::real_or_same(path);
     let partial = Partial::within(path.parent().unwrap_or(path));
@@ -83,7 +90,7 @@ pub fn rewrite(path: &Path, contents: &[u8]) -> Result<()> {
     partial.publish(path)
 }
 
-/// Replaces a file in one step with one that anyone may run.
+/// Atomically creates or replaces a script that all users may execute.
 pub fn write_script(path: &Path, script: &str) -> Result<()> {
     let partial = Partial::within(path.parent().unwrap_or(path));
     fs::write(partial.path(), script).cannot("write", path)?;
@@ -93,7 +100,7 @@ pub fn write_script(path: &Path, script: &str) -> Result<()> {
     partial.publish(path)
 }
 
-/// Makes `path` a link to `target`, in one step, unless it is that already.
+/// Atomically makes `path` a link to `target`, unless it already is one.
 pub fn link(target: &Path, path: &Path) -> Result<()> {
     if links::leads_to(path, target) {
         return Ok(());
@@ -103,7 +110,7 @@ pub fn link(target: &Path, path: &Path) -> Result<()> {
     partial.publish(path)
 }
 
-/// Removes a file, a link or a whole folder, if it is there.
+/// Removes a file, a link or a whole folder. A missing path is not an error.
 pub fn remove(path: &Path) -> Result<()> {
     let is_folder = path.symlink_metadata().is_ok_and(|entry| entry.is_dir());
     match if is_folder { fs::remove_dir_all(path) } else { fs::remove_file(path) } {
@@ -112,14 +119,15 @@ pub fn remove(path: &Path) -> Result<()> {
     }
 }
 
-/// Removes a folder, which vanishes in one step.
+/// Removes a folder atomically: it is renamed first, so that nobody sees it half deleted.
 pub fn retire(folder: &Path) -> Result<()> {
-    let doomed = Partial::within(folder.parent().unwrap_or(folder));
-    fs::rename(folder, doomed.path()).cannot("remove", folder)?;
-    remove(doomed.path())
+    let renamed = Partial::within(folder.parent().unwrap_or(folder));
+    fs::rename(folder, renamed.path()).cannot("remove", folder)?;
+    remove(renamed.path())
 }
 
-/// What killed runs left in `folder`. The caller holds the lock on it.
+/// Returns the unfinished [`Partial`] files and folders in `folder`. If the caller holds the
+/// folder's lock, they can only be left over from killed processes.
 pub fn leftovers(folder: &Path) -> Vec<PathBuf> {
     files::names(folder, is_partial)
         .unwrap_or_default()
@@ -128,31 +136,37 @@ pub fn leftovers(folder: &Path) -> Vec<PathBuf> {
         .collect()
 }
 
-/// Takes the sole right to change what is in `folder`, and removes what killed runs left there.
+/// Locks `folder` against other writers, and removes the unfinished files that killed processes
+/// left there.
 pub fn take_over(folder: &Path) -> Result<Lock> {
     let lock = Lock::wait_for(&folder.join(FOLDER_LOCK))?;
     leftovers(folder).iter().for_each(|leftover| _ = remove(leftover));
     Ok(lock)
 }
 
-/// A folder to work in, within one that others may be working in too.
+/// A private temporary folder, inside a parent that other processes may use too. It is removed on
+/// drop.
 pub struct Staging {
-    // Windows cannot remove the folder until this is closed, so it is dropped first.
+    // Windows cannot remove the folder while this lock file is open, so this field is dropped
+    // first.
     _in_use: File,
     folder: Partial,
 }
 
 impl Staging {
-    /// It first removes those that the user's killed runs left, which nobody holds the lock of.
+    /// Creates a staging folder in `parent`. It first removes the staging folders that this user's
+    /// killed processes left there, which it recognises by their unlocked marker files.
     pub fn within(parent: &Path) -> Result<Self> {
         const IN_USE: &str = ".in-use";
         create_folder(parent)?;
         for other in leftovers(parent) {
-            // The file is empty until it is locked, so a run that is just starting is spared.
-            let is_ours = |mark: fs::Metadata| mark.len() > 0 && files::is_users_own(&mark);
-            let mark = other.join(IN_USE);
-            if mark.symlink_metadata().is_ok_and(is_ours)
-                && files::open(&mark).is_ok_and(|mark| mark.try_lock().is_ok())
+            // The marker file is empty until its owner has locked it, so the folder of a process
+            // that is just starting is not removed.
+            let is_own_and_started =
+                |marker: fs::Metadata| marker.len() > 0 && files::is_users_own(&marker);
+            let marker = other.join(IN_USE);
+            if marker.symlink_metadata().is_ok_and(is_own_and_started)
+                && files::open(&marker).is_ok_and(|marker| marker.try_lock().is_ok())
             {
                 _ = remove(&other);
             }
@@ -164,19 +178,20 @@ impl Staging {
         std::os::unix::fs::DirBuilderExt::mode(builder, 0o700);
         builder.create(folder.path()).cannot("write in", parent)?;
         let in_use = lock::open(&folder.path().join(IN_USE)).cannot("write in", parent)?;
-        // Where there are no locks, nobody can take this one either.
+        // If the file system has no locks, no other process can lock the marker either, so none
+        // takes this folder for abandoned.
         _ = in_use.try_lock();
         in_use.set_len(1).cannot("write in", parent)?;
         Ok(Self { _in_use: in_use, folder })
     }
 
-    /// Where to work.
+    /// Returns the folder's path.
     pub fn path(&self) -> &Path {
         self.folder.path()
     }
 }
 
-/// The files and links at or below a path, each with what it says of itself.
+/// Returns every file and symlink at or below `path`, with its metadata. Symlinks are not followed.
 pub fn walk(path: &Path) -> Vec<(PathBuf, fs::Metadata)> {
     match path.symlink_metadata() {
         Ok(entry) if entry.is_dir() => {
@@ -187,7 +202,7 @@ pub fn walk(path: &Path) -> Vec<(PathBuf, fs::Metadata)> {
     }
 }
 
-/// The bytes in the files at or below a path.
+/// Returns the total size, in bytes, of the files at or below `path`.
 pub fn size(path: &Path) -> u64 {
     walk(path).iter().map(|(_, file)| file.len()).sum()
 }

@@ -1,4 +1,4 @@
-//! Writing what cudascout stores, whole or not at all, and naming it by hash.
+//! Atomic file writes, links, locks between processes, and the hash that names stored folders.
 //!
 //! This crate is internal to cudascout: its API may change in any release.
 

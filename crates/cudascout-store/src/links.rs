@@ -1,4 +1,5 @@
-//! Links, as far as each platform lets an ordinary user make them.
+//! Links that an unprivileged user can create: symlinks on Unix, and hard links or copies on
+//! Windows.
 
 pub use imp::{identity_of, identity_of_link_to, leads_to, make};
 
@@ -8,28 +9,29 @@ mod imp {
 
     use crate::Digest;
 
-    /// What tells a link from any other, if there is one at this path.
+    /// Returns a hash of the symlink's target path, or `None` if `link` is not a symlink.
     pub fn identity_of(link: &Path) -> Option<Digest> {
         link.read_link().ok().as_deref().map(identity_of_link_to)
     }
 
-    /// What [`identity_of`] gives for a new link to `target`.
+    /// Returns the hash that [`identity_of`] would return for a new link to `target`.
     pub fn identity_of_link_to(target: &Path) -> Digest {
         Digest::default().text(target)
     }
 
-    /// Makes `link` lead to `target`.
+    /// Creates a symlink at `link` that points to `target`.
     pub fn make(target: &Path, link: &Path) -> std::io::Result<()> {
         std::os::unix::fs::symlink(target, link)
     }
 
-    /// Whether `link` leads to `target`.
+    /// Returns whether `link` is a symlink that points to exactly `target`.
     pub fn leads_to(link: &Path, target: &Path) -> bool {
         link.read_link().is_ok_and(|actual| actual.as_os_str() == target.as_os_str())
     }
 }
 
-/// Few Windows users may make symbolic links, so files are hard links, or copies across drives.
+/// Few Windows users may create symlinks, so each file becomes a hard link, or a copy if it is on
+/// another drive.
 #[cfg(not(unix))]
 mod imp {
     use std::fs;
@@ -37,12 +39,13 @@ mod imp {
 
     use crate::Digest;
 
-    /// What tells a link from any other, if there is one at this path: the sizes and times of its files.
+    /// Returns a hash of the sizes and modification times of the files at or below `link`, or
+    /// `None` if nothing is there.
     pub fn identity_of(link: &Path) -> Option<Digest> {
         link.exists().then(|| identity_of_link_to(link))
     }
 
-    /// What [`identity_of`] gives for a new link to `target`.
+    /// Returns the hash that [`identity_of`] would return for a new link to `target`.
     pub fn identity_of_link_to(target: &Path) -> Digest {
         let Ok(entries) = fs::read_dir(target) else {
             return target.metadata().iter().fold(Digest::default(), Digest::stamp);
@@ -51,7 +54,7 @@ mod imp {
         cudascout_base::distinct(below).iter().fold(Digest::default(), Digest::text)
     }
 
-    /// Makes `link` show what is at `target`.
+    /// Recreates the file or folder `target` at `link`, from hard links or copies.
     pub fn make(target: &Path, link: &Path) -> std::io::Result<()> {
         if !target.is_dir() {
             return fs::hard_link(target, link).or_else(|_| fs::copy(target, link).map(drop));
@@ -63,11 +66,15 @@ mod imp {
         })
     }
 
-    /// Whether `link` still shows what is at `target`.
+    /// Returns whether `link` still has the same files as `target`, judging by their names, sizes
+    /// and modification times.
     pub fn leads_to(link: &Path, target: &Path) -> bool {
-        let (Ok(ours), Ok(theirs)) = (link.metadata(), target.metadata()) else { return false };
-        if !theirs.is_dir() {
-            return ours.len() == theirs.len() && ours.modified().ok() == theirs.modified().ok();
+        let (Ok(of_link), Ok(of_target)) = (link.metadata(), target.metadata()) else {
+            return false;
+        };
+        if !of_target.is_dir() {
+            return of_link.len() == of_target.len()
+                && of_link.modified().ok() == of_target.modified().ok();
         }
         let entries = |folder| fs::read_dir(folder).into_iter().flatten().flatten();
         entries(link).count() == entries(target).count()

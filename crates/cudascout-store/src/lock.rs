@@ -1,4 +1,4 @@
-//! The sole right to change something, among processes.
+//! An exclusive lock between processes, which also works on file systems without `flock`.
 
 use std::fs::{self, File};
 use std::io;
@@ -10,51 +10,53 @@ use std::time::{Duration, Instant, SystemTime};
 use cudascout_base::Context;
 use cudascout_base::Result;
 
-const BETWEEN_TRIES: Duration = Duration::from_millis(10);
-const BETWEEN_RENEWALS: Duration = Duration::from_secs(1);
-/// The holder of a lease that goes this long without renewal is taken to be dead.
+const RETRY_INTERVAL: Duration = Duration::from_millis(10);
+const RENEWAL_INTERVAL: Duration = Duration::from_secs(1);
+/// If a lease is not renewed for this long, the process that holds it is assumed to be dead.
 const EXPIRY: Duration = Duration::from_secs(20);
 
-/// A lock, held until this is dropped or the process dies.
+/// An exclusive file lock, held until this value is dropped or the process dies.
 pub struct Lock {
     file: File,
     _lease: Option<Lease>,
 }
 
 impl Lock {
-    /// Waits for the lock on the file at `path`, which is made if it is not there.
+    /// Blocks until the file at `path` is locked. The file and its folder are created if needed.
     pub fn wait_for(path: &Path) -> Result<Self> {
         let folder = path.parent().unwrap_or(path);
         fs::create_dir_all(folder).cannot("create", folder)?;
         let file = open(path).cannot("create", path)?;
-        // Some file systems have no `flock`. Lustre is often mounted so.
+        // Fall back to a lease file where there is no `flock`. Lustre is often mounted without it.
         let lease = file.lock().is_err().then(|| Lease::wait_for(path, EXPIRY));
         Ok(Self { file, _lease: lease.transpose().cannot("lock", path)? })
     }
 
-    /// The locked file, open for reading and writing.
+    /// Returns the locked file, which is open for reading and writing.
     pub fn file(&self) -> &File {
         &self.file
     }
 }
 
-/// Opens a file to lock. For reading too, since opening a FIFO only to write would block.
+/// Opens or creates a lock file. It is opened for reading too, because a write-only open would
+/// block if the path were a FIFO.
 pub(crate) fn open(path: &Path) -> io::Result<File> {
     File::options().create(true).truncate(false).read(true).write(true).open(path)
 }
 
-/// A file beside the lock's, which exists while someone holds the lock. The holder keeps changing its
-/// modification time, to show that it is alive.
+/// A substitute for `flock`: a `.lease` file beside the lock file, which exists while a process
+/// holds the lock. The holder keeps updating its modification time, to show that it is alive.
 struct Lease {
     path: PathBuf,
-    /// Dropping it ends the thread that renews the lease.
+    /// Dropping this sender ends the thread that renews the lease.
     _held: Sender<()>,
 }
 
 impl Lease {
     fn wait_for(lock: &Path, expiry: Duration) -> io::Result<Self> {
         let path = lock.with_extension("lease");
-        // Another machine's clock may be off, so the time only counts as changed or not.
+        // The holder may be on a machine whose clock is off, so we only check whether the
+        // modification time changes, and never compare it with our own clock.
         let (mut renewed, mut unchanged_since) = (None, Instant::now());
         let file = loop {
             match File::create_new(&path) {
@@ -67,11 +69,11 @@ impl Lease {
             } else if unchanged_since.elapsed() > expiry {
                 _ = fs::remove_file(&path);
             }
-            thread::sleep(BETWEEN_TRIES);
+            thread::sleep(RETRY_INTERVAL);
         };
         let (held, released) = mpsc::channel();
         thread::spawn(move || {
-            while released.recv_timeout(BETWEEN_RENEWALS) == Err(RecvTimeoutError::Timeout) {
+            while released.recv_timeout(RENEWAL_INTERVAL) == Err(RecvTimeoutError::Timeout) {
                 _ = file.set_modified(SystemTime::now());
             }
         });
@@ -94,12 +96,12 @@ mod tests {
         let folder = cudascout_testkit::scratch();
         let (lock, count) = (folder.path().join("lock"), folder.path().join("count"));
         fs::write(lock.with_extension("lease"), "").unwrap();
-        drop(Lease::wait_for(&lock, BETWEEN_TRIES).unwrap());
+        drop(Lease::wait_for(&lock, RETRY_INTERVAL).unwrap());
 
         let add_one = || {
             let _lease = Lease::wait_for(&lock, EXPIRY).unwrap();
             let so_far = fs::read_to_string(&count).unwrap_or_default();
-            thread::sleep(BETWEEN_TRIES);
+            thread::sleep(RETRY_INTERVAL);
             fs::write(&count, so_far + "1").unwrap();
         };
         thread::scope(|scope| (0..4).for_each(|_| _ = scope.spawn(add_one)));
