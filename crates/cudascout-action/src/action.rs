@@ -12,32 +12,35 @@ use crate::remote::protocol::LocalFile;
 
 /// One run of one tool.
 ///
-/// It runs with a new folder of its own, which has its inputs and gets its outputs.
+/// Each action gets a new temporary folder. Its input files are placed there, and the tool writes
+/// its output files there.
 #[derive(Clone)]
 pub struct Action<'a> {
-    /// What to run.
+    /// The program to run.
     pub tool: &'a Tool,
-    /// Its arguments, less the program.
+    /// The command-line arguments, without the program's name.
     pub args: Vec<Arg>,
-    /// All the variables that the tool gets. The key has those of [`Tool::variables`].
+    /// The tool's whole environment. Only the variables in [`Tool::variables`] go into the cache
+    /// key.
     pub system: &'a System,
-    /// The files to put in its folder, by name.
+    /// The input files to place in the action's folder, by file name.
     pub inputs: BTreeMap<String, Blob>,
-    /// The names of the files to take from its folder.
+    /// The names of the output files to collect from the action's folder.
     pub outputs: Vec<String>,
-    /// Where the tool starts: in the build's folder if it has a relative path to follow. With `None` it
-    /// starts in its own folder, and cannot tell where the build is.
+    /// The tool's working directory. This is the build's directory if the tool has to resolve
+    /// relative paths. With `None`, it runs in the action's temporary folder, and so cannot tell
+    /// where the build is.
     pub working_folder: Option<&'a str>,
-    /// What else the planner knows to decide the result.
+    /// Extra parts for the cache key: anything else that the caller knows to affect the result.
     pub more_key: Key,
 }
 
 /// One argument of an [`Action`].
 #[derive(Clone, Debug, PartialEq)]
 pub enum Arg {
-    /// It is passed as it is.
+    /// An argument that is passed unchanged.
     Text(String),
-    /// The action's folder goes between two texts, as in `--file=` and `k.s`.
+    /// An argument that contains the path of the action's folder, such as `--file=FOLDER/k.s`.
     InFolder {
         /// The text before the folder, which is often empty.
         before: String,
@@ -46,38 +49,42 @@ pub enum Arg {
     },
 }
 
-/// A program, as known by the contents of all its files.
+/// A program, identified by the contents of its files rather than by its path.
 #[derive(Clone, Debug)]
 pub struct Tool {
-    /// What users call it, such as `as`.
+    /// The name that users know the program by, such as `as`.
     pub name: String,
-    /// The file to start.
+    /// The path of the executable.
     pub program: PathBuf,
-    /// The digests of what it consists of. They do not say where it is installed.
+    /// The digests of the files that make up the tool. They do not depend on where it is installed.
     pub identity: Vec<String>,
-    /// For a driver, the digest of the commands that it would run. Those have its flags and its folder.
+    /// For a compiler driver such as gcc, the digest of the subcommands that it would run. Those
+    /// commands include the driver's flags and its folder.
     pub commands: Option<Digest>,
-    /// The names of the variables that can change what it does.
+    /// The names of the environment variables that can change the tool's behaviour.
     pub variables: &'static [&'static str],
-    /// While these hold, the same search finds the same tool.
+    /// The conditions under which searching for the tool again would find the same one, such as the
+    /// result of a `PATH` lookup.
     pub facts: Vec<Fact>,
-    /// What it takes to run it on another machine, if it can run there.
+    /// The files and command needed to run the tool on a remote worker, if it can run there.
     pub package: Option<Package>,
 }
 
-/// A tool with all the files that it needs, so that it does the same on a machine that has none of them.
+/// A tool bundled with every file that it needs, so that it behaves the same on a remote worker
+/// that has none of them installed.
 #[derive(Clone, Debug)]
 pub struct Package {
-    /// The files, which go into [`TOOL_FOLDER`](crate::remote::protocol::TOOL_FOLDER).
+    /// The tool's files. A worker gets them in
+    /// [`TOOL_FOLDER`](crate::remote::protocol::TOOL_FOLDER).
     pub files: Vec<LocalFile>,
-    /// The words that start it from an action's folder.
+    /// The program and leading arguments that start the tool from within an action's folder.
     pub command: Vec<String>,
-    /// All of its variables.
+    /// The tool's complete environment on the worker.
     pub variables: Vec<(String, String)>,
 }
 
 impl Action<'_> {
-    /// The key of its result.
+    /// Returns the cache key for this action's result.
     pub fn key(&self) -> Key {
         let key = Key::default().with(&self.tool.name, &self.tool.identity);
         let key = self
@@ -94,12 +101,12 @@ impl Action<'_> {
 }
 
 impl Arg {
-    /// The path of a file in the action's folder.
+    /// Returns an argument that is the path of the file `name` in the action's folder.
     pub fn file(name: impl Into<String>) -> Self {
         Self::InFolder { before: String::new(), after: name.into() }
     }
 
-    /// The argument, unless it names the action's folder.
+    /// Returns the argument's text, or `None` if it contains the action's folder.
     pub fn text(&self) -> Option<&str> {
         match self {
             Self::Text(text) => Some(text),
@@ -107,7 +114,8 @@ impl Arg {
         }
     }
 
-    /// What the tool gets. `folder` is empty, or ends with a `/`.
+    /// Returns the argument as the tool receives it, with `folder` filled in. `folder` must be
+    /// empty or end with a `/`.
     pub(crate) fn with_folder(&self, folder: &str) -> String {
         match self {
             Self::Text(text) => text.clone(),
@@ -122,7 +130,8 @@ impl From<&str> for Arg {
     }
 }
 
-/// As in a key. A `$` in the text is doubled, so that no text looks like the folder.
+/// Formats the argument for a cache key, with `$FOLDER` in place of the action's folder. A literal
+/// `$` is doubled, so that plain text cannot be mistaken for that placeholder.
 impl fmt::Display for Arg {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let escaped = |text: &str| text.replace('$', "$$");

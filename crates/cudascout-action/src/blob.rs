@@ -15,27 +15,30 @@ pub struct Blob {
     contents: Arc<Contents>,
 }
 
-/// Large blobs wait in files, so that a compile which is queued for memory takes little itself.
+/// Where a blob's bytes are. Large blobs are kept in temporary files, so that a compile that is
+/// waiting for free memory uses little itself.
 enum Contents {
     Memory(Vec<u8>),
     File(Partial),
 }
 
 impl Blob {
-    /// A blob of these bytes.
+    /// Creates an in-memory blob.
     pub fn new(bytes: impl Into<Vec<u8>>) -> Self {
         let bytes = bytes.into();
         Self { digest: Digest::of(&bytes), contents: Arc::new(Contents::Memory(bytes)) }
     }
 
-    /// Moves a file into `folder`, where it stays until the last clone of the blob is dropped.
+    /// Creates a blob by moving the file at `path` into `folder`. The file is deleted when the last
+    /// clone of the blob is dropped.
     pub(crate) fn take_file(path: &Path, folder: &Path) -> io::Result<Self> {
         let file = Partial::within(folder);
         fs::rename(path, file.path())?;
         Ok(Self { digest: Digest::of_file(file.path())?, contents: Arc::new(Contents::File(file)) })
     }
 
-    /// The same blob, in a file of `folder` if it was in memory.
+    /// Returns this blob with its bytes in a file. If they were in memory, they are written to
+    /// `folder`.
     pub(crate) fn spilled_into(self, folder: &Path) -> io::Result<Self> {
         let Contents::Memory(bytes) = &*self.contents else { return Ok(self) };
         let file = Partial::within(folder);
@@ -43,12 +46,12 @@ impl Blob {
         Ok(Self { digest: self.digest, contents: Arc::new(Contents::File(file)) })
     }
 
-    /// The digest of its bytes.
+    /// Returns the SHA-256 digest of the contents.
     pub fn digest(&self) -> Digest {
         self.digest
     }
 
-    /// The number of its bytes.
+    /// Returns the size of the contents, in bytes.
     pub fn size(&self) -> io::Result<u64> {
         match &*self.contents {
             Contents::Memory(bytes) => Ok(bytes.len() as u64),
@@ -56,7 +59,7 @@ impl Blob {
         }
     }
 
-    /// Its bytes, which may have to be read from a file.
+    /// Returns the contents, reading them from disk if they are not in memory.
     pub fn bytes(&self) -> io::Result<Cow<'_, [u8]>> {
         match &*self.contents {
             Contents::Memory(bytes) => Ok(Cow::Borrowed(bytes)),
@@ -64,7 +67,8 @@ impl Blob {
         }
     }
 
-    /// Makes a file with these contents, for a tool that only reads it.
+    /// Creates a file with these contents at `path`. It may be a hard link to the blob's own file,
+    /// so nothing may write to it.
     pub(crate) fn place_at(&self, path: &Path) -> io::Result<()> {
         match &*self.contents {
             Contents::Memory(bytes) => fs::write(path, bytes),

@@ -7,24 +7,24 @@ use cudascout_base::files;
 use serde::{Deserialize, Deserializer, Serialize, Serializer, de};
 use sha2::{Digest as _, Sha256};
 
-/// A SHA-256 hash. As text, it is what `sha256sum` prints.
+/// A SHA-256 hash. It is displayed and serialised in hexadecimal, as `sha256sum` prints it.
 #[derive(Clone, Copy, PartialEq, Eq, Hash, PartialOrd, Ord)]
 pub struct Digest([u8; 32]);
 
 impl Digest {
-    /// The digest of some bytes.
+    /// Returns the digest of `bytes`.
     pub fn of(bytes: impl AsRef<[u8]>) -> Self {
         Self(Sha256::digest(bytes).into())
     }
 
-    /// The digest of a regular file, which is read piece by piece.
+    /// Returns the digest of a regular file, without reading all of it into memory.
     pub fn of_file(path: &Path) -> io::Result<Self> {
         let (mut file, size) = files::open_with_size(path)?;
-        let (mut hasher, mut piece) = (Sha256::new(), vec![0; size.clamp(1, 1 << 16) as usize]);
+        let (mut hasher, mut buffer) = (Sha256::new(), vec![0; size.clamp(1, 1 << 16) as usize]);
         loop {
-            match file.read(&mut piece)? {
+            match file.read(&mut buffer)? {
                 0 => return Ok(Self(hasher.finalize().into())),
-                length => hasher.update(&piece[..length]),
+                length => hasher.update(&buffer[..length]),
             }
         }
     }
@@ -36,7 +36,7 @@ impl From<[u8; 32]> for Digest {
     }
 }
 
-/// `{:.12}` gives the first twelve digits.
+/// Formats the digest in hexadecimal. A precision shortens it: `{:.12}` prints twelve digits.
 impl fmt::Display for Digest {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let bytes = f.precision().map_or(self.0.len(), |digits| digits / 2);

@@ -1,23 +1,26 @@
-//! Ending cleanly on Ctrl-C or `kill`: running tools are stopped, and temporary files removed.
+//! Exiting cleanly on Ctrl-C or `kill`: running tools are stopped, and temporary files are removed.
 
 use std::sync::atomic::{AtomicI32, Ordering};
 
-/// The signal that came, or 0.
+/// The number of the signal that was received, or 0 if none was.
 static RECEIVED: AtomicI32 = AtomicI32::new(0);
 
-/// Runs `work`. If a signal asks the process to end meanwhile, every tool is stopped and none is
-/// started, so that `work` soon returns. The signal then ends the process.
+/// Runs `work` with `SIGHUP`, `SIGINT` and `SIGTERM` deferred. If one arrives, every running tool
+/// is stopped and no new one is started, so that `work` soon returns. The signal is then raised
+/// again, which ends the process.
 pub fn deferred_during<T>(work: impl FnOnce() -> T) -> T {
     #[cfg(target_os = "linux")]
     let _handlers = [libc::SIGHUP, libc::SIGINT, libc::SIGTERM].map(Handler::install);
     work()
 }
 
+/// Returns whether a deferred signal has asked this process to exit.
 pub(crate) fn is_pending() -> bool {
     RECEIVED.load(Ordering::Relaxed) != 0
 }
 
-/// Notes one signal in `RECEIVED` until it is dropped, and then lets the signal take its course.
+/// A handler that only records one signal in `RECEIVED`. On drop, it restores the previous handler,
+/// and raises the signal again if it had arrived.
 #[cfg(target_os = "linux")]
 struct Handler {
     signal: libc::c_int,
@@ -27,12 +30,12 @@ struct Handler {
 #[cfg(target_os = "linux")]
 impl Handler {
     fn install(signal: libc::c_int) -> Self {
-        extern "C" fn note(signal: libc::c_int) {
+        extern "C" fn record(signal: libc::c_int) {
             RECEIVED.store(signal, Ordering::Relaxed);
         }
-        // SAFETY: `note` only stores to an atomic, which a signal handler may do.
-        let previous = unsafe { libc::signal(signal, note as *const () as libc::sighandler_t) };
-        // `nohup` has told the process to ignore it.
+        // SAFETY: `record` only stores to an atomic, which a signal handler may do.
+        let previous = unsafe { libc::signal(signal, record as *const () as libc::sighandler_t) };
+        // If the signal was being ignored, as under `nohup`, keep ignoring it.
         if previous == libc::SIG_IGN {
             // SAFETY: ignoring a signal runs no code.
             unsafe { libc::signal(signal, libc::SIG_IGN) };

@@ -5,12 +5,13 @@ use serde::{Deserialize, Serialize};
 
 use crate::digest::Digest;
 
-/// Starts every key. Change it when a key no longer means what it did.
+/// The format version, which is hashed into every key. Change it whenever the meaning of a key
+/// changes.
 const FORMAT: &str = "cudascout key 3";
 
-/// All that decides a result and is known before the run.
+/// A cache key: every input that affects a result and is known before the run.
 ///
-/// It keeps its parts as text, so that the log can say how two keys differ.
+/// The key keeps its named parts as text, so that the log can say how two keys differ.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Key {
     parts: Vec<(String, Vec<String>)>,
@@ -26,7 +27,8 @@ pub struct Difference {
 }
 
 impl Key {
-    /// Adds a part. `name` is what a user would call it, and completes "… changed".
+    /// Adds a part. `name` is shown to users in the reason for a miss: "the flags" gives "the flags
+    /// changed".
     pub fn with(
         mut self,
         name: impl Into<String>,
@@ -36,7 +38,7 @@ impl Key {
         self
     }
 
-    /// Adds a part for each of these variables that is set, even to nothing.
+    /// Adds a part for each of these environment variables that is set, even if it is empty.
     pub fn with_variables(self, system: &System, names: &[&str]) -> Self {
         names.iter().filter(|name| system.has_var(name)).fold(self, |key, name| {
             let value = system.var(name).unwrap_or_default();
@@ -50,13 +52,13 @@ impl Key {
         self
     }
 
-    /// The name that results are stored under.
+    /// Returns the key's digest, under which results are stored.
     pub fn digest(&self) -> Digest {
-        // JSON quotes each value, so no two lists of parts give one text.
+        // JSON quotes each value, so two different lists of parts never give the same string.
         Digest::of(serde_json::json!([FORMAT, self.parts]).to_string())
     }
 
-    /// How it differs from an earlier key, if it does.
+    /// Returns the first part in which this key differs from `earlier`, if any.
     pub fn difference_from(&self, earlier: &Self) -> Option<Difference> {
         let mut names = self.parts.iter().chain(&earlier.parts).map(|(name, _)| name);
         let part = names.find(|name| self.values(name) != earlier.values(name))?;
@@ -72,7 +74,7 @@ impl Key {
     }
 
     fn values(&self, name: &str) -> Vec<&String> {
-        self.parts.iter().filter(|(own, _)| own == name).flat_map(|(_, values)| values).collect()
+        self.parts.iter().filter(|(part, _)| part == name).flat_map(|(_, values)| values).collect()
     }
 }
 
@@ -82,13 +84,15 @@ impl fmt::Display for Key {
     }
 }
 
-/// `{:#}` adds the values that differ.
+/// Formats as "the flags changed". `{:#}` also shows the values that were added or removed.
 impl fmt::Display for Difference {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         write!(f, "{} changed", self.part)?;
         match (self.added.join(" "), self.removed.join(" ")) {
             _ if !f.alternate() => Ok(()),
-            (added, removed) if added.is_empty() && removed.is_empty() => f.write_str(" in order"),
+            (added, removed) if added.is_empty() && removed.is_empty() => {
+                f.write_str(": the order is different")
+            }
             (added, removed) if removed.is_empty() => write!(f, ": `{added}` is new"),
             (added, removed) if added.is_empty() => write!(f, ": `{removed}` is gone"),
             (added, removed) => write!(f, ": `{added}` in place of `{removed}`"),
@@ -120,9 +124,10 @@ mod tests {
 
     #[test]
     fn a_difference_names_its_part_and_values() {
-        let said = |now: Key| format!("{:#}", now.difference_from(&flags(&["-a", "-b"])).unwrap());
-        assert_eq!(said(flags(&["-a", "-c"])), "the flags changed: `-c` in place of `-b`");
-        assert_eq!(said(flags(&["-b", "-a"])), "the flags changed in order");
-        assert_eq!(said(flags(&["-a", "-b"]).with("LANG", ["C"])), "LANG changed: `C` is new");
+        let describe =
+            |now: Key| format!("{:#}", now.difference_from(&flags(&["-a", "-b"])).unwrap());
+        assert_eq!(describe(flags(&["-a", "-c"])), "the flags changed: `-c` in place of `-b`");
+        assert_eq!(describe(flags(&["-b", "-a"])), "the flags changed: the order is different");
+        assert_eq!(describe(flags(&["-a", "-b"]).with("LANG", ["C"])), "LANG changed: `C` is new");
     }
 }

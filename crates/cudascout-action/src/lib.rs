@@ -1,11 +1,15 @@
-//! Runs tools through a cache that is keyed by content. Nothing here knows of CUDA.
+//! Runs tools through a content-addressed cache. This crate knows nothing about CUDA.
 //!
-//! An [`Action`] is one run of one tool. Its [`Key`] covers all that is known before the run. What
-//! only the run shows, such as the headers that a preprocessor read, is stored with the result as
-//! [`Fact`]s, and a result is reused only while its facts hold.
+//! An [`Action`] is one run of one tool. Its cache [`Key`] covers every input that is known before
+//! the run. Inputs that only the run reveals, such as the headers that a preprocessor read, are
+//! stored with the result as [`Fact`]s. A result is reused only while all its facts are still true.
 //!
-//! The [`Cache`] has the one loop that looks up, runs and stores. The [`Executor`] runs actions when
-//! the scheduler has a core and memory for them. Both can also use a [`remote`].
+//! The [`Cache`] looks a result up, and on a miss has it made and stores it. The [`Executor`] runs
+//! actions once the scheduler has a core and enough memory for them. Both can also use a [`remote`]
+//! server.
+//!
+//! The *planner* is the caller that decides which actions to run and what they depend on. In
+//! cudascout, that is `cudascout-nvcc`.
 //!
 //! This crate is internal to cudascout: its API may change in any release.
 

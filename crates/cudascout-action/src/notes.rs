@@ -1,5 +1,5 @@
-//! What this machine remembers of earlier runs: the digests of its files, and each step's last key,
-//! time and memory.
+//! What this machine remembers from earlier runs: the digests of files, and each step's last cache
+//! key, duration and peak memory.
 
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
@@ -11,10 +11,11 @@ use serde::de::DeserializeOwned;
 use crate::digest::Digest;
 use crate::packing;
 
-/// Their folder within a cache's.
+/// The name of the notes' subfolder in the cache folder.
 pub const NOTES: &str = "notes";
 
-/// Small values by subject. A clone shares the count of bytes.
+/// A small store on disk, which maps a string (the *subject*) to a JSON value. Clones share the
+/// count of bytes written.
 #[derive(Clone)]
 pub struct Notes {
     folder: Option<PathBuf>,
@@ -22,12 +23,12 @@ pub struct Notes {
 }
 
 impl Notes {
-    /// The notes in a cache's folder. Without a folder, nothing is remembered.
+    /// Opens the notes in a cache folder. With `None`, nothing is read or saved.
     pub fn within(cache: Option<&Path>) -> Self {
         Self { folder: cache.map(|cache| cache.join(NOTES)), written: Arc::default() }
     }
 
-    /// `None` too if the note is damaged.
+    /// Returns the value saved under `subject`, or `None` if it is missing or fails its checksum.
     pub fn read<T: DeserializeOwned>(&self, subject: &str) -> Option<T> {
         let bytes = packing::read(&self.path(subject)?).ok()??;
         let (checksum, json) = bytes.split_at_checked(64)?;
@@ -45,7 +46,7 @@ impl Notes {
         self.written.fetch_add(size, Ordering::Relaxed);
     }
 
-    /// The bytes that were written since the last call.
+    /// Returns the number of bytes written since this method was last called.
     pub fn take_written(&self) -> u64 {
         self.written.swap(0, Ordering::Relaxed)
     }

@@ -1,4 +1,5 @@
-//! The form of every file in the cache: its length in four bytes, then one LZ4 block.
+//! Reading and writing the cache's compressed files. Each has its uncompressed length in four
+//! bytes, followed by one LZ4 block.
 
 use std::path::Path;
 
@@ -7,10 +8,11 @@ use cudascout_store::disk;
 
 use crate::digest::Digest;
 
-/// What was read is not what was stored.
+/// The error for a cache file that is corrupt.
 pub struct Damaged;
 
-/// Writes a file whole or not at all. Gives the bytes that it takes, which are none after a failure.
+/// Compresses `bytes` and writes them to `path` atomically. Returns the size of the file, or 0 if
+/// the write failed.
 pub fn write(path: &Path, bytes: &[u8]) -> u64 {
     let packed = lz4_flex::block::compress_prepend_size(bytes);
     let written = disk::create_folder(path.parent().unwrap_or(path))
@@ -21,7 +23,8 @@ pub fn write(path: &Path, bytes: &[u8]) -> u64 {
     written.map_or(0, |()| packed.len() as u64)
 }
 
-/// The bytes that were written, as far as their form shows. `Ok(None)` if there is no such file.
+/// Reads and decompresses a file. Returns `Ok(None)` if it is missing or unreadable. Only the LZ4
+/// encoding is checked here, so the caller must verify a checksum.
 pub fn read(path: &Path) -> Result<Option<Vec<u8>>, Damaged> {
     let Ok(packed) = files::read(path) else { return Ok(None) };
     let (size, block) = lz4_flex::block::uncompressed_size(&packed).map_err(|_| Damaged)?;
@@ -31,7 +34,8 @@ pub fn read(path: &Path) -> Result<Option<Vec<u8>>, Damaged> {
     lz4_flex::block::decompress(block, size).map(Some).map_err(|_| Damaged)
 }
 
-/// `folder/ab/cdef…`, so that no folder gets too many names.
+/// Returns the path `folder/ab/cdef…` for the digest `abcdef…`. The subfolders keep any one folder
+/// from getting too many files.
 pub fn path_for(folder: &Path, digest: Digest) -> std::path::PathBuf {
     let name = digest.to_string();
     folder.join(&name[..2]).join(&name[2..])

@@ -1,6 +1,8 @@
-//! The cache's folder as a whole: its size, emptying it, and removing earlier formats.
+//! Housekeeping for the cache folder: measuring it, emptying it, and removing caches in older
+//! formats.
 //!
-//! The folder may be a link to a larger disk, so only the names that a cache makes in it are removed.
+//! The folder may be a symlink to a larger disk that has other files too, so only the names that
+//! the cache itself creates are ever removed.
 
 use std::fs;
 use std::path::{Path, PathBuf};
@@ -10,48 +12,49 @@ use cudascout_store::disk;
 
 use super::stats::{self, Stats};
 use crate::digest::Digest;
-use crate::store::{DiskStore, SHELVES};
+use crate::store::{DiskStore, SUBFOLDERS};
 
-/// What a cache in an earlier format has in its folder.
+/// The names that a cache in an older format has in its folder.
 const OLD_CONTENTS: [&str; 4] = ["calls", "steps", "notes", stats::FILE];
 
-/// The folder of the user's cache. Homes and installed toolkits are not in it.
+/// The folder of the user's compiler cache. Homes and installed toolkits are stored elsewhere.
 #[derive(Clone, Debug)]
 pub struct CacheFolder(pub(super) PathBuf);
 
 impl CacheFolder {
-    /// The user's cache. It need not exist yet.
+    /// Locates the user's cache folder, which need not exist yet.
     pub fn new(system: &System) -> Result<Self> {
         storage::kernels(system).map(Self)
     }
 
-    /// Its path.
+    /// Returns the folder's path.
     pub fn path(&self) -> &Path {
         &self.0
     }
 
-    /// The bytes of a blob in the cache at `folder`, unless they have been evicted or damaged.
+    /// Reads a blob from the cache in `folder`. Returns `None` if it was evicted or is damaged.
     pub fn read_blob(folder: &Path, digest: Digest) -> Option<Vec<u8>> {
         let blob = DiskStore::new(folder.to_owned()).blob(digest).ok()??;
         blob.bytes().ok().map(Vec::from)
     }
 
-    /// The bytes in it, and in the folders of earlier formats.
+    /// Returns the cache's size in bytes, including any caches in older formats.
     pub fn size(&self) -> u64 {
         self.contents().chain(self.old_contents()).map(|path| disk::size(&path)).sum()
     }
 
-    /// What it has done since it was cleaned, or its counts were zeroed.
+    /// Returns the statistics gathered since the cache was last cleaned, or they were last zeroed.
     pub fn stats(&self) -> Stats {
         Stats::read(&self.0)
     }
 
-    /// Starts a new count. What is stored stays.
+    /// Resets the statistics to zero. The cached results stay.
     pub fn zero_stats(&self) -> Result<()> {
         Stats::update(&self.0, &|stats| *stats = Stats { bytes: stats.bytes, ..Stats::default() })
     }
 
-    /// Empties it, and gives the bytes freed. A build that is running only loses time.
+    /// Empties the cache, and returns the number of bytes freed. This is safe during a build, which
+    /// only has to compile more.
     pub fn clean(&self) -> Result<u64> {
         let size = self.size();
         self.remove_old_formats()?;
@@ -60,8 +63,9 @@ impl CacheFolder {
         Ok(size)
     }
 
-    /// Removes the caches in earlier formats. If one was a link to another disk, this cache takes the
-    /// link over.
+    /// Removes the caches in older formats. If an old cache's folder was a symlink to another disk
+    /// and the current folder does not exist yet, the symlink is renamed to become the current
+    /// folder.
     pub(super) fn remove_old_formats(&self) -> Result<()> {
         self.old_contents().try_for_each(|path| remove(&path))?;
         for old in self.old_folders().filter(|old| old.is_symlink()) {
@@ -73,7 +77,7 @@ impl CacheFolder {
     }
 
     fn contents(&self) -> impl Iterator<Item = PathBuf> {
-        let names = SHELVES.into_iter().chain([stats::FILE]);
+        let names = SUBFOLDERS.into_iter().chain([stats::FILE]);
         names.map(|name| self.0.join(name)).chain(disk::leftovers(&self.0))
     }
 
@@ -86,15 +90,17 @@ impl CacheFolder {
         let is_this_cache =
             |old: &PathBuf| files::real_or_same(old) == files::real_or_same(&self.0);
         self.old_folders().filter(move |old| !is_this_cache(old)).flat_map(|old| {
-            match old.is_symlink() {
-                true => OLD_CONTENTS.map(|name| old.join(name)).to_vec(),
-                false => vec![old],
+            if old.is_symlink() {
+                OLD_CONTENTS.map(|name| old.join(name)).to_vec()
+            } else {
+                vec![old]
             }
         })
     }
 }
 
-/// A folder vanishes in one step, so that a running build cannot write into it meanwhile.
+/// Removes a file or folder. A folder is renamed first, so that a running build cannot write into
+/// it while it is being deleted.
 fn remove(path: &Path) -> Result<()> {
     if path.is_dir() { disk::retire(path) } else { disk::remove(path) }
 }

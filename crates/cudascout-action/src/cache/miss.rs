@@ -6,19 +6,20 @@ use crate::key::Difference;
 /// Why the cache has no result for a key.
 #[derive(Clone, Debug, PartialEq)]
 pub enum Miss {
-    /// The cache is switched off, or has no folder.
+    /// The cache is switched off, or no folder could be found for it.
     NoCache,
-    /// Nothing like it was made before, or it has been evicted.
+    /// No result was ever stored for the key, or it has been evicted.
     Absent,
-    /// What was stored failed its check.
+    /// The stored result is corrupt.
     Damaged,
-    /// The key differs from the last one for the same subject.
+    /// The key differs from the one that the same piece of work, such as a source file, had last
+    /// time.
     KeyChanged(Difference),
-    /// The key has a result, but this fact of it no longer holds.
+    /// The key has a stored result, but this condition for reusing it is no longer true.
     FactBroken(Box<Fact>),
 }
 
-/// `{:#}` adds the values that differ.
+/// Formats the reason for the user. With `{:#}`, a changed key also shows the values that differ.
 impl fmt::Display for Miss {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {

@@ -1,4 +1,5 @@
-//! The one loop: look up, run, store. No failure of the cache fails a build: it only costs time.
+//! The cache's main loop: look a result up, and on a miss make it and store it. A failure of the
+//! cache never fails a build; it only costs time.
 
 mod folder;
 mod miss;
@@ -29,7 +30,7 @@ use crate::store::{DiskStore, Entry};
 const SIZE_VARIABLE: &str = "CUDASCOUT_CACHE_SIZE";
 const DEFAULT_LIMIT: u64 = 10 << 30;
 
-/// The results of a user's builds.
+/// The compiler cache: a store on the local disk, optionally backed by a remote cache.
 pub struct Cache {
     store: Option<DiskStore>,
     remote: Option<Arc<Remote>>,
@@ -39,27 +40,31 @@ pub struct Cache {
     old_formats_removed: Once,
 }
 
-/// A result that was just made.
+/// A result that was just made after a cache miss.
 pub struct Made {
-    /// The result.
+    /// The exit status, messages and output files.
     pub outcome: Outcome,
-    /// All that it depends on besides its key. With `None` that is not known, and it is not stored.
+    /// Everything that the result depends on besides its key. `None` means that this is unknown, so
+    /// the result is not stored.
     pub facts: Option<Vec<Fact>>,
 }
 
-/// A result, from the cache or not.
+/// A result that was either found in the cache or just made.
 pub struct Served {
-    /// The result.
+    /// The exit status, messages and output files.
     pub outcome: Outcome,
-    /// As in [`Made`]. They are `None` too if one stopped holding during the run.
+    /// Everything that the result depends on besides its key. `None` if that is unknown, the run
+    /// failed, or a dependency changed during the run.
     pub facts: Option<Vec<Fact>>,
-    /// Whether it came from the cache.
+    /// Whether the result came from the cache, local or remote.
     pub is_reused: bool,
-    /// It is there if the remote cache should get the result. The caller sends it, once it trusts the result.
+    /// The pending upload, if the remote cache should get this result. The caller sends it once it
+    /// trusts the result.
     pub upload: Option<Upload>,
 }
 
-/// What is remembered of the last time that a subject was made.
+/// The key and duration of the last run of a piece of work. They are used to explain a miss, and to
+/// start the longest jobs first.
 #[derive(Serialize, Deserialize)]
 struct LastRun {
     key: Key,
@@ -67,14 +72,15 @@ struct LastRun {
 }
 
 impl Cache {
-    /// The cache that the variables describe.
+    /// Opens the cache that the environment variables configure.
     pub fn new(system: &System) -> Result<Self> {
         let limit = size::in_variable(system, SIZE_VARIABLE)?.unwrap_or(DEFAULT_LIMIT);
-        let local = Self::within(CacheFolder::new(system).ok().filter(|_| limit > 0), limit);
+        let folder = CacheFolder::new(system).ok();
+        let local = Self::within(if limit > 0 { folder } else { None }, limit);
         Ok(Self { remote: Remote::new(system).map(Arc::new), ..local })
     }
 
-    /// A cache that has nothing, and keeps nothing.
+    /// Returns a disabled cache, which always misses and stores nothing.
     pub fn none() -> Self {
         Self::within(None, 0)
     }
@@ -91,7 +97,7 @@ impl Cache {
         }
     }
 
-    /// The digests of files, which it remembers.
+    /// Returns the cache of file digests, which avoids hashing unchanged files again.
     pub fn digests(&self) -> &Digests {
         &self.digests
     }
@@ -104,11 +110,13 @@ impl Cache {
         self.remote.as_ref()
     }
 
-    /// Gives a stored result of `key` whose facts hold. Otherwise it calls `make` with the reason, and
-    /// stores what that gives. Without `sharing`, a remote cache has no part in it.
+    /// Returns a result stored under `key` whose facts are all still true. If there is none, calls
+    /// `make` with the reason for the miss, and stores its result. The remote cache is used only if
+    /// `sharing` is given.
     ///
-    /// `subject` names the work in the log. It stays the same from build to build, as a source's path
-    /// does, so that a miss can be explained by the subject's last key.
+    /// `subject` names the work in the log. It must stay the same from build to build, as a source
+    /// file's path does, so that a miss can be explained by comparing `key` with the subject's
+    /// previous key.
     pub fn reuse_or_make<E>(
         &self,
         subject: &str,
@@ -121,8 +129,8 @@ impl Cache {
         log::trace!("{subject}: key {digest}{key}");
         let mut served = match self.look_up(digest, context, sharing) {
             Ok(served) => {
-                let place = if served.outcome.is_remote { "remote hit" } else { "hit" };
-                log::debug!("{subject}: {place} for key {digest:.12}");
+                let hit_kind = if served.outcome.is_remote { "remote hit" } else { "hit" };
+                log::debug!("{subject}: {hit_kind} for key {digest:.12}");
                 served
             }
             Err(miss) => self.make(subject, key, context, miss, make)?,
@@ -136,67 +144,78 @@ impl Cache {
             facts.extend(Remote::identity(context.system).map(Fact::FromRemote));
         }
         let stored = || Stored::of(digest, outcome, facts, context);
-        if let Some(store) = self.store.as_ref().filter(|_| is_downloaded || !*is_reused) {
+        let is_local_hit = *is_reused && !is_downloaded;
+        if let Some(store) = &self.store
+            && !is_local_hit
+        {
             self.remove_old_formats();
             let Stored { entry, blobs } = stored();
             store.put(&entry, &blobs);
         }
-        // A local hit is offered too, so that a machine with a full cache can fill a new remote.
+        // Local hits are offered for upload too, so that a machine with a warm cache can fill a new
+        // remote cache.
         if let Some(remote) = &self.remote
-            && remote.takes_results()
+            && remote.is_writable()
             && sharing.is_some()
             && !is_downloaded
         {
-            let kept_in =
-                self.store.as_ref().filter(|_| *is_reused).map(|store| store.folder().to_owned());
+            let kept_in = match &self.store {
+                Some(store) if is_local_hit => Some(store.folder().to_owned()),
+                _ => None,
+            };
             *upload = Some(Upload { remote: remote.clone(), stored: stored(), kept_in });
         }
         Ok(served)
     }
 
-    /// What the user should hear about the remote cache. Each warning is given once.
+    /// Returns the pending warnings about the remote cache, and clears them.
     pub fn take_warnings(&self) -> Vec<String> {
         self.remote.as_deref().map(Remote::take_warnings).unwrap_or_default()
     }
 
-    /// The seconds that a subject took when it was last made.
+    /// Returns how many seconds the work named `subject` took when it last ran, if that is known.
     pub fn last_seconds(&self, subject: &str) -> Option<f64> {
         self.notes.read(subject).map(|last: LastRun| last.seconds)
     }
 
-    /// Keeps a short text for later calls on this machine. Only speed may depend on it.
+    /// Stores a short string under `subject` for later compiles on this machine. A hint may be
+    /// missing or stale, so it may affect only speed, and never a result.
     pub fn remember_hint(&self, subject: &str, hint: &str) {
         self.notes.write(subject, &hint);
     }
 
-    /// What [`Self::remember_hint`] was last given for a subject.
+    /// Returns the string that [`Self::remember_hint`] last stored under `subject`.
     pub fn hint(&self, subject: &str) -> Option<String> {
         self.notes.read(subject)
     }
 
-    /// Ends a call: counts what it did, and evicts what no longer fits.
-    pub fn finish(&self, count: &dyn Fn(&mut Stats)) {
+    /// Finishes a compiler call: lets `update_stats` update the statistics, and evicts old results
+    /// if the cache has outgrown its size limit.
+    pub fn finish(&self, update_stats: &dyn Fn(&mut Stats)) {
         let Some(store) = &self.store else { return };
         self.remove_old_formats();
         self.digests.save();
         let written = store.take_written() + self.notes.take_written();
         let make_room = || store.trim(self.limit / 10 * 9);
-        // Trimming within the update keeps it from overwriting what another call counts meanwhile.
-        let counted = Stats::update(store.folder(), &|stats| {
-            count(stats);
-            // A count that starts just now may have been lost, and says nothing of the size.
-            let is_unknown = stats.bytes == 0;
+        // Evict while the statistics file is locked. Otherwise the size measured here could
+        // overwrite bytes that another process adds in the meantime.
+        let updated = Stats::update(store.folder(), &|stats| {
+            update_stats(stats);
+            // A recorded size of 0 may mean that the statistics file was lost, so the real size has
+            // to be measured.
+            let is_size_unknown = stats.bytes == 0;
             stats.bytes += written;
-            if written > 0 && (is_unknown || stats.bytes > self.limit) {
+            if written > 0 && (is_size_unknown || stats.bytes > self.limit) {
                 stats.bytes = make_room();
             }
         });
-        if written > 0 && counted.is_err() {
+        if written > 0 && updated.is_err() {
             make_room();
         }
     }
 
-    /// Asks this machine's store, and then the remote. A miss has the reason of the entry that was last used.
+    /// Looks `key` up in the local store, and then in the remote cache. If both miss, a specific
+    /// local reason, taken from the most recently used entry, is preferred to the remote's.
     fn look_up(
         &self,
         key: Digest,
@@ -218,7 +237,7 @@ impl Cache {
         }
     }
 
-    /// Makes a result. It has facts only if it may be stored.
+    /// Calls `make` after a miss. The returned result has facts only if it may be stored.
     fn make<E>(
         &self,
         subject: &str,
@@ -238,7 +257,7 @@ impl Cache {
         let mut facts = if outcome.status.success() { facts.map(distinct) } else { None };
         if let Some(broken) = facts.as_deref().and_then(|facts| context.first_broken(facts)) {
             log::debug!(
-                "{subject}: not stored: {} meanwhile",
+                "{subject}: not stored: {} (during the run)",
                 Miss::FactBroken(broken.clone().into())
             );
             facts = None;
@@ -255,7 +274,8 @@ impl Cache {
         key.difference_from(&last.key).map(Miss::KeyChanged)
     }
 
-    /// Before the first write, so that a link to another disk is taken over in time.
+    /// Removes caches in older formats, once. This must precede the first write: if an old folder
+    /// is a symlink to another disk, it can be adopted only while the new folder does not exist.
     fn remove_old_formats(&self) {
         let Some(store) = &self.store else { return };
         let folder = || CacheFolder(store.folder().to_owned());
@@ -263,10 +283,11 @@ impl Cache {
     }
 }
 
+/// Returns the most recently used result for `key` in the local store whose facts are still true.
 fn look_up_in(store: &DiskStore, key: Digest, context: &Context<'_>) -> Result<Served, Miss> {
     let serve = |entry: Result<Entry, Damaged>| {
         let mut entry = entry?;
-        let facts = stored::take_facts(&mut entry, context, &|fact| context.holds(fact))?;
+        let facts = stored::take_facts(&mut entry, context, &|fact| context.is_true(fact))?;
         let outcome = stored::outcome_of(entry, &|digest| store.blob(digest)?.ok_or(Miss::Absent))?;
         Ok(Served { outcome, facts: Some(facts), is_reused: true, upload: None })
     };
@@ -298,16 +319,17 @@ mod tests {
     use crate::blob::Blob;
     use crate::facts::Roots;
 
-    /// Looks `name` up, and makes it with `make` on a miss. Gives the reason for the miss.
+    /// Looks `name` up, and calls `make` on a miss. Returns the reason for the miss, or `None` for
+    /// a hit.
     fn miss_of(cache: &Cache, name: &str, make: impl FnOnce() -> Made) -> Option<String> {
         let (system, roots) = (&Machine::linux().system(), &Roots::default());
         let context = Context { system, digests: cache.digests(), roots, settings: Vec::new() };
-        let (key, mut said) = (Key::default().with("the name", [name]), None);
+        let (key, mut reason) = (Key::default().with("the name", [name]), None);
         let Ok(_) = cache.reuse_or_make("subject", &key, &context, None, |miss| {
-            said = Some(miss.to_string());
+            reason = Some(miss.to_string());
             Ok::<_, Infallible>(make())
         });
-        said
+        reason
     }
 
     fn made(output: Vec<u8>, facts: Vec<Fact>) -> Made {

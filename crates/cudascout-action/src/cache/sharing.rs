@@ -1,7 +1,8 @@
-//! Taking results from a remote cache, and giving them to it.
+//! Downloading results from a remote cache, and uploading results to it.
 //!
-//! Whoever writes there is trusted to give right results. But no entry, however it came to be, can make a
-//! compile start a program, write a file that the call does not name, or crash.
+//! Anyone who can write to the remote cache is trusted to store correct results. Even so, no entry,
+//! however forged or corrupt, can make a compile start a program, write a file that the compiler
+//! call does not name, or crash.
 
 use std::path::PathBuf;
 use std::sync::Arc;
@@ -16,33 +17,38 @@ use crate::remote::Remote;
 use crate::remote::protocol::{Answer, Fault, LARGEST_RESULT, RemoteBlob, Request, UploadHeader};
 use crate::store::Entry;
 
-/// No compile takes a day, and sums of larger claims could overflow.
-const MOST_MILLISECONDS: u64 = 24 * 3600 * 1000;
+/// The cap on the compile time that a remote entry may claim. No compile takes a day, and adding up
+/// larger values could overflow.
+const MAX_MILLISECONDS: u64 = 24 * 3600 * 1000;
 
-/// Says that the result of a key may be shared, and what such a result has to be like.
+/// Allows a result to be shared through the remote cache, and says how to validate a downloaded
+/// one.
 #[derive(Clone, Copy)]
 pub struct Sharing<'a> {
-    /// The outputs that it must have.
+    /// The names of the outputs that a downloaded result must have.
     pub outputs: &'a [&'a str],
-    /// Whether a [`Fact::Prints`] holds. A remote entry's own command is never run: the planner compares the
-    /// fact with the commands that it would run itself.
+    /// Returns whether a downloaded [`Fact::Prints`] is true. The command in a remote entry is
+    /// never run. Instead, the caller compares the fact with those of the commands that it would
+    /// run itself.
     pub confirms: &'a dyn Fn(&Fact) -> bool,
 }
 
-/// A result that is ready to go to the remote cache.
+/// A result that is ready to be uploaded to the remote cache.
 #[must_use]
 pub struct Upload {
     pub(super) remote: Arc<Remote>,
     pub(super) stored: Stored,
-    /// The folder of the local cache, if the result came from there.
+    /// For a local hit, the local cache's folder, from which the relay can read the blobs itself.
     pub(super) kept_in: Option<PathBuf>,
 }
 
 impl Upload {
-    /// Hands it to the relay, which uploads it while the build goes on.
+    /// Hands the result to the relay, the background process that uploads it while the build goes
+    /// on.
     pub fn send(self) {
         let Stored { mut entry, blobs } = self.stored;
-        // Others may spell this remote's URL in another way.
+        // Drop the fact that identifies the remote, since other clients may spell its URL
+        // differently.
         entry.facts.retain(|fact| !matches!(fact, Fact::FromRemote(_)));
         entry.facts.sort();
         let facts = Digest::of(serde_json::json!(entry.facts).to_string());
@@ -62,7 +68,8 @@ impl Upload {
 }
 
 impl Sharing<'_> {
-    /// The newest remote result whose facts hold. A miss has the reason of the newest entry.
+    /// Returns the newest remote result for `key` whose facts are still true. On a miss, the reason
+    /// is the one for the newest entry.
     pub(super) fn look_up(
         self,
         remote: &Remote,
@@ -76,10 +83,10 @@ impl Sharing<'_> {
         };
         let mut first_miss = None;
         for (archive, entry) in archives.into_iter().zip(entries) {
-            let entry = Entry::decode(&entry).filter(|entry| self.fits(entry, key));
+            let entry = Entry::decode(&entry).filter(|entry| self.matches_request(entry, key));
             match entry
                 .ok_or(Miss::Damaged)
-                .and_then(|own| self.serve(remote, own, archive, context))
+                .and_then(|entry| self.serve(remote, entry, archive, context))
             {
                 Ok(served) => return Ok(served),
                 Err(miss) => {
@@ -97,10 +104,12 @@ impl Sharing<'_> {
         Err(first_miss.unwrap_or(Miss::Absent))
     }
 
-    fn fits(self, entry: &Entry, key: Digest) -> bool {
+    /// Returns whether a remote entry is for `key`, and has all the required outputs.
+    fn matches_request(self, entry: &Entry, key: Digest) -> bool {
         entry.key == key && self.outputs.iter().all(|name| entry.outputs.contains_key(*name))
     }
 
+    /// Checks the facts of a remote entry and, if they are all true, downloads its outputs.
     fn serve(
         self,
         remote: &Remote,
@@ -108,12 +117,12 @@ impl Sharing<'_> {
         archive: RemoteBlob,
         context: &Context<'_>,
     ) -> Result<Served, Miss> {
-        let holds = |fact: &Fact| match fact {
+        let is_true = |fact: &Fact| match fact {
             Fact::Prints(..) => (self.confirms)(fact),
-            _ => context.holds(fact),
+            _ => context.is_true(fact),
         };
-        let facts = stored::take_facts(&mut entry, context, &holds)?;
-        entry.milliseconds = entry.milliseconds.min(MOST_MILLISECONDS);
+        let facts = stored::take_facts(&mut entry, context, &is_true)?;
+        entry.milliseconds = entry.milliseconds.min(MAX_MILLISECONDS);
         let download = Request::Download { archive, milliseconds: entry.milliseconds };
         let (Answer::Blobs, parts) = remote.ask(&download, &[], &interrupt::is_pending) else {
             return Err(Miss::Absent);

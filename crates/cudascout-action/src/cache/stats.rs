@@ -1,4 +1,4 @@
-//! Counts of what the cache has done.
+//! The statistics that `cudascout cache stats` shows.
 
 use std::fs;
 use std::io::{self, Seek, Write};
@@ -11,49 +11,52 @@ use serde::{Deserialize, Serialize};
 
 use crate::remote::protocol::Traffic;
 
+/// The name of the statistics file in the cache folder.
 pub const FILE: &str = "stats";
 
-/// What the cache has done since the count last started.
+/// The cache's statistics since they were last zeroed. A *call* is one invocation of a compiler,
+/// and a *step* is one program within a call, such as ptxas.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
 pub struct Stats {
-    /// The calls that were answered whole.
+    /// The number of compiler calls whose whole result came from the cache.
     pub hits: u64,
-    /// The calls that were compiled and stored, perhaps from steps that were in the cache.
+    /// The number of calls that were compiled and stored. Some of their steps may have been cached.
     pub misses: u64,
-    /// In calls that were no hit, the steps that came from the cache or from another step of the call.
+    /// The number of steps, in calls that missed, whose result came from the cache or from another
+    /// step of the same call.
     pub steps_reused: u64,
-    /// The steps that were run.
+    /// The number of steps that had to be run.
     pub steps_run: u64,
-    /// Of the hits, those that came from a remote cache.
+    /// How many of the `hits` came from a remote cache.
     pub remote_hits: u64,
-    /// Of the reused steps, those that came from a remote cache.
+    /// How many of the `steps_reused` came from a remote cache.
     pub remote_steps_reused: u64,
-    /// Of the steps that were run, those that a remote worker ran.
+    /// How many of the `steps_run` ran on a remote worker.
     pub steps_run_remotely: u64,
-    /// What went to and from remote caches.
+    /// The bytes transferred to and from remote caches, and the errors in doing so.
     pub traffic: Traffic,
-    /// What the hits and the reused steps took when they were made.
+    /// The time saved: how long the reused calls and steps originally took to run.
     pub milliseconds_saved: u64,
-    /// The calls whose result was not stored, by cause.
+    /// The compiler calls that bypassed the cache, counted by reason.
     pub uncached: Vec<UncachedCalls>,
-    /// About how large the cache is, so that it need not be measured after each call.
+    /// The cache's approximate size in bytes, so that it need not be measured after each call.
     pub(super) bytes: u64,
 }
 
-/// The calls that went round the cache for one cause.
+/// The number of compiler calls that bypassed the cache for one reason.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct UncachedCalls {
-    /// The cause's name, for programs.
+    /// A stable identifier of the reason, for scripts.
     pub name: String,
-    /// The cause in words, which may name a flag or a program.
+    /// The reason as shown to the user. It may name a flag or a program.
     pub reason: String,
-    /// How many there were.
+    /// The number of such calls.
     pub calls: u64,
 }
 
 impl Stats {
-    /// Adds the counts of one call's steps.
+    /// Adds the step counts and the saved time of one compiler call.
     pub fn add_steps(&mut self, of_call: &Self) {
         self.steps_run += of_call.steps_run;
         self.steps_reused += of_call.steps_reused;
@@ -62,7 +65,7 @@ impl Stats {
         self.milliseconds_saved += of_call.milliseconds_saved;
     }
 
-    /// Counts one call that went round the cache.
+    /// Counts one compiler call that bypassed the cache.
     pub fn add_uncached(&mut self, name: &str, reason: &str) {
         match self.uncached.iter_mut().find(|known| known.reason == reason) {
             Some(known) => known.calls += 1,
@@ -78,7 +81,7 @@ impl Stats {
         text.and_then(|text| serde_json::from_str(&text).ok()).unwrap_or_default()
     }
 
-    /// Changes the counts in `folder`, one process at a time.
+    /// Applies `change` to the statistics file in `folder`, under a lock against other processes.
     pub(super) fn update(folder: &Path, change: &dyn Fn(&mut Self)) -> Result<()> {
         let path = folder.join(FILE);
         let lock = Lock::wait_for(&path)?;

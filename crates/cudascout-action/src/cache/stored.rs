@@ -1,4 +1,4 @@
-//! Turning a result into an entry and its blobs, and back.
+//! Converting between an [`Outcome`] and its stored form, which is an [`Entry`] and its blobs.
 
 use super::Miss;
 use crate::blob::Blob;
@@ -7,7 +7,7 @@ use crate::facts::{Context, Fact};
 use crate::outcome::{Outcome, Printed};
 use crate::store::Entry;
 
-/// A result in the form in which it is stored.
+/// A result in its stored form: the entry, and the blobs that the entry refers to.
 pub struct Stored {
     pub entry: Entry,
     pub blobs: Vec<Blob>,
@@ -16,8 +16,8 @@ pub struct Stored {
 impl Stored {
     pub fn of(key: Digest, outcome: &Outcome, facts: &[Fact], context: &Context<'_>) -> Self {
         let Printed { stdout, stderr } = &outcome.printed;
-        let printed =
-            (!outcome.printed.is_empty()).then(|| [stdout, stderr].map(|text| Blob::new(&**text)));
+        let printed = (!outcome.printed.is_empty())
+            .then(|| [stdout, stderr].map(|bytes| Blob::new(&**bytes)));
         let hide = |fact: &Fact| fact.clone().map_paths(|path| Some(context.roots.hide(path)));
         let outputs = outcome.outputs.iter().map(|(name, blob)| (name.clone(), blob.digest()));
         let entry = Entry {
@@ -32,31 +32,33 @@ impl Stored {
     }
 }
 
-/// Takes the facts out of an entry, with the paths that they have here. `holds` checks each.
+/// Moves the facts out of `entry`, and expands their stored paths for this build's folders. Returns
+/// a miss if `is_true` rejects any of them.
 pub fn take_facts(
     entry: &mut Entry,
     context: &Context<'_>,
-    holds: &dyn Fn(&Fact) -> bool,
+    is_true: &dyn Fn(&Fact) -> bool,
 ) -> Result<Vec<Fact>, Miss> {
     let reveal = |fact: Fact| fact.map_paths(|path| context.roots.reveal(path));
     let facts: Option<Vec<_>> = std::mem::take(&mut entry.facts).into_iter().map(reveal).collect();
     let facts = facts.ok_or(Miss::Damaged)?;
-    let Some(first_broken) = facts.iter().position(|fact| !holds(fact)) else { return Ok(facts) };
-    // A setting is given as the reason only if the files are all the same.
-    let mut files = facts[first_broken..].iter().filter(|fact| fact.is_of_contents());
-    let edited = files.find(|fact| !holds(fact));
+    let Some(first_broken) = facts.iter().position(|fact| !is_true(fact)) else { return Ok(facts) };
+    // Prefer a changed file as the reason for the miss. Another fact, such as a changed setting, is
+    // reported only if no file has changed.
+    let mut file_facts = facts[first_broken..].iter().filter(|fact| fact.is_about_contents());
+    let edited = file_facts.find(|fact| !is_true(fact));
     Err(Miss::FactBroken(edited.unwrap_or(&facts[first_broken]).clone().into()))
 }
 
-/// The outcome that an entry describes. `blob` gives each of its blobs.
+/// Rebuilds the outcome that `entry` describes. `blob` loads a blob by its digest.
 pub fn outcome_of(
     entry: Entry,
     blob: &dyn Fn(Digest) -> Result<Blob, Miss>,
 ) -> Result<Outcome, Miss> {
-    let text = |digest| blob(digest)?.bytes().map(Vec::from).map_err(|_| Miss::Damaged);
+    let read = |digest| blob(digest)?.bytes().map(Vec::from).map_err(|_| Miss::Damaged);
     let mut outcome = Outcome { seconds: entry.milliseconds as f64 / 1000.0, ..Outcome::default() };
     if let Some([stdout, stderr]) = entry.printed {
-        outcome.printed = Printed { stdout: text(stdout)?, stderr: text(stderr)? };
+        outcome.printed = Printed { stdout: read(stdout)?, stderr: read(stderr)? };
     }
     for (name, digest) in entry.outputs {
         outcome.outputs.insert(name, blob(digest)?);

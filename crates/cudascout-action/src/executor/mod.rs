@@ -1,4 +1,4 @@
-//! Running actions, on this machine or on a remote worker. The executor knows nothing of keys.
+//! Running actions, locally or on a remote worker. The executor does not deal with cache keys.
 
 mod on_worker;
 
@@ -20,26 +20,27 @@ use crate::outcome::Outcome;
 use crate::remote::Remote;
 use crate::scheduler::{Parallelism, Scheduler, Work};
 
-/// Runs actions and commands, each when the scheduler admits it.
+/// Runs actions and commands, each once the scheduler has a core and memory for it.
 pub struct Executor {
     scheduler: Scheduler,
-    /// The remote whose workers may be used.
+    /// The remote cluster, if the user has enabled remote execution.
     workers: Option<Arc<Remote>>,
     temporary_folder: PathBuf,
-    /// Made within `temporary_folder` when it is first needed, which for a hit is never.
+    /// A private folder in `temporary_folder`. It is created on first use, so a cache hit never
+    /// creates it.
     scratch: OnceLock<Result<Staging>>,
 }
 
-/// Why an action has no outcome.
+/// Why running an action produced no [`Outcome`].
 #[derive(Debug)]
 pub enum ExecuteError {
-    /// The work was no longer wanted, or a signal asked this process to end.
+    /// The work was cancelled, or a signal such as Ctrl-C asked this process to exit.
     Stopped,
-    /// The tool could not start, or its folder could not be made.
+    /// The tool could not be started, or its temporary folder could not be set up.
     Io(io::Error),
-    /// The tool succeeded, and did not write this output.
+    /// The tool exited successfully, but did not write the output file of this name.
     MissingOutput(String),
-    /// The disk was full when the tool ended, so its outputs may be cut short.
+    /// The disk was full when the tool exited, so its outputs may be truncated.
     DiskFull,
 }
 
@@ -53,51 +54,56 @@ impl From<io::Error> for ExecuteError {
 }
 
 impl Executor {
-    /// `cache` remembers how much memory each program takes.
+    /// Creates an executor. `cache` provides each program's past memory use, and the remote
+    /// workers, if any.
     pub fn new(system: &System, parallelism: Parallelism, cache: &Cache) -> Result<Self> {
-        let stated = system.var("TMPDIR").map(Path::new).filter(|folder| folder.is_dir());
+        let tmpdir = system.var("TMPDIR").map(Path::new).filter(|folder| folder.is_dir());
         Ok(Self {
             scheduler: Scheduler::new(system, parallelism, cache.notes().clone())?,
-            workers: cache.remote().filter(|remote| remote.runs_actions()).cloned(),
-            temporary_folder: stated.map_or_else(std::env::temp_dir, files::absolute),
+            workers: cache.remote().filter(|remote| remote.has_remote_execution()).cloned(),
+            temporary_folder: tmpdir.map_or_else(std::env::temp_dir, files::absolute),
             scratch: OnceLock::new(),
         })
     }
 
-    /// Runs an action. Also gives the names of the files that it left in its folder undeclared.
+    /// Runs an action locally. Returns its outcome, and the names of any files that the tool left
+    /// in the action's folder without declaring them.
     pub fn execute(
         &self,
         action: &Action<'_>,
         work: &Work<'_>,
     ) -> Result<(Outcome, Vec<String>), ExecuteError> {
-        let own = self.folder_with_inputs(action)?;
-        let folder = own.path();
+        let action_folder = self.folder_with_inputs(action)?;
+        let folder = action_folder.path();
         let mut command = action.system.command(&action.tool.program);
-        // A tool that is killed cannot remove its temporary files.
+        // A killed tool cannot remove its temporary files, so they go in the action's folder, which
+        // we remove.
         command.env("TMPDIR", folder);
         command.current_dir(action.working_folder.map_or(folder, Path::new));
-        let way_to_files = match action.working_folder {
+        let folder_prefix = match action.working_folder {
             Some(_) => format!("{}/", folder.display()),
             None => String::new(),
         };
-        command.args(action.args.iter().map(|arg| arg.with_folder(&way_to_files)));
+        command.args(action.args.iter().map(|arg| arg.with_folder(&folder_prefix)));
         let mut outcome = self.run(&mut command, work)?;
 
-        check_for_room(folder)?;
+        check_disk_not_full(folder)?;
         if outcome.status.success() {
             outcome.outputs = self.take_outputs(action, folder)?;
         }
         Ok((outcome, files::names(folder, |name| !action.inputs.contains_key(name))?))
     }
 
-    /// Runs a command that reads and writes where it likes.
+    /// Runs a command under the scheduler, without a temporary folder or declared inputs and
+    /// outputs.
     pub fn run(&self, command: &mut Command, work: &Work<'_>) -> Result<Outcome, ExecuteError> {
-        let words = std::iter::once(command.get_program()).chain(command.get_args());
-        log::trace!("running {:?}", Vec::from_iter(words));
+        let command_line = std::iter::once(command.get_program()).chain(command.get_args());
+        log::trace!("running {:?}", Vec::from_iter(command_line));
         self.scheduler.run(command, work)?.ok_or(ExecuteError::Stopped)
     }
 
-    /// Moves the outputs of a stored result out of memory, for as long as later actions may need them.
+    /// Moves the outputs of a cached result from memory to temporary files, since later actions may
+    /// need them for a long time.
     pub fn spill(&self, outcome: &mut Outcome) -> io::Result<()> {
         for blob in outcome.outputs.values_mut() {
             *blob = self.spilled(blob.clone())?;
@@ -105,12 +111,12 @@ impl Executor {
         Ok(())
     }
 
-    /// The same blob, out of memory.
+    /// Returns `blob` with its contents in a temporary file instead of in memory.
     pub fn spilled(&self, blob: Blob) -> io::Result<Blob> {
         blob.spilled_into(self.scratch()?)
     }
 
-    /// A new, empty folder, which goes when the result is dropped.
+    /// Creates an empty temporary folder, which is removed when the returned value is dropped.
     pub fn new_folder(&self) -> io::Result<Partial> {
         let folder = Partial::within(self.scratch()?);
         fs::create_dir(folder.path())?;
@@ -145,8 +151,8 @@ impl Executor {
     }
 }
 
-/// Some tools cut an output short on a full disk, and still succeed. This writes two blocks, to see
-/// whether the disk is full.
-fn check_for_room(folder: &Path) -> io::Result<()> {
+/// Fails if the disk is full, which it tests by writing 8 KiB. Some tools truncate an output on a
+/// full disk, and still exit successfully.
+fn check_disk_not_full(folder: &Path) -> io::Result<()> {
     File::create_new(Partial::within(folder).path())?.write_all(&[1; 8192])
 }

@@ -1,5 +1,5 @@
-//! Running an action on a worker of the remote. While it waits, it has neither a core nor a place in the
-//! queue for memory, and its inputs are in files.
+//! Running an action on a remote worker. While we wait for it, the action takes up no local core
+//! and no place in the memory queue, and its inputs are kept on disk.
 
 use super::Executor;
 use crate::action::Action;
@@ -8,22 +8,23 @@ use crate::outcome::{Outcome, Printed};
 use crate::remote::protocol::{Answer, Fault, LocalFile, RemoteAction, Request};
 use crate::scheduler::Work;
 
-/// Why a worker gave no outcome. The action can still run here.
+/// Why a remote worker returned no outcome. The action can still be run locally.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum WorkerError {
-    /// No worker could be had.
+    /// Remote execution is off or failing, or this action cannot be sent to a worker.
     Unavailable,
-    /// It failed there, which may be the fault of the source.
+    /// The action failed on the worker. The cause may be an ordinary error in the source file.
     Failed,
 }
 
 impl Executor {
-    /// Whether the user has asked for actions to run on a remote's workers.
+    /// Returns whether the user has enabled remote execution.
     pub fn has_workers(&self) -> bool {
         self.workers.is_some()
     }
 
-    /// Runs an action on a worker, in a folder of its own whatever [`Action::working_folder`] says.
+    /// Runs an action on a remote worker. It always runs in its own folder there, so
+    /// [`Action::working_folder`] is ignored.
     pub fn execute_on_worker(
         &self,
         action: &Action<'_>,
@@ -32,8 +33,9 @@ impl Executor {
         let (Some(remote), Some(package)) = (&self.workers, &action.tool.package) else {
             return Err(WorkerError::Unavailable);
         };
-        let own = self.folder_with_inputs(action).map_err(|_| WorkerError::Unavailable)?;
-        let folder = own.path();
+        let action_folder =
+            self.folder_with_inputs(action).map_err(|_| WorkerError::Unavailable)?;
+        let folder = action_folder.path();
         let inputs = action.inputs.iter().map(|(name, blob)| LocalFile {
             name: name.clone(),
             path: folder.join(name),
@@ -63,8 +65,8 @@ impl Executor {
         }
     }
 
-    /// Reports that an action which failed on a worker has succeeded here. A few such put an end to the
-    /// use of workers for a while.
+    /// Reports that an action failed on a worker, but then succeeded locally. After a few such
+    /// reports, remote execution is paused for a while.
     pub fn report_worker_fault(&self) {
         if let Some(remote) = &self.workers {
             remote.ask(&Request::ReportFault(Fault::FailedOnWorker), &[], &interrupt::is_pending);

@@ -1,8 +1,8 @@
-//! The digests of files, remembered so that a hit need not read a compiler of 100 MB.
+//! A cache of file digests, so that a cache hit need not hash a 100 MB compiler again.
 //!
-//! A digest is reused while the file's inode, size and both times are the same. Any write sets the
-//! time of change to the present. So that is proof, provided the old time was already in the past when
-//! the file was read.
+//! A digest is reused while the file's inode, size, modification time and change time (`ctime`) are
+//! the same. Any write sets the change time to the present. So an equal change time proves that the
+//! file is unchanged, provided that time was already in the past when the file was hashed.
 
 use std::collections::{BTreeMap, HashMap};
 use std::ffi::OsString;
@@ -19,46 +19,50 @@ use super::settled;
 use crate::digest::Digest;
 use crate::notes::Notes;
 
-/// How old a file must be to be remembered. It also allows for a file server whose clock is behind.
-const LEAST_AGE: Duration = Duration::from_secs(2);
+/// How long a file must have been unchanged for its digest to be cached. The margin also allows for
+/// a file server whose clock is behind.
+const MIN_AGE: Duration = Duration::from_secs(2);
 /// A file above this size is most likely a program.
-const LARGE: u64 = 1 << 20;
-/// A folder such as `/tmp` sees ever new names, so its list starts again at this length.
-const MOST_PER_FOLDER: usize = 20_000;
+const LARGE_FILE: u64 = 1 << 20;
+/// The most digests to keep for one folder, after which they are all dropped. A folder such as
+/// `/tmp` keeps getting new file names.
+const MAX_FILES_PER_FOLDER: usize = 20_000;
 
-/// Gives the digests of files, and reads a file only if it may have changed.
+/// Computes the digests of files, and reads a file again only if it may have changed.
 pub struct Digests {
     notes: Notes,
-    /// One note serves a folder, since the headers of a compile lie in few folders.
+    /// The known digests, by folder. Each folder is saved as one file, since the headers of a
+    /// compile are in few folders.
     folders: Mutex<HashMap<OsString, Folder>>,
-    /// Held while a large file is looked at. Parallel compiles need the same programs, and one reads them.
-    large_file: Mutex<()>,
+    /// Held while a large file is checked or hashed. Parallel compiles need the same programs, so
+    /// one thread hashes each and the others reuse its digest.
+    large_file_lock: Mutex<()>,
 }
 
 #[derive(Default, Serialize, Deserialize)]
 struct Folder {
     files: BTreeMap<String, (Stamp, Digest)>,
     #[serde(skip)]
-    has_news: bool,
+    has_unsaved_changes: bool,
 }
 
-/// A file's inode, its size, and the nanoseconds of its last modification and change.
+/// A file's inode, size, modification time and change time. The times are in nanoseconds.
 #[derive(Clone, Copy, PartialEq, Serialize, Deserialize)]
 struct Stamp(u64, u64, u64, u64);
 
 impl Digests {
     pub(crate) fn new(notes: Notes) -> Self {
-        Self { notes, folders: Mutex::default(), large_file: Mutex::default() }
+        Self { notes, folders: Mutex::default(), large_file_lock: Mutex::default() }
     }
 
-    /// The digest of the regular file at `path`.
+    /// Returns the digest of the regular file at `path`.
     pub fn of(&self, path: &Path) -> io::Result<Digest> {
         self.at_time(path, SystemTime::now())
     }
 
     fn at_time(&self, path: &Path, now: SystemTime) -> io::Result<Digest> {
         let file = path.metadata()?;
-        let _turn = (file.len() > LARGE).then(|| self.large_file.lock());
+        let _guard = (file.len() > LARGE_FILE).then(|| self.large_file_lock.lock());
         let (stamp, name) = (Stamp::of(&file), files::name_of(path));
         let known = self.with_folder_of(path, |folder| folder.files.get(name).copied());
         if let Some((_, digest)) = known.filter(|(known, _)| *known == stamp) {
@@ -67,20 +71,20 @@ impl Digests {
         let digest = Digest::of_file(path)?;
         if can_remember(&file, now) && Stamp::of(&path.metadata()?) == stamp {
             self.with_folder_of(path, |folder| {
-                if folder.files.len() >= MOST_PER_FOLDER {
+                if folder.files.len() >= MAX_FILES_PER_FOLDER {
                     folder.files.clear();
                 }
                 folder.files.insert(name.to_owned(), (stamp, digest));
-                folder.has_news = true;
+                folder.has_unsaved_changes = true;
             });
         }
         Ok(digest)
     }
 
-    /// Writes down what was learned, for later processes.
+    /// Saves the newly computed digests to disk, for later processes.
     pub(crate) fn save(&self) {
         for (path, folder) in self.folders().iter_mut() {
-            if std::mem::take(&mut folder.has_news) {
+            if std::mem::take(&mut folder.has_unsaved_changes) {
                 self.notes.write(&subject(path.as_ref()), folder);
             }
         }
@@ -102,9 +106,10 @@ fn subject(folder: &Path) -> String {
 }
 
 fn can_remember(file: &Metadata, now: SystemTime) -> bool {
-    // Windows has no time that a copy cannot keep, so only files as large as programs go by theirs.
-    let is_provable = cfg!(unix) || file.len() > LARGE;
-    is_provable && settled::latest_change(file).is_some_and(|change| change + LEAST_AGE < now)
+    // Windows has no change time, and a copy can preserve every other timestamp. So there,
+    // timestamps are trusted only for files that are large enough to be programs.
+    let is_provable = cfg!(unix) || file.len() > LARGE_FILE;
+    is_provable && settled::latest_change(file).is_some_and(|change| change + MIN_AGE < now)
 }
 
 impl Stamp {
@@ -117,7 +122,7 @@ impl Stamp {
         let inode = std::os::unix::fs::MetadataExt::ino(file);
         #[cfg(not(unix))]
         let inode = nanos(file.created().ok());
-        Self(inode, file.len(), nanos(file.modified().ok()), nanos(settled::changed(file)))
+        Self(inode, file.len(), nanos(file.modified().ok()), nanos(settled::change_time(file)))
     }
 }
 

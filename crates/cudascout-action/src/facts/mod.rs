@@ -1,5 +1,5 @@
-//! What a result depends on besides its key: the files that its tools read, and those that they
-//! looked for in vain.
+//! Facts: what a cached result depends on besides its key, such as the files that its tools read,
+//! and those that they looked for but did not find.
 
 mod digests;
 mod roots;
@@ -17,65 +17,69 @@ pub use self::roots::Roots;
 use crate::digest::Digest;
 use crate::remote::Remote;
 
-/// Something that was so when a result was made. Facts sort with the cheapest to check first.
+/// A condition that was true when a result was made, and must still be true for the result to be
+/// reused. Facts sort with the cheapest to check first.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 pub enum Fact {
     /// One of the [`Context::settings`] had this value.
     Setting {
-        /// What to tell a user when the value has changed. It also names the setting.
+        /// The setting's name, which is also the message that the user sees when the value has
+        /// changed.
         name: String,
-        /// The digest of its value.
+        /// The digest of the setting's value.
         value: Digest,
     },
-    /// The result came from the remote cache of this identity, or was made from one that did. It serves while
-    /// no other remote is named, so a new URL leaves the local copies of bad entries behind too.
+    /// The result came from the remote cache whose URL has this digest, or was built from a result
+    /// that did. It is not reused once a different remote is configured, so changing the URL also
+    /// discards the local copies of bad entries.
     FromRemote(Digest),
-    /// This path was in none of the [`Context::roots`].
+    /// This path was outside all of the relocatable folders in [`Context::roots`].
     OutsideRoots(String),
-    /// The file at this path had these contents.
+    /// The contents of the file at this path had this digest.
     Contents(String, Digest),
-    /// Nothing was at this path.
+    /// No file or folder existed at this path.
     Absent(String),
-    /// A folder was at this path.
+    /// A folder existed at this path.
     Folder(String),
-    /// The file at this path had this size and time, or there was none.
+    /// The file at this path had this size and modification time, or with `None`, did not exist.
     Time(String, Option<FileTime>),
-    /// The files at these paths had the same size and time, or not.
+    /// The two files had the same size and modification time (`true`), or did not (`false`).
     SameTime(String, String, bool),
-    /// With its links followed, the first path was the second.
+    /// With its symlinks followed, the first path resolved to the second.
     Resolves(String, String),
-    /// A search of the folders in a variable, such as `PATH`, found this file or none.
+    /// Searching the folders of an environment variable, such as `PATH`, found this file or none.
     OnPath {
-        /// The variable's name.
+        /// The name of the environment variable.
         variable: String,
-        /// The file's name.
+        /// The name of the file that was searched for.
         name: String,
-        /// Where it was.
+        /// The path that the search found, if any.
         found: Option<String>,
     },
-    /// A command printed this. It is the one kind of fact whose check starts a program.
+    /// This command printed output with this digest. It is the only kind of fact whose check starts
+    /// a subprocess.
     Prints(Question, Digest),
 }
 
-/// A command that makes a tool describe itself on standard error.
+/// A command that makes a tool describe itself on standard error, such as `gcc -###`.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 pub struct Question {
     /// The program and its arguments.
     pub command: Vec<String>,
-    /// Folders to put first in its `PATH`.
+    /// Folders to prepend to the command's `PATH`.
     pub first_on_path: Vec<String>,
-    /// Variables that it does not get.
+    /// Environment variables to remove for the command.
     pub unset: Vec<String>,
-    /// The starts of the lines of its answer that do not count.
+    /// Output lines that start with any of these prefixes are ignored.
     pub ignored: Vec<String>,
 }
 
-/// A file's size, and the second of its last modification, as debug information records them.
+/// A file's size and its modification time in whole seconds, as debug information records them.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 pub struct FileTime(u64, u64);
 
 impl FileTime {
-    /// That of the file at `path`, if there is one.
+    /// Returns the size and modification time of the file at `path`, or `None` if it is missing.
     pub fn of(path: &str) -> Option<Self> {
         let file = Path::new(path).metadata().ok()?;
         let modified = file.modified().ok()?.duration_since(std::time::UNIX_EPOCH);
@@ -83,31 +87,34 @@ impl FileTime {
     }
 }
 
-/// What facts are checked against, besides the disk.
+/// The state of the current build that facts are checked against, besides the file system.
 pub struct Context<'a> {
-    /// The variables of the build.
+    /// The build's environment variables.
     pub system: &'a System,
-    /// The digests of files.
+    /// The cache of file digests.
     pub digests: &'a Digests,
-    /// The folders that may be elsewhere in a later build.
+    /// The relocatable folders, such as the checkout, which may have other paths in a later build.
     pub roots: &'a Roots,
-    /// Values that only some results depend on, by name. A planner defines them.
+    /// Named values that only some results depend on, such as the colour settings for a compile
+    /// that printed warnings. The caller defines them, and adds a [`Fact::Setting`] to each result
+    /// that depends on one.
     pub settings: Vec<(&'static str, String)>,
 }
 
 impl Context<'_> {
-    /// The fact that a setting is as it is now.
+    /// Returns a fact that records the current value of the setting `name`.
     pub fn setting(&self, name: &str) -> Fact {
-        let value = self.settings.iter().find(|(own, _)| *own == name).map(|(_, value)| value);
+        let value = self.settings.iter().find(|(known, _)| *known == name).map(|(_, value)| value);
         Fact::Setting { name: name.to_owned(), value: Digest::of(format!("{value:?}")) }
     }
 
-    /// The first of the facts that no longer holds.
+    /// Returns the first of `facts` that is no longer true.
     pub fn first_broken<'f>(&self, facts: &'f [Fact]) -> Option<&'f Fact> {
-        facts.iter().find(|fact| !self.holds(fact))
+        facts.iter().find(|fact| !self.is_true(fact))
     }
 
-    /// Starts the command of a [`Fact::Prints`], and gives what counts of its standard error if it succeeds.
+    /// Runs the command of a [`Fact::Prints`], and returns its standard error without the ignored
+    /// lines. Returns `None` if the command fails.
     pub fn ask(&self, question: &Question) -> Option<Vec<u8>> {
         let (program, args) = question.command.split_first()?;
         let first = question.first_on_path.iter().map(AsRef::as_ref);
@@ -115,16 +122,20 @@ impl Context<'_> {
         let mut command: Command = self.system.command(program);
         question.unset.iter().for_each(|name| _ = command.env_remove(name));
         let output = command.args(args).env("PATH", path).stdin(Stdio::null()).output().ok()?;
-        let counts =
-            |line: &&[u8]| !question.ignored.iter().any(|start| line.starts_with(start.as_bytes()));
-        let lines = output.stderr.split_inclusive(|byte| *byte == b'\n').filter(counts);
+        let is_relevant = |line: &&[u8]| {
+            !question.ignored.iter().any(|prefix| line.starts_with(prefix.as_bytes()))
+        };
+        let lines = output.stderr.split_inclusive(|byte| *byte == b'\n').filter(is_relevant);
         output.status.success().then(|| lines.flatten().copied().collect())
     }
 
-    pub(crate) fn holds(&self, fact: &Fact) -> bool {
+    /// Returns whether `fact` is still true.
+    pub(crate) fn is_true(&self, fact: &Fact) -> bool {
         match fact {
             Fact::Setting { name, .. } => self.setting(name) == *fact,
-            Fact::FromRemote(then) => Remote::identity(self.system).is_none_or(|now| now == *then),
+            Fact::FromRemote(recorded) => {
+                Remote::identity(self.system).is_none_or(|now| now == *recorded)
+            }
             Fact::OutsideRoots(path) => self.roots.containing(path).is_none(),
             Fact::Contents(path, digest) => self.digests.of(path.as_ref()).ok() == Some(*digest),
             Fact::Absent(path) => Path::new(path).metadata().is_err_and(|e| files::is_absence(&e)),
@@ -144,21 +155,21 @@ impl Context<'_> {
     }
 }
 
-/// The first file of this name in the folders of a variable. As for a shell, a relative folder counts
-/// too, and in `PATH` only a file that can be run.
+/// Returns the first file called `name` in the folders that an environment variable lists. As in a
+/// shell, relative folders are searched too, and in `PATH` only an executable file matches.
 pub fn first_on_path(system: &System, variable: &str, name: &str) -> Option<PathBuf> {
-    let is_it = |file: std::fs::Metadata| variable != "PATH" || files::is_executable(&file);
+    let is_usable = |file: std::fs::Metadata| variable != "PATH" || files::is_executable(&file);
     let mut paths = system.entries(variable).into_iter().map(|folder| Path::new(folder).join(name));
-    paths.find(|path| path.metadata().is_ok_and(is_it))
+    paths.find(|path| path.metadata().is_ok_and(is_usable))
 }
 
 impl Fact {
-    /// Whether it is about what a file holds, or whether there is one.
-    pub(crate) fn is_of_contents(&self) -> bool {
+    /// Returns whether the fact is about a file's contents or its absence.
+    pub(crate) fn is_about_contents(&self) -> bool {
         matches!(self, Self::Contents(..) | Self::Absent(_))
     }
 
-    /// The same fact, with its paths replaced. `None` if one of them has no replacement.
+    /// Returns the fact with `map` applied to its paths, or `None` if `map` rejects any of them.
     pub(crate) fn map_paths(self, map: impl Fn(&str) -> Option<String>) -> Option<Self> {
         Some(match self {
             Self::Contents(path, digest) => Self::Contents(map(&path)?, digest),
@@ -184,25 +195,30 @@ impl Fact {
         })
     }
 
-    /// Says that it no longer holds.
+    /// Writes the reason for a cache miss when this fact is no longer true, such as "a.h changed".
     pub(crate) fn write_broken(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
             Self::Setting { name, .. } => f.write_str(name),
             Self::FromRemote(_) => f.write_str("its result came from another remote cache"),
             Self::Contents(path, _) | Self::Folder(path) => write!(f, "{path} changed"),
-            Self::OutsideRoots(path) => write!(f, "{path} is now in a folder that the call names"),
+            Self::OutsideRoots(path) => {
+                write!(f, "{path} is now inside a source, include or toolkit folder")
+            }
             Self::Absent(path) => write!(f, "{path} is new"),
-            Self::Time(path, _) => write!(f, "the size or time of {path} changed"),
+            Self::Time(path, _) => write!(f, "the size or modification time of {path} changed"),
             Self::SameTime(one, other, true) => {
-                write!(f, "{one} and {other} no longer have the same time")
+                write!(f, "{one} and {other} no longer have the same size and modification time")
             }
             Self::SameTime(one, other, false) => {
-                write!(f, "{one} and {other} now have the same time")
+                write!(f, "{one} and {other} now have the same size and modification time")
             }
-            Self::Resolves(path, _) => write!(f, "{path} leads to another file"),
-            Self::OnPath { variable, name, .. } => write!(f, "{variable} leads to another {name}"),
+            Self::Resolves(path, _) => write!(f, "{path} now resolves to a different file"),
+            Self::OnPath { variable, name, .. } => {
+                write!(f, "searching {variable} for {name} now gives a different result")
+            }
             Self::Prints(Question { command, .. }, _) => {
-                write!(f, "what {} runs changed", command.first().map_or("", String::as_str))
+                let program = command.first().map_or("", String::as_str);
+                write!(f, "the commands that {program} runs changed")
             }
         }
     }

@@ -1,43 +1,46 @@
-/// Folders that may be elsewhere in a later build, such as a checkout.
+/// Relocatable folders, such as a checkout, which may have other paths in a later build.
 ///
-/// A stored path that is below one of them has the folder's number in its place. Whether a result is
-/// right for the new place is the planner's to prove.
+/// When a path below one of these folders is stored, the folder is replaced by its index. The
+/// caller has to prove that a result is still correct at the new location.
 #[derive(Clone, Debug, Default)]
 pub struct Roots(Vec<String>);
 
 impl Roots {
-    /// Each folder is absolute, and has no `/` at its end.
+    /// Creates the list. Each folder must be an absolute path without a trailing `/`.
     pub fn new(folders: Vec<String>) -> Self {
         Self(folders)
     }
 
-    /// The folders, in the order of their numbers.
+    /// Returns the folders, in index order.
     pub fn folders(&self) -> &[String] {
         &self.0
     }
 
-    /// The number of the innermost root that a path is in, going by its text alone.
+    /// Returns the index of the innermost root that contains `path`. It compares only the strings,
+    /// and does not resolve symlinks or `..`.
     pub fn containing(&self, path: &str) -> Option<usize> {
-        let holds = |folder: &String| {
+        let contains_path = |folder: &String| {
             path.strip_prefix(folder).is_some_and(|rest| rest.is_empty() || rest.starts_with('/'))
         };
-        let numbers = (0..self.0.len()).filter(|&number| holds(&self.0[number]));
-        numbers.max_by_key(|&number| self.0[number].len())
+        let indexes = (0..self.0.len()).filter(|&index| contains_path(&self.0[index]));
+        indexes.max_by_key(|&index| self.0[index].len())
     }
 
-    /// The form in which a path is stored: `2>/include/a.h`, or `>/usr/a.h` outside of all roots.
+    /// Returns the relocatable form in which `path` is stored: `2>/include/a.h` for a path below
+    /// root 2, or `>/usr/a.h` for a path outside all roots.
     pub fn hide(&self, path: &str) -> String {
         match self.containing(path) {
-            Some(number) => format!("{number}>{}", &path[self.0[number].len()..]),
+            Some(index) => format!("{index}>{}", &path[self.0[index].len()..]),
             None => format!(">{path}"),
         }
     }
 
-    /// The path that a stored one stands for here.
-    pub fn reveal(&self, hidden: &str) -> Option<String> {
-        match hidden.split_once('>')? {
+    /// Expands a path stored by [`Self::hide`], using this build's roots. Returns `None` if it is
+    /// malformed, or refers to a root that this build lacks.
+    pub fn reveal(&self, stored: &str) -> Option<String> {
+        match stored.split_once('>')? {
             ("", path) => Some(path.to_owned()),
-            (number, rest) => Some([self.0.get(number.parse::<usize>().ok()?)?, rest].concat()),
+            (index, rest) => Some([self.0.get(index.parse::<usize>().ok()?)?, rest].concat()),
         }
     }
 }

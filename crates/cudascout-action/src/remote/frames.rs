@@ -1,11 +1,13 @@
-//! A list of byte strings as one stream: their number, and then each after its length.
+//! Encodes a list of byte strings in one stream: first their count, then each string preceded by
+//! its length. The numbers are little-endian `u64`s.
 
 use std::io::{self, Read, Write};
 
-/// No list is longer than this. A result has a few outputs, and a key a few entries.
-const MOST_PARTS: u64 = 1024;
+/// The most byte strings that a list may have. Real lists are short: a result has a few outputs,
+/// and a key has a few entries.
+const MAX_PARTS: u64 = 1024;
 
-/// Writes the list.
+/// Writes `parts` to `stream`, and flushes it.
 pub fn write(stream: &mut dyn Write, parts: &[&[u8]]) -> io::Result<()> {
     stream.write_all(&(parts.len() as u64).to_le_bytes())?;
     for part in parts {
@@ -15,12 +17,13 @@ pub fn write(stream: &mut dyn Write, parts: &[&[u8]]) -> io::Result<()> {
     stream.flush()
 }
 
-/// Reads a list, which is refused as soon as it claims more than `limit` bytes in all.
+/// Reads a list. It fails, before allocating, as soon as the lengths add up to more than `limit`
+/// bytes.
 pub fn read(stream: &mut dyn Read, limit: u64) -> io::Result<Vec<Vec<u8>>> {
-    let (mut parts, mut room) = (Vec::new(), limit);
-    for _ in 0..read_number(stream, MOST_PARTS)? {
-        let length = read_number(stream, room)?;
-        room -= length;
+    let (mut parts, mut remaining) = (Vec::new(), limit);
+    for _ in 0..read_number(stream, MAX_PARTS)? {
+        let length = read_number(stream, remaining)?;
+        remaining -= length;
         let mut part = vec![0; length as usize];
         stream.read_exact(&mut part)?;
         parts.push(part);
@@ -28,11 +31,11 @@ pub fn read(stream: &mut dyn Read, limit: u64) -> io::Result<Vec<Vec<u8>>> {
     Ok(parts)
 }
 
-fn read_number(stream: &mut dyn Read, most: u64) -> io::Result<u64> {
+fn read_number(stream: &mut dyn Read, max: u64) -> io::Result<u64> {
     let mut bytes = [0; 8];
     stream.read_exact(&mut bytes)?;
     match u64::from_le_bytes(bytes) {
-        number if number <= most => Ok(number),
+        number if number <= max => Ok(number),
         _ => Err(io::ErrorKind::InvalidData.into()),
     }
 }

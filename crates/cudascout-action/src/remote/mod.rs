@@ -1,8 +1,9 @@
-//! A shared cache and its workers, as one compile sees them.
+//! The client that a compile uses to reach a remote cache and its workers.
 //!
-//! No network code is here, since every build script compiles this crate. Each request goes over a Unix
-//! socket to the *relay*, a process that serves all the compiles of a build. It keeps the connections open,
-//! uploads while the build goes on, and knows when the remote is down. `cudascout-remote` has its code.
+//! There is no network code here, because every build script compiles this crate. Each request goes
+//! over a Unix socket to the *relay*, a background process that serves all the compiles of a build.
+//! The relay keeps the connections open, uploads while the build goes on, and knows when the remote
+//! is down. Its code is in `cudascout-remote`.
 
 pub mod frames;
 pub mod protocol;
@@ -16,17 +17,17 @@ use cudascout_base::{System, vars};
 use self::protocol::{Answer, Reply, Request};
 use crate::digest::Digest;
 
-/// The remote cache that the variables name.
+/// A client for the remote cache that `CUDASCOUT_REMOTE` names.
 pub struct Remote {
     system: System,
-    /// What the user has not been told yet.
+    /// The warnings that have not been shown to the user yet.
     warnings: Mutex<Vec<String>>,
-    /// After one failure to reach the relay, this process does not try again.
-    is_out_of_reach: Mutex<bool>,
+    /// Set after a failure to reach the relay, so that this process does not try again.
+    is_unreachable: Mutex<bool>,
 }
 
 impl Remote {
-    /// Whether the variables name a remote, and allow its use.
+    /// Returns whether `CUDASCOUT_REMOTE` is set, and `CUDASCOUT_OFFLINE` does not forbid its use.
     pub fn is_wanted(system: &System) -> bool {
         system.text_var(vars::REMOTE).is_some() && !system.is_on(vars::OFFLINE)
     }
@@ -35,11 +36,12 @@ impl Remote {
         Self::is_wanted(system).then(|| Self {
             system: system.clone(),
             warnings: Mutex::default(),
-            is_out_of_reach: Mutex::new(false),
+            is_unreachable: Mutex::new(false),
         })
     }
 
-    /// Stands for the remote's URL, less any password in it. `None` if no remote is named.
+    /// Returns a digest of the remote's URL without its user name and password, or `None` if no
+    /// remote is configured.
     pub(crate) fn identity(system: &System) -> Option<Digest> {
         let url = system.text_var(vars::REMOTE)?;
         let (scheme, rest) = url.split_once("://").unwrap_or(("file", &url));
@@ -48,25 +50,25 @@ impl Remote {
         Some(Digest::of(format!("{scheme}://{host}/{}", path.trim_end_matches('/'))))
     }
 
-    pub(crate) fn takes_results(&self) -> bool {
+    pub(crate) fn is_writable(&self) -> bool {
         self.system.is_on(vars::REMOTE_WRITE)
     }
 
-    pub(crate) fn runs_actions(&self) -> bool {
+    pub(crate) fn has_remote_execution(&self) -> bool {
         self.system.is_on(vars::REMOTE_EXEC)
     }
 
-    /// Sends a request with its byte strings, and gives the answer with its own. The answer is
-    /// [`Answer::Nothing`] if the relay cannot be reached, or once `should_stop` gives `true`.
+    /// Sends a request and its attached byte strings to the relay. Returns the answer and its
+    /// attached byte strings. The answer is [`Answer::Nothing`] if the relay cannot be reached, or
+    /// once `should_stop` returns `true`.
     pub(crate) fn ask(
         &self,
         request: &Request,
         parts: &[&[u8]],
         should_stop: &dyn Fn() -> bool,
     ) -> (Answer, Vec<Vec<u8>>) {
-        let is_out_of_reach =
-            || self.is_out_of_reach.lock().unwrap_or_else(PoisonError::into_inner);
-        if *is_out_of_reach() {
+        let is_unreachable = || self.is_unreachable.lock().unwrap_or_else(PoisonError::into_inner);
+        if *is_unreachable() {
             return (Answer::Nothing, Vec::new());
         }
         match exchange(&self.system, request, parts, should_stop) {
@@ -76,7 +78,7 @@ impl Remote {
             }
             Err(_) if should_stop() => {}
             Err(error) => {
-                if !std::mem::replace(&mut *is_out_of_reach(), true) {
+                if !std::mem::replace(&mut *is_unreachable(), true) {
                     self.warn([format!("the remote cache is not used: {error}")]);
                 }
             }

@@ -1,6 +1,8 @@
-//! What a compile and the relay say to each other. A connection carries one request, and its reply.
+//! The protocol between a compile and the relay, the background process that talks to the remote
+//! cache. Each connection carries one request and its reply.
 //!
-//! A message is a list of [`frames`]. The first is its JSON, and the others are the *parts* that it names.
+//! A message is a list of [`frames`]. The first frame is JSON. The others, called *parts*, are
+//! attached byte strings such as entries or blobs.
 
 use std::io::{self, BufWriter, Read, Write};
 use std::path::PathBuf;
@@ -11,138 +13,146 @@ use serde::{Deserialize, Serialize};
 use super::frames;
 use crate::digest::Digest;
 
-/// The most bytes in the outputs of a result that is shared, or in one output of a worker.
+/// The size limit, in bytes, for all the outputs of a shared result, and for one output of a remote
+/// worker.
 pub const LARGEST_RESULT: u64 = 1 << 30;
-/// A message may have a result's entry too.
+/// The size limit for a message, which may carry a result's entry as well as its outputs.
 const LARGEST_MESSAGE: u64 = 2 * LARGEST_RESULT;
-/// Where an action on a worker has its tool's files, within its own folder.
+/// The subfolder of an action's folder that has the tool's files on a remote worker.
 pub const TOOL_FOLDER: &str = "tool";
 
-/// What the relay is asked.
+/// A request from a compile to the relay.
 #[derive(Debug, Serialize, Deserialize)]
 pub enum Request {
-    /// List the entries of a key. It is answered by [`Answer::Entries`].
+    /// List the remote cache's entries for a key. The reply is [`Answer::Entries`].
     Entries(Digest),
-    /// Download the blobs of an entry. It is answered by [`Answer::Blobs`].
+    /// Download the blobs of an entry. The reply is [`Answer::Blobs`].
     Download {
-        /// The file that holds them.
+        /// The remote file that contains all the entry's blobs.
         archive: RemoteBlob,
-        /// How long the result took to make. A longer wait for it would not pay.
+        /// How long the result took to compile. Waiting longer than this for the download would be
+        /// slower than compiling it again.
         milliseconds: u64,
     },
-    /// Upload a result in the background. The parts are its entry and then, if it is new, its blobs.
+    /// Upload a result in the background. The first attached part is its entry. The blobs follow,
+    /// unless [`UploadHeader::kept_in`] says where to read them.
     Upload(UploadHeader),
-    /// Run an action on a worker. It is answered by [`Answer::Executed`].
+    /// Run an action on a remote worker. On success, the reply is [`Answer::Executed`].
     Execute(RemoteAction),
-    /// Count a fault that only the compile could see.
+    /// Report a fault of the remote that only the compile could detect.
     ReportFault(Fault),
-    /// Finish the uploads, and end. It is answered by [`Answer::Finished`].
+    /// Wait for the pending uploads, and then exit. The reply is [`Answer::Finished`].
     Finish,
 }
 
-/// What the relay has to know of a result to upload it.
+/// The details that the relay needs to upload a result.
 #[derive(Debug, Serialize, Deserialize)]
 pub struct UploadHeader {
-    /// The digest of its key.
+    /// The digest of the result's cache key.
     pub key: Digest,
-    /// The digest of its facts. A key has one entry for each.
+    /// The digest of the result's facts (its recorded dependencies). The remote keeps one entry per
+    /// key and set of facts.
     pub facts: Digest,
-    /// For a local hit, the cache's folder and the digests of the blobs there. They are read and uploaded only if
-    /// the remote lacks the result. Without this, the result is new, and overwrites the remote's.
+    /// For a local hit, the local cache's folder and the digests of the result's blobs. The relay
+    /// reads and uploads them only if the remote lacks the result. `None` means that the result was
+    /// just compiled, and overwrites the remote's.
     pub kept_in: Option<(PathBuf, Vec<Digest>)>,
 }
 
-/// What is wrong with something that the remote gave.
+/// A fault in something that the remote returned.
 #[derive(Clone, Copy, Debug, Serialize, Deserialize)]
 pub enum Fault {
-    /// A result failed its checks.
+    /// A downloaded result failed validation.
     Damaged,
-    /// An action failed on a worker, and then succeeded here.
+    /// An action failed on a remote worker, and then succeeded locally.
     FailedOnWorker,
 }
 
-/// A file in the remote cache, which is named by its digest.
+/// A reference to a file in the remote cache, by its digest and size.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub struct RemoteBlob {
-    /// The digest of its bytes.
+    /// The digest of the file's contents.
     pub digest: Digest,
-    /// Their number.
+    /// The file's size in bytes.
     pub size: u64,
 }
 
-/// An action that brings all that it needs.
+/// A self-contained action for a remote worker: a command and every file that it needs.
 #[derive(Debug, Serialize, Deserialize)]
 pub struct RemoteAction {
     /// The program and its arguments.
     pub command: Vec<String>,
-    /// All of its variables.
+    /// The command's complete environment.
     pub variables: Vec<(String, String)>,
-    /// The files in its [`TOOL_FOLDER`].
+    /// The tool's files, which go in the [`TOOL_FOLDER`].
     pub tool: Vec<LocalFile>,
-    /// The files in its own folder.
+    /// The input files, which go in the action's working directory.
     pub inputs: Vec<LocalFile>,
-    /// The names of the files to bring back.
+    /// The names of the output files to download.
     pub outputs: Vec<String>,
-    /// The local folder that gets those.
+    /// The local folder to download the output files into.
     pub output_folder: PathBuf,
 }
 
-/// A file to send to a worker.
+/// A local file to send to a remote worker.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct LocalFile {
-    /// Its name there.
+    /// The file's name on the worker.
     pub name: String,
-    /// Its absolute path here.
+    /// The file's absolute path on this machine.
     pub path: PathBuf,
-    /// The digest of its bytes.
+    /// The digest of the file's contents.
     pub digest: Digest,
 }
 
-/// What the relay sends back.
+/// The relay's reply to a request.
 #[derive(Debug, Serialize, Deserialize)]
 pub struct Reply {
     /// The answer to the request.
     pub answer: Answer,
-    /// What to tell the user, from a relay that has no terminal of its own.
+    /// Warnings for the compile to print, from a relay that has no terminal of its own.
     pub warnings: Vec<String>,
 }
 
 /// The answer to a [`Request`].
 #[derive(Debug, Serialize, Deserialize)]
 pub enum Answer {
-    /// The remote does not have it, or cannot help just now.
+    /// There is nothing to return: the remote lacks the item or is unavailable, or the request
+    /// needs no answer.
     Nothing,
-    /// The file of blobs for each entry, the newest first. The parts are the entries.
+    /// For each entry of the key, newest first, the remote file with its blobs. The entries
+    /// themselves are attached as parts, in the same order.
     Entries(Vec<RemoteBlob>),
-    /// The parts are the blobs.
+    /// The download succeeded, and the blobs are attached as parts.
     Blobs,
-    /// The action succeeded, and its outputs are in place. The parts are its standard output and error.
+    /// The action succeeded, and its outputs are in [`RemoteAction::output_folder`]. Its standard
+    /// output and standard error are attached as parts.
     Executed {
-        /// How long it ran on the worker.
+        /// How long the action ran on the worker.
         seconds: f64,
     },
     /// The action ran, and failed.
     Failed,
-    /// What the relay did in all its life.
+    /// The relay is exiting, and this is its total traffic.
     Finished(Traffic),
 }
 
-/// Counts of what went to and from a remote.
+/// Statistics of the transfers to and from a remote cache.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
 pub struct Traffic {
-    /// The bytes that came from it.
+    /// The number of bytes downloaded.
     pub bytes_read: u64,
-    /// The bytes that went to it.
+    /// The number of bytes uploaded.
     pub bytes_written: u64,
-    /// The requests that failed.
+    /// The number of requests that failed.
     pub errors: u64,
-    /// The results that should have been uploaded, and were not.
+    /// The number of results that should have been uploaded, but were not.
     pub lost_uploads: u64,
 }
 
 impl Traffic {
-    /// Adds other counts to these.
+    /// Adds the counts in `more` to these.
     pub fn add(&mut self, more: Self) {
         self.bytes_read += more.bytes_read;
         self.bytes_written += more.bytes_written;
@@ -151,13 +161,13 @@ impl Traffic {
     }
 }
 
-/// Writes a message.
+/// Writes `message` as JSON, followed by the attached `parts`.
 pub fn send(stream: impl Write, message: &impl Serialize, parts: &[&[u8]]) -> io::Result<()> {
     let json = serde_json::to_vec(message)?;
     frames::write(&mut BufWriter::new(stream), &[&[&*json], parts].concat())
 }
 
-/// Reads a message, and its parts.
+/// Reads a message, and returns it with its attached parts.
 pub fn receive<T: DeserializeOwned>(mut stream: impl Read) -> io::Result<(T, Vec<Vec<u8>>)> {
     let mut parts = frames::read(&mut stream, LARGEST_MESSAGE)?.into_iter();
     let message = serde_json::from_slice(&parts.next().unwrap_or_default())?;

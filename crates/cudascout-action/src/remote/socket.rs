@@ -1,9 +1,13 @@
-//! Finding the relay's socket, and starting a relay where there is none.
+//! Connecting to the relay, the background process that talks to the remote cache, and starting one
+//! if none is running.
 //!
-//! `cudascout run` starts a relay for its build. A compile outside `run` uses a *shared* relay, which the first
-//! such compile starts, and which ends by itself when idle. So does a compile for which the build has changed the
-//! remote's settings; that relay's socket is in the build's folder, so that `run` waits for it too. Whoever starts a relay binds the socket, and hands
-//! it over as standard input, so that nobody has to wait for the relay to be ready.
+//! `cudascout run` starts a relay for its own build. A compile outside `run` uses a *shared* relay,
+//! which the first such compile starts, and which exits when idle. A compile inside `run` also uses
+//! a shared relay if the build has changed the remote's settings. That relay's socket is in the
+//! same folder as the build's own, so that `run` waits for its uploads too.
+//!
+//! The process that starts a relay binds the socket, and passes it to the relay as standard input,
+//! so that no client has to wait for the relay to be ready.
 
 use std::fs::{self, DirBuilder, File};
 use std::io::{self, BufRead, BufReader};
@@ -21,9 +25,10 @@ use cudascout_store::Lock;
 use super::protocol::{self, Reply, Request};
 use crate::digest::Digest;
 
-/// Prefixes of the variables that select a shared relay, besides the remote's own. A compile in which one differs
-/// gets another shared relay, so that a corrected password counts at once.
-const RELAYS_VARIABLES: [&str; 14] = [
+/// Prefixes of the environment variables that a shared relay depends on, besides
+/// `CUDASCOUT_REMOTE*`. A compile with a different value for any of them gets a different relay, so
+/// that a corrected password takes effect at once.
+const SHARED_RELAY_VARIABLES: [&str; 14] = [
     "AWS_",
     "AZURE_",
     "GOOGLE_",
@@ -39,33 +44,34 @@ const RELAYS_VARIABLES: [&str; 14] = [
     vars::LOG,
     vars::RELAY_COMMAND,
 ];
-/// Ends the name of each socket.
-const SOCKET: &str = ".socket";
+/// The suffix of every relay socket's file name.
+const SOCKET_SUFFIX: &str = ".socket";
 const POLL_INTERVAL: Duration = Duration::from_millis(100);
 
-/// Binds the socket for a build's own relay, in the folder that [`vars::RELAY`] will name. Gives a
-/// connection to it too.
+/// Binds the socket for a build's own relay in `folder`, which [`vars::RELAY`] will name. Returns
+/// the listener, and a connection to it.
 pub fn bind_for_build(folder: &Path, system: &System) -> io::Result<(UnixListener, UnixStream)> {
     let name = socket_name(system, &[]);
     let listener = with_short_path(folder, &name, UnixListener::bind)?;
     Ok((listener, with_short_path(folder, &name, UnixStream::connect)?))
 }
 
-/// Connects to each shared relay that has its socket in a build's folder.
+/// Connects to every relay that has a socket in a build's `folder`, except the build's own.
 pub fn connect_to_others(folder: &Path, system: &System) -> Vec<UnixStream> {
-    let own = socket_name(system, &[]);
-    let names =
-        files::names(folder, |name| name.ends_with(SOCKET) && name != own).unwrap_or_default();
+    let own_socket = socket_name(system, &[]);
+    let names = files::names(folder, |name| name.ends_with(SOCKET_SUFFIX) && name != own_socket)
+        .unwrap_or_default();
     names.iter().flat_map(|name| with_short_path(folder, name, UnixStream::connect)).collect()
 }
 
-/// Prepares a relay's command. It is in a process group of its own, so that Ctrl-C for a build that goes
-/// on afterwards does not end it.
+/// Sets up a relay's command to receive `listener` as standard input. The relay gets its own
+/// process group, so that it survives a Ctrl-C that the build itself survives.
 pub fn hand_over(command: &mut Command, listener: UnixListener) -> &mut Command {
     command.stdin(OwnedFd::from(listener)).stdout(Stdio::null()).process_group(0)
 }
 
-/// Sends a request, and waits for the reply unless `should_stop` gives `true` first.
+/// Sends a request, and waits for the reply. Returns an error if `should_stop` returns `true`
+/// first.
 pub fn exchange(
     stream: &UnixStream,
     request: &Request,
@@ -86,7 +92,7 @@ pub fn exchange(
     protocol::receive(reader)
 }
 
-/// Connects to the build's own relay, or else to a shared one.
+/// Connects to the build's own relay, or else to a shared relay, which it starts if needed.
 pub(super) fn connect(system: &System) -> io::Result<UnixStream> {
     if let Some(folder) = system.var(vars::RELAY)
         && let Ok(stream) =
@@ -94,14 +100,18 @@ pub(super) fn connect(system: &System) -> io::Result<UnixStream> {
     {
         return Ok(stream);
     }
-    let words = system.var(vars::RELAY_COMMAND).and_then(|words| shlex::split(words.to_str()?));
-    let Some((program, args)) = words.as_deref().and_then(<[String]>::split_first) else {
-        return Err(io::Error::other("a build script reaches it only under `cudascout run`"));
+    let command_line = system
+        .var(vars::RELAY_COMMAND)
+        .and_then(|command_line| shlex::split(command_line.to_str()?));
+    let Some((program, args)) = command_line.as_deref().and_then(<[String]>::split_first) else {
+        return Err(io::Error::other(
+            "a build script can reach the remote cache only under `cudascout run`",
+        ));
     };
-    let of_build = system.var(vars::RELAY).map(PathBuf::from).filter(|folder| folder.is_dir());
-    let folder = of_build.map_or_else(shared_folder, Ok)?;
-    let name = socket_name(system, &RELAYS_VARIABLES);
-    let _one_starter = Lock::wait_for(&folder.join("lock")).map_err(io::Error::other)?;
+    let build_folder = system.var(vars::RELAY).map(PathBuf::from).filter(|folder| folder.is_dir());
+    let folder = build_folder.map_or_else(shared_folder, Ok)?;
+    let name = socket_name(system, &SHARED_RELAY_VARIABLES);
+    let _start_lock = Lock::wait_for(&folder.join("lock")).map_err(io::Error::other)?;
     with_short_path(&folder, &name, UnixStream::connect).or_else(|_| {
         _ = fs::remove_file(folder.join(&name));
         let listener = with_short_path(&folder, &name, UnixListener::bind)?;
@@ -112,23 +122,26 @@ pub(super) fn connect(system: &System) -> io::Result<UnixStream> {
     })
 }
 
-/// A build may change the remote's settings for one of its commands, so a socket is named by them.
+/// Returns a socket's file name, which is a hash of the remote's settings and of `more_variables`.
+/// A build may change those settings for one command, which then needs a different relay.
 fn socket_name(system: &System, more_variables: &[&str]) -> String {
-    let starts = [&[vars::REMOTE], more_variables].concat();
+    let prefixes = [&[vars::REMOTE], more_variables].concat();
     let settings = system.vars().filter(|(name, _)| {
-        starts.iter().any(|start| name.as_encoded_bytes().starts_with(start.as_bytes()))
+        prefixes.iter().any(|prefix| name.as_encoded_bytes().starts_with(prefix.as_bytes()))
     });
-    let mut described = format!("{:?}", Vec::from_iter(settings));
-    // A shared relay takes a relative path from the folder of the compile that started it.
+    let mut description = format!("{:?}", Vec::from_iter(settings));
+    // A shared relay resolves relative paths against the working directory of the compile that
+    // started it, so the absolute paths are hashed too.
     if !more_variables.is_empty() {
         let files = [vars::REMOTE_CA, vars::REMOTE_CERTIFICATE, vars::REMOTE_KEY];
         let paths = files.iter().filter_map(|name| system.path_var(name));
-        described.extend(paths.map(|path| files::absolute(&path).display().to_string()));
+        description.extend(paths.map(|path| files::absolute(&path).display().to_string()));
     }
-    format!("{:.32}{SOCKET}", Digest::of(described))
+    format!("{:.32}{SOCKET_SUFFIX}", Digest::of(description))
 }
 
-/// The folder of the user's shared relays. Anyone who could enter it could use the user's credentials.
+/// Returns the folder for the sockets of the user's shared relays, creating it if needed. It must
+/// be private, since anyone who can connect to a relay can use the user's credentials.
 fn shared_folder() -> io::Result<PathBuf> {
     // SAFETY: `geteuid` takes nothing, and cannot fail.
     let name = format!("cudascout-relays-{}", unsafe { libc::geteuid() });
@@ -142,7 +155,8 @@ fn shared_folder() -> io::Result<PathBuf> {
     }
 }
 
-/// The path of a socket may have only 107 bytes, so its folder is named by an open file.
+/// Calls `open` with a short path to the socket `name` in `folder`. A socket's path may have only
+/// 107 bytes, so the folder is reached through `/proc/self/fd`.
 fn with_short_path<T>(
     folder: &Path,
     name: &str,
@@ -152,13 +166,15 @@ fn with_short_path<T>(
     open(format!("/proc/self/fd/{}/{name}", folder.as_raw_fd()).into())
 }
 
-/// A shared relay outlives the compile that starts it, and must not hold a build's pipes or locks open.
+/// Makes `command` close every inherited file descriptor above standard error. A shared relay
+/// outlives the compile that starts it, and must not keep a build's pipes or locks open.
 fn close_inherited_files(command: &mut Command) -> &mut Command {
     let close = || {
-        // SAFETY: this system call takes plain numbers. It only marks the files, which `exec` then closes.
+        // SAFETY: this system call takes only integers. It only marks the descriptors, which `exec`
+        // then closes.
         unsafe { libc::syscall(libc::SYS_close_range, 3, u32::MAX, libc::CLOSE_RANGE_CLOEXEC) };
         Ok(())
     };
-    // SAFETY: between `fork` and `exec` it makes one system call, and allocates nothing.
+    // SAFETY: between `fork` and `exec`, the closure makes one system call and allocates nothing.
     unsafe { command.pre_exec(close) }
 }

@@ -1,4 +1,4 @@
-//! Deciding how many of this process's programs run at once. One always may.
+//! Limiting how many subprocesses this process runs at once. The first one may always run.
 
 use std::collections::BTreeSet;
 use std::sync::{Arc, Condvar, Mutex, MutexGuard, OnceLock, PoisonError};
@@ -8,10 +8,11 @@ use std::time::{Duration, Instant};
 use cudascout_base::files;
 use jobserver::{Acquired, Client, HelperThread};
 
-/// Long enough for a program that was just started to show as running.
-const BETWEEN_LOOKS: Duration = Duration::from_millis(25);
+/// How often to check for a free core. It is long enough for a program that was just started to
+/// show up in the system's load.
+const POLL_INTERVAL: Duration = Duration::from_millis(25);
 
-/// How many cores this process may run on.
+/// Returns the number of cores that this process may run on.
 pub fn core_count() -> usize {
     thread::available_parallelism().map_or(1, usize::from)
 }
@@ -19,26 +20,30 @@ pub fn core_count() -> usize {
 /// How many programs may run at once.
 #[derive(Clone, Copy)]
 pub enum Parallelism {
-    /// This many, whatever else runs.
+    /// Up to this many, regardless of any jobserver or the machine's load.
     Exactly(usize),
-    /// This many, or fewer if the jobserver of the Make or Cargo above grants fewer.
+    /// Up to this many, or fewer if the jobserver of a parent Make or Cargo grants fewer.
     AtMost(usize),
-    /// As many as that jobserver grants. Without one, a further program starts when a core is idle.
+    /// As many as the jobserver of a parent Make or Cargo grants. Without a jobserver, another
+    /// program starts whenever a core is idle.
     Spare,
 }
 
+/// Grants the right to run a program, within the limit that a [`Parallelism`] sets.
 pub struct Cores {
     limit: usize,
-    source: Source,
+    policy: Policy,
     shared: Arc<Shared>,
 }
 
-/// What allows a second program to start.
-enum Source {
-    LimitAlone,
-    /// The thread that waits for its tokens is started when the first is needed.
+/// How to decide whether another program may start while some are already running.
+enum Policy {
+    /// Any number may run, up to the limit.
+    LimitOnly,
+    /// Each extra program needs a jobserver token. The thread that waits for tokens is started when
+    /// the first one is needed.
     Jobserver(Client, OnceLock<Option<HelperThread>>),
-    /// The function tells whether a core is idle.
+    /// An extra program starts only if this function reports an idle core.
     Idleness(fn() -> bool),
 }
 
@@ -51,7 +56,7 @@ struct Shared {
 #[derive(Default)]
 struct State {
     running: usize,
-    /// By rank, and then by arrival.
+    /// The waiting requests, ordered by rank and then by arrival.
     waiting: BTreeSet<((usize, usize), u64)>,
     arrivals: u64,
     last_start: Option<Instant>,
@@ -59,28 +64,30 @@ struct State {
     is_token_requested: bool,
 }
 
-/// The right to run one program, until this is dropped.
+/// Permission to run one program. Dropping it frees the core.
 pub struct Core<'a>(&'a Shared);
 
 impl Cores {
     pub fn new(parallelism: Parallelism) -> Self {
         let jobserver_or = |otherwise| {
-            // SAFETY: nothing in this process closes the descriptors that it inherited. If Make did
-            // not pass them on, the numbers are refused unless they are pipes.
+            // SAFETY: nothing in this process closes the file descriptors that it inherited. If
+            // Make did not pass the jobserver's descriptors on, the numbers in `MAKEFLAGS` are
+            // rejected unless they refer to pipes.
             match unsafe { Client::from_env_ext(true) }.client {
-                Ok(client) => Source::Jobserver(client, OnceLock::new()),
+                Ok(client) => Policy::Jobserver(client, OnceLock::new()),
                 Err(_) => otherwise,
             }
         };
-        let (limit, source) = match parallelism {
-            Parallelism::Exactly(count) => (count, Source::LimitAlone),
-            Parallelism::AtMost(count) => (count, jobserver_or(Source::LimitAlone)),
-            Parallelism::Spare => (usize::MAX, jobserver_or(Source::Idleness(has_idle_core))),
+        let (limit, policy) = match parallelism {
+            Parallelism::Exactly(count) => (count, Policy::LimitOnly),
+            Parallelism::AtMost(count) => (count, jobserver_or(Policy::LimitOnly)),
+            Parallelism::Spare => (usize::MAX, jobserver_or(Policy::Idleness(has_idle_core))),
         };
-        Self { limit, source, shared: Arc::default() }
+        Self { limit, policy, shared: Arc::default() }
     }
 
-    /// Waits for a core. `None` once `should_stop` gives `true`.
+    /// Waits for a free core; the lowest `rank` is served first. Returns `None` once `should_stop`
+    /// returns `true`.
     pub fn take(&self, rank: (usize, usize), should_stop: &dyn Fn() -> bool) -> Option<Core<'_>> {
         let mut state = self.shared.state();
         state.arrivals += 1;
@@ -90,10 +97,10 @@ impl Cores {
             if should_stop() {
                 break false;
             }
-            if state.waiting.first() == Some(&place) && self.has_room(&mut state) {
+            if state.waiting.first() == Some(&place) && self.may_start(&mut state) {
                 break true;
             }
-            let woken = self.shared.changed.wait_timeout(state, BETWEEN_LOOKS);
+            let woken = self.shared.changed.wait_timeout(state, POLL_INTERVAL);
             state = woken.unwrap_or_else(PoisonError::into_inner).0;
         };
         state.waiting.remove(&place);
@@ -101,21 +108,21 @@ impl Cores {
             state.running += 1;
             state.last_start = Some(Instant::now());
         }
-        self.shared.settle(state);
+        self.shared.release_spare_tokens(state);
         is_granted.then(|| Core(&self.shared))
     }
 
-    fn has_room(&self, state: &mut State) -> bool {
-        match &self.source {
+    fn may_start(&self, state: &mut State) -> bool {
+        match &self.policy {
             _ if state.running == 0 => true,
             _ if state.running >= self.limit => false,
-            Source::LimitAlone => true,
-            Source::Idleness(has_idle_core) => {
-                state.last_start.is_none_or(|start| start.elapsed() >= BETWEEN_LOOKS)
+            Policy::LimitOnly => true,
+            Policy::Idleness(has_idle_core) => {
+                state.last_start.is_none_or(|start| start.elapsed() >= POLL_INTERVAL)
                     && has_idle_core()
             }
-            Source::Jobserver(..) if state.tokens.len() >= state.running => true,
-            Source::Jobserver(client, helper) => {
+            Policy::Jobserver(..) if state.tokens.len() >= state.running => true,
+            Policy::Jobserver(client, helper) => {
                 if !std::mem::replace(&mut state.is_token_requested, true) {
                     let helper = helper.get_or_init(|| self.start_helper(client));
                     helper.iter().for_each(HelperThread::request_token);
@@ -128,12 +135,12 @@ impl Cores {
     fn start_helper(&self, client: &Client) -> Option<HelperThread> {
         let shared = Arc::clone(&self.shared);
         let receive = move |token: std::io::Result<Acquired>| {
-            // After an error no more are asked for, and programs run one at a time.
+            // After an error, no more tokens are requested, so programs run one at a time.
             let Ok(token) = token else { return };
             let mut state = shared.state();
             state.tokens.push(token);
             state.is_token_requested = false;
-            shared.settle(state);
+            shared.release_spare_tokens(state);
         };
         client.clone().into_helper_thread(receive).ok()
     }
@@ -144,9 +151,10 @@ impl Shared {
         self.state.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
-    /// Gives back the tokens that nobody here needs, and wakes those who wait.
-    fn settle(&self, mut state: MutexGuard<'_, State>) {
-        // The first program runs on the token that this process was started with.
+    /// Returns unneeded tokens to the jobserver, and wakes the threads that wait for a core.
+    fn release_spare_tokens(&self, mut state: MutexGuard<'_, State>) {
+        // The first program needs no token: it uses the implicit one that this process was started
+        // with.
         let needed = (state.running + state.waiting.len()).saturating_sub(1);
         state.tokens.truncate(needed);
         self.changed.notify_all();
@@ -157,7 +165,7 @@ impl Drop for Core<'_> {
     fn drop(&mut self) {
         let mut state = self.0.state();
         state.running -= 1;
-        self.0.settle(state);
+        self.0.release_spare_tokens(state);
     }
 }
 
@@ -167,8 +175,11 @@ fn has_idle_core() -> bool {
     shows_idle_core(&load, *CORES.get_or_init(core_count))
 }
 
-/// The kernel counts the threads that can run just now. The one that asks is among them and will sleep
-/// again, so a count that equals the cores leaves one free. gVisor always says 0, which tells nothing.
+/// Returns whether `load`, the contents of `/proc/loadavg`, shows an idle core.
+///
+/// Its fourth field counts the threads that are runnable right now. The calling thread is among
+/// them and will sleep again, so a count equal to `cores` leaves one free. gVisor always reports 0,
+/// which is no evidence of an idle core.
 fn shows_idle_core(load: &str, cores: usize) -> bool {
     let running = load.split([' ', '/']).nth(3).and_then(|count| count.parse().ok());
     running.is_some_and(|running| (1..=cores).contains(&running))
@@ -180,31 +191,31 @@ mod tests {
 
     use super::*;
 
-    fn cores(limit: usize, source: Source) -> Cores {
-        Cores { limit, source, shared: Arc::default() }
+    fn cores(limit: usize, policy: Policy) -> Cores {
+        Cores { limit, policy, shared: Arc::default() }
     }
 
-    /// How many cores can be taken before a request has to wait for long.
+    /// Returns how many cores can be taken, up to 5, before a request blocks.
     fn granted(cores: &Cores) -> usize {
         let take = || {
-            let looks = AtomicUsize::new(0);
-            cores.take((0, 0), &|| looks.fetch_add(1, Ordering::Relaxed) > 40)
+            let polls = AtomicUsize::new(0);
+            cores.take((0, 0), &|| polls.fetch_add(1, Ordering::Relaxed) > 40)
         };
         Vec::from_iter(std::iter::from_fn(take).take(5)).len()
     }
 
     #[test]
     fn a_limit_or_idleness_decides_how_many_run() {
-        assert_eq!(granted(&cores(3, Source::LimitAlone)), 3);
-        assert_eq!(granted(&cores(4, Source::Idleness(|| true))), 4);
-        assert_eq!(granted(&cores(4, Source::Idleness(|| false))), 1);
+        assert_eq!(granted(&cores(3, Policy::LimitOnly)), 3);
+        assert_eq!(granted(&cores(4, Policy::Idleness(|| true))), 4);
+        assert_eq!(granted(&cores(4, Policy::Idleness(|| false))), 1);
     }
 
     #[cfg(unix)]
     #[test]
     fn a_jobserver_grants_the_cores_and_gets_them_back() {
         let make = Client::new(2).unwrap();
-        let cores = cores(usize::MAX, Source::Jobserver(make.clone(), OnceLock::new()));
+        let cores = cores(usize::MAX, Policy::Jobserver(make.clone(), OnceLock::new()));
         assert_eq!(granted(&cores), 3);
         drop(cores);
         assert_eq!(make.available().unwrap(), 2);
@@ -212,7 +223,7 @@ mod tests {
 
     #[test]
     fn the_lowest_rank_goes_first() {
-        let (cores, order) = (&cores(1, Source::LimitAlone), &Mutex::new(Vec::new()));
+        let (cores, order) = (&cores(1, Policy::LimitOnly), &Mutex::new(Vec::new()));
         let first = cores.take((0, 0), &|| false);
         thread::scope(|scope| {
             for rank in [3, 1, 2] {

@@ -1,4 +1,4 @@
-//! The one scheduler. It starts a program when there is a core for it, and memory.
+//! The scheduler, which starts a program once a core and enough memory are free.
 
 mod cores;
 mod memory;
@@ -27,15 +27,16 @@ pub struct Scheduler {
 /// One run of a program, as the scheduler sees it.
 #[derive(Clone, Copy)]
 pub struct Work<'a> {
-    /// The program, such as `gcc`. With the file, it names the memory that the last run took.
+    /// The program's name, such as `gcc`. Peak memory is remembered by program and input file.
     pub program: &'a str,
-    /// The name of the file that it works on, without a folder.
+    /// The name of the program's input file, without its folder.
     pub file: &'a str,
-    /// Of the work that waits for a core, the lowest rank goes first: by its call, then by its step.
+    /// The priority when waiting for a core, lowest first. It is the rank of the compiler call, and
+    /// then the rank of the step within that call.
     pub rank: (usize, usize),
-    /// Where its messages go.
+    /// How the program's messages are captured.
     pub stderr: Stderr,
-    /// Once this gives `false`, the program is not started, or is killed.
+    /// Cancels the work: once this returns `false`, the program is not started, or is killed.
     pub is_wanted: &'a (dyn Fn() -> bool + Sync),
 }
 
@@ -50,7 +51,8 @@ impl Scheduler {
         Ok(Self { cores: Cores::new(parallelism), memory: Memory::new(system, notes)? })
     }
 
-    /// Runs a command to its end. `None` if the work was no longer wanted, or a signal came.
+    /// Runs a command to completion, and retries it if it is killed for lack of memory. Returns
+    /// `None` if the work was cancelled, or a signal such as Ctrl-C arrived.
     pub fn run(&self, command: &mut Command, work: &Work<'_>) -> io::Result<Option<Outcome>> {
         let Some(_core) = self.cores.take(work.rank, &|| work.should_stop()) else {
             return Ok(None);
@@ -66,7 +68,8 @@ impl Scheduler {
     }
 }
 
-/// Runs the command once. `None` if it was stopped, or has to run again when there is more memory.
+/// Runs the command once. Returns `None` if it was cancelled, or must run again when more memory is
+/// free.
 fn attempt(
     command: &mut Command,
     work: &Work<'_>,
@@ -89,22 +92,27 @@ fn attempt(
         return Ok(Some(outcome));
     }
     if is_stopped || work.should_stop() {
-        place.expect_more();
+        place.raise_claim();
         return Ok(None);
     }
-    // gcc only says in words that one of its programs was killed.
+    // When one of gcc's subprocesses is killed, gcc reports that only in a message.
     let was_killed = is_kill(outcome.status)
         || outcome.printed.contains("Killed signal")
         || memory::kills_by_kernel() > kills_before;
     if was_killed && !place.is_alone() {
-        log::debug!("{} for {}: killed, so it runs again alone", work.program, work.file);
-        place.go_alone();
+        log::debug!(
+            "{} for {}: killed, perhaps for lack of memory, so it runs again alone",
+            work.program,
+            work.file
+        );
+        place.requeue_alone();
         return Ok(None);
     }
     Ok(Some(outcome))
 }
 
-/// Whether a program got `SIGKILL`. If its child did, a shell ends with 137, and some drivers with 9.
+/// Returns whether a program or its child was killed by `SIGKILL`. When a child is killed, a shell
+/// exits with 137, and some compiler drivers with 9.
 pub fn is_kill(status: ExitStatus) -> bool {
     #[cfg(target_os = "linux")]
     if std::os::unix::process::ExitStatusExt::signal(&status) == Some(libc::SIGKILL) {

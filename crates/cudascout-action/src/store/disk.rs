@@ -1,7 +1,8 @@
-//! The store in a folder of this machine.
+//! The cache's store on the local disk.
 //!
-//! `entries/KEY/DIGEST` is an entry, and `blobs/DIGEST` a blob. Both are named by the digest of their
-//! contents, which is checked at each read. A file's modification time says when it was last used.
+//! `entries/KEY/DIGEST` is an entry, which describes one result, and `blobs/DIGEST` is an output
+//! file. Both are named by the digest of their contents, which is verified on each read. A file's
+//! modification time records when it was last used.
 
 use std::cmp::Reverse;
 use std::fs::{self, File};
@@ -20,13 +21,14 @@ use crate::packing::{self, Damaged};
 
 const ENTRIES: &str = "entries";
 const BLOBS: &str = "blobs";
-/// The folders within a cache's own. Only what is in these is ever evicted.
-pub const SHELVES: [&str; 3] = [ENTRIES, BLOBS, NOTES];
+/// The subfolders of the cache folder. Only files in these are ever evicted.
+pub const SUBFOLDERS: [&str; 3] = [ENTRIES, BLOBS, NOTES];
 
-/// A build in a new temporary folder may add an entry that no other build can use.
+/// The most entries to keep for one key. A limit is needed because each build in a new temporary
+/// folder may add an entry that no other build can use.
 const ENTRIES_PER_KEY: usize = 16;
-/// No write takes this long, so an unfinished file of this age was left by a killed build.
-const ABANDONED: Duration = Duration::from_secs(3600);
+/// An unfinished file of this age was left by a killed build, since no write takes so long.
+const ABANDONED_AFTER: Duration = Duration::from_secs(3600);
 
 pub struct DiskStore {
     folder: PathBuf,
@@ -44,8 +46,13 @@ impl DiskStore {
         Self { folder, written: AtomicU64::new(0) }
     }
 
-    /// Offers the entries of a key, the one that was last used first, until `take` accepts one.
-    pub fn offer_entries(&self, key: Digest, take: &mut dyn FnMut(Result<Entry, Damaged>) -> bool) {
+    /// Passes the entries of `key` to `accept`, most recently used first, until it returns `true`.
+    /// The accepted entry is marked as used.
+    pub fn offer_entries(
+        &self,
+        key: Digest,
+        accept: &mut dyn FnMut(Result<Entry, Damaged>) -> bool,
+    ) {
         for StoredFile { path, .. } in self.entry_files(key) {
             let digest = files::name_of(&path).parse().ok();
             let Some(read) = digest.and_then(|digest| read_checked(&path, digest).transpose())
@@ -53,19 +60,19 @@ impl DiskStore {
                 continue;
             };
             let entry = read.ok().and_then(|blob| Entry::decode(&blob.bytes().ok()?));
-            if take(entry.filter(|entry| entry.key == key).ok_or(Damaged)) {
+            if accept(entry.filter(|entry| entry.key == key).ok_or(Damaged)) {
                 return mark_as_used(&path);
             }
         }
     }
 
-    /// The blob with this digest. `Ok(None)` if it was never stored, or has been evicted.
+    /// Returns the blob with this digest, or `Ok(None)` if it was never stored or has been evicted.
     pub fn blob(&self, digest: Digest) -> Result<Option<Blob>, Damaged> {
         let path = self.blob_path(digest);
         read_checked(&path, digest).inspect(|_| mark_as_used(&path))
     }
 
-    /// Keeps an entry, and the blobs that it names.
+    /// Stores an entry, and the blobs that it refers to.
     pub fn put(&self, entry: &Entry, blobs: &[Blob]) {
         for blob in blobs {
             if !matches!(self.blob(blob.digest()), Ok(Some(_))) {
@@ -84,32 +91,35 @@ impl DiskStore {
         &self.folder
     }
 
-    /// The bytes that were written since the last call.
+    /// Returns the number of bytes written since this method was last called.
     pub fn take_written(&self) -> u64 {
         self.written.swap(0, Ordering::Relaxed)
     }
 
-    /// Evicts the files that were used longest ago, until the rest fit in `room`. Gives their size.
-    pub fn trim(&self, room: u64) -> u64 {
-        let (mut total, mut left) = (0, 0);
-        let shelves = SHELVES.map(|shelf| files::real_or_same(&self.folder.join(shelf)));
-        for StoredFile { path, size, used } in latest_first(&shelves) {
+    /// Evicts the least recently used files until the rest fit in `max_bytes`. Returns the size of
+    /// the rest.
+    pub fn trim(&self, max_bytes: u64) -> u64 {
+        let (mut total, mut remaining) = (0, 0);
+        let subfolders = SUBFOLDERS.map(|name| files::real_or_same(&self.folder.join(name)));
+        for StoredFile { path, size, used } in latest_first(&subfolders) {
             total += size;
-            let goes = match disk::is_partial(files::name_of(&path)) {
-                true => used.elapsed().is_ok_and(|age| age > ABANDONED),
-                false => total > room,
+            let should_evict = if disk::is_partial(files::name_of(&path)) {
+                used.elapsed().is_ok_and(|age| age > ABANDONED_AFTER)
+            } else {
+                total > max_bytes
             };
-            if goes && fs::remove_file(&path).is_ok() {
+            if should_evict && fs::remove_file(&path).is_ok() {
                 _ = path.parent().map(fs::remove_dir);
             } else {
-                left += size;
+                remaining += size;
             }
         }
-        left
+        remaining
     }
 
     fn write(&self, path: &Path, bytes: &[u8]) {
-        // Counted only now, or another thread could trim for these bytes before they are on the disk.
+        // Count the bytes only after the write. Otherwise another thread could run an eviction for
+        // them before they are on the disk.
         self.written.fetch_add(packing::write(path, bytes), Ordering::Relaxed);
     }
 
@@ -126,7 +136,7 @@ impl DiskStore {
     }
 }
 
-/// Reads a file that must have this digest. A damaged file is removed.
+/// Reads a file, and verifies that its contents have this digest. A damaged file is removed.
 fn read_checked(path: &Path, digest: Digest) -> Result<Option<Blob>, Damaged> {
     match packing::read(path).map(|bytes| bytes.map(Blob::new)) {
         Ok(None) => Ok(None),
@@ -143,6 +153,7 @@ fn mark_as_used(path: &Path) {
     _ = file.and_then(|file| file.set_modified(SystemTime::now()));
 }
 
+/// Returns the files below `folders`, most recently used first.
 fn latest_first(folders: &[PathBuf]) -> Vec<StoredFile> {
     let stored = |(path, file): (PathBuf, fs::Metadata)| {
         Some(StoredFile { path, size: file.len(), used: file.modified().ok()? })
@@ -188,7 +199,8 @@ mod tests {
                 let mut flipped = whole.clone();
                 flipped[index] ^= 1;
                 fs::write(&path, flipped).unwrap();
-                // Some bits of LZ4 mean nothing. If it is served at all, it is right.
+                // Some bits in LZ4 data have no effect, so the entry may still be served.
+                // `is_served` asserts that whatever is served is correct.
                 is_served();
             }
             fs::write(&path, whole).unwrap();

@@ -5,28 +5,30 @@ use serde::{Deserialize, Serialize};
 use crate::digest::Digest;
 use crate::facts::Fact;
 
-/// One stored result. A key has one for each state of its facts, such as each version of a header.
+/// One cached result. A key can have several entries with different facts, such as one for each
+/// version of a header.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Entry {
-    /// The digest of the key that it was made for.
+    /// The digest of the cache key that the result was stored under.
     pub key: Digest,
-    /// It is right while these hold. Their paths are in the form of [`crate::Roots::hide`].
+    /// The conditions that must still be true to reuse the result. Their paths are in the
+    /// relocatable form of [`crate::Roots::hide`].
     pub facts: Vec<Fact>,
-    /// The blob of each output, by name.
+    /// The digest of each output file, by name.
     pub outputs: BTreeMap<String, Digest>,
-    /// The blobs of the standard output and the standard error, unless both are empty.
+    /// The digests of standard output and standard error, or `None` if both are empty.
     pub printed: Option<[Digest; 2]>,
-    /// How long it took to make.
+    /// How long the result took to compile.
     pub milliseconds: u64,
 }
 
 impl Entry {
-    /// The bytes that are stored.
+    /// Serialises the entry as JSON.
     pub fn encode(&self) -> Vec<u8> {
         serde_json::to_vec(self).expect("an entry has only text for keys")
     }
 
-    /// `None` unless the bytes are those of an entry.
+    /// Parses the output of [`Self::encode`]. Returns `None` if `bytes` is not a valid entry.
     pub fn decode(bytes: &[u8]) -> Option<Self> {
         serde_json::from_slice(bytes).ok()
     }

@@ -1,7 +1,8 @@
-//! Where results are kept on this machine. The store knows nothing of tools, and checks all that it reads.
+//! Where cached results are kept on this machine. The store knows nothing about tools, and verifies
+//! the digest of everything that it reads.
 
 mod disk;
 mod entry;
 
-pub use self::disk::{DiskStore, SHELVES};
+pub use self::disk::{DiskStore, SUBFOLDERS};
 pub use self::entry::Entry;

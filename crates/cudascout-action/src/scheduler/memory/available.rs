@@ -1,49 +1,53 @@
-//! How much more memory this process and its children can take.
+//! Measuring how much more memory this process and its children can use.
 
 use std::path::{Path, PathBuf};
 
-use crate::scheduler::procfs::{field, text};
+use crate::scheduler::procfs::{field, read_or_empty};
 
-/// This share of the memory is left free, since use is only looked at now and then.
-const RESERVE: u64 = 20;
+/// One part in this many of the total memory is kept free, since usage is only sampled now and
+/// then.
+const RESERVE_DIVISOR: u64 = 20;
 
-/// The files and fields of one version of cgroups.
-struct Names {
+/// The file and field names that one version of cgroups uses for memory.
+struct CgroupNames {
     limits: &'static [&'static str],
     used: &'static str,
-    /// The fields of `memory.stat` for the page cache, which the kernel can drop.
-    droppable: [&'static str; 2],
+    /// The fields of `memory.stat` that count the page cache, which the kernel can reclaim.
+    reclaimable: [&'static str; 2],
 }
 
-const VERSION_1: Names = Names {
+const VERSION_1: CgroupNames = CgroupNames {
     limits: &["memory.limit_in_bytes"],
     used: "memory.usage_in_bytes",
-    droppable: ["total_inactive_file", "total_active_file"],
+    reclaimable: ["total_inactive_file", "total_active_file"],
 };
-/// Above `memory.high` nothing is killed, but the processes are slowed almost to a stop.
-const VERSION_2: Names = Names {
+/// The names in cgroups version 2. `memory.high` counts as a limit too: above it nothing is killed,
+/// but processes are throttled almost to a stop.
+const VERSION_2: CgroupNames = CgroupNames {
     limits: &["memory.max", "memory.high"],
     used: "memory.current",
-    droppable: ["inactive_file", "active_file"],
+    reclaimable: ["inactive_file", "active_file"],
 };
 
-/// The machine, and each cgroup with a limit that this process is in.
+/// The limits on this process's memory: the machine's RAM, and each enclosing cgroup that has a
+/// limit.
 pub struct Available {
     meminfo: PathBuf,
-    cgroups: Vec<(PathBuf, u64, &'static Names)>,
+    cgroups: Vec<(PathBuf, u64, &'static CgroupNames)>,
 }
 
 impl Available {
-    /// `root` has `proc` and `sys`.
+    /// Finds the limits by reading `proc` and `sys` below `root`, which is `/` except in tests.
     pub fn below(root: &Path) -> Self {
         let mut cgroups = Vec::new();
-        for line in text(&root.join("proc/self/cgroup")).lines() {
+        for line in read_or_empty(&root.join("proc/self/cgroup")).lines() {
             let (mount, names, path) = match line.splitn(3, ':').collect::<Vec<_>>()[..] {
                 [_, "", path] => ("sys/fs/cgroup", &VERSION_2, path),
                 [_, "memory", path] => ("sys/fs/cgroup/memory", &VERSION_1, path),
                 _ => continue,
             };
-            // A container has its own cgroup at the top, whatever the path says.
+            // Check every ancestor too: a container has its own cgroup mounted at the top, whatever
+            // path is listed.
             for group in Path::new(path.trim_start_matches('/')).ancestors() {
                 let folder = root.join(mount).join(group);
                 cgroups.extend(limit_of(&folder, names).map(|limit| (folder, limit, names)));
@@ -52,25 +56,33 @@ impl Available {
         Self { meminfo: root.join("proc/meminfo"), cgroups }
     }
 
-    /// In bytes, less the reserve. It is negative once the reserve is eaten into.
+    /// Returns the free bytes under the tightest limit, minus the reserve. The result is negative
+    /// once the reserve is being used, and `None` without `/proc/meminfo`.
     pub fn now(&self) -> Option<i64> {
-        let meminfo = text(&self.meminfo);
+        let meminfo = read_or_empty(&self.meminfo);
         let [total, free] = ["MemTotal:", "MemAvailable:"].map(|name| field(&meminfo, name));
         let machine = (total? << 10, free? << 10);
-        let cgroups = self.cgroups.iter().map(|(folder, limit, Names { used, droppable, .. })| {
-            let (used, stat) = (text(&folder.join(used)), text(&folder.join("memory.stat")));
-            let droppable: u64 = droppable.iter().filter_map(|name| field(&stat, name)).sum();
-            (*limit, (limit + droppable).saturating_sub(used.trim().parse().unwrap_or(0)))
+        let cgroups = self.cgroups.iter().map(|(folder, limit, names)| {
+            let used = read_or_empty(&folder.join(names.used)).trim().parse().unwrap_or(0);
+            let stat = read_or_empty(&folder.join("memory.stat"));
+            let reclaimable: u64 =
+                names.reclaimable.iter().filter_map(|name| field(&stat, name)).sum();
+            (*limit, (limit + reclaimable).saturating_sub(used))
         });
-        cgroups.chain([machine]).map(|(total, free)| free as i64 - (total / RESERVE) as i64).min()
+        let usable = |(total, free): (u64, u64)| free as i64 - (total / RESERVE_DIVISOR) as i64;
+        cgroups.chain([machine]).map(usable).min()
     }
 }
 
-fn limit_of(cgroup: &Path, names: &Names) -> Option<u64> {
-    let own = names.limits.iter().filter_map(|name| text(&cgroup.join(name)).trim().parse().ok());
-    // Version 1 also tells the limit of the cgroups above, which a container cannot see.
-    let inherited = field(&text(&cgroup.join("memory.stat")), "hierarchical_memory_limit");
-    // Version 1 says "no limit" with a number near the largest.
+fn limit_of(cgroup: &Path, names: &CgroupNames) -> Option<u64> {
+    let own = names
+        .limits
+        .iter()
+        .filter_map(|name| read_or_empty(&cgroup.join(name)).trim().parse().ok());
+    // Cgroups version 1 also reports the limit inherited from parent cgroups, which a container
+    // cannot see directly.
+    let inherited = field(&read_or_empty(&cgroup.join("memory.stat")), "hierarchical_memory_limit");
+    // Cgroups version 1 reports "no limit" as a number close to `i64::MAX`.
     own.chain(inherited).min().filter(|limit| *limit < 1 << 60)
 }
 

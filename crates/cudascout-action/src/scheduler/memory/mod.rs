@@ -1,7 +1,9 @@
-//! Running a program only when there is memory for it.
+//! Starting a program only when there is enough memory for it.
 //!
-//! Jobs queue by age, across all of a user's builds. The oldest always runs. Any other runs while
-//! it fits beside those that are older. If they outgrow what was expected, it stops and waits again.
+//! Jobs queue by age, across all of a user's builds. The oldest job always runs. Each job *claims*
+//! the memory that it is expected to need, and a younger job starts once its claim fits beside
+//! those of the older jobs. If the jobs outgrow the memory, the younger one is killed and waits
+//! again.
 
 mod available;
 mod queue;
@@ -14,46 +16,51 @@ use cudascout_base::{Error, Result, System, storage};
 
 use self::available::Available;
 use self::queue::{Others, Ticket};
-use super::procfs::{field, text};
+use super::procfs::{field, read_or_empty};
 use crate::notes::Notes;
 use crate::size;
 
-const VARIABLE: &str = "CUDASCOUT_MEMORY";
-/// For a program that was never measured.
+const LIMIT_VARIABLE: &str = "CUDASCOUT_MEMORY";
+/// The memory to expect of a program that has never been measured.
 const FIRST_GUESS: u64 = 512 << 20;
-/// For a job that was over before it could be measured.
-const LEAST: u64 = 32 << 20;
-/// No other job fits beside one that claims this.
-const ALONE: u64 = u64::MAX;
+/// The smallest peak to record, since a job may exit before it can be measured.
+const MIN_PEAK: u64 = 32 << 20;
+/// The claim of a job that must run alone: no other job fits beside it.
+const EXCLUSIVE_CLAIM: u64 = u64::MAX;
 
+/// Admits jobs by their memory use, within `CUDASCOUT_MEMORY` and the memory that is free.
 pub struct Memory {
     limit: u64,
     queue: Option<PathBuf>,
     notes: Notes,
 }
 
-/// One job's place in the queue.
+/// One job's place in the queue for memory.
 pub struct Place<'a> {
     memory: &'a Memory,
     available: Available,
-    /// `None` where there is no queue. The job then always runs.
+    /// The job's file in the queue. It is `None` if there is no queue, and the job then always
+    /// runs.
     ticket: Option<Ticket>,
-    /// The notes of what the program took for this file, and for any file.
+    /// The names under which the program's peak memory is saved in the [`Notes`]: first for this
+    /// input file, then for any file.
     subjects: [String; 2],
-    /// The job claims at least this, whatever the notes say.
-    least: u64,
+    /// The job claims at least this many bytes, whatever its past runs used.
+    min_claim: u64,
     claim: u64,
     peak: u64,
 }
 
 impl Memory {
     pub fn new(system: &System, notes: Notes) -> Result<Self> {
-        let limit = size::in_variable(system, VARIABLE)?;
+        let limit = size::in_variable(system, LIMIT_VARIABLE)?;
         if let Some(bytes @ ..1024) = limit {
-            let message = format!("{VARIABLE}: `{bytes}` has no unit; write a size such as 12G");
+            let message =
+                format!("{LIMIT_VARIABLE}: `{bytes}` has no unit; write a size such as 12G");
             return Err(Error::invalid(message));
         }
-        let queue = storage::queue(system).ok().filter(|_| cfg!(target_os = "linux"));
+        let queue = storage::queue(system).ok();
+        let queue = if cfg!(target_os = "linux") { queue } else { None };
         Ok(Self { limit: limit.unwrap_or(u64::MAX), queue, notes })
     }
 
@@ -63,7 +70,7 @@ impl Memory {
             available: Available::below(Path::new("/")),
             ticket: None,
             subjects: [format!("memory of {program} for {file}"), format!("memory of {program}")],
-            least: 0,
+            min_claim: 0,
             claim: 0,
             peak: 0,
         };
@@ -73,11 +80,12 @@ impl Memory {
 }
 
 impl Place<'_> {
-    /// Waits until the job fits. Gives `false` if `should_stop` gives `true` first.
+    /// Waits until there is enough memory for the job. Returns `false` if `should_stop` returns
+    /// `true` first.
     pub fn wait_for_turn(&mut self, should_stop: &dyn Fn() -> bool) -> bool {
         let mut has_waited = false;
         while !should_stop() {
-            // Meanwhile another job may have shown what the program takes.
+            // Estimate again each time, since another job may have measured this program meanwhile.
             (self.claim, self.peak) = (self.expected(), 0);
             let Some(ticket) = &self.ticket else { return true };
             ticket.update(self.claim, 0);
@@ -87,15 +95,20 @@ impl Place<'_> {
                 return true;
             }
             if !std::mem::replace(&mut has_waited, true) {
-                log::debug!("{}: waiting for {} MiB", self.subjects[0], self.claim >> 20);
+                log::debug!(
+                    "{}: waiting for {} MiB to be free",
+                    self.subjects[0],
+                    self.claim >> 20
+                );
             }
-            // Those far back in the queue need not look often.
+            // A job far back in the queue need not poll often.
             thread::sleep(Duration::from_millis(10) * others.older.min(100));
         }
         false
     }
 
-    /// Tells the others what the running job uses. Gives `false` if it must stop to make room.
+    /// Publishes that the running job now uses `used` bytes. Returns `false` if the job must be
+    /// killed to make room for older jobs.
     pub fn still_fits(&mut self, used: u64) -> bool {
         self.peak = self.peak.max(used);
         let Some(ticket) = &self.ticket else { return true };
@@ -104,19 +117,20 @@ impl Place<'_> {
         others.older == 0 || others.used_by_older + used <= self.budget(&others, used)
     }
 
-    /// After a run that was stopped, which had not reached its peak yet.
-    pub fn expect_more(&mut self) {
-        self.least = self.least.max(self.peak + self.peak / 2);
+    /// Raises the job's claim to 1.5 times its measured peak. Call it after killing a run, which
+    /// had not reached its real peak yet.
+    pub fn raise_claim(&mut self) {
+        self.min_claim = self.min_claim.max(self.peak + self.peak / 2);
     }
 
-    /// Goes to the end of the queue, to run with no other job beside it.
-    pub fn go_alone(&mut self) {
-        self.least = ALONE;
+    /// Moves the job to the end of the queue, to run with no other job beside it.
+    pub fn requeue_alone(&mut self) {
+        self.min_claim = EXCLUSIVE_CLAIM;
         self.take_ticket();
     }
 
     pub fn is_alone(&self) -> bool {
-        self.least == ALONE
+        self.min_claim == EXCLUSIVE_CLAIM
     }
 
     pub fn peak(&self) -> u64 {
@@ -125,7 +139,7 @@ impl Place<'_> {
 
     pub fn remember_peak(&self) {
         for subject in &self.subjects {
-            self.memory.notes.write(subject, &self.peak.max(LEAST));
+            self.memory.notes.write(subject, &self.peak.max(MIN_PEAK));
         }
     }
 
@@ -134,20 +148,22 @@ impl Place<'_> {
         self.ticket = folder.and_then(|folder| Ticket::take(folder, self.expected()));
     }
 
-    /// For a new file, the best guess is what the program took for the last one.
+    /// Returns the bytes that the job is expected to need: the program's last peak for this file
+    /// or, for a new file, its peak for the last file that it compiled.
     fn expected(&self) -> u64 {
         let remembered = self.subjects.iter().find_map(|subject| self.memory.notes.read(subject));
-        remembered.unwrap_or(FIRST_GUESS).max(self.least)
+        remembered.unwrap_or(FIRST_GUESS).max(self.min_claim)
     }
 
-    /// What all the jobs together may take.
+    /// Returns the bytes that all the jobs together may use: their current use plus the free
+    /// memory, up to the user's limit.
     fn budget(&self, others: &Others, used: u64) -> u64 {
         let free = self.available.now().unwrap_or(i64::MAX);
         (others.used + used).saturating_add_signed(free).min(self.memory.limit)
     }
 }
 
-/// How many processes the kernel has killed for memory.
+/// Returns how many processes the kernel's out-of-memory killer has killed since boot.
 pub fn kills_by_kernel() -> Option<u64> {
-    field(&text(Path::new("/proc/vmstat")), "oom_kill ")
+    field(&read_or_empty(Path::new("/proc/vmstat")), "oom_kill ")
 }

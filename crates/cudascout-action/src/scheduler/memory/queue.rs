@@ -1,7 +1,8 @@
-//! The compilers that a user has running or waiting, as a folder of tickets.
+//! The queue of a user's running and waiting compilers, kept as a folder of ticket files.
 //!
-//! A ticket is a file that its owner keeps locked, so that the system voids it if the owner dies.
-//! Its name gives its age, and it holds the bytes that its job claims and those that it uses.
+//! Each job keeps its ticket file locked, so an unlocked ticket shows that its owner has died. The
+//! file's name has its creation time. Its contents are the bytes that the job has claimed, and the
+//! bytes that it uses.
 
 use std::fs::{self, File};
 use std::io::{Seek, Write};
@@ -11,19 +12,22 @@ use std::time::Duration;
 use cudascout_base::files;
 use cudascout_store::disk::{self, Partial};
 
-use crate::scheduler::procfs::text;
+use crate::scheduler::procfs::read_or_empty;
 
-/// An owner that has not written for this long is suspended, and must not hold others up.
-const SILENCE: Duration = Duration::from_secs(10);
+/// A ticket that has not been updated for this long is ignored. Its owner is probably suspended,
+/// and must not block other jobs.
+const STALE_AFTER: Duration = Duration::from_secs(10);
 
+/// One job's file in the queue, which is removed on drop.
 pub struct Ticket {
     path: PathBuf,
     file: File,
 }
 
-/// The other jobs in the queue, in bytes.
+/// The memory that the other jobs in the queue claim and use, in bytes.
 #[derive(Default)]
 pub struct Others {
+    /// The number of jobs that are ahead of this one.
     pub older: u32,
     pub claimed_by_older: u64,
     pub used_by_older: u64,
@@ -33,15 +37,17 @@ pub struct Others {
 impl Ticket {
     /// Joins the end of the queue in `folder`.
     pub fn take(folder: &Path, claim: u64) -> Option<Self> {
-        // Machines may share a home folder, but not their memory.
-        let boot = text(Path::new("/proc/sys/kernel/random/boot_id"));
+        // The boot ID separates the queues of machines that share a home folder, but not their
+        // memory.
+        let boot = read_or_empty(Path::new("/proc/sys/kernel/random/boot_id"));
         let nanos = std::time::UNIX_EPOCH.elapsed().ok()?.as_nanos();
         let path = folder.join(format!("{}_{nanos:020}_{}", boot.trim(), std::process::id()));
 
         let partial = Partial::within(folder);
         disk::create_folder(folder).ok()?;
         let ticket = Self { path, file: File::create_new(partial.path()).ok()? };
-        // Where there are no locks, the ticket of a dead owner counts until it has been silent.
+        // On a file system without locks, a dead owner's ticket counts until `STALE_AFTER` has
+        // passed.
         _ = ticket.file.lock();
         ticket.update(claim, 0);
         partial.publish(&ticket.path).ok().map(|()| ticket)
@@ -79,16 +85,21 @@ impl Drop for Ticket {
     }
 }
 
-/// What a ticket claims and uses, unless it is void.
+/// Returns the bytes that a ticket claims and uses, or `None` if its owner is dead or suspended. A
+/// dead owner's ticket is removed.
 fn read(path: &Path) -> Option<(u64, u64)> {
     let file = files::open(path).ok()?;
     if file.try_lock_shared().is_ok() {
         _ = fs::remove_file(path);
         return None;
     }
-    let is_silent = file.metadata().ok()?.modified().ok()?.elapsed().is_ok_and(|age| age > SILENCE);
-    let text = std::io::read_to_string(file).ok().filter(|_| !is_silent)?;
-    let (claim, used) = text.split_once(' ')?;
+    let is_stale =
+        file.metadata().ok()?.modified().ok()?.elapsed().is_ok_and(|age| age > STALE_AFTER);
+    if is_stale {
+        return None;
+    }
+    let contents = std::io::read_to_string(file).ok()?;
+    let (claim, used) = contents.split_once(' ')?;
     claim.parse().ok().zip(used.parse().ok())
 }
 

@@ -1,4 +1,4 @@
-//! A program that is running, with those that it starts.
+//! Starting a subprocess, collecting its output, and measuring or killing it with its descendants.
 
 #[cfg(target_os = "linux")]
 mod terminal;
@@ -13,16 +13,16 @@ use std::time::{Duration, Instant};
 use self::tree::Tree;
 use crate::outcome::{Outcome, Printed};
 
-const BETWEEN_LOOKS: Duration = Duration::from_millis(100);
+const POLL_INTERVAL: Duration = Duration::from_millis(100);
 
-/// Where a program's messages go.
+/// How a subprocess's standard error is captured.
 #[derive(Clone, Copy, PartialEq)]
 pub enum Stderr {
-    /// They are collected through a pipe.
+    /// It is captured through a pipe.
     Pipe,
-    /// They are collected through a pseudo-terminal, so that the program colours them.
+    /// It is captured through a pseudo-terminal, so that the program prints in colour.
     Terminal,
-    /// They go straight to this process's own streams.
+    /// Nothing is captured: the program inherits this process's standard output and standard error.
     Inherited,
 }
 
@@ -38,7 +38,8 @@ impl Process {
         command.stdin(Stdio::null()).stdout(stream()).stderr(stream());
         let terminal = if stderr == Stderr::Terminal { attach_terminal(command) } else { None };
         let (started, child) = (Instant::now(), command.spawn());
-        // The command holds the program's end of the terminal open, and reading would never end.
+        // Drop the `Command`'s handle to the child's end of the terminal. While it is open, reading
+        // our end would never finish.
         command.stderr(Stdio::null());
         let child = child?;
 
@@ -54,49 +55,53 @@ impl Process {
         Ok(Self { tree, ended, started })
     }
 
-    /// `None` if the program is still running after a tenth of a second.
+    /// Waits up to a tenth of a second for the program to exit. Returns `None` if it is still
+    /// running.
     pub fn wait_briefly(&self) -> io::Result<Option<Outcome>> {
-        let Output { status, stdout, stderr } = match self.ended.recv_timeout(BETWEEN_LOOKS) {
+        let Output { status, stdout, stderr } = match self.ended.recv_timeout(POLL_INTERVAL) {
             Ok(output) => output?,
             Err(RecvTimeoutError::Timeout) => return Ok(None),
-            Err(lost) => return Err(io::Error::other(lost)),
+            Err(disconnected) => return Err(io::Error::other(disconnected)),
         };
         let (printed, seconds) = (Printed { stdout, stderr }, self.started.elapsed().as_secs_f64());
         Ok(Some(Outcome { status, printed, seconds, ..Outcome::default() }))
     }
 
+    /// Returns the resident memory of the program and all its descendants.
     pub fn resident_bytes(&mut self) -> u64 {
         self.tree.measure()
     }
 
-    /// Kills the processes that `resident_bytes` has found.
+    /// Kills the program, and the descendants that [`Self::resident_bytes`] has found so far.
     pub fn kill(&self) {
         self.tree.kill();
     }
 }
 
-/// Has the kernel kill the program if the calling thread ends first, as it does after `kill -9`.
+/// Makes the kernel kill the command's process if the calling thread exits first, as it does after
+/// `kill -9`.
 #[cfg(target_os = "linux")]
 pub fn tie_to_this_thread(command: &mut Command) {
     let tie = || {
-        // SAFETY: this `prctl` takes plain numbers, and touches no memory.
+        // SAFETY: this `prctl` call takes only integers, and touches no memory.
         unsafe { libc::prctl(libc::PR_SET_PDEATHSIG, libc::SIGKILL) };
         Ok(())
     };
-    // SAFETY: between `fork` and `exec` it makes one system call, and allocates nothing.
+    // SAFETY: between `fork` and `exec`, the closure makes one system call and allocates nothing.
     unsafe { std::os::unix::process::CommandExt::pre_exec(command, tie) };
 }
 
-/// Only Linux can end a program with the thread that started it.
+/// Does nothing: only Linux can kill a process when the thread that started it exits.
 #[cfg(not(target_os = "linux"))]
 pub fn tie_to_this_thread(_command: &mut Command) {}
 
-/// Gives our end of the terminal. Where none can be opened, the messages have no colour.
+/// Connects the command's standard error to a new pseudo-terminal, and returns the end to read
+/// from. Returns `None` if none can be opened, and the messages then have no colour.
 #[cfg(target_os = "linux")]
 fn attach_terminal(command: &mut Command) -> Option<std::fs::File> {
-    let (ours, theirs) = terminal::open().ok()?;
-    command.stderr(theirs);
-    Some(ours)
+    let (reader, writer) = terminal::open().ok()?;
+    command.stderr(writer);
+    Some(reader)
 }
 
 #[cfg(not(target_os = "linux"))]
@@ -104,7 +109,8 @@ fn attach_terminal(_command: &mut Command) -> Option<std::fs::File> {
     None
 }
 
-/// A terminal ends with an error, and not as a pipe does.
+/// Reads all of a pseudo-terminal's output. The error is ignored, because a closed terminal reports
+/// one where a pipe would report the end of the file.
 fn read_until_closed(mut terminal: impl Read) -> Vec<u8> {
     let mut messages = Vec::new();
     _ = terminal.read_to_end(&mut messages);
