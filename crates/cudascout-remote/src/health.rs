@@ -1,7 +1,8 @@
-//! A remote can only help. Every request goes through here, gets a time limit, and is not made at all for a
-//! while after the remote has failed.
+//! Keeps a failing remote from slowing a build down. Every request goes through [`Health`], which
+//! gives it a time limit, and skips it for a while after the remote has failed.
 //!
-//! While the whole remote is down, no compile waits for it. A probe in the background finds out when it is back.
+//! While the whole remote is down, no compile waits for it. A probe, which is a trivial read in the
+//! background, detects when it is back.
 
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::{Duration, Instant};
@@ -16,21 +17,25 @@ use crate::reapi::Server;
 use crate::settings::Settings;
 use crate::store::Store;
 
-/// The time for a short request, once the remote has shown that it is there.
-const USUAL_LIMIT: Duration = Duration::from_secs(5);
-/// A first request may have to log in to a cloud. It gets this long when no compile waits for it.
+/// The time limit for a short request, once the remote has answered at least one.
+const SHORT_REQUEST_LIMIT: Duration = Duration::from_secs(5);
+/// The time limit for a background probe, which may have to log in to a cloud first. It can be
+/// long, because no compile waits for it.
 const LOGIN_LIMIT: Duration = Duration::from_secs(30);
-/// If long requests are under way and nothing has been answered for this long, the remote is probed.
+/// If requests are in flight and nothing has been answered for this long, the remote is probed.
 const LONGEST_SILENCE: Duration = Duration::from_secs(2);
-/// Each pause of a service is four times the one before, up to the longest.
+/// How long a service is first paused after a failure. Each further pause is four times as long, up
+/// to [`LONGEST_PAUSE`].
 const FIRST_PAUSE: Duration = Duration::from_secs(5);
 const LONGEST_PAUSE: Duration = Duration::from_secs(320);
-/// A problem that may concern one result alone starts a pause only at this count.
+/// The number of isolated problems, such as one damaged result, that pause a service. Any other
+/// problem pauses it at once.
 const STRIKES: u32 = 3;
-/// After this long without a problem, earlier ones no longer count.
+/// After this long without a problem, the count of problems and the length of the pause are reset.
 const TIME_TO_FORGET: Duration = Duration::from_secs(120);
 
-/// What a remote does for a build. When reading fails, the other two pause with it.
+/// A kind of request, each of which can be paused on its own. When reading is paused, the other two
+/// are paused as well.
 #[derive(Clone, Copy, PartialEq)]
 pub enum Service {
     Read,
@@ -38,6 +43,7 @@ pub enum Service {
     Execute,
 }
 
+/// A remote's store, with the record of its failures that decides whether a request is made.
 pub struct Health {
     pub settings: Settings,
     pub store: Arc<dyn Store>,
@@ -48,13 +54,14 @@ pub struct Health {
 
 #[derive(Default)]
 struct State {
-    /// By [`Service`].
+    /// The state of each service, indexed by [`Service`].
     pauses: [Pause; 3],
     last_answer: Option<Instant>,
-    /// What has happened since [`Health::take_traffic`].
+    /// The traffic since the last call of [`Health::take_traffic`].
     traffic: Traffic,
 }
 
+/// The back-off state of one service. A *strike* is one recent problem.
 #[derive(Default)]
 struct Pause {
     end: Option<Instant>,
@@ -65,7 +72,7 @@ struct Pause {
 }
 
 impl Health {
-    /// `warn` hears of the first problem of each service.
+    /// Creates the tracker. `warn` is called with a message for the first problem of each service.
     pub fn new(
         settings: Settings,
         store: Arc<dyn Store>,
@@ -74,8 +81,9 @@ impl Health {
         Self { settings, store, warn, is_down: watch::Sender::new(false), state: Mutex::default() }
     }
 
-    /// Makes a request, unless the service is paused. It may take `extra` time beyond that of a short one.
-    /// `None` if it is not made, fails, or is given up because the remote went down.
+    /// Makes a request, unless the service is paused. Its time limit is that of a short request
+    /// plus `extra`. Returns `None` if the request is skipped, fails, or is abandoned because the
+    /// remote went down.
     pub async fn attempt<T>(
         &self,
         service: Service,
@@ -87,7 +95,7 @@ impl Health {
         }
         let mut is_down = self.is_down.subscribe();
         let result = tokio::select! {
-            result = within(self.short_limit() + extra, request) => result,
+            result = with_time_limit(self.short_limit() + extra, request) => result,
             _ = is_down.wait_for(|is_down| *is_down) => return None,
         };
         match result {
@@ -95,8 +103,11 @@ impl Health {
                 self.state().last_answer = Some(Instant::now());
                 return Some(value);
             }
-            // It may have been one request alone, or one connection of a server that has restarted.
-            Err(problem) if problem.is_of_connection() && self.state().last_answer.is_some() => {
+            // Probe before treating the whole remote as down. The failure may have hit only this
+            // request, or one stale connection to a server that has restarted.
+            Err(problem)
+                if problem.is_connection_failure() && self.state().last_answer.is_some() =>
+            {
                 match self.probe(self.short_limit()).await {
                     Ok(()) => self.record_failure(service, &problem, true),
                     Err(problem) => self.fail(Service::Read, &problem),
@@ -107,17 +118,19 @@ impl Health {
         None
     }
 
-    /// Counts a problem, tells the user if it is the first, and pauses the service.
+    /// Counts a problem, and warns the user if it is the service's first. The service is paused at
+    /// once or, for an isolated problem, after [`STRIKES`] of them.
     pub fn fail(&self, service: Service, problem: &Problem) {
-        // Workers crash, and inputs are evicted, in any large cluster.
-        let is_of_one_action =
+        // A refused action counts as an isolated problem, since workers crash and inputs are
+        // evicted in any large cluster.
+        let affects_one_action =
             service == Service::Execute && matches!(problem, Problem::Refused(_));
-        self.record_failure(service, problem, problem.may_be_isolated() || is_of_one_action);
+        self.record_failure(service, problem, problem.may_be_isolated() || affects_one_action);
     }
 
     fn record_failure(&self, service: Service, problem: &Problem, may_be_isolated: bool) {
-        let said = self.settings.describe(problem);
-        log::debug!("{said}");
+        let message = self.settings.describe(problem);
+        log::debug!("{message}");
         let is_paused = self.is_paused(service);
         let mut state = self.state();
         state.traffic.errors += 1;
@@ -126,7 +139,7 @@ impl Health {
             self.is_down.send_replace(true);
         }
         if !is_paused && !std::mem::replace(&mut pause.has_warned, true) {
-            (self.warn)(format!("{said}; {}", service.consequence()));
+            (self.warn)(format!("{message}; {}", service.consequence()));
         }
     }
 
@@ -138,30 +151,33 @@ impl Health {
         std::mem::take(&mut self.state().traffic)
     }
 
-    /// Whether the user has been told of a problem.
+    /// Returns whether the user has been warned about any problem.
     pub fn has_warned(&self) -> bool {
         self.state().pauses.iter().any(|pause| pause.has_warned)
     }
 
-    /// Connects and logs in before the first compile asks. A failure is left for that compile to find.
+    /// Connects and logs in before the first compile needs the remote. A failure is ignored here;
+    /// that compile will run into it and report it.
     pub async fn warm_up(&self) {
         _ = self.probe(LOGIN_LIMIT).await;
     }
 
-    /// Runs for ever. It notices a remote that stalls during long requests, and one that has come back.
+    /// Monitors the remote, and never returns. It detects a remote that stalls during long
+    /// requests, and one that has come back after an outage.
     pub async fn watch(&self) {
         loop {
             sleep(LONGEST_SILENCE / 4).await;
             let is_down = *self.is_down.borrow();
             let (is_silent, is_pause_over) = {
                 let state = self.state();
-                // On a full line a probe would wait behind the uploads, which are a sign of life themselves.
-                let last_sign =
+                // A recent transfer also shows that the remote is alive. On a saturated connection,
+                // a probe would queue behind the uploads.
+                let last_activity =
                     state.last_answer.max(self.store.as_cluster().and_then(Server::last_transfer));
-                let is_silent = last_sign.is_none_or(|last| last.elapsed() > LONGEST_SILENCE);
-                (is_silent, !state.pauses[Service::Read as usize].is_running())
+                let is_silent = last_activity.is_none_or(|last| last.elapsed() > LONGEST_SILENCE);
+                (is_silent, !state.pauses[Service::Read as usize].is_active())
             };
-            // Each request that is under way has a receiver.
+            // Each request in flight holds a receiver of `is_down`.
             let is_busy = self.is_down.receiver_count() > 0;
             if is_down && is_pause_over {
                 self.try_to_resume().await;
@@ -176,9 +192,9 @@ impl Health {
         }
     }
 
-    /// Asks for an index that nobody has written.
+    /// Checks that the remote answers within `limit`, by reading an index that is never written.
     pub async fn probe(&self, limit: Duration) -> Result<(), Problem> {
-        match within(limit, self.store.read_index(Digest::of("a probe"))).await? {
+        match with_time_limit(limit, self.store.read_index(Digest::of("a probe"))).await? {
             Some(_) => Err(Problem::Damaged),
             None => {
                 self.state().last_answer = Some(Instant::now());
@@ -187,7 +203,9 @@ impl Health {
         }
     }
 
-    /// The first probe connects and logs in. The second shows whether the remote is quick enough to help.
+    /// Resumes using the remote if it is back, or else starts a longer pause. The first probe
+    /// connects and logs in. The second shows whether the remote answers quickly enough to be
+    /// useful.
     async fn try_to_resume(&self) {
         if self.probe(LOGIN_LIMIT).await.is_ok() && self.probe(self.settings.timeout).await.is_ok()
         {
@@ -200,12 +218,12 @@ impl Health {
 
     fn is_paused(&self, service: Service) -> bool {
         let is_down = *self.is_down.borrow();
-        is_down || self.state().pauses[service as usize].is_running()
+        is_down || self.state().pauses[service as usize].is_active()
     }
 
     fn short_limit(&self) -> Duration {
         match self.state().last_answer {
-            Some(_) => USUAL_LIMIT.max(self.settings.timeout),
+            Some(_) => SHORT_REQUEST_LIMIT.max(self.settings.timeout),
             None => self.settings.timeout,
         }
     }
@@ -216,17 +234,18 @@ impl Health {
 }
 
 impl Service {
+    /// Returns the end of a warning, which says how the build goes on without this service.
     fn consequence(self) -> &'static str {
         match self {
-            Self::Read => "compiling here",
+            Self::Read => "compiling locally",
             Self::Write => "results are not uploaded",
-            Self::Execute => "steps run here",
+            Self::Execute => "steps run locally",
         }
     }
 }
 
 impl Pause {
-    /// Notes a problem, and gives whether it starts a pause.
+    /// Records a problem, and returns whether it starts a pause.
     fn strike(&mut self, may_be_isolated: bool) -> bool {
         if self.last_strike.max(self.end).is_some_and(|last| last.elapsed() > TIME_TO_FORGET) {
             (self.strikes, self.length) = (0, Duration::ZERO);
@@ -246,15 +265,15 @@ impl Pause {
         self.end = Some(Instant::now() + self.length);
     }
 
-    fn is_running(&self) -> bool {
+    fn is_active(&self) -> bool {
         self.end.is_some_and(|end| Instant::now() < end)
     }
 }
 
-/// Gives a request a time limit.
-pub async fn within<T>(
+/// Awaits `request`, and fails with [`Problem::TimedOut`] if it takes longer than `limit`.
+pub async fn with_time_limit<T>(
     limit: Duration,
     request: impl Future<Output = Result<T, Problem>>,
 ) -> Result<T, Problem> {
-    timeout(limit, request).await.unwrap_or(Err(Problem::Slow))
+    timeout(limit, request).await.unwrap_or(Err(Problem::TimedOut))
 }

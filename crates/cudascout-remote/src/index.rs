@@ -1,9 +1,12 @@
-//! The two kinds of file in a remote cache. Both are [`frames`], compressed with zstd.
+//! The two kinds of file in a remote cache. Both are lists of byte strings in the [`frames`]
+//! format, compressed with zstd.
 //!
-//! An *archive* has the blobs of one result, so that one request fetches them all. It is named by its digest.
+//! An *archive* contains all the blobs of one result, so that one request fetches them. It is
+//! stored under its own digest.
 //!
-//! An *index* has the entries of one key, so that no server has to list files. It is named by the key, and
-//! starts with its own digest. If two writers change it at once, one's entry is lost, which costs a compile.
+//! An *index* lists the entries of one cache key, so that no server has to list files. It is stored
+//! under the key, and starts with a checksum. If two writers update it at once, one writer's entry
+//! is lost, which only costs a compile later.
 
 use std::io::{self, Read};
 
@@ -14,27 +17,32 @@ use serde::{Deserialize, Serialize};
 
 use crate::problem::Problem;
 
-/// Starts the name of everything in a remote. Change it with the form of either file, or of an entry.
+/// The format version, which prefixes every name in a remote cache. Change it whenever the format
+/// of an archive, an index or an entry changes.
 pub const FORMAT: &str = "cudascout-v1";
-/// The most bytes in an index, compressed or not. An entry for PyTorch's headers has about 1 MB.
+/// The size limit for an index, compressed or not. An entry that lists PyTorch's headers takes
+/// about 1 MB.
 pub const LARGEST_INDEX: u64 = 128 << 20;
-/// As in the local cache. A key gets a new entry whenever a header changes.
-const MOST_ENTRIES: usize = 16;
-/// zstd can then refer to the previous entry, which is mostly the same.
+/// The most entries to keep for one key, as in the local cache. A key gets a new entry whenever a
+/// header changes.
+const MAX_ENTRIES: usize = 16;
+/// The log2 of zstd's window size. With 8 MiB, an entry can refer back to the previous one, which
+/// is mostly the same.
 const WINDOW_LOG: u32 = 23;
 
-/// The entries of one key, the newest first.
+/// The entries that the remote has for one cache key, newest first.
 pub struct Index {
     key: Digest,
     pub rows: Vec<Row>,
 }
 
+/// One cached result in an [`Index`]: its entry, and the archive that has its outputs.
 #[derive(Debug, PartialEq, Serialize, Deserialize)]
 pub struct Row {
-    /// The digest of the entry's facts.
+    /// The digest of the entry's facts (its recorded dependencies), which identifies the row.
     pub facts: Digest,
     pub archive: RemoteBlob,
-    /// Only the compile decodes it.
+    /// The encoded entry. The relay passes it on unparsed, and the compile decodes it.
     #[serde(skip)]
     pub entry: Vec<u8>,
 }
@@ -44,17 +52,17 @@ impl Index {
         Self { key, rows: Vec::new() }
     }
 
-    /// Reads the index that was stored for `key`.
+    /// Parses an index, and verifies its checksum and that it belongs to `key`.
     pub fn decode(bytes: &[u8], key: Digest) -> Result<Self, Problem> {
         let (checksum, compressed) = bytes.split_at_checked(64).ok_or(Problem::Damaged)?;
         if checksum != Digest::of(compressed).to_string().as_bytes() {
             return Err(Problem::Damaged);
         }
         let mut parts = decompress(compressed, LARGEST_INDEX)?.into_iter();
-        let (own_key, mut rows): (Digest, Vec<Row>) =
+        let (stored_key, mut rows): (Digest, Vec<Row>) =
             serde_json::from_slice(&parts.next().unwrap_or_default())
                 .map_err(|_| Problem::Damaged)?;
-        if own_key != key || rows.len() != parts.len() {
+        if stored_key != key || rows.len() != parts.len() {
             return Err(Problem::Damaged);
         }
         rows.iter_mut().zip(parts).for_each(|(row, entry)| row.entry = entry);
@@ -68,11 +76,12 @@ impl Index {
         Ok([Digest::of(&compressed).to_string().as_bytes(), &compressed].concat())
     }
 
-    /// Puts a row first, in place of any with the same facts. The oldest rows go if there is no room.
+    /// Inserts a row at the front, replacing any row with the same facts. The oldest rows are
+    /// dropped if the index gets too long or too large.
     pub fn add(&mut self, row: Row) {
         self.rows.retain(|old| old.facts != row.facts);
         self.rows.insert(0, row);
-        self.rows.truncate(MOST_ENTRIES);
+        self.rows.truncate(MAX_ENTRIES);
         let size = |rows: &[Row]| rows.iter().map(|row| row.entry.len() as u64).sum::<u64>();
         while size(&self.rows) > LARGEST_INDEX / 2 {
             self.rows.pop();
@@ -80,12 +89,12 @@ impl Index {
     }
 }
 
-/// The name of a file with these bytes.
+/// Returns the digest and size that identify `bytes` in a remote cache.
 pub fn digest_of(bytes: &[u8]) -> RemoteBlob {
     RemoteBlob { digest: Digest::of(bytes), size: bytes.len() as u64 }
 }
 
-/// Makes an archive of some blobs.
+/// Encodes `parts` as frames, and compresses them. For the blobs of a result, this is its archive.
 pub fn compress(parts: &[&[u8]]) -> io::Result<Vec<u8>> {
     let mut encoder = zstd::Encoder::new(Vec::new(), zstd::DEFAULT_COMPRESSION_LEVEL)?;
     encoder.window_log(WINDOW_LOG)?;
@@ -93,9 +102,9 @@ pub fn compress(parts: &[&[u8]]) -> io::Result<Vec<u8>> {
     encoder.finish()
 }
 
-/// The blobs in an archive, which must have this name.
-pub fn open_archive(bytes: &[u8], name: RemoteBlob) -> Result<Vec<Vec<u8>>, Problem> {
-    if digest_of(bytes) != name {
+/// Verifies that an archive has the `expected` digest and size, and returns the blobs in it.
+pub fn open_archive(bytes: &[u8], expected: RemoteBlob) -> Result<Vec<Vec<u8>>, Problem> {
+    if digest_of(bytes) != expected {
         return Err(Problem::Damaged);
     }
     decompress(bytes, LARGEST_RESULT)
@@ -121,12 +130,12 @@ mod tests {
         let bytes = index.encode().unwrap();
         assert_eq!(Index::decode(&bytes, key).unwrap().rows, index.rows);
         assert!(Index::decode(&bytes, Digest::of("other")).is_err());
-        for place in 0..bytes.len() {
+        for position in 0..bytes.len() {
             let mut flipped = bytes.clone();
-            flipped[place] ^= 1;
+            flipped[position] ^= 1;
             assert!(
                 Index::decode(&flipped, key).is_err()
-                    && Index::decode(&bytes[..place], key).is_err()
+                    && Index::decode(&bytes[..position], key).is_err()
             );
         }
     }
@@ -134,11 +143,11 @@ mod tests {
     #[test]
     fn a_row_replaces_that_with_the_same_facts_and_pushes_out_the_oldest() {
         let mut index = Index::empty(Digest::of("key"));
-        (0..=MOST_ENTRIES).for_each(|facts| index.add(row(facts, "first")));
+        (0..=MAX_ENTRIES).for_each(|facts| index.add(row(facts, "first")));
         index.add(row(5, "second"));
-        assert_eq!(index.rows.len(), MOST_ENTRIES);
+        assert_eq!(index.rows.len(), MAX_ENTRIES);
         assert_eq!(
-            [&index.rows[0], &index.rows[MOST_ENTRIES - 1]],
+            [&index.rows[0], &index.rows[MAX_ENTRIES - 1]],
             [&row(5, "second"), &row(1, "first")]
         );
     }

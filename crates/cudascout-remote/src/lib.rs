@@ -1,10 +1,13 @@
-//! The clients of a shared cache, and of a cluster that speaks Bazel's Remote Execution API.
+//! The network clients for a remote compiler cache, and for a cluster that speaks Bazel's Remote
+//! Execution API.
 //!
-//! They all run in one process, the *relay*, which the compiles of a build ask through
-//! [`cudascout_action::remote`]. So a build has one set of connections and credentials, its uploads go on
-//! between compiles, and a remote that is down is found out once.
+//! They all run in one background process, the *relay*, to which the compiles of a build send
+//! requests through [`cudascout_action::remote`]. So a build has one set of connections and
+//! credentials, its uploads continue between compiles, and an outage of the remote is detected only
+//! once.
 //!
-//! This crate is internal to cudascout: its API may change in any release. It is empty except on Linux.
+//! This crate is internal to cudascout: its API may change in any release. It is empty except on
+//! Linux.
 
 #![cfg(target_os = "linux")]
 

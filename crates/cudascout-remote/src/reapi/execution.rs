@@ -1,4 +1,4 @@
-//! Running one action on the server's workers.
+//! Running one action on a cluster's workers, through the Remote Execution API.
 
 use std::sync::{Mutex, PoisonError};
 use std::time::{Duration, Instant};
@@ -16,56 +16,63 @@ use tonic::Streaming;
 use self::api::execution_client::ExecutionClient;
 use self::api::execution_stage::Value as Stage;
 use super::blobs::Source;
-use super::{LARGEST_ANSWER, Messages, Server, from_api, to_api};
+use super::{LARGEST_RESPONSE, Messages, Server, from_api, to_api};
 use crate::problem::Problem;
 
-/// If no action of ours has been on a worker for this long, no worker fits them, or all are taken.
+/// Queued actions are abandoned if none of our actions has been on a worker for this long. Either
+/// no worker matches their platform, or all are busy.
 const LONGEST_QUEUE_WAIT: Duration = Duration::from_secs(60);
 const POLL_INTERVAL: Duration = Duration::from_secs(5);
+/// A stream of status updates that ends sooner than this is not reopened.
 const SHORTEST_STREAM: Duration = Duration::from_secs(1);
-/// No step takes a day, and sums of larger claims could overflow.
-const MOST_SECONDS: f64 = 24.0 * 3600.0;
+/// The cap on the duration that a worker may report. No step takes a day, and adding up larger
+/// values could overflow.
+const MAX_SECONDS: f64 = 24.0 * 3600.0;
 
-/// An action that succeeded. Its outputs are in their folder.
+/// The result of an action that succeeded. Its output files are already in the local output folder.
 pub struct Executed {
+    /// Standard output and standard error.
     pub printed: [Vec<u8>; 2],
     pub seconds: f64,
 }
 
-/// When one of our actions was last known to be on a worker.
+/// When any of our actions was last known to be running on a worker.
 #[derive(Default)]
 pub struct Progress(Mutex<Option<Instant>>);
 
-/// How a stream of updates ended.
-enum Followed {
+/// How the server's stream of status updates for an action ended.
+enum StreamEnd {
     Done(Box<api::ExecuteResponse>),
-    Cut(Problem),
+    /// The stream broke off before the action was done.
+    Broken(Problem),
 }
 
-/// An action between its start and its result.
-struct Waiting {
-    /// The server's name for it.
+/// An action that has been submitted, and has no result yet.
+struct PendingAction {
+    /// The server's name for the operation, which is needed to reconnect to it.
     name: String,
     since: Instant,
     stage: Stage,
 }
 
 impl Server {
-    /// `None` if the action ran and failed. `count` hears of the bytes that are moved.
+    /// Runs an action on a worker, and downloads its outputs. Returns `None` if the tool exited
+    /// with an error. `count` is called with the bytes that are transferred.
     pub async fn execute(
         &self,
         action: &RemoteAction,
         count: &(dyn Fn(Traffic) + Sync),
     ) -> Result<Option<Executed>, Problem> {
-        if !self.abilities().await?.has_workers {
+        if !self.capabilities().await?.has_workers {
             return Err(Problem::HasNoWorkers);
         }
-        let (name, blobs) = self.encode(action)?;
+        let (action_digest, blobs) = self.encode(action)?;
         count(Traffic { bytes_written: self.upload_missing(blobs).await?, ..Traffic::default() });
 
         let started = Instant::now();
-        let response = self.run(name).await?;
-        // Such as a worker that crashed, or an input that was evicted meanwhile.
+        let response = self.run(action_digest).await?;
+        // An error status is a failure of the cluster, such as a crashed worker or an evicted
+        // input, and not of the tool.
         if let Some(status) = response.status.filter(|status| status.code != 0) {
             return Err(tonic::Status::new(status.code.into(), status.message).into());
         }
@@ -79,11 +86,11 @@ impl Server {
             count(Traffic { bytes_read: bytes.len() as u64, ..Traffic::default() });
             Ok::<_, Problem>(bytes)
         };
-        // Only the names that the action itself has are written, whatever else the server lists.
+        // Write only the outputs that the action declares, whatever else the server lists.
         let outputs = action.outputs.iter().map(async |name| {
             let file = result.output_files.iter().find(|file| file.path == *name);
             let file = file.filter(|file| file.digest.is_some()).ok_or(Problem::FailedOnWorker)?;
-            let _turn = self.uploads.files.acquire().await;
+            let _permit = self.uploads.files.acquire().await;
             let bytes = fetch(&file.contents, &file.digest).await?;
             Ok::<_, Problem>(tokio::fs::write(action.output_folder.join(name), bytes).await?)
         });
@@ -96,25 +103,28 @@ impl Server {
         Ok(Some(Executed { printed: [stdout, stderr], seconds }))
     }
 
-    /// The name of the action in the API's form, and all the blobs that it refers to.
+    /// Encodes an action as API messages. Returns the action's digest, and every blob that the
+    /// server needs to run it.
     fn encode(
         &self,
         action: &RemoteAction,
     ) -> Result<(RemoteBlob, Vec<(RemoteBlob, Source)>), Problem> {
         let (mut messages, mut blobs) = (Messages::default(), Vec::new());
-        let tool =
-            api::Directory { files: nodes(&action.tool, true, &mut blobs)?, ..Default::default() };
+        let tool = api::Directory {
+            files: file_nodes(&action.tool, true, &mut blobs)?,
+            ..Default::default()
+        };
         let tool = api::DirectoryNode {
             name: TOOL_FOLDER.to_owned(),
             digest: Some(to_api(messages.add(&tool))),
         };
         let root = api::Directory {
-            files: nodes(&action.inputs, false, &mut blobs)?,
+            files: file_nodes(&action.inputs, false, &mut blobs)?,
             directories: vec![tool],
             ..Default::default()
         };
 
-        // The API wants each list sorted.
+        // The API requires both lists to be sorted.
         let (mut variables, mut outputs) = (action.variables.clone(), action.outputs.clone());
         variables.sort();
         outputs.sort();
@@ -138,59 +148,64 @@ impl Server {
             platform: Some(self.platform.clone()),
             ..Default::default()
         };
-        let name = messages.add(&action);
+        let action_digest = messages.add(&action);
         blobs.extend(messages.into_sources());
-        Ok((name, blobs))
+        Ok((action_digest, blobs))
     }
 
+    /// Submits an action whose blobs are uploaded, and waits for the server's response.
     async fn run(&self, action: RemoteBlob) -> Result<api::ExecuteResponse, Problem> {
-        let mut client =
-            ExecutionClient::new(self.connection.clone()).max_decoding_message_size(LARGEST_ANSWER);
+        let mut client = ExecutionClient::new(self.connection.clone())
+            .max_decoding_message_size(LARGEST_RESPONSE);
         let request = api::ExecuteRequest {
             instance_name: self.instance.clone(),
             action_digest: Some(to_api(action)),
             ..Default::default()
         };
         let mut updates = client.execute(request).await?.into_inner();
-        let mut waiting =
-            Waiting { name: String::new(), since: Instant::now(), stage: Stage::Unknown };
+        let mut pending =
+            PendingAction { name: String::new(), since: Instant::now(), stage: Stage::Unknown };
         loop {
             let opened = Instant::now();
-            let cause = match self.follow(&mut updates, &mut waiting).await? {
-                Followed::Done(response) => return Ok(*response),
-                Followed::Cut(cause) => cause,
+            let cause = match self.follow(&mut updates, &mut pending).await? {
+                StreamEnd::Done(response) => return Ok(*response),
+                StreamEnd::Broken(cause) => cause,
             };
-            // A proxy may end the stream of a long action. One that ends at once is not worth opening again.
-            if waiting.name.is_empty() || opened.elapsed() < SHORTEST_STREAM {
+            // A proxy may close the stream of a long action, so reconnect. A stream that closed
+            // almost at once is not worth reopening.
+            if pending.name.is_empty() || opened.elapsed() < SHORTEST_STREAM {
                 return Err(cause);
             }
-            let again = api::WaitExecutionRequest { name: waiting.name.clone() };
-            updates = client.wait_execution(again).await?.into_inner();
+            let request = api::WaitExecutionRequest { name: pending.name.clone() };
+            updates = client.wait_execution(request).await?.into_inner();
         }
     }
 
-    /// Reads the updates on an action until it is done, or the stream ends.
+    /// Reads an action's status updates until the action is done, or the stream ends.
     async fn follow(
         &self,
         updates: &mut Streaming<Operation>,
-        waiting: &mut Waiting,
-    ) -> Result<Followed, Problem> {
+        pending: &mut PendingAction,
+    ) -> Result<StreamEnd, Problem> {
         loop {
-            self.progress.check(waiting)?;
+            self.progress.check(pending)?;
             let update = match tokio::time::timeout(POLL_INTERVAL, updates.message()).await {
-                Err(_silence) => continue,
+                Err(_timed_out) => continue,
                 Ok(Ok(Some(update))) => update,
-                Ok(Err(status)) => return Ok(Followed::Cut(status.into())),
+                Ok(Err(status)) => return Ok(StreamEnd::Broken(status.into())),
                 Ok(Ok(None)) => {
-                    return Ok(Followed::Cut(Problem::Unreachable("a step's stream ended".into())));
+                    return Ok(StreamEnd::Broken(Problem::Unreachable(
+                        "the status updates of a step ended early".into(),
+                    )));
                 }
             };
-            match update.result.filter(|_| update.done) {
+            let result = if update.done { update.result } else { None };
+            match result {
                 Some(operation::Result::Response(response)) => {
-                    self.progress.note();
+                    self.progress.record();
                     let response = api::ExecuteResponse::decode(&*response.value);
                     return response
-                        .map(|own| Followed::Done(own.into()))
+                        .map(|response| StreamEnd::Done(response.into()))
                         .map_err(|_| Problem::Damaged);
                 }
                 Some(operation::Result::Error(status)) => {
@@ -198,16 +213,17 @@ impl Server {
                 }
                 None => {
                     let metadata = update.metadata.unwrap_or_default().value;
-                    waiting.stage = api::ExecuteOperationMetadata::decode(&*metadata)
+                    pending.stage = api::ExecuteOperationMetadata::decode(&*metadata)
                         .unwrap_or_default()
                         .stage();
-                    waiting.name = update.name;
+                    pending.name = update.name;
                 }
             }
         }
     }
 
-    /// An output or a stream, which a server may have put into the result itself.
+    /// Returns the contents of an output file, standard output or standard error. They are
+    /// downloaded, unless the server has inlined them in the result.
     async fn contents(
         &self,
         inline: &[u8],
@@ -216,35 +232,37 @@ impl Server {
         if digest.is_none() {
             return Ok(inline.to_vec());
         }
-        let name = from_api(digest, LARGEST_RESULT)?;
-        if crate::index::digest_of(inline) == name {
+        let blob = from_api(digest, LARGEST_RESULT)?;
+        if crate::index::digest_of(inline) == blob {
             return Ok(inline.to_vec());
         }
-        Ok(self.download(name).await?.ok_or(Problem::Damaged)?.into())
+        Ok(self.download(blob).await?.ok_or(Problem::Damaged)?.into())
     }
 }
 
 impl Progress {
-    fn note(&self) {
+    fn record(&self) {
         *self.0.lock().unwrap_or_else(PoisonError::into_inner) = Some(Instant::now());
     }
 
-    /// An action may wait in the queue for as long as others of ours are running.
-    fn check(&self, waiting: &Waiting) -> Result<(), Problem> {
-        if waiting.stage == Stage::Executing {
-            self.note();
+    /// Fails if the action is queued, and none of our actions has run for [`LONGEST_QUEUE_WAIT`].
+    /// An action may stay queued for as long as others of ours are running.
+    fn check(&self, pending: &PendingAction) -> Result<(), Problem> {
+        if pending.stage == Stage::Executing {
+            self.record();
         }
         let last = *self.0.lock().unwrap_or_else(PoisonError::into_inner);
-        let standstill = last.unwrap_or(waiting.since).max(waiting.since).elapsed();
-        if waiting.stage == Stage::Queued && standstill > LONGEST_QUEUE_WAIT {
+        let stalled_for = last.unwrap_or(pending.since).max(pending.since).elapsed();
+        if pending.stage == Stage::Queued && stalled_for > LONGEST_QUEUE_WAIT {
             return Err(Problem::NoWorkerIsFree);
         }
         Ok(())
     }
 }
 
-/// The files of one directory, sorted by name. Each is added to `blobs`.
-fn nodes(
+/// Returns the API's nodes for the files of one directory, sorted by name. Each file is also added
+/// to `blobs`, for upload.
+fn file_nodes(
     files: &[LocalFile],
     is_executable: bool,
     blobs: &mut Vec<(RemoteBlob, Source)>,
@@ -269,7 +287,7 @@ fn seconds_on_worker(result: &api::ActionResult) -> Option<f64> {
     let times = result.execution_metadata.as_ref()?;
     let seconds = |time: Timestamp| time.seconds as f64 + f64::from(time.nanos) / 1e9;
     let (start, end) = (times.execution_start_timestamp?, times.execution_completed_timestamp?);
-    Some((seconds(end) - seconds(start)).clamp(0.0, MOST_SECONDS))
+    Some((seconds(end) - seconds(start)).clamp(0.0, MAX_SECONDS))
 }
 
 #[cfg(test)]
@@ -279,12 +297,12 @@ mod tests {
     #[test]
     fn a_queued_action_is_given_up_only_when_no_other_has_run_for_long() {
         let long_ago = Instant::now() - 2 * LONGEST_QUEUE_WAIT;
-        let waiting = |stage| Waiting { name: String::new(), since: long_ago, stage };
+        let pending = |stage| PendingAction { name: String::new(), since: long_ago, stage };
         let progress = Progress::default();
-        assert_eq!(progress.check(&waiting(Stage::Queued)), Err(Problem::NoWorkerIsFree));
-        // A server that reports no stages may well be running it.
-        assert_eq!(progress.check(&waiting(Stage::Unknown)), Ok(()));
-        assert_eq!(progress.check(&waiting(Stage::Executing)), Ok(()));
-        assert_eq!(progress.check(&waiting(Stage::Queued)), Ok(()));
+        assert_eq!(progress.check(&pending(Stage::Queued)), Err(Problem::NoWorkerIsFree));
+        // If the server reports no stages, the action may well be running.
+        assert_eq!(progress.check(&pending(Stage::Unknown)), Ok(()));
+        assert_eq!(progress.check(&pending(Stage::Executing)), Ok(()));
+        assert_eq!(progress.check(&pending(Stage::Queued)), Ok(()));
     }
 }

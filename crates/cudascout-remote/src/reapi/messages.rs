@@ -1,4 +1,5 @@
-//! The API names a message, such as a command or a directory, by the digest of its encoding.
+//! Encoding the messages of the Remote Execution API, which refers to a message, such as a command
+//! or a directory, by the digest of its encoding.
 
 use bazel_remote_apis::build::bazel::remote::execution::v2 as api;
 use bytes::Bytes;
@@ -14,15 +15,15 @@ use crate::problem::Problem;
 pub struct Messages(Vec<(RemoteBlob, Source)>);
 
 impl Messages {
-    /// Adds a message, and gives its name.
+    /// Encodes and adds a message, and returns its digest.
     pub fn add(&mut self, message: &impl Message) -> RemoteBlob {
         self.add_bytes(message.encode_to_vec().into())
     }
 
     pub fn add_bytes(&mut self, bytes: Bytes) -> RemoteBlob {
-        let name = digest_of(&bytes);
-        self.0.push((name, Source::Memory(bytes)));
-        name
+        let blob = digest_of(&bytes);
+        self.0.push((blob, Source::Memory(bytes)));
+        blob
     }
 
     pub fn into_sources(self) -> Vec<(RemoteBlob, Source)> {
@@ -30,11 +31,12 @@ impl Messages {
     }
 }
 
-pub fn to_api(name: RemoteBlob) -> api::Digest {
-    api::Digest { hash: name.digest.to_string(), size_bytes: name.size as i64 }
+pub fn to_api(blob: RemoteBlob) -> api::Digest {
+    api::Digest { hash: blob.digest.to_string(), size_bytes: blob.size as i64 }
 }
 
-/// A name that the server sent. It is damaged if it claims more than `limit` bytes.
+/// Parses a digest that the server sent. It counts as damaged if it is missing or malformed, or if
+/// its size is above `limit` bytes.
 pub fn from_api(digest: Option<api::Digest>, limit: u64) -> Result<RemoteBlob, Problem> {
     let api::Digest { hash, size_bytes } = digest.ok_or(Problem::Damaged)?;
     match (hash.parse(), u64::try_from(size_bytes)) {

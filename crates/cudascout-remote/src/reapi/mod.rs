@@ -1,5 +1,5 @@
-//! A client of Bazel's Remote Execution API: its connection here, its storage in `blobs`, and running an
-//! action in `execution`.
+//! A client for Bazel's Remote Execution API. This module has the connection, `blobs` has the
+//! content-addressable storage, and `execution` runs actions.
 
 mod blobs;
 mod execution;
@@ -31,44 +31,48 @@ use crate::index::FORMAT;
 use crate::problem::{Problem, root_cause};
 use crate::settings::Settings;
 
-/// Servers show the name of the client from this header, and some require it.
+/// The header that identifies the client. Servers display it, and some require it.
 const REQUEST_METADATA: &str = "build.bazel.remote.execution.v2.requestmetadata-bin";
-/// A server may put whole outputs into a result.
-const LARGEST_ANSWER: usize = 256 << 20;
+/// The size limit for a gRPC response. It is large, because a server may inline whole output files
+/// in a result.
+const LARGEST_RESPONSE: usize = 256 << 20;
 
 type Connection = InterceptedService<Channel, AddHeaders>;
 
+/// A connection to a server that speaks the Remote Execution API.
 pub struct Server {
     connection: Connection,
     pub instance: String,
     platform: api::Platform,
-    abilities: OnceCell<Abilities>,
+    capabilities: OnceCell<Capabilities>,
     uploads: Uploads,
     progress: Progress,
-    /// When a piece of a blob last moved.
+    /// When a chunk of any blob was last sent or received.
     last_transfer: Arc<Mutex<Option<Instant>>>,
 }
 
-/// What a server says that it lets this client do.
+/// What a server says that it allows this client to do.
 #[derive(Clone, Copy)]
-pub struct Abilities {
-    pub takes_results: bool,
+pub struct Capabilities {
+    pub accepts_uploads: bool,
     pub has_workers: bool,
 }
 
+/// Adds the user's headers and the client's name to every gRPC request.
 #[derive(Clone)]
 pub struct AddHeaders(HeaderMap);
 
 impl Server {
-    /// It connects at the first request, and again whenever the connection has broken.
+    /// Creates a client. It connects on the first request, and again whenever the connection has
+    /// broken.
     pub fn new(url: &Url, settings: &Settings) -> Result<Self, Problem> {
-        let local = |error: tonic::transport::Error| Problem::Local(root_cause(&error));
+        let to_problem = |error: tonic::transport::Error| Problem::Local(root_cause(&error));
         let has_tls = url.scheme() == "grpcs";
         let address = format!("{}://{}", if has_tls { "https" } else { "http" }, url.authority());
         let mut endpoint =
-            Endpoint::from_shared(address).map_err(local)?.http2_adaptive_window(true);
+            Endpoint::from_shared(address).map_err(to_problem)?.http2_adaptive_window(true);
         if has_tls {
-            endpoint = endpoint.tls_config(settings.tls.for_grpc()).map_err(local)?;
+            endpoint = endpoint.tls_config(settings.tls.for_grpc()).map_err(to_problem)?;
         }
         let property = |(name, value): &(String, String)| api::platform::Property {
             name: name.clone(),
@@ -80,44 +84,47 @@ impl Server {
             platform: api::Platform {
                 properties: settings.platform.iter().map(property).collect(),
             },
-            abilities: OnceCell::new(),
+            capabilities: OnceCell::new(),
             uploads: Uploads::default(),
             progress: Progress::default(),
             last_transfer: Arc::default(),
         })
     }
 
-    /// The server is asked once.
-    pub async fn abilities(&self) -> Result<Abilities, Problem> {
-        self.abilities.get_or_try_init(|| self.ask_for_abilities()).await.copied()
+    /// Returns the server's capabilities. After the first successful request, they are cached.
+    pub async fn capabilities(&self) -> Result<Capabilities, Problem> {
+        self.capabilities.get_or_try_init(|| self.fetch_capabilities()).await.copied()
     }
 
     pub async fn action_cache(&self) -> Result<ActionCacheClient<Connection>, Problem> {
-        self.abilities().await?;
+        self.capabilities().await?;
         Ok(ActionCacheClient::new(self.connection.clone())
-            .max_decoding_message_size(LARGEST_ANSWER))
+            .max_decoding_message_size(LARGEST_RESPONSE))
     }
 
-    /// It is part of every action. Some servers keep one cache for all instance names, and a new name must
-    /// leave old results behind there too.
+    /// Returns the salt that goes into every action's digest. It includes the instance name,
+    /// because some servers keep one cache for all instances, and a new name must still start with
+    /// no results.
     pub fn salt(&self) -> Vec<u8> {
         format!("{FORMAT} {}", self.instance).into()
     }
 
-    async fn ask_for_abilities(&self) -> Result<Abilities, Problem> {
+    async fn fetch_capabilities(&self) -> Result<Capabilities, Problem> {
         let request = api::GetCapabilitiesRequest { instance_name: self.instance.clone() };
         let mut client = CapabilitiesClient::new(self.connection.clone());
-        let stated = client.get_capabilities(request).await?.into_inner();
-        let cache = stated.cache_capabilities.unwrap_or_default();
+        let response = client.get_capabilities(request).await?.into_inner();
+        let cache = response.cache_capabilities.unwrap_or_default();
         if !cache.digest_functions().any(|function| function == api::digest_function::Value::Sha256)
         {
             return Err(Problem::NoSha256);
         }
-        Ok(Abilities {
-            takes_results: cache
+        Ok(Capabilities {
+            accepts_uploads: cache
                 .action_cache_update_capabilities
-                .is_some_and(|own| own.update_enabled),
-            has_workers: stated.execution_capabilities.is_some_and(|own| own.exec_enabled),
+                .is_some_and(|feature| feature.update_enabled),
+            has_workers: response
+                .execution_capabilities
+                .is_some_and(|feature| feature.exec_enabled),
         })
     }
 }
@@ -128,13 +135,14 @@ impl AddHeaders {
             tool_name: "cudascout".to_owned(),
             tool_version: env!("CARGO_PKG_VERSION").to_owned(),
         };
-        let about = api::RequestMetadata {
+        let client_info = api::RequestMetadata {
             tool_details: Some(tool),
             tool_invocation_id: uuid::Uuid::new_v4().to_string(),
             ..Default::default()
         };
         let mut metadata = MetadataMap::from_headers(settings.headers.clone());
-        metadata.insert_bin(REQUEST_METADATA, MetadataValue::from_bytes(&about.encode_to_vec()));
+        metadata
+            .insert_bin(REQUEST_METADATA, MetadataValue::from_bytes(&client_info.encode_to_vec()));
         Self(metadata.into_headers())
     }
 }
@@ -146,8 +154,8 @@ impl Interceptor for AddHeaders {
     }
 }
 
-/// `None` if the server says that it has no such thing.
-pub fn unless_absent<T>(result: Result<T, Status>) -> Result<Option<T>, Problem> {
+/// Turns a `NotFound` status into `Ok(None)`, and any other error into a [`Problem`].
+pub fn none_if_not_found<T>(result: Result<T, Status>) -> Result<Option<T>, Problem> {
     match result {
         Err(status) if status.code() == Code::NotFound => Ok(None),
         other => Ok(Some(other?)),
@@ -157,10 +165,11 @@ pub fn unless_absent<T>(result: Result<T, Status>) -> Result<Option<T>, Problem>
 impl From<Status> for Problem {
     fn from(status: Status) -> Self {
         match status.code() {
-            // The client made this status up, for a failure of the connection.
+            // A status with a source error was created by the client library, for a failed
+            // connection.
             _ if status.source().is_some() => Self::Unreachable(root_cause(&status)),
             Code::Unauthenticated | Code::PermissionDenied => Self::Unauthorised,
-            Code::DeadlineExceeded => Self::Slow,
+            Code::DeadlineExceeded => Self::TimedOut,
             Code::DataLoss => Self::Damaged,
             code => Self::Refused(format!("{code:?}: {}", status.message())),
         }

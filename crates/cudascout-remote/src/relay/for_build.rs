@@ -1,4 +1,5 @@
-//! Starting and ending the relay of one build.
+//! Starting and stopping the relay, the background process that talks to the remote cache, for one
+//! build.
 
 use std::io;
 use std::os::unix::net::UnixStream;
@@ -10,35 +11,38 @@ use cudascout_action::remote::socket;
 use cudascout_base::{Context, Result, System, files, vars};
 use cudascout_store::disk::Staging;
 
-/// A relay that serves one build. It is killed when this is dropped, or when this thread ends.
+/// A handle to the relay process of one build. The process is killed when this is dropped, or when
+/// the thread that started it exits.
 pub struct BuildRelay {
     process: Child,
-    /// It is opened at the start, and carries the request to finish.
+    /// A connection that is opened at the start, and later carries the request to finish.
     control: UnixStream,
     folder: Staging,
     system: System,
 }
 
 impl BuildRelay {
-    /// `command` must lead to [`serve`](super::serve).
+    /// Starts a relay. `command` must run a program that calls [`serve`](super::serve).
     pub fn start(mut command: Command, system: &System) -> Result<Self> {
         let folder = Staging::within(&files::absolute(&std::env::temp_dir()))?;
         let (listener, control) = socket::bind_for_build(folder.path(), system)
             .cannot("make a socket in", folder.path())?;
         cudascout_action::tie_to_this_thread(&mut command);
-        // Its own files go with its socket, even if it is killed.
+        // The relay's temporary files go in the socket's folder, so that they are removed even if
+        // it is killed.
         socket::hand_over(&mut command, listener).env("TMPDIR", folder.path());
         let process = command.spawn().cannot("start", command.get_program().as_ref())?;
         Ok(Self { process, control, folder, system: system.clone() })
     }
 
-    /// The variable that leads a compile to it.
+    /// Returns the name and value of the environment variable that tells a compile where this
+    /// relay's socket is.
     pub fn variable(&self) -> (&'static str, &Path) {
         (vars::RELAY, self.folder.path())
     }
 
-    /// Waits for the uploads, and gives the counts of the whole build. `while_waiting` is called ten times
-    /// a second.
+    /// Waits for the pending uploads, and returns the traffic of the whole build. `while_waiting`
+    /// is called ten times a second.
     pub fn finish(self, while_waiting: &dyn Fn()) -> io::Result<Traffic> {
         let never_stop = || {
             while_waiting();

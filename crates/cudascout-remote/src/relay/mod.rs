@@ -1,4 +1,5 @@
-//! The relay's process: accepting the compiles of a build, and knowing when to end.
+//! The main loop of the relay, the background process that talks to the remote cache. It accepts
+//! connections from compiles, and decides when to exit.
 
 mod for_build;
 mod requests;
@@ -16,19 +17,24 @@ use tokio::runtime::Runtime;
 pub use self::for_build::BuildRelay;
 use self::requests::Relay;
 
-/// How long a shared relay waits for the next compile.
+/// How long a shared relay, which belongs to no one build, waits for the next compile before it
+/// exits.
 const IDLE_TIME: Duration = Duration::from_secs(20);
-/// After a problem it waits longer. A new relay would make the build wait for the remote again, and warn again.
+/// How long a shared relay waits after a problem with the remote. It stays longer, because a new
+/// relay would make the build wait for the remote again, and repeat the warning.
 const IDLE_TIME_AFTER_PROBLEM: Duration = Duration::from_secs(300);
 const POLL_INTERVAL: Duration = Duration::from_secs(1);
 
-/// Serves the socket that is this process's standard input.
+/// Runs the relay on the listening socket that is this process's standard input.
 ///
-/// A build's own relay gives its warnings to `warn`, and ends when it is told to. A shared one, whose socket is
-/// at `shared`, hands them to the next compile, and ends when it is idle.
+/// With `shared` as `None`, the relay belongs to one build: it passes its warnings to `warn`, and
+/// exits when it is told to. Otherwise `shared` is the socket's path, and the relay passes its
+/// warnings to the next compile, and exits when it is idle.
 pub fn serve(system: &System, shared: Option<&Path>, warn: fn(&str)) -> Result<()> {
     allow_many_connections();
-    // SAFETY: ignoring a signal runs no code. With `stty tostop`, a warning would else stop this process.
+    // Without this, printing a warning under `stty tostop` would suspend this process.
+    //
+    // SAFETY: ignoring a signal runs no code.
     unsafe { libc::signal(libc::SIGTTOU, libc::SIG_IGN) };
     let runtime = runtime().cannot("start", "the relay".as_ref())?;
     let served = runtime.block_on(async {
@@ -37,7 +43,7 @@ pub fn serve(system: &System, shared: Option<&Path>, warn: fn(&str)) -> Result<(
         let relay = Arc::new(Relay::new(system, shared.is_none().then_some(warn)));
         accept(tokio::net::UnixListener::from_std(listener)?, &relay, shared).await
     });
-    // A read from a stalled disk cannot be stopped.
+    // Do not wait for the runtime's tasks: a read from a stalled disk cannot be cancelled.
     runtime.shutdown_background();
     served.cannot("serve", "the relay's socket".as_ref())
 }
@@ -57,15 +63,18 @@ async fn accept(
             () = relay.finished() => return Ok(()),
             () = tokio::time::sleep(POLL_INTERVAL) => {}
             accepted = listener.accept() => {
-                // For lack of files or threads, one compile may have to go without. The others go on.
-                if let Err(error) = accepted.and_then(|(stream, _)| relay.serve_in_thread(stream.into_std()?)) {
+                // If we run out of file descriptors or threads, this one compile goes without the
+                // remote cache, and the others are still served.
+                let started =
+                    accepted.and_then(|(stream, _)| relay.serve_in_thread(stream.into_std()?));
+                if let Err(error) = started {
                     log::debug!("the relay dropped a connection: {error}");
                     tokio::time::sleep(POLL_INTERVAL / 10).await;
                 }
                 last_busy = Instant::now();
             }
         }
-        // Each request and each upload has a clone.
+        // Each request and each upload in progress holds a clone of the `Arc`.
         if Arc::strong_count(relay) > 1 {
             last_busy = Instant::now();
         }
@@ -74,7 +83,8 @@ async fn accept(
         if is_closing && last_busy.elapsed() > POLL_INTERVAL {
             return Ok(());
         }
-        // The socket goes first, so that a compile which has just connected is still served.
+        // Remove the socket some time before exiting, so that a compile that has just connected is
+        // still served.
         if !is_closing && last_busy.elapsed() > idle_time {
             _ = std::fs::remove_file(socket);
             (last_busy, is_closing) = (Instant::now(), true);
@@ -82,7 +92,8 @@ async fn accept(
     }
 }
 
-/// With `-j200`, each step that waits for a worker has a connection. The usual soft limit is 1024 files.
+/// Raises the limit on open files to its maximum. Each step that waits for a remote worker holds a
+/// connection, so a `-j200` build can exceed the usual soft limit of 1024.
 fn allow_many_connections() {
     let mut limit = libc::rlimit { rlim_cur: 0, rlim_max: 0 };
     // SAFETY: both calls get a pointer to a live `rlimit`.

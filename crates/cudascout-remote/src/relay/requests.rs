@@ -1,4 +1,5 @@
-//! Answering the requests of compiles. Each connection has a thread, which waits for the network's tasks.
+//! Answering the requests that compiles send to the relay. Each connection gets a thread, which
+//! blocks on the asynchronous network tasks.
 
 use std::fs::File;
 use std::io::{self, BufReader, Read};
@@ -23,41 +24,44 @@ use crate::results::Results;
 use crate::settings::Settings;
 use crate::store;
 
-/// After this long in a queue and on a worker, a step is taken to be stuck, and runs here.
+/// A step that has been queued or running remotely for this long is assumed to be stuck, and is run
+/// locally.
 const LONGEST_ACTION: Duration = Duration::from_secs(3600);
 const POLL_INTERVAL: Duration = Duration::from_millis(250);
 
+/// The state of the relay process, which all its connections share.
 pub struct Relay {
-    /// `None` if the remote cannot be used at all.
+    /// The connection to the remote, or `None` if it could not be set up.
     remote: Option<Backend>,
-    /// The local cache, which keeps the counts.
+    /// The local cache, where the traffic statistics are stored.
     cache: Cache,
     total: Mutex<Traffic>,
-    /// They go to the next compile that asks anything.
+    /// Pending warnings, which are sent with the next reply to any compile.
     warnings: Arc<Mutex<Vec<String>>>,
-    /// Each upload holds it for reading, so that taking it for writing waits for them all.
+    /// Each upload holds a read lock, so taking the write lock waits for all the uploads.
     uploads: Arc<RwLock<()>>,
     finished: Notify,
 }
 
 struct Backend {
     results: Arc<Results>,
-    /// Results wait here for their upload, and not in memory.
+    /// The temporary folder in which results wait for their upload, to keep them out of memory.
     spool: Staging,
 }
 
 impl Relay {
-    /// Without `print`, warnings go to the compiles.
+    /// Creates the relay. Warnings are passed to `print` or, if that is `None`, sent to the
+    /// compiles.
     pub fn new(system: &System, print: Option<fn(&str)>) -> Self {
         let warnings = Arc::<Mutex<Vec<String>>>::default();
-        let unsaid = warnings.clone();
+        let pending = warnings.clone();
         let warn = move |warning: String| match print {
             Some(print) => print(&warning),
-            None => unsaid.lock().unwrap_or_else(PoisonError::into_inner).push(warning),
+            None => pending.lock().unwrap_or_else(PoisonError::into_inner).push(warning),
         };
         let remote = Backend::open(system, Box::new(warn.clone()));
         let relay = Self {
-            remote: remote.map_err(|reason| warn(format!("{reason}; compiling here"))).ok(),
+            remote: remote.map_err(|reason| warn(format!("{reason}; compiling locally"))).ok(),
             cache: Cache::new(system).unwrap_or_else(|_| Cache::none()),
             total: Mutex::default(),
             warnings,
@@ -70,7 +74,7 @@ impl Relay {
         relay
     }
 
-    /// Ends once a [`Request::Finish`] has been answered.
+    /// Waits until a [`Request::Finish`] has been answered.
     pub async fn finished(&self) {
         self.finished.notified().await;
     }
@@ -82,18 +86,18 @@ impl Relay {
     pub fn serve_in_thread(self: &Arc<Self>, stream: UnixStream) -> io::Result<()> {
         stream.set_nonblocking(false)?;
         let (relay, runtime) = (self.clone(), Handle::current());
-        // An error means that the compile has gone, and nobody is left to tell.
+        // An error means that the compile has disconnected, so there is nobody to report it to.
         std::thread::Builder::new().spawn(move || _ = relay.serve(&stream, &runtime)).map(drop)
     }
 
     fn serve(self: &Arc<Self>, stream: &UnixStream, runtime: &Handle) -> io::Result<()> {
         let (request, parts) = protocol::receive(BufReader::new(stream))?;
-        let is_last = matches!(request, Request::Finish);
+        let is_finish = matches!(request, Request::Finish);
         let answered = runtime.block_on(async {
             tokio::select! {
                 biased;
                 answered = self.answer(request, parts) => Some(answered),
-                () = hang_up_of(stream) => None,
+                () = wait_for_disconnect(stream) => None,
             }
         });
         self.record_traffic();
@@ -103,7 +107,7 @@ impl Relay {
             std::mem::take(&mut *self.warnings.lock().unwrap_or_else(PoisonError::into_inner));
         let parts = Vec::from_iter(parts.iter().map(Vec::as_slice));
         let sent = protocol::send(stream, &Reply { answer, warnings }, &parts);
-        if is_last {
+        if is_finish {
             self.finished.notify_one();
         }
         sent
@@ -117,7 +121,7 @@ impl Relay {
         let nothing = (Answer::Nothing, Vec::new());
         match (request, &self.remote) {
             (Request::Finish, _) => {
-                let _none_left = self.uploads.write().await;
+                let _no_uploads_left = self.uploads.write().await;
                 self.record_traffic();
                 (
                     Answer::Finished(*self.total.lock().unwrap_or_else(PoisonError::into_inner)),
@@ -171,11 +175,11 @@ impl Relay {
             results.health.count(Traffic { lost_uploads: 1, ..Traffic::default() });
             return results.health.fail(Service::Write, &error.into());
         }
-        let (relay, under_way) = (self.clone(), self.uploads.clone().read_owned().await);
+        let (relay, upload_guard) = (self.clone(), self.uploads.clone().read_owned().await);
         tokio::spawn(async move {
             results.upload(upload, spooled.path()).await;
             tokio::task::block_in_place(|| relay.record_traffic());
-            drop((spooled, under_way));
+            drop((spooled, upload_guard));
         });
     }
 
@@ -185,7 +189,7 @@ impl Relay {
         }
     }
 
-    /// Adds to the counts of this relay, and to those of `cache stats`.
+    /// Adds `traffic` to this relay's total, and to the statistics that `cache stats` shows.
     fn record(&self, traffic: Traffic) {
         if traffic != Traffic::default() {
             self.total.lock().unwrap_or_else(PoisonError::into_inner).add(traffic);
@@ -195,7 +199,7 @@ impl Relay {
 }
 
 impl Backend {
-    /// The error is for the user.
+    /// Sets up the client for the configured remote. On failure, returns a message for the user.
     fn open(system: &System, warn: Box<dyn Fn(String) + Send + Sync>) -> Result<Self, String> {
         let unusable = |error: cudascout_base::Error| {
             format!("the remote cache is not used: {}", error.message())
@@ -220,8 +224,8 @@ impl Backend {
     }
 }
 
-/// Ends when the compile has closed its connection, as it does for a step that it no longer needs.
-async fn hang_up_of(mut stream: &UnixStream) {
+/// Waits until the compile closes its connection, as it does to cancel a step.
+async fn wait_for_disconnect(mut stream: &UnixStream) {
     loop {
         tokio::time::sleep(POLL_INTERVAL).await;
         let read = stream.set_nonblocking(true).and_then(|()| stream.read(&mut [0]));

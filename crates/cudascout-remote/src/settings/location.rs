@@ -1,4 +1,4 @@
-//! The URL of a remote.
+//! Parsing the URL of a remote cache.
 
 use std::fmt;
 use std::net::IpAddr;
@@ -8,13 +8,14 @@ use cudascout_base::{Error, Result, System};
 use percent_encoding::percent_decode_str;
 use url::Url;
 
-/// Where a remote is. No URL here has a user or a password.
+/// Where a remote cache is. The URLs have had any user name and password removed.
 pub enum Location {
     Folder(PathBuf),
     Http(Url),
-    /// The URL's host is the bucket, and its path a prefix.
+    /// A cloud bucket. The URL's host is the bucket's name, and its path is a prefix within the
+    /// bucket.
     Bucket(Cloud, Url),
-    /// The URL's path is the instance name.
+    /// A server of the Remote Execution API. The URL's path is the instance name.
     Grpc(Url),
 }
 
@@ -26,7 +27,7 @@ pub enum Cloud {
 }
 
 impl Cloud {
-    pub fn prefix_of_variables(self) -> &'static str {
+    pub fn variable_prefix(self) -> &'static str {
         match self {
             Self::Amazon => "AWS_",
             Self::Google => "GOOGLE_",
@@ -36,10 +37,11 @@ impl Cloud {
 }
 
 impl Location {
-    /// Also gives the `user:password` that the URL had.
+    /// Parses the value of `CUDASCOUT_REMOTE`. Returns the location, and the URL's `user:password`
+    /// if it has one.
     pub fn parse(text: &str, system: &System) -> Result<(Self, Option<String>)> {
         let (scheme, rest) = text.split_once("://").unwrap_or_default();
-        let kind: fn(Url) -> Self = match &*scheme.to_ascii_lowercase() {
+        let variant: fn(Url) -> Self = match &*scheme.to_ascii_lowercase() {
             "" if text.starts_with(['/', '~']) => return Self::folder(text, system),
             "file" => return Self::folder(&percent_decode_str(rest).decode_utf8_lossy(), system),
             "http" | "https" => Self::Http,
@@ -57,18 +59,20 @@ impl Location {
         let mut url = Url::parse(text)
             .map_err(|cause| Error::invalid(format!("it is not a URL: {cause}")))?;
         if url.host_str().is_none_or(str::is_empty) {
-            return Err(Error::invalid("it names no host or bucket"));
+            return Err(Error::invalid("the URL has no host or bucket"));
         }
-        // Each of these is most likely a part of a password or a token.
+        // A `@` in the path, a query or a fragment is most likely part of a password or token,
+        // which must not be shown in messages as part of the URL.
         if url.path().contains('@') || url.query().is_some() || url.fragment().is_some() {
-            return Err(Error::invalid("it has a `?` or a `#`, or a `@` in its path")
+            return Err(Error::invalid("the URL has a `?` or a `#`, or a `@` in its path")
                 .with_help("in a password, these and `/` must be percent-encoded".to_owned()));
         }
         let login = take_login(&mut url);
-        match kind(url) {
-            Self::Bucket(..) if login.is_some() => {
-                Err(Error::invalid("a bucket takes its credentials from its cloud's own variables"))
-            }
+        match variant(url) {
+            Self::Bucket(..) if login.is_some() => Err(Error::invalid(
+                "a bucket's URL cannot have a login; use its cloud's own variables, such as \
+                 AWS_ACCESS_KEY_ID",
+            )),
             location => Ok((location, login)),
         }
     }
@@ -81,13 +85,14 @@ impl Location {
     }
 }
 
+/// Removes the user name and password from `url`, and returns them decoded, as `user:password`.
 fn take_login(url: &mut Url) -> Option<String> {
     let login = format!("{}:{}", url.username(), url.password().unwrap_or_default());
     _ = (url.set_username(""), url.set_password(None));
     (login != ":").then(|| percent_decode_str(&login).decode_utf8_lossy().into_owned())
 }
 
-/// Whether the host of a URL is this machine, so that nothing which is sent to it crosses a network.
+/// Returns whether a URL's host is this machine, so that nothing sent to it crosses a network.
 pub fn is_loopback(host: &str) -> bool {
     let address = host.trim_matches(['[', ']']).parse::<IpAddr>();
     host.eq_ignore_ascii_case("localhost") || address.is_ok_and(|address| address.is_loopback())

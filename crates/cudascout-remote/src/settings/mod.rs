@@ -1,6 +1,7 @@
-//! The variables that describe a remote. No file of a project can set any of them.
+//! The environment variables that configure a remote cache. A project's `cudascout.toml` cannot set
+//! any of them.
 //!
-//! No error here quotes a value that may hold a credential.
+//! No error message in this module quotes a value that may contain a credential.
 
 mod location;
 mod secrets;
@@ -18,34 +19,39 @@ use self::secrets::Secrets;
 pub use self::tls::Tls;
 use crate::problem::Problem;
 
-/// With this, a dead remote costs a build less than two seconds.
+/// How long to wait for the remote's first answer by default. With this value, a dead remote delays
+/// a build by less than two seconds.
 const DEFAULT_TIMEOUT: Duration = Duration::from_millis(1500);
 
-/// A remote, and how to use it. As text, it is the URL less any password.
+/// The location of a remote cache, and how to use it. It is displayed as the URL without any
+/// password.
 pub struct Settings {
     pub(crate) location: Location,
+    /// Whether results are uploaded (`CUDASCOUT_REMOTE_WRITE`).
     pub(crate) writes: bool,
+    /// Whether steps may run on remote workers (`CUDASCOUT_REMOTE_EXEC`).
     pub(crate) executes: bool,
-    /// They go with each request to an HTTP or gRPC server.
+    /// The headers to send with each request to an HTTP or gRPC server.
     pub(crate) headers: HeaderMap,
     pub(crate) tls: Tls,
     /// The properties that a worker must have, sorted by name.
     pub(crate) platform: Vec<(String, String)>,
-    /// How long to wait for the first answer.
+    /// How long to wait for the remote's first answer.
     pub(crate) timeout: Duration,
-    /// It has the clouds' own variables.
+    /// The environment, from which the cloud clients read their own variables, such as `AWS_*`.
     pub(crate) system: System,
     secrets: Secrets,
 }
 
 impl Settings {
-    /// Reads and checks the variables, of which `CUDASCOUT_REMOTE` must be set. It uses no network.
+    /// Reads and validates the environment variables, without using the network. `CUDASCOUT_REMOTE`
+    /// must be set.
     pub fn new(system: &System) -> Result<Self> {
         let url = system.text_var(vars::REMOTE).unwrap_or_default();
         let (location, login) =
             Location::parse(&url, system).map_err(|error| error.within(vars::REMOTE))?;
         if let Location::Bucket(cloud, _) = location {
-            for name in system.vars_named(cloud.prefix_of_variables()) {
+            for name in system.vars_named(cloud.variable_prefix()) {
                 check_value(&name, &system.text_var(&name).unwrap_or_default())
                     .map_err(Error::invalid)?;
             }
@@ -57,22 +63,23 @@ impl Settings {
             secrets: Secrets::new(&headers, login.as_deref(), system),
             tls: Tls::new(&location, system)?,
             location,
-            writes: consent(system, vars::REMOTE_WRITE)?,
-            executes: consent(system, vars::REMOTE_EXEC)?,
+            writes: explicit_opt_in(system, vars::REMOTE_WRITE)?,
+            executes: explicit_opt_in(system, vars::REMOTE_EXEC)?,
             headers,
             platform,
             timeout: timeout(system)?,
             system: system.clone(),
         };
-        settings.check_together().map(|()| settings)
+        settings.check_combination().map(|()| settings)
     }
 
-    /// Says what is wrong with the remote, without any credential.
+    /// Returns a message about `problem` that names the remote, with any credentials masked.
     pub(crate) fn describe(&self, problem: &Problem) -> String {
         format!("the remote cache {self} {}", self.secrets.hide(&problem.to_string()))
     }
 
-    fn check_together(&self) -> Result<()> {
+    /// Rejects settings that are valid alone but not together, such as a token without TLS.
+    fn check_combination(&self) -> Result<()> {
         if self.executes && !matches!(self.location, Location::Grpc(_)) {
             let message = format!("{} needs a grpc:// or grpcs:// remote", vars::REMOTE_EXEC);
             return Err(Error::invalid(format!("{message}, but {} is {self}", vars::REMOTE)));
@@ -101,34 +108,41 @@ impl fmt::Display for Settings {
     }
 }
 
-/// A switch that sends the user's code away is on only for a clear yes.
-fn consent(system: &System, variable: &str) -> Result<bool> {
-    match system.text_var(variable).filter(|_| system.is_on(variable)) {
-        None => Ok(false),
-        Some(word) if ["1", "true", "yes", "on"].contains(&&*word.to_ascii_lowercase()) => Ok(true),
-        Some(word) => Err(Error::invalid(format!("`{word}` is neither 1 nor 0")).within(variable)),
+/// Reads a switch that sends the user's code to another machine. Unlike other switches, it accepts
+/// only a clear yes, such as `1` or `true`, and an unknown value is an error.
+fn explicit_opt_in(system: &System, variable: &str) -> Result<bool> {
+    let Some(value) = system.text_var(variable) else { return Ok(false) };
+    if !system.is_on(variable) {
+        Ok(false)
+    } else if ["1", "true", "yes", "on"].contains(&&*value.to_ascii_lowercase()) {
+        Ok(true)
+    } else {
+        Err(Error::invalid(format!("`{value}` is neither 1 nor 0")).within(variable))
     }
 }
 
-/// Checks a setting of a cloud. `object_store` puts it into a URL or a header, and would panic if it did not fit.
+/// Validates a cloud setting, such as `AWS_ENDPOINT_URL`. `object_store` puts the value into a URL
+/// or a header, and would panic if it were malformed.
 pub fn check_value(name: &str, value: &str) -> Result<(), String> {
-    let is_named = |word| name.to_ascii_uppercase().contains(word);
-    let is_address = is_named("_URL") && !is_named("IGNORE")
+    let name_contains = |word| name.to_ascii_uppercase().contains(word);
+    let is_address = name_contains("_URL") && !name_contains("IGNORE")
         || ["AWS_ENDPOINT", "AZURE_ENDPOINT", "AZURE_STORAGE_ENDPOINT"].contains(&name);
     let is_url = || value.parse::<http::Uri>().is_ok_and(|url| url.scheme().is_some());
-    // Google's key is a JSON text, which goes into neither.
-    if value.contains(char::is_control) && !is_named("SERVICE_ACCOUNT") {
+    // Google's service account key is JSON, which may have line breaks and goes into no URL or
+    // header.
+    if value.contains(char::is_control) && !name_contains("SERVICE_ACCOUNT") {
         Err(format!("{name} has a line break or another control character"))
     } else if is_address && !value.is_empty() && !is_url() {
         Err(format!("{name} must be a URL that starts with https:// or http://"))
-    } else if is_named("_REGION") && value.contains(' ') {
-        Err(format!("{name} has a blank in it"))
+    } else if name_contains("_REGION") && value.contains(' ') {
+        Err(format!("{name} contains a space"))
     } else {
         Ok(())
     }
 }
 
-/// `login` is the `user:password` of the URL.
+/// Returns the headers to send with every request, from the URL's `user:password` (`login`),
+/// `CUDASCOUT_REMOTE_TOKEN` and `CUDASCOUT_REMOTE_HEADERS`.
 fn headers(system: &System, login: Option<&str>) -> Result<HeaderMap> {
     let basic =
         login.map(|login| (vars::REMOTE, format!("Basic {}", BASE64_STANDARD.encode(login))));
@@ -149,8 +163,8 @@ fn headers(system: &System, login: Option<&str>) -> Result<HeaderMap> {
             );
         };
         if name == AUTHORIZATION && headers.contains_key(&name) {
-            let message =
-                "it gives a second login: use one of a password in the URL, a token and a header";
+            let message = "it gives a second login; use only one: a password in the URL, a token, \
+                           or an Authorization header";
             return Err(Error::invalid(message).within(variable));
         }
         value.set_sensitive(true);
@@ -159,7 +173,8 @@ fn headers(system: &System, login: Option<&str>) -> Result<HeaderMap> {
     Ok(headers)
 }
 
-/// A list such as `name=value,name=value`. A line break may stand for a comma.
+/// Parses an environment variable that has a list such as `name=value,name=value`. A line break may
+/// replace a comma.
 fn pairs(system: &System, variable: &str, separators: &[char]) -> Result<Vec<(String, String)>> {
     let list = system.text_var(variable).unwrap_or_default();
     let items = list.split([',', '\n']).filter(|item| !item.trim().is_empty());
@@ -189,7 +204,8 @@ mod tests {
 
     use super::*;
 
-    /// Each variable is given by what follows `CUDASCOUT_REMOTE` in its name.
+    /// Returns the settings for some variables, each named by its suffix: `_TOKEN` means
+    /// `CUDASCOUT_REMOTE_TOKEN`.
     fn settings(variables: &[(&str, &str)]) -> Result<Settings> {
         let set = |system: System, (name, value): &(&str, &str)| {
             system.with_var(format!("{}{name}", vars::REMOTE), value)
@@ -237,8 +253,8 @@ mod tests {
             (&[https, ("_CA", "/no/such.pem")], "/no/such.pem"),
             (&[https, ("_KEY", "-----BEGIN hush")], "path of a file"),
         ] {
-            let said = settings(variables).err().unwrap().to_string();
-            assert!(said.contains(expected) && !said.contains("hush"), "{variables:?}: {said}");
+            let error = settings(variables).err().unwrap().to_string();
+            assert!(error.contains(expected) && !error.contains("hush"), "{variables:?}: {error}");
         }
     }
 
@@ -248,9 +264,9 @@ mod tests {
         for (name, value) in
             [("AWS_ENDPOINT_URL", "localhost:9000"), ("AWS_SESSION_TOKEN", "hush\nmore")]
         {
-            let said =
+            let error =
                 Settings::new(&system.clone().with_var(name, value)).err().unwrap().to_string();
-            assert!(said.contains(name) && !said.contains("hush"), "{said}");
+            assert!(error.contains(name) && !error.contains("hush"), "{error}");
         }
     }
 

@@ -1,41 +1,43 @@
-//! Keeping credentials out of a text that a server or a library wrote.
+//! Masking credentials in error messages from a server or a library.
 
 use cudascout_base::System;
 use http::HeaderMap;
 
-/// A variable of a cloud holds a credential if its name has one of these.
+/// A cloud's environment variable is treated as a credential if its name contains one of these.
 const SECRET_NAMES: [&str; 4] = ["KEY", "SECRET", "TOKEN", "SAS"];
-/// Hiding a shorter value would garble the text.
-const SHORTEST: usize = 4;
-const LONGEST_TEXT: usize = 300;
+/// Values shorter than this are not masked, because replacing them would garble the message.
+const MIN_SECRET_LENGTH: usize = 4;
+const MAX_MESSAGE_LENGTH: usize = 300;
 
-/// The longest come first, so that no part of one is left when it holds another.
+/// The strings to mask. The longest come first, so that a secret that contains another is masked
+/// whole.
 pub struct Secrets(Vec<String>);
 
 impl Secrets {
-    /// `login` is the `user:password` of the URL.
+    /// Collects the secrets from the request headers, the URL's `user:password` (`login`), and the
+    /// clouds' environment variables.
     pub fn new(headers: &HeaderMap, login: Option<&str>, system: &System) -> Self {
-        let of_clouds =
-            ["AWS_", "AZURE_", "GOOGLE_"].map(|start| system.vars_named(start)).concat();
-        let of_clouds = of_clouds
+        let from_clouds =
+            ["AWS_", "AZURE_", "GOOGLE_"].map(|prefix| system.vars_named(prefix)).concat();
+        let from_clouds = from_clouds
             .iter()
             .filter(|name| SECRET_NAMES.iter().any(|word| name.contains(word)))
             .filter_map(|name| system.text_var(name));
-        let of_headers =
+        let from_headers =
             headers.values().filter_map(|value| value.to_str().ok()?.rsplit(' ').next());
-        let of_login = login.into_iter().flat_map(|login| login.splitn(2, ':'));
+        let from_login = login.into_iter().flat_map(|login| login.splitn(2, ':'));
 
-        let mut all =
-            Vec::from_iter(of_headers.chain(of_login).map(str::to_owned).chain(of_clouds));
-        all.retain(|secret| secret.len() >= SHORTEST);
-        all.sort_by_key(|secret| std::cmp::Reverse(secret.len()));
-        Self(all)
+        let mut secrets =
+            Vec::from_iter(from_headers.chain(from_login).map(str::to_owned).chain(from_clouds));
+        secrets.retain(|secret| secret.len() >= MIN_SECRET_LENGTH);
+        secrets.sort_by_key(|secret| std::cmp::Reverse(secret.len()));
+        Self(secrets)
     }
 
-    /// The text as one short line, with `***` for each secret.
+    /// Returns `text` as one line of limited length, with `***` in place of each secret.
     pub fn hide(&self, text: &str) -> String {
         let hidden =
             self.0.iter().fold(text.to_owned(), |text, secret| text.replace(secret, "***"));
-        hidden.replace(char::is_control, " ").chars().take(LONGEST_TEXT).collect()
+        hidden.replace(char::is_control, " ").chars().take(MAX_MESSAGE_LENGTH).collect()
     }
 }

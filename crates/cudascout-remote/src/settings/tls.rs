@@ -1,4 +1,4 @@
-//! The certificates that a server may have, and the client's own.
+//! TLS settings: the certificate authorities to trust, and the client's own certificate.
 
 use std::sync::Arc;
 
@@ -11,13 +11,13 @@ use tonic::transport::{ClientTlsConfig, Identity};
 use super::{Cloud, Location};
 use crate::problem::Problem;
 
-/// The AWS command line takes more authorities from this file.
+/// The variable that names a file of extra certificate authorities for the AWS CLI.
 const AWS_BUNDLE: &str = "AWS_CA_BUNDLE";
 
 pub struct Tls {
-    /// They are trusted besides the system's.
+    /// The certificate authorities to trust in addition to the system's.
     authorities: Vec<CertificateDer<'static>>,
-    /// The client's certificates and its key, as PEM.
+    /// The client's certificate chain and private key, in PEM format.
     identity: Option<Vec<u8>>,
 }
 
@@ -27,35 +27,37 @@ impl Tls {
         let is_s3 = matches!(location, Location::Bucket(Cloud::Amazon, _));
         for variable in [vars::REMOTE_CA].into_iter().chain(is_s3.then_some(AWS_BUNDLE)) {
             if let Some(pem) = read(system, variable)? {
-                authorities
-                    .extend(certificates(&pem).ok_or_else(|| lacks("certificate", variable))?);
+                authorities.extend(
+                    certificates(&pem).ok_or_else(|| missing_from_file("certificate", variable))?,
+                );
             }
         }
 
         let key = read(system, vars::REMOTE_KEY)?;
         let identity = match (read(system, vars::REMOTE_CERTIFICATE)?, key) {
             (None, None) => return Ok(Self { authorities, identity: None }),
-            (own, key) => [own, key].map(Option::unwrap_or_default).join(&b'\n'),
+            (certificate, key) => [certificate, key].map(Option::unwrap_or_default).join(&b'\n'),
         };
-        certificates(&identity).ok_or_else(|| lacks("certificate", vars::REMOTE_CERTIFICATE))?;
+        certificates(&identity)
+            .ok_or_else(|| missing_from_file("certificate", vars::REMOTE_CERTIFICATE))?;
         PrivateKeyDer::from_pem_slice(&identity)
-            .map_err(|_| lacks("private key", vars::REMOTE_KEY))?;
+            .map_err(|_| missing_from_file("private key", vars::REMOTE_KEY))?;
         Ok(Self { authorities, identity: Some(identity) })
     }
 
     pub fn for_http(&self) -> Result<ClientConfig, Problem> {
-        let local = |error: rustls::Error| Problem::Local(error.to_string());
+        let to_problem = |error: rustls::Error| Problem::Local(error.to_string());
         #[allow(deprecated, reason = "rustls prefers aws-lc, which needs minutes to build")]
         let provider = Arc::new(rustls::crypto::ring::default_provider());
         let config = ClientConfig::builder_with_provider(provider)
             .with_safe_default_protocol_versions()
-            .map_err(local)?
+            .map_err(to_problem)?
             .with_root_certificates(self.roots());
         let identity = self.identity.as_deref();
         match identity
             .and_then(|pem| certificates(pem).zip(PrivateKeyDer::from_pem_slice(pem).ok()))
         {
-            Some((chain, key)) => config.with_client_auth_cert(chain, key).map_err(local),
+            Some((chain, key)) => config.with_client_auth_cert(chain, key).map_err(to_problem),
             None => Ok(config.with_no_client_auth()),
         }
     }
@@ -68,7 +70,8 @@ impl Tls {
         }
     }
 
-    /// `SSL_CERT_FILE` and `SSL_CERT_DIR` replace the system's authorities, as for OpenSSL.
+    /// Returns all the trusted authorities. As in OpenSSL, `SSL_CERT_FILE` and `SSL_CERT_DIR`
+    /// replace the system's.
     fn roots(&self) -> RootCertStore {
         let mut roots = RootCertStore::empty();
         roots.add_parsable_certificates(rustls_native_certs::load_native_certs().certs);
@@ -77,7 +80,7 @@ impl Tls {
     }
 }
 
-/// The contents of the file that a variable names.
+/// Reads the file that an environment variable names. Returns `None` if the variable is not set.
 fn read(system: &System, variable: &str) -> Result<Option<Vec<u8>>> {
     if system.text_var(variable).is_some_and(|value| value.contains("-----")) {
         return Err(
@@ -88,11 +91,12 @@ fn read(system: &System, variable: &str) -> Result<Option<Vec<u8>>> {
     files::read(&path).cannot("read", &path).map(Some).map_err(|error| error.within(variable))
 }
 
+/// Parses the certificates in `pem`. Returns `None` if there are none, or any is malformed.
 fn certificates(pem: &[u8]) -> Option<Vec<CertificateDer<'static>>> {
     let all: Vec<_> = CertificateDer::pem_slice_iter(pem).collect::<Result<_, _>>().ok()?;
     (!all.is_empty()).then_some(all)
 }
 
-fn lacks(what: &str, variable: &str) -> Error {
+fn missing_from_file(what: &str, variable: &str) -> Error {
     Error::invalid(format!("it must name a file with a {what} in PEM form")).within(variable)
 }

@@ -1,4 +1,5 @@
-//! The clients of the three clouds, which take their endpoints and credentials from their own variables.
+//! The clients for Amazon S3, Google Cloud Storage and Azure Blob Storage. Each takes its endpoint
+//! and credentials from its cloud's own environment variables.
 
 use std::path::PathBuf;
 use std::str::FromStr;
@@ -14,12 +15,13 @@ use super::http_client::Connector;
 use crate::problem::Problem;
 use crate::settings::{Cloud, check_value};
 
-/// What a profile of the AWS command line can say. `object_store` knows each by the same name.
+/// The credentials that are read from a profile of the AWS CLI. `object_store` uses the same names.
 const PROFILE_KEYS: [&str; 3] = ["aws_access_key_id", "aws_secret_access_key", "aws_session_token"];
+/// The other settings that are read from a profile of the AWS CLI.
 const PROFILE_SETTINGS: [&str; 2] = ["region", "endpoint_url"];
-/// With one of these set, the AWS command line takes no keys from a profile either.
+/// If any of these variables is set, a profile's credentials are ignored, as the AWS CLI does too.
 const AWS_LOGINS: [&str; 2] = ["AWS_ACCESS_KEY_ID", "AWS_WEB_IDENTITY_TOKEN_FILE"];
-/// The names that Azure's command line has for two settings.
+/// The variables that the Azure CLI uses for two settings, which `object_store` names differently.
 const AZURE_ALIASES: [(&str, AzureConfigKey); 2] = [
     ("AZURE_STORAGE_ACCOUNT", AzureConfigKey::AccountName),
     ("AZURE_STORAGE_KEY", AzureConfigKey::AccessKey),
@@ -62,17 +64,19 @@ pub fn open(
     })
 }
 
-/// The cloud's variables that `object_store` knows.
+/// Returns the cloud's environment variables that `object_store` recognises, as its config keys and
+/// values.
 fn variables<Key: FromStr>(cloud: Cloud, system: &System) -> Vec<(Key, String)> {
     let setting =
         |name: &String| Some((name.to_ascii_lowercase().parse().ok()?, system.text_var(name)?));
-    system.vars_named(cloud.prefix_of_variables()).iter().filter_map(setting).collect()
+    system.vars_named(cloud.variable_prefix()).iter().filter_map(setting).collect()
 }
 
-/// What `~/.aws` has for the chosen profile. `object_store` reads no such file.
+/// Returns the selected profile's settings from the files in `~/.aws`, which `object_store` does
+/// not read itself.
 fn aws_profile(system: &System) -> Result<Vec<(AmazonS3ConfigKey, String)>, Problem> {
-    let named = system.text_var("AWS_PROFILE").filter(|name| name != "default");
-    let section_in_config = named.as_ref().map(|name| format!("profile {name}"));
+    let profile = system.text_var("AWS_PROFILE").filter(|name| name != "default");
+    let section_in_config = profile.as_ref().map(|name| format!("profile {name}"));
     let has_login = AWS_LOGINS.iter().any(|name| system.var(name).is_some());
     let has_region = system.var("AWS_DEFAULT_REGION").is_some();
     let is_wanted = |name: &str| {
@@ -83,25 +87,26 @@ fn aws_profile(system: &System) -> Result<Vec<(AmazonS3ConfigKey, String)>, Prob
     let mut found = Vec::new();
     for (variable, file, section) in [
         ("AWS_CONFIG_FILE", "config", &section_in_config),
-        ("AWS_SHARED_CREDENTIALS_FILE", "credentials", &named),
+        ("AWS_SHARED_CREDENTIALS_FILE", "credentials", &profile),
     ] {
-        let usual = || system.home().map(|home: PathBuf| home.join(".aws").join(file));
-        let path = system.path_var(variable).or_else(usual);
+        let default_path = || system.home().map(|home: PathBuf| home.join(".aws").join(file));
+        let path = system.path_var(variable).or_else(default_path);
         let Some(file) = path.and_then(|path| Ini::load_from_file_noescape(path).ok()) else {
             continue;
         };
         let properties = file.section(Some(section.as_deref().unwrap_or("default")));
         for (name, value) in properties.into_iter().flatten().filter(|(name, _)| is_wanted(name)) {
             check_value(name, value)
-                .map_err(|mistake| Problem::Local(format!("in the AWS profile, {mistake}")))?;
+                .map_err(|error| Problem::Local(format!("in the AWS profile, {error}")))?;
             found.push((name.parse()?, value.to_owned()));
         }
     }
 
     let has_keys = found.iter().any(|(key, _)| *key == AmazonS3ConfigKey::AccessKeyId);
-    match named {
+    match profile {
         Some(name) if !has_login && !has_keys => Err(Problem::Local(format!(
-            "the AWS profile `{name}` has no keys; `aws configure export-credentials --format env` prints some"
+            "the AWS profile `{name}` has no access keys; set the variables that \
+             `aws configure export-credentials --format env` prints"
         ))),
         _ => Ok(found),
     }

@@ -1,5 +1,6 @@
-//! The HTTP client behind `object_store`. Every request passes here, those for a cloud's tokens too, so this is
-//! where credentials are kept off a plain connection, and a server's own words out of our messages.
+//! The HTTP client that `object_store` uses. Every request passes through it, including those for a
+//! cloud's access tokens. So this is where credentials are kept off unencrypted connections, and a
+//! server's error text is kept out of our messages.
 
 use std::net::Ipv4Addr;
 
@@ -19,10 +20,12 @@ use reqwest::{NoProxy, Proxy};
 use crate::problem::{Problem, root_cause};
 use crate::settings::{Settings, is_loopback};
 
-/// A wrong bucket has the status of a missing file, and one of these codes.
+/// The error codes that mean that the bucket does not exist. Its HTTP status, 404, is the same as
+/// for a missing file.
 const NO_BUCKET: [&str; 2] = ["NoSuchBucket", "ContainerNotFound"];
-/// The name under which a machine in Google's cloud asks its own host for a token.
+/// The host name of the metadata server, from which a Google Cloud VM gets its access tokens.
 const GOOGLE_METADATA: &str = "metadata.google.internal";
+/// How many bytes of an error response are read.
 const LONGEST_ERROR: u64 = 64 << 10;
 
 #[derive(Clone, Debug)]
@@ -30,12 +33,13 @@ pub struct Connector(reqwest::Client);
 
 impl Connector {
     pub fn new(settings: &Settings) -> Result<Self, Problem> {
-        let local = |error: reqwest::Error| Problem::Local(root_cause(&error));
+        let to_problem = |error: reqwest::Error| Problem::Local(root_cause(&error));
         let variable = |name: &str| {
             let system = &settings.system;
             system.text_var(name).or_else(|| system.text_var(&name.to_ascii_uppercase()))
         };
-        // A redirect, or a proxy for plain HTTP, could take the headers to another host.
+        // Redirects and proxies for plain HTTP are disabled, since either could send our headers to
+        // another host.
         let mut client = reqwest::Client::builder()
             .redirect(Policy::none())
             .no_proxy()
@@ -44,9 +48,9 @@ impl Connector {
             .tls_backend_preconfigured(settings.tls.for_http()?);
         if let Some(url) = variable("https_proxy") {
             let exceptions = variable("no_proxy").and_then(|hosts| NoProxy::from_string(&hosts));
-            client = client.proxy(Proxy::https(url).map_err(local)?.no_proxy(exceptions));
+            client = client.proxy(Proxy::https(url).map_err(to_problem)?.no_proxy(exceptions));
         }
-        client.build().map(Self).map_err(local)
+        client.build().map(Self).map_err(to_problem)
     }
 }
 
@@ -66,21 +70,23 @@ impl HttpService for Connector {
         let (mut head, body) = self.0.call(request).await?.into_parts();
         let status = head.status;
         if status.is_success() {
-            // `object_store` insists on a length and on one form of date, and many servers and proxies give neither.
+            // `object_store` requires a `Content-Length`, and a `Last-Modified` in one format. Many
+            // servers and proxies send neither, so we fill them in.
             head.headers
                 .insert(LAST_MODIFIED, HeaderValue::from_static("Thu, 01 Jan 1970 00:00:00 GMT"));
             if head.headers.contains_key(CONTENT_LENGTH) {
                 return Ok(HttpResponse::from_parts(head, body));
             }
-            let bytes = read_start(body, LARGEST_RESULT).await?;
+            let bytes = read_up_to(body, LARGEST_RESULT).await?;
             head.headers.insert(CONTENT_LENGTH, bytes.len().into());
             return Ok(HttpResponse::from_parts(head, bytes.into()));
         }
 
-        let text = read_start(body, LONGEST_ERROR).await?;
+        let text = read_up_to(body, LONGEST_ERROR).await?;
         let text = String::from_utf8_lossy(&text);
         let code = error_code(&text);
-        // `object_store` acts on these itself: a file is absent, or WebDAV needs a folder made first.
+        // `object_store` handles these statuses itself: a file is missing, or WebDAV needs a folder
+        // to be created first.
         let is_expected = status == StatusCode::NOT_FOUND && !NO_BUCKET.contains(&code)
             || status == StatusCode::CONFLICT
             || is_mkcol && status == StatusCode::METHOD_NOT_ALLOWED;
@@ -92,14 +98,14 @@ impl HttpService for Connector {
             413 | 507 => Problem::Full,
             _ => Problem::Refused(format!("{status} {code}").trim_end().to_owned()),
         };
-        let is_worth_repeating = matches!(status.as_u16(), 429 | 500 | 502..=504);
-        let kind = if is_worth_repeating { HttpErrorKind::Request } else { HttpErrorKind::Unknown };
+        let is_retryable = matches!(status.as_u16(), 429 | 500 | 502..=504);
+        let kind = if is_retryable { HttpErrorKind::Request } else { HttpErrorKind::Unknown };
         Err(HttpError::new(kind, problem))
     }
 }
 
-/// Stops reading once it has `limit` bytes.
-async fn read_start(body: HttpResponseBody, limit: u64) -> Result<Vec<u8>, HttpError> {
+/// Reads a response body, and stops once it has at least `limit` bytes.
+async fn read_up_to(body: HttpResponseBody, limit: u64) -> Result<Vec<u8>, HttpError> {
     let (mut chunks, mut bytes) = (body.bytes_stream(), Vec::new());
     while (bytes.len() as u64) < limit
         && let Some(chunk) = chunks.try_next().await?
@@ -109,12 +115,14 @@ async fn read_start(body: HttpResponseBody, limit: u64) -> Result<Vec<u8>, HttpE
     Ok(bytes)
 }
 
-/// The clouds put a signature or a token into this header, into the query, or into a form that they post.
+/// Returns whether `request` could send a credential over a network without TLS. The clouds put a
+/// signature or token in the `Authorization` header, in the query, or in a posted form.
 fn exposes_credentials(request: &HttpRequest) -> bool {
     let (uri, host) = (request.uri(), request.uri().host().unwrap_or_default());
-    // A cloud's machine gets its tokens from a link-local address of its own host.
-    let is_metadata =
-        host == GOOGLE_METADATA || host.parse().is_ok_and(|own: Ipv4Addr| own.is_link_local());
+    // A cloud VM gets its tokens from a metadata server at a link-local address, which its own host
+    // serves.
+    let is_metadata = host == GOOGLE_METADATA
+        || host.parse().is_ok_and(|address: Ipv4Addr| address.is_link_local());
     let is_safe = uri.scheme_str() == Some("https") || is_loopback(host) || is_metadata;
     let has_credentials = request.headers().contains_key(AUTHORIZATION)
         || uri.query().is_some()
@@ -122,7 +130,8 @@ fn exposes_credentials(request: &HttpRequest) -> bool {
     has_credentials && !is_safe
 }
 
-/// The clouds name an error in XML, as in `<Code>SlowDown</Code>`. The rest may quote the request's token.
+/// Returns the code in a cloud's XML error, such as `SlowDown` in `<Code>SlowDown</Code>`. The rest
+/// of the body is dropped, because it may quote the request's token.
 fn error_code(body: &str) -> &str {
     let code = body.split_once("<Code>").and_then(|(_, rest)| rest.split_once("</Code>"));
     code.map_or("", |(code, _)| code)

@@ -1,4 +1,5 @@
-//! Where a remote keeps its files. A store only moves bytes: the caller checks all that it reads.
+//! The storage back ends of a remote cache. A store only moves bytes; the caller verifies
+//! everything that it reads.
 
 mod buckets;
 mod http_client;
@@ -17,12 +18,15 @@ use crate::problem::Problem;
 use crate::reapi::Server;
 use crate::settings::{Location, Settings};
 
-/// Indexes by key, and archives by their own digest. `Ok(None)` means that the store has no such file.
+/// Storage for indexes (a cache key's list of results) and archives (one result's outputs). An
+/// index is stored under its key, and an archive under its own digest. A read returns `Ok(None)` if
+/// the store has no such file.
 #[async_trait]
 pub trait Store: Send + Sync {
     async fn read_index(&self, key: Digest) -> Result<Option<Bytes>, Problem>;
 
-    /// `newest` is an archive that the index names, for a server that deletes what nothing refers to.
+    /// Writes the index of `key`. `newest` is the latest archive that it lists, for a server that
+    /// deletes the blobs that nothing refers to.
     async fn write_index(
         &self,
         key: Digest,
@@ -30,19 +34,19 @@ pub trait Store: Send + Sync {
         newest: RemoteBlob,
     ) -> Result<(), Problem>;
 
-    async fn has_archive(&self, name: RemoteBlob) -> Result<bool, Problem>;
+    async fn has_archive(&self, blob: RemoteBlob) -> Result<bool, Problem>;
 
-    async fn read_archive(&self, name: RemoteBlob) -> Result<Option<Bytes>, Problem>;
+    async fn read_archive(&self, blob: RemoteBlob) -> Result<Option<Bytes>, Problem>;
 
-    async fn write_archive(&self, name: RemoteBlob, bytes: Bytes) -> Result<(), Problem>;
+    async fn write_archive(&self, blob: RemoteBlob, bytes: Bytes) -> Result<(), Problem>;
 
-    /// The same server as one that runs actions, if it is of that kind.
+    /// Returns this store as a cluster that may run actions, if it speaks the Remote Execution API.
     fn as_cluster(&self) -> Option<&Server> {
         None
     }
 }
 
-/// The store at the settings' location. No request is made yet.
+/// Creates the store for the location in `settings`, without making any request.
 pub fn open(settings: &Settings) -> Result<Arc<dyn Store>, Problem> {
     Ok(match &settings.location {
         Location::Folder(path) => Arc::new(Objects::in_folder(path, settings)?),

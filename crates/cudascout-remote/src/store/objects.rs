@@ -1,4 +1,4 @@
-//! A folder, an HTTP server or a bucket, through `object_store`.
+//! A remote cache in a folder, on an HTTP server or in a bucket, through the `object_store` crate.
 //!
 //! An index is at `FORMAT/ac/KEY` and an archive at `FORMAT/cas/DIGEST`.
 
@@ -28,9 +28,10 @@ use crate::settings::{Cloud, Settings};
 pub struct Objects {
     store: Box<dyn ObjectStore>,
     prefix: Path,
-    /// It is part of each index's name.
+    /// A string that is hashed into each index's file name, to separate the caches of different URL
+    /// prefixes.
     salt: String,
-    /// For a store on a disk: its folder, and whether that may be made.
+    /// For a store in a folder: the folder's path, and whether we may create it.
     folder: Option<(PathBuf, bool)>,
 }
 
@@ -39,9 +40,11 @@ impl Objects {
         Self { store, prefix, salt: String::new(), folder: None }
     }
 
-    /// The folder is not looked at yet: on a stalled disk, that would have no time limit.
+    /// Creates a store in a folder. Whether the folder exists is checked later, under a time limit,
+    /// since the disk may be stalled.
     pub fn in_folder(folder: &std::path::Path, settings: &Settings) -> Result<Self, Problem> {
-        // `object_store` refuses `..`, and only the disk knows where that leads.
+        // `object_store` rejects paths with `..`. Because of symlinks, only the file system can
+        // resolve it.
         let folder = &match folder.ancestors().find(|start| start.ends_with("..")) {
             Some(start) => {
                 files::real_or_same(start).join(folder.strip_prefix(start).unwrap_or(folder))
@@ -56,7 +59,8 @@ impl Objects {
     pub fn on_server(url: &Url, settings: &Settings) -> Result<Self, Problem> {
         let builder = HttpBuilder::new().with_url(url.as_str().trim_end_matches('/'));
         let store = builder.with_http_connector(Connector::new(settings)?).with_retry(retries());
-        // Some servers ignore the prefix, and a new one must leave old results behind there too.
+        // Some servers ignore the URL's path. Salt the names with it, so that a new prefix starts
+        // with no results on those servers too.
         let salt = url.path().trim_matches('/').to_owned();
         Ok(Self { salt, ..Self::new(Box::new(store.build()?), Path::default()) })
     }
@@ -69,11 +73,11 @@ impl Objects {
         Ok(Self::new(store, prefix))
     }
 
-    /// Tells a folder that is gone from one that has no such file. A writer makes the folder, but not those
-    /// around it: they may be a disk that is not mounted.
+    /// Fails if the store's folder does not exist, so that this is not mistaken for a cache miss. A
+    /// writer creates the folder but not its parents, which may be a disk that is not mounted.
     async fn check_folder(&self) -> Result<(), Problem> {
-        let Some((folder, may_be_made)) = &self.folder else { return Ok(()) };
-        if *may_be_made {
+        let Some((folder, may_create)) = &self.folder else { return Ok(()) };
+        if *may_create {
             _ = tokio::fs::create_dir(folder).await;
         }
         tokio::fs::metadata(folder)
@@ -91,14 +95,15 @@ impl Objects {
         ]))
     }
 
-    fn archive_path(&self, name: RemoteBlob) -> Path {
-        let digest = name.digest.to_string();
+    fn archive_path(&self, blob: RemoteBlob) -> Path {
+        let digest = blob.digest.to_string();
         Path::from_iter(self.prefix.parts().chain([FORMAT.into(), "cas".into(), digest.into()]))
     }
 
-    /// A file of more than `limit` bytes is damaged.
+    /// Downloads a file, or returns `None` if it is missing. A file of more than `limit` bytes
+    /// counts as damaged.
     async fn read(&self, path: &Path, limit: u64) -> Result<Option<Bytes>, Problem> {
-        let Some(found) = unless_absent(self.store.get(path).await)? else { return Ok(None) };
+        let Some(found) = none_if_not_found(self.store.get(path).await)? else { return Ok(None) };
         let (mut chunks, mut bytes) = (found.into_stream(), Vec::new());
         while let Some(chunk) = chunks.try_next().await? {
             bytes.extend_from_slice(&chunk);
@@ -127,26 +132,27 @@ impl Store for Objects {
         self.write(&self.index_path(key), index).await
     }
 
-    async fn has_archive(&self, name: RemoteBlob) -> Result<bool, Problem> {
-        let found = unless_absent(self.store.head(&self.archive_path(name)).await)?;
-        Ok(found.is_some_and(|file| file.size == name.size))
+    async fn has_archive(&self, blob: RemoteBlob) -> Result<bool, Problem> {
+        let found = none_if_not_found(self.store.head(&self.archive_path(blob)).await)?;
+        Ok(found.is_some_and(|file| file.size == blob.size))
     }
 
-    async fn read_archive(&self, name: RemoteBlob) -> Result<Option<Bytes>, Problem> {
-        self.read(&self.archive_path(name), name.size).await
+    async fn read_archive(&self, blob: RemoteBlob) -> Result<Option<Bytes>, Problem> {
+        self.read(&self.archive_path(blob), blob.size).await
     }
 
-    async fn write_archive(&self, name: RemoteBlob, bytes: Bytes) -> Result<(), Problem> {
-        self.write(&self.archive_path(name), bytes).await
+    async fn write_archive(&self, blob: RemoteBlob, bytes: Bytes) -> Result<(), Problem> {
+        self.write(&self.archive_path(blob), bytes).await
     }
 }
 
-/// Enough for a dropped connection or a busy server. A compile waits meanwhile, so there are no more.
+/// Returns the retry policy: enough for a dropped connection or a busy server, but no more, since a
+/// compile is waiting.
 fn retries() -> RetryConfig {
     RetryConfig { max_retries: 2, retry_timeout: Duration::from_secs(5), ..RetryConfig::default() }
 }
 
-fn unless_absent<T>(result: object_store::Result<T>) -> Result<Option<T>, Problem> {
+fn none_if_not_found<T>(result: object_store::Result<T>) -> Result<Option<T>, Problem> {
     match result {
         Err(object_store::Error::NotFound { .. }) => Ok(None),
         other => Ok(Some(other?)),

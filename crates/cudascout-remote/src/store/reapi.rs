@@ -1,7 +1,8 @@
-//! The cache of a server of the Remote Execution API.
+//! A remote cache on a server of Bazel's Remote Execution API.
 //!
-//! An archive is a blob in its content-addressable storage. An index is the output of an action that is
-//! never run, and that stands for the key.
+//! An archive is stored as a blob in the server's content-addressable storage. An index is stored
+//! in the action cache, as the output of a placeholder action that stands for the key and is never
+//! run.
 
 use async_trait::async_trait;
 use bazel_remote_apis::build::bazel::remote::execution::v2 as api;
@@ -12,7 +13,7 @@ use cudascout_action::remote::protocol::RemoteBlob;
 use super::Store;
 use crate::index::{LARGEST_INDEX, digest_of};
 use crate::problem::Problem;
-use crate::reapi::{Messages, Server, from_api, to_api, unless_absent};
+use crate::reapi::{Messages, Server, from_api, none_if_not_found, to_api};
 
 const INDEX: &str = "index";
 const NEWEST_ARCHIVE: &str = "newest-archive";
@@ -26,7 +27,7 @@ impl Store for Server {
             inline_output_files: vec![INDEX.to_owned()],
             ..Default::default()
         };
-        let found = unless_absent(self.action_cache().await?.get_action_result(request).await)?;
+        let found = none_if_not_found(self.action_cache().await?.get_action_result(request).await)?;
         let Some(result) = found else { return Ok(None) };
         let index = result.into_inner().output_files.into_iter().find(|file| file.path == INDEX);
         match index.ok_or(Problem::Damaged)? {
@@ -43,15 +44,16 @@ impl Store for Server {
     ) -> Result<(), Problem> {
         let mut messages = Messages::default();
         let action = self.action_for(key, &mut messages);
-        let output = |(path, name): (&str, RemoteBlob)| api::OutputFile {
+        let output = |(path, blob): (&str, RemoteBlob)| api::OutputFile {
             path: path.to_owned(),
-            digest: Some(to_api(name)),
+            digest: Some(to_api(blob)),
             ..Default::default()
         };
         let output_files =
             [(INDEX, digest_of(&index)), (NEWEST_ARCHIVE, newest)].map(output).into();
         messages.add_bytes(index);
-        // The API wants the action itself in the storage before its result.
+        // The API requires an action to be in the content-addressable storage before its result is
+        // stored.
         self.upload_missing(messages.into_sources()).await?;
 
         let request = api::UpdateActionResultRequest {
@@ -64,19 +66,19 @@ impl Store for Server {
         Ok(())
     }
 
-    async fn has_archive(&self, name: RemoteBlob) -> Result<bool, Problem> {
-        Ok(self.missing_among([name]).await?.is_empty())
+    async fn has_archive(&self, blob: RemoteBlob) -> Result<bool, Problem> {
+        Ok(self.missing_among([blob]).await?.is_empty())
     }
 
-    async fn read_archive(&self, name: RemoteBlob) -> Result<Option<Bytes>, Problem> {
-        self.download(name).await
+    async fn read_archive(&self, blob: RemoteBlob) -> Result<Option<Bytes>, Problem> {
+        self.download(blob).await
     }
 
-    async fn write_archive(&self, name: RemoteBlob, bytes: Bytes) -> Result<(), Problem> {
-        if !self.abilities().await?.takes_results {
-            return Err(Problem::TakesNoResults);
+    async fn write_archive(&self, blob: RemoteBlob, bytes: Bytes) -> Result<(), Problem> {
+        if !self.capabilities().await?.accepts_uploads {
+            return Err(Problem::RejectsUploads);
         }
-        self.upload(name, bytes).await
+        self.upload(blob, bytes).await
     }
 
     fn as_cluster(&self) -> Option<&Server> {
@@ -85,7 +87,8 @@ impl Store for Server {
 }
 
 impl Server {
-    /// The action that stands for a key. Its parts are added to `messages`.
+    /// Returns the digest of the placeholder action that stands for `key`. The messages that make
+    /// up the action are added to `messages`.
     fn action_for(&self, key: Digest, messages: &mut Messages) -> RemoteBlob {
         let command = api::Command {
             arguments: vec!["cudascout-index".to_owned(), key.to_string()],

@@ -1,4 +1,4 @@
-//! TLS, logins, and `doctor`. No credential may be printed or stored.
+//! Tests of TLS, logins, and `doctor`'s check of a remote. No credential may be printed or stored.
 
 use cudascout_testkit::servers::{Buildbox, Nginx, PASSWORD, Server, TOKEN};
 use cudascout_testkit::{Machine, Run, assert_says, files_below};
@@ -6,7 +6,7 @@ use cudascout_testkit::{Machine, Run, assert_says, files_below};
 use super::{Account, warnings};
 use crate::json;
 
-/// Every password and token in these tests has this in it.
+/// Every password and token in these tests contains this string.
 const SECRET: &str = "hush";
 
 fn assert_no_file_has_a_secret(account: &Account) {
@@ -19,7 +19,7 @@ fn assert_no_file_has_a_secret(account: &Account) {
     }
 }
 
-/// The proofs and the findings of `doctor` that are about the remote.
+/// Runs `doctor`, and returns the lines of its report that mention the remote.
 fn checkup(account: &Account) -> String {
     let run = Run::of(&mut account.cudascout("doctor --quick"));
     assert!(!run.stdout.contains(SECRET), "{}", run.stdout);
@@ -60,7 +60,7 @@ mod full {
             };
             let writer = account().with("CUDASCOUT_REMOTE_TOKEN", TOKEN).writing();
             assert_eq!(warnings(&writer.run("", "compile 0")), [""; 0]);
-            assert_says(checkup(&writer), " ms, takes results");
+            assert_says(checkup(&writer), " ms, accepts uploads");
 
             let reader =
                 account().with("CUDASCOUT_REMOTE_HEADERS", format!("Authorization=Bearer {TOKEN}"));
@@ -69,7 +69,7 @@ mod full {
             assert_eq!(reader.take_counts(["remote_hits"]), [1]);
             assert_no_file_has_a_secret(&reader);
 
-            // nginx refuses in HTTP, which is no answer in gRPC.
+            // nginx rejects the request with a plain HTTP 401, which is not a valid gRPC response.
             let refusal = if scheme == "https" { "denied access" } else { "401 Unauthorized" };
             assert_says(checkup(&account()), refusal);
             assert_says(checkup(&writer.with("CUDASCOUT_REMOTE_CA", "")), "UnknownIssuer");
@@ -88,7 +88,7 @@ mod full {
         for (name, hits) in [("private", 1), ("echo", 0)] {
             let reader = account(name);
             let said = reader.run("-vv --timings page.html", "compile 0");
-            // The second is the start of the login in base64.
+            // `bWU6` is `me:` in base64, the start of the `Authorization` header's value.
             assert!(!said.contains(SECRET) && !said.contains("bWU6"), "{said}");
             assert_eq!(reader.take_counts(["remote_hits"]), [hits]);
             assert!(

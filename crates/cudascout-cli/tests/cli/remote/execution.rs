@@ -1,11 +1,12 @@
-//! Steps on the workers of a cluster, which have neither CUDA nor any other file of this machine.
+//! Tests of remote execution, on workers that have neither CUDA nor any other file of this machine.
 
 use cudascout_testkit::servers::{Buildbox, Server};
 use cudascout_testkit::{Run, assert_says, write};
 
 use super::{Account, warnings};
 
-/// Its PTX is long enough for ptxas to be worth a worker. It has a warning, and constants for cicc to fold.
+/// A kernel whose PTX is long enough for ptxas to be sent to a worker. It also causes a warning,
+/// and has constants for cicc to fold.
 const KERNEL: &str = "__global__ void k(double *p) { int unused; *p = pow(p[1], sin(0.5)) + tgamma(p[2]) + j1(p[3]); }";
 
 fn account(server: &Buildbox) -> Account {
@@ -14,8 +15,9 @@ fn account(server: &Buildbox) -> Account {
     account
 }
 
-/// Compiles with the workers and without any cache, and compares the outputs and the messages. Gives the
-/// warnings of the remote, and how many steps ran there.
+/// Runs `call` once with the workers and once locally without any cache, and asserts that the
+/// outputs and messages are equal. Returns the warnings about the remote, and the number of steps
+/// that ran remotely.
 fn compare(account: &Account, options: &str, call: &str) -> (Vec<String>, u64) {
     let here = "CUDASCOUT_OFFLINE=1 CUDASCOUT_CACHE_SIZE=0";
     let script = format!(
@@ -41,17 +43,19 @@ mod full {
                 5,
             ),
             ("--portable", "nvcc -cubin k.cu -lineinfo", 2),
-            // ptxas records the time of the source, and for a relative path cicc records the current folder.
+            // With `-lineinfo`, ptxas records the source's modification time, so it runs locally.
+            // For a relative path, cicc records the working directory, so it does too.
             ("", "nvcc -cubin $PWD/k.cu -lineinfo", 1),
             ("", "nvcc -cubin k.cu -lineinfo", 0),
             ("", "nvcc -ptx k.cu -G", 0),
-            // Its ptxas is too short to be worth the way.
+            // This file's ptxas step is too short to be worth sending to a worker.
             ("", "nvcc -cubin version.cu", 1),
         ] {
             assert_eq!(compare(&account, options, call), (Vec::new(), steps), "{call}");
         }
 
-        // The compilers are there now. A mistake in the source is reported by this machine's.
+        // The compilers are now on the server, so little more is uploaded. An error in the source
+        // is reported by the local compiler.
         write(account.bench.path("k.cu"), "__global__ void k() { mistake; }");
         let failed = Run::of(&mut account.cudascout("run -- nvcc -ptx k.cu"));
         assert_says(&failed.stderr, "identifier \"mistake\" is undefined");
@@ -73,7 +77,7 @@ mod full {
     fn a_damaged_output_of_a_worker_is_made_here() {
         let server = Buildbox::start(1);
         assert_eq!(compare(&account(&server), "", "nvcc -ptx k.cu"), (Vec::new(), 1));
-        // The server remembers the step, and serves its output again.
+        // Corrupt the stored PTX. The server has cached the step, and will serve that output again.
         for path in cudascout_testkit::files_below(&server.process().path("data/cas/objects")) {
             if let Ok(ptx) = std::fs::read_to_string(&path)
                 && ptx.contains(".entry _Z1kPd")
@@ -96,9 +100,9 @@ mod full {
         };
         fails_with(&Buildbox::start(0), "does not offer remote execution");
         let broken = Buildbox::with_arguments(0, &["--buildbox-run=/bin/false"]);
-        fails_with(&broken, "; steps run here");
+        fails_with(&broken, "; steps run locally");
 
-        // This worker never ends, and does something to its server as it starts.
+        // This worker kills or suspends its own server when it gets an action, and then hangs.
         for (signal, problem) in [("KILL", "cannot be reached"), ("STOP", "did not answer in time")]
         {
             let folder = cudascout_testkit::scratch();

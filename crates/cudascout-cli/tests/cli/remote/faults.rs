@@ -1,18 +1,21 @@
-//! A remote can only help: whatever happens to its server during a build, each object is right.
+//! Tests that a failing remote cache never breaks a build: whatever happens to the server, every
+//! object file is correct.
 
 use cudascout_testkit::assert_says;
 use cudascout_testkit::servers::{Buildbox, Nginx, SeaweedFs, Server};
 
 use super::{Account, warnings};
 
-/// It ends with the server killed.
+/// Builds while `server` serves damaged data, loses files, stalls and dies. The server is dead
+/// afterwards.
 fn builds_survive_each_fault_of(server: &dyn Server) {
     let reader = || Account::new(server.variables("first"));
     let fill = || {
         let said = reader().writing().run("", "compile 0 1 2 3 4 5");
         assert!(!said.contains("uploaded"), "{said}");
     };
-    // Gives the one warning, and the remote hits.
+    // Runs a build that may warn at most once. Returns its standard error, and the number of remote
+    // hits.
     let build = |account: Account, script: &str| {
         let said = account.run("", script);
         let [hits, errors] = account.take_counts(["remote_hits", "remote_errors"]);
@@ -33,7 +36,7 @@ fn builds_survive_each_fault_of(server: &dyn Server) {
     let (said, hits) = build(reader(), "compile 0 1 2 3 4 5");
     assert!(hits == 0 && said.contains("sent damaged data"), "{said}");
 
-    // An evicted archive is no error.
+    // An evicted archive is an ordinary miss, and causes no warning.
     server.change_archives(&|_| None);
     assert_eq!(build(reader(), "compile 0 1"), (String::new(), 0));
     fill();
@@ -86,9 +89,9 @@ mod full {
     fn a_server_that_refuses_is_named_once_and_then_left_alone() {
         let server = Nginx::start(None);
         for (name, problem, most_requests) in [
-            ("private", "denied access; compiling here", 4),
-            ("rubbish", "sent damaged data; compiling here", 13),
-            ("moved", "answered with an error (307 Temporary Redirect); compiling here", 4),
+            ("private", "denied access; compiling locally", 4),
+            ("rubbish", "sent damaged data; compiling locally", 13),
+            ("moved", "answered with an error (307 Temporary Redirect); compiling locally", 4),
             ("full", "is full, or the result is too large for it; results are not uploaded", 12),
             ("read-only", "denied access; results are not uploaded", 12),
         ] {
@@ -98,7 +101,8 @@ mod full {
             let [first, second] = warnings(&said)[..] else { panic!("{said}") };
             assert_says(first, &format!("/{name} {problem}"));
             assert_says(second, "results were not uploaded");
-            // A sound server would get 25: a probe, and for each file two reads and two writes.
+            // A healthy server would get 25 requests: one probe, and two reads and two writes for
+            // each of the six files.
             let requests = &server.requests()[before..];
             assert!(requests.len() <= most_requests, "{requests:?}");
             assert!(requests.iter().all(|request| request.contains(name)), "{requests:?}");

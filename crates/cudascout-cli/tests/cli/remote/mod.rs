@@ -1,4 +1,4 @@
-//! A remote cache and its workers, on real servers.
+//! Tests of the remote cache and remote execution, against real servers.
 
 mod access;
 mod execution;
@@ -17,7 +17,7 @@ use serde_json::Value;
 use crate::json;
 use crate::support::Workbench;
 
-/// A user, with a checkout and a local cache of their own.
+/// A simulated user, with their own checkout and local cache.
 struct Account {
     bench: Workbench,
     variables: Variables,
@@ -28,7 +28,8 @@ impl Account {
         Self::on(Workbench::new(&[&WHEELS_13]), remote)
     }
 
-    /// The checkout has the C files `0.c` to `5.c`, which are quick to compile.
+    /// Creates an account on `bench`, and writes the C files `0.c` to `5.c`, which are quick to
+    /// compile.
     fn on(bench: Workbench, mut variables: Variables) -> Self {
         write(bench.path("shared.h"), "enum { SHARED = 1 };");
         for number in 0..6 {
@@ -37,7 +38,7 @@ impl Account {
                 format!("#include \"shared.h\"\nint n = SHARED + {number};"),
             );
         }
-        // Other tests keep the machine busy, so a sound server may be slow to answer.
+        // Other tests keep the machine busy, so even a healthy server may be slow to answer.
         variables.insert(0, ("CUDASCOUT_REMOTE_TIMEOUT", "60".to_owned()));
         variables.push(("HOME", bench.path("").display().to_string()));
         Self { bench, variables }
@@ -58,9 +59,11 @@ impl Account {
         command
     }
 
-    /// Runs a script that must succeed under `cudascout run OPTIONS`, and gives its standard error.
+    /// Runs a shell script under `cudascout run OPTIONS`, asserts that it succeeds, and returns its
+    /// standard error.
     ///
-    /// In the script, `compile 1 2` compiles `1.c` and `2.c`, and checks each object against plain gcc's.
+    /// In the script, `compile 1 2` compiles `1.c` and `2.c`, and checks each object against plain
+    /// gcc's.
     #[track_caller]
     fn run(&self, options: &str, script: &str) -> String {
         let compile = "compile() { for n; do cc -c $n.c; /usr/bin/cc -c $n.c -o plain.o; cmp $n.o plain.o; done; }";
@@ -70,7 +73,7 @@ impl Account {
         run.stderr
     }
 
-    /// Some counts of `cache stats`, since this was last called.
+    /// Returns the named counters of `cache stats`, and resets all the counters to zero.
     fn take_counts<const N: usize>(&self, names: [&str; N]) -> [u64; N] {
         let stats: Value = json(&Run::of(&mut self.cudascout("cache stats --zero --json")));
         names.map(|name| stats[name].as_u64().unwrap())
@@ -81,7 +84,7 @@ impl Account {
     }
 }
 
-/// The variables for a remote in a folder.
+/// Returns the environment variables that configure a remote cache in the folder `path`.
 fn in_folder(path: &std::path::Path) -> Variables {
     vec![("CUDASCOUT_REMOTE", format!("file://{}", path.display()))]
 }

@@ -1,4 +1,4 @@
-//! What one account stores, another does not compile.
+//! Tests that a result which one account uploads is a cache hit for another.
 
 use std::fs;
 
@@ -32,7 +32,8 @@ mod pip {
         );
         assert_says(String::from_utf8(second.read("page.html")).unwrap(), "<b>2</b>remote hits");
 
-        // The downloads were kept. One more architecture takes the first one's steps from the remote.
+        // The downloaded results are now in the local cache, so they hit offline. Adding an
+        // architecture misses, but reuses the first architecture's steps from the remote.
         second.run("--portable --offline", script);
         assert_eq!(second.take_counts(["hits", "remote_hits", "remote_bytes_read"]), [2, 0, 0]);
         let both =
@@ -97,7 +98,7 @@ mod pip {
         assert_eq!(second.read("out/version.ptx"), first.read("out/version.ptx"));
         assert_eq!(second.take_counts(["hits", "remote_hits"])[1], 1);
 
-        // The upload goes on after `wrap` has ended.
+        // The upload continues in the background after `wrap` has exited.
         let count = || files_below(&folder.path().join("cudascout-v1/ac")).len();
         let (before, start) = (count(), std::time::Instant::now());
         Run::ok(&mut first.cudascout("wrap cc -c 1.c"));
@@ -106,7 +107,7 @@ mod pip {
             std::thread::sleep(std::time::Duration::from_millis(50));
         }
 
-        // `run` waits for it, even if the build has changed the settings.
+        // `run` waits for an upload, even if the build has changed the remote's settings.
         second.run("", "CUDASCOUT_REMOTE_WRITE=1 cc -c 2.c");
         assert_eq!(count(), before + 2);
     }

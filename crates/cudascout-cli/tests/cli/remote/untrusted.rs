@@ -1,4 +1,5 @@
-//! What a remote gives is untrusted input. These tests forge entries whose digests are all right.
+//! Tests that data from a remote cache is treated as untrusted. They forge entries that have valid
+//! checksums.
 
 use std::fs;
 use std::path::Path;
@@ -9,7 +10,7 @@ use cudascout_testkit::{Run, assert_says, files_below, scratch};
 
 use super::{Account, in_folder};
 
-/// Changes the one entry of each index in a remote folder.
+/// Applies `change` to the single entry of each index in a remote folder, and updates the checksum.
 fn forge(remote: &Path, change: impl Fn(&mut Entry)) {
     for path in files_below(&remote.join("cudascout-v1/ac")) {
         let unpacked = zstd::decode_all(&fs::read(&path).unwrap()[64..]).unwrap();
@@ -69,7 +70,7 @@ mod pip {
             reader.take_counts(["remote_hits"])
         };
         assert_eq!(hits(), [1]);
-        // On another processor, gcc gives another answer when asked what `native` stands for.
+        // Simulate another processor, on which gcc would expand `-march=native` differently.
         forge(folder.path(), |entry| {
             for fact in &mut entry.facts {
                 if let Fact::Prints(_, answer) = fact {
@@ -95,7 +96,8 @@ mod pip {
         assert_says(&verified.stderr, "a new prefix or instance name");
         assert_eq!(reader.take_counts(["remote_hits"]), [1]);
 
-        // The local cache has a copy of the wrong result now. It is neither used nor passed on.
+        // The local cache now has a copy of the wrong result. With a new remote URL, that copy is
+        // neither used nor uploaded.
         let mut reader = reader.writing();
         reader.variables.extend(in_folder(&new));
         reader.run("", "compile 0");
