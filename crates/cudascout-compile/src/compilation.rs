@@ -11,42 +11,50 @@ use crate::targets;
 /// What to compile, and how. `Kernels` and `cudascout compile` each fill one in.
 #[derive(Clone, Debug, Default)]
 pub struct Compilation {
-    /// The files.
+    /// The source files to compile.
     pub sources: Sources,
     /// The options for every file.
     pub common: FileOptions,
-    /// More options, for the files that match a glob.
+    /// Extra options for the files that match a glob, as pairs of a glob and its options.
     pub overrides: Vec<(String, FileOptions)>,
-    /// The architectures for when the user's variables name none.
+    /// The GPU architectures to use if neither an environment variable nor the project file names
+    /// any.
     pub default_arch: Option<String>,
-    /// Whether device code may call functions of other files.
+    /// Whether device code is linked, so that it may call device functions in other files.
     pub device_link: bool,
-    /// Whether device code is optimised across files.
+    /// Whether device code gets link-time optimisation across files.
     pub lto: bool,
 }
 
 impl Compilation {
-    /// Finds the mistakes that need no toolkit to be seen, so that they are told first.
+    /// Checks the architecture lists and the source files. This needs no toolkit, so these errors
+    /// can be reported before the search for one.
     pub fn check(&self) -> Result<()> {
-        let own = self.overrides.iter().map(|(_, options)| &options.arch);
-        let mut lists = own.chain([&self.default_arch, &self.common.arch]).flatten();
+        let overridden = self.overrides.iter().map(|(_, options)| &options.arch);
+        let mut lists = overridden.chain([&self.default_arch, &self.common.arch]).flatten();
         lists.try_for_each(|list| arch::parse(list).map(drop))?;
         self.sources.list().map(drop)
     }
 
-    /// The compute capabilities that will be compiled for, oldest first, less those of overrides.
+    /// Returns the compute capabilities that will be compiled for, oldest first. Those that only
+    /// [`Self::overrides`] name are left out.
     pub fn architectures(&self, home: Home) -> Result<Vec<u32>> {
         let nvcc = Nvcc::new(home)?;
-        let codes =
-            nvcc.support(&|| None)?.resolve(self.asked_for(nvcc.home.toolkit())?.as_deref())?;
+        let codes = nvcc
+            .arch_support(&|| None)?
+            .resolve(self.requested_architectures(nvcc.home.toolkit())?.as_deref())?;
         Ok(distinct(codes.iter().map(|code| code.compute.number)))
     }
 
-    /// What the user's variables ask for, or else the project, or else the script.
-    pub(crate) fn asked_for(&self, toolkit: &Toolkit) -> Result<Option<Vec<arch::Item>>> {
-        let projects =
+    /// Returns the requested architectures: those in the environment variables, or else in the
+    /// project file, or else [`Self::default_arch`].
+    pub(crate) fn requested_architectures(
+        &self,
+        toolkit: &Toolkit,
+    ) -> Result<Option<Vec<arch::Item>>> {
+        let from_project =
             toolkit.project().map(|project| project.arch.clone()).filter(|arch| !arch.is_empty());
-        match targets::from_variables(toolkit.system())?.or(projects) {
+        match targets::from_variables(toolkit.system())?.or(from_project) {
             Some(items) => Ok(Some(items)),
             None => self.default_arch.as_deref().map(arch::parse).transpose(),
         }

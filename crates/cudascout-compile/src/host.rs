@@ -1,4 +1,4 @@
-//! The host compiler, and the flags that make its objects fit a Rust program.
+//! Choosing the host compiler, and the flags that let its objects be linked into a Rust program.
 
 use std::path::PathBuf;
 
@@ -6,20 +6,20 @@ use cudascout_base::{Error, Os, Result, System};
 use cudascout_engine::Toolkit;
 use cudascout_home::host_compiler::{HostChoice, msvc};
 
-/// The compiler that nvcc hands host code to.
+/// The C++ compiler to which nvcc passes host code.
 pub struct Host {
-    /// The compiler to name to nvcc, unless its default serves.
+    /// The compiler to pass to nvcc with `-ccbin`, or `None` to use nvcc's default.
     pub program: Option<PathBuf>,
-    /// Why it is not the default one.
+    /// A message for the user that says why nvcc's default compiler is not used.
     pub note: Option<String>,
 }
 
 impl Host {
-    /// The choice for a toolkit that was selected for building.
+    /// Chooses the host compiler for a toolkit that was selected for building.
     pub fn of(toolkit: &Toolkit) -> Result<Self> {
         let system = toolkit.system();
         let host = |program| Ok(Self { program, note: None });
-        match (HostChoice::of(toolkit), named_for_cc(system)) {
+        match (HostChoice::of(toolkit), compiler_from_cc_variables(system)) {
             (HostChoice::Stated(path), _) | (_, Some(path)) => host(Some(path)),
             (HostChoice::Substitute { path, reason }, None) => {
                 let note = (!system.is_cross())
@@ -27,15 +27,21 @@ impl Host {
                 Ok(Self { program: Some(path), note })
             }
             (HostChoice::Unsupported { reason, package }, None) if !allows_unsupported(system) => {
-                Err(Error::not_found(format!("no host compiler for nvcc: {reason}")).with_help(package.to_string()))
+                Err(Error::not_found(format!("no host compiler for nvcc: {reason}"))
+                    .with_help(package.to_string()))
             }
-            _ if system.host().os() == Os::Windows => host(Some(msvc::compiler(system).ok_or_else(|| {
-                Error::not_found("no host compiler for nvcc: cl.exe is not on PATH, nor in a Visual Studio")
-                    .with_help("install Visual Studio's Build Tools, with \"Desktop development with C++\"".to_owned())
-            })?)),
+            _ if system.host().os() == Os::Windows => {
+                host(Some(msvc::compiler(system).ok_or_else(msvc_not_found)?))
+            }
             _ => host(None),
         }
     }
+}
+
+fn msvc_not_found() -> Error {
+    let help = "install Visual Studio's Build Tools, with \"Desktop development with C++\"";
+    Error::not_found("no host compiler for nvcc: cl.exe is not on PATH, nor in a Visual Studio")
+        .with_help(help.to_owned())
 }
 
 fn allows_unsupported(system: &System) -> bool {
@@ -43,25 +49,31 @@ fn allows_unsupported(system: &System) -> bool {
     flags.iter().flatten().any(|flags| flags.contains("-allow-unsupported-compiler"))
 }
 
-/// The C++ compiler that the `cc` crate would be told to use for this target.
-fn named_for_cc(system: &System) -> Option<PathBuf> {
+/// Returns the C++ compiler that the `cc` crate's variables, such as `CXX`, name for Cargo's
+/// target.
+fn compiler_from_cc_variables(system: &System) -> Option<PathBuf> {
     let triple = system.text_var("TARGET")?;
-    let side = if system.is_cross() { "TARGET_CXX" } else { "HOST_CXX" };
+    let host_or_target = if system.is_cross() { "TARGET_CXX" } else { "HOST_CXX" };
     let names = [
         format!("CXX_{triple}"),
         format!("CXX_{}", triple.replace('-', "_")),
-        side.to_owned(),
+        host_or_target.to_owned(),
         "CXX".to_owned(),
     ];
-    let whole = names.iter().find_map(|name| system.path_var(name))?;
+    let value = names.iter().find_map(|name| system.path_var(name))?;
     // In `ccache g++ --sysroot /x`, the compiler is the last word before the flags.
-    let word = whole
+    let compiler = value
         .to_str()
         .and_then(|text| text.split_whitespace().take_while(|word| !word.starts_with('-')).last());
-    Some(word.filter(|_| !whole.exists()).map_or(whole.clone(), PathBuf::from))
+    match compiler {
+        // A value that exists as a file is one path, even if it contains spaces.
+        Some(compiler) if !value.exists() => Some(compiler.into()),
+        _ => Some(value),
+    }
 }
 
-/// Position-independent code, or on Windows the C runtime that Rust links.
+/// Returns the nvcc flag that lets an object be linked into a Rust program. It asks for
+/// position-independent code or, on Windows, for the C runtime that Rust links.
 pub fn object_flag(system: &System) -> &'static str {
     let features = system.text_var("CARGO_CFG_TARGET_FEATURE").unwrap_or_default();
     match system.target().os() {

@@ -1,4 +1,5 @@
-//! Working through a list of jobs, the longest first. The scheduler decides when their programs run.
+//! Running a list of jobs on several threads, longest first. The scheduler in `cudascout-action`
+//! still decides when each job's programs start.
 
 use std::cmp::Reverse;
 use std::sync::atomic::{AtomicUsize, Ordering};
@@ -6,9 +7,9 @@ use std::thread;
 
 use cudascout_base::Result;
 
-/// Calls `work` with each job's index and its place in the order, for `at_once` jobs at a time. `costs` are
-/// in seconds. After a failure no job is started, but those that are running finish, so that their work is
-/// not lost.
+/// Calls `work(index, rank)` for each job, `at_once` jobs at a time, and returns the results in
+/// index order. `costs` has each job's expected seconds, and the longest job gets rank 0. After a
+/// failure no new job is started, but running jobs finish, so that their work is not lost.
 pub fn longest_first<T: Send>(
     costs: &[f64],
     at_once: usize,
@@ -17,20 +18,17 @@ pub fn longest_first<T: Send>(
     let mut order = Vec::from_iter(0..costs.len());
     order.sort_by_key(|&index| Reverse((costs[index] * 1000.0) as u64));
     let next = AtomicUsize::new(0);
-    let take_one = || {
-        let place = next.fetch_add(1, Ordering::Relaxed);
-        let index = *order.get(place)?;
-        Some((
-            index,
-            work(index, place).inspect_err(|_| next.store(order.len(), Ordering::Relaxed)),
-        ))
+    let run_next = || {
+        let rank = next.fetch_add(1, Ordering::Relaxed);
+        let index = *order.get(rank)?;
+        Some((index, work(index, rank).inspect_err(|_| next.store(order.len(), Ordering::Relaxed))))
     };
     let mut results: Vec<_> = thread::scope(|scope| {
-        let start = |_| scope.spawn(|| Vec::from_iter(std::iter::from_fn(&take_one)));
+        let start = |_| scope.spawn(|| Vec::from_iter(std::iter::from_fn(&run_next)));
         let workers = Vec::from_iter((0..at_once.min(costs.len())).map(start));
-        let ended = workers.into_iter().map(|worker| worker.join());
-        ended
-            .flat_map(|ended| ended.unwrap_or_else(|panic| std::panic::resume_unwind(panic)))
+        let joined = workers.into_iter().map(|worker| worker.join());
+        joined
+            .flat_map(|joined| joined.unwrap_or_else(|panic| std::panic::resume_unwind(panic)))
             .collect()
     });
     results.sort_by_key(|(index, _)| *index);
@@ -47,7 +45,7 @@ mod tests {
 
     #[test]
     fn the_longest_starts_first_and_results_keep_their_order() {
-        assert_eq!(longest_first(&[1.0, 3.0, 2.0], 1, |_, place| Ok(place)).unwrap(), [2, 0, 1]);
+        assert_eq!(longest_first(&[1.0, 3.0, 2.0], 1, |_, rank| Ok(rank)).unwrap(), [2, 0, 1]);
     }
 
     #[test]

@@ -1,7 +1,7 @@
 //! Compiles a list of CUDA sources, for `Kernels` in build scripts and for `cudascout compile`.
 //!
-//! A front end fills in a [`Compilation`], and hands it to a [`Session`]. The session works out the calls
-//! of nvcc, and `cudascout-nvcc` takes each through the cache.
+//! A front end fills in a [`Compilation`], and passes it to a [`Session`]. The session works out
+//! the nvcc commands, and `cudascout-nvcc` runs each one through the compiler cache.
 //!
 //! This crate is internal to cudascout: its API may change in any release.
 
@@ -19,4 +19,4 @@ pub use host::Host;
 pub use options::FileOptions;
 pub use session::{Dependencies, Emit, Event, Output, Session};
 pub use sources::{SourceFile, Sources, constant};
-pub use targets::Ask;
+pub use targets::HardwareQuery;

@@ -1,4 +1,4 @@
-//! The nvcc of a home, and the flags that it is given.
+//! The nvcc of a home (a toolkit laid out as one `CUDA_HOME` folder), and the flags to pass to it.
 
 use std::cell::OnceCell;
 use std::ffi::OsString;
@@ -16,14 +16,14 @@ use cudascout_nvcc::{FOLDER_VARIABLES, Toolchain};
 
 use crate::FileOptions;
 use crate::host::Host;
-use crate::targets::{Ask, Local, Support};
+use crate::targets::{ArchSupport, HardwareQuery, LocalHardware};
 
 pub struct Nvcc {
     pub home: Home,
     release: Option<Version>,
     pub host: Host,
     pub toolchain: Toolchain,
-    /// The programs and files that the compilers consist of.
+    /// The files that make up nvcc and the host compiler. A build depends on all of them.
     pub files: Vec<PathBuf>,
 }
 
@@ -43,9 +43,9 @@ impl Nvcc {
         files.push(real.path().with_file_name("nvcc.profile"));
         files.retain(|file| file.exists());
 
-        let own_system =
+        let nvcc_system =
             FOLDER_VARIABLES.into_iter().chain(["INCLUDE"]).fold(system.clone(), without_homes);
-        let toolchain = Toolchain::new(path, own_system).consisting_of(files.clone());
+        let toolchain = Toolchain::new(path, nvcc_system).consisting_of(files.clone());
         let program = toolchain.host_compiler(host.program.as_deref());
         program.metadata().cannot("start the host compiler", &program)?;
         files.push(program);
@@ -56,22 +56,21 @@ impl Nvcc {
         self.home.toolkit().system()
     }
 
-    pub fn support<'a>(&'a self, ask: Ask<'a>) -> Result<Support<'a>> {
+    /// Returns the architectures that this nvcc supports, with a way to query the local GPUs.
+    pub fn arch_support<'a>(&'a self, ask: HardwareQuery<'a>) -> Result<ArchSupport<'a>> {
         let release = self.release;
-        // `--list-gpu-code` came with CUDA 11.1.
-        let numbers =
-            match release.filter(|_| self.is_older_than([11, 1])).and_then(compat::release) {
-                Some(known) => known.targets(),
-                None => {
-                    let listed = self.list_gpus()?;
-                    distinct(
-                        listed
-                            .split_whitespace()
-                            .filter_map(|code| code.strip_prefix("sm_")?.parse().ok()),
-                    )
-                }
-            };
-        let local = Local {
+        // nvcc has `--list-gpu-code` since CUDA 11.1. For an older release, use the catalog's list.
+        let old_release =
+            if self.is_older_than([11, 1]) { release.and_then(compat::release) } else { None };
+        let numbers = match old_release {
+            Some(old_release) => old_release.targets(),
+            None => {
+                let listed = self.list_gpus()?;
+                let codes = listed.split_whitespace();
+                distinct(codes.filter_map(|code| code.strip_prefix("sm_")?.parse().ok()))
+            }
+        };
+        let local = LocalHardware {
             system: self.system(),
             driver: self.home.toolkit().pick(catalog::entry(Kind::Lib, "cuda")),
             ask,
@@ -79,30 +78,31 @@ impl Nvcc {
                 .toolchain
                 .program
                 .with_file_name(self.system().program_name("__nvcc_device_query")),
-            asked: OnceCell::new(),
+            queried: OnceCell::new(),
         };
-        Ok(Support { local, numbers, release })
+        Ok(ArchSupport { local, numbers, release })
     }
 
-    /// Whether it has `--threads`.
+    /// Returns whether this nvcc has the `--threads` option.
     pub fn has_threads(&self) -> bool {
         !self.is_older_than([11, 2])
     }
 
     fn is_older_than(&self, release: [u32; 2]) -> bool {
-        self.release.is_some_and(|ours| ours < Version::new(&release))
+        self.release.is_some_and(|own_release| own_release < Version::new(&release))
     }
 
-    /// The flags for `options`. A default gives way to a raw flag for the same thing.
+    /// Returns the nvcc flags for `options`. The defaults `-O3` and `-std=c++17` are left out if
+    /// the user's raw flags set the same option.
     pub fn flags(&self, options: &FileOptions) -> Result<Vec<OsString>> {
-        let raw = |starts: &[&str]| {
-            options.flags.iter().any(|flag| starts.iter().any(|start| flag.starts_with(start)))
+        let has_raw_flag = |prefixes: &[&str]| {
+            options.flags.iter().any(|flag| prefixes.iter().any(|prefix| flag.starts_with(prefix)))
         };
         let mut flags = self.host_flags(options);
-        if !raw(&["-O", "--optimize"]) {
+        if !has_raw_flag(&["-O", "--optimize"]) {
             flags.push("-O3".into());
         }
-        if !raw(&["-std", "--std"]) {
+        if !has_raw_flag(&["-std", "--std"]) {
             let standard = options.std.as_deref().unwrap_or("17").trim().to_ascii_lowercase();
             flags.push(format!("-std=c++{}", standard.trim_start_matches("c++")).into());
         }
@@ -115,7 +115,8 @@ impl Nvcc {
             flags.push(self.include_flag(&absolute(folder))?);
         }
         flags.extend(options.flags.iter().map(Into::into));
-        // A launcher, or Debian's wrapper, starts the real nvcc, which knows nothing of the home.
+        // Pass the home's include folders explicitly. A launcher, or Debian's wrapper script,
+        // starts the real nvcc, which does not know about them.
         flags.push(self.include_flag(&self.home.path().join("include"))?);
         for cccl in self.home.include_folders().into_iter().skip(1) {
             flags.extend(["-isystem".into(), cccl.into()]);
@@ -123,16 +124,20 @@ impl Nvcc {
         Ok(flags)
     }
 
-    /// The flag that names the host compiler, unless the user's own flags have one.
+    /// Returns the `-ccbin` flag for the host compiler. It is empty if nvcc's default is used, or
+    /// if the user's own flags name a host compiler.
     pub fn host_flags(&self, options: &FileOptions) -> Vec<OsString> {
-        let outside = self.system().text_var("NVCC_PREPEND_FLAGS");
-        let mut theirs = options.flags.iter().chain(&outside);
-        let is_named = theirs.any(|flags| names_host_compiler(flags));
-        let host = self.host.program.as_ref().filter(|_| !is_named);
-        host.map(|host| vec!["-ccbin".into(), host.into()]).unwrap_or_default()
+        let prepended = self.system().text_var("NVCC_PREPEND_FLAGS");
+        let mut user_flags = options.flags.iter().chain(&prepended);
+        let is_named = user_flags.any(|flags| names_host_compiler(flags));
+        match &self.host.program {
+            Some(program) if !is_named => vec!["-ccbin".into(), program.into()],
+            _ => Vec::new(),
+        }
     }
 
-    /// nvcc splits a value at commas, and then hands it to a shell inside double quotes.
+    /// Escapes a macro's name or value for `-D`. nvcc splits the value at commas, and then passes
+    /// it to a shell inside double quotes.
     fn escape(&self, value: &str) -> String {
         let has_shell = self.system().host().os() != Os::Windows;
         let escaped = value.chars().map(|character| match character {
@@ -151,7 +156,8 @@ impl Nvcc {
             .collect())
     }
 
-    /// nvcc builds shell commands from paths, and cannot quote all of them.
+    /// Returns `path` as a string, or an error if it has a character that nvcc cannot quote in the
+    /// shell commands that it builds.
     pub fn check_path(&self, path: &Path) -> Result<String> {
         let text = path.to_string_lossy();
         let forbidden: &[char] = if self.system().host().os() == Os::Windows {
@@ -161,7 +167,7 @@ impl Nvcc {
         };
         match text.chars().find(|character| forbidden.contains(character)) {
             Some(character) => Err(Error::invalid(format!(
-                "nvcc cannot take {text}: it has the character {character:?}"
+                "nvcc cannot handle the path {text}: it has the character {character:?}"
             ))),
             None => Ok(text.into_owned()),
         }
@@ -174,7 +180,7 @@ impl Nvcc {
             .arg("--list-gpu-code")
             .output()
             .cannot("start", &toolchain.program)?;
-        words_or_failure(
+        messages_or_error(
             run.status,
             &Printed { stdout: run.stdout, stderr: run.stderr },
             "list its architectures",
@@ -182,13 +188,15 @@ impl Nvcc {
     }
 }
 
-/// All that nvcc printed. `task` completes "nvcc failed to …".
-pub fn words_or_failure(status: ExitStatus, printed: &Printed, task: &str) -> Result<String> {
-    let words = String::from_utf8_lossy(&[&*printed.stdout, &printed.stderr].concat()).into_owned();
+/// Returns everything that nvcc printed or, if it failed, an error that includes that output.
+/// `task` completes the message "nvcc failed to …".
+pub fn messages_or_error(status: ExitStatus, printed: &Printed, task: &str) -> Result<String> {
+    let messages =
+        String::from_utf8_lossy(&[&*printed.stdout, &printed.stderr].concat()).into_owned();
     if status.success() {
-        return Ok(words);
+        return Ok(messages);
     }
-    let message = format!("nvcc failed to {task} ({})\n{words}", describe(status));
+    let message = format!("nvcc failed to {task} ({})\n{messages}", describe(status));
     Err(Error::new(ErrorKind::Tool, message.trim_end()))
 }
 
@@ -202,13 +210,14 @@ fn describe(status: ExitStatus) -> String {
     }
 }
 
-/// Under `cudascout run` the include paths name a home, which must not change the cache's keys.
+/// Removes the folders of homes from the search path in the variable `name`. `cudascout run` adds a
+/// home to the include paths, and that must not change the cache keys.
 fn without_homes(system: System, name: &str) -> System {
-    let theirs = system
+    let kept = system
         .entries(name)
         .into_iter()
         .filter(|entry| storage::home_around(Path::new(entry)).is_none());
-    match system.join_paths(theirs) {
+    match system.join_paths(kept) {
         list if list.is_empty() => system.without_var(name),
         list => system.with_var(name, list),
     }

@@ -1,6 +1,7 @@
 use std::path::{Path, PathBuf};
 
-/// Settings for some files alone, on top of those for all. See `Kernels::configure`.
+/// Compiler options for some of the source files, on top of the options for all of them. See
+/// `Kernels::configure`.
 #[derive(Clone, Debug, Default)]
 pub struct FileOptions {
     pub(crate) includes: Vec<PathBuf>,
@@ -11,20 +12,20 @@ pub struct FileOptions {
 }
 
 impl FileOptions {
-    /// Adds a folder to include from.
+    /// Adds a folder to the include path.
     pub fn include(mut self, folder: impl AsRef<Path>) -> Self {
         self.includes.push(folder.as_ref().to_owned());
         self
     }
 
-    /// Defines a macro, with a value or `None`. The value is taken as it is: it needs no quoting.
+    /// Defines a macro, with a value or `None`. The value is used literally, and needs no quoting.
     pub fn define<'a>(mut self, name: &str, value: impl Into<Option<&'a str>>) -> Self {
         self.defines.retain(|(known, _)| known != name);
         self.defines.push((name.to_owned(), value.into().map(str::to_owned)));
         self
     }
 
-    /// Passes one argument to nvcc as it is.
+    /// Passes one argument to nvcc unchanged.
     pub fn flag(mut self, flag: impl Into<String>) -> Self {
         self.flags.push(flag.into());
         self
@@ -35,14 +36,15 @@ impl FileOptions {
         Self { std: Some(standard.to_owned()), ..self }
     }
 
-    /// Sets the architectures of these files, whatever the user's variables say. It is for code
-    /// that only some GPUs can run.
+    /// Sets the GPU architectures of these files, overriding environment variables such as
+    /// `CUDASCOUT_ARCH`. Use it for code that only some GPUs can run.
     pub fn arch(self, list: &str) -> Self {
         Self { arch: Some(list.to_owned()), ..self }
     }
 
-    /// These options, with `more` on top. Its include folders come first.
-    pub(crate) fn and(&self, more: &Self) -> Self {
+    /// Returns these options merged with `more`, which takes precedence. The include folders of
+    /// `more` are searched first.
+    pub(crate) fn merged_with(&self, more: &Self) -> Self {
         let merged = Self {
             includes: [&more.includes[..], &self.includes].concat(),
             defines: self.defines.clone(),

@@ -1,4 +1,4 @@
-//! The files to compile, and a name for each that no other has.
+//! Listing the source files to compile, and giving each a unique name.
 
 use std::collections::HashSet;
 use std::fs;
@@ -11,9 +11,9 @@ use cudascout_base::{Error, Result, distinct};
 /// Files to compile, as the user names them.
 #[derive(Clone, Debug, Default)]
 pub struct Sources {
-    /// Single files.
+    /// Individual source files.
     pub files: Vec<PathBuf>,
-    /// Folders, for each `.cu` file below them.
+    /// Folders to search recursively for `.cu` files.
     pub folders: Vec<PathBuf>,
     /// Globs for the files to leave out.
     pub excluded: Vec<String>,
@@ -21,14 +21,15 @@ pub struct Sources {
 
 /// One file to compile.
 pub struct SourceFile {
-    /// Its absolute path.
+    /// The file's absolute path.
     pub path: PathBuf,
-    /// Its file stem, or where that is taken, its path with `_` between the names.
+    /// A name that is unique within the compilation. It is the file stem or, if several files have
+    /// that stem, includes parent folders: `a_k` for `a/k.cu`.
     pub name: String,
 }
 
 impl Sources {
-    /// The files, each once. It is an error if there are none.
+    /// Returns the source files, without duplicates. It is an error if there are none.
     pub fn list(&self) -> Result<Vec<SourceFile>> {
         let mut paths = Vec::new();
         for file in &self.files {
@@ -57,10 +58,11 @@ impl Sources {
                 .collect();
             return Err(Error::invalid(format!("there are no files to compile{folders}")));
         }
-        Ok(named(paths))
+        Ok(with_unique_names(paths))
     }
 }
 
+/// Adds the `.cu` files below `folder` to `paths`. `visited` guards against symlink loops.
 fn collect(
     folder: &Path,
     depth: usize,
@@ -81,7 +83,7 @@ fn collect(
     for entry in fs::read_dir(folder).cannot("read", folder)? {
         entries.push(entry.cannot("read", folder)?.path());
     }
-    // Editors and macOS leave hidden files named like the sources.
+    // Skip hidden files, since editors and macOS create ones such as `._k.cu` beside the sources.
     for path in distinct(entries).into_iter().filter(|path| !files::name_of(path).starts_with('.'))
     {
         if path.is_dir() {
@@ -114,27 +116,32 @@ impl Pattern {
     }
 }
 
-/// Names are compared as constants, so `a-b` and `A_B` count as the same.
-fn named(paths: Vec<PathBuf>) -> Vec<SourceFile> {
-    let tail = |path: &Path, depth: usize| {
+/// Gives each path a unique name, adding parent folders and then a number as needed. Names are
+/// compared as Rust constants, so `a-b` and `A_B` count as the same.
+fn with_unique_names(paths: Vec<PathBuf>) -> Vec<SourceFile> {
+    let name_at_depth = |path: &Path, depth: usize| {
         let stem = path.with_extension("");
         let names: Vec<_> = stem.iter().skip(1).map(|name| name.to_string_lossy()).collect();
         names[names.len().saturating_sub(depth)..].join("_")
     };
-    // The folders that all the files share tell none apart, and differ from machine to machine.
-    let holds_all = |folder: &&Path| paths.iter().all(|path| path.starts_with(folder));
-    let shared = paths.first().and_then(|first| first.ancestors().skip(1).find(holds_all));
+    // Never use the folders that all the paths share. They distinguish no files, and differ from
+    // machine to machine.
+    let contains_all = |folder: &&Path| paths.iter().all(|path| path.starts_with(folder));
+    let shared = paths.first().and_then(|first| first.ancestors().skip(1).find(contains_all));
     let shared = shared.map_or(0, |folder| folder.iter().count());
     let mut depths = vec![1; paths.len()];
     loop {
-        let keys: Vec<_> =
-            paths.iter().zip(&depths).map(|(path, depth)| constant(&tail(path, *depth))).collect();
+        let keys: Vec<_> = paths
+            .iter()
+            .zip(&depths)
+            .map(|(path, depth)| constant(&name_at_depth(path, *depth)))
+            .collect();
         let mut order: Vec<_> = (0..paths.len()).collect();
         order.sort_by_key(|index| &keys[*index]);
-        let clashes = order.chunk_by(|a, b| keys[*a] == keys[*b]).filter(|same| same.len() > 1);
-        // Files of one folder cannot be told apart by their folders.
-        let clashes = clashes.filter(|same| {
-            same.iter().any(|index| paths[*index].parent() != paths[same[0]].parent())
+        let clashes = order.chunk_by(|a, b| keys[*a] == keys[*b]).filter(|group| group.len() > 1);
+        // Adding parent folders cannot help if the clashing files are all in the same folder.
+        let clashes = clashes.filter(|group| {
+            group.iter().any(|index| paths[*index].parent() != paths[group[0]].parent())
         });
         let deeper: Vec<_> = clashes
             .flatten()
@@ -148,7 +155,7 @@ fn named(paths: Vec<PathBuf>) -> Vec<SourceFile> {
     }
     let mut taken = HashSet::new();
     let unique = |(path, depth): (PathBuf, usize)| {
-        let base = tail(&path, depth);
+        let base = name_at_depth(&path, depth);
         let mut names =
             [base.clone()].into_iter().chain((2..).map(|number| format!("{base}_{number}")));
         SourceFile { name: names.find(|name| taken.insert(constant(name))).unwrap_or(base), path }
@@ -156,7 +163,8 @@ fn named(paths: Vec<PathBuf>) -> Vec<SourceFile> {
     paths.into_iter().zip(depths).map(unique).collect()
 }
 
-/// The name as a Rust constant.
+/// Returns `name` as the name of a Rust constant: `vector-add` gives `VECTOR_ADD`, and `2d` gives
+/// `_2D`.
 pub fn constant(name: &str) -> String {
     let upper =
         name.chars().map(|c| if c.is_ascii_alphanumeric() { c.to_ascii_uppercase() } else { '_' });
@@ -171,10 +179,11 @@ mod tests {
     #[test]
     fn equal_stems_get_names_of_their_own() {
         let paths = ["/p/add.cu", "/p/a/k.cu", "/p/b/k.cu", "/p/x-y.cu", "/p/x_y.cu", "/p/2d.cu"];
-        let sources = named(paths.map(PathBuf::from).to_vec());
+        let sources = with_unique_names(paths.map(PathBuf::from).to_vec());
         let names: Vec<_> = sources.iter().map(|source| constant(&source.name)).collect();
         assert_eq!(names, ["ADD", "A_K", "B_K", "X_Y", "X_Y_2", "_2D"]);
-        let sources = named(["/p/a/k.cu", "/p/b/k.cu", "/p/a_k.cu"].map(PathBuf::from).to_vec());
+        let sources =
+            with_unique_names(["/p/a/k.cu", "/p/b/k.cu", "/p/a_k.cu"].map(PathBuf::from).to_vec());
         assert_eq!(
             Vec::from_iter(sources.iter().map(|source| &source.name)),
             ["a_k", "b_k", "a_k_2"]

@@ -1,4 +1,4 @@
-//! Planning a compilation, and running it.
+//! Planning the nvcc commands of a compilation, and running them.
 
 mod plan;
 mod run;
@@ -18,9 +18,9 @@ use self::plan::Plan;
 use self::run::{Done, Runner};
 use crate::Compilation;
 use crate::nvcc::Nvcc;
-use crate::targets::Ask;
+use crate::targets::HardwareQuery;
 
-/// What to make of the sources.
+/// The kind of output to build from the sources.
 #[derive(Clone, Debug, PartialEq)]
 pub enum Emit {
     /// PTX for each file, for the oldest of its architectures.
@@ -35,57 +35,60 @@ pub enum Emit {
     Library(String),
 }
 
-/// A file that was made.
+/// An output file of a compilation.
 #[derive(Clone, Debug)]
 pub struct Output {
-    /// The source. For a device link, it is empty.
+    /// The source file. It is empty for the object that device linking produces.
     pub input: PathBuf,
-    /// Where the result is. In a library, that is the library.
+    /// The path of the output. For an object in a static library, this is the library's path.
     pub path: PathBuf,
-    /// Whether it came from the cache.
+    /// Whether the output came from the cache.
     pub is_cached: bool,
-    /// The source's own name, which no other in the compilation has.
+    /// The source's short name, which is unique within the compilation, such as `add` for `add.cu`.
     pub name: String,
-    /// The GPU of a cubin, such as `sm_80`.
+    /// For a cubin, its architecture, such as `sm_80`.
     pub gpu: Option<String>,
 }
 
-/// What happens during a build. Events come from any thread.
+/// A progress report during a build. Events may come from any thread.
 pub enum Event<'a> {
-    /// This many files will be made.
+    /// The plan is ready, and has this many compiles and device links.
     Planned(usize),
-    /// A choice that the user should hear of.
+    /// A message about a choice that was made for the user, such as a different host compiler.
     Note(&'a str),
-    /// What is built will not run well on this machine, or the remote cache has a problem.
+    /// A warning that the output will not run well on this machine, or that the remote cache has a
+    /// problem.
     Warning(&'a str),
-    /// A source must be compiled, for this reason.
+    /// This source file is not served from the cache and must be compiled, for this reason.
     Stale(&'a Path, &'a Stale<'a>),
-    /// A file is done, and this is what nvcc said of it, now or when it was cached.
+    /// This source file is done. The string has nvcc's messages, which are replayed for a cached
+    /// result.
     Finished(&'a Path, &'a str),
 }
 
-/// One toolkit, one output folder, and the cores to use.
+/// Compiles CUDA sources with one toolkit, into one output folder.
 pub struct Session<'a> {
-    /// The toolkit that compiles.
+    /// The toolkit to compile with, laid out as one `CUDA_HOME` folder.
     pub home: Home,
     out_dir: PathBuf,
     cores: usize,
     parallelism: Parallelism,
-    ask: Ask<'a>,
+    ask: HardwareQuery<'a>,
     observer: &'a (dyn Fn(Event<'_>) + Sync),
 }
 
-/// What a build depends on. A path may come more than once.
+/// The paths that a build depends on. A path may appear more than once.
 #[derive(Default)]
 pub struct Dependencies {
     /// The sources, the headers and the compilers.
     pub files: Vec<PathBuf>,
-    /// A new file in one of these may hide a header.
+    /// The folders that were searched for headers, where a new file could shadow a header in use.
     pub folders: Vec<PathBuf>,
 }
 
 impl<'a> Session<'a> {
-    /// With no number of `jobs`, a jobserver or else the number of cores decides.
+    /// Creates a session that reports its progress to `observer`. If `jobs` is `None`, the number
+    /// of parallel jobs is `NUM_JOBS` or the number of cores, further limited by any jobserver.
     pub fn new(
         toolkit: &Toolkit,
         out_dir: &Path,
@@ -93,8 +96,8 @@ impl<'a> Session<'a> {
         observer: &'a (dyn Fn(Event<'_>) + Sync),
     ) -> Result<Self> {
         let out_dir = files::absolute(out_dir);
-        let stated = toolkit.system().text_var("NUM_JOBS").and_then(|jobs| jobs.parse().ok());
-        let cores = jobs.or(stated).unwrap_or_else(core_count).max(1);
+        let cargo_jobs = toolkit.system().text_var("NUM_JOBS").and_then(|jobs| jobs.parse().ok());
+        let cores = jobs.or(cargo_jobs).unwrap_or_else(core_count).max(1);
         let parallelism = jobs.map_or(Parallelism::AtMost(cores), Parallelism::Exactly);
         toolkit.for_building().tool("nvcc")?;
         Ok(Self {
@@ -107,13 +110,14 @@ impl<'a> Session<'a> {
         })
     }
 
-    /// Asks the driver this way, and not through nvcc's helper or `nvidia-smi`.
-    pub fn asking(self, ask: Ask<'a>) -> Self {
+    /// Uses `ask` to query the GPUs and the driver, in preference to nvcc's `__nvcc_device_query`
+    /// or `nvidia-smi`.
+    pub fn asking(self, ask: HardwareQuery<'a>) -> Self {
         Self { ask, ..self }
     }
 
-    /// Compiles, and gives what was made and what that depends on. If anything fails, nothing new
-    /// is in the output folder.
+    /// Compiles the sources, and returns the outputs and the paths that they depend on. If any
+    /// compile or link fails, nothing new is written to the output folder.
     pub fn compile(
         &self,
         compilation: &Compilation,
@@ -121,13 +125,14 @@ impl<'a> Session<'a> {
     ) -> Result<(Vec<Output>, Dependencies)> {
         let sources = compilation.sources.list()?;
         let nvcc = Nvcc::new(self.home.clone())?;
-        nvcc.host.note.as_deref().inspect(|note| (self.observer)(Event::Note(note)));
-        let support = nvcc.support(self.ask)?;
-        let plan = Plan::new(&nvcc, &support, compilation, emit, &sources)?;
-        support
-            .warnings(plan.relies_on_ptx)
-            .iter()
-            .for_each(|warning| (self.observer)(Event::Warning(warning)));
+        if let Some(note) = &nvcc.host.note {
+            (self.observer)(Event::Note(note));
+        }
+        let arch_support = nvcc.arch_support(self.ask)?;
+        let plan = Plan::new(&nvcc, &arch_support, compilation, emit, &sources)?;
+        for warning in &arch_support.warnings(plan.relies_on_ptx) {
+            (self.observer)(Event::Warning(warning));
+        }
         (self.observer)(Event::Planned(plan.compiles.len() + plan.device_link.iter().len()));
 
         nvcc.check_path(&self.out_dir)?;
@@ -143,16 +148,21 @@ impl<'a> Session<'a> {
         done.extend(plan.device_link.as_ref().map(|job| runner.link(job)).transpose()?);
         plan.archive.iter().try_for_each(|job| runner.archive(job))?;
 
-        for job in jobs().filter(|_| plan.archive.is_none()).chain(&plan.archive) {
+        // A library replaces the objects that went into it.
+        let to_publish = match &plan.archive {
+            Some(archive) => vec![archive],
+            None => jobs().collect(),
+        };
+        for job in to_publish {
             let path = self.out_dir.join(&job.output);
             fs::rename(staging.path().join(&job.output), &path).cannot("write", &path)?;
         }
         let mut dependencies =
             Dependencies { files: nvcc.files.clone(), ..Dependencies::default() };
         let mut outputs = Vec::new();
-        for (job, Done { dependencies: own, is_cached }) in jobs().zip(done) {
-            dependencies.files.extend(own.files);
-            dependencies.folders.extend(own.folders);
+        for (job, Done { dependencies: job_dependencies, is_cached }) in jobs().zip(done) {
+            dependencies.files.extend(job_dependencies.files);
+            dependencies.folders.extend(job_dependencies.folders);
             let path = self.out_dir.join(&plan.archive.as_ref().unwrap_or(job).output);
             outputs.push(Output {
                 input: job.source.clone(),
@@ -165,6 +175,7 @@ impl<'a> Session<'a> {
         Ok((outputs, dependencies))
     }
 
+    /// Fails if an output would overwrite one of the source files.
     fn refuse_overwriting(&self, plan: &Plan) -> Result<()> {
         let sources = distinct(plan.compiles.iter().map(|job| files::real_or_same(&job.source)));
         let folder = files::real_or_same(&self.out_dir);

@@ -1,4 +1,4 @@
-//! The nvcc commands that a build consists of.
+//! Working out the nvcc commands that a build consists of.
 
 use std::ffi::OsString;
 use std::path::PathBuf;
@@ -13,24 +13,24 @@ use crate::host;
 use crate::nvcc::Nvcc;
 use crate::options::FileOptions;
 use crate::sources::{Pattern, SourceFile};
-use crate::targets::Support;
+use crate::targets::ArchSupport;
 
 /// One run of nvcc.
 #[derive(Default)]
 pub struct Job {
     pub name: String,
     pub gpu: Option<String>,
-    /// The file to make, in the staging folder.
+    /// The name of the output file, within the staging folder.
     pub output: String,
-    /// What to make: `-ptx`, `-c`, `-dlink`.
+    /// The flags that select the kind of output, such as `-ptx`, `-c` or `-dlink`.
     pub mode: Vec<String>,
     pub arch: Vec<String>,
     pub flags: Vec<OsString>,
-    /// How many architectures nvcc can work on at once.
-    pub width: usize,
-    /// Empty for a link.
+    /// The number of virtual architectures, which nvcc can compile in parallel.
+    pub arch_count: usize,
+    /// The source file. It is empty for a device link or an archive.
     pub source: PathBuf,
-    /// In place of a source: the outputs of earlier jobs.
+    /// For a device link or an archive, the input objects, which are outputs of earlier jobs.
     pub objects: Vec<String>,
 }
 
@@ -39,14 +39,14 @@ pub struct Plan {
     pub compiles: Vec<Job>,
     pub device_link: Option<Job>,
     pub archive: Option<Job>,
-    /// Some output has PTX and no native code.
+    /// Whether some output has only PTX and no native code, so that the driver must compile it.
     pub relies_on_ptx: bool,
 }
 
 impl Plan {
     pub fn new(
         nvcc: &Nvcc,
-        support: &Support<'_>,
+        arch_support: &ArchSupport<'_>,
         compilation: &Compilation,
         emit: &Emit,
         sources: &[SourceFile],
@@ -56,29 +56,26 @@ impl Plan {
             return Err(Error::invalid("device linking and LTO need objects or a library"));
         }
         let is_windows = nvcc.system().target().os() == Os::Windows;
-        let (object, object_flag) =
+        let (object_extension, object_flag) =
             (if is_windows { "obj" } else { "o" }, host::object_flag(nvcc.system()));
 
-        let default = compilation.asked_for(nvcc.home.toolkit())?;
+        let requested = compilation.requested_architectures(nvcc.home.toolkit())?;
 
         let mut plan = Self::default();
         let resolved = Memo::default();
         let mut all_codes = Vec::new();
-        for (source, options) in sources.iter().zip(options_of_each(compilation, sources)?) {
+        for (source, options) in sources.iter().zip(options_per_source(compilation, sources)?) {
             let codes = &resolved.get(options.arch.clone(), || {
-                let own = options.arch.as_deref().map(arch::parse).transpose()?;
-                support.resolve(own.as_deref().or(default.as_deref()))
+                let overridden = options.arch.as_deref().map(arch::parse).transpose()?;
+                arch_support.resolve(overridden.as_deref().or(requested.as_deref()))
             })?;
             all_codes.extend_from_slice(codes);
             plan.relies_on_ptx |= *emit == Emit::Ptx || codes.iter().all(|code| code.gpu.is_none());
             nvcc.check_path(&source.path)?;
             let mut flags = nvcc.flags(&options)?;
-            // nvcc knows `.cu` in small letters only.
-            if source
-                .path
-                .extension()
-                .is_some_and(|end| end != "cu" && end.eq_ignore_ascii_case("cu"))
-            {
+            // nvcc recognises the extension `.cu` only in lower case.
+            let extension = source.path.extension().unwrap_or_default();
+            if extension != "cu" && extension.eq_ignore_ascii_case("cu") {
                 flags.push("-x=cu".into());
             }
             let job = |extension: &str, mode: &[&str], codes: &[Gencode]| Job {
@@ -90,7 +87,7 @@ impl Plan {
                     if compilation.lto { Gencode::lto_flag } else { Gencode::flag },
                 ),
                 flags: flags.clone(),
-                width: codes.chunk_by(|a, b| a.compute == b.compute).count(),
+                arch_count: codes.chunk_by(|a, b| a.compute == b.compute).count(),
                 source: source.path.clone(),
                 ..Job::default()
             };
@@ -98,7 +95,7 @@ impl Plan {
                 Emit::Ptx => plan.compiles.push(job("ptx", &["-ptx"], &[oldest_ptx(codes)])),
                 Emit::Fatbin => plan.compiles.push(job("fatbin", &["-fatbin"], codes)),
                 Emit::Cubin => {
-                    // Of two ways to one GPU, the newer serves.
+                    // If two virtual architectures lead to the same GPU, use the newer one.
                     let newest =
                         |gpu| Some((gpu, *codes.iter().rfind(|code| code.gpu == Some(gpu))?));
                     let by_gpu = distinct(codes.iter().filter_map(|code| newest(code.gpu?)));
@@ -113,7 +110,7 @@ impl Plan {
                     }
                 }
                 _ => plan.compiles.push(job(
-                    object,
+                    object_extension,
                     &[if compilation.device_link { "-dc" } else { "-c" }, object_flag],
                     codes,
                 )),
@@ -121,7 +118,7 @@ impl Plan {
         }
 
         let host_flags: Vec<OsString> = nvcc.host_flags(&compilation.common);
-        let linking = |name: &str, output: String, mode: &[&str], objects: Vec<String>| Job {
+        let link_job = |name: &str, output: String, mode: &[&str], objects: Vec<String>| Job {
             name: name.to_owned(),
             output,
             mode: mode.iter().map(|flag| (*flag).to_owned()).collect(),
@@ -132,14 +129,15 @@ impl Plan {
         let mut objects: Vec<_> = plan.compiles.iter().map(|job| job.output.clone()).collect();
         if compilation.device_link {
             let mode = ["-dlink", object_flag, "-dlto"];
-            let mut job = linking(
+            let mut job = link_job(
                 "device link",
-                format!("device.link.{object}"),
+                format!("device.link.{object_extension}"),
                 &mode[..2 + usize::from(compilation.lto)],
                 objects.clone(),
             );
             job.flags.extend(["-L".into(), nvcc.home.link_folder().into()]);
-            // With LTO the code is generated here, so flags such as `-lineinfo` apply here.
+            // With LTO, machine code is generated at link time, so flags such as `-lineinfo` must
+            // be passed to the link.
             job.flags.extend(compilation.common.flags.iter().map(Into::into));
             objects.push(job.output.clone());
             plan.device_link = Some(Job { arch: flags_for(&all_codes, Gencode::flag), ..job });
@@ -152,38 +150,47 @@ impl Plan {
             }
             let output = if is_windows { format!("{name}.lib") } else { format!("lib{name}.a") };
             plan.archive =
-                Some(linking(name, output, &["-lib", "-Wno-deprecated-gpu-targets"], objects));
+                Some(link_job(name, output, &["-lib", "-Wno-deprecated-gpu-targets"], objects));
         }
         Ok(plan)
     }
 }
 
-/// The PTX that serves all of `codes`. With a suffix, it would serve only its own GPUs.
+/// Returns the PTX target that can run on all of `codes`, which is the oldest. A suffix such as the
+/// `a` of `compute_90a` is dropped unless all of `codes` have that target, since such PTX runs only
+/// on its own GPUs.
 fn oldest_ptx(codes: &[Gencode]) -> Gencode {
     let oldest = codes[0].compute;
-    let is_alone = codes.iter().all(|code| code.compute == oldest);
-    Gencode::ptx(Sm { suffix: oldest.suffix.filter(|_| is_alone), ..oldest })
+    let is_only_target = codes.iter().all(|code| code.compute == oldest);
+    Gencode::ptx(if is_only_target { oldest } else { Sm { suffix: None, ..oldest } })
 }
 
 fn flags_for(codes: &[Gencode], flag: fn(Gencode) -> String) -> Vec<String> {
     distinct(codes.iter().copied().map(flag))
 }
 
-fn options_of_each(compilation: &Compilation, sources: &[SourceFile]) -> Result<Vec<FileOptions>> {
-    let mut each = vec![compilation.common.clone(); sources.len()];
-    for (text, more) in &compilation.overrides {
-        let pattern = Pattern::new(text)?;
+/// Returns the options of each source: the common options, merged with every override that matches
+/// it. An override that matches no source is an error.
+fn options_per_source(
+    compilation: &Compilation,
+    sources: &[SourceFile],
+) -> Result<Vec<FileOptions>> {
+    let mut per_source = vec![compilation.common.clone(); sources.len()];
+    for (glob, extra) in &compilation.overrides {
+        let pattern = Pattern::new(glob)?;
         let is_match = |source: &SourceFile| {
-            pattern.matches(&source.path) || source.path == absolute(text.as_ref())
+            pattern.matches(&source.path) || source.path == absolute(glob.as_ref())
         };
         if !sources.iter().any(is_match) {
             return Err(Error::invalid(format!(
-                "`{text}` is configured, but matches no file to compile"
+                "the pattern `{glob}` given to `configure` matches no file to compile"
             )));
         }
-        for (options, _) in each.iter_mut().zip(sources).filter(|(_, source)| is_match(source)) {
-            *options = options.and(more);
+        for (options, _) in
+            per_source.iter_mut().zip(sources).filter(|(_, source)| is_match(source))
+        {
+            *options = options.merged_with(extra);
         }
     }
-    Ok(each)
+    Ok(per_source)
 }

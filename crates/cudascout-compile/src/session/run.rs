@@ -1,4 +1,5 @@
-//! Getting each job's output, from the cache or from nvcc.
+//! Getting each job's output, from the cache or from nvcc. The outputs go to a temporary *staging
+//! folder*, and are moved into place once every job has succeeded.
 
 use std::ffi::OsString;
 use std::fs;
@@ -13,9 +14,10 @@ use cudascout_store::disk::Staging;
 use super::plan::Job;
 use super::{Dependencies, Event};
 use crate::jobs;
-use crate::nvcc::{Nvcc, words_or_failure};
+use crate::nvcc::{Nvcc, messages_or_error};
 
-/// A guess for a file that was never timed: a start-up cost, and a rate.
+/// The estimate for a file that has never been timed is this start-up cost, plus its size divided
+/// by [`SOURCE_BYTES_PER_SECOND`].
 const SECONDS_TO_START: f64 = 1.0;
 const SOURCE_BYTES_PER_SECOND: f64 = 6000.0;
 
@@ -27,7 +29,7 @@ pub struct Runner<'a> {
     pub observer: &'a (dyn Fn(Event<'_>) + Sync),
 }
 
-/// A job whose output is in the staging folder.
+/// The result of a finished job, whose output file is in the staging folder.
 #[derive(Default)]
 pub struct Done {
     pub dependencies: Dependencies,
@@ -36,24 +38,26 @@ pub struct Done {
 
 impl Runner<'_> {
     pub fn compile_all(&self, jobs: &[Job]) -> Result<Vec<Done>> {
-        // nvcc cannot write below a comma, nor below a space with `--threads`.
-        let is_plain = !self.staging.to_string_lossy().contains([' ', ',']);
-        let elsewhere = (!is_plain).then(|| Staging::within(&std::env::temp_dir())).transpose()?;
-        let folder = elsewhere.as_ref().map_or(self.staging, Staging::path);
+        // nvcc cannot write to a path that has a comma or, with `--threads`, a space. For such a
+        // path, compile in a temporary folder and copy the outputs.
+        let is_safe_path = !self.staging.to_string_lossy().contains([' ', ',']);
+        let temporary =
+            (!is_safe_path).then(|| Staging::within(&std::env::temp_dir())).transpose()?;
+        let folder = temporary.as_ref().map_or(self.staging, Staging::path);
 
         let cost = |job: &Job| {
             let size = job.source.metadata().map_or(0, |file| file.len());
             let guess =
-                (SECONDS_TO_START + size as f64 / SOURCE_BYTES_PER_SECOND) * job.width as f64;
+                (SECONDS_TO_START + size as f64 / SOURCE_BYTES_PER_SECOND) * job.arch_count as f64;
             self.compiler.last_seconds(&job.source, job.output.as_ref()).unwrap_or(guess)
         };
         jobs::longest_first(&Vec::from_iter(jobs.iter().map(cost)), self.cores, |index, rank| {
             let job = &jobs[index];
-            let (made, wanted) = (folder.join(&job.output), self.staging.join(&job.output));
-            let threads = (self.cores / jobs.len()).clamp(1, job.width.max(1));
-            let done = self.compile(job, &made, rank, threads)?;
-            if made != wanted {
-                fs::copy(made, &wanted).cannot("write", &wanted)?;
+            let (output, staged) = (folder.join(&job.output), self.staging.join(&job.output));
+            let threads = (self.cores / jobs.len()).clamp(1, job.arch_count.max(1));
+            let done = self.compile(job, &output, rank, threads)?;
+            if output != staged {
+                fs::copy(output, &staged).cannot("write", &staged)?;
             }
             Ok(done)
         })
@@ -62,61 +66,65 @@ impl Runner<'_> {
     /// Links the device code of objects in the staging folder.
     pub fn link(&self, job: &Job) -> Result<Done> {
         let label = Path::new(&job.name);
-        let tell = |_: &Path, stale: &Stale<'_>| (self.observer)(Event::Stale(label, stale));
-        let linked = self.run_in_staging(job, &tell)?;
-        let words = words_or_failure(linked.status, &linked.printed, "link the device code")?;
-        (self.observer)(Event::Finished(label, &words));
+        let on_stale = |_: &Path, stale: &Stale<'_>| (self.observer)(Event::Stale(label, stale));
+        let linked = self.run_in_staging(job, &on_stale)?;
+        let messages = messages_or_error(linked.status, &linked.printed, "link the device code")?;
+        (self.observer)(Event::Finished(label, &messages));
         Ok(Done::default())
     }
 
     /// Puts objects of the staging folder into a library.
     pub fn archive(&self, job: &Job) -> Result<()> {
-        let made = self.run_in_staging(job, &|_, _| {})?;
-        words_or_failure(made.status, &made.printed, &format!("make {}", job.output)).map(drop)
+        let archived = self.run_in_staging(job, &|_, _| {})?;
+        messages_or_error(archived.status, &archived.printed, &format!("make {}", job.output))
+            .map(drop)
     }
 
-    /// `threads` is for when nvcc runs its own steps.
+    /// Compiles one source to `output`. `threads` becomes `--threads`, for when the call is left to
+    /// nvcc rather than run step by step.
     fn compile(&self, job: &Job, output: &Path, rank: usize, threads: usize) -> Result<Done> {
         let call = self.call(job, [job.source.clone().into(), "-o".into(), output.into()]);
-        let tell = |source: &Path, stale: &Stale<'_>| (self.observer)(Event::Stale(source, stale));
+        let on_stale =
+            |source: &Path, stale: &Stale<'_>| (self.observer)(Event::Stale(source, stale));
         let threads = self.nvcc.has_threads().then(|| format!("--threads={threads}").into());
-        let rule = output.with_file_name(format!("{}.d", job.output));
-        let mut request = nvcc::Job::new(&call, &tell);
+        let depfile = output.with_file_name(format!("{}.d", job.output));
+        let mut request = nvcc::Job::new(&call, &on_stale);
         request.rank = rank;
         request.for_nvcc = threads.as_slice();
-        request.rule_if_uncached = Some(&rule);
+        request.rule_if_uncached = Some(&depfile);
         let Compiled { status, printed, is_cached, inputs } = self.compiler.compile(&request)?;
-        let words =
-            words_or_failure(status, &printed, &format!("compile {}", job.source.display()))?;
-        (self.observer)(Event::Finished(&job.source, &words));
+        let messages =
+            messages_or_error(status, &printed, &format!("compile {}", job.source.display()))?;
+        (self.observer)(Event::Finished(&job.source, &messages));
 
         let Inputs { mut files, folders } = inputs.unwrap_or_else(|| Inputs {
-            files: nvcc::prerequisites(&files::read_text(&rule).unwrap_or_default()),
+            files: nvcc::prerequisites(&files::read_text(&depfile).unwrap_or_default()),
             folders: call.values(Role::Folder).map(PathBuf::from).collect(),
         });
         files.extend(call.values(Role::OptionsFile).map(PathBuf::from).chain([job.source.clone()]));
-        let whole = |paths: Vec<PathBuf>| {
+        let to_absolute = |paths: Vec<PathBuf>| {
             paths.iter().map(|path| absolute(&Path::new(".").join(path))).collect()
         };
         Ok(Done {
-            dependencies: Dependencies { files: whole(files), folders: whole(folders) },
+            dependencies: Dependencies { files: to_absolute(files), folders: to_absolute(folders) },
             is_cached,
         })
     }
 
     fn call(&self, job: &Job, more: impl IntoIterator<Item = OsString>) -> Call {
-        let own =
+        let args =
             job.mode.iter().chain(&job.arch).map(OsString::from).chain(job.flags.iter().cloned());
-        self.compiler.call_of_nvcc(&Vec::from_iter(own.chain(more)))
+        self.compiler.call_of_nvcc(&Vec::from_iter(args.chain(more)))
     }
 
-    /// By relative names, so that the staging folder leaves no trace in the result.
-    fn run_in_staging(&self, job: &Job, tell: &dyn Fn(&Path, &Stale<'_>)) -> Result<Compiled> {
+    /// Runs a link or archive job inside the staging folder. It uses relative paths, so that the
+    /// folder's temporary name does not end up in the output.
+    fn run_in_staging(&self, job: &Job, on_stale: &dyn Fn(&Path, &Stale<'_>)) -> Result<Compiled> {
         let objects = job.objects.iter().map(|name| Path::new(".").join(name).into());
         let call = self.call(job, objects.chain(["-o".into(), job.output.clone().into()]));
         let mut command = self.compiler.toolchain.command();
-        // It keeps the names of temporary files out of the result.
+        // `--objdir-as-tempdir` keeps the names of temporary files out of the output.
         command.args(&call.args).arg("--objdir-as-tempdir").current_dir(self.staging);
-        self.compiler.link(&mut command, &nvcc::Job::new(&call, tell))
+        self.compiler.link(&mut command, &nvcc::Job::new(&call, on_stale))
     }
 }

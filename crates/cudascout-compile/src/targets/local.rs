@@ -1,4 +1,4 @@
-//! This machine's GPUs and driver, as far as a build depends on them.
+//! Querying this machine's GPUs and driver, for a build that depends on them.
 
 use std::cell::OnceCell;
 use std::path::PathBuf;
@@ -8,43 +8,47 @@ use cudascout_catalog::compat::Driver;
 use cudascout_engine::Found;
 use cudascout_hardware::{Hardware, ask_tools};
 
-/// Asks the driver about a machine, in a child process.
-pub type Ask<'a> = &'a dyn Fn() -> Option<Hardware>;
+/// A function that queries the driver in a subprocess. It returns `None` if it cannot.
+pub type HardwareQuery<'a> = &'a dyn Fn() -> Option<Hardware>;
 
-/// Asking starts the driver, which can take seconds. So it is done once, and only if it matters.
-pub struct Local<'a> {
+/// Lazy access to this machine's GPUs and driver. A query initialises the driver, which can take
+/// seconds, so it is made at most once, and only if the answer is needed.
+pub struct LocalHardware<'a> {
     pub system: &'a System,
     pub driver: Option<Found>,
-    /// The front end's way to ask, if it has one.
-    pub ask: Ask<'a>,
-    /// The toolkit's own program for that.
+    /// The front end's own query, which is tried first.
+    pub ask: HardwareQuery<'a>,
+    /// The path of the toolkit's `__nvcc_device_query`, which is one of the fallbacks.
     pub device_query: PathBuf,
-    pub asked: OnceCell<Hardware>,
+    pub queried: OnceCell<Hardware>,
 }
 
-impl Local<'_> {
+impl LocalHardware<'_> {
     pub fn hardware(&self) -> &Hardware {
-        self.asked.get_or_init(|| {
-            let told = (self.ask)().filter(|hardware| hardware.driver.is_some());
-            told.unwrap_or_else(|| ask_tools(self.by_files(), self.system, &self.device_query))
+        self.queried.get_or_init(|| {
+            let reported = (self.ask)().filter(|hardware| hardware.driver.is_some());
+            reported.unwrap_or_else(|| {
+                ask_tools(self.detect_from_files(), self.system, &self.device_query)
+            })
         })
     }
 
-    /// The hardware, if the build has asked for the GPUs.
-    pub fn if_asked(&self) -> Option<&Hardware> {
-        self.asked.get()
+    /// Returns the hardware if the GPUs have already been queried, without starting a query.
+    pub fn if_queried(&self) -> Option<&Hardware> {
+        self.queried.get()
     }
 
-    /// The hardware, with a driver whose release is known if that is possible.
+    /// Returns the hardware, including the driver's CUDA version if possible. The driver is queried
+    /// only if its files do not show that version.
     pub fn with_driver(&self) -> Hardware {
-        let by_files = self.if_asked().cloned().unwrap_or_else(|| self.by_files());
-        match by_files.driver {
+        let known = self.if_queried().cloned().unwrap_or_else(|| self.detect_from_files());
+        match known.driver {
             Some(Driver { cuda: None, .. }) => self.hardware().clone(),
-            _ => by_files,
+            _ => known,
         }
     }
 
-    fn by_files(&self) -> Hardware {
+    fn detect_from_files(&self) -> Hardware {
         Hardware::from_files(self.system, self.driver.as_ref())
     }
 }

@@ -1,4 +1,4 @@
-//! Which GPUs to compile for.
+//! Choosing the GPU architectures to compile for.
 
 mod local;
 
@@ -7,28 +7,31 @@ use cudascout_catalog::arch::{Gencode, Item, Sm, VARIABLES, parse};
 use cudascout_catalog::compat;
 use cudascout_hardware::{Misfit, list_gpus};
 
-pub use self::local::{Ask, Local};
+pub use self::local::{HardwareQuery, LocalHardware};
 
-/// For a machine without a GPU: Ampere, Ada and Hopper, and PTX for all that follow.
+/// The default architectures on a machine without a GPU: Ampere, Ada and Hopper. PTX for the last
+/// one is added, for newer GPUs.
 const PORTABLE: [u32; 4] = [80, 86, 89, 90];
 
-/// What the user's variables ask for, if any is set.
+/// Returns the architectures in the first of the [`VARIABLES`] that is set, such as
+/// `CUDASCOUT_ARCH`.
 pub fn from_variables(system: &System) -> Result<Option<Vec<Item>>> {
-    let stated = VARIABLES.iter().find_map(|name| Some((name, system.text_var(name)?)));
-    stated.map(|(name, list)| parse(&list).map_err(|error| error.within(name))).transpose()
+    let first_set = VARIABLES.iter().find_map(|name| Some((name, system.text_var(name)?)));
+    first_set.map(|(name, list)| parse(&list).map_err(|error| error.within(name))).transpose()
 }
 
-/// What one nvcc can compile for, on one machine.
-pub struct Support<'a> {
-    pub local: Local<'a>,
-    /// In order.
+/// The architectures that one nvcc supports, and the machine that it runs on.
+pub struct ArchSupport<'a> {
+    pub local: LocalHardware<'a>,
+    /// The supported compute capabilities, in ascending order: `86` for sm_86.
     pub numbers: Vec<u32>,
-    /// nvcc's own, if it is known.
+    /// nvcc's CUDA release, if it is known.
     pub release: Option<Version>,
 }
 
-impl Support<'_> {
-    /// The code for `items`, or with none, for the local GPUs or else a portable set.
+impl ArchSupport<'_> {
+    /// Returns the `-gencode` targets for the requested `items`. With `None`, they are those of the
+    /// local GPUs or, without any that nvcc supports, the [`PORTABLE`] set.
     pub fn resolve(&self, items: Option<&[Item]>) -> Result<Vec<Gencode>> {
         let mut codes = Vec::new();
         match items {
@@ -41,8 +44,8 @@ impl Support<'_> {
             codes.extend(self.with_ptx(self.numbers.last().copied()));
         }
         let gpus = || codes.iter().filter_map(|code| code.gpu);
-        if let Some(family) =
-            gpus().find(|sm| sm.suffix == Some('f') && gpus().any(|o| o == Sm::plain(sm.number)))
+        if let Some(family) = gpus()
+            .find(|sm| sm.suffix == Some('f') && gpus().any(|other| other == Sm::plain(sm.number)))
         {
             return Err(Error::invalid(format!(
                 "nvcc cannot build both sm_{} and sm_{family}",
@@ -72,59 +75,71 @@ impl Support<'_> {
                 self.numbers.iter().copied().filter(|n| n % 10 == 0 || Some(*n) == oldest),
             )),
             Item::Native => self.for_local_gpus().ok_or_else(|| {
-                let cause = self.unserved().unwrap_or("no GPU was found".to_owned());
+                let cause =
+                    self.describe_unsupported_gpus().unwrap_or("no GPU was found".to_owned());
                 Error::not_found(format!("`native` was asked for, but {cause}"))
                     .with_help("name the architectures, as in CUDASCOUT_ARCH=sm_90".to_owned())
             }),
         }
     }
 
-    /// What the user must hear of a build. `relies_on_ptx` says that some output has no native code.
+    /// Returns warnings about output that will not run well on this machine's GPUs or driver.
+    /// `relies_on_ptx` says that some output has no native code.
     pub fn warnings(&self, relies_on_ptx: bool) -> Vec<String> {
         let mut warnings = Vec::new();
-        if let Some(hardware) = self.local.if_asked() {
+        if let Some(hardware) = self.local.if_queried() {
             let advice = hardware
                 .best_release(None)
-                .map(|best| format!("; CUDA {best} can"))
+                .map(|best| format!("; CUDA {best} can build for this machine"))
                 .unwrap_or_default();
             warnings.extend(
-                self.unserved()
+                self.describe_unsupported_gpus()
                     .map(|cause| format!("{cause}, so the kernels will not run there{advice}")),
             );
             let newer = hardware
                 .gpus
                 .iter()
                 .filter(|gpu| self.code_for(gpu.number).is_some_and(|code| code.gpu.is_none()));
-            let newer = Some(list_gpus(newer)).filter(|names| !names.is_empty());
-            warnings.extend(newer.map(|names| format!("this nvcc is older than {names}, which gets only PTX, compiled when it is loaded")));
+            let names = list_gpus(newer);
+            if !names.is_empty() {
+                warnings.push(format!(
+                    "this nvcc is older than {names}, which gets only PTX, compiled when it is \
+                     loaded"
+                ));
+            }
         }
-        let is_relevant = relies_on_ptx || self.local.if_asked().is_some();
-        let Some(release) = self.release.filter(|_| is_relevant && !self.local.system.is_cross())
-        else {
+        let is_relevant = relies_on_ptx || self.local.if_queried().is_some();
+        if !is_relevant || self.local.system.is_cross() {
             return warnings;
-        };
-        for misfit in self.local.with_driver().misfits(release) {
-            match misfit {
-            Misfit::DriverTooOld(..) => warnings.push(format!("CUDA {release} {misfit}, so the kernels will not run on this machine")),
-            Misfit::PtxTooNew(..) if relies_on_ptx => warnings.push(format!("CUDA {release} {misfit}, so this PTX will not load on this machine; native code would")),
-            _ => {}
         }
+        let Some(release) = self.release else { return warnings };
+        for misfit in self.local.with_driver().misfits(release) {
+            let consequence = match misfit {
+                Misfit::DriverTooOld(..) => "the kernels will not run on this machine",
+                Misfit::PtxTooNew(..) if relies_on_ptx => {
+                    "this PTX will not load on this machine; native code would"
+                }
+                _ => continue,
+            };
+            warnings.push(format!("CUDA {release} {misfit}, so {consequence}"));
         }
         warnings
     }
 
-    /// Whether nvcc is of this release or later. One of unknown release is taken to be.
+    /// Returns whether nvcc is from this CUDA release or a later one. An unknown release counts as
+    /// new enough.
     fn is_at_least(&self, release: [u32; 2]) -> bool {
-        self.release.is_none_or(|ours| ours >= Version::new(&release))
+        self.release.is_none_or(|own_release| own_release >= Version::new(&release))
     }
 
     fn for_local_gpus(&self) -> Option<Vec<Gencode>> {
         let gpus = self.local.hardware().numbers().into_iter();
-        Some(gpus.filter_map(|gpu| self.code_for(gpu)).collect::<Vec<_>>())
-            .filter(|codes| !codes.is_empty())
+        let codes: Vec<_> = gpus.filter_map(|gpu| self.code_for(gpu)).collect();
+        (!codes.is_empty()).then_some(codes)
     }
 
-    /// Native code for a GPU, or if it is newer than nvcc, the newest PTX that it can run.
+    /// Returns the target for a GPU's compute capability: native code if nvcc supports it, or else
+    /// the newest PTX that the GPU can run. Returns `None` if the GPU is too old for this nvcc.
     fn code_for(&self, gpu: u32) -> Option<Gencode> {
         let targets = || self.numbers.iter().copied().map(Sm::plain);
         let native = targets().find(|target| compat::current_number(target.number) == gpu);
@@ -133,16 +148,16 @@ impl Support<'_> {
             .or_else(|| targets().rfind(|target| target.number < gpu).map(Gencode::ptx))
     }
 
-    /// The words for the local GPUs that are too old for nvcc, if there are any.
-    fn unserved(&self) -> Option<String> {
+    /// Returns a message that lists the local GPUs that are too old for this nvcc, if there are
+    /// any.
+    fn describe_unsupported_gpus(&self) -> Option<String> {
         let gpus =
             self.local.hardware().gpus.iter().filter(|gpu| self.code_for(gpu.number).is_none());
-        Some(list_gpus(gpus))
-            .filter(|names| !names.is_empty())
-            .map(|names| format!("this nvcc cannot build for {names}"))
+        let names = list_gpus(gpus);
+        (!names.is_empty()).then(|| format!("this nvcc cannot build for {names}"))
     }
 
-    /// Code for those of `numbers` that nvcc supports, and PTX of the last.
+    /// Returns native code for each of `numbers` that nvcc supports, plus PTX for the last of them.
     fn with_ptx(&self, numbers: impl IntoIterator<Item = u32>) -> Vec<Gencode> {
         let mut codes = Vec::new();
         for number in numbers {
@@ -154,13 +169,14 @@ impl Support<'_> {
         codes
     }
 
+    /// Fails if this nvcc does not support the architecture `sm`.
     fn require(&self, sm: Sm) -> Result<()> {
-        let has_suffix = match sm.suffix {
+        let supports_suffix = match sm.suffix {
             Some('a') => sm.number >= 90,
             Some(_) => sm.number >= 100 && self.is_at_least([12, 9]),
             None => true,
         };
-        if has_suffix && self.numbers.contains(&sm.number) {
+        if supports_suffix && self.numbers.contains(&sm.number) {
             return Ok(());
         }
         let known: Vec<_> = self.numbers.iter().map(u32::to_string).collect();
@@ -182,21 +198,21 @@ mod tests {
 
     use super::*;
 
-    /// What CUDA 12.8 makes of the machine's settings.
+    /// Returns the targets that CUDA 12.8 would compile for on `machine`, such as "86 ptx120".
     fn resolve(machine: &Machine) -> Result<String> {
         let system = machine.system();
         let numbers = [75, 80, 86, 89, 90, 100, 120].into();
-        let local = Local {
+        let local = LocalHardware {
             system: &system,
             driver: None,
             ask: &|| None,
             device_query: machine.path("/none"),
-            asked: OnceCell::new(),
+            queried: OnceCell::new(),
         };
-        let support = Support { local, numbers, release: "12.8".parse().ok() };
+        let arch_support = ArchSupport { local, numbers, release: "12.8".parse().ok() };
         let name =
             |code: Gencode| code.gpu.map_or(format!("ptx{}", code.compute), |gpu| gpu.to_string());
-        let codes = support.resolve(from_variables(&system)?.as_deref())?;
+        let codes = arch_support.resolve(from_variables(&system)?.as_deref())?;
         Ok(codes.into_iter().map(name).collect::<Vec<_>>().join(" "))
     }
 
@@ -228,7 +244,7 @@ mod tests {
 
     #[test]
     fn what_this_nvcc_cannot_build_is_named() {
-        for (list, words) in [
+        for (list, expected) in [
             ("70", "does not support the architecture sm_70"),
             ("volta", "it supports 75, 80"),
             ("80a", "sm_80a"),
@@ -236,7 +252,7 @@ mod tests {
             ("native", "no GPU"),
             ("sm_x", "CUDAARCHS: unknown architecture `sm_x`"),
         ] {
-            assert_says(resolve(&Machine::linux().var("CUDAARCHS", list)).unwrap_err(), words);
+            assert_says(resolve(&Machine::linux().var("CUDAARCHS", list)).unwrap_err(), expected);
         }
     }
 
