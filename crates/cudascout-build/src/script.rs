@@ -1,4 +1,5 @@
-//! What Cargo tells a build script, and what the script tells Cargo.
+//! A build script's interface to Cargo: the variables that Cargo sets, and the directives that the
+//! script prints.
 
 use std::fmt::Display;
 use std::fs;
@@ -11,10 +12,12 @@ use cudascout_engine::Project;
 use cudascout_hardware::{VISIBLE_DEVICES, kernel};
 use cudascout_home::Home;
 
-const ANY_HOST: Platform = Platform::new(Os::Linux, Arch::X86_64);
+/// A placeholder for a host platform that CUDA does not support, where a build may still skip CUDA.
+const FALLBACK_HOST: Platform = Platform::new(Os::Linux, Arch::X86_64);
 
-/// Cargo sets these itself, and reruns the script when they change. `PWD` would rerun it at
-/// every `cd`. The last four change no result, and Cargo would write a password in one to the disk.
+/// Prefixes of the variables that get no `rerun-if-env-changed` directive. Cargo sets the first
+/// five itself, and reruns the script when they change. `PWD` would rerun it after every `cd`. The
+/// last four change no output, and if one contained a password, Cargo would write it to disk.
 const UNWATCHED: [&str; 10] = [
     "CARGO_",
     "DEP_",
@@ -28,20 +31,22 @@ const UNWATCHED: [&str; 10] = [
     vars::OFFLINE,
 ];
 
-/// One call from a build script. When it goes, Cargo hears of every variable that was read.
+/// The context of one `Link` or `Kernels` call in a build script. On drop, it prints
+/// `rerun-if-env-changed` for the environment variables that were read.
 pub struct Script {
     pub system: System,
     pub out_dir: PathBuf,
 }
 
 impl Script {
-    /// It is an error outside a build script.
+    /// Starts a call, and declares our `cfg` names to Cargo. Fails outside a build script.
     pub fn start() -> Result<Self> {
         println!("cargo::rustc-check-cfg=cfg(cuda_major, values(any()))");
         println!("cargo::rustc-check-cfg=cfg(cuda_at_least, values(any()))");
         println!("cargo::rustc-check-cfg=cfg(cuda_skipped)");
-        let system = System::of_process(Platform::current().unwrap_or(ANY_HOST));
-        // Before reads are recorded: turning the log on is no reason to run the script again.
+        let system = System::of_process(Platform::current().unwrap_or(FALLBACK_HOST));
+        // Start logging before variable reads are recorded, so that turning the log on does not
+        // rerun the script.
         logging::start(&system)?;
         let system = system.recording_reads();
         let out_dir = system.var("OUT_DIR").map(PathBuf::from);
@@ -51,23 +56,26 @@ impl Script {
         Ok(Self { system, out_dir })
     }
 
-    /// Whether to go without CUDA. If so, the crate is told through a `cfg`.
-    pub fn skips(&self) -> bool {
-        let skips = self.system.var("DOCS_RS").is_some() | self.system.is_on(vars::SKIP);
-        if skips {
+    /// Returns whether `DOCS_RS` or `CUDASCOUT_SKIP` asks to build without CUDA. If so, it also
+    /// sets the crate's `cuda_skipped` cfg.
+    pub fn skips_cuda(&self) -> bool {
+        let skips_cuda = self.system.var("DOCS_RS").is_some() | self.system.is_on(vars::SKIP);
+        if skips_cuda {
             println!("cargo::rustc-cfg=cuda_skipped");
             println!("cargo::rustc-env=CUDASCOUT_CUDA_VERSION=unknown");
         }
-        skips
+        skips_cuda
     }
 
-    /// The machine, with Cargo's target, and without the links that builds leave in `target`.
-    pub fn machine(&self) -> Result<System> {
-        // An unsupported host was let through, since it may skip CUDA.
+    /// Returns the environment in which to search for a toolkit. It has Cargo's target platform,
+    /// and its library search path omits the folders in `target`, where earlier builds left
+    /// symlinks to CUDA's libraries.
+    pub fn search_system(&self) -> Result<System> {
+        // Reject an unsupported host now. `start` allowed it, in case the build skips CUDA.
         Platform::current()?;
         let triple =
             self.system.text_var("TARGET").ok_or_else(|| Error::invalid("TARGET is not set"))?;
-        let name = self.loaders_variable();
+        let name = self.library_path_variable();
         let script = std::env::current_exe().unwrap_or_default();
         let profiles = [&self.out_dir, &script].map(|path| profile_folder(path));
         let mut search_path = self.system.search_path(name);
@@ -80,58 +88,65 @@ impl Script {
             .with_var(name, self.system.join_paths(search_path)))
     }
 
-    /// Whether `build.build-dir` puts `OUT_DIR` outside `target`. Cargo starts a script with the
-    /// profile's folder in `target` on the loader's path.
-    pub fn builds_apart(&self) -> bool {
+    /// Returns whether `build.build-dir` puts `OUT_DIR` outside `target`. Cargo runs a script with
+    /// the profile's folder in `target` on the library search path, so this checks whether the
+    /// script's own profile folder is missing from that path.
+    pub fn has_separate_build_dir(&self) -> bool {
         let script = std::env::current_exe().unwrap_or_default();
-        let path = self.system.search_path(self.loaders_variable());
+        let path = self.system.search_path(self.library_path_variable());
         profile_folder(&script).is_some_and(|profile| {
             !path.iter().any(|folder| files::real_or_same(folder) == profile)
         })
     }
 
-    fn loaders_variable(&self) -> &'static str {
+    fn library_path_variable(&self) -> &'static str {
         if self.system.host().os() == Os::Windows { "PATH" } else { "LD_LIBRARY_PATH" }
     }
 
-    /// Every crate starts from the same request, so that one binary gets one CUDA major.
+    /// Selects a toolkit that meets the version `requirements`, and has the components in `needs`.
+    /// The toolkit that a crate without requirements would get is preferred, so that all the crates
+    /// of one binary use the same CUDA major version.
     pub fn select(&self, requirements: &[String], needs: &[catalog::Entry]) -> Result<Toolkit> {
-        let request = Request::new().system(self.machine()?).for_compiling();
+        let request = Request::new().system(self.search_system()?).for_compiling();
         let mut required = Requirement::default();
         for requirement in requirements {
             required.intersect(&requirement.parse()?);
         }
-        let common = request.find();
-        let serves = |toolkit: &&Toolkit| {
+        let default = request.find();
+        let is_suitable = |toolkit: &&Toolkit| {
             required.allows(toolkit.cuda()) == Some(true)
                 && needs.iter().all(|need| toolkit.pick(*need).is_some())
         };
-        let toolkit = match common.as_ref().ok().filter(serves) {
+        let toolkit = match default.as_ref().ok().filter(is_suitable) {
             Some(toolkit) => toolkit.clone(),
             None => {
                 let request = needs.iter().fold(request, |request, need| request.need(need.name));
-                let request =
-                    requirements.iter().try_fold(request, |request, each| request.cuda(each))?;
-                request.find().map_err(|error| self.pointing_at_project(error))?
+                let request = requirements
+                    .iter()
+                    .try_fold(request, |request, requirement| request.cuda(requirement))?;
+                request.find().map_err(|error| self.with_project_help(error))?
             }
         };
-        if let Some(common) = common.ok().filter(|common| common.anchor() != toolkit.anchor()) {
+        if let Some(default) = default.ok().filter(|default| default.anchor() != toolkit.anchor()) {
             warn(format_args!(
                 "this crate's requirements select {}, while crates without them get {}; \
-                 set CUDASCOUT_CUDA or CUDASCOUT_TOOLKIT so that all get the same",
+                 set CUDASCOUT_CUDA or CUDASCOUT_TOOLKIT so that all crates use the same toolkit",
                 describe(&toolkit),
-                describe(&common),
+                describe(&default),
             ));
         }
         for step in toolkit.trail().warnings() {
-            let place = step.path().map(|path| format!("{}: ", path.display())).unwrap_or_default();
-            warn(place + step.reason());
+            let prefix =
+                step.path().map(|path| format!("{}: ", path.display())).unwrap_or_default();
+            warn(prefix + step.reason());
         }
         Ok(toolkit)
     }
 
-    /// A search follows only the project that a variable names, which a plain `cargo build` does not set.
-    fn pointing_at_project(&self, error: Error) -> Error {
+    /// Adds help to `error` if there is a `cudascout.toml` that the search ignored. The search uses
+    /// a project file only if `CUDASCOUT_PROJECT` names it, which a plain `cargo build` does not
+    /// set.
+    fn with_project_help(&self, error: Error) -> Error {
         let package = self.system.path_var("CARGO_MANIFEST_DIR").unwrap_or_default();
         let mut files = package
             .ancestors()
@@ -139,7 +154,8 @@ impl Script {
             .map(|folder| folder.join(Project::FILE));
         match files.find(|file| file.is_absolute() && file.exists()) {
             Some(file) if !self.system.has_var(vars::PROJECT) => error.with_help(format!(
-                "{} pins a toolkit; build with `cudascout run -- cargo build`, or set {} in .cargo/config.toml",
+                "{} pins a toolkit; build with `cudascout run -- cargo build`, \
+                 or set {} in .cargo/config.toml",
                 file.display(),
                 vars::PROJECT
             )),
@@ -147,14 +163,16 @@ impl Script {
         }
     }
 
-    /// Tells the crate, and the crates that depend on it, which release it is built with.
-    pub fn announce(&self, home: &Home) -> Result<()> {
+    /// Prints the cfgs and metadata that tell the crate and its dependents which CUDA version is
+    /// used. It also makes the script rerun when the toolkit changes.
+    pub fn emit_version_and_metadata(&self, home: &Home) -> Result<()> {
         let release = home.release();
-        let text = release.map_or("unknown".to_owned(), |release| release.to_string());
-        println!("cargo::rustc-env=CUDASCOUT_CUDA_VERSION={text}");
+        let version = release.map_or("unknown".to_owned(), |release| release.to_string());
+        println!("cargo::rustc-env=CUDASCOUT_CUDA_VERSION={version}");
         if let Some(release) = release {
             println!("cargo::rustc-cfg=cuda_major=\"{}\"", release.major());
-            // A crate may ask for any earlier release, so each major gets more minors than it had.
+            // Any earlier version must satisfy `cuda_at_least`, so each earlier major version gets
+            // the minors 0 to 19, which is more than any has had.
             for major in 11..=release.major() {
                 let last = if major < release.major() { 19 } else { release.minor().unwrap_or(0) };
                 println!("cargo::rustc-cfg=cuda_at_least=\"{major}\"");
@@ -164,16 +182,17 @@ impl Script {
             }
         }
         if self.system.var("CARGO_MANIFEST_LINKS").is_some() {
-            println!("cargo::metadata=cuda_version={text}");
-            println!("cargo::metadata=cuda_root={}", line(home.path())?);
+            println!("cargo::metadata=cuda_version={version}");
+            println!("cargo::metadata=cuda_root={}", directive_path(home.path())?);
             println!(
                 "cargo::metadata=cuda_include={}",
-                line(Path::new(&self.system.join_paths(home.include_folders())))?
+                directive_path(Path::new(&self.system.join_paths(home.include_folders())))?
             );
-            println!("cargo::metadata=cuda_lib={}", line(&home.link_folder())?);
+            println!("cargo::metadata=cuda_lib={}", directive_path(&home.link_folder())?);
         }
-        // Cargo goes by time, and an upgraded file may keep that of its package. So the packages'
-        // records are watched, and a header that goes when the home does.
+        // Cargo compares modification times, and an upgraded file may keep the old time that it has
+        // in its package. So we watch the package managers' records instead, and one header that
+        // disappears if the home (the assembled toolkit folder) is removed.
         let parts = catalog::Group::Compiler.complete_sets().concat().into_iter();
         let project = home.toolkit().project().into_iter();
         let project =
@@ -187,17 +206,20 @@ impl Script {
         self.watch_files(&distinct(markers.filter(|marker| marker.exists())))
     }
 
-    /// What the script itself wrote is newer than its start, and would rerun it for ever.
+    /// Makes Cargo rerun the script when any of `files` changes. Files in `OUT_DIR` are skipped:
+    /// the script writes them after it starts, so they would make it rerun on every build.
     pub fn watch_files(&self, files: &[PathBuf]) -> Result<()> {
-        // A home's copy of a header follows the original only when this script runs.
+        // A header that was copied into a home is refreshed only when this script runs, so watch
+        // its original too.
         let originals = cudascout_home::original_headers(files);
         for file in files.iter().chain(&originals).filter(|file| !file.starts_with(&self.out_dir)) {
-            println!("cargo::rerun-if-changed={}", line(file)?);
+            println!("cargo::rerun-if-changed={}", directive_path(file)?);
         }
         Ok(())
     }
 
-    /// Cargo watches all that is below a folder, so one that holds `target` is taken apart.
+    /// Makes Cargo rerun the script when anything below `folders` changes. A folder that contains
+    /// `OUT_DIR` would change on every build, so its other subfolders are watched instead.
     pub fn watch_folders(&self, folders: &[PathBuf]) -> Result<()> {
         for folder in folders {
             if !folder.exists() && !folder.starts_with(&self.out_dir) {
@@ -225,11 +247,12 @@ impl Drop for Script {
     fn drop(&mut self) {
         let is_watched = |name: &String| match name.as_str() {
             "TARGET_CXX" => true,
-            // People change this from run to run, and it changes the code only among unlike GPUs.
+            // People change `CUDA_VISIBLE_DEVICES` from run to run, and it affects the compiled
+            // code only if the machine has GPUs of different architectures.
             VISIBLE_DEVICES => {
                 distinct(kernel::gpus(&self.system).iter().map(|gpu| gpu.number)).len() > 1
             }
-            _ => !UNWATCHED.iter().any(|start| name.starts_with(start)),
+            _ => !UNWATCHED.iter().any(|prefix| name.starts_with(prefix)),
         };
         for name in self.system.reads().iter().filter(|name| is_watched(name)) {
             println!("cargo::rerun-if-env-changed={name}");
@@ -237,11 +260,13 @@ impl Drop for Script {
     }
 }
 
-/// The `target/debug` that a script or its `OUT_DIR` is below, in Cargo's old layout or its new.
+/// Returns the profile folder, such as `target/debug`, that contains a build script or its
+/// `OUT_DIR`. It works for both Cargo's old and new layouts.
 pub fn profile_folder(path: &Path) -> Option<&Path> {
-    path.ancestors().skip(2).take(3).find(|at| at.ends_with("build"))?.parent()
+    path.ancestors().skip(2).take(3).find(|folder| folder.ends_with("build"))?.parent()
 }
 
+/// Prints each non-empty line of `text` as a Cargo warning.
 pub fn warn(text: impl Display) {
     text.to_string()
         .lines()
@@ -249,11 +274,11 @@ pub fn warn(text: impl Display) {
         .for_each(|line| println!("cargo::warning={line}"));
 }
 
-/// A path as it must be in a directive: text, and one line.
-pub fn line(path: &Path) -> Result<&str> {
+/// Returns `path` as a string for a Cargo directive. Fails unless it is one line of UTF-8.
+pub fn directive_path(path: &Path) -> Result<&str> {
     let text = path.to_str().filter(|text| !text.contains(['\n', '\r']));
     text.ok_or_else(|| {
-        Error::unsupported(format!("Cargo cannot be told of {path:?}: it is not one line of UTF-8"))
+        Error::unsupported(format!("cannot pass {path:?} to Cargo: it is not one line of UTF-8"))
     })
 }
 

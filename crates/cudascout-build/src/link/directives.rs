@@ -1,4 +1,5 @@
-//! Telling Cargo how to link a set of libraries, and where a program finds them.
+//! Printing the Cargo directives that link CUDA's libraries, and that let a program find them at
+//! run time.
 
 use std::path::{Path, PathBuf};
 use std::sync::{Mutex, PoisonError};
@@ -11,19 +12,22 @@ use cudascout_home::{Home, import_library};
 use cudascout_store::disk;
 
 use super::Rpath;
-use crate::script::{self, Script, line};
+use crate::script::{self, Script, directive_path};
 
-/// NixOS has its driver here, on no path that the loader searches.
+/// The folder of the GPU driver on NixOS, which the dynamic loader does not search by default.
 const NIXOS_DRIVER: &str = "run/opengl-driver/lib";
 
+/// The resolved libraries of one `Link`, for which the directives are printed.
 pub struct Linker<'a> {
     pub script: &'a Script,
     pub home: &'a Home,
-    pub asked: Vec<Entry>,
-    /// What was asked for, and what that needs.
+    /// The libraries that the build script requested, except the driver's.
+    pub requested: Vec<Entry>,
+    /// The requested libraries and their transitive dependencies, in link order, with their files.
     pub closure: Vec<(Entry, PathBuf)>,
-    /// What those open on first use, which is not linked.
-    pub late: Vec<PathBuf>,
+    /// The libraries that those in `closure` load on first use. They are not linked, but must be
+    /// found at run time.
+    pub loaded_on_first_use: Vec<PathBuf>,
 }
 
 impl Linker<'_> {
@@ -33,35 +37,38 @@ impl Linker<'_> {
 
     pub fn emit_for_linux(&self, drivers: &[Entry], rpaths: &[Rpath]) -> Result<()> {
         let system = self.home.toolkit().system();
-        let listed = system.search_path(vars::CUDA_LIBRARY_PATH).into_iter().flat_map(|root| {
-            let targets = system
-                .target()
-                .folder_names()
-                .iter()
-                .map(|name| root.join("targets").join(name).join("lib"));
-            [root.join("lib64")]
-                .into_iter()
-                .chain(targets)
-                .filter(|folder| folder.is_dir())
-                .collect::<Vec<_>>()
-        });
-        let folders: Vec<_> = [self.home.link_folder()].into_iter().chain(listed).collect();
+        let from_library_path =
+            system.search_path(vars::CUDA_LIBRARY_PATH).into_iter().flat_map(|root| {
+                let targets = system
+                    .target()
+                    .folder_names()
+                    .iter()
+                    .map(|name| root.join("targets").join(name).join("lib"));
+                [root.join("lib64")]
+                    .into_iter()
+                    .chain(targets)
+                    .filter(|folder| folder.is_dir())
+                    .collect::<Vec<_>>()
+            });
+        let folders: Vec<_> =
+            [self.home.link_folder()].into_iter().chain(from_library_path).collect();
         let staged = self.stage_for_cargo_run()?;
-        search(&staged)?;
-        folders.iter().try_for_each(|folder| search(folder))?;
+        emit_search_path(&staged)?;
+        folders.iter().try_for_each(|folder| emit_search_path(folder))?;
         if !drivers.is_empty() {
-            search(&self.stubs()?)?;
+            emit_search_path(&self.stubs()?)?;
         }
         folders[1..]
             .iter()
             .map(|folder| folder.join("stubs"))
             .filter(|stubs| stubs.is_dir())
-            .try_for_each(|stubs| search(&stubs))?;
+            .try_for_each(|stubs| emit_search_path(&stubs))?;
 
         for (entry, path) in self.of_kind(Kind::Static) {
             link_exactly(*entry, "static:-bundle,+verbatim", files::name_of(path));
         }
-        for (entry, path) in self.of_kind(Kind::Lib).filter(|(entry, _)| self.asked.contains(entry))
+        for (entry, path) in
+            self.of_kind(Kind::Lib).filter(|(entry, _)| self.requested.contains(entry))
         {
             link_exactly(*entry, "dylib:+verbatim", &loader_name(path));
         }
@@ -75,11 +82,12 @@ impl Linker<'_> {
         }
         rpaths.iter().try_for_each(|rpath| self.emit_rpath(rpath))?;
         let driver = self.nixos_driver().and_then(|driver| Some(driver.parent()?.to_owned()));
-        let is_unreached = self.script.builds_apart() && self.cargos_deps().is_none();
-        for folder in driver.into_iter().chain(is_unreached.then_some(staged)) {
-            ["-Wl,-rpath", "-Xlinker", line(&folder)?]
+        let needs_staged_rpath =
+            self.script.has_separate_build_dir() && self.cargo_deps_folder().is_none();
+        for folder in driver.into_iter().chain(needs_staged_rpath.then_some(staged)) {
+            ["-Wl,-rpath", "-Xlinker", directive_path(&folder)?]
                 .iter()
-                .for_each(|word| println!("cargo::rustc-link-arg={word}"));
+                .for_each(|arg| println!("cargo::rustc-link-arg={arg}"));
         }
         Ok(())
     }
@@ -89,9 +97,10 @@ impl Linker<'_> {
         driver.path().parent()?.ends_with(NIXOS_DRIVER).then(|| driver.path().to_owned())
     }
 
-    /// With a build folder apart from `target`, only this is on the loader's path. Cargo's new layout
-    /// does not have it, and the program gets an rpath.
-    fn cargos_deps(&self) -> Option<PathBuf> {
+    /// Returns the profile's `deps` folder, if it exists. When `build.build-dir` is outside
+    /// `target`, that is the only folder there that Cargo puts on the library search path. Cargo's
+    /// new layout has no `deps`, so the program then gets an rpath instead.
+    fn cargo_deps_folder(&self) -> Option<PathBuf> {
         Some(script::profile_folder(&self.script.out_dir)?.join("deps"))
             .filter(|deps| deps.is_dir())
     }
@@ -102,7 +111,8 @@ impl Linker<'_> {
             self.home.toolkit().pick(entry).is_some_and(|found| found.source() == Source::Nix)
         };
         let folders = match rpath {
-            // A Nix build's home goes with its temporary folder, and the store's paths stay.
+            // In a Nix build, the home is deleted with the temporary build folder. Point at the
+            // libraries' own folders in the Nix store, which stay.
             Rpath::Toolkit if libraries().any(|(entry, _)| is_from_nix(*entry)) => {
                 distinct(libraries().filter_map(|(_, path)| path.parent().map(Path::to_owned)))
             }
@@ -113,26 +123,32 @@ impl Linker<'_> {
                 ]
             }
         };
-        let folders = folders.iter().map(|folder| line(folder)).collect::<Result<Vec<_>>>()?;
+        let folders =
+            folders.iter().map(|folder| directive_path(folder)).collect::<Result<Vec<_>>>()?;
         if let Some(folder) = folders.iter().find(|folder| folder.contains(':')) {
-            let message = format!("an rpath cannot hold {folder}, which has a `:`");
+            let message =
+                format!("cannot use {folder} as an rpath, because `:` separates folders there");
             return Err(cudascout::Error::invalid(message));
         }
-        // The old kind of rpath beats `LD_LIBRARY_PATH`, but only for what the program itself
-        // needs. So it is made to need the libraries' dependencies too.
-        let indirect = self.of_kind(Kind::Lib).filter(|(entry, _)| !self.asked.contains(entry));
+        // `DT_RPATH`, the old kind of rpath, takes precedence over `LD_LIBRARY_PATH`, but only for
+        // the libraries that the program itself needs. So the indirect dependencies are linked as
+        // direct ones too.
+        let indirect = self.of_kind(Kind::Lib).filter(|(entry, _)| !self.requested.contains(entry));
         let indirect = indirect.map(|(_, path)| {
             format!("-Wl,--push-state,--no-as-needed,-l:{},--pop-state", loader_name(path))
         });
-        let words =
+        let args =
             ["-Wl,--disable-new-dtags,-rpath", "-Xlinker", &folders.join(":")].map(str::to_owned);
-        words.into_iter().chain(indirect).for_each(|word| println!("cargo::rustc-link-arg={word}"));
+        args.into_iter().chain(indirect).for_each(|arg| println!("cargo::rustc-link-arg={arg}"));
         Ok(())
     }
 
     pub fn emit_for_windows(&self, drivers: &[Entry]) -> Result<()> {
         let (toolkit, system) = (self.home.toolkit(), self.home.toolkit().system());
-        system.search_path(vars::CUDA_LIBRARY_PATH).iter().try_for_each(|folder| search(folder))?;
+        system
+            .search_path(vars::CUDA_LIBRARY_PATH)
+            .iter()
+            .try_for_each(|folder| emit_search_path(folder))?;
         let runtime = toolkit.pick(catalog::entry(Kind::Lib, "cudart"));
         let mut files: Vec<_> = runtime
             .and_then(|cudart| import_library(cudart.path(), "cuda.lib", system.target()))
@@ -150,14 +166,16 @@ impl Linker<'_> {
         for (entry, path) in &self.closure {
             files.extend(if entry.kind == Kind::Lib { import(entry) } else { Some(path.clone()) });
         }
-        distinct(files.iter().filter_map(|file| file.parent())).into_iter().try_for_each(search)?;
-        search(&self.stage_for_cargo_run()?)?;
+        distinct(files.iter().filter_map(|file| file.parent()))
+            .into_iter()
+            .try_for_each(emit_search_path)?;
+        emit_search_path(&self.stage_for_cargo_run()?)?;
 
         let linked = self
             .closure
             .iter()
             .map(|(entry, _)| entry)
-            .filter(|entry| entry.kind == Kind::Static || self.asked.contains(entry));
+            .filter(|entry| entry.kind == Kind::Static || self.requested.contains(entry));
         for entry in linked.chain(drivers) {
             match entry.kind {
                 Kind::Static => link_exactly(
@@ -174,19 +192,25 @@ impl Linker<'_> {
                 }
             }
         }
-        if self.asked.iter().any(|entry| entry.name == "nvrtc_static") {
+        if self.requested.iter().any(|entry| entry.name == "nvrtc_static") {
             println!("cargo::rustc-link-lib=dylib=ws2_32");
         }
         Ok(())
     }
 
-    /// Cargo puts a search path on the loader's path only if it is below `target`. So each shared
-    /// library is linked there, with all that it will look for beside itself.
+    /// Creates symlinks in `OUT_DIR` to the shared libraries, so that `cargo run` finds them, and
+    /// returns their folder. Cargo adds a link search path to the run-time search path only if it
+    /// is below `target`. The libraries that each one loads from its own folder are included.
     fn stage_for_cargo_run(&self) -> Result<PathBuf> {
         let staged = self.script.out_dir.join("cuda-libs");
-        let (deps, driver) = (self.cargos_deps(), self.nixos_driver());
+        let (deps, driver) = (self.cargo_deps_folder(), self.nixos_driver());
         disk::create_folder(&staged)?;
-        for file in self.of_kind(Kind::Lib).map(|(_, path)| path).chain(&self.late).chain(&driver) {
+        for file in self
+            .of_kind(Kind::Lib)
+            .map(|(_, path)| path)
+            .chain(&self.loaded_on_first_use)
+            .chain(&driver)
+        {
             for folder in [&staged].into_iter().chain(&deps) {
                 disk::link(file, &folder.join(loader_name(file)))?;
             }
@@ -194,35 +218,42 @@ impl Linker<'_> {
         Ok(staged)
     }
 
-    /// A stub below `target` would be on the loader's path, where it must not have the soname.
+    /// Returns the folder of the driver stubs to link against. Cargo puts a folder below `target`
+    /// on the run-time search path, where a stub must not be found under its soname,
+    /// `libcuda.so.1`. So stubs in `OUT_DIR` are offered through a folder that has only the
+    /// unversioned `.so` names.
     fn stubs(&self) -> Result<PathBuf> {
         let stubs = self.home.stub_folder()?;
         if !stubs.starts_with(&self.script.out_dir) {
             return Ok(stubs);
         }
-        let harmless = self.script.out_dir.join("cuda-stubs");
-        disk::create_folder(&harmless)?;
+        let link_only = self.script.out_dir.join("cuda-stubs");
+        disk::create_folder(&link_only)?;
         for name in files::names(&stubs, |name| name.ends_with(".so")).unwrap_or_default() {
-            disk::link(&stubs.join(&name), &harmless.join(name))?;
+            disk::link(&stubs.join(&name), &link_only.join(name))?;
         }
-        Ok(harmless)
+        Ok(link_only)
     }
 }
 
-/// Links a file by its exact name. rustc refuses a second line with modifiers for one name, yet a
-/// library must come after each that needs it. So it is repeated under its plain name, which the
-/// home has.
-fn link_exactly(entry: Entry, how: &str, file_name: &str) {
+/// Prints the directive that links a library by its exact file name. `kind` is rustc's link kind
+/// with its modifiers.
+///
+/// A library must be listed after everything that needs it, so it may have to be repeated, but
+/// rustc rejects a second directive with modifiers for the same name. A repeat therefore uses the
+/// plain name, such as `cudart`, which the home's library folder also has.
+fn link_exactly(entry: Entry, kind: &str, file_name: &str) {
     static LINKED: Mutex<Vec<Entry>> = Mutex::new(Vec::new());
     let mut linked = LINKED.lock().unwrap_or_else(PoisonError::into_inner);
     if linked.contains(&entry) {
         println!("cargo::rustc-link-lib=dylib={}", entry.name);
     } else {
-        println!("cargo::rustc-link-lib={how}={file_name}");
+        println!("cargo::rustc-link-lib={kind}={file_name}");
         linked.push(entry);
     }
 }
 
-fn search(folder: &Path) -> Result<()> {
-    line(folder).map(|folder| println!("cargo::rustc-link-search=native={folder}"))
+/// Prints the directive that adds `folder` to the linker's search path.
+fn emit_search_path(folder: &Path) -> Result<()> {
+    directive_path(folder).map(|folder| println!("cargo::rustc-link-search=native={folder}"))
 }

@@ -34,13 +34,13 @@ pub struct Link {
 #[derive(Clone, Debug)]
 #[non_exhaustive]
 pub enum Rpath {
-    /// In the toolkit that it was built with.
+    /// Look in the toolkit that the program was built with.
     Toolkit,
-    /// In this folder, relative to the program, such as `../lib`.
+    /// Look in this folder, which is relative to the program, such as `../lib`.
     Origin(PathBuf),
 }
 
-/// The toolkit that was linked. It is empty if CUDA was skipped.
+/// The result of [`Link::emit`]. It is empty if CUDA was skipped, as on docs.rs.
 #[derive(Clone, Debug, Default)]
 pub struct Linked {
     home: Option<Home>,
@@ -48,29 +48,30 @@ pub struct Linked {
 }
 
 impl Linked {
-    /// The toolkit, unless CUDA was skipped.
+    /// Returns the toolkit that was linked, or `None` if CUDA was skipped.
     pub fn toolkit(&self) -> Option<&Toolkit> {
         self.home.as_ref().map(Home::toolkit)
     }
 
-    /// The release of the headers and the runtime.
+    /// Returns the CUDA version of the headers and the runtime, if it is known.
     pub fn cuda(&self) -> Option<Version> {
         self.home.as_ref()?.release()
     }
 
-    /// The folders to include from, for bindgen or `cc`.
+    /// Returns CUDA's include folders, to pass to bindgen or `cc`.
     pub fn include_dirs(&self) -> &[PathBuf] {
         &self.include_dirs
     }
 }
 
 impl Link {
-    /// Links nothing yet.
+    /// Creates a builder with no libraries.
     pub fn new() -> Self {
         Self::default()
     }
 
-    /// Requires a release: `12`, `>=12.4` or `>=12.4,<13`. Several calls all apply.
+    /// Requires a CUDA version, such as `12`, `>=12.4` or `>=12.4,<13`. If this is called several
+    /// times, every requirement must be met.
     pub fn cuda(mut self, requirement: &str) -> Self {
         self.requirements.push(requirement.to_owned());
         self
@@ -82,30 +83,31 @@ impl Link {
         self
     }
 
-    /// Links the static form of libraries, with all that they need.
+    /// Links libraries statically, together with their dependencies.
     pub fn static_libs(mut self, names: impl IntoIterator<Item = impl Into<String>>) -> Self {
         self.archives.extend(names.into_iter().map(Into::into));
         self
     }
 
-    /// Gives this package's programs an rpath. Cargo applies it to the calling package alone, so
-    /// call it from the build script of the program, not of a library. Windows has no rpath.
+    /// Adds an rpath to this package's programs. Cargo applies it only to the calling package, so
+    /// call this from the build script of the program, not of a library. It has no effect on
+    /// Windows.
     pub fn rpath(mut self, rpath: Rpath) -> Self {
         self.rpaths.push(rpath);
         self
     }
 
-    /// Selects the toolkit, and prints Cargo's directives.
+    /// Selects a toolkit, and prints the directives that make Cargo link the libraries.
     pub fn emit(&self) -> Result<Linked> {
         let script = Script::start()?;
         let entries = self.entries()?;
-        if script.skips() {
+        if script.skips_cuda() {
             return Ok(Linked::default());
         }
         let needs: Vec<_> =
             entries.iter().copied().filter(|entry| entry.tie != Tie::Driver).collect();
         let home = Home::or_below(&script.select(&self.requirements, &needs)?, &script.out_dir)?;
-        script.announce(&home)?;
+        script.emit_version_and_metadata(&home)?;
         self.emit_with(&script, &home)?;
         Ok(Linked { include_dirs: home.include_folders(), home: Some(home) })
     }
@@ -117,10 +119,10 @@ impl Link {
 
     pub(crate) fn emit_with(&self, script: &Script, home: &Home) -> Result<()> {
         let toolkit = home.toolkit();
-        let (drivers, asked): (Vec<_>, Vec<_>) =
+        let (drivers, requested): (Vec<_>, Vec<_>) =
             self.entries()?.into_iter().partition(|entry| entry.tie == Tie::Driver);
-        let (mut closure, mut late) = (Vec::<(Entry, PathBuf)>::new(), Vec::new());
-        for entry in asked.iter().rev() {
+        let (mut closure, mut loaded_on_first_use) = (Vec::<(Entry, PathBuf)>::new(), Vec::new());
+        for entry in requested.iter().rev() {
             for node in toolkit.graph(*entry)?.dependencies_first() {
                 let Some(Candidate { path, via: Via::Toolkit(_) }) = &node.winner else { continue };
                 match node.cuda.map(|name| name.entry) {
@@ -130,18 +132,18 @@ impl Link {
                             closure.push((entry, path.clone()));
                         }
                     }
-                    _ => late.push(path.clone()),
+                    _ => loaded_on_first_use.push(path.clone()),
                 }
             }
         }
-        // A linker wants each library before those that it needs.
+        // The linker needs each library to be listed before its dependencies.
         closure.reverse();
         script.watch_files(&Vec::from_iter(
             closure.iter().filter_map(|(_, path)| files::real(path).ok()),
         ))?;
 
-        warn_of_two_runtimes(&asked);
-        let linker = Linker { script, home, asked, closure, late };
+        warn_of_two_runtimes(&requested);
+        let linker = Linker { script, home, requested, closure, loaded_on_first_use };
         match toolkit.system().target().os() {
             Os::Windows => linker.emit_for_windows(&drivers),
             _ => linker.emit_for_linux(&drivers, &self.rpaths),
@@ -149,13 +151,14 @@ impl Link {
     }
 }
 
-/// One script may ask for the runtime in several calls.
-fn warn_of_two_runtimes(asked: &[Entry]) {
+/// Warns, once, if the CUDA runtime is linked both statically and dynamically. The state is global,
+/// since one build script may request the runtime in several calls.
+fn warn_of_two_runtimes(requested: &[Entry]) {
     static SEEN: [AtomicBool; 2] = [const { AtomicBool::new(false) }; 2];
     let has_both = || SEEN.iter().all(|seen| seen.load(Ordering::Relaxed));
     let had_both = has_both();
     for (seen, name) in SEEN.iter().zip(["cudart", "cudart_static"]) {
-        seen.fetch_or(asked.iter().any(|entry| entry.name == name), Ordering::Relaxed);
+        seen.fetch_or(requested.iter().any(|entry| entry.name == name), Ordering::Relaxed);
     }
     if has_both() && !had_both {
         warn(

@@ -1,4 +1,4 @@
-//! `cudascout-build` under real Cargo, with real toolkits.
+//! Tests of `cudascout-build`, with real Cargo and real toolkits.
 
 use std::path::PathBuf;
 use std::process::Command;
@@ -8,19 +8,22 @@ use cudascout_testkit::{Run, assert_says, bare_command, workspace, write};
 
 use crate::support::Workbench;
 
-/// Shared by the tests, so that `cudascout-build` is compiled once. Cargo locks it for each build.
+/// Returns the Cargo target folder that all the tests share, so that `cudascout-build` is compiled
+/// only once. Cargo locks it during each build.
 pub fn shared_target() -> PathBuf {
     PathBuf::from(env!("CARGO_TARGET_TMPDIR")).join("cargo")
 }
 
-/// A package of its own name, beside a copy of the projects.
+/// A Cargo package in a test's own workbench, beside a copy of the sample projects. Its name must
+/// be unique, since the target folder is shared.
 pub struct Package {
     pub bench: Workbench,
     name: &'static str,
 }
 
 impl Package {
-    /// `build` is the body of the build script, and `main` all of `main.rs`.
+    /// Creates the package. `build` is the body of the build script's `main`, and `main` is the
+    /// whole of `src/main.rs`.
     pub fn new(name: &'static str, fixtures: &[&'static Fixture], build: &str, main: &str) -> Self {
         let bench = Workbench::new(fixtures);
         let dependency = format!(
@@ -48,11 +51,12 @@ impl Package {
         command
     }
 
-    /// The built program, started without Cargo.
+    /// Returns a command that runs the built program directly, without Cargo.
     fn program(&self) -> Command {
         bare_command(shared_target().join("debug").join(self.name))
     }
 
+    /// Builds the package, and returns whether Cargo ran its build script.
     fn reruns(&self) -> bool {
         let built = Run::of(&mut self.cargo("build -v"));
         assert_eq!(built.status, Some(0), "{built:?}");
@@ -69,7 +73,8 @@ pub const PRINTS_RUNTIME: &str = r#"
     fn main() { let mut version = 0; cudaRuntimeGetVersion(&mut version); println!("{version}"); }"#;
 
 fn the_examples_build_and_run(fixture: &'static Fixture, release: &str) {
-    // Both toolkits' tests would write the same program.
+    // The wheel test and the conda test build the same program in the shared target folder, so they
+    // must not overlap.
     static ONE_AT_A_TIME: std::sync::Mutex<()> = std::sync::Mutex::new(());
     let _guard = ONE_AT_A_TIME.lock();
     let package = Package::new("kernels", &[fixture], "", "");
@@ -109,7 +114,7 @@ mod pip {
         for (name, link, cudart) in
             [("twice_shared", "libs", "Shared"), ("twice_static", "static_libs", "Static")]
         {
-            // GNU ld, unlike lld, minds the order.
+            // Link with GNU ld, for which the order of libraries matters, unlike for lld.
             let build = format!(
                 r#"Link::new().cuda(">=12").cuda("<14").{link}(["cudart"]).emit()?;
                 let kernels = Kernels::new().default_arch("80").cudart(Cudart::{cudart});

@@ -1,4 +1,4 @@
-//! `cudascout compile`, and through it the engine and the cache, with real nvcc.
+//! Tests of `cudascout compile` with real nvcc, which also cover `cudascout-compile` and the cache.
 
 pub mod cargo;
 
@@ -11,7 +11,8 @@ use cudascout_testkit::{Machine, Run, assert_says, write};
 use crate::support::Workbench;
 use crate::{json, run};
 
-/// Two sources. Only `uses.cu` includes a header, which is in the second of two include folders.
+/// Creates a project with two sources. Only `uses.cu` includes a header, which is in the second of
+/// two include folders.
 fn project(fixture: &'static Fixture) -> Workbench {
     let bench = Workbench::new(&[fixture]);
     write(
@@ -21,7 +22,7 @@ fn project(fixture: &'static Fixture) -> Workbench {
     write(bench.path("src/alone.cu"), "__global__ void alone(int *out) { *out = 7; }\n");
     write(bench.path("second/value.h"), "#define VALUE 1001\n");
     fs::create_dir(bench.path("first")).unwrap();
-    // A folder of this name must not be taken for the host compiler's.
+    // A folder named `gcc` must not be mistaken for the host compiler.
     fs::create_dir(bench.path("gcc")).unwrap();
     bench
 }
@@ -34,7 +35,7 @@ fn compile(bench: &Workbench, more: &str) -> Command {
     )
 }
 
-/// The stems of the files that were compiled, and all that was said.
+/// Runs `command`. Returns the stems of the files that were not cached, and the standard error.
 #[track_caller]
 fn recompiled(command: &mut Command) -> (String, String) {
     let run = Run::of(command);
@@ -54,6 +55,8 @@ fn recompiled(command: &mut Command) -> (String, String) {
     )
 }
 
+/// Asserts that `command` recompiles exactly `files`, prints `reason`, and then recompiles nothing
+/// when it is run again.
 #[track_caller]
 fn assert_recompiles(command: &mut Command, files: &str, reason: &str) {
     let (recompiled_files, said) = recompiled(command);
@@ -101,7 +104,7 @@ mod pip {
         write(bench.path("first/unrelated.h"), "");
         step("", "");
 
-        // The same size and the same time of modification, as `cp -p` would leave them.
+        // Edit the header but keep its size and modification time, as `cp -p` could.
         let before = bench.path("second/value.h").metadata().unwrap().modified().unwrap();
         write(bench.path("second/value.h"), "#define VALUE 1002\n");
         fs::File::open(bench.path("second/value.h")).unwrap().set_modified(before).unwrap();
