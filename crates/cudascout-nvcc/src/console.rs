@@ -1,11 +1,13 @@
-//! This process's own streams, for a call that stands in for a compiler.
+//! Prints a compiler's messages on this process's stdout and stderr, when cudascout runs in place
+//! of that compiler.
 
 use std::io::{self, IsTerminal, Write};
 use std::sync::{Mutex, MutexGuard, PoisonError};
 
 use cudascout_action::Printed;
 
-/// Shows a call's messages. On a terminal, each step's come as soon as the step has ended.
+/// Prints a call's messages. On a terminal, the messages of each subprocess appear as soon as it
+/// ends.
 pub struct Console {
     is_terminal: bool,
     shown: Mutex<Shown>,
@@ -13,9 +15,11 @@ pub struct Console {
 
 #[derive(Default)]
 struct Shown {
-    of_this_part: Printed,
-    /// nvcc's own lines for the earlier parts of a call that was split. It would say each only once.
-    of_nvcc: Vec<Vec<u8>>,
+    /// What has been printed early for the compile that is running.
+    printed_early: Printed,
+    /// The lines that nvcc itself printed for earlier sources of the same call. They are not
+    /// repeated, since plain nvcc would print each only once.
+    nvcc_lines: Vec<Vec<u8>>,
 }
 
 impl Console {
@@ -29,26 +33,28 @@ impl Console {
 
     pub fn has_shown_any(&self) -> bool {
         let shown = self.shown();
-        !shown.of_this_part.is_empty() || !shown.of_nvcc.is_empty()
+        !shown.printed_early.is_empty() || !shown.nvcc_lines.is_empty()
     }
 
-    /// Elsewhere than on a terminal nobody is waiting for them, and nvcc may yet have to repeat the call.
+    /// Prints a step's messages right away if stderr is a terminal. Otherwise nobody is watching,
+    /// so they are held back in case plain nvcc has to repeat the call.
     pub fn show_early(&self, printed: &Printed) {
         if self.is_terminal {
             let mut shown = self.shown();
             shown.write(&printed.stdout, &printed.stderr);
-            shown.of_this_part.append(printed);
+            shown.printed_early.append(printed);
         }
     }
 
-    /// Shows what is left of all that a call, or one part of it, printed.
+    /// Prints the part of `all` that [`Self::show_early`] has not printed yet. `all` is the
+    /// complete output of one compile.
     pub fn finish(&self, all: &Printed) {
         let mut shown = self.shown();
-        let early = std::mem::take(&mut shown.of_this_part);
+        let early = std::mem::take(&mut shown.printed_early);
         let stdout = all.stdout.strip_prefix(&*early.stdout).unwrap_or(&all.stdout);
         shown.write(stdout, all.stderr.strip_prefix(&*early.stderr).unwrap_or(&all.stderr));
         shown
-            .of_nvcc
+            .nvcc_lines
             .extend(lines(&all.stderr).filter(|line| line.starts_with(b"nvcc ")).map(Vec::from));
     }
 
@@ -58,14 +64,16 @@ impl Console {
 }
 
 impl Shown {
-    /// With a stream gone, there is nowhere left to report that to.
+    /// Writes to stdout and stderr. Errors are ignored, since a closed stream leaves nowhere to
+    /// report them.
     fn write(&self, stdout: &[u8], stderr: &[u8]) {
-        let new = lines(stderr).filter(|line| self.of_nvcc.iter().all(|earlier| earlier != line));
+        let new =
+            lines(stderr).filter(|line| self.nvcc_lines.iter().all(|earlier| earlier != line));
         _ = io::stdout().write_all(stdout).and_then(|()| io::stdout().flush());
         _ = io::stderr().write_all(&Vec::from_iter(new).concat());
     }
 }
 
-fn lines(text: &[u8]) -> impl Iterator<Item = &[u8]> {
-    text.split_inclusive(|byte| *byte == b'\n')
+fn lines(bytes: &[u8]) -> impl Iterator<Item = &[u8]> {
+    bytes.split_inclusive(|byte| *byte == b'\n')
 }

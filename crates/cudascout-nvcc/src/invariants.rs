@@ -1,5 +1,5 @@
-//! What must hold for this crate's parsers, whatever their input. Each function panics if it does
-//! not, and tells whether the input was accepted.
+//! Properties of this crate's parsers that the fuzzer checks. Each function panics if a property is
+//! violated, and returns whether the parser accepted the input.
 
 use std::ffi::OsString;
 
@@ -29,20 +29,22 @@ fn usual_call() -> (Call, Folders) {
     call_of("-ptx /src/k.cu -I/include")
 }
 
-/// A command line of nvcc. Every path in it comes back from its stored form.
+/// Parses `line` as nvcc arguments, and checks that every path survives the round trip through the
+/// form that the cache stores.
 pub fn command_line(line: &str) -> bool {
     let (call, Folders { roots, .. }) = call_of(line);
     for flag in &call.flags {
         assert_eq!(roots.reveal(&roots.hide(&flag.value)).as_ref(), Some(&flag.value));
     }
     assert_eq!(call.without(&[]).len(), call.args.len());
-    let _ = (call.rule(), call.threads(), call.without(&[Role::Threads]));
+    let _ = (call.depfile(), call.threads(), call.without(&[Role::Threads]));
     assert_eq!(Call::read_for_host(&call.args, &system()).without(&[]).len(), call.args.len());
     _ = only_arch::narrowed(&call, &[86], &|| None);
     call.is_compile() && call.check().is_ok()
 }
 
-/// What nvcc prints with `--dryrun`, or a host compiler with `-v`. A step reads only what an earlier writes.
+/// Parses `printed` as the output of `nvcc --dryrun` or `gcc -v`, and checks that no step reads a
+/// file before it is written.
 pub fn printed(printed: &str) -> bool {
     let (call, system) = (&usual_call().0, &system());
     let steps = DryRun { printed, temporary_folder: "/t", call, system }.steps().ok();
@@ -63,7 +65,8 @@ pub fn printed(printed: &str) -> bool {
         || SearchPath::parse(printed).inspect(|search| _ = search.folders_for(false)).is_some()
 }
 
-/// Source, before or after preprocessing. The files that it names survive being stored.
+/// Runs the C++ source scanners on `bytes`, and checks that the list of headers found survives the
+/// round trip through the form that the cache stores.
 pub fn source(bytes: &[u8]) -> bool {
     _ = (probes(&[&Directives::read(bytes)]), stable_names::with_stable_folder(bytes));
     _ = (assembly::reads_files(bytes), executed::includes(bytes, "k.cu"), sizes::shares(bytes));

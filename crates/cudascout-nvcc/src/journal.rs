@@ -1,4 +1,5 @@
-//! What each compile of one build did. `cudascout run` names a file, to which each call adds a line of JSON.
+//! The journal: a record of each compile in one build. `cudascout run` names the file, and each
+//! compiler call appends one line of JSON to it.
 
 use std::fs::OpenOptions;
 use std::io::{self, Write};
@@ -12,31 +13,32 @@ use serde::{Deserialize, Serialize};
 
 use crate::headers::sizes;
 
-/// One call of a compiler.
+/// The journal's record of one compiler call.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct CallRecord {
-    /// The absolute path of its first input.
+    /// The absolute path of the call's first input file.
     pub source: String,
-    /// When it began, in seconds since 1970.
+    /// When the call began, in seconds since the Unix epoch.
     pub start: f64,
-    /// How long it took, with any wait for a core or for memory.
+    /// How long the call took, including any wait for a core or for memory.
     pub seconds: f64,
-    /// What the cache did with it.
+    /// What the cache did with the call.
     pub verdict: Verdict,
-    /// Why it was compiled with its real paths, although `--portable` was asked for.
+    /// Why the call was compiled with its real paths, although `--portable` was requested.
     pub not_portable: Option<String>,
-    /// What the results that it reused took when they were made.
+    /// The original compile time of the cached results that the call reused.
     pub seconds_saved: f64,
-    /// The programs that it ran.
+    /// The subprocesses that the call ran.
     pub steps: Vec<StepRecord>,
-    /// Each header that the source includes itself, and its share of the preprocessed code.
+    /// Each header that the source includes directly, and the fraction of the preprocessed code
+    /// that came from it.
     pub headers: Vec<(String, f64)>,
 }
 
 /// What the cache did with a call.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub enum Verdict {
-    /// It had the whole result.
+    /// The local cache had the whole result.
     Hit,
     /// The remote cache had the whole result.
     RemoteHit,
@@ -44,7 +46,8 @@ pub enum Verdict {
     Miss {
         /// Why the cache had no result.
         reason: String,
-        /// Whether it had one for the same files in another folder, which `--portable` would most likely serve.
+        /// Whether the cache had a result for the same files in another folder, which `--portable`
+        /// would most likely have reused.
         is_for_paths: bool,
     },
     /// The call was compiled, and not stored for this reason.
@@ -55,43 +58,43 @@ pub enum Verdict {
 }
 
 impl Verdict {
-    /// Whether a cache, here or remote, had the whole result.
+    /// Returns whether the local or the remote cache had the whole result.
     pub fn is_hit(&self) -> bool {
         matches!(self, Self::Hit | Self::RemoteHit)
     }
 }
 
-/// One run of a program.
+/// The journal's record of one subprocess of a compile, such as a run of ptxas.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct StepRecord {
-    /// What ran.
+    /// The program that ran.
     pub program: Program,
-    /// The GPU architecture that it worked for, such as `80`.
+    /// The GPU architecture that the program compiled for, such as `80`.
     pub architecture: Option<String>,
-    /// When it began, in seconds since 1970.
+    /// When the program started, in seconds since the Unix epoch.
     pub start: f64,
-    /// How long it ran.
+    /// How long the program ran.
     pub seconds: f64,
-    /// The most memory that it was seen to take.
+    /// The highest memory use that was measured for the program.
     pub peak_bytes: u64,
-    /// Whether it ran on a remote worker.
+    /// Whether the program ran on a remote worker.
     pub is_remote: bool,
 }
 
 /// The kinds of program that a call runs.
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 pub enum Program {
-    /// nvcc itself, with all of its steps.
+    /// nvcc itself, including all the subprocesses that it starts.
     Nvcc,
     /// gcc or clang with `-E`.
     Preprocessor,
-    /// cudafe++.
+    /// cudafe++, which extracts the host code from a CUDA source.
     Cudafe,
-    /// cicc.
+    /// cicc, which compiles device code to PTX.
     Cicc,
-    /// ptxas.
+    /// ptxas, which compiles PTX to machine code.
     Ptxas,
-    /// fatbinary.
+    /// fatbinary, which packs the code for several GPU architectures into one file.
     Fatbinary,
     /// gcc or clang, compiling.
     HostCompiler,
@@ -100,7 +103,7 @@ pub enum Program {
 }
 
 impl Program {
-    /// What users call it.
+    /// Returns the program's name for messages and reports.
     pub fn name(self) -> &'static str {
         match self {
             Self::Nvcc => "nvcc",
@@ -114,20 +117,21 @@ impl Program {
         }
     }
 
-    /// Whether its time grows with the headers of the source.
+    /// Returns whether the program's running time grows with the headers that the source includes.
     pub fn reads_headers(self) -> bool {
         !matches!(self, Self::Ptxas | Self::Fatbinary | Self::Assembler)
     }
 }
 
-/// Collects the record of one call. Without a journal it does nothing.
+/// Collects the record of one compiler call. It writes nothing unless `cudascout run` has named a
+/// journal file.
 pub(crate) struct Recorder {
     journal: Option<PathBuf>,
     record: Mutex<CallRecord>,
 }
 
 impl CallRecord {
-    /// The records in a journal. A line that a killed build left unfinished is passed over.
+    /// Reads the records in a journal file. A line that a killed build left unfinished is skipped.
     pub fn read_all(journal: &Path) -> io::Result<Vec<Self>> {
         let text = files::try_read_text(journal)?;
         Ok(text.lines().filter_map(|line| serde_json::from_str(line).ok()).collect())
@@ -141,7 +145,7 @@ impl Recorder {
         Self { journal: system.var(vars::JOURNAL).map(PathBuf::from), record: Mutex::new(record) }
     }
 
-    /// Adds a step that has just ended.
+    /// Records a subprocess that has just ended.
     pub fn add_step(&self, program: Program, architecture: Option<String>, outcome: &Outcome) {
         let Outcome { seconds, peak_bytes, is_remote, .. } = *outcome;
         let start = now() - seconds;
@@ -170,7 +174,8 @@ impl Recorder {
         (record.verdict, record.seconds_saved) = (verdict, seconds_saved);
     }
 
-    /// Adds the record to the journal. A build that outlives `run` finds it gone, and makes no new one.
+    /// Appends the record to the journal. If the build has outlived `cudascout run`, the file is
+    /// gone and is not created again.
     pub fn finish(&self, has_succeeded: bool) {
         let Some(journal) = &self.journal else { return };
         let mut record = self.record();
@@ -178,7 +183,8 @@ impl Recorder {
         if !has_succeeded {
             record.verdict = Verdict::Failed;
         }
-        // A line that is appended in one write is not mixed with another process's.
+        // Appending the line in a single write keeps it from interleaving with other processes'
+        // lines.
         let Ok(line) = serde_json::to_string(&*record).map(|json| json + "\n") else { return };
         _ = OpenOptions::new()
             .append(true)

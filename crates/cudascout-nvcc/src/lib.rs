@@ -1,12 +1,19 @@
-//! Turns calls of nvcc, gcc and clang into actions for the cache.
+//! Caches the compiles of nvcc, gcc and clang.
 //!
-//! A [`Call`] is one command line. A [`Compiler`] looks its result up. On a miss it asks nvcc for the
-//! *plan* of its steps, applies the *rewrites*, and runs each step as an action. A C or C++ source is one
-//! step. Whatever is not understood is left to the plain compiler, for one of the reasons in [`Uncached`].
-//! [`wrap`] does all that for one call of any build.
+//! A [`Call`] is one command line, and a [`Compiler`] looks up its result in the cache. On a miss
+//! it asks `nvcc --dryrun` for the *plan*: the subprocesses, or *steps*, that nvcc would run. It
+//! applies the *rewrites*, which are shortcuts that give the same output, and runs each step
+//! through the cache. A C or C++ source is a single step.
+//!
+//! A result is stored with its *facts*: conditions such as "this header has this checksum" or "this
+//! file does not exist". It is reused only while all of them are still true.
+//!
+//! A call that is not understood goes to the real compiler unchanged, for one of the reasons in
+//! [`Uncached`]. [`wrap`] does all of this for one call from any build system.
 //!
 //! This crate is internal to cudascout: its API may change in any release.
 
+mod byte_search;
 mod call;
 mod compiler;
 mod console;
@@ -18,7 +25,6 @@ mod module_id;
 mod plan;
 mod rewrites;
 mod steps;
-mod text;
 mod toolchain;
 mod uncached;
 mod wrap;

@@ -1,3 +1,5 @@
+//! The reasons why a compiler call is not cached.
+
 use std::{fmt, io};
 
 use cudascout_action::ExecuteError;
@@ -5,58 +7,63 @@ use cudascout_action::ExecuteError;
 /// Why a call was left to the plain compiler, or its result was not stored.
 #[derive(Clone, Debug, PartialEq)]
 pub enum Uncached {
-    /// It links, preprocesses, or only asks the compiler something.
+    /// The call links, preprocesses, or only queries the compiler.
     NotACompile,
-    /// It has several sources or also links, and cannot be taken apart.
+    /// The call has several sources or also links, and cannot be split into single compiles.
     Sources,
     /// The host compiler gets a source that is neither C nor C++.
     Language,
-    /// The host compiler was started by the nvcc in this folder, which the build ran by its own path.
+    /// The build ran the nvcc in this folder directly, bypassing the cache, and that nvcc started
+    /// this call of the host compiler.
     OtherNvcc(String),
-    /// It may use a precompiled header.
+    /// The call may use a precompiled header.
     PrecompiledHeader,
-    /// It links an archive that only names its members.
+    /// The call links a thin archive, which has its members' paths instead of their contents.
     ThinArchive,
-    /// Its preprocessing fails when that runs apart, or with fixed names.
+    /// Preprocessing fails when it runs as a separate command, or when folders have fixed names
+    /// such as `/cudascout/project`.
     PreprocessingFails,
-    /// What this flag reads or writes is not known.
+    /// It is not known which files this flag reads or writes.
     Flag(String),
-    /// This variable makes the host compiler write a file.
+    /// This environment variable makes the host compiler write an extra file.
     Variable(&'static str),
-    /// An argument or a header's path has characters that cannot be followed through the compiler.
+    /// An argument or a header's path has shell syntax, a quote, a backslash or bytes that are not
+    /// UTF-8, so the cache cannot tell what the compiler sees.
     Characters,
-    /// It uses a device or a pipe, or its output is its own source.
+    /// The call uses a device or a pipe, or its output would overwrite its source.
     Output,
-    /// Its output is a symbolic link, or has other hard links.
+    /// The output is a symlink, or has other hard links.
     OutputIsLink,
-    /// `nvcc --dryrun` fails for it.
+    /// `nvcc --dryrun` fails with the call's arguments.
     Refused,
-    /// nvcc's steps for it are not those that cudascout knows.
+    /// The commands that `nvcc --dryrun` prints are not recognised.
     UnknownSteps,
     /// This program of the toolkit is a script, which may run anything.
     Script(String),
-    /// The host compiler does not say what it runs, or where it looks for headers.
+    /// The host compiler does not report its subcommands (`-###`) or its include path (`-v`).
     HostCompiler,
-    /// nvcc runs its own steps, and with `-MMD` or `-MP` its Make rule cannot tell what they read. Or the
-    /// host compiler's rule has another target than expected.
-    UnusableRule,
-    /// The preprocessed source does not name its headers.
+    /// The dependency file cannot be stored. Either nvcc runs its own steps, and with `-MMD` or
+    /// `-MP` its file does not show exactly what they read; or the host compiler's file has an
+    /// unexpected target.
+    UnusableDepfile,
+    /// The preprocessed source has no line markers to show which headers were read.
     NoLineMarkers,
     /// The preprocessed source has a date or a time of day.
     Clock,
-    /// It reads a file through `#embed`, `.incbin` or the like.
+    /// The source reads a file through `#embed`, `.incbin` or the like.
     EmbeddedFile,
     /// A macro builds the name that a `__has_include` asks for.
     UnknownProbe,
-    /// nvcc gives it a new module ID each time, to keep its symbols apart from another object's.
+    /// nvcc gives the object's private symbols new names on each run, to keep them apart from
+    /// another object's. That happens with `-rdc` if the source has no external symbol.
     UniqueModuleId,
-    /// A file that it read was changed meanwhile, or too recently to rule that out.
-    Unsettled,
+    /// An input file changed during the compile, or too shortly before to rule that out.
+    FileChanged,
     /// This step crashed, or was ended by a signal.
     Crashed(String),
-    /// It failed with `--threads`, where nvcc reports an error for each thread.
+    /// The compile failed with `--threads`, where nvcc reports an error for each thread.
     FailedWithThreads,
-    /// This step succeeded, but an output of it is missing or cut short.
+    /// This step succeeded, but one of its outputs is missing or truncated.
     IncompleteOutput(String),
     /// This step wrote a file that was not expected of it.
     ExtraOutput(String),
@@ -64,12 +71,12 @@ pub enum Uncached {
     DiskFull,
     /// A file could not be read or written, or a program could not start.
     Io(io::ErrorKind),
-    /// It was stopped before its end, by a signal or for another step's failure.
+    /// The compile was interrupted by a signal, or because another step failed.
     Stopped,
 }
 
 impl Uncached {
-    /// Its name in `cache stats`.
+    /// Returns the short name under which `cudascout cache stats` counts this reason.
     pub fn name(&self) -> &'static str {
         match self {
             Self::NotACompile => "not-a-compile",
@@ -88,13 +95,13 @@ impl Uncached {
             Self::UnknownSteps => "unknown-steps",
             Self::Script(_) => "script",
             Self::HostCompiler => "host-compiler",
-            Self::UnusableRule => "unusable-rule",
+            Self::UnusableDepfile => "unusable-rule",
             Self::NoLineMarkers => "no-line-markers",
             Self::Clock => "clock",
             Self::EmbeddedFile => "embedded-file",
             Self::UnknownProbe => "unknown-probe",
             Self::UniqueModuleId => "unique-module-id",
-            Self::Unsettled => "file-changed",
+            Self::FileChanged => "file-changed",
             Self::Crashed(_) => "crash",
             Self::FailedWithThreads => "failed-with-threads",
             Self::IncompleteOutput(_) => "incomplete-output",
@@ -105,7 +112,7 @@ impl Uncached {
         }
     }
 
-    /// For an error of the step that runs `tool`.
+    /// Converts an error from running `tool` into the reason for not caching the call.
     pub(crate) fn of_step(tool: &str, error: ExecuteError) -> Self {
         match error {
             ExecuteError::Stopped => Self::Stopped,
@@ -129,15 +136,12 @@ impl fmt::Display for Uncached {
             Self::Sources => write!(f, "it has several sources, or compiles and links at once"),
             Self::Language => write!(f, "its source is neither C nor C++"),
             Self::OtherNvcc(folder) => {
-                write!(
-                    f,
-                    "the build starts {folder}/nvcc by its path, and not the nvcc that `run` sets"
-                )
+                write!(f, "the build starts {folder}/nvcc directly, bypassing `cudascout run`")
             }
             Self::PrecompiledHeader => write!(f, "it has a precompiled header"),
             Self::ThinArchive => write!(f, "it links a thin archive"),
             Self::PreprocessingFails => {
-                write!(f, "it cannot be preprocessed apart, or with fixed names for its folders")
+                write!(f, "it cannot be preprocessed separately, or with fixed folder names")
             }
             Self::Flag(flag) => write!(f, "the flag {} is not understood", flag.escape_debug()),
             Self::Variable(name) => write!(f, "{name} makes the host compiler write a file"),
@@ -152,21 +156,23 @@ impl fmt::Display for Uncached {
             Self::UnknownSteps => write!(f, "nvcc's steps for it are not recognised"),
             Self::Script(name) => write!(f, "the toolkit's {name} is a script"),
             Self::HostCompiler => {
-                write!(f, "the host compiler does not answer as gcc or clang does")
+                write!(f, "the host compiler does not answer `-###` and `-v` like gcc or clang")
             }
-            Self::UnusableRule => {
+            Self::UnusableDepfile => {
                 write!(f, "its dependency file cannot be stored, as with `-MMD` behind a launcher")
             }
-            Self::NoLineMarkers => write!(f, "the preprocessor does not name its headers"),
+            Self::NoLineMarkers => write!(f, "the preprocessor's output has no line markers"),
             Self::Clock => write!(f, "it has a date or a time, as `__DATE__` and `__TIME__` give"),
             Self::EmbeddedFile => write!(f, "it reads a file with `#embed`, `.incbin` or the like"),
             Self::UnknownProbe => write!(f, "a macro builds the name in a `__has_include`"),
             Self::UniqueModuleId => {
-                write!(f, "it defines no external symbol, so nvcc gives it a new ID each time")
+                write!(f, "it defines no external symbol, so nvcc renames its symbols on each run")
             }
-            Self::Unsettled => write!(f, "a file changed while it was compiled, or just before"),
+            Self::FileChanged => write!(f, "a file changed while it was compiled, or just before"),
             Self::Crashed(tool) => write!(f, "{tool} crashed or was stopped"),
-            Self::FailedWithThreads => write!(f, "it failed, with errors from several threads"),
+            Self::FailedWithThreads => {
+                write!(f, "it failed under `--threads`, so nvcc ran it again")
+            }
             Self::IncompleteOutput(tool) => write!(f, "an output of {tool} was incomplete"),
             Self::ExtraOutput(tool) => write!(f, "{tool} wrote a file that was not expected"),
             Self::DiskFull => write!(f, "the disk is full"),

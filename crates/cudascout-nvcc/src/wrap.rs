@@ -1,4 +1,4 @@
-//! Standing in for nvcc, gcc or clang in any build.
+//! Runs in place of nvcc, gcc or clang in any build.
 
 use std::ffi::OsString;
 use std::path::{Path, PathBuf};
@@ -14,16 +14,20 @@ use crate::journal::{Recorder, Verdict};
 use crate::toolchain::{Toolchain, variables};
 use crate::uncached::Uncached;
 
-/// What became of a call.
+/// The result of [`wrap`].
 pub enum Wrapped {
-    /// It is over, and its messages have been printed.
+    /// The compile has finished, and its messages have been printed.
     Done(ExitStatus),
-    /// The cache has no part in it. The caller runs this in its own place, with its own streams.
+    /// The call bypasses the cache. The caller must run this command in its own place, with the
+    /// same stdin, stdout and stderr.
     Passed(Command),
 }
 
-/// Does what `program` would with `args`. It is taken for nvcc unless it has a name of gcc's or clang's.
-/// `on_stale` hears of a source that has to be compiled, and `warn` of a problem with the remote cache.
+/// Does what `program` would do with `args`, using the cache. `program` is treated as nvcc unless
+/// it is named like gcc or clang.
+///
+/// `on_stale` is called for a source that has to be compiled, and `warn` for a problem with the
+/// remote cache.
 pub fn wrap(
     program: &Path,
     args: &[OsString],
@@ -49,8 +53,11 @@ pub fn wrap(
     let parallelism = call.threads().map_or(Parallelism::Spare, Parallelism::AtMost);
     let compiler = Compiler::new(toolchain, parallelism)?;
     let call = if is_host { call } else { compiler.call_of_nvcc(args) };
-    if let Some(folder) = system.text_var(variables::NVCC_FOLDER).filter(|_| is_host) {
-        // An nvcc that is no stand-in has started this call, as one of its steps.
+    if let Some(folder) = system.text_var(variables::NVCC_FOLDER)
+        && is_host
+    {
+        // A real nvcc, which the build ran directly, has started this host compiler as one of its
+        // steps.
         if call.flags.iter().any(|flag| flag.value == "__CUDACC__") {
             let recorder = Recorder::start(call.source(), system);
             recorder.set_verdict(Verdict::Uncached(Uncached::OtherNvcc(folder).to_string()), 0.0);
@@ -59,7 +66,8 @@ pub fn wrap(
         return pass(args, &compiler.toolchain);
     }
     if let Some(reason) = reason_to_pass(&call) {
-        // Every link of a build goes through the host compiler, and none of those is worth counting.
+        // Every link of a build goes through the host compiler, so those are left out of the
+        // statistics.
         if !is_host || reason != Uncached::NotACompile {
             compiler.count_passed(&call, &reason);
         }
@@ -71,7 +79,8 @@ pub fn wrap(
     let compiled = interrupt::deferred_during(move || {
         let compiled = compiler.compile_in_parts(&job);
         compiler.take_warnings().iter().for_each(|warning| warn(warning));
-        // Its temporary files must go before a signal ends the process.
+        // Dropping the compiler removes its temporary files, before a deferred signal ends the
+        // process.
         drop(compiler);
         compiled
     })?;
@@ -79,17 +88,22 @@ pub fn wrap(
     Ok(Wrapped::Done(compiled.status))
 }
 
-/// Why a call must have this process's own streams, if it must. With `-run`, nvcc even starts the program.
+/// Returns why a call must go straight to the compiler with this process's stdin, stdout and
+/// stderr, if it must. An unknown flag may need them: with `-run`, nvcc starts the built program.
 fn reason_to_pass(call: &Call) -> Option<Uncached> {
-    match call.is_compile() {
-        false => Some(Uncached::NotACompile),
-        true if call.uses_stream() => Some(Uncached::Output),
-        true if !call.has(Role::Mode) && !call.is_understood() => call.check().err(),
-        true => None,
+    if !call.is_compile() {
+        Some(Uncached::NotACompile)
+    } else if call.uses_stream() {
+        Some(Uncached::Output)
+    } else if !call.has(Role::Mode) && !call.is_understood() {
+        call.check().err()
+    } else {
+        None
     }
 }
 
-/// nvcc, a launcher or a script would else start a stand-in again.
+/// Returns the environment with cudascout's wrapper scripts removed from `PATH` and `NVCC_CCBIN`.
+/// Otherwise nvcc, a launcher or a script would start cudascout again.
 fn without_stand_ins(system: &System) -> System {
     let mut plain = system.clone().without_var(vars::WRAPPER);
     let folders = system.entries("PATH");
@@ -104,13 +118,17 @@ fn without_stand_ins(system: &System) -> System {
     }
 }
 
-/// Builds hand their C++ compiler to nvcc, as in `-ccbin=PATH` or `-ccbin PATH`.
+/// If `arg` is the path of cudascout's wrapper script for a host compiler, returns the real
+/// compiler's path instead. Builds pass their C++ compiler to nvcc as `-ccbin=PATH` or
+/// `-ccbin PATH`.
 fn with_plain_host_compiler(arg: &OsString) -> OsString {
-    let Some(text) = arg.to_str() else { return arg.clone() };
-    let flag = ["-ccbin=", "--compiler-bindir="].into_iter().find(|flag| text.starts_with(flag));
-    let (flag, path) = text.split_at(flag.map_or(0, str::len));
-    match storage::is_host_stand_in(path.as_ref()) {
-        true => format!("{flag}{}", storage::plain_compiler(PathBuf::from(path)).display()).into(),
-        false => arg.clone(),
+    let Some(utf8_arg) = arg.to_str() else { return arg.clone() };
+    let flag =
+        ["-ccbin=", "--compiler-bindir="].into_iter().find(|flag| utf8_arg.starts_with(flag));
+    let (flag, path) = utf8_arg.split_at(flag.map_or(0, str::len));
+    if storage::is_host_stand_in(path.as_ref()) {
+        format!("{flag}{}", storage::plain_compiler(PathBuf::from(path)).display()).into()
+    } else {
+        arg.clone()
     }
 }

@@ -1,64 +1,65 @@
-//! The flags of nvcc whose effects are known. Any other makes a call uncached.
+//! The nvcc flags whose effects are known. A call with any other flag is not cached.
 
-/// What a flag means to the cache.
+/// What a compiler flag means to the cache.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Role {
-    /// Its text is all that matters.
+    /// A flag that names no file, such as `-O3`. Only its spelling goes into the cache key.
     Plain,
-    /// What to make, such as `-c`.
+    /// A flag that selects the kind of output, such as `-c` or `-ptx`.
     Mode,
-    /// It makes nvcc print something, and compile nothing.
+    /// A flag that makes the compiler print something instead of compiling, such as `--version`.
     Query,
-    /// A file to compile.
+    /// An input file: a source to compile, or an object to link.
     Source,
-    /// `-x`.
+    /// `-x`, which sets the language of the sources.
     Language,
-    /// `-o`.
+    /// `-o`, which names the output file.
     Output,
-    /// `-odir`.
+    /// `-odir`, which names the folder for the output file.
     OutputFolder,
-    /// `-arch`, `-code` or `-gencode`.
+    /// `-arch`, `-code` or `-gencode`, which select the GPU architectures.
     Architecture,
-    /// A folder to include from.
+    /// A folder on the include path, as with `-I`.
     Folder,
-    /// A folder of system headers, which gcc may name by their real paths.
+    /// A folder of system headers, as with `-isystem`. gcc may resolve symlinks in their paths.
     SystemFolder,
     /// A header to include before the source.
     PreInclude,
     /// `-ffile-prefix-map=OLD=NEW` and the like.
     PrefixMap,
-    /// `-ccbin`.
+    /// `-ccbin`, which names the host compiler.
     HostCompiler,
-    /// A file with more flags.
+    /// `--options-file`, which names a file with more flags.
     OptionsFile,
-    /// It puts paths into the host code.
+    /// A flag that records source paths in the host code, such as `-g` or `-fsanitize=`.
     HostDebug,
-    /// It puts paths into the GPU code.
+    /// A flag that records source paths in the GPU code, such as `-G` or `-lineinfo`.
     DeviceDebug,
-    /// It asks for a Make rule.
-    Rule,
-    /// Where to write the Make rule.
-    RuleFile,
-    /// The target of the Make rule.
-    RuleTarget,
-    /// How many steps may run at once.
+    /// A flag that asks for a dependency file, such as `-MD`.
+    Depfile,
+    /// `-MF`, which gives the path of the dependency file.
+    DepfilePath,
+    /// `-MT`, which gives the target of the Make rule in the dependency file.
+    DepfileTarget,
+    /// `--threads`, which limits how many of nvcc's subprocesses run at once.
     Threads,
-    /// Its value is flags for the host compiler.
+    /// `-Xcompiler`, whose value is a list of flags for the host compiler.
     ForHost,
-    /// Its value is flags for one of nvcc's own programs.
+    /// A flag such as `-Xptxas`, whose value is a list of flags for one of nvcc's own programs.
     ForTool,
     /// `-gsplit-dwarf`, for which the host compiler writes a `.dwo` file beside the object.
     SplitDebug,
-    /// What it reads or writes is not known.
+    /// A flag that may read or write files that the cache does not know about.
     Unknown,
 }
 
 impl Role {
-    /// Whether the flag's value is a path that cudascout follows, or writes into a Make rule.
+    /// Returns whether the flag's value is a path that the cache opens or writes into a dependency
+    /// file.
     pub(crate) fn has_path(self) -> bool {
         use Role::{
-            Folder, Output, OutputFolder, PreInclude, PrefixMap, RuleFile, RuleTarget, Source,
-            SystemFolder,
+            DepfilePath, DepfileTarget, Folder, Output, OutputFolder, PreInclude, PrefixMap,
+            Source, SystemFolder,
         };
         [
             Source,
@@ -68,14 +69,14 @@ impl Role {
             SystemFolder,
             PreInclude,
             PrefixMap,
-            RuleFile,
-            RuleTarget,
+            DepfilePath,
+            DepfileTarget,
         ]
         .contains(&self)
     }
 }
 
-/// Names are without their dashes.
+/// The nvcc flags that take no value, by role. Names are separated by spaces and have no dashes.
 const SWITCHES: [(Role, &str); 6] = [
     (
         Role::Mode,
@@ -89,7 +90,7 @@ const SWITCHES: [(Role, &str); 6] = [
     (Role::HostDebug, "g debug"),
     (Role::DeviceDebug, "G device-debug lineinfo generate-line-info"),
     (
-        Role::Rule,
+        Role::Depfile,
         "MD generate-dependencies-with-compile MMD generate-nonsystem-dependencies-with-compile \
          MP generate-dependency-targets",
     ),
@@ -108,6 +109,7 @@ const SWITCHES: [(Role, &str); 6] = [
     ),
 ];
 
+/// The nvcc flags that take a value, by role. Names are separated by spaces and have no dashes.
 const WITH_VALUES: [(Role, &str); 15] = [
     (Role::OutputFolder, "odir output-directory"),
     (Role::Output, "o output-file"),
@@ -118,8 +120,8 @@ const WITH_VALUES: [(Role, &str); 15] = [
     (Role::PreInclude, "include pre-include"),
     (Role::HostCompiler, "ccbin compiler-bindir"),
     (Role::OptionsFile, "optf options-file"),
-    (Role::RuleFile, "MF dependency-output"),
-    (Role::RuleTarget, "MT dependency-target-name"),
+    (Role::DepfilePath, "MF dependency-output"),
+    (Role::DepfileTarget, "MT dependency-target-name"),
     (Role::Threads, "t threads"),
     (Role::ForHost, "Xcompiler compiler-options"),
     (Role::ForTool, "Xptxas ptxas-options Xcudafe cudafe-options Xfatbin fatbin-options"),
@@ -135,59 +137,60 @@ const WITH_VALUES: [(Role, &str); 15] = [
     ),
 ];
 
-/// The flags whose value may follow with nothing between, as in `-O3`.
-const JOINED: &str = "IDUOLlt";
+/// The one-letter flags whose value may follow without a separator, as in `-O3`.
+const JOINED_VALUE_FLAGS: &str = "IDUOLlt";
 
-/// How the flags start that ptxas, cudafe++ and fatbinary may be handed.
-const FOR_TOOLS: &str = "O v w W dlcm dscm def-load-cache def-store-cache maxrregcount fmad \
-    register-usage-level regUsageLevel allow-expensive-optimizations opt-level suppress- \
-    disable-warnings diag_ display_error_number promote_warnings compress";
+/// The prefixes of the ptxas, cudafe++ and fatbinary flags that are known to name no file.
+const PLAIN_TOOL_FLAG_PREFIXES: &str = "O v w W dlcm dscm def-load-cache def-store-cache \
+    maxrregcount fmad register-usage-level regUsageLevel allow-expensive-optimizations opt-level \
+    suppress- disable-warnings diag_ display_error_number promote_warnings compress";
 
-/// One word of a command line, as nvcc takes it.
-pub enum Word<'a> {
+/// How nvcc interprets one command-line argument.
+pub enum ArgKind<'a> {
+    /// A flag that takes no value, such as `-c`.
     Switch(Role),
-    /// With no value, the next word is that.
-    Valued {
-        role: Role,
-        name: &'a str,
-        value: Option<&'a str>,
-    },
-    /// nvcc refuses it, or hands it to the host compiler.
-    Foreign,
+    /// A flag that takes a value, or an input file. If `value` is `None`, the value is the next
+    /// argument.
+    WithValue { role: Role, name: &'a str, value: Option<&'a str> },
+    /// A flag that is not in the tables. nvcc may reject it or forward it to the host compiler.
+    Unrecognised,
 }
 
-pub fn classify(word: &str) -> Word<'_> {
-    if word == "-" || !word.starts_with('-') {
-        return Word::Valued { role: Role::Source, name: "", value: Some(word) };
+/// Returns how nvcc interprets `arg`.
+pub fn classify(arg: &str) -> ArgKind<'_> {
+    if arg == "-" || !arg.starts_with('-') {
+        return ArgKind::WithValue { role: Role::Source, name: "", value: Some(arg) };
     }
     let role_in = |table: &[(Role, &str)], name: &str| {
-        let mut rows = table.iter().filter(|(_, names)| names.split(' ').any(|own| own == name));
+        let mut rows =
+            table.iter().filter(|(_, names)| names.split(' ').any(|known| known == name));
         rows.next().map(|(role, _)| *role)
     };
-    let bare = word.trim_start_matches('-');
+    let bare = arg.trim_start_matches('-');
     let (name, value) = bare.split_once('=').map_or((bare, None), |(n, value)| (n, Some(value)));
     if let Some(role) = role_in(&SWITCHES, bare) {
-        return Word::Switch(role);
+        return ArgKind::Switch(role);
     }
     if let Some(role) = role_in(&WITH_VALUES, name) {
-        return Word::Valued { role, name, value };
+        return ArgKind::WithValue { role, name, value };
     }
     // `-time` and `-lib` are flags of their own, and not `-t ime` or `-l ib`.
     let is_joined = |(letter, value): &(&str, &str)| match *letter {
         "t" | "O" => value.parse::<u32>().is_ok(),
         "l" => !["ib", "ink", "dir", "to", "toir"].contains(value),
-        _ => JOINED.contains(letter),
+        _ => JOINED_VALUE_FLAGS.contains(letter),
     };
-    let joined = word[1..].split_at_checked(1).filter(is_joined);
+    let joined = arg[1..].split_at_checked(1).filter(is_joined);
     match joined.and_then(|(name, value)| Some((role_in(&WITH_VALUES, name)?, name, value))) {
-        Some((role, name, value)) => Word::Valued { role, name, value: Some(value) },
-        None => Word::Foreign,
+        Some((role, name, value)) => ArgKind::WithValue { role, name, value: Some(value) },
+        None => ArgKind::Unrecognised,
     }
 }
 
-/// Whether a word for one of nvcc's own programs is known to name no file.
-pub fn is_plain_for_tools(word: &str) -> bool {
-    let bare = word.trim_start_matches('-');
-    let is_known = bare == word || FOR_TOOLS.split(' ').any(|start| bare.starts_with(start));
+/// Returns whether an argument for ptxas, cudafe++ or fatbinary is known to name no file.
+pub fn is_plain_for_tools(arg: &str) -> bool {
+    let bare = arg.trim_start_matches('-');
+    let is_known =
+        bare == arg || PLAIN_TOOL_FLAG_PREFIXES.split(' ').any(|prefix| bare.starts_with(prefix));
     is_known && bare.chars().all(|c| c.is_ascii_alphanumeric() || "_-=".contains(c))
 }

@@ -1,27 +1,29 @@
-//! Reading a command line of gcc or clang.
+//! Parses a command line of gcc or clang.
 
 use std::ffi::OsString;
 use std::path::Path;
 
 use cudascout_base::System;
 
-use super::{Call, Driver, Role, TypedArg, host_flags};
+use super::{Call, Driver, RawArg, Role, host_flags};
 use crate::uncached::Uncached;
 
-/// The flags that only a command line of the host compiler's own has.
+/// The flags without a value that are recognised when gcc or clang is called directly, but not
+/// after nvcc's `-Xcompiler`.
 const SWITCHES: [(Role, &str); 3] = [
     (Role::Mode, "-c"),
-    (Role::Rule, "-MD -MMD -MP"),
+    (Role::Depfile, "-MD -MMD -MP"),
     (Role::Query, "-E -S -M -MM -v -### -fsyntax-only --version --help -dumpversion -dumpmachine"),
 ];
 
-/// Their value is the rest of the word, or else the next word. The first name that fits counts.
+/// The flags whose value is the rest of the argument (`-Idir`) or the next argument (`-I dir`). The
+/// first name that matches wins.
 const WITH_VALUES: [(Role, &str); 9] = [
     (Role::Unknown, "-include-pch -objc -object -opt-"),
     (Role::Output, "-o"),
     (Role::Language, "-x"),
-    (Role::RuleFile, "-MF"),
-    (Role::RuleTarget, "-MT -MQ"),
+    (Role::DepfilePath, "-MF"),
+    (Role::DepfileTarget, "-MT -MQ"),
     (Role::Folder, "-I -iquote"),
     (Role::SystemFolder, "-isystem -idirafter"),
     (Role::PreInclude, "-include"),
@@ -31,32 +33,34 @@ const WITH_VALUES: [(Role, &str); 9] = [
 const EXTENSIONS: [&str; 7] = ["c", "cc", "cp", "cpp", "cxx", "c++", "C"];
 
 impl Call {
-    /// Reads the arguments of gcc or clang.
+    /// Parses the arguments of gcc or clang.
     pub(crate) fn read_for_host(args: &[OsString], system: &System) -> Self {
         let mut call = Self { driver: Driver::Host, args: args.to_vec(), ..Self::default() };
-        let mut words = args.iter().map(|arg| arg.to_string_lossy().into_owned());
-        while let Some(word) = words.next() {
-            let mut spelling = vec![word];
+        let mut remaining = args.iter().map(|arg| arg.to_string_lossy().into_owned());
+        while let Some(arg) = remaining.next() {
+            let mut spelling = vec![arg];
             let (role, name, value) = classify(&spelling[0]);
             let (name, value) = (name.to_owned(), value.map(str::to_owned));
-            spelling.extend(value.is_none().then(|| words.next()).flatten());
+            spelling.extend(value.is_none().then(|| remaining.next()).flatten());
             let value = value.or(spelling.get(1).cloned()).unwrap_or_default();
             if value.contains('\n') {
-                call.obstacle.get_or_insert(Uncached::Characters);
+                call.uncached_reason.get_or_insert(Uncached::Characters);
             }
-            // It applies only to the files that come after it.
-            let is_late = role == Role::Language && call.has(Role::Source);
+            // `-x` applies only to the files after it, so one that follows the source is not
+            // understood.
+            let follows_source = role == Role::Language && call.has(Role::Source);
             let first_flag = call.flags.len();
-            match is_late {
-                true => call.add(Role::Unknown, "-x", ""),
-                false => call.add(role, &name, &value),
+            if follows_source {
+                call.add(Role::Unknown, "-x", "");
+            } else {
+                call.add(role, &name, &value);
             }
             let flags = first_flag..call.flags.len();
-            call.typed.push(TypedArg { role, spelling, flags, is_on_command_line: true });
+            call.raw_args.push(RawArg { role, spelling, flags, is_on_command_line: true });
         }
-        call.check_surroundings(system);
+        call.check_environment_and_encoding(system);
         if !call.has_c_or_cxx_source() {
-            call.obstacle.get_or_insert(Uncached::Language);
+            call.uncached_reason.get_or_insert(Uncached::Language);
         }
         call
     }
@@ -70,28 +74,29 @@ impl Call {
 }
 
 pub fn has_c_or_cxx_extension(source: &Path) -> bool {
-    source.extension().is_some_and(|own| EXTENSIONS.iter().any(|known| own == *known))
+    source.extension().is_some_and(|extension| EXTENSIONS.iter().any(|known| extension == *known))
 }
 
-/// A word's role, its name, and its value. With no value, the next word is that.
-fn classify(word: &str) -> (Role, &str, Option<&str>) {
+/// Returns an argument's role, flag name and value. If the value is `None`, it is the next
+/// argument.
+fn classify(arg: &str) -> (Role, &str, Option<&str>) {
     let rows = |table: &'static [(Role, &str)]| {
         table.iter().flat_map(|(role, names)| names.split(' ').map(|name| (*role, name)))
     };
-    if word.starts_with('@') {
-        (Role::Unknown, word, Some(""))
-    } else if word == "-" || !word.starts_with('-') {
-        (Role::Source, "", Some(word))
-    } else if let Some((role, _)) = rows(&SWITCHES).find(|(_, name)| *name == word) {
-        (role, &word[1..], Some(""))
-    } else if let Some((role, name)) = rows(&WITH_VALUES).find(|(_, name)| word.starts_with(name)) {
-        let rest = &word[name.len()..];
+    if arg.starts_with('@') {
+        (Role::Unknown, arg, Some(""))
+    } else if arg == "-" || !arg.starts_with('-') {
+        (Role::Source, "", Some(arg))
+    } else if let Some((role, _)) = rows(&SWITCHES).find(|(_, name)| *name == arg) {
+        (role, &arg[1..], Some(""))
+    } else if let Some((role, name)) = rows(&WITH_VALUES).find(|(_, name)| arg.starts_with(name)) {
+        let rest = &arg[name.len()..];
         match role {
-            Role::Unknown => (role, word, Some("")),
+            Role::Unknown => (role, arg, Some("")),
             _ => (role, &name[1..], (!rest.is_empty()).then_some(rest)),
         }
     } else {
-        let (role, name, value) = host_flags::classify(word);
+        let (role, name, value) = host_flags::classify(arg);
         (role, name, Some(value))
     }
 }

@@ -1,8 +1,9 @@
-//! The flags of the host compiler whose effects are known.
+//! The gcc and clang flags whose effects are known.
 
 use super::flags::Role;
 
-/// Each may follow `-f` or `-fno-`, and come before `=VALUE`.
+/// The `-f` flags that read and write no files. Each name may follow `-f` or `-fno-`, and may be
+/// followed by `=VALUE`.
 const FEATURES: &str = "PIC pic PIE pie plt common builtin exceptions rtti permissive openmp \
     openmp-simd visibility visibility-inlines-hidden semantic-interposition gnu-unique \
     strict-aliasing strict-overflow wrapv signed-char unsigned-char char8_t concepts coroutines \
@@ -25,8 +26,8 @@ const FEATURES: &str = "PIC pic PIE pie plt common builtin exceptions rtti permi
     debug-types-section standalone-debug limit-debug-info addrsig use-ld implicit-templates \
     zero-call-used-regs strict-flex-arrays pch-instantiate-templates";
 
-/// By how a flag starts. The first row that fits counts.
-const STARTS: [(Role, &str); 9] = [
+/// The roles of gcc and clang flags, by prefix. The first prefix that matches wins.
+const PREFIXES: [(Role, &str); 9] = [
     (Role::Unknown, "-Wp, -Wa, -include-pch -mllvm -gcc -gen -gmodules -fsanitize- -gsplit-dwarf="),
     (Role::SplitDebug, "-gsplit-dwarf"),
     (Role::Folder, "-I -iquote"),
@@ -43,29 +44,30 @@ const STARTS: [(Role, &str); 9] = [
     (Role::Plain, "/MD /MT /O /W /wd /we /EH /Zc: /std: /D /bigobj /utf-8 /permissive /nologo"),
 ];
 
-/// A flag's role, its name, and its value.
-pub fn classify(word: &str) -> (Role, &str, &str) {
-    let feature = word.strip_prefix("-fno-").or(word.strip_prefix("-f"));
+/// Returns the role, name and value of a gcc or clang flag.
+pub fn classify(arg: &str) -> (Role, &str, &str) {
+    let feature = arg.strip_prefix("-fno-").or(arg.strip_prefix("-f"));
     let feature = feature.and_then(|feature| feature.split('=').next());
-    if ["-w", "-Wa,--noexecstack"].contains(&word)
+    if ["-w", "-Wa,--noexecstack"].contains(&arg)
         || FEATURES.split(' ').any(|known| Some(known) == feature)
     {
-        return (Role::Plain, "", word);
+        return (Role::Plain, "", arg);
     }
-    // Distributions define `_FORTIFY_SOURCE` this way.
+    // Linux distributions define `_FORTIFY_SOURCE` with `-Wp,-D_FORTIFY_SOURCE=2`.
     let is_macro = |part: &str| part.starts_with("-D") || part.starts_with("-U");
-    if word.strip_prefix("-Wp,").is_some_and(|parts| parts.split(',').all(is_macro)) {
-        return (Role::Plain, "", word);
+    if arg.strip_prefix("-Wp,").is_some_and(|parts| parts.split(',').all(is_macro)) {
+        return (Role::Plain, "", arg);
     }
-    let mut starts =
-        STARTS.iter().flat_map(|(role, starts)| starts.split(' ').map(|start| (*role, start)));
-    match starts.find(|(_, start)| word.starts_with(start)) {
-        None | Some((Role::Unknown, _)) => (Role::Unknown, word, ""),
-        Some((role, start)) => (role, start, &word[start.len()..]),
+    let mut prefixes = PREFIXES
+        .iter()
+        .flat_map(|(role, prefixes)| prefixes.split(' ').map(|prefix| (*role, prefix)));
+    match prefixes.find(|(_, prefix)| arg.starts_with(prefix)) {
+        None | Some((Role::Unknown, _)) => (Role::Unknown, arg, ""),
+        Some((role, prefix)) => (role, prefix, &arg[prefix.len()..]),
     }
 }
 
-/// Whether an argument of the host compiler makes it record file names, as `-g` and sanitizers do.
+/// Returns whether a host compiler argument makes it record file names, as `-g` and sanitizers do.
 pub fn asks_for_debug_information(arg: &str) -> bool {
     matches!(classify(arg).0, Role::HostDebug | Role::SplitDebug)
 }

@@ -1,10 +1,10 @@
-//! One command line of nvcc, gcc or clang, as far as it is understood.
+//! A *call*: one invocation of nvcc, gcc or clang, with its command line parsed into flags.
 
+mod depfile;
 mod flags;
 mod host;
 mod host_flags;
 mod read;
-mod rule;
 
 use std::ffi::OsString;
 use std::ops::Range;
@@ -13,12 +13,12 @@ use std::path::{Path, PathBuf};
 use cudascout_action::core_count;
 use cudascout_base::files;
 
+pub use self::depfile::Depfile;
+use self::flags::ArgKind;
 pub use self::flags::Role;
-use self::flags::Word;
 pub use self::host::has_c_or_cxx_extension;
 pub use self::host_flags::asks_for_debug_information;
 pub use self::read::{FLAG_VARIABLES, HOST_FLAG_VARIABLES, TOOL_FLAG_VARIABLES};
-pub use self::rule::Rule;
 use crate::uncached::Uncached;
 
 /// The kind of program that a command line is for.
@@ -30,111 +30,122 @@ pub(crate) enum Driver {
     Host,
 }
 
-/// One setting that a call makes. `-Ia,b` is two of them.
+/// One parsed flag with a single value. The argument `-Ia,b` gives two flags.
 #[derive(Debug)]
 pub struct Flag {
-    /// What it means to the cache.
+    /// What the flag means to the cache.
     pub role: Role,
-    /// Its name, as in `I` or `gencode`.
+    /// The flag's name, such as `I` or `gencode`.
     pub name: String,
-    /// Its value, which for a switch is empty.
+    /// The flag's value. It is empty for a flag that takes none.
     pub value: String,
 }
 
-/// An argument as it was typed, with its value if that is the next argument.
-pub(crate) struct TypedArg {
+/// An argument as the user wrote it, before it is parsed into [`Flag`]s.
+pub(crate) struct RawArg {
     pub role: Role,
+    /// The argument, followed by its value if that is a separate argument, as in `["-o", "k.o"]`.
     pub spelling: Vec<String>,
-    /// The places in [`Call::flags`] of the settings that it makes.
+    /// The indices in [`Call::flags`] of the flags that were parsed from this argument.
     pub flags: Range<usize>,
-    /// If not, it comes from a variable or a file of options.
+    /// This is `false` for an argument from an environment variable or an options file.
     pub is_on_command_line: bool,
 }
 
-/// A command line, with the flags of its variables and of its files of options.
+/// One invocation of nvcc, gcc or clang. It includes the flags from environment variables such as
+/// `NVCC_APPEND_FLAGS`, and from options files.
 #[derive(Default)]
 pub struct Call {
-    /// The command line itself, less the program.
+    /// The command-line arguments, without the program name.
     pub args: Vec<OsString>,
     pub(crate) driver: Driver,
     pub(crate) flags: Vec<Flag>,
-    pub(crate) typed: Vec<TypedArg>,
-    /// The first thing in it that is not understood.
-    obstacle: Option<Uncached>,
+    pub(crate) raw_args: Vec<RawArg>,
+    /// Why the call cannot be cached, if parsing met a flag, character or environment variable that
+    /// is not understood.
+    uncached_reason: Option<Uncached>,
 }
 
 impl Call {
-    /// Whether it turns source into code, however that is done.
+    /// Returns whether the call compiles a source or links device code. It is `false` for a plain
+    /// link, a query such as `--version`, and input from a pipe.
     pub fn is_compile(&self) -> bool {
         let is_source = |path: &str| self.is_source_code(path.as_ref());
         let has_work = self.has(Role::Mode) || self.values(Role::Source).any(is_source);
         has_work && !self.has(Role::Query) && !self.values(Role::Source).any(is_stream)
     }
 
-    /// Whether it writes to a device or a pipe, or includes from one, which can be read only once.
+    /// Returns whether an output or an `-include` file is a device or a pipe, which the cache
+    /// cannot read a second time.
     pub(crate) fn uses_stream(&self) -> bool {
-        [Role::Output, Role::RuleFile, Role::PreInclude]
+        [Role::Output, Role::DepfilePath, Role::PreInclude]
             .into_iter()
             .any(|role| self.values(role).any(is_stream))
     }
 
-    /// Whether one of its inputs is compiled, and not only linked.
+    /// Returns whether `input` is a source to compile, rather than an object or library to link.
     pub(crate) fn is_source_code(&self, input: &Path) -> bool {
         self.has(Role::Language)
             || has_c_or_cxx_extension(input)
             || input.extension().is_some_and(|extension| extension == "cu")
     }
 
-    /// Whether it ends with linking the device code of objects.
+    /// Returns whether the call links the device code of objects (`-dlink`).
     pub(crate) fn is_device_link(&self) -> bool {
         self.has_switch(&["dlink", "device-link"])
     }
 
-    /// Whether it has no flag or variable whose effects are unknown.
+    /// Returns whether the effects of all the call's flags and environment variables are known.
     pub(crate) fn is_understood(&self) -> bool {
-        self.obstacle.is_none()
+        self.uncached_reason.is_none()
     }
 
-    /// Whether it makes one file from one source or from objects, and all that its flags read and write is known.
+    /// Checks that the call can be cached: it makes one output from one source or from objects, and
+    /// every file that its flags read or write is known.
     pub(crate) fn check(&self) -> Result<(), Uncached> {
-        self.obstacle.clone().map_or(Ok(()), Err)?;
-        // How it combines with a named output, or with a Make rule, is left to nvcc.
-        if self.has(Role::OutputFolder) && (self.has(Role::Output) || self.has(Role::Rule)) {
+        self.uncached_reason.clone().map_or(Ok(()), Err)?;
+        // How `-odir` combines with `-o` or with a dependency file is left to nvcc.
+        if self.has(Role::OutputFolder) && (self.has(Role::Output) || self.has(Role::Depfile)) {
             return Err(Uncached::Flag("--output-directory".to_owned()));
         }
-        for role in [Role::Mode, Role::OutputFolder, Role::Output, Role::RuleFile, Role::RuleTarget]
+        for role in
+            [Role::Mode, Role::OutputFolder, Role::Output, Role::DepfilePath, Role::DepfileTarget]
         {
-            // CMake has both `-c` and `-ptx`, and PyTorch `-c` twice.
+            // Two mode flags are allowed: CMake passes both `-c` and `-ptx`, and PyTorch passes
+            // `-c` twice.
             let mut given = self.flags.iter().filter(|flag| flag.role == role);
             if let Some(second) = given.nth(if role == Role::Mode { 2 } else { 1 }) {
                 return Err(Uncached::Flag(format!("-{}", second.name)));
             }
         }
         let mut inputs = self.values(Role::Source);
-        let has_expected_inputs = match self.is_device_link() {
-            true => !inputs.any(|input| self.is_source_code(input.as_ref())),
-            false => self.has(Role::Mode) && inputs.count() == 1,
+        let has_expected_inputs = if self.is_device_link() {
+            !inputs.any(|input| self.is_source_code(input.as_ref()))
+        } else {
+            self.has(Role::Mode) && inputs.count() == 1
         };
         if !has_expected_inputs {
             return Err(Uncached::Sources);
         }
-        let rule = self.rule().map(|rule| rule.file);
-        let written = [self.output()].into_iter().chain(rule).chain(self.split_debug_file());
+        let depfile = self.depfile().map(|depfile| depfile.path);
+        let written = [self.output()].into_iter().chain(depfile).chain(self.split_debug_file());
         written.into_iter().try_for_each(|path| self.check_output(&path))
     }
 
-    /// Some compilers write through a link and others replace it, so that is left to them.
+    /// Checks that `path` is missing, or is a regular file other than the source. A symlink or hard
+    /// link is rejected, since some compilers write through it and others replace it.
     fn check_output(&self, path: &Path) -> Result<(), Uncached> {
-        let Ok(old) = path.symlink_metadata() else {
+        let Ok(existing) = path.symlink_metadata() else {
             return if path == Path::new("-") { Err(Uncached::Output) } else { Ok(()) };
         };
         #[cfg(unix)]
-        let has_other_names = std::os::unix::fs::MetadataExt::nlink(&old) > 1;
+        let has_hard_links = std::os::unix::fs::MetadataExt::nlink(&existing) > 1;
         #[cfg(not(unix))]
-        let has_other_names = false;
-        if old.is_symlink() || old.is_file() && has_other_names {
+        let has_hard_links = false;
+        if existing.is_symlink() || existing.is_file() && has_hard_links {
             Err(Uncached::OutputIsLink)
-        } else if !old.is_file() || files::real_or_same(path) == files::real_or_same(self.source())
+        } else if !existing.is_file()
+            || files::real_or_same(path) == files::real_or_same(self.source())
         {
             Err(Uncached::Output)
         } else {
@@ -142,17 +153,18 @@ impl Call {
         }
     }
 
-    /// The values of its flags of one role, in order.
+    /// Returns the values of the flags with this role, in order.
     pub fn values(&self, role: Role) -> impl Iterator<Item = &str> {
         self.flags.iter().filter(move |flag| flag.role == role).map(|flag| &*flag.value)
     }
 
-    /// Whether its device code is to be linked with that of other objects.
+    /// Returns whether the device code is compiled to be linked with other objects (`-dc`, `-rdc`).
     pub(crate) fn has_relocatable_device_code(&self) -> bool {
         self.has_switch(&["dc", "device-c", "rdc", "relocatable-device-code"])
     }
 
-    /// Whether it asks for this machine's GPUs, which nvcc finds out anew for each call.
+    /// Returns whether the call has `-arch=native`, for which nvcc detects the machine's GPUs on
+    /// every run.
     pub(crate) fn is_for_native_gpus(&self) -> bool {
         self.values(Role::Architecture).any(|value| value.contains("native"))
     }
@@ -165,24 +177,24 @@ impl Call {
         self.flags.iter().any(|flag| names.contains(&&*flag.name))
     }
 
-    /// Its first source.
+    /// Returns the first input file, or an empty path if there is none.
     pub fn source(&self) -> &Path {
         Path::new(self.values(Role::Source).next().unwrap_or_default())
     }
 
-    /// The file that it makes.
+    /// Returns the path of the output file: the value of `-o`, or else the compiler's default.
     pub(crate) fn output(&self) -> PathBuf {
         let stated = self.stated_output_or(self.output_format());
         let is_named_by_nvcc = self.is_device_link() && !self.has(Role::Output);
         if is_named_by_nvcc { stated.with_file_name("a_dlink.o") } else { stated }
     }
 
-    /// The `.dwo` file that it makes too.
+    /// Returns the path of the `.dwo` file that `-gsplit-dwarf` writes beside the output.
     pub(crate) fn split_debug_file(&self) -> Option<PathBuf> {
         self.has(Role::SplitDebug).then(|| self.output().with_extension("dwo"))
     }
 
-    /// The usual extension of what it makes.
+    /// Returns the usual extension of the output file, such as `o` or `ptx`.
     pub(crate) fn output_format(&self) -> &'static str {
         let modes = [
             ("ptx", "ptx"),
@@ -203,23 +215,24 @@ impl Call {
         self.values(Role::Output).next().map_or_else(default, PathBuf::from)
     }
 
-    /// Its own arguments, less the flags of some roles.
+    /// Returns the command-line arguments, leaving out the flags with these roles and their values.
     pub(crate) fn without(&self, roles: &[Role]) -> Vec<&str> {
-        let kept = self.command_line().filter(|typed| !roles.contains(&typed.role));
-        kept.flat_map(|typed| &typed.spelling).map(String::as_str).collect()
+        let kept = self.command_line().filter(|raw_arg| !roles.contains(&raw_arg.role));
+        kept.flat_map(|raw_arg| &raw_arg.spelling).map(String::as_str).collect()
     }
 
-    /// Its own arguments, each with its value.
-    pub(crate) fn command_line(&self) -> impl Iterator<Item = &TypedArg> {
-        self.typed.iter().filter(|typed| typed.is_on_command_line)
+    /// Returns the arguments from the command line, leaving out those from environment variables
+    /// and options files.
+    pub(crate) fn command_line(&self) -> impl Iterator<Item = &RawArg> {
+        self.raw_args.iter().filter(|raw_arg| raw_arg.is_on_command_line)
     }
 
-    /// Whether it has `--threads` twice, which nvcc may warn of.
+    /// Returns whether `--threads` is given more than once, which nvcc may warn about.
     pub(crate) fn repeats_threads(&self) -> bool {
         self.values(Role::Threads).count() > 1
     }
 
-    /// How many steps may run at once, if it says.
+    /// Returns the value of `--threads`, if given. A value of 0 means the number of cores.
     pub(crate) fn threads(&self) -> Option<usize> {
         match self.values(Role::Threads).last()?.parse().unwrap_or(1) {
             0 => Some(core_count()),
@@ -228,6 +241,7 @@ impl Call {
     }
 }
 
+/// Returns whether `path` is standard input, a device, a pipe or anything else but a regular file.
 fn is_stream(path: &str) -> bool {
     path == "-"
         || path.starts_with("/dev/") && !path.starts_with("/dev/shm/")
@@ -235,16 +249,19 @@ fn is_stream(path: &str) -> bool {
         || Path::new(path).metadata().is_ok_and(|file| !file.is_file())
 }
 
-/// The words less the flags of some roles, and their values.
-pub fn without<'a>(roles: &[Role], mut words: impl Iterator<Item = &'a str>) -> Vec<&'a str> {
+/// Returns nvcc arguments, leaving out the flags with these roles and their values.
+pub fn without<'a>(roles: &[Role], mut args: impl Iterator<Item = &'a str>) -> Vec<&'a str> {
     let mut kept = Vec::new();
-    while let Some(word) = words.next() {
-        let (role, next) = match flags::classify(word) {
-            Word::Valued { role, value: None, .. } => (role, words.next()),
-            Word::Valued { role, .. } | Word::Switch(role) => (role, None),
-            Word::Foreign => (Role::Unknown, None),
+    while let Some(arg) = args.next() {
+        let (role, next) = match flags::classify(arg) {
+            ArgKind::WithValue { role, value: None, .. } => (role, args.next()),
+            ArgKind::WithValue { role, .. } | ArgKind::Switch(role) => (role, None),
+            ArgKind::Unrecognised => (Role::Unknown, None),
         };
-        kept.extend([word].into_iter().chain(next).filter(|_| !roles.contains(&role)));
+        if !roles.contains(&role) {
+            kept.push(arg);
+            kept.extend(next);
+        }
     }
     kept
 }
@@ -256,8 +273,8 @@ mod tests {
     use super::*;
 
     fn read(line: &str) -> Call {
-        let words: Vec<_> = line.split('|').map(OsString::from).collect();
-        Call::read(&words, &Machine::linux().system())
+        let args: Vec<_> = line.split('|').map(OsString::from).collect();
+        Call::read(&args, &Machine::linux().system())
     }
 
     #[test]
@@ -317,7 +334,7 @@ mod tests {
 
     #[test]
     fn threads_go_but_a_value_that_looks_like_them_stays() {
-        let words = "-t4 -c --threads 2 -Xcompiler -t --threads=0 k.cu".split(' ');
-        assert_eq!(without(&[Role::Threads], words), ["-c", "-Xcompiler", "-t", "k.cu"]);
+        let args = "-t4 -c --threads 2 -Xcompiler -t --threads=0 k.cu".split(' ');
+        assert_eq!(without(&[Role::Threads], args), ["-c", "-Xcompiler", "-t", "k.cu"]);
     }
 }

@@ -1,22 +1,23 @@
-//! Reading a command line as nvcc does, with its variables and its files of options.
+//! Parses a command line as nvcc does, including flags from environment variables and options
+//! files.
 
 use std::ffi::OsString;
 use std::path::Path;
 
 use cudascout_base::{System, files};
 
-use super::flags::{self, Word};
-use super::{Call, Flag, Role, TypedArg, host_flags};
+use super::flags::{self, ArgKind};
+use super::{Call, Flag, RawArg, Role, host_flags};
 use crate::uncached::Uncached;
 
-/// nvcc puts their flags before and after those of its command line.
+/// The environment variables whose flags nvcc puts before and after its command-line arguments.
 pub const FLAG_VARIABLES: [&str; 2] = ["NVCC_PREPEND_FLAGS", "NVCC_APPEND_FLAGS"];
-/// nvcc hands their flags to the host compiler.
+/// The environment variables whose flags nvcc passes to the host compiler.
 pub const HOST_FLAG_VARIABLES: [&str; 2] = ["INCLUDES", "SYSTEM_INCLUDES"];
-/// nvcc hands their flags to its own programs.
+/// The environment variables whose flags nvcc passes to its own programs, such as ptxas.
 pub const TOOL_FLAG_VARIABLES: [&str; 6] =
     ["CUDAFE_FLAGS", "PTXAS_FLAGS", "NVVM_FLAGS", "OCG_FLAGS", "LLVMC_FLAGS", "NVASM_FLAGS"];
-/// With one of these set, gcc or clang writes a file that no flag names.
+/// The environment variables that make gcc or clang write a file that no flag names.
 const WRITING_VARIABLES: [&str; 6] = [
     "DEPENDENCIES_OUTPUT",
     "SUNPRO_DEPENDENCIES",
@@ -25,77 +26,82 @@ const WRITING_VARIABLES: [&str; 6] = [
     "CC_PRINT_PROC_STAT",
     "CC_LOG_DIAGNOSTICS",
 ];
-/// Files of options may name each other.
-const MOST_OPTIONS_FILES: usize = 64;
+/// Options files may include each other, so this limit ends a cycle.
+const MAX_OPTIONS_FILES: usize = 64;
 
 impl Call {
-    /// Reads the arguments of nvcc, and the files of options that they name.
+    /// Parses the arguments of nvcc, with the options files that they name and the flags from
+    /// environment variables.
     pub fn read(args: &[OsString], system: &System) -> Self {
         let mut call = Self { args: args.to_vec(), ..Self::default() };
-        let words_of = |name| split(&system.var(name).unwrap_or_default().to_string_lossy());
-        let [before, after] = FLAG_VARIABLES.map(words_of);
-        let own = args.iter().map(|arg| arg.to_string_lossy().into_owned());
-        call.add_words(before.into_iter(), false);
-        call.add_words(own, true);
-        call.add_words(after.into_iter(), false);
-        call.add_for_host(&HOST_FLAG_VARIABLES.map(words_of).concat());
-        call.add_for_tool("", &TOOL_FLAG_VARIABLES.map(words_of).concat());
-        call.check_surroundings(system);
+        let args_in_variable =
+            |name| split(&system.var(name).unwrap_or_default().to_string_lossy());
+        let [before, after] = FLAG_VARIABLES.map(args_in_variable);
+        let command_line = args.iter().map(|arg| arg.to_string_lossy().into_owned());
+        call.add_args(before.into_iter(), false);
+        call.add_args(command_line, true);
+        call.add_args(after.into_iter(), false);
+        call.add_for_host(&HOST_FLAG_VARIABLES.map(args_in_variable).concat());
+        call.add_for_tool("", &TOOL_FLAG_VARIABLES.map(args_in_variable).concat());
+        call.check_environment_and_encoding(system);
         call
     }
 
-    /// Finds the obstacles that no single flag shows.
-    pub(super) fn check_surroundings(&mut self, system: &System) {
+    /// Marks the call as uncacheable if an environment variable makes the compiler write an extra
+    /// file, or an argument is not UTF-8.
+    pub(super) fn check_environment_and_encoding(&mut self, system: &System) {
         if let Some(name) = WRITING_VARIABLES.into_iter().find(|name| system.has_var(name)) {
-            self.obstacle = Some(Uncached::Variable(name));
+            self.uncached_reason = Some(Uncached::Variable(name));
         }
         if self.args.iter().any(|arg| arg.to_str().is_none()) {
-            self.obstacle = Some(Uncached::Characters);
+            self.uncached_reason = Some(Uncached::Characters);
         }
     }
 
     pub(super) fn add(&mut self, role: Role, name: &str, value: &str) {
         if role == Role::Unknown {
             let flag = name.split('=').next().unwrap_or(name).to_owned();
-            self.obstacle.get_or_insert(Uncached::Flag(flag));
+            self.uncached_reason.get_or_insert(Uncached::Flag(flag));
         }
-        // nvcc and its shell drop some quotes and backslashes, so the path that is meant would be another.
+        // nvcc and its shell drop some quotes and backslashes, so the compiler would open a
+        // different path than the one written here.
         let quoting: &[char] = if cfg!(windows) { &['"'] } else { &['"', '\'', '\\'] };
         if role.has_path() && value.contains(quoting) {
-            self.obstacle.get_or_insert(Uncached::Characters);
+            self.uncached_reason.get_or_insert(Uncached::Characters);
         }
         self.flags.push(Flag { role, name: name.to_owned(), value: value.to_owned() });
     }
 
-    fn add_words(&mut self, mut words: impl Iterator<Item = String>, is_on_command_line: bool) {
-        while let Some(word) = words.next() {
-            let (mut spelling, first_flag) = (vec![word.clone()], self.flags.len());
-            let role = match flags::classify(&word) {
-                Word::Switch(role) => {
-                    self.add(role, word.trim_start_matches('-'), "");
+    fn add_args(&mut self, mut args: impl Iterator<Item = String>, is_on_command_line: bool) {
+        while let Some(arg) = args.next() {
+            let (mut spelling, first_flag) = (vec![arg.clone()], self.flags.len());
+            let role = match flags::classify(&arg) {
+                ArgKind::Switch(role) => {
+                    self.add(role, arg.trim_start_matches('-'), "");
                     role
                 }
-                Word::Valued { role, name, value } => {
-                    spelling.extend(value.is_none().then(|| words.next()).flatten());
+                ArgKind::WithValue { role, name, value } => {
+                    spelling.extend(value.is_none().then(|| args.next()).flatten());
                     let next = spelling.get(1).map_or("", String::as_str);
-                    self.add_valued(role, name, value.unwrap_or(next));
+                    self.add_with_value(role, name, value.unwrap_or(next));
                     role
                 }
-                Word::Foreign => {
+                ArgKind::Unrecognised => {
                     self.add_for_host(&spelling);
                     Role::ForHost
                 }
             };
             let flags = first_flag..self.flags.len();
-            self.typed.push(TypedArg { role, spelling, flags, is_on_command_line });
+            self.raw_args.push(RawArg { role, spelling, flags, is_on_command_line });
         }
     }
 
-    fn add_valued(&mut self, role: Role, name: &str, value: &str) {
-        // nvcc hands its arguments to a shell, which would expand these.
+    fn add_with_value(&mut self, role: Role, name: &str, value: &str) {
+        // nvcc passes its arguments through a shell, which would expand an unescaped `$` or
+        // backtick.
         let is_expanded = |(at, _)| !value[..at].ends_with('\\');
         if value.contains(['\n', '\u{fffd}']) || value.match_indices(['$', '`']).any(is_expanded) {
-            self.obstacle.get_or_insert(Uncached::Characters);
+            self.uncached_reason.get_or_insert(Uncached::Characters);
         }
         let listed = || split_at(value, |c| c == ',');
         let forwarded =
@@ -104,7 +110,9 @@ impl Call {
             Role::ForHost => self.add_for_host(&forwarded()),
             Role::ForTool => self.add_for_tool(name, &forwarded()),
             Role::Threads if value.parse::<u32>().is_err() => self.add(Role::Unknown, "-t", ""),
-            Role::OptionsFile => listed().iter().for_each(|file| self.add_file(unquoted(file))),
+            Role::OptionsFile => {
+                listed().iter().for_each(|file| self.add_options_file(unquoted(file)))
+            }
             Role::Folder | Role::SystemFolder | Role::PreInclude => {
                 listed().iter().for_each(|path| self.add(role, name, unquoted(path)));
             }
@@ -113,59 +121,67 @@ impl Call {
         }
     }
 
-    fn add_for_tool(&mut self, name: &str, words: &[String]) {
-        for word in words {
-            match flags::is_plain_for_tools(word) {
-                true => self.add(Role::Plain, name, word),
-                false => self.add(Role::Unknown, word, ""),
+    fn add_for_tool(&mut self, name: &str, args: &[String]) {
+        for arg in args {
+            if flags::is_plain_for_tools(arg) {
+                self.add(Role::Plain, name, arg);
+            } else {
+                self.add(Role::Unknown, arg, "");
             }
         }
     }
 
-    fn add_for_host(&mut self, words: &[String]) {
-        let mut words = words.iter().flat_map(|word| match word.starts_with("-W") {
-            true => vec![unquoted(word)],
-            false => unquoted(word).split(',').collect(),
+    fn add_for_host(&mut self, args: &[String]) {
+        let mut args = args.iter().flat_map(|arg| {
+            if arg.starts_with("-W") {
+                vec![unquoted(arg)]
+            } else {
+                unquoted(arg).split(',').collect()
+            }
         });
-        while let Some(word) = words.next() {
-            let (role, name, mut value) = host_flags::classify(word);
+        while let Some(arg) = args.next() {
+            let (role, name, mut value) = host_flags::classify(arg);
             // The shell drops quoting, and `-Wp\,-MD` reaches gcc as `-Wp,-MD`.
-            let plain = word.replace(['"', '\'', '\\'], "");
+            let plain = arg.replace(['"', '\'', '\\'], "");
             if host_flags::classify(&plain).0 != role {
                 self.add(Role::Unknown, &plain, "");
             }
             if value.is_empty()
                 && matches!(role, Role::Folder | Role::SystemFolder | Role::PreInclude)
             {
-                value = words.next().unwrap_or_default();
+                value = args.next().unwrap_or_default();
             }
             self.add(role, name, value);
         }
     }
 
-    fn add_file(&mut self, path: &str) {
+    fn add_options_file(&mut self, path: &str) {
         self.add(Role::OptionsFile, "", path);
-        let is_past_limit = self.values(Role::OptionsFile).count() > MOST_OPTIONS_FILES;
+        let is_past_limit = self.values(Role::OptionsFile).count() > MAX_OPTIONS_FILES;
         match files::read(Path::new(path)).ok().filter(|_| !is_past_limit) {
-            Some(text) => self.add_words(split(&String::from_utf8_lossy(&text)).into_iter(), false),
+            Some(contents) => {
+                self.add_args(split(&String::from_utf8_lossy(&contents)).into_iter(), false)
+            }
             None => self.add(Role::Unknown, "--options-file", ""),
         }
     }
 }
 
-/// Parts text at blanks. Quotes stay in the words, so that unlike texts give unlike words.
+/// Splits `text` into arguments at unquoted whitespace. The quotes are kept, so that `"a b"` and
+/// `a b` stay different in the cache key.
 fn split(text: &str) -> Vec<String> {
     split_at(text, char::is_whitespace)
 }
 
+/// Splits `text` at each separator that is not inside double quotes or escaped by a backslash.
 fn split_at(text: &str, is_separator: impl Fn(char) -> bool) -> Vec<String> {
     let (mut is_quoted, mut is_escaped) = (false, false);
-    let words = text.split(|character| {
+    let parts = text.split(|character| {
         let is_plain = !std::mem::replace(&mut is_escaped, character == '\\');
         is_quoted ^= character == '"' && is_plain;
         is_separator(character) && is_plain && !is_quoted
     });
-    words.filter(|word| !word.is_empty()).map(str::to_owned).collect()
+    parts.filter(|part| !part.is_empty()).map(str::to_owned).collect()
 }
 
 fn unquoted(text: &str) -> &str {

@@ -1,4 +1,4 @@
-//! A call that has several sources, or that also links: each of its parts in turn.
+//! Runs a call that has several sources, or that also links, as separate compiles and a link.
 
 use cudascout_base::Result;
 
@@ -6,10 +6,12 @@ use super::{Compiled, Compiler, Job};
 use crate::rewrites::split_call::{self, Parts};
 
 impl Compiler {
-    /// As [`Self::compile`]. The job's console has shown the messages of all parts but the last.
+    /// Like [`Self::compile`], but first splits a call with several sources or a link into parts.
+    /// The messages of each successful compile are printed on the job's console; the rest are
+    /// returned.
     pub(crate) fn compile_in_parts(&self, job: &Job<'_>) -> Result<Compiled> {
         let folder =
-            split_call::applies_to(job.call).then(|| self.executor.new_folder().ok()).flatten();
+            if split_call::applies_to(job.call) { self.executor.new_folder().ok() } else { None };
         let parts = folder
             .as_ref()
             .and_then(|folder| split_call::split(job.call, &self.toolchain, folder.path()));

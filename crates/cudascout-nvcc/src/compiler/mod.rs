@@ -1,4 +1,5 @@
-//! One call of a compiler: answered from the cache, or compiled and stored, or else left to the compiler.
+//! Handles one compiler call: serves it from the cache, compiles and stores it, or leaves it to the
+//! plain compiler.
 
 mod cached_call;
 mod in_parts;
@@ -26,40 +27,42 @@ use crate::uncached::Uncached;
 pub struct Compiler {
     /// The compiler itself.
     pub toolchain: Toolchain,
-    /// The only GPUs to compile for, if there are any.
+    /// The GPUs that `--only-arch` names. If it is empty, every architecture is compiled.
     only_gpus: Vec<u32>,
     cache: Cache,
     executor: Executor,
     scans: Scans,
-    /// By the arguments that lead to them.
+    /// The include paths that nvcc reported, memoised by its arguments.
     search_paths: Memo<Vec<String>, Option<SearchPath>>,
 }
 
-/// A call, and how to carry it out.
+/// A compiler call, with the options for running it.
 #[derive(Clone, Copy)]
 pub struct Job<'a> {
-    /// The call.
+    /// The parsed command line.
     pub call: &'a Call,
-    /// Hears why a source has to be compiled, and then why its result is not stored.
+    /// A callback that is told why a source has to be compiled, and why its result is not stored.
     pub on_stale: &'a dyn Fn(&Path, &Stale),
-    /// Of two jobs that wait for a core, the lower rank goes first.
+    /// The job's priority: when two jobs wait for a core, the lower rank goes first.
     pub rank: usize,
-    /// More arguments for when nvcc runs its own steps. They must not change its output.
+    /// Extra arguments, such as `--threads`, that are added when nvcc runs its own steps. They must
+    /// not change its output.
     pub for_nvcc: &'a [OsString],
-    /// Where nvcc writes a Make rule if the call is left to it, since its inputs are then not learned.
+    /// Where nvcc should write a dependency file if the call is not cached, since
+    /// [`Compiled::inputs`] is then `None`.
     pub rule_if_uncached: Option<&'a Path>,
     /// Whether to work out [`Compiled::inputs`].
     pub(crate) wants_inputs: bool,
     pub(crate) console: Option<&'a Console>,
 }
 
-/// Why a call is compiled.
+/// Why a call is compiled instead of served from the cache.
 pub enum Stale<'a> {
-    /// The cache has no result for it.
+    /// The cache has no result for the call.
     Miss(&'a Miss),
-    /// It is left to the plain compiler.
+    /// The call cannot be cached, and is left to the plain compiler.
     Uncached(&'a Uncached),
-    /// It has been compiled, and its result turned out not to be storable.
+    /// The call has been compiled, but its result could not be stored.
     NotStored(&'a Uncached),
 }
 
@@ -70,14 +73,14 @@ pub struct Compiled {
     pub status: ExitStatus,
     /// The messages that the compiler would print.
     pub printed: Printed,
-    /// Whether the cache had its whole result.
+    /// Whether the whole result came from the cache.
     pub is_cached: bool,
-    /// What it read, unless it was left to the plain compiler.
+    /// The files that the compile read. It is `None` if the call was left to the plain compiler.
     pub inputs: Option<Inputs>,
 }
 
 impl<'a> Job<'a> {
-    /// A job of the first rank, with no further arguments.
+    /// Creates a job with the highest priority and no extra arguments.
     pub fn new(call: &'a Call, on_stale: &'a dyn Fn(&Path, &Stale)) -> Self {
         Self {
             call,
@@ -90,7 +93,7 @@ impl<'a> Job<'a> {
         }
     }
 
-    fn tell(&self, stale: &Stale<'_>) {
+    fn notify(&self, stale: &Stale<'_>) {
         (self.on_stale)(self.call.source(), stale);
     }
 
@@ -100,7 +103,8 @@ impl<'a> Job<'a> {
 }
 
 impl Compiler {
-    /// With the cache and the memory limit that the toolchain's variables describe.
+    /// Creates a compiler whose cache and memory limit come from the toolchain's environment
+    /// variables.
     pub fn new(toolchain: Toolchain, parallelism: Parallelism) -> Result<Self> {
         let cache = Cache::new(&toolchain.system)?;
         let executor = Executor::new(&toolchain.system, parallelism, &cache)?;
@@ -114,7 +118,7 @@ impl Compiler {
         })
     }
 
-    /// Reads a command line of nvcc. The call has only the architectures that `--only-arch` leaves.
+    /// Parses an nvcc command line, dropping the architectures that `--only-arch` excludes.
     pub fn call_of_nvcc(&self, args: &[OsString]) -> Call {
         let call = Call::read(args, &self.toolchain.system);
         let dry_run =
@@ -122,11 +126,13 @@ impl Compiler {
         let Some(narrowed) = only_arch::narrowed(&call, &self.only_gpus, &dry_run) else {
             return call;
         };
-        log::debug!("{}: for {:?} alone: {narrowed:?}", call.source().display(), self.only_gpus);
+        let (source, gpus) = (call.source().display(), &self.only_gpus);
+        log::debug!("{source}: compiling only for the GPUs {gpus:?}, with {narrowed:?}");
         Call::read(&narrowed, &self.toolchain.system)
     }
 
-    /// Does what the compiler would. With `CUDASCOUT_VERIFY`, it is an error if the plain one does otherwise.
+    /// Runs the job's call through the cache, with the same effects as the compiler. With
+    /// `CUDASCOUT_VERIFY`, it fails if the plain compiler's result differs.
     pub fn compile(&self, job: &Job<'_>) -> Result<Compiled> {
         let recorder = Recorder::start(job.call.source(), &self.toolchain.system);
         let compiled = self.compile_with(job, &recorder);
@@ -134,24 +140,26 @@ impl Compiler {
         compiled
     }
 
-    /// Runs a command that links or archives, once the scheduler admits it.
+    /// Runs a command that links or archives, once the scheduler has memory and a core for it.
     pub fn link(&self, command: &mut Command, job: &Job<'_>) -> Result<Compiled> {
         // A link is no compile, so its record is never added to the journal.
         let unrecorded = Recorder::start(job.call.source(), &self.toolchain.system);
         self.run_uncached(command, job, &Uncached::NotACompile, &unrecorded)
     }
 
-    /// What the user should hear about the remote cache. Each warning is given once.
+    /// Returns the warnings about the remote cache that have not been returned before.
     pub fn take_warnings(&self) -> Vec<String> {
         self.cache.take_warnings()
     }
 
-    /// The seconds that all the steps for an output of this name last took.
+    /// Returns how many seconds the last compile of `source` to an output of this name took, summed
+    /// over its steps.
     pub fn last_seconds(&self, source: &Path, output: &Path) -> Option<f64> {
         self.cache.last_seconds(&subject(source, output))
     }
 
-    /// Counts a call that is not run here, and adds it to the journal unless it compiles nothing.
+    /// Counts a call that bypasses the cache in the statistics. If it is a compile, it is also
+    /// added to the journal.
     pub(crate) fn count_passed(&self, call: &Call, reason: &Uncached) {
         let recorder = Recorder::start(call.source(), &self.toolchain.system);
         self.count_uncached(call, reason, &recorder);
@@ -173,8 +181,8 @@ impl Compiler {
         };
         let mut plain = self.toolchain.through_launcher();
         plain.args(&job.call.args).args(job.for_nvcc);
-        if let Some(rule) = job.rule_if_uncached {
-            plain.args(["-MD", "-MF"]).arg(rule);
+        if let Some(depfile) = job.rule_if_uncached {
+            plain.args(["-MD", "-MF"]).arg(depfile);
         }
         self.run_uncached(&mut plain, job, &reason, recorder)
     }
@@ -187,22 +195,24 @@ impl Compiler {
         recorder: &Recorder,
     ) -> Result<Compiled> {
         let report = || {
-            job.tell(&Stale::Uncached(reason));
+            job.notify(&Stale::Uncached(reason));
             self.count_uncached(job.call, reason, recorder);
         };
-        // Preprocessing most often fails for an error in the source, which is no fault of the cache.
+        // Preprocessing usually fails because of an error in the source. It is reported as a cache
+        // problem only if the plain compiler then succeeds.
         let is_reported_on_success = *reason == Uncached::PreprocessingFails;
         if !is_reported_on_success && *reason != Uncached::Stopped {
             report();
         }
-        let is_direct = job.console.is_some_and(|own| own.is_terminal() && !own.has_shown_any());
+        let is_direct =
+            job.console.is_some_and(|console| console.is_terminal() && !console.has_shown_any());
         let stderr = if is_direct { Stderr::Inherited } else { job.stderr() };
         let Outcome { status, printed, .. } =
             self.run_whole_or_fail(command, job, stderr, recorder)?;
         if is_reported_on_success && status.success() {
             report();
         }
-        // The scheduler has noted its memory.
+        // The scheduler has stored this compile's memory use, which adds to the cache's size.
         self.cache.finish(&|_| {});
         Ok(Compiled { status, printed, ..Compiled::default() })
     }
@@ -213,7 +223,8 @@ impl Compiler {
         self.cache.finish(&|stats| stats.add_uncached(reason.name(), &reason.to_string()));
     }
 
-    /// Runs a driver, which starts its own steps and writes where the call says.
+    /// Runs nvcc, gcc or clang as a whole: it starts its own subprocesses and writes the output
+    /// files itself.
     fn run_whole(
         &self,
         command: &mut Command,
@@ -221,23 +232,24 @@ impl Compiler {
         stderr: Stderr,
         recorder: &Recorder,
     ) -> Result<Outcome, ExecuteError> {
-        // A driver that is stopped cannot remove its temporary files, so it gets a folder of ours. A launcher
-        // does not: it may start a server, which would outlive that folder. Nor does a call with debug
-        // information, in which nvcc would record the folder's name.
+        // A compiler that is killed cannot remove its temporary files, so its `TMPDIR` is a folder
+        // that cudascout removes. There are two exceptions. A launcher may start a server that
+        // would outlive the folder, and with debug information nvcc would record the folder's name.
         let roles = [Role::HostDebug, Role::SplitDebug, Role::DeviceDebug];
         let is_recorded =
             job.call.driver == Driver::Nvcc && roles.iter().any(|role| job.call.has(*role));
         let is_launcher = self.toolchain.launcher.is_some()
             || is_sccache(&files::real_or_same(&self.toolchain.program));
         let temporary =
-            (!is_launcher && !is_recorded).then(|| self.executor.new_folder().ok()).flatten();
+            if is_launcher || is_recorded { None } else { self.executor.new_folder().ok() };
         command.envs(temporary.as_ref().map(|folder| ("TMPDIR", folder.path())));
         let program =
             if job.call.driver == Driver::Nvcc { Program::Nvcc } else { Program::HostCompiler };
         self.run_program(command, program, job, stderr, recorder)
     }
 
-    /// The same, where nothing is left to try after an error.
+    /// Like [`Self::run_whole`], but turns a failure to run the compiler into an error for the
+    /// user, since there is no fallback left.
     fn run_whole_or_fail(
         &self,
         command: &mut Command,
@@ -276,7 +288,7 @@ impl Compiler {
 }
 
 impl Stale<'_> {
-    /// The line that `CUDASCOUT_EXPLAIN` prints.
+    /// Returns the line that `CUDASCOUT_EXPLAIN` prints for `source`.
     pub fn explain(&self, source: &Path) -> String {
         let source = source.display();
         match self {

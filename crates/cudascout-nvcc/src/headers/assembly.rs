@@ -1,36 +1,40 @@
-//! Inline assembly, which can read files that the preprocessor never sees.
+//! Detects inline assembly that reads files, which the preprocessor never sees.
 
 use super::preprocessed::quoted_length;
-use crate::text::{contains, is_word_byte};
+use crate::byte_search::{contains, is_identifier_byte};
 
-/// Whether an `asm` statement of preprocessed source may have `.incbin` or `.include`.
+/// Returns whether an `asm` statement in preprocessed source may contain `.incbin` or `.include`.
 pub fn reads_files(source: &[u8]) -> bool {
-    let mut done = 0;
+    let mut scanned_to = 0;
     memchr::memmem::find_iter(source, "asm").any(|at| {
         let word_start =
-            at - source[..at].iter().rev().take(3).take_while(|b| is_word_byte(**b)).count();
-        let word_end = at + source[at..].iter().take(6).take_while(|b| is_word_byte(**b)).count();
-        if at < done || !matches!(&source[word_start..word_end], b"asm" | b"__asm" | b"__asm__") {
+            at - source[..at].iter().rev().take(3).take_while(|b| is_identifier_byte(**b)).count();
+        let word_end =
+            at + source[at..].iter().take(6).take_while(|b| is_identifier_byte(**b)).count();
+        if at < scanned_to
+            || !matches!(&source[word_start..word_end], b"asm" | b"__asm" | b"__asm__")
+        {
             return false;
         }
         let (statement, length) = joined_statement(&source[at..]);
-        done = at + length;
-        // A character may also be spelled by its number.
-        let has_number =
+        scanned_to = at + length;
+        // An escape such as `\x2e` could hide a directive.
+        let has_numeric_escape =
             statement.windows(2).any(|pair| matches!(pair, [b'\\', b'x' | b'0'..=b'7']));
-        has_number
+        has_numeric_escape
             || [".incbin", ".include"].iter().any(|directive| contains(&statement, directive))
     })
 }
 
-/// The statement that `text` starts with, in small letters and with its strings joined; and its length.
-fn joined_statement(text: &[u8]) -> (Vec<u8>, usize) {
+/// Returns the string literals of the statement at the start of `code`, concatenated and in lower
+/// case, and the statement's length.
+fn joined_statement(code: &[u8]) -> (Vec<u8>, usize) {
     let (mut joined, mut at) = (Vec::new(), 0);
     loop {
-        let rest = &text[at..];
+        let rest = &code[at..];
         at += match rest {
             [] | [b';', ..] => return (joined, at),
-            [b'\n', b'#', ..] => 1 + crate::text::rest_of_line(rest, 1).len(),
+            [b'\n', b'#', ..] => 1 + crate::byte_search::rest_of_line(rest, 1).len(),
             [b'R', b'"', ..] => {
                 let length = super::preprocessed::raw_string_length(&rest[1..]).unwrap_or(0);
                 joined.extend(rest[..=length].to_ascii_lowercase());

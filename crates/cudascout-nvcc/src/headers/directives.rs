@@ -1,30 +1,34 @@
-//! The preprocessor directives of one file, whether or not their branch is switched on.
+//! Scans one file for preprocessor directives, including those in inactive `#if` branches.
 //!
-//! Whatever could be a directive is taken for one, even within a comment or a string. One too many only
-//! adds facts to a result, and one too few would let a stale result through.
+//! Anything that could be a directive is treated as one, even inside a comment or a string. A false
+//! match only makes the cache check more files, while a missed directive could let a stale result
+//! through.
 
 use std::borrow::Cow;
 
 use super::markers::is_marker;
 use super::preprocessed::quoted_length;
-use crate::text::{contains, is_word_byte};
+use crate::byte_search::{contains, is_identifier_byte};
 
+/// What a scan of one source file or header found.
 #[derive(Debug, Default)]
 pub struct Directives {
-    /// The headers that it names outright.
+    /// The headers that the file includes by a literal name.
     pub includes: Vec<Include>,
-    /// The first word of each `#include` that has no header name. Unless it is prose, it is a macro.
+    /// The first identifier of each `#include` that has no literal header name. It is a macro,
+    /// unless the line is only prose in a comment.
     pub computed_includes: Vec<String>,
     pub macros: Vec<Macro>,
     /// The expression of each `#if` and `#elif`.
     pub conditions: Vec<String>,
     pub has_pragma_once: bool,
-    /// Whether it has `#embed` or `#pragma GCC dependency`, whose files no line marker names.
+    /// Whether the file has `#embed` or `#pragma GCC dependency`. Those read files that the
+    /// preprocessor's line markers do not show.
     pub reads_other_files: bool,
-    /// Whether its text has `__DATE__`, `__TIME__` or `__TIMESTAMP__`.
-    pub names_the_clock: bool,
-    /// Whether its text has the assembler's `.incbin` or `.include`.
-    pub names_assembler_include: bool,
+    /// Whether the file mentions `__DATE__`, `__TIME__` or `__TIMESTAMP__`.
+    pub mentions_date_or_time: bool,
+    /// Whether the file mentions the assembler's `.incbin` or `.include`.
+    pub mentions_assembler_include: bool,
 }
 
 /// A header's name, as in `<a.h>` or `"a.h"`.
@@ -32,14 +36,15 @@ pub struct Directives {
 pub struct Include {
     pub name: String,
     pub is_quoted: bool,
-    /// For `__has_include` and `#include_next`, a file of this name in any folder may matter.
+    /// Whether the name comes from `__has_include` or `#include_next`. Then a file of this name in
+    /// any include folder may matter, not only the first that is found.
     pub is_probe: bool,
 }
 
 #[derive(Debug)]
 pub struct Macro {
     pub name: String,
-    /// `None` unless it is called like a function.
+    /// The parameter names of a function-like macro, or `None` for an object-like macro.
     pub parameters: Option<Vec<String>>,
     pub body: String,
 }
@@ -48,7 +53,7 @@ impl Directives {
     pub fn read(source: &[u8]) -> Self {
         let mut directives = Self::default();
         directives.add_all(&spliced(source));
-        // Trigraphs count up to C++14, so such a file is read both ways.
+        // Trigraphs apply up to C++14, so a file that has them is scanned both with and without.
         if ["??=", "??/"].iter().any(|trigraph| contains(source, trigraph)) {
             let replaced = String::from_utf8_lossy(source).replace("??=", "#").replace("??/", "\\");
             directives.add_all(&spliced(replaced.as_bytes()));
@@ -56,20 +61,23 @@ impl Directives {
         directives
     }
 
-    /// The macros that `-D` defines among these arguments.
+    /// Returns the macros that the `-D` flags among `args` define.
     pub fn of_arguments<'a>(mut args: impl Iterator<Item = &'a str>) -> Self {
-        let mut text = String::new();
+        let mut source = String::new();
         while let Some(arg) = args.next() {
             let definition = if arg == "-D" { args.next() } else { arg.strip_prefix("-D") };
-            text.extend(definition.map(|own| format!("#define {}\n", own.replacen('=', " ", 1))));
+            source.extend(
+                definition
+                    .map(|definition| format!("#define {}\n", definition.replacen('=', " ", 1))),
+            );
         }
-        Self::read(text.as_bytes())
+        Self::read(source.as_bytes())
     }
 
     fn add_all(&mut self, source: &[u8]) {
-        let has_any = |texts: &[&str]| texts.iter().any(|text| contains(source, text));
-        self.names_the_clock |= has_any(&["__DATE__", "__TIME__", "__TIMESTAMP__"]);
-        self.names_assembler_include |=
+        let has_any = |needles: &[&str]| needles.iter().any(|needle| contains(source, needle));
+        self.mentions_date_or_time |= has_any(&["__DATE__", "__TIME__", "__TIMESTAMP__"]);
+        self.mentions_assembler_include |=
             has_any(&[".incbin", ".include ", ".include\t", ".include\\", ".include\""]);
         self.has_pragma_once |= has_any(&["_Pragma(\"once\")"]);
         for at in memchr::memchr2_iter(b'#', b'%', source) {
@@ -84,14 +92,14 @@ impl Directives {
     }
 
     fn add(&mut self, directive: &str) {
-        let (keyword, rest) = split_word(directive.trim_start());
+        let (keyword, rest) = split_identifier(directive.trim_start());
         let rest = rest.trim();
         match keyword {
             "include" | "include_next" | "import" => {
                 self.has_pragma_once |= keyword == "import";
                 match Include::at_start(rest, keyword == "include_next") {
                     Some((include, _)) => self.includes.push(include),
-                    None => self.computed_includes.push(split_word(rest).0.to_owned()),
+                    None => self.computed_includes.push(split_identifier(rest).0.to_owned()),
                 }
             }
             "if" | "elif" => self.conditions.push(rest.to_owned()),
@@ -107,7 +115,8 @@ impl Directives {
 }
 
 impl Include {
-    /// The header name that `text` starts with, and the text after it.
+    /// Parses the `<a.h>` or `"a.h"` at the start of `text`, and returns it with the remaining
+    /// text.
     pub fn at_start(text: &str, is_probe: bool) -> Option<(Self, &str)> {
         let is_quoted = text.starts_with('"');
         let closing = if is_quoted { '"' } else { '>' };
@@ -118,13 +127,13 @@ impl Include {
 
 impl Macro {
     fn read(definition: &str) -> Self {
-        let (name, rest) = split_word(definition);
+        let (name, rest) = split_identifier(definition);
         let (parameters, body) = match rest.strip_prefix('(').and_then(|rest| rest.split_once(')'))
         {
             Some((list, body)) => {
                 let name = |parameter: &str| match parameter.trim() {
                     "..." => "__VA_ARGS__".to_owned(),
-                    named => split_word(named).0.to_owned(),
+                    named => split_identifier(named).0.to_owned(),
                 };
                 (Some(list.split(',').map(name).collect()), body)
             }
@@ -134,14 +143,15 @@ impl Macro {
     }
 }
 
-/// The identifier or number that `text` starts with, and the text after it.
-pub fn split_word(text: &str) -> (&str, &str) {
-    text.split_at(text.bytes().position(|byte| !is_word_byte(byte)).unwrap_or(text.len()))
+/// Splits `text` after the identifier or number that it starts with.
+pub fn split_identifier(text: &str) -> (&str, &str) {
+    text.split_at(text.bytes().position(|byte| !is_identifier_byte(byte)).unwrap_or(text.len()))
 }
 
-/// Joins each line that ends with a backslash to the next. gcc allows blanks after the backslash.
+/// Joins each line that ends with a backslash to the next. gcc allows whitespace after the
+/// backslash.
 fn spliced(source: &[u8]) -> Cow<'_, [u8]> {
-    let (mut joined, mut done) = (Vec::new(), 0);
+    let (mut joined, mut copied_to) = (Vec::new(), 0);
     for at in memchr::memchr_iter(b'\\', source) {
         let blanks = source[at + 1..].iter().take_while(|byte| is_blank(**byte)).count();
         let ending = match source[at + 1 + blanks..] {
@@ -149,28 +159,35 @@ fn spliced(source: &[u8]) -> Cow<'_, [u8]> {
             [b'\n' | b'\r', ..] => 1,
             _ => continue,
         };
-        joined.extend_from_slice(&source[done..at]);
-        done = at + 1 + blanks + ending;
+        joined.extend_from_slice(&source[copied_to..at]);
+        copied_to = at + 1 + blanks + ending;
     }
-    if done == 0 { Cow::Borrowed(source) } else { Cow::Owned([&joined, &source[done..]].concat()) }
+    if copied_to == 0 {
+        Cow::Borrowed(source)
+    } else {
+        Cow::Owned([&joined, &source[copied_to..]].concat())
+    }
 }
 
 fn is_blank(byte: u8) -> bool {
     matches!(byte, b' ' | b'\t' | b'\x0b' | b'\x0c' | 0)
 }
 
-/// Only blanks, a comment or a byte order mark may come before a directive on its line.
+/// Returns whether a `#` that follows `before` can start a directive. Only whitespace, a comment or
+/// a byte order mark may precede a directive on its line.
 fn can_start_directive(before: &[u8]) -> bool {
     let blanks = before.iter().rev().take_while(|byte| is_blank(**byte)).count();
     let before = &before[..before.len() - blanks];
     matches!(before, [] | [.., b'\n' | b'\r'] | [.., b'*', b'/'] | [0xef, 0xbb, 0xbf])
 }
 
-/// The text up to the end of its line, with a blank for each comment. A comment may span lines.
+/// Returns the first line of `rest`, with each comment replaced by a space. A `/* */` comment may
+/// span lines.
 fn without_comments(mut rest: &[u8]) -> Vec<u8> {
     let mut line = Vec::new();
     loop {
-        // `//` and `/*` are part of a string, and of a header name such as `<a//b.h>`.
+        // `//` and `/*` start no comment inside a string, or inside a header name such as
+        // `<a//b.h>`.
         let up_to = |closing: u8| {
             let is_end = |byte: &u8| [closing, b'\n', b'\r'].contains(byte);
             rest[1..].iter().position(is_end).filter(|at| rest[at + 1] == closing).map(|at| at + 2)
@@ -200,7 +217,7 @@ fn without_comments(mut rest: &[u8]) -> Vec<u8> {
 fn expects_header_name(before: &[u8]) -> bool {
     let before = before.trim_ascii_end();
     let before = before.strip_suffix(b"(").unwrap_or(before).trim_ascii_end();
-    [&b"include"[..], b"include_next", b"import"].iter().any(|word| before.ends_with(word))
+    [&b"include"[..], b"include_next", b"import"].iter().any(|keyword| before.ends_with(keyword))
 }
 
 #[cfg(test)]

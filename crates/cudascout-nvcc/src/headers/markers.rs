@@ -1,6 +1,7 @@
-//! The files that the line markers of preprocessed source name.
+//! Collects the files named by the line markers (`# 1 "a.h" 1`) of preprocessed source.
 //!
-//! As nvcc does for its Make rule, this takes any line of that form for a marker, even in a raw string.
+//! Any line of that form counts as a marker, even inside a raw string. nvcc does the same for its
+//! dependency file.
 
 use std::collections::{BTreeSet, HashSet};
 use std::path::Path;
@@ -8,17 +9,17 @@ use std::path::Path;
 use memchr::memmem;
 
 use super::depfile::Prerequisite;
-use crate::text::rest_of_line;
+use crate::byte_search::rest_of_line;
 use crate::uncached::Uncached;
 
 #[derive(Debug, Default)]
 pub struct Markers {
-    /// The headers that the preprocessor entered, which flag 1 marks.
+    /// The headers that the preprocessor read. Their markers have the flag 1.
     pub entered: BTreeSet<String>,
-    /// Every file that is named, also by a `#line`, which need not name a real one.
+    /// Every file name in a marker. A name that comes from `#line` need not exist.
     pub named: BTreeSet<String>,
-    /// What nvcc puts in a Make rule: each file with a marker for line 1, in order. Flag 3 says that it
-    /// is the system's.
+    /// What nvcc lists in a dependency file: each file that has a marker for line 1, in order. The
+    /// flag 3 marks a system header.
     pub prerequisites: Vec<Prerequisite>,
 }
 
@@ -27,16 +28,17 @@ impl Markers {
         let (mut markers, mut seen) = (Self::default(), HashSet::new());
         for start in memmem::find_iter(source, "\n# ").map(|newline| newline + 1) {
             let line = rest_of_line(source, start);
-            let Some(quote) = memchr::memchr(b'"', line).filter(|_| is_marker(line)) else {
+            let Some(quote) = memchr::memchr(b'"', line) else { continue };
+            if !is_marker(line) {
                 continue;
-            };
+            }
             let is_first_line = line.starts_with(b"# 1 ");
             if !seen.insert((is_first_line, &line[quote..])) {
                 continue;
             }
             let rest = str::from_utf8(&line[quote + 1..]).map_err(|_| Uncached::Characters)?;
             let Some((path, flags)) = rest.rsplit_once('"') else { continue };
-            // Such as `<built-in>`, and with `-g` the current folder.
+            // Skips names that are not files: `<built-in>`, and with `-g` the current folder.
             if path.starts_with('<') || path.ends_with("//") {
                 continue;
             }
@@ -55,7 +57,8 @@ impl Markers {
         Ok(markers)
     }
 
-    /// The source and then each header of some runs of the preprocessor, as nvcc lists them in a Make rule.
+    /// Returns the source followed by the headers from all the preprocessor `runs`, without
+    /// duplicates, as nvcc lists them in a dependency file.
     pub fn prerequisites_of(
         source: &Path,
         runs: impl IntoIterator<Item = Self>,

@@ -1,13 +1,15 @@
-//! Which files a compile read, which it looked for in vain, and the Make rules that list them.
+//! Finds which headers a compile read and which it searched for without success, and handles the
+//! dependency files that list them.
 //!
-//! The preprocessor's output names the files that it read. Nothing names the others, so each look-up is repeated. The
-//! names come from the directives that it printed, or else from all the directives in those files.
+//! The preprocessor's output names the files that it read. Nothing reports the failed searches, so
+//! each search is repeated here. The header names come from the directives that the preprocessor
+//! printed (`-dI`), or else from scanning the files that it read.
 
 pub mod assembly;
 pub mod depfile;
 mod directives;
 pub mod executed;
-pub mod host_rule;
+pub mod host_depfile;
 mod lookups;
 mod markers;
 pub mod precompiled;

@@ -1,4 +1,5 @@
-//! Precompiled headers. gcc and clang take `a.h.gch` in place of `a.h`, though their preprocessors do not.
+//! Detects precompiled headers. When compiling, gcc and clang use `a.h.gch` in place of `a.h`, but
+//! preprocessing alone does not show that.
 
 use std::path::Path;
 
@@ -9,14 +10,19 @@ use super::lookups::{folder_of, join, pre_included};
 use super::search_path::SearchPath;
 use crate::uncached::Uncached;
 
-/// The facts that a compile meets none. One can only stand for an `-include`, or for the first `#include`.
+/// Returns an `Absent` fact for each path where the compiler would look for a precompiled header,
+/// or an error if one exists. Only an `-include` header or the source's first `#include` can be
+/// precompiled.
 pub fn absent(
     args: &[&str],
     executed: &[Executed<'_>],
     source: &str,
     search: &SearchPath,
 ) -> Result<Vec<Fact>, Uncached> {
-    let first = executed.iter().find(|own| own.within == source).map(|own| &*own.include.name);
+    let first = executed
+        .iter()
+        .find(|directive| directive.within == source)
+        .map(|directive| &*directive.include.name);
     let mut facts = Vec::new();
     for name in pre_included(args).chain(first) {
         let searched = search.folders.iter().map(String::as_str).chain([folder_of(source)]);

@@ -1,14 +1,15 @@
-//! The lines of preprocessed source. A raw string may have lines that look like directives, and those are
-//! told apart here.
+//! Splits preprocessed source into lines and parses its line markers, without mistaking the
+//! contents of a raw string for directives.
 
 use memchr::memmem;
 
-use crate::text::{is_word_byte, rest_of_line};
+use crate::byte_search::{is_identifier_byte, rest_of_line};
 
 /// A line marker: `# 12 "a.h" 1 3`, or `#line 12 "a.h"`.
 pub struct Marker<'a> {
     pub number: u64,
-    /// With the escapes that it was written with. cudafe++ leaves it out within one file.
+    /// The file's path, with its escapes as written. cudafe++ omits it when the file has not
+    /// changed.
     pub path: Option<&'a str>,
     /// The text after the path, such as ` 1 3`.
     pub flags: &'a str,
@@ -32,7 +33,7 @@ impl<'a> Marker<'a> {
         })
     }
 
-    /// The same line with another path.
+    /// Returns the marker's line with the path replaced.
     pub fn with_path(&self, path: &str) -> String {
         format!("{}\"{path}\"{}", self.before_path, self.flags)
     }
@@ -46,7 +47,7 @@ impl<'a> Marker<'a> {
     }
 }
 
-/// Each line with its `\n`. The lines of a raw string count as part of the line where it starts.
+/// Returns each line with its `\n`. A multi-line raw string stays part of the line where it starts.
 pub fn lines(source: &[u8]) -> impl Iterator<Item = &[u8]> {
     let finder = memmem::Finder::new("R\"");
     let (mut start, mut next_raw_string) = (0, finder.find(source));
@@ -62,7 +63,8 @@ pub fn lines(source: &[u8]) -> impl Iterator<Item = &[u8]> {
     })
 }
 
-/// The source with other paths in its line markers.
+/// Returns the source with each line marker's path replaced. A marker is left unchanged if
+/// `replace` returns `None`.
 pub fn with_paths(source: &[u8], replace: impl Fn(&str) -> Option<String>) -> Vec<u8> {
     let mut rewritten = Vec::with_capacity(source.len());
     for line in lines(source) {
@@ -75,7 +77,7 @@ pub fn with_paths(source: &[u8], replace: impl Fn(&str) -> Option<String>) -> Ve
     rewritten
 }
 
-/// The place of the first `\n` from `at` on that is in no raw string.
+/// Returns the offset of the first `\n` from `at` on that is not inside a raw string.
 fn end_of_tokens(source: &[u8], mut at: usize) -> usize {
     loop {
         let rest = &source[at..];
@@ -83,13 +85,14 @@ fn end_of_tokens(source: &[u8], mut at: usize) -> usize {
             [] | [b'\n', ..] => return at,
             [b'"' | b'\'', ..] => quoted_length(rest),
             // A number may have a `'` between its digits.
-            [b'0'..=b'9', ..] => {
-                rest.iter().take_while(|byte| is_word_byte(**byte) || b".'".contains(byte)).count()
-            }
-            [byte, ..] if is_word_byte(*byte) => {
-                let length = rest.iter().take_while(|byte| is_word_byte(**byte)).count();
-                let (word, after) = rest.split_at(length);
-                let is_prefix = matches!(word, b"R" | b"LR" | b"uR" | b"UR" | b"u8R");
+            [b'0'..=b'9', ..] => rest
+                .iter()
+                .take_while(|byte| is_identifier_byte(**byte) || b".'".contains(byte))
+                .count(),
+            [byte, ..] if is_identifier_byte(*byte) => {
+                let length = rest.iter().take_while(|byte| is_identifier_byte(**byte)).count();
+                let (identifier, after) = rest.split_at(length);
+                let is_prefix = matches!(identifier, b"R" | b"LR" | b"uR" | b"UR" | b"u8R");
                 length + is_prefix.then(|| raw_string_length(after)).flatten().unwrap_or(0)
             }
             _ => 1,
@@ -97,12 +100,13 @@ fn end_of_tokens(source: &[u8], mut at: usize) -> usize {
     }
 }
 
-/// The length of the string or the character that `text` starts with, or 1 if it does not end on its line.
-pub fn quoted_length(text: &[u8]) -> usize {
+/// Returns the length of the string or character literal at the start of `code`, or 1 if it is not
+/// closed on the same line.
+pub fn quoted_length(code: &[u8]) -> usize {
     let mut at = 1;
     loop {
-        match text.get(at) {
-            Some(byte) if *byte == text[0] => return at + 1,
+        match code.get(at) {
+            Some(byte) if *byte == code[0] => return at + 1,
             Some(b'\\') => at += 2,
             None | Some(b'\n' | b'\r') => return 1,
             Some(_) => at += 1,
@@ -110,14 +114,15 @@ pub fn quoted_length(text: &[u8]) -> usize {
     }
 }
 
-/// The length of `"end(text)end"`, if `text` starts with such a string.
-pub fn raw_string_length(text: &[u8]) -> Option<usize> {
+/// Returns the length of the raw string body, such as `"end(abc)end"`, at the start of `code`.
+pub fn raw_string_length(code: &[u8]) -> Option<usize> {
     const LONGEST_DELIMITER: usize = 16;
-    let inside = text.strip_prefix(b"\"")?;
+    let inside = code.strip_prefix(b"\"")?;
     let open = inside.iter().take(LONGEST_DELIMITER + 1).position(|byte| *byte == b'(')?;
     let closing = [b")", &inside[..open], b"\""].concat();
-    // A compiler refuses a string that never ends. Taking the rest for it keeps the time linear.
-    Some(memmem::find(inside, &closing).map_or(text.len(), |at| 1 + at + closing.len()))
+    // A compiler rejects an unterminated raw string. Treating the rest of the file as the string
+    // keeps the scan linear.
+    Some(memmem::find(inside, &closing).map_or(code.len(), |at| 1 + at + closing.len()))
 }
 
 #[cfg(test)]

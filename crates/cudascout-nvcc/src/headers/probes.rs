@@ -1,29 +1,32 @@
-//! Every name that `__has_include` can have asked for.
+//! Finds every header name that `__has_include` may have asked for. Such a name is called a
+//! *probe*.
 //!
-//! The operator works only in the condition of an `#if`. So only the conditions matter, and the macros
-//! that they can expand, under any of their definitions. Wherever the operator stands in those, it must
-//! be in one of the forms below. Any other use means that the names cannot be known.
+//! The operator works only in the condition of an `#if`. So only the conditions matter, and the
+//! macros that they can expand under any of their definitions. There, the operator must appear in
+//! one of the forms below. Any other use means that the names cannot be known.
 //!
 //! - `defined(__has_include)`.
 //! - `__has_include(<a.h>)` or `__has_include("a.h")`.
-//! - `#define HAS __has_include` or `#define HAS(x) __has_include(x)`. Then `HAS` counts as the operator.
+//! - `#define HAS __has_include` or `#define HAS(x) __has_include(x)`. Then `HAS` counts as the
+//!   operator.
 
 use std::collections::{BTreeSet, HashMap, HashSet};
 
-use super::directives::{Directives, Include, Macro, split_word};
-use crate::text::is_word_byte;
+use super::directives::{Directives, Include, Macro, split_identifier};
+use crate::byte_search::is_identifier_byte;
 use crate::uncached::Uncached;
 
-/// Before version 10, gcc defined the first two as macros for the others.
+/// The spellings of `__has_include`. Before version 10, gcc defined the first two as macros for the
+/// last two.
 const OPERATORS: [&str; 4] =
     ["__has_include", "__has_include_next", "__has_include__", "__has_include_next__"];
-/// Compilers define these, though no file does.
+/// Macros that compilers predefine, and that can occur in a header name such as `<linux/a.h>`.
 const BUILT_IN_MACROS: [&str; 2] = ["linux", "unix"];
-const MOST_SPELLINGS: usize = 64;
+const MAX_SPELLINGS: usize = 64;
 
 type Definitions<'a> = HashMap<&'a str, Vec<&'a Macro>>;
 
-/// The names that the conditions of these files can probe.
+/// Returns the header names that the `#if` conditions of these files can pass to `__has_include`.
 pub fn probes(files: &[&Directives]) -> Result<BTreeSet<Include>, Uncached> {
     let mut definitions = Definitions::new();
     for definition in files.iter().flat_map(|file| &file.macros) {
@@ -36,8 +39,9 @@ pub fn probes(files: &[&Directives]) -> Result<BTreeSet<Include>, Uncached> {
     }
 
     let mut operators = HashSet::from(OPERATORS);
-    while let Some(alias) = expandable.macros.iter().find(|own| {
-        !operators.contains(&*own.name) && forwards_to(own).is_some_and(|to| operators.contains(to))
+    while let Some(alias) = expandable.macros.iter().find(|definition| {
+        !operators.contains(&*definition.name)
+            && forwards_to(definition).is_some_and(|to| operators.contains(to))
     }) {
         operators.insert(&alias.name);
     }
@@ -46,19 +50,27 @@ pub fn probes(files: &[&Directives]) -> Result<BTreeSet<Include>, Uncached> {
         return Err(Uncached::UnknownProbe);
     }
 
-    let bodies = expandable.macros.iter().filter(|own| forwards_to(own).is_none());
-    let texts = conditions.iter().map(|text| (text.as_str(), None));
+    let bodies = expandable.macros.iter().filter(|definition| forwards_to(definition).is_none());
+    let expressions = conditions.iter().map(|expression| (expression.as_str(), None));
     let mut probes = BTreeSet::new();
-    for (text, within) in texts.chain(bodies.map(|own| (own.body.as_str(), Some(*own)))) {
-        for (word, rest) in expandable_words(text).filter(|(word, _)| operators.contains(word)) {
-            // Between `<` and `>`, macros are expanded unless the operator itself stands in the `#if`.
-            let is_literal = within.is_none() && OPERATORS.contains(&word);
-            let spelled = |include: Include| match include.is_quoted || is_literal {
-                true => Some(vec![include]),
-                false => spellings(&include, within, &definitions),
+    for (expression, within) in
+        expressions.chain(bodies.map(|definition| (definition.body.as_str(), Some(*definition))))
+    {
+        for (identifier, rest) in expandable_identifiers(expression)
+            .filter(|(identifier, _)| operators.contains(identifier))
+        {
+            // Between `<` and `>`, macros are expanded unless the operator is written directly in
+            // the `#if`.
+            let is_literal = within.is_none() && OPERATORS.contains(&identifier);
+            let spelled = |include: Include| {
+                if include.is_quoted || is_literal {
+                    Some(vec![include])
+                } else {
+                    spellings(&include, within, &definitions)
+                }
             };
             let Some(includes) = argument(rest).and_then(spelled) else {
-                log::debug!("the name that `{word}` asks for is not known in `{text}`");
+                log::debug!("the name that `{identifier}` asks for is not known in `{expression}`");
                 return Err(Uncached::UnknownProbe);
             };
             probes.extend(includes);
@@ -67,28 +79,34 @@ pub fn probes(files: &[&Directives]) -> Result<BTreeSet<Include>, Uncached> {
     Ok(probes)
 }
 
-/// Each name that `<a.h>` can become when `a` or `h` is a macro. `None` if that takes more than putting a
-/// plain body in the macro's place.
+/// Returns each name that `<a.h>` can become when `a` or `h` is a macro. Returns `None` if that
+/// needs more than substituting a simple macro body.
 fn spellings(
     include: &Include,
     within: Option<&Macro>,
     definitions: &Definitions<'_>,
 ) -> Option<Vec<Include>> {
-    let is_macro = |word: &str| definitions.contains_key(word) || BUILT_IN_MACROS.contains(&word);
+    let is_macro = |identifier: &str| {
+        definitions.contains_key(identifier) || BUILT_IN_MACROS.contains(&identifier)
+    };
     let (mut names, mut rest) = (vec![String::new()], include.name.as_str());
     while let Some(first) = rest.chars().next() {
-        let (piece, after) = rest.split_at(split_word(rest).0.len().max(first.len_utf8()));
-        if is_parameter(piece, within) || piece == "(" || names.len() > MOST_SPELLINGS {
+        let (piece, after) = rest.split_at(split_identifier(rest).0.len().max(first.len_utf8()));
+        if is_parameter(piece, within) || piece == "(" || names.len() > MAX_SPELLINGS {
             return None;
         }
         let mut bodies = vec![piece];
         bodies.extend(BUILT_IN_MACROS.contains(&piece).then_some("1"));
-        for definition in
-            definitions.get(piece).into_iter().flatten().filter(|own| own.parameters.is_none())
+        for definition in definitions
+            .get(piece)
+            .into_iter()
+            .flatten()
+            .filter(|definition| definition.parameters.is_none())
         {
             let body = definition.body.as_str();
             if body.contains(['>', '#', ' '])
-                || expandable_words(body).any(|(word, _)| word != piece && is_macro(word))
+                || expandable_identifiers(body)
+                    .any(|(identifier, _)| identifier != piece && is_macro(identifier))
             {
                 return None;
             }
@@ -103,44 +121,53 @@ fn spellings(
     Some(names.into_iter().map(|name| Include { name, ..include.clone() }).collect())
 }
 
-/// All that can stand in a condition while its macros are expanded.
+/// All the identifiers and macros that can appear while the `#if` conditions are expanded.
 #[derive(Default)]
 struct Expandable<'a> {
-    words: HashSet<&'a str>,
+    identifiers: HashSet<&'a str>,
     macros: Vec<&'a Macro>,
-    /// Whether one of the macros joins words with `##`.
+    /// Whether one of the macros pastes tokens with `##`.
     pastes: bool,
 }
 
 impl<'a> Expandable<'a> {
     fn of(conditions: &[&'a String], definitions: &Definitions<'a>) -> Self {
         let mut expandable = Self::default();
-        let mut new = Vec::from_iter(
-            conditions.iter().flat_map(|text| expandable_words(text)).map(|(w, _)| w),
+        let mut pending = Vec::from_iter(
+            conditions
+                .iter()
+                .flat_map(|condition| expandable_identifiers(condition))
+                .map(|(identifier, _)| identifier),
         );
-        while !new.is_empty() {
-            while let Some(word) = new.pop() {
-                let own = definitions.get(word).filter(|_| !expandable.words.contains(word));
-                expandable.words.insert(word);
-                for &definition in own.into_iter().flatten() {
-                    let words = expandable_words(&definition.body).map(|(word, _)| word);
-                    new.extend(words.filter(|word| !is_parameter(word, Some(definition))));
+        while !pending.is_empty() {
+            while let Some(identifier) = pending.pop() {
+                if !expandable.identifiers.insert(identifier) {
+                    continue;
+                }
+                for &definition in definitions.get(identifier).into_iter().flatten() {
+                    let identifiers =
+                        expandable_identifiers(&definition.body).map(|(identifier, _)| identifier);
+                    pending.extend(
+                        identifiers
+                            .filter(|identifier| !is_parameter(identifier, Some(definition))),
+                    );
                     expandable.pastes |=
                         ["##", "%:%:"].iter().any(|op| definition.body.contains(op));
                     expandable.macros.push(definition);
                 }
             }
-            let unreached = definitions.keys().filter(|name| !expandable.words.contains(*name));
-            new.extend(unreached.filter(|name| expandable.can_paste(name)));
+            let unreached =
+                definitions.keys().filter(|name| !expandable.identifiers.contains(*name));
+            pending.extend(unreached.filter(|name| expandable.can_paste(name)));
         }
         expandable
     }
 
     fn can_produce(&self, name: &str) -> bool {
-        self.words.contains(name) || self.can_paste(name)
+        self.identifiers.contains(name) || self.can_paste(name)
     }
 
-    /// Whether two or more of the words, joined, give this name.
+    /// Returns whether pasting two or more of the identifiers together can give `name`.
     fn can_paste(&self, name: &str) -> bool {
         if !self.pastes {
             return false;
@@ -149,9 +176,10 @@ impl<'a> Expandable<'a> {
         for end in 1..=name.len() {
             let is_piece = |&start: &usize| {
                 let piece = name.get(start..end).unwrap_or_default();
-                // An operator is only ever accepted before a `(`, so nothing is pasted onto its end.
+                // `__has_include` is accepted only before a `(`, so nothing can be pasted onto its
+                // end.
                 let can_stand_here = end == name.len() || !OPERATORS.contains(&piece);
-                piece != name && can_stand_here && self.words.contains(piece)
+                piece != name && can_stand_here && self.identifiers.contains(piece)
             };
             if starts.iter().any(is_piece) {
                 starts.push(end);
@@ -161,47 +189,51 @@ impl<'a> Expandable<'a> {
     }
 }
 
-/// Each identifier and number that is not in a string or asked about by `defined`, with the text after it.
-fn expandable_words(mut text: &str) -> impl Iterator<Item = (&str, &str)> {
-    let mut is_asked_about = false;
+/// Returns each identifier and number in `text`, with the text that follows it. Strings and the
+/// operand of `defined` are skipped.
+fn expandable_identifiers(mut text: &str) -> impl Iterator<Item = (&str, &str)> {
+    let mut follows_defined = false;
     std::iter::from_fn(move || {
         loop {
-            text = &text[text.bytes().position(|byte| is_word_byte(byte) || byte == b'"')?..];
+            text =
+                &text[text.bytes().position(|byte| is_identifier_byte(byte) || byte == b'"')?..];
             if let Some(rest) = text.strip_prefix('"') {
-                // Only the plainest strings are skipped, so that no word can hide in one.
+                // A string with a backslash, quote or parenthesis may be misparsed, so it is
+                // scanned as code. That way no identifier is missed.
                 let (string, after) = rest.split_once('"').unwrap_or((rest, rest));
                 text = if string.contains(['\\', '\'', '(']) { rest } else { after };
                 continue;
             }
-            let (word, rest) = split_word(text);
+            let (identifier, rest) = split_identifier(text);
             text = rest;
-            if !std::mem::replace(&mut is_asked_about, word == "defined") {
-                return Some((word, rest));
+            if !std::mem::replace(&mut follows_defined, identifier == "defined") {
+                return Some((identifier, rest));
             }
         }
     })
 }
 
-fn is_parameter(word: &str, of: Option<&Macro>) -> bool {
-    of.and_then(|own| own.parameters.as_ref()).is_some_and(|all| all.iter().any(|own| own == word))
+fn is_parameter(identifier: &str, definition: Option<&Macro>) -> bool {
+    let parameters = definition.and_then(|definition| definition.parameters.as_ref());
+    parameters.is_some_and(|parameters| parameters.iter().any(|name| name == identifier))
 }
 
-/// The one name that a macro hands its argument to unchanged, if that is all it does.
+/// Returns `G` for a macro that only forwards to it: `#define F G` or `#define F(x) G(x)`.
 fn forwards_to(definition: &Macro) -> Option<&str> {
     let mut body = definition.body.as_str();
     while let Some(inner) = body.strip_prefix('(').and_then(|rest| rest.strip_suffix(')')) {
         body = inner.trim();
     }
-    let (name, rest) = split_word(body);
-    let is_all = match definition.parameters.as_deref() {
+    let (name, rest) = split_identifier(body);
+    let only_forwards = match definition.parameters.as_deref() {
         None => rest.is_empty(),
         Some([parameter]) => rest.replace(' ', "") == format!("({parameter})"),
         Some(_) => false,
     };
-    is_all.then_some(name)
+    only_forwards.then_some(name)
 }
 
-/// The header name in `(<a.h>)`.
+/// Parses the `(<a.h>)` or `("a.h")` that follows `__has_include`.
 fn argument(text: &str) -> Option<Include> {
     let (include, rest) =
         Include::at_start(text.trim_start().strip_prefix('(')?.trim_start(), true)?;

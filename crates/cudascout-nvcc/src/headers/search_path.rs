@@ -1,15 +1,16 @@
-/// Where the preprocessor looks for headers.
+/// The include path: the folders in which the preprocessor looks for headers.
 #[derive(Clone, Debug, Default)]
 pub struct SearchPath {
-    /// In order. The first `quoted_only` serve `#include "…"` alone.
+    /// The folders, in search order.
     pub folders: Vec<String>,
+    /// How many folders at the start of `folders` are searched only for `#include "…"`.
     pub quoted_only: usize,
-    /// Those that would be searched if they were there.
+    /// The folders that would be searched if they existed.
     pub nonexistent: Vec<String>,
 }
 
 impl SearchPath {
-    /// Reads what gcc and clang print with `-v`.
+    /// Parses the include path that gcc and clang print with `-v`.
     pub fn parse(printed: &str) -> Option<Self> {
         let mut search = Self::default();
         let mut is_listing = false;
@@ -28,7 +29,8 @@ impl SearchPath {
         (!search.folders.is_empty()).then_some(search)
     }
 
-    /// The folders for `#include <…>`, or for `#include "…"` after the includer's own.
+    /// Returns the folders searched for `#include <…>`, or those searched for `#include "…"` after
+    /// the including file's folder.
     pub fn folders_for(&self, is_quoted: bool) -> &[String] {
         &self.folders[if is_quoted { 0 } else { self.quoted_only }..]
     }

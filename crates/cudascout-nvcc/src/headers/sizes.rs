@@ -1,10 +1,11 @@
-//! How much of a preprocessed source each of its own `#include` lines brought in.
+//! Measures how much of a preprocessed source came from each of its direct `#include` lines.
 
 use std::collections::BTreeMap;
 
 use super::preprocessed::{self, Marker};
 
-/// Each header that the source includes itself, and the share of the code that came through it.
+/// Returns each header that the source includes directly, with the fraction of the preprocessed
+/// code that came from it and its nested headers.
 pub fn shares(preprocessed: &[u8]) -> Vec<(String, f64)> {
     let (mut open_files, mut bytes_of, mut total) = (Vec::new(), BTreeMap::new(), 0);
     for line in preprocessed::lines(preprocessed) {
@@ -15,7 +16,7 @@ pub fn shares(preprocessed: &[u8]) -> Vec<(String, f64)> {
             None => {
                 let bytes = line.trim_ascii().len();
                 total += bytes;
-                // clang enters `<built-in>` as it does a header.
+                // clang marks the pseudo-file `<built-in>` like a header, so it is skipped.
                 if let Some(header) = open_files.iter().find(|path| !path.starts_with('<')) {
                     *bytes_of.entry(*header).or_default() += bytes;
                 }

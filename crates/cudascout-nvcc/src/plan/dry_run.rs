@@ -1,11 +1,11 @@
-//! Reading the steps that `nvcc --dryrun` prints.
+//! Parses the commands that `nvcc --dryrun` prints.
 
 use std::path::PathBuf;
 
 use cudascout_action::Arg;
 use cudascout_base::{System, files};
 
-use super::{Kind, Step, TEMPORARY, shell};
+use super::{Kind, Step, TEMPORARY_PREFIX, shell};
 use crate::call::Call;
 use crate::uncached::Uncached;
 
@@ -15,14 +15,15 @@ pub struct DryRun<'a> {
     /// The folder that nvcc was given for its temporary files.
     pub temporary_folder: &'a str,
     pub call: &'a Call,
-    /// The variables that nvcc got.
+    /// The environment variables that nvcc ran with.
     pub system: &'a System,
 }
 
 impl DryRun<'_> {
-    /// The steps, and what nvcc itself had to say. Fails unless every line is one that is known.
+    /// Returns the steps, and the warnings that nvcc itself printed. Fails if any command is not
+    /// recognised.
     pub fn steps(&self) -> Result<(Vec<Step>, Vec<u8>), Uncached> {
-        let (mut steps, mut warnings, mut rule_file) = (Vec::new(), Vec::new(), None);
+        let (mut steps, mut warnings, mut depfile_path) = (Vec::new(), Vec::new(), None);
         let mut system = self.system.clone();
         for line in self.printed.lines() {
             let Some(line) = line.strip_prefix("#$ ") else {
@@ -33,12 +34,12 @@ impl DryRun<'_> {
             if let Some((name, value)) = line.split_once('=').filter(|(name, _)| is_name(name)) {
                 system = system.with_var(name, value);
             } else if let Some(file) = line.strip_prefix("-- Filter Dependencies -- > ") {
-                rule_file = Some(PathBuf::from(file.trim_matches('"')));
+                depfile_path = Some(PathBuf::from(file.trim_matches('"')));
             } else if !line.starts_with("rm ") {
                 steps.push(self.step(steps.len(), line, &system)?);
             }
         }
-        if rule_file != self.call.rule().map(|rule| rule.file) {
+        if depfile_path != self.call.depfile().map(|depfile| depfile.path) {
             return Err(Uncached::UnknownSteps);
         }
         Ok((steps, warnings))
@@ -49,9 +50,9 @@ impl DryRun<'_> {
             Some(rest) => (system.text_var("CICC_PATH").unwrap_or_default(), format!("\"{rest}")),
             None => (String::new(), line.to_owned()),
         };
-        let words = shell::words(&line).ok_or(Uncached::Characters)?;
-        let (program, words) = words.split_first().ok_or(Uncached::UnknownSteps)?;
-        let has = |flag: &str| words.iter().any(|word| word == flag);
+        let command = shell::split(&line).ok_or(Uncached::Characters)?;
+        let (program, args) = command.split_first().ok_or(Uncached::UnknownSteps)?;
+        let has = |flag: &str| args.iter().any(|value| value == flag);
         let kind = match files::name_of(program.as_ref()) {
             "cudafe++" => Kind::Cudafe,
             "cicc" => Kind::Cicc,
@@ -62,18 +63,19 @@ impl DryRun<'_> {
             _ if has("-c") => Kind::HostCompile,
             _ => return Err(Uncached::UnknownSteps),
         };
-        let temporary = format!("{}/{TEMPORARY}", self.temporary_folder);
-        let arg = |word: &String| match word.split_once(&temporary) {
-            Some((before, rest)) => {
-                Arg::InFolder { before: before.to_owned(), after: format!("{TEMPORARY}{rest}") }
-            }
-            None => Arg::Text(word.clone()),
+        let temporary = format!("{}/{TEMPORARY_PREFIX}", self.temporary_folder);
+        let arg = |value: &String| match value.split_once(&temporary) {
+            Some((before, rest)) => Arg::InFolder {
+                before: before.to_owned(),
+                after: format!("{TEMPORARY_PREFIX}{rest}"),
+            },
+            None => Arg::Text(value.clone()),
         };
         Ok(Step {
             index,
             kind,
             program: folder + program,
-            args: words.iter().map(arg).collect(),
+            args: args.iter().map(arg).collect(),
             system: system.clone(),
             inputs: Vec::new(),
             outputs: Vec::new(),

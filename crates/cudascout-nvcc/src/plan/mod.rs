@@ -1,4 +1,5 @@
-//! The steps that nvcc would run for a call, and the files that pass between them.
+//! The *plan* of a call: the subprocesses, or *steps*, that nvcc would run, and the files that pass
+//! between them.
 
 mod dry_run;
 mod graph;
@@ -10,10 +11,11 @@ use cudascout_base::{System, Version};
 pub use self::dry_run::DryRun;
 use crate::call::{Call, asks_for_debug_information};
 
-/// How the names of nvcc's temporary files start. Its process number follows.
-pub const TEMPORARY: &str = "tmpxft_";
-/// The step with this flag makes up the module ID, which the others read.
-pub const MAKES_MODULE_ID: &str = "--gen_module_id_file";
+/// The prefix of nvcc's temporary file names. nvcc's process ID follows it.
+pub const TEMPORARY_PREFIX: &str = "tmpxft_";
+/// The flag of the step that generates the module ID, a string that the other steps read and put
+/// into the names of private symbols.
+pub const GEN_MODULE_ID_FLAG: &str = "--gen_module_id_file";
 
 /// What nvcc would do for a call.
 pub enum Planned {
@@ -25,56 +27,59 @@ pub enum Planned {
     DeviceLink(Sequence),
 }
 
-/// Steps that are not run one by one.
+/// Commands that are cached together as one result, rather than step by step.
 pub struct Sequence {
     pub steps: Vec<Step>,
-    /// What nvcc itself had to say.
+    /// The warnings that nvcc itself printed.
     pub warnings: Vec<u8>,
 }
 
-/// A graph of steps. nvcc runs them in the order of the list.
+/// The steps that compile one CUDA source, in the order in which nvcc would run them.
 #[derive(Clone)]
 pub struct Plan {
     pub steps: Vec<Step>,
-    /// The name of the call's output among those of the step that writes it.
+    /// The step output that becomes the call's output file.
     pub result: StepOutput,
-    /// The source's name without its extension, as it stands in the names of temporary files.
+    /// The source's name without its extension, as it appears in the names of temporary files.
     pub stem: String,
-    /// What nvcc itself had to say, such as that a GPU is deprecated.
+    /// The warnings that nvcc itself printed, such as that an architecture is deprecated.
     pub warnings: Vec<u8>,
 }
 
+/// The program that a [`Step`] runs.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Kind {
     /// The host compiler with `-E`: once for each virtual architecture, and once for the host.
     Preprocess,
-    /// It writes the host's half of the source.
+    /// cudafe++, which extracts the host code from the source.
     Cudafe,
-    /// It writes PTX for one virtual architecture, and the stub that launches the kernels.
+    /// cicc, which writes PTX for one virtual architecture, and the stub that launches the kernels.
     Cicc,
-    /// It writes a cubin for one real architecture.
+    /// ptxas, which writes a cubin for one real architecture.
     Ptxas,
-    /// It links the device code of objects, for one real architecture.
+    /// nvlink, which links the device code of objects for one real architecture.
     Nvlink,
-    /// It packs the GPU code of all the architectures.
+    /// fatbinary, which packs the GPU code of all the architectures into one file.
     Fatbinary,
     /// The host compiler with `-c`.
     HostCompile,
 }
 
+/// One subprocess that nvcc would run.
 #[derive(Clone)]
 pub struct Step {
-    /// Its place in nvcc's order.
+    /// The step's position in nvcc's order.
     pub index: usize,
     pub kind: Kind,
-    /// A path, or a name to find on `PATH`.
+    /// The program's path, or a name to find on `PATH`.
     pub program: String,
     pub args: Vec<Arg>,
-    /// The build's variables, and those that nvcc sets.
+    /// The step's environment: the build's variables, and those that nvcc sets.
     pub system: System,
-    /// The files that it reads, each by the name that it has for this step.
+    /// The temporary files that the step reads: the name that it opens, and the step output that
+    /// supplies the contents.
     pub inputs: Vec<(String, StepOutput)>,
-    /// The files that it writes, less those that nothing ever reads.
+    /// The temporary files that the step writes, except those that are never read.
     pub outputs: Vec<String>,
 }
 
@@ -86,7 +91,7 @@ pub struct StepOutput {
 }
 
 impl Planned {
-    /// `None` unless the steps fit together in one of the ways that are known.
+    /// Classifies the steps of a dry run. Returns `None` if they match none of the known patterns.
     pub fn of(call: &Call, steps: Vec<Step>, warnings: Vec<u8>) -> Option<Self> {
         match Vec::from_iter(steps.iter().map(|step| step.kind))[..] {
             [Kind::HostCompile] | [Kind::Preprocess, Kind::HostCompile] => {
@@ -121,12 +126,13 @@ impl Plan {
         self.steps.iter().filter(move |step| step.kind == kind)
     }
 
-    /// Whether some step records file names for a debugger, a profiler or a sanitizer.
+    /// Returns whether any step records file names for a debugger, a profiler or a sanitizer.
     pub fn has_debug_information(&self) -> bool {
         self.steps.iter().any(Step::has_debug_information)
     }
 
-    /// The release of nvcc, as it tells the preprocessor.
+    /// Returns nvcc's release, read from the `__CUDACC_VER_*__` macros that it passes to the
+    /// preprocessor.
     pub fn release(&self) -> Option<Version> {
         let args = || self.of_kind(Kind::Preprocess).flat_map(Step::literal_args);
         let number = |flag| args().find_map(|arg| arg.strip_prefix(flag)?.parse().ok());
@@ -138,7 +144,7 @@ impl Plan {
 }
 
 impl Step {
-    /// What the log and `CUDASCOUT_VERIFY` call it, such as `ptxas for sm_80`.
+    /// Returns the step's name for the log and for `CUDASCOUT_VERIFY`, such as `ptxas for sm_80`.
     pub fn title(&self) -> String {
         match self.kind {
             Kind::Preprocess => match self.joined_value("-D__CUDA_ARCH__=") {
@@ -154,7 +160,7 @@ impl Step {
         }
     }
 
-    /// The architecture that it works for, such as `80` or `90a`.
+    /// Returns the GPU architecture that the step compiles for, such as `80` or `90a`.
     pub fn architecture(&self) -> Option<String> {
         let named = match self.kind {
             Kind::Preprocess => self.joined_value("-D__CUDA_ARCH__=")?.strip_suffix('0'),
@@ -165,7 +171,7 @@ impl Step {
         named.map(str::to_owned)
     }
 
-    /// Its arguments, less those that name temporary files.
+    /// Returns the step's arguments, except those that name temporary files.
     pub fn literal_args(&self) -> impl Iterator<Item = &str> {
         self.args.iter().filter_map(Arg::text)
     }
@@ -174,29 +180,32 @@ impl Step {
         self.literal_args().any(|arg| arg == flag)
     }
 
-    /// The argument after a flag. For a temporary file, that is its name.
+    /// Returns the argument after `flag`. For a temporary file, it returns the name without the
+    /// folder.
     pub fn value(&self, flag: &str) -> Option<&str> {
         match self.args.iter().skip_while(|arg| arg.text() != Some(flag)).nth(1)? {
             Arg::Text(text) | Arg::InFolder { after: text, .. } => Some(text),
         }
     }
 
-    /// The rest of the argument that starts with `start`. For a temporary file, that is its name.
-    pub fn joined_value(&self, start: &str) -> Option<&str> {
+    /// Returns the rest of the argument that starts with `prefix`, such as `sm_80` for `-arch=`.
+    /// For a temporary file, it returns the name without the folder.
+    pub fn joined_value(&self, prefix: &str) -> Option<&str> {
         self.args.iter().find_map(|arg| match arg {
-            Arg::Text(text) => text.strip_prefix(start),
-            Arg::InFolder { before, after } => (before == start).then_some(after),
+            Arg::Text(text) => text.strip_prefix(prefix),
+            Arg::InFolder { before, after } => (before == prefix).then_some(after),
         })
     }
 
-    /// The file with the module ID, which cudafe++ or cicc writes or reads.
+    /// Returns the name of the module ID file that cudafe++ or cicc writes or reads.
     pub fn module_id_file(&self) -> Option<&str> {
         self.value("--module_id_file_name")
     }
 
-    /// The input whose name ends so, such as `.ii`.
-    pub fn input(&self, ending: &str) -> Option<&StepOutput> {
-        self.inputs.iter().find(|(name, _)| name.ends_with(ending)).map(|(_, source)| source)
+    /// Returns the step output that supplies the input whose name ends with `suffix`, such as
+    /// `.ii`.
+    pub fn input(&self, suffix: &str) -> Option<&StepOutput> {
+        self.inputs.iter().find(|(name, _)| name.ends_with(suffix)).map(|(_, source)| source)
     }
 
     pub fn has_debug_information(&self) -> bool {
@@ -210,10 +219,11 @@ impl Step {
         }
     }
 
-    /// Whether it is a run of cicc that writes LTO IR or OptiX IR. No name can be read in those.
+    /// Returns whether this is a run of cicc that writes LTO IR or OptiX IR. Those formats are
+    /// binary, so they cannot be searched for paths or symbol names.
     pub fn writes_binary_ir(&self) -> bool {
-        let starts = ["-lto", "-olto", "-gen-lto", "--emit-optix-ir"];
+        let prefixes = ["-lto", "-olto", "-gen-lto", "--emit-optix-ir"];
         self.kind == Kind::Cicc
-            && self.literal_args().any(|arg| starts.iter().any(|start| arg.starts_with(start)))
+            && self.literal_args().any(|arg| prefixes.iter().any(|prefix| arg.starts_with(prefix)))
     }
 }

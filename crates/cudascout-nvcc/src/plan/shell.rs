@@ -1,7 +1,8 @@
-//! nvcc hands each of its steps to a shell, as one line.
+//! Splits the command lines that nvcc hands to a shell, one for each of its steps.
 
-/// The words of a line, or `None` if a shell would do more with it than split it and drop the quotes.
-pub fn words(line: &str) -> Option<Vec<String>> {
+/// Splits a shell command line into arguments. Returns `None` if a shell would do more than split
+/// it and remove the quotes, such as expand a variable or a glob.
+pub fn split(line: &str) -> Option<Vec<String>> {
     let (mut quote, mut characters) = (None, line.chars());
     while let Some(character) = characters.next() {
         match (quote, character) {
@@ -24,9 +25,9 @@ mod tests {
     #[test]
     fn only_quoted_syntax_is_taken_as_text() {
         let quoted = r#""/usr/bin"/gcc -D "A=(*\$\")" '$B' \~"#;
-        assert_eq!(words(quoted).unwrap(), ["/usr/bin/gcc", "-D", "A=(*$\")", "$B", "~"]);
+        assert_eq!(split(quoted).unwrap(), ["/usr/bin/gcc", "-D", "A=(*$\")", "$B", "~"]);
         for line in ["gcc -I~", "gcc -DA=*", "gcc \"$A\"", "gcc > a", "gcc \"a"] {
-            assert_eq!(words(line), None, "{line}");
+            assert_eq!(split(line), None, "{line}");
         }
     }
 }

@@ -1,8 +1,8 @@
-//! Every way in which cudascout departs from running the compiler's own commands.
+//! The *rewrites*: every way in which cudascout departs from running the compiler's own commands.
 //!
-//! Each rewrite has a file, which says why it gives the compiler's result for every input. Each has a name
-//! with a version, which is in the key of whatever it helps to make. Change the version with the rewrite,
-//! so that no result of the old one is served.
+//! Each rewrite has a file, which says why it gives the compiler's result for every input. Each has
+//! a `NAME` with a version number, which goes into the cache key of every result that it helps to
+//! make. Raise the version when you change the rewrite, so that old results are not reused.
 //!
 //! [`only_arch`] and [`split_call`] turn a call into other calls, which have their own keys.
 
@@ -18,7 +18,8 @@ pub mod stable_names;
 
 use cudascout_action::Key;
 
-/// The result of a whole call may come from any of them.
+/// The names and versions of the rewrites. All are in the cache key of a whole call, since any of
+/// them may have contributed to its result.
 pub const ALL: [&str; 7] = [
     stable_names::NAME,
     fixed_names::NAME,
@@ -29,7 +30,7 @@ pub const ALL: [&str; 7] = [
     relocate::NAME,
 ];
 
-/// The part of a key that says which rewrites were applied.
+/// Returns the part of a cache key that says which rewrites were applied.
 pub fn key(names: &[&str]) -> Key {
     Key::default().with("the version of cudascout's rewrites", names)
 }

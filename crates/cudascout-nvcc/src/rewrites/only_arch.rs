@@ -1,12 +1,14 @@
-//! Drops from a call the code that none of the user's GPUs would run. It is done only on request.
+//! `--only-arch`: removes from a call the architectures that none of the user's GPUs would run.
 //!
-//! **Why it is right.** A driver takes the newest machine code that suits its GPU, and only if there is none
-//! the newest PTX. That piece is kept for each GPU, with the virtual architecture that it had. Of relocatable
-//! code a later link chooses, so every piece that suits is kept. If a GPU has no such piece, or the call's
-//! architectures are not all known, the call stays as it is.
+//! **Why it is right.** The driver picks the newest machine code that suits its GPU, or the newest
+//! PTX if there is none. That code is kept for each GPU, with its original virtual architecture.
+//! For relocatable code a later link chooses, so all the code that suits the GPU is kept. If a GPU
+//! can run none of the code, or the call's architectures are not all known, the call is not
+//! changed.
 //!
-//! The result is nvcc's for the shorter list, also in `__CUDA_ARCH_LIST__`. CUB puts that list into its names,
-//! which is safe across objects with different lists, since keeping those apart is what the names are for.
+//! The result is what nvcc gives for the shorter list, including the value of `__CUDA_ARCH_LIST__`.
+//! CUB puts that list into its symbol names. Linking objects with different lists is safe, since
+//! the names exist to keep them apart.
 
 use std::ffi::OsString;
 
@@ -16,7 +18,8 @@ use cudascout_catalog::compat::{native_code_runs, parse_gpus, ptx_runs};
 
 use crate::call::{Call, Flag, Role};
 
-/// ccache, pip and uv set these for the programs that they start.
+/// Environment variables that show that the compiler was started by ccache, pip or uv, which have
+/// caches of their own.
 const UNDER_OTHER_CACHE: [&str; 3] = ["CCACHE_DISABLE", "PIP_BUILD_TRACKER", "UV"];
 
 /// One piece of device code that a call asks for.
@@ -28,7 +31,8 @@ enum Code {
     ForLto(Sm),
 }
 
-/// The GPUs that the variable names. There are none if every architecture is wanted.
+/// Returns the GPUs that `CUDASCOUT_ONLY_ARCH` names, such as `86`. The list is empty if every
+/// architecture is wanted.
 pub fn wanted_gpus(system: &System) -> Result<Vec<u32>> {
     let Some(list) = system.text_var(vars::ONLY_ARCH) else { return Ok(Vec::new()) };
     if list.eq_ignore_ascii_case("native") {
@@ -36,19 +40,19 @@ pub fn wanted_gpus(system: &System) -> Result<Vec<u32>> {
             "{}: only `cudascout run` and `env` can find this machine's GPUs",
             vars::ONLY_ARCH
         );
-        return Err(
-            Error::invalid(message).with_help("use one of them, or name the GPUs".to_owned())
-        );
+        let help = "run the build through one of those commands, or list the GPUs, as in `86,90`";
+        return Err(Error::invalid(message).with_help(help.to_owned()));
     }
     let gpus = parse_gpus(&list).map_err(|error| error.within(vars::ONLY_ARCH))?;
-    // `run` and `env` give these caches another place. Set by hand, the variable would let them keep a result
-    // for a few GPUs as the whole one.
+    // `cudascout run` and `env` give ccache, pip and uv separate cache locations. If the variable
+    // was set by hand, those tools would cache a result for a few GPUs as if it were the complete
+    // one.
     let is_prepared = system
         .text_var(vars::CCACHE_NAMESPACE)
-        .is_some_and(|own| own.contains(vars::ONLY_ARCH_TAG));
+        .is_some_and(|namespace| namespace.contains(vars::ONLY_ARCH_TAG));
     if !is_prepared && UNDER_OTHER_CACHE.iter().any(|name| system.has_var(name)) {
         log::warn!(
-            "{} is ignored under ccache, pip and uv, unless `cudascout run` or `env` has seen it",
+            "{} is ignored under ccache, pip and uv; set it through `cudascout run` or `env`",
             vars::ONLY_ARCH
         );
         return Ok(Vec::new());
@@ -56,15 +60,18 @@ pub fn wanted_gpus(system: &System) -> Result<Vec<u32>> {
     Ok(gpus)
 }
 
-/// The call's arguments for these GPUs alone, unless nothing would be saved. `dry_run` gives nvcc's steps.
+/// Returns the call's arguments with only the architectures that `gpus` need, or `None` if the call
+/// should stay as it is. `dry_run` returns the output of `nvcc --dryrun`, which is needed to expand
+/// `-arch=all`.
 pub fn narrowed(
     call: &Call,
     gpus: &[u32],
     dry_run: &dyn Fn() -> Option<String>,
 ) -> Option<Vec<OsString>> {
-    let is_own = |role| call.typed.iter().all(|own| own.role != role || own.is_on_command_line);
-    let is_text = call.args.iter().all(|arg| arg.to_str().is_some());
-    if gpus.is_empty() || !is_text || !is_own(Role::Architecture) {
+    let is_only_on_command_line =
+        |role| call.raw_args.iter().all(|arg| arg.role != role || arg.is_on_command_line);
+    let is_utf8 = call.args.iter().all(|arg| arg.to_str().is_some());
+    if gpus.is_empty() || !is_utf8 || !is_only_on_command_line(Role::Architecture) {
         return None;
     }
     let asked = asked_for(call, dry_run)?;
@@ -74,11 +81,11 @@ pub fn narrowed(
     let needed = needed.collect::<Option<Vec<_>>>()?;
     let kept = distinct(needed.into_iter().flatten());
 
-    // PTX costs nothing more where machine code is made from it.
+    // Keeping PTX costs nothing extra if machine code is compiled from it anyway.
     let is_free = |code: &Code| match code {
-        Code::Finished(Gencode { compute, gpu: None }) => {
-            kept.iter().any(|own| matches!(own, Code::Finished(own) if own.compute == *compute))
-        }
+        Code::Finished(Gencode { compute, gpu: None }) => kept
+            .iter()
+            .any(|other| matches!(other, Code::Finished(other) if other.compute == *compute)),
         _ => false,
     };
     if asked.iter().all(|code| kept.contains(code) || is_free(code)) {
@@ -92,9 +99,9 @@ pub fn narrowed(
     Some(flags.map(OsString::from).chain(others).collect())
 }
 
-/// `None` if nothing that is asked for would run on the GPU.
+/// Returns the code among `asked` that `gpu` may use, or `None` if it can run none of it.
 fn needed_by(gpu: u32, asked: &[Code], is_linked_later: bool) -> Option<Vec<Code>> {
-    // A driver prefers any machine code to PTX, and then the newer.
+    // The driver prefers any machine code to PTX, and then the newest architecture.
     let rank = |code: &Code| match *code {
         Code::Finished(Gencode { gpu: Some(sm), .. }) => {
             native_code_runs(sm, gpu, None).then_some((true, sm.number))
@@ -106,8 +113,9 @@ fn needed_by(gpu: u32, asked: &[Code], is_linked_later: bool) -> Option<Vec<Code
     let best = asked.iter().filter_map(rank).max()?;
     let has_lto = asked.iter().any(|code| matches!(code, Code::ForLto(_)));
     // `sm_90` and `sm_90a` rank alike, and both stay. The driver knows which it prefers.
-    let is_needed =
-        |code: &&Code| rank(code).is_some_and(|own| own == best || is_linked_later || has_lto);
+    let is_needed = |code: &&Code| {
+        rank(code).is_some_and(|code_rank| code_rank == best || is_linked_later || has_lto)
+    };
     Some(asked.iter().filter(is_needed).copied().collect())
 }
 
@@ -136,11 +144,12 @@ fn asked_for(call: &Call, dry_run: &dyn Fn() -> Option<String>) -> Option<Vec<Co
     Some(asked)
 }
 
-/// Reads `compute_80` and `[sm_80,compute_80]`. A list may be in quotes too.
+/// Parses the two halves of a `-gencode`, such as `compute_80` and `[sm_80,compute_80]`. The list
+/// may also be in quotes.
 fn codes_of(compute: &str, codes: &str) -> Option<Vec<Code>> {
     let compute = Sm::parse(compute.strip_prefix("compute_")?)?;
-    let code = |word: &str| {
-        let (kind, sm) = word.trim_matches(['[', ']', '"', '\'', '\\']).split_once('_')?;
+    let code = |name: &str| {
+        let (kind, sm) = name.trim_matches(['[', ']', '"', '\'', '\\']).split_once('_')?;
         match (kind, Sm::parse(sm)?) {
             ("sm", gpu) => Some(Code::Finished(Gencode { compute, gpu: Some(gpu) })),
             ("compute", sm) if sm == compute => Some(Code::Finished(Gencode::ptx(sm))),
@@ -151,7 +160,8 @@ fn codes_of(compute: &str, codes: &str) -> Option<Vec<Code>> {
     codes.split(',').map(code).collect()
 }
 
-/// What fatbinary is given in a dry run, as in `--image3=kind=elf,sm=80,file=…`.
+/// Returns the code that fatbinary packs in the output of `nvcc --dryrun`, from arguments such as
+/// `--image3=kind=elf,sm=80,file=…`.
 fn packed_in(dry_run: &str) -> Option<Vec<Code>> {
     let code = |image: &str| {
         let (kind, rest) = image.split_once(",sm=")?;
@@ -171,11 +181,12 @@ mod tests {
 
     use super::*;
 
-    /// In both lists, `80:sm_86` stands for `-gencode=arch=compute_80,code=sm_86`.
+    /// Returns the flags that `--only-arch` keeps. In `asked` and in the result, `80:sm_86` is
+    /// short for `-gencode=arch=compute_80,code=sm_86`.
     fn kept(asked: &str, gpus: &[u32]) -> Option<String> {
-        let flag = |word: &str| match word.split_once(':') {
+        let flag = |arg: &str| match arg.split_once(':') {
             Some((compute, code)) => format!("-gencode=arch=compute_{compute},code={code}").into(),
-            None => word.into(),
+            None => arg.into(),
         };
         let call =
             Call::read(&Vec::from_iter(asked.split(' ').map(flag)), &Machine::linux().system());

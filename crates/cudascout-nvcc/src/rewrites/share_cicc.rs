@@ -1,24 +1,25 @@
-//! Lets the run of cicc for sm_80 serve sm_86 and sm_89 too, where their preprocessed source is the same.
-//! Only the `.target` line of its PTX is changed.
+//! Reuses cicc's output for sm_80 for sm_86 and sm_89 too, where their preprocessed source is the
+//! same. Only the `.target` line of the PTX is changed.
 //!
-//! **Why it is right.** NVIDIA defines PTX for one architecture as valid on every higher one, so a result
-//! only ever goes from a lower architecture to a higher. That the machine code is also the same as nvcc's
-//! cannot be proved, since cicc is closed. It rests on tests, and so is assumed only of the compilers in
-//! [`COMPARED`], and only where none of the known differences shows.
+//! **Why it is right.** NVIDIA defines PTX for one architecture as valid on every higher one, so a
+//! result only ever goes from a lower architecture to a higher. That the machine code also equals
+//! nvcc's cannot be proved, since cicc is closed source. It rests on tests, so it is assumed only
+//! for the compilers in [`TESTED_COMPILERS`], and only where none of the known differences shows.
 
 use cudascout_action::{Arg, Blob, Outcome, Tool};
 
-use crate::plan::{Kind, MAKES_MODULE_ID, Plan, Step};
-use crate::text;
+use crate::byte_search;
+use crate::plan::{GEN_MODULE_ID_FLAG, Kind, Plan, Step};
 
 pub const NAME: &str = "share-cicc 1";
 
-/// From the lowest to the highest.
-const ALIKE: [&str; 3] = ["compute_80", "compute_86", "compute_89"];
+/// The architectures that can share a run of cicc, from the lowest to the highest.
+const SHARING_ARCHITECTURES: [&str; 3] = ["compute_80", "compute_86", "compute_89"];
 
-/// The SHA-256 of cicc and of its libdevice, for x86-64 Linux. `share_cicc` in the command's tests has a
-/// toolkit for each row, and compares its code for about 500 built-in functions.
-const COMPARED: [[&str; 2]; 6] = [
+/// The SHA-256 of cicc and of its libdevice, for each x86-64 Linux build on which sharing was
+/// tested. The CLI's `share_cicc` test has a toolkit for each row, and compares the code for about
+/// 500 built-in functions.
+const TESTED_COMPILERS: [[&str; 2]; 6] = [
     // 12.4.131 from conda-forge
     [
         "a35e2f0075aaba2ce67d6ab7a7d596ce9e82136a291c6893aca082a5d3440b98",
@@ -51,65 +52,74 @@ const COMPARED: [[&str; 2]; 6] = [
     ],
 ];
 
-/// The maths library computes `sinpif`, `cospif` and `tgammaf` in another way after sm_80. These
-/// coefficients in the PTX give them away.
+/// Coefficients that reveal `sinpif`, `cospif` or `tgammaf` in PTX. The maths library computes
+/// those differently after sm_80.
 const SIGNS_OF_DIFFERENCE: [&str; 3] = ["0f40233590", "0f4081E0CF", "0fBF17ACC9"];
-/// With the first, code can learn the architecture from cicc, and not only from the preprocessor. The others
-/// are built in, and become other instructions for each architecture.
+/// Functions that prevent sharing. `__nvvm_reflect` lets code ask cicc for the architecture without
+/// the preprocessor. The others are built-ins that compile to different instructions for each
+/// architecture.
 const DIFFERING_FUNCTIONS: [&str; 3] = ["__nvvm_reflect", "vabsdiffu2", "vsadu2"];
 
-/// The steps that could serve `step` if their source is the same, the lowest architecture first.
-pub fn lenders<'a>(plan: &'a Plan, step: &Step, cicc: &Tool) -> Vec<&'a Step> {
-    let place = |step: &Step| ALIKE.iter().position(|arch| step.value("-arch") == Some(arch));
-    let was_compared =
-        COMPARED.iter().any(|digests| cicc.identity.iter().take(digests.len()).eq(digests))
+/// Returns the cicc steps whose output `step` could reuse if their preprocessed source is the same,
+/// lowest architecture first.
+pub fn donors<'a>(plan: &'a Plan, step: &Step, cicc: &Tool) -> Vec<&'a Step> {
+    let position = |step: &Step| {
+        SHARING_ARCHITECTURES.iter().position(|arch| step.value("-arch") == Some(arch))
+    };
+    let is_tested =
+        TESTED_COMPILERS.iter().any(|digests| cicc.identity.iter().take(digests.len()).eq(digests))
             && cicc.variables.iter().all(|name| !step.system.has_var(name))
             && !step.has_debug_information()
             && !step.writes_binary_ir();
-    // Every other run waits for the one that makes the module ID.
-    if !was_compared || step.has(MAKES_MODULE_ID) {
+    // The step that generates the module ID must run itself, since every other run waits for it.
+    if !is_tested || step.has(GEN_MODULE_ID_FLAG) {
         return Vec::new();
     }
-    let is_lender = |other: &&Step| {
-        place(other).zip(place(step)).is_some_and(|(theirs, own)| theirs < own)
+    let is_donor = |other: &&Step| {
+        position(other).zip(position(step)).is_some_and(|(other, this)| other < this)
             && other_args(other).eq(other_args(step))
     };
-    let mut lenders = Vec::from_iter(plan.of_kind(Kind::Cicc).filter(is_lender));
-    lenders.sort_by_key(|lender| place(lender));
-    lenders
+    let mut donors = Vec::from_iter(plan.of_kind(Kind::Cicc).filter(is_donor));
+    donors.sort_by_key(|donor| position(donor));
+    donors
 }
 
-/// The result of `step`, made from that of a lender with the same `source`. `None` if they may differ.
-pub fn borrow(step: &Step, lender: &Step, source: &[u8], lent: &Outcome) -> Option<Outcome> {
-    let (from, to) = (lender.value("-arch")?, step.value("-arch")?);
+/// Returns the result of `step`, made by changing the `.target` line in the PTX that `donor`
+/// compiled from the same `source`. Returns `None` if cicc might compile it differently for the two
+/// architectures.
+pub fn retarget(step: &Step, donor: &Step, source: &[u8], donated: &Outcome) -> Option<Outcome> {
+    let (from, to) = (donor.value("-arch")?, step.value("-arch")?);
     let [old_target, new_target] = [from, to].map(|arch| arch.replace("compute", "\n.target sm"));
     let name = step.value("-o")?;
-    let ptx = lent.outputs.get(name)?.bytes().ok()?;
+    let ptx = donated.outputs.get(name)?.bytes().ok()?;
     if DIFFERING_FUNCTIONS.iter().any(|name| is_used_in(source, name))
-        || SIGNS_OF_DIFFERENCE.iter().any(|sign| text::contains(&ptx, sign))
-        || [from, &from.replace("compute", "sm")].iter().any(|arch| lent.printed.contains(arch))
+        || SIGNS_OF_DIFFERENCE.iter().any(|sign| byte_search::contains(&ptx, sign))
+        || [from, &from.replace("compute", "sm")].iter().any(|arch| donated.printed.contains(arch))
     {
         return None;
     }
-    // The first such line is cicc's own. Inline assembly comes later.
+    // The first `.target` line is cicc's own. Any from inline assembly come later.
     let target = memchr::memmem::find(&ptx, old_target.as_bytes())?;
     let ptx = [&ptx[..target], new_target.as_bytes(), &ptx[target + old_target.len()..]].concat();
-    let mut borrowed = lent.clone();
-    borrowed.outputs.insert(name.to_owned(), Blob::new(ptx));
-    Some(borrowed)
+    let mut retargeted = donated.clone();
+    retargeted.outputs.insert(name.to_owned(), Blob::new(ptx));
+    Some(retargeted)
 }
 
-/// Whether the name stands anywhere but in the toolkit's own declaration of a built-in function.
+/// Returns whether `name` appears in `source` outside the toolkit's declaration of that built-in
+/// function.
 fn is_used_in(source: &[u8], name: &str) -> bool {
     let is_declaration = |line: &[u8]| {
         line.starts_with(b"__attribute__((device)) __attribute__((cudart_builtin))")
             && !line.contains(&b'{')
     };
-    text::lines_with(source, name).any(|(_, line)| !is_declaration(line))
+    byte_search::lines_with(source, name).any(|(_, line)| !is_declaration(line))
 }
 
-/// The arguments that do not say which architecture it is, or who makes the module ID.
+/// Returns a cicc step's arguments, except the architecture and the flag that generates the module
+/// ID.
 fn other_args(step: &Step) -> impl Iterator<Item = &Arg> {
-    let is_own = |text: &str| text == MAKES_MODULE_ID || ALIKE.contains(&text);
-    step.args.iter().filter(move |arg| !arg.text().is_some_and(is_own))
+    let is_ignored =
+        |text: &str| text == GEN_MODULE_ID_FLAG || SHARING_ARCHITECTURES.contains(&text);
+    step.args.iter().filter(move |arg| !arg.text().is_some_and(is_ignored))
 }

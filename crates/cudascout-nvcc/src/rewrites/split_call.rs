@@ -1,18 +1,19 @@
-//! Turns a call of nvcc that has several sources, or that also links, into a compile of each source and a
-//! link of the objects. Each compile can then be cached.
+//! Turns a call of nvcc that has several sources, or that also links, into a compile of each source
+//! and a link of the objects. Each compile can then be cached.
 //!
-//! **Why it is right.** nvcc does the same: it compiles its sources in turn, stops at the first that fails,
-//! and links temporary objects in their places. That the compiles are the same is not assumed. Their steps
-//! must equal those of the whole call, but for the names of temporary files.
+//! **Why it is right.** nvcc does the same: it compiles its sources in turn, stops at the first
+//! that fails, and links temporary objects in place of the sources. It is checked that the compiles
+//! are the same: their `--dryrun` steps must equal those of the whole call, except for the names of
+//! temporary files.
 
 use std::ffi::OsString;
 use std::path::Path;
 
 use crate::call::{Call, Driver, Role};
-use crate::plan::TEMPORARY;
+use crate::plan::TEMPORARY_PREFIX;
 use crate::toolchain::Toolchain;
 
-/// The roles of the flags that are shared out among the parts.
+/// The roles of the flags that differ between the separate compiles and the link.
 const PER_PART_ROLES: [Role; 4] = [Role::Source, Role::Output, Role::Mode, Role::Language];
 
 pub struct Parts {
@@ -20,32 +21,36 @@ pub struct Parts {
     pub link: Option<Call>,
 }
 
-/// Whether a call has the shape that [`split`] is for.
+/// Returns whether this is an nvcc call with several sources, or one that both compiles and links.
 pub fn applies_to(call: &Call) -> bool {
     let sources = call.values(Role::Source).filter(|input| call.is_source_code(input.as_ref()));
     call.driver == Driver::Nvcc && sources.count() > usize::from(!links(call))
 }
 
-/// The parts, whose objects for a link go into `folder`. `None` unless they are sure to do what the call does.
+/// Splits a call into one compile per source and an optional link, with the objects for the link in
+/// `folder`. Returns `None` unless the parts are sure to do what the call does.
 pub fn split(call: &Call, toolchain: &Toolchain, folder: &Path) -> Option<Parts> {
-    let is_own =
-        call.typed.iter().all(|own| own.is_on_command_line || !PER_PART_ROLES.contains(&own.role));
-    // nvcc would write one rule for all the sources, and name a `.dwo` file after the program.
-    let has_side_files = call.has(Role::Rule) && links(call) || call.has(Role::SplitDebug);
-    if !call.is_understood() || !is_own || has_side_files {
+    let is_all_on_command_line = call
+        .raw_args
+        .iter()
+        .all(|arg| arg.is_on_command_line || !PER_PART_ROLES.contains(&arg.role));
+    // When it links, nvcc writes one dependency file for all the sources, and names a `.dwo` file
+    // after the program.
+    let has_side_files = call.has(Role::Depfile) && links(call) || call.has(Role::SplitDebug);
+    if !call.is_understood() || !is_all_on_command_line || has_side_files {
         return None;
     }
     let read = |args: Vec<&str>| {
         Call::read(&Vec::from_iter(args.into_iter().map(OsString::from)), &toolchain.system)
     };
     let (mut compiles, mut link) = (Vec::new(), Vec::new());
-    for typed in call.command_line().filter(|typed| typed.role != Role::Language) {
-        let input = &typed.spelling[0];
-        if typed.role != Role::Source || !call.is_source_code(input.as_ref()) {
-            link.extend_from_slice(&typed.spelling);
+    for raw_arg in call.command_line().filter(|raw_arg| raw_arg.role != Role::Language) {
+        let input = &raw_arg.spelling[0];
+        if raw_arg.role != Role::Source || !call.is_source_code(input.as_ref()) {
+            link.extend_from_slice(&raw_arg.spelling);
         } else if links(call) {
             let stem = Path::new(input).file_stem()?.to_str()?;
-            let name = format!("{TEMPORARY}00000000_00000000-{}_{stem}.o", compiles.len());
+            let name = format!("{TEMPORARY_PREFIX}00000000_00000000-{}_{stem}.o", compiles.len());
             let object = folder.join(name).into_os_string().into_string().ok()?;
             let flags = call.without(&[Role::Source, Role::Output, Role::Mode]);
             compiles.push(read([&flags[..], &["-c", input, "-o", &object]].concat()));
@@ -65,19 +70,20 @@ fn links(call: &Call) -> bool {
     !call.has(Role::Mode) || call.is_device_link()
 }
 
-/// The steps of a dry run up to its first link, each as its words less those that name a temporary file.
+/// Returns the commands in `nvcc --dryrun` output up to the first link, without the arguments that
+/// name temporary files.
 fn compiling_steps(dry_run: &str) -> Vec<Vec<String>> {
     let lines = dry_run.lines().filter_map(|line| line.strip_prefix("#$ "));
-    let words = lines.map(|line| shlex::split(line).unwrap_or_else(|| vec![line.to_owned()]));
-    let is_step = |words: &Vec<String>| {
-        words.first().is_some_and(|first| first != "rm" && !first.contains('='))
+    let commands = lines.map(|line| shlex::split(line).unwrap_or_else(|| vec![line.to_owned()]));
+    let is_step = |args: &Vec<String>| {
+        args.first().is_some_and(|first| first != "rm" && !first.contains('='))
     };
-    // Without a device link, the host's link comes first. No other step has this flag.
-    let is_link = |words: &Vec<String>| {
-        words[0].ends_with("nvlink") || words.iter().any(|word| word == "-Wl,--start-group")
+    // Without a device link, the host link comes first. Only that step has `-Wl,--start-group`.
+    let is_link = |args: &Vec<String>| {
+        args[0].ends_with("nvlink") || args.iter().any(|arg| arg == "-Wl,--start-group")
     };
-    let compiling = words.filter(is_step).take_while(|words| !is_link(words));
+    let compiling = commands.filter(is_step).take_while(|args| !is_link(args));
     compiling
-        .map(|words| words.into_iter().filter(|word| !word.contains(TEMPORARY)).collect())
+        .map(|args| args.into_iter().filter(|arg| !arg.contains(TEMPORARY_PREFIX)).collect())
         .collect()
 }

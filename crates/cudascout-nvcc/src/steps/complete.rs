@@ -1,16 +1,20 @@
-//! Whether an output is whole. When the disk fills, ptxas, cicc and fatbinary may leave a short file and
-//! still succeed. The executor notices a full disk only if it is still full when the tool has ended.
+//! Detects truncated outputs. When the disk fills, ptxas, cicc and fatbinary may leave a short file
+//! and still succeed. The executor notices a full disk only if it is still full when the tool has
+//! ended.
 
 use elf::ElfBytes;
 use elf::abi::SHT_NOBITS;
 use elf::endian::AnyEndian;
 
-use crate::text;
+use crate::byte_search;
 
 const FATBIN_MAGIC: [u8; 4] = 0xba55_ed50_u32.to_le_bytes();
 
-/// Checks a file by its name's ending, or by that ending alone. Preprocessed source, C++ and assembly need
-/// only have some bytes, since gcc and cudafe++ fail when they cannot write. IR has no end that can be told.
+/// Returns whether `bytes` look like a complete file of the type that `name` indicates. `name` is a
+/// file name or a bare extension.
+///
+/// Preprocessed source, C++ and assembly only need to be non-empty, since gcc and cudafe++ fail
+/// when they cannot write. The same goes for IR, which has no recognisable end.
 pub fn is_complete(name: &str, bytes: &[u8]) -> bool {
     let last_line =
         || bytes.trim_ascii_end().rsplit(|byte| *byte == b'\n').next().unwrap_or_default();
@@ -19,22 +23,25 @@ pub fn is_complete(name: &str, bytes: &[u8]) -> bool {
         "o" if !bytes.starts_with(b"\x7fELF") => !bytes.is_empty(),
         "o" | "cubin" => is_whole_elf(bytes).is_some(),
         "fatbin" => stated_size_of_fatbin(bytes).is_some_and(|size| size <= bytes.len() as u64),
-        "ptx" => text::contains(bytes, "\n.target ") && bytes.ends_with(b"\n"),
+        "ptx" => byte_search::contains(bytes, "\n.target ") && bytes.ends_with(b"\n"),
         "c" if name.ends_with(".stub.c") => last_line() == b"#pragma GCC diagnostic pop",
         "c" if name.ends_with(".fatbin.c") => {
             let wrapper = memchr::memmem::rfind(bytes, b"__fatBinC_Wrapper_t");
-            wrapper.is_some_and(|at| text::contains(&bytes[at..], "};")) && last_line() == b"#endif"
+            wrapper.is_some_and(|at| byte_search::contains(&bytes[at..], "};"))
+                && last_line() == b"#endif"
         }
         _ => !bytes.is_empty(),
     }
 }
 
-/// The tables of sections and segments come last, and each section must lie within the file.
+/// Returns `Some` if an ELF file is not truncated. Its section and segment tables come last, and
+/// each section must lie within the file.
 fn is_whole_elf(bytes: &[u8]) -> Option<()> {
     let file = ElfBytes::<AnyEndian>::minimal_parse(bytes).ok()?;
     let ends_in_file = |section: elf::section::SectionHeader| {
         let size = if section.sh_type == SHT_NOBITS { 0 } else { section.sh_size };
-        // A cubin has sections of NVIDIA's own types that take no room, as for shared memory.
+        // A cubin has sections of NVIDIA's own types that take no space in the file, as for shared
+        // memory.
         section.sh_type >= elf::abi::SHT_LOPROC || section.sh_offset + size <= bytes.len() as u64
     };
     file.section_headers()?.iter().all(ends_in_file).then_some(())

@@ -1,11 +1,11 @@
-//! The last step of an object: the host compiler, on what cudafe++, cicc and fatbinary wrote.
+//! Runs the last step of an object: the host compiler, on what cudafe++, cicc and fatbinary wrote.
 
 use cudascout_action::{Action, Blob, Fact, Outcome};
 
 use super::{PlanRun, StepContext, StepResult};
 use crate::headers::{Directives, Markers, Reads, assembly};
 use crate::module_id;
-use crate::plan::{Step, TEMPORARY};
+use crate::plan::{Step, TEMPORARY_PREFIX};
 use crate::rewrites::host_assembly::{self, ASSEMBLY, Header};
 use crate::rewrites::stable_names;
 use crate::toolchain::Family;
@@ -13,11 +13,11 @@ use crate::uncached::Uncached;
 
 const PREPROCESSED: &str = "host.ii";
 
-/// What the host compiler will compile, less the GPU code.
+/// The host code that the host compiler will compile, without the GPU code.
 struct HostCode {
-    /// With a stable folder in the names of temporary files.
+    /// The preprocessed code, with `/tmp` as the folder of all temporary files.
     preprocessed: Vec<u8>,
-    /// Whether preprocessing it printed nothing.
+    /// Whether the preprocessor printed no messages.
     is_silent: bool,
     facts: Result<Vec<Fact>, Uncached>,
 }
@@ -39,8 +39,9 @@ impl<'a> PlanRun<'a> {
             ];
             self.action(step, inputs.map(|(name, blob)| (name.clone(), blob)).into())
         };
-        let nvccs_own = || {
-            // A message quotes the file that a line marker names, so there must be one.
+        let run_original_command = || {
+            // A message quotes the file that a line marker names, so the stub must exist on disk at
+            // that path.
             let folder = self.shared.executor.new_folder()?;
             let path = format!("{}/", folder.path().display());
             let stub = stable_names::with_folder(&stub, &path);
@@ -52,7 +53,7 @@ impl<'a> PlanRun<'a> {
             self.run_unstored(step, &compile)
         };
         if !self.is_fast() {
-            return nvccs_own();
+            return run_original_command();
         }
 
         let fatbinary = &self.shared.plan.steps[header.step];
@@ -65,13 +66,16 @@ impl<'a> PlanRun<'a> {
         let frame = frame.ok_or(Uncached::UnknownSteps)?.frame;
         let compile = compile_with(&host_assembly::with_fixed_parameter(&stub), Blob::new(&*frame));
         let Some(code) = self.host_code(step, &compile)? else {
-            // nvcc's own command will fail too, with nvcc's message.
-            return nvccs_own()
-                .map(|done| StepResult { facts: Err(Uncached::HostCompiler), ..done });
+            // Preprocessing failed. nvcc's original command will fail too, and print the message
+            // that the user expects.
+            return run_original_command().map(|step_result| StepResult {
+                facts: Err(Uncached::HostCompiler),
+                ..step_result
+            });
         };
 
         let assembly = self.compile_to_assembly(step, &compile, &code)?;
-        // The wait for the GPU code may be long, and should take little memory.
+        // The wait for the GPU code may be long, so the preprocessed source is freed first.
         drop(code.preprocessed);
         let gpu_code = || Header::split(&self.output(header).ok()?.bytes().ok()?);
         let joined = match assembly.and_then(|assembly| Some((assembly, gpu_code()?))) {
@@ -80,27 +84,30 @@ impl<'a> PlanRun<'a> {
             }
             _ => None,
         };
-        // The assembly was not inspected, so it may record paths, as code for OpenMP's devices does.
-        let pins = if joined.is_none() {
-            self.shared.folders.pin_output_paths(self.shared.context)
+        // Without the assembly route nothing inspected the assembly, so the object may record
+        // paths, as OpenMP offload code does.
+        let path_facts = if joined.is_none() {
+            self.shared.folders.require_same_output_paths(self.shared.context)
         } else {
             Vec::new()
         };
-        let mut done = joined.map_or_else(nvccs_own, Ok)?;
-        done.add_facts(Ok(pins));
-        done.add_facts(code.facts);
-        Ok(done)
+        let mut step_result = joined.map_or_else(run_original_command, Ok)?;
+        step_result.add_facts(Ok(path_facts));
+        step_result.add_facts(code.facts);
+        Ok(step_result)
     }
 
     fn with_real_paths(&self, generated: Blob) -> Result<Blob, Uncached> {
         let StepContext { folders, executor, .. } = self.shared;
-        if folders.names.is_empty() {
+        if folders.fixed_names.is_empty() {
             return Ok(generated);
         }
-        Ok(executor.spilled(Blob::new(folders.names.for_host_compiler(&generated.bytes()?)))?)
+        Ok(executor
+            .spilled(Blob::new(folders.fixed_names.for_host_compiler(&generated.bytes()?)))?)
     }
 
-    /// Preprocesses the host code, to learn which of the toolkit's headers it includes. `None` if that fails.
+    /// Preprocesses the host code, to learn which of the toolkit's headers it includes. Returns
+    /// `None` if that fails.
     fn host_code(&self, step: &Step, compile: &Action<'_>) -> Result<Option<HostCode>, Uncached> {
         let outcome = self.execute(step, &host_assembly::in_mode(compile, "-E", PREPROCESSED))?;
         let Some(preprocessed) = outcome.outputs.get(PREPROCESSED) else { return Ok(None) };
@@ -119,15 +126,15 @@ impl<'a> PlanRun<'a> {
             return Err(Uncached::EmbeddedFile);
         }
         let mut entered = Markers::read(preprocessed)?.entered;
-        entered.retain(|path| !path.contains(TEMPORARY));
+        entered.retain(|path| !path.contains(TEMPORARY_PREFIX));
         let mut generated = Vec::new();
         for blob in compile.inputs.values() {
             let mut directives = Directives::read(&blob.bytes()?);
-            directives.includes.retain(|include| !include.name.starts_with(TEMPORARY));
+            directives.includes.retain(|include| !include.name.starts_with(TEMPORARY_PREFIX));
             generated.push(directives);
         }
         let args = Vec::from_iter(
-            tools.host_compiler.iter().flat_map(|own| &own.real_args).map(String::as_str),
+            tools.host_compiler.iter().flat_map(|compiler| &compiler.real_args).map(String::as_str),
         );
         let mut facts = self.source_facts().of_headers(&Reads {
             source: None,
@@ -136,39 +143,47 @@ impl<'a> PlanRun<'a> {
             generated: &generated,
             args: &args,
         })?;
-        facts.extend(folders.pins_of_source(preprocessed, context));
-        facts.extend(module_id::is_in(preprocessed).then(|| folders.pin_project(context)));
+        facts.extend(folders.path_facts_of_source(preprocessed, context));
+        facts.extend(
+            module_id::is_in(preprocessed).then(|| folders.require_same_project_path(context)),
+        );
         Ok(facts)
     }
 
-    /// The host code as assembly with a marker, or `None` where that would not give nvcc's object.
+    /// Compiles the host code to assembly, with a marker line in place of the GPU code. Returns
+    /// `None` where that would not lead to the same object as nvcc's.
     fn compile_to_assembly(
         &self,
         step: &Step,
         compile: &Action<'_>,
         code: &HostCode,
     ) -> Result<Option<StepResult>, Uncached> {
-        let is_gcc =
-            self.shared.tools.host_compiler.as_ref().is_some_and(|own| own.family == Family::Gcc);
-        let (Ok(facts), true) =
-            (&code.facts, is_gcc && code.is_silent && !step.has_debug_information())
-        else {
+        let is_gcc = self
+            .shared
+            .tools
+            .host_compiler
+            .as_ref()
+            .is_some_and(|compiler| compiler.family == Family::Gcc);
+        if !is_gcc || !code.is_silent || step.has_debug_information() {
             return Ok(None);
-        };
+        }
+        let Ok(facts) = &code.facts else { return Ok(None) };
         let action = host_assembly::in_mode(compile, "-S", ASSEMBLY);
         let key = host_assembly::key(&action, &code.preprocessed);
-        // A message quotes the source with its comments, which the key does not cover. So it is not stored.
+        // A result with messages is not stored: they quote source lines with comments, which the
+        // cache key does not cover.
         let is_storable = |outcome: &Outcome| {
             outcome.printed.is_empty()
-                && host_assembly::has_served(outcome)
+                && host_assembly::is_usable(outcome)
                 && self.shared.context.first_broken(facts).is_none()
         };
         let facts_of = |outcome: &Outcome| Ok(is_storable(outcome).then(Vec::new));
-        let done = self.run_cached(step, (&action, &key), facts_of)?;
-        Ok(host_assembly::has_served(&done.outcome).then_some(done))
+        let step_result = self.run_cached(step, (&action, &key), facts_of)?;
+        Ok(host_assembly::is_usable(&step_result.outcome).then_some(step_result))
     }
 
-    /// Puts the GPU code into the assembly, and makes the object. `None` if the assembler has anything to say.
+    /// Inserts the GPU code into the host assembly, and assembles the object. Returns `None` if the
+    /// assembler fails or prints a message.
     fn assemble(
         &self,
         step: &Step,
@@ -184,7 +199,8 @@ impl<'a> PlanRun<'a> {
             return Ok(None);
         }
         let outcome = Outcome { outputs: object.outputs, ..assembly.outcome };
-        // Assembly that could not be stored is right all the same.
+        // The assembly is correct even if it could not be stored, so that does not stop the whole
+        // call from being cached.
         let facts = Ok(assembly.facts.unwrap_or_default());
         Ok(Some(StepResult { outcome, is_reused: assembly.is_reused, facts }))
     }

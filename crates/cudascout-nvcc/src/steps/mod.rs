@@ -1,8 +1,8 @@
-//! Doing nvcc's work for it: each step of a plan becomes an action, and goes through the cache.
+//! Runs nvcc's steps in place of nvcc. Each step becomes an action, and goes through the cache.
 //!
-//! A step has a thread, which waits for the step's inputs and then for the scheduler. When a step fails,
-//! those that nvcc would run later are stopped. The earlier ones go on, since nvcc would report their
-//! errors first.
+//! Each step has a thread, which waits for the step's inputs and then for the scheduler. When a
+//! step fails, those that nvcc would run later are stopped. The earlier ones continue, since nvcc
+//! would report their errors first.
 
 mod complete;
 mod device;
@@ -36,11 +36,12 @@ use crate::rewrites::{self, arch_list, stable_names};
 use crate::toolchain::Tools;
 use crate::uncached::Uncached;
 
-/// The setting that a result with messages depends on, named by the reason for a miss.
+/// The name of the setting that a cached result with compiler messages depends on. The name is also
+/// the explanation shown for a cache miss.
 pub const COLOURS: &str =
     "the result has messages, and the terminal, the colour settings or the locale changed";
 
-/// A plan, and all that running it needs.
+/// The steps of one nvcc call, and everything that is needed to run them.
 #[derive(Clone, Copy)]
 pub struct StepContext<'a> {
     pub call: &'a Call,
@@ -52,43 +53,48 @@ pub struct StepContext<'a> {
     pub executor: &'a Executor,
     pub scans: &'a Scans,
     pub start: Start,
-    /// Of two calls that wait for a core, the lower rank goes first.
+    /// The call's priority: when two calls wait for a core, the lower rank goes first.
     pub rank: usize,
     pub stderr: Stderr,
     pub mode: Mode<'a>,
     pub recorder: &'a Recorder,
 }
 
+/// Which shortcuts are used when running nvcc's steps.
 #[derive(Clone, Copy)]
 pub enum Mode<'a> {
-    /// With every rewrite.
+    /// Uses every shortcut.
     Fast,
-    /// With no rewrite but the stable and fixed names, to compare with. A given module ID takes the place of a new one.
+    /// Runs nvcc's original commands, changing only the names of files and folders, as a reference
+    /// for `CUDASCOUT_VERIFY`. A given `module_id` is used instead of generating a new one.
     Plain { module_id: Option<&'a Blob> },
 }
 
-/// A step that came to its end, though perhaps with errors.
+/// The result of a step that ran to its end, successfully or with compile errors.
 #[derive(Clone)]
 pub struct StepResult {
     pub outcome: Outcome,
     pub is_reused: bool,
-    /// What the call's result depends on because of this step, or why that is not known.
+    /// The conditions that this step adds for reusing the whole call's result, or the reason why
+    /// they are not known.
     pub facts: Result<Vec<Fact>, Uncached>,
 }
 
-/// A plan that is being run.
+/// The state that the threads share while the steps of one call run.
 struct PlanRun<'a> {
     shared: StepContext<'a>,
     results: Vec<OnceLock<Result<StepResult, Uncached>>>,
     /// The index of the first step that did not succeed.
     first_failure: AtomicUsize,
-    /// Whether a run of the preprocessor has failed without the list of architectures.
+    /// Whether a preprocessor run has failed without `__CUDA_ARCH_LIST__`, so the source most
+    /// likely needs that macro.
     needs_arch_list: AtomicBool,
 }
 
 impl StepContext<'_> {
-    /// Runs the steps. Gives them in nvcc's order, up to and with the first that fails. `on_step` gets each
-    /// one's messages, in that order, as soon as it has ended.
+    /// Runs the steps, and returns their results in nvcc's order, up to and including the first
+    /// failure. `on_step` is called with each step's messages, in that order, as soon as they are
+    /// available.
     pub fn run(self, on_step: &dyn Fn(&Printed)) -> Result<Vec<StepResult>, Uncached> {
         let steps = &PlanRun {
             shared: self,
@@ -103,10 +109,10 @@ impl StepContext<'_> {
             }
             let mut in_order = Vec::new();
             for result in &steps.results {
-                let done = result.wait().clone()?;
-                on_step(&done.outcome.printed);
-                let has_failed = !done.outcome.status.success();
-                in_order.push(done);
+                let step_result = result.wait().clone()?;
+                on_step(&step_result.outcome.printed);
+                let has_failed = !step_result.outcome.status.success();
+                in_order.push(step_result);
                 if has_failed {
                     break;
                 }
@@ -128,16 +134,16 @@ impl<'a> PlanRun<'a> {
             Kind::HostCompile => self.host_compile(step),
         }));
         let result = result.unwrap_or_else(|_| Err(Uncached::Crashed("cudascout".to_owned())));
-        if !result.as_ref().is_ok_and(|done| done.outcome.status.success()) {
+        if !result.as_ref().is_ok_and(|step_result| step_result.outcome.status.success()) {
             self.first_failure.fetch_min(step.index, Ordering::Relaxed);
         }
         _ = self.results[step.index].set(result);
     }
 
-    /// Waits for a step. `None` unless it succeeds.
+    /// Waits for the step with this index, and returns its outcome if it succeeded.
     fn wait_for(&self, step: usize) -> Option<&Outcome> {
-        let done = self.results[step].wait().as_ref().ok()?;
-        done.outcome.status.success().then_some(&done.outcome)
+        let step_result = self.results[step].wait().as_ref().ok()?;
+        step_result.outcome.status.success().then_some(&step_result.outcome)
     }
 
     fn output(&self, source: &StepOutput) -> Result<Blob, Uncached> {
@@ -149,7 +155,7 @@ impl<'a> PlanRun<'a> {
         step.inputs.iter().map(|(name, source)| Ok((name.clone(), self.output(source)?))).collect()
     }
 
-    /// The step as nvcc would run it.
+    /// Returns the action that runs `step` with nvcc's original arguments.
     fn action(&self, step: &'a Step, inputs: BTreeMap<String, Blob>) -> Action<'a> {
         Action {
             tool: self.shared.tools.of_step(step),
@@ -162,15 +168,17 @@ impl<'a> PlanRun<'a> {
         }
     }
 
-    /// NVIDIA's programs read only their inputs. But debug information and IR record the current folder.
+    /// Returns the folder that a step must run in, or `None` if any will do. NVIDIA's programs read
+    /// only their inputs, but debug information and IR record the current folder.
     fn working_folder_of(&self, step: &Step) -> Option<&'a str> {
-        let Folders { working_folder, names, .. } = self.shared.folders;
-        let records_it = step.has_debug_information() || step.writes_binary_ir();
+        let Folders { working_folder, fixed_names, .. } = self.shared.folders;
+        let records_folder = step.has_debug_information() || step.writes_binary_ir();
         match step.kind {
             Kind::Preprocess | Kind::HostCompile => Some(working_folder),
-            _ if !records_it => None,
-            _ if names.fixed(working_folder).is_none() => Some(working_folder),
-            // No program can start in a folder that only has a name, and `/` is the same everywhere.
+            _ if !records_folder => None,
+            _ if fixed_names.fixed(working_folder).is_none() => Some(working_folder),
+            // A fixed name such as `/cudascout/project` does not exist on disk, so cicc runs in
+            // `/`, which is the same everywhere.
             Kind::Cicc => Some("/"),
             _ => None,
         }
@@ -181,8 +189,9 @@ impl<'a> PlanRun<'a> {
         SourceFacts { compiler: &tools.preprocessor, folders, context, scans, start }
     }
 
-    /// Takes an action's result from the cache, or runs it. `facts_of` says what a success depends on
-    /// besides `key`. It gives `Ok(None)` or an error if the result must not be stored.
+    /// Takes an action's result from the cache, or runs the action. `facts_of` returns what a
+    /// successful result depends on besides `key`, or `Ok(None)` or an error if it must not be
+    /// stored.
     fn run_cached(
         &self,
         step: &Step,
@@ -191,15 +200,16 @@ impl<'a> PlanRun<'a> {
     ) -> Result<StepResult, Uncached> {
         let StepContext { cache, context, call, .. } = self.shared;
         let subject = format!("{}: {}", files::absolute(call.source()).display(), step.title());
-        let mut refusal = Uncached::Unsettled;
+        let mut not_stored_reason = Uncached::FileChanged;
         let outputs = Vec::from_iter(action.outputs.iter().map(String::as_str));
-        // Preprocessed source is large, quick to make, and full of this machine's paths.
+        // Preprocessed source is not shared with the remote cache: it is large, quick to make, and
+        // full of this machine's paths.
         let sharing = (step.kind != Kind::Preprocess)
             .then_some(Sharing { outputs: &outputs, confirms: &|_| false });
         let mut served = cache.reuse_or_make(&subject, key, context, sharing, |_| {
             let outcome = self.execute_for_cache(step, action)?;
             let facts = outcome.status.success().then(|| facts_of(&outcome));
-            // A tool that was replaced meanwhile may not be the one in the key.
+            // If the tool was replaced during the run, it may not be the one in the cache key.
             let mut files = action.tool.facts.clone();
             files.retain(|fact| matches!(fact, Fact::Contents(..)));
             let facts = match facts {
@@ -209,7 +219,7 @@ impl<'a> PlanRun<'a> {
                 }
                 Some(Err(reason)) => {
                     log::debug!("{subject}: not stored: {reason}");
-                    refusal = reason;
+                    not_stored_reason = reason;
                     None
                 }
                 _ => None,
@@ -218,11 +228,12 @@ impl<'a> PlanRun<'a> {
         })?;
         served.upload.into_iter().for_each(Upload::send);
         self.shared.executor.spill(&mut served.outcome)?;
-        let facts = served.facts.ok_or(refusal);
+        let facts = served.facts.ok_or(not_stored_reason);
         Ok(StepResult { outcome: served.outcome, is_reused: served.is_reused, facts })
     }
 
-    /// Runs an action that is quicker to repeat than its result is to store, or whose result must not be.
+    /// Runs an action without the cache, because it is quicker to repeat than to store, or must not
+    /// be stored.
     fn run_unstored(&self, step: &Step, action: &Action<'_>) -> Result<StepResult, Uncached> {
         Ok(StepResult {
             outcome: self.execute(step, action)?,
@@ -241,7 +252,8 @@ impl<'a> PlanRun<'a> {
         }
     }
 
-    /// Runs an action, and checks that it did what was expected.
+    /// Runs an action, and fails if the tool crashed, wrote unexpected files or left a truncated
+    /// output.
     fn execute(&self, step: &Step, action: &Action<'_>) -> Result<Outcome, Uncached> {
         let name = &action.tool.name;
         let program = program_of(step, action);
@@ -252,20 +264,22 @@ impl<'a> PlanRun<'a> {
             rank: (self.shared.rank, step.index),
             stderr: self.shared.stderr,
             is_wanted: &|| {
-                let is_doomed = is_without_list && self.needs_arch_list.load(Ordering::Relaxed)
+                let is_obsolete = is_without_list && self.needs_arch_list.load(Ordering::Relaxed)
                     || self.has_wrong_module_id(step, action);
-                !is_doomed && step.index <= self.first_failure.load(Ordering::Relaxed)
+                !is_obsolete && step.index <= self.first_failure.load(Ordering::Relaxed)
             },
         };
         let executed = self.execute_anywhere(step, action, &work);
         let (outcome, extra_files) = executed.map_err(|error| Uncached::of_step(name, error))?;
         self.shared.recorder.add_step(program, step.architecture(), &outcome);
 
-        // nvcc has words of its own for a program that crashed, or could not start.
+        // nvcc prints its own message for a program that crashed or could not start, so the call is
+        // left to nvcc.
         if matches!(outcome.status.code(), None | Some(126..=159)) && !is_kill(outcome.status) {
             return Err(Uncached::Crashed(name.clone()));
         }
-        // NVIDIA's programs leave files that nvcc would delete. A wrapper's would be meant for the user.
+        // NVIDIA's programs leave extra files that nvcc would delete. Extra files from the host
+        // compiler or its wrapper are meant for the user.
         if matches!(step.kind, Kind::Preprocess | Kind::HostCompile)
             && outcome.status.success()
             && !extra_files.is_empty()
@@ -286,7 +300,8 @@ impl<'a> PlanRun<'a> {
 }
 
 impl StepResult {
-    /// Adds to what the call's result depends on. The step's own stored result does not depend on these.
+    /// Adds conditions for reusing the whole call's result. The step's own cached result does not
+    /// depend on them.
     fn add_facts(&mut self, more: Result<Vec<Fact>, Uncached>) {
         match (&mut self.facts, more) {
             (Ok(facts), Ok(more)) => facts.extend(more),
@@ -296,7 +311,8 @@ impl StepResult {
     }
 }
 
-/// The host compiler's step has three actions, which take very different time and memory.
+/// Returns the kind of program that an action runs, for the scheduler and the journal. The host
+/// compiler's step can preprocess, compile or assemble, which take very different time and memory.
 fn program_of(step: &Step, action: &Action<'_>) -> Program {
     let has = |flag| action.args.iter().any(|arg| arg.text() == Some(flag));
     match step.kind {
@@ -312,7 +328,7 @@ fn program_of(step: &Step, action: &Action<'_>) -> Program {
     }
 }
 
-/// Whether the bytes of any of the outputs pass a test.
+/// Returns whether `test` is true for the name and contents of any output.
 fn any_output(outcome: &Outcome, test: impl Fn(&str, &[u8]) -> bool) -> io::Result<bool> {
     for (name, blob) in &outcome.outputs {
         if test(name, &blob.bytes()?) {

@@ -1,4 +1,4 @@
-//! The preprocessor, once for the host and once for each virtual architecture.
+//! Runs the preprocessor, once for the host and once for each virtual architecture.
 
 use std::sync::atomic::Ordering;
 
@@ -13,18 +13,20 @@ use crate::uncached::Uncached;
 
 impl<'a> PlanRun<'a> {
     pub(super) fn preprocess(&self, step: &'a Step) -> Result<StepResult, Uncached> {
-        let done = self.preprocess_with_fewest_flags(step)?;
-        // An `#include __FILE__` finds no file of a fixed name.
-        if !done.outcome.status.success() && !self.shared.folders.names.is_empty() {
+        let step_result = self.preprocess_with_fewest_flags(step)?;
+        // The fixed folder names may be the cause: `#include __FILE__` cannot find
+        // `/cudascout/project/k.cu`.
+        if !step_result.outcome.status.success() && !self.shared.folders.fixed_names.is_empty() {
             return Err(Uncached::PreprocessingFails);
         }
-        Ok(done)
+        Ok(step_result)
     }
 
     fn preprocess_with_fewest_flags(&self, step: &'a Step) -> Result<StepResult, Uncached> {
         let StepContext { call, context, folders, .. } = self.shared;
         let mut action = self.action(step, Default::default());
-        // With the source in the key, the results for its many versions do not push each other out.
+        // With the source's checksum in the key, the results for its different versions do not
+        // evict each other.
         let source = context.digests.of(call.source())?;
         action.more_key = action.more_key.with("the source", [source]).and(&folders.key());
         let run = |action: &Action<'_>| {
@@ -33,10 +35,14 @@ impl<'a> PlanRun<'a> {
             })
         };
 
-        if let Some(rewritten) = arch_list::without_list(&action).filter(|_| self.is_fast()) {
+        if let Some(rewritten) = arch_list::without_list(&action)
+            && self.is_fast()
+        {
             match run(&rewritten) {
-                Ok(done) if arch_list::has_served(&done.outcome) => return Ok(done),
-                // The runs for the other architectures would most likely fail too, and are stopped.
+                Ok(step_result) if arch_list::is_usable(&step_result.outcome) => {
+                    return Ok(step_result);
+                }
+                // The other architectures most likely need the list too, so their runs are stopped.
                 Ok(_) => self.needs_arch_list.store(true, Ordering::Relaxed),
                 Err(Uncached::Stopped) => {}
                 Err(reason) => return Err(reason),
@@ -45,7 +51,8 @@ impl<'a> PlanRun<'a> {
         run(&action)
     }
 
-    /// Preprocesses again if the first run has entered two equal headers that a portable build takes for one.
+    /// Preprocesses again if the `first` run read two identical `#pragma once` headers that
+    /// `--portable` treats as one file.
     pub(super) fn with_twins_merged(
         &self,
         step: &Step,
@@ -61,7 +68,7 @@ impl<'a> PlanRun<'a> {
         action.args.insert(0, Arg::Text(twins::place_links(&links, folder.path())?));
         let second = self.execute(step, &action)?;
         match second.outputs.get(name) {
-            Some(source) if !twins::has_served(&source.bytes()?, folder.path()) => Ok(first),
+            Some(source) if !twins::is_usable(&source.bytes()?, folder.path()) => Ok(first),
             _ => Ok(second),
         }
     }

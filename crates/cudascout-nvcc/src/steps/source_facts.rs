@@ -1,4 +1,4 @@
-//! What a run of the host compiler's preprocessor depends on.
+//! Works out what a run of the host compiler's preprocessor depends on.
 
 use std::path::Path;
 
@@ -12,7 +12,7 @@ use crate::rewrites::relocate::Folders;
 use crate::toolchain::{HostCompiler, contents};
 use crate::uncached::Uncached;
 
-/// Works out the facts for one compiler and one call.
+/// Works out the conditions (facts) under which a call's preprocessed source stays the same.
 #[derive(Clone, Copy)]
 pub struct SourceFacts<'a> {
     pub compiler: &'a HostCompiler,
@@ -24,10 +24,15 @@ pub struct SourceFacts<'a> {
 
 impl SourceFacts<'_> {
     pub fn twins(&self) -> Twins<'_> {
-        Twins { names: &self.folders.names, compiler: self.compiler, digests: self.context.digests }
+        Twins {
+            fixed_names: &self.folders.fixed_names,
+            compiler: self.compiler,
+            digests: self.context.digests,
+        }
     }
 
-    /// The facts of the source at `path`, given its preprocessed text and any directives printed in that.
+    /// Returns the conditions under which the source at `path` preprocesses to `preprocessed`
+    /// again. `executed` has the `#include` directives that `-dI` printed, if it was used.
     pub fn of_source(
         &self,
         path: &str,
@@ -51,43 +56,49 @@ impl SourceFacts<'_> {
         if has_date_or_time(preprocessed) {
             return Err(Uncached::Clock);
         }
-        facts.extend(folders.pins_of_source(preprocessed, context));
+        facts.extend(folders.path_facts_of_source(preprocessed, context));
         facts.extend(compiler.tool.facts.iter().cloned());
 
         // A message may quote a file that only a `#line` names.
         for named in markers.named.difference(&markers.entered).filter(|named| *named != path) {
-            facts.push(contents(named, context).unwrap_or_else(
-                |_| match Path::new(named).is_dir() {
-                    true => Fact::Folder(named.clone()),
-                    false => Fact::Absent(named.clone()),
-                },
-            ));
-            facts.extend(folders.pin_roots(context.roots.containing(named), context));
+            facts.push(contents(named, context).unwrap_or_else(|_| {
+                if Path::new(named).is_dir() {
+                    Fact::Folder(named.clone())
+                } else {
+                    Fact::Absent(named.clone())
+                }
+            }));
+            facts.extend(folders.require_unmoved_roots(context.roots.containing(named), context));
         }
         Ok(facts)
     }
 
-    /// The facts of the headers that were read, or looked for in vain.
+    /// Returns the conditions on headers: the checksums of those that were read, and the absence of
+    /// those that were searched for and not found.
     pub fn of_headers(&self, reads: &Reads<'_>) -> Result<Vec<Fact>, Uncached> {
         let Self { compiler, folders, context, scans, start } = *self;
-        let searches = compiler.searches()?;
-        // Twins are merged only where the preprocessor prints its directives.
+        let include_paths = compiler.include_paths()?;
+        // Identical `#pragma once` headers are merged only if the preprocessor printed its
+        // `#include` directives (`-dI`).
         let are_merged = &|first: &str, later: &str, include: &Include| {
             reads.executed.is_some() && self.twins().are_merged(first, later, include)
         };
-        let observation = Observer { context, scans, search: &searches.of_call, start, are_merged }
-            .observe(reads)?;
+        let observation =
+            Observer { context, scans, search: &include_paths.of_call, start, are_merged }
+                .observe(reads)?;
         let mut facts = observation.facts;
-        facts.extend(folders.pin_roots(observation.fixed_roots, context));
-        facts.extend(folders.facts_of_built_in_folders(&searches.built_in, context));
+        facts.extend(folders.require_unmoved_roots(observation.fixed_roots, context));
+        facts.extend(folders.facts_of_built_in_folders(&include_paths.built_in, context));
         Ok(facts)
     }
 }
 
-/// Whether a string has the form that `__DATE__`, `__TIME__` or `__TIMESTAMP__` gives. A string cannot take
-/// part in an `#if`, so however those were reached, this is all that they can do.
+/// Returns whether preprocessed source has a string in the format of `__DATE__`, `__TIME__` or
+/// `__TIMESTAMP__`. An `#if` cannot test a string, so such a string is the only effect that those
+/// macros can have.
 fn has_date_or_time(source: &[u8]) -> bool {
-    // `A` stands for a capital, `a` for a small letter, `0` for a digit, and `_` for a digit or a blank.
+    // `A` stands for a capital, `a` for a small letter, `0` for a digit, and `_` for a digit or a
+    // blank.
     const FORMS: [&[u8]; 3] = [b"Aaa _0 0000", b"00:00:00", b"Aaa Aaa _0 00:00:00 0000"];
     let fits = |(form, byte): (&u8, &u8)| match form {
         b'A' => byte.is_ascii_uppercase(),

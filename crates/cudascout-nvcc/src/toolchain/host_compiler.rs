@@ -1,7 +1,8 @@
-//! What a host compiler consists of, and where it looks for headers.
+//! Identifies a host compiler (gcc or clang) for the cache, and finds its include path.
 //!
-//! `gcc` is only a driver, and may itself be a wrapper, such as `mpicxx` or Nix's. With `-###` it prints
-//! the commands that it would run. Every file that those name counts by its contents.
+//! `gcc` is only a driver, and may itself be a wrapper, such as `mpicxx` or Nix's. With `-###` it
+//! prints the commands that it would run. A cached result depends on the contents of every file
+//! that those commands name.
 
 use std::path::Path;
 use std::process::Stdio;
@@ -13,60 +14,64 @@ use cudascout_base::{System, distinct, files};
 use super::libraries::Libraries;
 use super::programs::{self, added_by_nvcc, contents, digests_among, is_script};
 use super::variables;
+use crate::byte_search;
 use crate::call::{Call, Role};
 use crate::headers::SearchPath;
 use crate::plan::Step;
-use crate::text;
 use crate::uncached::Uncached;
 
-/// Text from the specs that are built into gcc's driver. clang and wrappers do not contain it.
+/// A string from the specs that are built into gcc's driver. clang and wrappers do not contain it.
 const GCC_SPEC: &str = "%(invoke_as)";
-/// From this release on, clang applies a prefix map to every path that code can see.
+/// From this release on, clang applies `-ffile-prefix-map` to every path that code can see.
 const CLANG_MAPS_ALL_PATHS: u32 = 17;
-/// The flags of a compile that say what to do with which file.
+/// The roles of the flags that name a compile's inputs and outputs or select its mode. They are
+/// removed when the compiler is run only to query it or to preprocess.
 pub const FILE_ROLES: [Role; 7] = [
     Role::Mode,
     Role::Query,
     Role::Source,
     Role::Output,
-    Role::Rule,
-    Role::RuleFile,
-    Role::RuleTarget,
+    Role::Depfile,
+    Role::DepfilePath,
+    Role::DepfileTarget,
 ];
 
 pub struct HostCompiler {
     pub tool: Tool,
     pub family: Family,
-    /// The arguments that the compiler proper gets, with any that a wrapper adds.
+    /// The arguments that the driver passes to the actual compiler (such as `cc1plus`), including
+    /// any that a wrapper adds.
     pub real_args: Vec<String>,
-    /// The compile that it was asked about.
+    /// The compile whose flags the compiler was queried with.
     call: Call,
     system: System,
-    searches: OnceLock<Option<Searches>>,
+    include_paths: OnceLock<Option<IncludePaths>>,
 }
 
+/// The kind of host compiler, which decides how far its handling of paths can be trusted.
 #[derive(Clone, Copy, PartialEq)]
 pub enum Family {
     /// gcc's own driver.
     Gcc,
-    /// clang's own driver, of a release that maps all paths.
+    /// clang's own driver, of a release that applies `-ffile-prefix-map` to all paths.
     Clang,
-    /// A wrapper, or any other compiler. It may do anything with a path.
+    /// A wrapper, or any other compiler. It may put any path into its output.
     Other,
 }
 
-/// Where a host compiler looks for headers.
-pub struct Searches {
+/// The include paths of a host compiler.
+pub struct IncludePaths {
+    /// The include path with the call's flags and environment variables.
     pub of_call: SearchPath,
-    /// With no folder from a flag or a variable.
+    /// The compiler's default include path, without folders from flags or environment variables.
     pub built_in: SearchPath,
 }
 
 impl HostCompiler {
-    /// The compiler of one of nvcc's steps, as it acts on that step's flags.
+    /// Identifies the host compiler that one of nvcc's steps runs, given that step's flags.
     pub fn of_step(step: &Step, context: &Context<'_>) -> Result<Self, Uncached> {
         let without_files = |arg: &Arg| match arg {
-            // The architectures would make the answer differ where the compiler is the same.
+            // The architecture macros would make the `-###` output differ for the same compiler.
             Arg::Text(flag) if flag.starts_with("-D__CUDA_ARCH") => None,
             Arg::Text(flag) => Some(flag.into()),
             Arg::InFolder { before, .. } if !before.is_empty() => None,
@@ -76,7 +81,8 @@ impl HostCompiler {
         Self::new(&step.program, Call::read_for_host(&args, &step.system), &step.system, context)
     }
 
-    /// The compiler `named`, as it acts on a call that states its language. `system` has its variables.
+    /// Identifies the compiler with the name or path `named`, given the flags of `call` and the
+    /// environment `system`. `call` must set its language with `-x`.
     pub fn new(
         named: &str,
         call: Call,
@@ -113,13 +119,17 @@ impl HostCompiler {
         }
         let identity = digests_among(&facts);
 
-        // gcc's own answer follows from its files and flags, so a hit need not ask again.
-        let is_steered = variables::GCC_SEARCH.iter().any(|name| system.var(name).is_some());
+        // What gcc itself prints for `-###` depends only on its files and flags, so a cache hit
+        // need not run it again.
+        let has_search_override =
+            variables::GCC_SEARCH.iter().any(|name| system.var(name).is_some());
         let depends_on_machine =
             |arg: &String| arg.starts_with("-m") && arg.contains("native") || arg.starts_with("-B");
-        if family == Family::Gcc && !is_steered && !question.command.iter().any(depends_on_machine)
+        if family == Family::Gcc
+            && !has_search_override
+            && !question.command.iter().any(depends_on_machine)
         {
-            facts.extend(absent_from_gccs_folders(&answer));
+            facts.extend(absent_from_gcc_folders(&answer));
         } else {
             facts.push(Fact::Prints(question, digest));
         }
@@ -139,30 +149,31 @@ impl HostCompiler {
             real_args,
             call,
             system: system.clone(),
-            searches: OnceLock::new(),
+            include_paths: OnceLock::new(),
         })
     }
 
-    /// Whether the compiler proper is gcc's, perhaps behind a wrapper.
+    /// Returns whether the actual compiler is gcc's `cc1` or `cc1plus`, possibly behind a wrapper.
     pub fn runs_gcc(&self) -> bool {
         files::name_of(self.real_args[0].as_ref()).starts_with("cc1")
     }
 
-    pub fn searches(&self) -> Result<&Searches, Uncached> {
-        let searches = self.searches.get_or_init(|| {
-            Some(Searches {
+    pub fn include_paths(&self) -> Result<&IncludePaths, Uncached> {
+        let include_paths = self.include_paths.get_or_init(|| {
+            Some(IncludePaths {
                 of_call: self.list_folders(true)?,
                 built_in: self.list_folders(false)?,
             })
         });
-        searches.as_ref().ok_or(Uncached::HostCompiler)
+        include_paths.as_ref().ok_or(Uncached::HostCompiler)
     }
 
-    /// Has the compiler list the folders that it searches, and read nothing.
-    fn list_folders(&self, with_calls_folders: bool) -> Option<SearchPath> {
+    /// Runs the compiler on an empty file with `-E -v`, and returns the include path that it
+    /// prints.
+    fn list_folders(&self, with_call_folders: bool) -> Option<SearchPath> {
         let mut command = self.system.command(&self.tool.program);
         let mut left_out = [&FILE_ROLES[..], &[Role::PreInclude]].concat();
-        if !with_calls_folders {
+        if !with_call_folders {
             left_out.extend([Role::Folder, Role::SystemFolder]);
             variables::FOLDERS.iter().for_each(|name| _ = command.env_remove(name));
         }
@@ -172,8 +183,8 @@ impl HostCompiler {
     }
 }
 
-/// Whether a driver compiles a `.c` file as C++, as `g++` does under any name.
-pub fn takes_c_for_cxx(program: &str, source: &Path, system: &System) -> Result<bool, Uncached> {
+/// Returns whether a driver compiles a `.c` file as C++, as `g++` does under any name.
+pub fn compiles_c_as_cxx(program: &str, source: &Path, system: &System) -> Result<bool, Uncached> {
     let mut command = system.command(program);
     let answer = command.args(["-###", "-c"]).arg(source).stdin(Stdio::null()).output()?.stderr;
     let first = commands_in(&String::from_utf8_lossy(&answer)).into_iter().next();
@@ -181,7 +192,7 @@ pub fn takes_c_for_cxx(program: &str, source: &Path, system: &System) -> Result<
     Ok(first[0].ends_with("cc1plus") || first.windows(2).any(|pair| pair == ["-x", "c++"]))
 }
 
-/// The command that makes the compiler print what it would run for a call.
+/// Returns the `-###` command that makes the compiler print what it would run for `call`.
 fn question(
     program: &str,
     family: Family,
@@ -193,7 +204,8 @@ fn question(
     // Without `-pipe`, the commands would name a new temporary file each time.
     let mut command = vec![program, "-###", "-pipe", mode];
     let (mut left_out, mut unset) = (FILE_ROLES.to_vec(), Vec::new());
-    // gcc and clang only hand include folders on. Without them, the answer is the same in another checkout.
+    // gcc and clang only pass include folders through. Leaving them out keeps the output the same
+    // in another checkout.
     if family != Family::Other {
         left_out.extend([Role::Folder, Role::SystemFolder, Role::PrefixMap]);
         unset.extend(variables::FOLDERS.map(str::to_owned));
@@ -202,7 +214,8 @@ fn question(
     command.extend(call.without(&left_out));
     command.extend(["/dev/null", "-o", "/dev/null"]);
     let first_on_path = added_by_nvcc("PATH", system, context.system);
-    // gcc repeats the linker's folders, which have the toolkit's path. A `specs` file in one gets its own line.
+    // gcc prints the linker's folders, which contain the toolkit's path, so that line is ignored. A
+    // `specs` file in one of those folders is printed on a line of its own.
     let ignored = vec!["LIBRARY_PATH=".to_owned()];
     Question {
         command: command.into_iter().map(str::to_owned).collect(),
@@ -218,14 +231,15 @@ fn likely_family(program: &str) -> Family {
         Family::Other
     } else if files::name_of(&files::real_or_same(program)).starts_with("clang") {
         Family::Clang
-    } else if files::read(program).is_ok_and(|bytes| text::contains(&bytes, GCC_SPEC)) {
+    } else if files::read(program).is_ok_and(|bytes| byte_search::contains(&bytes, GCC_SPEC)) {
         Family::Gcc
     } else {
         Family::Other
     }
 }
 
-/// clang's own driver starts itself again as the compiler.
+/// Returns whether the `-###` output shows a recent clang that is not a wrapper. clang's own driver
+/// runs itself as the compiler.
 fn is_recent_clang(answer: &str, program: &str) -> bool {
     let version = answer.split_once("clang version ").and_then(|(_, rest)| rest.split('.').next());
     let is_itself = |command: &Vec<String>| {
@@ -235,21 +249,24 @@ fn is_recent_clang(answer: &str, program: &str) -> bool {
         && commands_in(answer).first().is_some_and(is_itself)
 }
 
-/// gcc and clang print each command on a line that starts with a space.
+/// Returns the commands in `-###` output. gcc and clang print each on a line that starts with a
+/// space.
 fn commands_in(answer: &str) -> Vec<Vec<String>> {
     let lines = answer.lines().filter(|line| line.starts_with(' ') && !line.starts_with(" ("));
     lines.filter_map(shlex::split).filter(|command| !command.is_empty()).collect()
 }
 
-/// Such as a plug-in, or a file of specs or settings.
+/// Returns the existing files that `-###` output mentions, such as plug-ins, specs files and
+/// configuration files.
 fn files_named_in(answer: &str) -> impl Iterator<Item = String> {
-    let words = answer.lines().flat_map(|line| shlex::split(line).unwrap_or_default());
-    let paths = words.map(|word| word.rsplit('=').next().unwrap_or_default().to_owned());
+    let args = answer.lines().flat_map(|line| shlex::split(line).unwrap_or_default());
+    let paths = args.map(|arg| arg.rsplit('=').next().unwrap_or_default().to_owned());
     paths.filter(|path| path.contains('/') && Path::new(path).is_file())
 }
 
-/// gcc would take a `specs` file or an assembler from its own folders, if one were put there.
-fn absent_from_gccs_folders(answer: &str) -> Vec<Fact> {
+/// Returns facts that gcc's program folders have no `specs` file or assembler. gcc would use one
+/// that appeared there later.
+fn absent_from_gcc_folders(answer: &str) -> Vec<Fact> {
     let folders = answer.lines().filter_map(|line| line.strip_prefix("COMPILER_PATH="));
     let paths = folders.flat_map(|list| list.split(':')).flat_map(|folder| {
         ["specs", "as"].map(|name| format!("{}/{name}", folder.trim_end_matches('/')))

@@ -1,5 +1,5 @@
-//! The shared libraries of a program. Most of clang is in them, and so are gcc's arithmetic and the maths
-//! functions with which cicc folds constants.
+//! Finds the shared libraries of a compiler, since they affect its output. They contain most of
+//! clang, gcc's arithmetic, and the maths functions with which cicc folds constants.
 
 use cudascout_action::{Context, Fact};
 use cudascout_base::{System, files};
@@ -11,20 +11,22 @@ use super::programs;
 pub struct Libraries {
     /// The path of the loader itself.
     pub loader: Option<String>,
-    /// The name by which each library is asked for, and its path.
+    /// Each library's requested name, such as `libm.so.6`, and the path where it was found.
     pub found: Vec<(String, String)>,
 }
 
 impl Libraries {
-    /// Adds to `facts` why no others are found.
+    /// Lists the libraries of `program` in the environment `step_env`. Adds to `facts` the
+    /// conditions under which `LD_LIBRARY_PATH` gives the same libraries again.
     pub fn of(
         program: &str,
-        of_step: &System,
+        step_env: &System,
         context: &Context<'_>,
         facts: &mut Vec<Fact>,
     ) -> Self {
-        // With this variable, the loader lists the libraries and does not start the program.
-        let mut command = of_step.command(program);
+        // With `LD_TRACE_LOADED_OBJECTS`, the loader lists the libraries and does not start the
+        // program.
+        let mut command = step_env.command(program);
         let listed = command.arg("--version").env("LD_TRACE_LOADED_OBJECTS", "1").output();
         let listed = listed.map(|run| run.stdout).unwrap_or_default();
 
@@ -35,14 +37,14 @@ impl Libraries {
             if files::name_of(path.as_ref()).starts_with("ld-linux") {
                 libraries.loader = Some(path.to_owned());
             } else if name != path {
-                programs::find("LD_LIBRARY_PATH", name, of_step, context, facts);
+                programs::find("LD_LIBRARY_PATH", name, step_env, context, facts);
                 libraries.found.push((name.to_owned(), path.to_owned()));
             }
         }
         libraries
     }
 
-    /// The paths of the libraries, without the loader.
+    /// Returns the paths of the libraries, without the loader.
     pub fn paths(&self) -> impl Iterator<Item = &str> {
         self.found.iter().map(|(_, path)| &**path)
     }

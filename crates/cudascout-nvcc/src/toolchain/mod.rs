@@ -1,9 +1,10 @@
-//! A compiler and the programs that it runs, each known by its contents.
+//! A compiler and the programs that it runs. The cache identifies each by a checksum of its
+//! contents.
 
 mod host_compiler;
 mod libraries;
+mod nvidia_tool;
 mod programs;
-mod toolkits_tool;
 pub mod variables;
 
 use std::path::{Path, PathBuf};
@@ -12,56 +13,59 @@ use std::process::Command;
 use cudascout_action::{Context, Executor, Fact, Key, Tool};
 use cudascout_base::{Os, System, files, vars};
 
-pub use self::host_compiler::{FILE_ROLES, Family, HostCompiler, takes_c_for_cxx};
+pub use self::host_compiler::{FILE_ROLES, Family, HostCompiler, compiles_c_as_cxx};
+pub use self::nvidia_tool::nvidia_tool;
 pub use self::programs::contents;
-pub use self::toolkits_tool::toolkits_tool;
 use crate::call::{Call, FLAG_VARIABLES, Role, without};
 use crate::plan::{DryRun, Kind, Plan, Planned, Step};
 use crate::uncached::Uncached;
 
-/// An nvcc, gcc or clang, and the variables that it gets.
+/// An nvcc, gcc or clang, and the environment that it runs in.
 #[derive(Clone)]
 pub struct Toolchain {
-    /// Its path.
+    /// The compiler's path.
     pub program: PathBuf,
-    /// The variables.
+    /// The environment variables that the compiler runs with.
     pub system: System,
     /// A program to run nvcc through, such as sccache.
     pub(crate) launcher: Option<PathBuf>,
-    /// All the programs and files of the toolkit's compiler, if the caller knows them. A call can then
-    /// be cached whole even where its steps are not recognised, as on Windows.
+    /// All the programs and files of the toolkit's compiler, if the caller knows them. A call can
+    /// then be cached as a whole even where nvcc's steps are not recognised, as on Windows.
     pub(crate) known_files: Option<Vec<PathBuf>>,
 }
 
-/// The tools of a plan's steps.
+/// The programs that the steps of a plan run.
 pub struct Tools {
-    /// By the index of the step.
+    /// The program of each step, by the step's index.
     of_steps: Vec<Tool>,
-    /// The host compiler, as it preprocesses.
+    /// The host compiler, identified with the flags of the preprocessing steps.
     pub preprocessor: HostCompiler,
-    /// The host compiler, as it compiles host code. `None` if the plan has none.
+    /// The host compiler, identified with the flags that compile the host code. It is `None` if the
+    /// plan has no such step, as with `-ptx`.
     pub host_compiler: Option<HostCompiler>,
-    /// While these hold, nvcc and all of the tools are the same.
+    /// The conditions, such as file checksums, under which nvcc and all these programs are
+    /// unchanged.
     pub facts: Vec<Fact>,
 }
 
 impl Toolchain {
-    /// An nvcc of which nothing else is known.
+    /// Creates a toolchain for the nvcc at this path.
     pub fn new(nvcc: PathBuf, system: System) -> Self {
         Self { program: nvcc, launcher: launcher(&system), system, known_files: None }
     }
 
-    /// gcc or clang. A launcher is only for nvcc.
+    /// Creates a toolchain for gcc or clang. It has no launcher, since that is only used for nvcc.
     pub(crate) fn of_host(program: PathBuf, system: System) -> Self {
         Self { program, system, launcher: None, known_files: None }
     }
 
-    /// Says which programs and files the toolkit's compiler consists of.
+    /// Declares all the programs and files of the toolkit's compiler, so that calls can be cached
+    /// even where nvcc's steps are not recognised.
     pub fn consisting_of(self, files: Vec<PathBuf>) -> Self {
         Self { known_files: Some(files), ..self }
     }
 
-    /// A command that starts the compiler itself.
+    /// Returns a command that starts the compiler directly, without any launcher.
     pub fn command(&self) -> Command {
         self.system.command(&self.program)
     }
@@ -72,13 +76,15 @@ impl Toolchain {
         command
     }
 
-    /// The program that nvcc will hand host code to, if `-ccbin` has the value `named`.
+    /// Returns the path of the host compiler that nvcc will use. `named` is the value of `-ccbin`,
+    /// if any.
     pub fn host_compiler(&self, named: Option<&Path>) -> PathBuf {
         let named = self.host_compiler_as_named(named);
         self.system.on_path(&named).unwrap_or(named)
     }
 
-    /// The same, but a bare name stays one.
+    /// Returns the host compiler that nvcc will use, without resolving a bare name such as `gcc` on
+    /// `PATH`. `named` is the value of `-ccbin`, if any.
     pub(crate) fn host_compiler_as_named(&self, named: Option<&Path>) -> PathBuf {
         let default = if self.system.host().os() == Os::Windows { "cl" } else { "gcc" };
         match named.map(Path::to_owned).or_else(|| self.system.path_var("NVCC_CCBIN")) {
@@ -87,19 +93,21 @@ impl Toolchain {
         }
     }
 
-    /// The part of a call's key that stands for the compiler. Its programs are facts of the result.
+    /// Returns the part of a call's cache key that identifies the compiler driver. The programs
+    /// that it starts are not in the key; they are checked when a result is looked up.
     pub(crate) fn key(&self, context: &Context<'_>) -> Result<Key, Uncached> {
         let profile = context.digests.of(&self.program.with_file_name("nvcc.profile")).ok();
         let digests = [context.digests.of(&self.program)?].into_iter().chain(profile);
-        // A home's generated `ptxas` script has the toolkit's path in it, so its contents are no fact: a
-        // moved toolkit would miss. The key says instead whether it is unmodified.
+        // In a home (a `CUDA_HOME` that cudascout generates), `ptxas` may be a script that contains
+        // the toolkit's path. Depending on its contents would make a moved toolkit miss, so the key
+        // only says whether the script is unmodified.
         let ptxas = programs::real_program_behind_shim(&self.program.with_file_name("ptxas"));
-        // clang goes by its name too, as in `clang++`.
+        // clang's behaviour depends on its file name too, as with `clang++`.
         let key = Key::default().with("the compiler's name", [files::name_of(&self.program)]);
         Ok(key.with("the compiler", digests).with("ptxas", ptxas.map(|_| "behind a script")))
     }
 
-    /// Whether `nvcc` is a script, which may start any nvcc with any further flags.
+    /// Returns whether `nvcc` is a script, which may start any nvcc with any extra flags.
     pub(crate) fn is_script(&self) -> bool {
         programs::is_script(&self.program)
     }
@@ -121,7 +129,8 @@ impl Toolchain {
         Planned::of(call, steps, warnings).ok_or(Uncached::UnknownSteps)
     }
 
-    /// What `nvcc --dryrun` prints for a call whose temporary files go into this folder.
+    /// Returns what `nvcc --dryrun` prints for `call`, with `temporary` as its folder for temporary
+    /// files.
     pub(crate) fn dry_run(&self, call: &Call, temporary: &Path) -> Result<String, Uncached> {
         if self.system.host().os() != Os::Linux {
             return Err(Uncached::UnknownSteps);
@@ -162,7 +171,7 @@ impl Tools {
                 (Some(earlier), ..) => of_steps[earlier.index].clone(),
                 (None, Kind::Preprocess, _) => preprocessor.tool.clone(),
                 (None, Kind::HostCompile, Some(compiler)) => compiler.tool.clone(),
-                (None, ..) => toolkits_tool(step, context)?,
+                (None, ..) => nvidia_tool(step, context)?,
             });
         }
         let mut facts = Vec::from_iter(of_steps.iter().flat_map(|tool| tool.facts.iter().cloned()));
@@ -175,21 +184,25 @@ impl Tools {
     }
 }
 
-/// The contents of the nvcc that gave a step these variables. It may be behind a script.
-pub fn facts_of_real_nvcc(of_step: &System, context: &Context<'_>) -> Vec<Fact> {
-    let folder = of_step.text_var(variables::NVCC_FOLDER);
-    let own =
-        folder.iter().flat_map(|at| ["nvcc", "nvcc.profile"].map(|name| format!("{at}/{name}")));
-    own.flat_map(|path| contents(&path, context)).collect()
+/// Returns the checksums of the nvcc binary and `nvcc.profile` that produced a step's environment.
+/// That finds the real nvcc even behind a script.
+pub fn facts_of_real_nvcc(step_env: &System, context: &Context<'_>) -> Vec<Fact> {
+    let folder = step_env.text_var(variables::NVCC_FOLDER);
+    let paths = folder
+        .iter()
+        .flat_map(|folder| ["nvcc", "nvcc.profile"].map(|name| format!("{folder}/{name}")));
+    paths.flat_map(|path| contents(&path, context)).collect()
 }
 
-/// A wrapper of rustc need not know nvcc, so only sccache is taken from there.
+/// Returns the program to run nvcc through: `CUDASCOUT_LAUNCHER`, or else `RUSTC_WRAPPER` if that
+/// is sccache. Other rustc wrappers may not support nvcc.
 fn launcher(system: &System) -> Option<PathBuf> {
-    // Behind a launcher no folder can have a fixed name, and that wrapper was not set with nvcc in mind.
+    // `--portable` does not work behind a launcher, and `RUSTC_WRAPPER` was not set with nvcc in
+    // mind, so `--portable` wins.
     let of_rustc = || {
         system
             .path_var("RUSTC_WRAPPER")
-            .filter(|own| is_sccache(own) && !system.is_on(vars::PORTABLE))
+            .filter(|wrapper| is_sccache(wrapper) && !system.is_on(vars::PORTABLE))
     };
     system.path_var("CUDASCOUT_LAUNCHER").or_else(of_rustc)
 }

@@ -1,4 +1,5 @@
-//! Finding the program of a step as a shell would, with the facts that keep it the same.
+//! Finds a step's program as a shell would, and records the conditions under which the same program
+//! is found again.
 
 use std::ffi::OsStr;
 use std::path::{Path, PathBuf};
@@ -8,12 +9,12 @@ use cudascout_base::{System, files, storage};
 
 use crate::uncached::Uncached;
 
-/// The fact that a file is as it is now.
+/// Returns the fact that the file at `path` has its current checksum.
 pub fn contents(path: &str, context: &Context<'_>) -> Result<Fact, Uncached> {
     Ok(Fact::Contents(path.to_owned(), context.digests.of(path.as_ref())?))
 }
 
-/// The digests of the files whose contents the facts state.
+/// Returns the checksums from all the `Fact::Contents` among `facts`.
 pub fn digests_among(facts: &[Fact]) -> Vec<String> {
     let digest = |fact: &Fact| match fact {
         Fact::Contents(_, digest) => Some(digest.to_string()),
@@ -22,18 +23,19 @@ pub fn digests_among(facts: &[Fact]) -> Vec<String> {
     facts.iter().filter_map(digest).collect()
 }
 
-/// Finds a file in the folders that `variable` has for a step, and adds why no other is found.
+/// Finds `name` in the folders that `variable` (such as `PATH`) lists in a step's environment. Adds
+/// to `facts` the conditions under which the search gives the same file again.
 pub fn find(
     variable: &str,
     name: &str,
-    of_step: &System,
+    step_env: &System,
     context: &Context<'_>,
     facts: &mut Vec<Fact>,
 ) -> Option<String> {
     if name.contains('/') {
         return Some(name.to_owned());
     }
-    for folder in added_by_nvcc(variable, of_step, context.system) {
+    for folder in added_by_nvcc(variable, step_env, context.system) {
         let path = Path::new(&folder).join(name);
         if path.exists() {
             return path.into_os_string().into_string().ok();
@@ -46,10 +48,10 @@ pub fn find(
     found
 }
 
-/// The folders that nvcc puts before the build's own in a variable.
-pub fn added_by_nvcc(variable: &str, of_step: &System, of_build: &System) -> Vec<String> {
-    let (all, own) = (of_step.entries(variable), of_build.entries(variable));
-    let added = all.strip_suffix(&own[..]).unwrap_or(&all);
+/// Returns the folders that nvcc prepends to `variable` (such as `PATH`) for its steps.
+pub fn added_by_nvcc(variable: &str, step_env: &System, build_env: &System) -> Vec<String> {
+    let (all, inherited) = (step_env.entries(variable), build_env.entries(variable));
+    let added = all.strip_suffix(&inherited[..]).unwrap_or(&all);
     added.iter().map(|folder| OsStr::to_string_lossy(folder).into_owned()).collect()
 }
 
@@ -58,8 +60,8 @@ pub fn is_script(program: &Path) -> bool {
     start != b"\x7fELF" && !start.starts_with(b"MZ")
 }
 
-/// In a home, `ptxas` may be a generated script that only starts the real one. This gives the link to the
-/// real program, if the script is such a one and is unmodified.
+/// If `program` is an unmodified wrapper script that cudascout generated, as `ptxas` may be,
+/// returns the symlink beside it that points to the real program.
 pub fn real_program_behind_shim(program: &Path) -> Option<PathBuf> {
     let link = program.with_extension(storage::BEHIND_SCRIPT);
     let target = link.read_link().ok()?;

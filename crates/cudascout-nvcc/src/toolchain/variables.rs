@@ -1,18 +1,19 @@
-//! The variables that can change what the compilers make or say.
+//! The environment variables that can change the compilers' outputs or messages.
 //!
 //! Those of NVIDIA's programs were found by tracing their calls of `getenv`. A wrapper of the host
-//! compiler may read any other, so it is asked what it runs.
+//! compiler may read any other variable, so it is asked with `-###` what it runs.
 
-/// They list folders to include from.
+/// The environment variables that add folders to the include path.
 pub const FOLDERS: [&str; 3] = ["CPATH", "CPLUS_INCLUDE_PATH", "C_INCLUDE_PATH"];
 
-/// nvcc tells the programs that it starts where it is.
+/// The environment variable in which nvcc passes its own folder to the programs that it starts.
 pub const NVCC_FOLDER: &str = "_HERE_";
 
-/// What nvcc reads besides flags. The lines of its dry run show their effect.
+/// The environment variables that nvcc reads, besides those with flags. Their effect shows in the
+/// output of `nvcc --dryrun`.
 pub const NVCC: &[&str] = &["NVCC_CCBIN", "CICC_PATH", "NVVMIR_LIBRARY_DIR"];
 
-/// What cudafe++, cicc, ptxas and fatbinary read.
+/// The environment variables that cudafe++, cicc, ptxas and fatbinary read.
 pub const TOOLKIT: &[&str] = &[
     "NV_NVVM_VERSION",
     "NVVMCCWIZ",
@@ -22,7 +23,7 @@ pub const TOOLKIT: &[&str] = &[
     "USR_INCLUDE",
 ];
 
-/// What gcc, clang and cl read.
+/// The environment variables that gcc, clang and cl read.
 pub const HOST_COMPILER: &[&str] = &[
     "CPATH",
     "CPLUS_INCLUDE_PATH",
@@ -39,15 +40,17 @@ pub const HOST_COMPILER: &[&str] = &[
     "_CL_",
 ];
 
-/// They choose the language and the quotation marks of messages, and change nothing else: gcc and clang read
-/// a source as UTF-8 in any locale. So a laptop hits on what CI compiled with `LANG=C`.
+/// The locale variables. They change only the language and quotation marks of messages, since gcc
+/// and clang read a source as UTF-8 in any locale. So a laptop can reuse what CI compiled with
+/// `LANG=C`.
 pub const LOCALE: &[&str] = &["LANG", "LANGUAGE", "LC_ALL", "LC_CTYPE", "LC_MESSAGES"];
 
-/// With one of these set, gcc looks for its programs in further folders.
+/// The environment variables that make gcc look for its programs in additional folders.
 pub const GCC_SEARCH: [&str; 4] = ["GCC_EXEC_PREFIX", "COMPILER_PATH", "GCC_ROOT", "BINUTILS_ROOT"];
 
-/// They choose the colours of messages, and change nothing else.
+/// The environment variables that change only the colours and links in compiler messages.
 pub const COLOURS: &[&str] = &["GCC_COLORS", "GCC_URLS", "TERM_URLS"];
-/// They do so only on a terminal.
+/// The environment variables that change the look of compiler messages only when stderr is a
+/// terminal.
 pub const TERMINAL: &[&str] =
     &["TERM", "COLORTERM", "COLUMNS", "EDG_COLORS", "NOCOLOR", "NO_COLOR"];

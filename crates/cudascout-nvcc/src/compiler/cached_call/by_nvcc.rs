@@ -1,8 +1,9 @@
-//! Letting nvcc run its own steps, and learning from its Make rule what it read.
+//! Lets nvcc run its own steps after a cache miss, and learns from its dependency file what it
+//! read.
 //!
-//! That serves behind a launcher, for `-gsplit-dwarf`, and where the steps are not recognised. No step's output is seen, so
-//! whatever might matter is taken to: the result is pinned to its folders, and is not stored if a file so
-//! much as mentions the clock.
+//! This is used behind a launcher such as sccache, for `-gsplit-dwarf`, and where the steps are not
+//! recognised. No step's output is seen, so the worst is assumed: the result is reused only in the
+//! same folders, and is not stored if any file even mentions `__DATE__` or `__TIME__`.
 
 use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
@@ -19,7 +20,8 @@ use crate::plan::Plan;
 use crate::toolchain::{HostCompiler, Tools, contents};
 use crate::uncached::Uncached;
 
-/// Only the last host compile includes these, and the Make rule does not list them.
+/// Toolkit headers that only nvcc's final host compile includes. Its dependency file does not list
+/// them.
 const HOST_HEADERS: [&str; 3] =
     ["crt/host_runtime.h", "crt/storage_class.h", "fatbinary_section.h"];
 
@@ -33,15 +35,16 @@ impl CachedCall<'_> {
         let mut command = toolchain.through_launcher();
         command.args(&call.args).args(self.job.for_nvcc);
         let temporary = self.compiler.executor.new_folder()?;
-        let mut rule_file = temporary.path().join("rule.d");
-        match call.rule() {
-            Some(rule) if rule.has_empty_rules || !rule.lists_system_headers => {
-                return Err(Uncached::UnusableRule);
+        let mut depfile_path = temporary.path().join("rule.d");
+        match call.depfile() {
+            Some(depfile) if depfile.has_empty_rules || !depfile.lists_system_headers => {
+                return Err(Uncached::UnusableDepfile);
             }
-            Some(rule) => rule_file = rule.file,
-            None => _ = command.args(["-MD", "-MF"]).arg(&rule_file),
+            Some(depfile) => depfile_path = depfile.path,
+            None => _ = command.args(["-MD", "-MF"]).arg(&depfile_path),
         }
-        // It keeps the names of temporary files out of objects. sccache cannot take it.
+        // `--objdir-as-tempdir` keeps the names of temporary files out of objects. sccache does not
+        // accept it.
         let keeps_own_names = toolchain.launcher.is_some() || call.has(Role::SplitDebug);
         command.args((!keeps_own_names).then_some("--objdir-as-tempdir"));
         self.start.wait_for_clock();
@@ -49,19 +52,25 @@ impl CachedCall<'_> {
             self.compiler.run_whole(&mut command, &self.job, self.job.stderr(), self.recorder);
         let mut outcome = outcome.map_err(|error| Uncached::of_step("nvcc", error))?;
 
-        let facts = match outcome.status.success() {
-            true => self.take_files(&mut outcome, &rule_file).map(|facts| [tools, facts].concat()),
-            false => Err(Uncached::Refused),
+        let facts = if outcome.status.success() {
+            self.collect_nvcc_outputs(&mut outcome, &depfile_path)
+                .map(|facts| [tools, facts].concat())
+        } else {
+            Err(Uncached::Refused)
         };
         Ok(Built { outcome, facts, report: Report { is_delivered: true, ..Report::default() } })
     }
 
-    /// Adds what nvcc wrote to the outcome, and gives what that depends on.
-    fn take_files(&self, outcome: &mut Outcome, rule_file: &Path) -> Result<Vec<Fact>, Uncached> {
+    /// Adds the files that nvcc wrote to `outcome`, and returns the conditions for reusing them.
+    fn collect_nvcc_outputs(
+        &self,
+        outcome: &mut Outcome,
+        depfile_path: &Path,
+    ) -> Result<Vec<Fact>, Uncached> {
         let call = self.job.call;
-        let rule = files::read_text(rule_file).ok_or(Uncached::UnknownSteps)?;
+        let make_rule = files::read_text(depfile_path).ok_or(Uncached::UnknownSteps)?;
         let paths = Vec::from_iter(
-            depfile::prerequisites(&rule).iter().map(|path| path.display().to_string()),
+            depfile::prerequisites(&make_rule).iter().map(|path| path.display().to_string()),
         );
         let listed = paths.iter().map(|path| Prerequisite { path: path.clone(), is_system: false });
         outcome.outputs.insert(
@@ -69,8 +78,8 @@ impl CachedCall<'_> {
             depfile::pack(&Vec::from_iter(listed), self.context.roots),
         );
 
-        let output = self.take_output(outcome)?;
-        if call.has_relocatable_device_code() && module_id::has_process_number(&output.bytes()?) {
+        let output = self.collect_output(outcome)?;
+        if call.has_relocatable_device_code() && module_id::has_process_id(&output.bytes()?) {
             return Err(Uncached::UniqueModuleId);
         }
         self.facts_of_listed_files(&paths)
@@ -80,18 +89,18 @@ impl CachedCall<'_> {
         let (call, context) = (self.job.call, self.context);
         let search = &self.search_path().ok_or(Uncached::HostCompiler)?;
         let source = call.source().to_str().ok_or(Uncached::Characters)?;
-        // The rule also lists the names that `#line` gives, which need not be files.
+        // The dependency file also lists names from `#line` directives, which need not exist.
         let (read, missing): (BTreeSet<_>, BTreeSet<_>) =
             listed.iter().cloned().partition(|path| Path::new(path).exists());
         let is_only_named = |name: &String| {
             let directive = format!("line 1 \"{name}\"");
             read.iter().any(|path| {
                 files::read(path.as_ref())
-                    .is_ok_and(|text| crate::text::contains(&text, &directive))
+                    .is_ok_and(|contents| crate::byte_search::contains(&contents, &directive))
             })
         };
         if !missing.iter().all(is_only_named) {
-            return Err(Uncached::Unsettled);
+            return Err(Uncached::FileChanged);
         }
 
         let mut args = vec!["-include", "cuda_runtime.h"];
@@ -117,22 +126,26 @@ impl CachedCall<'_> {
             are_merged: &|_, _, _| false,
         };
         let observation = observer.observe(&reads)?;
-        for directives in observation.directives.iter().map(|own| &**own).chain(&generated) {
-            if directives.names_the_clock {
+        for directives in
+            observation.directives.iter().map(|directives| &**directives).chain(&generated)
+        {
+            if directives.mentions_date_or_time {
                 return Err(Uncached::Clock);
-            } else if directives.names_assembler_include {
+            } else if directives.mentions_assembler_include {
                 return Err(Uncached::EmbeddedFile);
             }
         }
 
-        let mut facts = [observation.facts, self.folders.pin_output_paths(context)].concat();
+        let mut facts =
+            [observation.facts, self.folders.require_same_output_paths(context)].concat();
         if call.has(Role::DeviceDebug) {
             facts.extend(listed.iter().map(|path| Fact::Time(path.clone(), FileTime::of(path))));
         }
         Ok(facts)
     }
 
-    /// The toolkit's files that the caller named, and the host compiler.
+    /// Returns the conditions under which the host compiler, and the toolkit files that the caller
+    /// listed, are unchanged.
     fn facts_of_known_files(&self) -> Result<Vec<Fact>, Uncached> {
         let (toolchain, context) = (&self.compiler.toolchain, self.context);
         let named = toolchain
@@ -151,7 +164,7 @@ impl CachedCall<'_> {
                 name: name.into(),
                 found,
             }));
-            // cl is a driver for these.
+            // cl is only a driver. The compiler itself is in these DLLs.
             let parts = ["c1xx.dll", "c2.dll"].map(|part| program.with_file_name(part));
             files.extend(parts.into_iter().filter(|part| part.exists()).chain([program]));
         }
@@ -171,16 +184,17 @@ impl CachedCall<'_> {
             return Some(SearchPath { folders, ..SearchPath::default() });
         }
         use Role::{
-            Architecture, Mode, Output, OutputFolder, Rule, RuleFile, RuleTarget, Source, Threads,
+            Architecture, Depfile, DepfilePath, DepfileTarget, Mode, Output, OutputFolder, Source,
+            Threads,
         };
         let args = call.without(&[
             Mode,
             Source,
             Output,
             OutputFolder,
-            Rule,
-            RuleFile,
-            RuleTarget,
+            Depfile,
+            DepfilePath,
+            DepfileTarget,
             Architecture,
             Threads,
         ]);

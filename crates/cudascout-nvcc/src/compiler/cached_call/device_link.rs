@@ -1,4 +1,5 @@
-//! Linking the device code of objects, as with `-dlink`. nvcc does that itself, and its steps show what it read.
+//! Links the device code of objects (`-dlink`) after a cache miss. nvcc runs the link itself, and
+//! its `--dryrun` steps show which files it reads.
 
 use std::ffi::OsString;
 use std::path::Path;
@@ -9,28 +10,28 @@ use cudascout_base::files;
 use super::{Built, CachedCall, Report};
 use crate::call::Role;
 use crate::plan::{Kind, Sequence, Step};
-use crate::toolchain::{contents, facts_of_real_nvcc, toolkits_tool};
+use crate::toolchain::{contents, facts_of_real_nvcc, nvidia_tool};
 use crate::uncached::Uncached;
 
-/// Starts an archive that has the paths of its members, and not their contents.
+/// The magic bytes of a thin archive, which has the paths of its members and not their contents.
 const THIN_ARCHIVE: &[u8] = b"!<thin>\n";
-/// nvlink also looks for libraries in these folders.
+/// The environment variable with additional folders in which nvlink looks for libraries.
 pub const LIBRARY_FOLDERS: &str = "LIBRARY_PATH";
 
 impl CachedCall<'_> {
     pub(super) fn device_link(&self, link: &Sequence) -> Result<Built, Uncached> {
-        // Its words for nvlink could name any file.
+        // The arguments that `-Xnvlink` passes on could name any file.
         if self.job.call.has_switch(&["Xnvlink", "nvlink-options"]) {
             return Err(Uncached::Flag("-Xnvlink".to_owned()));
         }
-        // They are taken before the run, and the cache checks them again after it.
+        // The inputs are hashed before the link, and the cache checks them again afterwards.
         let facts = self.facts_of_link(link)?;
         let mut nvcc = self.compiler.toolchain.command();
         nvcc.args(&self.job.call.args);
         let outcome =
             self.compiler.run_whole(&mut nvcc, &self.job, self.job.stderr(), self.recorder);
         let mut outcome: Outcome = outcome.map_err(|error| Uncached::of_step("nvcc", error))?;
-        let facts = self.take_output(&mut outcome).map(|_| facts);
+        let facts = self.collect_output(&mut outcome).map(|_| facts);
         Ok(Built { outcome, facts, report: Report { is_delivered: true, ..Report::default() } })
     }
 
@@ -43,26 +44,25 @@ impl CachedCall<'_> {
         for step in &link.steps {
             match step.kind {
                 Kind::HostCompile => facts.extend(self.facts_of_link_stub(step)?),
-                _ => facts.extend(toolkits_tool(step, context)?.facts),
+                _ => facts.extend(nvidia_tool(step, context)?.facts),
             }
             if step.kind == Kind::Nvlink {
                 facts.extend(self.facts_of_libraries(step)?);
             }
             // nvlink and fatbinary copy some of their arguments into their outputs.
-            facts.extend(
-                folders.pins_of_text(
-                    Vec::from_iter(step.literal_args()).join(" ").as_bytes(),
-                    context,
-                ),
-            );
+            facts.extend(folders.path_facts_of_bytes(
+                Vec::from_iter(step.literal_args()).join(" ").as_bytes(),
+                context,
+            ));
             if step.has_debug_information() || self.compiler.toolchain.is_script() {
-                facts.extend(folders.pin_real_paths(context));
+                facts.extend(folders.require_same_real_paths(context));
             }
         }
         Ok(facts)
     }
 
-    /// Each file that an `-l` can stand for, and with `-dlto` the library that finishes the code.
+    /// Returns the checksum or absence of each file that an `-l` flag can refer to. With `-dlto`
+    /// that includes `libnvvm.so`, which generates the final code.
     fn facts_of_libraries(&self, nvlink: &Step) -> Result<Vec<Fact>, Uncached> {
         let values = |flag: &'static str| {
             nvlink.literal_args().filter_map(move |arg| arg.strip_prefix(flag))
@@ -99,9 +99,11 @@ impl CachedCall<'_> {
         }
     }
 
-    /// The toolkit's `link.stub` includes some headers, and two files that nvlink and fatbinary write.
+    /// Returns what compiling the toolkit's `link.stub` depends on. It includes some headers, and
+    /// two files that nvlink and fatbinary generate.
     fn facts_of_link_stub(&self, compile: &Step) -> Result<Vec<Fact>, Uncached> {
-        // The stub has already included this header, so it stands for those two files and adds nothing.
+        // The two generated files do not exist yet, so `crt/host_defines.h` replaces them. The stub
+        // has already included that header, so it adds nothing.
         let without_generated = |arg: &Arg| match arg {
             Arg::Text(text) => OsString::from(text),
             Arg::InFolder { before, .. } => format!("{before}crt/host_defines.h\"").into(),
@@ -113,7 +115,11 @@ impl CachedCall<'_> {
         self.start.wait_for_clock();
         self.preprocess(&mut host, &preprocessed)?;
         let mut facts = self.facts_of_host_source(&host, &files::read(&preprocessed)?)?;
-        facts.extend(self.folders.pins_of_compiler(host.compiler.family, false, self.context));
+        facts.extend(self.folders.path_facts_of_compiler(
+            host.compiler.family,
+            false,
+            self.context,
+        ));
         Ok(facts)
     }
 }

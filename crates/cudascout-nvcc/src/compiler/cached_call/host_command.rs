@@ -1,4 +1,4 @@
-//! A compile by gcc or clang: its command, and what its source makes it read.
+//! Builds the command for a gcc or clang compile, and finds which files the compile reads.
 
 use std::ffi::OsString;
 use std::path::Path;
@@ -15,16 +15,18 @@ use crate::headers::{assembly, precompiled};
 use crate::journal::Program;
 use crate::plan::Step;
 use crate::rewrites::fixed_names::twins;
-use crate::toolchain::{FILE_ROLES, HostCompiler, takes_c_for_cxx};
+use crate::toolchain::{FILE_ROLES, HostCompiler, compiles_c_as_cxx};
 use crate::uncached::Uncached;
 
 /// One compile by gcc or clang.
 pub(super) struct HostCommand {
     pub compiler: HostCompiler,
     pub call: Call,
-    /// The flags that give folders their fixed names, and files a fixed time.
+    /// The flags that go before the build's own: prefix maps for fixed folder names, and any `-I`
+    /// for `_twins`.
     first_flags: Vec<String>,
-    /// The folder of links that one of those names.
+    /// Keeps alive the temporary folder of links that makes gcc skip duplicate `#pragma once`
+    /// headers.
     _twins: Option<Partial>,
     pub system: System,
 }
@@ -38,7 +40,8 @@ impl HostCommand {
 }
 
 impl CachedCall<'_> {
-    /// The call itself, or what nvcc would run for it.
+    /// Returns the gcc or clang command for this call: the call itself, or the command that nvcc
+    /// would run for it.
     pub(super) fn host_command(&self) -> Result<HostCommand, Uncached> {
         let (call, toolchain) = (self.job.call, &self.compiler.toolchain);
         if call.driver == Driver::Host {
@@ -58,28 +61,31 @@ impl CachedCall<'_> {
         system: &System,
     ) -> Result<HostCommand, Uncached> {
         let call = Call::read_for_host(args, system);
-        // The compiler is asked about an empty file, which has no extension to tell its language.
+        // The compiler is queried with `/dev/null` as its source, so the language must be given
+        // with `-x`.
         let is_c = !call.has(Role::Language)
             && call.source().extension().is_some_and(|extension| extension == "c")
-            && !takes_c_for_cxx(program, call.source(), system)?;
+            && !compiles_c_as_cxx(program, call.source(), system)?;
         let language = ["-x", if is_c { "c" } else { "c++" }].map(OsString::from);
         let with_language = Call::read_for_host(&[&language, args].concat(), system);
         let compiler = HostCompiler::new(program, with_language, system, self.context)?;
 
-        let (names, working_folder) = (&self.folders.names, &self.folders.working_folder);
-        let first_flags = names.host_flags(working_folder, compiler.runs_gcc());
+        let (fixed_names, working_folder) =
+            (&self.folders.fixed_names, &self.folders.working_folder);
+        let first_flags = fixed_names.host_flags(working_folder, compiler.runs_gcc());
         let mut system = system.clone();
-        if let Some(pwd) = names.pwd(working_folder) {
+        if let Some(pwd) = fixed_names.pwd(working_folder) {
             system = system.with_var("PWD", pwd);
         }
         Ok(HostCommand { compiler, call, first_flags, _twins: None, system })
     }
 
-    /// Writes the preprocessed source, with the `#include` directives that were carried out. If it has two equal
-    /// headers that a portable build takes for one, `host` gets the flag for that.
+    /// Writes the preprocessed source to `output`, keeping the executed `#include` directives
+    /// (`-dI`). If it read two identical `#pragma once` headers that `--portable` treats as one,
+    /// `host` gets the flag that merges them.
     pub(super) fn preprocess(&self, host: &mut HostCommand, output: &Path) -> Result<(), Uncached> {
         self.run_preprocessor(host, output)?;
-        if !self.folders.names.is_portable {
+        if !self.folders.fixed_names.is_portable {
             return Ok(());
         }
         let links = self.source_facts(&host.compiler).twins().links_for(&files::read(output)?)?;
@@ -89,7 +95,7 @@ impl CachedCall<'_> {
         let folder = self.compiler.executor.new_folder()?;
         host.first_flags.push(twins::place_links(&links, folder.path())?);
         self.run_preprocessor(host, output)?;
-        if !twins::has_served(&files::read(output)?, folder.path()) {
+        if !twins::is_usable(&files::read(output)?, folder.path()) {
             host.first_flags.pop();
             return self.run_preprocessor(host, output);
         }
@@ -100,7 +106,8 @@ impl CachedCall<'_> {
     fn run_preprocessor(&self, host: &HostCommand, output: &Path) -> Result<(), Uncached> {
         let mut command = host.system.command(&host.compiler.tool.program);
         command.args(&host.first_flags).args(host.call.without(&FILE_ROLES));
-        // `-w`: with `-Werror`, clang would refuse the flags that only a compile needs.
+        // Without `-w`, clang under `-Werror` would reject the flags that preprocessing does not
+        // use.
         command.args(["-E", "-w", PRINT_INCLUDES]).arg(host.call.source()).arg("-o").arg(output);
         let outcome = self.compiler.run_program(
             &mut command,
@@ -113,7 +120,8 @@ impl CachedCall<'_> {
         if outcome.status.success() { Ok(()) } else { Err(Uncached::PreprocessingFails) }
     }
 
-    /// What the compile of a preprocessed source depends on, besides its paths.
+    /// Returns the conditions under which a host source compiles the same again: its headers and
+    /// compiler are unchanged, and no precompiled header has appeared.
     pub(super) fn facts_of_host_source(
         &self,
         host: &HostCommand,
@@ -127,11 +135,17 @@ impl CachedCall<'_> {
         if assembly::reads_files(preprocessed) {
             return Err(Uncached::EmbeddedFile);
         }
-        // clang has already put a precompiled header in the place of an `-include` among its real arguments.
+        // In `real_args`, clang has already replaced an `-include` with its precompiled header, so
+        // the call's own `-include` flags are added.
         let real_args = compiler.real_args.iter().map(String::as_str);
         let stated = call.values(Role::PreInclude).flat_map(|path| ["-include", path]);
         let args = Vec::from_iter(real_args.chain(stated));
-        facts.extend(precompiled::absent(&args, &executed, source, &compiler.searches()?.of_call)?);
+        facts.extend(precompiled::absent(
+            &args,
+            &executed,
+            source,
+            &compiler.include_paths()?.of_call,
+        )?);
         Ok(facts)
     }
 }

@@ -1,3 +1,5 @@
+//! The files and folders that a build system must watch for a compile.
+
 use std::collections::HashSet;
 use std::path::{Path, PathBuf};
 
@@ -8,12 +10,12 @@ use crate::call::{Call, Role};
 use crate::headers::depfile::Prerequisite;
 use crate::rewrites::relocate::Folders;
 
-/// What a build system has to watch, to know when a call must be made again.
+/// What a build system has to watch, to know when a source must be compiled again.
 #[derive(Debug, Default)]
 pub struct Inputs {
     /// The source, its headers and the compilers.
     pub files: Vec<PathBuf>,
-    /// The project's folders in which a new file may hide a header.
+    /// The project's folders in which a new file could shadow an included header.
     pub folders: Vec<PathBuf>,
 }
 
@@ -28,7 +30,7 @@ impl Inputs {
         for fact in facts.unwrap_or_default() {
             match fact {
                 Fact::Contents(path, _) => files.push(Path::new(path)),
-                Fact::Absent(path) if folders.is_projects(path) => absent.push(Path::new(path)),
+                Fact::Absent(path) if folders.is_project_file(path) => absent.push(Path::new(path)),
                 _ => {}
             }
         }
@@ -37,9 +39,9 @@ impl Inputs {
                 listed.iter().map(|file| Path::new(&file.path)).filter(|path| path.exists()),
             );
         }
-        // A quoted name is looked for beside the file that includes it.
+        // A header in `#include "…"` is first searched for beside the file that includes it.
         let read_from: HashSet<_> = files.iter().filter_map(|path| path.parent()).collect();
-        let is_own = |folder: &&Path| {
+        let is_not_system = |folder: &&Path| {
             !call.values(Role::SystemFolder).any(|other| folder.starts_with(other))
         };
         let beside = absent
@@ -48,7 +50,7 @@ impl Inputs {
             .filter(|folder| read_from.contains(folder));
         let named = call.values(Role::Folder).chain(folders.in_variables()).map(Path::new);
         let watched = named
-            .chain(beside.filter(is_own))
+            .chain(beside.filter(is_not_system))
             .filter(|folder| storage::home_around(folder).is_none());
         Self {
             folders: distinct(watched.map(Path::to_owned)),

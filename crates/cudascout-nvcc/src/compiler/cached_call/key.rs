@@ -1,12 +1,12 @@
-//! The key of a whole call: all that is known of it before any program runs.
+//! The cache key of a whole call: everything that is known about it before it is compiled.
 
 use cudascout_action::{Key, Stderr};
 use cudascout_base::System;
 
 use super::CachedCall;
 use super::device_link::LIBRARY_FOLDERS;
-use crate::call::{Call, Driver, Flag, HOST_FLAG_VARIABLES, Role, TOOL_FLAG_VARIABLES, TypedArg};
-use crate::headers::host_rule;
+use crate::call::{Call, Driver, Flag, HOST_FLAG_VARIABLES, RawArg, Role, TOOL_FLAG_VARIABLES};
+use crate::headers::host_depfile;
 use crate::plan::{Planned, Step};
 use crate::rewrites::{self, relocate::Folders};
 use crate::steps::COLOURS;
@@ -27,12 +27,13 @@ impl CachedCall<'_> {
         if call.is_device_link() {
             key = key.with_variables(&toolchain.system, &[LIBRARY_FOLDERS]);
         }
-        // An object names its `.dwo` file, and IR for a later link has numbers made from the object's name.
+        // The output's name can affect its contents: an object names its `.dwo` file, and LTO code
+        // has numbers derived from the object's name.
         let has_lto = call.flags.iter().any(|flag| flag.name == "-flto");
         if has_lto || call.has(Role::SplitDebug) {
             key = key.with("the output's name", [call.output().display()]);
         }
-        // clang then copies its whole command line into the debug information.
+        // With `-grecord-…`, clang copies its whole command line into the debug information.
         if call
             .flags
             .iter()
@@ -40,42 +41,50 @@ impl CachedCall<'_> {
         {
             key = key.with("the command line", call.args.iter().map(|arg| arg.display()));
         }
-        if let Some(rule) = call.rule().filter(|_| call.driver == Driver::Host) {
-            key =
-                key.with("the start of the rule's target", [host_rule::leading_dots(&rule.target)]);
+        if let Some(depfile) = call.depfile()
+            && call.driver == Driver::Host
+        {
+            key = key.with(
+                "the start of the rule's target",
+                [host_depfile::leading_dots(&depfile.target)],
+            );
         }
-        // nvcc finds this machine's GPUs anew for each call.
+        // With `-arch=native`, the output depends on the GPUs that nvcc detects on this run.
         if call.is_for_native_gpus() {
             let planned = self.plan()?;
-            let starts = ["-D__CUDA_ARCH", "-arch=", "--arch=", "compute_"];
+            let prefixes = ["-D__CUDA_ARCH", "-arch=", "--arch=", "compute_"];
             let args = planned.steps().iter().flat_map(Step::literal_args);
-            let gpus = args.filter(|arg| starts.iter().any(|start| arg.starts_with(start)));
+            let gpus = args.filter(|arg| prefixes.iter().any(|prefix| arg.starts_with(prefix)));
             key = key
                 .with("this machine's GPUs", gpus)
                 .with("nvcc's warnings", [planned.warnings().escape_ascii()]);
         }
-        // A script may add flags from anywhere. Its steps show them.
+        // If `nvcc` is a script it may add any flags. Its `--dryrun` steps show them.
         if call.driver == Driver::Nvcc && toolchain.is_script() {
             let steps = self.plan().map_or(&[][..], Planned::steps);
-            key = key.with("the steps of the nvcc script", steps.iter().flat_map(words_of_step));
+            key = key.with("the steps of the nvcc script", steps.iter().flat_map(step_command));
         }
         Ok(key)
     }
 }
 
-/// Only a CUDA source's temporary files have stable names, so none is spelled out.
-fn words_of_step(step: &Step) -> impl Iterator<Item = &str> {
+/// Returns a step's arguments and program for the cache key. Temporary files are left out, since
+/// their names are stable only for CUDA sources.
+fn step_command(step: &Step) -> impl Iterator<Item = &str> {
     step.literal_args().chain([&*step.program])
 }
 
-/// The arguments as they were typed, since a compiler may refuse one spelling and take another.
+/// Returns the part of the cache key for the arguments. They are kept as written, since a compiler
+/// may reject one spelling of a flag and accept another.
 fn of_arguments(call: &Call, folders: &Folders) -> Key {
-    let spelled = |typed: &TypedArg| {
-        let mut spelling = typed.spelling.clone();
+    let spelled = |raw_arg: &RawArg| {
+        let mut spelling = raw_arg.spelling.clone();
         let Some(value) = spelling.last_mut() else { return spelling };
-        // Only the name of a file of options stands in its argument. Its flags count by themselves.
-        let is_own = |flag: &&Flag| typed.role != Role::OptionsFile || flag.role == typed.role;
-        for flag in call.flags[typed.flags.clone()].iter().filter(is_own).rev() {
+        // An `--options-file` argument contains only the file's path. The flags in the file are
+        // separate entries of `raw_args`.
+        let is_in_this_arg =
+            |flag: &&Flag| raw_arg.role != Role::OptionsFile || flag.role == raw_arg.role;
+        for flag in call.flags[raw_arg.flags.clone()].iter().filter(is_in_this_arg).rev() {
             if let Some((path, in_key)) = path_in_key(flag, folders)
                 && let Some(at) = value.rfind(path)
             {
@@ -85,23 +94,23 @@ fn of_arguments(call: &Call, folders: &Folders) -> Key {
         spelling
     };
     let (architectures, flags): (Vec<_>, Vec<_>) = call
-        .typed
+        .raw_args
         .iter()
-        .filter(|typed| typed.role != Role::Threads || call.repeats_threads())
-        .partition(|typed| typed.role == Role::Architecture);
+        .filter(|raw_arg| raw_arg.role != Role::Threads || call.repeats_threads())
+        .partition(|raw_arg| raw_arg.role == Role::Architecture);
     Key::default()
         .with("the flags", flags.into_iter().flat_map(spelled))
         .with("the architectures", architectures.into_iter().flat_map(spelled))
 }
 
-/// The path in a flag's value, and what stands for it in the key.
+/// Returns the path in a flag's value, and the string that replaces it in the cache key.
 fn path_in_key<'a>(flag: &'a Flag, folders: &Folders) -> Option<(&'a str, String)> {
     let path = match flag.role {
-        // Where a result goes does not change it.
+        // These paths do not affect the contents of the output.
         Role::Output
         | Role::OutputFolder
-        | Role::RuleFile
-        | Role::RuleTarget
+        | Role::DepfilePath
+        | Role::DepfileTarget
         | Role::OptionsFile => {
             return Some((&flag.value, String::new()));
         }
@@ -109,7 +118,8 @@ fn path_in_key<'a>(flag: &'a Flag, folders: &Folders) -> Option<(&'a str, String
         Role::PrefixMap => flag.value.split('=').next()?,
         _ => return None,
     };
-    // A call with a line break in an argument is not cached, so no typed text looks like this.
+    // The `\n` keeps this from colliding with a real argument, since a call with a line break in an
+    // argument is not cached.
     folders.roots.containing(path).map(|_| (path, format!("\n{}", folders.roots.hide(path))))
 }
 
@@ -130,7 +140,8 @@ fn of_variables(system: &System, folders: &Folders) -> Key {
     )
 }
 
-/// The setting that decides how the compilers word and colour their messages.
+/// Returns the name and value of the setting that covers the language and colours of compiler
+/// messages. Only results with messages depend on it.
 pub fn colours(system: &System, stderr: Stderr) -> (&'static str, String) {
     let on_terminal = if stderr == Stderr::Terminal { variables::TERMINAL } else { &[] };
     let key = Key::default().with("terminal", [stderr == Stderr::Terminal]);

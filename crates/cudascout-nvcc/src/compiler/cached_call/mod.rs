@@ -1,4 +1,5 @@
-//! A whole call on its way through the cache: its key, its look-up, its compile and its files.
+//! Takes a whole call through the cache: computes its key, looks it up, compiles it on a miss, and
+//! writes its files.
 
 mod by_host;
 mod by_nvcc;
@@ -29,14 +30,14 @@ use crate::steps::SourceFacts;
 use crate::toolchain::{HostCompiler, Toolchain, Tools};
 use crate::uncached::Uncached;
 
-/// The names of the outputs in the result of a whole call.
+/// The names under which a cached call stores its outputs.
 const OUTPUT: &str = "output";
 const PREREQUISITES: &str = "prerequisites";
 const MODULE_ID: &str = "module ID";
-const HOST_RULE: &str = "the host compiler's rule";
+const HOST_DEPFILE: &str = "the host compiler's rule";
 const SPLIT_DEBUG: &str = "split debug information";
 
-/// A call that goes through the cache.
+/// The state of one compiler call while it goes through the cache.
 struct CachedCall<'a> {
     compiler: &'a Compiler,
     job: Job<'a>,
@@ -55,28 +56,29 @@ struct Built {
     report: Report,
 }
 
-/// What is known of a compile besides its result. For a hit, it is the default.
+/// Details of a compile that are not stored with its result. A cache hit has the default values.
 #[derive(Default)]
 struct Report {
-    /// The counts of its steps.
+    /// How many of the compile's steps were run or reused.
     steps: Stats,
-    /// Whether the compiler has put its files in their places already.
+    /// Whether the compiler has already written the output files to their final paths.
     is_delivered: bool,
-    /// Why its result cannot be stored.
-    refusal: Option<Uncached>,
+    /// Why the result cannot be stored, if it cannot.
+    not_stored_reason: Option<Uncached>,
 }
 
-/// The result of a whole call, whose files are in their places.
+/// The result of a whole call, after its output files have been written.
 pub(super) struct Delivered {
     pub outcome: Outcome,
     pub is_cached: bool,
-    /// Why it was not stored.
-    refusal: Option<Uncached>,
+    /// Why the result was not stored, if it was not.
+    not_stored_reason: Option<Uncached>,
     pub inputs: Option<Inputs>,
     upload: Option<Upload>,
 }
 
-/// The inner error says why the call is left to the plain compiler. The outer is a failure of `CUDASCOUT_VERIFY`.
+/// Serves a call from the cache, or compiles and stores it. The inner error says why the call must
+/// be left to the plain compiler. The outer error is a failure of `CUDASCOUT_VERIFY`.
 pub(super) fn through_cache(
     compiler: &Compiler,
     job: &Job<'_>,
@@ -84,10 +86,17 @@ pub(super) fn through_cache(
 ) -> Result<Result<Delivered, Uncached>> {
     let Compiler { toolchain, .. } = compiler;
     let system = &toolchain.system;
-    let need = need_for_real_paths(job.call, toolchain);
-    // A device link has no source whose path could reach it.
-    let folders = &Folders::of(job.call, toolchain, need.is_none() && !job.call.is_device_link());
-    if let Some(reason) = need.filter(|_| system.is_on(vars::PORTABLE)) {
+    let real_paths_reason = reason_for_real_paths(job.call, toolchain);
+    // A device link compiles no source whose path could end up in the output, so it needs no fixed
+    // folder names.
+    let folders = &Folders::of(
+        job.call,
+        toolchain,
+        real_paths_reason.is_none() && !job.call.is_device_link(),
+    );
+    if let Some(reason) = real_paths_reason
+        && system.is_on(vars::PORTABLE)
+    {
         recorder.set_not_portable(reason);
     }
     let settings =
@@ -105,19 +114,20 @@ pub(super) fn through_cache(
         host_compiler_facts: OnceCell::new(),
     };
     let mut delivered = if system.is_on(vars::VERIFY) { call.verified()? } else { call.run() };
-    // Only now, so that a result which fails its verification is not shared.
-    if let Some(upload) = delivered.as_mut().ok().and_then(|own| own.upload.take()) {
+    // The upload comes last, so that a result that fails verification is not shared.
+    if let Some(upload) = delivered.as_mut().ok().and_then(|delivered| delivered.upload.take()) {
         upload.send();
     }
     Ok(delivered)
 }
 
-/// Why a call cannot be compiled with fixed names, if it cannot.
-fn need_for_real_paths(call: &Call, toolchain: &Toolchain) -> Option<&'static str> {
+/// Returns why a call cannot be compiled with fixed folder names such as `/cudascout/project`, if
+/// it cannot.
+fn reason_for_real_paths(call: &Call, toolchain: &Toolchain) -> Option<&'static str> {
     if toolchain.system.host().os() != Os::Linux {
         Some("fixed names need Linux")
     } else if must_run_whole(call, toolchain) {
-        Some("nvcc runs its own steps behind a launcher, and for `-gsplit-dwarf`")
+        Some("they are not supported behind a launcher such as sccache, or with `-gsplit-dwarf`")
     } else if call.has_switch(&["src-in-ptx", "source-in-ptx"]) {
         Some("for `-src-in-ptx`, cicc opens the sources")
     } else {
@@ -125,13 +135,15 @@ fn need_for_real_paths(call: &Call, toolchain: &Toolchain) -> Option<&'static st
     }
 }
 
-/// An object names its `.dwo` file, so the step that makes both cannot run in a folder of its own.
+/// Returns whether nvcc must run its own steps. That is so behind a launcher, and with
+/// `-gsplit-dwarf`: the object records the path of its `.dwo` file, so it cannot be built in a
+/// temporary folder.
 fn must_run_whole(call: &Call, toolchain: &Toolchain) -> bool {
     toolchain.launcher.is_some() || call.driver == Driver::Nvcc && call.has(Role::SplitDebug)
 }
 
 impl CachedCall<'_> {
-    /// Looks the call up, or compiles and stores it. Then it puts the files in their places.
+    /// Looks the call up in the cache, or compiles and stores it. Then writes its output files.
     fn run(&self) -> Result<Delivered, Uncached> {
         let (call, cache) = (self.job.call, &self.compiler.cache);
         let (mut report, mut verdict) = (Report::default(), Verdict::Hit);
@@ -141,21 +153,23 @@ impl CachedCall<'_> {
         let sharing = Some(Sharing { outputs: &outputs, confirms: &confirms });
         let mut served =
             cache.reuse_or_make(&subject, &self.key()?, self.context, sharing, |miss| {
-                self.job.tell(&Stale::Miss(miss));
+                self.job.notify(&Stale::Miss(miss));
                 verdict = self.verdict_for(miss);
-                let Built { mut outcome, facts, report: own } = self.build()?;
-                // Either may have named a file by `__FILE__`, and found none of that fixed name.
+                let Built { mut outcome, facts, report: build_report } = self.build()?;
+                // `__has_include` or `#embed` may have used `__FILE__`, whose fixed name does not
+                // exist on disk. So the plain compiler must repeat the call.
                 if let Err(reason @ (Uncached::UnknownProbe | Uncached::EmbeddedFile)) = &facts
-                    && !self.folders.names.is_empty()
+                    && !self.folders.fixed_names.is_empty()
                 {
                     return Err(reason.clone());
                 }
-                outcome.printed = self.folders.names.with_fixed_names(&outcome.printed);
+                outcome.printed = self.folders.fixed_names.with_fixed_names(&outcome.printed);
                 let facts = facts.and_then(|facts| self.with_facts_of_call(facts, &outcome));
-                report = Report { refusal: facts.as_ref().err().cloned(), ..own };
+                report =
+                    Report { not_stored_reason: facts.as_ref().err().cloned(), ..build_report };
                 Ok::<_, Uncached>(Made { outcome, facts: facts.ok() })
             })?;
-        served.outcome.printed = self.folders.names.with_real_paths(&served.outcome.printed);
+        served.outcome.printed = self.folders.fixed_names.with_real_paths(&served.outcome.printed);
         let prerequisites = served.outcome.outputs.get(PREREQUISITES);
         let prerequisites =
             prerequisites.and_then(|packed| depfile::unpack(packed, self.context.roots));
@@ -163,12 +177,14 @@ impl CachedCall<'_> {
             self.deliver(&served.outcome, prerequisites.as_deref())?;
         }
 
-        // With no other reason, a fact stopped holding during the compile.
+        // If no other reason was given for not storing the result, an input changed during the
+        // compile.
         let is_refused = served.outcome.status.success() && served.facts.is_none();
-        let refusal = is_refused.then(|| report.refusal.unwrap_or(Uncached::Unsettled));
-        if let Some(reason) = &refusal {
+        let not_stored_reason =
+            is_refused.then(|| report.not_stored_reason.unwrap_or(Uncached::FileChanged));
+        if let Some(reason) = &not_stored_reason {
             log::debug!("{subject}: not stored: {reason}");
-            self.job.tell(&Stale::NotStored(reason));
+            self.job.notify(&Stale::NotStored(reason));
             verdict = Verdict::Uncached(reason.to_string());
         }
         if served.is_reused && served.outcome.is_remote {
@@ -179,7 +195,7 @@ impl CachedCall<'_> {
             .set_verdict(verdict, if served.is_reused { served.outcome.seconds } else { of_steps });
         cache.finish(&|stats| {
             stats.add_steps(&report.steps);
-            count_call(stats, &served, refusal.as_ref());
+            count_call(stats, &served, not_stored_reason.as_ref());
         });
         let inputs = match prerequisites {
             Some(listed) if self.job.wants_inputs => {
@@ -188,12 +204,13 @@ impl CachedCall<'_> {
             _ => None,
         };
         let Served { outcome, is_reused, upload, .. } = served;
-        Ok(Delivered { outcome, is_cached: is_reused, refusal, inputs, upload })
+        Ok(Delivered { outcome, is_cached: is_reused, not_stored_reason, inputs, upload })
     }
 
     fn verdict_for(&self, miss: &Miss) -> Verdict {
-        let is_pinned = matches!(miss, Miss::FactBroken(fact) if Folders::is_pin(fact));
-        let is_for_paths = is_pinned && !self.context.system.is_on(vars::PORTABLE);
+        let has_moved =
+            matches!(miss, Miss::FactBroken(fact) if Folders::is_avoidable_path_fact(fact));
+        let is_for_paths = has_moved && !self.context.system.is_on(vars::PORTABLE);
         Verdict::Miss { reason: format!("{miss:#}"), is_for_paths }
     }
 
@@ -209,7 +226,7 @@ impl CachedCall<'_> {
             Ok(Planned::Host(_)) => self.by_host(self.host_command()?),
             Ok(Planned::DeviceLink(link)) => self.device_link(link),
             Err(Uncached::UnknownSteps | Uncached::Refused)
-                if toolchain.known_files.is_some() && self.folders.names.is_empty() =>
+                if toolchain.known_files.is_some() && self.folders.fixed_names.is_empty() =>
             {
                 self.by_nvcc(None)
             }
@@ -217,7 +234,7 @@ impl CachedCall<'_> {
         }
     }
 
-    /// What nvcc would do.
+    /// Returns the steps that nvcc would run. `nvcc --dryrun` runs on the first use.
     fn plan(&self) -> Result<&Planned, Uncached> {
         let Compiler { toolchain, executor, .. } = self.compiler;
         let planned = self.plan.get_or_init(|| {
@@ -230,9 +247,10 @@ impl CachedCall<'_> {
         planned.as_ref().map_err(Clone::clone)
     }
 
-    /// The facts of the host compiler, as this call would record them if it were compiled now.
+    /// Returns the facts that would identify the host compiler if this call were compiled now. They
+    /// are used to confirm a result from the remote cache.
     fn host_compiler_facts(&self) -> &[Fact] {
-        let of_now = || match self.job.call.driver {
+        let current_facts = || match self.job.call.driver {
             Driver::Host => Ok(self.host_command()?.compiler.tool.facts),
             Driver::Nvcc => match self.plan()? {
                 Planned::Cuda(plan) => Ok(Tools::of(plan, self.context)?.facts),
@@ -240,7 +258,7 @@ impl CachedCall<'_> {
                 Planned::DeviceLink(link) => self.facts_of_link(link),
             },
         };
-        self.host_compiler_facts.get_or_init(|| of_now().unwrap_or_default())
+        self.host_compiler_facts.get_or_init(|| current_facts().unwrap_or_default())
     }
 
     fn source_facts<'s>(&'s self, compiler: &'s HostCompiler) -> SourceFacts<'s> {
@@ -248,32 +266,34 @@ impl CachedCall<'_> {
         SourceFacts { compiler, folders, context, scans: &self.compiler.scans, start }
     }
 
-    /// Adds what a result depends on, however it was compiled.
+    /// Adds the conditions that apply however the call was compiled: its options files are
+    /// unchanged, and any messages would look the same.
     fn with_facts_of_call(
         &self,
         mut facts: Vec<Fact>,
         outcome: &Outcome,
     ) -> Result<Vec<Fact>, Uncached> {
         let (call, context) = (self.job.call, self.context);
-        // nvcc read the files of options after the key was made. They must still say the same.
+        // nvcc read the options files after the cache key was computed, so they must not have
+        // changed since.
         let spellings =
-            |call: &Call| Vec::from_iter(call.typed.iter().map(|own| own.spelling.clone()));
+            |call: &Call| Vec::from_iter(call.raw_args.iter().map(|arg| arg.spelling.clone()));
         if call.has(Role::OptionsFile)
             && spellings(&Call::read(&call.args, context.system)) != spellings(call)
         {
-            return Err(Uncached::Unsettled);
+            return Err(Uncached::FileChanged);
         }
         if !outcome.printed.is_empty() {
             facts.push(context.setting(crate::steps::COLOURS));
             let messages = [&*outcome.printed.stdout, &outcome.printed.stderr].concat();
-            facts.extend(self.folders.pins_of_text(&messages, context));
+            facts.extend(self.folders.path_facts_of_bytes(&messages, context));
         }
         Ok(facts)
     }
 }
 
-fn count_call(stats: &mut Stats, served: &Served, refusal: Option<&Uncached>) {
-    match refusal {
+fn count_call(stats: &mut Stats, served: &Served, not_stored_reason: Option<&Uncached>) {
+    match not_stored_reason {
         Some(reason) => stats.add_uncached(reason.name(), &reason.to_string()),
         None if served.is_reused => {
             stats.hits += 1;
@@ -284,7 +304,8 @@ fn count_call(stats: &mut Stats, served: &Served, refusal: Option<&Uncached>) {
     }
 }
 
-/// What a call's last key and time are noted under.
+/// Returns the label under which the cache remembers a call's last key and duration, such as
+/// `/src/k.cu to k.o`.
 pub(super) fn subject(source: &Path, output: &Path) -> String {
     format!("{} to {}", files::absolute(source).display(), files::name_of(output))
 }

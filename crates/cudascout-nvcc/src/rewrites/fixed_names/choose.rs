@@ -1,4 +1,4 @@
-//! Which of a call's folders get fixed names, and which names.
+//! Chooses which of a call's folders get fixed names such as `/cudascout/project`, and which names.
 
 use std::path::{Path, PathBuf};
 
@@ -7,9 +7,10 @@ use cudascout_base::{System, files, storage, vars};
 use super::{FixedNames, NamedFolder, throwaway};
 use crate::call::{Call, Role};
 
-/// All fixed names are below it. No such folder need exist.
+/// The parent folder of all fixed names. It need not exist on disk.
 const TOP: &str = "/cudascout";
-/// These are the same on every machine, and hold the host compiler's own headers.
+/// Folders that never get a fixed name. They are the same on every machine, and contain the host
+/// compiler's own headers.
 const SYSTEM_FOLDERS: [&str; 3] = ["/", "/usr", "/usr/local"];
 
 const PROJECT: &str = "project";
@@ -20,24 +21,28 @@ const BASE_PYTHON: &str = "base-python";
 /// A dependency that Cargo has unpacked below the user's home folder.
 const CRATE: &str = "crate";
 
-/// What decides the name of a folder.
+/// Decides which fixed name, if any, a folder gets.
 struct Chooser<'a> {
-    /// The project's real path. There is one only under `--portable`.
+    /// The project's real path. It is set only under `--portable`.
     project: Option<PathBuf>,
     toolkits: &'a [String],
     system: &'a System,
 }
 
 impl FixedNames {
-    /// The names for a call that has these toolkits and these other folders, which are absolute.
+    /// Chooses the fixed names for a call. `toolkits` and `folders` are the absolute paths of its
+    /// CUDA toolkits and of the other folders that it uses.
     pub fn choose(toolkits: &[String], folders: &[String], call: &Call, system: &System) -> Self {
         let is_portable = system.is_on(vars::PORTABLE);
         let maps = call.flags.iter().filter(|flag| flag.role == Role::PrefixMap);
-        let builds_maps = maps.map(|flag| {
+        let build_prefix_maps = maps.map(|flag| {
             (flag.name.clone(), flag.value.split('=').next().unwrap_or_default().to_owned())
         });
-        let mut names =
-            Self { folders: Vec::new(), is_portable, builds_maps: builds_maps.collect() };
+        let mut names = Self {
+            folders: Vec::new(),
+            is_portable,
+            build_prefix_maps: build_prefix_maps.collect(),
+        };
         if system.switch(vars::PORTABLE) == Some(false) {
             return names;
         }
@@ -46,9 +51,10 @@ impl FixedNames {
             files::real_or_same(&stated.unwrap_or_else(|| project_around(Path::new("."), system)))
         });
         let chooser = Chooser { project, toolkits, system };
-        // The real toolkit behind a home comes last, since the output seldom has its name.
+        // The first toolkit may be a home, a folder of links that cudascout generates. The real
+        // toolkit behind it is named last, since its path seldom appears in the output.
         for path in toolkits.iter().take(1).chain(folders).chain(toolkits) {
-            // Only the part before the first `..` is known to be a folder around the files.
+            // Only the part of a path before the first `..` is certain to contain the files.
             let start = path.split("/../").next().unwrap_or(path).trim_end_matches("/..");
             let mut around = Path::new(start).ancestors();
             if let Some((folder, kind)) = around.find_map(|at| Some((at, chooser.kind_of(at)?))) {
@@ -58,28 +64,31 @@ impl FixedNames {
         names
     }
 
-    /// Whether a path is in a Python environment or a toolkit that has a fixed name.
+    /// Returns whether a path is in a Python environment or a toolkit that has a fixed name.
     pub fn is_installed(&self, path: &str) -> bool {
-        let starts = [TOOLKIT, PYTHON, BASE_PYTHON, throwaway::BUILD_ENVIRONMENT]
+        let prefixes = [TOOLKIT, PYTHON, BASE_PYTHON, throwaway::BUILD_ENVIRONMENT]
             .map(|kind| format!("{TOP}/{kind}"));
-        self.fixed(path).is_some_and(|name| starts.iter().any(|start| name.starts_with(start)))
+        self.fixed(path).is_some_and(|name| prefixes.iter().any(|prefix| name.starts_with(prefix)))
     }
 
-    /// A second folder of one kind gets a number, as in `python2`.
+    /// Gives `folder` the name `/cudascout/KIND`. A second folder of the same kind gets a number,
+    /// as in `python2`.
     fn add(&mut self, folder: &Path, kind: &str) {
         let Some(real) = folder.to_str().map(|path| path.trim_end_matches('/')) else { return };
-        // A prefix map ends its first path at `=`, and a line marker would escape the others.
+        // `-ffile-prefix-map=OLD=NEW` cannot have `=` in `OLD`, and a line marker would escape the
+        // other characters.
         let can_be_mapped = !real.contains(|c: char| "=\"\\".contains(c) || c.is_control());
         if !can_be_mapped || self.real_folders().any(|known| known == real) {
             return;
         }
-        // The home of `--cache` shows the same files as the plain one.
-        let place = |path: &str| {
+        // The `CUDA_HOME` that `--cache` generates has the same files as the one without `--cache`,
+        // so both get one name.
+        let canonical = |path: &str| {
             let is_home = storage::home_around(path.as_ref()).is_some();
-            let plain = path.strip_suffix(storage::CACHED_HOME).filter(|_| is_home);
+            let plain = if is_home { path.strip_suffix(storage::CACHED_HOME) } else { None };
             files::real_or_same(plain.unwrap_or(path).as_ref())
         };
-        let same = self.folders.iter().find(|known| place(&known.real) == place(real));
+        let same = self.folders.iter().find(|known| canonical(&known.real) == canonical(real));
         let numbered = (2..).map(|number| format!("{TOP}/{kind}{number}"));
         let mut names = [format!("{TOP}/{kind}")].into_iter().chain(numbered);
         let free = names.find(|name| self.folders.iter().all(|known| known.name != *name));
@@ -90,11 +99,11 @@ impl FixedNames {
 
 impl Chooser<'_> {
     fn kind_of(&self, folder: &Path) -> Option<&'static str> {
-        let throwaway = throwaway::kind_of(folder, self.system);
-        let Some(project) = self.project.as_ref().filter(|_| throwaway.is_none()) else {
-            return throwaway;
-        };
-        if SYSTEM_FOLDERS.iter().any(|own| folder == Path::new(own)) {
+        if let Some(kind) = throwaway::kind_of(folder, self.system) {
+            return Some(kind);
+        }
+        let project = self.project.as_ref()?;
+        if SYSTEM_FOLDERS.iter().any(|known| folder == Path::new(known)) {
             None
         } else if files::real_or_same(folder) == *project {
             Some(PROJECT)
@@ -113,7 +122,8 @@ impl Chooser<'_> {
     }
 }
 
-/// The folder of the project file, else the git worktree around `start`, else `start` itself.
+/// Returns the project's folder: the one with `cudascout.toml` if that is known, else the git
+/// worktree that contains `start`, else `start` itself.
 pub fn project_around(start: &Path, system: &System) -> PathBuf {
     let start = files::absolute(start);
     let worktree = || start.ancestors().find(|folder| folder.join(".git").exists());

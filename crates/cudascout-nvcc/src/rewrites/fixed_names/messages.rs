@@ -1,47 +1,55 @@
-//! Messages are stored with fixed names, and shown with the real ones.
+//! Rewrites the paths in compiler messages. They are stored with fixed folder names such as
+//! `/cudascout/project`, and shown with the real paths.
 
 use std::borrow::Cow;
 
 use cudascout_action::Printed;
 
 use super::FixedNames;
-use crate::text::is_word_byte;
+use crate::byte_search::is_identifier_byte;
 
 impl FixedNames {
-    /// The messages with fixed names for files. A real path in a quoted line of source is data, and stays.
+    /// Returns the messages with real folders replaced by their fixed names. A path in a quoted
+    /// line of source code is left unchanged.
     pub fn with_fixed_names(&self, printed: &Printed) -> Printed {
-        let pairs = Vec::from_iter(self.folders.iter().map(|own| (&*own.real, &*own.name)));
-        map_lines(printed, |line| match is_quoted_source(line) {
-            true => Cow::Borrowed(line),
-            false => Cow::Owned(replace_folders(line, &pairs)),
+        let pairs =
+            Vec::from_iter(self.folders.iter().map(|folder| (&*folder.real, &*folder.name)));
+        map_lines(printed, |line| {
+            if is_quoted_source(line) {
+                Cow::Borrowed(line)
+            } else {
+                Cow::Owned(replace_folders(line, &pairs))
+            }
         })
     }
 
-    /// The messages with the real paths of files.
+    /// Returns the messages with fixed folder names replaced by the real paths.
     pub fn with_real_paths(&self, printed: &Printed) -> Printed {
-        let pairs = Vec::from_iter(self.folders.iter().map(|own| (&*own.name, &*own.real)));
+        let pairs =
+            Vec::from_iter(self.folders.iter().map(|folder| (&*folder.name, &*folder.real)));
         map_lines(printed, |line| Cow::Owned(replace_folders(line, &pairs)))
     }
 }
 
 fn map_lines(printed: &Printed, map: impl Fn(&[u8]) -> Cow<'_, [u8]>) -> Printed {
-    let mapped = |text: &[u8]| {
-        Vec::from_iter(text.split_inclusive(|byte| *byte == b'\n').map(&map)).concat()
+    let mapped = |stream: &[u8]| {
+        Vec::from_iter(stream.split_inclusive(|byte| *byte == b'\n').map(&map)).concat()
     };
     Printed { stdout: mapped(&printed.stdout), stderr: mapped(&printed.stderr) }
 }
 
-/// gcc and clang quote source as `  12 | code`.
+/// Returns whether a message line quotes source code, which gcc and clang print as `12 | code`.
 fn is_quoted_source(line: &[u8]) -> bool {
     let gutter = line.iter().take_while(|byte| **byte == b' ' || byte.is_ascii_digit()).count();
     line[gutter..].starts_with(b"| ")
 }
 
-/// Replaces each folder that starts a path by its partner. The longest folder counts, and then the first.
+/// For each `(from, to)` in `pairs`, replaces the folder `from` at the start of a path with `to`.
+/// The longest match wins, and on a tie the first pair.
 fn replace_folders(line: &[u8], pairs: &[(&str, &str)]) -> Vec<u8> {
-    let (mut replaced, mut done) = (Vec::new(), 0);
+    let (mut replaced, mut copied_to) = (Vec::new(), 0);
     for at in memchr::memchr_iter(b'/', line) {
-        if at < done || !can_precede_path(&line[..at]) {
+        if at < copied_to || !can_precede_path(&line[..at]) {
             continue;
         }
         let starts_here = |(from, _): &&(&str, &str)| {
@@ -49,14 +57,15 @@ fn replace_folders(line: &[u8], pairs: &[(&str, &str)]) -> Vec<u8> {
         };
         let longest = pairs.iter().rev().filter(starts_here).max_by_key(|(from, _)| from.len());
         if let Some((from, to)) = longest {
-            replaced.extend([&line[done..at], to.as_bytes()].concat());
-            done = at + from.len();
+            replaced.extend([&line[copied_to..at], to.as_bytes()].concat());
+            copied_to = at + from.len();
         }
     }
-    [&replaced, &line[done..]].concat()
+    [&replaced, &line[copied_to..]].concat()
 }
 
-/// Whether a `/` after this text starts a path, and is not within one. A colour code ends with a letter.
+/// Returns whether a `/` after `before` starts a path, rather than continuing one. A path can
+/// follow an ANSI colour code, although that ends with a letter.
 fn can_precede_path(before: &[u8]) -> bool {
     match before {
         [rest @ .., b'm' | b'K'] => {
@@ -64,7 +73,7 @@ fn can_precede_path(before: &[u8]) -> bool {
                 rest.iter().rev().take_while(|byte| b"0123456789;".contains(byte)).count();
             rest[..rest.len() - numbers].ends_with(b"\x1b[")
         }
-        [.., last] => !is_word_byte(*last) && !b"/.-+".contains(last),
+        [.., last] => !is_identifier_byte(*last) && !b"/.-+".contains(last),
         [] => true,
     }
 }

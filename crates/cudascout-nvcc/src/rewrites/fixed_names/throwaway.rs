@@ -1,4 +1,5 @@
-//! The folders that pip, uv, `build` and build backends make for one build, under random names.
+//! Recognises the temporary folders that pip, uv, `build` and build backends create for one build,
+//! under random names.
 
 use std::path::{Path, PathBuf};
 
@@ -8,22 +9,24 @@ const UNPACKED_SOURCE: &str = "source";
 pub const BUILD_ENVIRONMENT: &str = "build-env";
 const BUILD_FOLDER: &str = "build";
 
-/// The last part of the fixed name, if the folder is such a one.
+/// If `folder` is such a temporary folder, returns the last component of its fixed name, such as
+/// `source` for `/cudascout/source`.
 pub fn kind_of(folder: &Path, system: &System) -> Option<&'static str> {
-    let is_temporary = |folder: &Path, start, end| is_pythons_temporary(folder, start, end, system);
-    // pip unpacks each package of one install in a folder of its own within these.
-    let is_in_pips = |start: &&str| {
-        folder.parent().is_some_and(|parent| is_pythons_temporary(parent, start, "", system))
+    let is_temporary =
+        |folder: &Path, prefix, suffix| is_python_temporary(folder, prefix, suffix, system);
+    // pip unpacks each package of an install in its own subfolder of a temporary folder.
+    let is_in_pip_folder = |prefix: &&str| {
+        folder.parent().is_some_and(|parent| is_python_temporary(parent, prefix, "", system))
     };
     let has = |file: &str| folder.join(file).exists();
 
-    if ["pip-req-build-", "build-via-sdist-"].iter().any(|start| is_temporary(folder, start, ""))
-        || ["pip-install-", "pip-wheel-", "pip-download-"].iter().any(is_in_pips)
-        || is_uvs_source(folder)
+    if ["pip-req-build-", "build-via-sdist-"].iter().any(|prefix| is_temporary(folder, prefix, ""))
+        || ["pip-install-", "pip-wheel-", "pip-download-"].iter().any(is_in_pip_folder)
+        || is_uv_source(folder)
     {
         Some(UNPACKED_SOURCE)
     } else if is_temporary(folder, "pip-build-env-", "")
-        || (is_temporary(folder, "build-env-", "") || is_uvs_temporary(folder, "builds-v"))
+        || (is_temporary(folder, "build-env-", "") || is_uv_temporary(folder, "builds-v"))
             && has("pyvenv.cfg")
     {
         Some(BUILD_ENVIRONMENT)
@@ -36,38 +39,43 @@ pub fn kind_of(folder: &Path, system: &System) -> Option<&'static str> {
     }
 }
 
-/// Python's `tempfile` puts eight random characters between a start and an end, in one of a few places.
-fn is_pythons_temporary(folder: &Path, start: &str, end: &str, system: &System) -> bool {
-    let drawn = files::name_of(folder).strip_prefix(start).and_then(|rest| rest.strip_suffix(end));
-    let is_drawn = |c: char| c.is_ascii_lowercase() || c.is_ascii_digit() || c == '_';
+/// Returns whether Python's `tempfile` made `folder`: its name is `prefix`, eight random characters
+/// and `suffix`, and it is directly in a temporary folder such as `/tmp`.
+fn is_python_temporary(folder: &Path, prefix: &str, suffix: &str, system: &System) -> bool {
+    let random =
+        files::name_of(folder).strip_prefix(prefix).and_then(|rest| rest.strip_suffix(suffix));
+    let is_random_char = |c: char| c.is_ascii_lowercase() || c.is_ascii_digit() || c == '_';
     let is_in_temporary_folder = || {
         let stated = ["TMPDIR", "TEMP", "TMP"].into_iter().filter_map(|name| system.path_var(name));
-        let mut places = stated.chain(["/tmp", "/var/tmp"].map(PathBuf::from));
-        places.any(|place| {
-            folder.parent().map(files::real_or_same) == Some(files::real_or_same(&place))
+        let mut temporary_folders = stated.chain(["/tmp", "/var/tmp"].map(PathBuf::from));
+        temporary_folders.any(|temporary| {
+            folder.parent().map(files::real_or_same) == Some(files::real_or_same(&temporary))
         })
     };
-    drawn.is_some_and(|drawn| drawn.len() == 8 && drawn.chars().all(is_drawn))
+    random.is_some_and(|random| random.len() == 8 && random.chars().all(is_random_char))
         && is_in_temporary_folder()
 }
 
-/// As in `sdists-v9/pypi/NAME/VERSION/RANDOM/src`, where the random name is long. `uv build` unpacks in a
-/// temporary folder of that bucket.
-fn is_uvs_source(folder: &Path) -> bool {
+/// Returns whether uv unpacked a source distribution in `folder`. An install uses
+/// `sdists-v9/pypi/NAME/VERSION/RANDOM/src`, and `uv build` uses a temporary folder in `sdists-v9`.
+fn is_uv_source(folder: &Path) -> bool {
     let is_unpacked = folder.ends_with("src")
         && folder.parent().is_some_and(|random| files::name_of(random).len() >= 16)
-        && folder.ancestors().skip(4).take(3).any(|bucket| is_uvs_bucket(bucket, "sdists-v"));
-    is_unpacked || is_uvs_temporary(folder, "sdists-v")
+        && folder.ancestors().skip(4).take(3).any(|bucket| is_uv_bucket(bucket, "sdists-v"));
+    is_unpacked || is_uv_temporary(folder, "sdists-v")
 }
 
-/// Such as `builds-v0/.tmpAb12Cd`.
-fn is_uvs_temporary(folder: &Path, bucket: &str) -> bool {
-    files::name_of(folder).strip_prefix(".tmp").is_some_and(|drawn| drawn.len() == 6)
-        && folder.parent().is_some_and(|parent| is_uvs_bucket(parent, bucket))
+/// Returns whether `folder` is a temporary folder in uv's cache, such as `builds-v0/.tmpAb12Cd` for
+/// the bucket `builds-v`.
+fn is_uv_temporary(folder: &Path, bucket: &str) -> bool {
+    files::name_of(folder).strip_prefix(".tmp").is_some_and(|random| random.len() == 6)
+        && folder.parent().is_some_and(|parent| is_uv_bucket(parent, bucket))
 }
 
-fn is_uvs_bucket(folder: &Path, start: &str) -> bool {
-    files::name_of(folder).strip_prefix(start).is_some_and(|version| version.parse::<u32>().is_ok())
+fn is_uv_bucket(folder: &Path, prefix: &str) -> bool {
+    files::name_of(folder)
+        .strip_prefix(prefix)
+        .is_some_and(|version| version.parse::<u32>().is_ok())
 }
 
 #[cfg(all(test, unix))]

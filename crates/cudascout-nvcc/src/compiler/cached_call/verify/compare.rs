@@ -1,5 +1,5 @@
-//! Comparing two runs of a compiler, but for what nvcc changes with each run: the names of its temporary
-//! files, the process number in a module ID, and the times that `ptxas -v` reports.
+//! Compares two runs of a compiler, ignoring what nvcc changes on each run: the names of its
+//! temporary files, the process ID in a module ID, and the times that `ptxas -v` reports.
 
 use cudascout_action::Printed;
 use elf::ElfBytes;
@@ -8,21 +8,23 @@ use elf::endian::AnyEndian;
 use elf::file::FileHeader;
 use elf::segment::ProgramHeader;
 
+use crate::byte_search::is_identifier_byte;
 use crate::module_id;
-use crate::plan::TEMPORARY;
+use crate::plan::TEMPORARY_PREFIX;
 use crate::rewrites::stable_names::is_architecture;
-use crate::text::is_word_byte;
 
-/// What `ptxas -v` says of its own time, and nvcc of the threads that the cache does not let it start.
-const ASIDES: [&str; 2] = ["Compile time =", "Ignoring '--jobserver'"];
+/// Message lines with these strings are not compared: the timing from `ptxas -v`, and a jobserver
+/// warning that only plain nvcc prints.
+const IGNORED_MESSAGES: [&str; 2] = ["Compile time =", "Ignoring '--jobserver'"];
 
-/// With several threads, nvcc prints the messages of its steps in any order.
+/// Returns whether two runs printed the same messages. `is_ordered` is `false` with `--threads`,
+/// where nvcc prints the messages of its steps in any order.
 pub fn same_messages(one: &Printed, other: &Printed, is_ordered: bool) -> bool {
     let lines = |bytes: &[u8]| {
         let text = String::from_utf8_lossy(bytes);
         let mut lines = Vec::from_iter(
             text.lines()
-                .filter(|line| !ASIDES.iter().any(|own| line.contains(own)))
+                .filter(|line| !IGNORED_MESSAGES.iter().any(|ignored| line.contains(ignored)))
                 .map(masked_message),
         );
         if !is_ordered {
@@ -40,13 +42,17 @@ pub fn same_output(one: &[u8], other: &[u8]) -> bool {
         || as_text(one).is_some_and(|text| Some(text) == as_text(other))
 }
 
-/// Each section and each symbol of an ELF file, less its place in the file and in the tables of names.
+/// Returns a comparable form of each section and symbol of an ELF file, without offsets into the
+/// file or its string tables.
 fn parts_of_object(bytes: &[u8]) -> Option<Vec<(String, &[u8])>> {
     let file = ElfBytes::<AnyEndian>::minimal_parse(bytes).ok()?;
     let (sections, section_names) = file.section_headers_with_strtab().ok()?;
     let header = FileHeader { e_phoff: 0, e_shoff: 0, ..file.ehdr };
-    let segments =
-        file.segments().into_iter().flatten().map(|own| ProgramHeader { p_offset: 0, ..own });
+    let segments = file
+        .segments()
+        .into_iter()
+        .flatten()
+        .map(|segment| ProgramHeader { p_offset: 0, ..segment });
     let mut parts = vec![(format!("{header:?} {:?}", Vec::from_iter(segments)), &[][..])];
     for mut section in sections? {
         let name = masked(section_names?.get(section.sh_name as usize).ok()?);
@@ -65,15 +71,22 @@ fn parts_of_object(bytes: &[u8]) -> Option<Vec<(String, &[u8])>> {
     Some(parts)
 }
 
-/// The assembler's messages start with a temporary file of gcc's own, such as `/tmp/cc4Bx9Qa.s`.
+/// Removes what varies between runs from a message line. The assembler's messages also start with a
+/// temporary file of gcc's, such as `/tmp/cc4Bx9Qa.s`.
 fn masked_message(line: &str) -> String {
-    let is_gccs = |path: &str| path.rsplit_once("/cc").is_some_and(|(_, name)| name.len() == 6);
-    masked(line.split_once(".s:").filter(|(path, _)| is_gccs(path)).map_or(line, |(_, rest)| rest))
+    let is_gcc_temporary =
+        |path: &str| path.rsplit_once("/cc").is_some_and(|(_, name)| name.len() == 6);
+    masked(
+        line.split_once(".s:")
+            .filter(|(path, _)| is_gcc_temporary(path))
+            .map_or(line, |(_, rest)| rest),
+    )
 }
 
-/// The text, with one name for each temporary file, and no numbers in a name that has a process number.
+/// Removes what varies between runs of nvcc from `text`: the folder and numbers of each temporary
+/// file, and the numbers in a symbol that contains a process ID.
 fn masked(text: &str) -> String {
-    let mut pieces = text.split(TEMPORARY);
+    let mut pieces = text.split(TEMPORARY_PREFIX);
     let mut plain = pieces.next().unwrap_or_default().to_owned();
     for piece in pieces {
         if plain.ends_with('/') {
@@ -83,7 +96,8 @@ fn masked(text: &str) -> String {
                     .len(),
             );
         }
-        // `00001f2a_00000000-7_k.compute_80.ptx`, and whatever follows the name.
+        // `piece` is the rest of a name, as in `00001f2a_00000000-7_k.compute_80.ptx`, and the text
+        // after it.
         let named = piece
             .splitn(3, '_')
             .last()
@@ -93,14 +107,18 @@ fn masked(text: &str) -> String {
         let (name, rest) = named.split_at(named.find([':', ',', '"', '\n']).unwrap_or(named.len()));
         plain.extend(name.split('.').filter(|part| !is_architecture(part)).chain([rest]));
     }
-    let words = plain.split_inclusive(|c: char| !u8::try_from(c).is_ok_and(is_word_byte));
-    String::from_iter(words.map(|word| match module_id::has_process_number(word.as_bytes()) {
-        true => without_numbers(word),
-        false => word.to_owned(),
+    let tokens = plain.split_inclusive(|c: char| !u8::try_from(c).is_ok_and(is_identifier_byte));
+    String::from_iter(tokens.map(|token| {
+        if module_id::has_process_id(token.as_bytes()) {
+            without_numbers(token)
+        } else {
+            token.to_owned()
+        }
     }))
 }
 
-/// A name less its hashes, and less its digits, since a mangled name has the length of the ID in it.
+/// Returns a symbol name without its hashes and digits. All digits go, since a mangled name also
+/// contains the module ID's length.
 fn without_numbers(name: &str) -> String {
     let is_hash =
         |part: &&str| part.len() == 8 && part.bytes().all(|byte| byte.is_ascii_hexdigit());

@@ -1,4 +1,4 @@
-//! `CUDASCOUT_VERIFY=1`: running the plain compiler too, and failing if the cache's result is another.
+//! `CUDASCOUT_VERIFY=1`: runs the plain compiler too, and fails if the cache's result differs.
 
 mod compare;
 mod replay;
@@ -21,25 +21,26 @@ use crate::headers::depfile;
 use crate::plan::{Plan, Planned};
 use crate::uncached::Uncached;
 
-/// All that a call leaves behind.
+/// The exit status, messages and files that one run of a call produced.
 struct Effects {
     outcome: Outcome,
     output: Option<Vec<u8>>,
-    rule: Option<Vec<u8>>,
+    depfile: Option<Vec<u8>>,
     split_debug: Option<Vec<u8>>,
 }
 
 /// How an output compares with the plain compiler's.
 enum Comparison {
     Same,
-    /// It cannot be compared, for this reason.
+    /// The outputs cannot be compared, for this reason.
     Unknown(String),
-    /// What differs, in words that follow "in".
+    /// The outputs differ. The string completes "the cache and the plain compiler differ in …".
     Differs(String),
 }
 
 impl CachedCall<'_> {
-    /// As `run`, after the plain compiler has made the same files. It is an error if the two differ.
+    /// Runs the call with the plain compiler and then through the cache. Returns the outer error if
+    /// the results differ.
     pub(super) fn verified(&self) -> Result<Result<Delivered, Uncached>> {
         let call = self.job.call;
         self.remove_files();
@@ -54,25 +55,25 @@ impl CachedCall<'_> {
             log::debug!("{}: verified against the plain compiler", call.source().display());
             return Ok(Ok(delivered));
         };
-        // Make must not take the output for up to date.
+        // The files are removed so that Make does not consider the output up to date.
         self.remove_files();
         let (variable, source) = (vars::VERIFY, call.source().display());
         let message = format!(
             "{variable}: the cache and the plain compiler differ for {source}, in {difference}"
         );
-        let mend = match Remote::is_wanted(self.context.system) {
-            true => {
-                "a new prefix or instance name in CUDASCOUT_REMOTE leaves the remote's results behind"
-            }
-            false => "`cudascout cache clean` removes what is stored",
+        let remedy = if Remote::is_wanted(self.context.system) {
+            "a new prefix or instance name in CUDASCOUT_REMOTE stops old results being used"
+        } else {
+            "`cudascout cache clean` removes what is stored"
         };
-        let help = format!("{mend}, and CUDASCOUT_CACHE=0 builds without the cache");
+        let help = format!("{remedy}, and CUDASCOUT_CACHE=0 builds without the cache");
         Err(Error::new(ErrorKind::Tool, message).with_help(help))
     }
 
-    /// The call itself. For a C or C++ source, the compiler also gets the flags for any fixed names.
+    /// Runs the call with the plain compiler. For a C or C++ source, the compiler also gets the
+    /// flags for any fixed folder names.
     fn run_plain(&self) -> Result<Outcome> {
-        let (call, names) = (self.job.call, &self.folders.names);
+        let (call, fixed_names) = (self.job.call, &self.folders.fixed_names);
         let mut command = self.compiler.toolchain.command();
         command.args(&call.args);
         let is_host = || call.driver == Driver::Host || matches!(self.plan(), Ok(Planned::Host(_)));
@@ -80,52 +81,60 @@ impl CachedCall<'_> {
             self.compiler.run_whole_or_fail(command, &self.job, self.job.stderr(), self.recorder)
         };
         let mut outcome = Outcome::default();
-        let host = (!names.is_empty() && is_host())
-            .then(|| self.host_command_with_all_flags().ok())
-            .flatten();
-        // Only nvcc writes its form of the Make rule, and its own warnings.
+        let host = if !fixed_names.is_empty() && is_host() {
+            self.host_command_with_all_flags().ok()
+        } else {
+            None
+        };
+        // nvcc runs even if the host compiler is run directly below, since only nvcc writes its
+        // format of dependency file.
         if host.is_none() || call.driver == Driver::Nvcc {
             outcome = run(&mut command)?;
         }
         if let Some(host) = host {
             outcome = run(&mut host.command())?;
-            let of_nvcc = (call.driver == Driver::Nvcc).then(|| self.plan().ok()).flatten();
-            outcome
-                .printed
-                .stderr
-                .splice(0..0, of_nvcc.map_or(&[][..], Planned::warnings).iter().copied());
+            if call.driver == Driver::Nvcc
+                && let Ok(planned) = self.plan()
+            {
+                outcome.printed.stderr.splice(0..0, planned.warnings().iter().copied());
+            }
         }
         Ok(Outcome {
-            printed: names.with_real_paths(&names.with_fixed_names(&outcome.printed)),
+            printed: fixed_names.with_real_paths(&fixed_names.with_fixed_names(&outcome.printed)),
             ..outcome
         })
     }
 
-    /// Only a run of the preprocessor shows whether a portable compile needs the flag for equal headers.
+    /// Returns the host command with all the flags that the cache would add. Under `--portable`,
+    /// only a preprocessor run shows whether the flag that merges identical headers is needed.
     fn host_command_with_all_flags(&self) -> Result<HostCommand, Uncached> {
         let (mut host, folder) = (self.host_command()?, self.compiler.executor.new_folder()?);
-        if self.folders.names.is_portable {
+        if self.folders.fixed_names.is_portable {
             _ = self.preprocess(&mut host, &folder.path().join("preprocessed"));
         }
         Ok(host)
     }
 
-    /// The words of a Make rule, each once. gcc names a system header by its real path or not, whichever is
-    /// shorter, and lists a header again for each new spelling. A portable build passes over a header that equals
-    /// an earlier one, which plain nvcc may list.
-    fn real_paths(&self, rule: Option<&[u8]>) -> Option<Vec<PathBuf>> {
-        let words = depfile::prerequisites(&format!(" : {}", String::from_utf8_lossy(rule?)));
+    /// Returns the files in a dependency file, with symlinks resolved and duplicates removed, so
+    /// that two dependency files can be compared.
+    ///
+    /// gcc resolves a system header's symlinks only if that shortens the path, and lists a header
+    /// again for each new spelling. A portable build skips a header that is identical to an earlier
+    /// one, which plain nvcc may list.
+    fn real_paths(&self, make_rule: Option<&[u8]>) -> Option<Vec<PathBuf>> {
+        let listed = depfile::prerequisites(&format!(" : {}", String::from_utf8_lossy(make_rule?)));
         let (mut paths, mut contents) = (HashSet::new(), HashSet::new());
         let mut is_first_with_its_contents = |path: &Path| {
             let is_installed =
-                path.to_str().is_some_and(|path| self.folders.names.is_installed(path));
+                path.to_str().is_some_and(|path| self.folders.fixed_names.is_installed(path));
             let digest = self.context.digests.of(path).ok().filter(|_| is_installed);
-            !self.folders.names.is_portable || digest.is_none_or(|digest| contents.insert(digest))
+            !self.folders.fixed_names.is_portable
+                || digest.is_none_or(|digest| contents.insert(digest))
         };
-        let distinct = words.iter().filter(|word| is_first_with_its_contents(word));
+        let distinct = listed.iter().filter(|path| is_first_with_its_contents(path));
         Some(
             distinct
-                .map(|word| files::real_or_same(word))
+                .map(|path| files::real_or_same(path))
                 .filter(|path| paths.insert(path.clone()))
                 .collect(),
         )
@@ -137,7 +146,7 @@ impl CachedCall<'_> {
         let split_debug = call.split_debug_file().and_then(|path| read(&path));
         Effects {
             output,
-            rule: call.rule().and_then(|rule| read(&rule.file)),
+            depfile: call.depfile().and_then(|depfile| read(&depfile.path)),
             split_debug,
             outcome,
         }
@@ -145,19 +154,20 @@ impl CachedCall<'_> {
 
     fn remove_files(&self) {
         let call = self.job.call;
-        call.rule()
-            .map(|rule| rule.file)
+        call.depfile()
+            .map(|depfile| depfile.path)
             .into_iter()
             .chain([call.output()])
             .chain(call.split_debug_file())
             .for_each(|path| _ = fs::remove_file(path));
     }
 
-    /// What differs, in words that follow "in".
+    /// Returns what differs between the plain compiler's result and the cache's, as a phrase such
+    /// as "the dependency file".
     fn difference(&self, plain: &Effects, delivered: &Delivered) -> Option<String> {
         let ours = self.effects(delivered.outcome.clone());
         let is_ordered = self.job.call.threads().is_none_or(|threads| threads == 1);
-        let has_clock = delivered.refusal == Some(Uncached::Clock);
+        let has_clock = delivered.not_stored_reason == Some(Uncached::Clock);
         let replayed = self.replayable().map(|prepared| Replay::of(self, prepared, &ours.outcome));
         let comparison = match &replayed {
             _ if plain.has_same_output(&ours) => Comparison::Same,
@@ -165,10 +175,11 @@ impl CachedCall<'_> {
             None if has_clock => Comparison::Unknown(replay::HAS_TIME.to_owned()),
             None => self.comparison_without_steps(plain),
         };
-        // A message may quote `__FILE__`, which plain nvcc gives the real path.
+        // A message may quote `__FILE__`, which has the real path under plain nvcc and a fixed name
+        // under the cache.
         let has_same_messages =
             same_messages(&plain.outcome.printed, &ours.outcome.printed, is_ordered)
-                || !self.folders.names.is_empty()
+                || !self.folders.fixed_names.is_empty()
                     && replayed.is_some_and(|replay| {
                         same_messages(&replay.messages(), &ours.outcome.printed, is_ordered)
                     });
@@ -196,7 +207,7 @@ impl CachedCall<'_> {
                 said(&ours)
             ))
         } else {
-            (self.real_paths(plain.rule.as_deref()) != self.real_paths(ours.rule.as_deref()))
+            (self.real_paths(plain.depfile.as_deref()) != self.real_paths(ours.depfile.as_deref()))
                 .then(|| "the dependency file".to_owned())
         }
     }
@@ -209,8 +220,9 @@ impl CachedCall<'_> {
         }
     }
 
-    /// For an output that differs, where there are no steps to compare. A second run of the plain compiler
-    /// shows whether it varies by itself, as with `__TIME__`, `-flto` or temporary names in debug information.
+    /// Judges a differing output when there are no steps to compare. A second run of the plain
+    /// compiler shows whether the output varies anyway, as with `__TIME__`, `-flto` or temporary
+    /// names in debug information.
     fn comparison_without_steps(&self, plain: &Effects) -> Comparison {
         match self.run_plain().map(|again| self.effects(again)) {
             Ok(again) if !again.has_same_output(plain) => {

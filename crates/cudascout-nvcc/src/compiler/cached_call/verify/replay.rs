@@ -1,5 +1,6 @@
-//! Running nvcc's own commands once more, with the cache's names for files and folders and with its module ID.
-//! That explains an output whose bytes are not plain nvcc's, or else finds the step that differs.
+//! Runs nvcc's original commands once more, with the cache's file names, folder names and module
+//! ID. This either explains why the cache's output differs from plain nvcc's, or finds the step
+//! that differs.
 
 use std::cell::OnceCell;
 
@@ -12,14 +13,15 @@ use crate::plan::{Kind, Plan, Step};
 use crate::rewrites::stable_names;
 use crate::steps::{Mode, StepResult};
 
-pub const HAS_TIME: &str = "it has the time of its compile";
+/// The reason given when an output cannot be compared because it uses `__DATE__` or `__TIME__`.
+pub const HAS_TIME: &str = "it contains the date or time of the compile";
 
 pub struct Replay<'a> {
     call: &'a CachedCall<'a>,
     plan: &'a Plan,
-    /// What the cache gave.
+    /// The result that the cache gave.
     ours: &'a Outcome,
-    /// The steps are run when they are first needed.
+    /// The results of the replayed steps, which are run on first use.
     steps: OnceCell<Vec<StepResult>>,
 }
 
@@ -30,23 +32,26 @@ impl<'a> Replay<'a> {
 
     pub fn messages(&self) -> Printed {
         let mut printed = Printed { stdout: Vec::new(), stderr: self.plan.warnings.clone() };
-        self.steps().iter().for_each(|done| printed.append(&done.outcome.printed));
-        let names = &self.call.folders.names;
-        names.with_real_paths(&names.with_fixed_names(&printed))
+        self.steps().iter().for_each(|step_result| printed.append(&step_result.outcome.printed));
+        let fixed_names = &self.call.folders.fixed_names;
+        fixed_names.with_real_paths(&fixed_names.with_fixed_names(&printed))
     }
 
     pub(super) fn comparison(&self, has_clock: bool) -> Comparison {
         let (plan, replayed) = (self.plan, self.steps());
         let result = replayed
             .get(plan.result.step)
-            .and_then(|done| done.outcome.outputs.get(&plan.result.output));
+            .and_then(|step_result| step_result.outcome.outputs.get(&plan.result.output));
         if result.map(Blob::digest) == self.ours.outputs.get(OUTPUT).map(Blob::digest) {
-            return match self.names_can_reach_output() {
-                true => Comparison::Same,
-                false if has_clock => Comparison::Unknown(HAS_TIME.to_owned()),
-                false => Comparison::Differs(
-                    "the output, although nvcc's commands give the cache's bytes when run one by one".to_owned(),
-                ),
+            return if self.output_may_contain_varying_names() {
+                Comparison::Same
+            } else if has_clock {
+                Comparison::Unknown(HAS_TIME.to_owned())
+            } else {
+                Comparison::Differs(
+                    "the output, although running nvcc's steps one by one gives the cache's result"
+                        .to_owned(),
+                )
             };
         }
         let cached = self.run(&self.call.compiler.cache, Mode::Fast);
@@ -57,31 +62,30 @@ impl<'a> Replay<'a> {
             Some(step) => step,
             None => return Comparison::Differs("the stored result of the whole call".to_owned()),
         };
-        // Such a step draws random numbers, as gcc does for `-flto`.
+        // A step that differs between two replays is nondeterministic, as gcc is with `-flto`.
         let again = first_difference(plan, replayed, &self.run_plainly());
-        match again.is_some_and(|own| own.index == step.index) {
-            true => Comparison::Unknown(format!(
-                "{} gives a different output on each run",
-                step.title()
-            )),
-            false => Comparison::Differs(format!("the output of {}", step.title())),
+        if again.is_some_and(|again| again.index == step.index) {
+            Comparison::Unknown(format!("{} gives a different output on each run", step.title()))
+        } else {
+            Comparison::Differs(format!("the output of {}", step.title()))
         }
     }
 
-    /// Whether plain nvcc's output has names or an ID that the cache's cannot have.
-    fn names_can_reach_output(&self) -> bool {
+    /// Returns whether plain nvcc's output is expected to differ from the cache's, because it
+    /// contains folder names, temporary file names or a per-process module ID.
+    fn output_may_contain_varying_names(&self) -> bool {
         let records_names = |step: &Step| match step.kind {
             Kind::HostCompile => step.has_debug_information(),
             kind => kind == Kind::Ptxas && step.has("-g"),
         };
-        !self.call.folders.names.is_empty()
+        !self.call.folders.fixed_names.is_empty()
             || self.unique_module_id().is_some()
             || self.plan.steps.iter().any(records_names)
     }
 
     fn unique_module_id(&self) -> Option<&Blob> {
         let id = self.ours.outputs.get(MODULE_ID);
-        id.filter(|id| id.bytes().is_ok_and(|id| module_id::has_process_number(&id)))
+        id.filter(|id| id.bytes().is_ok_and(|id| module_id::has_process_id(&id)))
     }
 
     fn steps(&self) -> &[StepResult] {

@@ -1,4 +1,4 @@
-//! What one of NVIDIA's programs consists of: cudafe++, cicc, ptxas, nvlink or fatbinary.
+//! Identifies one of NVIDIA's programs for the cache: cudafe++, cicc, ptxas, nvlink or fatbinary.
 
 use std::path::PathBuf;
 
@@ -12,14 +12,15 @@ use super::variables;
 use crate::plan::{Kind, Step};
 use crate::uncached::Uncached;
 
-/// cicc links this bitcode into each module, from the folder that the variable names.
+/// The bitcode library that cicc links into each module, from the folder in `NVVMIR_LIBRARY_DIR`.
 const LIBDEVICE: &str = "libdevice.10.bc";
 const LIBDEVICE_FOLDER: &str = "NVVMIR_LIBRARY_DIR";
-/// The name of glibc's loader on a worker.
+/// The file name under which glibc's loader is sent to a remote worker.
 const LOADER: &str = "ld.so";
 
-/// The tool of a step. Its identity starts with the digests of the program and of any libdevice.
-pub fn toolkits_tool(step: &Step, context: &Context<'_>) -> Result<Tool, Uncached> {
+/// Identifies the NVIDIA program that a step runs. The tool's `identity` starts with the checksum
+/// of the program, followed for cicc by that of libdevice.
+pub fn nvidia_tool(step: &Step, context: &Context<'_>) -> Result<Tool, Uncached> {
     let name = files::name_of(step.program.as_ref()).to_owned();
     let mut facts = Vec::new();
     let found = find("PATH", &step.program, &step.system, context, &mut facts);
@@ -56,7 +57,8 @@ pub fn toolkits_tool(step: &Step, context: &Context<'_>) -> Result<Tool, Uncache
     })
 }
 
-/// With its own loader, the program uses nothing of a worker's but its kernel.
+/// Describes how to run the program on a remote worker. It brings its own loader and libraries, so
+/// it depends only on the worker's kernel.
 fn package(name: &str, files: Vec<LocalFile>, has_loader: bool) -> Package {
     let mut command = Vec::new();
     if has_loader {
