@@ -1,4 +1,4 @@
-//! Unchanged projects under `run --cache`, and beside other compiler caches.
+//! Builds unmodified projects under `cudascout run --cache`, and together with sccache and ccache.
 
 use cudascout_testkit::fixtures::{self, Fixture};
 use cudascout_testkit::{Run, write};
@@ -6,7 +6,7 @@ use cudascout_testkit::{Run, write};
 use crate::support::Workbench;
 use crate::{CUDASCOUT, json};
 
-/// Each compiles `version.cu` once, and runs it.
+/// A script for each build system that compiles `version.cu` once and runs the program.
 const BUILDS: [(&str, &str); 4] = [
     ("cmake", "cmake -G Ninja -B out >&2; cmake --build out >&2; out/app"),
     ("meson", "meson setup out >&2; meson compile -C out >&2; out/app"),
@@ -93,7 +93,7 @@ mod full {
         each_build_system_reuses_a_first_checkouts_work(&fixtures::CONDA_12_4, 12040);
     }
 
-    /// A server of the test's own, which stops when this goes.
+    /// A server process that the test started. It is killed when this value is dropped.
     struct Server(Child);
 
     impl Server {
@@ -126,7 +126,8 @@ mod full {
         let [sccache, ccache] =
             [(fixtures::SCCACHE, "bin/sccache"), (fixtures::CCACHE, "bin/ccache")]
                 .map(|(fixture, name)| fixture.prefix().join(name).display().to_string());
-        // Gives the hits of sccache, on a machine with a server and a cache of its own.
+        // Runs `script` as if on a new machine, with a fresh sccache server and an empty local
+        // cache. Returns the number of sccache hits.
         let on_new_machine = |name: &str, script: &str| {
             let socket = bench.path(&format!("{name}.socket"));
             let mut server = bench.command(&sccache);

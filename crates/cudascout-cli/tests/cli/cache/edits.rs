@@ -1,4 +1,4 @@
-//! What an edit inside a kernel runs again.
+//! Checks which compile steps run again after an edit inside a kernel.
 
 mod pip {
     use cudascout_testkit::fixtures::WHEELS_13;
@@ -8,7 +8,7 @@ mod pip {
 
     const LINE: &str = "inline int line(int own = __builtin_LINE()) { return own; }\n";
 
-    /// Writes the source, checks it against plain nvcc, and gives the log.
+    /// Compiles `source`, checks the result against plain nvcc, and returns the debug log.
     fn log_of(nvcc: &Nvcc, source: &str) -> String {
         write(nvcc.bench.path("k.cu"), source);
         write(nvcc.bench.path("log"), "");
@@ -49,7 +49,8 @@ mod pip {
     #[ignore = "fetches wheels"]
     fn cicc_starts_with_the_last_module_id_and_again_if_that_was_wrong() {
         let nvcc = Nvcc::new(&WHEELS_13);
-        // The first external symbol is part of the ID, and the ID is part of the private kernel's name.
+        // The first external symbol is part of nvcc's module ID, and that ID is part of the private
+        // kernel's name.
         let source = |first: &str, value| {
             format!(
                 "namespace {{ __global__ void k(int *p) {{ *p = {value}; }} }} void {first}() {{ k<<<1, 1>>>(0); }}"

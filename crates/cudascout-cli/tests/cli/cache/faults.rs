@@ -1,4 +1,4 @@
-//! Inputs for which a cache can easily give another result than nvcc's.
+//! Inputs and machine faults for which a cache could easily give a different result than nvcc.
 
 mod pip {
     use std::fs;
@@ -17,7 +17,8 @@ mod pip {
         nvcc
     }
 
-    /// With links to the toolkit in the folder `toolkit`, where `own FILE` makes one a copy to edit.
+    /// Sets up `source` and a toolkit of symlinks in the folder `toolkit`, then runs `script`. In
+    /// the script, `own FILE` replaces a symlink with a copy that can be edited.
     fn with_own_toolkit(source: &str, script: &str) -> Nvcc {
         let mut nvcc = with_source(source);
         let real = WHEELS_13.site_packages().join("nvidia/cu13");
@@ -46,7 +47,8 @@ mod pip {
         let nvcc = with_source(&format!("#include \"v.h\"\n{KERNEL}"));
         let compile =
             format!("{} nvcc -ptx k.cu -o out; grep -o ' 100[0-9];' out", with_fault("seconds"));
-        // Each round starts with a second, so that both writes most likely fall within it.
+        // Each round waits for the start of a second, so that both writes most likely get the same
+        // timestamp.
         let round = format!(
             "until date +%N | grep -q ^0; do :; done
             for v in 1001 1002; do echo \"#define V $v\" > v.h; {compile}; done"
@@ -148,7 +150,7 @@ mod pip {
             cp -rs /usr/lib/gcc gcc/lib; ln -s /usr/include gcc; cc1plus=$(gcc/bin/gcc -print-prog-name=cc1plus)
             cp --remove-destination $(realpath $cc1plus) $cc1plus; ln -s $cc1plus cc1plus";
         let nvcc = with_own_toolkit(KERNEL, &format!("own bin/ptxas; {copy_gcc}"));
-        // Each program has the text, and puts it into its output.
+        // Each patch changes a string that the program copies into its output.
         let patches = [
             ("toolkit/bin/ptxas", "s/Cuda compilation tools/Cuda compilation Tools/g"),
             ("cc1plus", "s/GCC: /GCX: /g"),
@@ -250,7 +252,7 @@ mod pip {
         nvcc.assert_as_plain("", "-c k.cu");
         assert_eq!(nvcc.stats()["hits"], 2);
 
-        // cudascout is killed while ptxas hangs, and then has no chance to print.
+        // cudascout is killed while ptxas hangs, so the warning shows only if it was printed early.
         let killer = "(until [ -s hung ]; do sleep 0.1; done; sleep 1; kill -9 $(cut -d' ' -f4 /proc/$(cat hung)/stat)) &";
         let fault = with_fault("hang:ptxas");
         assert_says(

@@ -1,4 +1,4 @@
-//! C and C++ files, with gcc and clang.
+//! Caching C and C++ files that are compiled with gcc and clang.
 
 use std::fs;
 
@@ -29,7 +29,8 @@ fn side_files_and_precompiled_headers(compiler: &Nvcc) {
         Run::ok(&mut compiler.wrapped("", "nvcc -c k.cpp --coverage; rm k.gcno"));
     }
 
-    // Not `/dev/stdout`: ld removes its output first, and as root it would remove that link.
+    // The output is not `/dev/stdout`, since ld removes its output first, and as root it would
+    // remove that symlink.
     let streams = "nvcc -c k.cpp -include <(echo 'int piped;'); nm k.o | grep -q piped
         nvcc -shared k.cpp -o /proc/self/fd/1 > k.so; nm k.so | grep -q _Z1fv";
     Run::ok(&mut compiler.wrapped("", streams));
@@ -41,7 +42,8 @@ fn side_files_and_precompiled_headers(compiler: &Nvcc) {
         ));
     }
 
-    // The precompiled header is made with another value than the header's, so it shows if it is used.
+    // The precompiled header defines `V` differently from `h.h`, so the output shows which one was
+    // used.
     write(compiler.bench.path("h.h"), "#ifndef V\n#define V 1\n#endif");
     write(compiler.bench.path("other.h"), "#define V 2");
     compiler.assert_as_plain("", "-c k.cpp -include h.h");
@@ -71,7 +73,8 @@ fn the_driver_decides_the_language_of_a_c_file() {
     }
 }
 
-/// gcc takes two such headers for one if they have the same time. PyTorch has eleven.
+/// gcc treats two identical `#pragma once` headers as one file if their modification times agree.
+/// PyTorch has eleven such headers.
 #[test]
 fn equal_headers_with_pragma_once_hit_while_their_times_agree_as_before() {
     let compiler = Nvcc::host("g++");
@@ -102,7 +105,7 @@ fn an_error_is_the_compilers_own_and_is_not_counted() {
     assert_eq!((compiler.uncached().len(), &compiler.stats()["misses"]), (0, &0.into()));
 }
 
-/// Each compiles one C file and one C++ file, and runs the program.
+/// A script for each build system that compiles one C file and one C++ file, and runs the program.
 const BUILDS: [(&str, &str); 4] = [
     ("cmake", "cmake -G Ninja -B out >&2; ninja -C out >&2; out/app"),
     ("meson", "meson setup out >&2; ninja -C out >&2; out/app"),

@@ -1,4 +1,4 @@
-//! The preprocessor and the host compiler, through the cache.
+//! Checks when nvcc's preprocessing and host compile steps are reused from the cache.
 
 use std::fs;
 
@@ -7,8 +7,9 @@ use cudascout_testkit::{Run, write};
 
 use super::oracle::{Nvcc, gencodes};
 
-/// Logs what gcc's own compiler does: `E` preprocesses, `S` compiles ahead, and `c` compiles as nvcc
-/// would. Each object is checked against plain nvcc's.
+/// Checks which host compiler runs each change causes, and compares each object with plain nvcc's.
+/// A script in place of `cc1plus` logs a letter per run: `E` for preprocessing, `S` for compiling
+/// to assembly without the GPU code, and `c` for nvcc's original compile.
 fn host_work_is_reused(fixture: &'static Fixture) {
     let nvcc = Nvcc::new(fixture);
     let logger = r#"#!/bin/sh
@@ -46,15 +47,16 @@ exec "$(env -u COMPILER_PATH g++ -print-prog-name=cc1plus)" "$@""#;
 
     assert_eq!(runs(&[86], "-ccbin $PWD/wrapper"), "EEc");
 
-    // A temporary that only the newest GPU has changes a number in the stub's `__T` name. The same
-    // name in the user's code is not the stub's, and stays in the key.
+    // A temporary that only the newest GPU's code has changes the number in a `__T` name in cicc's
+    // stub, which must not recompile the host code. The same names in the user's code must stay in
+    // the cache key.
     let names: String = (0..100).map(|number| format!("__T{number} ")).collect();
     let host = format!("static_assert(sizeof({names:?}) > 1, \"\");");
     let temporary = "struct S { T t; __device__ ~S() {} }; p[1] = S{*p}.t;";
     edit(&format!("2;\n#if __CUDA_ARCH__ >= 900\n{temporary}\n#endif\n"), &host);
     assert_eq!([runs(&[86], ""), runs(&[86, 90], "")], ["EES", "E"]);
 
-    // The list is used, however its name is spelled.
+    // The source depends on `__CUDA_ARCH_LIST__` even when it builds that name by token pasting.
     edit("2", "#define ALL(x) __CUDA_ARCH_##x##__\nint gpus[] = {ALL(LIST)};");
     for gpus in [&[80, 86][..], &[86]] {
         assert_eq!(runs(gpus, "").trim_start_matches('E'), "S");
@@ -65,7 +67,8 @@ exec "$(env -u COMPILER_PATH g++ -print-prog-name=cc1plus)" "$@""#;
     assert_eq!(runs(&[86], "-Xcompiler -Werror"), "EESc");
     assert_eq!(runs(&[86], "-dc -Xcompiler -fPIC,-O3,-w"), "EES");
 
-    // gcc would copy the marker into its code for OpenMP's devices.
+    // gcc would copy the placeholder for the GPU code into its OpenMP offload code, so nvcc's
+    // original compile must run.
     edit("2", "void f() {\n#pragma omp target\n;\n}");
     Run::ok(
         nvcc.wrapped("", "nvcc -c my-k.cu -Xcompiler -fopenmp")
@@ -75,7 +78,7 @@ exec "$(env -u COMPILER_PATH g++ -print-prog-name=cc1plus)" "$@""#;
     let has_such_code = String::from_utf8_lossy(&object).contains(".gnu.offload_lto_");
     assert_eq!(fs::read_to_string(nvcc.bench.path("log")).unwrap().ends_with("Sc"), has_such_code);
 
-    // That code has the source's path, so a copy elsewhere must not hit.
+    // OpenMP offload code contains the source's path, so a copy in another folder must not hit.
     let hits = || nvcc.stats()["hits"].as_u64().unwrap();
     let (before, compile) = (hits(), "nvcc -c $PWD/my-k.cu -Xcompiler -fopenmp");
     Run::ok(

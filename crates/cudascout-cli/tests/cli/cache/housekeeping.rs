@@ -1,4 +1,4 @@
-//! The cache's folder, on disks that are unusual.
+//! Checks the cache's folder on unusual disks: behind a symlink, without `flock`, or full.
 
 use std::fs;
 use std::os::unix::fs::symlink;

@@ -1,4 +1,4 @@
-//! `-v`, `CUDASCOUT_LOG` and the counts.
+//! Checks the log from `-v` and `CUDASCOUT_LOG`, and the counts in `cache stats`.
 
 use std::fs;
 

@@ -1,4 +1,4 @@
-//! Admitting compiles by their memory.
+//! Checks that the scheduler starts a compile only when there is memory for it.
 
 use std::fs;
 use std::process::{Child, Stdio};
@@ -8,8 +8,8 @@ use cudascout_testkit::{Machine, assert_says};
 
 use crate::{CUDASCOUT, run};
 
-/// An nvcc that logs its start and its end, and between them runs its source as a script. There is
-/// room for only one at a time.
+/// Returns a machine with a fake nvcc that logs its start, runs its source as a shell script, and
+/// logs its end. The memory limit allows only one compile at a time.
 fn machine() -> Machine {
     let nvcc = r#"[ "$1" = -c ] || exit; cd "${2%/*}"; echo "start ${2##*/}" >> log; . "$2"; echo "end ${2##*/}" >> log"#;
     Machine::linux().script("/bin/nvcc", nvcc).var("CUDASCOUT_MEMORY", "40M")
@@ -72,7 +72,8 @@ fn a_job_that_outgrows_its_history_makes_room_for_an_older_one() {
     let first = start(&machine, "/a");
     wait_until(|| log(&machine) == "start a, ");
     let second = start(&machine, "/b");
-    // A ticket ends with the bytes that its job uses, which are none while it waits.
+    // A job's file in the queue has the bytes that it claims and the bytes that it uses. The second
+    // number is 0 while the job waits.
     let is_waiting = |ticket: fs::DirEntry| {
         let text = fs::read_to_string(ticket.path()).unwrap_or_default();
         let numbers: Vec<u64> = text.split(' ').flat_map(str::parse).collect();

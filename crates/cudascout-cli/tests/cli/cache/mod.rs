@@ -1,4 +1,4 @@
-//! The cache and the scheduler, with the plain compilers as the oracle.
+//! Tests of the cache and the scheduler, which compare their results with the plain compilers'.
 
 mod builds;
 mod edits;

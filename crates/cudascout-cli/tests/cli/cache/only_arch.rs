@@ -1,4 +1,4 @@
-//! `--only-arch`.
+//! Checks that `--only-arch` compiles only the code that the named GPUs would run.
 
 use cudascout_testkit::fleet;
 use cudascout_testkit::{Machine, assert_says};
@@ -40,7 +40,8 @@ mod pip {
             ("86", "nvcc -c -arch=all-major".to_owned(), "sm_80.cubin"),
             ("86", format!("nvcc -c{}", gencodes(&[90, 100])), "sm_90.cubin sm_100.cubin"),
             ("86", format!("nvcc -rdc=true{many}"), "sm_80.cubin"),
-            // The link chooses among relocatable code, and here it asks for the older.
+            // The link chooses among relocatable code. Here it asks for sm_80, so that must be kept
+            // beside sm_86.
             (
                 "86",
                 format!(

@@ -1,5 +1,5 @@
-//! Running a call through the cache and through the plain compiler, and comparing all that the two leave behind.
-//! None of the product's own comparing is used.
+//! Runs a call through the cache and through the plain compiler, and compares their exit status,
+//! messages and files. It does not use the comparison code of `CUDASCOUT_VERIFY`.
 
 use std::fs;
 use std::path::{Path, PathBuf};
@@ -13,18 +13,19 @@ use serde_json::Value;
 use crate::support::Workbench;
 use crate::{CUDASCOUT, json};
 
-/// A toolkit's nvcc, or a host compiler in its place, which can be run plainly or wrapped.
+/// A toolkit's nvcc, or a host compiler in its place, which can be run directly or through
+/// `cudascout wrap`.
 pub struct Nvcc {
     pub bench: Workbench,
     pub path: PathBuf,
-    /// The program that wraps it.
+    /// The path of the cudascout binary that wraps the compiler.
     pub cudascout: String,
-    /// With fixed names, the plain compiler gives another result. A call is then compared with one that
-    /// finds nothing in the cache.
+    /// Whether calls run with `CUDASCOUT_PORTABLE=1`. The plain compiler then records different
+    /// paths, so a call is compared with a wrapped call that has an empty cache.
     pub is_portable: bool,
 }
 
-/// All that a call leaves behind.
+/// The exit status, messages and files that one call produced.
 #[derive(Debug, PartialEq)]
 struct Effects {
     status: Option<i32>,
@@ -40,13 +41,14 @@ impl Nvcc {
         Self { bench, path, cudascout: CUDASCOUT.to_owned(), is_portable: false }
     }
 
-    /// gcc or clang, which the shell lines still call `nvcc`.
+    /// Sets up `/usr/bin/NAME` (gcc or clang) as the compiler. Test scripts still call it `nvcc`.
     pub fn host(name: &str) -> Self {
         let (bench, path) = (Workbench::new(&[]), Path::new("/usr/bin").join(name));
         Self { bench, path, cudascout: CUDASCOUT.to_owned(), is_portable: false }
     }
 
-    /// A shell line in `folder`, in which `nvcc` is wrapped. `$0` is the plain one.
+    /// Returns a command that runs the shell script `line` in `folder`. In the script, `nvcc` goes
+    /// through the cache and `$0` is the plain compiler.
     pub fn wrapped(&self, folder: &str, line: &str) -> Command {
         self.shell(folder, &format!("nvcc() {{ {} wrap \"$0\" \"$@\"; }}; {line}", self.cudascout))
     }
@@ -58,13 +60,14 @@ impl Nvcc {
         shell
     }
 
-    /// Runs `nvcc ARGUMENTS -o out` in both ways. The Make rule, if any, must be `out.d`.
+    /// Asserts that `nvcc ARGUMENTS -o out` gives the same result through the cache as with the
+    /// plain compiler. Any dependency file must be named `out.d`.
     #[track_caller]
     pub fn assert_as_plain(&self, folder: &str, arguments: &str) {
         self.assert_as_plain_after(":", folder, arguments);
     }
 
-    /// The same, after a shell command.
+    /// Like [`Self::assert_as_plain`], but runs the shell command `first` before each compile.
     #[track_caller]
     pub fn assert_as_plain_after(&self, first: &str, folder: &str, arguments: &str) {
         if let Err(difference) = self.compare(first, folder, arguments) {
@@ -72,7 +75,8 @@ impl Nvcc {
         }
     }
 
-    /// The same, but it gives what differs.
+    /// Runs `first; nvcc ARGUMENTS -o out` through the cache and with the plain compiler, and
+    /// returns any difference as the error.
     pub fn compare(&self, first: &str, folder: &str, arguments: &str) -> Result<(), String> {
         let effects = |mut command: Command| {
             let Run { status, stdout, stderr } = Run::of(&mut command);
@@ -80,7 +84,8 @@ impl Nvcc {
             let effects = Effects {
                 status,
                 printed: [stdout, stderr].map(|text| without_temporary_names(&text)),
-                // gcc breaks its lines by the lengths of the paths, which a stored rule may have had elsewhere.
+                // gcc wraps a dependency file's lines by path length, and a cached file may come
+                // from a folder with other lengths.
                 rule: fs::read_to_string(&rule).ok().map(|rule| match self.is_nvcc() {
                     true => rule,
                     false => rule.replace(" \\\n ", " ").replace("  ", " "),
@@ -112,13 +117,14 @@ impl Nvcc {
         json(&Run::of(command.args(["cache", "stats", "--json"])))
     }
 
-    /// The names of the causes for which calls went round the cache.
+    /// Returns the names of the reasons why calls were not cached, from `cache stats`.
     pub fn uncached(&self) -> Vec<String> {
         let causes = self.stats()["uncached"].as_array().unwrap().clone();
         causes.iter().map(|cause| cause["name"].as_str().unwrap().to_owned()).collect()
     }
 
-    /// Checks a call against plain nvcc. Gives its hits, and the runs of cudafe++, cicc and ptxas.
+    /// Checks a call against plain nvcc. Returns its number of cache hits, and how many times it
+    /// ran cudafe++, cicc and ptxas.
     #[track_caller]
     pub fn work(&self, folder: &str, arguments: &str) -> [u64; 2] {
         let before = self.stats();
@@ -133,7 +139,7 @@ pub fn gencodes(gpus: &[u32]) -> String {
     gpus.iter().map(|gpu| format!(" -gencode arch=compute_{gpu},code=sm_{gpu}")).collect()
 }
 
-/// The variables that make a command suffer one of the faults in `faults.c`.
+/// Returns the environment variables that inject one of the faults in `faults.c` into a command.
 pub fn fault_variables(fault: &str) -> [(&'static str, String); 2] {
     let source = include_str!("faults.c");
     let folder = fixtures::once("faults", &Digest::of(source).to_string(), |folder| {
@@ -142,20 +148,22 @@ pub fn fault_variables(fault: &str) -> [(&'static str, String); 2] {
     [("LD_PRELOAD", folder.join("faults.so").display().to_string()), ("FAULT", fault.to_owned())]
 }
 
-/// The same, as shell words to put before a command.
+/// Returns the shell assignments to put before a command to inject one of the faults in `faults.c`.
 pub fn with_fault(fault: &str) -> String {
     fault_variables(fault).map(|(name, value)| format!("{name}={value:?}")).join(" ")
 }
 
-/// An object has the names of nvcc's temporary files, and with `-G` so has GPU code. Such an output is
-/// compared by what other tools list in it.
+/// Returns an output in a form that can be compared. An object, and GPU code with `-G`, contain the
+/// names of nvcc's temporary files, so they are compared by their listings from objdump or
+/// cuobjdump.
 fn contents(output: &Path, arguments: &str) -> Option<Vec<u8>> {
     let bytes = fs::read(output).ok()?;
     let has = |flags: &[&str]| arguments.split(' ').any(|word| flags.contains(&word));
     let script = if has(&["-G"]) && !has(&["-ptx"]) {
         "cuobjdump -sass -ptx \"$0\""
     } else if has(&["-c", "-dc"]) {
-        // The files are listed by name, since a temporary one may have two numbers.
+        // Source files are compared by name instead of by index, since a temporary file may have
+        // two indices.
         "readelf -W --debug-dump=info,decodedline \"$0\" | sed '/_file *:/d; s/offset: [0-9a-fx]*//; s/  */ /g'
         readelf -p .debug_line_str \"$0\" | sed 's/.*]//; /tmpxft_/d' | sort -u
         objcopy --strip-debug \"$0\"; objdump --full-contents --reloc --syms \"$0\""

@@ -7,7 +7,8 @@ use cudascout_testkit::{Run, assert_says, write};
 
 use super::oracle::Nvcc;
 
-/// Each way for a path to reach the output, in the project's files, an environment's and the toolkit's.
+/// A source that puts a path into the output in every possible way, from the files of the project,
+/// a Python environment and the toolkit.
 const SOURCE: &str = r#"#include <cassert>
 #include <library.h>
 #define HEADER <own.h>
@@ -22,7 +23,7 @@ void launch() { k<<<1, 1>>>(0); }
 #endif
 "#;
 
-/// A checkout in `folder`, with a Python environment beside it.
+/// Writes a test project in `folder`, with a Python environment beside it in `FOLDER-env`.
 fn checkout(nvcc: &Nvcc, folder: &str) {
     let file = |name: &str, text: &str| write(nvcc.bench.path(&format!("{folder}{name}")), text);
     file("/.git", "");
@@ -34,7 +35,8 @@ fn checkout(nvcc: &Nvcc, folder: &str) {
     file("-env/include/library.h", "inline const char *library() { return __FILE__; }");
 }
 
-/// Runs a script in a checkout's build folder, where `$P` is the checkout and `$I` has its include flags.
+/// Runs a script in a checkout's build folder, where `$P` is the checkout and `$I` has its include
+/// flags.
 fn build(nvcc: &Nvcc, folder: &str, script: &str) -> Run {
     let script = format!("P=${{PWD%/build}}; I=\"-I$P/include -isystem $P-env/include\"; {script}");
     let mut run = nvcc.bench.cudascout("run --portable -- bash -ec");
@@ -107,7 +109,8 @@ mod pip {
     #[ignore = "fetches wheels"]
     fn equal_headers_of_an_environment_count_as_one_whatever_their_times() {
         let nvcc = Nvcc::new(&WHEELS_13);
-        // The times of the three headers, in seconds. Each that is entered would take one more number.
+        // The modification times of the three identical headers, in seconds. Each one that gcc
+        // reads increments `__COUNTER__`.
         let installs = [("apart", [1, 2, 2]), ("together", [1, 1, 1]), ("uncached", [3, 3, 4])];
         for (folder, times) in installs {
             checkout(&nvcc, folder);
@@ -134,7 +137,7 @@ mod pip {
         assert_eq!(nvcc.stats()["hits"], 2);
         assert!(outputs.iter().all(|output| *output == outputs[0]));
 
-        // Equal headers that include their own neighbours are different code.
+        // Identical headers that each include a file from their own folder are different code.
         for (name, time) in [("a", 1), ("b", 2)] {
             let folder = nvcc.bench.path(&format!("apart-env/include/{name}"));
             write(folder.join("api.h"), "#pragma once\n#include \"own.h\"");
@@ -151,7 +154,8 @@ mod pip {
         );
         build(&nvcc, "apart", "c++ -c $P/k.cpp $I");
 
-        // In quotes, a header may be found beside its includer, and so its time still counts.
+        // A header in quotes may be found beside the file that includes it, so its modification
+        // time still matters.
         for (folder, _) in installs {
             write(
                 nvcc.bench.path(folder).join("k.cpp"),
@@ -280,7 +284,8 @@ mod full {
         }
     }
 
-    /// Shows the checkout, its environment and the home under the fixed names, and runs `$CALL` there.
+    /// A script that bind-mounts the project, its Python environment and the toolkit at their fixed
+    /// names under `/cudascout`, and runs `$CALL` there.
     const IN_FIXED_FOLDERS: &str = r#"
         mkdir -p root; mount -t tmpfs none root
         for entry in /*; do
@@ -299,7 +304,8 @@ mod full {
     fn the_result_is_that_of_the_plain_compiler_in_folders_of_the_fixed_names() {
         let nvcc = Nvcc::new(&fixtures::WHEELS_13);
         checkout(&nvcc, "app");
-        // With no header of the toolkit's in the line table, only the checkout needs the fixed time.
+        // Without `max`, no toolkit header is in the debug line table, so only the project's source
+        // needs its time set to the fixed value.
         write(nvcc.bench.path("app/k.cu"), SOURCE.replace("max(p[1], p[2])", "p[1]"));
         write(nvcc.bench.path("app/build/fixed.sh"), IN_FIXED_FOLDERS);
         for (call, listing) in [

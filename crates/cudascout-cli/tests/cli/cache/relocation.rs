@@ -1,4 +1,4 @@
-//! The same files, or the same toolkit, in another folder.
+//! Checks when the cache hits after the sources or the toolkit have moved to another folder.
 
 mod pip {
     use cudascout_testkit::fixtures::WHEELS_13;

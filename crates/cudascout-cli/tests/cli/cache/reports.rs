@@ -1,4 +1,5 @@
-//! What `run` says when a build has ended, and how it waits for that.
+//! Checks what `cudascout run` reports when a build has ended, and how it passes on signals and the
+//! exit status.
 
 use cudascout_testkit::{Machine, Run, assert_says};
 

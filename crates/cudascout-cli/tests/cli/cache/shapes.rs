@@ -1,4 +1,4 @@
-//! The shapes of a call of nvcc, other than one source and one output.
+//! Checks nvcc calls other than one source to one output, such as several sources or a device link.
 
 use cudascout_testkit::fixtures::{self, Fixture};
 use cudascout_testkit::{Run, write};
@@ -17,7 +17,8 @@ fn with_sources(fixture: &'static Fixture) -> Nvcc {
     nvcc
 }
 
-/// Runs a script twice. Gives the hits and misses of the second run, which is checked against plain nvcc.
+/// Runs a script twice. Returns the hits and misses of the second run, which is checked against
+/// plain nvcc.
 fn second_run(nvcc: &Nvcc, script: &str) -> [u64; 2] {
     Run::ok(&mut nvcc.wrapped("", script));
     Run::ok(&mut nvcc.bench.cudascout("cache stats --zero"));

@@ -1,4 +1,5 @@
-//! The evidence for sharing cicc, on each compiler for which the product allows it.
+//! Checks that reusing cicc's output for sm_80 on sm_86 and sm_89 gives nvcc's code, on each
+//! compiler for which cudascout does that.
 
 use std::collections::BTreeSet;
 use std::fs;
@@ -8,7 +9,8 @@ use cudascout_testkit::{Run, write};
 
 use super::oracle::{Nvcc, gencodes};
 
-/// Maths of each precision, atomics, warp functions, and names that cicc makes up.
+/// A source with maths of each precision, atomics, warp functions, and symbols whose names cicc
+/// generates.
 const VARIED: &str = r#"#include <cuda_fp16.h>
 #include <cassert>
 __global__ void varied(float *f, double *d, __half2 *h, int *n) {
@@ -29,13 +31,15 @@ template <class F> __global__ void apply(char *p, F f) {
 void launch() { apply<<<1, 1>>>(nullptr, [] __device__ { return 1; }); }
 "#;
 
-/// The functions that become other code after sm_80, and one that looks like them in the PTX.
+/// The functions that compile to different code after sm_80, and `sincospif`, whose PTX looks like
+/// theirs.
 const DIFFERENT: [&str; 6] =
     ["sinpif", "cospif", "tgammaf", "__vabsdiffu2", "__vsadu2", "sincospif"];
-/// A declaration with one of these is of a type, a template or the runtime.
+/// A declaration that contains one of these strings is skipped: it is a type, a template or part of
+/// the CUDA runtime.
 const NO_PLAIN_FUNCTION: [&str; 6] = ["template", "struct", "cuda", "__nv_", "...", "="];
 
-/// Calls a function with arguments of its own types, whatever they are.
+/// C++ helpers that call any function with arguments of the types that it takes.
 const CALLER: &str = r#"#include <utility>
 #ifdef __CUDA_ARCH__
 #define ON_GPU(...) __VA_ARGS__
@@ -52,7 +56,8 @@ template <class R, class... A> __device__ __forceinline__ void call(R (*f)(A...)
 }
 "#;
 
-/// A kernel for each function that the toolkit's headers declare as built into the GPU's library.
+/// Returns the name of each built-in device function that the toolkit's headers declare, with a
+/// kernel that calls it.
 fn kernels_for_the_library(nvcc: &Nvcc) -> Vec<(String, String)> {
     write(nvcc.bench.path("empty.cu"), "");
     let headers = Run::ok(&mut nvcc.shell("", "\"$0\" -E -arch=sm_80 empty.cu"));
@@ -95,7 +100,8 @@ fn sharing_gives_nvccs_code(fixture: &'static Fixture) {
     assert!(alike.len() > 450 && different.len() == DIFFERENT.len(), "{} functions", alike.len());
     let library =
         String::from_iter([CALLER].into_iter().chain(alike.iter().map(|(_, code)| &**code)));
-    // The same PTX gives the same machine code, so ptxas is spared here.
+    // The same PTX gives the same machine code, so only PTX is compared here and ptxas need not
+    // run.
     write(nvcc.bench.path("k.cu"), library);
     let as_ptx = gencodes(&[80, 86, 89]).replace("sm_", "compute_");
     assert_eq!(nvcc.work("", &format!("-c k.cu -w{as_ptx}"))[1], 2, "cudafe++, and one cicc");

@@ -1,4 +1,4 @@
-//! Ways to change what a compile reads behind the back of its list of headers.
+//! Checks changes to a compile's inputs that its list of headers does not show.
 
 mod pip {
     use cudascout_testkit::fixtures::WHEELS_13;
@@ -6,7 +6,8 @@ mod pip {
 
     use crate::support::Workbench;
 
-    /// `compile` is a shell function that prints the kernel's value. `put FILE TEXT` writes a file.
+    /// Shell functions for the test scripts. `compile` compiles `k.cu` and prints the kernel's
+    /// value, and `put FILE TEXT` writes a file.
     const TOOLS: &str = r##"
         compile() { cudascout compile k.cu --emit ptx --arch 80 -o out "$@" >/dev/null; grep -o ' 100[0-9];' out/k.ptx; }
         put() { mkdir -p "$(dirname "$1")"; printf '%s\n' "$2" > "$1"; chmod +x "$1"; }

@@ -1,4 +1,5 @@
-//! The folders that pip, uv and `build` make for one build.
+//! Checks that builds hit the cache although pip, uv and `build` run them in randomly named
+//! folders.
 
 mod pip {
     use cudascout_testkit::fixtures::{PYTHON_BUILDERS, UV, WHEELS_13};
@@ -6,7 +7,8 @@ mod pip {
 
     use crate::cache::oracle::Nvcc;
 
-    /// As PyTorch's builder does, it names each file by its whole path. pybind11 stands for PyTorch's headers.
+    /// A `setup.py` that names each file by its absolute path, as PyTorch's builder does. pybind11
+    /// stands in for PyTorch's headers.
     const SETUP: &str = r#"
 import os, subprocess, pybind11, setuptools
 from setuptools.command.build_ext import build_ext

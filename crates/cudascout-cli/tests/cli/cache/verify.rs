@@ -1,4 +1,4 @@
-//! `CUDASCOUT_VERIFY=1`.
+//! Checks that `CUDASCOUT_VERIFY=1` accepts correct results and names the step behind a wrong one.
 
 mod pip {
     use std::fs;
@@ -13,7 +13,8 @@ mod pip {
     #[ignore = "fetches wheels"]
     fn what_nvcc_itself_varies_is_no_difference() {
         let nvcc = Nvcc::new(&WHEELS_13);
-        // It has no external symbol, so its module ID has a process number.
+        // The source has no external symbol, so nvcc puts a process ID into its private symbols'
+        // names.
         let source = "namespace { __global__ void k() { int unused; } } asm(\".warning \\\"w\\\"\"); static int early = (k<<<1, 1>>>(), 1);";
         write(nvcc.bench.path("k.cu"), source);
         let two = gencodes(&[80, 86]);
@@ -33,7 +34,8 @@ mod pip {
         }
     }
 
-    /// Spoils each stored output whose name ends so, in a way that the digests cannot show.
+    /// Corrupts each cached output whose name ends with `ending`, and updates the checksums so that
+    /// the cache cannot notice.
     fn poison(nvcc: &Nvcc, ending: &str, spoil: impl Fn(Vec<u8>) -> Vec<u8>) {
         let cache = nvcc.bench.path("data/kernels-v3");
         let read = |path: &std::path::Path| {

@@ -133,7 +133,7 @@ mod pip {
     #[test]
     #[ignore = "fetches wheels"]
     fn what_cicc_writes_last_is_nvccs_for_each_gpu_and_folder() {
-        // Its names are numbered by a counter, and made from the path.
+        // cicc names this source's symbols with a counter and with a hash of its path.
         const SOURCE: &str = "struct A { __device__ virtual int f() { return 1; } };
             __device__ const int &five = 5;
             __managed__ int managed;

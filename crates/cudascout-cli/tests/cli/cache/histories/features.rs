@@ -1,17 +1,19 @@
-//! What the random programs are made of, and what can happen to them.
+//! The building blocks of the random test programs, and the events that can happen to them.
 
-/// A few lines of a program, and the ways to change what they compile to.
+/// A few lines of a test program, and the edits that change what they compile to.
 pub struct Feature {
     pub name: &'static str,
     pub code: &'static str,
     pub flags: &'static str,
-    /// A shell line that makes its files. The file `variables` is read before each compile.
+    /// A shell command that creates the feature's files. It may append to the file `variables`,
+    /// which is sourced before each compile.
     pub setup: &'static str,
-    /// Shell lines.
+    /// Shell commands that each make one change to the feature's files or variables.
     pub edits: &'static [&'static str],
 }
 
-/// `put FILE LINE…` writes a file, and `toggle FILE LINE…` removes it if it is there.
+/// Shell functions for the setups and edits. `put FILE LINE…` writes a file. `toggle FILE LINE…`
+/// removes the file if it exists, and writes it otherwise.
 pub const PRELUDE: &str = r#"
     put() { mkdir -p "$(dirname "$1")"; rm -rf "$1"; file=$1; shift; printf '%s\n' "$@" > "$file"; }
     toggle() { if [ -e "$1" ]; then rm -r "$1"; else put "$@"; fi; }
@@ -33,7 +35,7 @@ pub const OPTIONS: &[&str] = &[
     "-Xcompiler -Wall,-Wextra",
 ];
 
-/// What can happen to any program.
+/// Shell commands for the changes that apply to any program. `$N` is a random number.
 pub const EVENTS: &[&str] = &[
     "sed -i \"2s|/ [0-9]*;|/ $N;|\" k.cu",
     "sed -i \"1s|$| $N|\" k.cu",
@@ -43,7 +45,8 @@ pub const EVENTS: &[&str] = &[
     "echo \"export PTXAS_FLAGS=-O$((N % 4))\" >> variables",
 ];
 
-/// `signal` is sent to cudascout, and `fault` is one of `faults.c`.
+/// The ways in which a compile goes wrong. `signal NAME` sends that signal to cudascout, and
+/// `fault NAME` injects a fault from `faults.c`.
 pub const MISHAPS: &[&str] = &[
     "signal KILL",
     "signal TERM",

@@ -1,8 +1,8 @@
-//! Random programs, and random histories of what happens to them. After each event, the cache must do
-//! just what the plain compiler does.
+//! Generates random programs, and random *histories*: sequences of edits, moves and faults. After
+//! each event, the cache must give exactly what the plain compiler gives.
 //!
-//! `HISTORIES=500` gives a long run, and `HISTORIES_FROM` the first seed. `HISTORIES_CUDASCOUT` names
-//! another build of cudascout to try.
+//! `HISTORIES=500` gives a long run, and `HISTORIES_FROM` sets the first seed.
+//! `HISTORIES_CUDASCOUT` names another build of cudascout to test.
 
 mod features;
 
@@ -27,7 +27,7 @@ struct History<'a> {
     features: Vec<&'static Feature>,
     folders: Vec<String>,
     call: Call,
-    /// What has happened, for the report of a failure.
+    /// The commands run so far, which are printed if the test fails.
     diary: Vec<String>,
 }
 
@@ -67,7 +67,7 @@ impl<'a> History<'a> {
     }
 
     fn write_program(&mut self) {
-        // Each feature leads in turn, so that a short run has many.
+        // The first feature rotates with the seed, so that even a short run covers many features.
         self.features.push(&FEATURES[self.seed as usize % FEATURES.len()]);
         for _ in 0..self.below(3) {
             let feature = &FEATURES[self.below(FEATURES.len())];
@@ -110,13 +110,14 @@ impl<'a> History<'a> {
             7 => self.call.gpus = self.pick(GPUS),
             8 => self.call.mode = self.pick(MODES),
             9 => self.call.option = self.pick(OPTIONS),
-            // Going back is what finds stale entries.
+            // Repeating an earlier call is what exposes stale cache entries.
             10 => self.call = earlier[self.below(earlier.len())].clone(),
             _ => self.suffer_mishap(),
         }
     }
 
-    /// To a path of the same length or another, with the files' times or without.
+    /// Copies the project to a path of the same or a different length, with or without the files'
+    /// modification times, and continues there.
     fn copy_elsewhere(&mut self) {
         let name = self.pick(&["copy", "a longer path/"]);
         let folder = format!("{}/{name}{}", self.seed, self.folders.len());
@@ -126,7 +127,8 @@ impl<'a> History<'a> {
         self.call.folder = folder;
     }
 
-    /// An edit, and then a compile that goes wrong. Whatever that stores is put to the test by the next.
+    /// Edits the source and runs a compile that is killed or hits a fault. The next compile checks
+    /// that nothing bad was cached.
     fn suffer_mishap(&mut self) {
         self.shell(EVENTS[0]);
         let call = format!("{} wrap \"$0\" {} -o out", self.nvcc.cudascout, self.arguments());
@@ -158,7 +160,7 @@ impl<'a> History<'a> {
         format!("-c -x c++ -D__global__= -D__device__= -D__host__= {source} {option} {flags}")
     }
 
-    /// Runs a line in the current folder, with a new number in `$N`.
+    /// Runs a shell command in the project's current folder, with a new random number in `$N`.
     fn shell(&mut self, line: &str) {
         let line = format!("N={}; {line}", 100 + self.below(4));
         Run::ok(&mut self.nvcc.shell(&self.call.folder, &format!("{PRELUDE}\n{line}")));
