@@ -3,7 +3,7 @@
 use std::collections::HashMap;
 use std::sync::{Mutex, PoisonError};
 
-/// The items, sorted and each once.
+/// Returns the items sorted, with duplicates removed.
 pub fn distinct<T: Ord>(items: impl IntoIterator<Item = T>) -> Vec<T> {
     let mut items = Vec::from_iter(items);
     items.sort_unstable();
@@ -11,7 +11,10 @@ pub fn distinct<T: Ord>(items: impl IntoIterator<Item = T>) -> Vec<T> {
     items
 }
 
-/// Answers that are worked out once. Working one out may ask the same memo for another.
+/// A thread-safe cache of computed values.
+///
+/// The lock is not held while a value is computed, so the computation may itself look up other keys
+/// in the same `Memo`.
 pub struct Memo<K, V>(Mutex<HashMap<K, V>>);
 
 impl<K, V> Default for Memo<K, V> {
@@ -21,19 +24,20 @@ impl<K, V> Default for Memo<K, V> {
 }
 
 impl<K: Eq + std::hash::Hash, V: Clone> Memo<K, V> {
-    /// The answer for `key`, from `compute` the first time.
+    /// Returns the cached value for `key`. If there is none yet, calls `compute` and caches its
+    /// result.
     pub fn get(&self, key: K, compute: impl FnOnce() -> V) -> V {
-        match self.known(&key) {
-            Some(answer) => answer,
-            None => self.learn(key, compute()),
+        match self.cached(&key) {
+            Some(value) => value,
+            None => self.insert(key, compute()),
         }
     }
 
-    fn known(&self, key: &K) -> Option<V> {
+    fn cached(&self, key: &K) -> Option<V> {
         self.0.lock().unwrap_or_else(PoisonError::into_inner).get(key).cloned()
     }
 
-    fn learn(&self, key: K, answer: V) -> V {
-        self.0.lock().unwrap_or_else(PoisonError::into_inner).entry(key).or_insert(answer).clone()
+    fn insert(&self, key: K, value: V) -> V {
+        self.0.lock().unwrap_or_else(PoisonError::into_inner).entry(key).or_insert(value).clone()
     }
 }

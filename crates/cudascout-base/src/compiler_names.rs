@@ -1,11 +1,13 @@
-//! Telling gcc and clang by the names that they are installed under.
+//! Recognises gcc and clang by their file names.
 
-/// Such as `c++`, `clang-19` or `x86_64-conda-linux-gnu-gcc`.
+/// Returns whether `file_name` is a name of gcc or clang, such as `c++`, `clang-19` or
+/// `x86_64-conda-linux-gnu-gcc`.
 pub fn is_host_compiler(file_name: &str) -> bool {
     let is_version = |part: &&str| part.chars().all(|c| c.is_ascii_digit() || c == '.');
     let mut parts = file_name.rsplit('-').skip_while(is_version);
     let is_driver = |name: &str| ["cc", "c++", "gcc", "g++", "clang", "clang++"].contains(&name);
-    // Before it may stand a target, which has several parts. `c99-gcc` and `musl-gcc` are other programs.
+    // The compiler's name may follow a target triple, which has several parts. A prefix of one
+    // part, as in `c99-gcc` and `musl-gcc`, marks a different program.
     parts.next().is_some_and(is_driver) && parts.count() != 1
 }
 

@@ -14,7 +14,7 @@ pub type Result<T, E = Error> = std::result::Result<T, E>;
 pub enum ErrorKind {
     /// The request itself is wrong: an unknown name, a malformed version, an unsupported target.
     InvalidInput,
-    /// The request is sound, but nothing on the machine meets it.
+    /// The request is valid, but nothing on the machine satisfies it.
     NotFound,
     /// A library was found, but could not be loaded or lacks a symbol.
     Load,
@@ -27,7 +27,7 @@ pub enum ErrorKind {
 }
 
 impl ErrorKind {
-    /// The kind's name in JSON.
+    /// Returns the kind's name in JSON output, such as `not-found`.
     pub fn as_str(self) -> &'static str {
         match self {
             Self::InvalidInput => "invalid-input",
@@ -40,7 +40,7 @@ impl ErrorKind {
     }
 }
 
-/// What is wrong, what was seen, and what to do.
+/// An error from cudascout. It says what is wrong, which places were searched, and what to do.
 ///
 /// `Debug` prints the same text as `Display`, so that `?` in `main` reads well.
 #[derive(Clone)]
@@ -52,29 +52,30 @@ struct Details {
     message: String,
     trail: Trail,
     help: Option<String>,
-    /// Nothing changes it, so `Error` stays safe to hold across a panic.
+    /// The underlying error. It is never mutated, so `Error` can safely stay `UnwindSafe`.
     source: Option<Arc<AssertUnwindSafe<Cause>>>,
 }
 
 type Cause = Box<dyn std::error::Error + Send + Sync>;
 
 impl Error {
-    /// The broad cause.
+    /// Returns the broad cause of the error.
     pub fn kind(&self) -> ErrorKind {
         self.0.kind
     }
 
-    /// What is wrong.
+    /// Returns the description of what is wrong, without the trail and the help line.
     pub fn message(&self) -> &str {
         &self.0.message
     }
 
-    /// Each place that was tried. It is empty when the error came before any search.
+    /// Returns the places that the search tried. The trail is empty if the error came before any
+    /// search.
     pub fn trail(&self) -> &Trail {
         &self.0.trail
     }
 
-    /// What to do about it, when that is known.
+    /// Returns advice on how to fix the error, if there is any.
     pub fn help(&self) -> Option<&str> {
         self.0.help.as_deref()
     }
@@ -102,65 +103,68 @@ impl std::error::Error for Error {
     }
 }
 
-/// Making an [`Error`], which only cudascout does.
-/// These methods serve cudascout's own crates, and are not part of the public API.
+/// Constructors and builder methods for errors.
+///
+/// These methods are for cudascout's own crates, and are not part of the public API.
 #[doc(hidden)]
 impl Error {
-    /// An error with no trail and no help yet.
+    /// Creates an error with an empty trail and no help line.
     pub fn new(kind: ErrorKind, message: impl Into<String>) -> Self {
         let message = message.into();
         Self(Box::new(Details { kind, message, trail: Trail::default(), help: None, source: None }))
     }
 
-    /// An error of the kind [`ErrorKind::InvalidInput`].
+    /// Creates an error of the kind [`ErrorKind::InvalidInput`].
     pub fn invalid(message: impl Into<String>) -> Self {
         Self::new(ErrorKind::InvalidInput, message)
     }
 
-    /// An error of the kind [`ErrorKind::NotFound`].
+    /// Creates an error of the kind [`ErrorKind::NotFound`].
     pub fn not_found(message: impl Into<String>) -> Self {
         Self::new(ErrorKind::NotFound, message)
     }
 
-    /// An error of the kind [`ErrorKind::Unsupported`].
+    /// Creates an error of the kind [`ErrorKind::Unsupported`].
     pub fn unsupported(message: impl Into<String>) -> Self {
         Self::new(ErrorKind::Unsupported, message)
     }
 
-    /// `action` completes "cannot …", as in `write`.
+    /// Creates an I/O error with the message "cannot {action} {path}: {cause}". `action` is a verb
+    /// such as `write`.
     pub fn io(action: &str, path: &Path, cause: io::Error) -> Self {
         Self::new(ErrorKind::Io, format!("cannot {action} {}: {cause}", path.display()))
             .caused_by(cause)
     }
 
-    /// Adds the places that were tried.
+    /// Attaches the list of places that the search tried.
     pub fn with_trail(mut self, trail: Trail) -> Self {
         self.0.trail = trail;
         self
     }
 
-    /// Adds what to do about it.
+    /// Sets the advice that is printed after `help:`.
     pub fn with_help(mut self, help: impl Into<Option<String>>) -> Self {
         self.0.help = help.into();
         self
     }
 
-    /// Keeps the error that this one stems from, as its `source`.
+    /// Sets the underlying error, which [`std::error::Error::source`] returns.
     pub fn caused_by(mut self, cause: impl Into<Cause>) -> Self {
         self.0.source = Some(Arc::new(AssertUnwindSafe(cause.into())));
         self
     }
 
-    /// Says where the faulty value came from, such as a variable's name.
+    /// Prefixes the message with where the faulty value came from, such as the name of an
+    /// environment variable.
     pub fn within(mut self, origin: impl fmt::Display) -> Self {
         self.0.message = format!("{origin}: {}", self.0.message);
         self
     }
 }
 
-/// Names the path and the action in an I/O error.
+/// Adds the path and the attempted action to an I/O error.
 pub trait Context<T> {
-    /// `action` completes "cannot …".
+    /// Converts an I/O error to an [`Error`] with the message "cannot {action} {path}: {cause}".
     fn cannot(self, action: &str, path: &Path) -> Result<T>;
 }
 

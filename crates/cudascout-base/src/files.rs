@@ -1,4 +1,4 @@
-//! Small reads that every source needs.
+//! Helpers for reading files and folders, with size limits, and for handling paths.
 
 use std::cmp::Reverse;
 use std::ffi::OsString;
@@ -9,20 +9,21 @@ use std::path::{Path, PathBuf};
 use crate::Version;
 use crate::collections::distinct;
 
-/// How many folders deep a walk goes.
+/// The maximum depth, in folders, of a recursive directory walk.
 pub const DEEPEST: usize = 64;
 
-/// The most that is read of a file of settings or records. A real one takes a few MiB at most.
+/// The size limit in bytes for configuration files and package metadata. Real ones take a few MiB
+/// at most.
 pub const LARGEST_TEXT: u64 = 64 << 20;
-/// The most that is read of any other file.
+/// The size limit in bytes for files that [`read`] loads into memory.
 pub const LARGEST_FILE: u64 = 1 << 30;
 
-/// Opens a regular file. Opening a FIFO in its place would block for ever.
+/// Opens a regular file, and refuses anything else. Opening a FIFO would block for ever.
 pub fn open(path: &Path) -> io::Result<File> {
     open_with_size(path).map(|(file, _)| file)
 }
 
-/// Opens a regular file, and gives its size too.
+/// Opens a regular file, and returns it with its size in bytes.
 pub fn open_with_size(path: &Path) -> io::Result<(File, u64)> {
     let metadata = fs::metadata(path)?;
     if !metadata.is_file() {
@@ -31,18 +32,19 @@ pub fn open_with_size(path: &Path) -> io::Result<(File, u64)> {
     Ok((File::open(path)?, metadata.len()))
 }
 
-/// A whole file, such as a source or a compiled kernel.
+/// Reads a whole file, such as a source file or a compiled kernel. Fails if the file is larger than
+/// [`LARGEST_FILE`].
 pub fn read(path: &Path) -> io::Result<Vec<u8>> {
     read_whole(path, LARGEST_FILE)
 }
 
-/// A file that is larger than `limit` is not read at all.
+/// Reads a whole file. Fails without reading anything if the file is larger than `limit` bytes.
 pub fn read_whole(path: &Path, limit: u64) -> io::Result<Vec<u8>> {
     let (file, size) = open_with_size(path)?;
-    refuse_above(size, limit).and_then(|()| read_up_to(file, size, limit))
+    check_limit(size, limit).and_then(|()| read_up_to(file, size, limit))
 }
 
-/// At most the first `limit` bytes of a file.
+/// Reads at most the first `limit` bytes of a file.
 pub fn read_start(path: &Path, limit: u64) -> io::Result<Vec<u8>> {
     let (file, size) = open_with_size(path)?;
     read_up_to(file, size, limit)
@@ -54,22 +56,23 @@ fn read_up_to(file: File, size: u64, limit: u64) -> io::Result<Vec<u8>> {
     Ok(bytes)
 }
 
-/// A whole file of settings or records. One that is too large is not read at all.
+/// Reads a whole text file. Returns `None` if the file cannot be read or is larger than
+/// [`LARGEST_TEXT`].
 pub fn read_text(path: &Path) -> Option<String> {
     try_read_text(path).ok()
 }
 
-/// The same, or why it was not read.
+/// Reads a whole text file like [`read_text`], but returns the error if that fails.
 pub fn try_read_text(path: &Path) -> io::Result<String> {
     read_whole(path, LARGEST_TEXT).map(|bytes| as_text(&bytes))
 }
 
-/// Fails if a file is larger than a limit.
+/// Fails if the file is larger than `limit` bytes. A missing file is not an error.
 pub fn check_size(path: &Path, limit: u64) -> io::Result<()> {
-    fs::metadata(path).map_or(Ok(()), |file| refuse_above(file.len(), limit))
+    fs::metadata(path).map_or(Ok(()), |file| check_limit(file.len(), limit))
 }
 
-fn refuse_above(size: u64, limit: u64) -> io::Result<()> {
+fn check_limit(size: u64, limit: u64) -> io::Result<()> {
     if size <= limit {
         return Ok(());
     }
@@ -77,16 +80,19 @@ fn refuse_above(size: u64, limit: u64) -> io::Result<()> {
     Err(io::Error::new(io::ErrorKind::FileTooLarge, format!("it is larger than {count} {unit}")))
 }
 
-/// The text in at most the first `limit` bytes of a file, for telling what sort of file it is.
+/// Reads at most the first `limit` bytes of a file as text, which is enough to tell the file's
+/// type.
 pub fn read_text_start(path: &Path, limit: u64) -> Option<String> {
     read_start(path, limit).ok().map(|bytes| as_text(&bytes))
 }
 
+/// Decodes UTF-8, replacing invalid bytes and dropping a leading byte order mark.
 fn as_text(bytes: &[u8]) -> String {
     String::from_utf8_lossy(bytes).trim_start_matches('\u{feff}').to_owned()
 }
 
-/// The names in a folder that `wanted` accepts, sorted. A folder that is not there has none.
+/// Returns the sorted names of the entries in `folder` that `wanted` accepts. A missing folder
+/// counts as empty.
 pub fn names(folder: &Path, wanted: impl Fn(&str) -> bool) -> io::Result<Vec<String>> {
     let entries = match fs::read_dir(folder) {
         Err(error) if is_absence(&error) => return Ok(Vec::new()),
@@ -96,11 +102,12 @@ pub fn names(folder: &Path, wanted: impl Fn(&str) -> bool) -> io::Result<Vec<Str
     Ok(distinct(names.filter(|name| wanted(name))))
 }
 
-/// The entries of a folder that are named `prefix` and then a version, newest first.
+/// Returns the entries of `folder` whose name is `prefix` followed by a version, newest first. For
+/// example, the prefix `cuda-` matches `cuda-12.4`.
 pub fn versioned(folder: &Path, prefix: &str) -> Vec<(PathBuf, Version)> {
     let version = |name: &str| {
         let rest = name.strip_prefix(prefix)?;
-        Version::within(rest).filter(|_| rest.starts_with(|c: char| c.is_ascii_digit()))
+        if rest.starts_with(|c: char| c.is_ascii_digit()) { Version::within(rest) } else { None }
     };
     let names = names(folder, |name| version(name).is_some()).unwrap_or_default();
     let mut found: Vec<_> =
@@ -109,12 +116,12 @@ pub fn versioned(folder: &Path, prefix: &str) -> Vec<(PathBuf, Version)> {
     found
 }
 
-/// Whether the error only says that nothing is there.
+/// Returns whether the error only means that the path does not exist.
 pub fn is_absence(error: &io::Error) -> bool {
     matches!(error.kind(), io::ErrorKind::NotFound | io::ErrorKind::NotADirectory)
 }
 
-/// The last part of a path, or nothing if that is not text.
+/// Returns the path's file name, or an empty string if it has none or the name is not UTF-8.
 pub fn name_of(path: &Path) -> &str {
     path.file_name().and_then(|name| name.to_str()).unwrap_or_default()
 }
@@ -129,12 +136,13 @@ pub fn join(base: &Path, relative: &str) -> PathBuf {
     path
 }
 
-/// The path with its links followed, or as it is if they cannot be.
+/// Returns the path with its symlinks resolved, or unchanged if they cannot be resolved.
 pub fn real_or_same(path: &Path) -> PathBuf {
     real(path).unwrap_or_else(|_| path.to_owned())
 }
 
-/// The path with its links followed. On Windows it is in the usual form, which tools can take.
+/// Returns the path with its symlinks resolved. On Windows it avoids the `\\?\` prefix, which many
+/// tools reject.
 pub fn real(path: &Path) -> io::Result<PathBuf> {
     #[cfg(windows)]
     return dunce::canonicalize(path);
@@ -142,31 +150,32 @@ pub fn real(path: &Path) -> io::Result<PathBuf> {
     fs::canonicalize(path)
 }
 
-/// What is the same for every name of one file or folder.
+/// Identifies a file or folder regardless of the path that leads to it: by device and inode on
+/// Unix, and by canonical path elsewhere.
 #[derive(PartialEq, Eq, Hash)]
 pub struct Identity(#[cfg(unix)] (u64, u64), #[cfg(not(unix))] PathBuf);
 
 impl Identity {
-    /// The identity of what is at a path, whose metadata is at hand.
+    /// Returns the identity of the file or folder that has this metadata.
     #[cfg(unix)]
     pub fn of(_path: &Path, file: &fs::Metadata) -> Self {
         use std::os::unix::fs::MetadataExt;
         Self((file.dev(), file.ino()))
     }
 
-    /// The identity of what is at a path.
+    /// Returns the identity of the file or folder at `path`.
     #[cfg(not(unix))]
     pub fn of(path: &Path, _file: &fs::Metadata) -> Self {
         Self(real_or_same(path))
     }
 }
 
-/// A path that the caller named, made absolute against the current directory.
+/// Makes a path absolute against the current directory, without resolving symlinks.
 pub fn absolute(path: &Path) -> PathBuf {
     std::path::absolute(path).map_or_else(|_| path.to_owned(), |path| path.components().collect())
 }
 
-/// Whether it is a regular file that someone may run.
+/// Returns whether the metadata is that of a regular file which, on Unix, has an execute bit set.
 pub fn is_executable(file: &fs::Metadata) -> bool {
     #[cfg(unix)]
     if std::os::unix::fs::MetadataExt::mode(file) & 0o111 == 0 {
@@ -175,7 +184,8 @@ pub fn is_executable(file: &fs::Metadata) -> bool {
     file.is_file()
 }
 
-/// Whether a file belongs to the user that this process runs as. Only Linux tells.
+/// Returns whether the file is owned by the user that this process runs as. Outside Linux the owner
+/// is not checked, and anything but a folder passes.
 pub fn is_users_own(file: &fs::Metadata) -> bool {
     #[cfg(target_os = "linux")]
     // SAFETY: `geteuid` takes nothing and cannot fail.
@@ -184,10 +194,10 @@ pub fn is_users_own(file: &fs::Metadata) -> bool {
     return !file.is_dir();
 }
 
-/// Whether the user may make files in a folder, or may make the folder.
+/// Returns whether the user may create files in `folder` or, if it does not exist, may create it.
 pub fn is_writable(folder: &Path) -> bool {
     #[cfg(target_os = "linux")]
-    return folder.ancestors().find(|at| at.exists()).is_some_and(|nearest| {
+    return folder.ancestors().find(|ancestor| ancestor.exists()).is_some_and(|nearest| {
         let Ok(path) = std::ffi::CString::new(nearest.as_os_str().as_encoded_bytes()) else {
             return false;
         };
@@ -198,7 +208,8 @@ pub fn is_writable(folder: &Path) -> bool {
     return !folder.is_file();
 }
 
-/// Whether an entry belongs to root, who can change any of the user's files anyway.
+/// Returns whether the file is owned by root. Such a file can be trusted, since root can change any
+/// of the user's files anyway.
 pub fn is_roots(file: &fs::Metadata) -> bool {
     #[cfg(unix)]
     return std::os::unix::fs::MetadataExt::uid(file) == 0;

@@ -1,10 +1,10 @@
-//! What every other cudascout crate speaks in: versions, platforms, errors and their trails, and a
-//! snapshot of the machine.
+//! The types that all of cudascout's crates share: versions, platforms, errors, the log of a search
+//! ([`Trail`]), and a snapshot of the machine ([`System`]).
 //!
 //! This crate is internal to cudascout: its API may change in any release.
 //!
-//! The `cudascout` crate re-exports some of these types, and promises their documented methods.
-//! Those that only cudascout's own crates call are marked `#[doc(hidden)]`.
+//! The `cudascout` crate re-exports some of these types, so their documented methods are public
+//! API. Methods that are only for cudascout's own crates are in `#[doc(hidden)]` blocks.
 
 mod collections;
 mod compiler_names;

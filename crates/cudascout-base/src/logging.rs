@@ -7,7 +7,8 @@ use log::{LevelFilter, Log, Metadata, Record};
 
 use crate::{Context, Error, Result, System, vars};
 
-/// Starts the log if the variables ask for it. A process has one log, so only its first call counts.
+/// Installs the logger if `CUDASCOUT_LOG` or `CUDASCOUT_LOG_FILE` asks for logging. A process has
+/// one logger, so later calls do not replace it.
 pub fn start(system: &System) -> Result<()> {
     let Some(level) = level(system)? else { return Ok(()) };
     let file = system.path_var(vars::LOG_FILE).map(|path| {
@@ -35,7 +36,7 @@ fn level(system: &System) -> Result<Option<LevelFilter>> {
 }
 
 struct Logger {
-    /// `None` for standard error.
+    /// The log file, or `None` to log to standard error.
     file: Option<File>,
 }
 

@@ -48,22 +48,22 @@ pub struct Platform {
 }
 
 impl Platform {
-    /// The platform of this operating system and architecture.
+    /// Creates the platform with this operating system and architecture.
     pub const fn new(os: Os, arch: Arch) -> Self {
         Self { os, arch }
     }
 
-    /// The platform that this program runs on. It is an error if CUDA does not support it.
+    /// Returns the platform that this program runs on, or an error if CUDA does not support it.
     pub fn current() -> Result<Self> {
         format!("{}-{}", std::env::consts::ARCH, std::env::consts::OS).parse()
     }
 
-    /// The operating system.
+    /// Returns the operating system.
     pub fn os(self) -> Os {
         self.os
     }
 
-    /// The architecture.
+    /// Returns the processor architecture.
     pub fn arch(self) -> Arch {
         self.arch
     }
@@ -72,7 +72,7 @@ impl Platform {
 impl FromStr for Platform {
     type Err = Error;
 
-    /// Reads a Rust or GNU target triple, or a short form such as `linux-aarch64`.
+    /// Parses a Rust or GNU target triple, or a short form such as `linux-aarch64`.
     fn from_str(triple: &str) -> Result<Self> {
         let lowercase = triple.trim().to_ascii_lowercase();
         let has = |names: &[&str]| lowercase.split('-').any(|word| names.contains(&word));
@@ -102,11 +102,12 @@ impl fmt::Display for Platform {
     }
 }
 
-/// What distributions and NVIDIA call a platform.
-/// These methods serve cudascout's own crates, and are not part of the public API.
+/// The names that Linux distributions and NVIDIA use for a platform in paths.
+///
+/// These methods are for cudascout's own crates, and are not part of the public API.
 #[doc(hidden)]
 impl Platform {
-    /// Debian's multiarch name.
+    /// Returns Debian's multiarch name, such as `x86_64-linux-gnu`.
     pub fn triplet(self) -> &'static str {
         match self.arch {
             Arch::X86_64 => "x86_64-linux-gnu",
@@ -114,8 +115,8 @@ impl Platform {
         }
     }
 
-    /// What NVIDIA calls this architecture in folder names: below `targets` on Linux, and below
-    /// `bin` and `lib` on Windows.
+    /// Returns the folder names that NVIDIA uses for this architecture: below `targets` on Linux,
+    /// and below `bin` and `lib` on Windows.
     pub fn folder_names(self) -> &'static [&'static str] {
         match (self.os, self.arch) {
             (Os::Linux, Arch::X86_64) => &["x86_64-linux"],

@@ -4,20 +4,23 @@ use std::str::FromStr;
 
 use crate::{Error, Version};
 
-/// Which CUDA releases will do, such as `12`, `12.4` or `>=12.4,<13`. The default allows any.
+/// A constraint on the CUDA release, such as `12`, `12.4` or `>=12.4,<13`. The default allows any
+/// release.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Requirement(Vec<Bound>);
 
-/// A comparison made at the bound's own precision, so `<=12` allows 12.9.
+/// One comparison, such as `>=12.4`. Only as many numbers are compared as the bound has, so `<=12`
+/// allows 12.9.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 struct Bound {
     operator: Operator,
     release: Version,
-    /// All that was written, if that went on past the minor.
+    /// The full version as the user wrote it, if it had more than a major and a minor, as in
+    /// 13.0.1.
     patch: Option<Version>,
 }
 
-/// Its spelling, and the outcomes of a comparison that it allows.
+/// A comparison operator: its symbol, and the orderings that satisfy it.
 type Operator = (&'static str, &'static [Ordering]);
 
 const AT_LEAST: Operator = (">=", &[Greater, Equal]);
@@ -26,54 +29,60 @@ const OPERATORS: [Operator; 5] =
     [AT_LEAST, ("<=", &[Less, Equal]), ("!=", &[Less, Greater]), (">", &[Greater]), ("<", &[Less])];
 
 impl Requirement {
-    /// Allows this release, or this major, alone.
+    /// Creates a requirement that allows only this release, or only this major if `release` has no
+    /// minor.
     pub fn exactly(release: Version) -> Self {
         Self(vec![Bound { operator: EXACTLY, release, patch: None }])
     }
 
-    /// Whether `release` will do, or `None` if too little of it is known to tell.
+    /// Returns whether `release` satisfies the requirement, or `None` if the release is not known
+    /// precisely enough. For example, a bare `12` may or may not satisfy `>=12.4`.
     pub fn allows(&self, release: Option<Version>) -> Option<bool> {
-        let verdicts = || self.0.iter().map(|bound| bound.allows(release?));
-        if verdicts().any(|verdict| verdict == Some(false)) {
+        let results = || self.0.iter().map(|bound| bound.allows(release?));
+        if results().any(|result| result == Some(false)) {
             return Some(false);
         }
-        verdicts().all(|verdict| verdict.is_some()).then_some(true)
+        results().all(|result| result.is_some()).then_some(true)
     }
 
-    /// Whether every release will do.
+    /// Returns whether the requirement allows every release.
     pub fn is_any(&self) -> bool {
         self.0.is_empty()
     }
 
-    /// The release, or major, of its `==` bound, whatever other bounds it has.
+    /// Returns the release or major in the requirement's `==` bound, ignoring all other bounds.
     pub fn exact(&self) -> Option<Version> {
         self.0.iter().filter(|bound| bound.operator == EXACTLY).map(|bound| bound.release).max()
     }
 
-    /// The same, unless another bound rules out a part of it, as in `12,<12.5`.
+    /// Returns [`Self::exact`], unless another bound rules out some of that release or major, as in
+    /// `12,<12.5`.
     pub fn exact_and_whole(&self) -> Option<Version> {
         self.exact().filter(|release| self.allows(Some(*release)) == Some(true))
     }
 
-    /// A version such as 13.0.1 in it. Installations are compared by major and minor alone.
+    /// Returns the first version in the requirement that was written with a patch number, such as
+    /// 13.0.1. The patch number is ignored when installations are compared.
     pub fn patch(&self) -> Option<Version> {
         self.0.iter().find_map(|bound| bound.patch)
     }
 
-    /// The same as [`Self::exact`], with the patch if one was written.
+    /// Returns [`Self::exact`], but with the patch number if the user wrote one.
     pub fn exact_in_full(&self) -> Option<Version> {
         let exact = self.0.iter().filter(|bound| bound.operator == EXACTLY);
         exact
-            .map(|bound| {
-                bound.patch.filter(|_| bound.release.minor().is_some()).unwrap_or(bound.release)
+            .map(|bound| match bound.patch {
+                Some(full) if bound.release.minor().is_some() => full,
+                _ => bound.release,
             })
             .max()
     }
 
-    /// Whether no release could meet both.
+    /// Returns whether no release can satisfy both requirements.
     pub fn excludes(&self, other: &Self) -> bool {
-        // If any release does, so does one at a bound or next to it.
-        let near = |bound: &Bound| {
+        // If any release satisfies both, then so does a release at or next to one of the bounds. So
+        // only those releases need to be tried.
+        let releases_near = |bound: &Bound| {
             let (major, minor) = (bound.release.major(), bound.release.minor().unwrap_or(0));
             [
                 [major.saturating_sub(1), 0],
@@ -83,13 +92,13 @@ impl Requirement {
                 [major + 1, 0],
             ]
         };
-        let meets = |release: [u32; 2]| {
+        let satisfies_both = |release: [u32; 2]| {
             [self, other].iter().all(|each| each.allows(Some(Version::new(&release))) == Some(true))
         };
-        !self.is_any() && !self.0.iter().chain(&other.0).flat_map(near).any(meets)
+        !self.is_any() && !self.0.iter().chain(&other.0).flat_map(releases_near).any(satisfies_both)
     }
 
-    /// Narrows this to what `other` allows too.
+    /// Adds the bounds of `other`, so that a release must satisfy both requirements.
     pub fn intersect(&mut self, other: &Self) {
         for bound in &other.0 {
             if !self.0.contains(bound) {
@@ -114,7 +123,8 @@ impl Bound {
     }
 }
 
-/// Reads a release as people write it: `12.8`, `v12.8`, `12.8.1`, `12.x`, `cu128`, `cuda-12.8`.
+/// Parses a CUDA release in any usual spelling: `12.8`, `v12.8`, `12.8.1`, `12.x`, `cu128`,
+/// `cuda-12.8`.
 pub fn parse_release(text: &str) -> Option<Version> {
     let text = text.trim_end_matches(".x").trim_end_matches(".*");
     let prefix = ["cuda-", "cuda", "cu", "v"].into_iter().find(|prefix| text.starts_with(prefix));
@@ -152,7 +162,7 @@ impl FromStr for Requirement {
     type Err = Error;
 
     fn from_str(text: &str) -> Result<Self, Error> {
-        // As a list, `13,0` would ask for CUDA 13 and CUDA 0 at once.
+        // Catch a decimal comma. Parsed as a list, `13,0` would ask for CUDA 13 and CUDA 0 at once.
         if text.contains(',') && text.chars().all(|c| c.is_ascii_digit() || ", ".contains(c)) {
             let help = format!(
                 "write a release with a point, as in `{}`",

@@ -1,4 +1,9 @@
-//! Where cudascout keeps what it writes. Each folder's name carries the version of its format.
+//! The folders that cudascout writes to. Each folder's name ends in the version of its format.
+//!
+//! A *home* is a folder that cudascout generates to look like an ordinary CUDA toolkit, so that
+//! builds can use it as `CUDA_HOME`. A *managed* toolkit is one that `cudascout install` installed.
+//! A *stand-in* is a wrapper script that has a compiler's name and runs that compiler through the
+//! cache.
 
 use std::path::{Path, PathBuf};
 
@@ -15,144 +20,167 @@ const KERNELS: &str = "kernels-v3";
 const QUEUE: &str = "queue-v1";
 const SET_ASIDE: &str = "set-aside";
 
-/// Beside the compiled kernels: those in earlier formats, which are only ever removed.
+/// The folders that earlier formats of the compile cache used. They are next to the current one,
+/// and are never read, only removed.
 pub const OLD_KERNELS: [&str; 2] = ["kernels-v2", "kernels-v1"];
-/// Ends the name of the copy of a home whose nvcc goes through the cache.
+/// The suffix in the folder name of a home (a generated `CUDA_HOME`) whose nvcc goes through the
+/// compile cache. The plain home has the same name without the suffix.
 pub const CACHED_HOME: &str = "-cached";
-/// Among the homes: starts the name of a folder of scripts that stand in for gcc and clang.
+/// The prefix in the name of a folder of wrapper scripts for gcc and clang. Such folders are stored
+/// next to the homes (the generated `CUDA_HOME` folders).
 pub const HOST_STAND_INS: &str = "cuda-host-";
-/// In such a folder: a link to the compiler behind each script.
+/// The subfolder, in a folder of wrapper scripts for gcc and clang, that has a symlink to the real
+/// compiler for each script.
 pub const BEHIND_STAND_INS: &str = "plain";
-/// In a home: the extension of a link to the program that a script of the same name starts.
+/// The extension of a symlink to the program that a wrapper script starts. For example,
+/// `bin/ptxas.real` links to the program behind the script `bin/ptxas`.
 pub const BEHIND_SCRIPT: &str = "real";
-/// In a home: the record of the latest request that made it.
+/// The file in a home (a generated `CUDA_HOME`) that records the latest request that produced the
+/// home.
 pub const HOME_RECORD: &str = "cudascout-request";
 
-/// Homes are data, not cache, since users' builds point into them.
+/// Returns the folder of the homes (the generated `CUDA_HOME` folders). It is in the data folder
+/// and not in the cache, since users' builds refer to paths inside it.
 pub fn homes(system: &System) -> Result<PathBuf> {
-    Ok(data(system)?.join(HOMES))
+    Ok(data_folder(system)?.join(HOMES))
 }
 
-/// Where a user's own homes go if the data folder is read-only, as in an image that root filled.
+/// Returns a writable folder for homes if the data folder is read-only, as in a container image
+/// that root filled. Otherwise returns `None`.
 pub fn spare_homes(system: &System) -> Option<PathBuf> {
-    spare_for(&data(system).ok()?, system).map(|spare| spare.join(HOMES))
+    writable_fallback(&data_folder(system).ok()?, system).map(|spare| spare.join(HOMES))
 }
 
-/// The folder of homes that `folder` would have, were it the data folder.
+/// Returns where the homes would be stored if `folder` were the data folder.
 pub fn homes_below(folder: &Path) -> PathBuf {
     folder.join(HOMES)
 }
 
-/// What `cudascout install` puts in place: `<release>/<layer>/`, each layer a `site-packages` or a
-/// conda prefix.
+/// Returns the folder of the toolkits that `cudascout install` installed. Each is stored as
+/// `<release>/<layer>/`, where a layer is a `site-packages` folder or a conda prefix.
 pub fn toolkits(system: &System) -> Result<PathBuf> {
-    Ok(data(system)?.join(TOOLKITS))
+    Ok(data_folder(system)?.join(TOOLKITS))
 }
 
-/// The toolkits of lock files, in layers likewise. Each is named by a hash of its packages.
+/// Returns the folder of the toolkits that were installed from lock files. Each is named by a hash
+/// of its packages, and has the same layout as those in [`toolkits`].
 pub fn locked_toolkits(system: &System) -> Result<PathBuf> {
-    Ok(data(system)?.join(LOCKED))
+    Ok(data_folder(system)?.join(LOCKED))
 }
 
-/// The host compilers that `cudascout install` added.
+/// Returns the folder of the host compilers that `cudascout install` installed.
 pub fn compilers(system: &System) -> Result<PathBuf> {
-    Ok(data(system)?.join(COMPILERS))
+    Ok(data_folder(system)?.join(COMPILERS))
 }
 
-/// One copy of each file of each package that `cudascout install` has fetched.
+/// Returns the folder that keeps one copy of every file in the packages that `cudascout install`
+/// has downloaded.
 pub fn store(system: &System) -> Result<PathBuf> {
-    Ok(data(system)?.join(STORE))
+    Ok(data_folder(system)?.join(STORE))
 }
 
-/// For each project, the toolkit that its last build had.
+/// Returns the folder that records, for each project, which toolkit its last build used.
 pub fn builds(system: &System) -> Result<PathBuf> {
-    let data = data(system)?;
-    Ok(spare_for(&data, system).unwrap_or(data).join(BUILDS))
+    let data = data_folder(system)?;
+    Ok(writable_fallback(&data, system).unwrap_or(data).join(BUILDS))
 }
 
-/// The user's files that stood in the way of a repair or a removal. Only the user deletes them.
+/// Returns the folder that the user's files are moved to when they are in the way of repairing or
+/// removing a toolkit. cudascout never deletes them.
 pub fn set_aside(system: &System) -> Result<PathBuf> {
-    Ok(data(system)?.join(SET_ASIDE))
+    Ok(data_folder(system)?.join(SET_ASIDE))
 }
 
-/// Whether a path is in a host compiler of cudascout's, going by its name alone.
+/// Returns whether the path is inside a host compiler that cudascout installed. Only the path is
+/// examined, not the disk.
 pub fn is_in_compiler(path: &Path) -> bool {
     path.ancestors().any(|folder| folder.ends_with(COMPILERS))
 }
 
-/// The installers that `cudascout install` fetched for itself. They can be deleted at any time.
+/// Returns the folder of the installers that `cudascout install` downloaded for its own use. They
+/// can be deleted at any time.
 pub fn tools(system: &System) -> Result<PathBuf> {
-    Ok(cache(system)?.join(TOOLS))
+    Ok(cache_folder(system)?.join(TOOLS))
 }
 
-/// Compiled kernels, which can be deleted at any time.
+/// Returns the folder of the compile cache, which can be deleted at any time.
 pub fn kernels(system: &System) -> Result<PathBuf> {
-    Ok(cache(system)?.join(KERNELS))
+    Ok(cache_folder(system)?.join(KERNELS))
 }
 
-/// A ticket for each compiler that runs, or waits for memory.
+/// Returns the folder of the scheduler's queue, which has an entry for each compiler that is
+/// running or waiting for memory.
 pub fn queue(system: &System) -> Result<PathBuf> {
-    Ok(cache(system)?.join(QUEUE))
+    Ok(cache_folder(system)?.join(QUEUE))
 }
 
-/// The home that a path is in, going by its name alone.
+/// Returns the home (a generated `CUDA_HOME`) that contains the path. Only the path is examined,
+/// not the disk.
 pub fn home_around(path: &Path) -> Option<&Path> {
-    path.ancestors().find(|at| at.parent().is_some_and(|parent| parent.ends_with(HOMES)))
+    path.ancestors()
+        .find(|ancestor| ancestor.parent().is_some_and(|parent| parent.ends_with(HOMES)))
 }
 
-/// Whether a path is in a folder of scripts that stand in for gcc and clang, going by its name alone.
+/// Returns whether the path is inside a folder of wrapper scripts for gcc and clang. Only the path
+/// is examined, not the disk.
 pub fn is_host_stand_in(path: &Path) -> bool {
     home_around(path).is_some_and(|folder| files::name_of(folder).starts_with(HOST_STAND_INS))
 }
 
-/// The compiler that a stand-in hands its work to. Any other path is given back.
+/// If `program` is one of cudascout's caching wrappers, returns the compiler that it wraps.
+/// Otherwise returns `program` unchanged.
 pub fn plain_compiler(program: PathBuf) -> PathBuf {
-    let behind = |home: &Path| {
+    let wrapped_compiler = |home: &Path| {
         let name = files::name_of(&program);
         if is_host_stand_in(home) {
             return home.join(BEHIND_STAND_INS).join(name).read_link().ok();
         }
         Some(Path::new(home.to_str()?.strip_suffix(CACHED_HOME)?).join("bin").join(name))
     };
-    home_around(&program).and_then(behind).unwrap_or(program)
+    home_around(&program).and_then(wrapped_compiler).unwrap_or(program)
 }
 
-/// In a home: a script that does nothing but start a program, whose path is quoted for a shell.
+/// Returns a shell script that only starts a program with the script's arguments. The program's
+/// path must already be quoted for the shell.
 pub fn script_for(quoted_program: &str) -> String {
     format!("#!/bin/sh\nexec {quoted_program} \"$@\"\n")
 }
 
-/// Whether a path is the root of a managed toolkit, going by its name alone.
+/// Returns whether the path is the root of a toolkit that `cudascout install` installed. Only the
+/// path is examined, not the disk.
 pub fn is_toolkit(path: &Path) -> bool {
     path.parent().is_some_and(|parent| parent.ends_with(TOOLKITS) || parent.ends_with(LOCKED))
 }
 
-fn data(system: &System) -> Result<PathBuf> {
-    base(system, "XDG_DATA_HOME", ".local/share")
+fn data_folder(system: &System) -> Result<PathBuf> {
+    base_folder(system, "XDG_DATA_HOME", ".local/share")
 }
 
-fn cache(system: &System) -> Result<PathBuf> {
-    let cache = base(system, "XDG_CACHE_HOME", ".cache")?;
-    Ok(spare_for(&cache, system).unwrap_or(cache))
+fn cache_folder(system: &System) -> Result<PathBuf> {
+    let cache = base_folder(system, "XDG_CACHE_HOME", ".cache")?;
+    Ok(writable_fallback(&cache, system).unwrap_or(cache))
 }
 
-/// If `folder` is there and cannot be written, one that can: the user's usual one, or else a temporary one.
-fn spare_for(folder: &Path, system: &System) -> Option<PathBuf> {
+/// If `folder` exists and is read-only, returns a writable replacement: the user's default data
+/// folder, or else a temporary folder.
+fn writable_fallback(folder: &Path, system: &System) -> Option<PathBuf> {
     if files::is_writable(folder) || !folder.is_dir() {
         return None;
     }
-    let usual = data(&system.clone().without_var(vars::DIR)).ok();
-    usual.filter(|usual| files::is_writable(usual)).or_else(|| temporary_folder(system))
+    let default = data_folder(&system.clone().without_var(vars::DIR)).ok();
+    default.filter(|default| files::is_writable(default)).or_else(|| temporary_folder(system))
 }
 
-/// Builds run what is in it, so it must be the user's own, and closed to others.
+/// Returns this user's data folder in `TMPDIR`, creating it if needed. Builds run programs from it,
+/// so it is refused unless the user owns it and nobody else has access.
 #[cfg(target_os = "linux")]
 fn temporary_folder(system: &System) -> Option<PathBuf> {
     use std::os::unix::fs::{DirBuilderExt, PermissionsExt};
 
-    let all = system.path_var("TMPDIR").filter(|path| path.is_absolute()).unwrap_or("/tmp".into());
+    let temp_dir =
+        system.path_var("TMPDIR").filter(|path| path.is_absolute()).unwrap_or("/tmp".into());
     // SAFETY: `geteuid` takes nothing and cannot fail.
-    let folder = all.join(format!("cudascout-data-{}", unsafe { libc::geteuid() }));
+    let folder = temp_dir.join(format!("cudascout-data-{}", unsafe { libc::geteuid() }));
     _ = std::fs::DirBuilder::new().mode(0o700).create(&folder);
     let entry = folder.symlink_metadata().ok()?;
     let is_private =
@@ -165,28 +193,33 @@ fn temporary_folder(_: &System) -> Option<PathBuf> {
     None
 }
 
-fn base(system: &System, xdg_variable: &str, below_home: &str) -> Result<PathBuf> {
-    if let Some(stated) = system.path_var(vars::DIR) {
-        let relative =
-            || Error::invalid(format!("{} ({}) is a relative path", stated.display(), vars::DIR));
-        return stated.is_absolute().then(|| stated.clone()).ok_or_else(relative);
+/// Returns `CUDASCOUT_DIR` if it is set. Otherwise returns the `cudascout` folder in
+/// `xdg_variable`, in `~/{below_home}`, or on Windows in `LOCALAPPDATA`.
+fn base_folder(system: &System, xdg_variable: &str, below_home: &str) -> Result<PathBuf> {
+    if let Some(configured) = system.path_var(vars::DIR) {
+        if !configured.is_absolute() {
+            let message = format!("{} ({}) is a relative path", configured.display(), vars::DIR);
+            return Err(Error::invalid(message));
+        }
+        return Ok(configured);
     }
     let absolute = |name| system.path_var(name).filter(|path| path.is_absolute());
-    let base = match system.host().os() {
+    let parent = match system.host().os() {
         Os::Linux => absolute(xdg_variable).or_else(|| {
-            // A Nix build has a `HOME` that does not exist, and must not come to.
+            // In a Nix build, `HOME` names a folder that does not exist and must not be created.
             let home = system.home().filter(|home| home.exists());
             Some(home.or(absolute("NIX_BUILD_TOP")).or(system.home())?.join(below_home))
         }),
         Os::Windows => absolute("LOCALAPPDATA"),
     };
-    base.map(|base| base.join("cudascout")).ok_or_else(|| {
-        Error::not_found("there is no home folder to write in")
+    parent.map(|parent| parent.join("cudascout")).ok_or_else(|| {
+        Error::not_found("cannot find the user's home folder, where cudascout keeps its files")
             .with_help(format!("set {} to a folder", vars::DIR))
     })
 }
 
-/// The home that a path names: the home itself, something in it, or a link to it.
+/// Returns the home (a generated `CUDA_HOME`) that the path refers to. The path may be the home
+/// itself, something inside it, or a symlink to it.
 pub fn home_at(path: &Path) -> Option<PathBuf> {
     let linked = || path.join(HOME_RECORD).exists().then(|| path.to_owned());
     home_around(path).map(Path::to_owned).or_else(linked)

@@ -1,48 +1,53 @@
-//! The names of cudascout's own variables, and of the common ones of other tools.
+//! The names of cudascout's own environment variables, and of common ones from other tools.
 
-/// The releases that will do.
+/// The allowed CUDA releases, such as `>=12.4,<13`.
 pub const CUDA: &str = "CUDASCOUT_CUDA";
-/// The only folders to search.
+/// A list of folders to search for CUDA, in place of all the usual places.
 pub const TOOLKIT: &str = "CUDASCOUT_TOOLKIT";
-/// The Python environment.
+/// The Python interpreter or environment whose wheels are searched.
 pub const PYTHON: &str = "CUDASCOUT_PYTHON";
-/// The components that must be there.
+/// The components that the toolkit must have, such as `cublas,nvcc`.
 pub const NEED: &str = "CUDASCOUT_NEED";
-/// The folder of the project file. Set to nothing, it says that there is no project.
+/// The folder that holds `cudascout.toml`. An empty value means that there is no project.
 pub const PROJECT: &str = "CUDASCOUT_PROJECT";
-/// The address of a copy of conda-forge.
+/// The URL of a mirror of conda-forge.
 pub const CONDA_MIRROR: &str = "CUDASCOUT_CONDA_MIRROR";
-/// Where homes, managed toolkits and the cache are.
+/// The folder for all that cudascout writes: generated `CUDA_HOME` folders, installed toolkits and
+/// the cache.
 pub const DIR: &str = "CUDASCOUT_DIR";
-/// Asks why each file is compiled.
+/// Turns on a message that says why each file is compiled and not taken from the cache.
 pub const EXPLAIN: &str = "CUDASCOUT_EXPLAIN";
 /// How much to log: `debug` or `trace`.
 pub const LOG: &str = "CUDASCOUT_LOG";
-/// The file to add the log to, in place of standard error.
+/// The file to append the log to, in place of standard error.
 pub const LOG_FILE: &str = "CUDASCOUT_LOG_FILE";
-/// Runs the plain compiler too, and fails if its result differs from the cache's.
+/// Also runs the compiler without the cache, and fails if the two results differ.
 pub const VERIFY: &str = "CUDASCOUT_VERIFY";
-/// Makes build scripts go without CUDA.
+/// Makes Cargo build scripts skip their CUDA steps, so that a crate builds without a toolkit.
 pub const SKIP: &str = "CUDASCOUT_SKIP";
-/// Set by `cudascout env`: the record of the request to replay.
+/// Set by `cudascout env`: the path of the file that records its request, so that later searches in
+/// that shell select the same toolkit.
 pub const REQUEST: &str = "CUDASCOUT_REQUEST";
 
-/// Roots or library folders, as the Rust CUDA crates take them.
+/// A list of toolkit roots or library folders. Rust's CUDA crates read it too.
 pub const CUDA_LIBRARY_PATH: &str = "CUDA_LIBRARY_PATH";
 /// The active conda environment.
 pub const CONDA_PREFIX: &str = "CONDA_PREFIX";
-/// Set by an attached Python: the record of its request, which tells its variables from those of `cudascout run`.
+/// Set at start-up by a Python environment that `cudascout attach` has changed. It is a copy of
+/// [`REQUEST`], and shows that the CUDA variables came from the attachment and not from
+/// `cudascout run`.
 pub const ATTACHED: &str = "CUDASCOUT_ATTACHED";
 /// The active virtual environment.
 pub const VIRTUAL_ENV: &str = "VIRTUAL_ENV";
 /// More folders that Python imports from.
 pub const PYTHONPATH: &str = "PYTHONPATH";
-/// Keeps Python from the user's own `site-packages`.
+/// Stops Python from using the per-user `site-packages`.
 pub const PYTHONNOUSERSITE: &str = "PYTHONNOUSERSITE";
-/// Moves the user's own `site-packages`.
+/// Changes where the per-user `site-packages` is.
 pub const PYTHONUSERBASE: &str = "PYTHONUSERBASE";
 
-/// Each names a toolkit's root, for one tool or another.
+/// The variables that various build tools read for a toolkit's root, in the order that they are
+/// searched.
 pub const ROOTS: [&str; 6] = [
     "CUDA_PATH",
     "CUDA_HOME",
@@ -52,48 +57,56 @@ pub const ROOTS: [&str; 6] = [
     "CUDA_TOOLKIT_PATH",
 ];
 
-/// Each names an nvcc.
+/// The variables that build tools read for the path of nvcc.
 pub const COMPILERS: [&str; 2] = ["NVCC", "CUDACXX"];
-/// Puts the cache and the scheduler in front of the compilers.
+/// Sends compiles through cudascout's cache and its scheduler.
 pub const CACHE: &str = "CUDASCOUT_CACHE";
-/// Set with it: the shell words that start `cudascout wrap`.
+/// Set along with [`CACHE`]: the shell-quoted command that runs `cudascout wrap`.
 pub const WRAPPER: &str = "CUDASCOUT_WRAPPER";
-/// Gives folders fixed names in what is compiled. Set to 0, it leaves even pip's folders as they are.
+/// Replaces folder paths with fixed names in compiled output, so that other checkouts can reuse
+/// cached results. With `0`, no path is replaced, not even pip's temporary folders.
 pub const PORTABLE: &str = "CUDASCOUT_PORTABLE";
-/// Set with it: the folder that gets the project's fixed name.
+/// Set along with [`PORTABLE`]: the project folder, whose path is replaced with
+/// `/cudascout/project`.
 pub const PORTABLE_ROOT: &str = "CUDASCOUT_PORTABLE_ROOT";
-/// The only GPUs to compile for.
+/// Limits compiles to these GPU architectures, whatever the build asks for.
 pub const ONLY_ARCH: &str = "CUDASCOUT_ONLY_ARCH";
-/// Set by `cudascout run`: the file to which each compile of the build adds its record.
+/// Set by `cudascout run`: the file to which each compile of the build appends a record of what it
+/// did.
 pub const JOURNAL: &str = "CUDASCOUT_JOURNAL";
-/// ccache keeps the results for each value of this apart.
+/// ccache's namespace. Results that are cached under one value are not reused under another.
 pub const CCACHE_NAMESPACE: &str = "CCACHE_NAMESPACE";
-/// Under `--only-arch`, that value has this and then the GPUs.
+/// Under `--only-arch`, this text and the list of GPUs are added to [`CCACHE_NAMESPACE`], so that
+/// ccache does not mix those results with full builds.
 pub const ONLY_ARCH_TAG: &str = "cudascout-only-";
 
-/// Forbids the use of the network: of a remote cache, and of the indexes of packages.
+/// Forbids network access, both to a remote cache and to package indexes.
 pub const OFFLINE: &str = "CUDASCOUT_OFFLINE";
-/// The URL of a shared cache. The names of all of its settings start with this one.
+/// The URL of the remote cache. The names of the remote cache's other variables all start with this
+/// name.
 pub const REMOTE: &str = "CUDASCOUT_REMOTE";
-/// Stores results there too.
+/// Uploads results to the remote cache, besides reading from it.
 pub const REMOTE_WRITE: &str = "CUDASCOUT_REMOTE_WRITE";
-/// Runs long steps on its workers.
+/// Runs the slow steps of a compile on the workers of the remote cluster.
 pub const REMOTE_EXEC: &str = "CUDASCOUT_REMOTE_EXEC";
-/// A bearer token for it.
+/// A bearer token for the remote cache.
 pub const REMOTE_TOKEN: &str = "CUDASCOUT_REMOTE_TOKEN";
-/// More headers for each request to it.
+/// Extra headers for each request to the remote cache.
 pub const REMOTE_HEADERS: &str = "CUDASCOUT_REMOTE_HEADERS";
-/// A file of certificates to trust, besides the system's.
+/// A file of CA certificates to trust for the remote cache, besides the system's.
 pub const REMOTE_CA: &str = "CUDASCOUT_REMOTE_CA";
-/// A file with the client's own certificate.
+/// A file with the TLS client certificate for the remote cache.
 pub const REMOTE_CERTIFICATE: &str = "CUDASCOUT_REMOTE_CERTIFICATE";
-/// A file with that certificate's key, unless it is in the same file.
+/// A file with the private key of [`REMOTE_CERTIFICATE`], if the key is not in the certificate's
+/// file.
 pub const REMOTE_KEY: &str = "CUDASCOUT_REMOTE_KEY";
-/// The properties that choose a kind of worker.
+/// The properties that remote workers must have, such as `OSFamily=linux,pool=large`.
 pub const REMOTE_PLATFORM: &str = "CUDASCOUT_REMOTE_PLATFORM";
-/// The seconds to wait for its first answer.
+/// The seconds to wait for the remote cache's first answer.
 pub const REMOTE_TIMEOUT: &str = "CUDASCOUT_REMOTE_TIMEOUT";
-/// Set by `cudascout run`: the folder with the socket of the build's relay to the remote cache.
+/// Set by `cudascout run`: the folder with the socket of the relay, the process through which a
+/// build's compiles reach the remote cache.
 pub const RELAY: &str = "CUDASCOUT_RELAY";
-/// Set with [`CACHE`]: the shell words that start a relay, for a compile outside `cudascout run`.
+/// Set along with [`CACHE`]: the shell-quoted command that starts a relay (the process that talks
+/// to the remote cache), for compiles outside `cudascout run`.
 pub const RELAY_COMMAND: &str = "CUDASCOUT_RELAY_COMMAND";

@@ -26,7 +26,8 @@ pub struct Version {
     widths: Widths,
 }
 
-/// Drivers are written with leading zeros, as in `535.261.03`, which change no comparison.
+/// How many digits each number is printed with, to keep the leading zeros of driver versions such
+/// as `535.261.03`. Comparisons and hashes ignore the widths.
 #[derive(Clone, Copy, Default, Eq)]
 struct Widths([u8; MAX_NUMBERS]);
 
@@ -53,17 +54,17 @@ impl Hash for Widths {
 }
 
 impl Version {
-    /// The first number.
+    /// Returns the first number: 12 for `12.4`.
     pub fn major(&self) -> u32 {
         self.numbers[0]
     }
 
-    /// The second number, if known.
+    /// Returns the second number, if it is known: 4 for `12.4`.
     pub fn minor(&self) -> Option<u32> {
         self.numbers().get(1).copied()
     }
 
-    /// All the numbers; never empty.
+    /// Returns all the numbers. There is always at least one.
     pub fn numbers(&self) -> &[u32] {
         &self.numbers[..self.len]
     }
@@ -94,38 +95,40 @@ impl fmt::Debug for Version {
     }
 }
 
-/// Making and comparing versions in the ways that a search needs.
-/// These methods serve cudascout's own crates, and are not part of the public API.
+/// Constructors, lenient parsing, and comparisons of partly known versions.
+///
+/// These methods are for cudascout's own crates, and are not part of the public API.
 #[doc(hidden)]
 impl Version {
-    /// A version of the first four of these numbers.
+    /// Creates a version from these numbers. Any after the fourth are ignored.
     pub fn new(numbers: &[u32]) -> Self {
         let len = numbers.len().clamp(1, MAX_NUMBERS);
         let numbers = std::array::from_fn(|index| numbers.get(index).copied().unwrap_or(0));
         Self { numbers, len, widths: Widths::default() }
     }
 
-    /// Reads CUDA's own encoding, in which 12040 is 12.4.
+    /// Decodes CUDA's integer form of a version, in which 12040 is 12.4.
     pub fn of_cuda_number(number: u32) -> Self {
         Self::new(&[number / 1000, number % 1000 / 10])
     }
 
-    /// Major and minor alone.
+    /// Returns only the major and the minor: `12.4` for `12.4.5.8`.
     pub fn release(&self) -> Self {
         Self::new(&self.numbers()[..self.len.min(2)])
     }
 
-    /// Whether the two could be of one release, as far as both are known.
+    /// Returns whether the majors are equal, and the minors too if both are known. `12` agrees with
+    /// `12.4.1`.
     pub fn agrees_with(&self, other: &Self) -> bool {
         self.numbers().iter().zip(other.numbers()).take(2).all(|(ours, theirs)| ours == theirs)
     }
 
-    /// Whether the two have the same numbers, as far as both go.
+    /// Returns whether the shorter version is a prefix of the longer, as `12.4` is of `12.4.1`.
     pub fn starts_like(&self, other: &Self) -> bool {
         self.numbers().iter().zip(other.numbers()).all(|(ours, theirs)| ours == theirs)
     }
 
-    /// Reads text that is dotted numbers and nothing else.
+    /// Parses text that consists only of numbers separated by dots.
     pub fn exact(text: &str) -> Option<Self> {
         let mut version = Self { len: 0, ..Self::new(&[]) };
         for digits in text.split('.') {
@@ -141,7 +144,7 @@ impl Version {
         Some(version)
     }
 
-    /// Reads the first dotted numbers in `text`, as in `cuda-12.4` or `2.26.2.post1`.
+    /// Parses the first version that appears in `text`, as in `cuda-12.4` or `2.26.2.post1`.
     pub fn within(text: &str) -> Option<Self> {
         let text = text.trim_start_matches(|c: char| !c.is_ascii_digit());
         let end = text.find(|c: char| !c.is_ascii_digit() && c != '.').unwrap_or(text.len());

@@ -11,9 +11,11 @@ use std::sync::{Arc, Mutex};
 use crate::collections::distinct;
 use crate::{Os, Platform, Result, files};
 
-/// The machine as a search sees it: variables, platforms, a sysroot, and what is loaded.
+/// The machine as a search sees it: its environment variables, the host and target platforms, an
+/// optional sysroot, and the libraries loaded in the process.
 ///
-/// It is a plain value. Build one to ask what another environment would select.
+/// A `System` is a plain value: changing it does not affect the process. Build one to find out what
+/// would be selected in another environment.
 ///
 /// ```
 /// use cudascout::System;
@@ -32,23 +34,25 @@ pub struct System {
     sysroot: Option<PathBuf>,
     loaded: Vec<PathBuf>,
     interpreter: Option<Interpreter>,
-    /// The names of the variables that this and its clones were asked for, if that is wanted.
+    /// The names of the variables that were read through this value or its clones. It is `None`
+    /// unless [`Self::recording_reads`] was called.
     reads: Option<Arc<Mutex<Vec<String>>>>,
 }
 
-/// The Python interpreter that cudascout runs in.
+/// The Python interpreter that has loaded cudascout as an extension module.
 #[derive(Clone)]
 pub struct Interpreter {
-    /// Its `sys.prefix`.
+    /// The interpreter's `sys.prefix`.
     pub prefix: PathBuf,
-    /// The installation that a virtual environment was made from, or else the prefix.
+    /// The Python installation that the virtual environment was made from. Outside a virtual
+    /// environment it equals `prefix`.
     pub base: PathBuf,
-    /// Its `sys.path`.
+    /// The interpreter's `sys.path`.
     pub path: Vec<PathBuf>,
 }
 
 impl System {
-    /// A machine of this platform, with no variables set and nothing loaded.
+    /// Creates a machine of this platform, with no environment variables and no loaded libraries.
     pub fn new(host: Platform) -> Self {
         Self {
             vars: BTreeMap::new(),
@@ -61,39 +65,41 @@ impl System {
         }
     }
 
-    /// A snapshot of this process. A set-uid process gets no variables.
+    /// Takes a snapshot of the current process. A set-uid process gets no environment variables,
+    /// since it cannot trust them.
     pub fn current() -> Result<Self> {
         Platform::current().map(Self::of_process)
     }
 
-    /// Sets a variable.
+    /// Sets an environment variable in this snapshot. The process's own environment is not changed.
     pub fn with_var(mut self, name: impl AsRef<OsStr>, value: impl Into<OsString>) -> Self {
         self.vars.insert(self.key(name.as_ref()), value.into());
         self
     }
 
-    /// Unsets a variable.
+    /// Removes an environment variable from this snapshot.
     pub fn without_var(mut self, name: impl AsRef<OsStr>) -> Self {
         self.vars.remove(&self.key(name.as_ref()));
         self
     }
 
-    /// Selects libraries for another platform. Tools still match the host.
+    /// Sets the platform to select libraries for, as in a cross build. Tools must still run on the
+    /// host.
     pub fn with_target(self, target: Platform) -> Self {
         Self { target: Some(target), ..self }
     }
 
-    /// Looks for well-known folders and `/etc` below `sysroot`.
+    /// Makes searches look for well-known folders and `/etc` below `sysroot` instead of `/`.
     pub fn with_sysroot(self, sysroot: impl AsRef<Path>) -> Self {
         Self { sysroot: Some(files::absolute(sysroot.as_ref())), ..self }
     }
 
-    /// The platform that tools must run on.
+    /// Returns the platform that tools must run on.
     pub fn host(&self) -> Platform {
         self.host
     }
 
-    /// The platform that libraries must be built for.
+    /// Returns the platform that libraries must be built for.
     pub fn target(&self) -> Platform {
         self.target.unwrap_or(self.host)
     }
@@ -105,6 +111,7 @@ impl System {
         self.vars.get(&self.key(name.as_ref())).map(OsString::as_os_str)
     }
 
+    /// Normalises a variable's name. On Windows, names are case-insensitive.
     fn key(&self, name: &OsStr) -> OsString {
         match self.host.os() {
             Os::Linux => name.to_owned(),
@@ -115,7 +122,8 @@ impl System {
 
 impl std::fmt::Debug for System {
     fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        // Variables hold secrets, which do not belong in a log.
+        // Environment variables are left out, since they may hold secrets that must not reach a
+        // log.
         f.debug_struct("System")
             .field("host", &self.host)
             .field("target", &self.target)
@@ -124,11 +132,12 @@ impl std::fmt::Debug for System {
     }
 }
 
-/// What a [`System`] knows of the process that it was taken in.
-/// These methods serve cudascout's own crates, and are not part of the public API.
+/// Access to the process state in a snapshot, and tracking of which variables are read.
+///
+/// These methods are for cudascout's own crates, and are not part of the public API.
 #[doc(hidden)]
 impl System {
-    /// A snapshot of this process, which is taken to run on `host`.
+    /// Takes a snapshot of the current process, with `host` as its platform.
     pub fn of_process(host: Platform) -> Self {
         let system = Self { loaded: process::loaded_modules(), ..Self::new(host) };
         #[expect(clippy::disallowed_methods, reason = "this is the one door to the environment")]
@@ -136,23 +145,26 @@ impl System {
         vars.fold(system, |system, (name, value)| system.with_var(name, value))
     }
 
-    /// Whether libraries are selected for another platform than the host.
+    /// Returns whether the target platform differs from the host.
     pub fn is_cross(&self) -> bool {
         self.target() != self.host
     }
 
-    /// From here on, notes which variables are read. That gives a build script its `rerun-if`s.
+    /// Starts recording which environment variables are read, so that a build script can print
+    /// `rerun-if-env-changed` for each.
     pub fn recording_reads(self) -> Self {
         Self { reads: Some(Arc::default()), ..self }
     }
 
-    /// The variables that were read since [`Self::recording_reads`].
+    /// Returns the names of the variables that were read since [`Self::recording_reads`] was
+    /// called.
     pub fn reads(&self) -> Vec<String> {
         let reads = self.reads.as_ref().and_then(|reads| Some(reads.lock().ok()?.clone()));
         distinct(reads.unwrap_or_default())
     }
 
-    /// The same machine with only these variables. A `*` stands for any end of a name.
+    /// Returns a copy that has only the environment variables in `names`. A name that ends in `*`
+    /// matches every variable with that prefix.
     pub fn keeping<'a>(&self, names: impl Iterator<Item = &'a str>) -> Self {
         let names: Vec<_> =
             names.map(|name| self.key(name.as_ref()).into_encoded_bytes()).collect();
@@ -166,22 +178,23 @@ impl System {
         kept
     }
 
-    /// Says which Python interpreter this process is, if any.
+    /// Sets the Python interpreter that cudascout is running in, if any.
     pub fn with_interpreter(self, interpreter: Option<Interpreter>) -> Self {
         Self { interpreter, ..self }
     }
 
-    /// The Python interpreter that this process is.
+    /// Returns the Python interpreter that cudascout is running in, if any.
     pub fn interpreter(&self) -> Option<&Interpreter> {
         self.interpreter.as_ref()
     }
 
-    /// Sets the target, unless one is set.
+    /// Sets the target platform, unless one is already set.
     pub fn with_default_target(self, target: Platform) -> Self {
         Self { target: self.target.or(Some(target)), ..self }
     }
 
-    /// The shared libraries in the process when the snapshot was taken.
+    /// Returns the shared libraries that the process had loaded when the snapshot was taken. For a
+    /// cross build the list is empty.
     pub fn loaded(&self) -> &[PathBuf] {
         if self.is_cross() { &[] } else { &self.loaded }
     }

@@ -8,13 +8,14 @@ mod imp {
     use std::os::unix::ffi::OsStrExt;
     use std::path::PathBuf;
 
-    /// Whether the process was started set-uid or with capabilities, by someone it cannot trust.
+    /// Returns whether the process runs set-uid or with added capabilities, and so cannot trust the
+    /// user who started it.
     pub fn is_privileged() -> bool {
         // SAFETY: `getauxval` takes any key, and only reads what the kernel gave the process.
         unsafe { libc::getauxval(libc::AT_SECURE) != 0 }
     }
 
-    /// The shared libraries in the process, in load order.
+    /// Returns the paths of the shared libraries in the process, in load order.
     pub fn loaded_modules() -> Vec<PathBuf> {
         unsafe extern "C" fn collect(
             module: *mut libc::dl_phdr_info,
@@ -54,12 +55,12 @@ mod imp {
 
     const LONGEST_PATH: u32 = 32_768;
 
-    /// Only Linux has set-uid programs.
+    /// Returns `false`, since Windows has no set-uid programs.
     pub fn is_privileged() -> bool {
         false
     }
 
-    /// The DLLs in the process, in load order.
+    /// Returns the paths of the DLLs in the process, in load order.
     pub fn loaded_modules() -> Vec<PathBuf> {
         let mut handles: Vec<Handle> = Vec::new();
         loop {
@@ -85,12 +86,12 @@ mod imp {
 
 #[cfg(not(any(target_os = "linux", windows)))]
 mod imp {
-    /// Only Linux has set-uid programs.
+    /// Returns `false`: the check for set-uid programs is implemented only for Linux.
     pub fn is_privileged() -> bool {
         false
     }
 
-    /// CUDA does not run here, so none matter.
+    /// Returns no libraries, since CUDA does not run on this operating system.
     pub fn loaded_modules() -> Vec<std::path::PathBuf> {
         Vec::new()
     }

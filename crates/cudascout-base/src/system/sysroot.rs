@@ -1,4 +1,4 @@
-//! A folder that stands for the root of another machine.
+//! Paths under a sysroot: a folder that holds another machine's root file system.
 
 use std::path::{Component, Path, PathBuf};
 use std::{fs, io};
@@ -6,19 +6,21 @@ use std::{fs, io};
 use super::System;
 use crate::files;
 
-/// Linux gives up after as many.
+/// The most symlinks that are followed in one path. Linux has the same limit.
 const MAX_LINKS: usize = 40;
 
-/// Paths on a [`System`] that may have a sysroot.
-/// These methods serve cudascout's own crates, and are not part of the public API.
+/// Path resolution that takes the sysroot into account.
+///
+/// These methods are for cudascout's own crates, and are not part of the public API.
 #[doc(hidden)]
 impl System {
-    /// The folder that stands for `/`.
+    /// Returns the folder that is searched in place of `/`, if one is set.
     pub fn sysroot(&self) -> Option<&Path> {
         self.sysroot.as_deref()
     }
 
-    /// A well-known absolute path, moved below the sysroot if there is one.
+    /// Moves an absolute path below the sysroot, so `/etc` becomes `<sysroot>/etc`. The path is
+    /// unchanged if there is no sysroot or it is already inside.
     pub fn rooted(&self, path: impl AsRef<Path>) -> PathBuf {
         let path = path.as_ref();
         match &self.sysroot {
@@ -30,7 +32,8 @@ impl System {
         }
     }
 
-    /// The path with its links followed. Below the sysroot, absolute links stay below it.
+    /// Returns the path with its symlinks resolved. Inside the sysroot, an absolute symlink is
+    /// resolved against the sysroot and not against `/`.
     pub fn real_path(&self, path: &Path) -> io::Result<PathBuf> {
         match &self.sysroot {
             Some(sysroot) if path.starts_with(sysroot) => {
@@ -40,7 +43,9 @@ impl System {
         }
     }
 
-    /// The path as it is, unless only [`Self::real_path`] can follow its links.
+    /// Returns a path by which the operating system can open the file. That is `path` itself,
+    /// unless it goes through an absolute symlink in the sysroot, which only [`Self::real_path`]
+    /// resolves correctly.
     pub fn reachable(&self, path: PathBuf) -> PathBuf {
         match self.sysroot.as_ref().map(|_| self.real_path(&path)) {
             Some(Ok(real)) if files::real(&path).ok().as_ref() != Some(&real) => real,
@@ -60,13 +65,14 @@ impl System {
             else {
                 break;
             };
-            let mut followed = match target.has_root() {
-                // A link that leads to nothing in the sysroot may well mean the host's file.
-                true if self.rooted(&target).symlink_metadata().is_err() && target.exists() => {
-                    target
-                }
-                true => self.rooted(target),
-                false => link.with_file_name(target),
+            let mut followed = if !target.has_root() {
+                link.with_file_name(target)
+            } else if self.rooted(&target).symlink_metadata().is_err() && target.exists() {
+                // If the target exists on the host but not in the sysroot, the symlink probably
+                // means the host's file.
+                target
+            } else {
+                self.rooted(target)
             };
             followed.extend(path.strip_prefix(link).into_iter().flatten());
             path = followed;

@@ -5,21 +5,21 @@ use crate::platform::Platform;
 /// Why a file cannot be used.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Defect {
-    /// Opening or reading it failed, in the system's words.
+    /// Opening or reading the file failed, with this message from the operating system.
     Unreadable(String),
-    /// It has no bytes.
+    /// The file is empty.
     Empty,
-    /// It is neither ELF, PE nor an archive.
+    /// The file is not an ELF file, a PE file or a static library.
     NotBinary,
-    /// Its headers name bytes past its end.
+    /// The file's headers refer to bytes past its end.
     Truncated,
-    /// Its headers make no sense, in this way.
+    /// The file's headers are invalid. The string says how.
     Damaged(String),
-    /// Built for this platform, or for one that CUDA does not run on.
+    /// The file is built for the wrong platform. `None` is a platform that CUDA does not run on.
     Foreign(Option<Platform>),
-    /// It only stands in for a library at link time.
+    /// The file is a stub library, which can be linked against but does not work at run time.
     Stub,
-    /// It is a tool that nobody may run.
+    /// The file is a program without execute permission.
     NotExecutable,
 }
 

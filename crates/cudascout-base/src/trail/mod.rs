@@ -1,3 +1,5 @@
+//! The *trail* of a search: the list of places that it tried, which `--explain` and errors show.
+
 mod defect;
 mod reason;
 mod source;
@@ -16,17 +18,18 @@ pub use self::source::Source;
 pub use self::via::Via;
 use crate::Version;
 
-/// Each place that a search tried, in order, and why it was taken or passed over.
+/// The log of a search: each place that it tried, in order, and why the place was used or skipped.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Trail(Vec<Step>);
 
 impl Trail {
-    /// The steps, in the order they were taken.
+    /// Returns the steps in the order in which the search took them.
     pub fn steps(&self) -> &[Step] {
         &self.0
     }
 
-    /// The steps that point to a mistake in the user's set-up, such as a stale variable.
+    /// Returns the steps that point to a mistake in the user's set-up, such as a variable that
+    /// names a deleted folder.
     pub fn warnings(&self) -> impl Iterator<Item = &Step> {
         self.0.iter().filter(|step| step.verdict == Verdict::Warning)
     }
@@ -41,23 +44,24 @@ impl<'a> IntoIterator for &'a Trail {
     }
 }
 
-/// What a search made of one place.
+/// The outcome of trying one place during a search.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub enum Verdict {
-    /// This installation anchors the toolkit.
+    /// This installation was chosen as the toolkit's anchor: it fixes the CUDA major version, and
+    /// is the first choice for each file.
     Selected,
-    /// This file is the answer.
+    /// This is the file that was asked for.
     Found,
-    /// This file is the answer, and comes from outside the anchor.
+    /// This is the file that was asked for, taken from an installation other than the selected one.
     Borrowed,
-    /// Something was here, but it does not serve.
+    /// CUDA files were found here, but they are unusable or do not satisfy the request.
     Skipped,
-    /// Nothing was here.
+    /// Nothing was found here.
     Empty,
-    /// A mistake in the set-up, which the search went around.
+    /// The user's set-up has a mistake, which the search worked around.
     Warning,
-    /// Worth knowing, though it changed nothing.
+    /// Information that did not affect the result.
     Note,
 }
 
@@ -75,17 +79,18 @@ impl fmt::Display for Verdict {
     }
 }
 
-/// One entry of a [`Trail`].
+/// One entry of a [`Trail`]: a place that the search tried, and the outcome.
 #[derive(Clone, Debug, Eq)]
 pub struct Step {
     verdict: Verdict,
     source: Source,
-    /// Not a `PathBuf`, which is slow to compare with each step of a long trail.
+    /// An `OsString` compares faster than a `PathBuf`, and each new step is compared with every
+    /// earlier one to drop duplicates.
     path: Option<OsString>,
     cuda: Option<Version>,
     cause: Reason,
-    /// The cause in words, once somebody has asked for them.
-    words: OnceLock<String>,
+    /// `cause` as text, formatted on the first call of [`Step::reason`].
+    reason_text: OnceLock<String>,
 }
 
 impl PartialEq for Step {
@@ -96,29 +101,29 @@ impl PartialEq for Step {
 }
 
 impl Step {
-    /// What the search made of the place.
+    /// Returns the outcome of trying this place.
     pub fn verdict(&self) -> Verdict {
         self.verdict
     }
 
-    /// The source that led there.
+    /// Returns how the search learned of this place.
     pub fn source(&self) -> Source {
         self.source
     }
 
-    /// The file or folder, unless the source had none to offer.
+    /// Returns the file or folder that was tried, or `None` if the step is not about any path.
     pub fn path(&self) -> Option<&Path> {
         self.path.as_deref().map(Path::new)
     }
 
-    /// The CUDA release seen there.
+    /// Returns the CUDA release that was found at this place, if it is known.
     pub fn cuda(&self) -> Option<Version> {
         self.cuda
     }
 
-    /// Why, in words.
+    /// Returns the reason for the verdict, as text for the user.
     pub fn reason(&self) -> &str {
-        self.words.get_or_init(|| self.cause.to_string())
+        self.reason_text.get_or_init(|| self.cause.to_string())
     }
 }
 
@@ -134,21 +139,23 @@ impl fmt::Display for Step {
     }
 }
 
-/// Adding to a [`Trail`].
-/// These methods serve cudascout's own crates, and are not part of the public API.
+/// Methods that add steps to a trail.
+///
+/// These methods are for cudascout's own crates, and are not part of the public API.
 #[doc(hidden)]
 impl Trail {
-    /// Adds a step, unless the trail tells of it already.
+    /// Adds a step and logs it, unless the trail already has an equal step.
     pub fn push(&mut self, step: Step) {
         if !self.0.contains(&step) {
-            // Making a home looks for hundreds of files that few toolkits have.
+            // Empty places get the lower log level, since generating a `CUDA_HOME` looks for
+            // hundreds of files that few toolkits have.
             let level = if step.verdict == Verdict::Empty { Level::Trace } else { Level::Debug };
             log::log!(level, "search: {step}");
             self.0.push(step);
         }
     }
 
-    /// Adds each step of another trail.
+    /// Adds the steps of `other` that this trail does not have yet.
     pub fn append(&mut self, other: &Trail) {
         for step in &other.0 {
             if !self.0.contains(step) {
@@ -158,26 +165,27 @@ impl Trail {
     }
 }
 
-/// Making a [`Step`], and reading its cause.
-/// These methods serve cudascout's own crates, and are not part of the public API.
+/// Builder methods for a step, and access to its reason as a value.
+///
+/// These methods are for cudascout's own crates, and are not part of the public API.
 #[doc(hidden)]
 impl Step {
-    /// A step with no path and no release yet.
+    /// Creates a step with no path and no CUDA release.
     pub fn new(verdict: Verdict, source: Source, cause: Reason) -> Self {
-        Self { verdict, source, path: None, cuda: None, cause, words: OnceLock::new() }
+        Self { verdict, source, path: None, cuda: None, cause, reason_text: OnceLock::new() }
     }
 
-    /// Says which file or folder it is about.
+    /// Sets the file or folder that the step is about.
     pub fn at(self, path: impl Into<PathBuf>) -> Self {
         Self { path: Some(path.into().into()), ..self }
     }
 
-    /// Says which CUDA release was seen there.
+    /// Sets the CUDA release that was found at the step's path.
     pub fn of_cuda(self, cuda: Option<Version>) -> Self {
         Self { cuda, ..self }
     }
 
-    /// What [`Step::reason`] puts into words.
+    /// Returns the reason for the verdict as a value. [`Step::reason`] returns it as text.
     pub fn cause(&self) -> &Reason {
         &self.cause
     }

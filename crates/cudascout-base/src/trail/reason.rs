@@ -1,5 +1,7 @@
-//! Why a search took a place or passed over it. Parts and groups are held as text, since this crate
-//! cannot see the catalog.
+//! Why a search used a place or skipped it.
+//!
+//! Parts (such as `cublas`) and groups of parts are held as strings, since this crate cannot depend
+//! on the catalog that defines them.
 
 #![allow(missing_docs, reason = "`Display`, just below each enum, says what a variant means")]
 
@@ -8,10 +10,10 @@ use std::{fmt, io};
 use super::{Defect, Via};
 use crate::{Platform, Requirement, Version, files};
 
-/// Why a step of a trail has its verdict.
+/// Why a search used or skipped a place. The `Display` implementation has each variant's meaning.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Reason {
-    // What a source has to say.
+    // What a search source (the variables, conda, `PATH`, and so on) reports.
     NoRootVariable,
     NoPython,
     NoWheels,
@@ -28,7 +30,7 @@ pub enum Reason {
     PatchNotCompared(Version),
     ProjectPythonAbsent,
 
-    // Why an installation is the anchor, or is not.
+    // Why an installation was or was not chosen as the anchor, which fixes the CUDA major.
     OwnsLoaded { library: String },
     FirstThatFits(Option<Via>),
     FirstAddOn,
@@ -42,7 +44,7 @@ pub enum Reason {
     NotLocked,
     UnmetNeed { part: String },
 
-    // Why a part comes from an installation, or does not.
+    // Why a library, header or tool was or was not taken from an installation.
     Has { part: String, via: Option<Via> },
     Lacks { part: String },
     OtherMajor,
@@ -60,25 +62,27 @@ impl fmt::Display for Reason {
         let by =
             |via: &Option<Via>| via.iter().map(|via| format!(", by {via}")).collect::<String>();
         match self {
-            Self::NoRootVariable => f.write_str("CUDA_PATH, CUDA_HOME and the like are not set"),
+            Self::NoRootVariable => {
+                f.write_str("CUDA_PATH, CUDA_HOME and similar variables are not set")
+            }
             Self::NoPython => f.write_str("no Python environment is active, and none is on PATH"),
             Self::NoWheels => f.write_str("has none of NVIDIA's wheels"),
             Self::NoConda => f.write_str("no conda environment is active"),
             Self::NoNixInput => f.write_str("no input of this Nix build or shell is CUDA's"),
             Self::NoNvccOnPath => f.write_str("no nvcc is on PATH"),
             Self::NoLibraryInReach => {
-                f.write_str("no CUDA library is within the system loader's reach")
+                f.write_str("no CUDA library is on the system loader's search path")
             }
-            Self::NoWellKnownFolder => f.write_str("no well-known folder exists"),
+            Self::NoWellKnownFolder => f.write_str("none of CUDA's usual install folders exists"),
             Self::NoDriver => {
-                f.write_str("no driver is within the loader's reach, or in a known folder")
+                f.write_str("no driver is on the loader's search path or in the usual folders")
             }
             Self::NothingUsable => f.write_str("holds no usable CUDA"),
             Self::BadVariable { name, problem } => write!(f, "{name} is passed over: it {problem}"),
             Self::Defect(defect) => defect.fmt(f),
             Self::Replay => f.write_str(
-                "a home is in the environment, so the variables are read as they were when it was \
-                 made; to search afresh, leave the shell that has it",
+                "this shell uses a CUDA home that cudascout made, so the search uses the variables \
+                 as they were then; to search afresh, leave this shell",
             ),
 
             Self::PatchNotCompared(version) => write!(
@@ -88,15 +92,19 @@ impl fmt::Display for Reason {
             ),
             Self::ProjectPythonAbsent => f.write_str("the project's `python` does not exist"),
             Self::NotLocked => f.write_str("is not the project's locked toolkit"),
-            Self::OwnsLoaded { library } => write!(f, "it owns {library}, which is already loaded"),
-            Self::FirstThatFits(via) => write!(f, "the first that fits{}", by(via)),
-            Self::FirstAddOn => {
-                f.write_str("no runtime, nvcc or NVRTC fits, so this is the first of the rest")
+            Self::OwnsLoaded { library } => {
+                write!(f, "contains {library}, which this process has already loaded")
             }
+            Self::FirstThatFits(via) => {
+                write!(f, "the first installation that matches the request{}", by(via))
+            }
+            Self::FirstAddOn => f.write_str(
+                "the first match, since no matching installation has cudart, nvcc or NVRTC",
+            ),
             Self::FirstWithoutCompiler => {
-                f.write_str("the first that fits, since none can get an nvcc")
+                f.write_str("the first match, since no matching installation has an nvcc")
             }
-            Self::LastResort => f.write_str("no other installation fits"),
+            Self::LastResort => f.write_str("no other installation matches the request"),
             Self::UnknownRelease(wanted) => {
                 write!(f, "its release cannot be read, so it may not be CUDA {wanted}")
             }
@@ -105,8 +113,12 @@ impl fmt::Display for Reason {
                 write!(f, "is not CUDA {major}, which the Python package {package} needs")
             }
             Self::NoLibrariesFor(target) => write!(f, "has no libraries for {target}"),
-            Self::NoCompiler => f.write_str("cannot get an nvcc"),
-            Self::UnmetNeed { part } => write!(f, "has no {part}, and can borrow none"),
+            Self::NoCompiler => {
+                f.write_str("has no nvcc, and no other installation can supply a compatible one")
+            }
+            Self::UnmetNeed { part } => {
+                write!(f, "has no {part}, and no other installation has a compatible copy")
+            }
 
             Self::Has { part, via } => write!(f, "{part}{}", by(via)),
             Self::Lacks { part } => write!(f, "has no {part}"),

@@ -1,14 +1,15 @@
 use std::fmt;
 
-/// A way of learning where CUDA might be.
+/// How a search found a CUDA installation: through a variable, a Python environment, and so on.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 #[non_exhaustive]
 pub enum Source {
     /// A library that is already in the process.
     Loaded,
-    /// The request's pin.
+    /// A folder that `--toolkit`, `CUDASCOUT_TOOLKIT` or the request names as the only place to
+    /// search.
     Pinned,
-    /// A variable such as `CUDA_PATH`.
+    /// An environment variable such as `CUDA_PATH`.
     Variable,
     /// The wheels of the Python environment.
     Wheels,
@@ -18,16 +19,16 @@ pub enum Source {
     Nix,
     /// The `nvcc` on `PATH`.
     Path,
-    /// What the system loader would find.
+    /// A library that the system's dynamic loader would find.
     Loader,
-    /// A toolkit that `cudascout install` put in place.
+    /// A toolkit that `cudascout install` installed.
     Managed,
-    /// A well-known folder.
+    /// A well-known folder, such as `/usr/local/cuda`.
     System,
 }
 
 impl Source {
-    /// The source's name in JSON.
+    /// Returns the source's name in JSON output, such as `wheels`.
     pub fn as_str(self) -> &'static str {
         match self {
             Self::Loaded => "loaded",

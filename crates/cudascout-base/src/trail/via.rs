@@ -3,20 +3,20 @@ use std::path::PathBuf;
 
 use super::Source;
 
-/// The setting or file that led to a place.
+/// The setting or file through which a search found a folder or a library.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Via {
-    /// Nothing did: the caller named it.
+    /// The caller named the path directly.
     Caller,
-    /// A variable, such as `CUDA_PATH`.
+    /// An environment variable, such as `CUDA_PATH`.
     Variable(&'static str),
-    /// An option, such as `--toolkit`.
+    /// A command-line option, such as `--toolkit`.
     Flag(&'static str),
-    /// A well-known folder, an interpreter, or a loaded library.
+    /// The path of a well-known folder, a Python interpreter, or a loaded library.
     Path(PathBuf),
     /// The running interpreter's `sys.path`.
     SysPath,
-    /// The selected toolkit, which has the file from this source.
+    /// The selected toolkit, which found the file through this source.
     Toolkit(Source),
     /// `LD_PRELOAD`, or `/etc/ld.so.preload`.
     Preload,
@@ -26,17 +26,17 @@ pub enum Via {
     Runpath(String),
     /// `/etc/ld.so.cache`.
     LdCache,
-    /// The folders that glibc tries last.
+    /// The default library folders, such as `/usr/lib`, which glibc searches last.
     DefaultFolders,
-    /// Windows' own folder of DLLs.
+    /// Windows' `System32` folder.
     System32,
     /// The folder of the program with this name, which Windows tries first.
     FolderOf(String),
-    /// The library is asked for by a path, and not by a name.
+    /// The library is requested by its path and not by name, so no search takes place.
     ItsPath,
-    /// No search path: only the code of a Python package can load it.
+    /// The library is on no search path, so only a Python package's own code can load it.
     Package,
-    /// Importing this Python package has loaded it already.
+    /// Importing this Python package has already loaded the library.
     Import(&'static str),
 }
 
@@ -56,7 +56,7 @@ impl fmt::Display for Via {
             Self::System32 => f.write_str("System32"),
             Self::FolderOf(file) => write!(f, "the folder of {file}"),
             Self::ItsPath => f.write_str("its path"),
-            Self::Package => f.write_str("its package, if that loads it first"),
+            Self::Package => f.write_str("its Python package, if that package loads it first"),
             Self::Import(package) => write!(f, "`import {package}`"),
         }
     }
