@@ -1,4 +1,5 @@
-//! What NVIDIA ships and what runs where, as data. Nothing here reads the disk.
+//! Tables of the components that NVIDIA ships, and of which CUDA releases, GPUs and drivers work
+//! together. Nothing here reads the disk.
 //!
 //! This crate is internal to cudascout: its API may change in any release.
 

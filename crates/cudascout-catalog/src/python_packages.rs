@@ -1,41 +1,50 @@
-//! What the files of popular Python packages cannot show. Any other package is judged without this.
+//! Facts about popular Python packages that cannot be read from their installed files. Packages
+//! that are not listed here are checked from their files alone.
 
 use crate::components::{Entry, Kind, entry};
 
-/// One package. In its names, `{}` stands for a CUDA major.
+/// What is known about one Python package. In package names, `{}` stands for a CUDA major, as in
+/// `cupy-cuda{}x`.
 pub struct PythonPackage {
     name: &'static str,
-    /// Its extras that it cannot use a GPU without, unless the machine has the same parts.
+    /// The package's pip extras that install its CUDA libraries. It cannot use a GPU without them,
+    /// unless the machine has those libraries elsewhere.
     pub extras: &'static [&'static str],
     parts: &'static [(Kind, &'static str)],
-    /// Its own programs that it runs to compile, from `site-packages`.
+    /// The bundled programs that the package runs to compile kernels, as paths relative to
+    /// `site-packages`.
     pub tools: &'static [&'static str],
-    /// Whether it finds NVIDIA's wheels where the loader does not.
+    /// Whether the package finds the libraries in NVIDIA's wheels when the system loader would not.
     pub reach: Reach,
-    /// The variable that picks among its builds, with a value such as `128`.
+    /// The environment variable that picks one of the package's CUDA builds, with a value such as
+    /// `128`.
     pub build_variable: Option<&'static str>,
-    /// For a CUDA major, what to install to get its build.
+    /// For each CUDA major, the pip requirement that installs the package's build for it.
     builds: &'static [(u32, &'static str)],
-    /// Whether those bring cuDNN, whose newest versions have dropped old GPUs.
+    /// Whether installing the package's CUDA build also installs cuDNN, whose newest versions have
+    /// dropped old GPUs.
     pub brings_cudnn: bool,
-    /// Another package that must go when it is replaced.
+    /// A second package that belongs to the same build, and must be removed when this one is
+    /// replaced.
     twin: Option<&'static str>,
-    /// The package that people install by mistake, which without this one runs on the CPU.
+    /// The CPU-only package that people install by mistake in place of this one, such as
+    /// `onnxruntime`.
     cpu_package: Option<&'static str>,
-    /// Whether the two have the same files, so that only one can be installed.
+    /// Whether this package and its CPU-only counterpart install the same files, so that only one
+    /// of them can be installed.
     pub replaces_cpu_package: bool,
 }
 
-/// Whether a package's own code finds NVIDIA's wheels.
+/// Whether a Python package's own code finds the libraries in NVIDIA's wheels.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Reach {
-    /// It does.
+    /// The package finds the wheels by itself.
     Finds,
-    /// It does once the user has made this call.
+    /// The package finds the wheels once the user has called this Python function.
     FindsAfter(&'static str),
-    /// It leaves that to the loader.
+    /// The package relies on the system loader to find the libraries.
     Never,
-    /// It may.
+    /// The package may or may not find the wheels, depending on its version, for example.
     Unknown,
 }
 
@@ -53,7 +62,7 @@ const PLAIN: PythonPackage = PythonPackage {
     replaces_cpu_package: false,
 };
 
-/// XLA links libdevice into its kernels, and has ptxas assemble them.
+/// What XLA needs at run time: it links libdevice into its kernels, and has ptxas assemble them.
 const XLA: &[(Kind, &str)] = &[(Kind::Tool, "ptxas"), (Kind::Bitcode, "device")];
 
 static PYTHON_PACKAGES: &[PythonPackage] = &[
@@ -62,9 +71,10 @@ static PYTHON_PACKAGES: &[PythonPackage] = &[
     PythonPackage {
         name: "cupy-cuda{}x",
         extras: &["ctk"],
-        // Its kernels include `cuda_fp16.h`, which includes the runtime's headers.
+        // CuPy's kernels include `cuda_fp16.h`, which includes the runtime's headers.
         parts: &[(Kind::Lib, "nvrtc"), (Kind::Header, "cudart")],
-        // Before 14 it does not find the wheels. From 14 on it requires cuda-pathfinder, which does.
+        // CuPy before version 14 does not find the wheels. Later versions require cuda-pathfinder,
+        // which does.
         reach: Reach::Unknown,
         builds: &[(12, "cupy-cuda12x[ctk]"), (13, "cupy-cuda13x[ctk]")],
         ..PLAIN
@@ -104,34 +114,37 @@ static PYTHON_PACKAGES: &[PythonPackage] = &[
     PythonPackage { name: "triton", tools: &["triton/backends/nvidia/bin/ptxas"], ..PLAIN },
 ];
 
-/// The entry of a package, by its name as pip writes it.
+/// Looks up a package by its name as pip prints it, such as `cupy-cuda12x`.
 pub fn python_package(name: &str) -> Option<&'static PythonPackage> {
     PYTHON_PACKAGES.iter().find(|known| known.name == name || known.major_in(name).is_some())
 }
 
-/// The entry of the package that makes a CPU-only one use a GPU.
+/// Returns the package that adds GPU support to a CPU-only package: `onnxruntime-gpu` for
+/// `onnxruntime`.
 pub fn gpu_package_for(cpu_package: &str) -> Option<&'static PythonPackage> {
     PYTHON_PACKAGES.iter().find(|known| known.cpu_package == Some(cpu_package))
 }
 
 impl PythonPackage {
-    /// The CUDA major in a name of this package, as in `cupy-cuda12x`.
+    /// Returns the CUDA major in a name of this package: 12 for `cupy-cuda12x`.
     pub fn major_in(&self, name: &str) -> Option<u32> {
         let (start, end) = self.name.split_once("{}")?;
         name.strip_prefix(start)?.strip_suffix(end)?.parse().ok()
     }
 
-    /// What it needs while it runs, which no file of it names.
+    /// Returns the CUDA parts that the package needs at run time, though none of its files links to
+    /// them.
     pub fn parts(&self) -> impl Iterator<Item = Entry> {
         self.parts.iter().map(|(kind, name)| entry(*kind, name))
     }
 
-    /// The requirement that installs its build for a CUDA major.
+    /// Returns the pip requirement that installs the package's build for a CUDA major.
     pub fn build_for(&self, major: u32) -> Option<&'static str> {
         self.builds.iter().find(|(known, _)| *known == major).map(|(_, build)| *build)
     }
 
-    /// The package that belongs to its build for a CUDA major.
+    /// Returns the second package of this package's build for a CUDA major, such as
+    /// `jax-cuda12-pjrt` for JAX's plugin.
     pub fn twin_for(&self, major: u32) -> Option<String> {
         self.twin.map(|twin| twin.replace("{}", &major.to_string()))
     }

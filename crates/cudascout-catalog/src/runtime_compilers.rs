@@ -1,51 +1,57 @@
-//! The Python packages that compile while they run, and what their first compile needs. Each row is from the
-//! package's source. CuPy and Numba compile in their own process, so theirs are `parts` in `python_packages.rs`.
+//! The Python packages that start a compiler at run time, and what their first compile needs. Each
+//! entry is based on the package's source code.
+//!
+//! CuPy and Numba compile inside their own process, so their needs are listed as `parts` in
+//! `python_packages.rs`.
 
-/// One thing that a compile needs, with the places where the package looks for it.
+/// Something that a package's run-time compile needs, with the places where the package looks for
+/// it.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum CompileNeed {
-    /// The program that a variable names, or else the first of these on `PATH`.
+    /// A host compiler: the program that `variable` names, or else the first of `names` on `PATH`.
     Compiler {
-        /// Such as `CC`.
+        /// The environment variable that names the compiler, such as `CC`.
         variable: &'static str,
-        /// Such as `gcc`.
+        /// The program names to look for on `PATH`, such as `gcc`.
         names: &'static [&'static str],
     },
     /// `ninja` on `PATH`.
     Ninja,
     /// The interpreter's `Python.h`.
     PythonHeader,
-    /// The driver's library, where Triton looks for it.
+    /// The driver's `libcuda`, in one of the places where Triton looks for it.
     TritonDriver,
-    /// `bin/nvcc` in the CUDA home. That is `CUDA_HOME`, or `CUDA_PATH`, or the folder above the first nvcc on
-    /// `PATH`, or `/usr/local/cuda`.
+    /// `bin/nvcc` in the toolkit root. The root is `CUDA_HOME`, or else `CUDA_PATH`, or else the
+    /// folder above the `bin` of the first nvcc on `PATH`, or else `/usr/local/cuda`.
     Nvcc {
-        /// The variable that names another nvcc.
+        /// The environment variable that overrides the path of nvcc.
         variable: Option<&'static str>,
-        /// The oldest release that will do.
+        /// The oldest CUDA release that the package accepts.
         oldest: [u32; 2],
     },
-    /// A program in the home's `bin`, which only those versions run whose libraries name it.
+    /// A program in the toolkit root's `bin`. Only some versions of the package run it: those whose
+    /// libraries contain the program's name.
     Tool(&'static str),
-    /// A header in the home's `include`.
+    /// A header in the toolkit root's `include`.
     Header {
-        /// Such as `cublas_v2.h`.
+        /// The header's file name, such as `cublas_v2.h`.
         file: &'static str,
-        /// The component that has it.
+        /// The CUDA component that provides the header.
         component: &'static str,
     },
-    /// A library that it links with `-l`, from these folders of the home or from the linker's own.
+    /// A library that the package links with `-l`, and the folders of the toolkit root where it
+    /// looks besides the linker's default folders.
     Link(&'static str, &'static [&'static str]),
 }
 
-/// A package that compiles while it runs.
+/// A Python package that starts a compiler at run time.
 pub struct RuntimeCompiler {
     names: &'static [&'static str],
-    /// What its first compile needs.
+    /// What the package's first compile needs.
     pub needs: &'static [CompileNeed],
-    /// Whether it can use the GPU at all without compiling.
+    /// Whether the package can use the GPU at all without compiling.
     pub is_optional: bool,
-    /// The package that holds its kernels ready-built.
+    /// The package that provides the same kernels precompiled, if there is one.
     pub prebuilt: Option<&'static str>,
 }
 
@@ -55,7 +61,8 @@ const CXX: CompileNeed = Compiler { variable: "CXX", names: &["c++"] };
 const RUNTIME_HEADER: CompileNeed = Header { file: "cuda_runtime.h", component: "cudart" };
 
 static RUNTIME_COMPILERS: &[RuntimeCompiler] = &[
-    // `torch.compile` makes its GPU kernels with it. It brings its own ptxas and CUDA headers.
+    // `torch.compile` builds its GPU kernels with Triton, which bundles its own ptxas and CUDA
+    // headers.
     RuntimeCompiler {
         names: &["triton", "pytorch-triton"],
         needs: &[Compiler { variable: "CC", names: &["gcc", "clang"] }, PythonHeader, TritonDriver],
@@ -86,7 +93,8 @@ static RUNTIME_COMPILERS: &[RuntimeCompiler] = &[
         is_optional: false,
         prebuilt: None,
     },
-    // It builds with PyTorch's builder, whose headers include those of three libraries.
+    // DeepSpeed uses PyTorch's extension builder, and PyTorch's headers include those of cuBLAS,
+    // cuSPARSE and cuSOLVER.
     RuntimeCompiler {
         names: &["deepspeed"],
         needs: &[
@@ -105,7 +113,8 @@ static RUNTIME_COMPILERS: &[RuntimeCompiler] = &[
     },
 ];
 
-/// The row of a package, by its name as pip writes it.
+/// Looks up a package by its name as pip prints it. Returns `None` if it is not known to compile at
+/// run time.
 pub fn runtime_compiler(package: &str) -> Option<&'static RuntimeCompiler> {
     RUNTIME_COMPILERS.iter().find(|known| known.names.contains(&package))
 }

@@ -6,7 +6,8 @@ use std::fmt;
 
 pub use self::parse::{Item, parse};
 
-/// The user's settings, each before the next, and all before the project's and the build script's own.
+/// The environment variables that choose the GPU architectures, highest priority first. All of them
+/// override the project file and the build script.
 pub const VARIABLES: [&str; 5] = [
     "CUDASCOUT_ARCH",
     "CUDAARCHS",
@@ -15,16 +16,18 @@ pub const VARIABLES: [&str; 5] = [
     "ICFFI_CUDA_GENCODE",
 ];
 
-/// A compute capability: `90`, or with `a` for that GPU alone, or `f` for its family.
+/// A compute capability such as `90`. With the suffix `a` the code runs only on that architecture,
+/// and with `f` only on its family.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub struct Sm {
-    /// Ten times the major, plus the minor.
+    /// Ten times the major, plus the minor: 86 for compute capability 8.6.
     pub number: u32,
-    /// `a` or `f`.
+    /// `a` for architecture-specific code, or `f` for family-specific code.
     pub suffix: Option<char>,
 }
 
-/// One piece of device code: compiled as `compute`, then kept as PTX or assembled for a GPU.
+/// One `-gencode` target of nvcc: the code is compiled to PTX for `compute`, and then either kept
+/// as PTX or assembled for a GPU.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub struct Gencode {
     /// The virtual architecture.
@@ -34,7 +37,7 @@ pub struct Gencode {
 }
 
 impl Sm {
-    /// One with no suffix.
+    /// Creates a compute capability with no `a` or `f` suffix.
     pub fn plain(number: u32) -> Self {
         Self { number, suffix: None }
     }
@@ -47,17 +50,17 @@ impl fmt::Display for Sm {
 }
 
 impl Gencode {
-    /// Native code for one architecture.
+    /// Returns the target for native code (a cubin) for one architecture.
     pub fn native(sm: Sm) -> Self {
         Self { compute: sm, gpu: Some(sm) }
     }
 
-    /// PTX for one architecture.
+    /// Returns the target for PTX for one architecture.
     pub fn ptx(sm: Sm) -> Self {
         Self { compute: sm, gpu: None }
     }
 
-    /// nvcc's flag for it.
+    /// Returns nvcc's `-gencode` flag for this target.
     pub fn flag(self) -> String {
         match self.gpu {
             Some(gpu) => format!("-gencode=arch=compute_{},code=sm_{gpu}", self.compute),
@@ -65,13 +68,15 @@ impl Gencode {
         }
     }
 
-    /// The flag for code that is finished when it is linked.
+    /// Returns the `-gencode` flag for link-time optimisation, which defers code generation to the
+    /// link.
     pub fn lto_flag(self) -> String {
         format!("-gencode=arch=compute_{0},code=lto_{0}", self.compute)
     }
 }
 
-/// CMake's and PyTorch's variables for a list. There are none if what it means depends on nvcc.
+/// Returns the variables that pass a list of architectures to CMake and PyTorch, with their values.
+/// Returns none if an item, such as `all` or `native`, is not yet resolved to specific targets.
 pub fn for_build_systems(items: &[Item]) -> Vec<(&'static str, String)> {
     let code = |item: &Item| if let Item::Code(code) = item { Some(*code) } else { None };
     let codes: Vec<_> = items.iter().map(code).collect::<Option<_>>().unwrap_or_default();
@@ -84,8 +89,9 @@ pub fn for_build_systems(items: &[Item]) -> Vec<(&'static str, String)> {
         let ptx = if code.gpu.is_none() { "+PTX" } else { "" };
         format!("{}.{}{}{ptx}", number / 10, number % 10, String::from_iter(suffix))
     };
-    let list =
-        |spell: &dyn Fn(&Gencode) -> String| Vec::from_iter(codes.iter().map(spell)).join(";");
+    let list = |format_code: &dyn Fn(&Gencode) -> String| {
+        Vec::from_iter(codes.iter().map(format_code)).join(";")
+    };
     let lists = [("CUDAARCHS", list(&for_cmake)), ("TORCH_CUDA_ARCH_LIST", list(&for_pytorch))];
     lists.into_iter().filter(|(_, list)| !list.is_empty()).collect()
 }

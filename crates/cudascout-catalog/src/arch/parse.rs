@@ -1,4 +1,5 @@
-//! One parser for the spellings of nvcc, CMake, PyTorch and the Rust crates.
+//! Parses lists of GPU architectures in the spellings of nvcc, CMake, PyTorch and Rust's CUDA
+//! crates.
 
 use cudascout_base::{Error, Result};
 
@@ -7,15 +8,16 @@ use super::{Gencode, Sm};
 /// One entry of a list of architectures.
 #[derive(Clone, Debug, PartialEq)]
 pub enum Item {
-    /// Just this code.
+    /// Exactly this `-gencode` target.
     Code(Gencode),
-    /// Those of these that nvcc supports, and PTX of the last.
+    /// A GPU generation such as `ampere`: native code for each of these architectures that nvcc
+    /// supports, and PTX for the last.
     Generation(&'static [u32]),
     /// Code for the GPUs of this machine.
     Native,
     /// Every architecture that nvcc supports.
     All,
-    /// The first architecture of each major.
+    /// The first architecture of each major compute capability, such as 80 and 90.
     AllMajor,
 }
 
@@ -32,12 +34,13 @@ const GENERATIONS: &[(&str, &[u32])] = &[
     ("rubin", &[107]),
 ];
 
-/// Reads a list such as `8.0;9.0+PTX`, `ampere` or `arch=compute_80,code=sm_80`.
+/// Parses a list such as `8.0;9.0+PTX`, `ampere` or `arch=compute_80,code=sm_80`.
 pub fn parse(list: &str) -> Result<Vec<Item>> {
     let lowercase = list.to_ascii_lowercase();
     let words = lowercase.split(|c: char| c == ';' || c == ',' || c.is_whitespace());
     let mut items = Vec::new();
-    // In nvcc's form, `arch=` sets this for the `code=` that follows, which may be a quoted list.
+    // In nvcc's spelling, `arch=` sets `compute` for the `code=` that follows. The value of `code=`
+    // may be a list in quotes or brackets, which spans several words.
     let (mut compute, mut in_list) = (None, false);
     let mut awaits_code = false;
     for word in words {
@@ -47,12 +50,12 @@ pub fn parse(list: &str) -> Result<Vec<Item>> {
             )
         };
         let flags = ["--generate-code", "-gencode", "-arch="];
-        let bare = flags
+        let without_flag = flags
             .iter()
             .fold(word.trim_start_matches(['"', '\'']), |word, flag| word.trim_start_matches(flag));
-        let bare = bare.trim_start_matches(['=', '"', '\'']);
-        let code = bare.strip_prefix("code=");
-        let name = code.unwrap_or(bare).trim_matches(['[', ']', '"', '\'', '\\']);
+        let without_flag = without_flag.trim_start_matches(['=', '"', '\'']);
+        let code = without_flag.strip_prefix("code=");
+        let name = code.unwrap_or(without_flag).trim_matches(['[', ']', '"', '\'', '\\']);
         if let Some(arch) = name.strip_prefix("arch=") {
             compute = Some(arch.strip_prefix("compute_").and_then(Sm::parse).ok_or_else(unknown)?);
             awaits_code = true;
@@ -64,11 +67,11 @@ pub fn parse(list: &str) -> Result<Vec<Item>> {
                     name.strip_prefix("compute_").and_then(Sm::parse).ok_or_else(unknown)?,
                 ),
             }));
-            let opens = code.is_some_and(|code| code.starts_with(['[', '"', '\'', '\\']));
-            in_list = (in_list || opens) && !word.ends_with([']', '"', '\'']);
+            let opens_list = code.is_some_and(|code| code.starts_with(['[', '"', '\'', '\\']));
+            in_list = (in_list || opens_list) && !word.ends_with([']', '"', '\'']);
             awaits_code = false;
         } else if !name.is_empty() {
-            items.extend(short_form(name).ok_or_else(unknown)?);
+            items.extend(parse_short_form(name).ok_or_else(unknown)?);
         }
     }
     match (awaits_code, items.is_empty()) {
@@ -78,7 +81,8 @@ pub fn parse(list: &str) -> Result<Vec<Item>> {
     }
 }
 
-fn short_form(word: &str) -> Option<Vec<Item>> {
+/// Parses one word that is not in nvcc's `arch=…,code=…` form, such as `8.6+ptx`, `sm_90` or `all`.
+fn parse_short_form(word: &str) -> Option<Vec<Item>> {
     let generation = GENERATIONS.iter().find(|(name, _)| *name == word.trim_end_matches("+ptx"));
     let named = match word {
         "native" => Some(Item::Native),
@@ -89,12 +93,13 @@ fn short_form(word: &str) -> Option<Vec<Item>> {
     if let Some(item) = named {
         return Some(vec![item]);
     }
-    let ends = [("+ptx", true, true), ("-real", true, false), ("-virtual", false, true)];
-    let stated = ends
+    let suffixes = [("+ptx", true, true), ("-real", true, false), ("-virtual", false, true)];
+    let by_suffix = suffixes
         .into_iter()
-        .find_map(|(end, native, ptx)| Some((word.strip_suffix(end)?, native, ptx)));
-    // Each spelling means what it does in the tool that it comes from.
-    let (name, native, ptx) = stated.unwrap_or(match word {
+        .find_map(|(suffix, native, ptx)| Some((word.strip_suffix(suffix)?, native, ptx)));
+    // Without a suffix, each spelling means what it does in its own tool: nvcc's `compute_80` is
+    // PTX, nvcc's `sm_80` and PyTorch's `8.0` are native code, and CMake's `80` is both.
+    let (name, native, ptx) = by_suffix.unwrap_or(match word {
         _ if word.starts_with("compute_") => (word, false, true),
         _ if word.starts_with("sm") || word.contains('.') => (word, true, false),
         _ => (word, true, true),
@@ -107,14 +112,15 @@ fn short_form(word: &str) -> Option<Vec<Item>> {
 }
 
 impl Sm {
-    /// Reads `86`, `8.6`, `90a` or `10.0f`.
+    /// Parses `86`, `8.6`, `90a` or `10.0f`.
     pub fn parse(text: &str) -> Option<Self> {
         let digits = text.strip_suffix(['a', 'f']).unwrap_or(text);
         let number = match digits.split_once('.') {
             Some((major, minor)) if minor.len() == 1 => [major, minor].concat(),
             _ => digits.to_owned(),
         };
-        // The range leaves room for later GPUs, and none for a CUDA release such as 12, or a slip such as 860.
+        // The range allows for future GPUs, but rejects a CUDA major such as 12 and a typo such as
+        // 860.
         let number = number.parse().ok().filter(|number| (20..300).contains(number))?;
         Some(Self { number, suffix: text[digits.len()..].chars().next() })
     }

@@ -6,10 +6,14 @@ use super::Driver;
 use super::gpus::{capability, current_number};
 use crate::arch::Sm;
 
-/// From this release on, a Jetson's driver takes the code of its generation's other GPUs.
+/// From this CUDA release on, a Jetson's driver accepts cubins built for other GPUs of the same
+/// generation.
 const TEGRA_UNIFIED: [u32; 2] = [13, 2];
 
-/// Whether a cubin runs on a GPU: within its major and upwards, but not to or from a Jetson.
+/// Returns whether a cubin built for `code` runs on `gpu`.
+///
+/// A cubin also runs on later GPUs of the same major compute capability. Jetsons are the exception:
+/// their cubins run nowhere else, and they accept other GPUs' cubins only with a recent driver.
 pub fn native_code_runs(code: Sm, gpu: u32, driver: Option<Driver>) -> bool {
     let built_for = current_number(code.number);
     if built_for == gpu || code.suffix == Some('a') {
@@ -21,7 +25,8 @@ pub fn native_code_runs(code: Sm, gpu: u32, driver: Option<Driver>) -> bool {
     is_later_in_major(built_for, gpu) && !is_tegra(built_for) && (!is_tegra(gpu) || is_unified)
 }
 
-/// Whether PTX can be compiled for a GPU, by a driver that knows its version.
+/// Returns whether PTX built for `code` can be compiled for `gpu`, provided that the driver
+/// supports the PTX version.
 pub fn ptx_runs(code: Sm, gpu: u32) -> bool {
     match code.suffix {
         None => code.number <= gpu,

@@ -1,4 +1,6 @@
-//! A driver, and what it can run.
+//! The version of NVIDIA's driver, and which CUDA releases that driver can run.
+//!
+//! A driver's *branch* is the first number of its version: 570 for 570.86.15.
 
 use std::fmt;
 use std::str::FromStr;
@@ -7,14 +9,17 @@ use cudascout_base::{Error, Result, Version, parse_release};
 
 use super::releases::{RELEASES, release, release_of_ptx};
 
-/// Older drivers predate every GPU in the table, so a smaller number is no branch.
+/// The smallest number that is accepted as a driver branch. Older drivers support none of the GPUs
+/// that the catalog lists.
 const OLDEST_BRANCH: u32 = 300;
-/// NVIDIA numbers its branches in steps of five or more.
+/// The smallest gap between two of NVIDIA's driver branches, such as 570 and 575.
 const BRANCH_STEP: u32 = 5;
-/// JetPack 6 has this branch, for CUDA 12.2 and for 12.6.
+/// The driver branch of JetPack 6. It is the same for CUDA 12.2 and 12.6, so it does not tell the
+/// CUDA minor.
 const JETPACK_6: u32 = 540;
 
-/// Each release of Jetson's Linux from which on its driver is for a newer CUDA.
+/// Pairs of a Jetson Linux (L4T) release and the CUDA release that its driver supports. Each row
+/// applies until the next.
 const L4T: &[([u32; 2], [u32; 2])] = &[
     ([32, 4], [10, 2]),
     ([34, 0], [11, 4]),
@@ -24,69 +29,76 @@ const L4T: &[([u32; 2], [u32; 2])] = &[
     ([39, 2], [13, 2]),
 ];
 
-/// For a CUDA major, the older branches on whose kernel module its `cuda-compat` package works. They are those
-/// that NVIDIA's own images of that major's first release accept.
+/// For each CUDA major, the older driver branches on which its `cuda-compat` package works. These
+/// are the branches that NVIDIA's container images accept for the first release of that major.
 const FORWARD_COMPATIBLE: &[(u32, &[u32])] = &[(12, &[470]), (13, &[535, 550, 565, 570, 575])];
 
-/// What is known of a driver. What it can run follows from `cuda` alone, on every platform.
+/// What is known about an NVIDIA driver. On every platform, `cuda` alone decides what it can run.
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
 pub struct Driver {
-    /// Such as 570.86.15. The file names of WSL and Jetson do not tell it.
+    /// The driver's own version, such as 570.86.15. On WSL and Jetson the file names do not reveal
+    /// it.
     pub version: Option<Version>,
-    /// The release that `cuDriverGetVersion` gives. A bare major means that or anything later.
+    /// The CUDA release that `cuDriverGetVersion` reports. A major without a minor means that major
+    /// or anything later.
     pub cuda: Option<Version>,
 }
 
 impl Driver {
-    /// The driver of this version, which is a desktop's or a server's.
+    /// Creates a desktop or server driver from its version, and looks up the CUDA release that it
+    /// supports.
     pub fn of_version(version: Version) -> Self {
         let branch = version.major();
         let shipped = RELEASES.iter().rfind(|release| release.driver <= branch);
-        let is_vague = branch == JETPACK_6
+        let is_minor_unknown = branch == JETPACK_6
             || RELEASES.iter().all(|release| branch >= release.driver + BRANCH_STEP);
-        let cuda = shipped.map(|release| match is_vague {
-            true => Version::new(&[release.cuda().major()]),
-            false => release.cuda(),
+        let cuda = shipped.map(|release| {
+            if is_minor_unknown { Version::new(&[release.cuda().major()]) } else { release.cuda() }
         });
-        // Any older driver is too old for every release, which is all that matters of it.
+        // A driver older than the table gets CUDA 8.0, which makes it too old for every listed
+        // release.
         Self { version: Some(version), cuda: cuda.or(Some(Version::new(&[8, 0]))) }
     }
 
-    /// The driver whose files have this version on Windows: 32.0.15.6094 is 560.94.
+    /// Creates a driver from the file version of its DLLs on Windows: 32.0.15.6094 is driver
+    /// 560.94.
     pub fn of_windows_version(version: Version) -> Option<Self> {
         let &[_, _, third @ 10..20, fourth @ ..10_000] = version.numbers() else { return None };
         let digits = third % 10 * 10_000 + fourth;
         Version::exact(&format!("{}.{:02}", digits / 100, digits % 100)).map(Self::of_version)
     }
 
-    /// Its branch, or else the first branch of its CUDA release.
+    /// Returns the driver's branch, such as 570. If its version is unknown, returns the branch that
+    /// shipped with its CUDA release.
     pub fn branch(self) -> Option<u32> {
         let of_cuda = || Some(release(self.cuda.filter(|cuda| cuda.minor().is_some())?)?.driver);
         self.version.map(|version| version.major()).or_else(of_cuda)
     }
 
-    /// Whether it is the driver of this release or a later one. `None` if that cannot be told.
+    /// Returns whether the driver supports the CUDA release `cuda` or a later one, or `None` if
+    /// that is unknown.
     pub fn is_at_least(self, cuda: Version) -> Option<bool> {
-        let ours = self.cuda?;
-        match ours.minor() {
-            Some(_) => Some(ours >= cuda.release()),
-            None => (ours.major() > cuda.major()
-                || cuda.major() == ours.major() && cuda.minor().unwrap_or(0) == 0)
+        let supported = self.cuda?;
+        match supported.minor() {
+            Some(_) => Some(supported >= cuda.release()),
+            None => (supported.major() > cuda.major()
+                || cuda.major() == supported.major() && cuda.minor().unwrap_or(0) == 0)
                 .then_some(true),
         }
     }
 
-    /// Whether it runs native code of a CUDA major. Any driver of that major does, whatever the
-    /// minor: NVIDIA calls that minor-version compatibility.
+    /// Returns whether the driver runs native code built with a CUDA major. Any driver for that
+    /// major does, whatever the minor, which NVIDIA calls minor-version compatibility.
     pub fn runs(self, major: u32) -> Option<bool> {
-        match self.version.is_some_and(|version| version.major() == JETPACK_6) {
-            true => Some(self.cuda?.major() >= major),
-            false => self.is_at_least(Version::new(&[major])),
+        if self.version.is_some_and(|version| version.major() == JETPACK_6) {
+            Some(self.cuda?.major() >= major)
+        } else {
+            self.is_at_least(Version::new(&[major]))
         }
     }
 
-    /// Whether a compatibility driver can add a newer CUDA major to it, on a data-centre GPU. NVIDIA
-    /// calls that forward compatibility.
+    /// Returns whether the `cuda-compat` package lets this driver run a newer CUDA major on a
+    /// data-centre GPU. NVIDIA calls that forward compatibility.
     pub fn takes_compat_for(self, major: u32) -> bool {
         let branch = self.version.map_or(0, |version| version.major());
         FORWARD_COMPATIBLE
@@ -94,11 +106,13 @@ impl Driver {
             .any(|(known, branches)| *known == major && branches.contains(&branch))
     }
 
-    /// Whether it compiles PTX of this version. Minor-version compatibility does not cover that.
+    /// Returns whether the driver can compile PTX of this version, or `None` if that is unknown.
+    /// Minor-version compatibility does not apply to PTX.
     pub fn compiles(self, ptx: Version) -> Option<bool> {
         match release_of_ptx(ptx) {
             Some(release) => self.is_at_least(release.cuda()),
-            // The PTX is newer than the table, and so than any driver in it.
+            // The PTX version is newer than all in `RELEASES`, so no driver listed there can
+            // compile it.
             None => {
                 self.cuda.filter(|cuda| cuda.minor().is_some()).and_then(release).map(|_| false)
             }
@@ -106,7 +120,7 @@ impl Driver {
     }
 }
 
-/// The CUDA release of the driver in a release of Jetson's Linux, such as 36.4.
+/// Returns the CUDA release that the driver supports in a Jetson Linux (L4T) release such as 36.4.
 pub fn cuda_of_l4t(l4t: Version) -> Option<Version> {
     let (first, cuda) = L4T.iter().rfind(|(first, _)| Version::new(first) <= l4t)?;
     let is_beyond_table = l4t.release() > Version::new(first) && L4T.last()?.0 == *first;
@@ -127,13 +141,13 @@ impl fmt::Display for Driver {
 impl FromStr for Driver {
     type Err = Error;
 
-    /// Reads a driver's own version, or the CUDA release that `nvidia-smi` prints beside it.
+    /// Parses a driver's own version, or the CUDA release that `nvidia-smi` prints beside it.
     fn from_str(typed: &str) -> Result<Self> {
         let text = typed.trim_matches([' ', '\t', '\r', '\n', '"', '\'']).to_ascii_lowercase();
         let of_cuda = |cuda| Self { version: None, cuda: Some(cuda) };
         let number = Version::exact(text.trim_start_matches(['r', 'v']));
         let driver = match number.as_ref().map(Version::numbers) {
-            // As `cuDriverGetVersion` spells it.
+            // The integer form that `cuDriverGetVersion` returns, such as 12040.
             Some(&[api @ 9000..30_000]) if api % 10 == 0 => {
                 Some(of_cuda(Version::of_cuda_number(api)))
             }
@@ -145,7 +159,9 @@ impl FromStr for Driver {
         };
         driver.ok_or_else(|| {
             Error::invalid(format!("`{typed}` is not a driver version")).with_help(
-                "write its own, like 570 or 570.86.15, or the CUDA version that nvidia-smi prints, like 12.4".to_owned(),
+                "give the driver's version, like 570 or 570.86.15, or the CUDA version that \
+                 nvidia-smi prints, like 12.4"
+                    .to_owned(),
             )
         })
     }

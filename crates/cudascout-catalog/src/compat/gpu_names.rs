@@ -1,4 +1,4 @@
-//! GPUs as people type them, and as the driver names them.
+//! Maps GPU names, as users type them and as the driver reports them, to compute capabilities.
 
 use cudascout_base::{Error, Result, Version, distinct};
 
@@ -6,44 +6,49 @@ use super::gpus::{CAPABILITIES, capability, current_number};
 use super::releases::{RELEASES, release};
 use crate::arch::{self, Item};
 
-/// Words that never tell two compute capabilities apart.
+/// Words in a GPU's name that are ignored, since they never affect its compute capability.
 const FILLERS: &str = "NVIDIA GEFORCE TESLA GPU TI SUPER D LAPTOP MOBILE MAX Q WITH DESIGN GENERATION EDITION SERVER \
     WORKSTATION SFF PCIE PCI HGX GRID AC NVGPU DEVELOPER KIT EMBEDDED OEM LC ACTIVE V2";
-/// The same, but they come with a number, as in `80GB` and `SXM4`.
-const MEASURES: [&str; 4] = ["GB", "SXM", "HBM", "NVL"];
-/// Many products have these, so alone they name none.
+/// Words in a GPU's name that are ignored together with the number attached to them, as in `80GB`
+/// and `SXM4`.
+const NUMBERED_FILLERS: [&str; 4] = ["GB", "SXM", "HBM", "NVL"];
+/// Words that so many products share that they do not identify a GPU on their own.
 const BRANDS: [&str; 7] = ["QUADRO", "PRO", "BLACK", "V", "X", "XP", "Z"];
-/// In `sm_750`, a GeForce's number was taken for an architecture.
-const NO_ARCHITECTURE_FROM: u32 = 200;
+/// The first `sm_` number that is not accepted as a future architecture. `sm_750` is more likely a
+/// mistake for the GeForce GTX 750.
+const FIRST_IMPLAUSIBLE_SM: u32 = 200;
 
-/// The compute capabilities in a list such as `V100`, `RTX 5090, 8.6` or `sm_80;hopper`.
+/// Returns the compute capabilities of the GPUs in a list such as `V100`, `RTX 5090, 8.6` or
+/// `sm_80;hopper`.
 pub fn parse_gpus(list: &str) -> Result<Vec<u32>> {
-    // nvcc's own spelling has commas within an entry.
-    if let Some(numbers) = architectures(list) {
+    // Try the whole list before splitting it, since nvcc's `arch=compute_80,code=sm_80` has a comma
+    // within one entry.
+    if let Some(numbers) = parse_architectures(list) {
         return Ok(numbers);
     }
     let mut numbers = Vec::new();
     for entry in list.split([',', ';', '\n']).filter(|entry| !entry.trim().is_empty()) {
         numbers.extend(
-            architectures(entry).map_or_else(|| gpu_named(entry).map(|gpu| vec![gpu]), Ok)?,
+            parse_architectures(entry).map_or_else(|| gpu_named(entry).map(|gpu| vec![gpu]), Ok)?,
         );
     }
-    if numbers.is_empty() { Err(unknown(list)) } else { Ok(distinct(numbers)) }
+    if numbers.is_empty() { Err(unknown_gpu_error(list)) } else { Ok(distinct(numbers)) }
 }
 
-/// The compute capability of a product, such as `Tesla V100-SXM2-16GB` or `rtx4090`.
+/// Returns the compute capability of a product, such as `Tesla V100-SXM2-16GB` or `rtx4090`.
 pub fn gpu_named(name: &str) -> Result<u32> {
     let products: Vec<_> = CAPABILITIES
         .iter()
-        .flat_map(|row| expand(row.products).map(|product| (product, row.number)))
+        .flat_map(|row| expand_products(row.products).map(|product| (product, row.number)))
         .collect();
     let has =
         |product: &str, word: &str| product.split(' ').any(|own| own.eq_ignore_ascii_case(word));
     let is_known = |word: &str| products.iter().any(|(product, _)| has(product, word));
-    let mut words = telling_words(name, &is_known)
+    let mut words = identifying_words(name, &is_known)
         .filter(|words| !words.iter().all(|word| BRANDS.contains(&word.as_str())))
-        .ok_or_else(|| unknown(name))?;
-    // Many workstation cards have the brand, and only beside `RTX` does it tell anything.
+        .ok_or_else(|| unknown_gpu_error(name))?;
+    // Many workstation cards are named Quadro, but the word only tells products apart next to
+    // `RTX`.
     if !words.iter().any(|word| word == "RTX") && words.len() > 1 {
         words.retain(|word| word != "QUADRO");
     }
@@ -52,7 +57,8 @@ pub fn gpu_named(name: &str) -> Result<u32> {
         .iter()
         .filter(|(product, _)| words.iter().all(|word| has(product, word)))
         .collect();
-    // "Jetson Nano" is a product of its own, though "Jetson Orin Nano" has both words.
+    // Prefer an exact match: "Jetson Nano" is a product of its own, though "Jetson Orin Nano" has
+    // both words.
     if let Some(exact) =
         matches.iter().find(|(product, _)| product.split(' ').count() == words.len())
     {
@@ -60,20 +66,21 @@ pub fn gpu_named(name: &str) -> Result<u32> {
     }
     matches.dedup_by_key(|(_, number)| *number);
     match matches[..] {
-        [] => Err(unknown(name)),
+        [] => Err(unknown_gpu_error(name)),
         [(_, number)] => Ok(*number),
         _ => {
-            let each: Vec<_> = matches
+            let candidates: Vec<_> = matches
                 .iter()
                 .map(|(product, number)| format!("{product} (sm_{number})"))
                 .collect();
             Err(Error::invalid(format!("`{}` could be several GPUs", name.trim()))
-                .with_help(format!("name one, such as {}", each.join(", "))))
+                .with_help(format!("name one, such as {}", candidates.join(", "))))
         }
     }
 }
 
-/// Whether a GPU that the driver calls `name` is made for data centres. A T1000 or an RTX A6000 is not.
+/// Returns whether the GPU that the driver calls `name` is a data-centre model. A T1000 or an RTX
+/// A6000 is not.
 pub fn is_for_data_centres(name: &str) -> bool {
     const MODELS: &str = "TESLA GRID SERVER T4 T4G A2 A10 A10G A10M A16 A30 A40 A100 A800 AX800 PG506 PG509 \
         L2 L4 L20 L40 L40S H20 H100 H200 H800 GH200 B100 B200 B300 GB200 GB300 VR200";
@@ -81,13 +88,15 @@ pub fn is_for_data_centres(name: &str) -> bool {
     words.any(|word| MODELS.split_whitespace().any(|model| model.eq_ignore_ascii_case(word)))
 }
 
-/// The words of a name that products have, or `None` if it has one that is no filler either.
-fn telling_words(name: &str, is_known: &dyn Fn(&str) -> bool) -> Option<Vec<String>> {
+/// Returns the words of a GPU's name that identify the product, without fillers such as `NVIDIA`
+/// and `80GB`. Returns `None` if a remaining word is in no known product's name.
+fn identifying_words(name: &str, is_known: &dyn Fn(&str) -> bool) -> Option<Vec<String>> {
     let is_filler = |word: &str| FILLERS.split_whitespace().any(|filler| filler == word);
     let name = name.to_ascii_uppercase().replace("RTXA", "RTX A");
-    // What follows these names a slice of the GPU, as in `MIG 1g.5gb` and `DC-1-4Q`.
+    // Text after ` MIG ` or ` DC-` names a slice of the GPU, as in `MIG 1g.5gb` and `DC-1-4Q`.
     let product = name.split(" MIG ").next()?.split(" DC-").next()?;
-    // A number after a dash is a board's revision or a virtual GPU's share, as in `PG509-210` and `A100D-7-80C`.
+    // A number after a dash is a board's revision or a virtual GPU's share, as in `PG509-210` and
+    // `A100D-7-80C`.
     let words = product.split_whitespace().flat_map(|group| {
         let is_detail = |at: usize, part: &str| {
             at > 0 && part.len() <= 3 && part.parse::<u32>().is_ok() && !is_known(part)
@@ -98,38 +107,42 @@ fn telling_words(name: &str, is_known: &dyn Fn(&str) -> bool) -> Option<Vec<Stri
             .filter(move |(at, part)| !is_detail(*at, part))
             .map(|(_, part)| part)
     });
-    let mut telling = Vec::new();
+    let mut identifying = Vec::new();
     for word in words
         .flat_map(|word| word.split(|c: char| !c.is_alphanumeric()))
         .filter(|word| !word.is_empty())
     {
-        // Runs of letters and of digits, as in `RTX4090TI`, `SXM4` and `80GB`.
+        // Split the word into runs of letters and runs of digits, as in `RTX4090TI`, `SXM4` and
+        // `80GB`.
         let runs = word.as_bytes().chunk_by(|a, b| a.is_ascii_digit() == b.is_ascii_digit());
         let runs: Vec<_> = runs.map(String::from_utf8_lossy).collect();
         let letters = || runs.iter().filter(|run| !run.starts_with(|c: char| c.is_ascii_digit()));
-        let is_size_or_socket = letters().any(|run| MEASURES.contains(&run.as_ref()));
+        let is_size_or_socket = letters().any(|run| NUMBERED_FILLERS.contains(&run.as_ref()));
         // After the model, `80G` is its memory, `24Q` a virtual GPU's profile, and `3e` its HBM.
-        let is_variant = !telling.is_empty()
+        let is_variant = !identifying.is_empty()
             && matches!(&runs[..], [number, letter] if number.len() <= 3 && number.parse::<u32>().is_ok() && "ABCEGQ".contains(&**letter));
         if is_known(word) {
-            telling.push(word.to_owned());
+            identifying.push(word.to_owned());
         } else if !is_size_or_socket && !is_variant && !is_filler(word) {
-            telling.extend(runs.iter().filter(|run| !is_filler(run)).map(|run| run.to_string()));
+            identifying
+                .extend(runs.iter().filter(|run| !is_filler(run)).map(|run| run.to_string()));
         }
     }
-    telling.iter().all(|word| is_known(word)).then(|| distinct(telling))
+    identifying.iter().all(|word| is_known(word)).then(|| distinct(identifying))
 }
 
-/// The products of a row, one by one.
-fn expand(products: &str) -> impl Iterator<Item = String> {
+/// Expands a product list from the GPU table into single names: `GTX 750/950` gives `GTX 750` and
+/// `GTX 950`.
+fn expand_products(products: &str) -> impl Iterator<Item = String> {
     products.split(',').map(str::trim).flat_map(|pattern| {
-        let varied = pattern.split(' ').find(|word| word.contains('/')).unwrap_or(pattern);
-        varied.split('/').map(move |word| pattern.replace(varied, word))
+        let alternatives = pattern.split(' ').find(|word| word.contains('/')).unwrap_or(pattern);
+        alternatives.split('/').map(move |word| pattern.replace(alternatives, word))
     })
 }
 
-/// The GPUs of a list of architectures, if all are real or newer than the table.
-fn architectures(list: &str) -> Option<Vec<u32>> {
+/// Parses a list of architectures into compute capabilities. Returns `None` unless each is one that
+/// some CUDA release builds for, or is newer than the GPU table.
+fn parse_architectures(list: &str) -> Option<Vec<u32>> {
     let mut numbers = Vec::new();
     for item in arch::parse(list).ok()? {
         match item {
@@ -145,12 +158,12 @@ fn architectures(list: &str) -> Option<Vec<u32>> {
         |number: &u32| RELEASES.iter().any(|release| release.target_for(*number).is_some());
     // Without `sm_`, `12.8` is more likely a CUDA release than a GPU that is not out yet.
     let is_newer =
-        |number: &u32| list.contains("sm_") && (newest..NO_ARCHITECTURE_FROM).contains(number);
+        |number: &u32| list.contains("sm_") && (newest..FIRST_IMPLAUSIBLE_SM).contains(number);
     let is_real = |number: &u32| is_built_for(number) || is_newer(number);
     numbers.iter().all(is_real).then(|| distinct(numbers))
 }
 
-fn unknown(name: &str) -> Error {
+fn unknown_gpu_error(name: &str) -> Error {
     let name = name.trim();
     let help = match name
         .parse::<u32>()
@@ -265,7 +278,7 @@ mod tests {
     #[test]
     fn every_product_is_read_as_itself() {
         for row in CAPABILITIES {
-            for product in expand(row.products) {
+            for product in expand_products(row.products) {
                 assert_eq!(gpu_named(&product).unwrap(), row.number, "{product}");
             }
         }

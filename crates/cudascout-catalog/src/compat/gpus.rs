@@ -1,19 +1,21 @@
-//! Each compute capability: its products, and the drivers that know it.
+//! The table of compute capabilities, with the products that have each and the drivers that support
+//! it.
 
-/// One row of the table.
+/// A compute capability, with its products and the drivers that support it.
 #[derive(Debug)]
 pub struct Capability {
-    /// Ten times the major, plus the minor.
+    /// Ten times the major, plus the minor: 86 for compute capability 8.6.
     pub number: u32,
-    /// Such as Volta.
+    /// The name of the GPU generation, such as Volta.
     pub generation: &'static str,
-    /// No older driver branch knows any of its products. Jetson's drivers have no branches.
+    /// The first driver branch that supports any of these products. It is `None` for a Jetson,
+    /// whose drivers do not follow the branches.
     pub first_driver: Option<u32>,
-    /// The last driver branch that supports it, once NVIDIA has named one.
+    /// The last driver branch that supports these products, once NVIDIA has announced one.
     pub last_driver: Option<u32>,
-    /// For a Jetson, its chip, as the device tree names it.
+    /// For a Jetson, the chip's name in the device tree, such as `tegra234`.
     pub tegra: Option<&'static str>,
-    /// Separated by commas. `GTX 750/950` stands for `GTX 750` and `GTX 950`.
+    /// The product names, separated by commas. `GTX 750/950` stands for `GTX 750` and `GTX 950`.
     pub(super) products: &'static str,
 }
 
@@ -48,7 +50,7 @@ impl Capability {
     }
 }
 
-/// Oldest first.
+/// Every known compute capability, oldest first.
 #[rustfmt::skip]
 pub static CAPABILITIES: &[Capability] = &[
     gpu(30, "Kepler", 304, "K10, GTX 660/670/680/760/770").until(470),
@@ -82,17 +84,19 @@ pub static CAPABILITIES: &[Capability] = &[
     gpu(121, "Blackwell", 580, "GB10, DGX Spark"),
 ];
 
-/// The row of a GPU, unless it is newer than the table.
+/// Looks up a compute capability such as 86. Returns `None` if it is not listed, as for a GPU newer
+/// than the table.
 pub fn capability(gpu: u32) -> Option<&'static Capability> {
     CAPABILITIES.iter().find(|known| known.number == current_number(gpu))
 }
 
-/// The GPU in a Jetson's chip, such as `tegra234`.
+/// Returns the compute capability of a Jetson's chip, such as 87 for `tegra234`.
 pub fn gpu_of_tegra(chip: &str) -> Option<u32> {
     CAPABILITIES.iter().find(|known| known.tegra == Some(chip)).map(|known| known.number)
 }
 
-/// The number that the driver gives an architecture: Thor was sm_101 until CUDA 13 renamed it.
+/// Returns the number that the driver now uses for an architecture. Only Thor's changed: it was
+/// sm_101 until CUDA 13 renamed it sm_110.
 pub fn current_number(number: u32) -> u32 {
     if number == 101 { 110 } else { number }
 }

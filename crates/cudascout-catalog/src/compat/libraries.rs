@@ -1,21 +1,27 @@
-//! Libraries whose GPUs are not simply those of their CUDA release.
+//! Libraries that dropped old GPUs earlier than CUDA itself did.
 
 use cudascout_base::Version;
 
-/// A component, the version from which on it needs a newer GPU, that GPU, and the series before.
-const FLOORS: &[(&str, [u32; 2], u32, [u32; 2])] = &[("cudnn", [9, 11], 75, [9, 10])];
+/// Each row has a component, its first version that needs a newer GPU, the oldest compute
+/// capability that this version supports, and the release series before it.
+const MINIMUM_GPUS: &[(&str, [u32; 2], u32, [u32; 2])] = &[("cudnn", [9, 11], 75, [9, 10])];
 
-/// The oldest GPU of a component's version, and the last series that serves older ones, where that
-/// is stricter than its CUDA release.
+/// If this version of a component has dropped GPUs that its CUDA release still supports, returns
+/// the oldest compute capability that it runs on and the last series that supports older GPUs. For
+/// cuDNN 9.11 these are 75 and 9.10.
 pub fn floor_of(component: &str, version: Version) -> Option<(u32, Version)> {
     let applies = |floor: &&(&str, [u32; 2], u32, [u32; 2])| {
         floor.0 == component && version >= Version::new(&floor.1)
     };
-    FLOORS.iter().rfind(applies).map(|(_, _, gpu, before)| (*gpu, Version::new(before)))
+    MINIMUM_GPUS
+        .iter()
+        .rfind(applies)
+        .map(|(_, _, gpu, last_series)| (*gpu, Version::new(last_series)))
 }
 
-/// The last series of a component that serves a GPU, if later ones have dropped it.
+/// Returns the last release series of a component that supports `gpu`, if later series have dropped
+/// that GPU.
 pub fn last_series_for(component: &str, gpu: u32) -> Option<Version> {
-    let first = FLOORS.iter().find(|(name, _, floor, _)| *name == component && gpu < *floor);
-    first.map(|(.., before)| Version::new(before))
+    let first = MINIMUM_GPUS.iter().find(|(name, _, floor, _)| *name == component && gpu < *floor);
+    first.map(|(.., last_series)| Version::new(last_series))
 }

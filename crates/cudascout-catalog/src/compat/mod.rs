@@ -1,7 +1,10 @@
-//! What runs where: CUDA's releases, the GPUs, and the drivers. No file of a toolkit says.
+//! Compatibility tables of CUDA releases, GPUs and drivers. These facts cannot be read from a
+//! toolkit's files.
 //!
-//! What is newer than these tables is never judged unfit: the answers are then `None`.
+//! A release, GPU or driver that is newer than these tables is never reported as incompatible: the
+//! functions return `None` for "unknown".
 
+mod best_release;
 mod code;
 mod driver;
 mod gpu_names;
@@ -11,12 +14,11 @@ pub mod pytorch;
 mod releases;
 mod statuses;
 
+pub use self::best_release::best_release;
 pub use self::code::{native_code_runs, ptx_runs};
 pub use self::driver::{Driver, cuda_of_l4t};
 pub use self::gpu_names::{gpu_named, is_for_data_centres, parse_gpus};
 pub use self::gpus::{CAPABILITIES, Capability, capability, current_number, gpu_of_tegra};
 pub use self::libraries::{floor_of, last_series_for};
-pub use self::releases::{
-    RELEASES, Release, Support, best_release, release, release_of_ptx, support,
-};
+pub use self::releases::{RELEASES, Release, Support, release, release_of_ptx, support};
 pub use self::statuses::{STATUSES, Status, status};

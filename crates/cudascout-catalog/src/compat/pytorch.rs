@@ -1,4 +1,5 @@
-//! PyTorch's builds: which runs on a machine, and which versions of its companions go with it.
+//! PyTorch's CUDA builds: which build runs on a machine, and which versions of companion packages
+//! such as torchvision go with it.
 
 use std::ops::RangeInclusive;
 
@@ -7,20 +8,21 @@ use cudascout_base::{Arch, Version};
 use super::Driver;
 use super::gpus::capability;
 
-/// The builds for one CUDA release, which have an index of their own.
+/// The PyTorch builds for one CUDA release, which have a package index of their own, such as
+/// `cu126`.
 #[derive(Debug, PartialEq)]
 pub struct Line {
     cuda: [u32; 2],
-    /// The last PyTorch that it has, unless it goes on.
+    /// The last PyTorch version built for this CUDA release, or `None` if new versions still are.
     last: Option<[u32; 2]>,
     gpus: RangeInclusive<u32>,
-    /// The Arm builds are for servers, and start at sm_80.
+    /// Whether there are Arm builds. They are for servers, and support sm_80 and later.
     has_arm: bool,
 }
 
 const OLDEST_GPU_ON_ARM: u32 = 80;
 
-/// Those with the newest PyTorch come first.
+/// The CUDA releases that PyTorch is built for. Those with the newest PyTorch version come first.
 static LINES: &[Line] = &[
     Line { cuda: [13, 2], last: None, gpus: 75..=121, has_arm: true },
     Line { cuda: [13, 0], last: Some([2, 14]), gpus: 75..=121, has_arm: true },
@@ -29,13 +31,15 @@ static LINES: &[Line] = &[
     Line { cuda: [11, 8], last: Some([2, 7]), gpus: 37..=90, has_arm: false },
 ];
 
-/// The PyTorch from which on PyPI's Linux build is for a CUDA release.
+/// Pairs of a PyTorch version and the CUDA release of its Linux build on PyPI. Each row applies
+/// until the next.
 const ON_PYPI: &[([u32; 2], [u32; 2])] =
     &[([2, 7], [12, 6]), ([2, 8], [12, 8]), ([2, 11], [13, 0]), ([2, 15], [13, 2])];
 
 type Bounds = &'static [([u32; 2], &'static str)];
 
-/// The packages that PyTorch's indexes hold with it. Each row is the PyTorch from which on a bound holds.
+/// The packages that PyTorch's indexes publish along with it. Each pair is a PyTorch version and
+/// the matching version requirement, which applies until the next pair.
 #[rustfmt::skip]
 const COMPANIONS: &[(&str, Bounds)] = &[
     ("torchvision", &[
@@ -51,23 +55,25 @@ const COMPANIONS: &[(&str, Bounds)] = &[
         ([2, 5], "==0.1.*"), ([2, 6], "==0.2.*"), ([2, 7], "==0.5.*"), ([2, 8], "==0.7.*"),
         ([2, 9], "==0.9.*"), ([2, 10], "==0.10.*"), ([2, 11], ">=0.12"),
     ]),
-    // Each of these pins one PyTorch, so the installer picks among them.
+    // Each xformers release requires one exact PyTorch version, so the installer can pick the right
+    // one from a range.
     ("xformers", &[([2, 4], ">=0.0.27,<0.0.34"), ([2, 10], ">=0.0.35")]),
 ];
 
 impl Line {
-    /// The line with the newest PyTorch that runs on these GPUs with this driver.
+    /// Returns the builds with the newest PyTorch version that run on these GPUs with this driver.
     pub fn newest_for(gpus: &[u32], driver: Option<Driver>, arch: Arch) -> Option<&'static Self> {
         LINES.iter().find(|line| line.runs_on(gpus, driver, arch))
     }
 
-    /// The line that PyPI's Linux build of a PyTorch is from.
+    /// Returns the CUDA variant that PyPI's Linux build of this PyTorch version belongs to.
     pub fn on_pypi(torch: Version) -> Option<&'static Self> {
         let (_, cuda) = ON_PYPI.iter().rfind(|(first, _)| Version::new(first) <= torch)?;
         LINES.iter().find(|line| line.cuda == *cuda)
     }
 
-    /// Whether it has code for each GPU, and the driver runs that.
+    /// Returns whether these builds have code for every GPU in `gpus`, and the driver can run that
+    /// code.
     pub fn runs_on(&self, gpus: &[u32], driver: Option<Driver>, arch: Arch) -> bool {
         let is_arm = arch == Arch::Aarch64;
         let has_code = |gpu: &u32| {
@@ -80,44 +86,55 @@ impl Line {
             && driver.is_none_or(|driver| driver.runs(self.cuda[0]) != Some(false))
     }
 
-    /// Its CUDA release.
+    /// Returns the CUDA release that these builds are for.
     pub fn cuda(&self) -> Version {
         Version::new(&self.cuda)
     }
 
-    /// The last PyTorch that it has, unless it goes on.
+    /// Returns the last PyTorch version built for this CUDA release, or `None` if new versions
+    /// still are.
     pub fn last_torch(&self) -> Option<Version> {
         self.last.as_ref().map(|last| Version::new(last))
     }
 }
 
-/// The name of the index for a CUDA release, such as `cu126`.
+/// Returns the name of PyTorch's package index for a CUDA release, such as `cu126`.
 pub fn index_name(cuda: Version) -> String {
     format!("cu{}{}", cuda.major(), cuda.minor().unwrap_or(0))
 }
 
-/// What to give pip as `--index-url`.
+/// Returns the URL of PyTorch's package index for a CUDA release, for pip's `--index-url`.
 pub fn index_url(cuda: Version) -> String {
     format!("https://download.pytorch.org/whl/{}", index_name(cuda))
 }
 
-/// Whether a package is released together with PyTorch, and must move with it.
+/// Returns whether a package is released together with PyTorch, so that the two must be upgraded
+/// together.
 pub fn is_companion(package: &str) -> bool {
     COMPANIONS.iter().any(|(name, _)| *name == package)
 }
 
-/// The requirement for a companion that goes with a PyTorch, such as `torchvision==0.23.*`.
+/// Returns the requirement for the version of `package` that matches a PyTorch version, such as
+/// `torchvision==0.23.*`.
 pub fn companion_for(package: &str, torch: Version) -> Option<String> {
     let (_, rows) = COMPANIONS.iter().find(|(name, _)| *name == package)?;
     let (_, bound) = rows.iter().rfind(|(first, _)| Version::new(first) <= torch)?;
     Some(format!("{package}{bound}"))
 }
 
-/// Whether a companion's import refuses a PyTorch that is for another CUDA than its own.
-pub fn refuses_cuda(package: &str, version: Version, own: Version, torchs: Version) -> bool {
+/// Returns whether importing this version of `package` fails because it was built for
+/// `package_cuda` and PyTorch for `torch_cuda`.
+pub fn refuses_cuda(
+    package: &str,
+    version: Version,
+    package_cuda: Version,
+    torch_cuda: Version,
+) -> bool {
     match package {
-        "torchaudio" if version < Version::new(&[2, 11, 1]) => own.release() != torchs.release(),
-        "torchaudio" | "torchvision" => own.major() != torchs.major(),
+        "torchaudio" if version < Version::new(&[2, 11, 1]) => {
+            package_cuda.release() != torch_cuda.release()
+        }
+        "torchaudio" | "torchvision" => package_cuda.major() != torch_cuda.major(),
         _ => false,
     }
 }

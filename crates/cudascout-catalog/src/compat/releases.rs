@@ -2,18 +2,18 @@
 
 use cudascout_base::{Version, distinct};
 
-use super::Driver;
 use super::gpus::current_number;
 
-/// One row of the table.
+/// A CUDA release, with its driver, its PTX version and the GPU architectures that it builds for.
 #[derive(Debug)]
 pub struct Release {
     cuda: [u32; 2],
-    /// The branch of the driver that it shipped with, which is the first to compile its PTX.
+    /// The driver branch that shipped with this release, such as 570.
     pub driver: u32,
     ptx: [u32; 2],
-    /// The architectures that it has and the release before has not.
+    /// The architectures that this release added.
     adds: &'static [u32],
+    /// The architectures that this release removed.
     drops: &'static [u32],
 }
 
@@ -27,7 +27,8 @@ const fn row(
     Release { cuda, driver, ptx, adds, drops }
 }
 
-/// Oldest first. The drivers are from NVIDIA's release notes; a test asks ptxas for the rest.
+/// Every known CUDA release, oldest first. The driver branches are from NVIDIA's release notes, and
+/// a test checks the other columns against ptxas.
 #[rustfmt::skip]
 pub static RELEASES: &[Release] = &[
     row([9, 0],  384, [6, 0], &[30, 32, 35, 37, 50, 52, 53, 60, 61, 62, 70], &[]),
@@ -63,65 +64,69 @@ pub static RELEASES: &[Release] = &[
     row([13, 5], 620, [9, 5], &[], &[]),
 ];
 
-/// Only a driver has this number: there was no such toolkit.
+/// A CUDA version that drivers report, but that was never released as a toolkit.
 const DRIVER_ONLY: [u32; 2] = [12, 7];
-/// NVIDIA's wheels of a whole toolkit start here.
+/// The first release that NVIDIA published as a full set of wheels.
 const FIRST_IN_WHEELS: [u32; 2] = [11, 7];
 
 impl Release {
-    /// Such as 12.8.
+    /// Returns the release's version, such as 12.8.
     pub fn cuda(&self) -> Version {
         Version::new(&self.cuda)
     }
 
-    /// The version of the PTX that its compilers write.
+    /// Returns the version of the PTX that this release's compilers write.
     pub fn ptx(&self) -> Version {
         Version::new(&self.ptx)
     }
 
-    /// The architectures that it builds for, oldest first.
+    /// Returns the architectures that this release builds for, oldest first.
     pub fn targets(&self) -> Vec<u32> {
         let so_far = || RELEASES.iter().take_while(|earlier| earlier.cuda <= self.cuda);
         let added = so_far().flat_map(|release| release.adds).copied();
         distinct(added.filter(|number| !so_far().any(|release| release.drops.contains(number))))
     }
 
-    /// What it calls a GPU, if it builds for it. Thor is 101 to CUDA 12, and 110 to CUDA 13.
+    /// Returns this release's number for a GPU's architecture, or `None` if it cannot build for
+    /// that GPU. Thor is 101 in CUDA 12, and 110 in CUDA 13.
     pub fn target_for(&self, gpu: u32) -> Option<u32> {
         self.targets().into_iter().find(|target| current_number(*target) == gpu)
     }
 
-    /// Whether it can be installed from wheels.
+    /// Returns whether this release can be installed from wheels.
     pub fn has_wheels(&self) -> bool {
         self.cuda >= FIRST_IN_WHEELS && self.cuda != DRIVER_ONLY
     }
 }
 
-/// The row of a release, or of the first release of a bare major.
+/// Looks up a CUDA release. For a major without a minor, returns that major's first release.
 pub fn release(cuda: Version) -> Option<&'static Release> {
     RELEASES.iter().find(|release| release.cuda().agrees_with(&cuda))
 }
 
-/// The first release whose driver compiles this PTX, unless the PTX is newer than the table.
+/// Returns the first release whose driver compiles this PTX version, or `None` if the PTX is newer
+/// than every known release.
 pub fn release_of_ptx(ptx: Version) -> Option<&'static Release> {
     RELEASES.iter().find(|release| release.ptx() >= ptx)
 }
 
-/// How a CUDA release stands to a GPU.
+/// How well a CUDA release supports a GPU.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Support {
-    /// It builds for the GPU, and its libraries have code for it.
+    /// The release builds for the GPU, and its libraries have code for it.
     Full,
-    /// It has dropped the GPU, so nothing of it runs there.
+    /// The release has dropped support for the GPU, so none of its code runs there.
     Dropped,
-    /// It is older than the GPU. Its compilers cannot name the GPU, and its libraries may get by
-    /// on PTX or on a relative's code.
+    /// The release is older than the GPU. Its compilers cannot target the GPU, though its libraries
+    /// may still run through PTX or through code for a related architecture.
     Predates,
 }
 
-/// `None` if the release is newer than the table, or only its major is known and that cannot tell.
+/// Returns how well a CUDA release supports a GPU. Returns `None` if that is unknown, because the
+/// release is newer than the table or only its major is given.
 pub fn support(cuda: Version, gpu: u32) -> Option<Support> {
-    // What is dropped never comes back, so the last row speaks for later releases too.
+    // A dropped GPU is never supported again, so the newest known release also answers for later
+    // ones.
     let known = RELEASES.iter().rfind(|release| {
         release.cuda() <= cuda || release.cuda[0] == cuda.major() && release.cuda[1] == 0
     })?;
@@ -133,26 +138,6 @@ pub fn support(cuda: Version, gpu: u32) -> Option<Support> {
         Some(_) => (known.cuda[0] == cuda.major()).then_some(Support::Full),
         None => is_exact.then_some(Support::Predates),
     }
-}
-
-/// The release to install for these GPUs and this driver, from `major` if one is given: the newest
-/// whose PTX the driver compiles, or else the oldest that the driver runs at all.
-pub fn best_release(gpus: &[u32], driver: Option<Driver>, major: Option<u32>) -> Option<Version> {
-    let serves = |release: &&Release| {
-        release.has_wheels()
-            && major.is_none_or(|major| major == release.cuda[0])
-            && gpus.iter().all(|gpu| release.target_for(*gpu).is_some())
-            && driver.is_none_or(|driver| driver.runs(release.cuda[0]) != Some(false))
-    };
-    let is_whole = |release: &&Release| {
-        driver.is_none_or(|driver| driver.is_at_least(release.cuda()) != Some(false))
-    };
-    let fitting = || RELEASES.iter().filter(serves);
-    let best = fitting().rfind(is_whole).or_else(|| fitting().next())?.cuda();
-    // A release that is newer than the table may well serve too, unless the driver rules it out.
-    let is_open =
-        RELEASES.last()?.cuda() == best && driver.and_then(|driver| driver.cuda) != Some(best);
-    Some(if is_open { Version::new(&[best.major()]) } else { best })
 }
 
 #[cfg(test)]
@@ -178,26 +163,6 @@ mod tests {
             ("14.0", 75, None),
         ] {
             assert_eq!(support(cuda.parse().unwrap(), gpu), expected, "{cuda} {gpu}");
-        }
-    }
-
-    #[test]
-    fn the_best_release_suits_every_gpu_and_the_driver() {
-        for (gpus, driver, expected) in [
-            (&[70][..], "580", "12.9"),
-            (&[61, 89], "580", "12.9"),
-            (&[89], "580", "13.0"),
-            (&[89], "565", "12.6"),
-            (&[75], "470", "11.7"),
-            (&[90], "700", "13"),
-            (&[103], "570", "12.9"),
-            (&[37, 120], "580", ""),
-        ] {
-            assert_eq!(
-                best_release(gpus, driver.parse().ok(), None),
-                Version::exact(expected),
-                "{gpus:?} {driver}"
-            );
         }
     }
 

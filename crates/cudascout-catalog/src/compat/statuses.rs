@@ -1,17 +1,19 @@
-//! The errors that a driver gives when it cannot work, and what mends each.
+//! The error codes that the driver returns when it cannot start, with the cause and the fix of
+//! each.
 
-/// One of `cuda.h`'s errors.
+/// A `CUresult` error code from `cuda.h`.
 #[derive(Debug)]
 pub struct Status {
-    /// Its number.
+    /// The numeric code.
     pub code: i32,
-    /// Its name, less `CUDA_ERROR_`.
+    /// The error's name, without the prefix `CUDA_ERROR_`.
     pub name: &'static str,
-    /// What it means, as a sentence about the driver.
+    /// The explanation that is printed after the error's name.
     pub cause: &'static str,
-    /// What to do.
+    /// How to fix the error.
     pub advice: &'static str,
-    /// Whether that is for the root of a Linux server, and not for a container or for Windows.
+    /// Whether the fix must be applied by root on the Linux host, and so cannot be applied as it
+    /// stands in a container or on Windows.
     pub is_mended_on_host: bool,
 }
 
@@ -23,7 +25,8 @@ const fn host(code: i32, name: &'static str, cause: &'static str, advice: &'stat
     Status { is_mended_on_host: true, ..row(code, name, cause, advice) }
 }
 
-/// Those that `cuda.h` lists for `cuInit`, and those that starting a GPU is known to give besides.
+/// The errors that `cuda.h` lists for `cuInit`, and others that are known to occur when a GPU is
+/// started.
 #[rustfmt::skip]
 pub static STATUSES: &[Status] = &[
     host(1, "INVALID_VALUE",
@@ -37,7 +40,7 @@ pub static STATUSES: &[Status] = &[
         "read `dmesg | grep NVRM`; if it names HMM, load nvidia_uvm with uvm_disable_hmm=1"),
     host(4, "DEINITIALIZED",
         "it is shutting down",
-        "try again; if it stays, reboot"),
+        "try again; if the error persists, reboot"),
     row(34, "STUB_LIBRARY",
         "it is a stub, which is for linking only",
         "take the stub's folder off the loader's path"),
@@ -45,13 +48,13 @@ pub static STATUSES: &[Status] = &[
         "the kernel module is too old for this library",
         "upgrade the driver"),
     row(46, "DEVICE_UNAVAILABLE",
-        "another process holds the GPU alone, or its compute mode forbids use",
+        "another process has exclusive use of the GPU, or its compute mode forbids use",
         "stop that process, or have root run `nvidia-smi -c DEFAULT`"),
     row(100, "NO_DEVICE",
         "it sees no GPU",
         "see whether `nvidia-smi -L` lists one"),
     row(101, "INVALID_DEVICE",
-        "a GPU that it was told of cannot be used",
+        "one of the selected GPUs cannot be used",
         "name each GPU once in CUDA_VISIBLE_DEVICES, and see whether `nvidia-smi -L` reports a failed one"),
     host(102, "DEVICE_NOT_LICENSED",
         "this virtual GPU has no licence",
@@ -63,7 +66,7 @@ pub static STATUSES: &[Status] = &[
         "its PTX compiler, libnvidia-ptxjitcompiler, is missing",
         "install that part of the driver; in a container, add `compute` to NVIDIA_DRIVER_CAPABILITIES"),
     row(222, "UNSUPPORTED_PTX_VERSION",
-        "the PTX is newer than it knows",
+        "the PTX version is newer than the driver supports",
         "upgrade the driver"),
     row(223, "JIT_COMPILATION_DISABLED",
         "compiling PTX is switched off",
@@ -78,7 +81,7 @@ pub static STATUSES: &[Status] = &[
         "this user may not open the GPU",
         "give the user access to /dev/nvidia*, usually by the group `video`"),
     row(801, "NOT_SUPPORTED",
-        "this user or this virtual GPU may not compute",
+        "this user or this virtual GPU is not allowed to run CUDA",
         "on a Jetson, join the groups `video` and `render`; on a virtual GPU, use a profile with CUDA"),
     host(802, "SYSTEM_NOT_READY",
         "a service that the GPUs need is not running, usually Fabric Manager",
@@ -112,10 +115,10 @@ pub static STATUSES: &[Status] = &[
         "try again, or raise CUDA_FABRIC_INIT_TIMEOUT_MS"),
     host(999, "UNKNOWN",
         "its nvidia_uvm module is absent or stuck, as after a suspend",
-        "stop all that uses the GPU, and run `sudo modprobe -r nvidia_uvm; sudo modprobe nvidia_uvm`"),
+        "stop every program that uses the GPU, and run `sudo modprobe -r nvidia_uvm; sudo modprobe nvidia_uvm`"),
 ];
 
-/// The row of an error's number.
+/// Looks up an error by its numeric code.
 pub fn status(code: i32) -> Option<&'static Status> {
     STATUSES.iter().find(|status| status.code == code)
 }

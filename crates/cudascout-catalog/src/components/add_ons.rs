@@ -1,4 +1,5 @@
-//! Components that are released apart from the toolkit.
+//! The add-ons: components such as cuDNN and NCCL, which NVIDIA releases separately from the CUDA
+//! Toolkit.
 
 use super::Group::Cudnn;
 use super::Tie::{Follower, Member};
@@ -6,7 +7,8 @@ use super::Versioning::{Portable, Separate};
 use super::declare::{archive, bitcode, component, header, lib};
 use super::{Component, Part};
 
-/// The libraries that every release of cuDNN 9, and of cuDNN 8, has.
+/// The libraries of a complete cuDNN: first those in every release of cuDNN 9, then those of cuDNN
+/// 8.
 #[rustfmt::skip]
 pub const CUDNN_FAMILIES: &[&[&str]] = &[
     &["cudnn", "cudnn_graph", "cudnn_ops", "cudnn_cnn", "cudnn_adv", "cudnn_heuristic",

@@ -1,4 +1,4 @@
-//! The words that entries are written in.
+//! `const` constructors and builder methods, which keep the catalog's entries short.
 
 use super::{Component, Kind, Numbering, Part, Tie, VersionMacros, Versioning};
 
@@ -69,11 +69,13 @@ pub const fn lib(name: &'static str) -> Part {
     part(Kind::Lib, name, name)
 }
 
-/// A shared library whose name ends in the CUDA major.
+/// Declares a shared library whose file name ends in the CUDA major, such as `libcudart.so.12`.
 pub const fn major_lib(name: &'static str) -> Part {
     lib(name).numbering(Numbering::Major { behind: 0 })
 }
 
+/// Declares a set of headers. `marker` is the header whose presence shows that the set is
+/// installed.
 pub const fn header(name: &'static str, marker: &'static str) -> Part {
     part(Kind::Header, name, marker)
 }
@@ -86,7 +88,8 @@ pub const fn archive(name: &'static str) -> Part {
     part(Kind::Static, name, name)
 }
 
-/// A static library that needs the toolkit's portability layer, and exists on Linux alone.
+/// Declares a static library that exists only on Linux and needs `culibos`, the toolkit's
+/// portability layer.
 pub const fn math_archive(name: &'static str) -> Part {
     archive(name).linux_only().needs(&["culibos"])
 }

@@ -1,4 +1,5 @@
-//! File names are patterns, so that a release newer than the catalog is still found.
+//! Matches file names to the catalog's entries. Any version number matches, so a release that is
+//! newer than the catalog is still found.
 
 use std::cmp::Reverse;
 use std::sync::LazyLock;
@@ -7,20 +8,21 @@ use cudascout_base::{Os, Version};
 
 use super::{Entry, Kind, Numbering, Tie, Versioning, entries};
 
-/// CUPTI's files are numbered by year, which says nothing of their release.
+/// A version that starts at this number or above is a year, as in CUPTI's file names, and says
+/// nothing about the CUDA release.
 const FIRST_YEAR: u32 = 2000;
 
-/// What the name of a shared library's file says.
+/// The library and the version that a file name such as `libcublas.so.12` stands for.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub struct LibraryName {
-    /// The library.
+    /// The library's entry in the catalog.
     pub entry: Entry,
-    /// The numbers in it, if any.
+    /// The version in the file name, if it has one.
     pub version: Option<Version>,
 }
 
 impl LibraryName {
-    /// The CUDA major, for the libraries whose name gives it away.
+    /// Returns the CUDA major, if this library's file name reveals it.
     pub fn cuda(&self) -> Option<u32> {
         let number = self.version?.major();
         match self.entry.numbering {
@@ -30,8 +32,8 @@ impl LibraryName {
         }
     }
 
-    /// The library's version, if this name states it and is not merely a soname: every CUDA 11
-    /// has a `libcudart.so.11.0`.
+    /// Returns the library's version if the file name has it in full. A soname is not enough: every
+    /// CUDA 11 release has a `libcudart.so.11.0`.
     pub fn full_version(&self) -> Option<Version> {
         let shortest = match self.entry.numbering {
             Numbering::Release => 2,
@@ -41,7 +43,8 @@ impl LibraryName {
                     .version
                     .filter(|version| version.major() > 1 && version.minor().is_some());
             }
-            // `libnvvm.so.4.0.0` is numbered apart from the release that it comes with.
+            // The number in `libnvvm.so.4.0.0` is unrelated to the CUDA release that versions the
+            // component.
             Numbering::Unrelated if self.entry.component.versioning == Versioning::Release => {
                 return None;
             }
@@ -50,22 +53,27 @@ impl LibraryName {
         self.version.filter(|version| version.numbers().len() >= shortest)
     }
 
-    /// Sorts sonames, which the loader would open, before longer names, and then newest first.
+    /// Returns a sort key that puts sonames, which the loader would open, before longer names, and
+    /// then newer versions first.
     pub fn preference(&self) -> impl Ord + use<> {
         let length = self.version.map(|version| version.numbers().len());
         (length.unwrap_or(usize::MAX), Reverse(self.version))
     }
 }
 
-/// The library that a file of this name is.
+/// Returns the shared library in the catalog that has this file name, if any.
 pub fn identify_library(file_name: &str, os: Os) -> Option<LibraryName> {
-    let libraries = may_be_known(file_name.as_bytes()).then(entries)?;
-    libraries.filter(|entry| entry.kind == Kind::Lib).find_map(|entry| entry.parse(file_name, os))
+    if !may_be_known(file_name.as_bytes()) {
+        return None;
+    }
+    entries().filter(|entry| entry.kind == Kind::Lib).find_map(|entry| entry.parse(file_name, os))
 }
 
-/// A quick test by the first letters, which spares most of a system folder the whole catalog.
+/// Returns `false` if the first three letters of a file name rule out every catalog entry. This
+/// quick filter saves comparing most files in a system folder with the whole catalog.
 pub fn may_be_known(file_name: &[u8]) -> bool {
-    /// The low five bits of a letter are the same in either case.
+    /// Maps the first three letters after `lib` to an index and a bit in `STARTS`. It uses each
+    /// letter's low five bits, which are the same in upper and lower case.
     fn start(name: &[u8]) -> Option<(usize, u32)> {
         let [a, b, c] = *name.strip_prefix(b"lib").unwrap_or(name).first_chunk()?;
         Some((usize::from(a % 32) * 32 + usize::from(b % 32), 1 << (c % 32)))
@@ -92,12 +100,13 @@ impl Entry {
         }
     }
 
-    /// What follows `-l`.
+    /// Returns the name to pass to the linker after `-l`.
     pub fn link_name(self, os: Os) -> &'static str {
         if os == Os::Linux { self.part.file } else { self.name }
     }
 
-    /// Reads `file_name` as a name of this shared library.
+    /// Parses `file_name` as a name of this shared library, or returns `None` if it names something
+    /// else.
     pub fn parse(self, file_name: &str, os: Os) -> Option<LibraryName> {
         let stem = self.stem(os)?;
         let version = match os {
@@ -106,20 +115,25 @@ impl Entry {
                     file_name.strip_prefix("lib")?.strip_prefix(stem)?.strip_prefix(".so")?;
                 match rest.strip_prefix('.') {
                     Some(numbers) => Some(Version::exact(numbers)?),
-                    None => rest.is_empty().then_some(None)?,
+                    None if rest.is_empty() => None,
+                    None => return None,
                 }
             }
             _ => {
                 let (start, rest) = file_name.split_at_checked(stem.len())?;
-                let rest = start.eq_ignore_ascii_case(stem).then(|| rest.to_ascii_lowercase())?;
-                dll_version(rest.strip_suffix(".dll")?)?
+                if !start.eq_ignore_ascii_case(stem) {
+                    return None;
+                }
+                dll_version(rest.to_ascii_lowercase().strip_suffix(".dll")?)?
             }
         };
         let version = version.filter(|version| version.major() < FIRST_YEAR);
         Some(LibraryName { entry: self, version })
     }
 
-    /// How strongly this header set claims an entry of an include folder. The longest claim wins.
+    /// Returns how closely this header set's patterns match `name`, a file or folder in an include
+    /// folder, or `None` if none matches. When several sets match, the highest score wins: an exact
+    /// name, or else the longest prefix.
     pub fn claim_on(self, name: &str) -> Option<usize> {
         let marker = self.part.file.split('/').next();
         let claims = marker.into_iter().chain(self.claims.iter().copied());
@@ -130,8 +144,8 @@ impl Entry {
         claims.filter_map(strength).max()
     }
 
-    /// The names that the file may have, best first. For a shared library, it is the name that
-    /// a linker looks for.
+    /// Returns the file names that this entry may have, in order of preference. For a shared
+    /// library it is the name that a linker looks for, such as `libcublas.so`.
     pub fn file_names(self, os: Os) -> Vec<String> {
         let Some(stem) = self.stem(os) else { return Vec::new() };
         match (self.kind, os) {
@@ -145,16 +159,20 @@ impl Entry {
     }
 }
 
-/// Reads what follows a DLL's stem: nothing, `64_12`, `64_120_0`, `_130_0` or `64_2025.1.1`.
+/// Parses the text after a DLL's stem: nothing, `64_12`, `64_120_0`, `_130_0` or `64_2025.1.1`.
+/// Returns `Some(None)` for a valid suffix without a version, and `None` for an invalid suffix.
 pub fn dll_version(suffix: &str) -> Option<Option<Version>> {
     let Some(numbers) = suffix.trim_start_matches("64").strip_prefix('_') else {
-        // As in `nvvm70.dll`, where the number is that of LLVM.
+        // Digits without an underscore are not the library's version: in `nvvm70.dll` they are
+        // LLVM's.
         return suffix.bytes().all(|byte| byte.is_ascii_digit()).then_some(None);
     };
     let version = Version::exact(&numbers.replace('_', "."))?;
     Some(Some(match version.major() {
-        run_together @ 100..1000 => Version::new(&[run_together / 10, run_together % 10]),
-        run_together @ 1000..FIRST_YEAR => Version::new(&[run_together / 100, run_together % 100]),
+        major_and_minor @ 100..1000 => Version::new(&[major_and_minor / 10, major_and_minor % 10]),
+        major_and_minor @ 1000..FIRST_YEAR => {
+            Version::new(&[major_and_minor / 100, major_and_minor % 100])
+        }
         number => Version::new(&[number]),
     }))
 }

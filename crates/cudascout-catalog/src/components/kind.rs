@@ -4,7 +4,7 @@ use cudascout_base::Error;
 
 use super::entries;
 
-/// A kind of file.
+/// A kind of file that a toolkit provides.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 #[non_exhaustive]
 pub enum Kind {
@@ -24,7 +24,7 @@ impl Kind {
     /// Every kind.
     pub const ALL: &[Self] = &[Self::Lib, Self::Header, Self::Tool, Self::Static, Self::Bitcode];
 
-    /// The names that can be found with this kind, on any platform.
+    /// Returns the names that can be looked up with this kind, on any platform.
     ///
     /// ```
     /// assert!(cudascout::Kind::Tool.names().any(|name| name == "ptxas"));
@@ -33,7 +33,7 @@ impl Kind {
         entries().filter(move |entry| entry.kind == self).map(|entry| entry.name)
     }
 
-    /// The kind's name on the command line and in JSON.
+    /// Returns the kind's name on the command line and in JSON output.
     pub fn as_str(self) -> &'static str {
         match self {
             Self::Lib => "lib",

@@ -1,4 +1,7 @@
-//! What NVIDIA ships, as data: one entry per component, and no logic in the entries.
+//! The catalog of what NVIDIA ships, as plain data.
+//!
+//! A [`Component`] is a product such as cuBLAS. Each of its libraries, tools and header sets is a
+//! [`Part`]. An [`Entry`] is a part together with its component.
 
 mod add_ons;
 mod declare;
@@ -22,33 +25,36 @@ pub use packages::{
     package_for, wheel_name,
 };
 
-/// One thing that NVIDIA ships, such as cuBLAS.
+/// A product that NVIDIA ships, such as cuBLAS, with its libraries, headers and tools.
 pub struct Component {
-    /// What `--need` and `--with` call it.
+    /// The component's name in `--need` and `--with`.
     pub name: &'static str,
-    /// The first is what a need for the component asks for.
+    /// The component's libraries, headers and tools. A toolkit satisfies `--need` for the component
+    /// if it has the first of them.
     pub parts: &'static [Part],
-    /// How it is numbered.
+    /// How the component's version relates to the CUDA release.
     pub versioning: Versioning,
-    /// The first CUDA major that has it.
+    /// The first CUDA major that has the component.
     pub since: u32,
-    /// The wheels that hold it, less any `-cuNN` suffix. The first is the name from CUDA 13 on, and the
-    /// last the name before that.
+    /// The names of the wheels that contain the component, without any `-cuNN` suffix. The first is
+    /// the name from CUDA 13 on, and the last is the name before that.
     pub wheels: &'static [&'static str],
-    /// The first release that has those wheels, if earlier ones have the component too.
+    /// The first CUDA release with wheels of the component, if the component is older than its
+    /// wheels.
     pub wheels_since: [u32; 2],
-    /// The conda packages that hold it, less any `-dev` or `-static` suffix. The first is installed.
+    /// The names of the conda packages that contain the component, without any `-dev` or `-static`
+    /// suffix. The first is the one to install.
     pub conda: &'static [&'static str],
-    /// Its folder in `site-packages`, if that is not below `nvidia`.
+    /// The component's folder in `site-packages`, if it is not below `nvidia`.
     pub wheel_folder: Option<&'static str>,
-    /// A variable that names a root for this component alone.
+    /// An environment variable that names a root for this component only, such as `CUDNN_PATH`.
     pub variable: Option<&'static str>,
-    /// Where its headers state its version, if they do.
+    /// The macros in the component's headers that give its version, if there are any.
     pub macros: Option<VersionMacros>,
 }
 
 impl Component {
-    /// Whether programs that can use it mostly run without it, as they do without NCCL.
+    /// Returns whether most programs that can use the component also run without it, as with NCCL.
     pub fn is_optional(&self) -> bool {
         match self.versioning {
             Versioning::Separate | Versioning::Portable => self.name != "cudnn",
@@ -60,83 +66,94 @@ impl Component {
 /// How a component's versions relate to CUDA's releases.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Versioning {
-    /// Numbered like the CUDA release that it is part of.
+    /// Part of the toolkit, with the same version as the CUDA release, like nvcc.
     Release,
-    /// Part of the toolkit, but with numbers of its own.
+    /// Part of the toolkit, but with version numbers of its own, like cuBLAS.
     Own,
-    /// Released apart from the toolkit, in a build for each CUDA major.
+    /// Released separately from the toolkit, with a build for each CUDA major, like cuDNN.
     Separate,
-    /// Released apart from the toolkit, in one build that serves every major.
+    /// Released separately from the toolkit, with one build for all CUDA majors, like CUTLASS.
     Portable,
 }
 
-/// Where a header states the component's version.
+/// The preprocessor macros that give a component's version.
 pub struct VersionMacros {
-    /// Headers beside the marker; the first that has the macros counts.
+    /// The headers to look in, relative to the include folder. The first that defines the macros is
+    /// used.
     pub headers: &'static [&'static str],
-    /// One macro for each number, in the order of the header, or a single one that holds `1000 * major + 10 * minor`.
+    /// One macro for each number of the version, in the order that the header defines them. A
+    /// single macro holds `1000 * major + 10 * minor`.
     pub names: &'static [&'static str],
 }
 
-/// One file, or one set of headers, that can be asked for.
+/// One library, tool or set of headers that can be looked up.
 #[derive(Clone, Copy)]
 pub struct Part {
-    /// Its kind.
+    /// Whether the part is a library, a set of headers, a tool, and so on.
     pub kind: Kind,
-    /// What `find` calls it.
+    /// The part's name in `cudascout find`.
     pub name: &'static str,
-    /// The stem of the file's name; for headers and bitcode, the whole of it.
+    /// The file's name on Linux, without `lib` and the extension. For headers and bitcode it is the
+    /// full name.
     file: &'static str,
+    /// The counterpart of `file` on Windows, or `None` if the part exists only on Linux.
     windows_file: Option<&'static str>,
-    /// Parts of the same kind to load, or to link, before this one.
+    /// The names of the parts of the same kind that this part depends on, and that are loaded or
+    /// linked first.
     pub needs: &'static [&'static str],
-    /// How the names start of the libraries beside this one that it opens on first use.
+    /// The name prefix of the libraries that this library opens from its own folder on first use,
+    /// such as `cudnn_`.
     pub companions: Option<&'static str>,
-    /// What belongs to a header set besides its marker. A `*` at the end stands for any text.
+    /// For a header set, the files and folders that belong to it besides its main header. A
+    /// trailing `*` matches any text.
     pub claims: &'static [&'static str],
-    /// What the number in its file's name says.
+    /// What the number in the library's file name says about the CUDA release.
     pub numbering: Numbering,
-    /// Which parts it must come with.
+    /// Which other parts must come from the same installation or release as this one.
     pub tie: Tie,
-    /// Its own symbols must win over those already in the process.
+    /// Whether to load the library with `RTLD_DEEPBIND`, so that its own symbols win over those
+    /// already in the process.
     pub deep_bind: bool,
 }
 
 /// What the number in a shared library's name says about CUDA.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Numbering {
-    /// Nothing: one number serves several majors.
+    /// The number says nothing about CUDA: several CUDA majors share one number.
     Unrelated,
-    /// It is the CUDA major, less this much.
+    /// The number is the CUDA major minus `behind`.
     Major {
-        /// 1 for cuFFT, whose `libcufft.so.11` is of CUDA 12.
+        /// Usually 0. It is 1 for cuFFT, whose `libcufft.so.11` belongs to CUDA 12.
         behind: u32,
     },
-    /// It is the CUDA major and minor.
+    /// The number is the CUDA major and minor, as in `libnvrtc-builtins.so.12.6`.
     Release,
 }
 
-/// Which other parts a part must come with.
+/// The rule for which installation a part may come from, given where other parts come from.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Tie {
-    /// Comes from any installation of the right major.
+    /// The part may come from any installation of the right CUDA major.
     Free,
-    /// Comes from the same release as the rest of its group.
+    /// The part must come from the same release as the rest of this group.
     Member(Group),
-    /// Comes with the group if it is there, and otherwise from anywhere.
+    /// The part comes from the installation that provides this group if it is there, and otherwise
+    /// from any.
     Follower(Group),
-    /// Follows the compiler, when there is something to compile.
+    /// When the request is for compiling, these headers come from the installation that provides
+    /// nvcc.
     CompilerHeaders,
-    /// Follows a newer compiler, when there is something to compile.
+    /// When the request is for compiling, this runtime library comes from the installation that
+    /// provides nvcc, if that one is newer than the selected installation.
     Runtime,
-    /// Comes from the system, never from a toolkit.
+    /// The part belongs to the driver, so it comes from the system and never from a toolkit.
     Driver,
 }
 
-/// Parts that must match, and so move together.
+/// A set of parts whose versions must match, so that they are taken from one installation.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum Group {
-    /// nvcc, and what it runs and includes.
+    /// nvcc, with the programs that it runs and the headers that it includes.
     Compiler,
     /// cuBLAS and cuBLASLt.
     Cublas,
@@ -147,7 +164,7 @@ pub enum Group {
 }
 
 impl Group {
-    /// What people call it.
+    /// Returns the group's name in messages.
     pub fn name(self) -> &'static str {
         match self {
             Self::Compiler => "compiler",
@@ -157,7 +174,8 @@ impl Group {
         }
     }
 
-    /// Each way for the group to be complete. The first part of each leads the group.
+    /// Returns the alternative sets of parts that make the group complete. cuDNN has two, for
+    /// versions 9 and 8. The first part of each set is the group's main part.
     pub fn complete_sets(self) -> Vec<Vec<Entry>> {
         let libs = |names: &[&str]| names.iter().map(|name| entry(Kind::Lib, name)).collect();
         match self {
@@ -174,23 +192,23 @@ impl Group {
 /// A part, and the component that it belongs to.
 #[derive(Clone, Copy)]
 pub struct Entry {
-    /// The component.
+    /// The component that the part belongs to.
     pub component: &'static Component,
     part: &'static Part,
 }
 
 impl Entry {
-    /// What tells it from every other entry.
+    /// Returns the kind and the name, which together identify the entry.
     pub fn key(self) -> (Kind, &'static str) {
         (self.kind, self.name)
     }
 
-    /// Whether NVIDIA makes it for an operating system.
+    /// Returns whether NVIDIA ships this part for the operating system.
     pub fn exists_on(self, os: Os) -> bool {
         os == Os::Linux || self.windows_file.is_some()
     }
 
-    /// The group that it is a member or a follower of.
+    /// Returns the group that this part is a member of or follows, if any.
     pub fn group(self) -> Option<Group> {
         match self.tie {
             Tie::Member(group) | Tie::Follower(group) => Some(group),
@@ -198,12 +216,12 @@ impl Entry {
         }
     }
 
-    /// The parts that it needs.
+    /// Returns the parts that this part needs.
     pub fn dependencies(self) -> impl Iterator<Item = Entry> {
         self.part.needs.iter().map(move |name| entry(self.kind, name))
     }
 
-    /// The parts that need it.
+    /// Returns the parts that need this part.
     pub fn dependants(self) -> impl Iterator<Item = Entry> {
         entries().filter(move |other| other.kind == self.kind && other.needs.contains(&self.name))
     }
@@ -239,35 +257,36 @@ impl fmt::Debug for Entry {
     }
 }
 
-/// Every component: the toolkit's, then the add-ons.
+/// Returns every component: first the toolkit's, then the add-ons.
 pub fn components() -> impl Iterator<Item = &'static Component> {
     toolkit::COMPONENTS.iter().chain(add_ons::COMPONENTS)
 }
 
-/// Every part of every component.
+/// Returns every part of every component.
 pub fn entries() -> impl Iterator<Item = Entry> {
     components().flat_map(Component::entries)
 }
 
-/// The entry for a name that the code or the catalog itself spells out.
+/// Returns the entry with exactly this kind and name, and panics if there is none. It is for names
+/// in the source code; use [`lookup`] for user input.
 pub fn entry(kind: Kind, name: &str) -> Entry {
     let entry = entries().find(|entry| entry.kind == kind && entry.name == name);
     entry.unwrap_or_else(|| panic!("the catalog has no {kind} {name}"))
 }
 
 impl Component {
-    /// Whether it is released apart from the toolkit.
+    /// Returns whether the component is released separately from the toolkit, as cuDNN is.
     pub fn is_add_on(&self) -> bool {
         matches!(self.versioning, Versioning::Separate | Versioning::Portable)
     }
 
-    /// Whether the GPUs that it serves are those that its CUDA release knows, as for cuBLAS and NVRTC.
-    /// That is not so for the runtime, or for add-ons such as cuDNN.
+    /// Returns whether the component supports just the GPUs that its CUDA release supports, as
+    /// cuBLAS and NVRTC do. The runtime and add-ons such as cuDNN do not.
     pub fn serves_gpus_of_release(&self) -> bool {
         self.versioning == Versioning::Own || self.name == "nvrtc"
     }
 
-    /// Its parts.
+    /// Returns an entry for each of the component's parts.
     pub fn entries(&'static self) -> impl Iterator<Item = Entry> {
         self.parts.iter().map(move |part| Entry { component: self, part })
     }

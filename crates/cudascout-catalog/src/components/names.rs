@@ -1,24 +1,25 @@
-//! Names as people type them.
+//! Looks up catalog entries by the names that users type, in any case and as file names.
 
 use cudascout_base::{Error, Os, Result};
 
 use super::{Entry, Kind, components, entries};
 
 /// How alike a name must be to be suggested, by the Jaro-Winkler measure.
-const SIMILAR: f64 = 0.8;
+const MIN_SIMILARITY: f64 = 0.8;
 
-/// The entry that `typed` means: a part, its file, or a component with a part of that kind.
+/// Returns the entry of this kind that the user's text means. `typed` may be the name of a part, of
+/// its file, or of its component.
 pub fn lookup(kind: Kind, typed: &str) -> Result<Entry> {
-    // A set of headers also goes by any header that it claims, such as `cublas_v2.h`.
-    let by_claim = || {
+    // A header set can also be named by any header in it, such as `cublas_v2.h`.
+    let by_header_name = || {
         let sets = entries()
             .filter(|entry| kind == Kind::Header && entry.kind == kind && typed.ends_with(".h"));
         sets.filter_map(|set| Some((set.claim_on(typed)?, set)))
             .max_by_key(|(strength, _)| *strength)
             .map(|(_, set)| set)
     };
-    find(kind, &fold(typed)).or_else(by_claim).ok_or_else(|| {
-        let other_kind = entries().find(|entry| is_named(*entry, &fold(typed)));
+    find(kind, &normalise(typed)).or_else(by_header_name).ok_or_else(|| {
+        let other_kind = entries().find(|entry| is_named(*entry, &normalise(typed)));
         let help = other_kind
             .map(|entry| {
                 format!(
@@ -33,88 +34,92 @@ pub fn lookup(kind: Kind, typed: &str) -> Result<Entry> {
     })
 }
 
-/// The entry that a toolkit must have, to meet a need for `typed`.
+/// Returns the entry that a toolkit must have to satisfy `--need <typed>`.
 pub fn lookup_need(typed: &str) -> Result<Entry> {
-    let folded = fold(typed);
-    let component = components().find(|component| fold(component.name) == folded);
-    let principal = component.and_then(|component| component.entries().next());
-    let part = || entries().find(|entry| is_named(*entry, &folded));
-    principal.or_else(part).ok_or_else(|| {
+    let normalised = normalise(typed);
+    let component = components().find(|component| normalise(component.name) == normalised);
+    let main_part = component.and_then(|component| component.entries().next());
+    let part = || entries().find(|entry| is_named(*entry, &normalised));
+    main_part.or_else(part).ok_or_else(|| {
         let names = components().map(|component| component.name).chain(entries().map(|e| e.name));
         Error::invalid(format!("unknown component `{typed}`")).with_help(suggest(typed, names))
     })
 }
 
 impl Entry {
-    /// The word that [`lookup_need`] reads as this entry. Its own name may mean another: `cudart` is the
-    /// library, so its headers are `cuda_runtime.h`.
+    /// Returns a name that [`lookup_need`] maps back to this entry. The entry's own name may not
+    /// do: `cudart` means the library, so its headers are named `cuda_runtime.h`.
     pub fn need_name(self) -> &'static str {
-        let mut words = [self.name, self.component.name, self.file].into_iter();
-        words.find(|word| lookup_need(word).is_ok_and(|need| need == self)).unwrap_or(self.name)
+        let mut names = [self.name, self.component.name, self.file].into_iter();
+        names.find(|name| lookup_need(name).is_ok_and(|need| need == self)).unwrap_or(self.name)
     }
 }
 
-/// The entries for a list of needs, with commas or blanks between them.
+/// Looks up each name in a list that is separated by commas or whitespace, as [`lookup_need`] does.
 pub fn lookup_needs(list: &str) -> Result<Vec<Entry>> {
     let names =
         list.split([',', ';', ' ', '\t', '\n', '"', '\'']).filter(|name| !name.trim().is_empty());
     names.map(lookup_need).collect()
 }
 
-fn find(kind: Kind, folded: &str) -> Option<Entry> {
+fn find(kind: Kind, normalised: &str) -> Option<Entry> {
     let of_kind = || entries().filter(move |entry| entry.kind == kind);
     let static_form =
-        || of_kind().find(|entry| is_named(*entry, &format!("{}_static", bare(folded))));
+        || of_kind().find(|entry| is_named(*entry, &format!("{}_static", base_name(normalised))));
     // `header cublasLt` means the headers of cuBLAS, and `lib npp` its first library.
     let by_component = || {
         of_kind().find(|entry| {
             let mut libraries = entry.component.entries().filter(|part| part.kind == Kind::Lib);
-            fold(entry.component.name) == bare(folded)
-                || kind == Kind::Header && libraries.any(|library| is_named(library, folded))
+            normalise(entry.component.name) == base_name(normalised)
+                || kind == Kind::Header && libraries.any(|library| is_named(library, normalised))
         })
     };
-    of_kind().find(|entry| is_named(*entry, folded)).or_else(static_form).or_else(by_component)
+    of_kind().find(|entry| is_named(*entry, normalised)).or_else(static_form).or_else(by_component)
 }
 
-fn is_named(entry: Entry, folded: &str) -> bool {
-    let same = |name: &str, folded: &str| {
-        name.len() == folded.len() && name.bytes().map(fold_byte).eq(folded.bytes())
+fn is_named(entry: Entry, normalised: &str) -> bool {
+    let same = |name: &str, normalised: &str| {
+        name.len() == normalised.len() && name.bytes().map(normalise_byte).eq(normalised.bytes())
     };
     let is_dll = || {
         let rest =
-            folded.split_at_checked(entry.file.len()).filter(|name| same(entry.file, name.0));
-        let spelled = rest.map_or(folded.to_owned(), |(_, rest)| format!("{}{rest}", entry.file));
+            normalised.split_at_checked(entry.file.len()).filter(|name| same(entry.file, name.0));
+        let spelled =
+            rest.map_or(normalised.to_owned(), |(_, rest)| format!("{}{rest}", entry.file));
         entry.kind == Kind::Lib && entry.parse(&spelled, Os::Windows).is_some()
     };
-    same(entry.name, bare(folded))
-        || same(entry.file, folded)
-        || same(entry.file, bare(folded))
-        || folded.ends_with(".dll") && is_dll()
+    same(entry.name, base_name(normalised))
+        || same(entry.file, normalised)
+        || same(entry.file, base_name(normalised))
+        || normalised.ends_with(".dll") && is_dll()
 }
 
-fn fold(typed: &str) -> String {
+/// Trims and lowercases a name, and replaces `-` with `_`.
+fn normalise(typed: &str) -> String {
     typed
         .trim()
         .chars()
-        .map(|c| if c.is_ascii() { char::from(fold_byte(c as u8)) } else { c })
+        .map(|c| if c.is_ascii() { char::from(normalise_byte(c as u8)) } else { c })
         .collect()
 }
 
-fn fold_byte(byte: u8) -> u8 {
+fn normalise_byte(byte: u8) -> u8 {
     if byte == b'-' { b'_' } else { byte.to_ascii_lowercase() }
 }
 
-/// The name less `lib`, `-l`, and any extension or version.
-fn bare(folded: &str) -> &str {
-    let stem = folded.split('.').next().unwrap_or(folded);
+/// Strips `lib` or `-l`, and any extension or version, from a normalised name: `libcublas.so.12`
+/// gives `cublas`.
+fn base_name(normalised: &str) -> &str {
+    let stem = normalised.split('.').next().unwrap_or(normalised);
     stem.strip_prefix("lib").or_else(|| stem.strip_prefix("_l")).unwrap_or(stem)
 }
 
 fn suggest(typed: &str, names: impl Iterator<Item = &'static str>) -> Option<String> {
-    let folded = fold(typed);
-    let scored = names.map(|name| (strsim::jaro_winkler(bare(&folded), &fold(name)), name));
+    let normalised = normalise(typed);
+    let scored =
+        names.map(|name| (strsim::jaro_winkler(base_name(&normalised), &normalise(name)), name));
     let (score, name) = scored.reduce(|best, next| if next.0 > best.0 { next } else { best })?;
-    (score >= SIMILAR).then(|| format!("did you mean `{name}`?"))
+    (score >= MIN_SIMILARITY).then(|| format!("did you mean `{name}`?"))
 }
 
 #[cfg(test)]
@@ -123,8 +128,8 @@ mod tests {
 
     #[test]
     fn each_need_can_be_written_and_read_back() {
-        let words = entries().flat_map(|entry| [entry.name, entry.component.name, entry.file]);
-        for need in words.flat_map(lookup_need) {
+        let names = entries().flat_map(|entry| [entry.name, entry.component.name, entry.file]);
+        for need in names.flat_map(lookup_need) {
             assert_eq!(lookup_need(need.need_name()).unwrap(), need);
         }
         assert_eq!(crate::entry(Kind::Header, "cudart").need_name(), "cuda_runtime.h");

@@ -1,4 +1,4 @@
-//! Which package to install for a part.
+//! Which wheel or conda package to install to get a library, header or tool.
 
 use std::fmt;
 
@@ -6,37 +6,39 @@ use cudascout_base::Version;
 
 use super::{Component, Entry, Group, Kind, Tie, Versioning};
 
-/// From this major on, the toolkit's wheels have no suffix, and include the compiler.
+/// From this CUDA major on, the toolkit's wheels have no `-cuNN` suffix, and include the compiler.
 const FIRST_COMPLETE_WHEELS: u32 = 13;
 
-/// From this major on, conda-forge has the toolkit's components one by one, the compiler among them.
+/// From this CUDA major on, conda-forge has a separate package for each toolkit component, the
+/// compiler included.
 const FIRST_COMPLETE_CONDA: u32 = 12;
 
-/// Where to get what `cudascout install` cannot.
+/// The advice for a user who needs CUDA 11's nvcc, which `cudascout install` cannot install.
 pub const CUDA_11_COMPILER: &str = "the nvcc of CUDA 11 is in no wheel, and not on conda-forge: it comes with NVIDIA's own installer, or as a distribution's package, such as Debian 12's nvidia-cuda-toolkit";
 
-/// What to ask an installer for. It is shown as words for a shell.
+/// A package to install. `Display` prints it as shell-quoted arguments for pip or conda.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Package {
-    /// Its name in its registry.
+    /// The package's name in its registry.
     pub name: String,
-    /// How its version must start, if it matters.
+    /// The version prefix to require, such as 12.4 for `==12.4.*`, or `None` if any version will
+    /// do.
     pub series: Option<Version>,
-    /// Where it comes from.
+    /// The registry that has the package.
     pub registry: Registry,
 }
 
 /// Where a package comes from.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Registry {
-    /// It is a wheel.
+    /// A wheel on PyPI.
     PyPi,
-    /// conda-forge, solved for this CUDA release.
+    /// A package on conda-forge, installed with `cuda-version` pinned to this release.
     CondaForge(Version),
 }
 
 impl Package {
-    /// The arguments that ask its installer for it.
+    /// Returns the arguments for `pip install` or `conda install` that request this package.
     pub fn words(&self) -> Vec<String> {
         let name = &self.name;
         match (self.registry, self.series) {
@@ -49,7 +51,7 @@ impl Package {
         }
     }
 
-    /// How to install it, as the end of a sentence.
+    /// Returns the end of a help line, such as "add it: pip install nvidia-cublas".
     pub fn hint(&self) -> String {
         match self.registry {
             Registry::PyPi => format!("add it: pip install {self}"),
@@ -65,8 +67,9 @@ impl fmt::Display for Package {
     }
 }
 
-/// How `cudascout install` adds `entry` to a toolkit of this release, as the end of a sentence.
-/// The command leaves the release out if `is_implied`.
+/// Returns the end of a help line with the `cudascout install` command that adds `entry` to a
+/// toolkit of this release. If `is_implied`, the command would choose that release anyway, so the
+/// release is left out.
 pub fn install_hint(entry: Entry, release: Option<Version>, is_implied: bool) -> Option<String> {
     if package_for(entry, release, false).is_none() {
         let is_compiler = entry.tie == Tie::Member(Group::Compiler);
@@ -81,7 +84,8 @@ pub fn install_hint(entry: Entry, release: Option<Version>, is_implied: bool) ->
     ))
 }
 
-/// What to give `--with` for `entry`. The compiler needs nothing.
+/// Returns the name that `cudascout install --with` takes for `entry`. Returns `None` for parts of
+/// the compiler, which is always installed.
 pub fn install_name(entry: Entry) -> Option<&'static str> {
     match entry.kind {
         _ if entry.tie == Tie::Member(Group::Compiler) => None,
@@ -90,7 +94,7 @@ pub fn install_name(entry: Entry) -> Option<&'static str> {
     }
 }
 
-/// The package that holds `entry` for a CUDA release.
+/// Returns the package that contains `entry` for a CUDA release, if there is one.
 pub fn package_for(entry: Entry, release: Option<Version>, prefers_conda: bool) -> Option<Package> {
     let component = entry.component;
     let release = release.unwrap_or(Version::new(&[FIRST_COMPLETE_WHEELS]));
@@ -100,7 +104,8 @@ pub fn package_for(entry: Entry, release: Option<Version>, prefers_conda: bool) 
     }
     let in_wheels = match entry.kind {
         _ if [major, release.minor().unwrap_or(u32::MAX)] < component.wheels_since => false,
-        // Its wheel lacks a helper program, without which it does not start.
+        // The wheel of compute-sanitizer lacks a helper program, without which the tool does not
+        // start.
         Kind::Tool if entry.name == "compute-sanitizer" => false,
         Kind::Tool => !is_early || entry.name == "ptxas",
         Kind::Static => {
@@ -110,7 +115,8 @@ pub fn package_for(entry: Entry, release: Option<Version>, prefers_conda: bool) 
         Kind::Header => component.wheel_folder != Some("tensorrt_libs"),
         _ => true,
     };
-    // Unpinned, a part of the compiler would come from the newest release, and not fit the rest.
+    // Pin the minor of components that are versioned like CUDA. Otherwise a part of the compiler
+    // would come from the newest release, and not match the other parts.
     let pin =
         if component.versioning == Versioning::Release { release } else { Version::new(&[major]) };
     if let Some(wheel) = wheel_name(component, major).filter(|_| in_wheels && !prefers_conda) {
@@ -135,7 +141,7 @@ pub fn package_for(entry: Entry, release: Option<Version>, prefers_conda: bool) 
     })
 }
 
-/// The wheel that holds a component's build for a CUDA major.
+/// Returns the name of the wheel that contains a component's build for a CUDA major.
 pub fn wheel_name(component: &Component, major: u32) -> Option<String> {
     let is_early = major < FIRST_COMPLETE_WHEELS;
     let wheel = *if is_early { component.wheels.last() } else { component.wheels.first() }?;
@@ -147,7 +153,8 @@ pub fn wheel_name(component: &Component, major: u32) -> Option<String> {
     })
 }
 
-/// The component that a wheel is named for, and the CUDA major that its name tells.
+/// Returns the component and the CUDA major that a wheel's name stands for: cuBLAS and 12 for
+/// `nvidia-cublas-cu12`.
 pub fn component_of_wheel(wheel: &str) -> Option<(&'static Component, u32)> {
     let suffix = wheel.split('-').find_map(|word| word.strip_prefix("cu")?.parse().ok());
     let major = suffix.unwrap_or(FIRST_COMPLETE_WHEELS);
