@@ -1,4 +1,4 @@
-//! What Linux shows of the GPUs and their module, in `/proc` and `/sys`.
+//! Reads what Linux reports about the GPUs and NVIDIA's kernel module in `/proc` and `/sys`.
 
 use std::path::PathBuf;
 
@@ -7,56 +7,61 @@ use cudascout_catalog::compat;
 
 use crate::gpu::Gpu;
 
-const BUS: &str = "/sys/bus/pci/devices";
-/// NVIDIA's device ids rise with the generations.
+const PCI_DEVICES: &str = "/sys/bus/pci/devices";
+/// The lowest PCI device id of a Turing GPU. NVIDIA's ids increase with each generation.
 const FIRST_TURING_ID: u16 = 0x1e00;
-const NVIDIA: &str = "0x10de";
-/// NVSwitches and a card's audio have the same vendor, and other classes.
+const NVIDIA_VENDOR_ID: &str = "0x10de";
+/// The PCI class of display controllers. NVSwitches and a card's audio device have NVIDIA's vendor
+/// id too, but other classes.
 const DISPLAY_CLASS: &str = "0x03";
 
-/// The version of NVIDIA's kernel module, if it is loaded and tells one.
+/// Returns the version of NVIDIA's kernel module, if the module is loaded and reports one.
 pub fn module_version(system: &System) -> Option<Version> {
-    // The second line has gcc's version, and Thor's first has no number at all.
+    // Use only the banner's first line, since the second has gcc's version and on Jetson Thor the
+    // first has no version at all.
     let banner = || Some(read(system, "/proc/driver/nvidia/version")?.lines().next()?.to_owned());
     let text = read(system, "/sys/module/nvidia/version").or_else(banner)?;
     text.split_whitespace().filter_map(Version::exact).find(|version| version.minor().is_some())
 }
 
-/// Whether a module of this name is loaded.
+/// Returns whether a kernel module of this name is loaded.
 pub fn has_module(system: &System, name: &str) -> bool {
     ["/sys/module", "/proc/driver"].iter().any(|folder| system.rooted(folder).join(name).exists())
 }
 
-/// Whether the loaded module is NVIDIA's open one, which drives no GPU before Turing.
+/// Returns whether the loaded module is NVIDIA's open-source one, which supports no GPU older than
+/// Turing.
 pub fn has_open_module(system: &System) -> bool {
     read(system, "/proc/driver/nvidia/version")
         .is_some_and(|banner| banner.contains("Open Kernel Module"))
 }
 
-/// Whether MIG has an instance that programs can compute on. Without one, it cannot be told from MIG being off.
+/// Returns whether some GPU has a MIG compute instance. In these files, MIG mode without an
+/// instance looks the same as MIG being off.
 pub fn has_mig_instance(system: &System) -> bool {
-    let below = |folder: PathBuf, start: &str| {
+    let subfolders = |folder: PathBuf, start: &str| {
         let names = files::names(&folder, |name| name.starts_with(start)).unwrap_or_default();
         names.into_iter().map(move |name| folder.join(name))
     };
-    let gpus = below(system.rooted("/proc/driver/nvidia/capabilities"), "gpu");
-    gpus.flat_map(|gpu| below(gpu.join("mig"), "gi"))
-        .any(|instance| below(instance, "ci").next().is_some())
+    let gpus = subfolders(system.rooted("/proc/driver/nvidia/capabilities"), "gpu");
+    gpus.flat_map(|gpu| subfolders(gpu.join("mig"), "gi"))
+        .any(|instance| subfolders(instance, "ci").next().is_some())
 }
 
-/// How many of NVIDIA's GPUs are plugged in.
+/// Returns how many NVIDIA GPUs the machine has.
 pub fn count_gpus(system: &System) -> usize {
     let driven =
         files::names(&system.rooted("/proc/driver/nvidia/gpus"), |_| true).unwrap_or_default();
     gpus_on_bus(system).count().max(driven.len())
 }
 
-/// Whether one of NVIDIA's GPUs is plugged in, with a driver or without.
+/// Returns whether an NVIDIA GPU is on the PCI bus, with or without a driver.
 pub fn has_gpu_on_bus(system: &System) -> bool {
     gpus_on_bus(system).next().is_some()
 }
 
-/// Whether one of those is older than Turing. A driver that has dropped it does not tell its name.
+/// Returns whether an NVIDIA GPU on the PCI bus is older than Turing. It goes by the device id,
+/// since a driver that has dropped a GPU does not report its name.
 pub fn has_gpu_before_turing(system: &System) -> bool {
     let id = |device| {
         let text = read(system, &format!("{device}/device"))?;
@@ -65,20 +70,21 @@ pub fn has_gpu_before_turing(system: &System) -> bool {
     gpus_on_bus(system).filter_map(id).any(|id| id < FIRST_TURING_ID)
 }
 
-/// The folder of each.
+/// Returns the `/sys` folder of each NVIDIA GPU on the PCI bus.
 fn gpus_on_bus(system: &System) -> impl Iterator<Item = String> {
-    let says = |device: &str, file: &str, start: &str| {
+    let file_starts_with = |device: &str, file: &str, start: &str| {
         read(system, &format!("{device}/{file}")).is_some_and(|text| text.starts_with(start))
     };
-    let addresses = files::names(&system.rooted(BUS), |_| true).unwrap_or_default();
-    let devices = addresses.into_iter().map(|address| format!("{BUS}/{address}"));
+    let addresses = files::names(&system.rooted(PCI_DEVICES), |_| true).unwrap_or_default();
+    let devices = addresses.into_iter().map(|address| format!("{PCI_DEVICES}/{address}"));
     devices.filter(move |device| {
-        says(device, "vendor", NVIDIA) && says(device, "class", DISPLAY_CLASS)
+        file_starts_with(device, "vendor", NVIDIA_VENDOR_ID)
+            && file_starts_with(device, "class", DISPLAY_CLASS)
     })
 }
 
-/// The GPUs that the module drives, in the order of the bus. It is empty unless the table knows
-/// each one's name, so that no index is off.
+/// Returns the GPUs that the kernel module drives, in PCI bus order. If any GPU's name is unknown
+/// the list is empty, since leaving one out would shift the indices of the others.
 pub fn gpus(system: &System) -> Vec<Gpu> {
     let chips = read(system, "/proc/device-tree/compatible").unwrap_or_default();
     if let Some(number) =

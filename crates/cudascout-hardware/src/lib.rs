@@ -1,7 +1,7 @@
-//! One model of a machine: its GPUs, its driver and its platform.
+//! Describes a machine's GPUs, its NVIDIA driver, and its kind of host.
 //!
-//! It starts from files, which is safe and quick. Whoever can ask the driver, in a child process,
-//! then overrules them with [`Hardware::told`].
+//! [`Hardware::from_files`] only reads files, which is safe and quick. A caller that can query the
+//! driver in a child process then overrides that information with [`Hardware::told`].
 //!
 //! This crate is internal to cudascout: its API may change in any release.
 

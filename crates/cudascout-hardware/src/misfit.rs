@@ -1,4 +1,4 @@
-//! How a CUDA release falls short on a machine.
+//! The ways in which a CUDA release can be incompatible with a machine's GPUs or driver.
 
 use std::fmt;
 
@@ -8,53 +8,57 @@ use cudascout_catalog::compat::{self, Driver, Support};
 use crate::gpu::{Gpu, list_gpus};
 use crate::model::Hardware;
 
-/// One way in which a CUDA release does not suit a machine. It is shown as the end of a sentence
-/// that starts with the release.
+/// One incompatibility between a CUDA release and a machine. `Display` prints the rest of a
+/// sentence that starts with the release, as in "CUDA 12.6 is older than sm_120".
 #[derive(Clone, Debug, PartialEq)]
 pub enum Misfit {
-    /// It has dropped these GPUs, so nothing of it runs on them.
+    /// The release has dropped support for these GPUs, so none of its code runs on them.
     Dropped(Vec<Gpu>),
-    /// This driver runs nothing of its major, which is the number.
+    /// This driver is too old to run any code built with this CUDA major.
     DriverTooOld(Driver, u32),
-    /// It is older than these GPUs, so its compilers cannot name them.
+    /// The release is older than these GPUs, so its compilers cannot target them.
     Predates(Vec<Gpu>),
-    /// Its native code runs, but this driver cannot compile its PTX. The release can.
+    /// The release's native code runs, but this driver cannot compile its PTX. The version is the
+    /// first CUDA release whose driver can.
     PtxTooNew(Driver, Version),
 }
 
 impl Hardware {
-    /// Each way in which a release, or a bare major, does not suit this machine, worst first.
+    /// Returns each incompatibility between this machine and a CUDA release (or a major alone),
+    /// worst first.
     pub fn misfits(&self, cuda: Version) -> Vec<Misfit> {
-        let with = |support| {
+        let gpus_with = |support| {
             let affected =
                 self.gpus.iter().filter(|gpu| compat::support(cuda, gpu.number) == Some(support));
             Some(affected.cloned().collect::<Vec<_>>()).filter(|gpus| !gpus.is_empty())
         };
         let too_old = self.driver.filter(|driver| driver.runs(cuda.major()) == Some(false));
-        // 12.6 writes the PTX of 12.5, so the PTX decides and not the release.
+        // Go by the PTX version and not by the release: CUDA 12.6 writes the same PTX as 12.5, so
+        // the driver of 12.5 is enough.
         let ptx_release =
             compat::release(cuda).and_then(|release| compat::release_of_ptx(release.ptx()));
         let needed = ptx_release.map_or(cuda.release(), |release| release.cuda());
-        let no_ptx = self
+        let too_old_for_ptx = self
             .driver
             .filter(|driver| too_old.is_none() && driver.is_at_least(needed) == Some(false));
         let misfits = [
-            with(Support::Dropped).map(Misfit::Dropped),
+            gpus_with(Support::Dropped).map(Misfit::Dropped),
             too_old.map(|driver| Misfit::DriverTooOld(driver, cuda.major())),
-            with(Support::Predates).map(Misfit::Predates),
-            no_ptx.map(|driver| Misfit::PtxTooNew(driver, needed)),
+            gpus_with(Support::Predates).map(Misfit::Predates),
+            too_old_for_ptx.map(|driver| Misfit::PtxTooNew(driver, needed)),
         ];
         misfits.into_iter().flatten().collect()
     }
 
-    /// Whether a release builds native code for every GPU here, and the driver runs that.
+    /// Returns whether a CUDA release builds native code for every GPU of this machine, and the
+    /// driver runs that code.
     pub fn is_served_by(&self, cuda: Version) -> bool {
         self.misfits(cuda).iter().all(|misfit| matches!(misfit, Misfit::PtxTooNew(..)))
     }
 }
 
 impl Misfit {
-    /// Whether nothing of the release runs, on some GPU or on all.
+    /// Returns whether the release's code cannot run at all on at least one GPU.
     pub fn is_fatal(&self) -> bool {
         matches!(self, Self::Dropped(_) | Self::DriverTooOld(..))
     }
@@ -62,11 +66,11 @@ impl Misfit {
 
 impl fmt::Display for Misfit {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let driver_of = |cuda: Version| match compat::release(cuda) {
+        let required_driver = |cuda: Version| match compat::release(cuda) {
             Some(release) => format!("driver {} or later", release.driver),
             None => format!("a driver for CUDA {cuda}"),
         };
-        let ours = |driver: &Driver| match driver.version {
+        let describe_driver = |driver: &Driver| match driver.version {
             Some(_) => driver.to_string(),
             None => format!("one {driver}"),
         };
@@ -82,11 +86,21 @@ impl fmt::Display for Misfit {
                 )
             }
             Self::DriverTooOld(driver, major) => {
-                write!(f, "needs {}, not {}", driver_of(Version::new(&[*major])), ours(driver))
+                write!(
+                    f,
+                    "needs {}, not {}",
+                    required_driver(Version::new(&[*major])),
+                    describe_driver(driver)
+                )
             }
             Self::Predates(gpus) => write!(f, "is older than {}", list_gpus(gpus)),
             Self::PtxTooNew(driver, needed) => {
-                write!(f, "writes PTX that needs {}, not {}", driver_of(*needed), ours(driver))
+                write!(
+                    f,
+                    "writes PTX that needs {}, not {}",
+                    required_driver(*needed),
+                    describe_driver(driver)
+                )
             }
         }
     }

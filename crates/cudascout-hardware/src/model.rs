@@ -10,27 +10,28 @@ use crate::platform::{self, HostKind};
 /// A machine's GPUs, driver and platform.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Hardware {
-    /// The sort of machine.
+    /// The kind of machine: an ordinary Linux host, a Jetson, WSL or Windows.
     pub kind: HostKind,
-    /// Whether this is a container on such a machine.
+    /// Whether cudascout is running in a container.
     pub is_container: bool,
-    /// The driver that a program would get, which may be a compatibility driver.
+    /// The driver that a CUDA program would load, which may be the one from `cuda-compat`.
     pub driver: Option<Driver>,
     /// The GPUs that a program would see.
     pub gpus: Vec<Gpu>,
 }
 
 impl Hardware {
-    /// What the files tell. `library` is the driver's, if there is one. No process is started.
+    /// Describes the machine from its files, without starting any process. `library` is the
+    /// driver's `libcuda`, if one was found.
     pub fn from_files(system: &System, library: Option<&Found>) -> Self {
         let kind = HostKind::of(system, library.map(Found::path));
-        // This machine's GPUs say nothing of the one that a cross build is for.
-        let is_elsewhere = system.is_cross() && system.sysroot().is_none();
+        // In a cross build, this machine's GPUs say nothing about the target machine.
+        let is_for_another_machine = system.is_cross() && system.sysroot().is_none();
         Self {
             kind,
             is_container: platform::is_container(system),
             driver: library.map(|library| driver_from_files(system, kind, library)),
-            gpus: if is_elsewhere {
+            gpus: if is_for_another_machine {
                 Vec::new()
             } else {
                 gpu::visible(system, kernel::gpus(system))
@@ -38,7 +39,8 @@ impl Hardware {
         }
     }
 
-    /// The same, with what the driver itself said of its CUDA release and of the visible GPUs.
+    /// Overrides what was read from files with the CUDA release and the visible GPUs that the
+    /// driver itself reported. `None` keeps the current value.
     pub fn told(mut self, cuda: Option<Version>, gpus: Option<Vec<Gpu>>) -> Self {
         if cuda.is_some() {
             self.driver = Some(Driver { cuda, ..self.driver.unwrap_or_default() });
@@ -46,17 +48,18 @@ impl Hardware {
         Self { gpus: gpus.unwrap_or(self.gpus), ..self }
     }
 
-    /// Whether there is a driver or a GPU to judge anything against.
+    /// Returns whether a driver or a GPU was found, so that compatibility can be checked.
     pub fn is_known(&self) -> bool {
         self.driver.is_some() || !self.gpus.is_empty()
     }
 
-    /// The distinct compute capabilities of the GPUs, oldest first.
+    /// Returns the distinct compute capabilities of the GPUs, oldest first.
     pub fn numbers(&self) -> Vec<u32> {
         distinct(self.gpus.iter().map(|gpu| gpu.number))
     }
 
-    /// The release to install here, from `major` if any of that serves.
+    /// Returns the best CUDA release to install on this machine, from `major` if any release of
+    /// that major works here.
     pub fn best_release(&self, major: Option<u32>) -> Option<Version> {
         let best = |major| compat::best_release(&self.numbers(), self.driver, major);
         best(major).or_else(|| best(None))
@@ -68,10 +71,11 @@ fn driver_from_files(system: &System, kind: HostKind, library: &Found) -> Driver
     let by_platform = || match kind {
         HostKind::Server => kernel::module_version(system).map(Driver::of_version),
         HostKind::Tegra => {
-            // A compatibility driver has the same name, and is newer than JetPack's.
-            let is_jetpacks = !library.path().to_string_lossy().contains("compat");
-            let cuda =
-                platform::l4t_release(system).filter(|_| is_jetpacks).and_then(compat::cuda_of_l4t);
+            // The `cuda-compat` driver has the same file name as JetPack's but is newer, so the
+            // Jetson Linux release says nothing about it.
+            let is_jetpack_driver = !library.path().to_string_lossy().contains("compat");
+            let l4t = platform::l4t_release(system);
+            let cuda = if is_jetpack_driver { l4t.and_then(compat::cuda_of_l4t) } else { None };
             Some(Driver { version: None, cuda })
         }
         HostKind::Windows => {

@@ -4,14 +4,14 @@ use cudascout_base::{Os, System, Version};
 
 use crate::kernel;
 
-/// The sort of machine, which decides where its driver comes from.
+/// The kind of machine, which decides where its driver comes from.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum HostKind {
-    /// A server or a desktop with Linux, and NVIDIA's ordinary driver. DGX Spark is one.
+    /// A Linux server or desktop with NVIDIA's ordinary driver. This includes DGX Spark.
     Server,
     /// A Jetson, whose driver is part of JetPack.
     Tegra,
-    /// Linux under Windows, whose driver is Windows' own.
+    /// The Windows Subsystem for Linux, which uses the Windows driver.
     Wsl,
     /// Windows.
     Windows,
@@ -20,10 +20,11 @@ pub enum HostKind {
 impl HostKind {
     pub(crate) fn of(system: &System, driver: Option<&Path>) -> Self {
         let exists = |path| system.rooted(path).exists();
-        let says = |path, word| {
+        let file_contains = |path, word| {
             kernel::read(system, path).is_some_and(|text| text.to_ascii_lowercase().contains(word))
         };
-        // In a container, this name may be all that shows of a Jetson. WSL has it too.
+        // In a container, the file name `libcuda.so.1.1` may be the only sign of a Jetson. WSL uses
+        // that name too, so WSL is checked first.
         let is_unversioned = || {
             driver
                 .and_then(|path| system.real_path(path).ok())
@@ -33,11 +34,11 @@ impl HostKind {
             Self::Windows
         } else if exists("/dev/dxg")
             || exists("/usr/lib/wsl/lib")
-            || says("/proc/sys/kernel/osrelease", "microsoft")
+            || file_contains("/proc/sys/kernel/osrelease", "microsoft")
         {
             Self::Wsl
         } else if exists("/etc/nv_tegra_release")
-            || says("/proc/device-tree/compatible", "nvidia,tegra")
+            || file_contains("/proc/device-tree/compatible", "nvidia,tegra")
             || is_unversioned()
         {
             Self::Tegra
@@ -46,7 +47,7 @@ impl HostKind {
         }
     }
 
-    /// Its name in JSON.
+    /// Returns the name of this kind of machine in JSON output.
     pub fn as_str(self) -> &'static str {
         match self {
             Self::Server => "server",
@@ -57,7 +58,7 @@ impl HostKind {
     }
 }
 
-/// Whether this is a container of Apptainer, or of Singularity, its former name.
+/// Returns whether cudascout is running in a container of Apptainer, formerly named Singularity.
 pub fn is_apptainer(system: &System) -> bool {
     system.rooted("/.singularity.d").exists()
         || ["APPTAINER_CONTAINER", "SINGULARITY_CONTAINER"]
@@ -65,20 +66,22 @@ pub fn is_apptainer(system: &System) -> bool {
             .any(|name| system.var(name).is_some())
 }
 
-/// Whether this is a Slurm job that was given no GPU.
+/// Returns whether cudascout is running in a Slurm job that was allocated no GPU.
 pub fn is_slurm_job_without_gpu(system: &System) -> bool {
-    let given = ["SLURM_JOB_GPUS", "SLURM_STEP_GPUS", "SLURM_GPUS_ON_NODE"];
-    system.var("SLURM_JOB_ID").is_some() && given.iter().all(|name| system.var(name).is_none())
+    let gpu_variables = ["SLURM_JOB_GPUS", "SLURM_STEP_GPUS", "SLURM_GPUS_ON_NODE"];
+    system.var("SLURM_JOB_ID").is_some()
+        && gpu_variables.iter().all(|name| system.var(name).is_none())
 }
 
-/// Docker, Podman, Kubernetes and Apptainer each leave a sign.
+/// Returns whether cudascout is running in a container, going by the files and variables that
+/// Docker, Podman, Kubernetes and Apptainer set up.
 pub(crate) fn is_container(system: &System) -> bool {
     ["/.dockerenv", "/run/.containerenv"].iter().any(|path| system.rooted(path).exists())
         || system.var("KUBERNETES_SERVICE_HOST").is_some()
         || is_apptainer(system)
 }
 
-/// The release of a Jetson's Linux: `# R36 (release), REVISION: 4.3` is 36.4.
+/// Returns the Jetson Linux (L4T) release. The line `# R36 (release), REVISION: 4.3` gives 36.4.
 pub(crate) fn l4t_release(system: &System) -> Option<Version> {
     let text = kernel::read(system, "/etc/nv_tegra_release")?;
     let (release, revision) = text.split_once("REVISION:")?;

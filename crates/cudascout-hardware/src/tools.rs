@@ -1,4 +1,5 @@
-//! Asking the driver through NVIDIA's own programs. A build script has no other child to ask in.
+//! Queries the driver by running NVIDIA's programs. This is for build scripts, which have no
+//! cudascout executable to query it in a child process.
 
 use std::path::Path;
 use std::process::{Command, Stdio};
@@ -10,12 +11,13 @@ use crate::gpu::{self, Gpu};
 use crate::model::Hardware;
 use crate::platform::HostKind;
 
-/// Adds what nvcc's `device_query` program says, or else `nvidia-smi`.
+/// Updates `hardware` with the GPUs that nvcc's helper program `device_query` reports. If that
+/// fails or the driver is still unknown, `nvidia-smi` is run too.
 pub fn ask_tools(hardware: Hardware, system: &System, device_query: &Path) -> Hardware {
     if system.is_cross() {
         return hardware;
     }
-    // It prints the visible GPUs as `80,86`.
+    // `device_query` prints the compute capabilities of the visible GPUs, as in `80,86`.
     let queried = output_of(&mut system.command(device_query)).and_then(|text| {
         text.trim().split(',').map(|number| number.parse().ok().map(Gpu::of)).collect()
     });
@@ -23,32 +25,34 @@ pub fn ask_tools(hardware: Hardware, system: &System, device_query: &Path) -> Ha
     if queried.is_some() && is_driver_known {
         return hardware.told(None, queried);
     }
-    let (listed, version) = ask_smi(system).unzip();
-    // Jetson's driver versions follow no desktop branch.
-    let version =
-        version.flatten().filter(|_| !is_driver_known && hardware.kind != HostKind::Tegra);
+    let (listed, version) = query_nvidia_smi(system).unzip();
+    // A Jetson's driver version is ignored, since it does not follow the desktop branches and so
+    // implies no CUDA release.
+    let uses_version = !is_driver_known && hardware.kind != HostKind::Tegra;
+    let version = if uses_version { version.flatten() } else { None };
     let driver = version.map(Driver::of_version).or(hardware.driver);
     Hardware { driver, ..hardware }
         .told(None, queried.or(listed.map(|all| gpu::visible(system, all))))
 }
 
-/// All the GPUs, hidden or not, and the driver's version.
-fn ask_smi(system: &System) -> Option<(Vec<Gpu>, Option<Version>)> {
+/// Runs `nvidia-smi`, and returns the driver's version and all GPUs, even those that
+/// `CUDA_VISIBLE_DEVICES` hides.
+fn query_nvidia_smi(system: &System) -> Option<(Vec<Gpu>, Option<Version>)> {
     let smi = system.programs("nvidia-smi").next()?;
-    let ask = |fields: &str| {
+    let query = |fields: &str| {
         output_of(
             system.command(&smi).arg(format!("--query-gpu={fields}")).arg("--format=csv,noheader"),
         )
     };
-    // Drivers before 510 do not know the last field.
-    let table =
-        ask("name,uuid,driver_version,compute_cap").or_else(|| ask("name,uuid,driver_version"))?;
+    // Drivers before 510 do not support the `compute_cap` field.
+    let table = query("name,uuid,driver_version,compute_cap")
+        .or_else(|| query("name,uuid,driver_version"))?;
     let (mut gpus, mut version) = (Vec::new(), None);
     for line in table.lines() {
         let fields: Vec<_> = line.split(',').map(str::trim).collect();
         let [name, uuid, driver, capability @ ..] = &fields[..] else { return None };
-        let stated = capability.first().and_then(|text| text.replace('.', "").parse().ok());
-        let number = stated.or_else(|| compat::gpu_named(name).ok())?;
+        let reported = capability.first().and_then(|text| text.replace('.', "").parse().ok());
+        let number = reported.or_else(|| compat::gpu_named(name).ok())?;
         gpus.push(Gpu { number, name: Some((*name).to_owned()), uuid: Some((*uuid).to_owned()) });
         version = Version::exact(driver);
     }
