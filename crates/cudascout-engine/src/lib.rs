@@ -1,4 +1,13 @@
-//! Searches a machine, selects one toolkit, and loads it. The `cudascout` crate is its public face.
+//! Searches a machine for CUDA, selects one toolkit, and loads its libraries. The `cudascout` crate
+//! re-exports the public part.
+//!
+//! A search has three stages:
+//!
+//! - Each *source* (`sources`) is one way to find CUDA, such as `CUDA_HOME` or conda.
+//! - A *site* (`site`) is a place that a source found. The files of one CUDA major in a site are an
+//!   *installation*.
+//! - Selection (`select`) picks one installation as the *anchor*, and borrows the files that it
+//!   lacks from others of the same major. The result is a *toolkit*.
 //!
 //! This crate is internal to cudascout: its API may change in any release.
 

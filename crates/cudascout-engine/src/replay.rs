@@ -1,7 +1,11 @@
-//! A home is never an installation. It records the request that made it, and a search that meets
-//! it in the environment replays that request.
+//! Records a request in a home, and replays it later.
 //!
-//! A record is `NAME=value` pairs, each ended by a null byte.
+//! A *home* is a folder that cudascout generates to look like an ordinary toolkit, and that
+//! `cudascout run` points `CUDA_HOME` at. A search never treats a home as an installation. When the
+//! environment points at one, the search repeats the request that produced it, with the variables
+//! as they were then.
+//!
+//! A record is a list of `NAME=value` pairs, each ended by a null byte.
 
 use std::ffi::{OsStr, OsString};
 use std::path::{Path, PathBuf};
@@ -11,37 +15,44 @@ use cudascout_base::{Error, Interpreter, Os, Result, System, files, storage, var
 use crate::settings::Setting;
 use crate::sources::{Search, pointer_variables, recorded_variables};
 
+/// The record's key for whether the request was for compiling.
 const COMPILES: &str = "--compiles";
-/// The running interpreter's prefix, its base, and then its `sys.path`.
+/// The record's key for the running Python interpreter. The value is a path list: its prefix, its
+/// base prefix, and then its `sys.path`.
 const INTERPRETER: &str = "--interpreter";
 const LARGEST_RECORD: u64 = 1 << 20;
 
-/// A setting's name in a record.
+/// Returns a setting's key in a record: its environment variable, or else its flag.
 fn key(setting: Setting) -> &'static str {
     setting.variable().unwrap_or(setting.flag())
 }
 
+/// Serialises the settings and environment variables that the search depends on.
 pub(crate) fn record(search: &Search) -> Vec<u8> {
     let system = &search.system;
     let value = |name| match name {
-        // Only what matters, so that one request does not have a record for every shell.
+        // Keep only the folders that have nvcc or Python, so that shells with different `PATH`s
+        // produce the same record.
         "PATH" if system.target().os() == Os::Linux => {
             let programs = ["nvcc", "python3", "python"].map(|name| system.program_name(name));
-            let matters = |folder: &PathBuf| programs.iter().any(|name| folder.join(name).exists());
-            system.join_paths(system.search_path(name).into_iter().filter(matters))
+            let is_relevant =
+                |folder: &PathBuf| programs.iter().any(|name| folder.join(name).exists());
+            system.join_paths(system.search_path(name).into_iter().filter(is_relevant))
         }
-        // `nix develop` makes a new folder for each shell.
+        // Record only that the variable is set, since `nix develop` makes a new folder for each
+        // shell.
         "NIX_BUILD_TOP" => system.var(name).map(|_| "1".into()).unwrap_or_default(),
         "PYENV_VERSION" => search.pyenv_version().unwrap_or_default().to_owned(),
         _ => system.var(name).unwrap_or_default().to_owned(),
     };
 
     let interpreter = system.interpreter().map(|Interpreter { prefix, base, path }| {
-        // `sys.path` starts with the script's folder. If that were kept, each script would get its own record.
-        let matters = |site: &&PathBuf| {
+        // Keep only package folders. `sys.path` starts with the script's folder, which would give
+        // each script a different record.
+        let is_relevant = |site: &&PathBuf| {
             files::name_of(site).ends_with("-packages") || site.join("nvidia").exists()
         };
-        system.join_paths([prefix, base].into_iter().chain(path.iter().filter(matters)))
+        system.join_paths([prefix, base].into_iter().chain(path.iter().filter(is_relevant)))
     });
     let flags = [
         (INTERPRETER, interpreter.unwrap_or_default()),
@@ -61,10 +72,12 @@ pub(crate) fn record(search: &Search) -> Vec<u8> {
     record
 }
 
-/// The machine as it was before a home was applied, and whether that request was for compiling.
+/// If a home (a generated `CUDA_HOME`) is in use, returns the machine with the variables that its
+/// record holds, and whether the recorded request was for compiling.
 ///
-/// `pinned` is a home that the request itself names, which must be replayable.
-pub(crate) fn rewind(
+/// `pinned` is a home that the request names as its toolkit. It is an error if that home's record
+/// cannot be read.
+pub(crate) fn replayed_system(
     system: &System,
     pinned: Option<PathBuf>,
     has_python: bool,
@@ -82,7 +95,7 @@ pub(crate) fn rewind(
             return Err(Error::not_found(format!("cannot read {}: {error}", record.display()))
                 .caused_by(error));
         }
-        // The home is gone. The sources pass over what points into it.
+        // The home was deleted. The search skips the variables that still point into it.
         Err(_) => return Ok(None),
     };
     let recorded = |name: &str| {
@@ -124,6 +137,7 @@ pub(crate) fn rewind(
     Ok(Some((before, !recorded(COMPILES).is_empty())))
 }
 
+/// Returns the path of the record for the home that the environment variables point at, if any.
 fn record_in_environment(system: &System) -> Option<PathBuf> {
     let by_root = || vars::ROOTS.iter().find_map(|name| storage::home_at(&system.path_var(name)?));
     let by_entry = || {

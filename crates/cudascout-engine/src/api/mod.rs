@@ -1,4 +1,5 @@
-//! The types that the `cudascout` crate offers: a request, and the two answers to one.
+//! The main types that the `cudascout` crate exports: a [`Request`], and the two results that it
+//! can produce, a [`Toolkit`] and a [`Survey`].
 
 mod request;
 mod survey;

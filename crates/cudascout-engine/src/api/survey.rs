@@ -7,7 +7,8 @@ use crate::settings::Options;
 use crate::sources::{Search, locked_root};
 use crate::{Found, Installation, Toolkit, select};
 
-/// Every installation on a machine. Each answer is worked out when it is first asked for.
+/// A list of every CUDA installation on a machine. Each result is computed when it is first asked
+/// for.
 ///
 /// ```
 /// let survey = cudascout::Request::new().survey()?;
@@ -27,11 +28,12 @@ impl Survey {
         Self { search, installations: OnceLock::new(), toolkit: OnceLock::new() }
     }
 
-    /// The installations, in the order of their sources.
+    /// Returns all installations, in search order.
     pub fn installations(&self) -> &[Installation] {
         self.installations.get_or_init(|| {
             let mut all: Vec<_> = self.search.sites().flat_map(Installation::all_in).collect();
-            // An anchor that only a loaded library led to is in no source.
+            // The selected installation is not in the list yet if it was found only through a
+            // library that the process has loaded.
             if let Ok(anchor) = self.toolkit().map(Toolkit::anchor)
                 && !all.contains(anchor)
             {
@@ -41,7 +43,7 @@ impl Survey {
         })
     }
 
-    /// The toolkit that the request selects, or why there is none.
+    /// Returns the toolkit that the request selects, or an error that says why there is none.
     pub fn toolkit(&self) -> Result<&Toolkit> {
         self.toolkit
             .get_or_init(|| select::select(&self.search).map(Toolkit::new))
@@ -49,18 +51,19 @@ impl Survey {
             .map_err(Clone::clone)
     }
 
-    /// The driver's main library, or why there is none.
+    /// Returns the driver's main library (`libcuda`), or an error that says why there is none.
     pub fn driver(&self) -> Result<Found> {
-        Toolkit::new(select::driver_alone(&self.search))
+        Toolkit::new(select::driver_only(&self.search))
             .locate_entry(catalog::entry(Kind::Lib, "cuda"))
     }
 
-    /// What each source had to say, and each file that was passed over as unusable.
+    /// Returns the notes and warnings of every search source, and each file that was skipped as
+    /// unusable.
     pub fn trail(&self) -> Trail {
         let mut trail = Trail::default();
-        for leads in self.search.leads().chain([self.search.components()]) {
-            trail.append(&leads.trail);
-            leads.sites.iter().flat_map(|site| site.defects()).for_each(|step| trail.push(step));
+        for results in self.search.source_results().chain([self.search.components()]) {
+            trail.append(&results.trail);
+            results.sites.iter().flat_map(|site| site.defects()).for_each(|step| trail.push(step));
         }
         trail
     }
@@ -72,39 +75,43 @@ impl std::fmt::Debug for Survey {
     }
 }
 
-/// What a [`Survey`] knows besides the installations.
-/// These methods serve cudascout's own crates, and are not part of the public API.
+/// Details of the search behind a survey: its options, its Python environment and its project.
+///
+/// These methods are for cudascout's own crates, and are not part of the public API.
 #[doc(hidden)]
 impl Survey {
-    /// The options that would make this survey again, with no help from variables.
+    /// Returns options that would repeat this survey without relying on `CUDASCOUT_*` variables.
     pub fn options(&self) -> Options {
         self.search.options()
     }
 
-    /// The prefix of the Python environment.
+    /// Returns the prefix of the Python environment that was searched, if there is one.
     pub fn python_prefix(&self) -> Option<&std::path::Path> {
         self.search.python().0.as_ref().map(|python| python.prefix.as_path())
     }
 
-    /// Whether the user activated or named that environment. One that only a project file names may be a
-    /// stranger's, and one that is merely on `PATH` may be the system's.
+    /// Returns whether the user activated or named the Python environment. An environment that only
+    /// a project file names may be untrusted, and one that was only found on `PATH` may belong to
+    /// the operating system.
     pub fn is_python_chosen_by_user(&self) -> bool {
         self.search.is_python_chosen_by_user()
     }
 
-    /// The toolkit of the project's lock, if that is installed, however damaged it may be.
+    /// Returns the root of the toolkit that the project's lock file describes, if it is installed,
+    /// even if it is damaged.
     pub fn locked_root(&self) -> Option<std::path::PathBuf> {
         locked_root(&self.search)?.ok()
     }
 
-    /// The folders that the Python environment has packages in.
+    /// Returns the folders that the Python environment imports packages from, starting with
+    /// `PYTHONPATH`.
     pub fn site_packages(&self) -> Vec<std::path::PathBuf> {
         let own = self
             .search
             .python()
             .0
             .iter()
-            .flat_map(|python| &python.sites)
+            .flat_map(|python| &python.package_folders)
             .map(|(site, _)| site.clone());
         self.search.python_path().into_iter().chain(own).collect()
     }

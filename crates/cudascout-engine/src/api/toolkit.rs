@@ -12,10 +12,14 @@ use crate::settings::Options;
 use crate::site::Installation;
 use crate::sources::PythonNeed;
 
-/// One consistent choice of CUDA parts: an anchor, and what it borrows within its major.
+/// A consistent set of CUDA libraries, headers and tools.
 ///
-/// It keeps the variables that it was selected with, and never changes an answer that it has
-/// given. Select again to see a change to the machine. Clones are cheap, and share their work.
+/// One installation, the *anchor*, fixes the CUDA major. Files that it lacks are *borrowed* from
+/// other installations of the same major.
+///
+/// A toolkit keeps the environment variables that it was selected with, and never changes a result
+/// that it has returned. Select again to see changes to the machine. Clones are cheap, and share
+/// their cached results.
 ///
 /// ```
 /// # let machine = cudascout_testkit::Machine::linux().toolkit("/usr/local/cuda", "12.4");
@@ -34,66 +38,68 @@ impl Toolkit {
         Self(Arc::new(selection))
     }
 
-    /// The installation that fixes the CUDA major.
+    /// Returns the selected installation, which fixes the CUDA major.
     pub fn anchor(&self) -> &Installation {
         &self.0.anchor
     }
 
-    /// The anchor's CUDA release, as far as its files tell it.
+    /// Returns the selected installation's CUDA release, as precisely as its files reveal it.
     pub fn cuda(&self) -> Option<Version> {
         self.anchor().cuda()
     }
 
-    /// How the anchor was chosen.
+    /// Returns the places that the search tried before it selected an installation.
     pub fn trail(&self) -> &Trail {
         &self.0.trail
     }
 
-    /// The machine that it was selected on.
+    /// Returns the machine that the toolkit was selected on.
     pub fn system(&self) -> &System {
         &self.0.search.actual
     }
 
-    /// A shared library, such as `cublas`. It is not loaded.
+    /// Finds a shared library, such as `cublas`, without loading it.
     pub fn lib(&self, name: &str) -> Result<Found> {
         self.locate(Kind::Lib, name)
     }
 
-    /// The include folder of a set of headers, such as `cudart`.
+    /// Finds the include folder of a set of headers, such as `cudart`.
     pub fn header(&self, name: &str) -> Result<Found> {
         self.locate(Kind::Header, name)
     }
 
-    /// A program, such as `nvcc`.
+    /// Finds a program, such as `nvcc`.
     pub fn tool(&self, name: &str) -> Result<Found> {
         self.locate(Kind::Tool, name)
     }
 
-    /// A static library, such as `cudadevrt`.
+    /// Finds a static library, such as `cudadevrt`.
     pub fn static_lib(&self, name: &str) -> Result<Found> {
         self.locate(Kind::Static, name)
     }
 
-    /// A bitcode library, such as `device`.
+    /// Finds a bitcode library, such as `device`.
     pub fn bitcode(&self, name: &str) -> Result<Found> {
         self.locate(Kind::Bitcode, name)
     }
 
-    /// A file of any kind. Names match in any letter case, and as file names: `libcublas.so.12`.
+    /// Finds a file of any kind. `name` is case-insensitive, and may be a file name such as
+    /// `libcublas.so.12`.
     pub fn locate(&self, kind: Kind, name: &str) -> Result<Found> {
         self.locate_entry(catalog::lookup(kind, name)?)
     }
 
-    /// Every usable copy on the machine that the request's releases allow, of any major. The
-    /// toolkit's own comes first, if it has one.
+    /// Finds every usable copy of a file on the machine, of any CUDA release that the request
+    /// allows. The toolkit's own copy comes first, if it has one.
     pub fn locate_all(&self, kind: Kind, name: &str) -> Result<Vec<Found>> {
         Ok(self.0.all_copies(catalog::lookup(kind, name)?))
     }
 
-    /// Loads a library into the process for good: first what it needs, from this toolkit, and
-    /// what it opens later. A copy that is already loaded is used in place of the toolkit's.
+    /// Loads a library into the process permanently. Its dependencies are loaded first, from this
+    /// toolkit, and so are the libraries that it would open at run time. A copy that is already
+    /// loaded is used in place of the toolkit's.
     ///
-    /// It is refused if the process holds libraries of another CUDA major. Any thread may call it.
+    /// Fails if the process has loaded libraries of another CUDA major. Any thread may call this.
     ///
     /// ```
     /// # #[cfg(target_os = "linux")] {
@@ -118,7 +124,7 @@ impl Toolkit {
     /// Loading runs the initialisers of the files that were found, which must be sound to run.
     #[cfg(feature = "load")]
     pub unsafe fn load(&self, name: &str) -> Result<crate::Library> {
-        // SAFETY: the caller's promise is the same.
+        // SAFETY: `load::load` has the same safety contract as this function.
         unsafe { crate::load::load(&self.0, catalog::lookup(Kind::Lib, name)?) }
     }
 }
@@ -129,36 +135,40 @@ impl fmt::Debug for Toolkit {
     }
 }
 
-/// What homes, builds and the doctor ask of a [`Toolkit`].
-/// These methods serve cudascout's own crates, and are not part of the public API.
+/// Queries for the crates that generate a `CUDA_HOME`, run builds and diagnose problems.
+///
+/// These methods are for cudascout's own crates, and are not part of the public API.
 #[doc(hidden)]
 impl Toolkit {
-    /// [`Toolkit::locate`], for an entry that is already looked up.
+    /// Finds a file as [`Toolkit::locate`] does, given its catalog entry in place of a name.
     pub fn locate_entry(&self, entry: Entry) -> Result<Found> {
         self.0.explain(entry)
     }
 
-    /// The same as [`Self::locate_entry`], but without a trail, and so cheaper.
+    /// Finds a file like [`Self::locate_entry`], but builds no trail or error message, and so is
+    /// cheaper.
     pub fn pick(&self, entry: Entry) -> Option<Found> {
         self.0.pick(entry)
     }
 
-    /// The same anchor, with the runtime and its headers following the compiler.
+    /// Returns a toolkit with the same selected installation, but for compiling: the runtime's
+    /// headers come from wherever nvcc does, and so does the runtime if it is newer there.
     pub fn for_building(&self) -> Self {
         Self(Arc::new(self.0.for_building()))
     }
 
-    /// What linking to one of its shared or static libraries takes.
+    /// Returns the dependency graph for linking to one of the toolkit's shared or static libraries.
     pub fn graph(&self, entry: Entry) -> Result<Graph> {
         FromToolkit::to_link(&self.0).graph(entry)
     }
 
-    /// Every part that it has, as plain data.
+    /// Resolves every library, header and tool of the toolkit, and returns them as plain data.
     pub fn resolution(&self) -> Resolution {
         Resolution::of(&self.0)
     }
 
-    /// Every folder whose contents decide an answer, the package records included.
+    /// Returns every folder whose contents can affect a result, including the folders of package
+    /// metadata.
     pub fn searched_folders(&self) -> Vec<&std::path::Path> {
         let layouts = self.0.search.sites().map(|site| &site.layout);
         let mut folders: Vec<_> = layouts.flat_map(|layout| layout.paths()).collect();
@@ -167,37 +177,43 @@ impl Toolkit {
         folders
     }
 
-    /// What a home must store for this request to be replayed.
+    /// Serialises the request. A home (a generated `CUDA_HOME`) stores these bytes so that later
+    /// searches can replay the request.
     pub fn record(&self) -> Vec<u8> {
         replay::record(&self.0.search)
     }
 
-    /// The options that would select it again, with no help from variables.
+    /// Returns options that would select this toolkit again without relying on `CUDASCOUT_*`
+    /// variables.
     pub fn options(&self) -> Options {
         self.0.search.options()
     }
 
-    /// The same, less what the project file gave.
+    /// Returns the options from the request and the environment variables, without the values from
+    /// the project file.
     pub fn stated_options(&self) -> &Options {
         &self.0.search.settings.stated
     }
 
-    /// The project that it was selected for.
+    /// Returns the project that the toolkit was selected for, if any.
     pub fn project(&self) -> Option<&Project> {
         self.0.search.settings.project.as_ref()
     }
 
-    /// The packages of the project's lock, if it is the locked toolkit.
+    /// Returns the packages in the project's lock file, if the toolkit was selected by that lock
+    /// file.
     pub fn locked(&self) -> Option<&LockedPlatform> {
         self.0.search.settings.lock.as_ref()?.as_ref().ok()
     }
 
-    /// The CUDA major that the packages of its Python environment need, if they tell.
+    /// Returns the CUDA major that the packages in the Python environment need, if that can be
+    /// determined.
     pub fn python_need(&self) -> Option<PythonNeed> {
         self.0.search.python_need()
     }
 
-    /// How to add a part that it lacks, as the end of a sentence.
+    /// Returns advice on installing a missing part, such as "add it: pip install nvidia-cublas",
+    /// for the end of a help line.
     pub fn install_hint(&self, entry: Entry) -> Option<String> {
         self.0.install_hint(entry)
     }

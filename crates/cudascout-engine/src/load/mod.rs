@@ -1,7 +1,8 @@
-//! Loading a library with all that it needs.
+//! Loads a library together with its dependencies.
 //!
-//! A loaded library satisfies any later request for its name. So once each dependency is loaded
-//! by its full path, the system loader has no choice left to get wrong.
+//! The system loader reuses a loaded library for any later request of the same name. So each
+//! dependency is loaded first, by its full path, which leaves the loader no chance to pick a wrong
+//! copy.
 
 mod failure;
 mod library;
@@ -20,9 +21,12 @@ use crate::site::major_of_library;
 
 pub use library::Library;
 
-/// Two threads with different toolkits must not both find the process free of CUDA.
-static ONE_AT_A_TIME: Mutex<()> = Mutex::new(());
+/// Serialises loading. Otherwise two threads could both see that no CUDA is loaded, and then load
+/// different majors.
+static LOAD_LOCK: Mutex<()> = Mutex::new(());
 
+/// Loads the toolkit's copy of `entry`, after its dependencies.
+///
 /// # Safety
 ///
 /// The initialisers of the libraries must be sound to run.
@@ -33,10 +37,10 @@ pub unsafe fn load(selection: &Selection, entry: Entry) -> Result<Library> {
             format!("libraries for {target} cannot be loaded into a process on {platform}");
         return Err(Error::new(ErrorKind::InvalidInput, message));
     }
-    let _guard = ONE_AT_A_TIME.lock().unwrap_or_else(PoisonError::into_inner);
+    let _guard = LOAD_LOCK.lock().unwrap_or_else(PoisonError::into_inner);
     let toolkit = FromToolkit::to_load(selection, process::loaded_modules());
     if entry.tie != Tie::Driver {
-        refuse_another_major(&toolkit, entry)?;
+        check_no_other_major(&toolkit, entry)?;
     }
     let graph = toolkit.graph(entry)?;
     let mut loading =
@@ -45,12 +49,13 @@ pub unsafe fn load(selection: &Selection, entry: Entry) -> Result<Library> {
     Ok(Library::from_load_order(loading.done))
 }
 
-fn refuse_another_major(toolkit: &FromToolkit<'_>, entry: Entry) -> Result<()> {
+fn check_no_other_major(toolkit: &FromToolkit<'_>, entry: Entry) -> Result<()> {
     let (selection, platform) = (toolkit.selection, toolkit.selection.search.system.target());
     let majors =
-        || toolkit.resident.iter().map(|(_, path)| (path, major_of_library(path, platform)));
+        || toolkit.already_loaded.iter().map(|(_, path)| (path, major_of_library(path, platform)));
     let Some(ours) = selection.anchor.major else { return Ok(()) };
-    // A process that already mixes majors can go on with either.
+    // If the process already has a library of this major, another adds no new conflict, even if
+    // majors are already mixed.
     if majors().any(|(_, major)| major == Some(ours)) {
         return Ok(());
     }
@@ -66,7 +71,8 @@ fn refuse_another_major(toolkit: &FromToolkit<'_>, entry: Entry) -> Result<()> {
         .with_help(format!("select CUDA {theirs}, or load CUDA {ours} in another process")))
 }
 
-/// One call of [`load`]. It is made only there, so its methods hold that function's promise.
+/// The state of one call of [`load`]. Only that function creates it, so its methods can rely on
+/// that function's safety contract.
 struct Loading<'a> {
     toolkit: &'a FromToolkit<'a>,
     nodes: &'a [Node],
@@ -75,7 +81,7 @@ struct Loading<'a> {
 }
 
 impl Loading<'_> {
-    /// Loads one of the toolkit's files, after its needs.
+    /// Loads the library at `nodes[index]`, after its dependencies.
     fn load(&mut self, index: usize) -> Result<()> {
         let node = &self.nodes[index];
         let Some(Candidate { path, via: Via::Toolkit(source) }) = &node.winner else {
@@ -85,7 +91,7 @@ impl Loading<'_> {
             return Ok(());
         }
         self.started.push(index);
-        os::allow_late_opens_beside(path);
+        os::add_to_dll_search_path(path);
         for (need, next) in &node.needs {
             let outcome = self.check(path, &self.nodes[*next]).and_then(|()| self.load(*next));
             if outcome.is_err() && self.is_essential(node, need, &self.nodes[*next]) {
@@ -96,13 +102,13 @@ impl Loading<'_> {
         let entry = node.cuda.map(|name| name.entry);
         // SAFETY: the caller of `load` vouched for the libraries' initialisers.
         let handle = unsafe { os::open(path, entry.is_some_and(|entry| entry.deep_bind)) }
-            .map_err(|refusal| failure::explain(self.toolkit.selection, path, refusal))?;
+            .map_err(|loader_error| failure::explain(self.toolkit.selection, path, loader_error))?;
         let name = entry.map_or_else(|| stem(path), |entry| entry.name.to_owned());
         self.done.push(Library::new(name, path, *source, handle));
         Ok(())
     }
 
-    /// Refuses a dependency that would crash the system loader, or bring in another major.
+    /// Fails if a dependency would crash the system loader, or belongs to another CUDA major.
     fn check(&self, dependant: &Path, dependency: &Node) -> Result<()> {
         let Some(Candidate { path, via }) = &dependency.winner else { return Ok(()) };
         let other_major = match via {
@@ -121,12 +127,13 @@ impl Loading<'_> {
         }
     }
 
-    /// Whether `library` is of no use without `dependency`.
+    /// Returns whether failing to load `dependency` must also fail `library`.
     fn is_essential(&self, library: &Node, need: &Need, dependency: &Node) -> bool {
         let Need::Companion(_) = need else { return matches!(need, Need::Linked(_)) };
         let group = library.cuda.and_then(|name| name.entry.group());
         let family = group.map(Group::complete_sets).unwrap_or_default().concat();
-        // Without a driver there is no GPU to use such a companion on, and the rest still serves.
+        // A companion (a library that is opened at run time) that needs the driver is optional if
+        // there is no driver: there is no GPU to use it on, and the other libraries still work.
         let mut needed = dependency.needs.iter().filter_map(|(_, next)| self.nodes[*next].cuda);
         let lacks_driver = needed
             .any(|name| name.entry.tie == Tie::Driver && self.toolkit.choose(name.entry).is_none());
@@ -134,7 +141,8 @@ impl Loading<'_> {
     }
 }
 
-/// `cudnn_new` for `libcudnn_new.so.9` or `cudnn_new64_9.dll`.
+/// Returns a library's name from its path: `cudnn_new` for `libcudnn_new.so.9` or
+/// `cudnn_new64_9.dll`.
 fn stem(path: &Path) -> String {
     let name = files::name_of(path).trim_start_matches("lib");
     name.split('.').next().and_then(|stem| stem.split("64_").next()).unwrap_or(name).to_owned()

@@ -1,4 +1,4 @@
-//! The system loader's own calls.
+//! Thin wrappers around `dlopen`, `LoadLibraryExW` and their symbol look-ups.
 
 use std::error::Error;
 use std::ffi::c_void;
@@ -11,7 +11,8 @@ use libloading::os::unix::Library;
 #[cfg(windows)]
 use libloading::os::windows::Library;
 
-/// A loaded library that is never closed. As a number, it may cross threads.
+/// The handle of a loaded library, which is never closed. It is stored as an integer so that it is
+/// `Send` and `Sync`.
 #[derive(Clone, Copy, Debug)]
 pub struct Handle(usize);
 
@@ -21,11 +22,13 @@ impl Handle {
     }
 }
 
+/// Loads a library with `dlopen`, and makes its symbols global.
+///
 /// # Safety
 ///
 /// The library's initialisers must be sound to run.
 #[cfg(unix)]
-pub unsafe fn open(path: &Path, deep_bind: bool) -> Result<Handle, Refusal> {
+pub unsafe fn open(path: &Path, deep_bind: bool) -> Result<Handle, LoaderError> {
     use libloading::os::unix::{RTLD_GLOBAL, RTLD_NOW};
     #[cfg(all(target_os = "linux", target_env = "gnu"))]
     const DEEP_BIND: i32 = libc::RTLD_DEEPBIND;
@@ -34,29 +37,35 @@ pub unsafe fn open(path: &Path, deep_bind: bool) -> Result<Handle, Refusal> {
 
     let flags = RTLD_NOW | RTLD_GLOBAL | if deep_bind { DEEP_BIND } else { 0 };
     // SAFETY: the caller vouches for the initialisers, and no finaliser runs before exit.
-    let library = unsafe { Library::open(Some(path), flags) }.map_err(Refusal)?;
+    let library = unsafe { Library::open(Some(path), flags) }.map_err(LoaderError)?;
     Ok(Handle(library.into_raw() as usize))
 }
 
+/// Loads a library with `LoadLibraryExW`, which also searches the library's own folder for its
+/// dependencies.
+///
 /// # Safety
 ///
 /// The library's initialisers must be sound to run.
 #[cfg(windows)]
-pub unsafe fn open(path: &Path, _deep_bind: bool) -> Result<Handle, Refusal> {
+pub unsafe fn open(path: &Path, _deep_bind: bool) -> Result<Handle, LoaderError> {
     use libloading::os::windows::{
         LOAD_LIBRARY_SEARCH_DEFAULT_DIRS, LOAD_LIBRARY_SEARCH_DLL_LOAD_DIR,
     };
 
     let flags = LOAD_LIBRARY_SEARCH_DLL_LOAD_DIR | LOAD_LIBRARY_SEARCH_DEFAULT_DIRS;
     // SAFETY: the caller vouches for the initialisers, and no finaliser runs before exit.
-    let library = unsafe { Library::load_with_flags(path, flags) }.map_err(Refusal)?;
+    let library = unsafe { Library::load_with_flags(path, flags) }.map_err(LoaderError)?;
     Ok(Handle(library.into_raw() as usize))
 }
 
-/// Lets a library find the DLLs beside it later, if it or the process (as Python does) asks for the
-/// default folders. The flags of [`open`] last for that call alone.
+/// Adds a library's folder to the DLL search path, so that it can open the DLLs beside it at run
+/// time. The flags in [`open`] apply only to that one call.
+///
+/// This has an effect only if the library, or the process (as Python does), opts in to the default
+/// DLL folders.
 #[cfg(windows)]
-pub fn allow_late_opens_beside(library: &Path) {
+pub fn add_to_dll_search_path(library: &Path) {
     use std::os::windows::ffi::OsStrExt;
     windows_link::link!("kernel32.dll" "system" fn AddDllDirectory(folder: *const u16) -> *mut c_void);
 
@@ -68,29 +77,31 @@ pub fn allow_late_opens_beside(library: &Path) {
 }
 
 #[cfg(unix)]
-pub fn allow_late_opens_beside(_library: &Path) {}
+pub fn add_to_dll_search_path(_library: &Path) {}
 
+/// Looks up a symbol in a loaded library.
+///
 /// # Safety
 ///
 /// `T` must be the symbol's true type.
-pub unsafe fn symbol<T: Copy>(handle: Handle, name: &str) -> Result<T, Refusal> {
+pub unsafe fn symbol<T: Copy>(handle: Handle, name: &str) -> Result<T, LoaderError> {
     // SAFETY: the handle came from `open`, and stays open since it is never dropped.
     let library = ManuallyDrop::new(unsafe { Library::from_raw(handle.0 as _) });
     // SAFETY: the caller vouches for `T`.
-    unsafe { library.get::<T>(name) }.map(|symbol| *symbol).map_err(Refusal)
+    unsafe { library.get::<T>(name) }.map(|symbol| *symbol).map_err(LoaderError)
 }
 
-/// The system loader's failure. It is shown in the loader's own words.
+/// An error from the system loader. `Display` prints the loader's own message.
 #[derive(Debug)]
-pub struct Refusal(libloading::Error);
+pub struct LoaderError(libloading::Error);
 
-impl fmt::Display for Refusal {
+impl fmt::Display for LoaderError {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self.0.source() {
-            Some(words) => write!(f, "{words}"),
+            Some(message) => write!(f, "{message}"),
             None => write!(f, "{}", self.0),
         }
     }
 }
 
-impl Error for Refusal {}
+impl Error for LoaderError {}

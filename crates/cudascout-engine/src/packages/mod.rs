@@ -1,4 +1,6 @@
-//! What the package manager knows. The names of its records say nearly all that is needed.
+//! Finds which pip, conda or Nix package installed a file. The name of a package's record (its
+//! `.dist-info` folder, `conda-meta` file or store path) usually gives all that is needed, so
+//! records are seldom opened.
 
 mod record;
 mod store_name;
@@ -12,20 +14,21 @@ use cudascout_catalog::{Component, Versioning};
 pub use self::record::{RecordedFile, WheelRecord};
 pub use self::store_name::StoreName;
 
-/// The package records of a site, if it has any.
+/// The package managers' records for one place that holds CUDA, if it has any.
 #[derive(Default)]
 pub enum Packages {
     #[default]
     None,
     Wheels(Records),
     Conda(Records),
-    /// Store paths, whose names are their records.
+    /// Nix store paths, whose names give the package and its version.
     Nix(Vec<PathBuf>),
-    /// The folders of a managed toolkit, each with records of its own.
+    /// The layers (subfolders) of a toolkit that `cudascout install` installed, each with its own
+    /// package records.
     Layers(Vec<(PathBuf, Packages)>),
 }
 
-/// A folder of records, listed when first needed.
+/// A folder of package records, such as `conda-meta`. It is listed on first use.
 pub struct Records {
     folder: PathBuf,
     extension: &'static str,
@@ -35,19 +38,19 @@ pub struct Records {
 /// An installed package.
 #[derive(Clone, Debug, PartialEq)]
 pub struct InstalledPackage {
-    /// What installed it.
+    /// The package manager that installed the package.
     pub manager: Manager,
-    /// Its name, such as `nvidia-cublas-cu12`.
+    /// The package's name, such as `nvidia-cublas-cu12`.
     pub name: String,
-    /// Its version, less any suffix.
+    /// The package's version, without any suffix such as `.post1`.
     pub version: Version,
-    /// The CUDA major that its name or build says.
+    /// The CUDA major that the package is built for, from its name or its build string.
     pub cuda: Option<u32>,
-    /// Its `.dist-info` folder, its file in `conda-meta`, or its store path.
+    /// The package's `.dist-info` folder, its file in `conda-meta`, or its Nix store path.
     pub record: PathBuf,
 }
 
-/// A sort of package manager.
+/// A kind of package manager.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Manager {
     /// pip, uv, or another installer of wheels.
@@ -75,18 +78,20 @@ impl Packages {
         }
     }
 
-    /// The CUDA release that conda solved the environment for.
+    /// Returns the CUDA release of a conda environment, from its `cuda-version` or `cudatoolkit`
+    /// package.
     pub fn release(&self) -> Option<Version> {
         match self {
-            Self::Conda(records) => {
-                Some(records.named(&["cuda-version", "cudatoolkit"], conda_package).next()?.version)
-            }
+            Self::Conda(records) => Some(
+                records.named(&["cuda-version", "cudatoolkit"], parse_conda_record).next()?.version,
+            ),
             Self::Layers(layers) => layers.iter().find_map(|(_, layer)| layer.release()),
             _ => None,
         }
     }
 
-    /// The package of `component` that put `file` there. `cuda` is the file's major, if known.
+    /// Returns the package of `component` that installed `file`. `cuda` is the file's CUDA major,
+    /// if it is known.
     pub fn owner(
         &self,
         component: &Component,
@@ -98,11 +103,15 @@ impl Packages {
             Self::Nix(paths) => {
                 let record = paths.iter().find(|path| file.starts_with(path))?;
                 let StoreName { release, package, version, .. } = StoreName::of(record);
-                // The union of all outputs has the toolkit's version, and no component's.
-                let is_own = package.to_lowercase().contains(&component.name.to_lowercase());
-                let version = version.filter(|_| is_own);
-                let version =
-                    version.or(release.filter(|_| component.versioning == Versioning::Release))?;
+                // A store path that merges all of CUDA has the toolkit's version in its name, which
+                // is not the component's version.
+                let is_component_package =
+                    package.to_lowercase().contains(&component.name.to_lowercase());
+                let version = match version {
+                    Some(version) if is_component_package => version,
+                    _ if component.versioning == Versioning::Release => release?,
+                    _ => return None,
+                };
                 Some(InstalledPackage {
                     manager: Manager::Nix,
                     name: package.to_owned(),
@@ -112,7 +121,7 @@ impl Packages {
                 })
             }
             Self::Conda(records) => {
-                let package = records.named(component.conda, conda_package).next()?;
+                let package = records.named(component.conda, parse_conda_record).next()?;
                 let solved_for = self.release().map(|release| release.major());
                 Some(InstalledPackage { cuda: package.cuda.or(solved_for), ..package })
             }
@@ -125,10 +134,11 @@ impl Packages {
                 let fits =
                     |package: &InstalledPackage| cuda.zip(package.cuda).is_none_or(|(a, b)| a == b);
                 let mut packages: Vec<_> =
-                    records.named(component.wheels, wheel).filter(fits).collect();
-                // Wheels for two majors may both claim the file, and one has overwritten the other.
+                    records.named(component.wheels, parse_wheel_record).filter(fits).collect();
+                // The cu12 and cu13 wheels may both have installed this file, one overwriting the
+                // other. The size in `RECORD` shows whose copy it is.
                 if packages.len() > 1 {
-                    packages.retain(|package| package.lists(&records.folder, file));
+                    packages.retain(|package| package.has_record_of(&records.folder, file));
                 }
                 (packages.len() == 1).then(|| packages.remove(0))
             }
@@ -141,7 +151,7 @@ impl Records {
         Self { folder: folder.to_owned(), extension, names: OnceLock::new() }
     }
 
-    /// The packages with these names, in that order.
+    /// Returns the installed packages with these names, in the order of `names`.
     fn named(
         &self,
         names: &[&str],
@@ -160,7 +170,7 @@ impl Records {
 }
 
 impl InstalledPackage {
-    /// A file that is replaced or renamed when the package is.
+    /// Returns a path that is replaced or renamed whenever the package is reinstalled or upgraded.
     pub fn marker(&self) -> PathBuf {
         match self.manager {
             Manager::Pip => self.record.join("RECORD"),
@@ -168,8 +178,8 @@ impl InstalledPackage {
         }
     }
 
-    /// Whether this wheel's `RECORD` lists `file`, at the size that it has now.
-    fn lists(&self, site_packages: &Path, file: &Path) -> bool {
+    /// Returns whether this wheel's `RECORD` lists `file` with its current size.
+    fn has_record_of(&self, site_packages: &Path, file: &Path) -> bool {
         let (Ok(relative), Ok(metadata)) = (file.strip_prefix(site_packages), file.metadata())
         else {
             return false;
@@ -181,13 +191,14 @@ impl InstalledPackage {
     }
 }
 
-/// Reads `nvidia_cublas_cu12-12.6.4.1.dist-info` as a record of the wheel `name`.
-fn wheel(folder: &Path, record: &str, name: &str) -> Option<InstalledPackage> {
-    let fold = |byte: u8| if byte == b'-' { b'_' } else { byte.to_ascii_lowercase() };
-    // The suffix comes before the last word in `tensorrt_cu12_libs`.
+/// Parses a folder name such as `nvidia_cublas_cu12-12.6.4.1.dist-info`, if it belongs to the wheel
+/// `name`.
+fn parse_wheel_record(folder: &Path, record: &str, name: &str) -> Option<InstalledPackage> {
+    let normalise = |byte: u8| if byte == b'-' { b'_' } else { byte.to_ascii_lowercase() };
+    // In `tensorrt_cu12_libs`, the `_cu12` suffix comes before the last word.
     let (stem, last_word) = name.strip_suffix("-libs").map_or((name, ""), |stem| (stem, "_libs"));
     let (start, rest) = record.split_at_checked(stem.len())?;
-    if !start.bytes().map(fold).eq(stem.bytes().map(fold)) {
+    if !start.bytes().map(normalise).eq(stem.bytes().map(normalise)) {
         return None;
     }
     let (suffix, version) = rest.split_once('-')?;
@@ -204,14 +215,15 @@ fn wheel(folder: &Path, record: &str, name: &str) -> Option<InstalledPackage> {
     })
 }
 
-/// Reads `cuda-cudart-dev_linux-64-12.6.77-h3f2d84a_0.json` as a record of the package `name`.
-fn conda_package(folder: &Path, record: &str, name: &str) -> Option<InstalledPackage> {
+/// Parses a file name such as `cuda-cudart-dev_linux-64-12.6.77-h3f2d84a_0.json`, if it belongs to
+/// the conda package `name`.
+fn parse_conda_record(folder: &Path, record: &str, name: &str) -> Option<InstalledPackage> {
     let mut fields = record.strip_prefix(name)?.rsplitn(3, '-');
     let (build, version, suffix) = (fields.next()?, fields.next()?, fields.next()?);
     if !matches!(suffix.split('_').next()?, "" | "-dev" | "-static") {
         return None;
     }
-    // Builds for one major are named like `cuda12_0` or `cuda120_h1234_0`.
+    // A build for one CUDA major has a build string like `cuda12_0` or `cuda120_h1234_0`.
     let built_for = build.split_once("cuda").and_then(|(_, rest)| rest.get(..2)?.parse().ok());
     Some(InstalledPackage {
         manager: Manager::Conda,

@@ -4,20 +4,21 @@ use cudascout_base::{Version, files};
 
 const HASH_LENGTH: usize = 32;
 
-/// What the name `<hash>-cuda12.9-libcublas-12.9.1.4-lib` says. Older names have no `cuda12.9`.
+/// The fields of a Nix store path's name, such as `<hash>-cuda12.9-libcublas-12.9.1.4-lib`. Names
+/// from older nixpkgs lack the `cuda12.9`.
 pub struct StoreName<'a> {
-    /// The CUDA release, such as 12.9.
+    /// The CUDA release that the package is built for, such as 12.9.
     pub release: Option<Version>,
-    /// Such as `libcublas`.
+    /// The package's name, such as `libcublas`.
     pub package: &'a str,
     /// The package's own version.
     pub version: Option<Version>,
-    /// Such as `lib`, or `out` if the name has none.
+    /// The Nix output, such as `lib`. It is `out` if the name has none.
     pub output: &'a str,
 }
 
 impl<'a> StoreName<'a> {
-    /// Reads the last part of a store path.
+    /// Parses the last component of a store path.
     pub fn of(path: &'a Path) -> Self {
         let name = files::name_of(path);
         let name = name

@@ -1,4 +1,4 @@
-//! Reading a TOML file, so that each complaint names the file and the line.
+//! Reads a TOML file, so that every error names the file and the line.
 
 use std::fmt::Display;
 use std::path::{Path, PathBuf};
@@ -9,7 +9,8 @@ use toml::de::{DeTable, DeValue};
 
 pub type Value<'a> = Spanned<DeValue<'a>>;
 
-/// A lock for three platforms has about 50 KB, and parsing takes many times a file's size in memory.
+/// The size limit for a TOML file, since parsing takes many times a file's size in memory. A lock
+/// file for three platforms is about 50 KB.
 const LARGEST_FILE: u64 = 4 << 20;
 
 /// The text of a TOML file.
@@ -19,7 +20,7 @@ pub struct Document {
 }
 
 impl Document {
-    /// `None` if there is no such file.
+    /// Reads the file, or returns `None` if it does not exist.
     pub fn read(path: &Path) -> Result<Option<Self>> {
         let bytes = match files::read_whole(path, LARGEST_FILE) {
             Err(error) if files::is_absence(&error) => return Ok(None),
@@ -33,25 +34,25 @@ impl Document {
 
     pub fn root(&self) -> Result<DeTable<'_>> {
         DeTable::parse(&self.text).map(Spanned::into_inner).map_err(|error| {
-            let place = self.place(error.span().unwrap_or_default().start);
-            Error::invalid(format!("{place}: not valid TOML: {}", error.message()))
+            let location = self.location(error.span().unwrap_or_default().start);
+            Error::invalid(format!("{location}: not valid TOML: {}", error.message()))
         })
     }
 
-    /// The file and the line of a key or a value, as in `cudascout.toml:3`.
-    pub fn place_of<T>(&self, item: &Spanned<T>) -> String {
-        self.place(item.span().start)
+    /// Returns the file and the line of a key or a value, as in `cudascout.toml:3`.
+    pub fn location_of<T>(&self, item: &Spanned<T>) -> String {
+        self.location(item.span().start)
     }
 
     pub fn error<T>(&self, item: &Spanned<T>, message: impl Display) -> Error {
-        Error::invalid(format!("{}: {message}", self.place_of(item)))
+        Error::invalid(format!("{}: {message}", self.location_of(item)))
     }
 
-    pub fn lacks(&self, key: &str) -> Error {
+    pub fn missing_key(&self, key: &str) -> Error {
         Error::invalid(format!("{} has no `{key}`", self.path.display()))
     }
 
-    /// Refuses a table with any other key.
+    /// Fails if the table has a key that is not in `known`.
     pub fn allow_keys(&self, table: &DeTable<'_>, known: &[&str]) -> Result<()> {
         match table.keys().find(|key| !known.contains(&&**key.get_ref())) {
             Some(key) => Err(self
@@ -65,7 +66,8 @@ impl Document {
         value.get_ref().as_table().ok_or_else(|| self.error(value, "expected a table"))
     }
 
-    /// A string, or a number as it was written: 12.10 is not 12.1.
+    /// Returns a string value, or the source text of a number, since version 12.10 must not become
+    /// 12.1.
     pub fn text<'a>(&'a self, value: &'a Value<'_>) -> Result<&'a str> {
         match value.get_ref() {
             DeValue::String(text) => Ok(text),
@@ -74,18 +76,19 @@ impl Document {
         }
     }
 
-    /// The text of a value, as `parse` reads it.
+    /// Parses a string or number with `parse`, and adds the file and the line to any error.
     pub fn parsed<T>(&self, value: &Value<'_>, parse: impl FnOnce(&str) -> Result<T>) -> Result<T> {
-        parse(self.text(value)?).map_err(|error| error.within(self.place_of(value)))
+        parse(self.text(value)?).map_err(|error| error.within(self.location_of(value)))
     }
 
-    fn place(&self, offset: usize) -> String {
+    fn location(&self, offset: usize) -> String {
         let line = self.text.bytes().take(offset).filter(|byte| *byte == b'\n').count() + 1;
         format!("{}:{line}", self.path.display())
     }
 }
 
-/// The items of a list. A single value is a list of one, and an absent one is empty.
+/// Returns the items of a TOML array. A single value counts as a list of one, and a missing value
+/// as an empty list.
 pub fn items<'a>(value: Option<&'a Value<'a>>) -> &'a [Value<'a>] {
     match value {
         Some(value) => value.get_ref().as_array().map_or(std::slice::from_ref(value), |list| list),

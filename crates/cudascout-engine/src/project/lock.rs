@@ -1,4 +1,4 @@
-//! Reading a lock file. `docs/projects.md` has its format.
+//! Reads a project's `cudascout.lock`. `docs/projects.md` describes the format.
 
 use std::fmt;
 use std::path::{Path, PathBuf};
@@ -9,58 +9,61 @@ use cudascout_store::Digest;
 use super::document::{Document, Value, items};
 use super::need::{Need, Needs};
 
-/// The exact packages that meet a project's request.
+/// A lock file: the exact packages that satisfy a project's `cudascout.toml`.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Lock {
     /// The toolkit's version in full, such as 13.0.2.
     pub cuda: Version,
-    /// The project's needs when it was made.
+    /// The project's `need` list at the time that the lock file was written.
     pub needs: Needs,
-    /// Each platform that could be resolved.
+    /// The packages for each platform that they could be resolved for.
     pub platforms: Vec<LockedPlatform>,
 }
 
-/// The packages of one platform.
+/// The locked packages for one platform.
 #[derive(Clone, Debug, PartialEq)]
 pub struct LockedPlatform {
-    /// The platform.
+    /// The platform that these packages are for.
     pub platform: Platform,
     /// The toolkit's wheels.
     pub wheels: Vec<ExactPackage>,
-    /// What the wheels lack.
+    /// The conda packages that provide what the wheels lack.
     pub conda: Vec<ExactPackage>,
-    /// The host compiler for a machine where none fits.
+    /// The conda packages of a gcc, for use when the machine has no suitable host compiler.
     pub gcc: Vec<ExactPackage>,
 }
 
-/// One wheel or conda package. It is shown as its fields in order, with spaces between.
+/// One exact build of a wheel or a conda package. `Display` prints the fields in order, separated
+/// by spaces.
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct ExactPackage {
-    /// Its name.
+    /// The package's name.
     pub name: String,
-    /// Its version.
+    /// The package's version.
     pub version: String,
-    /// conda's build string. A wheel has none, and no subdir or format.
+    /// conda's build string. For a wheel it is empty, as are `subdir` and `format`.
     pub build: String,
-    /// Such as `linux-64` or `noarch`.
+    /// The conda channel's subfolder, such as `linux-64` or `noarch`.
     pub subdir: String,
-    /// `conda` or `tar.bz2`.
+    /// The conda archive format: `conda` or `tar.bz2`.
     pub format: String,
-    /// The SHA-256 of its file. A wheel may have several files that suit one platform.
+    /// The SHA-256 checksums of the package's files. A wheel may have several files that suit one
+    /// platform.
     pub sha256: Vec<String>,
 }
 
 impl Lock {
     /// The name of the lock file.
     pub const FILE: &str = "cudascout.lock";
-    /// The versions of its format. The second differs only in that a need may have a version, or be gcc.
+    /// The supported versions of the file format. Version 2 differs only in that a `need` entry may
+    /// have version bounds, or be gcc.
     const FORMATS: [&str; 2] = ["1", "2"];
 
-    /// What to do about one that cannot be used.
+    /// The help line for a lock file that cannot be read.
     pub const IF_SPOILT: &str =
         "restore it, or delete it and run `cudascout install` for a new one";
 
-    /// `None` if there is no such file.
+    /// Reads a lock file, or returns `None` if it does not exist.
     pub fn read(path: &Path) -> Result<Option<Self>> {
         Self::parse(path).map_err(|error| match error.help() {
             Some(_) => error,
@@ -71,12 +74,12 @@ impl Lock {
     fn parse(path: &Path) -> Result<Option<Self>> {
         let Some(document) = Document::read(path)? else { return Ok(None) };
         let root = document.root()?;
-        let value = |key| root.get(key).ok_or_else(|| document.lacks(key));
+        let value = |key| root.get(key).ok_or_else(|| document.missing_key(key));
         let format = value("version")?;
         if !Self::FORMATS.contains(&document.text(format)?) {
             let message = format!(
                 "{}: this lock file is of format {}, and this cudascout reads formats {}",
-                document.place_of(format),
+                document.location_of(format),
                 document.text(format)?,
                 Self::FORMATS.join(" and ")
             );
@@ -90,7 +93,7 @@ impl Lock {
             let platform = name
                 .get_ref()
                 .parse()
-                .map_err(|error: Error| error.within(document.place_of(name)))?;
+                .map_err(|error: Error| error.within(document.location_of(name)))?;
             LockedPlatform::read(&document, platform, packages)
         });
         Ok(Some(Self {
@@ -100,19 +103,21 @@ impl Lock {
         }))
     }
 
-    /// The oldest format that can hold it, so that colleagues with an earlier cudascout can read it too.
+    /// Returns the oldest format version that can represent this lock, so that colleagues with an
+    /// older cudascout can read the file too.
     pub fn format(&self) -> &'static str {
         Self::FORMATS[usize::from(self.needs.need_a_lock())]
     }
 
-    /// The packages for a platform, if it has them.
+    /// Returns the packages for a platform, if the lock file covers it.
     pub fn platform(&self, platform: Platform) -> Option<&LockedPlatform> {
         self.platforms.iter().find(|locked| locked.platform == platform)
     }
 }
 
 impl LockedPlatform {
-    /// Where its toolkit is, or would be. Projects with the same packages share one.
+    /// Returns the folder that these packages are installed in, whether or not it exists yet.
+    /// Projects with the same packages share the folder.
     pub fn toolkit(&self, system: &System) -> Result<PathBuf> {
         let name = ExactPackage::digest(self.wheels.iter().chain(&self.conda));
         Ok(storage::locked_toolkits(system)?.join(name))
@@ -125,23 +130,24 @@ impl LockedPlatform {
             let read = |package| ExactPackage::read(document, package, keys);
             items(table.get(key)).iter().map(read).collect::<Result<Vec<_>>>()
         };
-        let of_conda = &["name", "version", "build", "subdir", "format", "sha256"][..];
+        let conda_keys = &["name", "version", "build", "subdir", "format", "sha256"][..];
         Ok(Self {
             platform,
             wheels: packages("wheels", &["name", "version", "sha256"][..])?,
-            conda: packages("conda", of_conda)?,
-            gcc: packages("gcc", of_conda)?,
+            conda: packages("conda", conda_keys)?,
+            gcc: packages("gcc", conda_keys)?,
         })
     }
 }
 
 impl ExactPackage {
-    /// A name for the folder that holds these packages. Stored folders have it, so it must never change.
+    /// Returns a hash of the packages, which names the folder that they are installed in. Folders
+    /// on users' disks have these names, so the hash must never change.
     pub fn digest<'a>(packages: impl IntoIterator<Item = &'a Self>) -> String {
         packages.into_iter().map(Self::to_string).fold(Digest::default(), Digest::text).hex()
     }
 
-    /// Reads back what `Display` wrote.
+    /// Parses the line that `Display` prints.
     pub fn parse(line: &str) -> Self {
         let mut fields = line.split(' ').map(str::to_owned);
         let [name, version, build, subdir, format] =
@@ -149,21 +155,23 @@ impl ExactPackage {
         Self { name, version, build, subdir, format, sha256: fields.collect() }
     }
 
-    /// Whether it is a conda package.
+    /// Returns whether this is a conda package, and not a wheel.
     pub fn is_conda(&self) -> bool {
         !self.build.is_empty()
     }
 
-    /// `keys` are those that it must have, and the only ones that it may.
+    /// Reads a package from its TOML table, which must have all of `keys` and no others.
     fn read(document: &Document, value: &Value<'_>, keys: &[&str]) -> Result<Self> {
         let table = document.table(value)?;
         document.allow_keys(table, keys)?;
         if let Some(key) = keys.iter().find(|key| items(table.get(**key)).is_empty()) {
             return Err(document.error(value, format_args!("this package has no `{key}`")));
         }
-        let field =
-            |key| table.get(key).map_or(Ok(String::new()), |text| document.parsed(text, word));
-        let hashes = items(table.get("sha256")).iter().map(|text| document.parsed(text, hash));
+        let field = |key| {
+            table.get(key).map_or(Ok(String::new()), |text| document.parsed(text, parse_field))
+        };
+        let hashes =
+            items(table.get("sha256")).iter().map(|text| document.parsed(text, parse_sha256));
         Ok(Self {
             name: field("name")?,
             version: field("version")?,
@@ -182,18 +190,21 @@ impl fmt::Display for ExactPackage {
     }
 }
 
-/// A field goes into an address and onto an installer's command line, where it must stay one name.
-fn word(text: &str) -> Result<String> {
-    let is_word = text.starts_with(|c: char| c.is_ascii_alphanumeric() || c == '_')
+/// Validates a package's name, version or other field. It becomes part of a URL and of an
+/// installer's command line, so it must not contain separators or look like an option.
+fn parse_field(text: &str) -> Result<String> {
+    let is_valid = text.starts_with(|c: char| c.is_ascii_alphanumeric() || c == '_')
         && text.chars().all(|c| c.is_ascii_alphanumeric() || "._-+!".contains(c));
-    is_word
-        .then(|| text.to_owned())
-        .ok_or_else(|| Error::invalid(format!("`{text}` cannot be part of a package's name")))
+    if !is_valid {
+        return Err(Error::invalid(format!("`{text}` cannot be part of a package's name")));
+    }
+    Ok(text.to_owned())
 }
 
-fn hash(text: &str) -> Result<String> {
-    let is_hash = text.len() == 64 && text.chars().all(|c| c.is_ascii_hexdigit());
-    is_hash
-        .then(|| text.to_ascii_lowercase())
-        .ok_or_else(|| Error::invalid(format!("`{text}` is not a SHA-256 hash")))
+fn parse_sha256(text: &str) -> Result<String> {
+    let is_valid = text.len() == 64 && text.chars().all(|c| c.is_ascii_hexdigit());
+    if !is_valid {
+        return Err(Error::invalid(format!("`{text}` is not a SHA-256 hash")));
+    }
+    Ok(text.to_ascii_lowercase())
 }

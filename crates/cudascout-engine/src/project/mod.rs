@@ -13,25 +13,27 @@ use self::document::{Document, items};
 pub use self::lock::{ExactPackage, Lock, LockedPlatform};
 pub use self::need::{Need, Needs, Versions};
 
-/// What a project file asks for.
+/// The settings in a project's `cudascout.toml`.
 #[derive(Clone, Debug, Default)]
 pub struct Project {
-    /// The folder of the file.
+    /// The folder that contains the project file.
     pub folder: PathBuf,
-    /// The releases that will do.
+    /// The CUDA releases that the project accepts.
     pub cuda: Requirement,
-    /// What the toolkit must have.
+    /// The components that the toolkit must have.
     pub needs: Needs,
-    /// The GPUs to compile for. It is empty if the project leaves that open.
+    /// The GPU architectures to compile for. It is empty if the project does not specify any.
     pub arch: Vec<arch::Item>,
     /// The project's Python environment, which may not exist yet.
     pub python: Option<PathBuf>,
-    /// Whether `run` and `env` put the cache in front of the compilers.
+    /// Whether `cudascout run` and `cudascout env` send compiles through the cache.
     pub cache: bool,
-    /// Whether they also give folders fixed names in what is compiled.
+    /// Whether folder paths are replaced with fixed names in compiled output, as with `--portable`.
     pub portable: bool,
-    /// The file and the line of `cuda`, and of `need`.
-    places: [Option<String>; 2],
+    /// Where the `cuda` key is, as in `cudascout.toml:3`, for error messages.
+    cuda_location: Option<String>,
+    /// Where the `need` key is, as in `cudascout.toml:4`, for error messages.
+    need_location: Option<String>,
 }
 
 impl Project {
@@ -46,17 +48,17 @@ impl Project {
         let root = document.root()?;
         document.allow_keys(&root, &["cuda", "need", "arch", "python", "cache", "portable"])?;
 
-        let places =
-            ["cuda", "need"].map(|key| root.get(key).map(|value| document.place_of(value)));
-        let mut project = Self { folder: folder.to_owned(), places, ..Self::default() };
+        let [cuda_location, need_location] =
+            ["cuda", "need"].map(|key| root.get(key).map(|value| document.location_of(value)));
+        let mut project =
+            Self { folder: folder.to_owned(), cuda_location, need_location, ..Self::default() };
         if let Some(cuda) = root.get("cuda") {
             project.cuda = document.parsed(cuda, str::parse)?;
         }
         for names in items(root.get("need")) {
-            document
-                .parsed(names, Need::parse_list)?
-                .into_iter()
-                .for_each(|need| project.needs.add(need));
+            for need in document.parsed(names, Need::parse_list)? {
+                project.needs.add(need);
+            }
         }
         for list in items(root.get("arch")) {
             project.arch.extend(document.parsed(list, arch::parse)?);
@@ -73,18 +75,19 @@ impl Project {
         Ok(project)
     }
 
-    /// Where its lock file is, or would be.
+    /// Returns the path of the project's lock file, whether or not it exists.
     pub fn lock_file(&self) -> PathBuf {
         self.folder.join(Lock::FILE)
     }
 
-    /// Its lock, if it has one. It is an error if that no longer matches, or if it must have one.
+    /// Reads the project's lock file, if it has one. Fails if the lock file is out of date, or if
+    /// there is none though the `need` list requires one.
     pub fn current_lock(&self) -> Result<Option<Lock>> {
         let lock = Lock::read(&self.lock_file())?;
         if lock.is_none() && self.needs.need_a_lock() {
-            let place = self.places[1].clone().unwrap_or_default();
+            let location = self.need_location.clone().unwrap_or_default();
             let message = format!(
-                "{place}: only a lock can give a need its version, and there is no {}",
+                "{location}: a version or gcc in `need` requires a lock file, but there is no {}",
                 Lock::FILE
             );
             return Err(
@@ -94,26 +97,27 @@ impl Project {
         lock.map(|lock| self.check(&lock).map(|()| lock)).transpose()
     }
 
-    /// Whether a lock's version is one that the project asks for.
+    /// Returns whether the lock file's CUDA version satisfies the project's `cuda` requirement.
     pub fn allows(&self, lock: &Lock) -> bool {
         self.cuda.allows(Some(lock.cuda)) == Some(true)
             && self.cuda.exact_in_full().is_none_or(|exact| exact.starts_like(&lock.cuda))
     }
 
-    /// An error, unless the lock was made for what the project asks for now.
+    /// Fails if the lock file does not match the project's current `cuda` and `need` settings.
     pub fn check(&self, lock: &Lock) -> Result<()> {
-        let (place, difference) = if !self.allows(lock) {
-            (&self.places[0], format!("it holds CUDA {}", lock.cuda))
+        let (location, difference) = if !self.allows(lock) {
+            (&self.cuda_location, format!("it holds CUDA {}", lock.cuda))
         } else if self.needs != lock.needs {
             (
-                &self.places[1],
+                &self.need_location,
                 format!("it was made for the needs [{}]", lock.needs.texts().join(", ")),
             )
         } else {
             return Ok(());
         };
-        let place = place.clone().unwrap_or(self.folder.join(Self::FILE).display().to_string());
-        let message = format!("{place}: {} no longer matches this: {difference}", Lock::FILE);
+        let location =
+            location.clone().unwrap_or(self.folder.join(Self::FILE).display().to_string());
+        let message = format!("{location}: {} no longer matches this: {difference}", Lock::FILE);
         Err(Error::not_found(message)
             .with_help("bring it up to date: cudascout install".to_owned()))
     }

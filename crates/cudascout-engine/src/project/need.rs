@@ -1,4 +1,5 @@
-//! What a project needs besides the compiler: components, perhaps of certain versions, and its own gcc.
+//! A project's `need` list: the components that it needs besides the compiler, with optional
+//! version bounds, and optionally a gcc of its own.
 
 use std::collections::BTreeMap;
 use std::fmt;
@@ -6,46 +7,48 @@ use std::fmt;
 use cudascout_base::{Error, Result, Version};
 use cudascout_catalog::{self as catalog, Entry};
 
-/// The longer of two that start alike comes first.
+/// The comparison operators. They are tried in order, so `>=` must come before `>`.
 const OPERATORS: [&str; 9] = ["==", "!=", "~=", ">=", "<=", ">", "<", "=", "@"];
 
-/// One need, such as `cublas`, `cudnn>=9.8,<10` or `gcc==13`.
+/// One entry of a project's `need` list, such as `cublas`, `cudnn>=9.8,<10` or `gcc==13`.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Need {
-    /// `None` stands for gcc.
+    /// The catalog entry that is needed, or `None` for gcc.
     pub part: Option<Entry>,
-    /// The versions that will do.
+    /// The acceptable versions.
     pub versions: Versions,
 }
 
-/// Bounds on a package's version. Each compares as far as it is written, so `==9` and `<=9` allow 9.10.
+/// Bounds on a package's version. Only as many numbers are compared as a bound has, so `==9` and
+/// `<=9` both allow 9.10.
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Versions(Vec<(&'static str, Version)>);
 
-/// All the needs of a project, or those that a lock was made for.
+/// A whole `need` list, from a project file or a lock file.
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Needs {
-    /// The components, sorted and each once.
+    /// The needed components, sorted and without duplicates.
     pub parts: Vec<Entry>,
-    /// By [`Need::name`]: the bounds of each component that has any, and those of gcc if it is needed.
+    /// The version bounds, keyed by [`Need::name`]. A component has an entry only if it has bounds,
+    /// and gcc has one whenever it is needed.
     versions: BTreeMap<&'static str, Versions>,
 }
 
 impl Need {
-    /// The name of the need for a host compiler from conda-forge.
+    /// The name in a `need` list that asks for a host compiler from conda-forge.
     pub const GCC: &str = "gcc";
 
-    /// Reads a list with commas or blanks between its needs, as in `cublas cudnn >= 9.8, < 10`.
+    /// Parses a list that is separated by commas or whitespace, as in `cublas cudnn >= 9.8, < 10`.
     pub fn parse_list(list: &str) -> Result<Vec<Self>> {
         let is_separator = |c: char| c.is_whitespace() || ",;\"'".contains(c);
-        let word_at = |text: &str| {
+        let word_end = |text: &str| {
             text.find(|c| is_separator(c) || "=!~<>@".contains(c)).unwrap_or(text.len())
         };
         let (mut needs, mut rest) = (Vec::<Self>::new(), list.trim_start_matches(is_separator));
         while !rest.is_empty() {
             let operator = OPERATORS.into_iter().find(|operator| rest.starts_with(operator));
             let start = rest[operator.map_or(0, str::len)..].trim_start();
-            let (word, after) = start.split_at(word_at(start));
+            let (word, after) = start.split_at(word_end(start));
             let malformed = || {
                 Error::invalid(format!("`{}` is not a list of needs", list.trim())).with_help(
                     "write it like `cublas`, `cudnn==9.8` or `cudnn>=9.8,<10`".to_owned(),
@@ -68,7 +71,7 @@ impl Need {
         Ok(needs)
     }
 
-    /// The word for it, without its versions.
+    /// Returns the name without the version bounds, such as `cudnn` or `gcc`.
     pub fn name(&self) -> &'static str {
         self.part.map_or(Self::GCC, Entry::need_name)
     }
@@ -81,12 +84,12 @@ impl Need {
 }
 
 impl Versions {
-    /// Whether every version will do.
+    /// Returns whether there are no bounds.
     pub fn is_any(&self) -> bool {
         self.0.is_empty()
     }
 
-    /// Whether a package's version is within them.
+    /// Returns whether `version` satisfies all the bounds.
     pub fn allows(&self, version: Version) -> bool {
         self.0.iter().all(|(operator, bound)| {
             let (bound, mut own) = (bound.numbers(), version.numbers().to_vec());
@@ -104,16 +107,19 @@ impl Versions {
         })
     }
 
-    /// The same bounds as conda takes them, which has no `==` before a `*`.
+    /// Formats the bounds for conda, which writes `9.8.*` where pip writes `==9.8.*`.
     pub fn for_conda(&self) -> String {
         self.for_wheels().replace("==", "")
     }
 
-    /// The same bounds as pip and uv take them, which compare whole versions.
+    /// Formats the bounds for pip and uv. They compare whole versions, so `==9` becomes `==9.*` and
+    /// `<=9` becomes `<10`.
     pub fn for_wheels(&self) -> String {
-        let spelled = self.0.iter().map(|&(operator, version)| {
+        let bounds = self.0.iter().map(|&(operator, version)| {
             let mut next = version.numbers().to_vec();
-            next.last_mut().into_iter().for_each(|last| *last = last.saturating_add(1));
+            if let Some(last) = next.last_mut() {
+                *last = last.saturating_add(1);
+            }
             match operator {
                 "==" | "!=" => format!("{operator}{version}.*"),
                 "~=" if version.minor().is_none() => format!("=={version}.*"),
@@ -122,12 +128,13 @@ impl Versions {
                 _ => format!("{operator}{version}"),
             }
         });
-        Vec::from_iter(spelled).join(",")
+        Vec::from_iter(bounds).join(",")
     }
 }
 
 impl Needs {
-    /// Adds a need. Its versions replace any that it had, unless it states none.
+    /// Adds an entry to the list. If it has version bounds, they replace any earlier bounds for the
+    /// same name.
     pub fn add(&mut self, need: Need) {
         if !need.versions.is_any() {
             self.versions.insert(need.name(), need.versions);
@@ -139,7 +146,7 @@ impl Needs {
         self.parts.dedup();
     }
 
-    /// Takes a need away, and gives whether it was there.
+    /// Removes an entry from the list, and returns whether it was there.
     pub fn remove(&mut self, need: &Need) -> bool {
         let was_there = self.all().any(|own| own.name() == need.name());
         self.parts.retain(|part| Some(*part) != need.part);
@@ -147,7 +154,7 @@ impl Needs {
         was_there
     }
 
-    /// Each need, with gcc last.
+    /// Returns every entry of the list, with gcc last.
     pub fn all(&self) -> impl Iterator<Item = Need> {
         let parts = self.parts.iter().copied().map(Some).chain(self.gcc().map(|_| None));
         parts.map(|part| {
@@ -156,17 +163,18 @@ impl Needs {
         })
     }
 
-    /// The versions of gcc that will do, if the project needs one of its own.
+    /// Returns the acceptable gcc versions, if the project needs a gcc of its own.
     pub fn gcc(&self) -> Option<&Versions> {
         self.versions.get(Need::GCC)
     }
 
-    /// Whether only a lock can meet them: a search compares no component's version, and finds no gcc.
+    /// Returns whether the list has version bounds or gcc. These require a lock file, since a
+    /// search neither compares components' versions nor looks for gcc.
     pub fn need_a_lock(&self) -> bool {
         !self.versions.is_empty()
     }
 
-    /// Each need as it is written.
+    /// Returns each entry as text, such as `cudnn>=9.8`.
     pub fn texts(&self) -> Vec<String> {
         self.all().map(|need| need.to_string()).collect()
     }

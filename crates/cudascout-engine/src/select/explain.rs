@@ -1,4 +1,4 @@
-//! Turning a choice into an answer with its whole trail, or into an error that says what to do.
+//! Turns the choice of a file into a [`Found`] with its search trail, or into an error with advice.
 
 use std::collections::HashSet;
 use std::sync::OnceLock;
@@ -13,6 +13,8 @@ use crate::site::File;
 use crate::{Found, Installation};
 
 impl Selection {
+    /// Finds `entry`, and returns it with the full trail of the search. If it is missing, the error
+    /// says how to get it.
     pub fn explain(&self, entry: Entry) -> Result<Found> {
         let system = &self.search.system;
         let platform = if entry.kind == Kind::Tool { system.host() } else { system.target() };
@@ -24,12 +26,13 @@ impl Selection {
             if entry.tie == Tie::Driver { Trail::default() } else { self.trail.clone() };
         trail.append(&choice.trail);
         let Some((installation, file)) = &choice.pick else {
-            return Err(self.miss(entry).with_trail(trail));
+            return Err(self.not_found_error(entry).with_trail(trail));
         };
         Ok(self.found(installation, file, trail))
     }
 
-    /// The answer alone, for callers that ask for the whole catalog.
+    /// Finds `entry` without building a trail or an error, which is cheaper for callers that look
+    /// up the whole catalog.
     pub fn pick(&self, entry: Entry) -> Option<Found> {
         let choice = self.choose(entry);
         choice
@@ -38,6 +41,8 @@ impl Selection {
             .map(|(installation, file)| self.found(installation, file, Trail::default()))
     }
 
+    /// Returns every usable copy of `entry` that the requested releases allow, starting with the
+    /// toolkit's own.
     pub fn all_copies(&self, entry: Entry) -> Vec<Found> {
         let system = &self.search.system;
         let mut copies: Vec<_> = self.explain(entry).into_iter().collect();
@@ -63,11 +68,11 @@ impl Selection {
             installation: installation.clone(),
             is_borrowed,
             trail,
-            noted: OnceLock::new(),
+            trail_with_notes: OnceLock::new(),
         }
     }
 
-    fn miss(&self, entry: Entry) -> Error {
+    fn not_found_error(&self, entry: Entry) -> Error {
         if entry.tie == Tie::Driver {
             return Error::not_found(format!("no NVIDIA driver library `{entry}` was found"))
                 .with_help("it comes with NVIDIA's driver, not with the toolkit".to_owned());
@@ -77,11 +82,14 @@ impl Selection {
             .with_help(self.help(entry))
     }
 
-    /// What to do about a part that the toolkit lacks.
+    /// Returns the help line for a missing part: the option that would select another copy, or how
+    /// to install it.
     pub(super) fn help(&self, entry: Entry) -> Option<String> {
         let option = self.choose(entry).remedy.as_ref().map(|remedy| match remedy {
-            Remedy::Cuda(major) => self.search.settings.spell(Setting::Cuda, major),
-            Remedy::Need(need) => self.search.settings.spell(Setting::Need, need.need_name()),
+            Remedy::Cuda(major) => self.search.settings.format_setting(Setting::Cuda, major),
+            Remedy::Need(need) => {
+                self.search.settings.format_setting(Setting::Need, need.need_name())
+            }
         });
         match (option, self.install_hint(entry)) {
             (Some(option), Some(hint)) => {
@@ -92,8 +100,9 @@ impl Selection {
         }
     }
 
-    /// An environment gets a part from its own package manager, where that has it. Any other toolkit
-    /// borrows what `cudascout install` adds.
+    /// Returns how to install a missing part. For wheels or a conda environment that is pip or
+    /// conda, where they have the part. Other toolkits can usually borrow it from what
+    /// `cudascout install` installs.
     pub fn install_hint(&self, entry: Entry) -> Option<String> {
         let (anchor, settings) = (&self.anchor, &self.search.settings);
         let packages = &anchor.site.layout.packages;
@@ -102,26 +111,28 @@ impl Selection {
         if is_wheel && self.has_wheel_of(entry) {
             return None;
         }
-        let is_own_managers = match packages {
+        let uses_package_manager = match packages {
             Packages::Layers(_) => false,
             Packages::Conda(_) => true,
             Packages::Wheels(_) if is_wheel => true,
             _ => settings.pin.is_some() || self.search.system.is_cross(),
         };
-        // With no options, the command selects this toolkit too.
+        // If the request has no options, a plain `cudascout install` selects this same toolkit, so
+        // the hint need not name the release.
         let Options { cuda, toolkit, python, .. } = &settings.stated;
         let is_implied = cuda.is_any()
             && toolkit.is_empty()
             && python.is_none()
             && self.search.system.interpreter().is_none();
-        match package.filter(|_| is_own_managers) {
-            Some(package) => Some(package.hint()),
-            None => install_hint(entry, anchor.cuda(), is_implied),
+        match package {
+            Some(package) if uses_package_manager => Some(package.hint()),
+            _ => install_hint(entry, anchor.cuda(), is_implied),
         }
     }
 
-    /// A wheel that is installed, and lacks the part, is not worth installing again. In a managed
-    /// toolkit it is damaged instead, which `cudascout install` repairs.
+    /// Returns whether a wheel of `entry`'s component is already installed, in which case
+    /// installing it again would not add the missing part. It is `false` for a toolkit from
+    /// `cudascout install`, where a missing part means damage that the command repairs.
     fn has_wheel_of(&self, entry: Entry) -> bool {
         let first_of = |kind: &Kind| entry.component.entries().find(|part| part.kind == *kind);
         let mut parts = Kind::ALL.iter().filter_map(|kind| self.anchor.file(first_of(kind)?));

@@ -16,104 +16,117 @@ pub struct Found {
     pub(crate) installation: Installation,
     pub(crate) is_borrowed: bool,
     pub(crate) trail: Trail,
-    /// The trail with its notes, which few callers ask for.
-    pub(crate) noted: OnceLock<Trail>,
+    /// `trail` with the note about the system loader added. It is computed on demand, since few
+    /// callers need it.
+    pub(crate) trail_with_notes: OnceLock<Trail>,
 }
 
 impl Found {
-    /// Its kind.
+    /// Returns whether this is a shared library, a set of headers, a tool, and so on.
     pub fn kind(&self) -> Kind {
         self.file.entry.kind
     }
 
-    /// Its name, as the catalog spells it.
+    /// Returns the canonical name of what was found, such as `cublasLt`.
     pub fn name(&self) -> &'static str {
         self.file.entry.name
     }
 
-    /// The absolute path of the file; for headers, of the folder to include from.
+    /// Returns the absolute path of the file. For headers, it is the folder to add to the include
+    /// path.
     pub fn path(&self) -> &Path {
-        self.file.answer()
+        self.file.result_path()
     }
 
-    /// The component's own version, as far as the files tell it. cuBLAS 13.4 beside CUDA 13.2 is
-    /// healthy.
+    /// Returns the component's own version, as precisely as the files reveal it. It need not match
+    /// the CUDA release: cuBLAS 13.4 in CUDA 13.2 is normal.
     pub fn version(&self) -> Option<Version> {
         self.installation.site.version(&self.file)
     }
 
-    /// The CUDA release of its installation. A file that fits any major has none.
+    /// Returns the CUDA release of the file's installation, or `None` if the file is not tied to a
+    /// CUDA major.
     pub fn cuda(&self) -> Option<Version> {
         self.file.cuda.and(self.installation.cuda())
     }
 
-    /// The source that led to it.
+    /// Returns how the file was found, such as through wheels or `PATH`.
     pub fn source(&self) -> Source {
         self.installation.source()
     }
 
-    /// The variable or file that led to it.
+    /// Returns the variable or the path through which the file was found, such as `CUDA_HOME`.
     pub fn via(&self) -> &str {
         self.installation.via()
     }
 
-    /// The installation that it is part of.
+    /// Returns the installation that the file belongs to.
     pub fn installation(&self) -> &Installation {
         &self.installation
     }
 
-    /// Whether it comes from an installation other than the toolkit's anchor.
+    /// Returns whether the file comes from an installation other than the selected one,
+    /// [`Toolkit::anchor`](crate::Toolkit::anchor).
     pub fn is_borrowed(&self) -> bool {
         self.is_borrowed
     }
 
-    /// Each place that was tried on the way.
+    /// Returns each place that the search tried on the way to this file.
     pub fn trail(&self) -> &Trail {
-        self.noted.get_or_init(|| {
+        self.trail_with_notes.get_or_init(|| {
             let mut trail = self.trail.clone();
-            self.loaders_rival().into_iter().for_each(|note| trail.push(note));
+            if let Some(note) = self.loader_conflict_note() {
+                trail.push(note);
+            }
             trail
         })
     }
 
-    /// The steps of the trail that point to a mistake in the user's set-up.
+    /// Returns the steps of the search that point to a mistake in the user's set-up.
     pub fn warnings(&self) -> impl Iterator<Item = &Step> {
         self.trail.warnings()
     }
 
-    /// A note, if a program that asks the system loader for this library would get another copy.
-    fn loaders_rival(&self) -> Option<Step> {
+    /// Returns a note for the trail if a program that asks the system loader for this library would
+    /// get a different copy.
+    fn loader_conflict_note(&self) -> Option<Step> {
         let (system, path) = (&self.installation.site.system, self.path());
-        let soname = (self.kind() == Kind::Lib).then(|| loader_name(path))?;
-        let rival = Loader::new(system).resolve(&soname)?;
-        let reason = Reason::LoaderPicksAnother { soname, via: rival.via };
-        (system.real_path(&rival.path).ok() != system.real_path(path).ok())
-            .then(|| Step::new(Verdict::Note, Source::Loader, reason).at(rival.path))
+        if self.kind() != Kind::Lib {
+            return None;
+        }
+        let soname = loader_name(path);
+        let loader_choice = Loader::new(system).resolve(&soname)?;
+        let reason = Reason::LoaderPicksAnother { soname, via: loader_choice.via };
+        (system.real_path(&loader_choice.path).ok() != system.real_path(path).ok())
+            .then(|| Step::new(Verdict::Note, Source::Loader, reason).at(loader_choice.path))
     }
 }
 
-/// Where a [`Found`] came from.
-/// These methods serve cudascout's own crates, and are not part of the public API.
+/// The catalog entry, the package and other details of a found file.
+///
+/// These methods are for cudascout's own crates, and are not part of the public API.
 #[doc(hidden)]
 impl Found {
-    /// What the catalog says of it.
+    /// Returns the file's entry in the catalog.
     pub fn entry(&self) -> Entry {
         self.file.entry
     }
 
-    /// What [`Found::via`] puts into words.
+    /// Returns the setting or path through which the file was found, as a value. [`Found::via`]
+    /// returns it as text.
     pub fn led_by(&self) -> &Via {
         &self.installation.site.via
     }
 
-    /// The release of a part that is numbered like CUDA, such as nvcc. It may differ from the runtime's.
+    /// Returns the major and minor of a part that is versioned like CUDA, such as nvcc. It may
+    /// differ from the runtime's release.
     pub fn own_release(&self) -> Option<Version> {
         let precise =
             |version: Option<Version>| version.filter(|version| version.minor().is_some());
         precise(self.version()).or_else(|| precise(self.cuda())).map(|version| version.release())
     }
 
-    /// The package that installed it.
+    /// Returns the pip, conda or Nix package that installed the file, if it is known.
     pub fn package(&self) -> Option<InstalledPackage> {
         self.installation.site.package(&self.file)
     }

@@ -1,4 +1,5 @@
-//! Parts that must match come from one release.
+//! Chooses one installation for each *group*: a set of parts whose versions must match, such as
+//! cuBLAS and cuBLASLt.
 
 use std::sync::Arc;
 
@@ -8,7 +9,8 @@ use cudascout_catalog::{self as catalog, Entry, Group, Kind, Tie};
 use super::Selection;
 use crate::site::{File, Installation};
 
-/// The installation that a group comes from, and why those before it were passed over.
+/// The installation that provides a group of matching parts, and the reasons why earlier candidates
+/// were skipped.
 #[derive(Default)]
 pub struct Provider {
     pub installation: Option<Installation>,
@@ -16,11 +18,14 @@ pub struct Provider {
 }
 
 impl Selection {
-    /// The first complete group; else the first with its leading part; else the first with any.
+    /// Chooses the installation that provides `group`: the first that has all of its parts in one
+    /// release, or else the first with its main part, or else the first with any part.
     pub(super) fn provider(&self, group: Group) -> Arc<Provider> {
         self.providers.get(group, || {
             let lead = group.complete_sets()[0][0];
-            if let Some(named) = self.named_for(lead).find(|named| named.file(lead).is_some()) {
+            if let Some(named) =
+                self.named_by_variable(lead).find(|named| named.file(lead).is_some())
+            {
                 return Arc::new(Provider { installation: Some(named), ..Provider::default() });
             }
             let mut trail = Trail::default();
@@ -31,23 +36,27 @@ impl Selection {
                 }
                 let mut libraries = catalog::entries()
                     .filter(|entry| entry.kind == Kind::Lib && entry.tie == Tie::Member(group));
-                let objection = libraries
-                    .find_map(|entry| self.symbol_objection(&candidate, &candidate.file(entry)?));
-                // Comparing the compiler's versions reads package metadata, which is slow, and
-                // changes nothing unless another installation could take its place.
-                let is_rival =
+                let rejection = libraries
+                    .find_map(|entry| self.symbol_mismatch(&candidate, &candidate.file(entry)?));
+                // Comparing the versions of the compiler's parts reads package metadata, which is
+                // slow. Skip that unless another installation has an nvcc that could be used
+                // instead.
+                let is_alternative =
                     |other: Installation| other != candidate && other.file(lead).is_some();
-                let is_moot =
-                    || group == Group::Compiler && !self.anchor_then_lenders(lead).any(is_rival);
-                let flaw = (objection.clone().or_else(|| gap(&candidate, group)))
-                    .or_else(|| (!is_moot()).then(|| mismatch(&candidate, group))?);
-                let Some(flaw) = flaw else {
+                let is_only_compiler = || {
+                    group == Group::Compiler && !self.anchor_then_lenders(lead).any(is_alternative)
+                };
+                let problem = (rejection.clone().or_else(|| missing_parts(&candidate, group)))
+                    .or_else(|| {
+                        if is_only_compiler() { None } else { mixed_releases(&candidate, group) }
+                    });
+                let Some(problem) = problem else {
                     return Arc::new(Provider { installation: Some(candidate), trail });
                 };
-                match objection {
-                    Some(_) => trail.push(candidate.step(Verdict::Skipped, flaw)),
+                match rejection {
+                    Some(_) => trail.push(candidate.step(Verdict::Skipped, problem)),
                     None => {
-                        trail.push(candidate.step(Verdict::Note, flaw));
+                        trail.push(candidate.step(Verdict::Note, problem));
                         partial.push(candidate);
                     }
                 }
@@ -58,8 +67,9 @@ impl Selection {
         })
     }
 
-    /// Why `file` cannot fill a gap in a partial group.
-    pub(super) fn release_objection(
+    /// Returns a reason to reject `file` if it would complete a group whose other parts are from a
+    /// different release.
+    pub(super) fn release_mismatch(
         &self,
         installation: &Installation,
         file: &File,
@@ -82,6 +92,8 @@ impl Selection {
     }
 }
 
+/// Returns the installation's files that are members of `group`, starting with the group's main
+/// part.
 fn members(installation: &Installation, group: Group) -> impl Iterator<Item = File> {
     let lead = group.complete_sets()[0][0];
     let others =
@@ -89,36 +101,39 @@ fn members(installation: &Installation, group: Group) -> impl Iterator<Item = Fi
     [lead].into_iter().chain(others).filter_map(|entry| installation.file(entry))
 }
 
-/// The complete set that the installation comes closest to, and what it lacks of that.
+/// Returns the set of parts for `group` that the installation is closest to having in full, and the
+/// names of the parts that it lacks.
 fn closest_set(installation: &Installation, group: Group) -> (Vec<Entry>, Vec<String>) {
-    let with_gaps = |set: Vec<Entry>| {
+    let with_absent = |set: Vec<Entry>| {
         let absent = set.iter().filter(|entry| installation.file(**entry).is_none());
         let absent: Vec<_> = absent.map(ToString::to_string).collect();
         (set, absent)
     };
-    let sets = group.complete_sets().into_iter().map(with_gaps);
+    let sets = group.complete_sets().into_iter().map(with_absent);
     sets.min_by_key(|(_, absent)| absent.len()).unwrap_or_default()
 }
 
-/// What the installation's group lacks.
-pub(super) fn gap(installation: &Installation, group: Group) -> Option<Reason> {
+/// Returns a reason that lists the parts of `group` that the installation lacks, or `None` if it
+/// has them all.
+pub(super) fn missing_parts(installation: &Installation, group: Group) -> Option<Reason> {
     let (_, absent) = closest_set(installation, group);
     (!absent.is_empty()).then(|| Reason::GroupLacks { group: group.name(), parts: absent })
 }
 
-/// Two parts of the installation's group that are of different releases.
-pub(super) fn mismatch(installation: &Installation, group: Group) -> Option<Reason> {
+/// Returns a reason that names two parts of `group` whose releases differ in this installation, or
+/// `None` if all match.
+pub(super) fn mixed_releases(installation: &Installation, group: Group) -> Option<Reason> {
     let (set, _) = closest_set(installation, group);
-    // The parts of one component come in one package, so only their names can disagree.
+    // The parts of one component come in one package, so its version is the same for all. Only the
+    // versions in their file names can differ.
     let is_one_component = set.iter().all(|entry| entry.component.name == set[0].component.name);
-    let version = |file: File| match is_one_component {
-        true => file.numbers(),
-        false => installation.site.version(&file),
+    let version = |file: File| {
+        if is_one_component { file.numbers() } else { installation.site.version(&file) }
     };
     let versions =
         || set.iter().filter_map(|entry| Some((entry, version(installation.file(*entry)?)?)));
     let (lead, expected) = versions().next()?;
-    let (odd, version) = versions().find(|(_, version)| !version.agrees_with(&expected))?;
-    let parts = Box::new([(lead.to_string(), expected), (odd.to_string(), version)]);
+    let (other_part, version) = versions().find(|(_, version)| !version.agrees_with(&expected))?;
+    let parts = Box::new([(lead.to_string(), expected), (other_part.to_string(), version)]);
     Some(Reason::GroupMixes { group: group.name(), parts })
 }

@@ -1,4 +1,7 @@
-//! Choosing one set of parts that belong together.
+//! Chooses a consistent set of libraries, headers and tools.
+//!
+//! The *anchor* is the installation that fixes the CUDA major. A part that the anchor lacks is
+//! *borrowed* from a *lender*: another installation of the same major.
 
 mod anchor;
 mod explain;
@@ -23,28 +26,29 @@ pub use found::Found;
 pub use resolution::{Origin, Resolution, ResolvedPart};
 pub use resolver::FromToolkit;
 
-/// An anchor, and the choices made around it so far.
+/// The selected installation (the anchor), and a cache of which file was chosen for each part so
+/// far.
 pub struct Selection {
     pub search: Arc<Search>,
     pub anchor: Installation,
     pub trail: Trail,
-    /// Whether the request compiles. Then the runtime's headers come with nvcc. Otherwise the
-    /// anchor's own are kept, since they match its NVRTC.
+    /// Whether the request is for compiling. If so, the runtime's headers come from wherever nvcc
+    /// does. Otherwise the anchor's own headers are used, since they match its NVRTC.
     compiles: bool,
     providers: Memo<Group, Arc<groups::Provider>>,
     choices: Memo<(Kind, &'static str), Arc<Choice>>,
 }
 
-/// The outcome of looking for one entry.
+/// The result of looking for one library, header set or tool.
 #[derive(Default)]
 pub struct Choice {
     pub pick: Option<(Installation, File)>,
     trail: Trail,
-    /// The option that would select a copy which was passed over.
+    /// The option that would select a copy that was found but rejected.
     remedy: Option<Remedy>,
 }
 
-/// An option that would select another copy.
+/// A command-line option that would select a rejected copy: `--cuda <major>` or `--need <part>`.
 enum Remedy {
     Cuda(u32),
     Need(Entry),
@@ -62,7 +66,8 @@ impl Selection {
         }
     }
 
-    /// The same anchor, with the runtime and its headers following the compiler.
+    /// Returns a selection with the same installation, but for compiling: the runtime's headers
+    /// come from wherever nvcc does, and so does the runtime if it is newer there.
     pub fn for_building(&self) -> Self {
         Self {
             compiles: true,
@@ -72,8 +77,8 @@ impl Selection {
     }
 }
 
-/// A selection with an empty anchor, which can find the driver and nothing else.
-pub fn driver_alone(search: &Arc<Search>) -> Selection {
+/// Returns a selection with no installation, which can find the driver and nothing else.
+pub fn driver_only(search: &Arc<Search>) -> Selection {
     let nothing =
         Arc::new(Site::new(&search.system, Source::System, Via::Caller, Layout::default()));
     Selection::new(search, Installation::new(&nothing, None))

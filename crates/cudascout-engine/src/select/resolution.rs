@@ -1,4 +1,4 @@
-//! All that a selection chose, as plain data.
+//! The complete result of a selection, as plain data.
 
 use std::path::PathBuf;
 use std::sync::Arc;
@@ -10,23 +10,24 @@ use super::Selection;
 use super::found::Found;
 use crate::site::{Installation, Site};
 
-/// Each part of a toolkit, with its path and CUDA release. The driver is no part.
+/// Every library, header set and tool of a toolkit, with its path and CUDA release. The driver is
+/// not included.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Resolution {
-    /// The anchor's CUDA release.
+    /// The CUDA release of the selected installation.
     pub cuda: Option<Version>,
     /// The installation that fixes the CUDA major.
     pub anchor: Origin,
     /// The other installations that parts come from, in the order of the search.
     pub lenders: Vec<Origin>,
-    /// In the order of the catalog.
+    /// The toolkit's parts, in the order of the catalog.
     pub parts: Vec<ResolvedPart>,
 }
 
 /// The installation that a part comes from.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Origin {
-    /// The source that led to it.
+    /// How the installation was found.
     pub source: Source,
     /// The toolkit's root, or the environment's prefix.
     pub root: PathBuf,
@@ -35,11 +36,12 @@ pub struct Origin {
 /// A toolkit's copy of a catalog entry.
 #[derive(Clone, Debug, PartialEq)]
 pub struct ResolvedPart {
-    /// What it is.
+    /// The part's entry in the catalog.
     pub entry: Entry,
-    /// The file; for headers, the folder to include from.
+    /// The path of the file. For headers, it is the folder to add to the include path.
     pub path: PathBuf,
-    /// The CUDA release of its installation, unless it fits any.
+    /// The CUDA release of the part's installation, or `None` if the part is not tied to a CUDA
+    /// major.
     pub cuda: Option<Version>,
 }
 
@@ -60,12 +62,12 @@ impl Resolution {
         }
     }
 
-    /// The parts of one kind.
+    /// Returns the parts of one kind.
     pub fn of_kind(&self, kind: Kind) -> impl Iterator<Item = &ResolvedPart> {
         self.parts.iter().filter(move |part| part.entry.kind == kind)
     }
 
-    /// One part, by its name in the catalog.
+    /// Returns the part with this kind and catalog name, if the toolkit has it.
     pub fn part(&self, kind: Kind, name: &str) -> Option<&ResolvedPart> {
         self.of_kind(kind).find(|part| part.entry.name == name)
     }

@@ -1,5 +1,5 @@
-//! A borrowed library must link with the libraries around it. The right soname is not enough:
-//! cuSPARSE 12.4 needs symbols that nvJitLink 12.1 lacks.
+//! Checks that a library from another installation links with the toolkit's other libraries. A
+//! matching soname is not enough: cuSPARSE 12.4 needs symbols that nvJitLink 12.1 lacks.
 
 use std::collections::HashSet;
 
@@ -9,11 +9,13 @@ use cudascout_binary::{Binary, Import};
 use cudascout_catalog::{self as catalog, Entry, Kind};
 
 use super::Selection;
-use super::groups::gap;
+use super::groups::missing_parts;
 use crate::site::{File, Installation};
 
 impl Selection {
-    pub(super) fn symbol_objection(
+    /// Returns a reason to reject a library from another installation if it lacks a symbol that one
+    /// of the toolkit's libraries imports, or imports a symbol that they lack.
+    pub(super) fn symbol_mismatch(
         &self,
         installation: &Installation,
         file: &File,
@@ -23,25 +25,29 @@ impl Selection {
             return None;
         }
         let os = self.search.system.target().os();
-        let is_apart = |other: &Entry| entry.group().is_none() || other.group() != entry.group();
+        let is_outside_group =
+            |other: &Entry| entry.group().is_none() || other.group() != entry.group();
 
-        let fails_dependant = entry.dependants().filter(is_apart).find_map(|dependant| {
+        let fails_dependant = entry.dependants().filter(is_outside_group).find_map(|dependant| {
             let symbol = missing_symbol(&self.choose(dependant).pick.as_ref()?.1, file, os)?;
             Some(Reason::LacksSymbol { symbol, dependant: dependant.name })
         });
-        // The anchor's own libraries are never replaced, so a borrowed one must make do with them.
+        // The selected installation's own libraries are never replaced, so a borrowed library must
+        // work with them as they are.
         fails_dependant.or_else(|| {
-            let is_settled =
-                |own: &Entry| own.group().is_none_or(|g| gap(&self.anchor, g).is_none());
-            entry.dependencies().filter(is_apart).filter(is_settled).find_map(|dependency| {
-                let symbol = missing_symbol(file, &self.anchor.file(dependency)?, os)?;
-                Some(Reason::NeedsSymbol { symbol, dependency: dependency.name })
-            })
+            let stays_in_anchor =
+                |own: &Entry| own.group().is_none_or(|g| missing_parts(&self.anchor, g).is_none());
+            entry.dependencies().filter(is_outside_group).filter(stays_in_anchor).find_map(
+                |dependency| {
+                    let symbol = missing_symbol(file, &self.anchor.file(dependency)?, os)?;
+                    Some(Reason::NeedsSymbol { symbol, dependency: dependency.name })
+                },
+            )
         })
     }
 }
 
-/// A symbol that `dependant` wants of `library` and would not get.
+/// Returns a symbol that `dependant` imports from `library`, but that `library` does not export.
 fn missing_symbol(dependant: &File, library: &File, os: Os) -> Option<String> {
     let (dependant, provider) =
         (Binary::open(&dependant.path).ok()?, Binary::open(&library.path).ok()?);

@@ -1,4 +1,5 @@
-//! What a search is asked for.
+//! The settings of a search, combined from the request, the environment variables and the project
+//! file.
 
 mod options;
 mod project;
@@ -13,53 +14,56 @@ pub use self::options::{Options, Setting};
 pub use self::project::folder as project_folder;
 use crate::project::{LockedPlatform, Project};
 
-/// Who is asking.
+/// Who made the request. This decides how its options combine with the environment variables.
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
-pub enum Asker {
-    /// A program or a build script. What it asks for adds to what its user does.
+pub enum Requester {
+    /// A program or a build script. Its requirements add to those in the user's variables.
     #[default]
     Program,
-    /// The user, on the command line. An option replaces its variable, and the project's key.
+    /// The user, on the command line. An option replaces the matching variable and the project
+    /// file's value.
     Command,
 }
 
-/// A request, with the user's variables and the project applied.
+/// A request combined with the user's environment variables and the project file.
 #[derive(Clone)]
 pub struct Settings {
     pub cuda: Requirement,
     pub needs: Vec<Entry>,
+    /// The only folders to search, from `--toolkit` or `CUDASCOUT_TOOLKIT`.
     pub pin: Option<Given<Vec<PathBuf>>>,
     pub python: Option<Given<PathBuf>>,
-    /// The anchor should be one that can get an nvcc, though none is needed outright.
+    /// Whether to prefer an installation that has or can borrow an nvcc, without requiring one.
     pub prefers_compiler: bool,
-    pub asker: Asker,
+    pub requester: Requester,
     pub project: Option<Project>,
-    /// The packages that the project's lock holds the search to, or why it cannot be used.
+    /// The packages that the project's lock file restricts the search to, or the error that makes
+    /// the lock file unusable.
     pub lock: Option<Result<LockedPlatform>>,
-    /// What the options and variables ask for, less the project file's values, which a later search
-    /// reads afresh.
+    /// The settings from the options and the variables only. The project file's values are left
+    /// out, since a later search reads that file again.
     pub stated: Options,
 }
 
 impl Settings {
-    /// Applies the user's variables to what a program asks for.
+    /// Combines `options` with the user's environment variables and the project file.
     pub fn new(
         options: &Options,
         prefers_compiler: bool,
-        asker: Asker,
+        requester: Requester,
         system: &System,
     ) -> Result<Self> {
         let mut cuda = options.cuda.clone();
         if let Some(text) = system.text_var(vars::CUDA) {
-            let users = text.parse().map_err(|error: Error| error.within(vars::CUDA))?;
-            if cuda.excludes(&users) {
+            let from_variable = text.parse().map_err(|error: Error| error.within(vars::CUDA))?;
+            if cuda.excludes(&from_variable) {
                 return Err(Error::not_found(format!(
-                    "CUDA {cuda} is required, but {} is {users}",
+                    "CUDA {cuda} is required, but {} is {from_variable}",
                     vars::CUDA
                 ))
                 .with_help(format!("unset {}", vars::CUDA)));
             }
-            cuda.intersect(&users);
+            cuda.intersect(&from_variable);
         }
         let mut needs = catalog::lookup_needs(&options.need.join(","))?;
         let listed = system.text_var(vars::NEED).unwrap_or_default();
@@ -80,16 +84,17 @@ impl Settings {
         let python = given_python(options, system)?;
         let (project, lock, stated) = Default::default();
         let mut settings =
-            Self { cuda, needs, pin, python, prefers_compiler, asker, project, lock, stated };
+            Self { cuda, needs, pin, python, prefers_compiler, requester, project, lock, stated };
         let folder = project::folder(options, system)?;
         settings.stated = Options { project: folder.clone(), ..settings.options(system) };
         if let Some(folder) = folder {
-            settings.follow(Project::read(&folder, system)?, system)?;
+            settings.apply_project(Project::read(&folder, system)?, system)?;
         }
         Ok(settings)
     }
 
-    /// The options that ask for all of this on `system`, with no help from variables.
+    /// Returns options that would give these settings on `system` without relying on `CUDASCOUT_*`
+    /// variables.
     pub fn options(&self, system: &System) -> Options {
         Options {
             cuda: self.cuda.clone(),
@@ -102,11 +107,13 @@ impl Settings {
         }
     }
 
-    /// A setting with a value, as the asker's user would give it. Cargo, for one, has no `--cuda`.
-    pub fn spell(&self, setting: Setting, value: impl Display) -> String {
-        match setting.variable().filter(|_| self.asker == Asker::Program) {
-            Some(variable) => format!("{variable}={value}"),
-            None => format!("{} {value}", setting.flag()),
+    /// Formats a setting the way this request's user would have to give it: as `--cuda 12` on the
+    /// command line, or as `CUDASCOUT_CUDA=12` for a program such as Cargo, which has no such
+    /// option.
+    pub fn format_setting(&self, setting: Setting, value: impl Display) -> String {
+        match setting.variable() {
+            Some(variable) if self.requester == Requester::Program => format!("{variable}={value}"),
+            _ => format!("{} {value}", setting.flag()),
         }
     }
 
@@ -128,8 +135,7 @@ fn given_python(options: &Options, system: &System) -> Result<Option<Given<PathB
         (None, Some(path)) => (path, Via::Variable(vars::PYTHON)),
         (None, None) => return Ok(None),
     };
-    let program = path.to_str().filter(|_| path.components().count() == 1);
-    let value = match program.and_then(|name| system.programs(name).next()) {
+    let value = match system.on_path(&path) {
         Some(program) => program,
         None if path.is_absolute() || options.python.is_some() => {
             let program = path.with_file_name(system.program_name(files::name_of(&path)));

@@ -1,24 +1,25 @@
-//! A request as plain data, which each front end fills in, and which can be written out again.
+//! A request as plain data. Each front end fills it in, and it can be turned back into command-line
+//! arguments.
 
 use std::ffi::{OsStr, OsString};
 use std::path::PathBuf;
 
 use cudascout_base::{Error, Platform, Requirement, Result, System, vars};
 
-/// One thing that a user can ask of a search.
+/// One of the options of a search.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Setting {
-    /// The releases that will do.
+    /// The allowed CUDA releases.
     Cuda,
-    /// The components that must be there.
+    /// The components that the toolkit must have.
     Need,
-    /// The only folders to search.
+    /// The folders to search, in place of all the usual places.
     Toolkit,
-    /// The Python environment.
+    /// The Python environment whose wheels are searched.
     Python,
-    /// The platform of the libraries.
+    /// The platform that the libraries must be built for.
     Target,
-    /// The folder that stands for `/`.
+    /// The folder that is searched in place of `/`.
     Sysroot,
     /// The folder of the project file.
     Project,
@@ -36,7 +37,7 @@ impl Setting {
         Self::Project,
     ];
 
-    /// Its option on the command line.
+    /// Returns the setting's command-line option, such as `--cuda`.
     pub fn flag(self) -> &'static str {
         match self {
             Self::Cuda => "--cuda",
@@ -49,7 +50,7 @@ impl Setting {
         }
     }
 
-    /// Its variable, if it has one.
+    /// Returns the setting's environment variable, if it has one.
     pub fn variable(self) -> Option<&'static str> {
         match self {
             Self::Cuda => Some(vars::CUDA),
@@ -62,7 +63,7 @@ impl Setting {
     }
 }
 
-/// A value for each [`Setting`]. The default asks for nothing.
+/// A value for each [`Setting`]. The default has no constraints.
 #[derive(Clone, Debug, Default, PartialEq)]
 #[allow(missing_docs, reason = "each field is the `Setting` of its name")]
 pub struct Options {
@@ -76,7 +77,8 @@ pub struct Options {
 }
 
 impl Options {
-    /// Takes in a value as the user typed it. Releases and lists add up.
+    /// Parses and stores a value that the user typed. `--cuda`, `--need` and `--toolkit` add to
+    /// earlier values, and the other settings replace them.
     pub fn add(&mut self, setting: Setting, typed: &OsStr, system: &System) -> Result<()> {
         let text = typed.to_string_lossy();
         let empty = || Error::invalid("a path is empty");
@@ -95,7 +97,8 @@ impl Options {
         Ok(())
     }
 
-    /// The text that [`Self::add`] would read back. It is empty if nothing is asked for.
+    /// Returns a setting's value as text that [`Self::add`] can parse. It is empty if the setting
+    /// has no value.
     pub fn value(&self, setting: Setting, system: &System) -> OsString {
         match setting {
             Setting::Cuda => self.cuda.to_string().into(),
@@ -110,7 +113,7 @@ impl Options {
         }
     }
 
-    /// The arguments that ask the command for the same.
+    /// Returns the `cudascout` command-line arguments that give these options.
     pub fn flags(&self, system: &System) -> Vec<OsString> {
         let values = Setting::ALL.map(|setting| (setting, self.value(setting, system)));
         let stated = values.into_iter().filter(|(_, value)| !value.is_empty());

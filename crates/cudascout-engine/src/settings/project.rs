@@ -1,13 +1,15 @@
-//! What a project adds to a request. Options and variables beat it.
+//! Applies a project file to a request. Options and environment variables take priority over the
+//! file.
 
 use std::path::PathBuf;
 
 use cudascout_base::{Error, Result, System, Via, files, vars};
 
-use super::{Asker, Given, Options, Settings};
+use super::{Given, Options, Requester, Settings};
 use crate::project::{Lock, LockedPlatform, Project};
 
-/// The folder of the project that an option or the variable names. Either may name its file.
+/// Returns the project folder that `--project` or `CUDASCOUT_PROJECT` names. Either may also name
+/// the project file itself.
 pub fn folder(options: &Options, system: &System) -> Result<Option<PathBuf>> {
     let path = match (&options.project, system.path_var(vars::PROJECT)) {
         (Some(path), _) => files::absolute(path),
@@ -20,28 +22,32 @@ pub fn folder(options: &Options, system: &System) -> Result<Option<PathBuf>> {
         (None, None) => return Ok(None),
     };
     let folder = path.parent().filter(|_| path.ends_with(Project::FILE)).unwrap_or(&path);
-    // Links are followed, so that a project has one home however its folder is reached.
+    // Resolve symlinks, so that a project gets the same generated `CUDA_HOME` by whichever path it
+    // is reached.
     Ok(Some(files::real_or_same(folder)))
 }
 
 impl Settings {
-    pub(super) fn follow(&mut self, project: Project, system: &System) -> Result<()> {
-        let is_users = |variable, is_asked: bool| {
-            system.text_var(variable).is_some() || self.asker == Asker::Command && is_asked
+    /// Adds the project's settings and lock file, except where the user has overridden them.
+    pub(super) fn apply_project(&mut self, project: Project, system: &System) -> Result<()> {
+        let is_set_by_user = |variable, has_option: bool| {
+            system.text_var(variable).is_some()
+                || self.requester == Requester::Command && has_option
         };
-        let users_cuda = is_users(vars::CUDA, !self.cuda.is_any());
-        let users_needs = is_users(vars::NEED, !self.needs.is_empty());
+        let user_set_cuda = is_set_by_user(vars::CUDA, !self.cuda.is_any());
+        let user_set_needs = is_set_by_user(vars::NEED, !self.needs.is_empty());
 
-        let is_elsewhere =
+        let ignores_lock =
             self.pin.is_some() || system.is_cross() || self.cuda.excludes(&project.cuda);
         let is_overruled =
-            |lock: &Lock| users_cuda && self.cuda.allows(Some(lock.cuda)) == Some(false);
-        self.lock = match (!is_elsewhere).then(|| project.current_lock().transpose()).flatten() {
+            |lock: &Lock| user_set_cuda && self.cuda.allows(Some(lock.cuda)) == Some(false);
+        let lock = if ignores_lock { None } else { project.current_lock().transpose() };
+        self.lock = match lock {
             Some(Ok(lock)) if is_overruled(&lock) => None,
-            lock => lock.map(|lock| for_host(&project, &lock?, system)),
+            lock => lock.map(|lock| locked_packages_for_host(&project, &lock?, system)),
         };
 
-        if !users_cuda {
+        if !user_set_cuda {
             if self.cuda.excludes(&project.cuda) {
                 let file = project.folder.join(Project::FILE);
                 let (ours, theirs) = (&self.cuda, &project.cuda);
@@ -52,13 +58,14 @@ impl Settings {
             }
             self.cuda.intersect(&project.cuda);
         }
-        if !users_needs {
+        if !user_set_needs {
             let os = system.target().os();
             self.needs.extend(project.needs.parts.iter().filter(|need| need.exists_on(os)));
             self.needs.sort_by_key(|need| need.key());
             self.needs.dedup();
         }
-        // A fresh clone has no environment yet, and may well make it under `cudascout run`.
+        // A missing environment is not an error: a fresh clone has none yet, and may be creating it
+        // under `cudascout run`.
         if let Some(python) = project.python.clone().filter(|python| python.exists()) {
             let via = Via::Path(project.folder.join(Project::FILE));
             self.python.get_or_insert(Given { value: python, via });
@@ -68,7 +75,11 @@ impl Settings {
     }
 }
 
-fn for_host(project: &Project, lock: &Lock, system: &System) -> Result<LockedPlatform> {
+fn locked_packages_for_host(
+    project: &Project,
+    lock: &Lock,
+    system: &System,
+) -> Result<LockedPlatform> {
     lock.platform(system.host()).cloned().ok_or_else(|| {
         Error::not_found(format!(
             "{} has no packages for {}",

@@ -1,4 +1,4 @@
-//! Which CUDA major a file belongs to, and which version it is.
+//! Works out which CUDA major a file belongs to, and the file's version.
 
 use std::io::{BufRead, BufReader, Read};
 use std::path::Path;
@@ -20,15 +20,20 @@ impl Site {
         File { entry, cuda, found: found.clone() }
     }
 
-    /// Package metadata comes late where the files can tell: reading it means listing every
-    /// package, which in a large environment costs more than the rest of a search.
+    /// Works out the CUDA major of a file whose name and folder do not give it.
+    ///
+    /// Package metadata is tried only after version macros and the names of sibling libraries.
+    /// Reading it means listing every package, which in a large environment costs more than the
+    /// rest of the search.
     fn deduce_major(&self, entry: Entry, found: &Match) -> Option<u32> {
         let versioning = entry.component.versioning;
         let release = |version: Option<Version>| {
             version.filter(|_| versioning == Versioning::Release).map(|version| version.major())
         };
         let by_names = || {
-            sole(self.siblings(entry, found, Kind::Lib).filter_map(|sibling| sibling.named_major()))
+            common_major(
+                self.siblings(entry, found, Kind::Lib).filter_map(|sibling| sibling.named_major()),
+            )
         };
         let by_package = || {
             let package = self.layout.packages.owner(entry.component, &found.path, None)?;
@@ -36,9 +41,11 @@ impl Site {
         };
         let by_dependencies = || {
             let of = |library: &Match| major_of_dependencies(&library.path, self.system.target());
-            let own = (entry.kind == Kind::Lib).then(|| of(found)).flatten();
+            let own = if entry.kind == Kind::Lib { of(found) } else { None };
             own.or_else(|| {
-                sole(self.siblings(entry, found, Kind::Lib).filter_map(|sibling| of(&sibling)))
+                common_major(
+                    self.siblings(entry, found, Kind::Lib).filter_map(|sibling| of(&sibling)),
+                )
             })
         };
         release(own_version(entry, found))
@@ -46,42 +53,45 @@ impl Site {
             .or_else(by_package)
             .or_else(|| release(self.stated_version(entry, found)))
             .or_else(by_dependencies)
-            .or_else(|| self.neighbours_release(None).map(|release| release.major()))
+            .or_else(|| self.surrounding_release(None).map(|release| release.major()))
     }
 
-    /// The file's version, as fully as it can be told.
+    /// Returns the file's version, as precisely as it can be determined.
     pub fn version(&self, file: &File) -> Option<Version> {
         let stated = self.package(file).map(|package| package.version);
         stated.or_else(|| self.stated_version(file.entry, file)).or_else(|| {
             match file.entry.component.versioning {
-                Versioning::Release => (self.neighbours_release(file.folder.cuda))
+                Versioning::Release => (self.surrounding_release(file.folder.cuda))
                     .filter(|release| Some(release.major()) == file.cuda)
                     .or(file.cuda.map(|major| Version::new(&[major]))),
                 _ if self.layout.is_driver => None,
-                _ => generation(file).map(|number| Version::new(&[number])),
+                _ => soname_major(file).map(|number| Version::new(&[number])),
             }
         })
     }
 
-    /// The package that put the file there.
+    /// Returns the package that installed the file.
     pub fn package(&self, file: &File) -> Option<InstalledPackage> {
         self.layout.packages.owner(file.entry.component, &file.path, file.cuda)
     }
 
-    /// The file's major and minor, which seldom need the package metadata.
+    /// Returns the major and minor of the file's version. Unlike [`Self::version`], it tries the
+    /// files first, and so seldom reads package metadata.
     pub fn release(&self, file: &File) -> Option<Version> {
         let version = self.stated_version(file.entry, file).or_else(|| self.version(file));
         version.map(|version| version.release())
     }
 
-    /// The version of a group's leading library, without asking the rest of the group.
-    pub(super) fn version_of_lead(&self, lead: &File) -> Option<Version> {
+    /// Returns the version of a group's main library, such as cuBLAS or NVRTC, without consulting
+    /// the group's other libraries.
+    pub(super) fn version_of_main_library(&self, lead: &File) -> Option<Version> {
         let is_release = lead.entry.component.versioning == Versioning::Release;
-        let around = || self.neighbours_release(lead.folder.cuda).filter(|_| is_release);
-        lead.named_version().or_else(around).or_else(|| lead.numbers())
+        let of_toolkit = || self.surrounding_release(lead.folder.cuda).filter(|_| is_release);
+        lead.named_version().or_else(of_toolkit).or_else(|| lead.numbers())
     }
 
-    /// The release of the site's installation of this major.
+    /// Returns the CUDA release of this site's installation of `major`, or just the major if the
+    /// minor is unknown.
     pub fn release_of_major(&self, major: u32) -> Version {
         self.releases.get(major, || {
             let core = self.core_files().filter(|file| file.fits(Some(major)));
@@ -93,27 +103,31 @@ impl Site {
         })
     }
 
-    /// The usable copies of `entry` in the folders marked with the major `marked`, or with none.
-    fn usable(&self, entry: Entry, marked: Option<u32>) -> Vec<Match> {
-        let is_usable = |found: &&Match| found.defect.is_none() && found.folder.cuda == marked;
+    /// Returns the usable copies of `entry` in the folders whose stated CUDA major is
+    /// `folder_major`. `None` selects the folders that state no major.
+    fn usable(&self, entry: Entry, folder_major: Option<u32>) -> Vec<Match> {
+        let is_usable =
+            |found: &&Match| found.defect.is_none() && found.folder.cuda == folder_major;
         self.matches(entry).iter().filter(is_usable).cloned().collect()
     }
 
-    /// The files of one kind that `found`'s component has beside it.
+    /// Returns the files of one kind that belong to the same component and major version as
+    /// `found`. They may include `found` itself.
     fn siblings(&self, entry: Entry, found: &Match, kind: Kind) -> impl Iterator<Item = Match> {
-        let (marked, ours) = (found.folder.cuda, generation(found));
+        let (folder_major, ours) = (found.folder.cuda, soname_major(found));
         let entries = entry.component.entries().filter(move |sibling| sibling.kind == kind);
-        entries.flat_map(move |sibling| self.usable(sibling, marked)).filter(move |sibling| {
-            ours.zip(generation(sibling)).is_none_or(|(ours, theirs)| ours == theirs)
+        entries.flat_map(move |sibling| self.usable(sibling, folder_major)).filter(move |sibling| {
+            ours.zip(soname_major(sibling)).is_none_or(|(ours, theirs)| ours == theirs)
         })
     }
 
-    /// The version that the file states, or else another file of its component.
+    /// Returns the version in the file's name or macros, or else in those of another file of the
+    /// same component.
     fn stated_version(&self, entry: Entry, found: &Match) -> Option<Version> {
         let of_siblings = |kind| {
             let stated = |sibling: Match| version_in(entry, kind, &sibling);
             let is_ours =
-                |version: &Version| generation(found).is_none_or(|n| n == version.major());
+                |version: &Version| soname_major(found).is_none_or(|n| n == version.major());
             self.siblings(entry, found, kind).filter_map(stated).find(is_ours)
         };
         own_version(entry, found)
@@ -121,9 +135,10 @@ impl Site {
             .or_else(|| of_siblings(Kind::Lib))
     }
 
-    /// The release of the toolkit in the folders marked with the major `marked`, or with none.
-    fn neighbours_release(&self, marked: Option<u32>) -> Option<Version> {
-        let usable = |kind, name| self.usable(catalog::entry(kind, name), marked).into_iter();
+    /// Returns the release of the toolkit in the folders whose stated CUDA major is `folder_major`.
+    /// `None` selects the folders that state no major.
+    fn surrounding_release(&self, folder_major: Option<u32>) -> Option<Version> {
+        let usable = |kind, name| self.usable(catalog::entry(kind, name), folder_major).into_iter();
         let from_header = |name, macros: &VersionMacros| {
             usable(Kind::Header, name).find_map(|header| read_macros(macros, &header.folder.path))
         };
@@ -131,23 +146,23 @@ impl Site {
             let libraries = ["cudart", "nvrtc", "nvrtc-builtins"].into_iter();
             libraries.flat_map(|name| usable(Kind::Lib, name)).flat_map(|library| library.names)
         };
-        let sole_major = || sole(names().filter_map(|name| name.cuda()));
+        let library_major = || common_major(names().filter_map(|name| name.cuda()));
         let from_folder = || {
             let named = release_in_name(&self.system.real_path(self.root()).ok()?);
-            named.filter(|named| sole_major().is_none_or(|major| major == named.major()))
+            named.filter(|named| library_major().is_none_or(|major| major == named.major()))
         };
-        self.neighbours.get(marked, || {
+        self.surrounding_releases.get(folder_major, || {
             (catalog::entry(Kind::Header, "cudart").component.macros.as_ref())
                 .and_then(|macros| from_header("cudart", macros))
                 .or_else(|| from_header("cuda", &CUDA_H))
                 .or_else(|| self.layout.packages.release())
                 .or_else(|| version_file(self.root()))
-                .or_else(|| sole_major().and(names().find_map(|name| name.full_version())))
+                .or_else(|| library_major().and(names().find_map(|name| name.full_version())))
                 .or_else(|| {
                     usable(Kind::Tool, "nvcc").find_map(|nvcc| compiler_release(&nvcc.path))
                 })
                 .or_else(from_folder)
-                .or_else(|| Some(Version::new(&[sole_major()?])))
+                .or_else(|| Some(Version::new(&[library_major()?])))
                 .map(|version| version.release())
         })
     }
@@ -159,7 +174,7 @@ fn own_version(entry: Entry, found: &Match) -> Option<Version> {
     version_in(entry, entry.kind, found)
 }
 
-/// The version in the macros or the name of a file of `entry`'s component.
+/// Returns the version in a header's macros, or in a library's file name.
 fn version_in(entry: Entry, kind: Kind, found: &Match) -> Option<Version> {
     match kind {
         Kind::Header => read_macros(entry.component.macros.as_ref()?, &found.folder.path),
@@ -167,17 +182,19 @@ fn version_in(entry: Entry, kind: Kind, found: &Match) -> Option<Version> {
     }
 }
 
-/// The first number of a shared library's name.
-fn generation(found: &Match) -> Option<u32> {
+/// Returns the first version number in a shared library's name: 9 for `libcudnn.so.9.1`.
+fn soname_major(found: &Match) -> Option<u32> {
     found.numbers().map(|version| version.major())
 }
 
-fn sole(mut majors: impl Iterator<Item = u32>) -> Option<u32> {
+/// Returns the major if there is at least one and they are all equal.
+fn common_major(mut majors: impl Iterator<Item = u32>) -> Option<u32> {
     let first = majors.next()?;
     majors.all(|major| major == first).then_some(first)
 }
 
-/// The CUDA major that a library's own name gives away, or else the names of those it needs.
+/// Returns a library's CUDA major, from its own file name or else from the names of its
+/// dependencies.
 pub fn major_of_library(path: &Path, platform: Platform) -> Option<u32> {
     let name = catalog::identify_library(files::name_of(path), platform.os())?;
     name.cuda().or_else(|| major_of_dependencies(path, platform))
@@ -191,7 +208,8 @@ fn major_of_dependencies(path: &Path, platform: Platform) -> Option<u32> {
 
 fn read_macros(macros: &VersionMacros, folder: &Path) -> Option<Version> {
     macros.headers.iter().find_map(|header| {
-        // The macros come right after the licence, so little of it is ever read.
+        // The version macros come right after the licence text, so reading line by line stops
+        // early.
         let start = files::open(&files::join(folder, header)).ok()?.take(files::LARGEST_TEXT);
         let (mut start, mut line) = (BufReader::with_capacity(4096, start), Vec::new());
         let mut next = |name| loop {
@@ -212,15 +230,16 @@ fn read_macros(macros: &VersionMacros, folder: &Path) -> Option<Version> {
     })
 }
 
-/// The value in `#define NAME 123`.
+/// Returns the number in a line such as `#define NAME 123`.
 fn macro_value(line: &str, name: &str) -> Option<u32> {
     let mut words =
         line.trim_start_matches(['\u{feff}', ' ', '\t']).strip_prefix('#')?.split_whitespace();
     let defines_it = words.next()? == "define" && words.next()? == name;
-    words.next().filter(|_| defines_it)?.parse().ok()
+    if defines_it { words.next()?.parse().ok() } else { None }
 }
 
-/// The release in a toolkit's `version.json`, whose entry `cuda` gives it, or its `version.txt`.
+/// Returns the release from the `cuda` entry of a toolkit's `version.json`, or else from its
+/// `version.txt`.
 fn version_file(root: &Path) -> Option<Version> {
     let after = |file: &str, markers: &[&str]| {
         let text = files::read_text(&root.join(file))?;
@@ -230,13 +249,14 @@ fn version_file(root: &Path) -> Option<Version> {
     after("version.json", &["\"cuda\"", "\"version\""]).or_else(|| after("version.txt", &["CUDA"]))
 }
 
-/// The release in a root such as `cuda-12.4`, `CUDA/v12.4` or `cuda/12.4.1`.
+/// Returns the release in a root folder's name, such as `cuda-12.4`, `CUDA/v12.4` or `cuda/12.4.1`.
 fn release_in_name(root: &Path) -> Option<Version> {
     let name = files::name_of(root).to_ascii_lowercase();
     let parent = files::name_of(root.parent()?);
-    let release = match parent.eq_ignore_ascii_case("cuda") {
-        true => name.trim_start_matches('v'),
-        false => name.strip_prefix("cuda-")?,
+    let release = if parent.eq_ignore_ascii_case("cuda") {
+        name.trim_start_matches('v')
+    } else {
+        name.strip_prefix("cuda-")?
     };
     Version::exact(release)
 }

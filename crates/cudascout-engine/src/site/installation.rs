@@ -7,7 +7,8 @@ use cudascout_catalog::{Entry, Kind};
 
 use crate::site::{File, Site};
 
-/// The files of one CUDA major that one source led to. It may be partial.
+/// The CUDA files of one major version in one place, such as a toolkit folder or a Python
+/// environment. It need not be a complete toolkit.
 #[derive(Clone)]
 pub struct Installation {
     pub(crate) site: Arc<Site>,
@@ -15,35 +16,38 @@ pub struct Installation {
 }
 
 impl Installation {
-    /// The source that led to it.
+    /// Returns how the installation was found, such as through wheels or `PATH`.
     pub fn source(&self) -> Source {
         self.site.source
     }
 
-    /// The variable or file that led to it.
+    /// Returns the variable or the path through which the installation was found, such as
+    /// `CUDA_HOME`.
     pub fn via(&self) -> &str {
-        &self.site.via_words
+        &self.site.via_text
     }
 
-    /// The toolkit's root, or the environment's prefix.
+    /// Returns the toolkit's root, or the environment's prefix.
     pub fn root(&self) -> &Path {
         self.site.root()
     }
 
-    /// Its CUDA release, from its runtime, else its nvcc, else its NVRTC. An installation of
-    /// add-ons alone has only a major, or not even that.
+    /// Returns the CUDA release, taken from the runtime, or else nvcc, or else NVRTC. An
+    /// installation with only add-ons such as cuDNN has just a major, or no release at all.
     pub fn cuda(&self) -> Option<Version> {
         self.major.map(|major| self.site.release_of_major(major))
     }
 
-    /// The components that it has a usable file of, such as `cudart` and `cublas`.
+    /// Returns the components of which the installation has a usable file, such as `cudart` and
+    /// `cublas`.
     pub fn components(&self) -> Vec<&'static str> {
         let usable = self.site.all_files().filter(|file| file.fits(self.major));
         let mut names = Vec::new();
         for file in usable {
-            // CUDA 12's nvcc wheel has ptxas alone, and must not pass for a compiler.
-            let principal = file.entry.component.entries().next().filter(|p| p.kind == Kind::Tool);
-            let name = match principal {
+            // CUDA 12's nvcc wheel has ptxas but no nvcc, so list it as `ptxas` and not as a
+            // compiler.
+            let main_tool = file.entry.component.entries().next().filter(|p| p.kind == Kind::Tool);
+            let name = match main_tool {
                 Some(tool) if self.file(tool).is_none() && file.entry.kind != Kind::Tool => {
                     continue;
                 }
@@ -61,7 +65,7 @@ impl Installation {
         Self { site: Arc::clone(site), major }
     }
 
-    /// The installations in `site` that hold a runtime, an nvcc or an NVRTC, newest first.
+    /// Returns the installations in `site` that have a runtime, an nvcc or an NVRTC, newest first.
     pub(crate) fn toolkits_in(site: &Arc<Site>) -> impl Iterator<Item = Self> {
         site.core_majors().into_iter().map(|major| Self::new(site, major))
     }
@@ -70,16 +74,19 @@ impl Installation {
         site.all_majors().into_iter().map(|major| Self::new(site, major))
     }
 
-    /// Its best usable copy of `entry`.
+    /// Returns the installation's best usable copy of `entry`.
     pub(crate) fn file(&self, entry: Entry) -> Option<File> {
         self.site.files(entry).iter().find(|file| file.fits(self.major)).cloned()
     }
 
-    /// A core library that is for another platform, if it has none for the target.
+    /// Returns a runtime or NVRTC library that is built for another platform, if the installation
+    /// has none for the target.
     pub(crate) fn foreign_library(&self) -> Option<File> {
         let libraries = || self.site.core_files().filter(|file| file.entry.kind == Kind::Lib);
         let is_foreign = |file: &File| matches!(file.defect, Some(Defect::Foreign(_)));
-        libraries().find(is_foreign).filter(|_| !libraries().any(|file| file.fits(self.major)))
+        let foreign = libraries().find(is_foreign)?;
+        let has_usable_library = libraries().any(|file| file.fits(self.major));
+        if has_usable_library { None } else { Some(foreign) }
     }
 
     pub(crate) fn step(&self, verdict: Verdict, reason: Reason) -> Step {

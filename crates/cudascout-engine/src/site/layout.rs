@@ -1,7 +1,8 @@
-//! Where a tree keeps each kind of file.
+//! A *layout*: the folders in which an installation may keep each kind of file. A *tree* is a
+//! folder with subfolders such as `lib` and `include`, and a layout covers one or more trees.
 //!
-//! No two catalog entries share a file name, so every folder of a kind is tried for every entry
-//! of that kind, and a layout needs to know nothing about components.
+//! No two libraries, headers or tools in the catalog share a file name. So every library folder can
+//! be searched for every library, and so on, and a layout need not know about components.
 
 use std::path::{Path, PathBuf};
 
@@ -11,9 +12,10 @@ use cudascout_catalog::Kind;
 use super::Folder;
 use crate::packages::Packages;
 
-/// The folders of one kind, best first, on Linux and on Windows. `{arch}` stands for each of the
-/// platform's folder names, and `{triplet}` for its multiarch name.
-pub type Row = (Kind, &'static [&'static str], &'static [&'static str]);
+/// A kind of file and the relative folders to search for it, in order, first for Linux and then for
+/// Windows. `{arch}` stands for each of NVIDIA's folder names for the platform, and `{triplet}` for
+/// its Debian multiarch name.
+pub type FolderPatterns = (Kind, &'static [&'static str], &'static [&'static str]);
 
 const ROOT_LIBRARIES: &[&str] = &[
     "lib64",
@@ -26,9 +28,10 @@ const ROOT_LIBRARIES: &[&str] = &[
     "",
 ];
 
-/// NVIDIA's toolkit and its archives, a conda prefix, a distribution's `/usr`, a source build.
+/// The folders to search below a root. They cover NVIDIA's toolkit and its archives, a conda
+/// prefix, a distribution's `/usr`, and a build from source.
 #[rustfmt::skip]
-const ROOT: &[Row] = &[
+const ROOT: &[FolderPatterns] = &[
     (Kind::Lib, ROOT_LIBRARIES,
         &["bin/{arch}", "bin", "nvvm/bin/{arch}", "nvvm/bin", "extras/CUPTI/lib/{arch}", "extras/CUPTI/lib64", "lib", ""]),
     (Kind::Static, ROOT_LIBRARIES, &["lib/{arch}", "lib", ""]),
@@ -45,16 +48,18 @@ const ROOT: &[Row] = &[
         &["nvvm/libdevice", "bin", "lib"]),
 ];
 
-/// The folders of a site.
+/// The folders to search in one place that holds CUDA, and that place's package records.
 #[derive(Default)]
 pub struct Layout {
-    /// What users call the site: a toolkit's root, or an environment's prefix.
+    /// The path that users know this place by: a toolkit's root, or an environment's prefix.
     pub root: PathBuf,
-    /// The trees that the folders are in. Two sites with the same trees are one.
+    /// The top-level folders that `folders` are below. Two layouts with the same trees are the same
+    /// place.
     pub trees: Vec<PathBuf>,
     pub folders: Vec<Folder>,
     pub packages: Packages,
-    /// It serves the driver's libraries, which no other site does, and nothing else.
+    /// Whether this is a folder of the driver. Driver libraries are taken only from such layouts,
+    /// and nothing else is.
     pub is_driver: bool,
 }
 
@@ -86,13 +91,20 @@ impl Layout {
         }
     }
 
-    pub fn add_tree(&mut self, system: &System, tree: &Path, rows: &[Row], cuda: Option<u32>) {
+    pub fn add_tree(
+        &mut self,
+        system: &System,
+        tree: &Path,
+        rows: &[FolderPatterns],
+        cuda: Option<u32>,
+    ) {
         self.trees.push(tree.to_owned());
         let is_cross = system.is_cross();
         for &(kind, linux, windows) in rows {
             let platform = if kind == Kind::Tool { system.host() } else { system.target() };
             let patterns = if platform.os() == Os::Linux { linux } else { windows };
-            // `include` and `lib64` are the host's; another target's files are below `targets`.
+            // In a cross build, search `targets` first: `include` and `lib64` hold the host's
+            // files.
             let comes_first = |pattern: &&&str| is_cross && pattern.starts_with("targets");
             let others = patterns.iter().filter(|pattern| !comes_first(pattern));
             for pattern in patterns.iter().filter(comes_first).chain(others) {
@@ -122,7 +134,8 @@ impl Layout {
         self.folders.iter().map(|folder| folder.path.as_path()).chain(self.packages.folders())
     }
 
-    /// Tries `folder` for libraries before the others, since it was named outright.
+    /// Moves `folder` to the front of the library folders, since the user or the loader named it
+    /// explicitly.
     pub fn prefer_libraries_in(&mut self, folder: &Path) {
         self.folders.sort_by_key(|known| {
             !matches!(known.kind, Kind::Lib | Kind::Static) || known.path != folder

@@ -1,4 +1,5 @@
-//! Which files of the catalog a folder holds, at the least cost for one look-up and for hundreds.
+//! Finds the catalog's files in a folder. It checks single names at first and lists the folder
+//! later, so that both one look-up and hundreds are cheap.
 
 use std::ffi::OsString;
 use std::path::{Path, PathBuf};
@@ -8,30 +9,35 @@ use std::sync::{Arc, OnceLock};
 use cudascout_base::{Defect, Memo, Os, files};
 use cudascout_catalog::{self as catalog, Entry, Kind};
 
-/// Asking for a few names is cheaper than listing a folder, which is cheaper than asking for many.
+/// How many look-ups in a folder check single names before the folder is listed. Checking a few
+/// names is cheaper than a listing, but checking many is not.
 const PROBES_BEFORE_LISTING: u32 = 6;
 
 type Names = Arc<Result<Vec<String>, Defect>>;
 
-/// What is known of each folder of a site, by its index.
+/// The cached listings of a layout's folders, in the same order as the layout.
 pub struct Listings {
-    folders: Vec<Known>,
-    /// One folder may serve several kinds.
+    folders: Vec<FolderState>,
+    /// The listings by path, so that a folder which appears for several kinds of file is listed
+    /// once.
     by_path: Memo<OsString, Names>,
 }
 
 #[derive(Default)]
-struct Known {
+struct FolderState {
     names: OnceLock<Names>,
     probes: AtomicU32,
 }
 
 impl Listings {
     pub fn new(count: usize) -> Self {
-        Self { folders: (0..count).map(|_| Known::default()).collect(), by_path: Memo::default() }
+        Self {
+            folders: (0..count).map(|_| FolderState::default()).collect(),
+            by_path: Memo::default(),
+        }
     }
 
-    /// The paths in a folder that `entry` may have, best first.
+    /// Returns the paths in `folder` where `entry` may be, best first. They may not all exist.
     pub fn paths(
         &self,
         index: usize,
@@ -40,11 +46,11 @@ impl Listings {
         names: &[String],
         os: Os,
     ) -> Result<Vec<PathBuf>, Defect> {
-        let known = &self.folders[index];
+        let state = &self.folders[index];
         let may_be_known = |name: &str| catalog::may_be_known(name.as_bytes());
         let list = || Arc::new(files::names(folder, may_be_known).map_err(Defect::from));
         let listing = || {
-            known
+            state
                 .names
                 .get_or_init(|| self.by_path.get(folder.into(), list))
                 .as_deref()
@@ -58,8 +64,8 @@ impl Listings {
         }
 
         let is_worth_listing =
-            known.probes.fetch_add(1, Ordering::Relaxed) >= PROBES_BEFORE_LISTING;
-        let listed = is_worth_listing.then(listing).and_then(Result::ok);
+            state.probes.fetch_add(1, Ordering::Relaxed) >= PROBES_BEFORE_LISTING;
+        let listed = if is_worth_listing { listing().ok() } else { None };
         let may_exist = |name: &&String| {
             let first = name.split('/').next().unwrap_or(name);
             listed

@@ -1,7 +1,8 @@
-//! A place that a source led to, and the CUDA files in it.
+//! A *site* is one place where a search source found CUDA, such as a toolkit folder or a Python
+//! environment. This module finds and identifies the files in it.
 //!
-//! A site reads the disk only for what it is asked, and once: a hit in the first source must not
-//! pay for the rest of the machine.
+//! A site reads the disk only for the files that it is asked about, and caches the results. A
+//! search that succeeds in the first source therefore never scans the rest of the machine.
 
 mod identity;
 mod installation;
@@ -23,26 +24,30 @@ use self::listing::Listings;
 
 pub use identity::major_of_library;
 pub use installation::Installation;
-pub use layout::{Layout, Row};
+pub use layout::{FolderPatterns, Layout};
 
-/// What makes a place a toolkit. The first of these that it has gives it its release.
+/// The core parts, which distinguish a toolkit from a folder of add-ons. The first of them that an
+/// installation has determines its CUDA release.
 const CORE: [(Kind, &str); 4] =
     [(Kind::Lib, "cudart"), (Kind::Header, "cudart"), (Kind::Tool, "nvcc"), (Kind::Lib, "nvrtc")];
 
+/// One place where CUDA was found, such as a toolkit folder or a Python environment, with a cache
+/// of what has been read there.
 pub struct Site {
     pub source: Source,
-    /// The variable or file that led here.
+    /// The variable or path through which the site was found.
     pub via: Via,
-    /// The same in words, which the public API lends out.
-    via_words: String,
+    /// `via` as text. It is stored because the public API returns it as a `&str`.
+    via_text: String,
     pub layout: Layout,
-    /// The one component that the site serves, if its own variable named it.
-    pub only: Option<&'static Component>,
+    /// If set, the site provides only this component, because a variable such as `CUDNN_PATH` named
+    /// it.
+    pub only_component: Option<&'static Component>,
     pub system: Arc<System>,
     listings: Listings,
     matches: Memo<(Kind, &'static str), Arc<[Match]>>,
     files: Memo<(Kind, &'static str), Arc<[File]>>,
-    neighbours: Memo<Option<u32>, Option<Version>>,
+    surrounding_releases: Memo<Option<u32>, Option<Version>>,
     releases: Memo<u32, Version>,
 }
 
@@ -51,16 +56,17 @@ pub struct Site {
 pub struct Folder {
     pub kind: Kind,
     pub path: PathBuf,
-    /// The CUDA major, where the layout states it, as `nvidia/cu13` does.
+    /// The CUDA major, if the folder's path states it, as `nvidia/cu13` does.
     pub cuda: Option<u32>,
 }
 
-/// A file with the name of a catalog entry.
+/// A file whose name matches a catalog entry. It may still be unusable.
 #[derive(Clone, Debug)]
 pub struct Match {
     pub folder: Folder,
     pub path: PathBuf,
-    /// What a shared library's real name says, then the name that it was found by.
+    /// For a shared library, the parsed name of the file behind any symlinks, followed by the
+    /// parsed name that it was found under.
     names: Vec<LibraryName>,
     pub defect: Option<Defect>,
 }
@@ -70,20 +76,21 @@ impl Match {
         self.folder.cuda.or_else(|| self.names.iter().find_map(LibraryName::cuda))
     }
 
-    /// As much of its version as a shared library's name gives.
+    /// Returns the version in a shared library's name: the full version if there is one, or else
+    /// its first number.
     pub fn numbers(&self) -> Option<Version> {
-        let generation =
+        let soname_major =
             || self.names.iter().find_map(|name| Some(Version::new(&[name.version?.major()])));
-        self.named_version().or_else(generation)
+        self.named_version().or_else(soname_major)
     }
 
-    /// The version in a shared library's name, unless that is merely its soname.
+    /// Returns the full version in a shared library's name, or `None` if the name is only a soname.
     fn named_version(&self) -> Option<Version> {
         self.names.iter().find_map(LibraryName::full_version)
     }
 }
 
-/// A match, and the CUDA major that it belongs to.
+/// A file that matches a catalog entry, with the CUDA major that it belongs to.
 #[derive(Clone, Debug)]
 pub struct File {
     pub entry: Entry,
@@ -100,13 +107,15 @@ impl std::ops::Deref for File {
 }
 
 impl File {
-    /// Whether it can go with a toolkit of this major. A file without a major fits any.
+    /// Returns whether the file is usable in a toolkit of this CUDA major. A file with no major of
+    /// its own fits any.
     pub fn fits(&self, major: Option<u32>) -> bool {
         self.defect.is_none() && (self.cuda.is_none() || self.cuda == major)
     }
 
-    /// The path that users want: the file, or for headers the folder to include from.
-    pub fn answer(&self) -> &Path {
+    /// Returns the path to give to users: the file, or for headers the folder to add to the include
+    /// path.
+    pub fn result_path(&self) -> &Path {
         if self.entry.kind == Kind::Header { &self.folder.path } else { &self.path }
     }
 }
@@ -115,15 +124,15 @@ impl Site {
     pub fn new(system: &Arc<System>, source: Source, via: Via, layout: Layout) -> Self {
         Self {
             source,
-            via_words: via.to_string(),
+            via_text: via.to_string(),
             via,
             listings: Listings::new(layout.folders.len()),
             layout,
-            only: None,
+            only_component: None,
             system: Arc::clone(system),
             matches: Memo::default(),
             files: Memo::default(),
-            neighbours: Memo::default(),
+            surrounding_releases: Memo::default(),
             releases: Memo::default(),
         }
     }
@@ -132,33 +141,36 @@ impl Site {
         &self.layout.root
     }
 
-    /// What led here, unless that is just the root again.
-    pub fn by(&self) -> Option<Via> {
+    /// Returns how the site was found, for messages. It is `None` if that would only repeat the
+    /// site's root.
+    pub fn via_for_messages(&self) -> Option<Via> {
         Some(self.via.clone()).filter(|via| !matches!(via, Via::Path(path) if path == self.root()))
     }
 
+    /// Returns whether `entry` may be taken from this site.
     pub fn serves(&self, entry: Entry) -> bool {
-        self.only.is_none_or(|only| only.name == entry.component.name)
+        self.only_component.is_none_or(|only_component| only_component.name == entry.component.name)
             && (entry.tie == Tie::Driver) == self.layout.is_driver
     }
 
-    /// The site's copies of `entry`, best first, the unusable ones included.
+    /// Returns the site's copies of `entry`, best first, including unusable ones.
     pub fn files(&self, entry: Entry) -> Arc<[File]> {
-        self.files.get(entry.key(), || match self.serves(entry) {
-            true => {
-                let matches = self.matches(entry);
-                let mut files: Vec<_> =
-                    matches.iter().map(|found| self.identify(entry, found)).collect();
-                files.sort_by_key(|file| self.is_odd_one_out(file));
-                files.into()
+        self.files.get(entry.key(), || {
+            if !self.serves(entry) {
+                return Arc::default();
             }
-            false => Arc::default(),
+            let matches = self.matches(entry);
+            let mut files: Vec<_> =
+                matches.iter().map(|found| self.identify(entry, found)).collect();
+            files.sort_by_key(|file| self.mismatches_group(file));
+            files.into()
         })
     }
 
-    /// Whether a library lacks the rest of its group, as a lone cuDNN 9 beside a whole cuDNN 8
-    /// does, or is of another release than the library that leads its group.
-    fn is_odd_one_out(&self, file: &File) -> bool {
+    /// Returns whether a library does not match the rest of its group. Either the rest is missing,
+    /// as for a lone cuDNN 9 beside a complete cuDNN 8, or its release differs from that of the
+    /// group's main library.
+    fn mismatches_group(&self, file: &File) -> bool {
         let (Kind::Lib, Tie::Member(group)) = (file.entry.kind, file.entry.tie) else {
             return false;
         };
@@ -168,13 +180,14 @@ impl Site {
             return lead.companions.is_some()
                 && companions::beside(&file.path, lead, os).is_empty();
         }
-        let leads = self.files(lead);
-        let lead = leads.iter().find(|lead| lead.fits(file.cuda));
-        let versions = lead.and_then(|lead| self.version_of_lead(lead)).zip(file.numbers());
+        let lead_copies = self.files(lead);
+        let lead = lead_copies.iter().find(|lead| lead.fits(file.cuda));
+        let versions = lead.and_then(|lead| self.version_of_main_library(lead)).zip(file.numbers());
         versions.is_some_and(|(theirs, ours)| !theirs.agrees_with(&ours))
     }
 
-    /// Its runtimes, nvccs and NVRTCs, in the order that they give it its release.
+    /// Returns the site's copies of the runtime, its headers, nvcc and NVRTC, in the order in which
+    /// they determine the CUDA release.
     pub fn core_files(&self) -> impl Iterator<Item = File> {
         self.core_files_where(|_| true)
     }
@@ -188,20 +201,21 @@ impl Site {
         catalog::entries().flat_map(|entry| self.files(entry).to_vec())
     }
 
-    /// The majors that the site holds a toolkit of, newest first.
+    /// Returns the CUDA majors for which the site has a runtime, an nvcc or an NVRTC, newest first.
     pub fn core_majors(&self) -> Vec<Option<u32>> {
-        // Headers alone make no toolkit, and nvcc cannot compile for another OS.
+        // Headers alone do not count as a toolkit. Nor does nvcc if the target is another OS, which
+        // it cannot compile for.
         let can_compile = self.system.host().os() == self.system.target().os();
         let counts = |kind| kind == Kind::Lib || kind == Kind::Tool && can_compile;
         majors(self.core_files_where(counts))
     }
 
-    /// The majors that the site holds anything of, newest first.
+    /// Returns the CUDA majors of which the site has any usable file, newest first.
     pub fn all_majors(&self) -> Vec<Option<u32>> {
         majors(self.all_files())
     }
 
-    /// The step that says why `file` is unusable, if it is.
+    /// Returns a trail entry that says why `file` is unusable, or `None` if it is usable.
     pub fn defect_step(&self, file: &File) -> Option<Step> {
         let reason = Reason::Defect(file.defect.clone()?);
         Some(Step::new(Verdict::Skipped, self.source, reason).at(&file.path))
@@ -222,7 +236,7 @@ impl Site {
             let os = self.os_of(entry.kind);
             let (names, folders) = (entry.file_names(os), self.layout.folders.iter().enumerate());
             for (index, folder) in folders.filter(|(_, folder)| folder.kind == entry.kind) {
-                let mut look = || {
+                let mut scan_folder = || {
                     for path in self.listings.paths(index, &folder.path, entry, &names, os)? {
                         match path.symlink_metadata() {
                             Ok(file) => {
@@ -234,7 +248,7 @@ impl Site {
                     }
                     Ok(())
                 };
-                if let Err(defect) = look() {
+                if let Err(defect) = scan_folder() {
                     let (folder, path) = (folder.clone(), folder.path.clone());
                     matches.push(Match { folder, path, names: Vec::new(), defect: Some(defect) });
                 }
@@ -243,7 +257,8 @@ impl Site {
         })
     }
 
-    /// Checks one file or link, unless it is another name for one of those `seen`.
+    /// Checks one file or symlink for defects. Returns `None` if it is the same file as one in
+    /// `seen`.
     fn examine(
         &self,
         entry: Entry,
@@ -252,9 +267,10 @@ impl Site {
         file: Metadata,
         seen: &mut Vec<Identity>,
     ) -> Option<Match> {
-        let real = match file.is_symlink() {
-            true => self.system.real_path(&path).and_then(|real| Ok((real.metadata()?, real))),
-            false => Ok((file, path.clone())),
+        let real = if file.is_symlink() {
+            self.system.real_path(&path).and_then(|real| Ok((real.metadata()?, real)))
+        } else {
+            Ok((file, path.clone()))
         };
         let name = |path: &Path| entry.parse(files::name_of(path), self.system.target().os());
         let (real_name, defect) = match real {
@@ -286,7 +302,7 @@ impl Site {
                     return Err(Defect::NotExecutable);
                 }
                 match Binary::open_for(real, self.system.host()) {
-                    // A script, as Debian's nvcc is.
+                    // A tool may be a script, as Debian's nvcc is.
                     Ok(_) | Err(Defect::NotBinary) => Ok(()),
                     Err(defect) => Err(defect),
                 }
@@ -296,7 +312,8 @@ impl Site {
     }
 }
 
-/// The distinct majors of the usable files. `None` stands alone, when no file has one.
+/// Returns the distinct CUDA majors of the usable files, newest first. `None` is included only if
+/// no file has a major.
 fn majors(files: impl Iterator<Item = File>) -> Vec<Option<u32>> {
     let mut majors = distinct(files.filter(|file| file.defect.is_none()).map(|file| file.cuda));
     majors.reverse();

@@ -1,11 +1,11 @@
-//! Conda and pixi environments.
+//! Finds CUDA in conda and pixi environments.
 
 use std::path::Path;
 
 use cudascout_base::{Os, PathProblem, Reason, Source, System, Via, vars};
 
 use super::reads::Reads;
-use super::{Leads, Search};
+use super::{Search, SourceResults};
 use crate::packages::Packages;
 use crate::site::Layout;
 
@@ -14,12 +14,12 @@ pub(super) const READS: Reads = Reads {
     ..Reads::NOTHING
 };
 
-pub fn find(search: &Search, found: &mut Leads) {
+pub fn find(search: &Search, found: &mut SourceResults) {
     let system = &search.system;
     // In a conda build, `PREFIX` has the target's libraries and `BUILD_PREFIX` the compiler.
     let is_build = ["CONDA_BUILD", "BUILD_PREFIX"].iter().any(|name| system.var(name).is_some());
-    let names = ["PREFIX", "BUILD_PREFIX"].into_iter().filter(|_| is_build);
-    for name in names.chain([vars::CONDA_PREFIX]) {
+    let build_variables: &[_] = if is_build { &["PREFIX", "BUILD_PREFIX"] } else { &[] };
+    for name in build_variables.iter().copied().chain([vars::CONDA_PREFIX]) {
         match system.path_var(name) {
             Some(prefix) if prefix.is_absolute() && prefix.is_dir() => {
                 found.add(Source::Conda, &Via::Variable(name), layout(system, &prefix));
@@ -39,13 +39,14 @@ pub fn find(search: &Search, found: &mut Leads) {
     }
 }
 
-/// The environment that `root` is the prefix of, or on Windows the `Library` of.
-pub fn around(system: &System, root: &Path) -> Option<Layout> {
+/// Returns the layout of the conda environment at `root`, if there is one. `root` may be the
+/// prefix, or its `Library` folder on Windows.
+pub fn layout_at(system: &System, root: &Path) -> Option<Layout> {
     let prefix = root.parent().filter(|_| root.ends_with("Library")).unwrap_or(root);
     is_environment(prefix).then(|| layout(system, prefix))
 }
 
-/// Whether a folder is a conda environment.
+/// Returns whether a folder is a conda environment.
 pub fn is_environment(prefix: &Path) -> bool {
     prefix.join("conda-meta").is_dir()
 }

@@ -1,4 +1,5 @@
-//! The driver's libraries: from the system loader, then from the folders that drivers are put in.
+//! Finds the driver's libraries: first through the system loader, then in the folders where drivers
+//! are usually installed.
 
 use std::path::{Path, PathBuf};
 
@@ -6,13 +7,15 @@ use cudascout_base::{Os, Reason, Source, Via};
 use cudascout_binary::Loader;
 use cudascout_catalog::Kind;
 
-use super::{Leads, Search};
+use super::{Search, SourceResults};
 use crate::site::Layout;
 
-/// The only driver that works under WSL, even where a Linux one was installed by mistake.
+/// The folder of WSL's driver. It is searched first, since a Linux driver that was installed by
+/// mistake does not work under WSL.
 const WSL: &str = "/usr/lib/wsl/lib";
 
-/// Compatibility drivers are not among them: only the loader's settings can choose one.
+/// The usual driver folders on Linux. The folders of `cuda-compat` are left out, since that driver
+/// is used only if the loader is configured for it.
 const LINUX_FOLDERS: &[&str] = &[
     "/run/opengl-driver/lib",
     "/usr/lib/{triplet}/nvidia/current",
@@ -26,7 +29,7 @@ const LINUX_FOLDERS: &[&str] = &[
 
 const WINDOWS_FOLDERS: &[&str] = &["/Program Files/NVIDIA Corporation/NVSMI"];
 
-pub fn find(search: &Search, found: &mut Leads) {
+pub fn find(search: &Search, found: &mut SourceResults) {
     let system = &search.system;
     let (names, known, first): (&[_], _, _) = match system.target().os() {
         Os::Linux => {

@@ -6,19 +6,20 @@ use cudascout_base::{Arch, System, files};
 
 use crate::site::Layout;
 
-/// The SDK's releases in its usual place, newest first.
+/// Returns the SDK releases that are installed in `/opt/nvidia/hpc_sdk`, newest first.
 pub fn installed(system: &System) -> Vec<PathBuf> {
     let platform = match system.target().arch() {
         Arch::X86_64 => "Linux_x86_64",
         _ => "Linux_aarch64",
     };
     let releases = files::versioned(&system.rooted("/opt/nvidia/hpc_sdk").join(platform), "");
-    // The folders named by year alone are links to a release.
+    // Folders that are named by the year alone are symlinks to a release.
     releases.into_iter().filter(|(_, version)| version.minor().is_some()).map(|r| r.0).collect()
 }
 
-/// The toolkits that `root` names, if it is an SDK or one of the trees in one.
-pub fn around(system: &System, root: &Path) -> Option<Vec<Layout>> {
+/// Returns a layout for each CUDA release that `root` refers to, if `root` is an HPC SDK or a
+/// folder in one.
+pub fn layouts_at(system: &System, root: &Path) -> Option<Vec<Layout>> {
     let is_sdk = |at: &&Path| at.join("math_libs").is_dir() && at.join("cuda").is_dir();
     let sdk = root.ancestors().take(3).find(is_sdk)?;
     let mut releases = files::versioned(&sdk.join("cuda"), "");
@@ -34,7 +35,8 @@ pub fn around(system: &System, root: &Path) -> Option<Vec<Layout>> {
         for tree in ["math_libs/{}", "comm_libs/{}/nccl", "comm_libs/{}/nvshmem"] {
             layout.add_root(system, &files::join(sdk, &tree.replace("{}", release)), cuda);
         }
-        // These are links into the default release's trees, or else the only ones.
+        // These folders are usually symlinks into the default CUDA release. If they are real
+        // folders, they are the only copy, which all releases share.
         let shared = ["comm_libs/nccl", "comm_libs/nvshmem"].map(|tree| files::join(sdk, tree));
         for tree in shared.iter().filter(|tree| !tree.is_symlink()) {
             layout.add_root(system, tree, None);

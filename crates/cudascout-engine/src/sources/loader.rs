@@ -1,4 +1,4 @@
-//! Whatever the system loader would find.
+//! Finds the installations whose libraries the system's dynamic loader would find.
 
 use std::cmp::Reverse;
 
@@ -6,20 +6,20 @@ use cudascout_base::{Reason, Source, files};
 use cudascout_binary::Loader;
 use cudascout_catalog::{Tie, identify_library};
 
-use super::place::layouts_at;
+use super::detect_layout::layouts_at;
 use super::reads::Reads;
-use super::{Leads, Search};
+use super::{Search, SourceResults};
 
 pub(super) const READS: Reads =
     Reads { recorded: &["PATH", "LD_LIBRARY_PATH"], live: &["SystemRoot"], ..Reads::NOTHING };
 
-pub fn find(search: &Search, found: &mut Leads) {
+pub fn find(search: &Search, found: &mut SourceResults) {
     found.check_size(Source::Loader, &search.system.rooted("/etc/ld.so.cache"));
     let os = search.system.target().os();
     let is_wanted =
         |name: &str| identify_library(name, os).is_some_and(|l| l.entry.tie != Tie::Driver);
     let mut libraries = Loader::new(&search.system).files(is_wanted);
-    // The toolkits of the runtimes come first, newest first, and otherwise in the loader's order.
+    // Put the copies of cudart first, newest first. Other libraries keep the loader's order.
     libraries.sort_by_key(|library| {
         let name = identify_library(files::name_of(&library.path), os);
         Reverse(name.filter(|name| name.entry.name == "cudart").map(|name| name.cuda()))

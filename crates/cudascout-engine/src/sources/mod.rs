@@ -1,6 +1,8 @@
-//! The ways of learning where CUDA might be, one to a file, and the order they are asked in.
+//! The *sources* of a search, and the order in which they are tried. A source is one way to find
+//! CUDA, such as `CUDA_HOME` or the active conda environment. Each has its own file.
 
 mod conda;
+mod detect_layout;
 mod driver;
 mod hpc_sdk;
 mod loader;
@@ -8,7 +10,6 @@ mod managed;
 pub mod nix;
 mod nvcc;
 mod path_files;
-mod place;
 pub mod python;
 mod python_need;
 mod reads;
@@ -16,6 +17,7 @@ mod variables;
 mod venv;
 mod well_known;
 mod wheels;
+mod windows_cudnn;
 
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, OnceLock};
@@ -28,9 +30,9 @@ use cudascout_base::{
 use cudascout_catalog as catalog;
 
 pub use self::conda::is_environment as is_conda_environment;
+pub use self::detect_layout::layouts_around_library;
 pub use self::managed::{layers as managed_layers, locked_root};
 pub use self::path_files::{AddedFolder, added_by_path_files};
-pub use self::place::layouts_around_library;
 use self::python::Python;
 pub use self::python::is_tool_environment;
 pub use self::python_need::PythonNeed;
@@ -40,9 +42,10 @@ pub use self::wheels::site_packages_of;
 use crate::settings::{Options, Settings};
 use crate::site::{Layout, Site};
 
-type Finder = fn(&Search, &mut Leads);
+/// A function that searches one source, and adds what it finds to the results.
+type Finder = fn(&Search, &mut SourceResults);
 
-/// The order for most requests.
+/// The order of the sources for a request that neither compiles nor has a lock file.
 const ORDER: &[Finder] = &[
     variables::library_path,
     wheels::find,
@@ -56,8 +59,9 @@ const ORDER: &[Finder] = &[
     well_known::find,
 ];
 
-/// For compiling, `NVCC` and `CUDACXX` come first. The wheels of a Python that is merely on `PATH`
-/// come after the nvcc on `PATH`, so that they do not beat a toolkit from `module load`.
+/// The order of the sources for compiling. `NVCC` and `CUDACXX` come first. The wheels of a Python
+/// that was only found on `PATH` come after the nvcc on `PATH`, so that they do not override a
+/// toolkit from `module load`.
 const ORDER_TO_COMPILE: &[Finder] = &[
     nvcc::from_variables,
     variables::library_path,
@@ -72,10 +76,12 @@ const ORDER_TO_COMPILE: &[Finder] = &[
     well_known::find,
 ];
 
-/// A locked toolkit is the same for everyone, so it borrows from nothing that merely happens to be here.
+/// The sources for a project with a lock file. Its toolkit must be the same on every machine, so
+/// the only other source is a Python environment that was named explicitly.
 const ORDER_WHEN_LOCKED: &[Finder] = &[managed::locked, wheels::of_named_environment];
 
-/// The lists of each source, and the home folder, which a path may start with as `~`.
+/// Returns the environment variables that each source declares, and those of the user's home
+/// folder, which are needed to expand `~`.
 fn all_reads() -> impl Iterator<Item = &'static Reads> {
     const READS: &[Reads] = &[
         variables::LIBRARY_PATH,
@@ -91,25 +97,27 @@ fn all_reads() -> impl Iterator<Item = &'static Reads> {
     READS.iter().chain(&nix::READS)
 }
 
-/// See [`Reads::recorded`].
+/// Returns the variables that always get their recorded value when a request is replayed. See
+/// [`Reads::recorded`].
 pub fn recorded_variables() -> Vec<&'static str> {
     distinct(all_reads().flat_map(|reads| reads.recorded).copied())
 }
 
-/// See [`Reads::pointers`]. Those of components, such as `CUDNN_PATH`, count too.
+/// Returns the variables that `cudascout env` may point at a generated `CUDA_HOME`, including
+/// components' own, such as `CUDNN_PATH`. See [`Reads::pointers`].
 pub fn pointer_variables() -> impl Iterator<Item = &'static str> {
     let of_components = catalog::components().filter_map(|component| component.variable);
     all_reads().flat_map(|reads| reads.pointers).copied().chain(of_components)
 }
 
-/// What one source found.
-pub struct Leads {
+/// The places that one search source found, with its notes and warnings.
+pub struct SourceResults {
     system: Arc<System>,
     pub sites: Vec<Arc<Site>>,
     pub trail: Trail,
 }
 
-impl Leads {
+impl SourceResults {
     fn add(&mut self, source: Source, via: &Via, layout: Layout) {
         self.sites.push(Arc::new(Site::new(&self.system, source, via.clone(), layout)));
     }
@@ -118,7 +126,7 @@ impl Leads {
         self.trail.push(Step::new(Verdict::Empty, source, reason));
     }
 
-    /// Says so if a file that the source reads is too large for that.
+    /// Adds a warning if a file that the source needs is too large to be read.
     fn check_size(&mut self, source: Source, path: &Path) {
         if let Err(error) = files::check_size(path, files::LARGEST_TEXT) {
             self.trail
@@ -132,19 +140,21 @@ impl Leads {
     }
 }
 
-/// One request's view of the machine. Each source is asked when it is first needed.
+/// The search for one request. Each source (the variables, conda, `PATH`, and so on) is searched
+/// when its results are first needed.
 pub struct Search {
-    /// The machine as the sources see it: with only the variables that they declare, and under a
-    /// home, as those were when it was made.
+    /// The machine as the sources see it: it has only the environment variables that they declare.
+    /// When a request is replayed, the variables have their recorded values.
     pub system: Arc<System>,
-    /// The machine as it is.
+    /// The machine with all of its current environment variables.
     pub actual: System,
+    /// Whether the search repeats the request that is recorded in a home (a generated `CUDA_HOME`).
     pub is_replay: bool,
     pub settings: Settings,
-    sources: Vec<(Finder, OnceLock<Leads>)>,
+    sources: Vec<(Finder, OnceLock<SourceResults>)>,
     python: OnceLock<(Option<Python>, Trail)>,
-    components: OnceLock<Leads>,
-    driver: OnceLock<Leads>,
+    components: OnceLock<SourceResults>,
+    driver: OnceLock<SourceResults>,
 }
 
 impl Search {
@@ -177,50 +187,56 @@ impl Search {
             search.python = (Some(Python::named(&search.system, named)?), Trail::default()).into();
         }
         if let Some(pin) = &search.settings.pin {
-            let mut pinned = search.ask(|_, _| ());
+            let mut pinned = search.run_finder(|_, _| ());
             variables::pin(&mut pinned, pin)?;
             search.sources = vec![(|_, _| (), pinned.into())];
         }
         Ok(search)
     }
 
-    /// What each source finds, in order.
-    pub fn leads(&self) -> impl Iterator<Item = &Leads> {
-        self.sources.iter().enumerate().map(|(index, (finder, leads))| {
-            leads.get_or_init(|| {
-                let mut leads = self.ask(*finder);
+    /// Returns each source's results in search order. A source is searched only when the iterator
+    /// reaches it.
+    pub fn source_results(&self) -> impl Iterator<Item = &SourceResults> {
+        self.sources.iter().enumerate().map(|(index, (finder, results))| {
+            results.get_or_init(|| {
+                let mut results = self.run_finder(*finder);
                 let earlier = self.sources[..index].iter().filter_map(|(_, earlier)| earlier.get());
-                self.drop_known(&mut leads.sites, earlier.flat_map(|earlier| &earlier.sites));
-                leads
+                self.remove_duplicates(
+                    &mut results.sites,
+                    earlier.flat_map(|earlier| &earlier.sites),
+                );
+                results
             })
         })
     }
 
-    /// Every site, in order: those of the sources, then those of the components' own variables.
+    /// Returns every place that holds CUDA: first those from the sources, then those from variables
+    /// such as `CUDNN_PATH`.
     pub fn sites(&self) -> impl Iterator<Item = &Arc<Site>> {
         let own = std::iter::once_with(|| self.components());
-        self.leads().chain(own).flat_map(|leads| &leads.sites)
+        self.source_results().chain(own).flat_map(|results| &results.sites)
     }
 
-    /// The sites that variables such as `CUDNN_PATH` name.
-    pub fn components(&self) -> &Leads {
-        self.components.get_or_init(|| self.ask(variables::of_components))
+    /// Returns the places named by components' own variables, such as `CUDNN_PATH`.
+    pub fn components(&self) -> &SourceResults {
+        self.components.get_or_init(|| self.run_finder(variables::of_components))
     }
 
-    pub fn driver(&self) -> &Leads {
-        self.driver.get_or_init(|| self.ask(driver::find))
+    pub fn driver(&self) -> &SourceResults {
+        self.driver.get_or_init(|| self.run_finder(driver::find))
     }
 
-    /// The options that would make this search.
+    /// Returns options that would repeat this search.
     pub fn options(&self) -> Options {
         self.settings.options(&self.system)
     }
 
-    /// The version that pyenv's shims led to, which may depend on the current directory.
+    /// Returns the Python version that pyenv's shim resolved to, if the Python came from one. It
+    /// may depend on the current directory.
     pub fn pyenv_version(&self) -> Option<&std::ffi::OsStr> {
         let python = self.python().0.as_ref()?;
         let Via::Path(program) = &python.via else { return None };
-        program.parent()?.ends_with("shims").then(|| python.prefix.file_name())?
+        if program.parent()?.ends_with("shims") { python.prefix.file_name() } else { None }
     }
 
     pub fn python(&self) -> &(Option<Python>, Trail) {
@@ -229,31 +245,36 @@ impl Search {
 
     pub fn is_python_chosen_by_user(&self) -> bool {
         let Some(python) = &self.python().0 else { return false };
-        let is_it = |other: &Python| {
+        let is_same_environment = |other: &Python| {
             files::real_or_same(&other.prefix) == files::real_or_same(&python.prefix)
         };
         let is_active = Python::of_environment(&self.system)
             .0
-            .is_some_and(|active| !active.is_incidental && is_it(&active));
+            .is_some_and(|active| !active.is_only_on_path && is_same_environment(&active));
         let Some(named) = &self.settings.python else { return is_active };
-        // `run` hands a project's environment on in a variable, which does not make it the user's choice.
-        let is_projects =
+        // `cudascout run` passes the project's Python environment on in `CUDASCOUT_PYTHON`. That
+        // does not make it the user's own choice.
+        let is_from_project =
             self.settings.project.as_ref().and_then(|project| project.python.as_ref())
                 == Some(&named.value);
-        is_active || matches!(named.via, Via::Flag(_)) || !is_projects
+        is_active || matches!(named.via, Via::Flag(_)) || !is_from_project
     }
 
-    /// What the packages of the Python environment need. For compiling, a Python that is merely on `PATH` has no say.
+    /// Returns the CUDA major that the Python environment's packages need. When compiling, a Python
+    /// that was only found on `PATH` is ignored.
     pub fn python_need(&self) -> Option<PythonNeed> {
         let python = self
             .python()
             .0
             .as_ref()
-            .filter(|python| !(python.is_incidental && self.settings.compiles()))?;
-        PythonNeed::in_sites(&Vec::from_iter(python.sites.iter().map(|(site, _)| site.as_path())))
+            .filter(|python| !(python.is_only_on_path && self.settings.compiles()))?;
+        PythonNeed::in_sites(&Vec::from_iter(
+            python.package_folders.iter().map(|(site, _)| site.as_path()),
+        ))
     }
 
-    /// `PYTHONPATH`, unless the running interpreter has taken in as much of it as it will.
+    /// Returns the folders in `PYTHONPATH`. The list is empty if the running interpreter is
+    /// searched, since its `sys.path` already has those that it uses.
     pub fn python_path(&self) -> Vec<PathBuf> {
         match (self.system.interpreter(), &self.settings.python) {
             (Some(_), None) => Vec::new(),
@@ -261,15 +282,16 @@ impl Search {
         }
     }
 
-    fn ask(&self, finder: Finder) -> Leads {
+    fn run_finder(&self, finder: Finder) -> SourceResults {
         let system = Arc::clone(&self.system);
-        let mut leads = Leads { system, sites: Vec::new(), trail: Trail::default() };
-        finder(self, &mut leads);
-        leads
+        let mut results = SourceResults { system, sites: Vec::new(), trail: Trail::default() };
+        finder(self, &mut results);
+        results
     }
 
-    /// A place that several sources lead to belongs to the first.
-    fn drop_known<'a>(
+    /// Removes from `sites` the places that were already found, so that each place is credited to
+    /// the first source that found it.
+    fn remove_duplicates<'a>(
         &self,
         sites: &mut Vec<Arc<Site>>,
         earlier: impl Iterator<Item = &'a Arc<Site>>,

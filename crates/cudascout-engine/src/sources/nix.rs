@@ -1,4 +1,5 @@
-//! The inputs of a Nix build or shell. CUDA's many store paths make one installation.
+//! Finds CUDA among the inputs of a Nix build or shell. Nix splits CUDA over many store paths,
+//! which together count as one installation.
 
 use std::collections::HashSet;
 use std::path::{Path, PathBuf};
@@ -7,29 +8,30 @@ use cudascout_base::{Reason, Source, System, Via, files};
 use cudascout_catalog::Kind;
 
 use super::reads::Reads;
-use super::{Leads, Search};
+use super::{Search, SourceResults};
 use crate::packages::{Packages, StoreName};
-use crate::site::{Layout, Row};
+use crate::site::{FolderPatterns, Layout};
 
-/// Set by the setup hook, which also sees the lists that are arrays and so not exported.
+/// The variable in which cudascout's Nix setup hook lists the build's inputs. The hook can also see
+/// input lists that are Bash arrays, which are not exported.
 pub const HOOK_INPUTS: &str = "CUDASCOUT_NIX_INPUTS";
 const HOST_LISTS: [&str; 3] = [HOOK_INPUTS, "buildInputs", "propagatedBuildInputs"];
 const NATIVE_LISTS: [&str; 2] = ["nativeBuildInputs", "propagatedNativeBuildInputs"];
 const FLAGS: [&str; 2] = ["NIX_CFLAGS_COMPILE", "NIX_LDFLAGS"];
-const SIGNS: [&str; 3] = ["NIX_BUILD_TOP", "IN_NIX_SHELL", "NIX_STORE"];
+const NIX_INDICATORS: [&str; 3] = ["NIX_BUILD_TOP", "IN_NIX_SHELL", "NIX_STORE"];
 
 pub(super) const READS: [Reads; 4] =
-    [recorded(&SIGNS), recorded(&HOST_LISTS), recorded(&NATIVE_LISTS), recorded(&FLAGS)];
+    [recorded(&NIX_INDICATORS), recorded(&HOST_LISTS), recorded(&NATIVE_LISTS), recorded(&FLAGS)];
 
 const fn recorded(recorded: &'static [&'static str]) -> Reads {
     Reads { recorded, ..Reads::NOTHING }
 }
 
-const MARKERS: [&str; 2] =
+const MARKER_FILES: [&str; 2] =
     ["nix-support/include-in-cudatoolkit-root", "nix-support/cuda-component"];
 
 #[rustfmt::skip]
-const OUTPUT: &[Row] = &[
+const OUTPUT: &[FolderPatterns] = &[
     (Kind::Lib, &["lib", "lib64", "nvvm/lib", "nvvm/lib64"], &[]),
     (Kind::Static, &["lib", "lib64"], &[]),
     (Kind::Header, &["include", "include/cccl", "nvvm/include"], &[]),
@@ -42,52 +44,55 @@ const OUTPUT: &[Row] = &[
 pub struct Input {
     /// The store path.
     pub path: PathBuf,
-    /// The variable that led to it.
+    /// The environment variable through which the store path was found.
     pub via: &'static str,
-    /// It is there to be run during the build, and not to be linked.
+    /// Whether this is a native input: one that is run during the build, and not linked to.
     pub is_native: bool,
 }
 
-/// Whether this is a Nix build or shell.
+/// Returns whether cudascout is running in a Nix build or shell.
 pub fn is_active(system: &System) -> bool {
-    SIGNS.iter().chain(&[HOOK_INPUTS]).any(|name| system.var(name).is_some())
+    NIX_INDICATORS.iter().chain(&[HOOK_INPUTS]).any(|name| system.var(name).is_some())
 }
 
-/// Whether nixpkgs says that a store path is CUDA's. Today's markers are empty.
+/// Returns whether a store path has one of the marker files that nixpkgs puts in CUDA's packages.
+/// Only their presence counts, since current nixpkgs leaves them empty.
 pub fn is_marked(path: &Path) -> bool {
-    MARKERS.iter().any(|marker| path.join(marker).exists())
+    MARKER_FILES.iter().any(|marker| path.join(marker).exists())
 }
 
-/// The first line of a path's marker, such as `cuda_cudart-lib`, if it has one.
+/// Returns the first line of a store path's marker file, such as `cuda_cudart-lib`, if the file is
+/// not empty.
 pub fn marked_name(path: &Path) -> Option<String> {
-    let marker = files::read_text(&path.join(MARKERS[0]))?;
+    let marker = files::read_text(&path.join(MARKER_FILES[0]))?;
     Some(marker.lines().next()?.trim().to_owned()).filter(|name| !name.is_empty())
 }
 
-/// CUDA's store paths among the inputs, each before what it propagates, and otherwise as listed.
+/// Returns the CUDA store paths among the build's inputs, in the order listed. Each is followed by
+/// the inputs that it propagates.
 pub fn inputs(system: &System) -> Vec<Input> {
     let mut walk = Walk::default();
     if !is_active(system) {
         return walk.inputs;
     }
-    let words = |name| system.text_var(name).unwrap_or_default();
+    let value_of = |name| system.text_var(name).unwrap_or_default();
     for (lists, is_native) in [(&HOST_LISTS[..], false), (&NATIVE_LISTS, true)] {
         for via in lists {
-            for path in words(via).split_whitespace() {
+            for path in value_of(via).split_whitespace() {
                 walk.follow(Input { path: path.into(), via, is_native });
             }
         }
     }
-    // Where the lists are not exported, these still tell.
+    // If the input lists are not exported, the compiler and linker flags still name the inputs.
     for via in FLAGS {
-        for flag in words(via).split_whitespace() {
+        for flag in value_of(via).split_whitespace() {
             let folder = Path::new(
                 ["-isystem", "-I", "-L"]
                     .iter()
                     .fold(flag, |flag, start| flag.trim_start_matches(start)),
             );
-            if let Some(path) =
-                folder.parent().filter(|_| folder.ends_with("include") || folder.ends_with("lib"))
+            if (folder.ends_with("include") || folder.ends_with("lib"))
+                && let Some(path) = folder.parent()
             {
                 walk.follow(Input { path: path.into(), via, is_native: false });
             }
@@ -104,6 +109,7 @@ pub fn inputs(system: &System) -> Vec<Input> {
     walk.inputs
 }
 
+/// A depth-first walk over Nix inputs and the inputs that they propagate.
 #[derive(Default)]
 struct Walk {
     seen: HashSet<PathBuf>,
@@ -126,19 +132,20 @@ impl Walk {
                     pending.push(Input { path: path.into(), is_native, ..input });
                 }
             }
-            // The union of all outputs, `cuda-merged`, has no marker.
+            // Check the name too, since `cuda-merged`, the union of all CUDA outputs, has no marker
+            // file.
             let name = StoreName::of(&input.path);
-            let is_cudas = |package: &str| {
+            let is_cuda_package = |package: &str| {
                 matches!(package.split(['-', '_']).next(), Some("cuda" | "cudatoolkit"))
             };
-            if is_marked(&input.path) || name.release.is_some() || is_cudas(name.package) {
+            if is_marked(&input.path) || name.release.is_some() || is_cuda_package(name.package) {
                 self.inputs.push(input);
             }
         }
     }
 }
 
-pub(super) fn find(search: &Search, found: &mut Leads) {
+pub(super) fn find(search: &Search, found: &mut SourceResults) {
     let inputs = inputs(&search.system);
     let runtime = inputs.iter().find(|input| StoreName::of(&input.path).package == "cuda_cudart");
     let Some(first) = runtime.or(inputs.first()) else {

@@ -1,31 +1,36 @@
-//! The toolkit that a given nvcc belongs to.
+//! Finds the toolkit of the nvcc in `NVCC` or `CUDACXX`, or on `PATH`.
 
 use std::path::{Path, PathBuf};
 
 use cudascout_base::{PathProblem, Reason, Source, System, Via, files, vars};
 
-use super::place::layouts_at;
+use super::detect_layout::layouts_at;
 use super::reads::Reads;
-use super::{Leads, Search, variables};
+use super::{Search, SourceResults, variables};
 
 const LARGEST_WRAPPER: u64 = 4096;
 
 pub(super) const READS: Reads =
     Reads { recorded: &["PATH"], pointers: &vars::COMPILERS, ..Reads::NOTHING };
 
-pub fn from_variables(search: &Search, found: &mut Leads) {
+pub fn from_variables(search: &Search, found: &mut SourceResults) {
     let system = &search.system;
     for name in vars::COMPILERS {
-        let Some(whole) = system.path_var(name) else { continue };
+        let Some(whole_value) = system.path_var(name) else { continue };
         // The value may be a command, such as `ccache nvcc` or `nvcc -lineinfo`.
         let text = system.text_var(name).unwrap_or_default();
         let word = text.split_whitespace().map(Path::new).find(|word| is_nvcc(word));
-        let named =
-            if whole.is_absolute() && whole.exists() { &whole } else { word.unwrap_or(&whole) };
-        let nvcc = match named.to_str().filter(|_| named.components().count() == 1) {
-            Some(program) => system.programs(program).find_map(|nvcc| unwrap(system, &nvcc)),
-            None if named.is_absolute() => unwrap(system, named),
-            None => None,
+        let named = if whole_value.is_absolute() && whole_value.exists() {
+            &whole_value
+        } else {
+            word.unwrap_or(&whole_value)
+        };
+        let nvcc = match named.to_str() {
+            Some(program) if named.components().count() == 1 => {
+                system.programs(program).find_map(|nvcc| real_nvcc(system, &nvcc))
+            }
+            _ if named.is_absolute() => real_nvcc(system, named),
+            _ => None,
         };
         match nvcc {
             Some(nvcc) => variables::add_or_warn(found, name, &nvcc, None),
@@ -34,9 +39,9 @@ pub fn from_variables(search: &Search, found: &mut Leads) {
     }
 }
 
-pub fn on_path(search: &Search, found: &mut Leads) {
+pub fn on_path(search: &Search, found: &mut SourceResults) {
     let system = &search.system;
-    let Some(nvcc) = system.programs("nvcc").find_map(|nvcc| unwrap(system, &nvcc)) else {
+    let Some(nvcc) = system.programs("nvcc").find_map(|nvcc| real_nvcc(system, &nvcc)) else {
         return found.note_empty(Source::Path, Reason::NoNvccOnPath);
     };
     for layout in layouts_at(system, &nvcc).unwrap_or_default() {
@@ -48,8 +53,9 @@ fn is_nvcc(path: &Path) -> bool {
     path.file_stem().is_some_and(|stem| stem.eq_ignore_ascii_case("nvcc"))
 }
 
-/// The real compiler behind links and a wrapper script. A link to ccache has none.
-fn unwrap(system: &System, nvcc: &Path) -> Option<PathBuf> {
+/// Returns the real nvcc behind symlinks and a wrapper script. Returns `None` for a symlink to
+/// another program, such as ccache.
+fn real_nvcc(system: &System, nvcc: &Path) -> Option<PathBuf> {
     let real = system.real_path(nvcc).ok()?;
     let script =
         files::read_text_start(&real, LARGEST_WRAPPER).filter(|text| text.starts_with("#!"));
@@ -58,7 +64,8 @@ fn unwrap(system: &System, nvcc: &Path) -> Option<PathBuf> {
         let programs = words.filter(|word| word.is_absolute() && is_nvcc(word));
         programs.flat_map(|word| [system.rooted(word), word.to_owned()]).find(|path| path.is_file())
     });
-    // A root keeps the name that the user knows it by, unless nvcc is a link out of it.
-    let unlinked = if nvcc.is_symlink() { real } else { nvcc.to_owned() };
-    wrapped.or(Some(unlinked).filter(|nvcc| is_nvcc(nvcc)))
+    // Resolve the path only if nvcc itself is a symlink, so that a root such as `/usr/local/cuda`
+    // keeps the name that the user knows.
+    let resolved = if nvcc.is_symlink() { real } else { nvcc.to_owned() };
+    wrapped.or(Some(resolved).filter(|nvcc| is_nvcc(nvcc)))
 }

@@ -4,17 +4,20 @@ use std::path::{Path, PathBuf};
 
 use cudascout_base::files;
 
-/// A folder on Python's path.
+/// A folder that a `.pth` file adds to Python's `sys.path`.
 #[derive(Clone, Debug, PartialEq)]
 pub struct AddedFolder {
-    /// It exists.
+    /// The folder's absolute path. Only folders that exist are listed.
     pub folder: PathBuf,
-    /// The `.pth` file that names it.
+    /// The `.pth` file that adds the folder.
     pub named_in: PathBuf,
 }
 
-/// The folders that the `.pth` files of `site` add, in Python's order. No code of theirs is run: of a line
-/// that imports, only the calls `site.addsitedir("…")` are followed, as uv writes them for `uv run --with`.
+/// Returns the folders that the `.pth` files in the `site-packages` folder `site` add, in Python's
+/// order.
+///
+/// No Python code is run. In an `import` line, only `site.addsitedir("…")` calls are recognised,
+/// which is what uv writes for `uv run --with`.
 pub fn added_by_path_files(site: &Path) -> Vec<AddedFolder> {
     let mut added = Vec::new();
     add_from(site, &mut added);
@@ -40,7 +43,8 @@ fn add_from(site: &Path, added: &mut Vec<AddedFolder>) {
                     && added.iter().all(|known| known.folder != folder)
                 {
                     added.push(AddedFolder { folder: folder.clone(), named_in: file.clone() });
-                    // Only a site folder has its own `.pth` files read.
+                    // Python reads `.pth` files in a folder from `addsitedir`, but not in one that
+                    // is just listed.
                     if is_code {
                         add_from(&folder, added);
                     }
@@ -50,7 +54,8 @@ fn add_from(site: &Path, added: &mut Vec<AddedFolder>) {
     }
 }
 
-/// The text of the Python string that `code` starts with. uv gives it as bytes, in a call that decodes them.
+/// Parses the Python string literal at the start of `code`. uv writes it as a bytes literal inside
+/// a call of `os.fsdecode`.
 fn string_at_start(code: &str) -> Option<String> {
     let code = code.trim_start().trim_start_matches(r#"__import__("os").fsdecode("#);
     let is_raw = code.starts_with('r');

@@ -26,32 +26,39 @@ pub(super) const READS: Reads = Reads {
     ..Reads::NOTHING
 };
 
+/// A Python environment, and the folders that it imports packages from.
 pub struct Python {
     pub prefix: PathBuf,
     /// The installation that a virtual environment was made from.
     pub base: Option<PathBuf>,
-    /// The variable or program that led here.
+    /// The variable or program through which the environment was found.
     pub via: Via,
-    /// Nobody chose it: it is only the first on `PATH`.
-    pub is_incidental: bool,
-    /// Its site folders in `sys.path` order, each with the prefix that it belongs to.
-    pub sites: Vec<(PathBuf, PathBuf)>,
+    /// Whether this is just the first Python on `PATH`, and was neither activated nor named by the
+    /// user.
+    pub is_only_on_path: bool,
+    /// The package folders, such as `site-packages`, in `sys.path` order. Each is paired with the
+    /// prefix that it belongs to.
+    pub package_folders: Vec<(PathBuf, PathBuf)>,
 }
 
 impl Python {
-    /// The interpreter or environment folder that the request names.
+    /// Returns the Python environment for an interpreter or folder that the request names.
     pub fn named(system: &System, named: &Given<PathBuf>) -> Result<Self> {
         let path = &named.value;
         let python = if path.is_dir() {
             let folder =
                 path.parent().filter(|_| path.ends_with("bin") || path.ends_with("Scripts"));
             let mut python = Self::in_prefix(system, folder.unwrap_or(path), named.via.clone());
-            if python.own_sites().next().is_none() && super::wheels::are_in(path) {
-                python.sites = vec![(path.clone(), path.clone())];
+            if python.own_package_folders().next().is_none()
+                && super::wheels::are_installed_in(path)
+            {
+                python.package_folders = vec![(path.clone(), path.clone())];
             }
-            Some(python).filter(|python| python.own_sites().next().is_some())
+            Some(python).filter(|python| python.own_package_folders().next().is_some())
+        } else if path.is_file() {
+            Self::of_program(system, path)
         } else {
-            path.is_file().then(|| Self::of_program(system, path)).flatten()
+            None
         };
         let problem = match path.metadata() {
             Ok(_) => "is neither a Python interpreter nor an environment".to_owned(),
@@ -62,7 +69,8 @@ impl Python {
         })
     }
 
-    /// The running interpreter, or the activated environment, or else the interpreter on `PATH`.
+    /// Finds the Python to use when the request names none: the running interpreter, or else the
+    /// activated environment, or else the first on `PATH`. The trail has any warnings.
     pub fn of_environment(system: &System) -> (Option<Self>, Trail) {
         let mut trail = Trail::default();
         if let Some(interpreter) = system.interpreter() {
@@ -73,10 +81,11 @@ impl Python {
                 continue;
             };
             let python = Self::in_prefix(system, &prefix, Via::Variable(name));
-            if python.own_sites().next().is_some() {
+            if python.own_package_folders().next().is_some() {
                 return (Some(python), trail);
             }
-            // A conda environment need not have Python.
+            // Only a broken `VIRTUAL_ENV` gets a warning, since a conda environment need not have
+            // Python.
             if name == vars::VIRTUAL_ENV {
                 let reason =
                     Reason::BadVariable { name, problem: PathProblem::NotAPythonEnvironment };
@@ -86,34 +95,36 @@ impl Python {
         let programs = ["python3", "python"].into_iter().flat_map(|name| system.programs(name));
         let mut pythons = programs.filter_map(|program| Self::of_program(system, &program));
         let python = pythons.find(|python| !is_tool_environment(&python.prefix));
-        (python.map(|python| Self { is_incidental: true, ..python }), trail)
+        (python.map(|python| Self { is_only_on_path: true, ..python }), trail)
     }
 
     pub fn in_prefix(system: &System, prefix: &Path, via: Via) -> Self {
         Self::with_version(system, prefix, None, via)
     }
 
-    /// The site folders in the prefix itself.
-    pub fn own_sites(&self) -> impl Iterator<Item = &Path> {
-        let own = self.sites.iter().filter(|(_, prefix)| *prefix == self.prefix);
+    /// Returns the package folders that belong to this environment's own prefix, and not to its
+    /// base or to the user.
+    pub fn own_package_folders(&self) -> impl Iterator<Item = &Path> {
+        let own = self.package_folders.iter().filter(|(_, prefix)| *prefix == self.prefix);
         own.map(|(site, _)| site.as_path())
     }
 
     fn running(Interpreter { prefix, base, path }: &Interpreter) -> Self {
-        // The standard library's folders would only lengthen each trail.
+        // Skip the standard library's folders, which hold no wheels and would only add noise to the
+        // trail.
         let is_standard =
             |folder: &Path| folder.ends_with("lib-dynload") || folder.join("os.py").exists();
-        let mut sites = Vec::new();
+        let mut package_folders = Vec::new();
         for site in
             path.iter().filter(|site| site.is_absolute() && site.is_dir() && !is_standard(site))
         {
             let is_own = files::name_of(site).ends_with("-packages");
             let owner =
                 [prefix, base].into_iter().find(|prefix| is_own && site.starts_with(prefix));
-            sites.push((site.clone(), owner.unwrap_or(site).clone()));
+            package_folders.push((site.clone(), owner.unwrap_or(site).clone()));
         }
         let (prefix, base) = (prefix.clone(), Some(base.clone()));
-        Self { prefix, base, via: Via::SysPath, is_incidental: false, sites }
+        Self { prefix, base, via: Via::SysPath, is_only_on_path: false, package_folders }
     }
 
     fn of_program(system: &System, program: &Path) -> Option<Self> {
@@ -122,7 +133,8 @@ impl Python {
         if folder.ends_with("shims") {
             return Some(Self::in_prefix(system, &pyenv_version(system, folder.parent()?)?, via));
         }
-        // A virtual environment's interpreter is a link out of it, so look before following.
+        // A virtual environment's interpreter is a symlink to the base Python, so check for
+        // `pyvenv.cfg` before resolving it.
         if let Some(venv) = folder.ancestors().take(2).find(|at| VenvSettings::are_in(at)) {
             return Some(Self::in_prefix(system, venv, via));
         }
@@ -141,11 +153,11 @@ impl Python {
         let base =
             home.and_then(|home| if home.ends_with("bin") { home.parent() } else { Some(home) });
         let stated = setting("version").or(setting("version_info")).and_then(Version::within);
-        let name = library_name(prefix, version.or(stated));
+        let name = lib_folder_name(prefix, version.or(stated));
 
-        let below = |prefix: &Path| {
-            let sites = site_folders(prefix, name.as_deref()).into_iter();
-            sites.map(|site| (site, prefix.to_owned())).collect::<Vec<_>>()
+        let folders_below = |prefix: &Path| {
+            let package_folders = site_folders(prefix, name.as_deref()).into_iter();
+            package_folders.map(|site| (site, prefix.to_owned())).collect::<Vec<_>>()
         };
         let user = || {
             let version = version.or(stated).or_else(|| windows_version(prefix));
@@ -153,13 +165,13 @@ impl Python {
         };
         let sees_system =
             setting("include-system-site-packages").is_some_and(|v| v.eq_ignore_ascii_case("true"));
-        let sites = match (&venv, sees_system) {
-            (None, _) => user().into_iter().chain(below(prefix)).collect(),
-            (Some(_), false) => below(prefix),
-            (Some(_), true) => below(prefix)
+        let package_folders = match (&venv, sees_system) {
+            (None, _) => user().into_iter().chain(folders_below(prefix)).collect(),
+            (Some(_), false) => folders_below(prefix),
+            (Some(_), true) => folders_below(prefix)
                 .into_iter()
                 .chain(user())
-                .chain(base.into_iter().flat_map(below))
+                .chain(base.into_iter().flat_map(folders_below))
                 .collect(),
         };
         let base = base.map(Path::to_owned);
@@ -167,34 +179,35 @@ impl Python {
             prefix: prefix.to_owned(),
             base,
             via,
-            is_incidental: false,
-            sites: with_path_files(sites),
+            is_only_on_path: false,
+            package_folders: with_path_files(package_folders),
         }
     }
 }
 
-/// Whether an environment was made only to hold a command, by `uv tool`, `uvx` or pipx. One with
-/// NVIDIA's wheels was given them to be used.
+/// Returns whether `uv tool`, `uvx` or pipx made this environment only to run a command. If it has
+/// NVIDIA's wheels it does not count, since they were installed there to be used.
 pub fn is_tool_environment(prefix: &Path) -> bool {
     let is_in_uvs_cache = |folder: &Path| {
         ["archive-v", "environments-v"]
             .iter()
             .any(|start| files::name_of(folder).starts_with(start))
     };
-    let is_tools = prefix.ancestors().skip(1).take(3).any(is_in_uvs_cache)
+    let is_for_tool = prefix.ancestors().skip(1).take(3).any(is_in_uvs_cache)
         || ["uv-receipt.toml", "pipx_metadata.json"].iter().any(|file| prefix.join(file).exists());
-    let sites = || site_folders(prefix, library_name(prefix, None).as_deref());
-    is_tools && !sites().iter().any(|site| super::wheels::are_in(site))
+    let package_folders = || site_folders(prefix, lib_folder_name(prefix, None).as_deref());
+    is_for_tool && !package_folders().iter().any(|site| super::wheels::are_installed_in(site))
 }
 
-/// Adds the folders of installed packages that `.pth` files name. An editable install's folder has only sources.
-fn with_path_files(sites: Vec<(PathBuf, PathBuf)>) -> Vec<(PathBuf, PathBuf)> {
+/// Adds the folders that `.pth` files name, if they hold installed packages. That leaves out
+/// editable installs, whose folders have only source code.
+fn with_path_files(package_folders: Vec<(PathBuf, PathBuf)>) -> Vec<(PathBuf, PathBuf)> {
     let has_packages = |folder: &Path| {
         files::names(folder, |name| name.ends_with(".dist-info"))
             .is_ok_and(|names| !names.is_empty())
     };
     let mut all = Vec::<(PathBuf, PathBuf)>::new();
-    for (site, prefix) in sites {
+    for (site, prefix) in package_folders {
         let added = added_by_path_files(&site).into_iter().map(|added| added.folder);
         let added = added.filter(|folder| has_packages(folder)).map(|folder| {
             let prefix = folder
@@ -213,8 +226,9 @@ fn with_path_files(sites: Vec<(PathBuf, PathBuf)>) -> Vec<(PathBuf, PathBuf)> {
     all
 }
 
-/// The interpreter's folder in `lib`: `python3.12`, `python3.13t` or `pypy3.10`.
-fn library_name(prefix: &Path, version: Option<Version>) -> Option<String> {
+/// Returns the name of the interpreter's folder in `lib`, such as `python3.12`, `python3.13t` or
+/// `pypy3.10`.
+fn lib_folder_name(prefix: &Path, version: Option<Version>) -> Option<String> {
     let lib = prefix.join("lib");
     let usual = version.map(|version| format!("python{}", version.release()));
     usual.filter(|name| lib.join(name).is_dir()).or_else(|| {
@@ -227,7 +241,7 @@ fn library_name(prefix: &Path, version: Option<Version>) -> Option<String> {
 }
 
 fn site_folders(prefix: &Path, name: Option<&str>) -> Vec<PathBuf> {
-    // Debian and Fedora put what pip installs below `local`.
+    // Debian and Fedora put the packages that pip installs below `local`.
     const UNIX: [&str; 7] = [
         "local/lib/{}/dist-packages",
         "local/lib64/{}/site-packages",
@@ -239,13 +253,13 @@ fn site_folders(prefix: &Path, name: Option<&str>) -> Vec<PathBuf> {
     ];
     let unix = name.into_iter().flat_map(|name| UNIX.map(|folder| folder.replace("{}", name)));
     let folders = unix.chain(["Lib/site-packages".to_owned()]);
-    // In a virtual environment, `lib64` is only another name for `lib`.
+    // In a virtual environment, `lib64` is a symlink to `lib`.
     let folders =
         folders.filter(|folder| !folder.starts_with("lib64") || !prefix.join("lib64").is_symlink());
     folders.map(|folder| files::join(prefix, &folder)).filter(|folder| folder.is_dir()).collect()
 }
 
-/// The version of an installation on Windows, from its `python312.dll`.
+/// Returns the version of a Python on Windows, from the name of a DLL such as `python312.dll`.
 fn windows_version(prefix: &Path) -> Option<Version> {
     let minor = |name: &str| name.strip_prefix("python3")?.strip_suffix(".dll")?.parse().ok();
     let dlls = files::names(prefix, |name| minor(name).is_some()).ok()?;
@@ -265,7 +279,8 @@ fn user_site(system: &System, name: Option<&str>, version: Option<Version>) -> O
     Some(site.join("site-packages")).filter(|site| site.is_absolute())
 }
 
-/// The installation that pyenv's shims would run, unless that is the system's own.
+/// Returns the prefix of the Python that pyenv's shims would run, or `None` if they would run the
+/// system's Python.
 fn pyenv_version(system: &System, pyenv: &Path) -> Option<PathBuf> {
     let read = |file: PathBuf| files::read_text(&file);
     let local = || {
@@ -276,7 +291,8 @@ fn pyenv_version(system: &System, pyenv: &Path) -> Option<PathBuf> {
         system.text_var("PYENV_VERSION").or_else(local).or_else(|| read(pyenv.join("version")))?;
     let lines = names.lines().filter(|line| !line.starts_with('#'));
     let name = lines.flat_map(|line| line.split([':', ' '])).find(|name| !name.is_empty())?;
-    // A project's file may choose among the user's installations, but cannot name a folder.
+    // A project's `.python-version` may choose one of the user's pyenv versions, but must not be
+    // able to name an arbitrary folder.
     if !Path::new(name).components().all(|part| matches!(part, Component::Normal(_))) {
         return None;
     }

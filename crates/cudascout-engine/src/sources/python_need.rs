@@ -1,16 +1,17 @@
-//! The CUDA major that a Python environment's packages are built for, going by their names.
+//! Works out which CUDA major a Python environment's packages are built for, mostly from their
+//! names.
 
 use std::path::Path;
 
 use cudascout_base::{Version, files};
 use cudascout_catalog as catalog;
 
-/// A package that works with one CUDA major only.
+/// A Python package that works with only one CUDA major.
 #[derive(Clone, Debug, PartialEq)]
 pub struct PythonNeed {
-    /// Such as `torch` or `cupy-cuda12x`.
+    /// The package's name, such as `torch` or `cupy-cuda12x`.
     pub package: String,
-    /// The major that it needs.
+    /// The CUDA major that the package needs.
     pub major: u32,
 }
 
@@ -18,8 +19,11 @@ impl PythonNeed {
     /// The name of PyTorch's package.
     pub const TORCH: &str = "torch";
 
-    /// PyTorch decides, since its builder refuses another major. Then come packages such as `cupy-cuda12x`, and then
-    /// NVIDIA's own wheels. There is none if packages of one rank disagree.
+    /// Returns the CUDA major that the packages in these `site-packages` folders need.
+    ///
+    /// PyTorch has priority, since its extension builder rejects any other major. Next come
+    /// packages such as `cupy-cuda12x`, and then NVIDIA's own wheels. Returns `None` if packages of
+    /// the same priority disagree.
     pub(crate) fn in_sites(sites: &[&Path]) -> Option<Self> {
         if let Some(major) = sites.iter().find_map(|site| major_of_torch(site)) {
             return Some(Self { package: Self::TORCH.to_owned(), major });
@@ -48,7 +52,8 @@ impl PythonNeed {
     }
 }
 
-/// `torch/version.py` has a line such as `cuda: Optional[str] = '12.8'`, or `cuda = None`.
+/// Returns PyTorch's CUDA major from `torch/version.py`, which has a line such as
+/// `cuda: Optional[str] = '12.8'`, or `cuda = None` in a CPU build.
 fn major_of_torch(site: &Path) -> Option<u32> {
     let text = files::read_text(&site.join(PythonNeed::TORCH).join("version.py"))?;
     let line = text.lines().find(|line| line.split([':', ' ', '=']).next() == Some("cuda"))?;

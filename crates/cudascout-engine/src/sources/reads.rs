@@ -1,14 +1,19 @@
-//! Each source declares the variables that it reads, and a search sees no others. So a home's
-//! record, which is made from the same lists, cannot miss one.
+//! Each search source declares the environment variables that it reads, and a search hides all
+//! others from it.
+//!
+//! A home (a generated `CUDA_HOME`) records the variables in these same lists so that its request
+//! can be replayed. The record therefore cannot miss a variable that affected the search.
 
-/// The variables that a source reads, by what replaying a home's record does with them.
+/// The environment variables that a search source reads, grouped by how they are treated when a
+/// recorded request is replayed.
 pub struct Reads {
-    /// They get the recorded value, whatever they are now.
+    /// Variables that get their recorded value in a replay, whatever their current value is.
     pub recorded: &'static [&'static str],
-    /// `cudascout env` points them at the home. They get the recorded value, unless the user has
-    /// pointed them elsewhere since.
+    /// Variables that `cudascout env` points at the generated `CUDA_HOME`. In a replay they get
+    /// their recorded value, unless the user has since pointed them elsewhere.
     pub pointers: &'static [&'static str],
-    /// They say where things are on this machine, and stay as they are. A `*` stands for any end.
+    /// Variables that describe this machine, such as `HOME`, and keep their current value in a
+    /// replay. A name that ends in `*` matches every variable with that prefix.
     pub live: &'static [&'static str],
 }
 

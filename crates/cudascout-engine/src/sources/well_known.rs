@@ -1,14 +1,14 @@
-//! The folders that installers and distributions use.
+//! Finds CUDA in the default folders of NVIDIA's installers and of Linux distributions.
 
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 
 use cudascout_base::{Arch, Os, Reason, Source, System, Version, Via, files};
 use cudascout_catalog::Kind;
 
-use super::place::layouts_at;
+use super::detect_layout::layouts_at;
 use super::reads::Reads;
-use super::{Leads, Search, hpc_sdk};
-use crate::site::{Layout, Row};
+use super::{Search, SourceResults, hpc_sdk};
+use crate::site::{FolderPatterns, Layout};
 
 pub(super) const READS: Reads = Reads {
     recorded: &["NVHPC_ROOT"],
@@ -16,7 +16,7 @@ pub(super) const READS: Reads = Reads {
     ..Reads::NOTHING
 };
 
-pub fn find(search: &Search, found: &mut Leads) {
+pub fn find(search: &Search, found: &mut SourceResults) {
     let system = &search.system;
     let roots = match system.target().os() {
         Os::Linux => linux_roots(system),
@@ -62,7 +62,8 @@ fn program_files(system: &System) -> PathBuf {
 fn windows_roots(system: &System) -> Vec<PathBuf> {
     let below = |folder| files::versioned(&files::join(&program_files(system), folder), "v");
     let mut toolkits = below("NVIDIA GPU Computing Toolkit/CUDA");
-    // The installer leaves one such variable for each toolkit, wherever it was put.
+    // The installer sets a variable such as `CUDA_PATH_V12_4` for each toolkit, wherever it is
+    // installed.
     toolkits.extend(system.vars_named("CUDA_PATH_V").into_iter().filter_map(|name| {
         Some((system.path_var(&name)?, Version::within(&name.replace('_', "."))?))
     }));
@@ -71,30 +72,14 @@ fn windows_roots(system: &System) -> Vec<PathBuf> {
     roots.filter(|root| root.is_absolute()).collect()
 }
 
-/// cuDNN's Windows installer has a folder for each CUDA release in `bin`, `include` and `lib`.
-pub fn windows_cudnn(system: &System, root: &Path) -> Option<Layout> {
-    const LIBRARIES: &[Row] = &[(Kind::Lib, &[], &["{arch}", ""])];
-    const HEADERS: &[Row] = &[(Kind::Header, &[], &[""])];
-    if system.target().os() != Os::Windows {
-        return None;
-    }
-    let mut layout = Layout::of_root(system, root);
-    for (folder, rows) in [("bin", LIBRARIES), ("include", HEADERS)] {
-        for (tree, cuda) in files::versioned(&root.join(folder), "") {
-            layout.add_tree(system, &tree, rows, Some(cuda.major()));
-        }
-    }
-    (layout.trees.len() > 1).then_some(layout)
-}
-
-/// The profilers, which have installers of their own.
+/// Returns the layouts of the Nsight profilers, which have installers of their own.
 fn nsight(system: &System) -> Vec<Layout> {
-    const X86_64: &[Row] = &[(
+    const X86_64: &[FolderPatterns] = &[(
         Kind::Tool,
         &["bin", ""],
         &["", "target-windows-x64", "target/windows-desktop-win7-x64"],
     )];
-    const AARCH64: &[Row] = &[(
+    const AARCH64: &[FolderPatterns] = &[(
         Kind::Tool,
         &["bin", ""],
         &["", "target-windows-armv8", "target/windows-desktop-win10-t23x-a64"],

@@ -1,4 +1,4 @@
-//! What a path means, when someone says that CUDA is there.
+//! Works out which kind of installation a path belongs to, and so which folders to search.
 
 use std::io;
 use std::path::Path;
@@ -6,11 +6,12 @@ use std::path::Path;
 use cudascout_base::{System, Via, files, storage};
 
 use super::python::Python;
-use super::{conda, hpc_sdk, managed, well_known, wheels};
+use super::{conda, hpc_sdk, managed, wheels, windows_cudnn};
 use crate::site::Layout;
 
-/// Folders inside a root that people name in its place. `*` is any one name.
-const INSIDE_A_ROOT: &[&str] = &[
+/// Subfolders that users often name in place of the toolkit's root. `*` matches any one folder
+/// name.
+const ROOT_SUBFOLDERS: &[&str] = &[
     "targets/*/lib",
     "targets/*/include",
     "targets/*/bin",
@@ -32,13 +33,14 @@ const INSIDE_A_ROOT: &[&str] = &[
     "include",
 ];
 
-/// The layouts at `path`: a root, a folder or a file in one, or an environment of any sort.
+/// Returns the layouts (the folders to search) for `path`. The path may be a toolkit's root, a
+/// Python or conda environment, or a file or folder inside one of these.
 pub fn layouts_at(system: &System, path: &Path) -> io::Result<Vec<Layout>> {
     let path = system.reachable(path.to_owned());
     let folder = if path.metadata()?.is_dir() { &path } else { path.parent().unwrap_or(&path) };
-    // Fails if the folder cannot be entered.
+    // Looking up `.` in the folder fails if the user lacks permission to enter it.
     folder.join(".").metadata()?;
-    // `/lib` and `/bin` are links into `/usr`, which is the root.
+    // `/lib` and `/bin` are symlinks into `/usr`, so resolve them to get `/usr` as the root.
     let is_top = root_of(folder) == system.rooted("/");
     let folder = &if is_top { system.real_path(folder)? } else { folder.to_owned() };
     let root = root_of(folder);
@@ -46,29 +48,33 @@ pub fn layouts_at(system: &System, path: &Path) -> io::Result<Vec<Layout>> {
     if storage::home_at(root).is_some() {
         return Ok(Vec::new());
     }
-    if let Some(layout) = managed::around(system, root) {
+    if let Some(layout) = managed::layout_at(system, root) {
         return Ok(vec![layout]);
     }
-    if let Some(layouts) = hpc_sdk::around(system, root) {
+    if let Some(layouts) = hpc_sdk::layouts_at(system, root) {
         return Ok(layouts);
     }
     let mut layouts = Vec::new();
     if super::VenvSettings::are_in(root) || super::is_conda_environment(root) {
         let python = Python::in_prefix(system, root, Via::Caller);
-        layouts.extend(python.own_sites().filter_map(|site| wheels::layout(system, site, root)));
-    } else if let Some(layout) = wheels::around(system, root) {
+        layouts.extend(
+            python.own_package_folders().filter_map(|site| wheels::layout(system, site, root)),
+        );
+    } else if let Some(layout) = wheels::layout_at(system, root) {
         return Ok(vec![layout]);
     }
-    let mut layout = conda::around(system, root)
-        .or_else(|| well_known::windows_cudnn(system, root))
+    let mut layout = conda::layout_at(system, root)
+        .or_else(|| windows_cudnn::layout_at(system, root))
         .unwrap_or_else(|| Layout::of_root(system, root));
     layout.prefer_libraries_in(folder);
-    // A path into an environment means its own files, before the wheels in it.
+    // A path into an environment refers to the environment's own files first, and then to its
+    // wheels.
     layouts.insert(0, layout);
     Ok(layouts)
 }
 
-/// The layouts that a library belongs to, with the wheels beside it if it is from one.
+/// Returns the layouts of the installation that a library belongs to. For a library from a wheel,
+/// that includes all the wheels in the same `site-packages`.
 pub fn layouts_around_library(system: &System, library: &Path) -> Vec<Layout> {
     let site_packages = wheels::site_packages_of(library);
     match site_packages.and_then(|site| wheels::layout(system, site, site)) {
@@ -77,15 +83,16 @@ pub fn layouts_around_library(system: &System, library: &Path) -> Vec<Layout> {
     }
 }
 
+/// Returns the toolkit root that `folder` is in: `/opt/cuda` for `/opt/cuda/lib64`.
 fn root_of(folder: &Path) -> &Path {
-    let above = |inside: &&str| {
-        inside.rsplit('/').try_fold(folder, |at, name| {
+    let root_above = |subfolder: &&str| {
+        subfolder.rsplit('/').try_fold(folder, |at, name| {
             at.parent().filter(|_| name == "*" || files::name_of(at) == name)
         })
     };
-    let root = INSIDE_A_ROOT.iter().find_map(above).unwrap_or(folder);
-    // Debian spreads its toolkit over `/usr`; these two hold only a part of it.
+    let root = ROOT_SUBFOLDERS.iter().find_map(root_above).unwrap_or(folder);
+    // On Debian the root is `/usr`. These two folders hold only a part of the toolkit.
     let is_debian = root.ends_with("usr/lib/nvidia-cuda-toolkit")
         || root.ends_with("usr/lib/cuda") && !root.join("bin/nvcc").exists();
-    root.ancestors().nth(2).filter(|_| is_debian).unwrap_or(root)
+    if is_debian { root.ancestors().nth(2).unwrap_or(root) } else { root }
 }
