@@ -29,7 +29,7 @@ fn main() -> Result<(), Box<dyn Error>> {
     Ok(())
 }
 
-/// The kernel's PTX.
+/// Compiles the kernel with NVRTC, and returns its PTX.
 pub fn compile(nvrtc: &Library) -> Result<String, Box<dyn Error>> {
     let check =
         |status| if status == 0 { Ok(()) } else { Err(format!("NVRTC gave status {status}")) };

@@ -1,7 +1,8 @@
 //! Finds the CUDA on a machine, picks one set of parts that belong together, and loads them.
 //!
 //! CUDA arrives as pip wheels, conda packages, system toolkits and HPC modules, often several at
-//! once. A [`Request`] selects one [`Toolkit`] from all of them, and never mixes two majors.
+//! once. A [`Request`] selects one [`Toolkit`] from all of them, and never mixes two major versions
+//! of CUDA.
 //!
 //! ```
 //! use cudascout::Request;

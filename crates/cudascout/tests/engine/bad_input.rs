@@ -1,4 +1,4 @@
-//! Values as people type them, and files as accidents leave them.
+//! Tests with messy or invalid values in variables, and with damaged files.
 
 use cudascout::{ErrorKind, Platform};
 use cudascout_testkit::{Machine, assert_says};
@@ -33,13 +33,13 @@ fn a_relative_path_in_a_variable_is_passed_over() {
 
 #[test]
 fn a_malformed_variable_is_named() {
-    for (name, value, words) in [
+    for (name, value, expected) in [
         ("CUDASCOUT_CUDA", "twelve", "CUDASCOUT_CUDA: `twelve` is not a CUDA version"),
         ("CUDASCOUT_NEED", "cublas,cudn", "CUDASCOUT_NEED: unknown component `cudn`"),
     ] {
         let error = Machine::linux().var(name, value).request().find().unwrap_err();
         assert_eq!(error.kind(), ErrorKind::InvalidInput);
-        assert_says(error, words);
+        assert_says(error, expected);
     }
 }
 

@@ -1,4 +1,5 @@
-//! The readers of ELF, PE and archives, with the `object` crate as the oracle.
+//! Checks cudascout's parsers of ELF files, PE files and static libraries on real binaries, against
+//! the `object` crate.
 
 mod pip {
     use std::path::Path;

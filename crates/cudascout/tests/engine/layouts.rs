@@ -1,4 +1,4 @@
-//! Each way that CUDA is laid out on a disk.
+//! Tests that CUDA is found in each of the folder layouts that installers and packages use.
 
 use cudascout::{Arch, Os};
 use cudascout_testkit::{Machine, assert_says};

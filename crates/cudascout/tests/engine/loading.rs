@@ -1,4 +1,4 @@
-//! Loading, with real but tiny libraries.
+//! Tests of loading, with tiny shared libraries that each test compiles.
 
 use std::ffi::{OsStr, c_int};
 use std::path::PathBuf;
@@ -6,14 +6,15 @@ use std::path::PathBuf;
 use cudascout::{ErrorKind, Library, Request, Source, System};
 use cudascout_testkit::{Machine, assert_says, in_fresh_process, shared_library};
 
-/// Builds a library on the machine that links to others there.
+/// Compiles `source` to a shared library at `path` on the fake machine, linked to the libraries in
+/// `needs`.
 fn build(machine: &Machine, path: &str, source: &str, needs: &[&str]) -> PathBuf {
     let needs: Vec<_> = needs.iter().map(|path| machine.path(path)).collect();
     shared_library(&machine.path(path), source, &needs.iter().map(OsStr::new).collect::<Vec<_>>());
     machine.path(path)
 }
 
-/// A request that sees the machine's folders, and this process's loaded libraries.
+/// Returns a request that sees the fake machine's folders, and this process's loaded libraries.
 fn request(machine: &Machine) -> Request {
     Request::new().system(System::current().unwrap().with_sysroot(machine.root()))
 }
@@ -24,7 +25,7 @@ fn load(request: Request, name: &str) -> cudascout::Result<Library> {
 }
 
 fn call(library: &Library, name: &str) -> c_int {
-    // SAFETY: each function in these tests takes nothing and gives an `int`.
+    // SAFETY: each function in these tests takes no arguments and returns an `int`.
     unsafe { library.symbol::<unsafe extern "C" fn() -> c_int>(name).unwrap()() }
 }
 

@@ -1,4 +1,4 @@
-//! The engine's behaviour, over fake machines and over real packages.
+//! Tests of finding and loading CUDA, on fake machines and on real packages.
 //!
 //! Tests in a module `pip` or `full` fetch real packages; `cargo xtask test` runs them.
 

@@ -1,4 +1,4 @@
-//! Nix's split outputs, in a fake store.
+//! Tests of finding CUDA that is split over many Nix store paths, in a fake store.
 
 use cudascout_testkit::{Machine, assert_says};
 

@@ -1,9 +1,10 @@
-//! The order of the sources.
+//! Tests of the order in which variables, environments and well-known folders are searched.
 
 use cudascout_testkit::{Machine, assert_says};
 
-/// A toolkit behind every source, each of a release of its own.
-fn crowded() -> Machine {
+/// Returns a machine where each search source leads to a different toolkit, each with its own
+/// release.
+fn machine_with_every_source() -> Machine {
     Machine::linux()
         .toolkit("/pin", "12.0")
         .toolkit("/libraries", "12.1")
@@ -25,7 +26,7 @@ fn crowded() -> Machine {
 
 #[test]
 fn each_source_yields_to_the_one_before() {
-    let mut machine = crowded();
+    let mut machine = machine_with_every_source();
     for (variable, anchor) in [
         ("CUDASCOUT_TOOLKIT", "pinned /pin 12.0"),
         ("CUDA_LIBRARY_PATH", "variable /libraries 12.1"),
@@ -44,8 +45,9 @@ fn each_source_yields_to_the_one_before() {
 
 #[test]
 fn a_pin_hides_everything_but_the_driver() {
-    let machine =
-        crowded().files("/root/lib64", "libcurand.so.10").files("/usr/lib64", "libcuda.so.1");
+    let machine = machine_with_every_source()
+        .files("/root/lib64", "libcurand.so.10")
+        .files("/usr/lib64", "libcuda.so.1");
     assert_eq!(machine.request().survey().unwrap().installations().len(), 1);
     assert_says(machine.miss("lib curand"), "no curand for CUDA 12.0");
     assert_eq!(machine.find("lib cuda"), "/usr/lib64/libcuda.so.1");
@@ -53,7 +55,7 @@ fn a_pin_hides_everything_but_the_driver() {
 
 #[test]
 fn a_pin_may_name_an_environment_or_one_tree_of_wheels() {
-    let machine = crowded().wheels(&Machine::site("/venv"), "13.1");
+    let machine = machine_with_every_source().wheels(&Machine::site("/venv"), "13.1");
     let pinned = |folder: &str| machine.anchor_of(machine.request().toolkit(machine.path(folder)));
     let site = Machine::site("/venv");
     assert_eq!(pinned("/venv"), "pinned /venv 13.1");
@@ -123,7 +125,7 @@ fn the_loaders_cache_leads_to_a_whole_toolkit() {
 
 #[test]
 fn a_request_that_compiles_puts_a_named_compiler_right_after_the_pin() {
-    let machine = crowded().var("CUDASCOUT_TOOLKIT", "");
+    let machine = machine_with_every_source().var("CUDASCOUT_TOOLKIT", "");
     assert_eq!(machine.anchor_of(machine.request().need("nvcc")), "variable /named 12.5");
     assert_eq!(machine.anchor_of(machine.request().for_compiling()), "variable /named 12.5");
 }

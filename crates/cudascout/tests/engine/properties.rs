@@ -1,4 +1,4 @@
-//! What must hold for any mix of installations.
+//! Property tests of selection, on machines with random mixes of installations.
 
 use std::hash::{DefaultHasher, Hash, Hasher};
 use std::path::Path;
@@ -8,39 +8,45 @@ use cudascout_testkit::Machine;
 use proptest::prelude::*;
 use proptest::test_runner::{Config, RngSeed};
 
-/// Lists a folder in the order that its files were made, where a disk would hash their names.
+/// A tmpfs, whose folder listings depend on the order in which files were created. File systems on
+/// disk order them by a hash of the name.
 const ORDERED_FILE_SYSTEM: &str = "/dev/shm";
 
+/// A randomly generated CUDA installation.
 #[derive(Clone, Debug)]
 struct Install {
-    /// Which source leads to it.
+    /// How the installation can be found: an index into the cases in `build`.
     source: usize,
     major: u32,
     minor: u32,
-    /// One bit for each of its optional files.
+    /// One bit for each optional file that the installation has.
     extras: u8,
-    lacks: Option<usize>,
+    /// The file that is removed from the installation, as an index into `removable` in `build`.
+    removed: Option<usize>,
 }
 
 fn install() -> impl Strategy<Value = Install> {
     (0..8usize, 11..=14u32, 0..4u32, any::<u8>(), proptest::option::of(0..5usize)).prop_map(
-        |(source, major, minor, extras, lacks)| Install { source, major, minor, extras, lacks },
+        |(source, major, minor, extras, removed)| Install { source, major, minor, extras, removed },
     )
 }
 
-/// What a search can see of one installation.
+/// What one installation offers to a search.
 struct Offer {
     major: u32,
-    /// It has cudart, nvcc or NVRTC, and so anchors before any that has not.
+    /// Whether the installation has cudart, nvcc or NVRTC, and so is preferred to any that has none
+    /// of them.
     is_toolkit: bool,
     needs_met: Vec<&'static str>,
 }
 
 impl Install {
-    /// `None` if nothing leads to it. Of `later` installs, one of its source takes its variable.
+    /// Returns what this installation offers, or `None` if a search cannot find it. That happens,
+    /// for example, when one of the `later` installations overwrites the variable that points to
+    /// it.
     fn offer(&self, later: &[&Install]) -> Option<Offer> {
-        let Self { source, major, extras, lacks, .. } = *self;
-        let (has_nvcc, has_cudart) = (lacks != Some(0), lacks != Some(4));
+        let Self { source, major, extras, removed, .. } = *self;
+        let (has_nvcc, has_cudart) = (removed != Some(0), removed != Some(4));
         let is_replaced = source > 1 && later.iter().any(|other| other.source == source);
         if is_replaced || source == 5 && !has_nvcc {
             return None;
@@ -58,7 +64,8 @@ impl Install {
     }
 }
 
-/// The majors that can meet a request, going by how the machine was made and not by a search.
+/// Returns the CUDA majors that can satisfy a request. They are computed from how the machine was
+/// built, independently of the search.
 fn majors_that_fit(installs: &[&Install], cuda: Option<u32>, need: &str) -> Vec<u32> {
     let offers: Vec<_> = (installs.iter().enumerate())
         .filter_map(|(index, install)| install.offer(&installs[index + 1..]))
@@ -73,13 +80,14 @@ fn majors_that_fit(installs: &[&Install], cuda: Option<u32>, need: &str) -> Vec<
     majors.filter(|major| need.split_terminator(',').all(|need| meets(*major, need))).collect()
 }
 
-/// The machine, and the install that everything below each of some folders belongs to.
+/// Builds a machine with these installations. Also returns path prefixes, each with the
+/// installation that owns the files under it.
 fn build(installs: &[Install]) -> (Machine, Vec<(String, &Install)>) {
     let site = Machine::site("/venv");
     let mut machine = Machine::linux().venv("/venv").var("VIRTUAL_ENV", "/venv");
-    let mut truth: Vec<(String, &Install)> = Vec::new();
+    let mut owners: Vec<(String, &Install)> = Vec::new();
     for (index, install) in installs.iter().enumerate() {
-        let Install { source, major, minor, extras, lacks } = *install;
+        let Install { source, major, minor, extras, removed } = *install;
         let release = format!("{major}.{minor}");
         let root = match source {
             0 if major < 13 => format!("{site}/nvidia/cuda_"),
@@ -87,10 +95,10 @@ fn build(installs: &[Install]) -> (Machine, Vec<(String, &Install)>) {
             1 => format!("/usr/local/cuda-{release}/"),
             _ => format!("/sw/{index}/"),
         };
-        if truth.iter().any(|(known, _)| *known == root) {
+        if owners.iter().any(|(known, _)| *known == root) {
             continue;
         }
-        truth.push((root.clone(), install));
+        owners.push((root.clone(), install));
         let root = root.trim_end_matches('/');
         machine = match source {
             0 => {
@@ -105,7 +113,7 @@ fn build(installs: &[Install]) -> (Machine, Vec<(String, &Install)>) {
             6 => machine.toolkit(root, &release).var("LD_LIBRARY_PATH", &format!("{root}/lib64")),
             _ => machine.runtime(root, &release).var("CUDNN_PATH", root).var("CUDA_ROOT", root),
         };
-        // No name among these gives its major away.
+        // None of these file names reveals its CUDA major.
         let optional = [
             "lib/libcurand.so.10",
             "lib/libcusparse.so.12",
@@ -124,17 +132,17 @@ fn build(installs: &[Install]) -> (Machine, Vec<(String, &Install)>) {
         let (cublas_lt, cudart) =
             (format!("lib64/libcublasLt.so.{major}"), format!("lib64/libcudart.so.{major}"));
         let removable = ["bin/nvcc", "nvvm", "lib64/libcudadevrt.a", &cublas_lt, &cudart];
-        if let Some(path) = lacks
+        if let Some(path) = removed
             .map(|index| format!("{root}/{}", removable[index]))
             .filter(|path| machine.path(path).exists())
         {
             machine = machine.without(&path);
         }
     }
-    (machine, truth)
+    (machine, owners)
 }
 
-/// Every answer that the request gives, as a path on the machine.
+/// Looks up every name in the catalog with this request, and returns the paths that were found.
 fn answers(machine: &Machine, request: Request, need: &str) -> Result<Vec<String>, ErrorKind> {
     let toolkit = request.need(need).find().map_err(|error| error.kind())?;
     for need in need.split_terminator(',') {
@@ -182,7 +190,7 @@ proptest! {
         need in proptest::sample::select(&["", "", "nvcc", "cudnn", "cublas,curand"][..]),
         seeds in any::<[u64; 2]>(),
     ) {
-        let (machine, truth) = build(&installs);
+        let (machine, owners) = build(&installs);
         let [first, second] = seeds.map(|seed| {
             let machine = shuffled(&machine, seed);
             let requirement = cuda.map_or(">=11".to_owned(), |major| major.to_string());
@@ -190,14 +198,14 @@ proptest! {
         });
         prop_assert_eq!(&first, &second);
 
-        let built: Vec<_> = truth.iter().map(|(_, install)| *install).collect();
+        let built: Vec<_> = owners.iter().map(|(_, install)| *install).collect();
         let fitting = majors_that_fit(&built, cuda, need);
         let refusal = fitting.is_empty().then_some(ErrorKind::NotFound);
         prop_assert_eq!(first.as_ref().err(), refusal.as_ref(), "these fit: {:?}", fitting);
 
         if let Ok(paths) = first {
             let major = |path: &str| {
-                truth.iter().find(|(root, _)| path.starts_with(root)).unwrap().1.major
+                owners.iter().find(|(root, _)| path.starts_with(root)).unwrap().1.major
             };
             let selected = major(&paths[0]);
             prop_assert!(fitting.contains(&selected), "{} is not among {:?}", selected, fitting);

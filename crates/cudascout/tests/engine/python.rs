@@ -1,8 +1,8 @@
-//! Which wheels an interpreter would see.
+//! Tests that the search finds the same wheels that the Python interpreter would import.
 
 use cudascout_testkit::{Machine, assert_says};
 
-/// A Python installation in `/py`, and wheels in the user's site folder.
+/// Returns a machine with a Python in `/py`, and wheels in the per-user `site-packages`.
 fn with_user_wheels() -> Machine {
     Machine::linux()
         .files("/py", "bin/python3")

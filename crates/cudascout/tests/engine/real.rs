@@ -1,4 +1,4 @@
-//! NVIDIA's real packages, with cuda-pathfinder as the oracle.
+//! Tests on NVIDIA's real packages, with cuda-pathfinder's results as the reference.
 
 use std::path::Path;
 
@@ -10,7 +10,8 @@ use cudascout_testkit::{Run, assert_says, bare_command, in_fresh_process, scratc
 #[expect(dead_code, reason = "its `main`")]
 mod example;
 
-/// A request that sees the activated fixture, and none of this machine's own CUDA.
+/// Returns a request that sees the fixture as the active environment, and none of this machine's
+/// own CUDA.
 fn request_for(fixture: &Fixture) -> Request {
     let system =
         System::new(Platform::current().unwrap()).with_var(fixture.variable(), fixture.prefix());
@@ -26,7 +27,8 @@ fn this_process() -> Request {
     Request::new().system(System::current().unwrap().with_sysroot(fixtures::empty()))
 }
 
-/// Checks each name against the oracle, and gives how many of them it found.
+/// Checks that cudascout finds the same file as cuda-pathfinder for each name that cuda-pathfinder
+/// knows. Returns how many files were compared.
 fn agree_with_pathfinder(fixture: &Fixture, python: &Path) -> usize {
     let mut oracle = bare_command(python);
     let answers = Run::ok(
@@ -43,7 +45,8 @@ fn agree_with_pathfinder(fixture: &Fixture, python: &Path) -> usize {
             !ours.as_ref().is_err_and(|error| error.kind() == ErrorKind::InvalidInput),
             "{line}"
         );
-        // The oracle cannot be kept from this machine's own driver and toolkit.
+        // Ignore results outside the fixture: cuda-pathfinder cannot be stopped from finding this
+        // machine's own driver and toolkit.
         if Path::new(theirs).starts_with(fixture.prefix().canonicalize().unwrap()) {
             let ours = ours.unwrap().path().canonicalize().unwrap();
             assert_eq!(ours, Path::new(theirs).canonicalize().unwrap(), "{line}");
@@ -140,7 +143,7 @@ mod pip {
             let family =
                 cudnn.dependencies().iter().filter(|library| library.name().starts_with("cudnn_"));
             assert_eq!(family.count(), 7);
-            // SAFETY: this is its signature in `cudnn_graph.h`.
+            // SAFETY: this is the signature of `cudnnGetVersion` in `cudnn_graph.h`.
             let version = unsafe {
                 cudnn.symbol::<unsafe extern "C" fn() -> usize>("cudnnGetVersion").unwrap()()
             };

@@ -1,4 +1,5 @@
-//! The rules that pick one set of parts.
+//! Tests of the rules that choose a consistent set of libraries, headers and tools from several
+//! installations.
 
 use cudascout::{ErrorKind, Kind};
 use cudascout_testkit::{Machine, assert_says};

@@ -1,4 +1,4 @@
-//! `list`, `find`, `load` and `completions`.
+//! Tests of the commands `list`, `find`, `load` and `completions`.
 
 pub mod platforms;
 
@@ -179,7 +179,8 @@ fn nothing_is_taken_from_the_current_directory() {
     }
 }
 
-/// A copy of the command on the machine, run by someone whom permissions bind.
+/// Returns a command that runs a copy of cudascout on the fake machine. If the tests run as root,
+/// it runs as `nobody`, so that file permissions apply.
 fn as_ordinary_user(machine: &Machine) -> Command {
     const NOBODY: u32 = 65534;
     Run::ok(Command::new("install").arg(CUDASCOUT).arg(machine.path("/cudascout")));

@@ -1,4 +1,4 @@
-//! Arm under qemu, and Debian's packages below a sysroot.
+//! Tests on other platforms: Arm under qemu, and Debian's CUDA packages in a sysroot.
 
 mod full {
     use cudascout_testkit::fixtures::{self, ARM_13, WHEELS_13};
@@ -6,7 +6,8 @@ mod full {
 
     use crate::{CUDASCOUT, json};
 
-    /// The host's wheels come first, so that only their architecture can rule them out.
+    /// Returns a `PYTHONPATH` with wheels for the host and for Arm. The host's come first, so that
+    /// only their architecture can rule them out.
     fn both_architectures() -> String {
         format!("{}:{}", WHEELS_13.site_packages().display(), ARM_13.prefix().display())
     }
@@ -46,7 +47,8 @@ mod full {
     fn debians_toolkit_is_found_whole_and_its_false_root_misleads_nothing() {
         let root = fixtures::debian();
         let mut doctor = bare_command(CUDASCOUT);
-        // The status depends on whether this machine has a gcc that is old enough for it.
+        // The exit code is not checked: it depends on whether this machine has a gcc old enough for
+        // Debian's nvcc.
         assert_says(
             Run::of(doctor.arg("doctor").arg("--sysroot").arg(&root)).stdout,
             "NVRTC compiles a kernel",
