@@ -2,10 +2,11 @@ use std::path::Path;
 
 use cudascout::{Result, Toolkit};
 
-/// A folder that shows a toolkit in the shape of `/usr/local/cuda`.
+/// A folder that presents a toolkit in the layout of `/usr/local/cuda`.
 ///
-/// It merges split and borrowed parts, and holds CUDA's files only. Its path depends on which
-/// installations it draws on and not on their versions, so it survives an upgrade.
+/// It merges parts that are installed in different places, such as separate wheels, and contains
+/// only CUDA's files. Its path depends on which installations the parts come from, but not on their
+/// versions, so it stays the same after an upgrade.
 ///
 /// ```no_run
 /// let toolkit = cudascout::Request::new().find()?;
@@ -16,18 +17,18 @@ use cudascout::{Result, Toolkit};
 pub struct Home(pub(crate) cudascout_home::Home);
 
 impl Home {
-    /// Makes the toolkit's home, or brings it up to date. Many processes may do so at once.
+    /// Creates or updates the toolkit's home. Many processes may call this at once.
     pub fn new(toolkit: &Toolkit) -> Result<Self> {
         cudascout_home::Home::new(toolkit).map(Self)
     }
 
-    /// The folder.
+    /// Returns the home's folder.
     pub fn path(&self) -> &Path {
         self.0.path()
     }
 
-    /// The toolkit as the home shows it: a borrowed compiler brings its headers, and its runtime
-    /// if that is newer.
+    /// Returns the toolkit as the home presents it. If nvcc is borrowed from another installation,
+    /// the headers come from there too, and so does the runtime if it is newer.
     pub fn toolkit(&self) -> &Toolkit {
         self.0.toolkit()
     }

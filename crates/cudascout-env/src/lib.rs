@@ -1,7 +1,7 @@
 //! Makes any build system and any program use one CUDA toolkit.
 //!
-//! A [`Home`] shows a toolkit in the shape of `/usr/local/cuda`, wherever its parts came from. An
-//! [`Environment`] points every tool's variables at that home.
+//! A [`Home`] presents a toolkit in the layout of `/usr/local/cuda`, wherever its parts came from.
+//! An [`Environment`] points every tool's variables at that home.
 //!
 //! ```no_run
 //! let toolkit = cudascout::Request::new().need("nvcc").find()?;

@@ -4,7 +4,7 @@ use std::str::FromStr;
 
 use cudascout::{Error, Result};
 
-/// A format for setting variables.
+/// A shell or file format in which variables can be set.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub enum Shell {
@@ -20,7 +20,7 @@ pub enum Shell {
     Cmd,
     /// The file that GitHub Actions names in `GITHUB_ENV`.
     GitHub,
-    /// A toolchain file, which has CMake's own variables in place of the environment's.
+    /// A CMake toolchain file, which sets CMake variables instead of environment variables.
     CMake,
     /// A `.env` file, for editors and Docker Compose.
     Dotenv,
@@ -40,7 +40,7 @@ const NAMES: [(&str, Shell); 10] = [
 ];
 
 impl Shell {
-    /// The line that sets a variable, or unsets it.
+    /// Returns the line that sets a variable, or that unsets it if `value` is `None`.
     pub(crate) fn line(self, name: &str, value: Option<&OsStr>) -> Result<Vec<u8>> {
         let Some(value) = value else {
             return Ok(Vec::from(match self {
@@ -52,7 +52,7 @@ impl Shell {
                 Self::CMake => format!("unset({name} CACHE)\n"),
             }));
         };
-        let refuse = |what: &str| {
+        let cannot_express = |what: &str| {
             let message = format!(
                 "the {self} format cannot express {name}={}: it has {what}",
                 value.display()
@@ -60,16 +60,16 @@ impl Shell {
             Error::unsupported(message)
         };
         let text = |forbidden: &[char]| {
-            let text = value.to_str().ok_or_else(|| refuse("bytes that are not UTF-8"))?;
+            let text = value.to_str().ok_or_else(|| cannot_express("bytes that are not UTF-8"))?;
             match text.chars().find(|character| forbidden.contains(character)) {
-                Some(character) => Err(refuse(&format!("the character {character:?}"))),
+                Some(character) => Err(cannot_express(&format!("the character {character:?}"))),
                 None => Ok(text),
             }
         };
         Ok(match self {
             Self::Bash | Self::Zsh => {
                 let quoted = shlex::bytes::try_quote(value.as_encoded_bytes())
-                    .map_err(|_| refuse("a null"))?;
+                    .map_err(|_| cannot_express("a null byte"))?;
                 [format!("export {name}=").as_bytes(), &quoted, b";\n"].concat()
             }
             Self::Fish => format!(
@@ -78,22 +78,23 @@ impl Shell {
             )
             .into(),
             Self::PowerShell => {
-                // PowerShell takes typographic quotes for plain ones.
+                // PowerShell treats typographic single quotes like plain ones, so all are doubled.
                 let quotes = ['\'', '\u{2018}', '\u{2019}', '\u{201a}', '\u{201b}'];
                 let doubled = text(&[])?
                     .chars()
                     .flat_map(|c| std::iter::repeat_n(c, 1 + usize::from(quotes.contains(&c))));
                 format!("$env:{name} = '{}';\n", doubled.collect::<String>()).into()
             }
-            // How to escape `%` and `!` depends on how the line is run, which cannot be known.
+            // The escapes for `%` and `!` depend on how the line is run, which cannot be known
+            // here.
             Self::Cmd => format!(
                 "set \"{name}={}\"\n",
                 cmd_safe(text(&['%', '!', '\r', '\n'])?)
-                    .ok_or_else(|| refuse("quotes around a special character"))?
+                    .ok_or_else(|| cannot_express("quotes around a special character"))?
             )
             .into(),
             Self::GitHub => format!("{name}={}\n", text(&['\r', '\n'])?).into(),
-            // As a cache entry, it gives way to the user's own `-D`.
+            // The variable is a cache entry, so the user's own `-D` overrides it.
             Self::CMake => {
                 let escaped = text(&['\r', '\n'])?
                     .replace('\\', "\\\\")
@@ -101,7 +102,8 @@ impl Shell {
                     .replace('$', "\\$");
                 format!("set({name} \"{escaped}\" CACHE STRING \"\")\n").into()
             }
-            // Its readers agree only on plain words, and on single quotes with no escape and no `${` within.
+            // The programs that read `.env` files agree only on unquoted words, and on
+            // single-quoted text that has no escapes and no `${`.
             Self::Dotenv => match text(&['\r', '\n', '\'', '$'])? {
                 text if text.contains([' ', '\t', '#', '"']) => format!("{name}='{text}'\n").into(),
                 text => format!("{name}={text}\n").into(),
@@ -110,7 +112,8 @@ impl Shell {
     }
 }
 
-/// The text, unless its own quotes would leave one of cmd's operators outside ours.
+/// Returns `text` if it is safe within cmd's `set "NAME=text"`. It is not if its own double quotes
+/// would leave an operator such as `&` unquoted.
 fn cmd_safe(text: &str) -> Option<&str> {
     let mut unquoted = text.split('"').skip(1).step_by(2);
     unquoted.all(|part| !part.contains(['&', '|', '<', '>', '^', '(', ')'])).then_some(text)
@@ -123,7 +126,8 @@ impl FromStr for Shell {
         let known = NAMES.iter().find(|(name, _)| name.eq_ignore_ascii_case(text.trim()));
         known.map(|(_, shell)| *shell).ok_or_else(|| {
             Error::invalid(format!("unknown shell `{text}`")).with_help(
-                "the shells are bash, zsh, fish, powershell, cmd, github, cmake, dotenv and, for the command, nix"
+                "the shells are bash, zsh, fish, powershell, cmd, github, cmake and dotenv; \
+                 `cudascout env` also accepts nix"
                     .to_owned(),
             )
         })

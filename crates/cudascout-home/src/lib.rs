@@ -1,4 +1,5 @@
-//! Sets a toolkit up for builds: its home, its host compiler, and what the Nix hook sets.
+//! Sets a toolkit up for builds: its *home* (a folder in the layout of `/usr/local/cuda`), its host
+//! compiler, and the variables that the Nix hook sets.
 //!
 //! This crate is internal to cudascout: its API may change in any release.
 

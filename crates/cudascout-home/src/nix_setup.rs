@@ -1,5 +1,5 @@
-//! What `nix/setup-hook.sh` sets. It names store paths alone: a home would be a temporary folder,
-//! which must not end up in a build's outputs.
+//! The variables that `nix/setup-hook.sh` sets. They name only paths in the Nix store: a home would
+//! be in a temporary folder, whose path must not end up in a build's outputs.
 
 use std::path::Path;
 
@@ -8,7 +8,7 @@ use cudascout_engine::{Request, StoreName, nix};
 
 use crate::host_compiler::FLAGS;
 
-/// The host compiler that the hook was built with.
+/// The variable in which the hook passes the host compiler that it was built with.
 const HOOK_COMPILER: &str = "CUDASCOUT_NIX_CXX";
 
 /// The variables for a Nix build or shell. Applying them a second time changes nothing.
@@ -16,23 +16,24 @@ pub struct NixSetup {
     system: System,
     /// Each variable to export, and its value.
     pub vars: Vec<(&'static str, String)>,
-    /// The words to add to `cmakeFlags`, which may be an array.
+    /// The flags to add to `cmakeFlags`, which may be a string or a bash array.
     pub cmake_flags: Vec<String>,
-    /// The inputs that dependants must get too.
+    /// The CUDA inputs to propagate to the packages that depend on this one.
     propagated: Vec<String>,
-    /// What the hook says that it does.
+    /// Progress messages for the build log.
     pub notes: Vec<String>,
-    /// What may make the build fail.
+    /// Problems that may make the build fail.
     pub warnings: Vec<String>,
 }
 
 impl NixSetup {
-    /// Works out the variables from the inputs. Having no CUDA among them is only a warning.
+    /// Works out the variables from the build's inputs. If none of them is CUDA, that is only a
+    /// warning.
     pub fn new(request: &Request) -> Result<Self> {
         let system = request.machine()?;
         if !nix::is_active(&system) {
             return Err(Error::not_found("this is not a Nix build or shell")
-                .with_help("outside one, use `--shell bash`".to_owned()));
+                .with_help("outside Nix, use `--shell bash`".to_owned()));
         }
         let (vars, cmake_flags, propagated, notes, warnings) = Default::default();
         let mut setup = Self { system, vars, cmake_flags, propagated, notes, warnings };
@@ -40,10 +41,11 @@ impl NixSetup {
         let inputs = setup.inputs_of_one_major(request)?;
         let linked: Vec<_> =
             inputs.iter().filter(|input| !input.is_native).map(|input| &*input.path).collect();
-        setup.propagated = linked.iter().map(|path| text(path)).collect();
+        setup.propagated = linked.iter().map(|path| path_string(path)).collect();
         let named = setup.by_output_name(&linked);
 
-        // CMake finds no toolkit without nvcc's prefix, which `strictDeps` keeps from the rest.
+        // CMake finds no toolkit unless nvcc's prefix is among the roots. Under `strictDeps`, nvcc
+        // is a native input, so it is not among the linked ones.
         let compilers = inputs.iter().filter(|input| has_nvcc(&input.path));
         let compiler = compilers.min_by_key(|input| !input.is_native).map(|input| &*input.path);
         setup.set_roots(&linked, compiler);
@@ -54,10 +56,10 @@ impl NixSetup {
         Ok(setup)
     }
 
-    /// The lines of bash that apply it all.
+    /// Returns the bash script that sets the variables and `cmakeFlags`.
     pub fn script(&self) -> Result<String> {
-        let quote = |words: &[String]| {
-            shlex::try_join(words.iter().map(String::as_str))
+        let quote = |args: &[String]| {
+            shlex::try_join(args.iter().map(String::as_str))
                 .map_err(|error| Error::invalid(error.to_string()).caused_by(error))
         };
         let mut script = format!("cudascoutPropagatedInputs=({});\n", quote(&self.propagated)?);
@@ -65,40 +67,45 @@ impl NixSetup {
             script += &format!("export {name}={};\n", quote(std::slice::from_ref(value))?);
         }
         if !self.cmake_flags.is_empty() {
-            let words = quote(&self.cmake_flags)?;
+            let args = quote(&self.cmake_flags)?;
             let joined = quote(&[self.cmake_flags.join(" ")])?;
             script += &format!(
-                "if [[ $(declare -p cmakeFlags 2>/dev/null) == 'declare -a'* ]]; then cmakeFlags+=({words}); \
+                "if [[ $(declare -p cmakeFlags 2>/dev/null) == 'declare -a'* ]]; \
+                 then cmakeFlags+=({args}); \
                  else export cmakeFlags=\"${{cmakeFlags:+$cmakeFlags }}\"{joined}; fi;\n"
             );
         }
         Ok(script)
     }
 
+    /// Returns the build's CUDA inputs, leaving out with a warning those of another CUDA major than
+    /// the selected one.
     fn inputs_of_one_major(&mut self, request: &Request) -> Result<Vec<nix::Input>> {
         let survey = request.clone().for_compiling().survey()?;
         let selected = survey.toolkit().ok().map(|toolkit| toolkit.anchor());
         let anchor = selected
             .into_iter()
             .chain(survey.installations())
-            .find(|any| any.source() == Source::Nix);
+            .find(|installation| installation.source() == Source::Nix);
         let major = anchor.and_then(|anchor| anchor.cuda()).map(|release| release.major());
 
         let mut inputs = nix::inputs(&self.system);
         inputs.retain(|input| {
-            let theirs = StoreName::of(&input.path).release.map(|release| release.major());
-            let clash = major.zip(theirs).filter(|(ours, theirs)| ours != theirs);
-            if let Some((ours, theirs)) = clash {
+            let input_major = StoreName::of(&input.path).release.map(|release| release.major());
+            let clash = major.zip(input_major).filter(|(selected, input)| selected != input);
+            if let Some((selected_major, input_major)) = clash {
                 let path = input.path.display();
-                self.warnings
-                    .push(format!("{path} is left out: it is for CUDA {theirs}, not {ours}"));
+                self.warnings.push(format!(
+                    "{path} is left out: it is for CUDA {input_major}, not {selected_major}"
+                ));
             }
             clash.is_none()
         });
         Ok(inputs)
     }
 
-    /// Each output's name, such as `cuda_cudart-lib`, and its path. Of two alike, the later wins.
+    /// Pairs each store path with its output's name, such as `cuda_cudart-lib`. If two have the
+    /// same name, the later one wins.
     fn by_output_name<'a>(&mut self, paths: &[&'a Path]) -> Vec<(String, &'a Path)> {
         let mut named: Vec<(String, &Path)> = Vec::new();
         for path in paths {
@@ -118,16 +125,21 @@ impl NixSetup {
         named
     }
 
+    /// Sets `CUDAToolkit_ROOT` and `CUDAToolkit_INCLUDE_DIR`, as variables and as CMake flags.
     fn set_roots(&mut self, linked: &[&Path], compiler: Option<&Path>) {
         let includes =
             linked.iter().map(|path| path.join("include")).filter(|folder| folder.is_dir());
-        // In a cross build, cudart brings the target's nvcc, which must not be found first.
+        // In a cross build, cudart propagates an nvcc that runs on the target. The native nvcc must
+        // come before that one.
         let first =
-            compiler.filter(|ours| linked.iter().any(|other| other != ours && has_nvcc(other)));
+            compiler.filter(|native| linked.iter().any(|other| other != native && has_nvcc(other)));
         let roots = first.into_iter().chain(linked.iter().copied()).chain(compiler);
         let lists = [
-            ("CUDAToolkit_INCLUDE_DIR", includes.map(|folder| text(&folder)).collect::<Vec<_>>()),
-            ("CUDAToolkit_ROOT", roots.map(text).collect()),
+            (
+                "CUDAToolkit_INCLUDE_DIR",
+                includes.map(|folder| path_string(&folder)).collect::<Vec<_>>(),
+            ),
+            ("CUDAToolkit_ROOT", roots.map(path_string).collect()),
         ];
         for (name, folders) in lists {
             let list = self.extend(name, ";", folders);
@@ -141,21 +153,25 @@ impl NixSetup {
 
     fn set_compilers(&mut self, named: &[(String, &Path)]) {
         let of_shell = || Some(self.system.path_var("NIX_CC")?.join("bin/c++"));
-        let ours = self.system.path_var(HOOK_COMPILER).or_else(of_shell);
+        let default_compiler = self.system.path_var(HOOK_COMPILER).or_else(of_shell);
         let mut flags = Vec::new();
-        if let Some(compiler) = self.system.path_var("CUDAHOSTCXX").or(ours.clone()) {
-            self.add_cmake_flag("CUDA_HOST_COMPILER", &text(&compiler));
-            self.add_cmake_flag("CMAKE_CUDA_HOST_COMPILER", &text(&compiler));
-            self.vars.push(("CUDAHOSTCXX", text(&compiler)));
-            // The folder of the user's compiler may hold others.
-            let folder = compiler.parent().filter(|_| ours.as_ref() == Some(&compiler));
-            flags.push(format!("--compiler-bindir={}", folder.unwrap_or(&compiler).display()));
+        if let Some(compiler) = self.system.path_var("CUDAHOSTCXX").or(default_compiler.clone()) {
+            self.add_cmake_flag("CUDA_HOST_COMPILER", &path_string(&compiler));
+            self.add_cmake_flag("CMAKE_CUDA_HOST_COMPILER", &path_string(&compiler));
+            self.vars.push(("CUDAHOSTCXX", path_string(&compiler)));
+            // A compiler that the user named is passed by its full path, because its folder may
+            // contain other compilers.
+            let is_default = default_compiler.as_ref() == Some(&compiler);
+            let bindir =
+                if is_default { compiler.parent().unwrap_or(&compiler) } else { &compiler };
+            flags.push(format!("--compiler-bindir={}", bindir.display()));
         }
-        // Without this, code for many architectures can pass 2 GB, where linking fails.
+        // Without compression, code for many architectures can exceed 2 GB, at which linking fails.
         if !self.is_set("dontCompressFatbin") {
             flags.push("-Xfatbin=-compress-all".to_owned());
         }
-        // CMake's test of the CUDA compiler ignores `CUDAToolkit_ROOT`.
+        // CMake's test of the CUDA compiler ignores `CUDAToolkit_ROOT`, so it needs `-I` and `-L`
+        // flags to find the runtime.
         if !self.is_set("nvccDontPrependCudartFlags") {
             flags.extend(self.runtime_flags(named));
         }
@@ -174,10 +190,11 @@ impl NixSetup {
             |(_, path): &(String, &Path)| [("-I", path.join("include")), ("-L", path.join("lib"))];
         let folders =
             named.iter().filter(is_runtime).flat_map(folders).filter(|(_, folder)| folder.is_dir());
-        folders.map(|(flag, folder)| flag.to_owned() + &text(&folder)).collect()
+        folders.map(|(flag, folder)| flag.to_owned() + &path_string(&folder)).collect()
     }
 
-    /// Appends to a list the entries that it lacks, and gives the whole of it.
+    /// Appends to the list in the variable `name` the entries that it lacks, and returns the whole
+    /// list.
     fn extend(&mut self, name: &'static str, separator: &str, entries: Vec<String>) -> String {
         let mut list = self.value(name);
         for entry in entries {
@@ -209,7 +226,7 @@ impl NixSetup {
         self.system.var(name).unwrap_or_default().to_string_lossy().into_owned()
     }
 
-    /// As everywhere in nixpkgs, `0` counts as set.
+    /// Returns whether a flag variable is set. As everywhere in nixpkgs, `0` counts as set.
     fn is_set(&self, name: &str) -> bool {
         self.system.var(name).is_some()
     }
@@ -219,7 +236,7 @@ fn has_nvcc(path: &Path) -> bool {
     path.join("bin/nvcc").exists()
 }
 
-/// Store paths are ASCII.
-fn text(path: &Path) -> String {
+/// Converts a path to a string. Nothing is lost, since Nix store paths are ASCII.
+fn path_string(path: &Path) -> String {
     path.display().to_string()
 }

@@ -1,7 +1,8 @@
-//! Making a project's next build start again after its toolkit has changed.
+//! Forcing a project to rebuild after its toolkit has changed.
 //!
-//! Make, Cargo and setuptools go by the times of the sources, and uv by that of `pyproject.toml`. None of them knows
-//! that the compiler is another now, so those files get a new time. Their contents stay as they are.
+//! Make, Cargo and setuptools decide what to rebuild from the modification times of the sources,
+//! and uv from that of `pyproject.toml`. None of them notices a different compiler, so those files
+//! are touched. Their contents do not change.
 
 use std::path::{Path, PathBuf};
 use std::time::SystemTime;
@@ -10,27 +11,30 @@ use cudascout_base::{Error, Result, System, files, storage};
 use cudascout_engine::{Project, VenvSettings, is_conda_environment};
 use cudascout_store::{Digest, disk};
 
-/// A folder with one of these is built as a whole.
+/// The files that mark the root folder of a project.
 const BUILD_FILES: [&str; 6] =
     ["pyproject.toml", "setup.py", "Cargo.toml", "Makefile", "makefile", "GNUmakefile"];
 
-/// Whether a folder is one that such a tool builds.
+/// Returns whether `folder` has a Makefile, or the build file of a Python or Cargo project.
 pub fn has_build_file(folder: &Path) -> bool {
     BUILD_FILES.iter().any(|name| folder.join(name).exists())
 }
 
-/// What became of a project's sources.
+/// The outcome of [`touch_if_toolkit_changed`].
 #[derive(Default)]
 pub struct Touched {
-    /// Whether the project is known to have had another toolkit, and has sources that got a new time.
-    pub is_after_change: bool,
-    /// Why a source could not be given one, if any could not.
+    /// Whether sources were touched because the project is known to have used another toolkit.
+    pub toolkit_changed: bool,
+    /// The first error from touching a source after such a change.
     pub failure: Option<Error>,
 }
 
-/// Records that the project in `folder` is built with `toolkit` from now on, and touches its sources if it had another.
-/// With no record, a project that has a project file may have had any. Another folder may not be a CUDA project at all.
-pub fn after_change(folder: &Path, toolkit: &str, system: &System) -> Result<Touched> {
+/// Records that the project in `folder` now uses the toolkit with the ID `toolkit`, and touches its
+/// CUDA sources if it used another one before.
+///
+/// If nothing was recorded, the sources are touched only if there is a `cudascout.toml`. Such a
+/// project may have been built with any toolkit, while another folder may not use CUDA at all.
+pub fn touch_if_toolkit_changed(folder: &Path, toolkit: &str, system: &System) -> Result<Touched> {
     let builds = storage::builds(system)?;
     let record = builds.join(Digest::default().text(files::real_or_same(folder)).hex());
     let (earlier, mut sources) = (files::read_text(&record), Vec::new());
@@ -45,8 +49,9 @@ pub fn after_change(folder: &Path, toolkit: &str, system: &System) -> Result<Tou
     );
     disk::create_folder(&builds)?;
     disk::write(&record, toolkit.as_bytes())?;
-    let is_after_change = earlier.is_some() && !sources.is_empty();
-    Ok(Touched { is_after_change, failure: failures.into_iter().find(|_| is_after_change) })
+    let toolkit_changed = earlier.is_some() && !sources.is_empty();
+    let failure = if toolkit_changed { failures.into_iter().next() } else { None };
+    Ok(Touched { toolkit_changed, failure })
 }
 
 fn add_sources(folder: &Path, sources: &mut Vec<PathBuf>) {
@@ -60,7 +65,8 @@ fn add_sources(folder: &Path, sources: &mut Vec<PathBuf>) {
     }
 }
 
-/// Whether to search a folder. Hidden ones, environments, and tagged caches such as Cargo's `target` are skipped.
+/// Returns whether to look for sources in `folder`. Hidden folders, Python and conda environments,
+/// and tagged caches such as Cargo's `target` are skipped.
 fn has_own_sources(folder: &Path) -> bool {
     !files::name_of(folder).starts_with('.')
         && !VenvSettings::are_in(folder)
@@ -68,13 +74,14 @@ fn has_own_sources(folder: &Path) -> bool {
         && !folder.join("CACHEDIR.TAG").exists()
 }
 
+/// Returns whether touching `file` makes a build tool compile CUDA code again.
 fn starts_a_cuda_build(file: &Path) -> bool {
     let mentions_cuda =
         |text: String| ["cuda", "nvcc"].iter().any(|word| text.to_lowercase().contains(word));
     match files::name_of(file) {
         "pyproject.toml" | "setup.py" => true,
         "build.rs" => files::read_text(file).is_some_and(mentions_cuda),
-        name if [".c", ".cc", ".cpp", ".cxx"].iter().any(|end| name.ends_with(end)) => {
+        name if [".c", ".cc", ".cpp", ".cxx"].iter().any(|extension| name.ends_with(extension)) => {
             files::read_text(file).is_some_and(mentions_cuda)
         }
         name => name.ends_with(".cu"),

@@ -1,7 +1,8 @@
-//! A cache of built wheels for each toolkit.
+//! A separate cache of built wheels for each toolkit.
 //!
-//! pip and uv keep a wheel that they have built, and do not know which compiler built it. So each toolkit gets a
-//! folder of its own within the user's cache, whose links lead to the downloads there.
+//! pip and uv cache the wheels that they build, but do not record which compiler built them. So
+//! each toolkit gets its own cache folder inside the user's cache. Symlinks in that folder share
+//! the downloads of the user's cache.
 
 use std::fs;
 use std::path::{Path, PathBuf};
@@ -9,24 +10,25 @@ use std::path::{Path, PathBuf};
 use cudascout_base::{Os, Result, System, files};
 use cudascout_store::{Digest, disk};
 
-/// Within the user's cache: the folder for each toolkit.
-const OURS: &str = "cudascout-v1";
+/// The folder, inside the user's pip or uv cache, that contains the caches of all toolkits.
+const ROOT: &str = "cudascout-v1";
 
-/// The cache of pip, or that of uv.
+/// How pip or uv keeps its cache.
 pub struct WheelCache {
     name: &'static str,
-    /// The variable that names its cache.
+    /// The environment variable that sets the cache's folder.
     pub variable: &'static str,
-    /// The variable that turns its cache off.
+    /// The environment variable that turns the cache off.
     off_switch: &'static str,
     settings_file: &'static str,
-    /// How the names of the folders that hold downloads start. The rest is a version.
+    /// The prefixes of the subfolders that contain downloads. A format version follows the prefix.
     downloads: &'static [&'static str],
-    /// One of those that others point into, so that it must be shared from the start.
+    /// The download folder that the others point into. It is created in advance, so that it is
+    /// shared from the start.
     archive: &'static str,
 }
 
-/// pip's and uv's. uv builds within its checkouts of git repositories, so those are not shared.
+/// The caches of pip and uv. uv's git checkouts are not shared, because uv builds inside them.
 pub const WHEEL_CACHES: [WheelCache; 2] = [
     WheelCache {
         name: "pip",
@@ -47,78 +49,92 @@ pub const WHEEL_CACHES: [WheelCache; 2] = [
 ];
 
 impl WheelCache {
-    /// The folder that has the caches of all toolkits, unless the user wants no cache.
-    pub fn all_caches(&self, system: &System) -> Option<PathBuf> {
-        let users = system.path_var(self.variable).or_else(|| self.cache_in_settings(system));
-        let users = files::absolute(&users.or_else(|| self.default_cache(system))?);
-        // Under an outer `run`, the variable names one of ours already.
-        let ours = users
+    /// Returns the folder that contains the caches of all toolkits, or `None` if the user has
+    /// turned the cache off or has no folder for it.
+    pub fn root(&self, system: &System) -> Option<PathBuf> {
+        let users_cache = system.path_var(self.variable).or_else(|| self.cache_in_settings(system));
+        let users_cache = files::absolute(&users_cache.or_else(|| self.default_cache(system))?);
+        // Under an outer `run`, the variable already points to a toolkit's cache inside that
+        // folder.
+        let root = users_cache
             .ancestors()
-            .find(|all| all.ends_with(OURS))
-            .map_or(users.join(OURS), Path::to_owned);
-        (!system.is_on(self.off_switch)).then_some(ours)
+            .find(|ancestor| ancestor.ends_with(ROOT))
+            .map_or(users_cache.join(ROOT), Path::to_owned);
+        (!system.is_on(self.off_switch)).then_some(root)
     }
 
-    /// Makes the cache for a toolkit and some settings in [`Self::all_caches`]. For a locked `project`, the path leads through
-    /// a link that follows its lock, as its home does. So a shell that keeps the path gets the cache of the compiler that it runs.
+    /// Creates the cache for one toolkit and set of build settings below `root`, which is
+    /// [`Self::root`], and returns its path.
+    ///
+    /// For a locked `project`, the path goes through a symlink that is updated when the lock
+    /// changes, as the project's home is. So a shell that keeps the path always gets the cache of
+    /// the compiler that it runs.
     pub fn prepare(
         &self,
-        all: &Path,
+        root: &Path,
         toolkit: &str,
         settings: &str,
         project: Option<&Path>,
     ) -> Result<PathBuf> {
-        let (users, own) = (all.parent().unwrap_or(all), all.join(toolkit).join(settings));
-        disk::create_folder(&own)?;
-        // Links on Windows are copies, so there each toolkit downloads for itself.
+        let (users_cache, toolkit_cache) =
+            (root.parent().unwrap_or(root), root.join(toolkit).join(settings));
+        disk::create_folder(&toolkit_cache)?;
+        // Windows has no symlinks that every user can make, so there each toolkit's cache has its
+        // own downloads.
         if cfg!(unix) {
-            disk::create_folder(&users.join(self.archive))?;
+            disk::create_folder(&users_cache.join(self.archive))?;
             let downloads_in = |cache: &Path| {
                 files::names(cache, |name| {
-                    self.downloads.iter().any(|start| name.starts_with(start))
+                    self.downloads.iter().any(|prefix| name.starts_with(prefix))
                 })
                 .unwrap_or_default()
             };
-            // A folder that the installer made here, since the user's cache had none yet, moves there.
-            for name in downloads_in(&own).iter().filter(|name| !users.join(name).exists()) {
-                let folder = own.join(name);
+            // If the user's cache had no such download folder yet, pip or uv has created it here.
+            // Move it to the user's cache, so that it is shared.
+            for name in
+                downloads_in(&toolkit_cache).iter().filter(|name| !users_cache.join(name).exists())
+            {
+                let folder = toolkit_cache.join(name);
                 _ = if folder.is_symlink() {
                     fs::remove_file(folder)
                 } else {
-                    fs::rename(folder, users.join(name))
+                    fs::rename(folder, users_cache.join(name))
                 };
             }
-            for name in downloads_in(users).iter().filter(|name| !own.join(name).exists()) {
-                disk::link(&Path::new("../../..").join(name), &own.join(name))?;
+            for name in
+                downloads_in(users_cache).iter().filter(|name| !toolkit_cache.join(name).exists())
+            {
+                disk::link(&Path::new("../../..").join(name), &toolkit_cache.join(name))?;
             }
         }
-        let Some(project) = project.filter(|_| cfg!(unix)) else { return Ok(own) };
-        let link = all.join(format!("project-{}", &Digest::default().text(project).hex()[..16]));
+        let Some(project) = project.filter(|_| cfg!(unix)) else { return Ok(toolkit_cache) };
+        let link = root.join(format!("project-{}", &Digest::default().text(project).hex()[..16]));
         disk::link(toolkit.as_ref(), &link).map(|()| link.join(settings))
     }
 
-    /// All that the installer has put in the caches of all toolkits. An environment may point through the links beside it.
+    /// Returns what pip or uv has stored in the caches of all toolkits, for `cache clean`. The
+    /// symlinks to shared downloads are left out, since an environment may point through them.
     pub fn contents(&self, system: &System) -> Vec<PathBuf> {
-        let within = |folder: PathBuf| {
+        let children = |folder: PathBuf| {
             let entries = fs::read_dir(folder).into_iter().flatten().flatten();
             entries.map(|entry| entry.path()).filter(|path| !path.is_symlink())
         };
-        self.all_caches(system)
+        self.root(system)
             .into_iter()
-            .flat_map(within)
-            .flat_map(within)
-            .flat_map(within)
+            .flat_map(children)
+            .flat_map(children)
+            .flat_map(children)
             .collect()
     }
 
-    /// The `cache-dir` of the user's settings, or else of the system's.
+    /// Returns the `cache-dir` from the user's `pip.conf` or `uv.toml`, or else from the system's.
     fn cache_in_settings(&self, system: &System) -> Option<PathBuf> {
-        let users =
+        let user_config =
             system.path_var("XDG_CONFIG_HOME").or_else(|| Some(system.home()?.join(".config")));
-        let folders = users
+        let folders = user_config
             .into_iter()
             .chain([system.rooted("/etc")])
-            .flat_map(|all| [all.join(self.name), all]);
+            .flat_map(|config| [config.join(self.name), config]);
         let mut texts =
             folders.filter_map(|folder| files::read_text(&folder.join(self.settings_file)));
         texts.find_map(|text| {
@@ -133,9 +149,9 @@ impl WheelCache {
         if system.host().os() == Os::Windows {
             return Some(system.path_var("LOCALAPPDATA")?.join(self.name).join("cache"));
         }
-        let all = system.path_var("XDG_CACHE_HOME").filter(|folder| folder.is_absolute());
-        // A Nix build has a `HOME` that does not exist, and must not come to.
+        let xdg_cache = system.path_var("XDG_CACHE_HOME").filter(|folder| folder.is_absolute());
+        // A Nix build has a `HOME` that does not exist and must not be created.
         let usual = || Some(system.home().filter(|home| home.exists())?.join(".cache"));
-        Some(all.or_else(usual)?.join(self.name))
+        Some(xdg_cache.or_else(usual)?.join(self.name))
     }
 }

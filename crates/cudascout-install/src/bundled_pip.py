@@ -1,4 +1,7 @@
-"""Runs the pip that a Python keeps for new venvs. Debian's has no other. `python.rs` runs it."""
+"""Runs the pip that Python bundles for new venvs. `python.rs` runs this script.
+
+Debian's Python may have no other pip.
+"""
 
 import runpy
 import sys

@@ -20,9 +20,9 @@ GLIBC = "2.28"
 
 
 async def solve(channel: rattler.Channel, cache: Path, subdir: str, major: str) -> None:
-    """Print the packages that meet the specs on standard input, on any machine of a platform.
+    """Print the packages that satisfy the specs on standard input, for the platform `subdir`.
 
-    A spec after the word `only` is a constraint.
+    A line that starts with `only ` is a constraint: it limits a version but requests no package.
     """
     lines = sys.stdin.read().splitlines()
     machine = {"__cuda": f"{major}.99"}
@@ -51,9 +51,10 @@ async def solve(channel: rattler.Channel, cache: Path, subdir: str, major: str) 
 
 
 async def download(channel: rattler.Channel, cache: Path, out: str, prefix: str) -> None:
-    """Unpack each package on standard input in a numbered folder of `out`, and describe them.
+    """Unpack each package on standard input in a numbered folder of `out`.
 
-    rattler checks their hashes as it installs them in `prefix`, which is of no further use.
+    Print their dependencies and prefix placeholders as JSON. rattler verifies the checksums while
+    it installs the packages in `prefix`, which is then discarded.
     """
     records = []
     for line in sys.stdin:
@@ -81,7 +82,7 @@ async def download(channel: rattler.Channel, cache: Path, out: str, prefix: str)
 
 
 def take_package(unpacked: Path, folder: Path) -> dict[str, object]:
-    """Move a package to `folder`, with its record and its licences where a prefix has them."""
+    """Move an unpacked package to `folder`, with its metadata and licences, as in a conda prefix."""
     info = unpacked / "info"
     index = json.loads((info / "index.json").read_text(encoding="utf-8"))
     paths = json.loads((info / "paths.json").read_text(encoding="utf-8"))["paths"]

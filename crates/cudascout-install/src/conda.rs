@@ -1,4 +1,5 @@
-//! conda-forge's packages, by rattler's Python wheel. No conda tool is needed, and no `.condarc` is read.
+//! Solving and downloading conda-forge's packages with the Python wheel of rattler, a conda
+//! library. No conda tool is needed, and no `.condarc` is read.
 
 use std::collections::BTreeMap;
 use std::io::{self, IsTerminal};
@@ -15,15 +16,16 @@ use crate::store::{Content, Manifest, Store};
 const RATTLER_VERSION: &str = "0.30.0";
 const SCRIPT: &str = include_str!("conda.py");
 
-/// What the script says of a package that it has unpacked.
+/// What `conda.py` reports about a package that it has unpacked.
 #[derive(Deserialize)]
-struct Described {
+struct UnpackedPackage {
     depends: Vec<String>,
-    /// By path: the text that stands for the folder of installation, and whether the file is text.
+    /// For each file that embeds its install prefix: the placeholder for that prefix, and whether
+    /// the file is text.
     placeholders: BTreeMap<String, (String, bool)>,
 }
 
-/// What conda calls a platform.
+/// Returns conda's name for a platform, such as `linux-64`.
 pub fn subdir(platform: Platform) -> &'static str {
     match (platform.os(), platform.arch()) {
         (Os::Windows, Arch::Aarch64) => "win-arm64",
@@ -33,8 +35,8 @@ pub fn subdir(platform: Platform) -> &'static str {
     }
 }
 
-/// The packages that meet some specs on a platform, whose driver runs this CUDA major. A constraint bounds a
-/// package's version, and does not ask for the package.
+/// Returns the conda packages that satisfy `specs` on `platform`, with a driver for CUDA `major`. A
+/// constraint limits a package's version if the package is needed, but does not request it.
 pub fn solve(
     system: &System,
     platform: Platform,
@@ -46,18 +48,18 @@ pub fn solve(
     let constraints = constraints.iter().map(|spec| format!("only {spec}"));
     let input = Vec::from_iter(specs.iter().cloned().chain(constraints)).join("\n");
     let mut rattler = rattler(system, "solve", &cache)?;
-    let answer = python::ask(rattler.args([subdir(platform), &major.to_string()]), &input);
-    let answer = answer.map_err(|error| {
-        explain(
+    let output = python::capture(rattler.args([subdir(platform), &major.to_string()]), &input);
+    let output = output.map_err(|error| {
+        with_channel(
             system,
             error,
             &format!("cannot get {} for {} from", specs.join(" "), subdir(platform)),
         )
     })?;
-    Ok(answer.lines().map(ExactPackage::parse).collect())
+    Ok(output.lines().map(ExactPackage::parse).collect())
 }
 
-/// Puts these very packages into the store, and checks their hashes.
+/// Downloads exactly these packages into the store, and verifies their checksums.
 pub fn download(
     system: &System,
     store: &Store,
@@ -67,17 +69,18 @@ pub fn download(
     let unpacked = staging.path().join("packages");
     let list = String::from_iter(packages.iter().map(|package| format!("{package}\n")));
     let mut rattler = rattler(system, "download", &staging.path().join("cache"))?;
-    // rattler draws its progress on standard error, where it also says what went wrong.
-    let ask = if io::stderr().is_terminal() { python::ask_showing_stderr } else { python::ask };
-    let answer = ask(rattler.arg(&unpacked).arg(staging.path().join("prefix")), &list)
-        .map_err(|error| explain(system, error, "cannot install from"))?;
-    let described: Vec<Described> = serde_json::from_str(&answer).map_err(|error| {
+    // rattler prints both its progress bars and its errors to standard error, so on a terminal that
+    // stream is not captured.
+    let run = if io::stderr().is_terminal() { python::capture_stdout } else { python::capture };
+    let output = run(rattler.arg(&unpacked).arg(staging.path().join("prefix")), &list)
+        .map_err(|error| with_channel(system, error, "cannot install from"))?;
+    let described: Vec<UnpackedPackage> = serde_json::from_str(&output).map_err(|error| {
         Error::new(ErrorKind::Tool, "rattler did not describe its packages").caused_by(error)
     })?;
 
-    let take = |(number, Described { depends, placeholders }): (usize, Described)| {
+    let take = |(number, UnpackedPackage { depends, placeholders }): (usize, UnpackedPackage)| {
         let mut manifest =
-            Manifest { depends, ..store.take_folder(&unpacked.join(number.to_string()))? };
+            Manifest { depends, ..store.import_folder(&unpacked.join(number.to_string()))? };
         for (name, (placeholder, is_text)) in placeholders {
             if let Some(Content::File(file)) = manifest.files.get_mut(&name) {
                 (file.placeholder, file.is_text) = (Some(placeholder), is_text);
@@ -96,8 +99,9 @@ fn rattler(system: &System, action: &str, cache: &Path) -> Result<Command> {
     Ok(python)
 }
 
-/// A mirror's address may hold a password, so its variable is named in its place.
-fn explain(system: &System, error: Error, failure: &str) -> Error {
+/// Adds the channel's name to an error. A mirror's URL may contain a password, so the message names
+/// its variable instead.
+fn with_channel(system: &System, error: Error, failure: &str) -> Error {
     match system.text_var(vars::CONDA_MIRROR) {
         Some(_) => error.within(format_args!("{failure} the mirror in {}", vars::CONDA_MIRROR)),
         None => error.within(format_args!("{failure} conda-forge")),

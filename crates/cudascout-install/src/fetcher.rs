@@ -1,4 +1,4 @@
-//! Getting packages into the store.
+//! Downloading packages into the store.
 
 use cudascout_base::{Error, Platform, Result, System, vars};
 use cudascout_engine::ExactPackage;
@@ -7,35 +7,39 @@ use cudascout_store::{Lock, disk};
 use crate::store::{Manifest, Store};
 use crate::{conda, trust, wheels};
 
-/// Hears of each slow stage before it starts.
+/// A callback that is given a progress message before each slow stage.
 pub type Announce<'a> = &'a (dyn Fn(&str) + Sync);
 
-/// It holds the lock on the store, which is taken before that on any folder of toolkits.
+/// Downloads packages, and holds the store's lock while it exists. To avoid deadlock, that lock is
+/// always taken before the lock on any folder of toolkits.
 pub struct Fetcher<'a> {
     pub system: &'a System,
     pub store: Store,
     pub announce: Announce<'a>,
-    /// Whether the packages are named by a lock that may be a stranger's.
+    /// Whether the packages come from a lock file that the user may not have reviewed. See the
+    /// `trust` module.
     pub is_untrusted: bool,
     _lock: Lock,
 }
 
 impl<'a> Fetcher<'a> {
-    /// It waits for any other install.
+    /// Takes the store's lock, waiting for any other install to finish.
     pub fn new(system: &'a System, announce: Announce<'a>) -> Result<Self> {
         let store = Store::new(system)?;
         let lock = disk::take_over(&store.folder).map_err(|error| {
             error.with_help(format!(
-                "install as that folder's owner, or set {} to one of your own",
+                "run the install as the owner of that folder, or set {} to a writable folder",
                 vars::DIR
             ))
         })?;
         Ok(Self { system, store, announce, is_untrusted: false, _lock: lock })
     }
 
-    /// Makes sure that the store has these packages, which are all wheels or all conda's.
+    /// Returns the manifests of `packages`, downloading those that the store lacks. The packages
+    /// must be all wheels or all conda packages.
     pub fn fetch(&self, packages: &[ExactPackage]) -> Result<Vec<Manifest>> {
-        // Wheels that no lock named have no hashes, and were stored together.
+        // Wheels that were installed without a lock file have no checksums, and are stored together
+        // as one package.
         if packages.iter().any(|package| package.sha256.is_empty()) {
             let stored = self.store.package(&lines_of(packages));
             let pinned = Vec::from_iter(
@@ -44,16 +48,15 @@ impl<'a> Fetcher<'a> {
             let fetch = || self.fetch_wheels(&[vec!["--no-deps".to_owned()], pinned].concat(), &[]);
             return Ok(vec![stored.map_or_else(|| fetch().map(|(manifest, _)| manifest), Ok)?]);
         }
-        match self.is_untrusted {
-            true => {
-                trust::fetch_only_what_the_catalog_leads_to(packages, &|some| self.fetch_each(some))
-            }
-            false => self.fetch_each(&trust::without_python_libraries(packages)),
+        if self.is_untrusted {
+            trust::fetch_trusted(packages, &|batch| self.fetch_each(batch))
+        } else {
+            self.fetch_each(&trust::without_python_libraries(packages))
         }
     }
 
-    /// Has the installer choose the wheels for some requirements. Gives them as one package, and what they are.
-    /// It is an error if the metapackage lacks one of `extras`.
+    /// Lets uv or pip resolve and download `requirements`. Returns one manifest for all the wheels,
+    /// and the list of wheels. Fails if the `cuda-toolkit` metapackage lacks one of `extras`.
     pub fn fetch_wheels(
         &self,
         requirements: &[String],
@@ -69,13 +72,14 @@ impl<'a> Fetcher<'a> {
         }
         let staging = self.store.staging()?;
         let packages = wheels::install(self.system, staging.path(), requirements, extras)?;
-        let manifest = self.store.take_folder(staging.path())?;
+        let manifest = self.store.import_folder(staging.path())?;
         self.store.save_package(&lines_of(&packages), &manifest)?;
         self.store.save_answer(&question, &lines_of(&packages))?;
         Ok((manifest, packages))
     }
 
-    /// The conda packages for some specs. Without a network, they are those of the last time.
+    /// Returns the conda packages that satisfy `specs`. Offline, it returns the solution that was
+    /// last saved for the same specs.
     pub fn solve(
         &self,
         platform: Platform,
@@ -110,9 +114,10 @@ impl<'a> Fetcher<'a> {
             names(packages),
             if first.is_conda() { "conda-forge" } else { "the index of wheels" }
         ));
-        let manifests = match first.is_conda() {
-            true => conda::download(self.system, &self.store, packages)?,
-            false => wheels::download(self.system, &self.store, packages)?,
+        let manifests = if first.is_conda() {
+            conda::download(self.system, &self.store, packages)?
+        } else {
+            wheels::download(self.system, &self.store, packages)?
         };
         for (package, manifest) in packages.iter().zip(&manifests) {
             self.store.save_package(&package.to_string(), manifest)?;
@@ -130,12 +135,12 @@ impl<'a> Fetcher<'a> {
     }
 }
 
-/// One package on each line.
+/// Formats the packages with one on each line.
 pub fn lines_of(packages: &[ExactPackage]) -> String {
     packages.iter().map(|package| format!("{}\n", package.to_string().trim_end())).collect()
 }
 
-/// The first few names, and how many more there are.
+/// Lists the first few packages for a message, as in "a, b, c and 2 more".
 fn names(packages: &[ExactPackage]) -> String {
     const SHOWN: usize = 3;
     let shown =
@@ -147,7 +152,8 @@ fn names(packages: &[ExactPackage]) -> String {
 }
 
 fn not_downloaded(what: &str) -> Error {
-    let help = "where there is a network, run the same install with --download-only, and copy its `store-v1` here";
+    let help = "on a machine with a network, run the same install with --download-only, and copy \
+                the `store-v1` folder from its data folder to this machine's";
     Error::not_found(format!("the store lacks {what}, and the network may not be used"))
         .with_help(help.to_owned())
 }

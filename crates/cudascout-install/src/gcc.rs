@@ -1,10 +1,10 @@
-//! A host compiler, for a machine where none fits.
+//! Installing a gcc from conda-forge, for a machine that has no host compiler that nvcc supports.
 
 use std::path::PathBuf;
 
 use cudascout_base::{Error, Os, Platform, Result, storage};
 use cudascout_engine::{ExactPackage, Toolkit, Versions};
-use cudascout_home::host_compiler::{HostChoice, Lack, ManagedGcc, Unfit};
+use cudascout_home::host_compiler::{GccNeed, HostChoice, Incompatibility, ManagedGcc};
 use cudascout_store::disk::{self, Partial};
 
 use crate::conda;
@@ -13,60 +13,63 @@ use crate::layer::Layer;
 use crate::names::SYSROOT_PACKAGE;
 use crate::set_aside::SetAside;
 
-/// Every nvcc from 12.0 takes it. A system whose gcc is too new has a newer C++ library, which
-/// runs what this one compiles.
+/// The gcc major to install by default. Every nvcc from 12.0 on supports it. A system whose own gcc
+/// is too new also has a newer libstdc++, which runs the code that this gcc compiles.
 const PREFERRED: u32 = 12;
-/// The newest that every nvcc from 13.0 takes.
+/// The newest gcc major that every nvcc from 13.0 on supports.
 const NEWEST_FROM_CUDA_13: u32 = 15;
-/// The glibc whose headers it compiles with. It predates every clash with CUDA's.
+/// The version of glibc in the installed gcc's sysroot. It is older than every version whose
+/// headers clash with CUDA's.
 const SYSROOT: &str = "2.28";
 
-/// Gives the conda packages for some specs.
+/// A function that resolves conda specs to exact packages.
 pub type Solve<'a> = &'a dyn Fn(&[String]) -> Result<Vec<ExactPackage>>;
 
-/// What became of the host compiler.
+/// What an install did about the host compiler.
 #[derive(Default)]
 pub struct Outcome {
-    /// The one that was added, and why.
-    pub added: Option<(PathBuf, Unfit)>,
+    /// The path of the g++ that was installed, and why it was needed.
+    pub added: Option<(PathBuf, Incompatibility)>,
     pub repaired: Vec<PathBuf>,
 }
 
-/// Why a toolkit's nvcc needs a gcc of ours, if it does. `is_asked_for` says that the project wants one anyway.
-pub fn lack_of(toolkit: &Toolkit, is_asked_for: bool) -> Option<Lack> {
+/// Returns why the toolkit's nvcc needs a gcc from cudascout, or `None` if it does not.
+/// `is_asked_for` means that the project lists `gcc`, and so gets one whatever the system has.
+pub fn need_of(toolkit: &Toolkit, is_asked_for: bool) -> Option<GccNeed> {
     let toolkit = &toolkit.for_building();
     toolkit.tool("nvcc").ok()?;
-    match is_asked_for {
-        true => Lack::of_project(toolkit),
-        false => HostChoice::of_system(toolkit).lack(toolkit),
+    if is_asked_for {
+        GccNeed::of_project(toolkit)
+    } else {
+        HostChoice::of_system(toolkit).gcc_need(toolkit)
     }
 }
 
-/// Adds a gcc for a `lack`, or repairs the one that is there. `locked` is the packages of a lock, which are then the
-/// only ones to install.
+/// Installs a gcc that meets `need`, or repairs the one that is installed. If `locked` has the gcc
+/// packages of a lock file, exactly those are installed.
 pub fn ensure(
     fetcher: &Fetcher<'_>,
-    lack: Option<Lack>,
+    need: Option<GccNeed>,
     cuda_major: u32,
     locked: Option<&[ExactPackage]>,
     set_aside: &mut SetAside,
 ) -> Result<Outcome> {
-    let (system, Some(lack)) = (fetcher.system, lack) else { return Ok(Outcome::default()) };
+    let (system, Some(need)) = (fetcher.system, need) else { return Ok(Outcome::default()) };
     let folder = storage::compilers(system)?;
     let _lock = disk::take_over(&folder)?;
 
-    let fitting = ManagedGcc::all(system).into_iter().find(|gcc| gcc.major <= lack.newest_gcc);
+    let fitting = ManagedGcc::all(system).into_iter().find(|gcc| gcc.major <= need.newest_gcc);
     let solve = &|specs: &[String]| fetcher.solve(system.host(), cuda_major, specs);
     let packages = match (locked, &fitting) {
         (Some(locked), _) => locked.to_vec(),
         (None, Some(_)) => Vec::new(),
-        (None, None) => nearest_to_preferred(system.host(), lack.newest_gcc, solve)?,
+        (None, None) => nearest_to_preferred(system.host(), need.newest_gcc, solve)?,
     };
     let Some(gcc) = ManagedGcc::of(&packages, system)?.or(fitting) else {
         return Ok(Outcome::default());
     };
-    if gcc.major > lack.newest_gcc && lack.reason == Unfit::NotTheProjects {
-        let (major, newest) = (gcc.major, lack.newest_gcc);
+    if gcc.major > need.newest_gcc && need.reason == Incompatibility::ProjectListsGcc {
+        let (major, newest) = (gcc.major, need.newest_gcc);
         return Err(Error::unsupported(format!(
             "the project needs gcc {major}, and its nvcc supports gcc up to {newest}"
         ))
@@ -81,11 +84,11 @@ pub fn ensure(
     let partial = Partial::within(&folder);
     Layer(partial.path().to_owned()).fetch_and_fill(fetcher, &packages, &gcc.folder)?;
     partial.publish(&gcc.folder)?;
-    Ok(Outcome { added: Some((gcc.program("g++"), lack.reason)), repaired: Vec::new() })
+    Ok(Outcome { added: Some((gcc.program("g++"), need.reason)), repaired: Vec::new() })
 }
 
-/// The packages of a gcc for a CUDA major, chosen without the toolkit's headers to ask. `versions` are the
-/// project's own bounds.
+/// Resolves the gcc packages for a lock file or a download. The toolkit's headers are not available
+/// yet, so the version is chosen from the CUDA major, within the project's own bounds `versions`.
 pub fn resolve(
     platform: Platform,
     cuda_major: u32,
@@ -94,7 +97,7 @@ pub fn resolve(
 ) -> Result<Vec<ExactPackage>> {
     match (platform.os(), cuda_major, versions.filter(|versions| !versions.is_any())) {
         (Os::Windows, ..) | (_, ..12, _) => Ok(Vec::new()),
-        // The preferred one suits every nvcc, so it is taken if the bounds allow it.
+        // Every nvcc supports the preferred version, so it is chosen if the bounds allow it.
         (_, _, Some(versions)) => {
             let bounds = versions.for_conda();
             solve(&specs(platform, &format!(" {bounds},{PREFERRED}.*")))
@@ -105,7 +108,8 @@ pub fn resolve(
     }
 }
 
-/// The preferred version, or else the nearest to it that conda-forge has and nvcc takes.
+/// Resolves the preferred gcc version, or else the nearest one that conda-forge has, up to
+/// `newest`.
 fn nearest_to_preferred(
     platform: Platform,
     newest: u32,
@@ -125,10 +129,10 @@ fn specs(platform: Platform, versions: &str) -> [String; 2] {
     ]
 }
 
-/// Whether a locked toolkit needs the gcc of its lock, and that is not installed.
+/// Returns whether a locked toolkit needs the gcc of its lock file, and that gcc is not installed.
 pub fn lacks_gcc(toolkit: &Toolkit) -> bool {
     let locked =
         toolkit.locked().and_then(|lock| ManagedGcc::of(&lock.gcc, toolkit.system()).ok()?);
     let is_asked_for = toolkit.project().is_some_and(|project| project.needs.gcc().is_some());
-    locked.is_some_and(|gcc| !gcc.folder.exists()) && lack_of(toolkit, is_asked_for).is_some()
+    locked.is_some_and(|gcc| !gcc.folder.exists()) && need_of(toolkit, is_asked_for).is_some()
 }

@@ -1,4 +1,5 @@
-//! The programs of a managed gcc, under their usual names.
+//! Giving an installed gcc's programs their usual names. conda prefixes them, as in
+//! `x86_64-conda-linux-gnu-g++`.
 
 use std::path::Path;
 
@@ -10,7 +11,8 @@ use cudascout_store::disk;
 
 const BINUTILS: [&str; 8] = ["ar", "as", "ld", "nm", "objcopy", "objdump", "ranlib", "strip"];
 
-/// Adds them to a conda prefix, if its packages are a compiler. Gives their paths within it.
+/// If `packages` are a gcc, adds scripts and links such as `g++` and `ar` to the conda prefix.
+/// Returns their paths relative to the prefix.
 pub fn add(system: &System, prefix: &Path, packages: &[ExactPackage]) -> Result<Vec<String>> {
     if ManagedGcc::of(packages, system)?.is_none() {
         return Ok(Vec::new());

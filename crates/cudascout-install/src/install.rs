@@ -11,43 +11,49 @@ use crate::fetcher::Announce;
 use crate::installed::{Installed, Plan};
 use crate::locking::Update;
 use crate::pin::Edit;
-use crate::project::{LockUse, ProjectWork, no_project};
+use crate::project::{LockUse, ProjectInstall, no_project};
 use crate::release::default_release;
 use crate::toolkit::ALL;
-use crate::user::UserWork;
+use crate::user::UserInstall;
 
-/// The licence of what is installed.
+/// The URL of the licence of NVIDIA's packages.
 pub const LICENCE: &str = "https://docs.nvidia.com/cuda/eula/";
 
-/// An installation that needs no root: the compiler, the runtime, CCCL, NVRTC, and what is named.
+/// A request to install CUDA without root: the compiler, the runtime, CCCL, NVRTC, and any further
+/// components that are named.
 pub struct Install<'a> {
-    /// It selects the toolkit to complete, and names the machine and the project.
+    /// The search that selects the toolkit to complete. It also identifies the machine and the
+    /// project.
     pub request: &'a Request,
-    /// How the version must start. With one, the toolkit is whole, whatever else is installed.
+    /// The version to install, which may be a prefix such as `13`. If it is given, a complete
+    /// toolkit is installed, whatever else the machine has.
     pub version: Option<Version>,
-    /// More needs, or `all` of the toolkit's own components, as the user typed them.
+    /// Further components as the user typed them, or `all` for every component of the toolkit
+    /// itself.
     pub with: Vec<String>,
-    /// The needs that the project is to lose.
+    /// The needs to remove from the project.
     pub without: Vec<Need>,
-    /// The locked packages that are to move to their newest versions.
+    /// Which locked packages to update to their newest versions.
     pub update: Update,
-    /// What may be done with the project's lock.
+    /// Whether the project's lock file may be changed.
     pub lock_use: LockUse,
-    /// Asks the driver, which is slow, so only when a release has to be chosen.
+    /// Detects the GPUs and the driver. That is slow, so it is called only when a release has to be
+    /// chosen.
     pub hardware: &'a dyn Fn() -> Result<Hardware>,
-    /// Hears of each slow stage before it starts.
+    /// The callback that is given a progress message before each slow stage.
     pub announce: Announce<'a>,
 }
 
-/// Whom an install is for.
+/// Whether an install is for the user or for a project.
 enum Target<'a> {
-    /// It holds the folder of a project that asks for another release, if there is one.
+    /// The user's own toolkit. The path is that of a project which was ignored because it is pinned
+    /// to another release.
     User(Option<PathBuf>),
-    Project(Box<ProjectWork<'a>>),
+    Project(Box<ProjectInstall<'a>>),
 }
 
 impl<'a> Install<'a> {
-    /// One that names no version and no further need.
+    /// Returns an install with no version and no further components.
     pub fn new(
         request: &'a Request,
         hardware: &'a dyn Fn() -> Result<Hardware>,
@@ -65,34 +71,34 @@ impl<'a> Install<'a> {
         }
     }
 
-    /// Installs what is not there yet. If it is interrupted, nothing of it shows.
+    /// Installs whatever is missing. An interrupted install leaves nothing half-installed.
     pub fn run(&self) -> Result<Installed> {
         let system = &self.machine()?;
         match self.target(system)? {
-            Target::Project(work) => work.install(),
-            Target::User(other_project) => Ok(Installed {
-                other_project,
-                ..self.work_for_user(system)?.install(self.announce)?
-            }),
+            Target::Project(project) => project.install(),
+            Target::User(other_project) => {
+                Ok(Installed { other_project, ..self.for_user(system)?.install(self.announce)? })
+            }
         }
     }
 
-    /// Says what [`Self::run`] would do. It may ask the indexes, and changes nothing.
+    /// Returns what [`Self::run`] would do. It may query the package indexes, but installs nothing.
     pub fn dry_run(&self) -> Result<Plan> {
         let system = &self.machine()?;
         match self.target(system)? {
-            Target::Project(work) => work.dry_run(),
-            Target::User(_) => self.work_for_user(system)?.dry_run(),
+            Target::Project(project) => project.dry_run(),
+            Target::User(_) => self.for_user(system)?.dry_run(),
         }
     }
 
-    /// Puts into the store all that the same install needs on a bare machine, a host compiler included.
+    /// Downloads into the store everything that this install would need on a machine with no CUDA,
+    /// including a host compiler.
     pub fn download(&self) -> Result<Plan> {
         let system = &self.machine()?;
         match self.target(system)? {
-            Target::Project(work) => work.download(),
+            Target::Project(project) => project.download(),
             Target::User(_) if self.version.is_some() => {
-                self.work_for_user(system)?.download(self.announce)
+                self.for_user(system)?.download(self.announce)
             }
             Target::User(_) => Err(Error::invalid(
                 "outside a project, --download-only needs a version, as in 13.0",
@@ -100,24 +106,27 @@ impl<'a> Install<'a> {
         }
     }
 
-    /// Like [`Self::run`], but it is an error if the install would not be the project's.
+    /// Like [`Self::run`], but fails instead of installing for the user when no project applies.
     pub fn run_for_project(&self) -> Result<Installed> {
-        self.project_work(&self.machine()?)?.install()
+        self.require_project(&self.machine()?)?.install()
     }
 
     /// Brings the project's lock up to date, and installs nothing.
     pub fn lock(&self) -> Result<Plan> {
-        self.project_work(&self.machine()?)?.write_only()
+        self.require_project(&self.machine()?)?.write_only()
     }
 
-    fn project_work<'s>(&'s self, system: &'s System) -> Result<ProjectWork<'s>> {
+    fn require_project<'s>(&'s self, system: &'s System) -> Result<ProjectInstall<'s>> {
         match self.target(system)? {
-            Target::Project(work) => Ok(*work),
+            Target::Project(project) => Ok(*project),
             Target::User(None) => Err(no_project("a lock")),
             Target::User(Some(_)) => Err(Error::invalid(
                 "--cuda or CUDASCOUT_CUDA asks for another release than the project has",
             )
-            .with_help("leave it out, or change the project's with `cudascout pin`".to_owned())),
+            .with_help(
+                "drop that setting, or change the project's release with `cudascout pin`"
+                    .to_owned(),
+            )),
         }
     }
 
@@ -132,6 +141,8 @@ impl<'a> Install<'a> {
         Ok(system)
     }
 
+    /// Decides whom the install is for: the project, unless there is none or another release was
+    /// requested.
     fn target<'s>(&'s self, system: &'s System) -> Result<Target<'s>> {
         let Some(folder) = self.request.project_folder()? else {
             return match self.lock_use {
@@ -140,48 +151,51 @@ impl<'a> Install<'a> {
             };
         };
         let project = Project::read(&folder, system)?;
-        let named = self.version.map(Requirement::exactly).unwrap_or(self.request.stated_cuda()?);
+        let requested =
+            self.version.map(Requirement::exactly).unwrap_or(self.request.stated_cuda()?);
         let locked = Lock::read(&project.lock_file())?.filter(|lock| project.allows(lock));
-        let held = locked.map(|lock| lock.cuda).or(project.cuda.exact_in_full());
-        let is_projects = match self.version {
-            Some(version) => held.is_some_and(|held| held.starts_like(&version)),
+        let pinned = locked.map(|lock| lock.cuda).or(project.cuda.exact_in_full());
+        let matches_project = match self.version {
+            Some(version) => pinned.is_some_and(|pinned| pinned.starts_like(&version)),
             None => {
-                !named.excludes(&project.cuda)
-                    && held.is_none_or(|held| named.allows(Some(held)) != Some(false))
+                !requested.excludes(&project.cuda)
+                    && pinned.is_none_or(|pinned| requested.allows(Some(pinned)) != Some(false))
             }
         };
-        match is_projects {
-            true => Ok(Target::Project(self.work_for_project(system, project)?.into())),
-            false if matches!(self.lock_use, LockUse::Update | LockUse::Complete) => {
-                Ok(Target::User(Some(folder)))
-            }
-            false => Err(Error::invalid(format!(
-                "--locked cannot give CUDA {named}, which the project does not have"
-            ))),
+        if matches_project {
+            Ok(Target::Project(self.for_project(system, project)?.into()))
+        } else if matches!(self.lock_use, LockUse::Update | LockUse::Complete) {
+            Ok(Target::User(Some(folder)))
+        } else {
+            Err(Error::invalid(format!(
+                "--locked cannot give CUDA {requested}, which the project does not have"
+            )))
         }
     }
 
-    fn work_for_user<'s>(&self, system: &'s System) -> Result<UserWork<'s>> {
+    fn for_user<'s>(&self, system: &'s System) -> Result<UserInstall<'s>> {
         let (needs, wants_all) = self.users_needs()?;
         let (version, selected, needs) = match self.version {
             Some(version) => (version, None, needs),
-            None => self.what_the_request_lacks(needs)?,
+            None => self.plan_without_version(needs)?,
         };
-        Ok(UserWork { system, version, selected, needs, wants_all })
+        Ok(UserInstall { system, version, selected, needs, wants_all })
     }
 
-    /// The needs that were typed, and whether `all` was among them.
+    /// Parses [`Self::with`]. Returns the needs, and whether `all` was among them.
     fn typed_needs(&self) -> Result<(Vec<Need>, bool)> {
-        let words = self.with.iter().flat_map(|list| list.split_whitespace());
+        let typed = self.with.iter().flat_map(|list| list.split_whitespace());
         let (all, names): (Vec<&str>, Vec<_>) =
-            words.partition(|name| name.eq_ignore_ascii_case(ALL));
+            typed.partition(|name| name.eq_ignore_ascii_case(ALL));
         Ok((Need::parse_list(&names.join(" "))?, !all.is_empty()))
     }
 
+    /// Returns the components to install outside a project, where a need cannot have version bounds
+    /// or be `gcc`, and whether `all` was requested.
     fn users_needs(&self) -> Result<(Vec<Entry>, bool)> {
         let (needs, wants_all) = self.typed_needs()?;
         let part = |need: &Need| {
-            let help = format!("make one, and add it there: cudascout add '{need}'");
+            let help = format!("create a project with this need: cudascout add '{need}'");
             let refusal =
                 || Error::invalid(format!("only a project can ask for `{need}`")).with_help(help);
             need.part.filter(|_| need.versions.is_any()).ok_or_else(refusal)
@@ -189,9 +203,9 @@ impl<'a> Install<'a> {
         Ok((needs.iter().map(part).collect::<Result<_>>()?, wants_all))
     }
 
-    /// With no version named: the release, the selected toolkit if it is the one to complete, and
-    /// all that is needed of it.
-    fn what_the_request_lacks(
+    /// Plans an install that names no version. Returns the release to install, the selected toolkit
+    /// if the install is to complete it, and all the components that are needed.
+    fn plan_without_version(
         &self,
         mut needs: Vec<Entry>,
     ) -> Result<(Version, Option<Toolkit>, Vec<Entry>)> {
@@ -210,35 +224,47 @@ impl<'a> Install<'a> {
         Ok((version, selected.filter(is_completed), needs))
     }
 
-    fn work_for_project<'s>(
+    fn for_project<'s>(
         &'s self,
         system: &'s System,
         project: Project,
-    ) -> Result<ProjectWork<'s>> {
+    ) -> Result<ProjectInstall<'s>> {
         let (add, wants_all) = self.typed_needs()?;
         if wants_all {
-            let help = "name them, or add --no-project to install all for yourself".to_owned();
+            let help =
+                "name each component, or add --no-project to install all outside the project"
+                    .to_owned();
             return Err(Error::invalid(
                 "a project lists the components that it needs, and cannot have `all`",
             )
             .with_help(help));
         }
         if !self.request.survey()?.options().toolkit.is_empty() {
-            let help = "leave it out, or add --no-project to complete that toolkit".to_owned();
+            let help = "drop that setting, or add --no-project to complete that toolkit".to_owned();
             return Err(Error::invalid(
                 "--toolkit and CUDASCOUT_TOOLKIT cannot be used to install a project",
             )
             .with_help(help));
         }
         if let Update::Only(needs) = &self.update {
-            // It is an error to name a need that the project does not have.
+            // This trial removal fails if the user asks to update a need that the project does not
+            // have.
             Edit { remove: needs.clone(), ..Edit::default() }.applied_to(&project.needs)?;
         }
         let edit = Edit { add, remove: self.without.clone(), ..Edit::default() };
         let release = &|project: &Project| self.projects_release(project);
-        ProjectWork::new(system, project, edit, self.lock_use, &self.update, release, self.announce)
+        ProjectInstall::new(
+            system,
+            project,
+            edit,
+            self.lock_use,
+            &self.update,
+            release,
+            self.announce,
+        )
     }
 
+    /// Chooses the release for a project whose lock file does not decide it.
     fn projects_release(&self, project: &Project) -> Result<Version> {
         if let Some(exact) = project.cuda.exact_in_full().filter(|exact| exact.minor().is_some()) {
             return Ok(exact);
@@ -247,9 +273,11 @@ impl<'a> Install<'a> {
         required.intersect(&project.cuda);
         let selected =
             self.request.without_needs()?.find().ok().filter(|toolkit| toolkit.locked().is_none());
-        // An update moves on from the releases that cudascout has installed itself.
-        let selected = selected
-            .filter(|own| !self.update.has_cuda() || own.anchor().source() != Source::Managed);
+        // An update must be able to move past a release that cudascout installed itself, so such a
+        // toolkit does not count.
+        let selected = selected.filter(|toolkit| {
+            !self.update.includes_release() || toolkit.anchor().source() != Source::Managed
+        });
         default_release(&required, selected.and_then(|toolkit| toolkit.cuda()), &(self.hardware)()?)
     }
 }

@@ -1,50 +1,54 @@
+//! The results of an install and of a dry run.
+
 use std::path::PathBuf;
 
 use cudascout_base::{Error, Version};
 use cudascout_engine::Toolkit;
-use cudascout_home::host_compiler::Unfit;
+use cudascout_home::host_compiler::Incompatibility;
 
 use crate::gcc;
 use crate::set_aside::SetAside;
 
-/// What an install came to.
+/// The result of an install.
 pub struct Installed {
-    /// What has the compiler now.
+    /// The toolkit that was installed, completed, or found to be complete.
     pub toolkit: Toolkit,
-    /// Whether any of the toolkit is new.
+    /// Whether any packages were added to the toolkit.
     pub is_new: bool,
-    /// The damaged files that were put back.
+    /// The damaged files that were restored.
     pub repaired: Vec<PathBuf>,
-    /// The folder that has the files which those replaced.
+    /// The folder to which the repair moved the damaged files, in case they were the user's edits.
     pub set_aside: Option<PathBuf>,
-    /// The host compiler that was added, and why.
-    pub gcc: Option<(PathBuf, Unfit)>,
+    /// The host compiler that was installed, and why it was needed.
+    pub gcc: Option<(PathBuf, Incompatibility)>,
     /// The project's files that were written.
     pub written: Vec<PathBuf>,
-    /// The user's own files in the project's previous toolkit, which stays for their sake.
+    /// The user's own files in the project's previous toolkit, which was kept because of them.
     pub left_behind: Vec<PathBuf>,
-    /// The project that was passed over, since it asks for another release than was named.
+    /// The folder of a project that was ignored, because it is pinned to another release than the
+    /// one requested.
     pub other_project: Option<PathBuf>,
-    /// Why a platform could not be locked, for each that could not.
+    /// An error for each platform whose packages could not be resolved for the lock file.
     pub unresolved: Vec<Error>,
 }
 
-/// What an install would do, or what was done short of installing.
+/// What an install would do, or what a command did that only downloads or locks.
 pub struct Plan {
-    /// The release, as far as it is known.
+    /// The CUDA release, which may be only a major if it has not been resolved yet.
     pub cuda: Version,
-    /// The packages that are fetched. Without a lock, these are the requests to the installers.
+    /// The packages to download. Without a lock file, these are the requirements for pip or uv and
+    /// the specs for conda.
     pub packages: Vec<String>,
-    /// The damaged files that would be put back.
+    /// The damaged files that an install would restore.
     pub damaged: Vec<PathBuf>,
-    /// The project's files that are written.
+    /// The project's files that were written, or would be.
     pub written: Vec<PathBuf>,
-    /// Why a platform could not be locked, for each that could not.
+    /// An error for each platform whose packages could not be resolved for the lock file.
     pub unresolved: Vec<Error>,
 }
 
 impl Installed {
-    pub(crate) fn in_place(toolkit: Toolkit) -> Self {
+    pub(crate) fn unchanged(toolkit: Toolkit) -> Self {
         Self {
             toolkit,
             is_new: false,
@@ -67,7 +71,7 @@ impl Installed {
     ) -> Self {
         let (repaired, set_aside) =
             ([repaired, gcc.repaired].concat(), set_aside.folder().map(Into::into));
-        Self { is_new, repaired, set_aside, gcc: gcc.added, ..Self::in_place(toolkit) }
+        Self { is_new, repaired, set_aside, gcc: gcc.added, ..Self::unchanged(toolkit) }
     }
 }
 

@@ -1,7 +1,8 @@
-//! Putting toolkits and host compilers in the user's data folder, and pinning them in a project.
+//! Installing toolkits and host compilers in the user's data folder, and pinning them in a project.
 //!
-//! An installer fetches each package once, into the *store*. A toolkit is made of *layers*, and each layer's files
-//! are placed from the store. A layer lists its files by their digests, so that a user's edit is never taken for ours.
+//! Each package is downloaded once, into the *store*. A toolkit is made of *layers*: folders of
+//! wheels or conda packages, whose files are linked or copied from the store. Each layer lists the
+//! digests of its files, so that a file which the user has edited is recognised and never lost.
 //!
 //! This crate is internal to cudascout: its API may change in any release.
 

@@ -8,11 +8,12 @@ use cudascout_engine::{ExactPackage, Lock, LockedPlatform};
 use cudascout_store::disk;
 
 pub fn write(file: &Path, lock: &Lock) -> Result<()> {
-    let list = |words: &mut dyn Iterator<Item = &str>| {
-        Vec::from_iter(words.map(|word| format!("\"{word}\""))).join(", ")
+    let list = |items: &mut dyn Iterator<Item = &str>| {
+        Vec::from_iter(items.map(|item| format!("\"{item}\""))).join(", ")
     };
     let mut text = format!(
-        "# Written by `cudascout install`. Commit it, and do not edit it.\nversion = {}\ncuda = \"{}\"\nneed = [{}]\n",
+        "# Written by `cudascout install`. Commit it, and do not edit it.\n\
+         version = {}\ncuda = \"{}\"\nneed = [{}]\n",
         lock.format(),
         lock.cuda,
         list(&mut lock.needs.texts().iter().map(String::as_str)),

@@ -1,4 +1,4 @@
-//! Resolving a project's lock.
+//! Resolving a project's needs to the exact packages of its lock file.
 
 use std::panic::resume_unwind;
 use std::thread;
@@ -8,7 +8,7 @@ use cudascout_engine::{ExactPackage, Lock, LockedPlatform, Need, Needs};
 use cudascout_home::host_compiler::ManagedGcc;
 
 use crate::fetcher::Announce;
-use crate::order::{self, Order};
+use crate::order::{self, PackageOrder};
 use crate::{conda, gcc, wheels};
 
 const PLATFORMS: [Platform; 3] = [
@@ -17,45 +17,51 @@ const PLATFORMS: [Platform; 3] = [
     Platform::new(Os::Windows, Arch::X86_64),
 ];
 
-/// Which locked packages move to their newest versions.
+/// Which locked packages to update to their newest versions.
 #[derive(Default)]
 pub enum Update {
-    /// None does, unless a need's versions have changed.
+    /// No package, unless its locked version is outside the bounds of its need.
     #[default]
     Nothing,
-    /// Those of these needs.
+    /// The packages of these needs.
     Only(Vec<Need>),
-    /// All do, and the release too, as far as the project allows.
+    /// Every package, and the CUDA release too, as far as the project allows.
     Everything,
 }
 
 impl Update {
-    pub(crate) fn has_cuda(&self) -> bool {
+    pub(crate) fn includes_release(&self) -> bool {
         matches!(self, Self::Everything)
     }
 }
 
-/// Works out the lock for some needs.
+/// Resolves a project's needs to a lock.
 pub struct Resolver<'a> {
     pub system: &'a System,
     pub needs: &'a Needs,
-    /// The earlier lock, if it is of a release that the project still allows. Its versions stay where they can.
+    /// The existing lock, if the project still allows its release. Its versions are kept where
+    /// possible.
     pub old: Option<&'a Lock>,
     pub update: &'a Update,
     pub announce: Announce<'a>,
 }
 
 impl Resolver<'_> {
-    /// The lock for a version that starts like `version`. This machine's platform must resolve. For another that
-    /// does not, the error is given, and the platform keeps what it had.
+    /// Resolves the lock for a CUDA version that starts with `version`.
+    ///
+    /// It fails if this machine's platform cannot be resolved. If another platform cannot, the
+    /// error is returned beside the lock, and that platform keeps its old packages if the release
+    /// is unchanged.
     pub fn resolve(&self, mut version: Version) -> Result<(Lock, Vec<Error>)> {
         let host = self.system.host();
         let earlier = self.old.iter().flat_map(|old| &old.platforms).map(|locked| locked.platform);
         let mut others = Vec::new();
         for other in PLATFORMS.into_iter().chain(earlier) {
-            others.extend((other != host && !others.contains(&other)).then_some(other));
+            if other != host && !others.contains(&other) {
+                others.push(other);
+            }
         }
-        // This machine's fixes the version for the others.
+        // This machine's platform is resolved first, and fixes the exact version for the others.
         let (mut platforms, mut unresolved) =
             (vec![self.resolve_platform(host, &mut version)?], Vec::new());
         let outcomes = thread::scope(|scope| {
@@ -77,7 +83,7 @@ impl Resolver<'_> {
                         .filter(|old| old.cuda == version)
                         .and_then(|old| old.platform(platform));
                     let state =
-                        if kept.is_some() { "keeps its old packages" } else { "has nothing" };
+                        if kept.is_some() { "keeps its old packages" } else { "has no packages" };
                     unresolved.push(error.within(format_args!("the lock {state} for {platform}")));
                     platforms.extend(kept.cloned());
                 }
@@ -87,18 +93,22 @@ impl Resolver<'_> {
         Ok((Lock { cuda: version, needs: self.needs.clone(), platforms }, unresolved))
     }
 
-    /// Makes `version` whole.
+    /// Resolves the packages of one platform. A partial `version`, such as `13.0`, is replaced by
+    /// the full version of the resolved wheels.
     fn resolve_platform(
         &self,
         platform: Platform,
         version: &mut Version,
     ) -> Result<LockedPlatform> {
         let order = order_for(self.needs, *version, platform)?;
-        let earlier =
-            self.old.filter(|_| !self.update.has_cuda()).and_then(|old| old.platform(platform));
-        let freed = self.freed_needs(earlier, *version);
+        let earlier = if self.update.includes_release() {
+            None
+        } else {
+            self.old.and_then(|old| old.platform(platform))
+        };
+        let unpinned_needs = self.unpinned_needs(earlier, *version);
         if let Some((old, locked)) = self.old.zip(earlier)
-            && freed.is_empty()
+            && unpinned_needs.is_empty()
             && order_for(&old.needs, *version, platform)? == order
             && order.is_met_by(locked, *version)
         {
@@ -109,73 +119,85 @@ impl Resolver<'_> {
         let packages_of = |need: &Need| {
             need.part.map(|part| order::packages_of(part, *version)).unwrap_or_default()
         };
-        let free = Vec::from_iter(freed.iter().flat_map(packages_of));
-        let (mut for_wheels, mut for_conda) = (Vec::new(), Vec::new());
+        let unpinned_packages = Vec::from_iter(unpinned_needs.iter().flat_map(packages_of));
+        let (mut wheel_constraints, mut conda_constraints) = (Vec::new(), Vec::new());
         for need in self.needs.all().filter(|need| !need.versions.is_any()) {
             for name in packages_of(&need) {
-                for_wheels.push(format!("{name} {}", need.versions.for_wheels()));
-                for_conda.push(format!("{name} {}", need.versions.for_conda()));
+                wheel_constraints.push(format!("{name} {}", need.versions.for_wheels()));
+                conda_constraints.push(format!("{name} {}", need.versions.for_conda()));
             }
         }
         let pinned = earlier.iter().flat_map(|locked| locked.wheels.iter().chain(&locked.conda));
         for ExactPackage { name, version, build, .. } in
-            pinned.filter(|package| !free.contains(&package.name))
+            pinned.filter(|package| !unpinned_packages.contains(&package.name))
         {
-            let list = if build.is_empty() { &mut for_wheels } else { &mut for_conda };
+            let list =
+                if build.is_empty() { &mut wheel_constraints } else { &mut conda_constraints };
             list.push(format!("{name} =={version} {build}"));
         }
 
-        let wheels =
-            wheels::resolve(self.system, platform, &order.wheels(*version, false), &for_wheels)?;
+        let wheels = wheels::resolve(
+            self.system,
+            platform,
+            &order.wheels(*version, false),
+            &wheel_constraints,
+        )?;
         *version = wheels::version_of(&wheels).unwrap_or(*version);
         let solve = |specs: &[String], constraints: &[String]| {
             conda::solve(self.system, platform, version.major(), specs, constraints)
         };
         let conda = match order.conda(*version) {
             specs if specs.is_empty() => Vec::new(),
-            specs => solve(&specs, &for_conda)?,
+            specs => solve(&specs, &conda_constraints)?,
         };
-        let gcc = match earlier.filter(|_| freed.iter().all(|need| need.part.is_some())) {
-            Some(locked) => locked.gcc.clone(),
-            None => gcc::resolve(platform, version.major(), self.needs.gcc(), &|specs| {
+        // The only need that is not a part of CUDA is `gcc`.
+        let keeps_gcc = unpinned_needs.iter().all(|need| need.part.is_some());
+        let gcc = match earlier {
+            Some(locked) if keeps_gcc => locked.gcc.clone(),
+            _ => gcc::resolve(platform, version.major(), self.needs.gcc(), &|specs| {
                 solve(specs, &[])
             })?,
         };
         Ok(LockedPlatform { platform, wheels, conda, gcc })
     }
 
-    /// The needs whose packages may move: those that are being updated, and those whose bounds rule the locked versions out.
-    fn freed_needs(&self, earlier: Option<&LockedPlatform>, cuda: Version) -> Vec<Need> {
-        let is_broken = |need: &Need| {
+    /// Returns the needs whose packages may change version: those being updated, and those whose
+    /// bounds exclude the locked versions.
+    fn unpinned_needs(&self, earlier: Option<&LockedPlatform>, cuda: Version) -> Vec<Need> {
+        let is_out_of_bounds = |need: &Need| {
             earlier.is_some_and(|locked| {
                 !is_within_bounds(locked, &Needs::from_iter([need.clone()]), cuda)
             })
         };
-        let rebound = self.needs.all().filter(is_broken);
+        let out_of_bounds = self.needs.all().filter(is_out_of_bounds);
         let updated = if let Update::Only(needs) = self.update { &needs[..] } else { &[] };
-        rebound.chain(updated.iter().cloned()).collect()
+        out_of_bounds.chain(updated.iter().cloned()).collect()
     }
 }
 
-/// Whether a lock has the packages of all its needs for a platform. One that could not be resolved may not.
-pub fn serves(lock: &Lock, platform: Platform) -> bool {
+/// Returns whether the lock has packages for all its needs on `platform`. It may not, if resolving
+/// failed for that platform.
+pub fn is_complete_for(lock: &Lock, platform: Platform) -> bool {
     let order = order_for(&lock.needs, lock.cuda, platform);
     lock.platform(platform).zip(order.ok()).is_some_and(|(locked, order)| {
         order.is_met_by(locked, lock.cuda) && is_within_bounds(locked, &lock.needs, lock.cuda)
     })
 }
 
-/// A platform that the lock names, and does not serve.
-pub fn unserved(lock: &Lock) -> Option<Platform> {
-    lock.platforms.iter().map(|locked| locked.platform).find(|platform| !serves(lock, *platform))
+/// Returns a platform that the lock lists but does not have all the packages for.
+pub fn incomplete_platform(lock: &Lock) -> Option<Platform> {
+    lock.platforms
+        .iter()
+        .map(|locked| locked.platform)
+        .find(|platform| !is_complete_for(lock, *platform))
 }
 
-fn order_for(needs: &Needs, version: Version, platform: Platform) -> Result<Order> {
+fn order_for(needs: &Needs, version: Version, platform: Platform) -> Result<PackageOrder> {
     let parts = order::wanted(&needs.parts, version, platform.os())?;
-    Ok(Order::of(&[parts, order::with_compiler(version)].concat(), version))
+    Ok(PackageOrder::of(&[parts, order::with_compiler(version)].concat(), version))
 }
 
-/// Whether the locked packages of each need are within its bounds.
+/// Returns whether the locked packages of each need are within the need's version bounds.
 fn is_within_bounds(locked: &LockedPlatform, needs: &Needs, cuda: Version) -> bool {
     needs.all().all(|need| {
         let gcc = || vec![format!("{}{}", ManagedGcc::PACKAGE, conda::subdir(locked.platform))];

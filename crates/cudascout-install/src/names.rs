@@ -1,10 +1,12 @@
-//! The packages that every toolkit has, and that the catalog does not name.
+//! The names of packages that toolkits need, but that are not components in the catalog.
 
-/// It ties the wheels of one release together, each behind an extra.
+/// NVIDIA's metapackage on PyPI. It pins the wheels of one release, and has an extra for each
+/// component.
 pub const METAPACKAGE: &str = "cuda-toolkit";
-/// nvcc without conda's own gcc, but with the runtime and CCCL that it includes.
+/// conda-forge's package of nvcc. It brings the runtime and CCCL, whose headers nvcc includes, but
+/// not conda's gcc.
 pub const CONDA_COMPILER: &str = "cuda-nvcc-impl";
-/// It ties conda's packages of one release together.
+/// conda-forge's metapackage that pins all CUDA packages to one release.
 pub const CONDA_RELEASE: &str = "cuda-version";
-/// How the name of the conda package of the glibc that our gcc compiles with starts.
+/// The prefix of conda's glibc package for the installed gcc, as in `sysroot_linux-64`.
 pub const SYSROOT_PACKAGE: &str = "sysroot_";

@@ -1,4 +1,4 @@
-//! Changing a project file, and keeping all that the user wrote in it.
+//! Editing a project's `cudascout.toml`, while keeping the user's comments and formatting.
 
 use std::path::{Path, PathBuf};
 
@@ -10,35 +10,36 @@ use toml_edit::{Array, DocumentMut, Item, RawString, Value};
 
 const BOM: &str = "\u{feff}";
 
-/// A change to a project file.
+/// A change to a project's `cudascout.toml`.
 #[derive(Default)]
 pub struct Edit {
     /// A new value for `cuda`.
     pub cuda: Option<String>,
-    /// A new value for `arch`, each of whose items is known to be sound.
+    /// A new value for `arch`. The caller has validated its items.
     pub arch: Option<Vec<String>>,
-    /// More needs. One that is there already only gets its new versions.
+    /// The needs to add. If the project has one already, only its version bounds are replaced.
     pub add: Vec<Need>,
-    /// The needs to take away.
+    /// The needs to remove.
     pub remove: Vec<Need>,
 }
 
 impl Edit {
-    /// Makes the change in the project file of a folder, which need not exist. Gives the file.
+    /// Applies the change to the `cudascout.toml` in `folder`, creating the file if necessary.
+    /// Returns the file's path.
     pub fn write(&self, folder: &Path, system: &System) -> Result<PathBuf> {
         let file = folder.join(Project::FILE);
-        let (old, needs) = match file.exists() {
-            true => {
-                let needs = Project::read(folder, system)?.needs;
-                (files::read(&file).cannot("read", &file)?, needs)
-            }
-            false => Default::default(),
+        let (old, needs) = if file.exists() {
+            let needs = Project::read(folder, system)?.needs;
+            (files::read(&file).cannot("read", &file)?, needs)
+        } else {
+            Default::default()
         };
         let old = String::from_utf8_lossy(&old);
         let mut document: DocumentMut = old.parse().map_err(|error| {
             Error::invalid(format!("{} is not valid TOML", file.display())).caused_by(error)
         })?;
-        // The comments of a file with no keys count as its end, and new keys would go above them.
+        // In a file with no keys, toml_edit treats the comments as trailing text, and would put new
+        // keys above them.
         let heading = if document.is_empty() {
             std::mem::take(&mut document).to_string()
         } else {
@@ -64,7 +65,7 @@ impl Edit {
             .map(|()| file)
     }
 
-    /// The needs after the change. It is an error to take away one that is not there.
+    /// Returns `needs` with this change applied. Fails if a need to remove is not listed.
     pub(crate) fn applied_to(&self, needs: &Needs) -> Result<Needs> {
         let mut changed = needs.clone();
         let is_cuda_itself = |need: &&Need| {
@@ -74,10 +75,10 @@ impl Edit {
             self.add.iter().filter(is_cuda_itself).find(|need| !need.versions.is_any())
         {
             return Err(Error::invalid(format!(
-                "`{}` has the version of CUDA itself",
+                "`{}` cannot have version bounds of its own: its version is the CUDA release",
                 need.name()
             ))
-            .with_help("choose that with `cudascout pin`".to_owned()));
+            .with_help("choose the release with `cudascout pin`".to_owned()));
         }
         if let Some(absent) = self.remove.iter().find(|need| !needs.clone().remove(need)) {
             let listed =
@@ -91,7 +92,7 @@ impl Edit {
     }
 }
 
-/// The comments around the old value stay.
+/// Replaces a TOML value, and keeps the comments around it.
 fn replace(item: &mut Item, mut value: Value) {
     if let Some(old) = item.as_value() {
         *value.decor_mut() = old.decor().clone();
@@ -99,16 +100,18 @@ fn replace(item: &mut Item, mut value: Value) {
     *item = value.into();
 }
 
-/// Changes only the items that must change. New needs go last, in the order of `added`.
+/// Rewrites the `need` list to `wanted`, changing only the items that differ. New needs go last, in
+/// the order of `added`.
 fn set_needs(item: &mut Item, wanted: &Needs, added: &[Need]) -> Result<()> {
     if !item.is_array() {
         replace(item, Array::from_iter(item.as_str()).into());
     }
     let Some(list) = item.as_array_mut() else { return Ok(()) };
-    let as_wanted = |need: &Need| wanted.all().find(|own| own.name() == need.name());
+    let as_wanted =
+        |need: &Need| wanted.all().find(|wanted_need| wanted_need.name() == need.name());
     let mut listed = Vec::new();
     for index in (0..list.len()).rev() {
-        // One item may hold several needs.
+        // One string may list several needs, as in "nvcc, cublas".
         let old = Need::parse_list(list.get(index).and_then(Value::as_str).unwrap_or_default())?;
         let new = Vec::from_iter(old.iter().filter_map(as_wanted));
         listed.extend(new.iter().map(Need::name));
@@ -127,7 +130,8 @@ fn set_needs(item: &mut Item, wanted: &Needs, added: &[Need]) -> Result<()> {
     Ok(())
 }
 
-/// The comments before an item, which may be about the one on the line above, go to what follows it.
+/// Removes an item from a TOML array. The comments before it move to the next item, since they may
+/// be about the item on the line above.
 fn remove_item(list: &mut Array, index: usize) {
     let removed = list.remove(index);
     let around = raw_text(removed.decor().prefix()) + &raw_text(removed.decor().suffix());
@@ -138,19 +142,20 @@ fn remove_item(list: &mut Array, index: usize) {
     };
     match list.get_mut(index) {
         Some(next) => {
-            let own = raw_text(next.decor().prefix());
-            let is_first_on_one_line = index == 0 && own == " ";
+            let prefix = raw_text(next.decor().prefix());
+            let is_first_on_one_line = index == 0 && prefix == " ";
             next.decor_mut().set_prefix(if is_first_on_one_line {
                 comments.to_owned()
             } else {
-                comments.to_owned() + &own
+                comments.to_owned() + &prefix
             });
         }
         None => list.set_trailing(comments.to_owned() + &raw_text(Some(list.trailing()))),
     }
 }
 
-/// In a list with an item on each line, the new item gets a line too, below any comment on the last.
+/// Appends an item to a TOML array. If the array has one item on each line, the new item gets its
+/// own line, below any comment on the last item.
 fn append(list: &mut Array, item: String) {
     let last = list.iter().last().map(|last| last.decor().clone()).unwrap_or_default();
     let end = raw_text(last.suffix()) + &raw_text(Some(list.trailing()));

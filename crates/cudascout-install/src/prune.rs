@@ -10,36 +10,39 @@ use crate::layer::digests_in_use;
 use crate::project::toolkit;
 use crate::store::Store;
 
-/// What was removed, or would be.
+/// What `prune` removed, or would remove in a dry run.
 #[derive(Default)]
 pub struct Pruned {
-    /// Homes, locked toolkits and unfinished installs; and the store's folder, if any package went from it.
+    /// The removed homes, locked toolkits and unfinished installs. The store's folder is listed if
+    /// any package was removed from it.
     pub removed: Vec<PathBuf>,
-    /// The bytes that this frees.
+    /// The number of bytes freed.
     pub bytes: u64,
-    /// The user's own files among them, which stay.
+    /// The user's own files in those homes and toolkits, which are kept.
     pub kept: Vec<PathBuf>,
 }
 
-/// Removes what killed installs left, the homes whose installations or projects are gone, the locked toolkits that
-/// no lock file names any more, and the packages that no toolkit has. It waits for an install that is running.
+/// Removes the leftovers of interrupted installs, the homes whose installation or project is gone,
+/// the locked toolkits that no lock file names, and the packages that no toolkit uses. It waits for
+/// any running install.
 pub fn prune(system: &System, is_dry_run: bool) -> Result<Pruned> {
     let (store, locked, homes) =
         (Store::new(system)?, storage::locked_toolkits(system)?, storage::homes(system)?);
     let others = [storage::toolkits(system)?, storage::compilers(system)?, storage::tools(system)?];
     let mut pruned = Pruned::default();
-    // In the order in which an install takes them.
+    // The folders are locked in the same order as by an install, to avoid deadlock.
     let folders = [&store.folder, &locked]
         .into_iter()
         .chain(&others)
         .chain([&homes])
         .filter(|folder| folder.exists());
     let folders = Vec::from_iter(folders);
-    let _locks: Vec<_> = folders
-        .iter()
-        .filter(|_| !is_dry_run)
-        .map(|folder| Lock::wait_for(&folder.join(disk::FOLDER_LOCK)))
-        .collect::<Result<_>>()?;
+    let mut locks = Vec::new();
+    if !is_dry_run {
+        for folder in &folders {
+            locks.push(Lock::wait_for(&folder.join(disk::FOLDER_LOCK))?);
+        }
+    }
     let apply = |remove: &dyn Fn() -> Result<()>| if is_dry_run { Ok(()) } else { remove() };
 
     for leftover in folders.iter().flat_map(|folder| disk::leftovers(folder)) {
@@ -53,20 +56,20 @@ pub fn prune(system: &System, is_dry_run: bool) -> Result<Pruned> {
         .filter(|root| toolkit::is_unused(system, root))
     {
         match toolkit::users_files_in(&root) {
-            users if users.is_empty() => {
+            users_files if users_files.is_empty() => {
                 pruned.add(&root, own_size(&root));
                 apply(&|| disk::retire(&root))?;
             }
-            users => pruned.kept.extend(users),
+            users_files => pruned.kept.extend(users_files),
         }
     }
     for home in AbandonedHome::all_in(&homes) {
-        let users = home.users_files();
+        let users_files = home.users_files();
         pruned.add(
             &home.path,
-            disk::size(&home.path) - users.iter().map(|file| disk::size(file)).sum::<u64>(),
+            disk::size(&home.path) - users_files.iter().map(|file| disk::size(file)).sum::<u64>(),
         );
-        pruned.kept.extend(users);
+        pruned.kept.extend(users_files);
         apply(&|| home.remove())?;
     }
 
@@ -85,7 +88,8 @@ impl Pruned {
     }
 }
 
-/// The bytes in a folder, less those of the hard links that it shares with the store.
+/// Returns the size of a folder's files in bytes, not counting those that are hard links into the
+/// store.
 fn own_size(folder: &Path) -> u64 {
     #[cfg(unix)]
     let is_shared = |file: &std::fs::Metadata| std::os::unix::fs::MetadataExt::nlink(file) > 1;

@@ -1,4 +1,5 @@
-//! uv or pip, whichever the user has, and the tools that they fetch for us.
+//! Running uv, pip or Python, whichever the user has, and using them to download the tools that
+//! cudascout needs.
 
 use std::ffi::OsStr;
 use std::io::{self, Write};
@@ -9,13 +10,14 @@ use cudascout_base::Context;
 use cudascout_base::{Error, ErrorKind, Result, System, storage};
 use cudascout_store::disk::{self, Partial};
 
-/// rattler's wheel needs this minor of Python 3.
+/// The oldest Python 3 minor version that rattler's wheel supports.
 const OLDEST_MINOR: u32 = 10;
 const NEWEST_MINOR: u32 = 19;
 const BUNDLED_PIP: &str = include_str!("bundled_pip.py");
 
-/// A command that takes nothing from the current directory, where Python would import from and uv
-/// obey a project. What it prints is no result of ours, so that goes to standard error.
+/// Returns a command that runs in cudascout's own tools folder, so that Python imports nothing from
+/// the current directory and uv reads no project there. Its standard output goes to standard error,
+/// since standard output is for cudascout's results.
 pub fn command(system: &System, program: impl AsRef<OsStr>) -> Result<Command> {
     let (mut command, folder) = (system.command(program), storage::tools(system)?);
     disk::create_folder(&folder)?;
@@ -23,7 +25,7 @@ pub fn command(system: &System, program: impl AsRef<OsStr>) -> Result<Command> {
     Ok(command)
 }
 
-/// Runs a command to its end. `failure` completes "<program> could not …".
+/// Runs a command and waits for it. `failure` is what the error says the program could not do.
 pub fn run(command: &mut Command, failure: &str) -> Result<()> {
     let program = Path::new(command.get_program()).to_owned();
     match command.status().cannot("start", &program)? {
@@ -35,17 +37,20 @@ pub fn run(command: &mut Command, failure: &str) -> Result<()> {
     }
 }
 
-/// What a command prints for `input`. If it fails, the error has what it said.
-pub fn ask(command: &mut Command, input: &str) -> Result<String> {
-    ask_showing_stderr(command.stderr(Stdio::piped()), input)
+/// Runs a command with `input` on its standard input, and returns its standard output. If it fails,
+/// the error contains its standard error.
+pub fn capture(command: &mut Command, input: &str) -> Result<String> {
+    capture_stdout(command.stderr(Stdio::piped()), input)
 }
 
-/// The same, but unless the command was told otherwise, the user sees what it says as it runs.
-pub fn ask_showing_stderr(command: &mut Command, input: &str) -> Result<String> {
+/// Like [`capture`], but leaves standard error as the command has it, so by default the user sees
+/// it while the command runs.
+pub fn capture_stdout(command: &mut Command, input: &str) -> Result<String> {
     let program = Path::new(command.get_program()).to_owned();
     let piped = command.stdin(Stdio::piped()).stdout(Stdio::piped());
     let mut child = piped.spawn().cannot("start", &program)?;
-    // If it stops early, what it prints says more than the broken pipe.
+    // A write error is ignored: if the command exits early, its own message explains more than
+    // "broken pipe".
     _ = child.stdin.take().map(|mut stdin| stdin.write_all(input.as_bytes()));
     let output = child.wait_with_output().cannot("run", &program)?;
     match String::from_utf8_lossy(&output.stderr).trim() {
@@ -54,16 +59,16 @@ pub fn ask_showing_stderr(command: &mut Command, input: &str) -> Result<String> 
             ErrorKind::Tool,
             format!("{} failed ({})", program.display(), output.status),
         )),
-        said => Err(Error::new(ErrorKind::Tool, said.trim_start_matches("error: "))),
+        stderr => Err(Error::new(ErrorKind::Tool, stderr.trim_start_matches("error: "))),
     }
 }
 
-/// `uv pip install` or `pip install`, of wheels alone, into a folder of their own.
+/// Returns a `uv pip install` or `pip install` command that installs only wheels, into `folder`.
 pub fn installer(system: &System, folder: &Path) -> Result<Command> {
     let mut installer = match system.programs("uv").next() {
         Some(uv) => {
             let mut uv = command(system, uv)?;
-            // A link into uv's cache would let damage to one reach the other.
+            // With links into uv's cache, a change to either copy would damage the other.
             uv.args(["pip", "install", "--link-mode=copy"]);
             uv
         }
@@ -77,23 +82,25 @@ pub fn installer(system: &System, folder: &Path) -> Result<Command> {
     Ok(installer)
 }
 
-/// A command that runs pip.
+/// Returns a command that runs pip: an installed one, or else the one that Python bundles for new
+/// venvs.
 pub fn pip(system: &System) -> Result<Command> {
     let installed = || Some((first_python(system, &["-c", "import pip"])?, ["-m", "pip"]));
     let bundled =
         || Some((first_python(system, &["-c", BUNDLED_PIP, "--version"])?, ["-c", BUNDLED_PIP]));
     let (python, arguments) = installed().or_else(bundled).ok_or_else(|| {
         Error::not_found("neither uv nor a Python with pip or venv is on PATH")
-            .with_help("install one of them; it does the download".to_owned())
+            .with_help("install uv or pip, which cudascout uses to download packages".to_owned())
     })?;
     let mut pip = command(system, python)?;
-    // The folder is no environment, whatever the user's settings demand of pip otherwise.
+    // The target folder is not a venv, so pip must not demand one, whatever the user's settings
+    // say.
     pip.env("PIP_REQUIRE_VIRTUALENV", "0").env("PIP_ROOT_USER_ACTION", "ignore");
     pip.args(arguments).arg("--disable-pip-version-check");
     Ok(pip)
 }
 
-/// A command that runs a Python that is new enough for rattler, with none of the user's packages.
+/// Returns a command that runs a Python new enough for rattler, isolated from the user's packages.
 pub fn interpreter(system: &System) -> Result<Command> {
     let is_new_enough = format!("import sys; sys.exit(sys.version_info < (3, {OLDEST_MINOR}))");
     let mut python = match (
@@ -108,7 +115,8 @@ pub fn interpreter(system: &System) -> Result<Command> {
         }
         (None, None) => {
             let message = format!(
-                "conda-forge's packages take uv or Python 3.{OLDEST_MINOR} to install, and neither is on PATH"
+                "installing conda-forge's packages needs uv or Python 3.{OLDEST_MINOR} or later, \
+                 and neither is on PATH"
             );
             return Err(Error::not_found(message).with_help("pip install uv".to_owned()));
         }
@@ -117,7 +125,8 @@ pub fn interpreter(system: &System) -> Result<Command> {
     Ok(python)
 }
 
-/// The folder that holds a tool's wheel. It is fetched the first time.
+/// Returns the folder in which a tool's wheel, such as uv's or rattler's, is unpacked. The wheel is
+/// downloaded on first use.
 pub fn tool(system: &System, name: &str, version: &str) -> Result<PathBuf> {
     let tools = storage::tools(system)?;
     let folder = tools.join(format!("{name}-{version}-{}", system.host()));
@@ -138,11 +147,11 @@ pub fn tool(system: &System, name: &str, version: &str) -> Result<PathBuf> {
     Ok(folder)
 }
 
-/// The first Python on `PATH` that succeeds with these arguments.
+/// Returns the first Python on `PATH` that exits successfully with these arguments.
 fn first_python(system: &System, arguments: &[&str]) -> Option<PathBuf> {
     let versioned = (OLDEST_MINOR..=NEWEST_MINOR).rev().map(|minor| format!("python3.{minor}"));
     let names = ["python3".to_owned(), "python".to_owned()].into_iter().chain(versioned);
     names.flat_map(|name| system.programs(&name)).find(|python| {
-        command(system, python).and_then(|mut python| ask(python.args(arguments), "")).is_ok()
+        command(system, python).and_then(|mut python| capture(python.args(arguments), "")).is_ok()
     })
 }

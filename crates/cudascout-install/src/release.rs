@@ -1,10 +1,10 @@
-//! Which release to install.
+//! Choosing and validating the CUDA release to install.
 
 use cudascout_base::{Error, Requirement, Result, Version, parse_release};
 use cudascout_catalog::compat::{self, RELEASES};
 use cudascout_hardware::Hardware;
 
-/// Reads `13`, `13.0`, `13.0.2` or `cu130`.
+/// Parses a CUDA version such as `13`, `13.0`, `13.0.2` or `cu130`.
 pub fn parse_version(text: &str) -> Result<Version> {
     let typed = text.trim().to_ascii_lowercase();
     let release = parse_release(&typed).ok_or_else(|| {
@@ -14,9 +14,12 @@ pub fn parse_version(text: &str) -> Result<Version> {
     Ok(Version::within(&typed).filter(|full| full.release() == release).unwrap_or(release))
 }
 
-/// The selected toolkit's release, so that its packages get their compiler, unless it cannot build
-/// for these GPUs or run with this driver. Otherwise the newest that can. What is `required`
-/// stands, though it may not suit. The minor is left open where any will do.
+/// Chooses the release to install when the user names no version.
+///
+/// It prefers the release of the `selected` toolkit, so that the packages already installed get a
+/// matching compiler. If that release does not support these GPUs or this driver, it takes the
+/// newest that does. `required` always applies, even if it does not suit the hardware. The result
+/// is only a major, such as `13`, if any minor will do.
 pub fn default_release(
     required: &Requirement,
     selected: Option<Version>,
@@ -26,7 +29,7 @@ pub fn default_release(
         RELEASES.iter().rev().filter(|release| release.has_wheels()).map(|release| release.cuda())
     };
     if required.is_any() {
-        // Where no release serves every GPU, the newest GPU gets its way.
+        // If no release supports every GPU, the newest GPU decides.
         let for_newest = || {
             compat::best_release(
                 hardware.numbers().last().copied().as_slice(),
@@ -44,9 +47,10 @@ pub fn default_release(
     let is_allowed = |release: &Version| required.allows(Some(*release)) == Some(true);
     let exact = required.exact_in_full().filter(|exact| exact.minor().is_some());
     let best = || {
-        hardware
-            .best_release(required.exact().map(|exact| exact.major()))
-            .filter(|_| hardware.is_known())
+        if !hardware.is_known() {
+            return None;
+        }
+        hardware.best_release(required.exact().map(|exact| exact.major()))
     };
     let suited = || known().filter(is_allowed).find(|release| hardware.is_served_by(*release));
     (exact.or(selected.filter(is_allowed)).or_else(|| best().filter(is_allowed)))
@@ -60,7 +64,8 @@ pub fn default_release(
         })
 }
 
-/// Whether it allows a release that has packages, or one that is newer than the table.
+/// Returns whether `required` allows a release that is known to have packages, or one that is newer
+/// than any that cudascout knows.
 pub fn is_installable(required: &Requirement) -> bool {
     let known =
         RELEASES.iter().filter(|release| release.has_wheels()).map(|release| release.cuda());
@@ -73,32 +78,33 @@ pub fn is_installable(required: &Requirement) -> bool {
     releases.any(|release| required.allows(Some(release)) != Some(false))
 }
 
-/// Refuses a requirement that no release can meet, past or to come, such as a slip for `13.0`.
+/// Fails if no known or upcoming release can meet `required`, as with the typo `31.0` for `13.0`.
 pub fn check_release(required: &Requirement) -> Result<()> {
     let newest = newest_known();
     let to_come = (newest.major()..=newest.major() + 1).map(|major| Version::new(&[major]));
     let mut releases = RELEASES.iter().map(|release| release.cuda()).chain(to_come);
-    match releases.any(|release| required.allows(Some(release)) != Some(false)) {
-        true => Ok(()),
-        false => {
-            Err(Error::invalid(format!("there is no CUDA {required}")).with_help(known_releases()))
-        }
+    if releases.any(|release| required.allows(Some(release)) != Some(false)) {
+        Ok(())
+    } else {
+        Err(Error::invalid(format!("there is no CUDA {required}")).with_help(known_releases()))
     }
 }
 
-/// An installer that finds no such release speaks only of packages.
+/// Adds a hint to an installer's error if `version` is newer than any known release. The installer
+/// itself only reports missing packages.
 pub(crate) fn explain_failure(error: Error, version: Version) -> Error {
-    match version.release() > newest_known() {
-        true => error
-            .within(format_args!("CUDA {version} does not seem to be out yet"))
-            .with_help(known_releases()),
-        false => error,
+    if version.release() <= newest_known() {
+        return error;
     }
+    error
+        .within(format_args!("CUDA {version} does not seem to be out yet"))
+        .with_help(known_releases())
 }
 
 fn known_releases() -> String {
     format!(
-        "the newest that this cudascout knows is {}; `cudascout list --available` shows the others",
+        "the newest release that this cudascout knows is {}; `cudascout list --available` shows \
+         the others",
         newest_known()
     )
 }

@@ -1,4 +1,5 @@
-//! Text files that end with their own digest, so that one which the user has edited is known to be theirs.
+//! *Sealed* files: text files whose last line is the checksum of the rest, so that an edit by the
+//! user can be detected.
 
 use std::path::Path;
 
@@ -8,12 +9,13 @@ use cudascout_store::disk;
 
 const SEAL: &str = "# sha256 of the lines above: ";
 
-/// Writes lines of text, and then their seal.
+/// Writes `text`, followed by a line with its checksum.
 pub fn write(path: &Path, text: &str) -> Result<()> {
     disk::write(path, format!("{text}{SEAL}{}\n", Digest::of(text)).as_bytes())
 }
 
-/// The lines before the seal, and whether the file is as it was written.
+/// Reads a sealed file. Returns the text before the checksum line, and whether the checksum
+/// matches.
 pub fn read(path: &Path) -> Option<(String, bool)> {
     let whole = String::from_utf8_lossy(&files::read(path).ok()?).into_owned();
     let (text, seal) = whole.rsplit_once(SEAL).unwrap_or((&whole, ""));

@@ -1,4 +1,4 @@
-//! Keeping the user's files that are in the way of a repair or a removal.
+//! Saving the user's files that a repair or a removal would otherwise destroy.
 
 use std::fs;
 use std::path::{Component, Path, PathBuf};
@@ -7,19 +7,21 @@ use cudascout_action::Digest;
 use cudascout_base::{Context, Result, System, files, storage};
 use cudascout_store::disk;
 
-/// A new folder for such files, which cudascout never removes. It is made when it gets its first.
+/// A numbered folder below `set-aside` in the data folder, where one command saves the user's
+/// files. It is created when the first file is saved, and cudascout never removes it.
 pub struct SetAside {
     all: PathBuf,
     folder: Option<PathBuf>,
 }
 
 impl SetAside {
-    /// One that has no file yet.
+    /// Returns an empty set. No folder is created yet.
     pub fn new(system: &System) -> Result<Self> {
         Ok(Self { all: storage::set_aside(system)?, folder: None })
     }
 
-    /// Lends one to some work. If that fails after it has set a file aside, the error says where the file is.
+    /// Runs `work` with a new `SetAside`. If `work` fails after saving a file, the error says where
+    /// the file is.
     pub fn during<T>(system: &System, work: impl FnOnce(&mut Self) -> Result<T>) -> Result<T> {
         let mut set_aside = Self::new(system)?;
         work(&mut set_aside).map_err(|error| match set_aside.folder() {
@@ -31,12 +33,12 @@ impl SetAside {
         })
     }
 
-    /// The folder, if it has got a file.
+    /// Returns the folder, or `None` if no file has been saved.
     pub fn folder(&self) -> Option<&Path> {
         self.folder.as_deref()
     }
 
-    /// Copies a file here, under the path that it has below `base`. Gives the copy.
+    /// Saves a copy of `file` under its path relative to `base`. Returns the copy's path.
     pub fn copy(&mut self, file: &Path, base: &Path) -> Result<PathBuf> {
         let kept = self.place_for(file, base)?;
         match file.read_link() {
@@ -46,10 +48,11 @@ impl SetAside {
         Ok(kept)
     }
 
-    /// Removes a copy if its original still has the same contents, and gives whether it did.
+    /// Removes a saved copy if its original still has the same contents. Returns whether it was
+    /// removed.
     pub fn discard_if_same(&self, copy: &Path, original: &Path) -> bool {
         let is_same = Digest::of_file(original)
-            .is_ok_and(|own| Digest::of_file(copy).is_ok_and(|kept| kept == own));
+            .is_ok_and(|digest| Digest::of_file(copy).is_ok_and(|kept| kept == digest));
         let is_removed = is_same && fs::remove_file(copy).is_ok();
         _ = copy
             .ancestors()
@@ -59,7 +62,8 @@ impl SetAside {
         is_removed
     }
 
-    /// Moves a file of the data folder here, under the path that it has below `base`.
+    /// Saves `file` by moving it, under its path relative to `base`. The file must be in the data
+    /// folder, so that it can be renamed.
     pub(crate) fn take(&mut self, file: &Path, base: &Path) -> Result<()> {
         let kept = self.place_for(file, base)?;
         fs::rename(file, &kept).cannot("write", &kept)
@@ -70,16 +74,18 @@ impl SetAside {
             Some(folder) => folder,
             None => self.new_folder()?,
         };
-        // A wheel's scripts lie outside its `site-packages`, and keep their whole path.
-        let below = file.strip_prefix(base).unwrap_or(file).components();
+        // A file outside `base`, such as a wheel's script outside `site-packages`, keeps its whole
+        // path.
+        let relative = file.strip_prefix(base).unwrap_or(file).components();
         let kept = folder
-            .join(PathBuf::from_iter(below.filter(|part| matches!(part, Component::Normal(_)))));
+            .join(PathBuf::from_iter(relative.filter(|part| matches!(part, Component::Normal(_)))));
         disk::create_folder(kept.parent().unwrap_or(&folder))?;
         self.folder = Some(folder);
         Ok(kept)
     }
 
-    /// Making a folder fails if it is there, so two commands never get the same one.
+    /// Creates the next numbered folder. `create_dir` fails if the folder exists, so two commands
+    /// never get the same one.
     fn new_folder(&self) -> Result<PathBuf> {
         disk::create_folder(&self.all)?;
         let mut number =

@@ -1,8 +1,8 @@
-//! The digests of large files, remembered so that checking a toolkit does not read a gigabyte.
+//! A cache of the digests of large files, so that checking a toolkit does not read a gigabyte.
 //!
-//! A digest is reused while the file's device, inode, size and both times are the same. Any write sets the time of
-//! change, which no tool can set back. A write within the same tick of the clock could go unseen, so nothing is
-//! deleted on the word of a stamp.
+//! A digest is reused while the file's *stamp* is unchanged: its device, inode, size, mtime and
+//! ctime. Any write updates the ctime, which no tool can set back. A write within the same clock
+//! tick could still go unnoticed, so a cached digest is never the reason to delete a file.
 
 use std::collections::HashMap;
 use std::fs::Metadata;
@@ -14,35 +14,38 @@ use cudascout_action::Digest;
 use cudascout_base::{System, files, storage};
 use cudascout_store::disk;
 
-/// A smaller file is quicker to read than to remember.
-const LARGE: u64 = 64 << 10;
-/// The list starts again at this length, since nothing else takes deleted files off it.
-const MOST: usize = 20_000;
+/// Files below this size are not cached, because reading them is quicker.
+const MIN_CACHED_SIZE: u64 = 64 << 10;
+/// The cache is emptied when it has this many entries, since nothing else removes those of deleted
+/// files.
+const MAX_ENTRIES: usize = 20_000;
 
-/// Gives the digests of files. What it has learned is saved when it is dropped.
+/// Computes the digests of files, and caches those of large files. The cache is saved when this
+/// value is dropped.
 pub struct Stamps {
     file: Option<PathBuf>,
-    /// By a file's identity, so that the hard links to a file share one entry.
+    /// Keyed by device and inode, so that all the hard links to a file share one entry.
     known: Mutex<Known>,
 }
 
 #[derive(Default)]
 struct Known {
     by_identity: HashMap<String, (String, Digest)>,
-    has_news: bool,
+    is_dirty: bool,
 }
 
 impl Stamps {
-    /// Those that the user's earlier commands saved.
+    /// Loads the digests that the user's earlier commands cached.
     pub fn of_user(system: &System) -> Self {
         let file = storage::tools(system).ok().map(|tools| tools.join("stamps"));
         let saved = file.as_deref().and_then(files::read_text).unwrap_or_default();
         let by_identity = serde_json::from_str(&saved).unwrap_or_default();
-        Self { file, known: Mutex::new(Known { by_identity, has_news: false }) }
+        Self { file, known: Mutex::new(Known { by_identity, is_dirty: false }) }
     }
 
-    /// One that has read nothing, for when a mistake would lose a file.
-    pub(crate) fn none() -> Self {
+    /// Returns an empty cache that is never saved, for checks in which a stale digest could lose a
+    /// file.
+    pub(crate) fn empty() -> Self {
         Self { file: None, known: Mutex::default() }
     }
 
@@ -51,7 +54,7 @@ impl Stamps {
             return Digest::of_file(path);
         };
         if let Some((_, digest)) =
-            self.known().by_identity.get(&identity).filter(|(own, _)| *own == stamp)
+            self.known().by_identity.get(&identity).filter(|(cached, _)| *cached == stamp)
         {
             return Ok(*digest);
         }
@@ -60,8 +63,8 @@ impl Stamps {
         Ok(digest)
     }
 
-    /// Remembers the digest of a file that this process has just written, moved or linked.
-    pub(crate) fn note(&self, path: &Path, digest: Digest) {
+    /// Caches the digest of a file that this process has just written, moved or linked.
+    pub(crate) fn remember(&self, path: &Path, digest: Digest) {
         if let Some((identity, stamp)) = path.metadata().ok().as_ref().and_then(stamp_of) {
             self.insert(identity, stamp, digest);
         }
@@ -69,11 +72,11 @@ impl Stamps {
 
     fn insert(&self, identity: String, stamp: String, digest: Digest) {
         let mut known = self.known();
-        if known.by_identity.len() >= MOST {
+        if known.by_identity.len() >= MAX_ENTRIES {
             known.by_identity.clear();
         }
         known.by_identity.insert(identity, (stamp, digest));
-        known.has_news = true;
+        known.is_dirty = true;
     }
 
     fn known(&self) -> MutexGuard<'_, Known> {
@@ -84,7 +87,8 @@ impl Stamps {
 impl Drop for Stamps {
     fn drop(&mut self) {
         let known = self.known();
-        if let Some(file) = self.file.as_ref().filter(|_| known.has_news)
+        if known.is_dirty
+            && let Some(file) = &self.file
             && let Ok(json) = serde_json::to_vec(&known.by_identity)
         {
             _ = disk::create_folder(file.parent().unwrap_or(file))
@@ -93,18 +97,20 @@ impl Drop for Stamps {
     }
 }
 
-/// A large file's identity, and its size and times.
+/// Returns a file's identity (device and inode) and its stamp (size and times), or `None` if the
+/// file is too small to cache.
 #[cfg(unix)]
 fn stamp_of(file: &Metadata) -> Option<(String, String)> {
     use std::os::unix::fs::MetadataExt;
     let times = [file.mtime(), file.mtime_nsec(), file.ctime(), file.ctime_nsec()];
-    (file.len() >= LARGE)
+    (file.len() >= MIN_CACHED_SIZE)
         .then(|| (format!("{} {}", file.dev(), file.ino()), format!("{} {times:?}", file.len())))
 }
 
-/// Windows tells neither a file's identity nor a time that a copy cannot keep, so the rest must do.
+/// Windows offers neither an inode nor a time that a copy cannot preserve, so the size and the
+/// creation time serve as the file's identity.
 #[cfg(not(unix))]
 fn stamp_of(file: &Metadata) -> Option<(String, String)> {
     let identity = format!("{} {:?}", file.len(), file.created().ok()?);
-    (file.len() >= LARGE).then_some((identity, format!("{:?}", file.modified().ok()?)))
+    (file.len() >= MIN_CACHED_SIZE).then_some((identity, format!("{:?}", file.modified().ok()?)))
 }

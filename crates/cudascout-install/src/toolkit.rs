@@ -1,4 +1,5 @@
-//! The toolkits in the user's data folder, one for each release. Each install adds layers to one.
+//! The toolkits that are installed outside any project, one for each CUDA release. Each install
+//! adds layers (folders of packages) to one of them.
 
 use std::path::{Path, PathBuf};
 use std::thread;
@@ -11,22 +12,23 @@ use cudascout_store::disk::Partial;
 
 use crate::fetcher::Fetcher;
 use crate::layer::Layer;
-use crate::order::Order;
+use crate::order::PackageOrder;
 use crate::store::Manifest;
 use crate::wheels::{self, COMPONENTS};
 
-/// The extra for all of the toolkit's own wheels.
+/// The metapackage's extra that selects all of the toolkit's own wheels.
 pub const ALL: &str = "all";
 
-/// The toolkit of one release. Its caller holds the lock on the folder of toolkits.
-pub struct Managed {
+/// The installed toolkit of one release. To change it, the caller must hold the lock on the folder
+/// of toolkits.
+pub struct ManagedToolkit {
     pub root: PathBuf,
-    /// In full, if its metapackage is still there to say.
+    /// The full version, such as `13.0.2`, or only the release if the metapackage is missing.
     pub version: Version,
 }
 
-impl Managed {
-    /// Newest first.
+impl ManagedToolkit {
+    /// Returns the toolkits in `folder`, newest first.
     pub fn all_in(folder: &Path) -> Vec<Self> {
         let in_full = |(root, release): (PathBuf, Version)| {
             let stated =
@@ -36,7 +38,8 @@ impl Managed {
         files::versioned(folder, "").into_iter().map(in_full).collect()
     }
 
-    /// The newest that starts like `wanted`. Another patch of the release is an error.
+    /// Returns the newest toolkit whose version starts with `wanted`. Fails if another patch of
+    /// that release is installed, since each release has only one folder.
     pub fn find(folder: &Path, wanted: Version) -> Result<Option<Self>> {
         match Self::all_in(folder).into_iter().find(|toolkit| toolkit.version.agrees_with(&wanted))
         {
@@ -51,7 +54,8 @@ impl Managed {
         }
     }
 
-    /// Whether the wheels of a component, or [`ALL`], were installed. Fetching them again adds nothing.
+    /// Returns whether the wheels of `component`, which may be [`ALL`], were installed, so that
+    /// downloading them again would add nothing.
     pub fn has_wheels_of(&self, component: &str) -> bool {
         let lists = Layer::all_in(&self.root)
             .into_iter()
@@ -62,20 +66,20 @@ impl Managed {
     }
 }
 
-/// What an install for the user has to fetch.
+/// What an install outside a project has to add to the user's toolkit.
 pub struct Addition {
-    /// How the version must start.
+    /// The version to install, which may be a prefix such as `13`.
     pub version: Version,
-    /// The toolkit of that release, if there is one already.
-    pub existing: Option<Managed>,
+    /// The toolkit of that release, if one is installed already.
+    pub existing: Option<ManagedToolkit>,
     pub parts: Vec<Entry>,
-    /// Whether to take all of the toolkit's own wheels too.
+    /// Whether to install all of the toolkit's own wheels too.
     pub with_all: bool,
 }
 
-/// The packages of an [`Addition`], which are in the store.
+/// The packages of an [`Addition`], after they were downloaded into the store.
 pub struct Fetched {
-    /// In full.
+    /// The full version that the wheels resolved to, such as `13.0.2`.
     pub version: Version,
     wheels: Option<(Manifest, Vec<ExactPackage>)>,
     conda: (Vec<Manifest>, Vec<ExactPackage>),
@@ -86,7 +90,7 @@ impl Addition {
         self.parts.is_empty() && !self.with_all
     }
 
-    /// What the installer of wheels is asked for, and what conda's solver.
+    /// Returns the requirements for pip or uv, and the specs for conda's solver.
     pub fn requests(&self) -> [Vec<String>; 2] {
         let order = self.order();
         let is_exact = self.existing.is_some() && self.version.numbers().len() > 2;
@@ -119,8 +123,8 @@ impl Addition {
                 .unwrap_or(self.version)
         };
         let (wheels, conda) = match self.version.minor() {
-            Some(_) => both(fetch_wheels, || fetch_conda(self.version))?,
-            // Only the wheels can tell which release is the newest.
+            Some(_) => in_parallel(fetch_wheels, || fetch_conda(self.version))?,
+            // With only a major given, conda has to wait until the wheels have decided the minor.
             None => {
                 let wheels = fetch_wheels()?;
                 let conda = fetch_conda(version_in(&wheels))?;
@@ -130,7 +134,8 @@ impl Addition {
         Ok(Fetched { version: version_in(&wheels), wheels, conda })
     }
 
-    /// Adds layers to the toolkit, or makes a new one. Gives its root. Nothing shows until all is checked.
+    /// Adds the fetched packages to the toolkit as new layers, or creates the toolkit. Returns its
+    /// root. The layers are moved into place only after they have been checked.
     pub fn install(&self, fetcher: &Fetcher<'_>, fetched: &Fetched) -> Result<PathBuf> {
         let folder = storage::toolkits(fetcher.system)?;
         let (root, partial) =
@@ -166,14 +171,14 @@ impl Addition {
         Layer::all_in(&root).iter().try_for_each(Layer::record_in_toolkit).map(|()| root)
     }
 
-    fn order(&self) -> Order {
-        let mut order = Order::of(&self.parts, self.version);
+    fn order(&self) -> PackageOrder {
+        let mut order = PackageOrder::of(&self.parts, self.version);
         order.extras.extend(self.with_all.then(|| ALL.to_owned()));
         order
     }
 }
 
-/// Moves each layer of one toolkit into another, and gives their new paths.
+/// Moves each layer of the toolkit `from` into the toolkit `to`, and returns the layers' new paths.
 pub fn move_layers(from: &Path, to: &Path) -> Result<Vec<PathBuf>> {
     let moved = |Layer(layer)| {
         let path = to.join(files::name_of(&layer));
@@ -182,8 +187,8 @@ pub fn move_layers(from: &Path, to: &Path) -> Result<Vec<PathBuf>> {
     Layer::all_in(from).into_iter().map(moved).collect()
 }
 
-/// Runs two downloads at once.
-pub fn both<A, B: Send>(
+/// Runs two downloads in parallel, and returns both results.
+pub fn in_parallel<A, B: Send>(
     first: impl FnOnce() -> Result<A>,
     second: impl FnOnce() -> Result<B> + Send,
 ) -> Result<(A, B)> {
@@ -195,26 +200,29 @@ pub fn both<A, B: Send>(
     })
 }
 
-/// An error, unless the packages that were put in `root` had all that they were fetched for.
+/// Fails if the toolkit in `root` lacks one of the `parts` that its packages were downloaded for.
 pub fn check(system: &System, root: &Path, parts: &[Entry]) -> Result<()> {
-    // The wheels of a few libraries have no headers.
-    let is_certain =
+    // The wheels of a few libraries have no headers, so a library's headers are not required.
+    let is_required =
         |part: &&Entry| part.kind != Kind::Header || part.component.parts[0].kind != Kind::Lib;
-    match lacking(select(system, root).ok().as_ref(), parts).iter().find(is_certain) {
+    match lacking(select(system, root).ok().as_ref(), parts).iter().find(is_required) {
         Some(part) => Err(Error::not_found(format!(
-            "the packages that should have {part} were fetched, and do not"
+            "the downloaded packages should contain {part}, but do not"
         ))),
         None => Ok(()),
     }
 }
 
-/// Those of `parts` that a toolkit does not have, or has of another release than its own.
+/// Returns the `parts` that the toolkit lacks, or has only from another release than its own.
 pub fn lacking(toolkit: Option<&Toolkit>, parts: &[Entry]) -> Vec<Entry> {
     let toolkit = toolkit.map(Toolkit::for_building);
     let has = |toolkit: &Toolkit, part: Entry| {
         toolkit.pick(part).is_some_and(|found| {
             part.component.is_add_on()
-                || found.cuda().zip(toolkit.cuda()).is_none_or(|(its, ours)| its.agrees_with(&ours))
+                || found
+                    .cuda()
+                    .zip(toolkit.cuda())
+                    .is_none_or(|(part_release, release)| part_release.agrees_with(&release))
         })
     };
     parts
@@ -224,7 +232,7 @@ pub fn lacking(toolkit: Option<&Toolkit>, parts: &[Entry]) -> Vec<Entry> {
         .collect()
 }
 
-/// What is in one folder, whatever the user's variables ask for.
+/// Selects the toolkit in `root` alone, ignoring the user's environment variables.
 pub fn select(system: &System, root: &Path) -> Result<Toolkit> {
     let of_components = cudascout_catalog::components().filter_map(|component| component.variable);
     let variables = Setting::ALL.into_iter().filter_map(Setting::variable).chain(of_components);

@@ -5,7 +5,7 @@ use std::path::PathBuf;
 use cudascout_base::{Result, System, Version, storage};
 use cudascout_catalog::{self as catalog, Entry, Group, Kind};
 use cudascout_engine::Toolkit;
-use cudascout_home::host_compiler::{Lack, ManagedGcc};
+use cudascout_home::host_compiler::{GccNeed, ManagedGcc};
 use cudascout_store::disk;
 
 use crate::fetcher::{Announce, Fetcher};
@@ -14,24 +14,25 @@ use crate::layer::Layer;
 use crate::release::explain_failure;
 use crate::set_aside::SetAside;
 use crate::stamps::Stamps;
-use crate::toolkit::{self, ALL, Addition, Managed};
+use crate::toolkit::{self, ALL, Addition, ManagedToolkit};
 use crate::{gcc, order};
 
-/// What the user has asked for.
-pub struct UserWork<'a> {
+/// A pending install outside a project.
+pub struct UserInstall<'a> {
     pub system: &'a System,
-    /// How the version must start.
+    /// The version to install, which may be a prefix such as `13`.
     pub version: Version,
-    /// The selected toolkit, if that is another installation which this install completes.
+    /// The selected toolkit, if cudascout did not install it and this install only adds what it
+    /// lacks.
     pub selected: Option<Toolkit>,
     pub needs: Vec<Entry>,
     pub wants_all: bool,
 }
 
-impl UserWork<'_> {
+impl UserInstall<'_> {
     pub fn install(&self, announce: Announce<'_>) -> Result<Installed> {
-        if let Some(toolkit) = self.in_place()? {
-            return Ok(Installed::in_place(toolkit));
+        if let Some(toolkit) = self.find_intact()? {
+            return Ok(Installed::unchanged(toolkit));
         }
         let (fetcher, folder) =
             (&Fetcher::new(self.system, announce)?, storage::toolkits(self.system)?);
@@ -42,7 +43,7 @@ impl UserWork<'_> {
                 repaired.extend(layer.repair(fetcher, &folder, set_aside)?);
             }
             let addition = self.addition()?;
-            let toolkit = match self.toolkit_without(&addition) {
+            let toolkit = match self.complete_toolkit(&addition) {
                 Some(toolkit) => toolkit,
                 None => {
                     announce(&format!("fetching CUDA {}", addition.version));
@@ -54,7 +55,7 @@ impl UserWork<'_> {
             };
             let gcc = gcc::ensure(
                 fetcher,
-                self.lack_of_gcc(&toolkit),
+                self.gcc_need(&toolkit),
                 addition.version.major(),
                 None,
                 set_aside,
@@ -87,14 +88,15 @@ impl UserWork<'_> {
         Ok(Plan::new(cuda, addition.requests().concat()))
     }
 
-    /// The toolkit, if there is nothing to add or to repair. This writes nothing, so any user can ask.
-    fn in_place(&self) -> Result<Option<Toolkit>> {
+    /// Returns the toolkit if there is nothing to add or to repair. This needs no write access to
+    /// the data folder, so any user can call it.
+    fn find_intact(&self) -> Result<Option<Toolkit>> {
         let addition = self.addition()?;
-        let Some(toolkit) = self.toolkit_without(&addition) else { return Ok(None) };
+        let Some(toolkit) = self.complete_toolkit(&addition) else { return Ok(None) };
         let mut layers = layers_of(&addition);
-        if let Some(lack) = self.lack_of_gcc(&toolkit) {
+        if let Some(need) = self.gcc_need(&toolkit) {
             let Some(gcc) =
-                ManagedGcc::all(self.system).into_iter().find(|gcc| gcc.major <= lack.newest_gcc)
+                ManagedGcc::all(self.system).into_iter().find(|gcc| gcc.major <= need.newest_gcc)
             else {
                 return Ok(None);
             };
@@ -103,16 +105,22 @@ impl UserWork<'_> {
         Ok(self.damaged_files(layers).is_empty().then_some(toolkit))
     }
 
-    /// The toolkit that has all that is needed, if the addition is empty.
-    fn toolkit_without(&self, addition: &Addition) -> Option<Toolkit> {
-        let own =
-            addition.existing.as_ref().and_then(|own| toolkit::select(self.system, &own.root).ok());
-        own.or(self.selected.clone()).filter(|_| addition.is_empty())
+    /// Returns the existing toolkit if `addition` is empty, which means that the toolkit has all
+    /// that is needed.
+    fn complete_toolkit(&self, addition: &Addition) -> Option<Toolkit> {
+        if !addition.is_empty() {
+            return None;
+        }
+        let managed = addition
+            .existing
+            .as_ref()
+            .and_then(|managed| toolkit::select(self.system, &managed.root).ok());
+        managed.or(self.selected.clone())
     }
 
-    fn lack_of_gcc(&self, toolkit: &Toolkit) -> Option<Lack> {
+    fn gcc_need(&self, toolkit: &Toolkit) -> Option<GccNeed> {
         let with_nvcc = self.selected.as_ref().filter(|selected| selected.tool("nvcc").is_ok());
-        gcc::lack_of(with_nvcc.unwrap_or(toolkit), false)
+        gcc::need_of(with_nvcc.unwrap_or(toolkit), false)
     }
 
     fn damaged_files(&self, layers: Vec<Layer>) -> Vec<PathBuf> {
@@ -120,15 +128,17 @@ impl UserWork<'_> {
         layers.iter().flat_map(|layer| layer.damaged_files(&stamps)).collect()
     }
 
-    /// What neither the selected toolkit nor the user's own has yet.
+    /// Returns the wanted parts that neither the selected toolkit nor the one that cudascout
+    /// installed has.
     fn addition(&self) -> Result<Addition> {
         let Self { system, version, selected, needs, wants_all } = self;
-        let existing = Managed::find(&storage::toolkits(system)?, *version)?;
+        let existing = ManagedToolkit::find(&storage::toolkits(system)?, *version)?;
         let version = existing.as_ref().map_or(*version, |toolkit| toolkit.version);
 
-        let own = existing.as_ref().and_then(|toolkit| toolkit::select(system, &toolkit.root).ok());
+        let managed =
+            existing.as_ref().and_then(|toolkit| toolkit::select(system, &toolkit.root).ok());
         let lacking_of = |parts: &[Entry]| {
-            toolkit::lacking(selected.as_ref(), &toolkit::lacking(own.as_ref(), parts))
+            toolkit::lacking(selected.as_ref(), &toolkit::lacking(managed.as_ref(), parts))
         };
         let mut parts = lacking_of(&order::wanted(needs, version, system.host().os())?);
         if parts.contains(&catalog::entry(Kind::Tool, "nvcc")) {
@@ -136,13 +146,14 @@ impl UserWork<'_> {
         }
         let has_wheels_of =
             |name| existing.as_ref().is_some_and(|toolkit| toolkit.has_wheels_of(name));
-        // Headers that a wheel did not have the first time, it will not have the second.
-        let is_vain = |part: &Entry| {
+        // If a component's wheel is installed and has no headers, downloading it again will not
+        // help.
+        let is_unobtainable = |part: &Entry| {
             part.kind == Kind::Header
                 && part.group() != Some(Group::Compiler)
                 && has_wheels_of(part.component.name)
         };
-        parts.retain(|part| !is_vain(part));
+        parts.retain(|part| !is_unobtainable(part));
         let with_all = *wants_all && !has_wheels_of(ALL);
         Ok(Addition { version, existing, parts, with_all })
     }

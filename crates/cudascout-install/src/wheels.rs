@@ -1,4 +1,5 @@
-//! NVIDIA's wheels. uv or pip does the download, so the user's index and proxy settings apply.
+//! Resolving and downloading NVIDIA's wheels. uv or pip does the work, so the user's index and
+//! proxy settings apply.
 
 use std::collections::HashMap;
 use std::path::{Path, PathBuf};
@@ -13,13 +14,14 @@ use crate::names::METAPACKAGE;
 use crate::store::{Manifest, Store};
 use crate::{python, trust};
 
-/// In a layer of wheels: the components that were asked for, one to a line.
+/// The file in a layer of wheels that lists the requested components, one on each line.
 pub const COMPONENTS: &str = "cudascout-components";
 const UV_VERSION: &str = "0.13.15";
-/// No Python ever imports a toolkit's wheels. With one version for all users, all get the same files.
-const FOR_ANY_USER: &str = "--python-version=3.12";
+/// No Python imports a toolkit's wheels, so the version is arbitrary. Fixing it gives every user
+/// the same files.
+const FIXED_PYTHON_VERSION: &str = "--python-version=3.12";
 
-/// pip's settings, and the variable that tells uv the same.
+/// pip's settings, each with the environment variable that gives uv the same setting.
 const PIP_SETTINGS: [(&str, &str); 6] = [
     ("index-url", "UV_DEFAULT_INDEX"),
     ("extra-index-url", "UV_EXTRA_INDEX_URL"),
@@ -29,7 +31,8 @@ const PIP_SETTINGS: [(&str, &str); 6] = [
     ("client-cert", "SSL_CLIENT_CERT"),
 ];
 
-/// Installs wheels into a folder, and gives them. It is an error if the metapackage lacks one of `extras`.
+/// Installs `requirements` into `folder`, and returns the installed wheels. Fails if the
+/// `cuda-toolkit` metapackage lacks one of `extras`.
 pub fn install(
     system: &System,
     folder: &Path,
@@ -38,37 +41,38 @@ pub fn install(
 ) -> Result<Vec<ExactPackage>> {
     let failure = format!("install {}", requirements.join(" "));
     python::run(python::installer(system, folder)?.args(requirements), &failure)?;
-    let (record, version) = metapackage(folder).ok_or_else(|| {
+    let (dist_info, version) = metapackage(folder).ok_or_else(|| {
         Error::new(
             ErrorKind::Tool,
             format!("the installer put no {METAPACKAGE} in {}", folder.display()),
         )
     })?;
-    // The installers only warn of an extra that does not exist.
-    let offered = metadata(&record, "Provides-Extra:");
+    // pip and uv only warn about an extra that does not exist.
+    let offered = metadata(&dist_info, "Provides-Extra:");
     if let Some(unknown) = extras.iter().find(|extra| !offered.contains(extra)) {
         return Err(Error::not_found(format!("the wheels of CUDA {version} have no {unknown}"))
-            .with_help(format!("they have: {}", offered.join(", "))));
+            .with_help(format!("the available components are: {}", offered.join(", "))));
     }
-    Ok(records_in(folder).iter().map(|record| package_of_record(record)).collect())
+    Ok(dist_infos_in(folder).iter().map(|dist_info| package_of_dist_info(dist_info)).collect())
 }
 
-/// Puts these very wheels into the store, and checks their hashes.
+/// Downloads exactly these wheels into the store, and verifies their checksums.
 pub fn download(system: &System, store: &Store, wheels: &[ExactPackage]) -> Result<Vec<Manifest>> {
     let staging = store.staging()?;
     let folder = &staging.path().join("wheels");
     install_exactly(system, folder, wheels)?;
-    let record_of = |wheel: &ExactPackage| {
-        let mut records = records_in(folder).into_iter();
-        let record = records
-            .find(|record| normalized(&package_of_record(record).name) == normalized(&wheel.name));
+    let dist_info_of = |wheel: &ExactPackage| {
+        let mut dist_infos = dist_infos_in(folder).into_iter();
+        let dist_info = dist_infos.find(|dist_info| {
+            normalized(&package_of_dist_info(dist_info).name) == normalized(&wheel.name)
+        });
         let absent =
             || Error::new(ErrorKind::Tool, format!("the installer did not install {}", wheel.name));
-        record.map(|record| folder.join(record)).ok_or_else(absent)
+        dist_info.map(|dist_info| folder.join(dist_info)).ok_or_else(absent)
     };
-    let records: Vec<_> = wheels.iter().map(record_of).collect::<Result<_>>()?;
-    let lists = Vec::from_iter(records.iter().map(|record| WheelRecord::read(record)));
-    if have_rival_files(&lists) {
+    let dist_infos: Vec<_> = wheels.iter().map(dist_info_of).collect::<Result<_>>()?;
+    let lists = Vec::from_iter(dist_infos.iter().map(|dist_info| WheelRecord::read(dist_info)));
+    if have_conflicting_files(&lists) {
         return Ok(wheels
             .chunks(1)
             .map(|alone| download(system, store, alone))
@@ -76,10 +80,11 @@ pub fn download(system: &System, store: &Store, wheels: &[ExactPackage]) -> Resu
             .concat());
     }
 
-    let depends = Vec::from_iter(records.iter().map(|record| requirements_in(record)));
-    let all = store.take_folder(folder)?;
+    let depends = Vec::from_iter(dist_infos.iter().map(|dist_info| requirements_in(dist_info)));
+    let all = store.import_folder(folder)?;
     let manifest = |(list, depends): (&WheelRecord, _)| {
-        // A script in `bin` names the installer's own Python.
+        // The scripts in `bin` are left out, because their shebang line names the installer's own
+        // Python.
         let files = list.files().filter(|file| !file.path.starts_with("bin/"));
         let files = files
             .filter_map(|file| Some((file.path.to_owned(), all.files.get(file.path)?.clone())));
@@ -88,8 +93,9 @@ pub fn download(system: &System, store: &Store, wheels: &[ExactPackage]) -> Resu
     Ok(lists.iter().zip(depends).map(manifest).collect())
 }
 
-/// Whether two wheels have different files at one path. Installed together, one would get the other's.
-fn have_rival_files(lists: &[WheelRecord]) -> bool {
+/// Returns whether two wheels have different files at the same path. If they were installed
+/// together, one would overwrite the other's file.
+fn have_conflicting_files(lists: &[WheelRecord]) -> bool {
     let mut first_by_path = HashMap::new();
     lists.iter().enumerate().any(|(wheel, list)| {
         list.files().any(|file| {
@@ -104,62 +110,63 @@ fn install_exactly(system: &System, folder: &Path, wheels: &[ExactPackage]) -> R
         let hashes = wheel.sha256.iter().map(|hash| format!(" --hash=sha256:{hash}"));
         format!("{}=={}{}\n", wheel.name, wheel.version, String::from_iter(hashes))
     };
-    let beside = folder.parent().unwrap_or(folder);
-    disk::write(&beside.join("wheels.txt"), String::from_iter(wheels.iter().map(line)).as_bytes())?;
+    let parent = folder.parent().unwrap_or(folder);
+    disk::write(&parent.join("wheels.txt"), String::from_iter(wheels.iter().map(line)).as_bytes())?;
     let mut installer = python::installer(system, folder)?;
-    // uv would split an absolute path at its spaces.
-    installer.current_dir(beside).args([
+    // The requirements file is named by a relative path, because uv splits a path at its spaces.
+    installer.current_dir(parent).args([
         "--no-deps",
         "-r",
         "wheels.txt",
         "--require-hashes",
-        FOR_ANY_USER,
+        FIXED_PYTHON_VERSION,
     ]);
     let names: Vec<_> = wheels.iter().map(|wheel| wheel.name.as_str()).collect();
     python::run(&mut installer, &format!("install {} with the lock's hashes", names.join(" ")))
 }
 
-/// The wheel that a `.dist-info` folder is of, without a hash.
-pub fn package_of_record(record: &str) -> ExactPackage {
-    ExactPackage::parse(&record.trim_end_matches(".dist-info").replacen('-', " ", 1))
+/// Returns the wheel that a `.dist-info` folder's name describes, with no checksum.
+pub fn package_of_dist_info(dist_info: &str) -> ExactPackage {
+    ExactPackage::parse(&dist_info.trim_end_matches(".dist-info").replacen('-', " ", 1))
 }
 
-/// The toolkit's version, by its metapackage.
+/// Returns the toolkit's version, which is that of the `cuda-toolkit` metapackage among `wheels`.
 pub fn version_of(wheels: &[ExactPackage]) -> Option<Version> {
     Version::within(&wheels.iter().find(|wheel| normalized(&wheel.name) == METAPACKAGE)?.version)
 }
 
-pub fn records_in(folder: &Path) -> Vec<String> {
+/// Returns the names of the `.dist-info` folders in `folder`.
+pub fn dist_infos_in(folder: &Path) -> Vec<String> {
     files::names(folder, |name| name.ends_with(".dist-info")).unwrap_or_default()
 }
 
-/// The values of one field of a wheel's metadata.
-fn metadata(record: &Path, field: &str) -> Vec<String> {
-    let text = files::read_text(&record.join("METADATA")).unwrap_or_default();
+/// Returns the values of one field in a wheel's `METADATA`.
+fn metadata(dist_info: &Path, field: &str) -> Vec<String> {
+    let text = files::read_text(&dist_info.join("METADATA")).unwrap_or_default();
     let fields = text.lines().take_while(|line| !line.is_empty());
     fields.filter_map(|line| Some(line.strip_prefix(field)?.trim().to_owned())).collect()
 }
 
-/// The names of the wheels that one requires, with any extra and on any platform.
-fn requirements_in(record: &Path) -> Vec<String> {
+/// Returns the names of the wheels that a wheel depends on, with any extra and on any platform.
+fn requirements_in(dist_info: &Path) -> Vec<String> {
     let is_in_name = |c: &char| c.is_ascii_alphanumeric() || "-_.".contains(*c);
     let name = |requirement: &String| {
         normalized(&String::from_iter(requirement.chars().take_while(is_in_name)))
     };
-    metadata(record, "Requires-Dist:").iter().map(name).collect()
+    metadata(dist_info, "Requires-Dist:").iter().map(name).collect()
 }
 
 fn normalized(name: &str) -> String {
     name.to_ascii_lowercase().replace(['_', '.'], "-")
 }
 
-/// The record of the metapackage in a layer, and its version.
+/// Returns the `.dist-info` folder of the `cuda-toolkit` metapackage in a layer, and its version.
 pub fn metapackage(layer: &Path) -> Option<(PathBuf, Version)> {
     files::versioned(layer, "cuda_toolkit-").into_iter().next()
 }
 
-/// The wheels that meet some requirements on a platform, with their hashes. Nothing is installed. A constraint
-/// bounds a wheel's version, and does not ask for the wheel.
+/// Resolves `requirements` for a platform to wheels with checksums, and installs nothing. A
+/// constraint limits a wheel's version if the wheel is needed, but does not request it.
 pub fn resolve(
     system: &System,
     platform: Platform,
@@ -173,17 +180,19 @@ pub fn resolve(
     let mut uv = uv_for_resolving(system)?;
     let list = Partial::within(&storage::tools(system)?);
     disk::write(list.path(), constraints.join("\n").as_bytes())?;
-    // uv would download that very Python, although any will do to resolve.
+    // uv would download the exact Python version that is named, although any Python can resolve for
+    // it.
     if ["python3", "python"].iter().any(|name| system.programs(name).next().is_some()) {
         uv.arg("--no-python-downloads");
     }
-    uv.args([FOR_ANY_USER, "--constraints", files::name_of(list.path())]);
-    let answer = python::ask(uv.args(["--python-platform", &triple]), &requirements.join("\n"))?;
+    uv.args([FIXED_PYTHON_VERSION, "--constraints", files::name_of(list.path())]);
+    let output =
+        python::capture(uv.args(["--python-platform", &triple]), &requirements.join("\n"))?;
     let unreadable =
         || Error::new(ErrorKind::Tool, "uv did not name each wheel with its SHA-256 hash");
-    let answer: DocumentMut = answer.parse().map_err(|error| unreadable().caused_by(error))?;
+    let output: DocumentMut = output.parse().map_err(|error| unreadable().caused_by(error))?;
     let packages =
-        answer.get("packages").and_then(Item::as_array_of_tables).ok_or_else(unreadable)?;
+        output.get("packages").and_then(Item::as_array_of_tables).ok_or_else(unreadable)?;
     let read = |package: &toml_edit::Table| {
         let text = |key| Some(package.get(key)?.as_str()?.to_owned());
         let hash = |wheel: &toml_edit::Value| {
@@ -212,7 +221,8 @@ pub fn resolve(
     packages.iter().filter(is_wanted).map(|package| read(package).ok_or_else(unreadable)).collect()
 }
 
-/// pip cannot resolve for another platform, so a user of pip gets a uv with pip's settings.
+/// Returns a `uv pip compile` command. pip cannot resolve for another platform, so if the user has
+/// only pip, uv is downloaded and given pip's settings.
 fn uv_for_resolving(system: &System) -> Result<Command> {
     let mut uv = match system.programs("uv").next() {
         Some(uv) => return python::command(system, uv).map(with_arguments_to_resolve),
@@ -224,8 +234,8 @@ fn uv_for_resolving(system: &System) -> Result<Command> {
             )?)
         }
     };
-    let settings = python::ask(python::pip(system)?.args(["config", "list"]), "")?;
-    // A list has a value on each line, which `pip config` prints as `\n`.
+    let settings = python::capture(python::pip(system)?.args(["config", "list"]), "")?;
+    // `pip config` separates the values of a list with a literal `\n`.
     let setting = |name| {
         let mut keys =
             [":env:", "install", "global"].into_iter().map(|section| format!("{section}.{name}="));
@@ -241,7 +251,8 @@ fn uv_for_resolving(system: &System) -> Result<Command> {
     let is_on =
         |value: String| !["0", "false", "no", "off"].contains(&&*value.to_ascii_lowercase());
     uv.args(setting("no-index").is_some_and(is_on).then_some("--no-index"));
-    // pip takes the best version in any of its indexes, and trusts the system's certificates.
+    // Match pip, which takes the best version from any of its indexes, and trusts the system's
+    // certificates.
     uv.args(["--index-strategy=unsafe-best-match", "--system-certs"]);
     Ok(uv)
 }

@@ -1,4 +1,4 @@
-//! The variables that put the cache in front of the compilers, and that choose what it makes.
+//! The variables that send compiler calls through the cache, and that set the cache's modes.
 
 use std::ffi::OsString;
 use std::path::Path;
@@ -10,31 +10,38 @@ use cudascout_home::stand_ins;
 use super::Environment;
 use crate::home::Home;
 
-/// They name the compilers of C and C++ files, perhaps with a launcher before and flags after.
+/// The variables that name the C and C++ compilers. A value may include a launcher and flags, as in
+/// `ccache gcc -m64`.
 const HOST_COMPILERS: [&str; 2] = ["CC", "CXX"];
-/// ccache and sccache keep the results for each value of these apart.
+/// ccache and sccache include these variables in their cache keys.
 const OTHER_CACHES: [&str; 2] = [vars::CCACHE_NAMESPACE, "SCCACHE_C_CUSTOM_CACHE_BUSTER"];
 
 impl Environment {
-    /// The same, with the cache and the scheduler in front of nvcc, gcc and clang. `cudascout` is the command
-    /// that provides them, with any words that must come before its arguments. Only Linux has this.
+    /// Like [`Self::new`], but sends calls of nvcc, gcc and clang through the cache and the memory
+    /// scheduler. `cudascout` is the command line that starts the cudascout program, such as
+    /// `["python", "-m", "cudascout"]`. Only Linux supports this; elsewhere the environment has a
+    /// warning and no cache.
     pub fn with_cache(toolkit: &Toolkit, cudascout: &[OsString]) -> Result<Self> {
         let home = Home::new(toolkit)?;
-        let lack = match home.0.nvcc() {
+        let obstacle = match home.0.nvcc() {
             None => Some("the toolkit has no nvcc"),
             Some(_) => (toolkit.system().host().os() != Os::Linux).then_some("it needs Linux"),
         };
-        if let Some(lack) = lack {
-            let mut environment = Self::around(home, toolkit)?;
-            environment.warnings.push(format!("the cache is not used: {lack}"));
+        if let Some(obstacle) = obstacle {
+            let mut environment = Self::for_home(home, toolkit)?;
+            environment.warnings.push(format!("the cache is not used: {obstacle}"));
             return Ok(environment);
         }
-        let words: Option<Vec<_>> = cudascout.iter().map(|word| word.to_str()).collect();
-        let program = words.and_then(|words| shlex::try_join(words).ok());
-        let program = program
-            .ok_or_else(|| Error::unsupported(format!("a script cannot start {cudascout:?}")))?;
+        let args: Option<Vec<_>> = cudascout.iter().map(|arg| arg.to_str()).collect();
+        let program = args.and_then(|args| shlex::try_join(args).ok());
+        let program = program.ok_or_else(|| {
+            Error::unsupported(format!(
+                "cannot write a wrapper script that starts {cudascout:?}: an argument is not \
+                 UTF-8, or has a null byte"
+            ))
+        })?;
 
-        let mut environment = Self::around(Home(home.0.cached()?), toolkit)?;
+        let mut environment = Self::for_home(Home(home.0.cached()?), toolkit)?;
         environment.set(vars::WRAPPER, format!("{program} wrap"));
         environment.set(vars::RELAY_COMMAND, format!("{program} relay"));
         environment.set(vars::CACHE, "1");
@@ -46,35 +53,41 @@ impl Environment {
         Ok(environment)
     }
 
-    /// Makes the cache give the `project` folder, the Python environment and the toolkit fixed names in
-    /// what is compiled, so that another checkout gives the same bytes.
+    /// Makes the cache replace the paths of the `project` folder, the Python environment and the
+    /// toolkit with fixed names when it compiles, so that another checkout produces the same bytes.
     pub fn portable(mut self, project: &Path) -> Self {
         self.set(vars::PORTABLE, "1");
         self.set(vars::PORTABLE_ROOT, project);
-        self.keep_other_caches_apart("cudascout-portable");
+        self.tag_other_caches("cudascout-portable");
         self
     }
 
-    /// Keeps the cache from using a remote one, although a variable names it.
+    /// Turns off the remote cache, even if a variable configures one.
     pub fn offline(mut self) -> Self {
         self.set(vars::OFFLINE, "1");
         self
     }
 
-    /// Makes the cache drop the code that none of these GPUs would run. Each is a number such as 86.
-    /// pip and uv get caches of their own, so that no later install takes such a wheel for a whole one.
+    /// Makes the cache skip the architectures that none of `gpus` would run. Each GPU is given by
+    /// its compute capability, such as 86.
+    ///
+    /// pip and uv get separate wheel caches, so that a later install does not mistake such a wheel
+    /// for one with all its architectures.
     pub fn only_for_gpus(mut self, gpus: &[u32]) -> Result<Self> {
         let numbers = Vec::from_iter(gpus.iter().map(u32::to_string));
         self.set(vars::ONLY_ARCH, numbers.join(","));
-        self.keep_other_caches_apart(&format!("{}{}", vars::ONLY_ARCH_TAG, numbers.join("-")));
+        self.tag_other_caches(&format!("{}{}", vars::ONLY_ARCH_TAG, numbers.join("-")));
         self.set_wheel_caches();
         Ok(self)
     }
 
+    /// Puts stand-ins (wrapper scripts that use the cache) for gcc and clang on `PATH`, and in `CC`
+    /// and `CXX`.
     fn stand_in_for_host_compilers(&mut self) -> Result<()> {
         let path = self.changes.get("PATH").cloned().flatten().unwrap_or_default();
         let system = self.system().clone().with_var("PATH", &path);
-        // Each goes just before its own folder, so that it hides no compiler that would have come first.
+        // Each folder of stand-ins goes just before the folder that it wraps, so that `PATH` still
+        // selects the same compiler.
         let mut folders = Vec::new();
         for folder in system.split_paths(&path).map(Path::new) {
             if folder.is_absolute() && storage::home_around(folder).is_none() {
@@ -93,7 +106,7 @@ impl Environment {
             };
             let stand_in =
                 stand_ins::for_compiler(&storage::plain_compiler(compiler.into()), &system)?;
-            // Builds split these variables at blanks, each in its own way.
+            // Build systems split these variables at whitespace, and do not agree on quoting.
             if let Some(stand_in) =
                 stand_in.to_str().filter(|path| !path.contains(char::is_whitespace))
             {
@@ -103,11 +116,12 @@ impl Environment {
         Ok(())
     }
 
-    /// A ccache or sccache in front of a stand-in cannot see that this mode changes its results.
-    fn keep_other_caches_apart(&mut self, mode: &str) {
+    /// Adds `mode` to the cache keys of ccache and sccache. They may run in front of cudascout's
+    /// wrapper scripts, and cannot otherwise know that the mode changes the output.
+    fn tag_other_caches(&mut self, mode: &str) {
         for name in OTHER_CACHES {
             let earlier = self.current(name).unwrap_or_default();
-            if !earlier.split('+').any(|own| own == mode) {
+            if !earlier.split('+').any(|tag| tag == mode) {
                 self.set(name, format!("{earlier}+{mode}"));
             }
         }

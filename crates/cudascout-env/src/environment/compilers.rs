@@ -12,6 +12,8 @@ use super::Environment;
 const CXX: &str = "CXX";
 
 impl Environment {
+    /// Points `NVCC` and `CUDACXX` at the home's nvcc. If the toolkit has none, warns if builds
+    /// would find an nvcc of another release.
     pub(super) fn set_compiler(&mut self) {
         if let Some(nvcc) = self.home.0.nvcc() {
             return vars::COMPILERS.into_iter().for_each(|name| self.set(name, &nvcc));
@@ -23,15 +25,15 @@ impl Environment {
             }
         }
         let named = vars::COMPILERS.iter().filter_map(|name| self.system().path_var(name));
-        let Some(other) =
+        let Some(other_nvcc) =
             named.chain(self.system().programs("nvcc")).find(|nvcc| !is_in_home(nvcc))
         else {
             return;
         };
         let release = self.home.toolkit().cuda();
-        let theirs =
-            Request::new().system(System::new(self.system().host())).toolkit(&other).find();
-        if release.is_some() && theirs.is_ok_and(|theirs| theirs.cuda() == release) {
+        let other_toolkit =
+            Request::new().system(System::new(self.system().host())).toolkit(&other_nvcc).find();
+        if release.is_some() && other_toolkit.is_ok_and(|toolkit| toolkit.cuda() == release) {
             return;
         }
         let hint = self.home.toolkit().install_hint(catalog::entry(Kind::Tool, "nvcc"));
@@ -39,11 +41,13 @@ impl Environment {
             "the selected CUDA {} has no compiler, so builds would use {} of another release; \
              select a toolkit that has one with `--need nvcc`{}",
             release.map_or("toolkit".to_owned(), |release| release.to_string()),
-            other.display(),
+            other_nvcc.display(),
             hint.map(|hint| format!(", or {hint}")).unwrap_or_default(),
         ));
     }
 
+    /// Chooses nvcc's host compiler, and sets the variables that name it to nvcc, CMake and
+    /// PyTorch.
     pub(super) fn set_host_compiler(&mut self) {
         let toolkit = self.home.toolkit().clone();
         let choice = if self.home.0.nvcc().is_some() {
@@ -56,12 +60,16 @@ impl Environment {
             HostChoice::Substitute { path, reason } => {
                 self.notes.push(format!("{reason}, so the host compiler is {}", path.display()));
                 self.set(host_compiler::CHOSEN, path);
-                // PyTorch checks this one's version, and `.cpp` files must use the compiler of nvcc's host code.
+                // PyTorch checks the version of `CXX`, and `.cpp` files must be built by the same
+                // compiler as nvcc's host code.
                 if self.current(CXX).is_none() && !self.system().is_cross() {
                     self.set(CXX, path);
                 }
-                // Last, so that it supplies `c++` and `ar` only where the system has none.
-                if let Some(programs) = path.parent().filter(|_| storage::is_in_compiler(path)) {
+                // A gcc that cudascout installed goes last on `PATH`, so that it supplies `c++` and
+                // `ar` only if the system has none.
+                if storage::is_in_compiler(path)
+                    && let Some(programs) = path.parent()
+                {
                     self.append("PATH", programs);
                 }
             }
@@ -70,16 +78,17 @@ impl Environment {
             }
             _ => {}
         }
-        // The tools take no quotes or `~`.
+        // cudascout accepts quotes and `~` in these variables, but nvcc and CMake do not.
         for name in host_compiler::VARIABLES {
-            let tidy = self
-                .system()
-                .path_var(name)
-                .filter(|tidy| Some(tidy.as_os_str()) != self.system().var(name));
-            tidy.into_iter().for_each(|tidy| self.set(name, tidy));
+            if let Some(path) = self.system().path_var(name)
+                && Some(path.as_os_str()) != self.system().var(name)
+            {
+                self.set(name, path);
+            }
         }
         let Some(compiler) = choice.path() else { return };
-        // `CUDAHOSTCXX` outranks even CMake's command line, so the user's choice is not copied there.
+        // `CUDAHOSTCXX` overrides even CMake's command line, so a compiler that the user named is
+        // copied only to `NVCC_CCBIN`.
         let is_stated = matches!(choice, HostChoice::Stated(_));
         for name in
             host_compiler::VARIABLES.into_iter().filter(|name| !is_stated || *name == "NVCC_CCBIN")
@@ -88,10 +97,13 @@ impl Environment {
                 self.set(name, compiler);
             }
         }
-        // Before CUDA 12.6, nvcc read only its flags.
-        let nvcc = toolkit.pick(catalog::entry(Kind::Tool, "nvcc")).and_then(|nvcc| nvcc.cuda());
+        // Before CUDA 12.6, nvcc ignores `NVCC_CCBIN`, and needs a `-ccbin` flag instead.
+        let nvcc_release =
+            toolkit.pick(catalog::entry(Kind::Tool, "nvcc")).and_then(|nvcc| nvcc.cuda());
         let flags = self.current(host_compiler::FLAGS).unwrap_or_default();
-        if nvcc < Some(Version::new(&[12, 6])) && !host_compiler::names_host_compiler(&flags) {
+        if nvcc_release < Some(Version::new(&[12, 6]))
+            && !host_compiler::names_host_compiler(&flags)
+        {
             self.set(
                 host_compiler::FLAGS,
                 format!("{flags} {}", ccbin_flag(compiler)).trim_start(),
@@ -99,7 +111,8 @@ impl Environment {
         }
     }
 
-    /// The choice for another home's toolkit may not suit this one.
+    /// Undoes the host compiler that an earlier `env` or an outer `run` set, since it may not suit
+    /// this toolkit.
     fn forget_earlier_host_compiler(&mut self) {
         let Some(earlier) = self.system().path_var(host_compiler::CHOSEN) else { return };
         for name in host_compiler::VARIABLES.into_iter().chain([host_compiler::CHOSEN, CXX]) {

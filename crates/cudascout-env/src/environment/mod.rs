@@ -1,3 +1,5 @@
+//! The environment variables of `env` and `run`. Each submodule sets one group of them.
+
 mod cache;
 mod cmake;
 mod compilers;
@@ -17,33 +19,34 @@ use cudascout_engine::{Setting, Toolkit};
 use crate::home::Home;
 use crate::shell::Shell;
 
-/// The variables that point every tool at one toolkit's [`Home`].
+/// The environment variables that point every build tool at one toolkit's [`Home`].
 ///
-/// They keep the user's own entries, and replace those of any other home. Applying them a second
-/// time changes nothing.
+/// In lists such as `PATH`, the user's own entries are kept, and those of any other home are
+/// replaced. Applying the variables a second time changes nothing.
 #[derive(Clone, Debug)]
 pub struct Environment {
     home: Home,
-    /// `None` unsets a variable.
+    /// The new value of each variable. `None` unsets the variable.
     changes: BTreeMap<&'static str, Option<OsString>>,
     notes: Vec<String>,
     warnings: Vec<String>,
 }
 
 impl Environment {
-    /// Makes the toolkit's home, and works out the variables from those that it was selected with.
+    /// Creates the toolkit's home, and works out the new variables from the environment that the
+    /// toolkit was selected in.
     pub fn new(toolkit: &Toolkit) -> Result<Self> {
-        Self::around(Home::new(toolkit)?, toolkit)
+        Self::for_home(Home::new(toolkit)?, toolkit)
     }
 
-    fn around(home: Home, toolkit: &Toolkit) -> Result<Self> {
-        // glibc's loader splits its path at `;` too.
+    fn for_home(home: Home, toolkit: &Toolkit) -> Result<Self> {
+        // glibc's loader splits `LD_LIBRARY_PATH` at `;` as well as at `:`.
         let is_in_path = |separator: &char| home.path().to_string_lossy().contains(*separator);
         if let Some(separator) =
             [toolkit.system().path_separator(), ';'].into_iter().find(is_in_path)
         {
             let message = format!(
-                "a search path cannot hold {}, which has a `{separator}`",
+                "cannot put {} on a search path, because it contains the separator `{separator}`",
                 home.path().display()
             );
             return Err(Error::unsupported(message)
@@ -58,12 +61,13 @@ impl Environment {
         environment.set_architectures();
         environment.set_cudarc_version();
         environment.set_wheel_caches();
-        let hiding = |path: &PathBuf| {
+        let note_users_file = |path: &PathBuf| {
             format!("{} is your own, and stays in place of the toolkit's", path.display())
         };
-        environment.notes.extend(environment.home.0.users_files().iter().map(hiding));
-        environment.warnings.extend(other_major_than_packages(toolkit));
-        // A script under `run --rpath` or `--driver-stub` may well call `run` again.
+        environment.notes.extend(environment.home.0.users_files().iter().map(note_users_file));
+        environment.warnings.extend(major_mismatch_warning(toolkit));
+        // A script under `run --rpath` or `--driver-stub` may call `run` again, and the nested call
+        // must keep those modes.
         if toolkit
             .system()
             .search_path("LD_RUN_PATH")
@@ -80,8 +84,9 @@ impl Environment {
         Ok(environment)
     }
 
-    /// Lets programs that link to the driver start where there is none. Each call into the driver
-    /// then fails with `CUDA_ERROR_STUB_LIBRARY`. A real driver is never hidden.
+    /// Lets programs that link to the driver start on a machine without one. Each call into the
+    /// driver then fails with `CUDA_ERROR_STUB_LIBRARY`. If a real driver is installed, it is used
+    /// instead.
     pub fn with_driver_stub(mut self) -> Result<Self> {
         if let Some(driver) = self.driver() {
             self.notes
@@ -93,8 +98,8 @@ impl Environment {
         Ok(self)
     }
 
-    /// Makes GNU's linkers put the home in the `RUNPATH` of what they link, unless the build gives one
-    /// of its own. Such a program starts without these variables, for as long as the home is there.
+    /// Makes GNU ld add the home to the `RUNPATH` of what it links, unless the build sets its own
+    /// rpath. Such a program starts without these variables, for as long as the home exists.
     pub fn with_rpath(mut self) -> Self {
         match self.system().target().os() {
             Os::Linux => self.prepend("LD_RUN_PATH", [self.home.0.load_folder()]),
@@ -106,28 +111,29 @@ impl Environment {
         self
     }
 
-    /// The home that the variables point at.
+    /// Returns the home that the variables point at.
     pub fn home(&self) -> &Home {
         &self.home
     }
 
-    /// Each variable to change, and its value. `None` means to unset it, which only undoes what
-    /// another home's environment set.
+    /// Returns each variable to change, with its new value. `None` means to unset the variable,
+    /// usually because another home's environment set it.
     pub fn vars(&self) -> impl Iterator<Item = (&str, Option<&OsStr>)> {
         self.changes.iter().map(|(name, value)| (*name, value.as_deref()))
     }
 
-    /// Choices that the user should hear of, such as another host compiler.
+    /// Returns messages about choices that the user should know of, such as a different host
+    /// compiler.
     pub fn notes(&self) -> &[String] {
         &self.notes
     }
 
-    /// What will make a build fail, and what to do about it.
+    /// Returns messages about problems that may make a build fail, and what to do about them.
     pub fn warnings(&self) -> &[String] {
         &self.warnings
     }
 
-    /// Gives a command these variables.
+    /// Sets these variables on `command`.
     pub fn apply<'a>(&self, command: &'a mut Command) -> &'a mut Command {
         self.vars().fold(command, |command, (name, value)| match value {
             Some(value) => command.env(name, value),
@@ -135,7 +141,8 @@ impl Environment {
         })
     }
 
-    /// A command with these variables. On Windows, as in a shell, it may name a `.cmd` or `.bat`.
+    /// Returns a command that runs `program` with these variables. On Windows, as in a shell,
+    /// `program` may be a `.cmd` or `.bat` file without its extension.
     pub fn command(&self, program: impl AsRef<OsStr>) -> Command {
         let (system, program) = (self.system(), program.as_ref());
         let script =
@@ -143,7 +150,8 @@ impl Environment {
                 let folders =
                     [self.home.path().join("bin")].into_iter().chain(system.search_path("PATH"));
                 let mut files = folders.flat_map(|folder| {
-                    ["exe", "cmd", "bat"].map(|end| folder.join(format!("{name}.{end}")))
+                    ["exe", "cmd", "bat"]
+                        .map(|extension| folder.join(format!("{name}.{extension}")))
                 });
                 files.find(|file| file.is_file())
             });
@@ -152,14 +160,17 @@ impl Environment {
         command
     }
 
-    /// The lines that set these variables in a shell. A value that it cannot express is an error.
+    /// Returns a script that sets these variables in `shell`. Fails if the shell's syntax cannot
+    /// express a value.
     pub fn script(&self, shell: Shell) -> Result<Vec<u8>> {
         if shell == Shell::CMake {
             return self.toolchain_file();
         }
-        self.vars().try_fold(Vec::new(), |script, (name, value)| {
-            Ok([script, shell.line(name, value)?].concat())
-        })
+        let mut script = Vec::new();
+        for (name, value) in self.vars() {
+            script.extend(shell.line(name, value)?);
+        }
+        Ok(script)
     }
 
     fn system(&self) -> &System {
@@ -180,7 +191,8 @@ impl Environment {
             self.set(name, home.path());
         }
         self.set(vars::REQUEST, home.record());
-        // An option may have overridden its variable, which a nested cudascout would still obey.
+        // A command-line option may have overridden its environment variable. The variable is
+        // updated too, or a nested cudascout would obey the old value.
         let options = home.toolkit().stated_options();
         for setting in Setting::ALL {
             if let Some(name) = setting.variable().filter(|name| self.system().has_var(name)) {
@@ -188,7 +200,8 @@ impl Environment {
                 self.changes.insert(name, Some(value).filter(|value| !value.is_empty()));
             }
         }
-        // Set to nothing, it keeps a nested cudascout from finding the project that this one passed over.
+        // An empty `CUDASCOUT_PROJECT` keeps a nested cudascout from finding a project that this
+        // one ignored.
         if let Some(project) =
             options.project.clone().or(self.system().has_var(vars::PROJECT).then(PathBuf::new))
         {
@@ -197,22 +210,24 @@ impl Environment {
         self.set_search_paths();
     }
 
-    /// The variable with the changes so far.
+    /// Returns a variable's value, taking the changes so far into account.
     fn current(&self, name: &str) -> Option<String> {
         let value = self.changes.get(name).map_or(self.system().var(name), Option::as_deref);
         value.map(|value| value.to_string_lossy().into_owned())
     }
 }
 
-/// What is built with this toolkit would be loaded beside the packages of the Python environment.
-fn other_major_than_packages(toolkit: &Toolkit) -> Option<String> {
-    let ours = toolkit.cuda().filter(|_| toolkit.anchor().source() != Source::Wheels)?;
+/// Returns a warning if the Python environment's packages are for another CUDA major than the
+/// toolkit. What the toolkit builds would be loaded into one process with them.
+fn major_mismatch_warning(toolkit: &Toolkit) -> Option<String> {
+    let selected = toolkit.cuda().filter(|_| toolkit.anchor().source() != Source::Wheels)?;
     let steps = toolkit.trail().steps().iter().filter(|step| step.source() == Source::Wheels);
     let of_wheels = steps.filter_map(|step| {
         Some((format!("the packages in {} are", step.path()?.display()), step.cuda()?.major()))
     });
     let of_package = toolkit.python_need().map(|need| (format!("{} is", need.package), need.major));
-    let (subject, major) = of_wheels.chain(of_package).find(|(_, major)| *major != ours.major())?;
+    let (subject, major) =
+        of_wheels.chain(of_package).find(|(_, major)| *major != selected.major())?;
     let remedy = match toolkit.project() {
         Some(project) if project.cuda.allows(Some(Version::new(&[major]))) == Some(false) => {
             format!("run `cudascout pin {major}`")
@@ -220,6 +235,7 @@ fn other_major_than_packages(toolkit: &Toolkit) -> Option<String> {
         _ => format!("add `--cuda {major}`"),
     };
     Some(format!(
-        "{subject} for CUDA {major}, but the selected toolkit is {ours}; to keep to theirs, {remedy}"
+        "{subject} for CUDA {major}, but the selected toolkit is {selected}; \
+         to use CUDA {major}, {remedy}"
     ))
 }

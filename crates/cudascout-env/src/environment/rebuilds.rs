@@ -1,4 +1,4 @@
-//! Keeping what another toolkit built out of the next build.
+//! Keeping objects and wheels that another toolkit built out of the next build.
 
 use std::path::Path;
 
@@ -12,8 +12,9 @@ use cudascout_store::Digest;
 use super::Environment;
 
 impl Environment {
-    /// If the toolkit is not the one that the project had last time, gives its CUDA sources a new time, so that its next
-    /// build compiles them again. Without a project file, the project is `folder`, if that has a Makefile or the like.
+    /// Forces a rebuild if the project was last built with another toolkit, by updating the
+    /// modification time of its CUDA sources. Without a `cudascout.toml`, `folder` counts as the
+    /// project if it has a build file such as a Makefile.
     pub fn touch_sources_if_toolkit_changed(mut self, folder: &Path) -> Self {
         let project = self.home.toolkit().project().map(|project| project.folder.as_path());
         let Some(project) =
@@ -22,11 +23,14 @@ impl Environment {
             return self;
         };
         if self.home.0.nvcc().is_some() {
-            let touched = rebuild::after_change(project, &self.toolkit_id().hex(), self.system());
-            let Touched { is_after_change, failure } = touched
-                .unwrap_or_else(|error| Touched { is_after_change: false, failure: Some(error) });
-            if is_after_change {
-                self.notes.push("the toolkit or `arch` has changed, so the next build compiles the CUDA sources again; CMake takes new architectures only with `--fresh`".to_owned());
+            let touched =
+                rebuild::touch_if_toolkit_changed(project, &self.toolkit_id().hex(), self.system());
+            let Touched { toolkit_changed, failure } = touched
+                .unwrap_or_else(|error| Touched { toolkit_changed: false, failure: Some(error) });
+            if toolkit_changed {
+                let note = "the toolkit or `arch` has changed, so the next build compiles the CUDA \
+                            sources again; CMake takes new architectures only with `--fresh`";
+                self.notes.push(note.to_owned());
             }
             self.warnings.extend(failure.map(|error| {
                 format!("after a change of toolkit, clean the build: {}", error.message())
@@ -35,7 +39,8 @@ impl Environment {
         self
     }
 
-    /// Gives pip and uv a cache of built wheels for this toolkit, these architectures and this host compiler.
+    /// Gives pip and uv a separate cache of built wheels for this combination of toolkit,
+    /// architectures and host compiler.
     pub(super) fn set_wheel_caches(&mut self) {
         if self.home.0.nvcc().is_none() {
             return;
@@ -48,17 +53,18 @@ impl Environment {
         let project =
             toolkit.locked().and(toolkit.project()).map(|project| project.folder.as_path());
         for cache in WHEEL_CACHES {
-            // Where this cannot write, neither can the installer.
-            let all = cache.all_caches(self.system());
-            if let Some(own) =
-                all.and_then(|all| cache.prepare(&all, &id[..16], &settings[..16], project).ok())
+            // A failure is ignored: pip or uv could not write to that cache either.
+            let root = cache.root(self.system());
+            if let Some(folder) =
+                root.and_then(|root| cache.prepare(&root, &id[..16], &settings[..16], project).ok())
             {
-                self.set(cache.variable, own);
+                self.set(cache.variable, folder);
             }
         }
     }
 
-    /// nvcc, the host compiler that was chosen for it, and what the project file says of the code that it makes.
+    /// Returns a digest of what decides the compiled code: nvcc, the host compiler that cudascout
+    /// chose, and the project's `arch` and version bounds.
     fn toolkit_id(&self) -> Digest {
         let host_compiler = self.current(host_compiler::CHOSEN).unwrap_or_default();
         let id = Digest::default().text(self.home.0.compiler_id()).text(host_compiler);

@@ -7,7 +7,7 @@ use cudascout_home::host_compiler::msvc;
 
 use super::Environment;
 
-/// Where programs are looked for when there is no `PATH`.
+/// The folders in which programs are looked for when `PATH` is unset.
 const DEFAULT_PATH: [&str; 2] = ["/bin", "/usr/bin"];
 
 impl Environment {
@@ -21,34 +21,39 @@ impl Environment {
             self.prepend(vars::CUDA_LIBRARY_PATH, [home.link_folder()]);
             self.prepend("LIB", [home.link_folder()]);
             self.prepend("INCLUDE", home.include_folders());
-            // clang takes a set `INCLUDE` or `LIB` for a developer shell's, and looks no further.
+            // If `INCLUDE` or `LIB` is set, clang assumes a developer shell and stops looking for
+            // Visual Studio, so Visual Studio's folders must be added too.
             return msvc::developer_folders(&system)
                 .iter()
                 .for_each(|(name, folder)| self.append(name, folder));
         }
         self.prepend(vars::CUDA_LIBRARY_PATH, [home.path().to_owned()]);
         self.set_include_paths();
-        let implicit = home.implicit(&home.link_folder()).unwrap_or(home.link_folder());
+        let implicit = home.implicit_mirror(&home.link_folder()).unwrap_or(home.link_folder());
         self.prepend("LIBRARY_PATH", [implicit].into_iter().chain(home.stub_folder()));
         self.prepend("PKG_CONFIG_PATH", [home.link_folder().join("pkgconfig")]);
         self.prepend("LD_LIBRARY_PATH", [home.load_folder()]);
-        // As on NixOS, the driver may be in a known folder that the loader does not search.
-        let unreached = self.driver().filter(|driver| driver.source() == Source::System);
-        if let Some(folder) = unreached.as_ref().and_then(|driver| driver.path().parent()) {
+        // The driver may be in a folder that the loader does not search, as on NixOS.
+        let off_path_driver = self.driver().filter(|driver| driver.source() == Source::System);
+        if let Some(folder) = off_path_driver.as_ref().and_then(|driver| driver.path().parent()) {
             self.append("LD_LIBRARY_PATH", folder);
         }
     }
 
-    /// A folder that is in `C_INCLUDE_PATH` counts as the system's even if `-I` names it too, and so comes
-    /// after a project's own `-isystem`. It is not the real one, so that nvcc's `-I` keeps its rank.
+    /// Puts the home's headers on the include path, after the project's own `-I` and `-isystem`.
+    ///
+    /// A folder in `C_INCLUDE_PATH` counts as a system folder even if `-I` names it too, which
+    /// gives it that low rank. The variables list the `implicit` mirror of `include`, so that
+    /// nvcc's own `-I` of the real folder keeps its rank.
     fn set_include_paths(&mut self) {
         let include = self.home.path().join("include");
-        let is_rival = |folder: &PathBuf| {
+        let is_other_cuda = |folder: &PathBuf| {
             storage::home_around(folder).is_none() && folder.join("cuda_runtime.h").exists()
         };
-        // Another CUDA on the user's own `CPATH` must still lose to the home.
-        let has_rival = self.system().search_path("CPATH").iter().any(is_rival);
-        let implicit = self.home.0.implicit(&include).filter(|_| !has_rival);
+        // If the user's `CPATH` has another CUDA, the home must come before it, so the home cannot
+        // be ranked as a system folder.
+        let has_other_cuda = self.system().search_path("CPATH").iter().any(is_other_cuda);
+        let implicit = if has_other_cuda { None } else { self.home.0.implicit_mirror(&include) };
         self.prepend("CPATH", [implicit.clone().unwrap_or(include)]);
         for name in ["C_INCLUDE_PATH", "CPLUS_INCLUDE_PATH"] {
             if implicit.is_some() || self.system().has_var(name) {
@@ -57,17 +62,24 @@ impl Environment {
         }
     }
 
-    /// Puts `ours` first in a path list, in place of the entries of any home.
-    pub(super) fn prepend(&mut self, name: &'static str, ours: impl IntoIterator<Item = PathBuf>) {
+    /// Puts `folders` first in the search path `name`, and removes the entries that point into any
+    /// home or into a gcc that cudascout installed.
+    pub(super) fn prepend(
+        &mut self,
+        name: &'static str,
+        folders: impl IntoIterator<Item = PathBuf>,
+    ) {
         let system = self.system();
-        let theirs = system.var(name).into_iter().flat_map(|list| system.split_paths(list));
-        let is_ours =
+        let inherited = system.var(name).into_iter().flat_map(|list| system.split_paths(list));
+        let is_from_cudascout =
             |entry: &Path| storage::home_around(entry).is_some() || storage::is_in_compiler(entry);
-        let theirs = theirs.filter(|entry| !is_ours(Path::new(entry)));
-        let list = system.join_paths(ours.into_iter().chain(theirs.map(PathBuf::from)));
+        let inherited = inherited.filter(|entry| !is_from_cudascout(Path::new(entry)));
+        let list = system.join_paths(folders.into_iter().chain(inherited.map(PathBuf::from)));
         self.set(name, list);
     }
 
+    /// Adds `folder` to the end of a search path, unless it is there already. The path must have
+    /// been set by [`Self::prepend`] first, or its inherited entries are lost.
     pub(super) fn append(&mut self, name: &'static str, folder: &Path) {
         let list = self.changes.get(name).cloned().flatten().unwrap_or_default();
         if !self.system().split_paths(&list).any(|entry| entry == folder) {

@@ -1,4 +1,4 @@
-//! Homes whose installations are gone.
+//! Finding and removing the homes whose installation or project has been deleted, for `prune`.
 
 use std::collections::HashSet;
 use std::fs;
@@ -8,34 +8,39 @@ use cudascout_base::{Result, files, storage};
 use cudascout_store::disk;
 
 use super::inventory::{self, Inventory};
-use super::{REQUESTS, shortcut, sync};
+use super::{REQUESTS, migration, shortcut, sync};
 
+/// The entries in which cudascout keeps its own records of a home. The inventory does not list
+/// them.
 const RECORDS: [&str; 3] = [REQUESTS, inventory::FILE, storage::HOME_RECORD];
 
-/// A home that no request can lead to any more.
+/// A home whose installation or project has been deleted, so that no search can select it again.
 pub struct AbandonedHome {
-    /// Its folder.
+    /// The home's folder.
     pub path: PathBuf,
     inventory: Inventory,
 }
 
 impl AbandonedHome {
-    /// Those in a folder of homes.
+    /// Returns the abandoned homes in `homes`, the folder that contains all homes.
     pub fn all_in(homes: &Path) -> Vec<Self> {
         let names = files::names(homes, |name| name.starts_with("cuda")).unwrap_or_default();
         names.iter().filter_map(|name| Self::at(homes.join(name))).collect()
     }
 
-    /// The files in it that cudascout did not put there.
+    /// Returns the files in the home that the user added or edited.
     pub fn users_files(&self) -> Vec<PathBuf> {
-        let ours = HashSet::<PathBuf>::from_iter(
+        let own_paths = HashSet::<PathBuf>::from_iter(
             self.own_entries().map(|name| files::join(&self.path, name)),
         );
-        let all = disk::walk(&self.path).into_iter().map(|(path, _)| path);
-        all.filter(|path| !path.ancestors().any(|at| ours.contains(at))).collect()
+        let all_files = disk::walk(&self.path).into_iter().map(|(path, _)| path);
+        all_files
+            .filter(|path| !path.ancestors().any(|ancestor| own_paths.contains(ancestor)))
+            .collect()
     }
 
-    /// Removes all but those files. The caller holds the lock on the folder of homes.
+    /// Removes the home, except for the user's files. The caller must hold the lock on the folder
+    /// of homes.
     pub fn remove(&self) -> Result<()> {
         shortcut::forget(&self.path);
         for name in self.own_entries() {
@@ -45,11 +50,13 @@ impl AbandonedHome {
         Ok(())
     }
 
-    /// The records come last, so that a removal that is killed leaves a home that is still known as one.
+    /// Returns the entries that cudascout made and the user has not changed. The records come last,
+    /// so that an interrupted removal leaves a folder that is still recognised as a home.
     fn own_entries(&self) -> impl Iterator<Item = &str> {
         self.inventory.paths().filter(|name| self.inventory.owns(&self.path, name)).chain(RECORDS)
     }
 
+    /// Returns the home at `path` if it is abandoned, and `None` if it is in use or is not a home.
     fn at(path: PathBuf) -> Option<Self> {
         let is_gone =
             |path: &PathBuf| path.metadata().is_err_and(|error| files::is_absence(&error));
@@ -60,24 +67,21 @@ impl AbandonedHome {
             Some(inventory) => {
                 inventory.roots.iter().any(is_gone).then_some(Self { path, inventory })
             }
-            // Without a list of its roots, a home goes by the first of these links that it has.
             None => {
-                let links = ["lib64/libcudart.so", "bin/nvcc", "lib64/libnvrtc.so"]
-                    .map(|name| path.join(name));
-                let inventory = Inventory::guess(&path, |_| cfg!(unix));
-                is_gone(links.iter().find(|link| link.is_symlink())?)
-                    .then_some(Self { path, inventory })
+                let is_abandoned = is_gone(&migration::link_to_installation(&path)?);
+                let inventory = Inventory::migrate(&path, |_| cfg!(unix));
+                is_abandoned.then_some(Self { path, inventory })
             }
         }
     }
 }
 
-/// The installations and the projects that the homes in a folder are of.
+/// Returns the folders of the installations and projects that the homes in `homes` were made for.
 pub fn owners_of_homes(homes: &Path) -> Vec<PathBuf> {
     let names = files::names(homes, |name| name.starts_with("cuda")).unwrap_or_default();
     names
         .iter()
         .filter_map(|name| Inventory::read(&homes.join(name)))
-        .flat_map(|listed| listed.roots)
+        .flat_map(|inventory| inventory.roots)
         .collect()
 }

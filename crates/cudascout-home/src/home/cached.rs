@@ -1,7 +1,8 @@
-//! A second home beside the first, which differs only in its nvcc.
+//! The home that `--cache` uses: a folder of links to the ordinary home, except that its nvcc is a
+//! wrapper script.
 //!
-//! Build systems find nvcc by `PATH`, by a variable, or below `CUDA_HOME`, and keep its path. So
-//! that one path must work both with the cache and without.
+//! Build systems find nvcc through `PATH`, a variable or `CUDA_HOME`, and record its path. So the
+//! script at that path must work both with the cache and without.
 
 use std::path::{Path, PathBuf};
 
@@ -12,15 +13,16 @@ use super::item::Item;
 use super::plan::Plan;
 use super::{inventory, stand_ins, sync};
 
-/// Makes it, or brings it up to date. It is of no use once `owner` is gone.
+/// Creates or updates the `--cache` variant of `home`, and returns its path. `prune` removes it
+/// once `owner`, the installation or project of `home`, is gone.
 pub fn make(home: &Path, owner: &Path, request: &[u8]) -> Result<PathBuf> {
     let mut plan = Plan { roots: vec![owner.to_owned(), home.to_owned()], ..Plan::default() };
     plan.add("bin/nvcc", stand_ins::script(&home.join("bin/nvcc"))?);
     for name in files::names(&home.join("bin"), |_| true).cannot("read", home)? {
         plan.link_into("bin", &home.join("bin").join(name));
     }
-    let is_shown = |name: &str| !["bin", inventory::FILE, storage::HOME_RECORD].contains(&name);
-    for name in files::names(home, is_shown).cannot("read", home)? {
+    let is_linked = |name: &str| !["bin", inventory::FILE, storage::HOME_RECORD].contains(&name);
+    for name in files::names(home, is_linked).cannot("read", home)? {
         plan.add(&name, Item::Link(home.join(&name)));
     }
     let path = home.with_file_name(format!("{}{}", files::name_of(home), storage::CACHED_HOME));

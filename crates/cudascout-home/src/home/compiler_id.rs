@@ -1,4 +1,5 @@
-//! Telling one compiler from another, so that builds notice a change although the home keeps its path.
+//! An ID for a toolkit's compiler, so that builds notice a new compiler even though the home keeps
+//! its path.
 
 use std::path::Path;
 use std::time::SystemTime;
@@ -8,34 +9,39 @@ use cudascout_catalog::{self as catalog, Kind};
 use cudascout_engine::Toolkit;
 use cudascout_store::{Digest, disk};
 
-/// In a home: the ID of its compiler.
+/// The file in a home that contains the ID of its compiler.
 pub const FILE: &str = "cudascout-compiler";
-/// What makes the code in an object, or is linked into every program.
+/// The programs that generate an object's code, and the runtime that is linked into every program.
 const PARTS: [(Kind, &str); 4] =
     [(Kind::Tool, "nvcc"), (Kind::Tool, "cicc"), (Kind::Tool, "ptxas"), (Kind::Lib, "cudart")];
 
-/// It is the same for every copy of the same packages, so that adding a library to a project rebuilds nothing.
-/// A part whose package does not tell its version in full counts by its time too.
+/// Returns a digest of the versions and sizes of nvcc, cicc, ptxas and cudart.
+///
+/// Paths are left out, so every copy of the same packages has the same ID, and adding a library to
+/// a project rebuilds nothing. If a part's full version is unknown, its file metadata (including
+/// the modification time) is hashed instead.
 pub fn of(toolkit: &Toolkit) -> String {
     let mut digest = Digest::default();
     for found in
         PARTS.into_iter().filter_map(|(kind, name)| toolkit.pick(catalog::entry(kind, name)))
     {
-        let Ok(file) = found.path().metadata() else { continue };
+        let Ok(metadata) = found.path().metadata() else { continue };
         digest = match found.version().filter(|version| version.numbers().len() > 2) {
-            Some(version) => digest.text(format!("{version} {}", file.len())),
-            None => digest.stamp(&file),
+            Some(version) => digest.text(format!("{version} {}", metadata.len())),
+            None => digest.stamp(&metadata),
         };
     }
     digest.hex()
 }
 
-/// nvcc includes `cuda_runtime.h` in every file. So with a new time on that, any build that tracks headers compiles again.
-pub fn outdate_objects(home: &Path) -> Result<()> {
+/// Forces a recompile by updating the modification time of the home's `cuda_runtime.h`. nvcc
+/// includes that header in every file, so any build that tracks headers sees all its CUDA objects
+/// as out of date.
+pub fn force_recompile(home: &Path) -> Result<()> {
     let header = home.join("include/cuda_runtime.h");
-    // A link would lead to a file outside the home.
+    // A symlink is left alone, because the new time would go to a file outside the home.
     match header.symlink_metadata() {
-        Ok(entry) if entry.is_file() => disk::set_time(&header, SystemTime::now()),
+        Ok(metadata) if metadata.is_file() => disk::set_time(&header, SystemTime::now()),
         _ => Ok(()),
     }
 }

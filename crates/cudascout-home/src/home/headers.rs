@@ -1,4 +1,5 @@
-//! Merging include folders, so that each component's headers come from its own installation.
+//! Merging several include folders into the home's, so that each component's headers come from the
+//! installation that was selected for that component.
 
 use std::path::Path;
 
@@ -6,16 +7,19 @@ use cudascout_base::{Os, files};
 use cudascout_catalog::{self as catalog, Entry, Kind};
 use cudascout_engine::{Resolution, ResolvedPart};
 
-use super::plan::{Plan, is_dedicated};
+use super::cuda_folder::is_cuda_only;
+use super::plan::Plan;
 
+/// Adds the headers of each selected component to the plan.
 pub fn add(plan: &mut Plan, resolution: &Resolution) {
+    // Each include folder, with the header sets that were selected from it.
     let mut folders: Vec<(&Path, Vec<Entry>)> = Vec::new();
     for ResolvedPart { entry: set, path, .. } in resolution.of_kind(Kind::Header) {
-        // CUDA 13 has CCCL in `include/cccl`, and a part of it beside that.
+        // CUDA 13 has most of CCCL in `include/cccl` and the rest directly in `include`.
         let is_nested = set.name == "cccl" && path.ends_with("cccl");
-        let folder = path.parent().filter(|_| is_nested).unwrap_or(path);
+        let folder = if is_nested { path.parent().unwrap_or(path) } else { path };
         match folders.iter_mut().find(|(known, _)| *known == folder) {
-            Some((_, served)) => served.push(*set),
+            Some((_, selected_sets)) => selected_sets.push(*set),
             None => folders.push((folder, vec![*set])),
         }
         if set.name == "nvvm" {
@@ -24,23 +28,26 @@ pub fn add(plan: &mut Plan, resolution: &Resolution) {
     }
 
     let all_sets: Vec<_> = catalog::entries().filter(|entry| entry.kind == Kind::Header).collect();
-    let mut strays = Vec::new();
-    for (folder, served) in folders {
-        let is_dedicated = is_dedicated(folder);
+    let mut unknown_headers = Vec::new();
+    for (folder, selected_sets) in folders {
+        let is_cuda_only = is_cuda_only(folder);
         let is_wanted = |name: &str| !name.starts_with("__init__") && name != "__pycache__";
-        let has_marker = |set: Entry| folder.join(&set.file_names(Os::Linux)[0]).exists();
+        let has_main_header = |set: Entry| folder.join(&set.file_names(Os::Linux)[0]).exists();
         for name in files::names(folder, is_wanted).unwrap_or_default() {
+            // A name belongs to the header set whose pattern matches it most closely.
             let claims = all_sets.iter().filter_map(|set| Some((set.claim_on(&name)?, *set)));
             match claims.max_by_key(|(strength, _)| *strength).map(|(_, owner)| owner) {
-                Some(owner) if served.contains(&owner) => {
+                Some(owner) if selected_sets.contains(&owner) => {
                     plan.link_into("include", &folder.join(name))
                 }
-                // It belongs to a copy of a component that another installation's replaces.
-                Some(owner) if has_marker(owner) => {}
-                _ if is_dedicated => strays.push(folder.join(name)),
+                // This folder has the component too, but another installation's copy of it was
+                // selected.
+                Some(owner) if has_main_header(owner) => {}
+                _ if is_cuda_only => unknown_headers.push(folder.join(name)),
                 _ => {}
             }
         }
     }
-    strays.iter().for_each(|stray| plan.link_into("include", stray));
+    // Headers that the catalog does not know are added last, so that they replace no known header.
+    unknown_headers.iter().for_each(|header| plan.link_into("include", header));
 }

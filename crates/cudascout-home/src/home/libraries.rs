@@ -1,4 +1,5 @@
-//! Libraries under every name that a loader, a linker or pkg-config knows them by.
+//! Adding libraries to a home's plan, under every name that a loader, a linker or pkg-config looks
+//! for.
 
 use std::path::{Path, PathBuf};
 
@@ -7,10 +8,12 @@ use cudascout_binary::{Binary, companions, loader_name};
 use cudascout_catalog::{self as catalog, Entry, Kind};
 use cudascout_engine::{Resolution, ResolvedPart};
 
+use super::cuda_folder::is_cuda_only;
 use super::item::Item;
-use super::plan::{Plan, is_dedicated};
+use super::plan::Plan;
 use super::{stub, texts};
 
+/// Returns the folder that the linker searches, relative to the home.
 pub fn link_folder(target: Platform) -> String {
     match target.os() {
         Os::Windows => format!("lib/{}", target.folder_names()[0]),
@@ -18,10 +21,12 @@ pub fn link_folder(target: Platform) -> String {
     }
 }
 
+/// Returns the folder that the dynamic loader searches, relative to the home.
 pub fn load_folder(target: Platform) -> &'static str {
     if target.os() == Os::Windows { "bin" } else { "lib64" }
 }
 
+/// Adds the selected libraries to the plan, with their pkg-config files and the driver stubs.
 pub fn add(plan: &mut Plan, resolution: &Resolution, system: &System, homes: &Path) {
     let target = system.target();
     let mut folders = Vec::new();
@@ -42,10 +47,9 @@ pub fn add(plan: &mut Plan, resolution: &Resolution, system: &System, homes: &Pa
     }
     if target.os() == Os::Linux {
         let folders = distinct(folders);
-        folders
-            .iter()
-            .filter(|folder| is_dedicated(folder))
-            .for_each(|folder| add_strays(plan, folder));
+        for folder in folders.iter().filter(|folder| is_cuda_only(folder)) {
+            add_unknown_libraries(plan, folder);
+        }
         add_driver_stubs(plan, resolution, system, &folders, homes);
     }
 }
@@ -65,7 +69,8 @@ fn add_shared(plan: &mut Plan, entry: Entry, path: &Path, target: Platform) {
         }
         return;
     }
-    // A name such as `libnvvm.so` or `libcudart.so.12.6.77` is not the one that the loader asks for.
+    // The loader asks for the soname, so a file named like `libnvvm.so` or `libcudart.so.12.6.77`
+    // needs a link under its soname too.
     let version = entry.parse(files::name_of(path), Os::Linux).and_then(|name| name.version);
     let soname =
         (version.is_none_or(|version| version.numbers().len() > 2)).then(|| loader_name(path));
@@ -81,22 +86,24 @@ fn add_shared(plan: &mut Plan, entry: Entry, path: &Path, target: Platform) {
     add_pkg_config(plan, entry.name, "");
 }
 
-/// The `.lib` that goes with a DLL or a header, in the `lib` of the same tree. It has this name, or
-/// as TensorRT's has, that of the DLL.
+/// Finds the Windows import library (`.lib`) for a DLL or a header, in the `lib` folder of the same
+/// installation. The library is called `name` or, as in TensorRT, is named after the DLL.
 pub fn import_library(file: &Path, name: &str, target: Platform) -> Option<PathBuf> {
     let arch = target.folder_names()[0];
-    let trees = file.ancestors().skip(2).take(2);
-    let plain = trees.flat_map(|tree| [tree.join("lib").join(arch), tree.join("lib")]);
+    let prefixes = file.ancestors().skip(2).take(2);
+    let usual_folders =
+        prefixes.flat_map(|prefix| [prefix.join("lib").join(arch), prefix.join("lib")]);
     // cuDNN's installer has `bin/12.6/cudnn64_9.dll` and `lib/12.6/x64/cudnn.lib`.
-    let by_release = file.ancestors().skip(1).take(2).filter_map(|release| {
-        let tree = release.parent().filter(|bin| bin.ends_with("bin"))?.parent()?;
-        Some(tree.join("lib").join(release.file_name()?).join(arch))
+    let per_release_folders = file.ancestors().skip(1).take(2).filter_map(|release| {
+        let prefix = release.parent().filter(|bin| bin.ends_with("bin"))?.parent()?;
+        Some(prefix.join("lib").join(release.file_name()?).join(arch))
     });
-    let own = file.with_extension("lib");
-    let is_own = |own: &&str| own.starts_with(name.trim_end_matches(".lib"));
-    let names = [name].into_iter().chain(Some(files::name_of(&own)).filter(is_own));
-    by_release
-        .chain(plain)
+    let named_after_file = file.with_extension("lib");
+    let extends_name = |file_name: &&str| file_name.starts_with(name.trim_end_matches(".lib"));
+    let names =
+        [name].into_iter().chain(Some(files::name_of(&named_after_file)).filter(extends_name));
+    per_release_folders
+        .chain(usual_folders)
         .flat_map(|lib| names.clone().map(move |name| lib.join(name)))
         .find(|path| path.exists())
 }
@@ -108,31 +115,32 @@ fn add_import_library(plan: &mut Plan, file: &Path, name: &str, target: Platform
     }
 }
 
-/// What the catalog does not name, such as CUPTI's helpers and NVSHMEM's plug-ins.
-fn add_strays(plan: &mut Plan, folder: &Path) {
+/// Adds the libraries in `folder` that the catalog does not know, such as CUPTI's helpers and
+/// NVSHMEM's plug-ins.
+fn add_unknown_libraries(plan: &mut Plan, folder: &Path) {
     let archives = catalog::entries().filter(|entry| entry.kind == Kind::Static);
     let archives: Vec<_> = archives.flat_map(|entry| entry.file_names(Os::Linux)).collect();
-    let is_stray = |name: &str| {
+    let is_unknown_library = |name: &str| {
         let is_known = archives.iter().any(|archive| archive == name)
             || catalog::identify_library(name, Os::Linux).is_some();
-        // The system's OpenCL loader serves every vendor, and must not be hidden.
+        // The toolkit's libOpenCL must not hide the system's, which serves every GPU vendor.
         (name.contains(".so") || name.ends_with(".a"))
             && !is_known
             && !name.starts_with("libOpenCL")
     };
-    for name in files::names(folder, is_stray).unwrap_or_default() {
+    for name in files::names(folder, is_unknown_library).unwrap_or_default() {
         plan.link_into("lib64", &folder.join(name));
     }
 }
 
-/// Lets `find_package(CCCL)` and `find_package(Thrust)` work.
+/// Adds CCCL's CMake packages, so that `find_package(CCCL)` and `find_package(Thrust)` work.
 fn add_cmake_packages(plan: &mut Plan, cccl: &Path, target: Platform) {
-    let beside = cccl
+    let candidates = cccl
         .ancestors()
         .skip(1)
         .take(2)
-        .flat_map(|tree| ["lib/cmake", "lib64/cmake"].map(|cmake| tree.join(cmake)));
-    let Some(cmake) = beside.into_iter().find(|cmake| cmake.join("thrust").is_dir()) else {
+        .flat_map(|prefix| ["lib/cmake", "lib64/cmake"].map(|cmake| prefix.join(cmake)));
+    let Some(cmake) = candidates.into_iter().find(|cmake| cmake.join("thrust").is_dir()) else {
         return;
     };
     let folder = if target.os() == Os::Windows { "lib/cmake" } else { "lib64/cmake" };
@@ -143,7 +151,8 @@ fn add_cmake_packages(plan: &mut Plan, cccl: &Path, target: Platform) {
     }
 }
 
-/// NVIDIA's own stubs where an installation has them, or else ones made from the headers.
+/// Adds link-time stubs for the driver's libraries: NVIDIA's own if an installation ships them,
+/// otherwise stubs generated from the headers.
 fn add_driver_stubs(
     plan: &mut Plan,
     resolution: &Resolution,
@@ -152,20 +161,23 @@ fn add_driver_stubs(
     homes: &Path,
 ) {
     let target = system.target();
-    for api @ stub::Api { name, .. } in &[stub::DRIVER, stub::NVML] {
+    for api @ stub::DriverLibrary { name, .. } in &[stub::DRIVER, stub::NVML] {
         let file = format!("lib{name}.so");
         let shipped = (folders.iter().map(|folder| folder.join("stubs").join(&file)))
             .find(|stub| Binary::open_for(stub, target).is_ok());
-        let stub = match shipped.map_or_else(|| stub::made_for(api, resolution, system, homes), Ok)
-        {
-            Ok(stub) => stub,
-            Err(error) => {
-                plan.stub_failure =
-                    plan.stub_failure.take().or((*name == stub::DRIVER.name).then_some(error));
-                continue;
-            }
-        };
-        // A link through a library that needs the driver looks for the soname.
+        let stub =
+            match shipped.map_or_else(|| stub::find_or_build(api, resolution, system, homes), Ok) {
+                Ok(stub) => stub,
+                Err(error) => {
+                    // Only a missing `libcuda` stub is reported, not a missing NVML stub.
+                    if *name == stub::DRIVER.name {
+                        plan.stub_failure.get_or_insert(error);
+                    }
+                    continue;
+                }
+            };
+        // When a program links to a library that itself needs the driver, the linker looks for the
+        // driver's soname, `libcuda.so.1`.
         for name in [format!("{file}.1"), file] {
             plan.add(format!("lib64/stubs/{name}"), Item::Link(stub.clone()));
         }

@@ -1,13 +1,20 @@
-//! A toolkit in the classic shape.
+//! A *home* is a folder of links and copies that presents a selected toolkit in the layout of
+//! `/usr/local/cuda`, wherever its parts are installed.
+//!
+//! `layout` works out a `Plan` of what the home should contain, and `sync` makes the folder match
+//! that plan. `shortcut` skips both while nothing has changed.
 
 mod abandoned;
 mod cached;
 mod compiler_id;
 mod copies;
+mod cuda_folder;
 mod headers;
 mod inventory;
 mod item;
+mod layout;
 mod libraries;
+mod migration;
 mod plan;
 mod shortcut;
 pub mod stand_ins;
@@ -29,10 +36,11 @@ pub use self::libraries::import_library;
 use self::plan::Plan;
 use self::shortcut::Shortcut;
 
-/// In a home: a record of each request that led to it.
+/// The folder in a home that has a record of each request (options and variables) that selected the
+/// home.
 const REQUESTS: &str = "cudascout-requests";
 
-/// A folder that shows a toolkit in the shape of `/usr/local/cuda`.
+/// A folder that presents a toolkit in the layout of `/usr/local/cuda`.
 #[derive(Clone, Debug)]
 pub struct Home {
     path: PathBuf,
@@ -44,33 +52,35 @@ pub struct Home {
 }
 
 impl Home {
-    /// Makes the toolkit's home, or brings it up to date. Many processes may do so at once.
+    /// Creates or updates the toolkit's home. Many processes may call this at once.
     pub fn new(toolkit: &Toolkit) -> Result<Self> {
-        sync::in_writable_homes(toolkit.system(), |homes| Self::among(homes, toolkit))
+        sync::in_writable_homes(toolkit.system(), |homes| Self::in_folder(homes, toolkit))
     }
 
-    /// The same, but where the user's data folder cannot be written, the home is below `fallback`.
+    /// Like [`Self::new`], but creates the home below `fallback` if the user's data folder cannot
+    /// be written.
     pub fn or_below(toolkit: &Toolkit, fallback: &Path) -> Result<Self> {
         Self::new(toolkit).or_else(|error| match error.kind() {
             ErrorKind::InvalidInput => Err(error),
-            _ => Self::among(&storage::homes_below(&fallback.join(".cudascout")), toolkit),
+            _ => Self::in_folder(&storage::homes_below(&fallback.join(".cudascout")), toolkit),
         })
     }
 
-    fn among(homes: &Path, toolkit: &Toolkit) -> Result<Self> {
+    /// Creates or updates the toolkit's home in `homes`, a folder that contains homes.
+    fn in_folder(homes: &Path, toolkit: &Toolkit) -> Result<Self> {
         let toolkit = toolkit.for_building();
         let request = toolkit.record();
         let request_name = &Digest::default().bytes(&request).hex()[..16];
         let shortcut = Shortcut::new(homes, &toolkit, request_name);
         let mut users_files = Vec::new();
-        let (path, release, stub_failure) = match shortcut.take(homes) {
+        let (path, release, stub_failure) = match shortcut.lookup(homes) {
             Some((name, release)) => (homes.join(name), release, None),
             None => {
                 let resolution = toolkit.resolution();
                 let roots = vec![owner(&toolkit).to_owned()];
-                let mut plan = Plan { roots, ..Plan::of(&resolution, toolkit.system(), homes) };
+                let mut plan = Plan { roots, ..layout::plan(&resolution, toolkit.system(), homes) };
                 plan.add(compiler_id::FILE, Item::Text(compiler_id::of(&toolkit)));
-                let path = homes.join(name(
+                let path = homes.join(folder_name(
                     &toolkit,
                     &resolution,
                     resolution.cuda.map(|release| release.major()),
@@ -86,27 +96,30 @@ impl Home {
             }
         };
 
-        // In another user's home nothing can be written. Its latest request led here too, and will do.
-        let (own, latest) =
+        // Writing fails in another user's home. The record of that home's latest request is then
+        // used instead, since that request selected the same home.
+        let (own_record, latest_record) =
             (path.join(REQUESTS).join(request_name), path.join(storage::HOME_RECORD));
-        if !own.exists() {
+        if !own_record.exists() {
             _ = disk::create_folder(&path.join(REQUESTS))
-                .and_then(|()| disk::write(&own, &request));
+                .and_then(|()| disk::write(&own_record, &request));
         }
-        if files::read(&latest).ok().as_ref() != Some(&request) {
-            _ = disk::write(&latest, &request);
+        if files::read(&latest_record).ok().as_ref() != Some(&request) {
+            _ = disk::write(&latest_record, &request);
         }
-        let record = if own.exists() { own } else { latest };
+        let record = if own_record.exists() { own_record } else { latest_record };
         Ok(Self { path, record, toolkit, release, stub_failure, users_files })
     }
 
-    /// The same toolkit in a home whose nvcc can go through the cache. It must have an nvcc.
+    /// Returns the variant of this home whose nvcc is a wrapper script that can use the cache. The
+    /// toolkit must have an nvcc.
     pub fn cached(self) -> Result<Self> {
         let make = |home: &Path| cached::make(home, owner(&self.toolkit), &self.toolkit.record());
         let path = match (make(&self.path), storage::spare_homes(self.toolkit.system())) {
-            // The two homes must lie side by side.
+            // The two homes must be in the same folder, so if that is read-only, both are made in
+            // the user's fallback folder.
             (Err(_), Some(spare)) if !self.path.starts_with(&spare) => {
-                return Self::among(&spare, &self.toolkit)?.cached();
+                return Self::in_folder(&spare, &self.toolkit)?.cached();
             }
             (path, _) => path?,
         };
@@ -114,72 +127,81 @@ impl Home {
         Ok(Self { path, record, ..self })
     }
 
-    /// The folder.
+    /// Returns the home's folder.
     pub fn path(&self) -> &Path {
         &self.path
     }
 
-    /// The toolkit as the home shows it: a borrowed compiler brings its headers, and its runtime
-    /// if that is newer.
+    /// Returns the toolkit as the home presents it. If nvcc is borrowed from another installation,
+    /// the headers come from there too, and so does the runtime if it is newer.
     pub fn toolkit(&self) -> &Toolkit {
         &self.toolkit
     }
 
-    /// The file that makes a nested search replay this very request.
+    /// Returns the file that records this request's options and variables. A nested cudascout reads
+    /// it to select the same toolkit.
     pub fn record(&self) -> &Path {
         &self.record
     }
 
-    /// The release of its runtime's headers.
+    /// Returns the CUDA release of the runtime's headers.
     pub fn release(&self) -> Option<Version> {
         self.release
     }
 
-    /// A text that changes when its compiler or its runtime does, and not when they only move.
+    /// Returns an ID that changes when the compiler or the runtime changes, but not when they only
+    /// move to another path.
     pub fn compiler_id(&self) -> String {
         compiler_id::of(&self.toolkit)
     }
 
-    /// The files that the user put in it, where the toolkit has one of the same name.
+    /// Returns the user's own files in the home that take the place of a toolkit file of the same
+    /// name.
     pub fn users_files(&self) -> &[PathBuf] {
         &self.users_files
     }
 
-    /// Its nvcc, if it has one.
+    /// Returns the path of the home's nvcc, if the toolkit has one.
     pub fn nvcc(&self) -> Option<PathBuf> {
         let nvcc = self.path.join("bin").join(self.toolkit.system().program_name("nvcc"));
         nvcc.exists().then_some(nvcc)
     }
 
-    /// Where the linker finds the libraries.
+    /// Returns the folder where the linker finds the libraries.
     pub fn link_folder(&self) -> PathBuf {
         files::join(&self.path, &libraries::link_folder(self.toolkit.system().target()))
     }
 
-    /// A second folder with the same entries as one of its headers or libraries, for the variables that
-    /// every compiler reads. Tools treat what those list as the system's: CMake gives no `RUNPATH` to it,
-    /// and gcc ignores an `-I` of it. There is none if the user has copied files into the real one.
-    pub fn implicit(&self, real: &Path) -> Option<PathBuf> {
-        let names = |folder: &Path| files::names(folder, plan::is_shown_implicitly).ok();
+    /// Returns the `implicit` subfolder of `real`, which is the home's `include` or `lib64`. The
+    /// subfolder has links to the same entries, and is the one to list in `CPATH` or
+    /// `LIBRARY_PATH`.
+    ///
+    /// Tools treat the folders in such variables as system folders: CMake leaves them out of a
+    /// `RUNPATH`, and gcc ignores an `-I` that names one. Listing the subfolder avoids both.
+    /// Returns `None` if the user has copied files into `real`, since the subfolder lacks those.
+    pub fn implicit_mirror(&self, real: &Path) -> Option<PathBuf> {
+        let names = |folder: &Path| files::names(folder, plan::is_mirrored_in_implicit).ok();
         Some(real.join(plan::IMPLICIT)).filter(|copy| copy.exists() && names(copy) == names(real))
     }
 
-    /// Where the loader finds the libraries.
+    /// Returns the folder where the dynamic loader finds the libraries.
     pub fn load_folder(&self) -> PathBuf {
         self.path.join(libraries::load_folder(self.toolkit.system().target()))
     }
 
-    /// Where the linker finds the driver. Windows has an import library for that.
+    /// Returns the folder of link-time stubs for the driver. Fails if no stub could be made, and on
+    /// Windows, which links to the driver through an import library.
     pub fn stub_folder(&self) -> Result<PathBuf> {
         let stubs = self.link_folder().join("stubs");
         let failure = match self.toolkit.system().target().os() {
             Os::Linux => self.stub_failure.clone().filter(|_| !stubs.join("libcuda.so").exists()),
-            _ => Some(Error::not_found("only Linux has one")),
+            _ => Some(Error::not_found("driver stubs exist only for Linux")),
         };
         failure.map_or(Ok(stubs), |error| Err(error.within("no driver stub")))
     }
 
-    /// The folders to include from. CUDA 13 moved CCCL into one of its own.
+    /// Returns the folders to put on the include path: `include`, and from CUDA 13 on
+    /// `include/cccl`.
     pub fn include_folders(&self) -> Vec<PathBuf> {
         let include = self.path.join("include");
         let cccl = Some(include.join("cccl")).filter(|cccl| cccl.is_dir());
@@ -187,40 +209,46 @@ impl Home {
     }
 }
 
-/// The homes that a locked project had under other pins. CMake's build folders keep to those, so they follow the lock.
+/// Returns the homes that a locked project had while it was pinned to other CUDA majors. CMake's
+/// build folders keep the paths of those homes, so they are updated to the current lock too.
 fn homes_of_other_majors(homes: &Path, toolkit: &Toolkit, resolution: &Resolution) -> Vec<PathBuf> {
-    let Some(ours) = resolution.cuda.filter(|_| toolkit.locked().is_some()) else {
+    let (Some(current), Some(_)) = (resolution.cuda, toolkit.locked()) else {
         return Vec::new();
     };
-    let known =
-        distinct(RELEASES.iter().map(|release| release.cuda().major()).chain([ours.major() + 1]));
-    let others = known.into_iter().filter(|major| *major != ours.major());
-    others
-        .map(|major| homes.join(name(toolkit, resolution, Some(major))))
+    let majors = distinct(
+        RELEASES.iter().map(|release| release.cuda().major()).chain([current.major() + 1]),
+    );
+    let other_majors = majors.into_iter().filter(|major| *major != current.major());
+    other_majors
+        .map(|major| homes.join(folder_name(toolkit, resolution, Some(major))))
         .filter(|home| home.exists())
         .collect()
 }
 
-/// The folder's name. Requests that would fill a home differently must not share one, so it covers
-/// each installation that is drawn on. Managed and system lenders are left out: every request sees
-/// the same ones, and `cudascout install` must not move a home.
+/// Returns the name of a home's folder, such as `cuda13-7d0b4ddefde46e4c`.
 ///
-/// Users' builds hold this name, so what goes into it must never change.
-fn name(toolkit: &Toolkit, resolution: &Resolution, major: Option<u32>) -> String {
+/// Requests that would fill a home differently must not share one, so the hash covers each
+/// installation that lends a part. Managed and system installations are left out: every request
+/// sees the same ones, and `cudascout install` must not move a home.
+///
+/// Users' build folders record this name, so the inputs of the hash must never change.
+fn folder_name(toolkit: &Toolkit, resolution: &Resolution, major: Option<u32>) -> String {
     let Options { target, sysroot, toolkit: pin, .. } = toolkit.options();
     let target = target.unwrap_or(toolkit.system().host());
     let scope = format!("{target} {} {}", sysroot.unwrap_or_default().display(), !pin.is_empty());
     let major = major.map(|major| major.to_string()).unwrap_or_default();
-    let particular = resolution
+    let request_specific = resolution
         .lenders
         .iter()
         .filter(|lender| !matches!(lender.source, Source::Managed | Source::System));
-    let roots = [owner(toolkit)].into_iter().chain(particular.map(|origin| &*origin.root));
+    let roots = [owner(toolkit)].into_iter().chain(request_specific.map(|origin| &*origin.root));
     let digest = roots.fold(Digest::default().text(scope).text(&major), Digest::text);
     format!("cuda{major}-{}", &digest.hex()[..16])
 }
 
-/// What a home is of: the anchor, or a locked project, whose home must outlast a change of its lock.
+/// Returns the folder that a home belongs to. That is the root of the toolkit's anchor (its main
+/// installation) or, for a locked project, the project's folder, so that the home keeps its path
+/// when the lock changes.
 fn owner(toolkit: &Toolkit) -> &Path {
     match toolkit.locked().and(toolkit.project()) {
         Some(project) => &project.folder,

@@ -1,5 +1,8 @@
-//! Planning a home asks for the whole catalog. That is spared while nothing has changed: not the
-//! request, not a folder that the search looks in, and not the home or a file that it links to or has a copy of.
+//! A fast path that skips planning a home, which has to look up every entry of the catalog.
+//!
+//! After a home is brought up to date, a digest is saved of the folders that the search read, of
+//! the home, and of the files that the home links to or copies. While that digest still matches,
+//! the same request reuses the home as it is.
 
 use std::fs;
 use std::path::{Path, PathBuf};
@@ -11,9 +14,11 @@ use cudascout_store::{Digest, disk};
 
 use super::{REQUESTS, copies};
 
+/// The folder, beside the homes, that has the saved digest for each request.
 const FOLDER: &str = "recent";
 
-/// A folder that changed more lately may still be filling, or change again within one clock tick.
+/// No digest is saved while a folder or header is younger than this. An installer may still be
+/// writing to it, or it may change again within the same clock tick.
 const TIME_TO_SETTLE: Duration = Duration::from_secs(2);
 
 pub struct Shortcut {
@@ -23,7 +28,8 @@ pub struct Shortcut {
 }
 
 impl Shortcut {
-    /// It must be made before planning, so that a change meanwhile is seen the next time.
+    /// Takes a digest of the searched folders. Call this before planning, so that a change made
+    /// during planning is noticed by the next run.
     pub fn new(homes: &Path, toolkit: &Toolkit, request: &str) -> Self {
         let mut folders = Digest::default()
             .text(env!("CARGO_PKG_VERSION"))
@@ -38,16 +44,19 @@ impl Shortcut {
         Self { file: homes.join(FOLDER).join(request), folders, is_settled: are_settled }
     }
 
-    /// The home's name and release, if all is as it was when they were saved.
-    pub fn take(&self, homes: &Path) -> Option<(String, Option<Version>)> {
+    /// Returns the home's folder name and CUDA release, if nothing has changed since
+    /// [`Self::save`].
+    pub fn lookup(&self, homes: &Path) -> Option<(String, Option<Version>)> {
         let text = files::read_text(&self.file)?;
         let [name, release, state] = text.split(' ').collect::<Vec<_>>()[..] else { return None };
         (self.state(&homes.join(name))? == state).then(|| (name.to_owned(), release.parse().ok()))
     }
 
+    /// Saves the current digest, unless something changed too recently to be trusted.
     pub fn save(&self, home: &Path, release: Option<Version>) {
         let release = release.map(|release| release.to_string()).unwrap_or_default();
-        if let Some(folder) = self.file.parent().filter(|_| self.is_settled)
+        if self.is_settled
+            && let Some(folder) = self.file.parent()
             && let Some(state) = self.state(home)
         {
             let text = format!("{} {release} {state}", files::name_of(home));
@@ -55,7 +64,8 @@ impl Shortcut {
         }
     }
 
-    /// `None` if an original header is gone, or so new that it may have changed since it was copied.
+    /// Returns a digest of the searched folders, the home and the originals of its headers. Returns
+    /// `None` if an original is gone, or is so new that it may have changed since it was copied.
     fn state(&self, home: &Path) -> Option<String> {
         let mut digest = add_tree(self.folders.clone(), home);
         for original in copies::originals_of(home) {
@@ -78,13 +88,14 @@ fn is_settled(entry: &fs::Metadata) -> bool {
         .is_some_and(|age| age > TIME_TO_SETTLE)
 }
 
-/// Removes the shortcuts that lead to a home.
+/// Removes the saved digests of all the requests that selected `home`.
 pub fn forget(home: &Path) {
     for request in files::names(&home.join(REQUESTS), |_| true).unwrap_or_default() {
         _ = disk::remove(&home.with_file_name(FOLDER).join(request));
     }
 }
 
+/// Adds the names and metadata of the entries below `folder` to the digest.
 fn add_tree(digest: Digest, folder: &Path) -> Digest {
     let entries = fs::read_dir(folder).into_iter().flatten().flatten();
     let planned = entries.filter(|entry| {
@@ -95,21 +106,25 @@ fn add_tree(digest: Digest, folder: &Path) -> Digest {
     planned.sort_by_key(|(name, _)| name.clone());
     planned.into_iter().fold(digest, |digest, (name, kind)| {
         let (path, digest) = (folder.join(&name), digest.text(name));
-        match kind.is_some_and(|kind| kind.is_dir()) {
-            // An edit to a copy stays, so only one that is added or deleted matters.
-            true if path.ends_with("include") => add_folders(digest, &path),
-            // Its links lead to entries that are stamped already.
-            true if !path.ends_with(super::plan::IMPLICIT) => add_tree(digest, &path),
-            _ => path.metadata().iter().fold(digest, Digest::stamp),
+        let is_folder = kind.is_some_and(|kind| kind.is_dir());
+        if is_folder && path.ends_with("include") {
+            // An edited header is kept, so only a header that is added or deleted matters.
+            add_folder_times(digest, &path)
+        } else if is_folder && !path.ends_with(super::plan::IMPLICIT) {
+            add_tree(digest, &path)
+        } else {
+            // The links in `implicit` lead to entries that are in the digest already.
+            path.metadata().iter().fold(digest, Digest::stamp)
         }
     })
 }
 
-/// A folder's time changes when one of its entries comes or goes.
-fn add_folders(digest: Digest, folder: &Path) -> Digest {
+/// Adds the metadata of `folder` and its subfolders to the digest. A folder's modification time
+/// changes whenever an entry is added or removed.
+fn add_folder_times(digest: Digest, folder: &Path) -> Digest {
     let entries = fs::read_dir(folder).into_iter().flatten().flatten();
-    let below = entries.filter(|entry| entry.file_type().is_ok_and(|kind| kind.is_dir()));
-    below.fold(folder.metadata().iter().fold(digest, Digest::stamp), |digest, entry| {
-        add_folders(digest, &entry.path())
+    let subfolders = entries.filter(|entry| entry.file_type().is_ok_and(|kind| kind.is_dir()));
+    subfolders.fold(folder.metadata().iter().fold(digest, Digest::stamp), |digest, entry| {
+        add_folder_times(digest, &entry.path())
     })
 }

@@ -1,5 +1,6 @@
-//! Scripts that stand in for compilers. Under `--cache` each goes through the cache, and elsewhere it is the
-//! compiler, so a build folder that has recorded one always works.
+//! *Stand-ins* are wrapper scripts that take the place of compilers. Under `--cache` a stand-in
+//! runs its compiler through the cache; otherwise it runs the compiler directly. So a build folder
+//! that has recorded a stand-in's path works either way.
 
 use std::path::{Path, PathBuf};
 use std::time::UNIX_EPOCH;
@@ -12,12 +13,15 @@ use super::item::Item;
 use super::plan::Plan;
 use super::sync::{self, in_writable_homes};
 
-/// Not `bin`: CMake would then search the folders beside it for packages.
+/// The subfolder that goes on `PATH`. If it were called `bin`, CMake would search the folders
+/// beside it for packages.
 const PROGRAMS: &str = "programs";
-/// clang-scan-deps and clangd look for clang's own headers in these, beside the folder of the compiler.
+/// clang-scan-deps and clangd look for clang's built-in headers in these folders, next to the
+/// compiler's folder.
 const BESIDE_PROGRAMS: [&str; 3] = ["lib", "lib64", "include"];
 
-/// A folder with a stand-in for each gcc and clang in `folder`, if that has any.
+/// Creates a folder with a stand-in for each gcc and clang in `folder`, and returns its path.
+/// Returns `None` if `folder` has no such compiler.
 pub fn for_folder(folder: &Path, system: &System) -> Result<Option<PathBuf>> {
     let names = files::names(folder, is_host_compiler).unwrap_or_default();
     let paths = names.iter().map(|name| folder.join(name));
@@ -27,19 +31,21 @@ pub fn for_folder(folder: &Path, system: &System) -> Result<Option<PathBuf>> {
     (!compilers.is_empty()).then(|| make(folder, &compilers, Plan::default(), system)).transpose()
 }
 
-/// A stand-in for the gcc or clang at an absolute path.
+/// Creates a stand-in for the gcc or clang at an absolute path, and returns the stand-in's path.
 pub fn for_compiler(compiler: &Path, system: &System) -> Result<PathBuf> {
     let mut plan = Plan::default();
     link_neighbours(&mut plan, PROGRAMS, compiler)?;
     Ok(make(compiler, &[compiler.to_owned()], plan, system)?.join(files::name_of(compiler)))
 }
 
-/// Adds the stand-ins to a plan, and gives their folder. Builds keep its path, which depends on `owner` alone.
+/// Adds stand-ins for `compilers` to `plan`, writes the plan to disk, and returns the folder of the
+/// stand-ins. Builds record that path, so it depends only on `owner`.
 fn make(owner: &Path, compilers: &[PathBuf], mut plan: Plan, system: &System) -> Result<PathBuf> {
     for compiler in compilers {
         let name = files::name_of(compiler);
         plan.add(format!("{}/{name}", storage::BEHIND_STAND_INS), Item::Link(compiler.clone()));
-        // As the compiler may be a link into another folder, so is its stand-in. CMake looks in both.
+        // CMake looks for tools both beside a compiler and beside the target of its symlink. So the
+        // stand-in is a symlink too, into a folder that mirrors the target's.
         plan.add(format!("{PROGRAMS}/{name}"), Item::Link(format!("../real/{name}/{name}").into()));
         plan.add(format!("real/{name}/{name}"), script(compiler)?);
         let real = files::real_or_same(compiler);
@@ -60,27 +66,35 @@ fn make(owner: &Path, compilers: &[PathBuf], mut plan: Plan, system: &System) ->
     })
 }
 
-/// CMake looks for `ar` and the like beside a compiler, so this links to the other programs of its folder.
-fn link_neighbours(plan: &mut Plan, within: &str, compiler: &Path) -> Result<()> {
+/// Adds links to the other programs in the compiler's folder, because CMake looks for `ar` and
+/// similar tools beside the compiler.
+fn link_neighbours(plan: &mut Plan, subfolder: &str, compiler: &Path) -> Result<()> {
     let folder = compiler.parent().unwrap_or(compiler);
-    // CMake searches this one anyway, and it has thousands.
+    // CMake searches `/usr/bin` anyway, and it has thousands of programs.
     if files::real_or_same(folder) != Path::new("/usr/bin") {
         let others =
             files::names(folder, |name| name != files::name_of(compiler)).cannot("read", folder)?;
-        others.iter().for_each(|name| plan.link_into(within, &folder.join(name)));
+        others.iter().for_each(|name| plan.link_into(subfolder, &folder.join(name)));
     }
     Ok(())
 }
 
+/// Returns the stand-in script for `compiler`.
 pub(super) fn script(compiler: &Path) -> Result<Item> {
-    let unfit =
-        || Error::unsupported(format!("a script cannot name {compiler:?}: it is not UTF-8"));
-    let quoted = compiler.to_str().ok_or_else(unfit)?.replace('\'', r"'\''");
-    // ccache knows a compiler by its size and time, so the script must change when the compiler does.
-    let file = compiler.metadata().cannot("read", compiler)?;
-    let time = file.modified().ok().and_then(|time| time.duration_since(UNIX_EPOCH).ok());
-    let (size, seconds, wrapper) = (file.len(), time.unwrap_or_default().as_secs(), vars::WRAPPER);
-    // ccache, started as `gcc`, starts the first other `gcc` on `PATH`. That must not be this script again.
+    let not_utf8 = || {
+        Error::unsupported(format!(
+            "cannot write a wrapper script for {compiler:?}: the path is not UTF-8"
+        ))
+    };
+    let quoted = compiler.to_str().ok_or_else(not_utf8)?.replace('\'', r"'\''");
+    // ccache identifies a compiler by its size and modification time, so the script must change
+    // whenever the compiler does.
+    let metadata = compiler.metadata().cannot("read", compiler)?;
+    let time = metadata.modified().ok().and_then(|time| time.duration_since(UNIX_EPOCH).ok());
+    let (size, seconds, wrapper) =
+        (metadata.len(), time.unwrap_or_default().as_secs(), vars::WRAPPER);
+    // When ccache is started as `gcc`, it runs the first other `gcc` on `PATH`. The script removes
+    // its own folder from `PATH`, so that the two do not call each other forever.
     let leave_path = r#"case $0:$PATH in */programs/*:*"${0%/*}:"*) PATH=${PATH%%"${0%/*}:"*}${PATH#*"${0%/*}:"} ;; esac"#;
     Ok(Item::Script(format!(
         r#"#!/bin/sh

@@ -1,4 +1,4 @@
-//! A stand-in for the driver at link time, since the wheels ship none.
+//! Generating link-time stubs for the driver's libraries, since NVIDIA's wheels ship none.
 
 use std::io::Write;
 use std::path::{Path, PathBuf};
@@ -13,50 +13,52 @@ use cudascout_store::disk::{self, Partial};
 
 use crate::host_compiler::ManagedGcc;
 
-/// One of the driver's libraries.
-pub struct Api {
-    /// What follows `-l`.
+/// A library of the driver, described well enough to generate its stub.
+pub struct DriverLibrary {
+    /// The name for the linker: `cuda` for `-lcuda`.
     pub name: &'static str,
-    /// The sets of headers that may declare it. The first has its main header.
-    sets: &'static [&'static str],
+    /// The catalog's header sets that may contain `headers`.
+    header_sets: &'static [&'static str],
+    /// The headers that declare the functions. The first is required, and the rest are optional.
     headers: &'static [&'static str],
-    /// How the names of its functions start, before a capital.
+    /// The prefix of the functions' names. A capital letter follows it, as in `cuInit`.
     prefix: &'static str,
-    /// What the headers' macros may add to a name.
+    /// The suffixes that the headers' macros may append to a function's name.
     suffixes: &'static [&'static str],
-    /// What every call gives.
+    /// The error code that every function of the stub returns.
     status: u32,
 }
 
-/// Its calls give `CUDA_ERROR_STUB_LIBRARY`.
-pub const DRIVER: Api = Api {
+/// `libcuda`. Every function of its stub returns `CUDA_ERROR_STUB_LIBRARY`.
+pub const DRIVER: DriverLibrary = DriverLibrary {
     name: "cuda",
-    sets: &["cuda", "profiler"],
+    header_sets: &["cuda", "profiler"],
     headers: &["cuda.h", "cudaGL.h", "cudaEGL.h", "cudaVDPAU.h", "cudaProfiler.h"],
     prefix: "cu",
     suffixes: &["", "_ptsz", "_ptds"],
     status: 34,
 };
 
-/// Its calls give `NVML_ERROR_DRIVER_NOT_LOADED`.
-pub const NVML: Api = Api {
+/// `libnvidia-ml`. Every function of its stub returns `NVML_ERROR_DRIVER_NOT_LOADED`.
+pub const NVML: DriverLibrary = DriverLibrary {
     name: "nvidia-ml",
-    sets: &["nvml"],
+    header_sets: &["nvml"],
     headers: &["nvml.h"],
     prefix: "nvml",
     suffixes: &[""],
     status: 9,
 };
 
-/// The stub for the toolkit's headers. It is built once, and kept beside the homes.
-pub fn made_for(
-    api: &Api,
+/// Returns the path of a stub library for the toolkit's headers. The stub is built on first use,
+/// and kept in `stubs` beside the homes.
+pub fn find_or_build(
+    api: &DriverLibrary,
     resolution: &Resolution,
     system: &System,
     homes: &Path,
 ) -> Result<PathBuf> {
     let folders: Vec<_> =
-        api.sets.iter().filter_map(|set| resolution.part(Kind::Header, set)).collect();
+        api.header_sets.iter().filter_map(|set| resolution.part(Kind::Header, set)).collect();
     let find = |name: &&str| {
         folders.iter().map(|folder| folder.path.join(name)).find(|path| path.exists())
     };
@@ -72,12 +74,14 @@ pub fn made_for(
         return Ok(path);
     }
     let cross = format!("{}-gcc", system.target().triplet());
-    let native = ["cc", "gcc", "clang"].into_iter().filter(|_| !system.is_cross());
-    let compiler = native.chain([&*cross]).find_map(|name| system.programs(name).next());
-    let managed =
-        || Some(ManagedGcc::all(system).first().filter(|_| !system.is_cross())?.program("gcc"));
+    let native: &[&str] = if system.is_cross() { &[] } else { &["cc", "gcc", "clang"] };
+    let mut names = native.iter().copied().chain([&*cross]);
+    let on_path = names.find_map(|name| system.programs(name).next());
+    let managed = || {
+        if system.is_cross() { None } else { Some(ManagedGcc::all(system).first()?.program("gcc")) }
+    };
     let compiler =
-        compiler.or_else(managed).ok_or_else(|| Error::not_found("no C compiler is on PATH"))?;
+        on_path.or_else(managed).ok_or_else(|| Error::not_found("no C compiler is on PATH"))?;
 
     disk::create_folder(&homes.join("stubs"))?;
     let partial = Partial::within(&homes.join("stubs"));
@@ -86,14 +90,14 @@ pub fn made_for(
 }
 
 struct Stub<'a> {
-    api: &'a Api,
+    api: &'a DriverLibrary,
     headers: Vec<PathBuf>,
     compiler: PathBuf,
     arch: Arch,
 }
 
 impl Stub<'_> {
-    /// Assembling takes a twentieth of the time that compiling C would.
+    /// Builds the stub from assembly, which takes a twentieth of the time that compiling C would.
     fn build(&self, system: &System, output: &Path) -> Result<()> {
         let mut command = system.command(&self.compiler);
         command.args([
@@ -109,34 +113,40 @@ impl Stub<'_> {
         let piped =
             command.arg(output).stdin(Stdio::piped()).stdout(Stdio::null()).stderr(Stdio::piped());
         let mut child = piped.spawn().cannot("start", &self.compiler)?;
-        // If the compiler stops early, what it prints says more than the broken pipe.
+        // A write error is ignored: if the compiler exits early, its own message explains more than
+        // "broken pipe".
         _ = child.stdin.take().map(|mut stdin| stdin.write_all(self.assembly().as_bytes()));
         let outcome = child.wait_with_output().cannot("run", &self.compiler)?;
         if outcome.status.success() {
             return Ok(());
         }
-        let (compiler, words) = (self.compiler.display(), String::from_utf8_lossy(&outcome.stderr));
+        let (compiler, stderr) =
+            (self.compiler.display(), String::from_utf8_lossy(&outcome.stderr));
         Err(Error::new(
             ErrorKind::Tool,
-            format!("{compiler} cannot build the driver stub: {}", words.trim()),
+            format!("{compiler} cannot build the driver stub: {}", stderr.trim()),
         ))
     }
 
-    /// Declarations hide behind macros, so every word that looks like a function is exported.
+    /// Returns the stub's assembly source. Macros make the declarations hard to parse, so every
+    /// identifier in the headers that looks like a function name is exported.
     fn assembly(&self) -> String {
-        let Api { prefix, suffixes, status, .. } = self.api;
+        let DriverLibrary { prefix, suffixes, status, .. } = self.api;
         let headers = self.headers.iter().filter_map(|header| files::read_text(header));
         let headers: Vec<_> = headers.collect();
-        let words = headers
+        let identifiers = headers
             .iter()
             .flat_map(|text| text.split(|c: char| !c.is_ascii_alphanumeric() && c != '_'));
-        let is_function = |word: &&str| {
-            word.strip_prefix(prefix).is_some_and(|rest| rest.starts_with(char::is_uppercase))
+        let is_function = |identifier: &&str| {
+            identifier.strip_prefix(prefix).is_some_and(|rest| rest.starts_with(char::is_uppercase))
         };
-        let variants = |word| suffixes.iter().map(move |suffix| format!("{word}{suffix}"));
-        let names = distinct(distinct(words.filter(is_function)).into_iter().flat_map(variants));
+        let variants =
+            |identifier| suffixes.iter().map(move |suffix| format!("{identifier}{suffix}"));
+        let names =
+            distinct(distinct(identifiers.filter(is_function)).into_iter().flat_map(variants));
 
-        let (texts, others): (Vec<_>, Vec<_>) =
+        // `nvmlErrorString` returns a string. Every other function returns the error code.
+        let (string_functions, status_functions): (Vec<_>, Vec<_>) =
             names.iter().partition(|name| *name == "nvmlErrorString");
         let labels = |names: Vec<&String>| -> String {
             names
@@ -144,15 +154,16 @@ impl Stub<'_> {
                 .map(|name| format!(".globl {name}\n.type {name},%function\n{name}:\n"))
                 .collect()
         };
-        let (set_status, set_text) = match self.arch {
+        let (set_status, set_message) = match self.arch {
             Arch::X86_64 => (format!("movl ${status}, %eax"), "leaq message(%rip), %rax"),
             _ => (format!("mov w0, #{status}"), "adr x0, message"),
         };
         format!(
-            ".text\n{}{set_status}\nret\n{}{set_text}\nret\nmessage: .asciz \"Driver Not Loaded\"\n\
+            ".text\n{}{set_status}\nret\n{}{set_message}\nret\n\
+             message: .asciz \"Driver Not Loaded\"\n\
              .section .note.GNU-stack,\"\",%progbits\n",
-            labels(others),
-            labels(texts)
+            labels(status_functions),
+            labels(string_functions)
         )
     }
 }

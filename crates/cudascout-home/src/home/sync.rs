@@ -1,7 +1,8 @@
-//! Making the folder on disk match the plan.
+//! Making a home's folder on disk match its plan.
 //!
-//! A new home appears whole. An old one is mended in place, one entry at a time, since builds
-//! hold its real path. Each run compares all of it, so an update that was killed is finished.
+//! A new home is built in a temporary folder and renamed into place. An existing home is updated in
+//! place, one entry at a time, because builds record its real path. Each run compares every entry,
+//! so the next run finishes an interrupted update.
 
 use std::collections::BTreeSet;
 use std::fs;
@@ -12,46 +13,51 @@ use cudascout_base::{Context, Result, System, files, storage, vars};
 use cudascout_store::disk::{self, Partial};
 use cudascout_store::links;
 
-use super::compiler_id;
-use super::inventory::{Inventory, Mark, folders_above};
+use super::inventory::{Fingerprint, Inventory, folders_above};
 use super::item::Item;
 use super::plan::{Plan, is_optional};
+use super::{compiler_id, migration};
 
-/// Gives the user's own files that stand where the plan has others.
+/// Creates or updates `home` to match `plan`. Returns the user's own files that were kept in place
+/// of planned entries.
 pub fn bring_up_to_date(home: &Path, plan: &Plan, request: &[u8]) -> Result<Vec<PathBuf>> {
     let changes = Changes::of(home, plan);
     if changes.is_empty() && home.join(storage::HOME_RECORD).exists() {
-        // The home serves as it is, even if it is another user's and cannot be written.
+        // The home is usable as it is, so a failure to write (in another user's home) is ignored.
         if Inventory::read(home).as_ref() != Some(&changes.after) {
             _ = changes.after.write(home);
         }
-        return Ok(changes.users);
+        return Ok(changes.users_files);
     }
     let homes = home.parent().unwrap_or(home);
     let _lock = match disk::take_over(homes) {
-        Err(_) if changes.are_minor(home) => return Ok(changes.users),
+        Err(_) if changes.are_minor(home) => return Ok(changes.users_files),
         lock => lock?,
     };
     if home.exists() {
         return Changes::of(home, plan).apply(home, request);
     }
     let partial = Partial::within(homes);
-    let users = Changes::of(partial.path(), plan).apply(partial.path(), request)?;
-    partial.publish(home).map(|()| users)
+    let users_files = Changes::of(partial.path(), plan).apply(partial.path(), request)?;
+    partial.publish(home).map(|()| users_files)
 }
 
+/// The differences between a home on disk and its plan.
 struct Changes<'a> {
-    unwanted: BTreeSet<String>,
+    /// The entries that cudascout made and the plan no longer has.
+    obsolete: BTreeSet<String>,
     missing: Vec<Missing<'a>>,
-    users: Vec<PathBuf>,
+    /// The user's files that are in the way of planned entries.
+    users_files: Vec<PathBuf>,
     before: Inventory,
     after: Inventory,
 }
 
+/// A planned entry that has to be created or replaced.
 struct Missing<'a> {
     name: &'a str,
     item: &'a Item,
-    /// Whether an earlier build may have seen something else under this name.
+    /// Whether an earlier build may have seen different contents under this name.
     has_changed: bool,
 }
 
@@ -66,13 +72,14 @@ impl<'a> Changes<'a> {
                     .next()
                     .is_some_and(|(next, _)| next.starts_with(&below) && name.contains('/'))
         };
-        let before = Inventory::read(home).unwrap_or_else(|| Inventory::guess(home, is_planned));
-        let unwanted = before
+        let before = Inventory::read(home).unwrap_or_else(|| Inventory::migrate(home, is_planned));
+        let obsolete = before
             .paths()
             .filter(|path| !plan.items.contains_key(*path) && before.owns(home, path));
-        let (unwanted, after) =
-            (unwanted.map(str::to_owned).collect(), Inventory::new(plan.roots.clone()));
-        let mut changes = Self { unwanted, missing: Vec::new(), users: Vec::new(), before, after };
+        let (obsolete, after) =
+            (obsolete.map(str::to_owned).collect(), Inventory::new(plan.roots.clone()));
+        let mut changes =
+            Self { obsolete, missing: Vec::new(), users_files: Vec::new(), before, after };
 
         let is_new = !home.exists();
         for (name, item) in &plan.items {
@@ -80,80 +87,83 @@ impl<'a> Changes<'a> {
                 changes.missing.push(Missing { name, item, has_changed: false });
             } else {
                 let path = files::join(home, name);
-                let is_same = shows(&path, item);
+                let is_current = matches_item(&path, item);
                 let is_behind_old_link =
-                    folders_above(name).any(|folder| changes.unwanted.contains(folder));
-                if !is_same
+                    folders_above(name).any(|folder| changes.obsolete.contains(folder));
+                if !is_current
                     || is_behind_old_link
                     || matches!(item, Item::Copy(_)) && path.is_symlink()
                 {
-                    if let Some(users) = changes.users_entry_in_the_way(home, name) {
-                        changes.users.push(users);
+                    if let Some(users_file) = changes.users_entry_in_the_way(home, name) {
+                        changes.users_files.push(users_file);
                         continue;
                     }
-                    changes.missing.push(Missing { name, item, has_changed: !is_same });
+                    changes.missing.push(Missing { name, item, has_changed: !is_current });
                 }
             }
-            changes.after.insert(name, Mark::of(item));
+            changes.after.insert(name, Fingerprint::of(item));
         }
-        changes.users.dedup();
+        changes.users_files.dedup();
         changes
     }
 
+    /// Returns the user's file or folder that creating the entry `name` would overwrite, if any.
     fn users_entry_in_the_way(&self, home: &Path, name: &str) -> Option<PathBuf> {
         for folder in folders_above(name) {
             let path = files::join(home, folder);
-            if self.unwanted.contains(folder) {
+            if self.obsolete.contains(folder) {
                 return None;
             } else if path.symlink_metadata().is_ok_and(|entry| !entry.is_dir()) {
                 return Some(path);
             }
         }
         let path = files::join(home, name);
-        let is_ours =
-            |file: &Path| self.unwanted.iter().any(|gone| files::join(home, gone) == file);
+        let is_obsolete =
+            |file: &Path| self.obsolete.iter().any(|name| files::join(home, name) == file);
         let is_users = !self.before.owns(home, name)
-            && disk::walk(&path).iter().any(|(file, _)| !is_ours(file));
+            && disk::walk(&path).iter().any(|(file, _)| !is_obsolete(file));
         is_users.then_some(path)
     }
 
     fn is_empty(&self) -> bool {
-        self.unwanted.is_empty() && self.missing.is_empty()
+        self.obsolete.is_empty() && self.missing.is_empty()
     }
 
-    /// Whether the home serves without them. One that an earlier release made may be read-only.
+    /// Returns whether the home is usable without these changes. That matters if it is read-only,
+    /// as a home that an earlier release made may be.
     fn are_minor(&self, home: &Path) -> bool {
         let is_link_for_copies = |name: &str| {
-            self.missing.iter().any(|own| folders_above(own.name).any(|folder| folder == name))
+            self.missing.iter().any(|entry| folders_above(entry.name).any(|folder| folder == name))
         };
         home.join(storage::HOME_RECORD).exists()
-            && self.unwanted.iter().all(|name| is_optional(name) || is_link_for_copies(name))
-            && self.missing.iter().all(|own| !own.has_changed || is_optional(own.name))
+            && self.obsolete.iter().all(|name| is_optional(name) || is_link_for_copies(name))
+            && self.missing.iter().all(|entry| !entry.has_changed || is_optional(entry.name))
     }
 
     fn apply(mut self, home: &Path, request: &[u8]) -> Result<Vec<PathBuf>> {
-        // An earlier release's home has no ID, but a link to its compiler.
-        let sign =
-            if home.join(compiler_id::FILE).exists() { compiler_id::FILE } else { "bin/nvcc" };
-        let has_new_compiler = self.missing.iter().any(|own| own.name == sign && own.has_changed);
+        let marker = migration::compiler_marker(home);
+        let has_new_compiler =
+            self.missing.iter().any(|entry| entry.name == marker && entry.has_changed);
 
         disk::create_folder(home)?;
-        // If this run is killed, the next must know both the old entries and the new for its own.
-        self.before.add(&self.after);
+        // If this run is killed, the next must recognise both the old entries and the new ones as
+        // cudascout's.
+        self.before.merge(&self.after);
         self.before.write(home)?;
-        for path in &self.unwanted {
+        for path in &self.obsolete {
             remove(home, path)?;
         }
-        // The ID goes last, so that a run that is killed leaves the compiler still to be announced.
+        // The compiler's ID is written last. If this run is killed, the next still sees a new
+        // compiler, and forces the recompile.
         let (id, others): (Vec<_>, Vec<_>) =
-            self.missing.iter().partition(|own| own.name == compiler_id::FILE);
+            self.missing.iter().partition(|entry| entry.name == compiler_id::FILE);
         others.iter().try_for_each(|missing| missing.make(home))?;
         if has_new_compiler {
-            compiler_id::outdate_objects(home)?;
+            compiler_id::force_recompile(home)?;
         }
         id.iter().try_for_each(|missing| missing.make(home))?;
         self.after.write(home)?;
-        disk::write(&home.join(storage::HOME_RECORD), request).map(|()| self.users)
+        disk::write(&home.join(storage::HOME_RECORD), request).map(|()| self.users_files)
     }
 }
 
@@ -170,12 +180,16 @@ impl Missing<'_> {
             Item::Script(text) => disk::write_script(path, text),
             Item::Copy(original) => {
                 disk::write(path, &files::read(original).cannot("read", original)?)?;
-                // A header that has changed must be newer than the objects that were compiled from the old one.
-                let own_time = original
+                // A changed header must be newer than the objects that were compiled from its old
+                // contents.
+                let original_time = original
                     .metadata()
                     .and_then(|file| file.modified())
                     .cannot("read", original)?;
-                disk::set_time(path, if self.has_changed { SystemTime::now() } else { own_time })
+                disk::set_time(
+                    path,
+                    if self.has_changed { SystemTime::now() } else { original_time },
+                )
             }
         }
     }
@@ -190,18 +204,20 @@ pub fn remove(home: &Path, name: &str) -> Result<()> {
     Ok(())
 }
 
-fn shows(path: &Path, item: &Item) -> bool {
-    let holds = |bytes: &[u8]| {
+/// Returns whether the file or link at `path` already matches `item`.
+fn matches_item(path: &Path, item: &Item) -> bool {
+    let has_contents = |bytes: &[u8]| {
         files::read_start(path, bytes.len() as u64 + 1).is_ok_and(|old| old == bytes)
     };
     match item {
         Item::Link(target) => links::leads_to(path, target),
-        Item::Copy(original) => files::read(original).is_ok_and(|bytes| holds(&bytes)),
-        Item::Text(text) | Item::Script(text) => holds(text.as_bytes()),
+        Item::Copy(original) => files::read(original).is_ok_and(|bytes| has_contents(&bytes)),
+        Item::Text(text) | Item::Script(text) => has_contents(text.as_bytes()),
     }
 }
 
-/// Makes something in the folder of homes, or else among the user's own, if that folder is read-only.
+/// Calls `make` with the folder of homes. If that fails and the folder is read-only, calls it again
+/// with the user's fallback folder.
 pub fn in_writable_homes<T>(system: &System, make: impl Fn(&Path) -> Result<T>) -> Result<T> {
     let made = make(&storage::homes(system)?)
         .or_else(|error| make(&storage::spare_homes(system).ok_or(error)?));

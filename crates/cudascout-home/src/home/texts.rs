@@ -1,6 +1,4 @@
-//! The small text files of a home.
-
-use cudascout_base::{Version, storage};
+//! The contents of the small text files that cudascout generates in a home.
 
 pub fn version_txt(version: &str) -> String {
     format!("CUDA Version {version}\n")
@@ -10,7 +8,8 @@ pub fn version_json(version: &str) -> String {
     format!("{{\"cuda\": {{\"name\": \"CUDA SDK\", \"version\": \"{version}\"}}}}\n")
 }
 
-/// It names no path of its own, so no path needs escaping in it.
+/// Returns the pkg-config file for a library. Its paths are relative to the file itself, so none
+/// needs escaping.
 pub fn pkg_config(library: &str, subfolder: &str, version: &str) -> String {
     format!(
         "cudaroot=${{pcfiledir}}/../..\n\
@@ -22,27 +21,4 @@ pub fn pkg_config(library: &str, subfolder: &str, version: &str) -> String {
          Libs: -L${{libdir}} -l{library}\n\
          Cflags: -I${{includedir}}\n"
     )
-}
-
-/// A migration: whether an earlier release, which kept no digests, would have written exactly this text.
-pub fn is_from_earlier_release(text: &str) -> bool {
-    let after =
-        |start: &str| text.lines().find_map(|line| line.strip_prefix(start)).unwrap_or_default();
-    let version = Version::within(text).map(|version| version.to_string()).unwrap_or_default();
-    let cached_nvcc = format!(
-        "#!/bin/sh\n\
-         # Made by cudascout. Under `cudascout run --cache` it goes through the cache; elsewhere it is nvcc.\n\
-         set -- '{}/bin/nvcc' \"$@\"\n\
-         eval \"exec $CUDASCOUT_WRAPPER\" '\"$@\"'\n",
-        after("set -- '").trim_end_matches("/bin/nvcc' \"$@\"")
-    );
-    let program = after("exec ").trim_end_matches(" \"$@\"");
-    let is_one_word = shlex::split(program).is_some_and(|words| words.len() == 1);
-    let pkg_configs =
-        ["", "/stubs"].map(|subfolder| pkg_config(after("Name: "), subfolder, after("Version: ")));
-    pkg_configs
-        .into_iter()
-        .chain([version_txt(&version), version_json(&version), cached_nvcc])
-        .any(|own| own == text)
-        || is_one_word && storage::script_for(program) == text
 }

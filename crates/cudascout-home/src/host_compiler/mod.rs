@@ -1,9 +1,9 @@
-//! The C++ compiler that nvcc hands host code to.
+//! Choosing the *host compiler*: the C++ compiler to which nvcc hands the CPU part of the code.
 
 mod glibc;
+mod incompatibility;
 mod managed;
 pub mod msvc;
-mod unfit;
 
 use std::path::{Path, PathBuf};
 
@@ -11,20 +11,21 @@ use cudascout_base::{Os, System, Version, files, storage};
 use cudascout_catalog::{self as catalog, Kind};
 use cudascout_engine::Toolkit;
 
+pub use self::incompatibility::{CompilerPackage, Incompatibility};
 pub use self::managed::ManagedGcc;
-pub use self::unfit::{CompilerPackage, Unfit};
 
-/// Holds the compiler that `cudascout env` chose, to tell it from one that the user did.
+/// The variable that records the compiler that `cudascout env` chose, to tell it from a compiler
+/// that the user named.
 pub const CHOSEN: &str = "CUDASCOUT_HOST_COMPILER";
-/// The variables that name a host compiler, to nvcc and to CMake.
+/// The variables that name a host compiler: one for nvcc, and one for CMake.
 pub const VARIABLES: [&str; 2] = ["NVCC_CCBIN", "CUDAHOSTCXX"];
-/// The flags that nvcc puts before its arguments.
+/// The variable with flags that nvcc inserts before its command-line arguments.
 pub const FLAGS: &str = "NVCC_PREPEND_FLAGS";
 
 const OLDEST_GCC: u32 = 6;
 const OLDEST_CLANG: u32 = 7;
 
-/// A compiler, and what it is.
+/// A compiler whose family and major version are known.
 #[derive(Clone, Debug, PartialEq)]
 struct HostCompiler {
     path: PathBuf,
@@ -41,101 +42,107 @@ enum Family {
 /// Which compiler nvcc should use.
 #[derive(Clone, Debug, PartialEq)]
 pub enum HostChoice {
-    /// The one that nvcc finds by itself fits, or nothing is known against it.
+    /// The compiler that nvcc finds by itself is supported, or is not known to be unsupported.
     Default,
-    /// The user named this one.
+    /// The user named this compiler in an environment variable.
     Stated(PathBuf),
-    /// The default does not fit, and this one does.
+    /// nvcc's default compiler cannot be used, and another installed compiler can.
     Substitute {
-        /// The compiler that fits.
+        /// The compiler to use.
         path: PathBuf,
-        /// Why the default does not.
-        reason: Unfit,
+        /// Why the default compiler cannot be used.
+        reason: Incompatibility,
     },
-    /// Nothing that is installed fits.
+    /// No installed compiler can be used.
     Unsupported {
-        /// Why the default does not.
-        reason: Unfit,
-        /// The package of one that does.
+        /// Why the default compiler cannot be used.
+        reason: Incompatibility,
+        /// Where to get a supported compiler.
         package: CompilerPackage,
     },
 }
 
-/// Why none of the system's compilers serves, and which would.
-pub struct Lack {
-    /// What is wrong with the one that nvcc would use.
-    pub reason: Unfit,
+/// Why cudascout has to install a gcc, and which versions nvcc would accept.
+pub struct GccNeed {
+    /// What is wrong with the compiler that nvcc would use otherwise.
+    pub reason: Incompatibility,
     /// The newest major version of gcc that nvcc accepts.
     pub newest_gcc: u32,
 }
 
-/// The newest compilers that a toolkit's `crt/host_config.h` accepts.
+/// The newest major versions of gcc and clang that a toolkit's `crt/host_config.h` accepts.
 #[derive(Debug, PartialEq)]
 struct Limits {
     gcc: u32,
     clang: Option<u32>,
 }
 
-impl Lack {
-    /// That of a project which needs a gcc of its own, whatever the system has.
+impl GccNeed {
+    /// Returns the need of a project that lists `gcc` in its `cudascout.toml`, and so gets one
+    /// whatever the system has.
     pub fn of_project(toolkit: &Toolkit) -> Option<Self> {
-        Some(Self { reason: Unfit::NotTheProjects, newest_gcc: Limits::of(toolkit)?.gcc })
+        Some(Self {
+            reason: Incompatibility::ProjectListsGcc,
+            newest_gcc: Limits::of(toolkit)?.gcc,
+        })
     }
 }
 
 impl HostChoice {
-    /// The choice for a toolkit that was selected for building.
+    /// Chooses the host compiler for a toolkit that was selected for building. The candidates are
+    /// the system's compilers and those that cudascout installed.
     pub fn of(toolkit: &Toolkit) -> Self {
         let (system, choice) = (toolkit.system(), Self::of_system(toolkit));
         let locked = toolkit.locked().and_then(|lock| ManagedGcc::of(&lock.gcc, system).ok()?);
         let is_asked_for = toolkit.project().is_some_and(|project| project.needs.gcc().is_some());
-        if let Some(gcc) =
-            locked.as_ref().filter(|_| is_asked_for && !matches!(choice, Self::Stated(_)))
+        if let Some(gcc) = &locked
+            && is_asked_for
+            && !matches!(choice, Self::Stated(_))
         {
-            return match gcc.folder.exists() {
-                true => {
-                    Self::Substitute { path: gcc.program("g++"), reason: Unfit::NotTheProjects }
-                }
-                false => Self::Unsupported {
-                    reason: Unfit::NotTheProjects,
-                    package: CompilerPackage::Managed(None),
-                },
+            let reason = Incompatibility::ProjectListsGcc;
+            return if gcc.folder.exists() {
+                Self::Substitute { path: gcc.program("g++"), reason }
+            } else {
+                Self::Unsupported { reason, package: CompilerPackage::Managed(None) }
             };
         }
         let installed = locked.into_iter().chain(ManagedGcc::all(system));
         let mut installed = installed.filter(|gcc| gcc.folder.exists()).peekable();
         let mut managed = || {
             installed.peek()?;
-            let Lack { reason, newest_gcc } = choice.lack(toolkit)?;
+            let GccNeed { reason, newest_gcc } = choice.gcc_need(toolkit)?;
             let path = installed.find(|gcc| gcc.major <= newest_gcc)?.program("g++");
             Some(Self::Substitute { path, reason })
         };
         managed().unwrap_or(choice)
     }
 
-    /// What keeps this choice from working, if a gcc from `cudascout install` would mend that.
-    pub fn lack(&self, toolkit: &Toolkit) -> Option<Lack> {
-        let system = Some(toolkit.system()).filter(|system| !system.is_cross())?;
+    /// Returns why this choice does not work, if a gcc from `cudascout install` would fix that.
+    pub fn gcc_need(&self, toolkit: &Toolkit) -> Option<GccNeed> {
+        let system = toolkit.system();
+        if system.is_cross() {
+            return None;
+        }
         let newest_gcc = Limits::of(toolkit)?.gcc;
         let reason = match self {
             Self::Stated(_) => return None,
             Self::Unsupported { reason, .. } => reason.clone(),
-            // Distributions package C++ apart from gcc.
-            Self::Default if systems_own(system, "g++").next().is_none() => {
-                Unfit::Absent("g++".to_owned())
+            // Linux distributions package g++ separately, so gcc may be there without it.
+            Self::Default if system_programs(system, "g++").next().is_none() => {
+                Incompatibility::Absent("g++".to_owned())
             }
-            _ => Unfit::Glibc(glibc::clash(
+            _ => Incompatibility::Glibc(glibc::clash(
                 system,
                 toolkit.pick(catalog::entry(Kind::Header, "crt"))?.path(),
             )?),
         };
-        Some(Lack { reason, newest_gcc })
+        Some(GccNeed { reason, newest_gcc })
     }
 
-    /// The choice among the compilers that cudascout did not install.
+    /// Chooses among the system's compilers, ignoring those that cudascout installed.
     pub fn of_system(toolkit: &Toolkit) -> Self {
         let system = toolkit.system();
-        if let Some(stated) = stated(system) {
+        if let Some(stated) = named_by_user(system) {
             return Self::Stated(stated);
         }
         let is_cross = system.is_cross();
@@ -143,29 +150,30 @@ impl HostChoice {
             if is_cross { format!("{}-", system.target().triplet()) } else { String::new() };
         // nvcc runs `gcc` even for C++.
         let name = format!("{prefix}{}", if is_cross { "g++" } else { "gcc" });
-        let default = systems_own(system, &name).next();
+        let default = system_programs(system, &name).next();
         let Some(limits) = Limits::of(toolkit) else { return Self::Default };
 
         let reason = match default.as_deref().map(|path| HostCompiler::identify(system, path)) {
             Some(Some(default)) if !limits.allow(&default) => limits.too_new(default),
             Some(_) if is_cross => {
-                let reason = Unfit::OtherTarget(system.target());
+                let reason = Incompatibility::OtherTarget(system.target());
                 return Self::Substitute { path: default.unwrap_or_default(), reason };
             }
             Some(_) => return Self::Default,
-            None => Unfit::Absent(name),
+            None => Incompatibility::Absent(name),
         };
         let gcc = (OLDEST_GCC..=limits.gcc)
             .rev()
             .flat_map(|n| ["-", ""].map(|dash| format!("{prefix}g++{dash}{n}")));
         let clang =
             (OLDEST_CLANG..=limits.clang.unwrap_or(0)).rev().map(|n| format!("clang++-{n}"));
-        let plain =
+        let unversioned =
             [format!("{prefix}g++"), format!("{}-conda-linux-gnu-g++", system.target().arch())];
-        let names =
-            gcc.chain(plain).chain(clang.chain(["clang++".to_owned()]).filter(|_| !is_cross));
-        let on_path = names.flat_map(|name| systems_own(system, &name));
-        let installed = named_in_profile(toolkit).filter(|_| !is_cross).into_iter().chain(on_path);
+        let clang = clang.chain(["clang++".to_owned()]).filter(|_| !is_cross);
+        let on_path =
+            gcc.chain(unversioned).chain(clang).flat_map(|name| system_programs(system, &name));
+        let in_profile = if is_cross { None } else { named_in_profile(toolkit) };
+        let installed = in_profile.into_iter().chain(on_path);
         let mut installed = installed.filter_map(|path| HostCompiler::identify(system, &path));
         match installed.find(|compiler| limits.allow(compiler)) {
             Some(compiler) => Self::Substitute { path: compiler.path, reason },
@@ -173,8 +181,9 @@ impl HostChoice {
         }
     }
 
-    /// Why the compiler that the user named does not fit, if it does not.
-    pub fn objection_to_stated(&self, toolkit: &Toolkit) -> Option<Unfit> {
+    /// Returns why nvcc does not support the compiler that the user named. Returns `None` if it
+    /// does, or if the user named none.
+    pub fn objection_to_stated(&self, toolkit: &Toolkit) -> Option<Incompatibility> {
         let Self::Stated(path) = self else { return None };
         let program = toolkit.system().on_path(path);
         let compiler =
@@ -184,7 +193,7 @@ impl HostChoice {
             .map(|limits| limits.too_new(compiler))
     }
 
-    /// The compiler to name to nvcc, if any.
+    /// Returns the compiler to pass to nvcc, or `None` to leave nvcc to its default.
     pub fn path(&self) -> Option<&Path> {
         match self {
             Self::Stated(path) | Self::Substitute { path, .. } => Some(path),
@@ -193,14 +202,14 @@ impl HostChoice {
     }
 }
 
-/// The programs of this name on `PATH`, less those that `cudascout env` put there.
-fn systems_own(system: &System, name: &str) -> impl Iterator<Item = PathBuf> + use<> {
+/// Returns the programs called `name` on `PATH`, except those that `cudascout env` put there.
+fn system_programs(system: &System, name: &str) -> impl Iterator<Item = PathBuf> + use<> {
     system
         .programs(name)
         .filter(|path| !storage::is_in_compiler(path) && !storage::is_host_stand_in(path))
 }
 
-/// The compiler that nvcc's own settings name, as those of nixpkgs do.
+/// Returns the compiler that `nvcc.profile` names in `compiler-bindir`, as nixpkgs' does.
 fn named_in_profile(toolkit: &Toolkit) -> Option<PathBuf> {
     let nvcc = toolkit.pick(catalog::entry(Kind::Tool, "nvcc"))?;
     let profile = files::read_text(&nvcc.path().with_file_name("nvcc.profile"))?;
@@ -209,31 +218,34 @@ fn named_in_profile(toolkit: &Toolkit) -> Option<PathBuf> {
     Some(if named.is_dir() { named.join("g++") } else { named.to_owned() })
 }
 
-/// Whether flags for nvcc name a host compiler.
+/// Returns whether nvcc's `flags` include `-ccbin` or `--compiler-bindir`.
 pub fn names_host_compiler(flags: &str) -> bool {
     flags.contains("-ccbin") || flags.contains("--compiler-bindir")
 }
 
-/// The value of [`FLAGS`] less the host compiler, if it names one.
+/// Returns the value of [`FLAGS`] without its `-ccbin` flag, or `None` if it has no such flag.
 pub fn flags_without_compiler(system: &System) -> Option<String> {
     let flags = system.var(FLAGS)?.to_string_lossy();
-    let mut words = shlex::split(&flags).filter(|_| names_host_compiler(&flags))?.into_iter();
+    if !names_host_compiler(&flags) {
+        return None;
+    }
+    let mut args = shlex::split(&flags)?.into_iter();
     let mut rest = Vec::new();
-    while let Some(word) = words.next() {
-        match word.as_str() {
-            "-ccbin" | "--compiler-bindir" => _ = words.next(),
-            _ if names_host_compiler(&word) => {}
-            // nvcc knows only double quotes.
-            _ if word.contains(' ') => rest.push(format!("\"{word}\"")),
-            _ => rest.push(word),
+    while let Some(arg) = args.next() {
+        match arg.as_str() {
+            "-ccbin" | "--compiler-bindir" => _ = args.next(),
+            _ if names_host_compiler(&arg) => {}
+            // nvcc understands only double quotes.
+            _ if arg.contains(' ') => rest.push(format!("\"{arg}\"")),
+            _ => rest.push(arg),
         }
     }
     Some(rest.join(" "))
 }
 
-/// The compiler that the user's variables name. As in nvcc, the last `-ccbin` among their flags wins
-/// over `NVCC_CCBIN`. Activating conda's compiler sets such a flag.
-fn stated(system: &System) -> Option<PathBuf> {
+/// Returns the compiler that the user's environment variables name. As in nvcc, the last `-ccbin`
+/// in `NVCC_PREPEND_FLAGS` wins over `NVCC_CCBIN`. Activating conda's compiler sets such a flag.
+fn named_by_user(system: &System) -> Option<PathBuf> {
     let flags =
         shlex::split(&system.var(FLAGS).unwrap_or_default().to_string_lossy()).unwrap_or_default();
     let flagged = flags.iter().enumerate().filter_map(|(index, flag)| {
@@ -246,28 +258,32 @@ fn stated(system: &System) -> Option<PathBuf> {
 }
 
 impl HostCompiler {
-    /// Reads the version from the real name, as in `x86_64-linux-gnu-gcc-12`, and else asks.
+    /// Identifies the compiler at `path`. The version comes from the file name after resolving
+    /// symlinks, as in `x86_64-linux-gnu-gcc-12`, or else from running it with `-dumpversion`.
     fn identify(system: &System, path: &Path) -> Option<Self> {
         let real = files::real(path).ok()?;
         let name = files::name_of(&real);
         let family = if name.contains("clang") { Family::Clang } else { Family::Gcc };
-        let named = name.rsplit_once('-').and_then(|(_, major)| major.parse().ok());
-        let asked = || {
+        let from_name = name.rsplit_once('-').and_then(|(_, major)| major.parse().ok());
+        let from_output = || {
             let output = system.command(path).arg("-dumpversion").output().ok()?;
             Some(Version::within(&String::from_utf8_lossy(&output.stdout))?.major())
         };
-        Some(Self { path: path.to_owned(), family, major: named.or_else(asked)? })
+        Some(Self { path: path.to_owned(), family, major: from_name.or_else(from_output)? })
     }
 }
 
 impl Limits {
     fn of(toolkit: &Toolkit) -> Option<Self> {
-        let crt = (toolkit.system().host().os() == Os::Linux)
-            .then(|| toolkit.pick(catalog::entry(Kind::Header, "crt")))??;
+        if toolkit.system().host().os() != Os::Linux {
+            return None;
+        }
+        let crt = toolkit.pick(catalog::entry(Kind::Header, "crt"))?;
         Self::parse(&files::read_text(&crt.path().join("crt/host_config.h"))?)
     }
 
-    /// Each limit is in the condition just before its `#error`.
+    /// Reads the limits from `host_config.h`. Each is in the `#if` just before an `#error`, as in
+    /// `#if __GNUC__ > 13`.
     fn parse(header: &str) -> Option<Self> {
         let newest = |error: &str, name: &str| {
             let before = &header[..header.find(error)?];
@@ -278,12 +294,12 @@ impl Limits {
         Some(Self { gcc: newest("unsupported GNU version", "__GNUC__")?, clang })
     }
 
-    fn too_new(&self, compiler: HostCompiler) -> Unfit {
+    fn too_new(&self, compiler: HostCompiler) -> Incompatibility {
         let (family, newest) = match compiler.family {
             Family::Gcc => ("gcc", self.gcc),
             Family::Clang => ("clang", self.clang.unwrap_or_default()),
         };
-        Unfit::TooNew { path: compiler.path, family, major: compiler.major, newest }
+        Incompatibility::TooNew { path: compiler.path, family, major: compiler.major, newest }
     }
 
     fn allow(&self, compiler: &HostCompiler) -> bool {

@@ -1,6 +1,8 @@
-//! `attach` and `detach`: the files that make a Python environment see a toolkit, however it is started.
+//! `attach` and `detach`: the files that make a Python environment use a toolkit, however Python is
+//! started.
 //!
-//! They are a `.pth` file and a small package. Each is sealed, so that one which the user has edited is never lost.
+//! The files are a `.pth` file and a small package in `site-packages`. Each ends with its own
+//! checksum, so a file that the user has edited is recognised and never lost.
 
 use std::ffi::{OsStr, OsString};
 use std::fs;
@@ -21,8 +23,9 @@ const SETTINGS: &str = "settings";
 const MODULES: [(&str, &str); 2] =
     [("__init__.py", include_str!("__init__.py")), ("on_demand.py", include_str!("on_demand.py"))];
 
-/// Lists of folders, in which the user's own entries stay.
-const LISTS: [&str; 9] = [
+/// The variables that are search paths. The home's folders are added to them, and the user's own
+/// entries stay.
+const SEARCH_PATHS: [&str; 9] = [
     "PATH",
     "CPATH",
     "C_INCLUDE_PATH",
@@ -33,13 +36,15 @@ const LISTS: [&str; 9] = [
     "LIB",
     vars::CUDA_LIBRARY_PATH,
 ];
-/// `LD_LIBRARY_PATH` would make a child process load the toolkit's libraries in place of a package's own. The variables
-/// of our options would hold a `cudascout` in a notebook's terminal to this project.
+/// The variables that an attached Python does not set. `LD_LIBRARY_PATH` would make a subprocess
+/// load the toolkit's libraries instead of a package's own. The `CUDASCOUT_` options would tie a
+/// `cudascout` in a notebook's terminal to this project.
 const LEFT_OUT: [&str; 6] =
     ["LD_LIBRARY_PATH", vars::PROJECT, vars::PYTHON, vars::CUDA, vars::NEED, vars::TOOLKIT];
 
-/// The command that attaches anew gets these as they were at first, and no others.
-const FOR_COMMAND: [&str; 10] = [
+/// The only variables passed to the command that attaches again after a change. They keep the
+/// values that they had at the first `attach`.
+const REATTACH_VARIABLES: [&str; 10] = [
     "PATH",
     "HOME",
     "XDG_DATA_HOME",
@@ -52,43 +57,44 @@ const FOR_COMMAND: [&str; 10] = [
     vars::DIR,
 ];
 
-/// The libraries to load before a module is imported.
+/// The libraries to load before a Python module is imported.
 pub struct Preload {
-    /// Such as `ctranslate2`.
+    /// The module's name, such as `ctranslate2`.
     pub module: String,
-    /// Each comes after those that it needs.
+    /// The libraries in load order: each comes after its dependencies.
     pub libraries: Vec<PathBuf>,
 }
 
-/// What an attached Python does as it starts.
+/// What an attached Python does at start-up.
 pub struct Setup<'a> {
-    /// Those that `cudascout run` would set.
+    /// The environment variables that `cudascout run` would set.
     pub variables: Vec<(&'a str, &'a OsStr)>,
-    /// What to load, and when.
+    /// The libraries to load before particular imports.
     pub preloads: &'a [Preload],
-    /// It attaches anew, after a change to the packages or to the project.
+    /// The command line that attaches again after the packages or the project have changed.
     pub command: Vec<OsString>,
-    /// The project's folder.
+    /// The project's folder, if there is a project.
     pub project: Option<&'a Path>,
 }
 
-/// The files of `attach` in one `site-packages`, which need not be there.
+/// The files that `attach` writes in one `site-packages` folder. They need not exist.
 pub struct Attachment {
     site: PathBuf,
 }
 
 impl Attachment {
-    /// Those in this folder.
+    /// Returns the attachment of the `site-packages` folder `site`.
     pub fn in_site(site: &Path) -> Self {
         Self { site: site.to_owned() }
     }
 
-    /// The file that makes Python load the others.
+    /// Returns the path of the `.pth` file, which makes Python import the attachment at start-up.
     pub fn hook(&self) -> PathBuf {
         self.site.join(HOOK)
     }
 
-    /// Writes them. Gives the files that the user has edited, which stay as they are.
+    /// Writes the attachment's files, except any that the user has edited. Returns the paths of the
+    /// edited files.
     pub fn write(&self, setup: &Setup<'_>, system: &System) -> Result<Vec<PathBuf>> {
         let Setup { variables, preloads, command, project } = setup;
         let mut triples = Vec::from_iter(
@@ -99,19 +105,20 @@ impl Attachment {
                 libraries.iter().map(|library| ("preload", module.as_str(), library.as_os_str())),
             );
         }
-        triples.extend(command.iter().map(|word| ("command", "", word.as_os_str())));
+        triples.extend(command.iter().map(|arg| ("command", "", arg.as_os_str())));
         let request = variables.iter().copied().filter(|(name, _)| *name == vars::REQUEST);
-        let for_command = FOR_COMMAND
+        let reattach_variables = REATTACH_VARIABLES
             .into_iter()
             .filter_map(|name| Some((name, system.var(name)?)))
             .chain(request);
-        triples.extend(for_command.map(|(name, value)| ("command-variable", name, value)));
-        let of_project = project
+        triples.extend(reattach_variables.map(|(name, value)| ("command-variable", name, value)));
+        let project_files = project
             .iter()
             .flat_map(|folder| [Project::FILE, Lock::FILE].map(|name| folder.join(name)));
-        // If a new lock is not installed yet, attaching fails, and must be tried again once it is.
+        // Attaching fails while a new lock is not installed. Watching the folder of locked toolkits
+        // makes Python try again after the install.
         let installed = project.and_then(|_| storage::locked_toolkits(system).ok());
-        let watched = Vec::from_iter(of_project.chain(installed).chain([self.site.clone()]));
+        let watched = Vec::from_iter(project_files.chain(installed).chain([self.site.clone()]));
         triples.push(("site", "", self.site.as_os_str()));
         triples.extend(watched.iter().map(|path| ("watch", "", path.as_os_str())));
 
@@ -127,7 +134,7 @@ impl Attachment {
         let modules = MODULES.map(|(name, code)| (package.join(name), code));
         let mut edited = Vec::new();
         disk::create_folder(&package)?;
-        // The hook goes last, so that Python never finds it without the rest.
+        // The `.pth` file is written last, so that Python never finds it without the package.
         for (file, text) in
             modules.into_iter().chain([(package.join(SETTINGS), &*settings), (self.hook(), &*hook)])
         {
@@ -137,21 +144,22 @@ impl Attachment {
                 _ => sealed::write(&file, text)?,
             }
         }
+        // Python compares this time with those of the watched paths, to detect a change.
         let times = watched.iter().filter_map(|path| path.metadata().ok()?.modified().ok());
         let changed_at = times.max().unwrap_or(UNIX_EPOCH);
         disk::set_time(&package.join(SETTINGS), changed_at).map(|()| edited)
     }
 
-    /// Whether it loads a library before some module.
+    /// Returns whether the attached Python preloads `library` for some module.
     pub fn preloads(&self, library: &Path) -> bool {
         self.settings().split('\0').any(|field| Path::new(field) == library)
     }
 
-    /// The variables of `system` as an attached Python changes them when it starts.
+    /// Returns `system` with the variables that an attached Python sets at start-up.
     pub fn applied_to(&self, mut system: System) -> System {
         let request = system.var(vars::REQUEST);
         if request.is_some() && request != system.var(vars::ATTACHED) {
-            // Under `cudascout run`, it stands back.
+            // Under `cudascout run`, the attachment changes nothing.
             return system;
         }
         let settings = self.settings();
@@ -169,30 +177,36 @@ impl Attachment {
         system
     }
 
-    /// There are none unless the environment is attached.
+    /// Returns the text of the settings file, or an empty string if the environment is not
+    /// attached.
     fn settings(&self) -> String {
-        let settings =
-            sealed::read(&self.site.join(PACKAGE).join(SETTINGS)).filter(|_| self.hook().exists());
-        settings.map(|(text, _)| text).unwrap_or_default()
+        if !self.hook().exists() {
+            return String::new();
+        }
+        sealed::read(&self.site.join(PACKAGE).join(SETTINGS))
+            .map(|(text, _)| text)
+            .unwrap_or_default()
     }
 
-    /// Removes them, and gives whether there were any. Any file of the user's among them goes to `set_aside`.
+    /// Removes the attachment's files, and returns whether there were any. Files that the user
+    /// edited or added are first copied to `set_aside`.
     pub fn remove(&self, set_aside: &mut SetAside) -> Result<bool> {
         let package = self.site.join(PACKAGE);
-        let all = [disk::walk(&self.hook()), disk::walk(&package)].concat();
-        for (file, _) in &all {
+        let attached_files = [disk::walk(&self.hook()), disk::walk(&package)].concat();
+        for (file, _) in &attached_files {
             let is_bytecode = file.parent() == Some(&package.join("__pycache__"))
-                && file.extension().is_some_and(|end| end == "pyc");
+                && file.extension().is_some_and(|extension| extension == "pyc");
             if !is_bytecode && !sealed::read(file).is_some_and(|(_, is_as_written)| is_as_written) {
                 set_aside.copy(file, &self.site)?;
             }
             fs::remove_file(file).cannot("remove", file)?;
         }
-        disk::remove(&package).map(|()| !all.is_empty())
+        disk::remove(&package).map(|()| !attached_files.is_empty())
     }
 }
 
-/// What Python is to do about one variable, whatever its value is by then.
+/// Returns the `(kind, name, value)` settings that make Python apply one variable at start-up. The
+/// kind is `set`, `prepend`, `append`, or `default` for a value that yields to the user's.
 fn settings_for<'a>(
     name: &'a str,
     value: &'a OsStr,
@@ -200,16 +214,16 @@ fn settings_for<'a>(
 ) -> Vec<(&'static str, &'a str, &'a OsStr)> {
     if LEFT_OUT.contains(&name) {
         Vec::new()
-    } else if LISTS.contains(&name) {
+    } else if SEARCH_PATHS.contains(&name) {
         let kind_of = |entry: &OsStr| match Path::new(entry) {
             folder if storage::home_around(folder).is_some() => Some("prepend"),
             folder => storage::is_in_compiler(folder).then_some("append"),
         };
-        let mut ours = Vec::from_iter(
+        let mut settings = Vec::from_iter(
             system.split_paths(value).filter_map(|entry| Some((kind_of(entry)?, name, entry))),
         );
-        ours.reverse();
-        ours
+        settings.reverse();
+        settings
     } else if name == vars::REQUEST {
         vec![("set", name, value), ("set", vars::ATTACHED, value)]
     } else if vars::ROOTS.contains(&name)

@@ -1,4 +1,5 @@
-//! A layer's list of what cudascout put in it. Each line is a JSON pair of a path and what should be there.
+//! A layer's `cudascout-contents`: the list of the files that cudascout put in the layer. Each line
+//! is a JSON pair of a path and what should be at that path.
 
 use std::collections::BTreeMap;
 use std::io;
@@ -13,27 +14,31 @@ use crate::stamps::Stamps;
 
 pub const FILE: &str = "cudascout-contents";
 
+/// What a layer should have at one path.
 #[derive(Clone, Serialize, Deserialize)]
 pub enum Expected {
-    /// A file with these contents.
+    /// A file whose contents have this digest.
     Digest(Digest),
-    /// A symbolic link to this.
+    /// A symlink with this target.
     Link(PathBuf),
-    /// A file of an earlier release's layer, of which only the size is known.
+    /// A file of which only the size is known, in a layer that an earlier release made. See the
+    /// `migration` module.
     Size(u64),
 }
 
 impl Expected {
+    /// Describes the symlink or file that is at `path` now.
     pub fn as_found_at(path: &Path) -> io::Result<Self> {
         path.read_link().map(Self::Link).or_else(|_| Digest::of_file(path).map(Self::Digest))
     }
 
-    /// `None` if that cannot be told.
+    /// Returns whether `path` is as expected. Returns `None` if only the size is known and it
+    /// matches, since the contents may still differ.
     pub fn is_met_at(&self, path: &Path, stamps: &Stamps) -> Option<bool> {
         let file = || path.symlink_metadata().ok().filter(|entry| entry.is_file());
         match self {
             Self::Digest(digest) => {
-                Some(file().is_some() && stamps.digest(path).is_ok_and(|own| own == *digest))
+                Some(file().is_some() && stamps.digest(path).is_ok_and(|actual| actual == *digest))
             }
             Self::Link(target) => Some(cudascout_store::links::leads_to(path, target)),
             Self::Size(size) if file().is_some_and(|file| file.len() == *size) => {
@@ -49,7 +54,8 @@ pub fn write(layer: &Path, contents: &BTreeMap<String, Expected>) -> Result<()> 
     sealed::write(&layer.join(FILE), &String::from_iter(lines))
 }
 
-/// `None` if the layer has no such list. A line that cannot be read leaves its file to the user.
+/// Reads a layer's list, or returns `None` if it has none. A line that cannot be parsed is skipped,
+/// so its file counts as the user's.
 pub fn read(layer: &Path) -> Option<BTreeMap<String, Expected>> {
     let (text, _) = sealed::read(&layer.join(FILE))?;
     Some(text.lines().filter_map(|line| serde_json::from_str(line).ok()).collect())

@@ -1,9 +1,11 @@
-//! One folder of a managed toolkit: some wheels, or a conda prefix. A managed host compiler is one too.
+//! A *layer* is one folder of a toolkit that cudascout installed: either a set of wheels or a conda
+//! prefix. An installed gcc is a layer too.
 //!
-//! A file in it is ours only if its contents say so. Anything else is the user's, and is kept or set aside.
+//! A file counts as cudascout's only if its digest matches the layer's list. Any other file is the
+//! user's, and is kept or moved to the `set-aside` folder, never deleted.
 
 mod contents;
-mod earlier;
+mod migration;
 
 use std::collections::{BTreeMap, HashSet};
 use std::fs;
@@ -22,16 +24,18 @@ use crate::stamps::Stamps;
 use crate::store::{Content, Manifest};
 use crate::{gcc_programs, sealed};
 
-/// The packages, one to a line.
+/// The file in a layer that lists its packages, one on each line.
 const PACKAGES: &str = "cudascout-packages";
-/// In a toolkit: a copy of that list for each layer, so that a layer which is deleted whole can be made again.
+/// The folder in a toolkit that has a copy of each layer's package list, so that a layer can be
+/// restored even if its whole folder is deleted.
 const LAYERS: &str = "cudascout-layers";
 
-/// A folder of a managed toolkit, or a managed host compiler.
+/// One folder of wheels or conda packages in an installed toolkit, or the folder of an installed
+/// gcc.
 pub struct Layer(pub PathBuf);
 
 impl Layer {
-    /// The layers of a managed toolkit, with any that it should have and has lost.
+    /// Returns the layers of an installed toolkit, including any whose folder has been deleted.
     pub fn all_in(toolkit: &Path) -> Vec<Self> {
         let mut all = managed_layers(toolkit);
         let recorded = files::versioned(&toolkit.join(LAYERS), "").into_iter();
@@ -40,18 +44,20 @@ impl Layer {
         all.into_iter().map(Self).collect()
     }
 
-    /// The files that are gone or changed, or the layer itself if that is gone. A header that has changed was
-    /// patched, as people do for a newer glibc, and is no damage unless it is empty.
+    /// Returns the files that are missing or changed, or the layer's own folder if that is missing.
+    ///
+    /// A changed header does not count unless it is empty, because people patch headers on purpose,
+    /// for example for a newer glibc.
     pub fn damaged_files(&self, stamps: &Stamps) -> Vec<PathBuf> {
         if !self.0.exists() {
             return vec![self.0.clone()];
         }
-        let is_damaged = |name: &str, path: &Path, expected: &Expected| match name
-            .split('/')
-            .any(|part| part == "include")
-        {
-            true if path.metadata().is_ok_and(|file| file.len() > 0) => false,
-            _ => expected.is_met_at(path, stamps) == Some(false),
+        let is_damaged = |name: &str, path: &Path, expected: &Expected| {
+            let is_header = name.split('/').any(|part| part == "include");
+            if is_header && path.metadata().is_ok_and(|file| file.len() > 0) {
+                return false;
+            }
+            expected.is_met_at(path, stamps) == Some(false)
         };
         let all = self
             .contents()
@@ -62,7 +68,8 @@ impl Layer {
             .collect()
     }
 
-    /// Fetches these very packages, and fills it with them. It will be renamed to `final_path`.
+    /// Downloads exactly these packages and fills the layer with them. The caller then renames the
+    /// layer to `final_path`.
     pub(crate) fn fetch_and_fill(
         &self,
         fetcher: &Fetcher<'_>,
@@ -72,7 +79,8 @@ impl Layer {
         self.fill(fetcher, packages, &fetcher.fetch(packages)?, final_path, &[])
     }
 
-    /// Fills it with packages that are in the store. `records` are more files of ours, by name.
+    /// Fills the layer with packages that are in the store. `final_path` is where the caller will
+    /// move the layer, and `records` are the names and contents of further metadata files to write.
     pub(crate) fn fill(
         &self,
         fetcher: &Fetcher<'_>,
@@ -82,10 +90,10 @@ impl Layer {
         records: &[(&str, String)],
     ) -> Result<()> {
         let Fetcher { store, system, .. } = fetcher;
-        // As for the installers, the last package that has a file decides it.
-        let all = BTreeMap::from_iter(manifests.iter().flat_map(|manifest| &manifest.files));
+        // If several packages have a file at the same path, the last one wins, as in pip and conda.
+        let all_files = BTreeMap::from_iter(manifests.iter().flat_map(|manifest| &manifest.files));
         let (mut expected, mut folders) = (BTreeMap::new(), HashSet::new());
-        for (name, content) in all {
+        for (name, content) in all_files {
             let path = files::join(&self.0, name);
             if let Some(folder) =
                 path.parent().filter(|folder| folders.insert(folder.to_path_buf()))
@@ -105,20 +113,21 @@ impl Layer {
         }
 
         disk::create_folder(&self.0)?;
-        let mut own = gcc_programs::add(system, &self.0, packages)?;
+        let mut generated = gcc_programs::add(system, &self.0, packages)?;
         let list = lines_of(packages);
         for (name, text) in records.iter().chain([&(PACKAGES, list)]) {
             disk::write(&self.0.join(name), text.as_bytes())?;
-            own.push((*name).to_owned());
+            generated.push((*name).to_owned());
         }
-        for name in own {
+        for name in generated {
             let path = files::join(&self.0, &name);
             expected.insert(name, Expected::as_found_at(&path).cannot("read", &path)?);
         }
         contents::write(&self.0, &expected)
     }
 
-    /// Lets its toolkit remember it, once it is in its final place or the toolkit's own partial folder.
+    /// Saves a copy of the layer's package list in its toolkit, unless one is there already. The
+    /// layer must already be inside the toolkit's folder.
     pub(crate) fn record_in_toolkit(&self) -> Result<()> {
         let record = self.record_path();
         if record.exists() {
@@ -128,8 +137,8 @@ impl Layer {
         sealed::write(&record, &lines_of(&self.packages()))
     }
 
-    /// Puts back the damaged files alone, and gives those. The caller holds the lock on `staging`, which is
-    /// on the same disk.
+    /// Restores the damaged files, leaves all others alone, and returns the restored paths. The
+    /// caller must hold the lock on `staging`, a folder on the same file system.
     pub(crate) fn repair(
         &self,
         fetcher: &Fetcher<'_>,
@@ -140,7 +149,7 @@ impl Layer {
         if damaged.is_empty() {
             return Ok(damaged);
         }
-        // What is behind such a link is not in the layer.
+        // If the user has replaced a folder with a symlink, a repair would write outside the layer.
         let folders = damaged.iter().flat_map(|path| path.ancestors().skip(1));
         if let Some(link) =
             folders.filter(|folder| folder.starts_with(&self.0)).find(|folder| folder.is_symlink())
@@ -159,19 +168,20 @@ impl Layer {
             return partial.publish(&self.0).map(|()| damaged);
         }
 
-        let (mut expected, sound) = (self.contents(), fresh.contents());
+        let (mut expected, fresh_contents) = (self.contents(), fresh.contents());
         for path in &damaged {
             if path.symlink_metadata().is_ok_and(|file| file.len() > 0) {
                 set_aside.take(path, staging)?;
             }
-            let below = path.strip_prefix(&self.0).unwrap_or(path);
-            let name = below.to_string_lossy().replace(std::path::MAIN_SEPARATOR, "/");
-            // The packages may have come by another installer, which writes other files of its own.
-            match sound.get(&name) {
-                Some(now) => {
+            let relative = path.strip_prefix(&self.0).unwrap_or(path);
+            let name = relative.to_string_lossy().replace(std::path::MAIN_SEPARATOR, "/");
+            // The fresh copy may lack the file: pip and uv each write metadata files of their own,
+            // and the layer may have been installed by the other.
+            match fresh_contents.get(&name) {
+                Some(restored) => {
                     disk::create_folder(path.parent().unwrap_or(path))?;
-                    fs::rename(fresh.0.join(below), path).cannot("write", path)?;
-                    expected.insert(name, now.clone());
+                    fs::rename(fresh.0.join(relative), path).cannot("write", path)?;
+                    expected.insert(name, restored.clone());
                 }
                 None => _ = expected.remove(&name),
             }
@@ -182,7 +192,7 @@ impl Layer {
         contents::write(&self.0, &expected).map(|()| damaged)
     }
 
-    /// The digests of the files that it was given.
+    /// Returns the digests of the files that cudascout put in the layer.
     pub(crate) fn digests(&self) -> impl Iterator<Item = Digest> + use<> {
         self.contents().into_values().filter_map(|expected| match expected {
             Expected::Digest(digest) => Some(digest),
@@ -190,30 +200,31 @@ impl Layer {
         })
     }
 
-    /// The files that cannot be proved to be as cudascout put them there. Every file is read.
+    /// Returns the files that the user may have added or edited: all that cannot be proved
+    /// unchanged. Every file is read, since a cached digest could be stale.
     fn users_files(&self) -> Vec<PathBuf> {
-        let (stamps, contents) = (Stamps::none(), self.contents());
+        let (stamps, contents) = (Stamps::empty(), self.contents());
         let expected = BTreeMap::from_iter(
             contents.iter().map(|(name, expected)| (files::join(&self.0, name), expected)),
         );
-        let is_ours = |path: &PathBuf| match expected.get(path) {
+        let is_unchanged = |path: &PathBuf| match expected.get(path) {
             Some(expected) => expected.is_met_at(path, &stamps) == Some(true),
             None if *path == self.0.join(contents::FILE) => !self.has_edited_list(),
-            // Python makes these anew when it needs them.
+            // Python regenerates bytecode files when it needs them.
             None => {
-                path.extension().is_some_and(|end| end == "pyc")
+                path.extension().is_some_and(|extension| extension == "pyc")
                     && path.with_file_name("").ends_with("__pycache__")
             }
         };
         disk::walk(&self.0)
             .into_iter()
             .map(|(path, _)| path)
-            .filter(|path| !is_ours(path))
+            .filter(|path| !is_unchanged(path))
             .collect()
     }
 
     fn contents(&self) -> BTreeMap<String, Expected> {
-        contents::read(&self.0).unwrap_or_else(|| earlier::contents(&self.0))
+        contents::read(&self.0).unwrap_or_else(|| migration::contents(&self.0))
     }
 
     fn has_edited_list(&self) -> bool {
@@ -224,7 +235,7 @@ impl Layer {
         let of_toolkit = sealed::read(&self.record_path()).map(|(list, _)| list);
         match of_toolkit.or_else(|| files::read_text(&self.0.join(PACKAGES))) {
             Some(list) => list.lines().map(|line| ExactPackage::parse(line.trim_end())).collect(),
-            None => earlier::wheels(&self.0),
+            None => migration::wheels(&self.0),
         }
     }
 
@@ -233,20 +244,23 @@ impl Layer {
     }
 }
 
-/// The user's files in a toolkit, in its layers and beside them. `is_record` knows further files of ours.
+/// Returns the user's files in a toolkit, both inside and outside its layers. `is_record`
+/// recognises further metadata files that are cudascout's.
 pub(crate) fn users_files_in(toolkit: &Path, is_record: &dyn Fn(&Path) -> bool) -> Vec<PathBuf> {
     let layers = Layer::all_in(toolkit);
-    let is_ours = |path: &Path| {
+    let is_metadata = |path: &Path| {
         let is_sealed = || sealed::read(path).is_some_and(|(_, is_as_written)| is_as_written);
         is_record(path) || path.parent() == Some(&toolkit.join(LAYERS)) && is_sealed()
     };
-    let all = disk::walk(toolkit).into_iter().map(|(path, _)| path);
-    let beside =
-        all.filter(|path| !layers.iter().any(|layer| path.starts_with(&layer.0)) && !is_ours(path));
-    layers.iter().flat_map(Layer::users_files).chain(beside).collect()
+    let all_files = disk::walk(toolkit).into_iter().map(|(path, _)| path);
+    let outside_layers = all_files.filter(|path| {
+        !layers.iter().any(|layer| path.starts_with(&layer.0)) && !is_metadata(path)
+    });
+    layers.iter().flat_map(Layer::users_files).chain(outside_layers).collect()
 }
 
-/// The digests of the files in every managed toolkit and host compiler, less those in `except`.
+/// Returns the digests of the files in every installed toolkit and gcc, except the toolkits in
+/// `except`.
 pub(crate) fn digests_in_use(system: &System, except: &[PathBuf]) -> Result<HashSet<Digest>> {
     let mut layers =
         Vec::from_iter(ManagedGcc::all(system).into_iter().map(|gcc| Layer(gcc.folder)));

@@ -1,4 +1,5 @@
-//! Bringing a project's file, its lock and its toolkit into line. Nothing is written to the project unless all went well.
+//! Installing for a project: making its `cudascout.toml`, its lock file and its toolkit agree. The
+//! project's files are written only after everything else has succeeded.
 
 pub mod toolkit;
 
@@ -17,37 +18,41 @@ use crate::set_aside::SetAside;
 use crate::store::Store;
 use crate::{lock_file, trust, wheels};
 
-/// What an install may do with a project's lock.
+/// What an install may do with a project's lock file.
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
 pub enum LockUse {
-    /// Make it, or bring it up to date.
+    /// Create the lock file, or bring it up to date.
     #[default]
     Update,
-    /// The same, and try again for each other platform that it does not serve.
+    /// Like `Update`, and also retry each other platform for which the lock file lacks packages.
     Complete,
-    /// Install exactly what it names, or fail.
+    /// Install exactly the packages in the lock file, and fail if it is missing or out of date.
     Locked,
-    /// The same, but it may be a stranger's, so only the catalog's packages and their dependencies are taken.
+    /// Like `Locked`, for a lock file that the user may not have reviewed: only the packages in
+    /// cudascout's catalog and their dependencies are accepted.
     Untrusted,
 }
 
-/// A project as it is to be, with the lock for that.
-pub struct ProjectWork<'a> {
+/// A pending install for a project: the project after any edit, and the lock that matches it.
+pub struct ProjectInstall<'a> {
     system: &'a System,
     project: Project,
-    /// It is there if the project's file must change.
+    /// The change to make to `cudascout.toml`, if any.
     edit: Option<Edit>,
+    /// The lock that is on disk.
     old: Option<Lock>,
     lock: Lock,
     unresolved: Vec<Error>,
-    /// Whether the user has asked for other packages, and so is done with the old toolkit.
+    /// Whether the user edited the needs or asked for an update, so that the old toolkit can be
+    /// removed.
     replaces_toolkit: bool,
     is_untrusted: bool,
     announce: Announce<'a>,
 }
 
-impl<'a> ProjectWork<'a> {
-    /// `release` chooses one where no lock has done so.
+impl<'a> ProjectInstall<'a> {
+    /// Applies `edit` in memory, and resolves a new lock if the existing one no longer fits.
+    /// `release` chooses the CUDA release if no lock decides it.
     pub fn new(
         system: &'a System,
         mut project: Project,
@@ -63,8 +68,8 @@ impl<'a> ProjectWork<'a> {
         let old = Lock::read(&project.lock_file())?;
         let is_updating = !matches!(update, Update::Nothing);
         let is_completing = lock_use == LockUse::Complete
-            && old.as_ref().is_some_and(|lock| locking::unserved(lock).is_some());
-        let (lock, unresolved) = match misfit(&project, old.as_ref(), system) {
+            && old.as_ref().is_some_and(|lock| locking::incomplete_platform(lock).is_some());
+        let (lock, unresolved) = match lock_error(&project, old.as_ref(), system) {
             Some(error) if matches!(lock_use, LockUse::Locked | LockUse::Untrusted) => {
                 return Err(error);
             }
@@ -79,7 +84,7 @@ impl<'a> ProjectWork<'a> {
             }
             _ => {
                 let old = old.as_ref().filter(|lock| project.allows(lock));
-                let version = match old.filter(|_| !update.has_cuda()) {
+                let version = match old.filter(|_| !update.includes_release()) {
                     Some(lock) => lock.cuda,
                     None => release(&project)?,
                 };
@@ -104,22 +109,24 @@ impl<'a> ProjectWork<'a> {
 
     pub fn install(self) -> Result<Installed> {
         let (system, locked) = (self.system, self.locked()?);
-        let mut installed = match toolkit::in_place(system, &self.project, locked) {
-            Some(toolkit) => Installed::in_place(toolkit),
+        let mut installed = match toolkit::find_intact(system, &self.project, locked) {
+            Some(toolkit) => Installed::unchanged(toolkit),
             None => SetAside::during(system, |set_aside| {
                 toolkit::install(&self.fetcher()?, &self.project, &self.lock, locked, set_aside)
             })?,
         };
-        // In the other order, a `prune` in between would see a project that does not lead to its toolkit.
+        // The lock file is written before the project is recorded in the toolkit. Otherwise a
+        // `prune` in between would find a project whose lock does not name the toolkit, and remove
+        // it.
         installed.written = self.write()?;
-        toolkit::note_user(&locked.toolkit(system)?, &self.project.folder);
-        let replaced = self
-            .old
-            .iter()
-            .filter(|_| self.replaces_toolkit)
-            .find_map(|old| old.platform(system.host()));
+        toolkit::record_project(&locked.toolkit(system)?, &self.project.folder);
+        let replaced = match &self.old {
+            Some(old) if self.replaces_toolkit => old.platform(system.host()),
+            _ => None,
+        };
         if let Some(old) = replaced.filter(|old| *old != locked) {
-            // If this fails, the project is still in order, and `prune` can try again.
+            // A failure is ignored: the project works, and `prune` can remove the old toolkit
+            // later.
             installed.left_behind =
                 toolkit::remove_if_unused(system, &old.toolkit(system)?).unwrap_or_default();
         }
@@ -150,11 +157,12 @@ impl<'a> ProjectWork<'a> {
         })
     }
 
-    /// It takes the lock's gcc too, since the machine that will install may need it.
+    /// Downloads the locked packages into the store. The lock's gcc is included, since the machine
+    /// that will install them may need it.
     pub fn download(self) -> Result<Plan> {
         let (fetcher, LockedPlatform { wheels, conda, gcc, .. }) =
             (self.fetcher()?, self.locked()?);
-        crate::toolkit::both(
+        crate::toolkit::in_parallel(
             || fetcher.fetch(wheels),
             || fetcher.fetch(conda).and_then(|_| fetcher.fetch(gcc)),
         )?;
@@ -165,6 +173,7 @@ impl<'a> ProjectWork<'a> {
         Ok(Plan { packages, ..self.write_only()? })
     }
 
+    /// Writes the project's files, and installs nothing.
     pub fn write_only(self) -> Result<Plan> {
         Ok(Plan {
             written: self.write()?,
@@ -179,16 +188,16 @@ impl<'a> ProjectWork<'a> {
         Ok(fetcher)
     }
 
-    /// This machine's packages.
+    /// Returns the locked packages for this machine's platform.
     fn locked(&self) -> Result<&LockedPlatform> {
         let (file, cuda) = (self.project.lock_file(), self.lock.cuda);
         let locked = self
             .lock
             .platform(self.system.host())
             .ok_or_else(|| lacks_platform(&file, self.system.host()))?;
-        match wheels::version_of(&locked.wheels).filter(|held| !held.starts_like(&cuda)) {
-            Some(held) => Err(Error::invalid(format!(
-                "{} says CUDA {cuda}, but has the packages of {held}",
+        match wheels::version_of(&locked.wheels).filter(|actual| !actual.starts_like(&cuda)) {
+            Some(actual) => Err(Error::invalid(format!(
+                "{} says CUDA {cuda}, but has the packages of {actual}",
                 file.display()
             ))
             .with_help(Lock::IF_SPOILT.to_owned())),
@@ -213,15 +222,17 @@ impl<'a> ProjectWork<'a> {
     }
 }
 
-/// An error, unless the project's lock fits its file and serves this machine and each platform that it names. It uses
-/// no network. Gives the lock's file.
+/// Checks, without using the network, that the project's lock file matches its `cudascout.toml`,
+/// and has all the packages for this machine and for every platform that it lists. Returns the lock
+/// file's path.
 pub fn check_lock(request: &Request) -> Result<PathBuf> {
     let (system, folder) =
         (request.machine()?, request.project_folder()?.ok_or_else(|| no_project("a lock"))?);
     let project = Project::read(&folder, &system)?;
     let (file, lock) = (project.lock_file(), Lock::read(&project.lock_file())?);
-    let of_others = || Some(lacks_platform(&file, locking::unserved(lock.as_ref()?)?));
-    match misfit(&project, lock.as_ref(), &system).or_else(of_others) {
+    let other_platform_error =
+        || Some(lacks_platform(&file, locking::incomplete_platform(lock.as_ref()?)?));
+    match lock_error(&project, lock.as_ref(), &system).or_else(other_platform_error) {
         Some(error) => {
             Err(error.with_help("run `cudascout lock`, and commit the lock file".to_owned()))
         }
@@ -229,16 +240,17 @@ pub fn check_lock(request: &Request) -> Result<PathBuf> {
     }
 }
 
-/// Why a lock cannot be installed as it is, if it cannot.
-fn misfit(project: &Project, lock: Option<&Lock>, system: &System) -> Option<Error> {
+/// Returns why the lock cannot be installed unchanged on this machine, or `None` if it can.
+fn lock_error(project: &Project, lock: Option<&Lock>, system: &System) -> Option<Error> {
     let file = project.lock_file();
-    let error =
-        match lock.map(|lock| project.check(lock).map(|()| locking::serves(lock, system.host()))) {
-            None => Error::not_found(format!("{} does not exist", file.display())),
-            Some(Err(error)) => error,
-            Some(Ok(false)) => lacks_platform(&file, system.host()),
-            Some(Ok(true)) => return None,
-        };
+    let error = match lock
+        .map(|lock| project.check(lock).map(|()| locking::is_complete_for(lock, system.host())))
+    {
+        None => Error::not_found(format!("{} does not exist", file.display())),
+        Some(Err(error)) => error,
+        Some(Ok(false)) => lacks_platform(&file, system.host()),
+        Some(Ok(true)) => return None,
+    };
     Some(
         error.with_help(
             "run `cudascout install` without --locked, and commit the lock file".to_owned(),
@@ -253,7 +265,7 @@ fn lacks_platform(file: &Path, platform: cudascout_base::Platform) -> Error {
     ))
 }
 
-/// The error for something that only a project has.
+/// Returns the error for a command or option, `what`, that was used outside a project.
 pub fn no_project(what: &str) -> Error {
     Error::not_found(format!("{what} needs a project, and no {} was found", Project::FILE))
         .with_help("make one here: cudascout pin".to_owned())

@@ -1,4 +1,4 @@
-//! The toolkit of a lock. Projects with the same packages share one.
+//! The toolkit that a lock file describes. Projects that lock the same packages share one toolkit.
 
 use std::path::{Path, PathBuf};
 
@@ -15,15 +15,17 @@ use crate::set_aside::SetAside;
 use crate::stamps::Stamps;
 use crate::{gcc, order, toolkit};
 
-/// In a locked toolkit: a file for each project that installed it, which holds the project's folder.
+/// The folder in a locked toolkit that records the projects that installed it. Each file contains
+/// the path of one project.
 pub const PROJECTS: &str = "cudascout-projects";
 
-/// The toolkit, if it and any gcc that it needs are there and whole. This writes nothing, so any user can ask.
-pub fn in_place(system: &System, project: &Project, locked: &LockedPlatform) -> Option<Toolkit> {
+/// Returns the toolkit if it is installed and undamaged, along with any gcc that it needs. This
+/// needs no write access to the data folder, so any user can call it.
+pub fn find_intact(system: &System, project: &Project, locked: &LockedPlatform) -> Option<Toolkit> {
     let root = locked.toolkit(system).ok()?;
     let toolkit = toolkit::select(system, &root).ok()?;
     let mut layers = Vec::from_iter(layers_of(locked).map(|(name, _)| Layer(root.join(name))));
-    if gcc::lack_of(&toolkit, project.needs.gcc().is_some()).is_some() {
+    if gcc::need_of(&toolkit, project.needs.gcc().is_some()).is_some() {
         layers.push(Layer(ManagedGcc::of(&locked.gcc, system).ok()??.folder));
     }
     let stamps = Stamps::of_user(system);
@@ -57,11 +59,11 @@ pub fn install(
     if is_new {
         (fetcher.announce)(&format!("setting up CUDA {}", lock.cuda));
     }
-    toolkit::both(|| fill("1"), || fill("2"))?;
+    toolkit::in_parallel(|| fill("1"), || fill("2"))?;
 
     let mut add_gcc = |root: &Path| {
-        let lack = gcc::lack_of(&toolkit::select(system, root)?, project.needs.gcc().is_some());
-        gcc::ensure(fetcher, lack, lock.cuda.major(), Some(&locked.gcc), set_aside)
+        let need = gcc::need_of(&toolkit::select(system, root)?, project.needs.gcc().is_some());
+        gcc::ensure(fetcher, need, lock.cuda.major(), Some(&locked.gcc), set_aside)
     };
     let wanted = order::wanted(&lock.needs.parts, lock.cuda, system.host().os())?;
     let gcc = if is_new {
@@ -84,8 +86,10 @@ fn layers_of(locked: &LockedPlatform) -> impl Iterator<Item = (&str, &[ExactPack
         .filter(|(_, packages)| !packages.is_empty())
 }
 
-/// Keeps `prune` from the toolkit for as long as the project leads to it. A user who can only read it cannot prune it.
-pub fn note_user(toolkit: &Path, project: &Path) {
+/// Records that `project` uses `toolkit`, so that `prune` keeps the toolkit while the project's
+/// lock names it. A failure is ignored: a user who cannot write to the toolkit cannot prune it
+/// either.
+pub fn record_project(toolkit: &Path, project: &Path) {
     let file = toolkit.join(PROJECTS).join(Digest::default().text(project).hex());
     if !file.exists() {
         _ = disk::create_folder(&toolkit.join(PROJECTS))
@@ -93,22 +97,22 @@ pub fn note_user(toolkit: &Path, project: &Path) {
     }
 }
 
-/// Removes a toolkit that no project leads to, whose packages stay in the store. If it has files of the user's,
-/// it stays too, and those are given.
+/// Removes a toolkit if no project uses it. Its packages stay in the store. If the toolkit contains
+/// files of the user's, it is kept, and those files are returned.
 pub fn remove_if_unused(system: &System, toolkit: &Path) -> Result<Vec<PathBuf>> {
     let _lock = disk::take_over(&storage::locked_toolkits(system)?)?;
     if !is_unused(system, toolkit) {
         return Ok(Vec::new());
     }
-    let users = users_files_in(toolkit);
-    if users.is_empty() {
+    let users_files = users_files_in(toolkit);
+    if users_files.is_empty() {
         disk::retire(toolkit)?;
     }
-    Ok(users)
+    Ok(users_files)
 }
 
 pub fn users_files_in(toolkit: &Path) -> Vec<PathBuf> {
-    // Such a record is named by the digest of its contents.
+    // A project's record is cudascout's own if it is named by the digest of its contents.
     let is_record = |path: &Path| {
         path.parent() == Some(&toolkit.join(PROJECTS))
             && files::read(path).is_ok_and(|project| {
@@ -118,9 +122,10 @@ pub fn users_files_in(toolkit: &Path) -> Vec<PathBuf> {
     layer::users_files_in(toolkit, &is_record)
 }
 
-/// Whether it is a locked toolkit, and no project that installed it, or that has a home, still leads to it.
+/// Returns whether `toolkit` is a locked toolkit that no known project's lock file names. A project
+/// is known if it installed the toolkit or has a home.
 pub fn is_unused(system: &System, toolkit: &Path) -> bool {
-    let leads_here = |project: &Path| match Lock::read(&project.join(Lock::FILE)) {
+    let uses_toolkit = |project: &Path| match Lock::read(&project.join(Lock::FILE)) {
         Ok(lock) => {
             let mut platforms = lock.iter().flat_map(|lock| &lock.platforms);
             platforms.any(|locked| locked.toolkit(system).is_ok_and(|root| root == toolkit))
@@ -128,11 +133,11 @@ pub fn is_unused(system: &System, toolkit: &Path) -> bool {
         Err(_) => true,
     };
     // If a project's record or lock cannot be read, assume that it still uses the toolkit.
-    let names_one = |(file, _): (PathBuf, _)| {
-        std::fs::read_to_string(file).map_or(true, |project| leads_here(project.as_ref()))
+    let record_is_live = |(file, _): (PathBuf, _)| {
+        std::fs::read_to_string(file).map_or(true, |project| uses_toolkit(project.as_ref()))
     };
-    let with_homes = storage::homes(system).map(|homes| cudascout_home::owners_of_homes(&homes));
+    let home_owners = storage::homes(system).map(|homes| cudascout_home::owners_of_homes(&homes));
     toolkit.join(PROJECTS).exists()
-        && !disk::walk(&toolkit.join(PROJECTS)).into_iter().any(names_one)
-        && !with_homes.unwrap_or_default().iter().any(|owner| leads_here(owner))
+        && !disk::walk(&toolkit.join(PROJECTS)).into_iter().any(record_is_live)
+        && !home_owners.unwrap_or_default().iter().any(|owner| uses_toolkit(owner))
 }

@@ -1,21 +1,22 @@
-//! What one package consists of.
+//! The list of the files in one package.
 
 use std::collections::BTreeMap;
 
 use cudascout_action::Digest;
 use serde::{Deserialize, Serialize};
 
+/// The files and dependencies of one package in the store.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Manifest {
-    /// The names of the packages that it may require.
+    /// The names of the packages that this one may depend on.
     pub depends: Vec<String>,
-    /// By path within a layer, with `/` between names.
+    /// The files and symlinks, by their `/`-separated path in a layer.
     pub files: BTreeMap<String, Content>,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub enum Content {
-    /// A symbolic link to this.
+    /// A symlink with this target.
     Link(String),
     File(StoredFile),
 }
@@ -25,14 +26,14 @@ pub struct StoredFile {
     pub digest: Digest,
     pub size: u64,
     pub is_executable: bool,
-    /// People edit text, so each toolkit gets a copy of its own.
+    /// Whether the file is text. People edit text files, so each toolkit gets its own copy.
     pub is_text: bool,
-    /// A text in it that conda replaces with the folder that it is installed in.
+    /// The string in the file that conda replaces with the install prefix, if there is one.
     pub placeholder: Option<String>,
 }
 
 impl Manifest {
-    /// Its files, less its links.
+    /// Returns the package's regular files, without its symlinks.
     pub fn stored_files(&self) -> impl Iterator<Item = &StoredFile> {
         self.files.values().filter_map(|content| match content {
             Content::File(file) => Some(file),
@@ -42,7 +43,9 @@ impl Manifest {
 }
 
 impl StoredFile {
-    /// Hard links share their mode, so the same bytes are stored twice if only one of them may be run.
+    /// Returns the file's name in the store: its digest, followed by `x` if it is executable. Hard
+    /// links share their mode, so an executable and a plain file with the same bytes are stored
+    /// separately.
     pub fn name(&self) -> String {
         format!("{}{}", self.digest, if self.is_executable { "x" } else { "" })
     }

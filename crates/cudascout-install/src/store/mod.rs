@@ -1,7 +1,8 @@
-//! One copy of each package.
+//! The *store*: one copy of each downloaded package, which all toolkits share.
 //!
-//! `files/` has each file once, read-only and named by its digest. `packages/` has a [`Manifest`] for each package,
-//! and `answers/` what the solver last said, for installs without a network. Whoever changes the store holds its lock.
+//! `files/` has each file once, read-only and named by its digest. `packages/` has a [`Manifest`]
+//! for each package. `answers/` has the solvers' latest results, for installs without a network. A
+//! process must hold the store's lock to change it.
 
 mod manifest;
 mod placing;
@@ -20,7 +21,7 @@ use crate::stamps::Stamps;
 const FILES: &str = "files";
 const PACKAGES: &str = "packages";
 const ANSWERS: &str = "answers";
-/// A file with no null byte this far in is text, as for git.
+/// As in git, a file counts as text if this many bytes at its start have no null byte.
 const TEXT_SAMPLE: u64 = 8000;
 
 pub struct Store {
@@ -29,18 +30,20 @@ pub struct Store {
 }
 
 impl Store {
-    /// The user's store, which need not exist yet.
+    /// Returns the user's store, whose folder need not exist yet.
     pub fn new(system: &System) -> Result<Self> {
         Ok(Self { folder: storage::store(system)?, stamps: Stamps::of_user(system) })
     }
 
-    /// A new folder to unpack packages in, from which files can be moved into the store.
+    /// Creates a temporary folder to unpack packages in. It is inside the store, so that files can
+    /// be renamed into place.
     pub fn staging(&self) -> Result<Partial> {
         let folder = Partial::within(&self.folder);
         disk::create_folder(folder.path()).map(|()| folder)
     }
 
-    /// The package that was stored under `key`, if each of its files is still as it was.
+    /// Returns the manifest that was saved under `key`, if all its files are in the store and
+    /// undamaged.
     pub fn package(&self, key: &str) -> Option<Manifest> {
         let manifest = read_manifest(&self.entry(PACKAGES, key))?;
         let is_whole = manifest.stored_files().all(|file| self.has(file));
@@ -51,7 +54,7 @@ impl Store {
         self.save(PACKAGES, key, &serde_json::json!(manifest).to_string())
     }
 
-    /// What [`Self::save_answer`] was last given for a question.
+    /// Returns the solver's result that [`Self::save_answer`] last saved for `question`.
     pub fn answer(&self, question: &str) -> Option<String> {
         files::read_text(&self.entry(ANSWERS, question))
     }
@@ -60,10 +63,11 @@ impl Store {
         self.save(ANSWERS, question, answer)
     }
 
-    /// Takes in all that is in a folder that was made for staging.
-    pub fn take_folder(&self, folder: &Path) -> Result<Manifest> {
+    /// Moves the files of a [staging](Self::staging) folder into the store, and returns their
+    /// manifest.
+    pub fn import_folder(&self, folder: &Path) -> Result<Manifest> {
         let mut manifest = Manifest::default();
-        for (path, entry) in disk::walk(folder) {
+        for (path, metadata) in disk::walk(folder) {
             let name = path.strip_prefix(folder).ok().and_then(Path::to_str);
             let name = name.ok_or_else(|| {
                 Error::unsupported(format!(
@@ -72,18 +76,18 @@ impl Store {
             })?;
             let content = match path.read_link() {
                 Ok(target) => Content::Link(target.display().to_string()),
-                Err(_) => Content::File(self.take_file(&path, &entry).cannot("store", &path)?),
+                Err(_) => Content::File(self.import_file(&path, &metadata).cannot("store", &path)?),
             };
             manifest.files.insert(name.replace(std::path::MAIN_SEPARATOR, "/"), content);
         }
         Ok(manifest)
     }
 
-    fn take_file(&self, path: &Path, entry: &fs::Metadata) -> std::io::Result<StoredFile> {
+    fn import_file(&self, path: &Path, metadata: &fs::Metadata) -> std::io::Result<StoredFile> {
         let file = StoredFile {
             digest: Digest::of_file(path)?,
-            size: entry.len(),
-            is_executable: cfg!(unix) && files::is_executable(entry),
+            size: metadata.len(),
+            is_executable: cfg!(unix) && files::is_executable(metadata),
             is_text: !files::read_start(path, TEXT_SAMPLE)?.contains(&0),
             placeholder: None,
         };
@@ -91,9 +95,10 @@ impl Store {
             let stored = self.path_of(&file);
             fs::create_dir_all(stored.parent().unwrap_or(&self.folder))?;
             placing::set_mode(path, &file, false)?;
-            // A toolkit that links to an edited file of this name keeps that file.
+            // If the store's file was edited through a toolkit's hard link, the rename replaces
+            // only the store's name, so the toolkit keeps the edit.
             fs::rename(path, &stored)?;
-            self.stamps.note(&stored, file.digest);
+            self.stamps.remember(&stored, file.digest);
         }
         Ok(file)
     }

@@ -1,7 +1,8 @@
-//! Making a toolkit's file from the store's.
+//! Creating a toolkit's file from the store's copy.
 //!
-//! Text is copied, so that an edit to one toolkit's header never reaches another. A binary is a clone where the disk
-//! has those, and otherwise a hard link, which is read-only since all toolkits share it.
+//! Text files are copied, so that an edit to one toolkit's header never affects another. A binary
+//! is a copy-on-write clone if the file system supports that. Otherwise it is a hard link, which is
+//! read-only because all toolkits share it.
 
 use std::path::Path;
 use std::{fs, io};
@@ -13,7 +14,8 @@ use memchr::memmem;
 use super::{Store, StoredFile};
 
 impl Store {
-    /// Makes `path`, in a layer that will be at `prefix`. Gives the digest of the new file.
+    /// Creates `path` from a stored file, in a layer whose final path is `prefix`. Returns the
+    /// digest of the new file.
     pub fn place(&self, file: &StoredFile, path: &Path, prefix: &Path) -> io::Result<Digest> {
         let stored = self.path_of(file);
         if let Some(placeholder) = &file.placeholder {
@@ -30,13 +32,15 @@ impl Store {
             }
             set_mode(path, file, true)?;
         }
-        // For a hard link, this renews the stamp of the store's file too.
-        self.stamps.note(path, file.digest);
+        // Making a hard link changes the file's ctime, so this renews the cached digest of the
+        // store's file too.
+        self.stamps.remember(path, file.digest);
         Ok(file.digest)
     }
 }
 
-/// Replaces conda's placeholder. In a binary, each C string that has it must keep its length.
+/// Replaces conda's `placeholder` with the install `prefix`. In a binary, each C string that
+/// contains the placeholder is padded with null bytes to its old length.
 fn with_prefix(
     bytes: &[u8],
     placeholder: &[u8],
@@ -56,7 +60,7 @@ fn with_prefix(
     }
     if prefix.len() > placeholder.len() {
         return Err(io::Error::other(format!(
-            "its folder's path may have at most {} bytes",
+            "the install folder's path is too long for this conda package: the limit is {} bytes",
             placeholder.len()
         )));
     }
@@ -76,18 +80,18 @@ pub(super) fn set_mode(path: &Path, file: &StoredFile, is_writable: bool) -> io:
     fs::set_permissions(path, std::os::unix::fs::PermissionsExt::from_mode(mode))
 }
 
-/// On Windows, a file that is read-only cannot be deleted or replaced either.
+/// Does nothing: on Windows, a read-only file could not be deleted or replaced either.
 #[cfg(not(unix))]
 pub(super) fn set_mode(_: &Path, _: &StoredFile, _: bool) -> io::Result<()> {
     Ok(())
 }
 
-/// Makes a copy that shares its blocks until either is written to, as Btrfs and XFS can.
+/// Makes a copy-on-write clone (a reflink), as Btrfs and XFS support.
 #[cfg(target_os = "linux")]
 fn clone(from: &Path, to: &Path) -> io::Result<()> {
     use std::os::fd::AsRawFd;
     let (source, copy) = (fs::File::open(from)?, fs::File::create_new(to)?);
-    // SAFETY: this `ioctl` takes the numbers of two open files, and touches no memory.
+    // SAFETY: this `ioctl` takes two open file descriptors, and touches no memory.
     if unsafe { libc::ioctl(copy.as_raw_fd(), libc::FICLONE, source.as_raw_fd()) } == 0 {
         return Ok(());
     }

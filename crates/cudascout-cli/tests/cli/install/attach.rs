@@ -1,4 +1,4 @@
-//! Without `run`: `attach`, `detach`, and the files that `env` writes for other tools.
+//! Using a toolkit without `run`: `attach`, `detach`, and the files that `env` writes.
 
 use cudascout_testkit::{Machine, assert_says, files_below};
 
@@ -89,7 +89,7 @@ print('cublas' in open('/proc/self/maps').read(), 'LD_LIBRARY_PATH' in os.enviro
         uv("pip install nvidia-cublas-cu12==12.4.5.8");
         Run::ok(&mut bench.cudascout("attach --python .venv"));
 
-        // The next start notices the new package by itself.
+        // The next start of Python notices the new package, and attaches again by itself.
         uv("pip install ctranslate2==4.9.4");
         let opened = python(OPENS_CUBLAS);
         assert_eq!((opened.status, &*opened.stderr), (Some(0), ""));

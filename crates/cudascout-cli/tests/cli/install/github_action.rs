@@ -54,7 +54,7 @@ mod pip {
         assert!(mirror.read("/GITHUB_PATH").ends_with(&format!("{home}-cached/bin\n")));
         assert!(!mirror.read("/GITHUB_ENV").contains("\nPATH="));
 
-        // The action must save the very folder that the command uses.
+        // The folder that the action caches must be the one that cudascout uses for its cache.
         let folder = Run::ok(&mut mirror.command("cache/cudascout/data", "cache dir"));
         let ours = outputs.lines().find_map(|line| line.strip_prefix("folder=")).unwrap();
         let below_cache = folder.strip_prefix(ours).unwrap();

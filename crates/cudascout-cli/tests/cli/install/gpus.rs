@@ -49,7 +49,8 @@ fn a_release_that_is_asked_for_is_installed_with_a_warning() {
     );
 }
 
-/// A toolkit whose nvcc knows these architectures, and logs its arguments.
+/// Returns `host` with a toolkit whose nvcc supports the architectures in `known`, and logs its
+/// arguments.
 fn with_nvcc(host: Host, release: &str, known: &str) -> Machine {
     let machine =
         Machine::linux().toolkit("/opt/cuda", release).copying_nvcc("/opt/cuda").file("/k.cu", "");
@@ -62,7 +63,7 @@ fn with_nvcc(host: Host, release: &str, known: &str) -> Machine {
     host.install_on(machine.script("/opt/cuda/bin/nvcc", &logging))
 }
 
-/// The code that was asked of nvcc, and the run.
+/// Compiles a kernel. Returns the architectures that were passed to nvcc, and the command's result.
 fn compile(machine: &Machine, more: &str) -> (String, Run) {
     let compiled = run(machine, &format!("compile /k.cu -o /out {more}"));
     let calls = log(machine).into_iter().filter(|call| !call.starts_with("--dryrun"));
@@ -122,7 +123,7 @@ mod pip {
     use super::*;
     use crate::compile::cargo::Package;
 
-    /// A build script has no sysroot, so it meets the machine through its variables alone.
+    /// A build script takes no `--sysroot`, so it finds the mock GPU only through `PATH`.
     #[test]
     #[ignore = "fetches wheels"]
     fn a_build_script_warns_of_a_gpu_that_it_cannot_serve_and_of_too_old_a_driver() {

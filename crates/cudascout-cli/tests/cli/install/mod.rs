@@ -13,8 +13,8 @@ use cudascout_testkit::{Machine, assert_says};
 
 use crate::{json, run};
 
-/// A machine whose `uv` logs its requirements, and "downloads" the wheels of one release. Its
-/// `python3` does the same for conda's packages, in rattler's place.
+/// Returns a machine with a fake `uv`, which logs its requirements and "downloads" the wheels of
+/// one release. A fake `python3` plays rattler, and does that for conda's packages.
 pub fn with_index(release: &str) -> Machine {
     let extras = ["nvcc", "nvvm", "crt", "cudart", "cccl", "nvrtc", "cublas", "cufft", "profiler"];
     let machine = (Machine::linux().wheels("/index", release).conda("/channel", release))
@@ -47,7 +47,7 @@ pub fn with_index(release: &str) -> Machine {
     machine.script("/bin/uv", &uv).script("/bin/python3", &rattler).var("PATH", "/bin")
 }
 
-/// Gives the index a wheel, which is installed when its component is named.
+/// Adds a wheel to the fake index. The fake `uv` installs it when `component` is requested.
 fn offering(machine: Machine, component: &str, files: &str) -> Machine {
     machine.wheel(
         &format!("/more/{component}"),
@@ -57,7 +57,8 @@ fn offering(machine: Machine, component: &str, files: &str) -> Machine {
     )
 }
 
-/// Runs the command that an error names, and then gives what the failed command prints.
+/// Asserts that a command fails and suggests `hint`, and that it succeeds after `hint` was run.
+/// Returns its standard output from that second run.
 #[track_caller]
 fn after_its_hint(machine: &Machine, arguments: &str, hint: &str) -> String {
     assert_says(run(machine, arguments).stderr, &format!("add it: cudascout {hint}\n"));
@@ -147,7 +148,7 @@ fn cuda_12_gets_its_compiler_from_conda_forge_and_the_rest_from_wheels() {
     assert_eq!(run(&machine, "install 12.4").status, Some(0));
     assert_eq!(log(&machine), ["cuda-toolkit[nvrtc,profiler]==12.4.*"]);
     assert_eq!(conda_log(&machine), "cuda-nvcc-impl cuda-version=12.4\n");
-    // The index's ptxas must not displace the one that goes with nvcc.
+    // The ptxas in the wheels must not replace the one that conda installed with nvcc.
     assert_eq!(run(&machine, "find tool ptxas").stdout, "/data/toolkits-v1/12.4/2/bin/ptxas\n");
     assert_says(run(&machine, "install 12.4.2").stderr, "conda-forge's newest for this release");
 }
@@ -230,7 +231,7 @@ fn doctor_sees_a_damaged_toolkit_and_install_repairs_it() {
         let mut machine = with_index(release);
         run(&machine, &format!("install {release}"));
         if !is_listed {
-            // As release 0.1.0 left it.
+            // Release 0.1.0 wrote no lists of layers, files or packages.
             machine = machine.without("/data/toolkits-v1/13.0/cudascout-layers");
             machine = ["contents", "packages"].iter().fold(machine, |machine, name| {
                 machine.without(&format!("/data/toolkits-v1/13.0/1/cudascout-{name}"))
@@ -260,7 +261,7 @@ fn what_cannot_be_installed_is_named() {
         (
             "install --with cublas_static",
             1,
-            "the packages that should have cublas_static were fetched, and do not",
+            "the downloaded packages should contain cublas_static, but do not",
         ),
         ("install --with nvcudla", 1, "it comes with NVIDIA's driver"),
         ("install --with nsys", 1, "it comes with NVIDIA's own installer"),

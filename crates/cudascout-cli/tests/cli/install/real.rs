@@ -8,7 +8,7 @@ use cudascout_testkit::{Run, assert_says, write};
 
 use crate::support::Workbench;
 
-/// `cudascout`, with pip and the system's own programs on `PATH`.
+/// Returns a `cudascout` command with only pip and the system's own programs on `PATH`.
 fn without_conda(bench: &Workbench, arguments: &str) -> Command {
     let folders = [PATHFINDER_ALONE.prefix().join("bin"), "/usr/bin".into(), "/bin".into()];
     let mut command = bench.cudascout(arguments);
@@ -106,7 +106,8 @@ mod full {
     #[ignore = "installs a toolkit"]
     fn a_bare_install_completes_cuda_12_wheels_and_brings_a_gcc_where_none_fits() {
         let bench = Workbench::new(&[&WHEELS_12_4]);
-        // Every program but the compilers and binutils, and then a gcc that says that it is too new.
+        // `bare` has every program except compilers and binutils. `new` has a gcc that claims to be
+        // version 16, which is too new for nvcc.
         let hide = r#"mkdir bare new; for program in /usr/bin/*; do
             case ${program##*/} in *gcc* | *g++* | *c++* | cc | *clang* | cpp* | as | ld* | ar | ranlib) ;; *) ln -s "$program" bare;; esac; done
             for name in gcc g++ cc c++; do
@@ -130,7 +131,7 @@ mod full {
         );
         assert!(!bench.path("data/toolkits-v1/12.4/1/nvidia/cublas").exists());
 
-        // `arc4random` is of a newer glibc than the sysroot's.
+        // `arc4random` needs a newer glibc than the sysroot of the gcc that cudascout installed.
         let part = "#include <cstdlib>\n#include <stdexcept>\nint part() try { throw std::runtime_error(\"\"); } catch (...) { return arc4random() * 0; }";
         write(bench.path("part.cpp"), part);
         Run::ok(bench.command("g++").args(["-c", "part.cpp"]));

@@ -1,4 +1,5 @@
-//! The store of packages: what toolkits share, closed networks, and images that root filled.
+//! The store of packages: sharing between toolkits, offline installs, and data folders that root
+//! filled, as in a container image.
 
 mod pip {
     use std::fs;
@@ -38,7 +39,7 @@ mod pip {
         let is_clone = ours.nlink() == 1 && !ours.permissions().readonly();
         assert!(is_clone || ours.ino() == theirs.ino() && ours.permissions().readonly());
 
-        // The same size, so that only its contents show the change.
+        // Flip one bit, so that the library's size is unchanged and only its checksum differs.
         Run::ok(Command::new("chmod").arg("u+w").arg(second.join(NVRTC)));
         let mut library = fs::read(second.join(NVRTC)).unwrap();
         *library.last_mut().unwrap() ^= 1;
@@ -113,7 +114,7 @@ mod pip {
             let mut job = Command::new(&program);
             job.env_clear()
                 .envs([("CUDASCOUT_DIR", root.join("one")), ("TMPDIR", root.join("tmp"))]);
-            // Root may write anywhere.
+            // Root ignores permissions, so run as `nobody` instead.
             if root.metadata().unwrap().uid() == 0 {
                 job.uid(65534).gid(65534);
             }

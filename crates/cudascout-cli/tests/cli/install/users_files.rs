@@ -1,4 +1,5 @@
-//! Random edits in toolkits, homes and environments outlast every command that deletes or replaces.
+//! A user's random edits in toolkits, homes and venvs survive every command that deletes or
+//! replaces files.
 
 use std::fs;
 use std::hash::{DefaultHasher, Hash, Hasher};
@@ -11,7 +12,7 @@ use crate::doctor::packages::SITE;
 use crate::install::with_index;
 use crate::run;
 
-/// Gives each file of each wheel its hash, as an installer would have.
+/// A script that adds checksums to each fake wheel's `RECORD`, as a real wheel has them.
 const ADD_HASHES: &str = r#"
 import base64, hashlib, pathlib, sys
 for record in pathlib.Path(sys.argv[1]).rglob("RECORD"):
@@ -22,7 +23,8 @@ for record in pathlib.Path(sys.argv[1]).rglob("RECORD"):
     record.write_text("".join(lines))
 "#;
 
-/// A venv whose pip installs all of its wheels again, and a managed toolkit that it borrows nvcc from.
+/// Returns a machine with a venv, whose fake pip reinstalls all its wheels, and with a toolkit that
+/// cudascout installed to supply nvcc.
 fn machine() -> Machine {
     let machine = with_index("12.4").active_wheels("12.4");
     Run::ok(Command::new("/usr/bin/python3").args(["-c", ADD_HASHES]).arg(machine.root()));
@@ -36,7 +38,7 @@ fn machine() -> Machine {
     machine
 }
 
-/// Changes or adds one file in one of the ways that people do, and gives the text that it then holds.
+/// Edits, replaces or adds one random file, and returns the unique marker text that it wrote there.
 fn edit(machine: &Machine, seed: (u64, usize, u64)) -> String {
     let draw = |purpose: &str, count: usize| {
         let mut hasher = DefaultHasher::new();
@@ -69,7 +71,8 @@ fn edit(machine: &Machine, seed: (u64, usize, u64)) -> String {
     mark
 }
 
-/// cudascout's own records of a home, and an installer's of a wheel, are rewritten as a matter of course.
+/// Returns whether a user might edit `file`. Metadata files of cudascout and pip are excluded,
+/// since those programs rewrite them routinely.
 fn may_be_edited(file: &Path) -> bool {
     let is_record = |name: &str| {
         name.starts_with("cudascout-request")
@@ -123,7 +126,7 @@ fn every_edit_is_found_after_every_command_that_deletes_or_replaces() {
                 said.status == Some(0) || said.stdout.contains("checked again"),
                 "{command}: {said:?}"
             );
-            // The store's link to an edited binary is no copy that a user would find.
+            // A hard link in the store does not count as keeping an edit: no user would find it.
             let mut files = files_below(machine.root());
             files.retain(|file| !file.starts_with(machine.path("/data/store-v1")));
             let lost = Vec::from_iter(marks.iter().filter(|mark| !is_somewhere(mark, &files)));

@@ -9,7 +9,8 @@ mod pip {
 
     const LOCK: &str = "/app/cudascout.lock";
 
-    /// Asserts that an install failed for this reason, and that nothing of it is there.
+    /// Asserts that `install` fails with `cause` in its message, installs nothing, and leaves the
+    /// lock file unchanged.
     #[track_caller]
     fn assert_fails(mirror: &Mirror, data: &str, install: &mut Command, cause: &str) {
         let lock = mirror.read(LOCK);

@@ -1,4 +1,4 @@
-//! The project file: reading it, writing it with `pin`, and what obeys it.
+//! The project file: reading it, writing it with `pin`, and the commands that obey it.
 
 pub mod locking;
 pub mod needs;
@@ -131,7 +131,7 @@ fn the_projects_python_may_not_exist_yet() {
 fn another_users_file_is_passed_over() {
     let machine = three_toolkits("cuda = 12.1");
     let file = machine.path("/app/cudascout.toml");
-    // Only root can give a file away. Anyone else's test takes one of root's.
+    // Only root can change a file's owner. For other users, test the check on a file of root's.
     if std::os::unix::fs::chown(&file, Some(4321), None).is_err() {
         return assert!(!cudascout_base::files::is_users_own(
             &fs::metadata("/etc/passwd").unwrap()

@@ -1,4 +1,5 @@
-//! `add`, `remove`, `lock`, `update`, and a `run` that installs, with the real installers and a small mirror.
+//! `add`, `remove`, `lock`, `update`, and a `run` that installs, with the real installers and a
+//! small mirror.
 
 mod pip {
     use std::fs;
@@ -19,7 +20,7 @@ mod pip {
         })
     }
 
-    /// The versions of a package in the lock, one for each platform.
+    /// Returns the versions of a package in the lock, one for each platform.
     fn locked(mirror: &Mirror, package: &str) -> Vec<String> {
         let start = format!("name = \"{package}\", version = \"");
         mirror
@@ -173,7 +174,7 @@ mod pip {
         write(mirror.machine.path(LOCK), lock.replace("conda = [", &format!("conda = [{line}")));
         assert_says(
             Run::of(&mut mirror.with_uv("one", "run -- nvcc")).stderr,
-            "names `stranger`, which is no part of CUDA",
+            "names `stranger`, which is neither a CUDA package",
         );
         assert!(!mirror.read("/requests").contains("stranger"));
         Run::ok(&mut mirror.with_uv("one", "install --locked"));

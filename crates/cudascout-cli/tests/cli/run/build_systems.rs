@@ -7,7 +7,7 @@ use cudascout_testkit::{Run, assert_says};
 
 use crate::support::Workbench;
 
-/// Each build system's test, for one toolkit and the version that its runtime reports.
+/// Defines a test for each build system, given a toolkit and the version that its runtime reports.
 macro_rules! build_systems {
     ($fixture:expr, $version:literal) => {
         build_systems! { $fixture;

@@ -1,4 +1,5 @@
-//! Which toolkit a build gets when the pin, or the Python environment, says another.
+//! Which toolkit a build gets when the project's pin changes, or when the Python environment's
+//! packages are for another CUDA release.
 
 use std::fs;
 
@@ -66,7 +67,7 @@ fn a_pin_that_pytorch_would_refuse_is_named_and_so_is_a_missing_arch() {
     let said = in_app(&machine, "run -- python").stderr;
     assert_says(
         &said,
-        "torch is for CUDA 13, but the selected toolkit is 12.8; to keep to theirs, run `cudascout pin 13`",
+        "torch is for CUDA 13, but the selected toolkit is 12.8; to use CUDA 13, run `cudascout pin 13`",
     );
     assert_says(&said, "cudascout pin --arch");
     assert_says(
@@ -165,7 +166,7 @@ mod full {
         let mut first = None;
         for pin in ["13.2", "13.0", "12.8", "13.2"] {
             match first.as_ref().filter(|_| pin == "13.2") {
-                // As when a colleague checks out another branch.
+                // Restore the project's earlier files, as checking out another branch would.
                 Some(texts) => {
                     files.iter().zip(texts).for_each(|(file, text)| fs::write(file, text).unwrap())
                 }

@@ -18,7 +18,7 @@ fn home(machine: &Machine, options: &str) -> PathBuf {
     machine.path(made.stdout.trim_end())
 }
 
-/// The file on the machine that one of the home's is a link to, or a copy of.
+/// Returns the installation's file that the entry `name` of `home` links to, or is a copy of.
 fn origin(machine: &Machine, home: &Path, name: &str) -> String {
     let real = home.join(name).canonicalize().unwrap_or_else(|_| panic!("no {name}"));
     let original =
@@ -27,7 +27,7 @@ fn origin(machine: &Machine, home: &Path, name: &str) -> String {
     machine.unroot(original.display())
 }
 
-/// Every link below a folder, and its target. A header stands for itself.
+/// Returns every symlink below a folder, with its target. A header, being a copy, maps to itself.
 fn links(folder: &Path) -> BTreeMap<PathBuf, PathBuf> {
     let entries = fs::read_dir(folder).unwrap().map(|entry| entry.unwrap().path());
     let below = |path: PathBuf| match path.read_link() {
@@ -344,7 +344,7 @@ fn a_header_that_is_patched_in_place_reaches_a_home_that_has_long_been_right() {
     let original = machine.path("/opt/cuda/include/crt/host_config.h");
     assert_eq!(time(&copy), time(&original));
 
-    // As `cp -p` would leave it: the patch is older than any object.
+    // Give the patched header an old time, as `cp -p` would, so that it is older than any object.
     fs::write(&original, "patched").unwrap();
     Run::ok(std::process::Command::new("touch").args(["-d", "2020-01-02"]).arg(&original));
     home(&machine, "");

@@ -1,4 +1,4 @@
-//! Builds under `run` that take more than a `CUDA_HOME`, and programs that start without `run`.
+//! Builds under `run` that need more than a `CUDA_HOME`, and programs that start without `run`.
 
 use cudascout_testkit::fixtures::{self, WHEELS_12, WHEELS_13};
 use cudascout_testkit::{Machine, Run, assert_says, bare_command, write};
@@ -116,7 +116,8 @@ mod pip {
             write(bench.path(file), "#include <nvrtc.h>\n#include <cuda.h>\nint own = OWN;\n");
             bench.shell("", &format!("{compiler} -isystem own -c {file}"));
         }
-        // Another CUDA's headers still lose to nvcc's own, and to the home if the user's `CPATH` has them.
+        // Another CUDA's headers must rank below nvcc's own when given by `-isystem`, and below the
+        // home's when given by `CPATH`.
         write(bench.path("old/cuda_runtime.h"), "#error the old one");
         bench.shell("", "nvcc -isystem old -c version.cu");
         Run::ok(bench.cudascout("run -- cc -c version.c").env("CPATH", bench.path("old")));

@@ -17,7 +17,8 @@ use crate::{CUDASCOUT, json, run};
 
 const HOSTILE: &str = "/it's a \"$(touch pwned)\" `id` ’é日本\\*";
 
-/// The variables that a command sees under `cudascout run` with each of these options in turn.
+/// Returns the variables that a command sees under nested calls of `cudascout run`. Each item of
+/// `layers` is the options of one call.
 fn seen_under(machine: &Machine, layers: &[&str]) -> BTreeMap<String, String> {
     let words = layers
         .iter()
@@ -117,7 +118,8 @@ fn a_driver_out_of_the_loaders_reach_is_added_and_never_hidden_by_the_stub() {
     assert!(path.ends_with("/lib64:/run/opengl-driver/lib"), "{path}");
 }
 
-/// A toolkit whose header accepts gcc up to 11 and clang up to 14, where gcc 13 is the default.
+/// Returns a machine whose default compiler is gcc 13, but whose toolkit accepts only gcc up to 11
+/// and clang up to 14.
 fn gcc_too_new(release: &str) -> Machine {
     let header = "#if __GNUC__ > 11\n#error -- unsupported GNU version!\n#endif\n\
         #if (__clang_major__ >= 15) || (__clang_major__ < 3)\n#error -- unsupported clang version!\n#endif\n";
@@ -189,7 +191,7 @@ fn a_path_that_a_format_cannot_express_is_an_error() {
     for (folder, shell, words) in [
         ("/two\nlines", "github", "the github format cannot express"),
         ("/100%", "cmd", "it has the character '%'"),
-        ("/a:b", "bash", "which has a `:`"),
+        ("/a:b", "bash", "contains the separator `:`"),
     ] {
         let machine = two_majors();
         let refused = Run::of(

@@ -10,7 +10,8 @@ mod full {
 
     use crate::CUDASCOUT;
 
-    /// Builds an expression in the scope of `nix/tests`. It is built anew each time.
+    /// Builds a Nix expression with the attributes of `nix/tests` in scope. No earlier result is
+    /// reused.
     fn nix_build(expression: &str) -> Run {
         let folder = fixtures::folder().join("nix");
         let arguments = [
@@ -41,7 +42,8 @@ mod full {
         run
     }
 
-    /// What a build with these attributes prints, with each store path cut down to its name.
+    /// Returns the log of a build with these attributes, with each store path shortened to its
+    /// name.
     fn log_of(attributes: &str, script: &str) -> String {
         let fakes = r#"let
             rt = marked "cuda12.9-cuda_cudart-12.9.79" "" "mkdir include lib; touch include/cuda_runtime.h";

@@ -1,7 +1,15 @@
-//! A migration: what is known of a layer that an earlier release made, which has no list of digests.
+//! Opens the layers that earlier releases made in `toolkits-v1`, `locked-v1` and `compilers-v1`,
+//! which have no `cudascout-contents`. Their files are checked against the installers' own
+//! checksums instead, from each wheel's `RECORD` and from `conda-meta`.
 //!
-//! Its installers kept hashes of their own, in each wheel's `RECORD` and in `conda-meta`. The second release also
-//! wrote `cudascout-files`, with the size and the path of each file on a line, and `-` for the size of a link or a record.
+//! There are two such formats. The tests are in `crates/cudascout-cli/tests/promises`.
+//!
+//! Release 0.1.0 wrote no list of files or packages. In `stored.rs`, this is covered by
+//! `an_install_adds_only_what_an_old_toolkit_lacks_as_its_next_layer`.
+//!
+//! The next format has `cudascout-files`, with a size and a path on each line, and `-` as the size
+//! of a symlink or a metadata file. In `stored_project.rs`, this is covered by
+//! `the_lock_its_toolkit_and_its_gcc_serve_as_they_are`.
 
 use std::collections::BTreeMap;
 use std::path::Path;
@@ -14,15 +22,17 @@ use super::contents::Expected;
 use crate::wheel_hashes::recorded_digest;
 
 const SIZES: &str = "cudascout-files";
-/// What cudascout or an installer wrote about a layer, for which nobody kept a hash.
+/// The metadata files that cudascout or an installer wrote in a layer. No checksum of them was
+/// kept, so they are accepted as they are.
 const RECORDS: [&str; 5] =
     [SIZES, super::PACKAGES, crate::wheels::COMPONENTS, ".lock", "CACHEDIR.TAG"];
 
+/// Reconstructs the list of what a layer should contain.
 pub fn contents(layer: &Path) -> BTreeMap<String, Expected> {
-    let as_it_is = |name: &str| {
+    let accept_as_is = |name: &str| {
         Some((name.to_owned(), Expected::as_found_at(&files::join(layer, name)).ok()?))
     };
-    let mut contents = BTreeMap::from_iter(RECORDS.into_iter().filter_map(as_it_is));
+    let mut contents = BTreeMap::from_iter(RECORDS.into_iter().filter_map(accept_as_is));
     for line in files::read_text(&layer.join(SIZES)).unwrap_or_default().lines() {
         let Some((size, name)) = line.split_once(' ') else { continue };
         let path = files::join(layer, name);
@@ -30,29 +40,32 @@ pub fn contents(layer: &Path) -> BTreeMap<String, Expected> {
             || name.starts_with("conda-meta/")
             || name.contains(".dist-info/");
         let expected = match size.parse() {
-            _ if is_record && path.exists() || size == "-" && path.is_symlink() => as_it_is(name),
-            // No installer kept a hash of the licences that cudascout copied.
+            _ if is_record && path.exists() || size == "-" && path.is_symlink() => {
+                accept_as_is(name)
+            }
+            // cudascout copied the licences itself, so no installer has their checksums.
             Ok(size)
                 if name.starts_with("share/licenses/")
                     && path.metadata().is_ok_and(|file| file.len() == size) =>
             {
-                as_it_is(name)
+                accept_as_is(name)
             }
             Ok(size) => Some((name.to_owned(), Expected::Size(size))),
-            // A file in place of a link is the user's, and a link that is gone is damage.
+            // The entry was a symlink. A file in its place is the user's, and if it is gone, the
+            // layer is damaged.
             Err(_) => (!path.exists()).then(|| (name.to_owned(), Expected::Size(0))),
         };
         contents.extend(expected);
     }
 
-    for folder in crate::wheels::records_in(layer) {
+    for folder in crate::wheels::dist_infos_in(layer) {
         for file in WheelRecord::read(&layer.join(&folder))
             .files()
             .filter(|file| !file.path.starts_with(".."))
         {
             match recorded_digest(&file).map(Expected::Digest).or(file.size.map(Expected::Size)) {
                 Some(expected) => _ = contents.insert(file.path.to_owned(), expected),
-                None if file.path.starts_with(&folder) => contents.extend(as_it_is(file.path)),
+                None if file.path.starts_with(&folder) => contents.extend(accept_as_is(file.path)),
                 None => {}
             }
         }
@@ -68,11 +81,12 @@ pub fn contents(layer: &Path) -> BTreeMap<String, Expected> {
     contents
 }
 
-/// The wheels in a layer, by the names of their records.
+/// Returns the wheels in a layer that has no list of packages, going by the names of its
+/// `.dist-info` folders.
 pub fn wheels(layer: &Path) -> Vec<ExactPackage> {
-    crate::wheels::records_in(layer)
+    crate::wheels::dist_infos_in(layer)
         .iter()
-        .map(|record| crate::wheels::package_of_record(record))
+        .map(|record| crate::wheels::package_of_dist_info(record))
         .collect()
 }
 

@@ -1,4 +1,4 @@
-//! Why a host compiler does not serve, and where to get one that does.
+//! Why a host compiler cannot be used, and where to get one that can.
 
 use std::fmt;
 use std::path::PathBuf;
@@ -8,29 +8,29 @@ use cudascout_engine::Toolkit;
 
 /// Why nvcc cannot use a host compiler.
 #[derive(Clone, Debug, PartialEq)]
-pub enum Unfit {
-    /// It is newer than the toolkit's headers accept.
+pub enum Incompatibility {
+    /// The compiler is newer than the toolkit's headers accept.
     TooNew {
-        /// The compiler.
+        /// The compiler's path.
         path: PathBuf,
         /// `gcc` or `clang`.
         family: &'static str,
-        /// Its major version.
+        /// The compiler's major version.
         major: u32,
-        /// The newest that is accepted.
+        /// The newest major version that the toolkit accepts.
         newest: u32,
     },
     /// No program of this name is on `PATH`.
     Absent(String),
-    /// It builds for the host, and the target is this.
+    /// The default compiler builds for the host, but the build is for this other platform.
     OtherTarget(Platform),
-    /// Its glibc declares this function, and the toolkit does so differently.
+    /// The system's glibc and the toolkit's headers declare this function differently.
     Glibc(&'static str),
-    /// The project needs a gcc of its own.
-    NotTheProjects,
+    /// The project lists `gcc` among its needs, so the system's compiler is not used.
+    ProjectListsGcc,
 }
 
-impl fmt::Display for Unfit {
+impl fmt::Display for Incompatibility {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
             Self::TooNew { path, family, major, newest } => write!(
@@ -43,16 +43,17 @@ impl fmt::Display for Unfit {
                 f,
                 "this glibc's math.h clashes with the toolkit's headers over `{function}`"
             ),
-            Self::NotTheProjects => f.write_str("the project needs a gcc of its own"),
+            Self::ProjectListsGcc => f.write_str("the project needs a gcc of its own"),
             Self::OtherTarget(target) => write!(f, "the target is {target}"),
         }
     }
 }
 
-/// Where to get a g++ that fits. It is shown as the command that installs it.
+/// Where to get a g++ that nvcc supports. It displays as the command that installs the compiler.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum CompilerPackage {
-    /// From `cudascout install`, which is told of the release if the user was.
+    /// From `cudascout install`. The CUDA release is included if the user asked for a particular
+    /// one.
     Managed(Option<Version>),
     /// Debian's cross compiler of this major version, for this target.
     AptCross(u32, Platform),
