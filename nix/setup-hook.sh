@@ -1,10 +1,11 @@
 # shellcheck shell=bash
 # shellcheck disable=SC2154 # stdenv sets the offsets, and cudascout the list to propagate.
 
-# Lets a build or a shell treat CUDA's many store paths as one toolkit. It takes the place of
-# nixpkgs' setupCudaHook, and shares its run-once flag. `cudascout env --shell nix` decides.
+# Lets a Nix build or shell treat CUDA's many store paths as one toolkit. It replaces nixpkgs'
+# setupCudaHook, and shares that hook's run-once flag. The values of the variables are worked out by
+# `cudascout env --shell nix`.
 
-# Only through nativeBuildInputs.
+# Run only when the hook is in nativeBuildInputs.
 ((hostOffset == -1 && targetOffset == 0)) || return 0
 
 cudascoutOffsets=
@@ -18,7 +19,7 @@ declare -g cudaSetupHookOnce=1
 
 export CUDASCOUT_NIX_INPUTS=
 cudascoutRecordInput() {
-    # Every input would be too many for one variable.
+    # Record only CUDA's inputs: a list of all inputs could exceed the size limit of a variable.
     if [[ -e $1/nix-support/include-in-cudatoolkit-root || -e $1/nix-support/cuda-component ]]; then
         CUDASCOUT_NIX_INPUTS+=" $1"
     fi
@@ -27,7 +28,8 @@ addEnvHooks "$targetOffset" cudascoutRecordInput
 
 cudascoutSetup() {
     local name values script settings=(CUDASCOUT_NIX_CXX=@ccFullPath@)
-    # With __structuredAttrs these are not exported, and some are arrays.
+    # Pass these variables explicitly. With __structuredAttrs they are not exported, and some are
+    # arrays.
     for name in {b,nativeB,propagatedB,propagatedNativeB}uildInputs cmakeFlags NIX_DEBUG \
         CUDAToolkit_{ROOT,INCLUDE_DIR} CUDAHOSTCXX NVCC_PREPEND_FLAGS \
         dontSetupCUDAToolkitCompilers dontCompressFatbin nvccDontPrependCudartFlags; do
@@ -37,11 +39,13 @@ cudascoutSetup() {
     script=$(env "${settings[@]}" @cudascout@ env --shell nix)
     eval "$script"
 }
-# A shell runs no phase. A build's own preConfigure may have replaced the flags since.
+# Set up twice: at once, because a Nix shell runs no phases, and again before configuring, because
+# the build's own preConfigure may have replaced the flags.
 postHooks+=(cudascoutSetup)
 preConfigureHooks+=(cudascoutSetup)
 
-# Prints the outputs that the given one can refer to: Nix refuses a cycle among them.
+# Prints the other outputs that the output $1 may refer to. An output that refers to $1, directly or
+# not, is left out, because Nix rejects a cycle among outputs.
 cudascoutSiblings() {
     local output path barred=("$1") free=() before=0
     while ((before < ${#barred[@]})); do
@@ -73,6 +77,6 @@ cudascoutPropagate() {
     echo " @setupCudaHook@" >>"$target/nix-support/propagated-native-build-inputs"
     echo " ${cudascoutPropagatedInputs[*]} ${siblings[*]}" >>"$target/nix-support/propagated-build-inputs"
 }
-# It comes after stdenv's own steps, which make the outputs refer to each other.
+# Propagation must run after stdenv's own fixup hooks, which add references between the outputs.
 cudascoutPropagateLast() { postFixupHooks+=(cudascoutPropagate); }
 postHooks+=(cudascoutPropagateLast)

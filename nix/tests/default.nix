@@ -1,5 +1,6 @@
-# A stand-in for nixpkgs, with CUDA 13.0 split into store paths as it does. The arguments are the
-# built command, a site-packages with NVIDIA's wheels, and a folder with cmake and ninja.
+# A mock of nixpkgs, with CUDA 13.0 split into store paths as nixpkgs splits it. The arguments are
+# the built cudascout command, a site-packages with NVIDIA's wheels, and a folder with cmake and
+# ninja.
 {
   command,
   wheels,
@@ -26,7 +27,7 @@ rec {
     name: attributes: script:
     bare name ({ outputs = [ "out" ]; } // attributes) "source ${./setup.sh}\n${script}";
 
-  # Like nixpkgs' wrapper, it adds the inputs' folders, and not the system's.
+  # Like nixpkgs' compiler wrapper, this adds the include and library folders of the build's inputs.
   cc = bare "gcc-wrapper" { targetPrefix = ""; } ''
     mkdir -p $out/bin
     for name in gcc g++ c++; do
@@ -55,7 +56,8 @@ rec {
   };
   inherit (cudascout) hook;
 
-  # A store path with a marker. `script` adds its files.
+  # A store path with the marker file by which nixpkgs identifies CUDA's outputs. `script` adds the
+  # other files.
   marked =
     name: marker: script:
     bare name { } ''
@@ -65,7 +67,7 @@ rec {
       ${script}
     '';
 
-  # The files of some wheels that match a pattern.
+  # A CUDA output that contains the files of the named wheels that match `pattern`.
   output =
     name: wheelNames: pattern: script:
     marked "cuda13.0-${name}" "" ''

@@ -1,7 +1,7 @@
 # shellcheck shell=bash
 # shellcheck disable=SC2154,SC1091 # Nix sets the inputs and outputs.
 
-# As much of stdenv as a setup hook relies on.
+# A minimal mock of stdenv's setup script: only what a setup hook relies on.
 set -euo pipefail
 shopt -s inherit_errexit
 [[ ! -e .attrs.sh ]] || source .attrs.sh
@@ -69,7 +69,7 @@ for input in "${!inputs[@]}"; do
         for hook in "${hostEnvHooks[@]}"; do "$hook" "${inputs[input]}"; done
     fi
 done
-# stdenv's own hooks come after the inputs'.
+# As in nixpkgs, stdenv's own hooks are registered after those of the inputs.
 propagateToDev() {
     [[ -z ${dev-} ]] || echo "$out" >"$dev/propagated"
 }

@@ -4,7 +4,8 @@
     include = toolkit.find("header", "cublas").path
     nvrtc = toolkit.load("nvrtc").cdll()
 
-Importing searches nothing, and imports nothing else: either would cost more than a look-up.
+Importing this package runs no search and imports no other package, since either would take
+longer than a look-up.
 """
 
 from cudascout._native import (
@@ -49,7 +50,10 @@ __all__ = [
 
 
 class Error(Exception):
-    """What is wrong (`message`), what was tried (`trail`), and what to do (`help`)."""
+    """The base class of cudascout's errors.
+
+    `message` says what is wrong, `trail` lists the places searched, and `help` says what to do.
+    """
 
     message: str
     trail: list[Step]
@@ -57,11 +61,11 @@ class Error(Exception):
 
 
 class InvalidInputError(Error, ValueError):
-    """The request itself is wrong: an unknown name, a malformed version."""
+    """The request is invalid, as with an unknown name or a malformed version."""
 
 
 class NotFoundError(Error, LookupError):
-    """The request is sound, but nothing on the machine meets it."""
+    """The request is valid, but nothing on the machine meets it."""
 
 
 class LoadError(Error, OSError):

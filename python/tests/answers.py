@@ -1,4 +1,4 @@
-"""Print all that a pathfinder module says, of every name that NVIDIA's knows."""
+"""Print a pathfinder module's result for every name that NVIDIA's cuda-pathfinder knows."""
 
 import ctypes
 import importlib
@@ -28,7 +28,7 @@ def answer(function, name):
         return [kind.__name__ for kind in type(error).__mro__]
     fields = dict(getattr(result, "__dict__", {"value": result}))
     if "_handle_uint" in fields:
-        # The number differs between processes, but must be the handle of that very file.
+        # A handle's value differs between processes, so check that it belongs to `abs_path`.
         handle = ctypes.CDLL(result.abs_path, os.RTLD_NOLOAD)._handle
         fields["_handle_uint"] = result._handle_uint == handle
     return type(result).__name__, list(fields.items())

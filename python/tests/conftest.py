@@ -12,7 +12,7 @@ import pytest
 
 @pytest.fixture(scope="session")
 def real():
-    """The folder of real installations."""
+    """The folder of the real CUDA installations that `cargo xtask test` downloaded."""
     return Path(os.environ["CUDASCOUT_FIXTURES"])
 
 

@@ -22,7 +22,7 @@ assert nvrtc.nvrtcCompileProgram(program, 0, None) == 0
 
 assert pathfinder.load_nvidia_dynamic_lib("cudart").abs_path.endswith("cudart64_13.dll")
 
-# The command starts itself anew to ask NVRTC.
+# `doctor` starts cudascout again in a subprocess to query NVRTC.
 command = [sys.executable, "-m", "cudascout", "doctor", "--json"]
 checked = subprocess.run(command, check=False, capture_output=True, stdin=subprocess.DEVNULL)
 assert any("NVRTC compiles" in line for line in json.loads(checked.stdout)["proved"]), checked

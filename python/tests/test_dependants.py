@@ -9,7 +9,7 @@ from cudascout.pathfinder import DynamicLibNotFoundError
 
 @pytest.fixture
 def installed(run):
-    """Runs code that sets `result`. Gives that, and the libraries that cudascout loaded for it."""
+    """Runs code that sets `result`. Returns `result` and the libraries that cudascout loaded."""
 
     def installed(code):
         result, loaded, modules = run(

@@ -23,7 +23,7 @@ def output(*command, cwd):
 
 @pytest.fixture(scope="module", autouse=True)
 def shared_build(tmp_path_factory):
-    """A new one for each run, since an sdist's files never look newer than an earlier build."""
+    """A fresh Cargo target folder for each run: an sdist's old file times trigger no rebuild."""
     ENV["CARGO_TARGET_DIR"] = str(tmp_path_factory.mktemp("target"))
     yield
     shutil.rmtree(ENV["CARGO_TARGET_DIR"])
@@ -116,7 +116,7 @@ def test_as_a_tool_it_checks_the_active_environment_and_in_a_project_its_own(rea
     call(uv, "venv", own).check_returncode()
     call(uv, "pip", "install", "--python", own, wheel).check_returncode()
     assert checked(own / "bin/cudascout") == str(own)
-    # This file is all that tells an environment of pipx's from any other.
+    # This file is the only sign that pipx made an environment.
     (own / "pipx_metadata.json").write_text("{}")
     assert checked(own / "bin/cudascout") == str(active)
 

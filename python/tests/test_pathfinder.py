@@ -9,7 +9,7 @@ ANSWERS = Path(__file__).with_name("answers.py").read_text()
 
 @pytest.fixture
 def compare(run):
-    """Asserts that both give the same answers, and returns how many of them are paths."""
+    """Asserts that our results equal cuda-pathfinder's, and returns how many of them are paths."""
 
     def compare(environment, **variables):
         ours = run(environment, ANSWERS, "cudascout.pathfinder", **variables)

@@ -30,7 +30,7 @@ SPECIAL_METHODS = ["__deepcopy__", "__fspath__"]
 
 
 def run_stub():
-    """The stub as a module, so that its signatures can be read like any others."""
+    """Runs `_native.pyi` as a module, so that `inspect` can read its signatures."""
     path = Path(_native.__file__).with_name("_native.pyi")
     stub = ModuleType("stub")
     code = compile(path.read_text(), path, "exec", __future__.annotations.compiler_flag)
@@ -59,12 +59,12 @@ def spell(hint):
 
 
 def result(hint):
-    """A result must keep its very type, except that a `Literal` may gain words."""
+    """A return type must stay exactly the same, except that a `Literal` may gain values."""
     return alternatives(hint) if typing.get_origin(hint) is typing.Literal else [spell(hint)]
 
 
 def function_facts(subject, function):
-    """A parameter may come to accept more, and new ones must be optional."""
+    """Lists a function's promises: a parameter's type may widen, and new ones must be optional."""
     hints, required = typing.get_type_hints(function), []
     parameters = inspect.signature(function).parameters.values()
     for index, parameter in enumerate(p for p in parameters if p.name not in ("self", "cls")):

@@ -1,25 +1,25 @@
-//! `doctor` and `checkup`, which start the command again to load libraries.
+//! `doctor` and `checkup`. Both run cudascout in subprocesses to try loading libraries.
 
 use std::ffi::{OsStr, OsString};
 
 use cudascout_doctor::{Assumed, Machine};
-use pyo3::prelude::*;
+use pyo3::{PyResult, Python, pyclass, pyfunction, pymethods};
 
 use crate::command::program;
+use crate::gil::without_gil;
 use crate::request::{Keywords, request};
-use crate::work::detached;
 
-/// Something that `doctor` found wrong, or worth knowing.
+/// A problem that `doctor` found, or a fact worth knowing.
 #[pyclass(frozen, get_all, from_py_object, module = "cudascout")]
 #[derive(Clone)]
 pub struct Finding {
-    /// The kind of fault, such as "driver-too-old".
+    /// The kind of problem, such as "driver-too-old".
     code: String,
     /// "error", "warning" or "info".
     severity: String,
     /// What is wrong, with its evidence.
     message: String,
-    /// A command to paste, or advice that starts with "#".
+    /// A command that fixes the problem, or advice that starts with "#".
     fix: Option<String>,
 }
 
@@ -39,7 +39,8 @@ impl Finding {
     }
 }
 
-/// Check the driver, the variables, the toolkits and this Python environment, worst first.
+/// Check the driver, the environment variables, the toolkits and this Python environment, and
+/// return the findings, most severe first.
 ///
 /// `gpu` ("H100", "sm_90") and `driver` ("570", "12.4") describe another machine to check against.
 /// Unless `quick`, it also compiles kernels, and runs one on each GPU.
@@ -56,18 +57,18 @@ pub fn doctor(
     Ok(checkup(py, quick, gpu, driver, options)?.findings)
 }
 
-/// What `cudascout doctor` comes to.
+/// The result of `cudascout doctor`.
 #[pyclass(frozen, get_all, module = "cudascout")]
 pub struct Checkup {
-    /// "yes", "no" or "maybe".
+    /// Whether this environment will use the GPU: "yes", "no" or "maybe".
     uses_gpu: String,
-    /// The same in a sentence, with the cause to mend first.
+    /// A sentence that says whether the GPU will be used, and names the problem to fix first.
     verdict: String,
     /// The folder of the Python environment that was checked.
     prefix: Option<OsString>,
-    /// One command that installs all that is missing.
+    /// One command that installs everything that is missing.
     fix: Option<String>,
-    /// Worst first.
+    /// The findings, most severe first.
     findings: Vec<Finding>,
 }
 
@@ -111,9 +112,9 @@ pub fn checkup(
     driver: Option<&str>,
     options: Option<&Keywords<'_>>,
 ) -> PyResult<Checkup> {
-    let (request, words) = (request(py, options)?, program(py)?);
-    detached(py, || {
-        let machine = Machine::new(&request, Assumed::parse(gpu, driver)?, &words)?;
+    let (request, command) = (request(py, options)?, program(py)?);
+    without_gil(py, || {
+        let machine = Machine::new(&request, Assumed::parse(gpu, driver)?, &command)?;
         let finding = |found: cudascout_doctor::Finding| Finding {
             code: found.code.as_str().to_owned(),
             severity: found.severity.to_string(),

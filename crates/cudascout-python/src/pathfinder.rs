@@ -1,4 +1,5 @@
-//! Our answers, in the terms of NVIDIA's cuda-pathfinder.
+//! The native half of `cudascout.pathfinder`: cudascout's results, in the terms of NVIDIA's
+//! cuda-pathfinder.
 
 use std::ffi::OsString;
 use std::path::PathBuf;
@@ -6,15 +7,16 @@ use std::path::PathBuf;
 use cudascout_base::{Error, ErrorKind, Platform, Source, Via, files};
 use cudascout_catalog::{self as catalog, Kind};
 use cudascout_engine::{Found, Library, Manager, Toolkit};
-use pyo3::prelude::*;
+use pyo3::{PyResult, Python, pyfunction};
 
 use crate::error::raise;
+use crate::gil::without_gil;
 use crate::request::{request, this_process};
-use crate::work::detached;
 
 const ALREADY_LOADED: &str = "was-already-loaded-from-elsewhere";
 
-/// The names that cuda-pathfinder 1.10 advertises for a kind, in its order, each with its file.
+/// Return the names that cuda-pathfinder 1.10 supports for a kind of file, in its order, each with
+/// its file name.
 #[pyfunction]
 pub fn pathfinder_names(py: Python<'_>, kind: &str) -> PyResult<Vec<(&'static str, String)>> {
     let names = || {
@@ -42,14 +44,16 @@ pub fn pathfinder_names(py: Python<'_>, kind: &str) -> PyResult<Vec<(&'static st
     names().map_err(|error| raise(py, &error))
 }
 
-/// Whether a file is made for this operating system. An unknown name is an error.
+/// Return whether the named file exists for this operating system. An unknown name raises
+/// `InvalidInputError`.
 #[pyfunction]
 pub fn exists_here(py: Python<'_>, kind: &str, name: &str) -> PyResult<bool> {
     let exists = || Ok(catalog::lookup(kind.parse()?, name)?.exists_on(Platform::current()?.os()));
     exists().map_err(|error| raise(py, &error))
 }
 
-/// A file's real path, its name before links are followed, and `found_via`.
+/// Find a file. Return its real path, its file name before symlinks are resolved, and
+/// cuda-pathfinder's `found_via` string.
 #[pyfunction]
 pub fn locate_for_pathfinder(
     py: Python<'_>,
@@ -57,34 +61,40 @@ pub fn locate_for_pathfinder(
     name: &str,
 ) -> PyResult<(OsString, String, String)> {
     let request = request(py, None)?;
-    detached(py, || {
+    without_gil(py, || {
         let found = request.locate(kind.parse()?, name)?;
         let file_name = files::name_of(found.path()).to_owned();
         Ok((real(found.path()), file_name, found_via(&found).to_owned()))
     })
 }
 
-/// The name, path, handle and `found_via` of each library that loading one took, itself last.
+/// Load a library. Return the name, path, handle and `found_via` string of each of its
+/// dependencies, and then of the library itself.
 #[pyfunction]
 pub fn load_for_pathfinder(
     py: Python<'_>,
     name: &str,
 ) -> PyResult<Vec<(String, OsString, usize, String)>> {
     let request = request(py, None)?;
-    detached(py, || {
+    without_gil(py, || {
         let entry = catalog::lookup(Kind::Lib, name)?;
         let toolkit = request.toolkit_for(entry)?;
         // SAFETY: the caller asks for this library to be run, as with `ctypes.CDLL`.
         let library = unsafe { toolkit.load(name) }.map_err(|error| {
-            // To cuda-pathfinder, a library without its dependencies is a miss.
-            let is_miss = entry.dependencies().any(|needed| toolkit.pick(needed).is_none());
-            if is_miss { Error::new(ErrorKind::NotFound, error.to_string()) } else { error }
+            // cuda-pathfinder reports a library with a missing dependency as not found.
+            let lacks_dependency =
+                entry.dependencies().any(|needed| toolkit.pick(needed).is_none());
+            if lacks_dependency {
+                Error::new(ErrorKind::NotFound, error.to_string())
+            } else {
+                error
+            }
         })?;
         Ok(library
             .dependencies()
             .iter()
             .chain([&library])
-            .map(|each| describe(&toolkit, each))
+            .map(|loaded| describe(&toolkit, loaded))
             .collect())
     })
 }
@@ -94,7 +104,7 @@ fn describe(toolkit: &Toolkit, library: &Library) -> (String, OsString, usize, S
         Source::Loaded => ALREADY_LOADED.to_owned(),
         _ => toolkit.lib(library.name()).as_ref().map_or("system-search", found_via).to_owned(),
     };
-    // The name stays the soname, though it may be a link.
+    // Only the folder's symlinks are resolved, so that the file name stays the soname.
     let path = library.path();
     let folder = PathBuf::from(real(path.parent().unwrap_or(path)));
     let path = folder.join(path.file_name().unwrap_or_default());
@@ -105,6 +115,7 @@ fn real(path: &std::path::Path) -> OsString {
     files::real_or_same(path).into()
 }
 
+/// Returns cuda-pathfinder's `found_via` string for the place where a file was found.
 fn found_via(found: &Found) -> &str {
     let component = found.entry().component;
     match found.source() {
@@ -116,7 +127,8 @@ fn found_via(found: &Found) -> &str {
             found.via()
         }
         Source::Variable => "CUDA_PATH",
-        // Callers take this for the shape of the files.
+        // Callers infer the layout of the files from this string, so a pinned toolkit is reported
+        // by the kind of package that it came from.
         Source::Pinned => match found.package().map(|package| package.manager) {
             Some(Manager::Pip) => "site-packages",
             Some(_) => "conda",
@@ -131,21 +143,22 @@ fn found_via(found: &Found) -> &str {
     }
 }
 
-/// `CUDA_PATH`, else `CUDA_HOME`, and a warning if they name two places.
+/// Return `CUDA_PATH`, or else `CUDA_HOME`, and a warning if the two name different folders.
 #[pyfunction]
 pub fn cuda_path_or_home(py: Python<'_>) -> PyResult<(Option<OsString>, Option<String>)> {
     let system = this_process(py)?;
-    detached(py, || {
+    without_gil(py, || {
         let [path, home] = ["CUDA_PATH", "CUDA_HOME"].map(|name| system.var(name));
-        let place = |value: &std::ffi::OsStr| files::real_or_same(value.as_ref());
-        let warning =
-            path.zip(home).filter(|(path, home)| place(path) != place(home)).map(|(path, home)| {
+        let real_path = |value: &std::ffi::OsStr| files::real_or_same(value.as_ref());
+        let warning = path.zip(home).filter(|(path, home)| real_path(path) != real_path(home)).map(
+            |(path, home)| {
                 format!(
                     "CUDA_PATH is {} but CUDA_HOME is {}; CUDA_PATH is used",
                     path.display(),
                     home.display()
                 )
-            });
+            },
+        );
         Ok((path.or(home).map(Into::into), warning))
     })
 }

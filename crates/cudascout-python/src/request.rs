@@ -7,17 +7,17 @@ use cudascout_base::{Interpreter, System};
 use cudascout_catalog::Kind;
 use cudascout_engine::{Options, Request, Setting};
 use pyo3::exceptions::PyTypeError;
-use pyo3::prelude::*;
-use pyo3::types::{PyDict, PyInt, PyString, PyTuple};
+use pyo3::types::{PyAnyMethods, PyDict, PyInt, PyString, PyTuple};
+use pyo3::{Bound, PyAny, PyResult, Python, pyfunction};
 
 use crate::error::raise;
+use crate::gil::without_gil;
 use crate::results::{Found, Installation, Library};
 use crate::toolkit::Toolkit;
-use crate::work::detached;
 
 pub type Keywords<'py> = Bound<'py, PyDict>;
 
-/// The request that keywords such as `cuda="12"` make, in this process.
+/// Builds a search request for this process from keyword arguments such as `cuda="12"`.
 pub fn request(py: Python<'_>, keywords: Option<&Keywords<'_>>) -> PyResult<Request> {
     let (system, mut options) = (this_process(py)?, Options::default());
     for (name, value) in keywords.into_iter().flatten() {
@@ -31,7 +31,8 @@ pub fn request(py: Python<'_>, keywords: Option<&Keywords<'_>>) -> PyResult<Requ
     Ok(Request::of(options, system))
 }
 
-/// A keyword's setting, and its values as they would be typed.
+/// Converts a keyword argument to its setting, and to the values as they would be typed on the
+/// command line.
 fn read_keyword(name: &str, value: &Bound<'_, PyAny>) -> PyResult<(Setting, Vec<OsString>)> {
     let setting = match name {
         "cuda" => Setting::Cuda,
@@ -45,9 +46,9 @@ fn read_keyword(name: &str, value: &Bound<'_, PyAny>) -> PyResult<(Setting, Vec<
             return Err(PyTypeError::new_err(known));
         }
     };
-    let one = |value: &Bound<'_, PyAny>| -> PyResult<OsString> {
+    let to_os_string = |value: &Bound<'_, PyAny>| -> PyResult<OsString> {
         Ok(match (setting, value.is_instance_of::<PyTuple>()) {
-            // A float would not do: 12.10 is 12.1.
+            // A version may be a tuple or an int, but not a float, in which 12.10 equals 12.1.
             (Setting::Cuda, true) => {
                 Vec::from_iter(value.extract::<Vec<u32>>()?.iter().map(u32::to_string))
                     .join(".")
@@ -64,19 +65,20 @@ fn read_keyword(name: &str, value: &Bound<'_, PyAny>) -> PyResult<(Setting, Vec<
     let values = match setting {
         _ if value.is_none() => Vec::new(),
         Setting::Need | Setting::Toolkit if !is_single => {
-            value.try_iter()?.map(|each| one(&each?)).collect::<PyResult<_>>()?
+            value.try_iter()?.map(|item| to_os_string(&item?)).collect::<PyResult<_>>()?
         }
-        _ => vec![one(value)?],
+        _ => vec![to_os_string(value)?],
     };
     Ok((setting, values))
 }
 
-/// It holds the GIL, so that no other thread is changing the variables or forking.
+/// Captures this process's environment variables and Python interpreter. It runs with the GIL held,
+/// so that no other Python thread can change the variables or fork meanwhile.
 pub fn this_process(py: Python<'_>) -> PyResult<System> {
     let sys = py.import("sys")?;
     let mut path = Vec::new();
     for entry in sys.getattr("path")?.try_iter()? {
-        // Python passes over an entry that is no string, too.
+        // An entry that is not a path is skipped, as Python's own imports skip it.
         path.extend(entry?.extract::<PathBuf>().ok());
     }
     let (prefix, base) =
@@ -93,7 +95,7 @@ pub fn this_process(py: Python<'_>) -> PyResult<System> {
 #[pyo3(signature = (**options))]
 pub fn select(py: Python<'_>, options: Option<&Keywords<'_>>) -> PyResult<Toolkit> {
     let request = request(py, options)?;
-    detached(py, || request.find().map(Toolkit))
+    without_gil(py, || request.find().map(Toolkit))
 }
 
 /// Find one file, such as `find("header", "cudart")`. It takes the options of `select`.
@@ -106,19 +108,19 @@ pub fn find(
     options: Option<&Keywords<'_>>,
 ) -> PyResult<Found> {
     let request = request(py, options)?;
-    detached(py, || request.locate(kind.parse()?, name).map(Found))
+    without_gil(py, || request.locate(kind.parse()?, name).map(Found))
 }
 
-/// Load a library for good, after all that it needs. It takes the options of `select`.
+/// Load a library and its dependencies. They are never unloaded. It takes the options of `select`.
 #[pyfunction]
 #[pyo3(signature = (name, **options))]
 pub fn load(py: Python<'_>, name: &str, options: Option<&Keywords<'_>>) -> PyResult<Library> {
     let request = request(py, options)?;
     // SAFETY: the caller asks for this library to be run, as with `ctypes.CDLL`.
-    detached(py, || unsafe { request.load(name) }.map(Library))
+    without_gil(py, || unsafe { request.load(name) }.map(Library))
 }
 
-/// List every installation, in the order of the search. It takes the options of `select`.
+/// List every CUDA installation, in search order. It takes the options of `select`.
 #[pyfunction]
 #[pyo3(signature = (**options))]
 pub fn installations(
@@ -126,12 +128,12 @@ pub fn installations(
     options: Option<&Keywords<'_>>,
 ) -> PyResult<Vec<Installation>> {
     let request = request(py, options)?;
-    detached(py, || {
+    without_gil(py, || {
         Ok(request.survey()?.installations().iter().cloned().map(Installation).collect())
     })
 }
 
-/// The names that can be found with a kind: "lib", "header", "tool", "static" or "bitcode".
+/// List the names that `find` accepts for a kind: "lib", "header", "tool", "static" or "bitcode".
 #[pyfunction]
 pub fn names(py: Python<'_>, kind: &str) -> PyResult<Vec<&'static str>> {
     kind.parse().map(|kind: Kind| kind.names().collect()).map_err(|error| raise(py, &error))

@@ -1,31 +1,23 @@
-//! What a search gives. Paths are strings, since importing `pathlib` costs more than a search.
+//! The Python classes for the results of a search. Paths are strings, because importing `pathlib`
+//! takes longer than a search.
 
-use std::ffi::{OsStr, OsString, c_void};
+use std::ffi::{OsStr, c_void};
 use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher};
 
-use pyo3::prelude::*;
-use pyo3::types::{PyDict, PyTuple};
+use pyo3::types::{PyAnyMethods, PyDict, PyDictMethods, PyTuple};
+use pyo3::{Bound, PyAny, PyResult, Python, pyclass, pymethods};
 
-use crate::work::detached;
+use crate::gil::without_gil;
+use crate::trail::{Step, steps};
 
 pub type Version<'py> = PyResult<Option<Bound<'py, PyTuple>>>;
 
-/// A version as a tuple. Working it out may read files.
+/// Calls `read` without the GIL, since it may read files, and converts the version to a tuple.
 pub fn version<'py>(
     py: Python<'py>,
     read: impl FnOnce() -> Option<cudascout_base::Version> + Send,
 ) -> Version<'py> {
-    detached(py, || Ok(read()))?.map(|version| PyTuple::new(py, version.numbers())).transpose()
-}
-
-pub fn steps(trail: &cudascout_base::Trail) -> Vec<Step> {
-    let step = |step: &cudascout_base::Step| Step {
-        verdict: step.verdict().to_string(),
-        source: step.source().to_string(),
-        path: step.path().map(Into::into),
-        reason: step.reason().to_owned(),
-    };
-    trail.steps().iter().map(step).collect()
+    without_gil(py, || Ok(read()))?.map(|version| PyTuple::new(py, version.numbers())).transpose()
 }
 
 pub fn describe(installation: &cudascout_engine::Installation) -> String {
@@ -33,36 +25,7 @@ pub fn describe(installation: &cudascout_engine::Installation) -> String {
     format!("{release}in {} ({})", installation.root().display(), installation.source())
 }
 
-/// One place that a search tried, and why it was taken or passed over.
-#[pyclass(frozen, eq, get_all, module = "cudascout")]
-#[derive(PartialEq)]
-pub struct Step {
-    verdict: String,
-    source: String,
-    path: Option<OsString>,
-    reason: String,
-}
-
-#[pymethods]
-impl Step {
-    #[new]
-    fn new(verdict: String, source: String, path: Option<OsString>, reason: String) -> Self {
-        Self { verdict, source, path, reason }
-    }
-
-    /// An exception is pickled with its trail when it leaves a worker process.
-    fn __getnewargs__(&self) -> (&str, &str, Option<&OsStr>, &str) {
-        (&self.verdict, &self.source, self.path.as_deref(), &self.reason)
-    }
-
-    fn __repr__(&self) -> String {
-        let place =
-            self.path.as_ref().map(|path| format!(" {}", path.display())).unwrap_or_default();
-        format!("<Step {} {}{place}: {}>", self.verdict, self.source, self.reason)
-    }
-}
-
-/// The files of one CUDA major that one source led to.
+/// The files of one CUDA major version in one place, such as a venv or `/usr/local/cuda`.
 #[pyclass(frozen, eq, module = "cudascout")]
 #[derive(PartialEq)]
 pub struct Installation(pub cudascout_engine::Installation);
@@ -75,36 +38,36 @@ impl Installation {
         self.0.root().as_os_str()
     }
 
-    /// The source that led to it, such as "wheels".
+    /// The kind of place where the installation was found, such as "wheels".
     #[getter]
     fn source(&self) -> &str {
         self.0.source().as_str()
     }
 
-    /// The variable or file that led to it.
+    /// The environment variable or file that pointed to the installation.
     #[getter]
     fn via(&self) -> &str {
         self.0.via()
     }
 
-    /// Its release, such as `(12, 8)`, as far as the files tell it.
+    /// The CUDA release, such as `(12, 8)`, as precisely as the files reveal it.
     #[getter]
     fn cuda<'py>(&self, py: Python<'py>) -> Version<'py> {
         version(py, || self.0.cuda())
     }
 
-    /// The components that it has a usable file of.
+    /// The components of which the installation has at least one usable file.
     #[getter]
     fn components(&self, py: Python<'_>) -> PyResult<Vec<&'static str>> {
-        detached(py, || Ok(self.0.components()))
+        without_gil(py, || Ok(self.0.components()))
     }
 
     fn __repr__(&self, py: Python<'_>) -> PyResult<String> {
-        detached(py, || Ok(format!("<Installation {}>", describe(&self.0))))
+        without_gil(py, || Ok(format!("<Installation {}>", describe(&self.0))))
     }
 }
 
-/// A file, or a folder of headers. It serves wherever a path does.
+/// A file or a folder of headers that a search found. It can be used wherever a path is expected.
 #[pyclass(frozen, module = "cudascout")]
 pub struct Found(pub cudascout_engine::Found);
 
@@ -116,13 +79,13 @@ impl Found {
         self.0.kind().as_str()
     }
 
-    /// Its name, as the catalog spells it.
+    /// The canonical name, such as "cublas", whatever spelling was searched for.
     #[getter]
     fn name(&self) -> &str {
         self.0.name()
     }
 
-    /// The absolute path of the file; for headers, of the folder to include from.
+    /// The absolute path of the file or, for headers, of the include folder.
     #[getter]
     fn path(&self) -> &OsStr {
         self.0.path().as_os_str()
@@ -134,34 +97,34 @@ impl Found {
         version(py, || self.0.version())
     }
 
-    /// The CUDA release of its installation, or `None` if it fits any.
+    /// The CUDA release of the file's installation, or `None` if the file suits any release.
     #[getter]
     fn cuda<'py>(&self, py: Python<'py>) -> Version<'py> {
         version(py, || self.0.cuda())
     }
 
-    /// The source that led to it, such as "wheels".
+    /// The kind of place where the file was found, such as "wheels".
     #[getter]
     fn source(&self) -> &str {
         self.0.source().as_str()
     }
 
-    /// The variable or file that led to it.
+    /// The environment variable or file that pointed to the file's installation.
     #[getter]
     fn via(&self) -> &str {
         self.0.via()
     }
 
-    /// Whether it comes from another installation than the toolkit's anchor.
+    /// Whether the file comes from another installation than the toolkit's main one, its `anchor`.
     #[getter]
     fn borrowed(&self) -> bool {
         self.0.is_borrowed()
     }
 
-    /// Each place that was tried on the way.
+    /// Each place that the search tried, and why it was selected or skipped.
     #[getter]
     fn trail(&self, py: Python<'_>) -> PyResult<Vec<Step>> {
-        detached(py, || Ok(steps(self.0.trail())))
+        without_gil(py, || Ok(steps(self.0.trail())))
     }
 
     fn __eq__(&self, other: &Self) -> bool {
@@ -172,7 +135,7 @@ impl Found {
         BuildHasherDefault::<DefaultHasher>::new().hash_one(self.path())
     }
 
-    /// It never changes, so it is its own copy.
+    /// A `Found` is immutable, so its deep copy is the object itself.
     fn __deepcopy__<'py>(this: Bound<'py, Self>, _memo: Bound<'py, PyAny>) -> Bound<'py, Self> {
         this
     }
@@ -190,49 +153,51 @@ impl Found {
     }
 }
 
-/// A library in this process. It is never unloaded.
+/// A library that is loaded in this process. It is never unloaded.
 #[pyclass(frozen, module = "cudascout")]
 pub struct Library(pub cudascout_engine::Library);
 
 #[pymethods]
 impl Library {
-    /// Its name, as the catalog spells it.
+    /// The canonical name, such as "cublas", whatever spelling was searched for.
     #[getter]
     fn name(&self) -> &str {
         self.0.name()
     }
 
-    /// The file that was loaded.
+    /// The path of the file that was loaded.
     #[getter]
     fn path(&self) -> &OsStr {
         self.0.path().as_os_str()
     }
 
-    /// The source that led to it, or "loaded" if it was in the process already.
+    /// The kind of place where the library was found, or "loaded" if it was already in the process.
     #[getter]
     fn source(&self) -> &str {
         self.0.source().as_str()
     }
 
-    /// What `dlopen` or `LoadLibraryExW` returned. It must not be closed.
+    /// The handle that `dlopen` or `LoadLibraryExW` returned. It must not be closed.
     #[getter]
     fn handle(&self) -> usize {
         self.0.handle() as usize
     }
 
-    /// The CUDA libraries that were loaded before it and for it.
+    /// The CUDA libraries that this library depends on, which were loaded first.
     #[getter]
     fn dependencies(&self) -> Vec<Self> {
         self.0.dependencies().iter().cloned().map(Self).collect()
     }
 
-    /// The address of a function or a variable, to cast in Cython or cffi.
+    /// Return the address of a function or variable, to cast in Cython or cffi.
     fn address(&self, py: Python<'_>, symbol: &str) -> PyResult<usize> {
-        // SAFETY: every symbol is an address, and this one is not followed.
-        detached(py, || unsafe { self.0.symbol::<*mut c_void>(symbol) }.map(|at| at as usize))
+        without_gil(py, || {
+            // SAFETY: every symbol can be read as an address, and the address is not dereferenced.
+            unsafe { self.0.symbol::<*mut c_void>(symbol) }.map(|address| address as usize)
+        })
     }
 
-    /// The same library, as a `ctypes.CDLL`.
+    /// Return the library as a `ctypes.CDLL`.
     fn cdll<'py>(&self, py: Python<'py>) -> PyResult<Bound<'py, PyAny>> {
         let keywords = PyDict::new(py);
         keywords.set_item("handle", self.handle())?;

@@ -1,66 +1,74 @@
+//! The Python class `Toolkit`.
+
 use std::collections::BTreeMap;
 use std::ffi::OsString;
 
 use cudascout_env::{Environment, Home};
 use pyo3::exceptions::PyUserWarning;
-use pyo3::prelude::*;
+use pyo3::types::PyAnyMethods;
+use pyo3::{PyResult, Python, pyclass, pymethods};
 
-use crate::results::{self, Found, Installation, Library, Step, Version};
-use crate::work::detached;
+use crate::gil::without_gil;
+use crate::results::{self, Found, Installation, Library, Version};
+use crate::trail::{self, Step};
 
-/// One consistent choice of CUDA parts. It keeps the variables that it was selected with.
+/// A set of CUDA parts that work together. It keeps a snapshot of the environment variables from
+/// when it was selected.
 #[pyclass(frozen, module = "cudascout")]
 pub struct Toolkit(pub cudascout_engine::Toolkit);
 
 #[pymethods]
 impl Toolkit {
-    /// Its release, such as `(12, 8)`, as far as the files tell it.
+    /// The CUDA release, such as `(12, 8)`, as precisely as the files reveal it.
     #[getter]
     fn cuda<'py>(&self, py: Python<'py>) -> Version<'py> {
         results::version(py, || self.0.cuda())
     }
 
-    /// The installation that fixes the CUDA major.
+    /// The toolkit's main installation, which decides its CUDA major version.
     #[getter]
     fn anchor(&self) -> Installation {
         Installation(self.0.anchor().clone())
     }
 
-    /// How the anchor was chosen.
+    /// Each place that was tried when choosing the main installation.
     #[getter]
     fn trail(&self) -> Vec<Step> {
-        results::steps(self.0.trail())
+        trail::steps(self.0.trail())
     }
 
     /// Find one file, such as `find("tool", "nvcc")`. A library is not loaded.
     fn find(&self, py: Python<'_>, kind: &str, name: &str) -> PyResult<Found> {
-        detached(py, || self.0.locate(kind.parse()?, name).map(Found))
+        without_gil(py, || self.0.locate(kind.parse()?, name).map(Found))
     }
 
-    /// Find every copy on the machine that `cuda` allows, the toolkit's own first.
+    /// Find every copy of a file on the machine that the `cuda` option allows, the toolkit's own
+    /// first.
     fn find_all(&self, py: Python<'_>, kind: &str, name: &str) -> PyResult<Vec<Found>> {
-        detached(py, || {
+        without_gil(py, || {
             Ok(self.0.locate_all(kind.parse()?, name)?.into_iter().map(Found).collect())
         })
     }
 
-    /// Load a library for good, after all that it needs.
+    /// Load a library and its dependencies. They are never unloaded.
     fn load(&self, py: Python<'_>, name: &str) -> PyResult<Library> {
         // SAFETY: the caller asks for this library to be run, as with `ctypes.CDLL`.
-        detached(py, || unsafe { self.0.load(name) }.map(Library))
+        without_gil(py, || unsafe { self.0.load(name) }.map(Library))
     }
 
-    /// Make a folder that shows the toolkit in the shape of /usr/local/cuda, and give its path.
+    /// Create a folder that presents the toolkit in the layout of /usr/local/cuda, and return its
+    /// path.
     fn home(&self, py: Python<'_>) -> PyResult<OsString> {
-        detached(py, || Ok(Home::new(&self.0)?.path().into()))
+        without_gil(py, || Ok(Home::new(&self.0)?.path().into()))
     }
 
-    /// All the variables for a build, with every tool pointed at the toolkit's home.
+    /// Return a complete environment for a build, in which every tool's variables point at
+    /// `home()`.
     ///
-    /// With `driver_stub`, programs that link to the driver start where there is none.
+    /// With `driver_stub`, programs that link to the driver can start on a machine without one.
     #[pyo3(signature = (*, driver_stub = false))]
     fn environ(&self, py: Python<'_>, driver_stub: bool) -> PyResult<BTreeMap<OsString, OsString>> {
-        let environment = detached(py, || {
+        let environment = without_gil(py, || {
             let environment = Environment::new(&self.0)?;
             if driver_stub { environment.with_driver_stub() } else { Ok(environment) }
         })?;
@@ -77,6 +85,6 @@ impl Toolkit {
     }
 
     fn __repr__(&self, py: Python<'_>) -> PyResult<String> {
-        detached(py, || Ok(format!("<Toolkit {}>", results::describe(self.0.anchor()))))
+        without_gil(py, || Ok(format!("<Toolkit {}>", results::describe(self.0.anchor()))))
     }
 }

@@ -1,4 +1,4 @@
-"""The API of NVIDIA's cuda-pathfinder 1.10, answered by cudascout.
+"""The API of NVIDIA's cuda-pathfinder 1.10, implemented with cudascout.
 
 Import it in place of `cuda.pathfinder`, or call `install()` to make other packages use it too.
 """
@@ -61,7 +61,7 @@ _loaded: dict[str, LoadedDL] = {}
 
 
 def load_nvidia_dynamic_lib(libname: str) -> LoadedDL:
-    """Load a library, after all that it needs. Each call for it gives the same object."""
+    """Load a library and its dependencies. Each call for one name returns the same object."""
     if libname in _loaded:
         return _loaded[libname]
     try:
@@ -83,7 +83,7 @@ def load_nvidia_dynamic_lib(libname: str) -> LoadedDL:
 
 
 def locate_nvidia_header_directory(libname: str) -> LocatedHeaderDir | None:
-    """The folder to include a library's headers from, and how it was found."""
+    """Return a library's include folder and how it was found, or `None` if it is not found."""
     try:
         path, _, via = _native.locate_for_pathfinder("header", libname)
     except NotFoundError:
@@ -94,16 +94,17 @@ def locate_nvidia_header_directory(libname: str) -> LocatedHeaderDir | None:
 
 
 def find_nvidia_header_directory(libname: str) -> str | None:
-    """The folder to include a library's headers from."""
+    """Return a library's include folder, or `None` if it is not found."""
     located = locate_nvidia_header_directory(libname)
     return located.abs_path if located else None
 
 
+# cuda-pathfinder 1.10 exports this private name too, so packages that use it may import it.
 _find_nvidia_header_directory = find_nvidia_header_directory
 
 
 def find_nvidia_binary_utility(utility_name: str) -> str | None:
-    """The path of a program, such as nvcc."""
+    """Return the path of a program such as nvcc, or `None` if it is not found."""
     try:
         _native.exists_here("tool", utility_name)
     except InvalidInputError as error:
@@ -115,26 +116,28 @@ def find_nvidia_binary_utility(utility_name: str) -> str | None:
 
 
 def locate_static_lib(name: str) -> LocatedStaticLib:
-    """A static library, and how it was found."""
+    """Return the location of a static library, and how it was found."""
     return LocatedStaticLib(name, *_locate("static", name, StaticLibNotFoundError))
 
 
 def find_static_lib(name: str) -> str:
-    """The path of a static library."""
+    """Return the path of a static library."""
     return locate_static_lib(name).abs_path
 
 
 def locate_bitcode_lib(name: str) -> LocatedBitcodeLib:
-    """A bitcode library, and how it was found."""
+    """Return the location of a bitcode library, and how it was found."""
     return LocatedBitcodeLib(name, *_locate("bitcode", name, BitcodeLibNotFoundError))
 
 
 def find_bitcode_lib(name: str) -> str:
-    """The path of a bitcode library."""
+    """Return the path of a bitcode library."""
     return locate_bitcode_lib(name).abs_path
 
 
-def _locate(kind: "_native._Kind", name: str, miss: type[RuntimeError]) -> tuple[str, str, str]:
+def _locate(
+    kind: "_native._Kind", name: str, not_found: type[RuntimeError]
+) -> tuple[str, str, str]:
     try:
         if not _native.exists_here(kind, name):
             raise ValueError(f"{name} is not made for this operating system")
@@ -142,11 +145,11 @@ def _locate(kind: "_native._Kind", name: str, miss: type[RuntimeError]) -> tuple
     except InvalidInputError as error:
         raise ValueError(str(error)) from error
     except NotFoundError as error:
-        raise miss(str(error)) from error
+        raise not_found(str(error)) from error
 
 
 def get_cuda_path_or_home() -> str | None:
-    """`CUDA_PATH`, else `CUDA_HOME`. It warns if they name two places."""
+    """Return `CUDA_PATH`, or else `CUDA_HOME`. Warn if the two name different folders."""
     path, warning = _native.cuda_path_or_home()
     if warning:
         import warnings
@@ -156,7 +159,7 @@ def get_cuda_path_or_home() -> str | None:
 
 
 def install() -> None:
-    """Make `import cuda.pathfinder` give this module, in this process. No file is changed.
+    """Make `import cuda.pathfinder` return this module, in this process. No file is changed.
 
     Call it before importing a package that uses cuda-pathfinder.
     """

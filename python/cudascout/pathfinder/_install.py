@@ -1,4 +1,4 @@
-"""Taking the place of `cuda.pathfinder` in one process."""
+"""Registering `cudascout.pathfinder` as `cuda.pathfinder` in the current process."""
 
 import copyreg
 import os
@@ -8,7 +8,11 @@ from types import ModuleType
 
 from cudascout.pathfinder import _optional_cuda_import, _types
 
-_MISSES = ("DynamicLibNotFoundError", "DynamicLibNotAvailableError", "DynamicLibUnknownError")
+_NOT_FOUND_ERRORS = (
+    "DynamicLibNotFoundError",
+    "DynamicLibNotAvailableError",
+    "DynamicLibUnknownError",
+)
 
 
 def stand_in(module: ModuleType) -> None:
@@ -24,11 +28,12 @@ def stand_in(module: ModuleType) -> None:
         vars(parent)["__path__"] = _NamespacePath()
     vars(parent)["pathfinder"] = module
 
-    for name in _MISSES:
-        miss = getattr(_types, name)
-        # nvmath-python tells a miss by its module, which pickle must then not go by.
-        miss.__module__ = "cuda.pathfinder"
-        copyreg.pickle(miss, lambda error: (_unpickle, (type(error).__name__, error.args)))
+    for name in _NOT_FOUND_ERRORS:
+        error_class = getattr(_types, name)
+        # nvmath-python recognises these exceptions by their `__module__`. pickle would then look
+        # for them in NVIDIA's package, so it is told how to rebuild them.
+        error_class.__module__ = "cuda.pathfinder"
+        copyreg.pickle(error_class, lambda error: (_unpickle, (type(error).__name__, error.args)))
 
 
 def _unpickle(name: str, arguments: tuple[object, ...]) -> object:
@@ -36,7 +41,7 @@ def _unpickle(name: str, arguments: tuple[object, ...]) -> object:
 
 
 class _NamespacePath:
-    """Follows `sys.path`, so that a part of `cuda` that is installed later is found."""
+    """A `__path__` for `cuda` that follows `sys.path`, to find subpackages installed later."""
 
     def __iter__(self) -> Iterator[str]:
         return (os.path.join(entry, "cuda") for entry in sys.path if isinstance(entry, str))

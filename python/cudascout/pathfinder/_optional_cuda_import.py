@@ -10,7 +10,7 @@ from cudascout.pathfinder._types import DynamicLibNotFoundError
 def _optional_cuda_import(
     fully_qualified_modname: str, *, probe_function: Callable[[ModuleType], object] | None = None
 ) -> ModuleType | None:
-    """The module, unless it is not installed, or the probe misses a library."""
+    """Import a module. Return `None` if it is not installed, or if the probe finds no library."""
     try:
         module = import_module(fully_qualified_modname)
     except ModuleNotFoundError as missing:

@@ -12,7 +12,7 @@ class DynamicLibNotAvailableError(DynamicLibNotFoundError):
 
 
 class DynamicLibUnknownError(DynamicLibNotFoundError):
-    """No library has that name."""
+    """The requested name is not that of any known library."""
 
 
 class StaticLibNotFoundError(RuntimeError):
@@ -24,7 +24,10 @@ class BitcodeLibNotFoundError(RuntimeError):
 
 
 class UnsupportedArchError(RuntimeError):
-    """For code that catches it. No wheel of cudascout installs where it would be raised."""
+    """Defined for code that catches it, but never raised.
+
+    cuda-pathfinder raises it on platforms for which cudascout has no wheel.
+    """
 
     def __init__(self, platform_tag: str) -> None:
         super().__init__(f"CUDA does not run on {platform_tag}")
@@ -32,7 +35,7 @@ class UnsupportedArchError(RuntimeError):
 
 
 class UnsupportedBinaryError(Exception):
-    """No program has that name."""
+    """The requested name is not that of any known program."""
 
     def __init__(self, utility: str) -> None:
         super().__init__(utility)
@@ -43,7 +46,10 @@ class UnsupportedBinaryError(Exception):
 
 
 class _Record:
-    """Compares and prints by its fields. Importing `dataclasses` would cost ten look-ups."""
+    """A base class that compares and prints by its fields, like a dataclass.
+
+    Importing `dataclasses` would take as long as ten searches.
+    """
 
     def __eq__(self, other: object) -> bool:
         return type(other) is type(self) and vars(other) == vars(self)
@@ -72,7 +78,7 @@ class LoadedDL(_Record):
 
 
 class LocatedHeaderDir(_Record):
-    """A folder to include from."""
+    """An include folder, and how it was found."""
 
     __match_args__ = ("abs_path", "found_via")
 
@@ -99,8 +105,8 @@ class _LocatedFile(_Record):
 
 
 class LocatedStaticLib(_LocatedFile):
-    """A static library."""
+    """The location of a static library, and how it was found."""
 
 
 class LocatedBitcodeLib(_LocatedFile):
-    """A bitcode library."""
+    """The location of a bitcode library, and how it was found."""
