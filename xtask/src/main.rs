@@ -5,6 +5,7 @@ mod demo;
 mod python;
 mod real;
 mod stacks;
+mod wheels;
 
 use std::path::PathBuf;
 use std::process::{Command, ExitCode};
@@ -35,6 +36,8 @@ enum Task {
     },
     /// Install popular GPU packages, and compare what `doctor` says of each with its real import
     Stacks(stacks::Arguments),
+    /// Bundle, install and call real wheels; and compare `why` on published ones with their import
+    Wheels(wheels::Arguments),
     /// Measure cudascout beside its peers
     Bench {
         #[arg(value_enum)]
@@ -69,6 +72,7 @@ fn main() -> ExitCode {
             if team { real::run_for_team(works) } else { real::run(works, !no_peers) }
         }
         Task::Stacks(arguments) => stacks::run(&arguments),
+        Task::Wheels(arguments) => wheels::run(&arguments),
         Task::Bench { suite } => suite.run(),
     };
     outcome

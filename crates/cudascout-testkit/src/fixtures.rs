@@ -149,11 +149,19 @@ pub const DEPENDANTS: Fixture = pip(
 pub const PYTHON_BUILDERS: Fixture =
     pip("python-builders", &["build==1.3.0", "pybind11==3.0.1", "setuptools==80.9.0", "wheel"]);
 
+/// What repairs and checks wheels.
+pub const WHEEL_TOOLS: Fixture =
+    pip("wheel-tools", &["auditwheel==6.8.2", "patchelf", "twine", "wheel"]);
+
 pub const UV: Fixture = pip("uv", &["uv==0.13.15"]);
 
 /// 6 GB.
 pub const TORCH: Fixture =
     pip("torch", &["torch==2.16.0", "ninja==1.13.2", "numpy==2.3.*", "packaging", "wheel"]);
+
+/// The last PyTorch on PyPI that is built for CUDA 12.6. It takes 5 GB.
+pub const TORCH_ON_12: Fixture =
+    pip("torch-on-12", &["torch==2.7.1", "ninja==1.13.2", "numpy==2.3.*", "wheel"]);
 
 /// Without its dependencies, which are a C toolchain.
 pub const OLDEST_RUST: Fixture = conda(

@@ -15,6 +15,7 @@ mod python;
 mod remote;
 mod run;
 mod scale;
+mod wheel;
 
 use crate::Result;
 
@@ -38,6 +39,8 @@ pub enum Suite {
     Cluster,
     /// A bundle of 1 GB, beside `cp`
     Bundle,
+    /// `bundle` on a wheel beside auditwheel, and `why` on PyTorch's wheel
+    Wheel,
     /// Compiling cudascout-build itself, beside cudaforge
     Dependency,
     /// Importing the Python package and a first look-up, beside cuda-pathfinder
@@ -65,6 +68,7 @@ impl Suite {
             #[cfg(target_os = "linux")]
             Self::Cluster => cluster::run(),
             Self::Bundle => bundle::run(),
+            Self::Wheel => wheel::run(),
             Self::Dependency => build::run_dependency(),
             Self::Python => python::run(),
             Self::Scale => scale::run(),

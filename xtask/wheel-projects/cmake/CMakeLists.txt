@@ -1,0 +1,12 @@
+cmake_minimum_required(VERSION 3.24)
+project(probe LANGUAGES C CUDA)
+find_package(Python REQUIRED COMPONENTS Interpreter Development.Module)
+find_package(CUDAToolkit REQUIRED)
+set(CMAKE_INSTALL_RPATH_USE_LINK_PATH ON)
+
+add_library(core SHARED ../probe.cu)
+target_link_libraries(core PRIVATE CUDA::cublas nccl dl)
+python_add_library(probe MODULE module.c WITH_SOABI)
+target_link_libraries(probe PRIVATE core)
+install(TARGETS probe DESTINATION .)
+install(TARGETS core DESTINATION probe_core)
