@@ -18,28 +18,28 @@ use cudascout_catalog::compat::{self, Driver};
 use super::Binary;
 use crate::format::{Ranges, little_endian};
 
-/// The magic number, the format's version, and the size of the header.
-const START: &[u8] = b"\x50\xed\x55\xba\x01\0\x10\0";
+/// The first bytes of a fat binary: its magic number, format version and header size.
+const SIGNATURE: &[u8] = b"\x50\xed\x55\xba\x01\0\x10\0";
 const HEADER_SIZE: u64 = 16;
-const SHORTEST_ENTRY: u64 = 48;
+const MIN_ENTRY_HEADER_SIZE: u64 = 48;
 const RELOCATABLE_SECTION: &str = "__nv_relfatbin";
 const SECTIONS: [&str; 3] = [".nv_fatbin", RELOCATABLE_SECTION, ".nv_fatb"];
 const PTX: u64 = 1;
 const CUBIN: u64 = 2;
 const LZ4: u64 = 0x2000;
 const ZSTD: u64 = 0x8000;
-const FOR_ONE_GPU: u64 = 0x10_0000;
-const FOR_A_FAMILY: u64 = 0x20_0000;
+const ARCH_SPECIFIC: u64 = 0x10_0000;
+const FAMILY_SPECIFIC: u64 = 0x20_0000;
 
-/// The CUDA release of the first driver that can unpack zstd.
+/// The CUDA release of the first driver that can decompress images that use zstd.
 pub const FIRST_WITH_ZSTD: [u32; 2] = [12, 4];
 
-/// Native code for an architecture, or PTX of a version.
+/// One kind of GPU code: native code for an architecture, or PTX of a given version.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub struct GpuCode {
     /// The version of the PTX, or `None` for native code.
     pub ptx: Option<Version>,
-    /// What it is built for.
+    /// The GPU architecture that the code targets.
     pub arch: Sm,
 }
 
@@ -53,7 +53,8 @@ impl fmt::Display for GpuCode {
 }
 
 impl GpuCode {
-    /// Whether it suits a GPU. The driver must also know the version of any PTX.
+    /// Returns whether the code's architecture is compatible with `gpu`, a compute capability such
+    /// as 86. The caller must check separately that the driver supports the PTX version.
     pub fn suits(&self, gpu: u32, driver: Option<Driver>) -> bool {
         match self.ptx {
             Some(_) => compat::ptx_runs(self.arch, gpu),
@@ -62,44 +63,45 @@ impl GpuCode {
     }
 }
 
-/// Whether a file is a bare fat binary, as `nvcc -fatbin` writes.
+/// Returns whether a file is a standalone fat binary, as `nvcc -fatbin` writes.
 pub fn is_fat_binary(path: &Path) -> bool {
-    files::read_start(path, 4).is_ok_and(|start| start == START[..4])
+    files::read_start(path, 4).is_ok_and(|start| start == SIGNATURE[..4])
 }
 
-/// Whether a bare fat binary is as long as its header says.
+/// Returns whether a standalone fat binary is at least as long as its header says.
 pub fn is_whole_fat_binary(path: &Path) -> bool {
     Ranges::open(path).is_ok_and(|file| end_of_fat_binary(&file, 0).is_some())
 }
 
 /// The images that hold the same kernels for different architectures: usually one fat binary.
 pub struct Unit {
-    /// How the program comes to load it.
+    /// How the program loads these images.
     pub origin: Origin,
-    /// Its cubins and its PTX.
+    /// The unit's cubins and PTX.
     pub images: Vec<Image>,
-    /// It also has entries of a kind that is not read here, which may suit any GPU.
+    /// Whether the unit also has entries that are damaged or of an unknown kind. Such an entry may
+    /// hold code for any GPU.
     pub has_unread_images: bool,
 }
 
 /// How a [`Unit`] is loaded.
 #[derive(Clone, Copy, PartialEq)]
 pub enum Origin {
-    /// The CUDA runtime registers it at start-up, and launches its kernels from it alone.
+    /// The CUDA runtime registers the unit at start-up, and takes these kernels from no other unit.
     Registered,
-    /// It is an input of the device link (`-rdc`). The driver can link its PTX anew.
+    /// The unit is an input of the device link (`-rdc`). The driver can link its PTX at run time.
     Relocatable,
-    /// It lies among the program's data, and the program picks it and loads it by itself.
+    /// The unit is part of the program's data, and the program's own code chooses and loads it.
     Embedded,
 }
 
 /// One cubin, or one piece of PTX.
 pub struct Image {
-    /// What it is, and what it is built for.
+    /// Whether the image is native code or PTX, and for which architecture.
     pub code: GpuCode,
-    /// Where its bytes are in the file.
+    /// The image's byte range in the file.
     pub bytes: Range<u64>,
-    /// How those bytes are compressed, and their size once decompressed.
+    /// The compression format and the decompressed size, if the image is compressed.
     pub compression: Option<(Compression, u64)>,
 }
 
@@ -113,12 +115,12 @@ pub enum Compression {
 }
 
 impl Image {
-    /// The bytes that it takes in the file.
+    /// Returns the number of bytes that the image takes in the file.
     pub fn size(&self) -> u64 {
         self.bytes.end - self.bytes.start
     }
 
-    /// Reads its bytes from the file that it was found in. They may still be compressed.
+    /// Reads the image's bytes from the file that it was found in, without decompressing them.
     pub fn read(&self, path: &Path) -> Option<Vec<u8>> {
         Some(Ranges::open(path).ok()?.bytes(self.bytes.start, self.size()).ok()?.into_owned())
     }
@@ -127,16 +129,18 @@ impl Image {
 /// The GPU code that was found in a program, a library, an object or a bare fat binary.
 #[derive(Default)]
 pub struct Contents {
-    /// Each distinct kind of code, and whether all of that kind is compressed with zstd.
+    /// Each distinct kind of code, and whether every image of that kind is compressed with zstd.
     pub codes: BTreeMap<GpuCode, bool>,
-    /// The same code, image by image.
+    /// All of the file's images, grouped by the fat binary that they are in.
     pub units: Vec<Unit>,
-    /// The file may hold more code: it has a damaged entry, or one of a kind that is not read here.
+    /// Whether the file may hold more code than is listed, because an entry is damaged or of an
+    /// unknown kind.
     pub is_partial: bool,
 }
 
 impl Contents {
-    /// Reads the sections that nvcc puts code in. That is quick, and can prove that code is there.
+    /// Reads only the sections that nvcc puts code in. This is quick and can prove that some code
+    /// is present, but not that it is absent.
     pub fn of_sections(path: &Path) -> Self {
         Self::read(path, |file| match Binary::open(path) {
             Ok(binary) => SECTIONS.iter().filter_map(|name| binary.section(name)).collect(),
@@ -200,18 +204,21 @@ impl Contents {
         origin_at: &dyn Fn(u64) -> Origin,
     ) {
         loop {
-            // The next fat binary usually follows at once, and a search reads far more than a header.
-            let follows =
-                !range.is_empty() && file.bytes(range.start, 8).is_ok_and(|bytes| bytes == START);
+            // The next fat binary usually follows immediately. Checking for that first avoids a
+            // search, which reads far more than one header.
+            let follows = !range.is_empty()
+                && file.bytes(range.start, 8).is_ok_and(|bytes| bytes == SIGNATURE);
             let found =
-                if follows { Ok(Some(range.start)) } else { file.find(range.clone(), START) };
+                if follows { Ok(Some(range.start)) } else { file.find(range.clone(), SIGNATURE) };
             self.is_partial |= found.is_err();
             let Ok(Some(start)) = found else { return };
 
             let origin = origin_at(start);
             let mut unit = Unit { origin, images: Vec::new(), has_unread_images: false };
-            let end = end_of_fat_binary(file, start)
-                .filter(|end| unit.read_entries(file, start + HEADER_SIZE..*end).is_some());
+            let mut end = end_of_fat_binary(file, start);
+            if end.is_some_and(|end| unit.read_entries(file, start + HEADER_SIZE..end).is_none()) {
+                end = None;
+            }
             unit.has_unread_images |= end.is_none();
             self.is_partial |= unit.has_unread_images;
             self.units.push(unit);
@@ -225,17 +232,18 @@ impl Unit {
     fn read_entries(&mut self, file: &Ranges, range: Range<u64>) -> Option<()> {
         let mut at = range.start;
         while at < range.end {
-            let header = file.bytes(at, SHORTEST_ENTRY).ok()?;
+            let header = file.bytes(at, MIN_ENTRY_HEADER_SIZE).ok()?;
             let number = |offset: usize, width: usize| little_endian(&header[offset..][..width]);
             let (kind, flags) = (number(0, 2), number(40, 8));
-            let start = at.checked_add(number(4, 4).max(SHORTEST_ENTRY))?;
+            let start = at.checked_add(number(4, 4).max(MIN_ENTRY_HEADER_SIZE))?;
             let end = start.checked_add(number(8, 8))?;
             if [PTX, CUBIN].contains(&kind) {
-                let suffix = flagged(flags, [(FOR_ONE_GPU, 'a'), (FOR_A_FAMILY, 'f')]);
+                let suffix = value_for_flags(flags, [(ARCH_SPECIFIC, 'a'), (FAMILY_SPECIFIC, 'f')]);
                 let version = Version::new(&[number(26, 2) as u32, number(24, 2) as u32]);
                 let arch = Sm { number: number(28, 4) as u32, suffix };
                 let code = GpuCode { ptx: (kind == PTX).then_some(version), arch };
-                let format = flagged(flags, [(ZSTD, Compression::Zstd), (LZ4, Compression::Lz4)]);
+                let format =
+                    value_for_flags(flags, [(ZSTD, Compression::Zstd), (LZ4, Compression::Lz4)]);
                 self.images.push(match format {
                     // Padding follows the compressed bytes, so their length has a field of its own.
                     Some(format) => Image {
@@ -246,7 +254,8 @@ impl Unit {
                     None => Image { code, bytes: start..end, compression: None },
                 });
             } else {
-                // Such as code for link-time optimisation, or cubins that `--concat` has joined.
+                // Other kinds are code for link-time optimisation, or cubins that `--concat` has
+                // joined.
                 self.has_unread_images = true;
             }
             at = end;
@@ -255,18 +264,18 @@ impl Unit {
     }
 }
 
-/// Returns the value of the first bit that is set in `flags`.
-fn flagged<T>(flags: u64, bits: [(u64, T); 2]) -> Option<T> {
+/// Returns the value paired with the first of `bits` that is set in `flags`.
+fn value_for_flags<T>(flags: u64, bits: [(u64, T); 2]) -> Option<T> {
     bits.into_iter().find(|(bit, _)| flags & bit != 0).map(|(_, value)| value)
 }
 
-/// Where the fat binary at `start` ends, if that is within the file.
+/// Returns the end offset of the fat binary at `start`, or `None` if it overruns the file.
 fn end_of_fat_binary(file: &Ranges, start: u64) -> Option<u64> {
     let end = (start + HEADER_SIZE).checked_add(file.number(start + 8, 8).ok()?)?;
     (end <= file.size()).then_some(end)
 }
 
-/// Whether a program or a library has one of the sections that nvcc puts code in.
+/// Returns whether a binary has one of the sections that nvcc puts GPU code in.
 pub fn has_gpu_code(binary: &Binary) -> bool {
     SECTIONS.iter().any(|name| binary.section(name).is_some())
 }

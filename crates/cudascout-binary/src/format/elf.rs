@@ -1,4 +1,5 @@
-//! Linux's programs and libraries. Every platform that CUDA runs on is 64-bit and little-endian.
+//! Reads ELF files. Only 64-bit, little-endian files are supported, since every platform that CUDA
+//! runs on uses those.
 
 use std::borrow::Cow;
 use std::ops::Range;
@@ -16,17 +17,18 @@ use elf::segment::ProgramHeader;
 use elf::string_table::StringTable;
 use elf::symbol::SymbolTable;
 
-use super::{Import, LONGEST_NAME, Links, Ranges};
+use super::{Import, Links, MAX_NAME_SIZE, Ranges};
 
 const HEADER_SIZE: u64 = 64;
-/// Spack and Nix list a folder for each dependency.
-const LONGEST_PATH_LIST: u64 = 64 * 1024;
+/// The limit on an `RPATH` or `RUNPATH`. Spack and Nix list a folder for each dependency.
+const MAX_PATH_LIST_LENGTH: u64 = 64 * 1024;
 
 pub(super) fn damaged(error: elf::ParseError) -> Defect {
     Defect::Damaged(error.to_string())
 }
 
-/// The architecture of the file that starts at `at`, which in an archive is not 0.
+/// Returns the architecture of the ELF file at offset `at`, which is 0 unless the file is a member
+/// of an archive.
 pub fn arch(file: &Ranges, at: u64) -> Result<Arch, Defect> {
     match header(file, at)?.e_machine {
         abi::EM_X86_64 => Ok(Arch::X86_64),
@@ -35,6 +37,7 @@ pub fn arch(file: &Ranges, at: u64) -> Result<Arch, Defect> {
     }
 }
 
+/// Checks that no segment extends past the end of the file, and returns the architecture.
 pub fn check(file: &Ranges) -> Result<Arch, Defect> {
     let arch = arch(file, 0)?;
     for segment in segments(file)?.iter().filter(|segment| segment.p_filesz > 0) {
@@ -43,29 +46,30 @@ pub fn check(file: &Ranges) -> Result<Arch, Defect> {
     Ok(arch)
 }
 
+/// Returns whether the file is an executable, and not a shared library or an object file.
 pub fn is_program(file: &Ranges) -> Result<bool, Defect> {
     let layout = Layout::of(file)?;
-    let has_loader = layout.segments.iter().any(|segment| segment.p_type == abi::PT_INTERP);
-    let is_marked =
+    let has_interpreter = layout.segments.iter().any(|segment| segment.p_type == abi::PT_INTERP);
+    let is_marked_pie =
         layout.value(abi::DT_FLAGS_1).is_some_and(|flags| flags & abi::DF_1_PIE as u64 != 0);
-    // Some libraries, such as libc, name a loader too.
+    // Some libraries, such as libc, name a program interpreter too, but they have a soname.
     Ok(layout.header.e_type == abi::ET_EXEC
-        || is_marked
-        || has_loader && layout.value(abi::DT_SONAME).is_none())
+        || is_marked_pie
+        || has_interpreter && layout.value(abi::DT_SONAME).is_none())
 }
 
 /// The tables of an ELF file that the kernel and the loader read.
 pub struct Layout {
-    /// Its first bytes.
+    /// The ELF header.
     pub header: FileHeader<LittleEndian>,
-    /// What is mapped, and what the loader is pointed to.
+    /// The program headers: the ranges to map into memory, and where the loader's tables are.
     pub segments: Vec<ProgramHeader>,
-    /// The tag and the value of each dynamic record, less the one that ends them.
+    /// The tag and value of each entry of the dynamic segment, without the final `DT_NULL`.
     pub records: Vec<(i64, u64)>,
 }
 
 impl Layout {
-    /// Reads them, and the sections, from a file.
+    /// Reads a file's layout and its section headers.
     pub fn read(path: &Path) -> Result<(Self, Vec<SectionHeader>), Defect> {
         let file = Ranges::open(path)?;
         Ok((Self::of(&file)?, Sections::of(&file)?.all))
@@ -82,12 +86,12 @@ impl Layout {
         Ok(Self { header, segments, records })
     }
 
-    /// The value of a dynamic record.
+    /// Returns the value of the first dynamic entry with this tag.
     pub fn value(&self, tag: i64) -> Option<u64> {
         self.records.iter().find(|record| record.0 == tag).map(|record| record.1)
     }
 
-    /// Where in the file the names are that the dynamic records refer to.
+    /// Returns the file offset of the string table that the dynamic entries refer to.
     pub fn names_offset(&self) -> Option<u64> {
         let address = self.value(abi::DT_STRTAB)?;
         self.segments.iter().filter(|segment| segment.p_type == abi::PT_LOAD).find_map(|segment| {
@@ -97,20 +101,21 @@ impl Layout {
     }
 }
 
-/// Reads the dynamic segment, as the loader does, so a file without sections has links too.
+/// Reads a file's dependencies and search paths. They come from the dynamic segment, which is what
+/// the loader reads, so this also works on a file without section headers.
 pub fn links(file: &Ranges) -> Result<Links, Defect> {
     let (layout, mut links) = (Layout::of(file)?, Links::default());
     let strings = layout.names_offset();
     for (tag, value) in layout.records {
-        let text = |longest| match strings {
-            Some(strings) => file.text(strings.saturating_add(value), longest),
-            None => Err(Defect::Damaged("its dynamic segment has no names".to_owned())),
+        let string = |longest| match strings {
+            Some(strings) => file.c_string(strings.saturating_add(value), longest),
+            None => Err(Defect::Damaged("its dynamic segment has no string table".to_owned())),
         };
         match tag {
-            abi::DT_NEEDED => links.needed.push(text(LONGEST_NAME)?),
-            abi::DT_SONAME => links.soname = Some(text(LONGEST_NAME)?),
-            abi::DT_RPATH => links.rpath = Some(text(LONGEST_PATH_LIST)?),
-            abi::DT_RUNPATH => links.runpath = Some(text(LONGEST_PATH_LIST)?),
+            abi::DT_NEEDED => links.needed.push(string(MAX_NAME_SIZE)?),
+            abi::DT_SONAME => links.soname = Some(string(MAX_NAME_SIZE)?),
+            abi::DT_RPATH => links.rpath = Some(string(MAX_PATH_LIST_LENGTH)?),
+            abi::DT_RUNPATH => links.runpath = Some(string(MAX_PATH_LIST_LENGTH)?),
             abi::DT_FLAGS_1 => links.skips_default_folders = value & abi::DF_1_NODEFLIB as u64 != 0,
             _ => {}
         }
@@ -120,7 +125,7 @@ pub fn links(file: &Ranges) -> Result<Links, Defect> {
 
 pub fn imports(file: &Ranges) -> Result<Vec<Import>, Defect> {
     let sections = Sections::of(file)?;
-    let (symbols, names) = sections.with_names(abi::SHT_DYNSYM)?;
+    let (symbols, names) = sections.with_string_table(abi::SHT_DYNSYM)?;
     let (indices, needs) =
         (sections.of_type(abi::SHT_GNU_VERSYM), sections.of_type(abi::SHT_GNU_VERNEED));
     let count = needs.map_or(0, |needs| needs.sh_info.into());
@@ -152,7 +157,7 @@ pub fn imports(file: &Ranges) -> Result<Vec<Import>, Defect> {
 }
 
 pub fn exports(file: &Ranges) -> Result<Vec<Box<[u8]>>, Defect> {
-    let (symbols, names) = Sections::of(file)?.with_names(abi::SHT_DYNSYM)?;
+    let (symbols, names) = Sections::of(file)?.with_string_table(abi::SHT_DYNSYM)?;
     let (names, mut exports) = (StringTable::new(&names), Vec::new());
     for symbol in SymbolTable::new(LittleEndian, Class::ELF64, &symbols) {
         if !symbol.is_undefined() && symbol.st_bind() != abi::STB_LOCAL {
@@ -166,7 +171,7 @@ pub fn section(file: &Ranges, name: &str) -> Option<Range<u64>> {
     let sections = Sections::of(file).ok()?;
     let names = sections.bytes(sections.all.get(sections.names)).ok()?;
     let is_named = |section: &&SectionHeader| {
-        StringTable::new(&names).get(section.sh_name as usize).is_ok_and(|its| its == name)
+        StringTable::new(&names).get(section.sh_name as usize).is_ok_and(|found| found == name)
     };
     let section =
         sections.all.iter().find(is_named).filter(|found| found.sh_type != abi::SHT_NOBITS)?;
@@ -196,7 +201,7 @@ fn table<T: ParseAt>(file: &Ranges, at: u64, count: u64) -> Result<Vec<T>, Defec
 pub(super) struct Sections<'a> {
     file: &'a Ranges,
     all: Vec<SectionHeader>,
-    /// The index of the one that holds their names.
+    /// The index of the section that holds the section names.
     names: usize,
 }
 
@@ -205,7 +210,8 @@ type Bytes<'a> = Cow<'a, [u8]>;
 impl<'a> Sections<'a> {
     pub fn of(file: &'a Ranges) -> Result<Self, Defect> {
         let header = header(file, 0)?;
-        // Numbers that are too large for the file's header are in the first section's.
+        // A count or an index that is too large for the ELF header is stored in the first section
+        // header.
         let first =
             table::<SectionHeader>(file, header.e_shoff, (header.e_shoff > 0).into())?.pop();
         let count = match (header.e_shnum, first) {
@@ -229,8 +235,8 @@ impl<'a> Sections<'a> {
         })
     }
 
-    /// A table and the names that it refers to, which are read in one piece.
-    pub fn with_names(&self, kind: u32) -> Result<(Bytes<'a>, Bytes<'a>), Defect> {
+    /// Returns the contents of the first section of type `kind`, and those of its string table.
+    pub fn with_string_table(&self, kind: u32) -> Result<(Bytes<'a>, Bytes<'a>), Defect> {
         let table = self.of_type(kind);
         let names = table.and_then(|table| self.all.get(table.sh_link as usize));
         Ok((self.bytes(table)?, self.bytes(names)?))

@@ -18,9 +18,9 @@ pub use self::refusal::Refusal;
 pub use self::symbol_versions::{SymbolVersions, VersionNeed};
 pub use self::versions::{StaticRuntime, compiler_release};
 
-const LONGEST_NAME: u64 = 4096;
+const MAX_NAME_SIZE: u64 = 4096;
 
-/// A shared library or a program whose headers are whole.
+/// An open shared library or program, whose headers have been checked against the file's size.
 pub struct Binary {
     file: Ranges,
     platform: Platform,
@@ -29,26 +29,27 @@ pub struct Binary {
 /// What the loader reads from a binary to find its dependencies.
 #[derive(Clone, Debug, Default)]
 pub struct Links {
-    /// The name that others link to it by.
+    /// The name that files which link this library record and ask the loader for.
     pub soname: Option<String>,
-    /// The libraries that it needs, in order.
+    /// The libraries that the binary links (`DT_NEEDED`, or its imported DLLs), in order.
     pub needed: Vec<String>,
-    /// The folders to search, for it and for all that it loads.
+    /// The `RPATH`: folders to search for the binary's dependencies, direct and indirect.
     pub rpath: Option<String>,
-    /// The folders to search, for it alone.
+    /// The `RUNPATH`: folders to search for the binary's direct dependencies only.
     pub runpath: Option<String>,
-    /// It was linked with `-z nodefaultlib`, so the cache and the default folders are not searched for it.
+    /// Whether the binary was linked with `-z nodefaultlib`. The loader then does not take its
+    /// dependencies from the default folders, even through `ld.so.cache`.
     pub skips_default_folders: bool,
 }
 
 /// A symbol that a binary cannot be loaded without.
 #[derive(Clone, Debug)]
 pub struct Import {
-    /// Its name, mangled.
+    /// The symbol's mangled name.
     pub name: String,
-    /// The library that should define it, where the file says so.
+    /// The library that should define the symbol, if the binary names one.
     pub library: Option<String>,
-    /// The symbol version that it must have, such as `GLIBC_2.34`.
+    /// The required symbol version, such as `GLIBC_2.34`.
     pub version: Option<String>,
 }
 
@@ -67,15 +68,15 @@ impl Binary {
     /// Opens a binary that must be built for `platform`.
     pub fn open_for(path: &Path, platform: Platform) -> Result<Self, Defect> {
         let binary = Self::open(path)?;
-        require(binary.platform, platform).map(|()| binary)
+        require_platform(binary.platform, platform).map(|()| binary)
     }
 
-    /// What it is built for.
+    /// Returns the platform that the binary is built for.
     pub fn platform(&self) -> Platform {
         self.platform
     }
 
-    /// Where in the file a section is.
+    /// Returns the byte range of the named section in the file.
     pub fn section(&self, name: &str) -> Option<std::ops::Range<u64>> {
         match self.platform.os() {
             Os::Linux => elf::section(&self.file, name),
@@ -83,12 +84,12 @@ impl Binary {
         }
     }
 
-    /// In bytes.
+    /// Returns the file's size in bytes.
     pub fn size(&self) -> u64 {
         self.file.size()
     }
 
-    /// What it needs, and where it says to look.
+    /// Returns the libraries that the binary links, and its search paths.
     pub fn links(&self) -> Result<Links, Defect> {
         match self.platform.os() {
             Os::Linux => elf::links(&self.file),
@@ -96,7 +97,7 @@ impl Binary {
         }
     }
 
-    /// Whether it can be started, as a library or an object cannot.
+    /// Returns whether the binary is an executable, and not a library or an object file.
     pub fn is_program(&self) -> Result<bool, Defect> {
         match self.platform.os() {
             Os::Linux => elf::is_program(&self.file),
@@ -104,7 +105,7 @@ impl Binary {
         }
     }
 
-    /// The symbols that it needs. Weak ones are left out.
+    /// Returns the symbols that the binary imports, except weak symbols.
     pub fn imports(&self) -> Result<Vec<Import>, Defect> {
         match self.platform.os() {
             Os::Linux => elf::imports(&self.file),
@@ -112,7 +113,7 @@ impl Binary {
         }
     }
 
-    /// The symbols that it defines.
+    /// Returns the names of the symbols that the binary exports.
     pub fn exports(&self) -> Result<Vec<Box<[u8]>>, Defect> {
         match self.platform.os() {
             Os::Linux => elf::exports(&self.file),
@@ -120,7 +121,7 @@ impl Binary {
         }
     }
 
-    /// The symbol versions that it needs and defines. Windows has none.
+    /// Returns the symbol versions that the binary needs and defines. A Windows file has none.
     pub fn symbol_versions(&self) -> Result<SymbolVersions, Defect> {
         match self.platform.os() {
             Os::Linux => SymbolVersions::read(&self.file),
@@ -128,7 +129,7 @@ impl Binary {
         }
     }
 
-    /// What in its headers may make glibc refuse to load it as a library.
+    /// Returns the properties of the headers that may make glibc refuse to load the binary.
     pub fn refusals(&self) -> Result<Vec<Refusal>, Defect> {
         match self.platform.os() {
             Os::Linux => Refusal::all_in(&self.file),
@@ -136,12 +137,13 @@ impl Binary {
         }
     }
 
-    /// Whether this, which is at `path`, only stands in for a library at link time.
+    /// Returns whether this binary, opened from `path`, is a stub: a library that is only for
+    /// linking against, and does not work at run time.
     pub fn is_stub_at(&self, path: &Path) -> bool {
         path.ancestors().skip(1).take(2).any(|at| at.ends_with("stubs")) || self.looks_like_stub()
     }
 
-    /// A stub may have been copied anywhere, under any name.
+    /// Recognises a stub by its contents, since it may have been copied out of the `stubs` folder.
     fn looks_like_stub(&self) -> bool {
         const LARGEST_STUB: u64 = 256 * 1024;
         const FEWEST_DRIVER_FUNCTIONS: usize = 200;
@@ -149,22 +151,24 @@ impl Binary {
             return false;
         }
         let bytes = self.file.bytes(0, self.size()).unwrap_or_default();
-        let says = |words: &str| memchr::memmem::find(&bytes, words.as_bytes()).is_some();
-        // The driver's stub says nothing, but offers the whole API without calling any library.
-        let does_nothing = || {
+        let contains = |message: &str| memchr::memmem::find(&bytes, message.as_bytes()).is_some();
+        // The driver's stub has no such message, but it exports the whole API and links no library.
+        let is_api_without_dependencies = || {
             self.links().is_ok_and(|links| links.needed.is_empty())
                 && self.exports().is_ok_and(|exports| exports.len() >= FEWEST_DRIVER_FUNCTIONS)
         };
-        says("using the stub version of") || says("GDK package is a stub") || does_nothing()
+        contains("using the stub version of")
+            || contains("GDK package is a stub")
+            || is_api_without_dependencies()
     }
 }
 
-/// Whether the file at `path` is a library that only stands in for another at link time.
+/// Returns whether the file at `path` is a stub: a library that is only for linking against.
 pub fn is_stub(path: &Path) -> bool {
     Binary::open(path).is_ok_and(|library| library.is_stub_at(path))
 }
 
-/// Checks that a static library is one, and that its first object is for `platform`.
+/// Checks that a file is a static library, and that its first object is built for `platform`.
 pub fn check_archive(path: &Path, platform: Platform) -> Result<(), Defect> {
     const MEMBER_HEADER: u64 = 60;
     let file = Ranges::open(path)?;
@@ -175,15 +179,16 @@ pub fn check_archive(path: &Path, platform: Platform) -> Result<(), Defect> {
     while at != file.size() {
         let header = file.bytes(at, MEMBER_HEADER)?;
         at += MEMBER_HEADER;
-        // The indexes come first. A slash starts an object's name only before a number.
+        // The symbol and name tables come first, under names that start with a slash. A slash
+        // followed by a number is an object file with a long name.
         if header[0] != b'/' || header[1].is_ascii_digit() {
             let built_for = match (&*file.bytes(at, 4)?, pe::arch(&file, at)) {
                 (b"\x7fELF", _) => Platform::new(Os::Linux, elf::arch(&file, at)?),
                 (_, Ok(arch)) => Platform::new(Os::Windows, arch),
-                // Import records and bitcode name no machine in this place.
+                // Import records and LLVM bitcode have no machine type at this offset.
                 _ => return Ok(()),
             };
-            return require(built_for, platform);
+            return require_platform(built_for, platform);
         }
         let size = String::from_utf8_lossy(&header[48..58]).trim().parse::<u64>();
         at += size.map_err(|error| Defect::Damaged(error.to_string()))?.next_multiple_of(2);
@@ -200,12 +205,13 @@ fn magic(file: &Ranges) -> Result<[u8; 4], Defect> {
     }
 }
 
-fn require(built_for: Platform, wanted: Platform) -> Result<(), Defect> {
-    // Windows on Arm is not excepted: a process there loads only its own architecture.
-    (built_for == wanted).then_some(()).ok_or(Defect::Foreign(Some(built_for)))
+fn require_platform(built_for: Platform, wanted: Platform) -> Result<(), Defect> {
+    // This holds on Windows on Arm too: a process there loads only DLLs of its own architecture.
+    if built_for == wanted { Ok(()) } else { Err(Defect::Foreign(Some(built_for))) }
 }
 
-/// The name that a program which is linked to a library will ask the loader for.
+/// Returns the name that a program linked to `library` will ask the loader for: the soname, or else
+/// the file name.
 pub fn loader_name(library: &Path) -> String {
     let soname = Binary::open(library)
         .and_then(|library| library.links())

@@ -1,4 +1,5 @@
-//! The libraries that a file may open later, which only its strings tell.
+//! Finds library names among a binary's strings. They are the only sign of what it may open with
+//! `dlopen`.
 
 use std::collections::BTreeSet;
 use std::ops::Range;
@@ -7,30 +8,32 @@ use cudascout_base::Os;
 
 use super::Binary;
 
-/// No library's name is longer.
-const REACH: u64 = 96;
+/// How far to read on each side of a match. No library's name is longer than this.
+const MAX_NAME_LENGTH: u64 = 96;
 
 impl Binary {
-    /// Each constant string that is the file name of a library, and nothing more: a message that
-    /// only mentions one is no sign that it is opened.
+    /// Returns each string constant that is exactly the file name of a library. A message that only
+    /// mentions a library is no sign that the library is opened.
     pub fn library_names(&self) -> BTreeSet<String> {
-        let ending = if self.platform.os() == Os::Linux { ".so" } else { ".dll" };
+        let extension = if self.platform.os() == Os::Linux { ".so" } else { ".dll" };
         let mut names = BTreeSet::new();
-        self.for_each_word(ending, |word, is_whole| names.extend(is_whole.then_some(word)));
+        self.for_each_word(extension, |word, is_whole| names.extend(is_whole.then_some(word)));
         names
     }
 
-    /// Each run of a file name's characters among its constants that holds `part`. Rust puts
-    /// nothing between its strings, so such a word may span several.
+    /// Returns each word in the read-only data that contains `part`. A word is a run of characters
+    /// that may occur in a file name. Rust does not separate its string constants, so one word may
+    /// span several of them.
     pub fn words_with(&self, part: &str) -> BTreeSet<String> {
         let mut words = BTreeSet::new();
         self.for_each_word(part, |word, _| _ = words.insert(word));
         words
     }
 
-    /// `visit` also hears whether the word is a whole C string.
+    /// Calls `visit` with each word that contains `part`, and whether that word is a whole C
+    /// string.
     fn for_each_word(&self, part: &str, mut visit: impl FnMut(String, bool)) {
-        // mold keeps strings in sections of their own.
+        // The mold linker keeps strings in sections of their own.
         const SECTIONS: [&str; 4] = [".rodata", ".rodata.str1.1", ".rodata.str1.8", ".rdata"];
         for constants in SECTIONS.iter().filter_map(|name| self.section(name)) {
             self.for_each_word_in(constants, part, &mut visit);
@@ -44,8 +47,10 @@ impl Binary {
         mut visit: impl FnMut(String, bool),
     ) {
         self.file.for_each(constants.clone(), part.as_bytes(), |at| {
-            let start = at.saturating_sub(REACH).max(constants.start);
-            let Ok(bytes) = self.file.bytes(start, (at + REACH).min(constants.end) - start) else {
+            let start = at.saturating_sub(MAX_NAME_LENGTH).max(constants.start);
+            let Ok(bytes) =
+                self.file.bytes(start, (at + MAX_NAME_LENGTH).min(constants.end) - start)
+            else {
                 return;
             };
             let (before, after) = bytes.split_at((at - start) as usize);

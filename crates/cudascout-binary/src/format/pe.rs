@@ -1,17 +1,19 @@
-//! Windows' programs and DLLs. The crates that read them would add a quarter to the time that
-//! every build script waits for cudascout, so the tests use one as their oracle instead.
+//! Reads PE files: Windows' programs and DLLs.
+//!
+//! Depending on a PE crate would add a quarter to the time that every build script spends compiling
+//! cudascout. The tests check this reader against such a crate instead.
 
 use std::ops::Range;
 
 use cudascout_base::{Arch, Defect};
 
-use super::{Import, LONGEST_NAME, Links, Ranges};
+use super::{Import, Links, MAX_NAME_SIZE, Ranges};
 
-/// Where the DOS header says that the real one is.
+/// The offset of the DOS header's field that points to the PE header.
 const HEADER_POINTER: u64 = 0x3c;
 const SIGNATURE: &[u8] = b"PE\0\0";
 const COFF_SIZE: u64 = 20;
-/// Where the optional header of a 64-bit file lists its tables.
+/// The offset of the data directories within the optional header of a 64-bit file.
 const DIRECTORIES: u64 = 112;
 const EXPORTS: u64 = 0;
 const IMPORTS: u64 = 1;
@@ -19,7 +21,7 @@ const SECTION_SIZE: u64 = 40;
 const IMPORT_SIZE: u64 = 20;
 const BY_ORDINAL: u64 = 1 << 63;
 
-/// The architecture in the COFF header at `at`, with which an object starts.
+/// Returns the architecture in the COFF header at `at`. An object file starts with that header.
 pub fn arch(file: &Ranges, at: u64) -> Result<Arch, Defect> {
     match file.number(at, 2)? {
         0x8664 => Ok(Arch::X86_64),
@@ -28,7 +30,7 @@ pub fn arch(file: &Ranges, at: u64) -> Result<Arch, Defect> {
     }
 }
 
-/// A file whose sections are all there.
+/// The headers of a PE file, all of whose sections were found to lie within the file.
 pub struct Headers<'a> {
     file: &'a Ranges,
     pub arch: Arch,
@@ -55,7 +57,8 @@ impl<'a> Headers<'a> {
         let mut sections = Vec::new();
         for header in (0..count).map(|index| table + index * SECTION_SIZE) {
             let field = |offset| file.number(header + offset, 4);
-            // In the file, a section is padded; in memory, it may be longer still.
+            // The size on disk includes padding, and the size in memory may include data that is
+            // not stored, so the smaller size counts.
             let (address, at, size) = (field(12)?, field(20)?, field(8)?.min(field(16)?));
             if size > 0 {
                 file.require(at, size)?;
@@ -67,7 +70,7 @@ impl<'a> Headers<'a> {
 
     pub fn is_program(&self) -> Result<bool, Defect> {
         const IS_DLL: u64 = 0x2000;
-        // The flags end the COFF header.
+        // The flags are the last field of the COFF header.
         Ok(self.file.number(self.optional_header - 2, 2)? & IS_DLL == 0)
     }
 
@@ -83,7 +86,7 @@ impl<'a> Headers<'a> {
                 match self.file.number(at, 8)? {
                     0 => break,
                     BY_ORDINAL.. => {}
-                    // A hint of two bytes comes before the name.
+                    // The name follows a two-byte hint into the DLL's export table.
                     hint => imports.push(Import {
                         name: self.name(hint + 2)?,
                         library: Some(dll.clone()),
@@ -116,13 +119,13 @@ impl<'a> Headers<'a> {
         self.sections.iter().find(is_named).map(|section| section.in_file.clone())
     }
 
-    /// Each DLL that it needs, and the address of the list of what it needs from that.
+    /// Returns each imported DLL's name, and the address of the table of symbols imported from it.
     fn dlls(&self) -> Result<Vec<(String, u64)>, Defect> {
         let mut dlls = Vec::new();
         let Some(table) = self.directory(IMPORTS)? else { return Ok(dlls) };
         for at in (table..).step_by(IMPORT_SIZE as usize) {
             let field = |offset| self.file.number(at + offset, 4);
-            // Some linkers write only the list that the loader overwrites.
+            // Some linkers omit the import lookup table, and write only the import address table.
             match (field(12)?, field(0)?, field(16)?) {
                 (0, ..) => break,
                 (name, 0, lookups) | (name, lookups, _) => dlls.push((self.name(name)?, lookups)),
@@ -131,6 +134,7 @@ impl<'a> Headers<'a> {
         Ok(dlls)
     }
 
+    /// Returns the file offset of the data directory `index`, if the file has that directory.
     fn directory(&self, index: u64) -> Result<Option<u64>, Defect> {
         let directories = self.optional_header + DIRECTORIES;
         if index >= self.file.number(directories - 4, 4)? {
@@ -141,10 +145,10 @@ impl<'a> Headers<'a> {
     }
 
     fn name(&self, address: u64) -> Result<String, Defect> {
-        self.file.text(self.offset(address)?, LONGEST_NAME)
+        self.file.c_string(self.offset(address)?, MAX_NAME_SIZE)
     }
 
-    /// Where in the file an address of the loaded image is.
+    /// Converts an address in the loaded image to a file offset.
     fn offset(&self, address: u64) -> Result<u64, Defect> {
         let within = |section: &Section| {
             let at = section.in_file.start + address.checked_sub(section.address)?;

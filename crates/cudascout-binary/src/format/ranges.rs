@@ -1,3 +1,5 @@
+//! Reads byte ranges of a file with bounds checks, so that a large library is never read whole.
+
 use std::borrow::Cow;
 use std::ffi::CStr;
 use std::fs::File;
@@ -7,15 +9,17 @@ use std::path::Path;
 
 use cudascout_base::{Defect, files};
 
-/// Enough for the headers of a library, a program or an archive.
-const HEAD: usize = 1024;
-/// The largest table in NVIDIA's libraries or PyTorch's takes under 20 MiB.
+/// How many bytes are read when a file is opened: enough for the headers of a binary or an archive.
+const HEAD_SIZE: usize = 1024;
+/// The most that one read may ask for. The largest table in NVIDIA's libraries or PyTorch's takes
+/// under 20 MiB.
 const LARGEST_RANGE: u64 = 1 << 30;
 
-/// How much is read at a time in a search.
-const PIECE: u64 = 256 * 1024;
+/// How many bytes a search reads at a time.
+const CHUNK_SIZE: u64 = 256 * 1024;
 
-/// A file that is read in many small ranges. Only those past its head cost a system call.
+/// A file that is read in many small ranges. Its first bytes are cached, so reading them costs no
+/// system call.
 pub struct Ranges {
     file: File,
     size: u64,
@@ -25,7 +29,7 @@ pub struct Ranges {
 impl Ranges {
     pub fn open(path: &Path) -> io::Result<Self> {
         let (mut file, size) = files::open_with_size(path)?;
-        let mut head = vec![0; HEAD];
+        let mut head = vec![0; HEAD_SIZE];
         let count = file.read(&mut head)?;
         head.truncate(count);
         Ok(Self { file, size, head })
@@ -52,41 +56,43 @@ impl Ranges {
         Ok(bytes.into())
     }
 
-    /// A little-endian number of `width` bytes.
+    /// Reads a little-endian number of `width` bytes.
     pub fn number(&self, at: u64, width: u64) -> Result<u64, Defect> {
         Ok(little_endian(&self.bytes(at, width)?))
     }
 
-    /// Text that ends in a null, within `longest` bytes.
-    pub fn text(&self, at: u64, longest: u64) -> Result<String, Defect> {
+    /// Reads a null-terminated string that takes at most `longest` bytes.
+    pub fn c_string(&self, at: u64, longest: u64) -> Result<String, Defect> {
         let bytes = self.bytes(at, longest.min(self.size.saturating_sub(at)))?;
-        let text = CStr::from_bytes_until_nul(&bytes)
+        let string = CStr::from_bytes_until_nul(&bytes)
             .map_err(|_| Defect::Damaged("a name in it has no end".to_owned()))?;
-        Ok(text.to_string_lossy().into_owned())
+        Ok(string.to_string_lossy().into_owned())
     }
 
-    /// Where `needle` first is within `range`. The file is read a piece at a time.
+    /// Returns the offset of the first `needle` within `range`. The file is read in chunks.
     pub fn find(&self, range: Range<u64>, needle: &[u8]) -> Result<Option<u64>, Defect> {
         let finder = memchr::memmem::Finder::new(needle);
-        for at in range.clone().step_by(PIECE as usize) {
-            let piece = self.bytes(at, (PIECE + needle.len() as u64).min(range.end - at))?;
-            if let Some(offset) = finder.find(&piece) {
+        for at in range.clone().step_by(CHUNK_SIZE as usize) {
+            let chunk = self.bytes(at, (CHUNK_SIZE + needle.len() as u64).min(range.end - at))?;
+            if let Some(offset) = finder.find(&chunk) {
                 return Ok(Some(at + offset as u64));
             }
         }
         Ok(None)
     }
 
-    /// Tells `visit` of each place within `range` where `needle` is, as far as the file can be read.
+    /// Calls `visit` with the offset of each `needle` within `range`. Stops at a read error.
     pub fn for_each(&self, range: Range<u64>, needle: &[u8], mut visit: impl FnMut(u64)) {
         let (finder, overlap) = (memchr::memmem::Finder::new(needle), needle.len() as u64 - 1);
-        for at in range.clone().step_by(PIECE as usize) {
-            let Ok(piece) = self.bytes(at, (PIECE + overlap).min(range.end - at)) else { return };
-            finder.find_iter(&piece).for_each(|offset| visit(at + offset as u64));
+        for at in range.clone().step_by(CHUNK_SIZE as usize) {
+            let Ok(chunk) = self.bytes(at, (CHUNK_SIZE + overlap).min(range.end - at)) else {
+                return;
+            };
+            finder.find_iter(&chunk).for_each(|offset| visit(at + offset as u64));
         }
     }
 
-    /// The first answer that `read` gives for a place where `needle` is.
+    /// Calls `read` with the offset of each `needle` within `range`, and returns its first `Some`.
     pub fn find_map<T>(
         &self,
         mut range: Range<u64>,
@@ -102,9 +108,10 @@ impl Ranges {
         }
     }
 
-    /// Checks that a range is in the file. Loading one that ends early kills a process with `SIGBUS`.
+    /// Checks that a range lies within the file. Loading a truncated library would kill the process
+    /// with `SIGBUS`.
     pub fn require(&self, at: u64, length: u64) -> Result<(), Defect> {
-        (at.saturating_add(length) <= self.size).then_some(()).ok_or(Defect::Truncated)
+        if at.saturating_add(length) <= self.size { Ok(()) } else { Err(Defect::Truncated) }
     }
 }
 

@@ -10,25 +10,27 @@ use elf::note::{Note, NoteIterator};
 
 use super::{Layout, Ranges, little_endian};
 
-/// No platform of CUDA has smaller pages.
+/// The smallest page size on any platform that CUDA runs on.
 const PAGE: u64 = 4096;
 const NOTE_OF_PROPERTIES: u64 = 5;
 const X86_LEVELS_NEEDED: u64 = 0xc000_8002;
 
-/// A reason for glibc to refuse a library. It is shown as the end of a sentence about the file.
+/// A reason for glibc to refuse a library. Its `Display` text follows the file's path in a
+/// sentence.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Refusal {
-    /// It is a program, an object file or a file of debug information.
+    /// The file is a program, an object file or a file of debug information.
     NotALibrary,
-    /// Its header names another operating system.
+    /// The ELF header names another operating system.
     OtherSystem,
     /// A segment cannot be mapped, as after `strip` on a file that patchelf has changed.
     Misaligned,
-    /// It was linked with `-z nodlopen`. Only `dlopen` refuses that.
+    /// The library was linked with `-z nodlopen`. Only `dlopen` refuses it.
     NotForDlopen,
-    /// It asks for an executable stack. Only `dlopen` refuses that, from glibc 2.41 on.
+    /// The library asks for an executable stack. Only `dlopen` refuses it, from glibc 2.41 on.
     ExecutableStack,
-    /// It needs this level of x86-64, from 2 to 4. Only a processor below it refuses that.
+    /// The library needs this x86-64 feature level, from 2 to 4. It is refused only on a processor
+    /// of a lower level.
     ProcessorLevel(u32),
 }
 
@@ -40,7 +42,7 @@ impl Refusal {
         let has_flag =
             |flag| layout.value(abi::DT_FLAGS_1).is_some_and(|all| all & flag as u64 != 0);
         let is_program = header.e_type != abi::ET_DYN || has_flag(abi::DF_1_PIE);
-        // On x86-64, a file that says nothing of the stack is taken to need an executable one.
+        // On x86-64, glibc assumes that a file without `PT_GNU_STACK` needs an executable stack.
         let stack_is_executable = match of_type(abi::PT_GNU_STACK).next() {
             Some(stack) => stack.p_flags & abi::PF_X != 0,
             None => header.e_machine == abi::EM_X86_64,
@@ -56,17 +58,18 @@ impl Refusal {
         ];
         let mut refusals =
             Vec::from_iter(checks.into_iter().filter(|check| check.0).map(|check| check.1));
-        for notes in of_type(abi::PT_GNU_PROPERTY).filter(|_| header.e_machine == abi::EM_X86_64) {
-            refusals.extend(
-                processor_level(&file.bytes(notes.p_offset, notes.p_filesz)?)
-                    .map(Self::ProcessorLevel),
-            );
+        if header.e_machine == abi::EM_X86_64 {
+            for segment in of_type(abi::PT_GNU_PROPERTY) {
+                let notes = file.bytes(segment.p_offset, segment.p_filesz)?;
+                refusals.extend(processor_level(&notes).map(Self::ProcessorLevel));
+            }
         }
         Ok(refusals)
     }
 }
 
-/// The highest level above the first that the notes ask for. Each property has a type, a size and its data.
+/// Returns the highest x86-64 feature level that the GNU property notes ask for, if it is above 1.
+/// Each property consists of a type, a size and its data.
 fn processor_level(notes: &[u8]) -> Option<u32> {
     let mut properties =
         NoteIterator::new(LittleEndian, Class::ELF64, 8, notes).find_map(|note| match note {
@@ -87,12 +90,25 @@ fn processor_level(notes: &[u8]) -> Option<u32> {
 impl fmt::Display for Refusal {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
-            Self::NotALibrary => f.write_str("is a program or an object file, and no shared library"),
+            Self::NotALibrary => {
+                f.write_str("is a program or an object file, not a shared library")
+            }
             Self::OtherSystem => f.write_str("is marked as built for another operating system"),
-            Self::Misaligned => f.write_str("has a segment that is not page-aligned, as after `strip` on a file that patchelf has changed"),
-            Self::NotForDlopen => f.write_str("was linked with `-z nodlopen`, so it cannot be opened while a program runs"),
-            Self::ExecutableStack => f.write_str("asks for an executable stack, which glibc 2.41 and later refuse while a program runs"),
-            Self::ProcessorLevel(level) => write!(f, "needs a processor of level x86-64-v{level}, which this one is not"),
+            Self::Misaligned => f.write_str(
+                "has a segment that is not page-aligned, as after `strip` on a file that \
+                 patchelf has changed",
+            ),
+            Self::NotForDlopen => f.write_str(
+                "was linked with `-z nodlopen`, so it cannot be opened while a \
+                 program runs",
+            ),
+            Self::ExecutableStack => f.write_str(
+                "asks for an executable stack, which glibc 2.41 and later refuse while a program \
+                 runs",
+            ),
+            Self::ProcessorLevel(level) => {
+                write!(f, "needs a processor of level x86-64-v{level}, which this one is not")
+            }
         }
     }
 }

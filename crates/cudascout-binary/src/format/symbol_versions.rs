@@ -13,24 +13,24 @@ use elf::symbol::SymbolTable;
 use super::Ranges;
 use super::elf::{Sections, damaged};
 
-/// The index of a library's first version. Lower ones mean that a symbol has none.
+/// The index of a library's first version. A lower index means that the symbol is unversioned.
 const FIRST_VERSION: u16 = 2;
 
-/// A version that a file cannot be loaded without.
+/// A symbol version that a file requires of one of its libraries.
 #[derive(Clone, Debug, PartialEq)]
 pub struct VersionNeed {
-    /// The library that must define it, as the file's headers name that.
+    /// The library that must define the version, under the name that the file links it by.
     pub library: String,
-    /// Such as `GLIBCXX_3.4.30`.
+    /// The version's name, such as `GLIBCXX_3.4.30`.
     pub version: String,
 }
 
-/// The versions that a file needs and defines.
+/// The symbol versions that a file needs and defines.
 #[derive(Default)]
 pub struct SymbolVersions {
-    /// Those that it needs. Weak ones are left out.
+    /// The versions that the file needs from its libraries, except weak requirements.
     pub needs: Vec<VersionNeed>,
-    /// The names of those that it defines, by their index.
+    /// The name of each version that the file defines, by version index.
     defined: HashMap<u16, String>,
     /// The definitions of each symbol that has a version.
     definitions: HashMap<Box<[u8]>, Vec<Definition>>,
@@ -38,14 +38,14 @@ pub struct SymbolVersions {
 
 struct Definition {
     index: u16,
-    /// It is an old version, `name@V` and not `name@@V`, which only those get who ask for it.
+    /// Whether this is a non-default version (`name@V`, not `name@@V`), kept for older binaries.
     is_hidden: bool,
 }
 
 impl SymbolVersions {
     pub(super) fn read(file: &Ranges) -> Result<Self, Defect> {
         let (sections, mut versions) = (Sections::of(file)?, Self::default());
-        let (symbols, names) = sections.with_names(abi::SHT_DYNSYM)?;
+        let (symbols, names) = sections.with_string_table(abi::SHT_DYNSYM)?;
         let names = StringTable::new(&names);
         let name_at = |offset: u32| names.get(offset as usize).map(str::to_owned).map_err(damaged);
         let table = |kind| {
@@ -63,10 +63,10 @@ impl SymbolVersions {
         }
 
         let (count, bytes) = table(abi::SHT_GNU_VERDEF)?;
-        for (version, mut own_names) in
+        for (version, mut version_names) in
             VerDefIterator::new(LittleEndian, Class::ELF64, count, 0, &bytes)
         {
-            if let Some(name) = own_names.next() {
+            if let Some(name) = version_names.next() {
                 versions.defined.insert(version.vd_ndx, name_at(name.vda_name)?);
             }
         }
@@ -88,22 +88,24 @@ impl SymbolVersions {
         Ok(versions)
     }
 
-    /// The names of the versions that it defines.
+    /// Returns the names of the versions that the file defines.
     pub fn defined(&self) -> impl Iterator<Item = &str> {
         self.defined.values().map(String::as_str)
     }
 
-    /// Whether a file that needs this version of it is let in. Of a library with no versions, glibc only warns.
+    /// Returns whether glibc accepts this library for a file that needs `version` of it. If the
+    /// library defines no versions at all, glibc only warns.
     pub fn satisfies(&self, version: &str) -> bool {
-        self.defined.is_empty() || self.defined().any(|own| own == version)
+        self.defined.is_empty() || self.defined().any(|defined| defined == version)
     }
 
-    /// Whether a symbol that the file exports serves a reference with this version, or with none.
+    /// Returns whether glibc would bind a reference to `symbol` with this version, or with none, to
+    /// this file's definition. The caller must have checked that the file exports the symbol.
     pub fn binds(&self, symbol: &str, version: Option<&str>) -> bool {
         let Some(definitions) = self.definitions.get(symbol.as_bytes()) else { return true };
         definitions.iter().any(|Definition { index, is_hidden }| match version {
-            Some(version) => self.defined.get(index).is_some_and(|own| own == version),
-            // Code that was linked before the library had versions gets the first one, or the current one.
+            Some(version) => self.defined.get(index).is_some_and(|defined| defined == version),
+            // An unversioned reference gets the library's first version, or the default version.
             None => *index == FIRST_VERSION || !is_hidden,
         })
     }

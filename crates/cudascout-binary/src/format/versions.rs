@@ -1,4 +1,4 @@
-//! Versions that only a file's contents tell.
+//! Reads version numbers from a file's contents, where no file name or metadata gives them.
 
 use std::path::Path;
 
@@ -9,14 +9,15 @@ use super::{Binary, Ranges};
 /// The CUDA runtime that a file has linked statically.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum StaticRuntime {
-    /// It is of this release.
+    /// The runtime belongs to this CUDA release.
     Release(Version),
-    /// Its messages are there, but its release is not where it used to be.
+    /// The runtime's error messages are in the file, but its version number could not be found.
     Unknown,
 }
 
 impl Binary {
-    /// The runtime that is linked into it, if any. Stripping removes neither of the two signs.
+    /// Returns the CUDA runtime that is statically linked into the binary, if any. It is recognised
+    /// by an error message and by machine code, and `strip` removes neither.
     pub fn static_runtime(&self) -> Option<StaticRuntime> {
         const MESSAGE: &[u8] = b"CUDA driver version is insufficient for CUDA runtime version";
         let constants = self.section(".rodata").or_else(|| self.section(".rdata"))?;
@@ -45,26 +46,27 @@ impl Binary {
         };
         let code = self.section(".text")?;
         match (self.platform.os(), self.platform.arch()) {
-            // test rdi, rdi; je; mov dword [rdi], VERSION; xor eax, eax; ret
+            // The pattern is: test rdi, rdi; je; mov dword [rdi], VERSION; xor eax, eax; ret
             (Os::Linux, Arch::X86_64) => file.find_map(code, b"\0\0\x31\xc0\xc3", |end| {
                 release(stored_by(b"\x48\x85\xff\x74\x0b\xc7\x07")(end))
             }),
-            // mov dword [rcx], VERSION; xor eax, eax; ret
+            // The pattern is: mov dword [rcx], VERSION; xor eax, eax; ret
             (_, Arch::X86_64) => {
                 file.find_map(code, b"\0\0\x33\xc0\xc3", |end| release(stored_by(b"\xc7\x01")(end)))
             }
-            // mov w2, #VERSION; mov w0, #0; str w2, [x1]; ret
+            // The pattern is: mov w2, #VERSION; mov w0, #0; str w2, [x1]; ret
             _ => file.find_map(code, b"\0\0\x80\x52\x22\0\0\xb9\xc0\x03\x5f\xd6", |end| {
-                let word = file.number(end.checked_sub(4)?, 4).ok();
+                let instruction = file.number(end.checked_sub(4)?, 4).ok();
                 release(
-                    word.filter(|word| word & 0xffe0_001f == 0x5280_0002)
-                        .map(|word| word >> 5 & 0xffff),
+                    instruction
+                        .filter(|instruction| instruction & 0xffe0_001f == 0x5280_0002)
+                        .map(|instruction| instruction >> 5 & 0xffff),
                 )
             }),
         }
     }
 
-    /// The four numbers that Windows shows as a DLL's file version.
+    /// Returns the four numbers that Windows shows as a DLL's file version.
     pub fn file_version(&self) -> Option<Version> {
         const SIGNATURE: u32 = 0xFEEF_04BD;
         let at = self.file.find(self.section(".rsrc")?, &SIGNATURE.to_le_bytes()).ok()??;
@@ -73,7 +75,8 @@ impl Binary {
     }
 }
 
-/// The release that nvcc or ptxas would print for `--version`, which is text in the program.
+/// Returns the release that nvcc or ptxas would print for `--version`. The program is not run: the
+/// text is found among its strings.
 pub fn compiler_release(program: &Path) -> Option<Version> {
     const BANNER: &[u8] = b"compilation tools, release ";
     let file = Ranges::open(program).ok()?;

@@ -1,7 +1,7 @@
 //! What a file loads, at start-up and on first use, and which copy of each library wins.
 //!
-//! The walk is the same for loading, linking and diagnosing. What differs is who answers when a
-//! library is asked for, and that is a [`Resolver`].
+//! The graph is built in the same way for loading, linking and diagnosing. Only the [`Resolver`]
+//! differs, which decides what file is used for each library.
 
 mod module;
 mod symbols;
@@ -20,25 +20,27 @@ pub use self::system_loader::{Imported, SystemLoader};
 use crate::companions;
 use crate::loader::Candidate;
 
-/// Something that a file wants loaded.
+/// A file's dependency on a library.
 #[derive(Clone, Debug, PartialEq)]
 pub enum Need {
-    /// Its headers name this library.
+    /// The file's headers name this library.
     Linked(String),
-    /// The catalog says that it uses this part, though its headers may not.
+    /// The catalog lists this library as a dependency, though the file's headers may not.
     Listed(Entry),
-    /// It opens this file on first use, by its name. The file may be missing.
+    /// The file opens this library by name on first use, as NVRTC does its builtins. The path is
+    /// where the library is expected, and may not exist.
     Companion(PathBuf),
-    /// It holds this name as a string, and so opens it when it needs it.
+    /// The file has this library's name among its strings, so it is assumed to open it at run time.
     Opened(String),
-    /// The same for a file beside it, which it opens by its path.
+    /// The file has the name of this neighbouring library among its strings, and is assumed to open
+    /// it by path at run time.
     PlugIn(PathBuf),
-    /// The loader is told to load this before anything else.
+    /// `LD_PRELOAD` or `/etc/ld.so.preload` makes the loader load this library first.
     Preload(String),
 }
 
 impl Need {
-    /// The name that is asked for.
+    /// Returns the name of the needed library.
     pub fn name(&self) -> &str {
         match self {
             Self::Linked(name) | Self::Opened(name) | Self::Preload(name) => name,
@@ -48,55 +50,55 @@ impl Need {
     }
 }
 
-/// Says which files could meet a need.
+/// Decides which files could be loaded for a dependency.
 pub trait Resolver {
-    /// The machine, whose target is the platform of the files.
+    /// Returns the system to search. Its target must be the platform of the graph's files.
     fn system(&self) -> &System;
 
-    /// The files that have been read so far.
+    /// Returns the cache of the binaries that have been read so far.
     fn modules(&self) -> &Modules;
 
-    /// The files that could meet a need of `nodes[asker]`, the winner first. `None` leaves the need
-    /// out of the graph.
+    /// Returns the files that could meet a need of `nodes[asker]`, in order of preference. `None`
+    /// leaves the need out of the graph.
     fn candidates(&self, nodes: &[Node], asker: usize, need: &Need) -> Option<Vec<Candidate>>;
 
-    /// What `nodes[asker]` opens while it runs, besides what the catalog says.
+    /// Returns the libraries that `nodes[asker]` opens at run time, besides those in the catalog.
     fn opened_by(&self, _nodes: &[Node], _asker: usize) -> Vec<Need> {
         Vec::new()
     }
 
-    /// What is loaded before the root's own needs.
+    /// Returns the names of the libraries that are loaded before the root file's dependencies.
     fn preloads(&self) -> Vec<String> {
         Vec::new()
     }
 }
 
-/// A name that was asked for, and what came of it.
+/// One file of a [`Graph`]: the name that it was requested by, and the copies that were found.
 pub struct Node {
-    /// The name that was asked for.
+    /// The name that the library was requested by, or the root's file name.
     pub name: String,
-    /// What the catalog knows of that name.
+    /// The catalog entry and version that the name stands for, if it is a CUDA library.
     pub cuda: Option<LibraryName>,
-    /// The index of the first node that asked for it. The root has none.
+    /// The index of the first node that needs this library. It is `None` for the root.
     pub needed_by: Option<usize>,
-    /// It is opened on first use, and not when the program starts.
+    /// Whether the library is opened on first use, and not when the program starts.
     pub is_late: bool,
-    /// `None` if nothing of the name is within reach.
+    /// The copy that gets loaded, or `None` if the search found no file of this name.
     pub winner: Option<Candidate>,
-    /// The other sound copies within reach.
+    /// The other loadable copies that the search found, which the winner hides.
     pub losers: Vec<Candidate>,
-    /// The winner's headers, unless it has a defect.
+    /// The headers of the copy that gets loaded, or `None` if that copy is missing or has a defect.
     pub module: Option<Rc<Module>>,
-    /// Why the winner cannot be loaded.
+    /// Why the copy that was found cannot be loaded, if it cannot.
     pub defect: Option<Defect>,
-    /// Its own needs, each with the index of the node that meets it.
+    /// The file's own dependencies, each with the index of the node that it resolved to.
     pub needs: Vec<(Need, usize)>,
-    /// The indices of its imports that nothing in the graph defines.
+    /// The indices, in [`Module::imports`], of the symbols that nothing in the graph defines.
     undefined: OnceCell<Vec<usize>>,
 }
 
 impl Node {
-    /// The file that wins.
+    /// Returns the path of the copy that gets loaded.
     pub fn path(&self) -> Option<&Path> {
         self.winner.as_ref().map(|winner| winner.path.as_path())
     }
@@ -119,33 +121,36 @@ impl Node {
         }
     }
 
-    /// A part goes by the name of its file, and may be one that no loader knows: a static library.
+    /// Makes the node for a library from the catalog, named after its file. The file may be a
+    /// static library, whose name does not identify the entry.
     fn of_part(entry: Entry, file: Candidate, resolver: &dyn Resolver) -> Self {
         let node = Self::new(files::name_of(&file.path), Some(file.clone()), resolver);
         Self { cuda: node.cuda.or(Some(LibraryName { entry, version: None })), ..node }
     }
 
-    fn early_needs(&self) -> Vec<Need> {
+    /// Returns the dependencies that are loaded together with this file.
+    fn startup_needs(&self) -> Vec<Need> {
         let linked = self.module.iter().flat_map(|module| module.links.needed.clone());
         let listed = self.cuda.iter().flat_map(|name| name.entry.dependencies());
         linked.map(Need::Linked).chain(listed.map(Need::Listed)).collect()
     }
 
-    fn late_needs(&self, os: Os) -> Vec<Need> {
+    /// Returns the libraries that the catalog says this file opens on first use.
+    fn first_use_needs(&self, os: Os) -> Vec<Need> {
         let library = self.cuda.zip(self.path()).filter(|_| self.module.is_some());
         let companions = library.map(|(name, path)| companions::expected(path, name.entry, os));
         companions.into_iter().flatten().map(Need::Companion).collect()
     }
 }
 
-/// A root, and all that it loads.
+/// A program or library, called the root, and every library that it loads.
 pub struct Graph {
-    /// The root, then the rest in the order that glibc asks for them: breadth first.
+    /// The root, then its libraries in the order that glibc loads them: breadth first.
     pub nodes: Vec<Node>,
 }
 
 impl Graph {
-    /// The graph of any program or library.
+    /// Builds the graph of any program or library.
     pub fn of_file(path: &Path, resolver: &dyn Resolver) -> Self {
         let file = Candidate { path: path.to_owned(), via: Via::Caller };
         let mut root = Node::new(files::name_of(path), Some(file), resolver);
@@ -155,20 +160,20 @@ impl Graph {
         {
             root.winner = Some(Candidate { path: program.real.clone(), via: Via::Caller });
         }
-        Self::grow(root, resolver)
+        Self::build(root, resolver)
     }
 
-    /// The graph of a toolkit's shared or static library.
+    /// Builds the graph of a toolkit's shared or static library.
     pub fn of_part(entry: Entry, file: Candidate, resolver: &dyn Resolver) -> Self {
-        Self::grow(Node::of_part(entry, file, resolver), resolver)
+        Self::build(Node::of_part(entry, file, resolver), resolver)
     }
 
-    /// The node that first needed this one. For the root, that is itself.
+    /// Returns the first node that needs `node`. For the root, it returns the root.
     pub fn asker_of(&self, node: &Node) -> &Node {
         &self.nodes[node.needed_by.unwrap_or(0)]
     }
 
-    /// The need that first brought a node in. The root has none.
+    /// Returns the dependency that first added `node` to the graph, or `None` for the root.
     pub fn need_for(&self, node: &Node) -> Option<&Need> {
         let needs = &self.nodes[node.needed_by?].needs;
         needs
@@ -177,7 +182,7 @@ impl Graph {
             .map(|(need, _)| need)
     }
 
-    /// The nodes, each after all that it needs.
+    /// Returns the nodes in an order where each comes after its dependencies.
     pub fn dependencies_first(&self) -> Vec<&Node> {
         fn visit<'a>(
             nodes: &'a [Node],
@@ -195,41 +200,43 @@ impl Graph {
         order
     }
 
-    fn grow(root: Node, resolver: &dyn Resolver) -> Self {
+    fn build(root: Node, resolver: &dyn Resolver) -> Self {
         let mut graph = Self { nodes: vec![root] };
-        graph.ask(0, resolver.preloads().into_iter().map(Need::Preload).collect(), resolver);
-        // Start-up is over before anything is opened on first use.
-        let (mut early, mut late) = (0, 0);
-        while late < graph.nodes.len() {
-            if early < graph.nodes.len() {
-                graph.ask(early, graph.nodes[early].early_needs(), resolver);
-                early += 1;
+        graph.add_needs(0, resolver.preloads().into_iter().map(Need::Preload).collect(), resolver);
+        // All start-up dependencies are resolved before any library that is opened on first use.
+        let (mut next_startup, mut next_first_use) = (0, 0);
+        while next_first_use < graph.nodes.len() {
+            if next_startup < graph.nodes.len() {
+                graph.add_needs(next_startup, graph.nodes[next_startup].startup_needs(), resolver);
+                next_startup += 1;
             } else {
-                let mut needs = graph.nodes[late].late_needs(resolver.system().target().os());
-                needs.extend(resolver.opened_by(&graph.nodes, late));
-                graph.ask(late, needs, resolver);
-                late += 1;
+                let mut needs =
+                    graph.nodes[next_first_use].first_use_needs(resolver.system().target().os());
+                needs.extend(resolver.opened_by(&graph.nodes, next_first_use));
+                graph.add_needs(next_first_use, needs, resolver);
+                next_first_use += 1;
             }
         }
         graph
     }
 
-    fn ask(&mut self, asker: usize, needs: Vec<Need>, resolver: &dyn Resolver) {
+    fn add_needs(&mut self, asker: usize, needs: Vec<Need>, resolver: &dyn Resolver) {
         for need in needs {
-            if let Some(index) = self.meet(asker, &need, resolver) {
+            if let Some(index) = self.resolve(asker, &need, resolver) {
                 self.nodes[asker].needs.push((need, index));
             }
         }
     }
 
-    /// The index of the node that meets a need, which is added if it is new.
-    fn meet(&mut self, asker: usize, need: &Need, resolver: &dyn Resolver) -> Option<usize> {
+    /// Returns the index of the node that meets a need of `nodes[asker]`, adding a node if the
+    /// library is new. Returns `None` if the resolver leaves the need out.
+    fn resolve(&mut self, asker: usize, need: &Need, resolver: &dyn Resolver) -> Option<usize> {
         let is_named = |known: &str| match resolver.system().target().os() {
             Os::Windows => known.eq_ignore_ascii_case(need.name()),
             _ => known == need.name(),
         };
-        // A name that one library cannot find may still be within the reach of the next.
-        let has_met = |node: &Node| match need {
+        // A missing library is searched for again, since this file may have other search paths.
+        let meets_need = |node: &Node| match need {
             _ if node.winner.is_none() => false,
             Need::Listed(entry) => node.cuda.is_some_and(|name| name.entry == *entry),
             _ => {
@@ -237,7 +244,7 @@ impl Graph {
                 node.needed_by.is_some() && is_named(&node.name) || soname.is_some_and(is_named)
             }
         };
-        if let Some(index) = self.nodes.iter().position(has_met) {
+        if let Some(index) = self.nodes.iter().position(meets_need) {
             return Some(index);
         }
 
@@ -246,11 +253,11 @@ impl Graph {
             (Need::Listed(entry), Some(file)) => Node::of_part(*entry, file, resolver),
             (_, winner) => Node::new(need.name(), winner, resolver),
         };
-        let is_same = |node: &Node| match (&node.module, &new.module) {
+        let is_same_file = |node: &Node| match (&node.module, &new.module) {
             (Some(known), Some(module)) => known.real == module.real,
             _ => new.winner.is_none() && is_named(&node.name),
         };
-        if let Some(index) = self.nodes.iter().position(is_same) {
+        if let Some(index) = self.nodes.iter().position(is_same_file) {
             return Some(index);
         }
 

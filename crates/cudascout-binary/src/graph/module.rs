@@ -1,4 +1,4 @@
-//! The files of a graph, each read once.
+//! The binaries of a load graph, and a cache so that each is read once.
 
 use std::cell::{OnceCell, RefCell};
 use std::collections::{BTreeSet, HashMap};
@@ -9,15 +9,15 @@ use cudascout_base::{Defect, Platform, System};
 
 use crate::format::{Binary, Import, Links, Refusal, SymbolVersions};
 
-/// A binary's headers. Its symbols are read when they are first wanted.
+/// A binary's headers. Its symbols are read on first use.
 pub struct Module {
-    /// Its path, with links followed.
+    /// The binary's path, with symlinks resolved.
     pub real: PathBuf,
-    /// What it is built for.
+    /// The platform that the binary is built for.
     pub platform: Platform,
-    /// What it needs, and where it says to look.
+    /// The libraries that the binary links, and its search paths.
     pub links: Links,
-    /// What may make glibc refuse it.
+    /// The properties of the headers that may make glibc refuse to load the binary.
     pub refusals: Vec<Refusal>,
     symbols: OnceCell<Symbols>,
     versions: OnceCell<SymbolVersions>,
@@ -27,7 +27,8 @@ pub struct Module {
 #[derive(Default)]
 struct Symbols {
     imports: Vec<Import>,
-    /// C++ names are long, and each is looked for in dozens of libraries, so the hash must be quick.
+    /// The exported symbols. The hasher must be fast: C++ names are long, and each import is looked
+    /// up in dozens of libraries.
     exports: foldhash::HashSet<Box<[u8]>>,
 }
 
@@ -41,45 +42,45 @@ impl Module {
         self.symbols.get_or_init(|| read().unwrap_or_default())
     }
 
-    /// The libraries that it names in its strings, and so may open.
+    /// Returns the library names among the binary's strings, which it may open at run time.
     pub fn library_names(&self) -> &BTreeSet<String> {
         let read = || Binary::open(&self.real).map(|binary| binary.library_names());
         self.library_names.get_or_init(|| read().unwrap_or_default())
     }
 
-    /// The symbols that it needs.
+    /// Returns the symbols that the binary imports.
     pub fn imports(&self) -> &[Import] {
         &self.symbols().imports
     }
 
-    /// Whether it defines a symbol.
+    /// Returns whether the binary exports a symbol, in any version.
     pub fn exports(&self, symbol: &str) -> bool {
         self.symbols().exports.contains(symbol.as_bytes())
     }
 
-    /// Whether it defines a symbol in the version that is asked for.
+    /// Returns whether the binary exports a symbol in the version that `import` requires.
     pub fn defines(&self, import: &Import) -> bool {
         self.exports(&import.name) && self.versions().binds(&import.name, import.version.as_deref())
     }
 
-    /// The symbol versions that it needs and defines.
+    /// Returns the symbol versions that the binary needs and defines.
     pub fn versions(&self) -> &SymbolVersions {
         let read = || Binary::open(&self.real)?.symbol_versions();
         self.versions.get_or_init(|| read().unwrap_or_default())
     }
 
-    /// Every symbol that it defines.
+    /// Returns the name of every symbol that the binary exports.
     pub fn exported(&self) -> impl Iterator<Item = &[u8]> {
         self.symbols().exports.iter().map(AsRef::as_ref)
     }
 }
 
-/// Each binary is read once, however many files need it.
+/// A cache of [`Module`]s by real path, so that a binary is read once however many files need it.
 #[derive(Default)]
 pub struct Modules(RefCell<HashMap<PathBuf, Result<Rc<Module>, Defect>>>);
 
 impl Modules {
-    /// The module at a path, whatever it is built for.
+    /// Returns the module at `path`, whatever platform it is built for.
     pub fn open(&self, system: &System, path: &Path) -> Result<Rc<Module>, Defect> {
         let real = system.real_path(path)?;
         let read = |real: &PathBuf| {
@@ -97,7 +98,7 @@ impl Modules {
         self.0.borrow_mut().entry(real).or_insert_with_key(read).clone()
     }
 
-    /// The same, for a file that must be built for the system's target.
+    /// Returns the module at `path`, or [`Defect::Foreign`] if it is not for the system's target.
     pub fn open_for(&self, system: &System, path: &Path) -> Result<Rc<Module>, Defect> {
         match self.open(system, path)? {
             module if module.platform == system.target() => Ok(module),

@@ -1,4 +1,4 @@
-//! What glibc's loader, or Windows', would do.
+//! A model of how glibc's loader, or Windows', searches for a binary's dependencies.
 
 use std::collections::HashMap;
 use std::path::{Path, PathBuf};
@@ -9,7 +9,7 @@ use super::{Module, Modules, Need, Node, Resolver};
 use crate::format::Links;
 use crate::loader::{Candidate, Loader, search_folders};
 
-/// The libraries that a Python process holds already, by each name that they answer to.
+/// The libraries that a Python process has already loaded, by requested name and by soname.
 pub type Imported = HashMap<String, Candidate>;
 
 /// Resolves needs as the system loader would.
@@ -24,8 +24,8 @@ pub struct SystemLoader<'a> {
 }
 
 impl<'a> SystemLoader<'a> {
-    /// `system`'s target must be the platform of the files. The libraries that `is_present` accepts
-    /// are taken to be there, and are left out.
+    /// Makes a resolver for binaries of `system`'s target platform. A library whose name
+    /// `is_present` accepts is assumed to exist, and is left out of the graph.
     pub fn new(
         system: &'a System,
         modules: &'a Modules,
@@ -42,22 +42,24 @@ impl<'a> SystemLoader<'a> {
         }
     }
 
-    /// Adds folders whose libraries a Python package may have loaded first. They are tried last.
+    /// Adds folders whose libraries a Python package may have loaded by path beforehand. These
+    /// folders are searched last.
     pub fn with_supplied(self, supplied: &'a [PathBuf]) -> Self {
         Self { supplied, ..self }
     }
 
-    /// Adds the libraries that are loaded already. They win, whatever the search paths say.
+    /// Adds the libraries that are already loaded. The loader reuses them without a search.
     pub fn after(self, imported: Option<&'a Imported>) -> Self {
         Self { imported, ..self }
     }
 
-    /// Names the program that opens the root. Its `RPATH` serves all that it loads, as that of conda's Python does.
+    /// Sets the program that opens the root file. The program's `RPATH` applies to everything that
+    /// it loads, which conda's Python relies on.
     pub fn within(self, interpreter: Option<&'a Module>) -> Self {
         Self { interpreter, ..self }
     }
 
-    /// Every file of this name within the reach of `asker`, in the loader's order.
+    /// Returns every file of this name on the search paths of `asker`, in the loader's order.
     fn files_named(&self, name: &str, nodes: &[Node], asker: &Node) -> Vec<Candidate> {
         if name.contains('/') {
             let paths = search_folders(name, asker.path().unwrap_or(Path::new("")));
@@ -67,11 +69,12 @@ impl<'a> SystemLoader<'a> {
         let root = &nodes[0];
         let mut folders = Vec::new();
         if is_windows {
-            let beside = root.path().and_then(Path::parent);
-            folders
-                .extend(beside.map(|folder| (folder.to_owned(), Via::FolderOf(root.name.clone()))));
+            let root_folder = root.path().and_then(Path::parent);
+            folders.extend(
+                root_folder.map(|folder| (folder.to_owned(), Via::FolderOf(root.name.clone()))),
+            );
         } else if runpath(asker).is_none() {
-            // An RPATH serves all that its file goes on to load; a RUNPATH switches it off.
+            // An RPATH also applies to indirect dependencies, but a RUNPATH disables it.
             let askers = std::iter::successors(Some(asker), |node| Some(&nodes[node.needed_by?]));
             for node in askers.filter(|node| runpath(node).is_none()) {
                 let rpath = node.module.as_ref().and_then(|module| module.links.rpath.as_deref());
@@ -95,7 +98,7 @@ impl<'a> SystemLoader<'a> {
         folders.extend(listed.filter(|(_, via)| !(ignores_path && *via == Via::Variable("PATH"))));
         folders.extend(self.folders_in(runpath(asker), asker, Via::Runpath));
 
-        let inside = |(folder, via): (PathBuf, Via)| {
+        let files_in_folder = |(folder, via): (PathBuf, Via)| {
             let files = self.loader.files_in(&folder, name).into_iter();
             files.map(move |path| Candidate { path, via: via.clone() })
         };
@@ -108,13 +111,14 @@ impl<'a> SystemLoader<'a> {
         };
         let imported = self.imported.and_then(|imported| imported.get(name)).cloned();
         (imported.into_iter())
-            .chain(folders.into_iter().flat_map(inside))
+            .chain(folders.into_iter().flat_map(files_in_folder))
             .chain(self.loader.last_resorts(name).filter(is_allowed))
-            .chain(supplied.flat_map(inside))
+            .chain(supplied.flat_map(files_in_folder))
             .collect()
     }
 
-    /// The folders in a node's `RPATH` or `RUNPATH`.
+    /// Returns the folders in `list`, which is the `RPATH` or `RUNPATH` of `node`, with `$ORIGIN`
+    /// and `$LIB` expanded.
     fn folders_in(
         &self,
         list: Option<&str>,
@@ -143,10 +147,11 @@ impl Resolver for SystemLoader<'_> {
         }
         let open = |file: &Candidate| self.modules.open_for(self.system, &file.path);
         let mut files = self.files_named(need.name(), nodes, &nodes[asker]);
-        // The loader passes over other machines' files, but stops at junk.
+        // The loader skips a file that is unreadable or for another platform, but fails on a
+        // corrupt one.
         files.retain(|file| !matches!(open(file), Err(Defect::Foreign(_) | Defect::Unreadable(_))));
         if let Need::Preload(_) = need {
-            // It only warns of a preload that it cannot open.
+            // The loader only warns of a preload that it cannot open, so that is left out.
             files.first_mut().filter(|file| open(file).is_ok())?.via = Via::Preload;
         }
         Some(files)

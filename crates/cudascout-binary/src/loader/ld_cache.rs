@@ -27,15 +27,17 @@ impl LdCache {
         files::read_whole(path, files::LARGEST_TEXT).ok().map(Self)
     }
 
-    /// The entries for `arch` whose name starts as `wanted` likes: it is given all the bytes from
-    /// there on, since finding the end of each name would cost more than the test. A damaged cache
-    /// gives those it still can.
+    /// Returns the entries for `arch` whose name `wanted` accepts. A damaged cache yields the
+    /// entries that can still be read.
+    ///
+    /// `wanted` gets the bytes from the start of the name to the end of the cache, so it can only
+    /// test a prefix. Finding the end of each name would cost more than that test.
     pub fn entries(
         &self,
         arch: Arch,
         wanted: impl Fn(&[u8]) -> bool,
     ) -> impl Iterator<Item = Cached<'_>> {
-        let our_flags = match arch {
+        let arch_flags = match arch {
             Arch::X86_64 => 0x0303,
             _ => 0x0a03,
         };
@@ -44,13 +46,13 @@ impl LdCache {
             std::ffi::CStr::from_bytes_until_nul(strings.get(offset..)?).ok()?.to_str().ok()
         };
         entries.chunks_exact(entry_size).filter_map(move |entry| {
-            number(entry, 0).filter(|flags| *flags == our_flags)?;
+            number(entry, 0).filter(|flags| *flags == arch_flags)?;
             let name = number(entry, 4).filter(|at| strings.get(*at..).is_some_and(&wanted))?;
             Some(Cached { name: string(name)?, path: string(number(entry, 8)?)? })
         })
     }
 
-    /// The entries, the size of one, and the bytes that their string offsets count from.
+    /// Returns the entry table, the size of one entry, and the bytes that string offsets refer to.
     fn tables(&self) -> Option<(&[u8], usize, &[u8])> {
         let mut cache = self.0.as_slice();
         if cache.starts_with(OLD_MAGIC) {

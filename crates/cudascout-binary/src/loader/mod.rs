@@ -1,4 +1,4 @@
-//! Where the system loader looks for a library that is asked for by name, worked out by reading.
+//! Works out where the system loader would find a library by name, without loading anything.
 
 mod ld_cache;
 
@@ -13,29 +13,31 @@ use crate::format::Binary;
 const CACHE: &str = "/etc/ld.so.cache";
 const HWCAPS: &str = "glibc-hwcaps";
 
-/// A file or folder that the loader tries, and the setting that leads there.
+/// A file or folder that the loader tries, and the setting that makes it look there.
 #[derive(Clone, Debug)]
 pub struct Candidate {
-    /// As the search spelled it, perhaps with `..`.
+    /// The path as the search built it, which may contain `..`.
     pub path: PathBuf,
-    /// What led there.
+    /// The setting that the path comes from, such as `LD_LIBRARY_PATH` or an `RPATH`.
     pub via: Via,
 }
 
-/// The loader's settings that hold for every program: its variables, its cache and its defaults.
+/// The loader's settings that apply to every program: its environment variables, `ld.so.cache` and
+/// the default folders.
 pub struct Loader<'a> {
     system: &'a System,
     cache: Option<LdCache>,
 }
 
 impl<'a> Loader<'a> {
-    /// Reads the cache of the system's target.
+    /// Makes the loader for `system`'s target. On Linux, this reads `ld.so.cache`.
     pub fn new(system: &'a System) -> Self {
         let has_cache = system.target().os() == Os::Linux;
         Self { system, cache: has_cache.then(|| LdCache::read(&system.rooted(CACHE))).flatten() }
     }
 
-    /// The folders that come before the cache.
+    /// Returns the folders that are searched first: `LD_LIBRARY_PATH` on Linux, and `System32` and
+    /// `PATH` on Windows.
     pub fn first_folders(&self) -> impl Iterator<Item = Candidate> + use<> {
         let (system_folder, variable) = match self.system.target().os() {
             Os::Linux => (None, "LD_LIBRARY_PATH"),
@@ -51,13 +53,17 @@ impl<'a> Loader<'a> {
             .chain(listed.map(move |path| Candidate { path, via: Via::Variable(variable) }))
     }
 
+    /// Returns the files in `ld.so.cache` whose names `wanted` accepts. `prefix_filter` is a
+    /// cheaper test that runs first, on the bytes from the start of each name.
     fn cached(
         &self,
-        may_start: impl Fn(&[u8]) -> bool,
+        prefix_filter: impl Fn(&[u8]) -> bool,
         wanted: impl Fn(&str) -> bool,
     ) -> impl Iterator<Item = Candidate> {
-        let entries =
-            self.cache.as_ref().map(|cache| cache.entries(self.system.target().arch(), may_start));
+        let entries = self
+            .cache
+            .as_ref()
+            .map(|cache| cache.entries(self.system.target().arch(), prefix_filter));
         entries
             .into_iter()
             .flatten()
@@ -65,14 +71,14 @@ impl<'a> Loader<'a> {
             .map(|entry| Candidate { path: self.system.rooted(entry.path), via: Via::LdCache })
     }
 
-    /// The first file of this name that the cache lists, as `ldconfig -p` would.
+    /// Returns the first file of this name in `ld.so.cache`, as `ldconfig -p` would list it.
     pub fn in_cache(&self, name: &str) -> Option<PathBuf> {
         self.cached(|start| start.starts_with(name.as_bytes()), |cached| cached == name)
             .next()
             .map(|file| file.path)
     }
 
-    /// The folders that come after the cache.
+    /// Returns the folders, such as `/usr/lib`, that glibc searches after `ld.so.cache`.
     pub fn default_folders(&self) -> impl Iterator<Item = Candidate> {
         let target = self.system.target();
         let multiarch = ["/lib", "/usr/lib"].map(|lib| format!("{lib}/{}", target.triplet()));
@@ -82,56 +88,68 @@ impl<'a> Loader<'a> {
             .map(|folder| Candidate { path: self.system.rooted(folder), via: Via::DefaultFolders })
     }
 
-    /// Every file of this name within the loader's reach, in its order.
+    /// Returns every file of this name that the loader could find, in search order.
     pub fn candidates(&self, name: &str) -> impl Iterator<Item = Candidate> {
         self.first_folders()
-            .flat_map(move |folder| self.places_in(folder, name))
+            .flat_map(move |folder| self.candidates_in(folder, name))
             .chain(self.last_resorts(name))
     }
 
-    /// Those that come after any `RUNPATH`: the cache's, then the default folders'.
+    /// Returns the files of this name that are tried after any `RUNPATH`: those in `ld.so.cache`,
+    /// then those in the default folders.
     pub fn last_resorts(&self, name: &str) -> impl Iterator<Item = Candidate> {
         let is_usable = |file: &Candidate| {
             let level = file
                 .path
                 .parent()
                 .filter(|folder| folder.parent().is_some_and(|above| above.ends_with(HWCAPS)));
-            level.is_none_or(|level| self.hwcaps().any(|ours| level.ends_with(ours)))
+            level.is_none_or(|level| self.hwcaps().any(|supported| level.ends_with(supported)))
                 && file.path.symlink_metadata().is_ok()
         };
-        let defaults = self.default_folders().flat_map(move |folder| self.places_in(folder, name));
+        let defaults =
+            self.default_folders().flat_map(move |folder| self.candidates_in(folder, name));
         self.cached(|start| start.starts_with(name.as_bytes()), move |cached| cached == name)
             .filter(is_usable)
             .chain(defaults)
     }
 
-    /// The files of this name in a folder. One for this processor's level beats the plain one.
+    /// Returns the files of this name in a folder. Copies in the `glibc-hwcaps` subfolders that
+    /// this processor supports come first.
     pub fn files_in(&self, folder: &Path, name: &str) -> Vec<PathBuf> {
         if self.system.target().os() == Os::Windows && !cfg!(windows) {
             let names =
                 files::names(folder, |other| other.eq_ignore_ascii_case(name)).unwrap_or_default();
             return names.iter().map(|name| folder.join(name)).collect();
         }
-        let tuned = folder.join(HWCAPS);
-        let tuned = self
+        let optimized = folder.join(HWCAPS);
+        let optimized = self
             .hwcaps()
-            .take(if tuned.is_dir() { usize::MAX } else { 0 })
-            .map(|level| tuned.join(level).join(name));
-        tuned.chain([folder.join(name)]).filter(|file| file.symlink_metadata().is_ok()).collect()
+            .take(if optimized.is_dir() { usize::MAX } else { 0 })
+            .map(|level| optimized.join(level).join(name));
+        optimized
+            .chain([folder.join(name)])
+            .filter(|file| file.symlink_metadata().is_ok())
+            .collect()
     }
 
-    fn places_in(&self, folder: Candidate, name: &str) -> impl Iterator<Item = Candidate> + use<> {
+    fn candidates_in(
+        &self,
+        folder: Candidate,
+        name: &str,
+    ) -> impl Iterator<Item = Candidate> + use<> {
         self.files_in(&folder.path, name)
             .into_iter()
             .map(move |path| Candidate { path, via: folder.via.clone() })
     }
 
-    /// Whether this processor is known to be below a level of x86-64.
+    /// Returns whether this processor is known to be below an x86-64 feature level, such as 3 for
+    /// `x86-64-v3`.
     pub fn lacks_level(&self, level: u32) -> bool {
-        !self.system.is_cross() && self.hwcaps().all(|ours| ours != format!("x86-64-v{level}"))
+        !self.system.is_cross()
+            && self.hwcaps().all(|supported| supported != format!("x86-64-v{level}"))
     }
 
-    /// The levels of x86-64 that this processor has, highest first.
+    /// Returns the x86-64 feature levels that this processor supports, highest first.
     fn hwcaps(&self) -> impl Iterator<Item = &'static str> + use<> {
         #[cfg(target_arch = "x86_64")]
         let has = [
@@ -146,7 +164,8 @@ impl<'a> Loader<'a> {
         levels.filter(move |(_, has)| *has && is_native).map(|(level, _)| level)
     }
 
-    /// The file that the loader would open. It passes over other machines' files, but not junk.
+    /// Returns the file that the loader would open for this name. A file that is unreadable or for
+    /// another platform is skipped, but a corrupt one is not.
     pub fn resolve(&self, name: &str) -> Option<Candidate> {
         self.candidates(name).find(|file| {
             let opened = Binary::open_for(&file.path, self.system.target());
@@ -154,7 +173,8 @@ impl<'a> Loader<'a> {
         })
     }
 
-    /// The catalog's files within the loader's reach whose names are `wanted`, in its order.
+    /// Returns the files that the loader could find and whose names `wanted` accepts, in search
+    /// order. `wanted` must accept only names from the catalog.
     pub fn files(&self, wanted: impl Fn(&str) -> bool + Copy) -> Vec<Candidate> {
         let list = |folder: Candidate| {
             let names = files::names(&folder.path, wanted).unwrap_or_default();
@@ -163,7 +183,7 @@ impl<'a> Loader<'a> {
                 via: folder.via.clone(),
             })
         };
-        // The default folders are large, and a cache already says what they hold.
+        // The default folders are large, so they are listed only if there is no cache of them.
         let uncached = self.default_folders().filter(|_| self.cache.is_none());
         let listed = self.first_folders().flat_map(list);
         listed
@@ -173,8 +193,8 @@ impl<'a> Loader<'a> {
     }
 }
 
-/// The folders in an `RPATH` or `RUNPATH` of `binary`. Relative ones depend on where the program
-/// is started, so they are left out.
+/// Returns the folders in `list`, an `RPATH` or `RUNPATH` of `binary`, with `$ORIGIN` expanded.
+/// Relative folders depend on the program's working directory, so they are left out.
 pub fn search_folders(list: &str, binary: &Path) -> Vec<PathBuf> {
     let origin = binary.parent().unwrap_or(binary);
     let expand =
