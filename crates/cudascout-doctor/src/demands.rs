@@ -1,8 +1,9 @@
-//! What the builds on a machine demand of its GPUs and its driver.
+//! Collects the CUDA versions that packages and files need, and checks them against the GPUs and
+//! the driver.
 //!
-//! A build for the wrong CUDA fails in every one of its files. So the demands are gathered first,
-//! and each CUDA major is judged once. NVIDIA's libraries are judged here too, by their release:
-//! they keep much of their GPU code where no reader can list it.
+//! A package that is built for the wrong CUDA fails in every one of its files. To report that once,
+//! the needs are collected first, and each CUDA major is checked once. NVIDIA's libraries are
+//! checked here too, by their release, since much of their GPU code cannot be listed.
 
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -12,22 +13,25 @@ use cudascout_engine::{Found, Manager};
 use cudascout_hardware::{Gpu, Misfit, list_gpus};
 
 use crate::driver;
-use crate::finding::{Code, Finding, some_of};
+use crate::finding::{Code, Finding, short_list};
 use crate::fix::Fix;
 use crate::machine::Machine;
 
-/// Who needs a CUDA major.
+/// Something that needs a CUDA major version.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Subject {
     /// A Python package, by its name.
     Package(String),
     /// A file, by its name.
     File(String),
+    /// The selected toolkit.
     Toolkit,
 }
 
+/// The CUDA majors and NVIDIA libraries that the GPUs and the driver must support.
 #[derive(Default)]
 pub struct Demands {
+    /// Each CUDA major that is needed, and what needs it.
     majors: BTreeMap<u32, BTreeSet<Subject>>,
     /// NVIDIA's libraries that are in use.
     libraries: Vec<Found>,
@@ -42,12 +46,13 @@ impl Demands {
         self.libraries.push(library);
     }
 
-    /// Takes in the demands of some files, as those of what the files belong to.
-    pub fn absorb(&mut self, files: Self, subject: &Subject) {
+    /// Merges in the demands of some files, and attributes them to `subject`, which owns the files.
+    pub fn merge(&mut self, files: Self, subject: &Subject) {
         files.majors.into_keys().for_each(|major| self.add(major, subject.clone()));
         self.libraries.extend(files.libraries);
     }
 
+    /// Returns a finding for each demand that the GPUs or the driver cannot meet.
     pub fn findings(&self, machine: &Machine) -> Vec<Finding> {
         let mut findings = Vec::new();
         let mut runnable: Vec<_> = self.libraries.iter().collect();
@@ -57,7 +62,7 @@ impl Demands {
                 runnable.retain(|library| library.cuda().is_none_or(|cuda| cuda.major() != *major));
             }
         }
-        findings.extend(runnable.iter().find_map(|library| below_floor(machine, library)));
+        findings.extend(runnable.iter().find_map(|library| dropped_by_library(machine, library)));
         runnable.retain(|library| library.entry().component.serves_gpus_of_release());
         findings.extend(
             built_for_servers(machine, &runnable).or_else(|| older_than_gpu(machine, &runnable)),
@@ -66,7 +71,8 @@ impl Demands {
     }
 }
 
-/// One finding, though the GPU may be too old for the major and the driver too.
+/// Reports a CUDA major that cannot run here. There is one finding, even if both the GPU and the
+/// driver are too old.
 fn cannot_run(machine: &Machine, major: u32, subjects: &BTreeSet<Subject>) -> Option<Finding> {
     let misfits: Vec<_> = machine
         .hardware
@@ -80,7 +86,7 @@ fn cannot_run(machine: &Machine, major: u32, subjects: &BTreeSet<Subject>) -> Op
             if let Subject::Package(name) = subject { Some(name) } else { None }
         })
     };
-    // The packages that can be replaced are named first, as the others mostly follow them.
+    // Packages with a known replacement are named first, as the rest are mostly their dependencies.
     let replacements: Vec<_> = packages()
         .filter_map(|name| Some((name, Fix::fitting_build(machine, name, Some(major))?)))
         .collect();
@@ -91,17 +97,17 @@ fn cannot_run(machine: &Machine, major: u32, subjects: &BTreeSet<Subject>) -> Op
             Subject::Toolkit => "the selected toolkit",
         })
         .collect();
-    names.sort_by_key(|name| replacements.iter().all(|(known, _)| known != name));
+    names.sort_by_key(|name| replacements.iter().all(|(replaced, _)| replaced != name));
     let verb = if names.len() == 1 { "is" } else { "are" };
     let message =
-        format!("{} {verb} for CUDA {major}, which {}", some_of(&names), causes.join(", and "));
+        format!("{} {verb} for CUDA {major}, which {}", short_list(&names), causes.join(", and "));
 
     let best = machine.hardware.best_release(None).map(|release| release.major());
     let other_builds = match best {
         _ if machine.hardware.gpus.iter().any(Gpu::is_tegra) => {
             Some("use builds for the CUDA of its JetPack".to_owned())
         }
-        // No build helps while the driver does not know the GPU.
+        // No other build helps while the driver is older than the GPU.
         _ if driver::unknown_gpus(machine)
             .iter()
             .any(|finding| finding.code == Code::DriverTooOld) =>
@@ -119,7 +125,7 @@ fn cannot_run(machine: &Machine, major: u32, subjects: &BTreeSet<Subject>) -> Op
         }
         [Misfit::Dropped(_), ..] => (Code::GpuUnsupported.error(message), other_builds),
         _ => {
-            let ways: Vec<_> = [
+            let remedies: Vec<_> = [
                 Some(driver::upgrade(machine)),
                 driver::compat_package(machine, major),
                 other_builds,
@@ -127,7 +133,7 @@ fn cannot_run(machine: &Machine, major: u32, subjects: &BTreeSet<Subject>) -> Op
             .into_iter()
             .flatten()
             .collect();
-            (Code::DriverTooOld.error(message), Some(ways.join(", or ")))
+            (Code::DriverTooOld.error(message), Some(remedies.join(", or ")))
         }
     };
     let toolkit = || match finding.code {
@@ -141,14 +147,14 @@ fn cannot_run(machine: &Machine, major: u32, subjects: &BTreeSet<Subject>) -> Op
     Some(finding.fix(fix.unwrap_or(Fix::Advice("use a newer GPU".to_owned()))))
 }
 
-/// A library that has dropped a GPU before its CUDA major did.
-fn below_floor(machine: &Machine, library: &Found) -> Option<Finding> {
+/// Reports a library version that no longer supports one of the GPUs, although its CUDA major does.
+fn dropped_by_library(machine: &Machine, library: &Found) -> Option<Finding> {
     let (component, version) = (library.entry().component, library.version()?);
-    let (floor, series) = compat::floor_of(component.name, version)?;
-    let dropped: Vec<_> = machine.hardware.gpus.iter().filter(|gpu| gpu.number < floor).collect();
+    let (min_gpu, series) = compat::floor_of(component.name, version)?;
+    let dropped: Vec<_> = machine.hardware.gpus.iter().filter(|gpu| gpu.number < min_gpu).collect();
     let numbers: Vec<_> = dropped.iter().map(|gpu| gpu.number).collect();
     let message = format!(
-        "{} {version} needs sm_{floor} or later, and cannot run on {}",
+        "{} {version} needs sm_{min_gpu} or later, and cannot run on {}",
         component.name,
         list_gpus(dropped)
     );
@@ -159,7 +165,8 @@ fn below_floor(machine: &Machine, library: &Found) -> Option<Finding> {
     })
 }
 
-/// Before CUDA 13, NVIDIA built its Arm wheels for servers, and other libraries for Jetson.
+/// Warns of NVIDIA's wheels on a Jetson. Before CUDA 13, the Arm wheels were built for servers
+/// only.
 fn built_for_servers(machine: &Machine, libraries: &[&Found]) -> Option<Finding> {
     let jetson = machine.hardware.gpus.iter().find(|gpu| gpu.is_tegra())?;
     let is_early_wheel = |library: &&&Found| {
@@ -171,8 +178,9 @@ fn built_for_servers(machine: &Machine, libraries: &[&Found]) -> Option<Finding>
         libraries.iter().filter(is_early_wheel).map(|library| library.entry().component.name),
     );
     let message = format!(
-        "NVIDIA's wheels of {} before CUDA 13 are built for servers, and mostly have no code for {jetson}",
-        some_of(&names)
+        "NVIDIA's wheels of {} before CUDA 13 are built for servers, and mostly have no code for \
+         {jetson}",
+        short_list(&names)
     );
     (!names.is_empty()).then(|| {
         Code::GpuUnsupported
@@ -181,7 +189,8 @@ fn built_for_servers(machine: &Machine, libraries: &[&Found]) -> Option<Finding>
     })
 }
 
-/// It is no certain failure: most of the libraries' kernels come as PTX too.
+/// Warns of NVIDIA libraries that are older than a GPU. They may still work, since most of their
+/// kernels also come as PTX.
 fn older_than_gpu(machine: &Machine, libraries: &[&Found]) -> Option<Finding> {
     let release = libraries
         .iter()
@@ -197,7 +206,7 @@ fn older_than_gpu(machine: &Machine, libraries: &[&Found]) -> Option<Finding> {
     let names = distinct(of_release.map(|library| library.entry().component.name));
     let message = format!(
         "CUDA {release} {misfit}, so {} may be slow to start there, or fail",
-        some_of(&names)
+        short_list(&names)
     );
     let advice = match machine.hardware.best_release(Some(release.major())) {
         Some(best) => format!("use builds for CUDA {best}"),

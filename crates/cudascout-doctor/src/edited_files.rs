@@ -1,4 +1,5 @@
-//! Keeping the user's files in a Python environment, which an installer would overwrite or delete.
+//! Backs up the files that the user has edited in a Python environment, before `--fix` runs an
+//! installer that could overwrite or delete them.
 
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
@@ -10,18 +11,21 @@ use cudascout_store::disk;
 
 use crate::machine::Machine;
 
-/// The files of an environment that are not as their packages have them, with a copy of each.
+/// The files of an environment that differ from their package's `RECORD`, with a backup of each.
 pub struct EditedFiles {
-    /// Each file, and its copy.
+    /// Each edited file, and its backup.
     kept: Vec<(PathBuf, PathBuf)>,
     set_aside: SetAside,
 }
 
 impl EditedFiles {
-    /// Any package may be replaced as another's dependency, so all are read. NVIDIA's wheels share their folders, so a
-    /// new one may also overwrite a file that the user has added there.
+    /// Backs up every edited file. All packages are checked, since an install may replace any of
+    /// them as a dependency.
+    ///
+    /// Files that the user has added under `nvidia/` are backed up too: NVIDIA's wheels share that
+    /// folder, so a new wheel may overwrite them.
     pub fn keep(machine: &Machine) -> Result<Self> {
-        // Two wheels may claim one file.
+        // Two wheels may list the same file, so each path has a list of `RECORD` entries.
         let mut claims = BTreeMap::<PathBuf, (PathBuf, Vec<RecordedFile<'_>>)>::new();
         for site in machine.survey.site_packages() {
             let added = disk::walk(&site.join("nvidia"))
@@ -50,7 +54,8 @@ impl EditedFiles {
         Ok(Self { kept, set_aside })
     }
 
-    /// Once the installs are over: each file that they replaced, and its copy. The other copies are removed.
+    /// Returns each file that the installs replaced or deleted, with its backup, and removes the
+    /// other backups. Call it after the installs.
     pub fn replaced(mut self) -> Vec<(PathBuf, PathBuf)> {
         self.kept.retain(|(file, copy)| !self.set_aside.discard_if_same(copy, file));
         self.kept

@@ -1,3 +1,5 @@
+//! Findings: the problems and notes that `why` and `doctor` report, each with a code and a fix.
+
 use std::fmt;
 use std::path::PathBuf;
 
@@ -14,10 +16,10 @@ macro_rules! codes {
         pub enum Code { $($variant),* }
 
         impl Code {
-            /// Every code.
+            /// Every code, in the order that findings of one severity are shown.
             pub const ALL: &[Self] = &[$(Self::$variant),*];
 
-            /// Its name in the output.
+            /// Returns the code's name in the output, such as `library-missing`.
             pub fn as_str(self) -> &'static str {
                 match self { $(Self::$variant => $name),* }
             }
@@ -25,7 +27,7 @@ macro_rules! codes {
     };
 }
 
-// Causes come before their effects, which is the order that findings are shown in.
+// Findings of one severity are shown in this order, so causes are listed before their effects.
 codes! {
     EnvironmentUnchecked = "environment-unchecked",
     CpuOnlyBuild = "cpu-only-build",
@@ -72,24 +74,24 @@ codes! {
 /// One thing that is wrong, or worth knowing.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Finding {
-    /// How bad it is.
+    /// Whether this is an error, a warning or a note.
     pub severity: Severity,
-    /// What kind of fault it is.
+    /// The kind of fault.
     pub code: Code,
     /// What is wrong, with its evidence.
     pub message: String,
-    /// What would mend it.
+    /// What would fix the problem, if that is known.
     pub fix: Option<Fix>,
-    /// The Python package that it is about.
+    /// The Python package that the finding is about.
     pub package: Option<String>,
-    /// The component that is missing, or out of reach.
+    /// The CUDA component that is missing, or that the loader would not find.
     pub component: Option<&'static str>,
-    /// The program or library whose loading it is about.
+    /// The program or library that was being checked when the problem was found.
     pub file: Option<PathBuf>,
     /// The name of the library that the loader would not find.
     pub library: Option<String>,
-    /// The CUDA library that is on disk, and that the loader would not find.
-    pub out_of_reach: Option<PathBuf>,
+    /// The path of a CUDA library that is on disk, but not on the loader's search path.
+    pub unreachable_copy: Option<PathBuf>,
 }
 
 impl Code {
@@ -103,7 +105,7 @@ impl Code {
             component: None,
             file: None,
             library: None,
-            out_of_reach: None,
+            unreachable_copy: None,
         }
     }
 
@@ -121,20 +123,21 @@ impl Finding {
         Self { fix: fix.into(), ..self }
     }
 
-    pub(crate) fn about(self, part: Entry) -> Self {
-        // CUDA 12's wheel of nvcc has ptxas alone.
+    /// Records the CUDA component that the finding is about.
+    pub(crate) fn for_component(self, part: Entry) -> Self {
+        // A tool is recorded by its own name, since CUDA 12's nvcc wheel has ptxas but no nvcc.
         let name = if part.kind == Kind::Tool { part.name } else { part.component.name };
         Self { component: Some(name), ..self }
     }
 
-    /// Whether a component is missing that something cannot do without.
-    pub(crate) fn is_lack(&self) -> bool {
+    /// Returns whether this is an error or a warning about a CUDA component that is not installed.
+    pub(crate) fn is_missing_component(&self) -> bool {
         self.code == Code::LibraryMissing
             && self.component.is_some()
             && self.severity != Severity::Info
     }
 
-    /// Names the Python package that it is about, in the message too.
+    /// Records the Python package that the finding is about, and puts its name before the message.
     pub(crate) fn in_package(self, name: &str) -> Self {
         Self {
             message: format!("{name}: {}", self.message),
@@ -143,16 +146,18 @@ impl Finding {
         }
     }
 
+    /// Sets a fix that is only advice, with no command to run.
     pub(crate) fn advice(self, advice: impl fmt::Display) -> Self {
         self.fix(Fix::Advice(advice.to_string()))
     }
 
+    /// Lowers the severity to `severity`, if it is more severe than that.
     pub(crate) fn at_most(self, severity: Severity) -> Self {
         Self { severity: self.severity.max(severity), ..self }
     }
 }
 
-/// Worst first, and each once.
+/// Sorts findings with the most severe first, and removes repeated messages.
 pub(crate) fn sorted(mut findings: Vec<Finding>) -> Vec<Finding> {
     findings
         .sort_by(|a, b| (a.severity, a.code, &a.message).cmp(&(b.severity, b.code, &b.message)));
@@ -160,20 +165,20 @@ pub(crate) fn sorted(mut findings: Vec<Finding>) -> Vec<Finding> {
     findings
 }
 
-/// Gives all missing components one fix, which installs them together.
-pub(crate) fn with_one_install(mut findings: Vec<Finding>) -> Vec<Finding> {
+/// Gives all findings about missing components the same fix, which installs them together.
+pub(crate) fn merge_install_fixes(mut findings: Vec<Finding>) -> Vec<Finding> {
     let installs = |fix: &Fix| fix.clone().into_steps().iter().any(Fix::is_installation);
-    let lacks = findings.iter_mut().filter(|finding| finding.is_lack());
+    let missing = findings.iter_mut().filter(|finding| finding.is_missing_component());
     let mut fixes: Vec<_> =
-        lacks.filter_map(|lack| lack.fix.as_mut()).filter(|fix| installs(fix)).collect();
+        missing.filter_map(|finding| finding.fix.as_mut()).filter(|fix| installs(fix)).collect();
     if let Some(merged) = Fix::merged(fixes.iter().map(|fix| (**fix).clone())) {
         fixes.iter_mut().for_each(|fix| **fix = merged.clone());
     }
     findings
 }
 
-/// The first few of many things, and how many more there are.
-pub(crate) fn some_of(items: &[impl fmt::Display]) -> String {
+/// Lists up to three items and counts the rest, as in "a, b, c and 2 more".
+pub(crate) fn short_list(items: &[impl fmt::Display]) -> String {
     const SHOWN: usize = 3;
     let mut shown: Vec<_> = items.iter().take(SHOWN).map(ToString::to_string).collect();
     shown.extend((items.len() > SHOWN).then(|| format!("{} more", items.len() - SHOWN)));

@@ -1,3 +1,6 @@
+//! The machine that `why` and `doctor` examine: its CUDA installations, Python packages and
+//! hardware.
+
 use std::cell::OnceCell;
 use std::collections::HashSet;
 use std::ffi::OsString;
@@ -12,20 +15,20 @@ use cudascout_inspect::{copies_in, identify_copy};
 use cudascout_install::Attachment;
 
 use crate::probe::{DriverReport, Prober};
-use crate::python::{self, Distribution, Manager, PythonEnvironment};
+use crate::python::{self, Distribution, Manager, PythonEnvironment, TorchVersions};
 use crate::severity::Severity;
 
-/// What the user says of the machine that the code will run on, in place of this one.
+/// The GPUs and the driver that the user names, to check against in place of this machine's.
 #[derive(Clone, Debug, Default)]
 pub struct Assumed {
     /// The compute capabilities that `--gpu` names.
     pub gpus: Vec<u32>,
-    /// What `--driver` names.
+    /// The driver that `--driver` names.
     pub driver: Option<Driver>,
 }
 
 impl Assumed {
-    /// Whether the user asks about another machine than this one.
+    /// Returns whether the user asks about another machine, with `--gpu` or `--driver`.
     pub(crate) fn is_another_machine(&self) -> bool {
         !self.gpus.is_empty() || self.driver.is_some()
     }
@@ -40,44 +43,45 @@ impl Assumed {
     }
 }
 
-/// All that is installed, and what the code must run on.
+/// What is installed on a machine, and the GPUs and driver that the code must run on.
 pub struct Machine {
-    /// Its variables and platform.
+    /// The machine's environment variables and platform.
     pub system: System,
-    /// Its installations, and the toolkit that is selected.
+    /// The CUDA installations that were found, and the selected toolkit.
     pub survey: Survey,
     /// The driver's library.
     pub driver: Option<Found>,
-    /// What is known of that library.
+    /// The version of this machine's own driver, whatever `--driver` says.
     pub own_driver: Option<Driver>,
-    /// What the code must run on: this machine's own, less what is assumed in its place.
+    /// The GPUs and driver to check against: this machine's, unless `assumed` replaces them.
     pub hardware: Hardware,
-    /// What the user has put in its place.
+    /// The GPUs and driver from `--gpu` and `--driver`.
     pub assumed: Assumed,
     /// The Python environment, if there is any.
     pub python: Option<PythonEnvironment>,
     distributions: OnceCell<Vec<Distribution>>,
-    /// The names that those require.
+    /// The names of all packages that an installed package requires.
     required: OnceCell<HashSet<String>>,
+    torch_versions: OnceCell<Option<TorchVersions>>,
     pub(crate) prober: Prober,
-    /// What this machine's driver said, if there is one that can be loaded here.
-    pub(crate) report: Option<DriverReport>,
+    /// What the driver reported in a child process, if there is a driver that can be loaded here.
+    pub(crate) driver_report: Option<DriverReport>,
 }
 
 impl Machine {
-    /// Surveys the machine that a request is for, and asks its driver in a child process.
-    /// `command` is the words that start the command anew.
+    /// Examines the machine that `request` describes, and queries its driver in a child process.
+    /// `command` is the program and arguments that start cudascout.
     pub fn new(request: &Request, assumed: Assumed, command: &[OsString]) -> Result<Self> {
         let (survey, system) = (request.survey()?, request.machine()?);
         let (driver, prober) = (
             survey.driver().ok(),
             Prober::new(command, survey.options().flags(&system), kernel::count_gpus(&system)),
         );
-        let report = (driver.is_some() && !system.is_cross()).then(|| prober.driver());
+        let driver_report = (driver.is_some() && !system.is_cross()).then(|| prober.driver());
 
         let mut hardware = Hardware::from_files(&system, driver.as_ref());
-        if let Some(report) = &report {
-            hardware = hardware.told(report.cuda(), report.gpus().ok());
+        if let Some(driver_report) = &driver_report {
+            hardware = hardware.told(driver_report.cuda(), driver_report.gpus().ok());
         }
         if !assumed.gpus.is_empty() {
             hardware.gpus = assumed.gpus.iter().copied().map(Gpu::of).collect();
@@ -96,30 +100,32 @@ impl Machine {
             python,
             distributions,
             required: OnceCell::new(),
+            torch_versions: OnceCell::new(),
             prober,
-            report,
+            driver_report,
         };
-        // A library that cannot start will be taken out of the way, so the rest is judged without it.
-        let next = machine.driver_for_module().and_then(|next| next.version());
+        // A driver library that does not match the kernel module gets a fix that removes it. So the
+        // other checks use the version of the copy that would be loaded after that fix.
+        let replacement = machine.driver_matching_kernel_module().and_then(|copy| copy.version());
         machine.hardware.driver =
-            machine.assumed.driver.or(next.map(Driver::of_version)).or(own_driver);
+            machine.assumed.driver.or(replacement.map(Driver::of_version)).or(own_driver);
         Ok(machine)
     }
 
-    /// Where the driver's library does not match the kernel module, another copy that may.
-    pub(crate) fn driver_for_module(&self) -> Option<Found> {
+    /// If the driver's library does not match the kernel module, returns another copy that may.
+    pub(crate) fn driver_matching_kernel_module(&self) -> Option<Found> {
         let driver = self.driver.as_ref()?;
-        self.report.as_ref()?.gpus().err().filter(|failure| failure.is_mismatch())?;
+        self.driver_report.as_ref()?.gpus().err().filter(|failure| failure.is_mismatch())?;
         let (real, module) =
             (|path: &Path| self.system.real_path(path).ok(), kernel::module_version(&self.system));
         let may_match = |copy: &&Found| {
             real(copy.path()) != real(driver.path())
-                && copy.version().zip(module).is_none_or(|(ours, module)| ours == module)
+                && copy.version().zip(module).is_none_or(|(library, module)| library == module)
         };
         self.copies_of(driver.entry()).iter().find(may_match).cloned()
     }
 
-    /// The installed packages, in the order that Python imports from their folders.
+    /// Returns the installed packages, in the order of Python's import path.
     pub fn distributions(&self) -> &[Distribution] {
         self.distributions.get_or_init(|| {
             python::installed(
@@ -130,19 +136,25 @@ impl Machine {
         })
     }
 
-    /// The Python environment, if conda's packages can be installed into it.
+    /// Returns the versions of the installed PyTorch. Many checks ask, so they are read only once.
+    pub(crate) fn torch_versions(&self) -> Option<TorchVersions> {
+        *self.torch_versions.get_or_init(|| TorchVersions::read(self.distribution("torch")?))
+    }
+
+    /// Returns the Python environment, if conda packages can be installed into it.
     pub(crate) fn conda_python(&self) -> Option<&PythonEnvironment> {
         self.python
             .as_ref()
             .filter(|python| matches!(python.manager, Manager::Conda | Manager::Pixi(_)))
     }
 
-    /// The Python environment, unless that is an installation which all of a user's programs share.
+    /// Returns the Python environment, unless it is a system-wide Python installation.
     pub(crate) fn environment(&self) -> Option<&PythonEnvironment> {
         self.python.as_ref().filter(|python| !python.is_system())
     }
 
-    /// Whether a file is in an environment that only a project file names. That may be a stranger's, so none of it is run.
+    /// Returns whether a file is in an environment that only a project file names. Such a project
+    /// may come from a stranger, so nothing in its environment is run.
     pub(crate) fn is_in_untrusted_environment(&self, file: &Path) -> bool {
         let is_untrusted =
             self.survey.options().python.is_some() && !self.survey.is_python_chosen_by_user();
@@ -154,7 +166,8 @@ impl Machine {
         is_untrusted && folders.any(|folder| file.starts_with(folder))
     }
 
-    /// Nothing is taken from the current directory, so what such an entry leads to is not seen.
+    /// Returns whether `PYTHONPATH` has a relative entry. Such entries are not followed, so some
+    /// packages may be missed.
     pub(crate) fn has_relative_python_path(&self) -> bool {
         self.system
             .entries("PYTHONPATH")
@@ -166,7 +179,8 @@ impl Machine {
         self.python.as_ref()?.version
     }
 
-    /// The variables that Python code sees, once the environment is activated and any attachment has done its work.
+    /// Returns the system with the environment variables that Python code would see: those of the
+    /// activated environment, and any that `cudascout attach` sets at start-up.
     pub(crate) fn as_seen_by_python(&self) -> System {
         let mut system = self.system.clone();
         if let Some(bin) =
@@ -182,14 +196,14 @@ impl Machine {
             .fold(system, |system, site| Attachment::in_site(site).applied_to(system))
     }
 
-    /// A library of this name in any installed package.
+    /// Returns a library with this file name from any installed package.
     pub(crate) fn installed_library(&self, name: &str) -> Option<PathBuf> {
         let mut all = self.distributions().iter().flat_map(Distribution::libraries);
         all.find(|path| files::name_of(path) == name && path.exists()).cloned()
     }
 
-    /// Whether another installed package requires this one.
-    pub(crate) fn is_brought(&self, package: &Distribution) -> bool {
+    /// Returns whether another installed package requires `package`.
+    pub(crate) fn is_dependency(&self, package: &Distribution) -> bool {
         let all = || self.distributions().iter().flat_map(Distribution::requirements);
         self.required
             .get_or_init(|| all().map(|it| it.name.clone()).collect())
@@ -200,23 +214,24 @@ impl Machine {
         self.distributions().iter().find(|installed| installed.name == name)
     }
 
-    /// Whether there is a Python that pip may install into.
-    pub(crate) fn takes_wheels(&self) -> bool {
+    /// Returns whether there is a Python that pip may install into.
+    pub(crate) fn can_install_wheels(&self) -> bool {
         self.python
             .as_ref()
             .is_some_and(|python| python.manager != Manager::System { is_locked: true })
     }
 
-    /// Whether nothing of a CUDA major can run here, on any GPU.
-    pub(crate) fn rules_out(&self, major: u32) -> bool {
+    /// Returns whether a CUDA major is unusable here: the driver is too old for it, or it supports
+    /// none of the GPUs.
+    pub(crate) fn cannot_run_cuda(&self, major: u32) -> bool {
         self.hardware.misfits(Version::new(&[major])).iter().any(|misfit| match misfit {
             Misfit::Dropped(gpus) => gpus.len() == self.hardware.gpus.len(),
             misfit => misfit.is_fatal(),
         })
     }
 
-    /// How bad it is that something cannot run on these GPUs. If another of this machine's is
-    /// left, a program may never come to use them.
+    /// Returns the severity of code not running on `gpus`. It is a warning if this machine has
+    /// another GPU, since the program may use only that one, and otherwise an error.
     pub(crate) fn severity_on(&self, gpus: &[u32]) -> Severity {
         let is_any_left = self.hardware.numbers().iter().any(|number| !gpus.contains(number));
         if is_any_left && self.assumed.gpus.is_empty() {
@@ -226,30 +241,31 @@ impl Machine {
         }
     }
 
-    /// Every usable copy of a library that the search knows of, the toolkit's first.
+    /// Returns every usable copy of a library that was found, the selected toolkit's first.
     pub(crate) fn copies_of(&self, library: Entry) -> Vec<Found> {
         copies_in(&self.survey, library)
     }
 
-    /// What the files around a library tell of its version, its release and its package.
+    /// Works out the version, CUDA release and package of the library at `real`, from the files
+    /// around it.
     pub(crate) fn identify(&self, library: Entry, real: &Path) -> Option<Found> {
         identify_copy(&self.system, library, real, self.copies_of(library))
     }
 
-    /// The conda environment that CUDA comes from, if it does.
+    /// Returns the conda environment that the selected toolkit comes from, if any.
     pub(crate) fn conda_prefix(&self) -> Option<&Path> {
         let anchor = self.survey.toolkit().ok()?.anchor();
         (anchor.source() != Source::Wheels && cudascout_engine::is_conda_environment(anchor.root()))
             .then(|| anchor.root())
     }
 
-    /// The conda environment to install into: the one that CUDA comes from, or else that of Python.
+    /// Returns the conda environment to install into: the toolkit's, or else Python's.
     pub(crate) fn conda_environment(&self) -> Option<&Path> {
         self.conda_prefix().or(self.conda_python().map(|python| python.prefix.as_path()))
     }
 
-    /// The package that holds a part, for the tool that CUDA was installed with, in a version that
-    /// suits the GPUs.
+    /// Returns the package that provides `entry`, in a version that supports the GPUs. It is a
+    /// conda package if the toolkit comes from conda.
     pub(crate) fn package_for(&self, entry: Entry, release: Version) -> Option<Package> {
         let package = catalog::package_for(entry, Some(release), self.conda_prefix().is_some())?;
         let oldest_gpu = self.hardware.numbers().first().copied();
@@ -257,20 +273,21 @@ impl Machine {
         Some(Package { series: series.or(package.series), ..package })
     }
 
-    /// The selected release, or else the best for the hardware, if that is known.
+    /// Returns the selected toolkit's release, or else the best one for the hardware, if known.
     pub(crate) fn wanted_release(&self) -> Option<Version> {
         self.release()
             .or_else(|| self.hardware.best_release(None).filter(|_| self.hardware.is_known()))
     }
 
-    /// The release to install a part of a CUDA major from: the selected one, if it is of that major.
+    /// Returns the release to install a component of a CUDA major from: the selected toolkit's if
+    /// it has that major, and otherwise just the major.
     pub(crate) fn release_of(&self, major: Option<u32>) -> Option<Version> {
         let selected =
-            self.release().filter(|ours| major.is_none_or(|major| major == ours.major()));
+            self.release().filter(|release| major.is_none_or(|major| major == release.major()));
         selected.or(major.map(|major| Version::new(&[major])))
     }
 
-    /// The release of the selected toolkit.
+    /// Returns the CUDA release of the selected toolkit.
     pub(crate) fn release(&self) -> Option<Version> {
         self.survey.toolkit().ok()?.cuda()
     }

@@ -12,12 +12,14 @@ use crate::machine::Machine;
 use crate::python::{Manager, ProjectFiles};
 use crate::severity::Severity;
 
-/// The installs that mend the errors and warnings. Drivers and variables are the user's to change.
+/// The installations that fix the errors and warnings. Changes to drivers and environment variables
+/// are left to the user.
 #[derive(Default)]
 pub struct Plan {
-    /// What `--fix` runs, in order.
+    /// The steps that `--fix` runs, in order.
     pub steps: Vec<Fix>,
-    /// What it does not run, since that would change a system Python, or no environment is known.
+    /// The steps that `--fix` does not run, since they would change a system Python or no
+    /// environment is known.
     pub refused: Vec<Fix>,
 }
 
@@ -35,31 +37,32 @@ impl Plan {
         Self { steps, refused }
     }
 
-    /// All of the installs, as one fix.
+    /// Returns all of the steps as one fix, including those that `--fix` does not run.
     pub fn as_fix(&self) -> Option<Fix> {
         Fix::merged(self.steps.iter().chain(&self.refused).cloned())
     }
 
-    /// Those that `--fix` runs, as one fix.
+    /// Returns the steps that `--fix` runs, as one fix.
     pub fn steps_as_fix(&self) -> Option<Fix> {
         Fix::merged(self.steps.iter().cloned())
     }
 
-    /// Whether any step installs into the Python environment.
+    /// Returns whether any step installs or removes packages in the Python environment.
     pub fn changes_packages(&self) -> bool {
         self.steps.iter().any(|step| !matches!(step, Fix::InstallToolkit { .. } | Fix::Attach(_)))
     }
 
     /// Runs the steps, with their output on standard error, and stops at the first that fails.
-    /// `command` is the words that start `cudascout`.
+    /// `command` is the program and arguments that start cudascout.
     pub fn apply(&self, machine: &Machine, command: &[OsString]) -> Result<()> {
-        self.rehearse(machine)?;
+        self.dry_run(machine)?;
         let project = machine
             .python
             .as_ref()
             .and_then(|python| python.manager.project())
             .map(ProjectFiles::read);
-        // The commands depend on what the project names, which the first of them may change.
+        // All commands are built first: they depend on the project's manifest, which they also
+        // change.
         let invocations = Vec::from_iter(self.steps.iter().map(|step| machine.invocations(step)));
         for (index, (step, invocations)) in self.steps.iter().zip(invocations).enumerate() {
             let Err(cause) = invocations.iter().try_for_each(|it| run(machine, it, command, None))
@@ -75,7 +78,7 @@ impl Plan {
                 Error::new(ErrorKind::Io, format!("`{}` failed: {cause}", machine.word(step)));
             return Err(error.with_help(match &project {
                 Some(project)
-                    if !invocations.iter().any(Invocation::is_ours)
+                    if !invocations.iter().any(Invocation::is_cudascout)
                         && project.restore().is_ok() =>
                 {
                     "the project's files are as they were; a sync restores its environment"
@@ -87,9 +90,10 @@ impl Plan {
         Ok(())
     }
 
-    /// Nothing is removed until the installer has found all that is to take its place.
-    fn rehearse(&self, machine: &Machine) -> Result<()> {
-        // pixi has neither a dry run nor pip. If it fails, the project's files are put back.
+    /// If the plan removes packages, first tries its installs with `--dry-run`. Nothing is then
+    /// removed unless the installer can find the replacements.
+    fn dry_run(&self, machine: &Machine) -> Result<()> {
+        // pixi has neither a dry run nor pip. If it fails, `apply` restores the project's files.
         let is_pixi = machine
             .python
             .as_ref()
@@ -104,7 +108,7 @@ impl Plan {
             }
             _ => None,
         };
-        // `uv add` has no such flag, so pip is asked in its place.
+        // `uv add` has no `--dry-run`, so the equivalent pip command is tried instead.
         let installs = self
             .steps
             .iter()
@@ -120,6 +124,8 @@ impl Plan {
     }
 }
 
+/// Runs one command, with `flag` appended. `cudascout` is the program and arguments to start in
+/// place of the name `cudascout`.
 fn run(
     machine: &Machine,
     invocation: &Invocation,
@@ -127,9 +133,13 @@ fn run(
     flag: Option<&str>,
 ) -> io::Result<()> {
     let (program, arguments) = invocation.words.split_at(1);
-    let start = if invocation.is_ours() { cudascout } else { program };
+    let start = if invocation.is_cudascout() { cudascout } else { program };
     let mut command = machine.system.command(&start[0]);
-    command.args(&start[1..]).args(arguments).args(invocation.asks.then_some("--yes")).args(flag);
+    command
+        .args(&start[1..])
+        .args(arguments)
+        .args(invocation.asks_to_confirm.then_some("--yes"))
+        .args(flag);
     // `python -m pip` would run a `pip.py` that lies in the current directory.
     if let Some(python) =
         machine.python.as_ref().filter(|python| program[0] == python.interpreter())

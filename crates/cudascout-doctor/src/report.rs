@@ -1,4 +1,4 @@
-//! What a bug report needs besides the findings, and what it must leave out.
+//! Support for `doctor --report`: the system's software versions, and redaction of personal names.
 
 use std::path::Path;
 
@@ -7,7 +7,8 @@ use cudascout_base::{System, files};
 use crate::machine::Machine;
 
 impl Machine {
-    /// The operating system, its kernel, glibc, the host compiler and Python, as far as they tell.
+    /// Returns a line each for the operating system, kernel, glibc, gcc and Python, if its version
+    /// can be read.
     pub fn software_versions(&self) -> Vec<String> {
         let system = &self.system;
         let name = read(system, "/etc/os-release").and_then(|text| {
@@ -35,14 +36,14 @@ impl Machine {
     }
 }
 
-/// Takes the user's home folder, their name and the host's name out of the paths in a text.
+/// Replaces the user's home folder, the user name and the host name in the paths of a text.
 pub struct Redactor {
-    /// Each secret and what stands for it, the longest first.
+    /// Each string to hide and its placeholder, the longest first.
     secrets: Vec<(String, &'static str)>,
 }
 
 impl Redactor {
-    /// For the user and the host of `system`.
+    /// Makes a redactor for the user and the host of `system`.
     pub fn new(system: &System) -> Self {
         let homes = system.home().into_iter().flat_map(|home| [files::real_or_same(&home), home]);
         let homes: Vec<_> = homes.filter(|home| home.parent().is_some()).collect();
@@ -67,30 +68,32 @@ impl Redactor {
         Self { secrets }
     }
 
-    /// Only paths can hold them. Elsewhere, a user called `nvidia` would garble the names of wheels.
+    /// Returns `text` with each line redacted from its first path on. Only paths can hold the
+    /// names, and elsewhere a user called `nvidia` would garble the names of wheels.
     pub fn redact(&self, text: &str) -> String {
         let line = |line: &str| {
-            let (words, path) = line.split_at(
+            let (before_path, path) = line.split_at(
                 line.find(['/', '\\']).map_or(line.len(), |at| line[..at].rfind(' ').unwrap_or(0)),
             );
-            let path = self.secrets.iter().fold(path.to_owned(), |path, (secret, stand_in)| {
-                replace_words(&path, secret, stand_in)
+            let path = self.secrets.iter().fold(path.to_owned(), |path, (secret, placeholder)| {
+                replace_words(&path, secret, placeholder)
             });
-            words.to_owned() + &path
+            before_path.to_owned() + &path
         };
         text.split_inclusive('\n').map(line).collect()
     }
 }
 
-/// Replaces `word` in either case. A short one must not be part of a longer: `li` is in `lib`.
-fn replace_words(text: &str, word: &str, stand_in: &str) -> String {
+/// Replaces `word`, ignoring ASCII case. A word of under five bytes is not replaced inside a longer
+/// word, or the user name `li` would garble `lib`.
+fn replace_words(text: &str, word: &str, placeholder: &str) -> String {
     let (mut replaced, mut done) = (String::new(), 0);
     for (at, _) in text.to_ascii_lowercase().match_indices(&word.to_ascii_lowercase()) {
         let end = at + word.len();
         let is_joined = text[..at].ends_with(char::is_alphabetic)
             || text[end..].starts_with(char::is_alphabetic);
         if !is_joined || word.len() >= 5 {
-            replaced.extend([&text[done..at], stand_in]);
+            replaced.extend([&text[done..at], placeholder]);
             done = end;
         }
     }

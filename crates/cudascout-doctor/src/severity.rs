@@ -5,9 +5,9 @@ use std::fmt;
 pub enum Severity {
     /// The program will fail.
     Error,
-    /// It may fail.
+    /// The program may fail.
     Warning,
-    /// It is only worth knowing.
+    /// Nothing will fail, but the finding is worth knowing. It is shown as a note.
     Info,
 }
 

@@ -1,24 +1,24 @@
-//! Findings grouped by their cause, and what they come to.
+//! Groups findings by their cause, and decides from them whether the GPU will be used.
 
 use std::fmt;
 
 use cudascout_base::distinct;
 
-use crate::finding::{Code, Finding, some_of};
+use crate::finding::{Code, Finding, short_list};
 use crate::machine::Machine;
 use crate::python::Distribution;
 use crate::severity::Severity;
 
-/// Findings of one kind that one fix mends.
+/// A group of findings that have the same code and the same fix.
 pub struct Cause<'a> {
     /// What is wrong, in a sentence.
     pub summary: String,
-    /// Worst first, and never none. They share their code and their fix.
+    /// The findings, most severe first. There is at least one.
     pub findings: Vec<&'a Finding>,
 }
 
 impl<'a> Cause<'a> {
-    /// The causes of some findings, in the order of those.
+    /// Groups findings into causes, in the order of each cause's first finding.
     pub fn all(findings: &'a [Finding]) -> Vec<Self> {
         let key =
             |finding: &'a Finding| (finding.code, &finding.fix, finding.severity == Severity::Info);
@@ -35,12 +35,12 @@ impl<'a> Cause<'a> {
             .collect()
     }
 
-    /// The worst of its findings.
+    /// Returns the most severe of the findings.
     pub fn first(&self) -> &'a Finding {
         self.findings[0]
     }
 
-    /// What its findings say besides the summary.
+    /// Returns the findings' messages, except one that is the same as the summary.
     pub fn evidence(&self) -> Vec<&'a str> {
         let messages = self.findings.iter().map(|finding| finding.message.as_str());
         messages.filter(|message| *message != self.summary).collect()
@@ -62,23 +62,23 @@ fn summarize(findings: &[&Finding]) -> String {
     match packages.len() {
         0 => format!("{parts} {verb} {state}"),
         1 => format!("{} needs {parts}, which {verb} {state}", packages[0]),
-        _ => format!("{} need {parts}, which {verb} {state}", some_of(&packages)),
+        _ => format!("{} need {parts}, which {verb} {state}", short_list(&packages)),
     }
 }
 
 /// Whether what was checked will use the GPU.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum UsesGpu {
-    /// Nothing was found that would stop it.
+    /// Nothing was found that would prevent the use of the GPU.
     Yes,
-    /// That depends on something that cannot be seen.
+    /// The answer depends on something that could not be checked.
     Maybe,
-    /// Something must be mended first.
+    /// A fault must be fixed first.
     No,
 }
 
 impl UsesGpu {
-    /// Its name in the JSON.
+    /// Returns the answer's name in the JSON output.
     pub fn as_str(self) -> &'static str {
         match self {
             Self::Yes => "yes",
@@ -88,54 +88,62 @@ impl UsesGpu {
     }
 }
 
-/// What a checkup comes to.
+/// The overall result of `doctor`.
 pub struct Verdict {
-    /// The answer.
+    /// Whether the GPU will be used.
     pub uses_gpu: UsesGpu,
-    /// Unless that is yes, the cause to mend first: its code, and its summary.
+    /// The code and the summary of the cause to fix first, unless `uses_gpu` is `Yes`.
     pub cause: Option<(Code, String)>,
 }
 
 impl Verdict {
-    pub(crate) fn of(machine: &Machine, findings: &[Finding], users: &[&Distribution]) -> Self {
+    pub(crate) fn of(
+        machine: &Machine,
+        findings: &[Finding],
+        cuda_packages: &[&Distribution],
+    ) -> Self {
         let causes = Cause::all(findings);
         let first_of = |answer| {
-            let cause = causes.iter().find(|cause| effect_of(cause.first(), users) == answer)?;
+            let cause =
+                causes.iter().find(|cause| effect_of(cause.first(), cuda_packages) == answer)?;
             Some(Self {
                 uses_gpu: answer,
                 cause: Some((cause.first().code, cause.summary.clone())),
             })
         };
-        // What is found elsewhere says nothing of the environment that was probably meant.
-        let is_elsewhere = |cause: &&Cause<'_>| {
+        // If the project's `.venv` was not checked, warnings about the rest of the machine say
+        // nothing about the environment that the user probably meant.
+        let is_unchecked_venv = |cause: &&Cause<'_>| {
             (cause.first().code, cause.first().severity)
                 == (Code::EnvironmentUnchecked, Severity::Warning)
         };
-        let is_sound = findings.iter().all(|finding| finding.severity != Severity::Error);
-        if let Some(cause) = causes.iter().find(is_elsewhere).filter(|_| is_sound) {
+        let has_error = findings.iter().any(|finding| finding.severity == Severity::Error);
+        if !has_error && let Some(cause) = causes.iter().find(is_unchecked_venv) {
             return Self {
                 uses_gpu: UsesGpu::Maybe,
                 cause: Some((cause.first().code, cause.summary.clone())),
             };
         }
-        // An environment of NVIDIA's wheels alone is only a toolkit.
-        let is_bystander = |it: &Distribution| {
-            !it.is_nvidias() && !["pip", "setuptools", "cudascout"].contains(&it.name.as_str())
+        // An environment with only NVIDIA's wheels is just a toolkit, so no package needs to use
+        // CUDA.
+        let is_ordinary_package = |package: &Distribution| {
+            !package.is_nvidias()
+                && !["pip", "setuptools", "cudascout"].contains(&package.name.as_str())
         };
-        let is_chosen = machine.environment().is_some();
-        let doubt = match users {
+        let is_environment = machine.environment().is_some();
+        let uncertainty = match cuda_packages {
             _ if machine.hardware.gpus.is_empty() => Some("no GPU is known; name one with --gpu"),
             [] if machine.survey.toolkit().is_err() => {
                 Some("nothing that uses CUDA is installed yet")
             }
-            [] if is_chosen && machine.distributions().iter().any(is_bystander) => {
+            [] if is_environment && machine.distributions().iter().any(is_ordinary_package) => {
                 Some("CUDA works, but no package here was seen to use it")
             }
             _ => None,
         };
         first_of(UsesGpu::No).or_else(|| first_of(UsesGpu::Maybe)).unwrap_or(Self {
-            uses_gpu: if doubt.is_some() { UsesGpu::Maybe } else { UsesGpu::Yes },
-            cause: doubt.map(|doubt| (Code::Unchecked, doubt.to_owned())),
+            uses_gpu: if uncertainty.is_some() { UsesGpu::Maybe } else { UsesGpu::Yes },
+            cause: uncertainty.map(|uncertainty| (Code::Unchecked, uncertainty.to_owned())),
         })
     }
 }
@@ -151,22 +159,31 @@ impl fmt::Display for Verdict {
     }
 }
 
-/// The answer, if this were the only finding.
-fn effect_of(finding: &Finding, users: &[&Distribution]) -> UsesGpu {
-    use Code::*;
-    // Triton only serves the packages that bring it.
-    let has_other_user = || {
-        users.iter().any(|user| {
-            Some(&user.name) != finding.package.as_ref() && !user.name.ends_with("triton")
+/// Returns what the verdict would be if this were the only finding. `cuda_packages` are the
+/// packages that use CUDA.
+fn effect_of(finding: &Finding, cuda_packages: &[&Distribution]) -> UsesGpu {
+    use Code::{
+        AbiMismatch, CompileFailed, CompilerPartsMismatch, CpuOnlyBuild, DriverMissing,
+        GlibcUnsupported, GpuMissing, GpuUnsupported, HostCompilerUnsupported, ImportFailed,
+        KernelFailed, LibraryMissing, LibraryRefused, LibraryTooOld, LibraryUnreachable,
+        PackageMissing, RuntimeCompileFails, SymbolMissing, ToolkitMissing, TorchMismatch,
+        Unchecked, VersionMissing,
+    };
+    // Triton does not count, since only other packages use it.
+    let has_other_cuda_package = || {
+        cuda_packages.iter().any(|package| {
+            Some(&package.name) != finding.package.as_ref() && !package.name.ends_with("triton")
         })
     };
     match (finding.code, finding.severity) {
         (Unchecked, _) => UsesGpu::Maybe,
         (_, Severity::Info) => UsesGpu::Yes,
-        // These only stop code from being built.
+        // These faults only prevent compiling, not running on the GPU.
         (CompilerPartsMismatch | HostCompilerUnsupported | GlibcUnsupported, _) => UsesGpu::Yes,
         (CompileFailed, _) => UsesGpu::Maybe,
-        (CpuOnlyBuild, _) if finding.package.as_deref() != Some("torch") && has_other_user() => {
+        (CpuOnlyBuild, _)
+            if finding.package.as_deref() != Some("torch") && has_other_cuda_package() =>
+        {
             UsesGpu::Maybe
         }
         (_, Severity::Error) | (CpuOnlyBuild | DriverMissing | GpuMissing, _) => UsesGpu::No,

@@ -1,4 +1,5 @@
-//! The lock that PyTorch's builder leaves behind when a build at import or at first use is killed.
+//! Finds stale lock files of PyTorch's extension builder. A build that is killed leaves its lock
+//! behind, and every later load of that extension waits for it.
 
 use std::fs;
 use std::path::{Path, PathBuf};
@@ -9,7 +10,7 @@ use crate::finding::{Code, Finding};
 use crate::machine::Machine;
 
 pub fn check(machine: &Machine) -> Vec<Finding> {
-    // Later versions use a lock that the kernel releases.
+    // Only versions with `FileBaton` are affected. Later ones use a lock that the kernel releases.
     let builder = machine
         .distribution("torch")
         .and_then(|torch| files::read_text(&torch.path_of("torch/utils/cpp_extension.py")));
@@ -18,7 +19,8 @@ pub fn check(machine: &Machine) -> Vec<Finding> {
     }
     let finding = |lock: PathBuf| {
         let message = format!(
-            "no build here holds {}, and PyTorch will wait for ever to load that extension",
+            "no running build has the lock file {} open, so PyTorch will wait for ever to load \
+             that extension",
             lock.display()
         );
         Code::RuntimeCompileFails
@@ -29,15 +31,16 @@ pub fn check(machine: &Machine) -> Vec<Finding> {
     locks.filter(|lock| lock.is_file() && !is_open_in_any_process(lock)).map(finding).collect()
 }
 
-/// There is one for each extension. In the cache, they lie in a folder for the Python, such as `py311_cu128`.
+/// Returns the build folder of each extension. In PyTorch's cache, these are grouped by Python and
+/// CUDA version, in folders such as `py311_cu128`.
 fn build_folders(machine: &Machine) -> Vec<PathBuf> {
     let system = &machine.system;
-    let below = |folder: PathBuf, start: &str| {
-        let names = files::names(&folder, |name| name.starts_with(start)).unwrap_or_default();
+    let subfolders = |folder: PathBuf, prefix: &str| {
+        let names = files::names(&folder, |name| name.starts_with(prefix)).unwrap_or_default();
         Vec::from_iter(names.iter().map(|name| folder.join(name)))
     };
     if let Some(named) = system.path_var("TORCH_EXTENSIONS_DIR") {
-        return below(named, "");
+        return subfolders(named, "");
     }
     let cache = system.path_var("XDG_CACHE_HOME").or_else(|| Some(system.home()?.join(".cache")));
     let Some((cache, minor)) =
@@ -45,17 +48,16 @@ fn build_folders(machine: &Machine) -> Vec<PathBuf> {
     else {
         return Vec::new();
     };
-    below(cache.join("torch_extensions"), &format!("py3{minor}_"))
+    subfolders(cache.join("torch_extensions"), &format!("py3{minor}_"))
         .into_iter()
-        .flat_map(|folder| below(folder, ""))
+        .flat_map(|folder| subfolders(folder, ""))
         .collect()
 }
 
-/// A build keeps its lock open while it runs.
+/// Returns whether any process has `file` open. A running build keeps its lock file open.
 fn is_open_in_any_process(file: &Path) -> bool {
-    let (real, entries_of) = (files::real_or_same(file), |folder: PathBuf| {
-        fs::read_dir(folder).into_iter().flatten().flatten()
-    });
+    let real = files::real_or_same(file);
+    let entries_of = |folder: PathBuf| fs::read_dir(folder).into_iter().flatten().flatten();
     let mut open_files =
         entries_of("/proc".into()).flat_map(|process| entries_of(process.path().join("fd")));
     open_files.any(|open| fs::read_link(open.path()).is_ok_and(|target| target == real))

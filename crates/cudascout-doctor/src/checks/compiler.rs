@@ -1,4 +1,4 @@
-//! nvcc's parts, and the host compiler.
+//! Checks that nvcc is complete and all of one release, and that it supports the host compiler.
 
 use cudascout_base::{Source, Version, storage};
 use cudascout_catalog::{self as catalog, Group, Kind, Package, Registry, wheel_name};
@@ -28,21 +28,25 @@ pub fn check(machine: &Machine) -> Vec<Finding> {
                 .fix(fix),
         ];
     };
-    parts(machine, &toolkit, &nvcc).into_iter().chain(host(machine, &toolkit)).collect()
+    check_parts(machine, &toolkit, &nvcc)
+        .into_iter()
+        .chain(check_host_compiler(machine, &toolkit))
+        .collect()
 }
 
-fn parts(machine: &Machine, toolkit: &Toolkit, nvcc: &Found) -> Option<Finding> {
-    let set = Group::Compiler.complete_sets().concat();
+/// Reports the compiler's parts, such as cicc, that are missing or not of nvcc's release.
+fn check_parts(machine: &Machine, toolkit: &Toolkit, nvcc: &Found) -> Option<Finding> {
+    let compiler_parts = Group::Compiler.complete_sets().concat();
     let release_of = |found: &Found| {
         found.version().filter(|version| version.minor().is_some()).map(|version| version.release())
     };
-    let ours = release_of(nvcc)?;
-    let problems: Vec<_> = (set.iter())
+    let nvcc_release = release_of(nvcc)?;
+    let problems: Vec<_> = (compiler_parts.iter())
         .filter_map(|entry| match toolkit.pick(*entry) {
             Some(found) => release_of(&found)
-                .filter(|theirs| *theirs != ours)
-                .map(|theirs| format!("{entry} is {theirs}")),
-            // Only relocatable device code needs it.
+                .filter(|part_release| *part_release != nvcc_release)
+                .map(|part_release| format!("{entry} is {part_release}")),
+            // Only relocatable device code (`-rdc`) needs cudadevrt.
             None => (entry.name != "cudadevrt").then(|| format!("{entry} is missing")),
         })
         .collect();
@@ -61,50 +65,56 @@ fn parts(machine: &Machine, toolkit: &Toolkit, nvcc: &Found) -> Option<Finding> 
         );
         let fix = match nvcc.source() {
             Source::Managed => {
-                Some(Fix::Advice(format!("install or pin a later patch of CUDA {ours}")))
+                Some(Fix::Advice(format!("install or pin a later patch of CUDA {nvcc_release}")))
             }
-            _ => wheel(nvcc.entry().component, ours).as_ref().map(Fix::upgrade),
+            _ => wheel(nvcc.entry().component, nvcc_release).as_ref().map(Fix::upgrade),
         };
         return lacks_link_stub(nvcc).then(|| Code::CompilerPartsMismatch.error(message).fix(fix));
     }
-    // If cuBLAS is there, a package such as PyTorch has probably pinned the release, so the compiler
-    // moves to that. Otherwise the other parts move to nvcc's.
+    // If cuBLAS is installed, a package such as PyTorch has probably pinned the CUDA release, so
+    // the fix installs the compiler of that release. Otherwise it keeps nvcc's release.
     let is_pinned_by_others = toolkit.anchor().components().contains(&"cublas");
-    let release = toolkit.cuda().filter(|_| is_pinned_by_others).unwrap_or(ours);
-    let wheels = set.iter().filter_map(|entry| wheel(entry.component, release));
+    let release =
+        if is_pinned_by_others { toolkit.cuda().unwrap_or(nvcc_release) } else { nvcc_release };
+    let wheels = compiler_parts.iter().filter_map(|entry| wheel(entry.component, release));
     let finding = Code::CompilerPartsMismatch.error(format!(
-        "{} is {ours}, but {}",
+        "{} is {nvcc_release}, but {}",
         nvcc.path().display(),
         problems.join(", ")
     ));
-    Some(match is_wheel {
-        true => finding.fix(Fix::merged(wheels.map(|wheel| Fix::add(&wheel)))),
-        false => finding.fix(
-            Fix::install(machine, set[0], release, None)
-                .filter(|_| machine.conda_prefix().is_some())
-                .or(Some(Fix::InstallToolkit { release: Some(release), with: Vec::new() })),
-        ),
-    })
+    let fix = if is_wheel {
+        Fix::merged(wheels.map(|wheel| Fix::add(&wheel)))
+    } else {
+        let from_conda = match machine.conda_prefix() {
+            Some(_) => Fix::install(machine, compiler_parts[0], release, None),
+            None => None,
+        };
+        from_conda.or(Some(Fix::InstallToolkit { release: Some(release), with: Vec::new() }))
+    };
+    Some(finding.fix(fix))
 }
 
-/// The first CUDA 13 wheel of nvcc shipped without a file that linking needs.
+/// Returns whether nvcc comes from a wheel without `crt/link.stub`, which linking needs. The first
+/// CUDA 13 wheel of nvcc shipped that way.
 pub fn lacks_link_stub(nvcc: &Found) -> bool {
     let has = |name| nvcc.path().with_file_name(name).exists();
     site_packages_of(nvcc.path()).is_some() && has("nvcc.profile") && !has("crt")
 }
 
-fn host(machine: &Machine, toolkit: &Toolkit) -> Option<Finding> {
+/// Reports a host C++ compiler that is missing, or that the toolkit's nvcc does not support.
+fn check_host_compiler(machine: &Machine, toolkit: &Toolkit) -> Option<Finding> {
     let (choice, code) = (HostChoice::of(toolkit), Code::HostCompilerUnsupported);
     match &choice {
         HostChoice::Unsupported { reason, package } => {
-            // An old nvcc that is first on `PATH` is better left than served with an old compiler.
+            // Switching to a newer installed toolkit is a better fix than installing an old host
+            // compiler for an old nvcc.
             let can_compile = |other: &Toolkit| {
                 let other = other.for_building();
                 other.cuda() > toolkit.cuda()
                     && other.tool("nvcc").is_ok()
                     && !matches!(HostChoice::of(&other), HostChoice::Unsupported { .. })
             };
-            // Wheels are what the environment's packages were built for.
+            // A toolkit from wheels is kept, since the environment's packages were built for it.
             let other = (toolkit.anchor().source() != Source::Wheels)
                 .then(|| Fix::other_toolkit(machine, can_compile))
                 .flatten();
@@ -114,21 +124,22 @@ fn host(machine: &Machine, toolkit: &Toolkit) -> Option<Finding> {
             })))
         }
         HostChoice::Substitute { path, reason } if !machine.system.is_cross() => {
-            // `cudascout install` added it for this very purpose, and `cudascout run` uses it.
+            // There is nothing to report if `NVCC_CCBIN` names the substitute, or if
+            // `cudascout install` added it, since `cudascout run` then uses it.
             let is_applied = machine.system.path_var("NVCC_CCBIN").as_ref() == Some(path)
                 || storage::is_in_compiler(path);
             (!is_applied).then(|| {
-                code.warning(format!("{reason}; {} fits", path.display()))
+                code.warning(format!("{reason}; {} is supported", path.display()))
                     .fix(Fix::use_toolkit(machine, None))
             })
         }
         _ => {
             let (reason, path) = (choice.objection_to_stated(toolkit)?, choice.path()?);
             let system = &machine.system;
-            let naming = host_compiler::VARIABLES
+            let variables_with_path = host_compiler::VARIABLES
                 .into_iter()
                 .filter(|name| system.path_var(name).as_deref() == Some(path));
-            let mut names: Vec<_> = naming.collect();
+            let mut names: Vec<_> = variables_with_path.collect();
             let mut steps = Vec::new();
             match host_compiler::flags_without_compiler(system) {
                 Some(rest) if rest.is_empty() => names.push(host_compiler::FLAGS),

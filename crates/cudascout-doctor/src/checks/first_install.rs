@@ -1,4 +1,4 @@
-//! What to install into an environment that has nothing for the GPU yet.
+//! Suggests what to install into an environment that has no GPU package yet.
 
 use cudascout_base::{Os, distinct};
 use cudascout_catalog::{self as catalog, compat};
@@ -8,20 +8,23 @@ use crate::finding::{Code, Finding};
 use crate::fix::Fix;
 use crate::machine::Machine;
 
-/// The packages, as users call them and as the catalog does, and whether they have builds for Windows.
+/// Each framework's display name, its package name in the catalog, and whether it has builds for
+/// Windows.
 const FRAMEWORKS: [(&str, &str, bool); 2] =
     [("JAX", "jax-cuda12-plugin", false), ("CuPy", "cupy-cuda12x", true)];
 
 pub fn check(machine: &Machine) -> Vec<Finding> {
     let hardware = &machine.hardware;
-    let suited = compat::RELEASES
+    let compatible = compat::RELEASES
         .iter()
         .filter(|release| release.has_wheels())
         .map(|release| release.cuda());
-    let suited = Vec::from_iter(suited.filter(|release| hardware.misfits(*release).is_empty()));
-    let Some((oldest, newest)) =
-        suited.first().zip(suited.last()).filter(|_| !hardware.gpus.is_empty())
-    else {
+    let compatible =
+        Vec::from_iter(compatible.filter(|release| hardware.misfits(*release).is_empty()));
+    if hardware.gpus.is_empty() {
+        return Vec::new();
+    }
+    let Some((oldest, newest)) = compatible.first().zip(compatible.last()) else {
         return Vec::new();
     };
     let releases =
@@ -32,8 +35,9 @@ pub fn check(machine: &Machine) -> Vec<Finding> {
         Code::FittingBuild
             .info(format!("CUDA {releases} suits {}{driver}", list_gpus(&hardware.gpus))),
     ];
-    // The wheels on the usual indexes are built for servers.
-    if hardware.gpus.iter().any(Gpu::is_tegra) || !machine.takes_wheels() {
+    // Nothing is suggested for a Jetson, since the wheels on the usual indexes are built for
+    // servers.
+    if hardware.gpus.iter().any(Gpu::is_tegra) || !machine.can_install_wheels() {
         return findings;
     }
 

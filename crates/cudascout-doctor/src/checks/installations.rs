@@ -1,4 +1,5 @@
-//! Whether there is a toolkit, and whether its libraries load with the loader's settings as they are.
+//! Checks that there is a toolkit, that its files are intact, and that its libraries load with the
+//! current loader settings.
 
 use std::path::{Path, PathBuf};
 
@@ -10,7 +11,7 @@ use cudascout_install::{Layer, Stamps};
 
 use crate::Machine;
 use crate::demands::{Demands, Subject};
-use crate::finding::{Code, Finding, some_of};
+use crate::finding::{Code, Finding, short_list};
 use crate::fix::Fix;
 use crate::severity::Severity;
 use crate::why::Reader;
@@ -34,7 +35,7 @@ pub fn check(machine: &Machine, demands: &mut Demands) -> Vec<Finding> {
     let toolkit = match machine.survey.toolkit() {
         Ok(toolkit) => toolkit,
         Err(error) => {
-            // A project's lock allows no other toolkit, so nothing can be built or run.
+            // A project's lock file allows no other toolkit, so with a lock this is an error.
             let has_lock = machine
                 .survey
                 .options()
@@ -53,26 +54,29 @@ pub fn check(machine: &Machine, demands: &mut Demands) -> Vec<Finding> {
     };
     let libraries =
         catalog::entries().filter(|entry| entry.kind == Kind::Lib && entry.tie != Tie::Driver);
-    let dependants =
+    let with_dependencies =
         libraries.filter(|entry| !entry.needs.is_empty() || entry.companions.is_some());
-    let roots: Vec<_> =
-        dependants.filter_map(|entry| Some(toolkit.pick(entry)?.path().to_owned())).collect();
+    let roots: Vec<_> = with_dependencies
+        .filter_map(|entry| Some(toolkit.pick(entry)?.path().to_owned()))
+        .collect();
     let mut reader = Reader::new(machine);
     reader.lists_gpu_code = false;
     reader.read_many(&roots, &[]);
-    demands.absorb(reader.take_demands(), &Subject::Toolkit);
+    demands.merge(reader.take_demands(), &Subject::Toolkit);
     toolkit.cuda().inspect(|release| demands.add(release.major(), Subject::Toolkit));
-    // NVIDIA's libraries count on their users to put their dependencies within reach.
-    let matters = |finding: &Finding| match finding.code {
+    // NVIDIA's libraries expect the program that uses them to make their dependencies findable, so
+    // a dependency that is only off the search path is not a fault.
+    let is_fault = |finding: &Finding| match finding.code {
         Code::LibraryUnreachable => false,
         Code::LibraryMissing => finding.fix.is_some(),
         _ => true,
     };
-    findings.extend(reader.take_findings().into_iter().filter(matters));
+    findings.extend(reader.take_findings().into_iter().filter(is_fault));
     findings
 }
 
-/// What `cudascout install` put in place, against its lists of files.
+/// Reports the toolkits and compilers from `cudascout install` whose files are missing or differ
+/// from the recorded checksums.
 fn damaged_toolkits(machine: &Machine) -> Vec<Finding> {
     let toolkit = machine.survey.toolkit().ok();
     let is_in_use = |folder: &Path| {
@@ -97,19 +101,20 @@ fn damaged_toolkits(machine: &Machine) -> Vec<Finding> {
         let message = format!(
             "{} is damaged; these of its files are gone or changed: {}",
             root.display(),
-            some_of(&names)
+            short_list(&names)
         );
         (!files.is_empty()).then(|| {
-            let worst = if is_in_use(&root) { Severity::Error } else { Severity::Warning };
+            let max_severity = if is_in_use(&root) { Severity::Error } else { Severity::Warning };
             Code::FileDamaged
                 .error(message)
-                .at_most(worst)
+                .at_most(max_severity)
                 .fix(Fix::InstallToolkit { release, with: Vec::new() })
         })
     };
     toolkits.chain(compilers).filter_map(finding).collect()
 }
 
+/// Returns the `cudascout install` that meets the project's requirements, or else the options'.
 fn install_what_was_asked_for(machine: &Machine) -> Fix {
     let options = machine.survey.options();
     if options.project.is_some() {

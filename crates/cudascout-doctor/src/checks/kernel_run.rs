@@ -1,4 +1,4 @@
-//! Proving the driver and each GPU by running a kernel.
+//! Tests the driver and each GPU by running a kernel.
 
 use cudascout_hardware::list_gpus;
 
@@ -7,14 +7,17 @@ use crate::finding::{Code, Finding};
 use crate::machine::Machine;
 use crate::probe::ProbeFailure;
 
-/// Out of memory (2), a busy GPU (46), and no compiler for PTX (221, 223). Other programs may still run.
-const ONLY_WARNINGS: [i32; 4] = [2, 46, 221, 223];
+/// The CUDA error codes that are only warnings, since other programs may still run: out of memory
+/// (2), a busy GPU (46), and no compiler for PTX (221, 223).
+const WARNING_CODES: [i32; 4] = [2, 46, 221, 223];
 
-/// Gives what was proved, and adds a finding for what failed.
+/// Runs a kernel on each GPU, and adds a finding for each failure. Returns a sentence that names
+/// the GPUs where it worked, if there are any.
 pub fn run(machine: &Machine, findings: &mut Vec<Finding>) -> Option<String> {
-    let is_this_machine = machine.assumed.gpus.is_empty() && machine.assumed.driver.is_none();
-    let gpus =
-        machine.report.as_ref()?.gpus().ok().filter(|gpus| is_this_machine && !gpus.is_empty())?;
+    if machine.assumed.is_another_machine() {
+        return None;
+    }
+    let gpus = machine.driver_report.as_ref()?.gpus().ok().filter(|gpus| !gpus.is_empty())?;
     let outcomes: Vec<_> = std::thread::scope(|scope| {
         let prober = &machine.prober;
         let runs: Vec<_> =
@@ -22,7 +25,7 @@ pub fn run(machine: &Machine, findings: &mut Vec<Finding>) -> Option<String> {
         runs.into_iter().map(|run| run.join().expect("a probe does not panic")).collect()
     });
 
-    let on = |outcome: &Result<(), ProbeFailure>| {
+    let gpus_with = |outcome: &Result<(), ProbeFailure>| {
         let indices: Vec<_> =
             (0..gpus.len()).filter(|index| outcomes.get(*index) == Some(outcome)).collect();
         let names = list_gpus(indices.iter().map(|index| &gpus[*index]));
@@ -33,23 +36,33 @@ pub fn run(machine: &Machine, findings: &mut Vec<Finding>) -> Option<String> {
             _ => format!("GPU {}, {names}", listed.join(", ")),
         }
     };
-    let prohibited = &machine.report.as_ref()?.prohibited;
+    let prohibited = &machine.driver_report.as_ref()?.prohibited;
     for (index, outcome) in outcomes.iter().enumerate() {
-        // A prohibited GPU has a finding of its own.
-        let Some(failure) = outcome.as_ref().err().filter(|_| !prohibited.contains(&index)) else {
+        // A GPU whose compute mode is "prohibited" is reported by the driver check.
+        if prohibited.contains(&index) {
             continue;
-        };
-        let (words, advice) = explain(machine, failure);
-        let message = format!("a kernel does not run on {}: the driver {words}", on(outcome));
+        }
+        let Err(failure) = outcome else { continue };
+        let (reason, advice) = explain(machine, failure);
+        let message =
+            format!("a kernel does not run on {}: the driver {reason}", gpus_with(outcome));
         findings.push(match failure {
-            ProbeFailure::NotRun(_) | ProbeFailure::NotLoaded(_) => Code::Unchecked.info(format!("no kernel could be tried: the driver {words}")),
-            ProbeFailure::WrongResult => Code::KernelFailed.error(format!("a kernel on {} {failure}", on(outcome)))
-                .advice("the GPU may be faulty or overclocked: read `nvidia-smi -q -d ECC` and `dmesg | grep Xid`"),
-            _ if failure.code().is_some_and(|code| ONLY_WARNINGS.contains(&code)) => Code::KernelFailed.warning(message).advice(advice),
+            ProbeFailure::NotRun(_) | ProbeFailure::NotLoaded(_) => {
+                Code::Unchecked.info(format!("no kernel could be tried: the driver {reason}"))
+            }
+            ProbeFailure::WrongResult => Code::KernelFailed
+                .error(format!("a kernel on {} {failure}", gpus_with(outcome)))
+                .advice(
+                    "the GPU may be faulty or overclocked: read `nvidia-smi -q -d ECC` and \
+                     `dmesg | grep Xid`",
+                ),
+            _ if failure.code().is_some_and(|code| WARNING_CODES.contains(&code)) => {
+                Code::KernelFailed.warning(message).advice(advice)
+            }
             _ => Code::KernelFailed.error(message).advice(advice),
         });
     }
     outcomes
         .contains(&Ok(()))
-        .then(|| format!("a kernel runs, and computes rightly, on {}", on(&Ok(()))))
+        .then(|| format!("a kernel runs, and computes rightly, on {}", gpus_with(&Ok(()))))
 }

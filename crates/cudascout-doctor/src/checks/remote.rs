@@ -1,30 +1,32 @@
-//! The remote cache. The doctor has no network code, so its caller tries the remote.
+//! Turns a test of the remote cache into findings. This crate has no network code, so its caller
+//! runs the test.
 
 use cudascout_base::Result;
 
 use crate::finding::{Code, Finding};
 
-/// What came of trying the remote cache.
+/// The result of testing the remote cache.
 pub enum RemoteCheck {
-    /// No variable names one.
+    /// No environment variable names a remote cache.
     NotSet,
-    /// One is named, and the network may not be used.
+    /// A remote cache is configured, but `--offline` forbids using the network.
     Offline,
-    /// What it was shown to do, or else what is wrong with it. The outer error is a mistake in its variables.
+    /// The cache was tested. The inner result describes what worked or what failed. The outer error
+    /// is an invalid value in one of the cache's environment variables.
     Tried(Result<Result<String, String>>),
 }
 
 impl RemoteCheck {
-    /// Adds what was found to the one list or the other.
+    /// Adds a failure to `findings`, or a success to `proofs`.
     pub(super) fn add_to(self, findings: &mut Vec<Finding>, proofs: &mut Vec<String>) {
         match self {
             Self::NotSet | Self::Offline => {}
             Self::Tried(Ok(Ok(proof))) => proofs.push(proof),
-            // Builds still succeed, only more slowly.
+            // This is only a warning, since builds still succeed without the cache.
             Self::Tried(Ok(Err(problem))) => findings.push(Code::RemoteFailed.warning(problem)),
-            Self::Tried(Err(mistake)) => {
-                let finding = Code::VariableInvalid.warning(mistake.message());
-                findings.push(mistake.help().into_iter().fold(finding, Finding::advice));
+            Self::Tried(Err(error)) => {
+                let finding = Code::VariableInvalid.warning(error.message());
+                findings.push(error.help().into_iter().fold(finding, Finding::advice));
             }
         }
     }

@@ -1,4 +1,5 @@
-//! Whether the packages that compile while they run will find what they need, where they look for it.
+//! Checks packages that compile kernels at run time, such as Triton: each must find its compilers,
+//! headers and libraries in the places where it looks.
 
 use std::path::{Path, PathBuf};
 
@@ -30,40 +31,41 @@ pub fn check(machine: &Machine) -> Vec<Finding> {
         let search = Search { machine, package, compiler, system: machine.as_seen_by_python() };
         let is_prebuilt =
             compiler.prebuilt.is_some_and(|name| machine.distribution(name).is_some());
-        // A package that another has brought may never be used.
-        let worst = if is_prebuilt {
+        // A package that is only another's dependency may never be used.
+        let max_severity = if is_prebuilt {
             Severity::Info
-        } else if compiler.is_optional || machine.is_brought(package) {
+        } else if compiler.is_optional || machine.is_dependency(package) {
             Severity::Warning
         } else {
             Severity::Error
         };
-        let user = if package.name.ends_with("triton") && machine.distribution("torch").is_some() {
-            ", which `torch.compile` uses,"
-        } else {
-            ""
-        };
+        let torch_note =
+            if package.name.ends_with("triton") && machine.distribution("torch").is_some() {
+                ", which `torch.compile` uses,"
+            } else {
+                ""
+            };
         for (fault, fix) in search.faults() {
             let finding = Code::RuntimeCompileFails
-                .error(format!("{}{user} compiles at first use, and {fault}", package.name));
+                .error(format!("{}{torch_note} compiles at first use, and {fault}", package.name));
             findings.push(Finding {
                 package: Some(package.name.clone()),
-                ..finding.fix(fix).at_most(worst)
+                ..finding.fix(fix).at_most(max_severity)
             });
         }
     }
     findings
 }
 
-/// What is wrong, as the end of a sentence, and what mends it.
+/// A problem and its fix. The text completes "PACKAGE compiles at first use, and ...".
 type Fault = (String, Fix);
 
-/// One package's search for what it needs.
+/// Repeats one package's search for the tools and files that it compiles with.
 struct Search<'a> {
     machine: &'a Machine,
     package: &'a Distribution,
     compiler: &'static RuntimeCompiler,
-    /// With the variables that its process has.
+    /// The system with the environment variables that the package's Python process would have.
     system: System,
 }
 
@@ -87,12 +89,14 @@ impl Search<'_> {
                 CompileNeed::TritonDriver => self.driver_for_triton(),
                 CompileNeed::Nvcc { variable, oldest } => {
                     let fault = self.nvcc(home.as_deref(), variable, Version::new(&oldest));
-                    // What else a wrong toolkit lacks is beside the point.
-                    home.take_if(|_| fault.is_some());
+                    // If the toolkit's nvcc is unusable, its other missing files are not reported.
+                    if fault.is_some() {
+                        home = None;
+                    }
                     fault.map(|fault| (fault, self.fix_with_toolkit()))
                 }
                 CompileNeed::Tool(name) => in_home(&|home| {
-                    (self.runs(name) && !home.join("bin").join(name).exists())
+                    (self.runs_tool(name) && !home.join("bin").join(name).exists())
                         .then(|| format!("runs {name}, which {} lacks", home.display()))
                 }),
                 CompileNeed::Header { file, .. } => in_home(&|home| {
@@ -100,18 +104,19 @@ impl Search<'_> {
                         .then(|| format!("includes {file}, which {} lacks", home.display()))
                 }),
                 CompileNeed::Link(name, folders) => in_home(&|home| {
-                    let mut own =
+                    let mut toolkit_folders =
                         Vec::from_iter(folders.iter().map(|folder| files::join(home, folder)));
-                    // PyTorch's builder has looked in `lib`, where conda has the libraries, only since 2.1.
+                    // Before 2.1, PyTorch's extension builder did not look in `lib`, where conda
+                    // keeps the libraries.
                     if Torch::installed(self.machine)
                         .is_some_and(|torch| torch.version < Version::new(&[2, 1]))
                     {
-                        own.retain(|folder| !folder.ends_with("lib"));
+                        toolkit_folders.retain(|folder| !folder.ends_with("lib"));
                     }
-                    (!self.can_link(name, &own)).then(|| {
+                    (!self.can_link(name, &toolkit_folders)).then(|| {
                         format!(
                             "links with -l{name}, and finds no lib{name}.so in {} or elsewhere",
-                            own[own.len() - 1].display()
+                            toolkit_folders[toolkit_folders.len() - 1].display()
                         )
                     })
                 }),
@@ -121,6 +126,8 @@ impl Search<'_> {
         faults
     }
 
+    /// Returns the toolkit folder that the package would use: `CUDA_HOME`, `CUDA_PATH`, the toolkit
+    /// of the nvcc on `PATH`, or `/usr/local/cuda`.
     fn cuda_home(&self) -> Option<PathBuf> {
         let named = ["CUDA_HOME", "CUDA_PATH"].iter().find_map(|name| self.system.path_var(name));
         let above_nvcc =
@@ -130,6 +137,8 @@ impl Search<'_> {
             .or(Some(self.system.rooted("/usr/local/cuda")).filter(|home| home.exists()))
     }
 
+    /// Returns what is wrong with the nvcc that the package would run, if anything. `variable` may
+    /// name that nvcc, and `oldest` is the oldest release that the package accepts.
     fn nvcc(&self, home: Option<&Path>, variable: Option<&str>, oldest: Version) -> Option<String> {
         let Some(home) = home else {
             return Some(
@@ -141,25 +150,31 @@ impl Search<'_> {
             .and_then(|name| self.system.on_path(&self.system.path_var(name)?))
             .unwrap_or(home.join("bin/nvcc"));
         if !nvcc.exists() {
-            return Some(format!("takes {}, which does not exist", nvcc.display()));
+            return Some(format!("uses {}, which does not exist", nvcc.display()));
         }
-        let alone = System::new(self.system.host()).with_target(self.system.target());
-        let toolkit = Request::new().system(alone).toolkit(&nvcc).find().ok()?;
+        let without_variables = System::new(self.system.host()).with_target(self.system.target());
+        let toolkit = Request::new().system(without_variables).toolkit(&nvcc).find().ok()?;
         let release =
             toolkit.tool("nvcc").ok().and_then(|nvcc| nvcc.own_release()).or(toolkit.cuda())?;
-        let takes = format!("takes {}, which is of CUDA {release}", nvcc.display());
-        let torchs = Torch::installed(self.machine).and_then(|torch| torch.cuda);
-        let unserved = self.machine.hardware.gpus.iter().find(|gpu| {
+        let uses_nvcc = format!("uses {}, which is of CUDA {release}", nvcc.display());
+        let torch_cuda = Torch::installed(self.machine).and_then(|torch| torch.cuda);
+        let unsupported_gpu = self.machine.hardware.gpus.iter().find(|gpu| {
             compat::support(release, gpu.number).is_some_and(|support| support != Support::Full)
         });
-        match (torchs.filter(|torchs| torchs.major() != release.major()), unserved) {
-            (Some(torchs), _) => Some(format!("{takes}, while torch is for CUDA {torchs}")),
-            (_, Some(gpu)) => Some(format!("{takes}, and cannot build for {gpu}")),
-            _ => (release < oldest).then(|| format!("{takes}, and it needs {oldest} or later")),
+        match (
+            torch_cuda.filter(|torch_cuda| torch_cuda.major() != release.major()),
+            unsupported_gpu,
+        ) {
+            (Some(torch_cuda), _) => {
+                Some(format!("{uses_nvcc}, while torch is for CUDA {torch_cuda}"))
+            }
+            (_, Some(gpu)) => Some(format!("{uses_nvcc}, and cannot build for {gpu}")),
+            _ => (release < oldest).then(|| format!("{uses_nvcc}, and it needs {oldest} or later")),
         }
     }
 
-    /// Gives the selected toolkit all that the package needs, and makes its Python see that.
+    /// Returns the fix that installs what the package needs into the selected toolkit, and makes
+    /// the Python environment use that toolkit.
     fn fix_with_toolkit(&self) -> Fix {
         let toolkit = self.machine.survey.toolkit().ok().map(Toolkit::for_building);
         let lacks = |kind, name| {
@@ -168,7 +183,9 @@ impl Search<'_> {
                 .is_none_or(|toolkit| toolkit.pick(catalog::entry(kind, name)).is_none())
         };
         let lacking = self.compiler.needs.iter().filter_map(|need| match *need {
-            CompileNeed::Tool(name) => (self.runs(name) && lacks(Kind::Tool, name)).then_some(name),
+            CompileNeed::Tool(name) => {
+                (self.runs_tool(name) && lacks(Kind::Tool, name)).then_some(name)
+            }
             CompileNeed::Header { component, .. } => {
                 lacks(Kind::Header, component).then_some(component)
             }
@@ -181,35 +198,38 @@ impl Search<'_> {
         Fix::merged(install.into_iter().chain([attach.clone()])).unwrap_or(attach)
     }
 
-    fn runs(&self, tool: &str) -> bool {
-        let names_it = |library: &PathBuf| {
+    /// Returns whether one of the package's libraries has the tool's name among its strings, which
+    /// is taken to mean that it runs the tool.
+    fn runs_tool(&self, tool: &str) -> bool {
+        let mentions_tool = |library: &PathBuf| {
             Binary::open(library).is_ok_and(|library| !library.words_with(tool).is_empty())
         };
-        self.package.libraries().iter().any(names_it)
+        self.package.libraries().iter().any(mentions_tool)
     }
 
     fn has_header(&self, home: &Path, file: &str) -> bool {
         let targets = files::names(&home.join("targets"), |_| true).unwrap_or_default();
-        let own = targets
+        let toolkit_folders = targets
             .iter()
             .map(|target| home.join("targets").join(target).join("include"))
             .chain([home.join("include")]);
         let listed = ["CPATH", "CPLUS_INCLUDE_PATH"]
             .into_iter()
             .flat_map(|name| self.system.search_path(name));
-        let systems =
+        let system_folders =
             ["/usr/local/include", "/usr/include"].map(|folder| self.system.rooted(folder));
-        own.chain(listed).chain(systems).any(|folder| folder.join(file).exists())
+        toolkit_folders.chain(listed).chain(system_folders).any(|folder| folder.join(file).exists())
     }
 
-    /// Whether the linker finds a library for `-lNAME`, given these folders. conda's also looks in its environment.
+    /// Returns whether the linker would find a library for `-lNAME`, with `folders` as its `-L`
+    /// options. conda's linker also searches its environment's `lib`.
     fn can_link(&self, name: &str, folders: &[PathBuf]) -> bool {
         let loader = Loader::new(&self.system);
         let defaults = loader
             .default_folders()
             .map(|folder| folder.path)
             .chain([self.system.rooted("/usr/local/lib")]);
-        let of_conda = self
+        let conda_lib = self
             .machine
             .conda_environment()
             .map(|prefix| prefix.join("lib"))
@@ -219,15 +239,15 @@ impl Search<'_> {
             .cloned()
             .chain(self.system.search_path("LIBRARY_PATH"))
             .chain(defaults)
-            .chain(of_conda);
+            .chain(conda_lib);
         all.any(|folder| self.system.real_path(&folder.join(format!("lib{name}.so"))).is_ok())
     }
 
     fn host_compiler(&self, variable: &'static str, names: &[&str]) -> Option<Fault> {
         if let Some(named) = self.system.text_var(variable) {
             let program = Path::new(named.split_whitespace().next()?);
-            let is_there = self.system.on_path(program).is_some_and(|path| path.exists());
-            return (!is_there).then(|| {
+            let is_found = self.system.on_path(program).is_some_and(|path| path.exists());
+            return (!is_found).then(|| {
                 (
                     format!("{variable} names {named}, which does not exist"),
                     Fix::Unset(vec![variable]),
@@ -254,14 +274,17 @@ impl Search<'_> {
         ))
     }
 
-    /// The headers belong to the installation that an environment was made from.
+    /// Reports a missing `Python.h`. A virtual environment uses the headers of the Python
+    /// installation that it was made from.
     fn python_header(&self) -> Option<Fault> {
         let python = self.machine.python.as_ref()?;
         let (version, real) =
             (python.version?.release(), self.system.real_path(&python.interpreter()).ok()?);
         let base = real.parent()?.parent()?;
-        // An interpreter that was copied into the environment tells nothing of its installation.
-        base.join("lib").join(format!("python{version}/os.py")).exists().then_some(())?;
+        // If the interpreter was copied into the environment, its installation cannot be found.
+        if !base.join("lib").join(format!("python{version}/os.py")).exists() {
+            return None;
+        }
         let include = base.join("include").join(format!("python{version}"));
         let listed =
             ["CPATH", "C_INCLUDE_PATH"].into_iter().flat_map(|name| self.system.search_path(name));
@@ -272,8 +295,10 @@ impl Search<'_> {
         Some((format!("includes Python.h, which {} lacks", include.display()), Fix::Advice(advice)))
     }
 
-    /// Triton asks the loader's cache for the driver. Its source tells whether it also reads `LD_LIBRARY_PATH`, and
-    /// which name it links by.
+    /// Reports if Triton would not find the driver's library, or could not link against it.
+    ///
+    /// Triton looks the driver up in `ld.so.cache`. Whether it also reads `LD_LIBRARY_PATH`, and
+    /// which name it links by, depend on its version, so its source is searched for both.
     fn driver_for_triton(&self) -> Option<Fault> {
         const VARIABLE: &str = "TRITON_LIBCUDA_PATH";
         let driver = self.machine.driver.as_ref()?.path();
@@ -281,10 +306,8 @@ impl Search<'_> {
             .map(|file| files::read_text(&self.package.path_of(file)));
         let source =
             sources.into_iter().flatten().find(|source| source.contains("def libcuda_dirs"))?;
-        let named = self
-            .system
-            .path_var(VARIABLE)
-            .filter(|_| source.contains(VARIABLE) || source.contains("libcuda_path"));
+        let reads_variable = source.contains(VARIABLE) || source.contains("libcuda_path");
+        let named = self.system.path_var(VARIABLE).filter(|_| reads_variable);
         let reads_library_path = source.contains("LD_LIBRARY_PATH");
 
         let mut folders = Vec::from_iter(named.or_else(|| {
@@ -296,16 +319,15 @@ impl Search<'_> {
         }
         let folder = driver.parent()?;
         if folders.is_empty() {
-            let fix = match reads_library_path {
-                true => Fix::Set(VARIABLE, folder.into()),
-                false => Fix::Advice(format!(
-                    "run `sudo ldconfig {}`, or upgrade Triton",
-                    folder.display()
-                )),
+            let fix = if reads_library_path {
+                Fix::Set(VARIABLE, folder.into())
+            } else {
+                Fix::Advice(format!("run `sudo ldconfig {}`, or upgrade Triton", folder.display()))
             };
             return Some((
                 format!(
-                    "asks the loader's cache (`ldconfig -p`) for the driver, which does not list {}",
+                    "asks the loader's cache (`ldconfig -p`) for the driver, which does not list \
+                     {}",
                     driver.display()
                 ),
                 fix,

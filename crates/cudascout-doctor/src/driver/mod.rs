@@ -1,4 +1,4 @@
-//! The faults of the driver that both `why` and `doctor` tell of.
+//! Findings and advice about the driver, shared by `why` and `doctor`.
 
 pub mod start;
 
@@ -14,10 +14,12 @@ use crate::fix::Fix;
 use crate::machine::Machine;
 use crate::severity::Severity;
 
-const SLURM_ADVICE: &str = "ask for one, as with `--gres=gpu:1` on srun, salloc or sbatch";
-const CONTAINER_ADVICE: &str = "start it with `--gpus all` (Podman: `--device nvidia.com/gpu=all`), and with `compute` in any NVIDIA_DRIVER_CAPABILITIES";
+const SLURM_ADVICE: &str = "request a GPU, as with `--gres=gpu:1` on srun, salloc or sbatch";
+const CONTAINER_ADVICE: &str = "start it with `--gpus all` (Podman: `--device \
+                                nvidia.com/gpu=all`), and with `compute` in any \
+                                NVIDIA_DRIVER_CAPABILITIES";
 
-/// How to give this container the host's GPUs and driver.
+/// Returns advice on giving this container the host's GPUs and driver.
 fn container_advice(machine: &Machine) -> &'static str {
     if is_apptainer(&machine.system) {
         "start it with `--nv`, on a host that has a GPU"
@@ -26,10 +28,11 @@ fn container_advice(machine: &Machine) -> &'static str {
     }
 }
 
-/// Only a warning, since build machines have none; and of no concern when one is stated.
+/// Returns the finding for a machine without a driver. It is only a warning, since build machines
+/// have none, and only a note if `--driver` describes another machine's.
 pub fn missing(machine: &Machine) -> Finding {
     let (system, hardware) = (&machine.system, &machine.hardware);
-    let (seen, advice) = match hardware.kind {
+    let (context, advice) = match hardware.kind {
         // A job without a GPU may be put on a node that has no driver.
         _ if is_slurm_job_without_gpu(system) && !kernel::has_module(system, "nvidia") => {
             (" in this Slurm job, which asked for no GPU", SLURM_ADVICE)
@@ -46,7 +49,7 @@ pub fn missing(machine: &Machine) -> Finding {
             (", and nouveau has no CUDA", "install NVIDIA's own driver, and reboot")
         }
         _ if kernel::has_module(system, "nvidia") => {
-            (" but its kernel module", "install the driver's CUDA library, libcuda")
+            (" apart from its kernel module", "install the driver's CUDA library, libcuda")
         }
         _ if kernel::has_gpu_on_bus(system) => {
             (" for this machine's NVIDIA GPU", "install NVIDIA's driver, and reboot")
@@ -55,19 +58,22 @@ pub fn missing(machine: &Machine) -> Finding {
             ("", "to use a GPU, install NVIDIA's driver; in a container, start it with --gpus all")
         }
     };
-    let message =
-        format!("no NVIDIA driver was found{seen}, so code can be built here but not run on a GPU");
+    let message = format!(
+        "no NVIDIA driver was found{context}, so code can be built here but not run on a GPU"
+    );
     let severity =
         if machine.assumed.driver.is_some() { Severity::Info } else { Severity::Warning };
     Code::DriverMissing.error(message).advice(advice).at_most(severity)
 }
 
-/// The finding for a driver that is on disk, where the loader does not look.
-pub fn out_of_reach(driver: &Path) -> Finding {
+/// Returns the finding for a driver that is on disk, but not on the loader's search path.
+pub fn not_on_search_path(driver: &Path) -> Finding {
     let message = format!("the driver in {} is out of the loader's reach", driver.display());
     let finding = Code::LibraryUnreachable.error(message);
     match (files::name_of(driver), driver.parent()) {
-        ("libcuda.so.1" | "nvcuda.dll", _) | (_, None) => finding.fix(Fix::reach(driver)),
+        ("libcuda.so.1" | "nvcuda.dll", _) | (_, None) => {
+            finding.fix(Fix::add_to_search_path(driver))
+        }
         (_, Some(folder)) => finding.advice(format_args!(
             "no libcuda.so.1 leads to it; make that link with `sudo ldconfig {}`",
             folder.display()
@@ -75,23 +81,25 @@ pub fn out_of_reach(driver: &Path) -> Finding {
     }
 }
 
-/// How to get one of the driver's lesser libraries, if `name` is one.
-pub fn advice_for_part(machine: &Machine, name: &str) -> Option<String> {
+/// Returns advice on getting `name`, if it is a library that comes with the driver, such as NVML.
+pub fn advice_for_driver_library(machine: &Machine, name: &str) -> Option<String> {
     let capability = match name.split(".so").next()? {
         "libnvidia-ml" => "utility",
         "libnvidia-encode" | "libnvcuvid" | "libnvidia-opticalflow" => "video",
         "libnvoptix" => "graphics",
         _ => return None,
     };
-    Some(match machine.hardware.is_container {
-        true => format!(
-            "it is part of the driver: start the container with `{capability}` in NVIDIA_DRIVER_CAPABILITIES"
-        ),
-        false => "it is part of the driver: install that with all of its libraries".to_owned(),
+    Some(if machine.hardware.is_container {
+        format!(
+            "it is part of the driver: start the container with `{capability}` in \
+             NVIDIA_DRIVER_CAPABILITIES"
+        )
+    } else {
+        "it is part of the driver: install that with all of its libraries".to_owned()
     })
 }
 
-/// How to get a newer driver here.
+/// Returns advice on getting a newer driver, which depends on the kind of machine.
 pub fn upgrade(machine: &Machine) -> String {
     let hardware = &machine.hardware;
     let advice = match hardware.kind {
@@ -105,7 +113,8 @@ pub fn upgrade(machine: &Machine) -> String {
     advice.to_owned()
 }
 
-/// The advice to add a compatibility driver for a CUDA major, where NVIDIA supports that.
+/// Returns the advice to use the `cuda-compat` driver for a CUDA major, if NVIDIA supports that on
+/// these GPUs and this driver.
 pub fn compat_package(machine: &Machine, major: u32) -> Option<String> {
     let Hardware { gpus, driver, .. } = &machine.hardware;
     let is_supported = !gpus.is_empty()
@@ -115,16 +124,19 @@ pub fn compat_package(machine: &Machine, major: u32) -> Option<String> {
         .then(|| format!("put the driver of the package cuda-compat-{major}-0 on LD_LIBRARY_PATH"))
 }
 
-/// A GPU that is newer than the driver, or that the driver has dropped. A driver that lists a GPU
-/// needs no table to vouch for it.
+/// Reports each GPU that is newer than the driver, or that the driver no longer supports. This is
+/// skipped if the real driver lists the real GPUs, which proves that it supports them.
 pub fn unknown_gpus(machine: &Machine) -> Vec<Finding> {
-    let is_assumed = machine.assumed.driver.is_some() || !machine.assumed.gpus.is_empty();
-    let is_listed = machine.report.as_ref().is_some_and(|report| report.gpus().is_ok());
-    let driver = machine.hardware.driver.filter(|_| is_assumed || !is_listed);
-    let judge = |gpu: &Gpu| {
-        let (known, driver) = (compat::capability(gpu.number)?, driver?);
+    let is_assumed = machine.assumed.is_another_machine();
+    let is_listed = machine.driver_report.as_ref().is_some_and(|report| report.gpus().is_ok());
+    if is_listed && !is_assumed {
+        return Vec::new();
+    }
+    let driver = machine.hardware.driver;
+    let check_gpu = |gpu: &Gpu| {
+        let (architecture, driver) = (compat::capability(gpu.number)?, driver?);
         let branch = driver.branch()?;
-        match (known.first_driver, known.last_driver) {
+        match (architecture.first_driver, architecture.last_driver) {
             (Some(first), _) if branch < first => {
                 let message = format!(
                     "the driver {driver} is older than {gpu}, which needs driver {first} or later"
@@ -134,7 +146,7 @@ pub fn unknown_gpus(machine: &Machine) -> Vec<Finding> {
             (_, Some(last)) if branch > last => {
                 let message = format!(
                     "the driver {driver} has dropped {}, and cannot drive {gpu}",
-                    known.generation
+                    architecture.generation
                 );
                 Some(Code::GpuUnsupported.error(message).advice(format_args!(
                     "install a driver of branch {last}, the last for this GPU"
@@ -143,14 +155,14 @@ pub fn unknown_gpus(machine: &Machine) -> Vec<Finding> {
             _ => None,
         }
     };
-    machine.hardware.gpus.iter().filter_map(judge).collect()
+    machine.hardware.gpus.iter().filter_map(check_gpu).collect()
 }
 
-/// The finding for a stub that the loader would take for a library, if `file` is one.
-pub fn stub_in_reach(code: Code, Candidate { path, via }: &Candidate) -> Option<Finding> {
+/// Returns a finding if the file that the loader picks is a stub, which is only for linking.
+pub fn stub_on_search_path(code: Code, Candidate { path, via }: &Candidate) -> Option<Finding> {
     let message = format!(
         "{} is a stub, which is for linking only, but {via} leads the loader to it",
         path.display()
     );
-    is_stub(path).then(|| code.error(message).fix(Fix::hide(path, via)))
+    is_stub(path).then(|| code.error(message).fix(Fix::remove_from_search_path(path, via)))
 }

@@ -1,4 +1,4 @@
-//! Whether the driver starts and sees a GPU, and if not, why.
+//! Checks that the driver initialises and sees a GPU, and explains why if it does not.
 
 use std::path::{Path, PathBuf};
 
@@ -19,19 +19,21 @@ use crate::severity::Severity;
 const NOT_INITIALIZED: i32 = 3;
 const NO_DEVICE: i32 = 100;
 const INVALID_DEVICE: i32 = 101;
-/// The last branch that drives a GPU before Turing.
+/// The last driver branch that supports GPUs older than Turing.
 const LAST_BEFORE_TURING: u32 = 580;
 
-/// With `--driver`, the question is about another machine, and this one's fault is only a note.
+/// Reports why this machine's driver does not work. With `--driver`, the user is asking about
+/// another machine, so the finding is only a note.
 pub fn check(machine: &Machine) -> Option<Finding> {
-    let worst = if machine.assumed.driver.is_some() { Severity::Info } else { Severity::Error };
-    Some(fault(machine)?.at_most(worst))
+    let max_severity =
+        if machine.assumed.driver.is_some() { Severity::Info } else { Severity::Error };
+    Some(diagnose(machine)?.at_most(max_severity))
 }
 
-fn fault(machine: &Machine) -> Option<Finding> {
+fn diagnose(machine: &Machine) -> Option<Finding> {
     let driver = machine.driver.as_ref()?;
-    let Some(report) = &machine.report else { return stale_module(machine, driver) };
-    // A driver that starts is right, whatever its name and the module's version suggest.
+    let Some(report) = &machine.driver_report else { return stale_module(machine, driver) };
+    // If the driver initialises, a version mismatch with the kernel module does not matter.
     let failure = match report.gpus() {
         Ok(gpus) if gpus.is_empty() => return Some(no_gpu(machine)),
         Ok(gpus) => return prohibited(&gpus, &report.prohibited),
@@ -52,12 +54,13 @@ fn fault(machine: &Machine) -> Option<Finding> {
     })
 }
 
-/// What a failure of the driver means, as the end of a sentence, and what to do about it.
+/// Returns a description of a failure, which completes "the driver ...", and advice on fixing it.
 pub fn explain(machine: &Machine, failure: &ProbeFailure) -> (String, String) {
     if let Some(status) = failure.code().and_then(compat::status) {
-        let advice = match status.is_mended_on_host {
-            true => on_host(machine, status.advice),
-            false => status.advice.to_owned(),
+        let advice = if status.is_mended_on_host {
+            advice_for_host(machine, status.advice)
+        } else {
+            status.advice.to_owned()
         };
         return (format!("{failure}: {}", status.cause), advice);
     }
@@ -68,55 +71,63 @@ pub fn explain(machine: &Machine, failure: &ProbeFailure) -> (String, String) {
         ProbeFailure::NotLoaded(_) => "install the driver again, with all of its libraries",
         _ => "reboot, or else install the driver again",
     };
-    (failure.to_string(), on_host(machine, advice))
+    (failure.to_string(), advice_for_host(machine, advice))
 }
 
-/// Advice that is written for the root of a Linux server, as it applies to this machine.
-fn on_host(machine: &Machine, advice: &str) -> String {
+/// Adapts advice for a Linux server to this machine. WSL, Windows and Jetson get their own advice,
+/// and in a container it applies to the host.
+fn advice_for_host(machine: &Machine, advice: &str) -> String {
     let advice = match machine.hardware.kind {
         HostKind::Server => advice,
-        HostKind::Wsl => "run `wsl --shutdown`; if it stays, install the driver on Windows again",
-        HostKind::Windows => "restart Windows; if it stays, install the driver again",
-        HostKind::Tegra => "reboot; if it stays, install JetPack's nvidia-l4t-cuda again",
+        HostKind::Wsl => {
+            "run `wsl --shutdown`; if the error persists, install the driver on Windows again"
+        }
+        HostKind::Windows => "restart Windows; if the error persists, install the driver again",
+        HostKind::Tegra => "reboot; if the error persists, install JetPack's nvidia-l4t-cuda again",
     };
     let place = if machine.hardware.is_container { "on the container's host, " } else { "" };
     format!("{place}{advice}")
 }
 
 fn failed(machine: &Machine, driver: &Found, failure: &ProbeFailure) -> Finding {
-    let (words, advice) = explain(machine, failure);
-    let message = format!("the driver in {} {words}", driver.path().display());
+    let (reason, advice) = explain(machine, failure);
+    let message = format!("the driver in {} {reason}", driver.path().display());
     match failure {
         ProbeFailure::NotRun(_) => Code::Unchecked.warning(message),
         _ => Code::DriverFailed.error(message).advice(advice),
     }
 }
 
+/// Returns the finding for a driver library that refuses to work with the loaded kernel module.
 fn mismatch(machine: &Machine, driver: &Found, failure: &ProbeFailure) -> Finding {
     let mut finding = Finding { code: Code::DriverMismatch, ..failed(machine, driver, failure) };
     if let Some((library, module)) = differing_versions(machine, driver) {
         finding.message += &format!("; it is version {library}, but the kernel module is {module}");
     }
-    // If another driver would start, this one is an extra: a compatibility driver.
+    // If another copy matches the kernel module, the failing one is a compatibility driver that
+    // should be moved off the search path.
     let real = |path: &Path| machine.system.real_path(path).ok();
 
-    let beside = |copy: &PathBuf| {
+    let is_in_same_folder = |copy: &PathBuf| {
         real(copy).as_deref().and_then(Path::parent)
             == real(driver.path()).as_deref().and_then(Path::parent)
     };
-    let other = machine.driver_for_module().map(|other| other.path().to_owned());
+    let other = machine.driver_matching_kernel_module().map(|other| other.path().to_owned());
     match other {
-        Some(other) if beside(&other) => finding.advice(format_args!(
+        Some(other) if is_in_same_folder(&other) => finding.advice(format_args!(
             "make libcuda.so.1 lead to {}; in a container, use an image without cuda-compat",
             other.display()
         )),
-        Some(_) => finding.fix(Fix::hide(driver.path(), driver.led_by())),
-        None if is_compat(driver) => finding.fix(Fix::hide(driver.path(), driver.led_by())),
+        Some(_) => finding.fix(Fix::remove_from_search_path(driver.path(), driver.led_by())),
+        None if is_compat(driver) => {
+            finding.fix(Fix::remove_from_search_path(driver.path(), driver.led_by()))
+        }
         None => finding,
     }
 }
 
-/// What the names suggest, where the driver itself does not say.
+/// Reports a driver library whose version differs from the kernel module's. This is for when the
+/// driver could not be asked, or gave no specific error.
 fn stale_module(machine: &Machine, driver: &Found) -> Option<Finding> {
     let (library, module) = differing_versions(machine, driver)?;
     let message = format!(
@@ -124,11 +135,13 @@ fn stale_module(machine: &Machine, driver: &Found) -> Option<Finding> {
         driver.path().display()
     );
     let finding = Code::DriverMismatch.error(message);
-    match is_compat(driver) {
-        // That is what a compatibility driver is for.
-        true if library > module => None,
-        true => Some(finding.fix(Fix::hide(driver.path(), driver.led_by()))),
-        false => Some(finding.advice(on_host(machine, "reboot, so that the new module is loaded"))),
+    if !is_compat(driver) {
+        Some(finding.advice(advice_for_host(machine, "reboot, so that the new module is loaded")))
+    } else if library > module {
+        // A compatibility driver is meant to be newer than the kernel module.
+        None
+    } else {
+        Some(finding.fix(Fix::remove_from_search_path(driver.path(), driver.led_by())))
     }
 }
 
@@ -139,6 +152,8 @@ fn differing_versions(machine: &Machine, driver: &Found) -> Option<(Version, Ver
         .filter(|(library, module)| library != module)
 }
 
+/// Returns whether the driver is in a folder such as `cuda/compat`, which marks a compatibility
+/// driver.
 fn is_compat(driver: &Found) -> bool {
     driver
         .path()
@@ -148,7 +163,7 @@ fn is_compat(driver: &Found) -> bool {
         .any(|folder| files::name_of(folder).contains("compat"))
 }
 
-/// The variable is to blame if the driver sees GPUs without it.
+/// Reports `CUDA_VISIBLE_DEVICES` as the cause, if the driver sees GPUs once it is unset.
 fn hidden_gpus(machine: &Machine) -> Option<Finding> {
     let system = &machine.system;
     // Slurm hides the GPUs that belong to other jobs.
@@ -157,23 +172,26 @@ fn hidden_gpus(machine: &Machine) -> Option<Finding> {
     let gpus = report.gpus().ok().filter(|gpus| !gpus.is_empty())?;
     let value = system.var(VISIBLE_DEVICES).unwrap_or_default();
     let message = format!(
-        "{VISIBLE_DEVICES} is {value:?}, which leaves programs no GPU; without it they would see {}",
+        "{VISIBLE_DEVICES} is {value:?}, which leaves programs no GPU; without it they would see \
+         {}",
         list_gpus(&gpus)
     );
     Some(Code::GpuMissing.warning(message).fix(Fix::Unset(vec![VISIBLE_DEVICES])))
 }
 
-/// No program can make a context on a GPU in this mode.
+/// Reports the GPUs at `indices`, whose compute mode "prohibited" lets no program use them.
 fn prohibited(gpus: &[Gpu], indices: &[usize]) -> Option<Finding> {
     let names = list_gpus(indices.iter().map(|index| &gpus[*index]));
     let finding = Code::DriverFailed
         .error(format!("the compute mode of {names} is \"prohibited\", so no program can use it"))
         .advice("have root run `nvidia-smi -c DEFAULT`");
-    let worst = if indices.len() == gpus.len() { Severity::Error } else { Severity::Warning };
-    (!indices.is_empty()).then(|| finding.at_most(worst))
+    let max_severity =
+        if indices.len() == gpus.len() { Severity::Error } else { Severity::Warning };
+    (!indices.is_empty()).then(|| finding.at_most(max_severity))
 }
 
-/// No file tells that MIG is on, so nvidia-smi is asked.
+/// Reports that MIG (multi-instance GPU) is enabled but has no instance. No file shows whether MIG
+/// is enabled, so nvidia-smi is asked.
 fn mig_without_instance(machine: &Machine) -> Option<Finding> {
     let system = &machine.system;
     let mut smi = system.command(system.programs("nvidia-smi").next()?);
@@ -181,21 +199,27 @@ fn mig_without_instance(machine: &Machine) -> Option<Finding> {
     let (_, modes) = run_with_limit(smi, machine.prober.limit).ok()?;
     let is_on = modes.lines().any(|mode| mode.trim() == "Enabled");
     (is_on && !kernel::has_mig_instance(system)).then(|| {
-        Code::GpuMissing.error("MIG is on, and no instance has been made, so programs see no GPU; the driver is not at fault").advice(on_host(
-            machine,
-            "have root make one with `nvidia-smi mig -cgi PROFILE -C`, or turn MIG off with `nvidia-smi -mig 0`",
-        ))
+        Code::GpuMissing
+            .error(
+                "MIG is on, and no instance has been made, so programs see no GPU; the driver is \
+                 not at fault",
+            )
+            .advice(advice_for_host(
+                machine,
+                "have root make one with `nvidia-smi mig -cgi PROFILE -C`, or turn MIG off with \
+                 `nvidia-smi -mig 0`",
+            ))
     })
 }
 
-/// It is an error only where a GPU is known to be there.
+/// Explains why the driver sees no GPU. It is an error only if the machine is known to have one.
 fn no_gpu(machine: &Machine) -> Finding {
     let (system, hardware) = (&machine.system, &machine.hardware);
-    let missing = |seen: &str, advice: &str| {
+    let missing = |context: &str, advice: &str| {
         let severity =
             if machine.assumed.gpus.is_empty() { Severity::Warning } else { Severity::Info };
         Code::GpuMissing
-            .error(format!("the driver sees no GPU{seen}"))
+            .error(format!("the driver sees no GPU{context}"))
             .advice(advice)
             .at_most(severity)
     };
@@ -219,7 +243,8 @@ fn no_gpu(machine: &Machine) -> Finding {
         ),
         HostKind::Wsl => missing(
             " under WSL",
-            "see whether nvidia-smi lists one on Windows; then run `wsl --update` and `wsl --shutdown`",
+            "see whether nvidia-smi lists one on Windows; then run `wsl --update` and `wsl \
+             --shutdown`",
         ),
         _ if !kernel::has_gpu_on_bus(system) => {
             missing("", "see whether `nvidia-smi -L` lists one")
@@ -237,26 +262,29 @@ fn no_gpu(machine: &Machine) -> Finding {
                 .advice("install the proprietary kernel module of the same driver, and reboot")
         }
         _ if kernel::has_module(system, "nouveau") => failed(
-            "nouveau has it",
+            "the nouveau driver is using it",
             "put `blacklist nouveau` in /etc/modprobe.d, rebuild the initramfs, and reboot",
         ),
-        // With no GPU that it can drive, the open module does not stay loaded.
+        // The open kernel module does not stay loaded if it supports none of the GPUs.
         _ if !kernel::has_module(system, "nvidia") && kernel::has_gpu_before_turing(system) => {
             failed(
                 "its kernel module is not loaded",
-                "run `sudo modprobe nvidia`; this GPU is older than Turing, so that must be the proprietary module, and not the open one",
+                "run `sudo modprobe nvidia`; this GPU is older than Turing, so that must be the \
+                 proprietary module, and not the open one",
             )
         }
         _ if !kernel::has_module(system, "nvidia") => failed(
             "its kernel module is not loaded",
-            "run `sudo modprobe nvidia`; if that fails, build the module for this kernel (DKMS), and sign it for Secure Boot",
+            "run `sudo modprobe nvidia`; if that fails, build the module for this kernel (DKMS), \
+             and sign it for Secure Boot",
         ),
         _ if !system.rooted("/dev/nvidiactl").exists() => {
             failed("/dev/nvidiactl is missing", "run `sudo nvidia-modprobe -c 0 -u`")
         }
         _ => failed(
             "its kernel module does not offer it to this user",
-            "read `dmesg | grep NVRM`, and see that this user may open /dev/nvidia*; Blackwell needs the open module",
+            "read `dmesg | grep NVRM`, and see that this user may open /dev/nvidia*; Blackwell \
+             needs the open module",
         ),
     }
 }

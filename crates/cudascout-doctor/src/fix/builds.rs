@@ -1,4 +1,4 @@
-//! Replacing a package with its build for another CUDA.
+//! Fixes that reinstall or rebuild a package, or replace it with its build for another CUDA.
 
 use cudascout_base::{Os, Version};
 use cudascout_catalog::compat::pytorch::{self, Line};
@@ -10,7 +10,8 @@ use crate::machine::Machine;
 use crate::python::{Distribution, Origin};
 
 impl Fix {
-    /// Installs a package's build for a CUDA major, with a cuDNN that suits the GPUs.
+    /// Returns the fix that installs a package's build for a CUDA major, with a cuDNN that supports
+    /// the GPUs.
     pub(crate) fn build_for(
         machine: &Machine,
         package: &PythonPackage,
@@ -22,15 +23,17 @@ impl Fix {
         Self::merged([build].into_iter().chain(pin.as_ref().map(Self::add)))
     }
 
-    /// Installs the newest PyTorch that suits the hardware. Its companions that are installed move with it.
+    /// Returns the fix that installs the newest PyTorch that runs on the GPUs and the driver.
+    /// Installed companions, such as torchvision, get their matching versions.
     pub(crate) fn fitting_torch(machine: &Machine) -> Option<Self> {
         let (hardware, platform) = (&machine.hardware, machine.system.target());
-        let line = Line::newest_for(&hardware.numbers(), hardware.driver, platform.arch())?;
-        let last = line.last_torch();
+        let builds = Line::newest_for(&hardware.numbers(), hardware.driver, platform.arch())?;
+        let last = builds.last_torch();
         if last.is_none() && platform.os() == Os::Linux && machine.distribution("torch").is_none() {
             return Some(Self::InstallWheels(vec!["torch".to_owned()]));
         }
-        // A project's own bounds would hold an older line back, unless they are replaced.
+        // The explicit bound replaces a project's own bounds on torch, which could rule out this
+        // older build.
         let torch = last.map_or("torch".to_owned(), |last| {
             format!("torch<{}.{}", last.major(), last.minor().unwrap_or(0) + 1)
         });
@@ -43,12 +46,13 @@ impl Fix {
             last.and_then(|last| pytorch::companion_for(name, last)).unwrap_or(name.clone())
         });
         Some(Self::PyTorch {
-            cuda: line.cuda(),
+            cuda: builds.cuda(),
             wheels: [torch].into_iter().chain(companions).collect(),
         })
     }
 
-    /// Builds a package again: from its folder, or else from its sources on the index, if there are any.
+    /// Returns the fix that rebuilds a package, from its local folder or else from its source
+    /// distribution on the index.
     pub(crate) fn rebuild(package: &Distribution, with_rpath: bool) -> Self {
         let Distribution { name, version, .. } = package;
         let source = match package.origin() {
@@ -63,7 +67,8 @@ impl Fix {
         Self::Rebuild { package: name.clone(), source, with_rpath }
     }
 
-    /// Puts a package's files back. Only an index is sure to have the same package under its name and version.
+    /// Returns the fix that restores a package's files. The same name and version are requested
+    /// only if the package came from an index, since any other build may differ.
     pub(crate) fn reinstall(package: &Distribution) -> Self {
         match package.origin() {
             Origin::Index => Self::ReinstallWheel(format!("{}=={}", package.name, package.version)),
@@ -75,7 +80,7 @@ impl Fix {
         }
     }
 
-    /// The advice for code whose build command is not known.
+    /// Returns the advice to rebuild code whose build command is not known.
     pub(crate) fn rebuild_by_hand(with_rpath: bool) -> Self {
         let flag = if with_rpath { " --rpath" } else { "" };
         Self::Advice(format!(
@@ -83,10 +88,12 @@ impl Fix {
         ))
     }
 
-    /// Removes NVIDIA's wheels of a CUDA major. Left in place, they would be selected, or share files with another's.
+    /// Returns the fix that uninstalls NVIDIA's wheels of a CUDA major. If they stayed, they could
+    /// be selected as the toolkit, or share files with the wheels of the new major.
     pub(crate) fn remove_wheels_of(machine: &Machine, major: Option<u32>) -> Option<Self> {
         let is_of_major = |name: &&String| {
-            catalog::component_of_wheel(name).is_some_and(|(_, theirs)| Some(theirs) == major)
+            catalog::component_of_wheel(name)
+                .is_some_and(|(_, wheel_major)| Some(wheel_major) == major)
         };
         let names = Vec::from_iter(
             machine
@@ -99,8 +106,8 @@ impl Fix {
         (!names.is_empty()).then_some(Self::RemoveWheels(names))
     }
 
-    /// Replaces a package with a build that suits the hardware, if it is known where to get one.
-    /// `major` is that of the installed build, where it is the major that cannot run.
+    /// Returns the fix that replaces a package with a build for this hardware, if one is known.
+    /// `major` is the installed build's CUDA major, if that is why it cannot run.
     pub(crate) fn fitting_build(
         machine: &Machine,
         package: &str,

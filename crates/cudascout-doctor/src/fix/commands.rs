@@ -1,4 +1,4 @@
-//! Installations as programs with arguments, for the tool that owns the environment.
+//! Turns fixes into commands for the tool that manages the environment, such as pip, uv or conda.
 
 use std::ffi::{OsStr, OsString};
 use std::path::Path;
@@ -17,17 +17,17 @@ const CUDASCOUT: &str = "cudascout";
 pub struct Invocation {
     /// The program, and then its arguments.
     pub words: Vec<OsString>,
-    /// Whether it asks before it acts, unless it is given `--yes`.
-    pub asks: bool,
+    /// Whether the program asks for confirmation unless it is given `--yes`.
+    pub asks_to_confirm: bool,
 }
 
 impl Invocation {
     pub(super) fn new(program: impl AsRef<OsStr>) -> Self {
-        Self { words: vec![program.as_ref().to_owned()], asks: false }
+        Self { words: vec![program.as_ref().to_owned()], asks_to_confirm: false }
     }
 
     pub(super) fn args(mut self, arguments: impl IntoIterator<Item = impl AsRef<OsStr>>) -> Self {
-        self.words.extend(arguments.into_iter().map(|word| word.as_ref().to_owned()));
+        self.words.extend(arguments.into_iter().map(|arg| arg.as_ref().to_owned()));
         self
     }
 
@@ -35,30 +35,32 @@ impl Invocation {
         self.args([flag.as_ref(), path.as_os_str()])
     }
 
-    /// Lets uv move these packages past their installed versions.
+    /// Adds uv's `--upgrade-package` for each requirement, so that the installed version may
+    /// change.
     pub(super) fn upgrading(self, wheels: &[String]) -> Self {
         let names = wheels.iter().filter_map(|wheel| Requirement::name_in(wheel));
         self.args(names.flat_map(|name| ["--upgrade-package".to_owned(), name]))
     }
 
-    /// Whether the program is cudascout itself.
-    pub(crate) fn is_ours(&self) -> bool {
+    /// Returns whether the program is cudascout itself.
+    pub(crate) fn is_cudascout(&self) -> bool {
         self.words[0] == CUDASCOUT
     }
 }
 
 impl Machine {
-    /// The commands that take one step, in order. There are none for a step that no program can take.
+    /// Returns the commands that carry out one step of a fix, in order. There are none for advice,
+    /// or for a change to the shell's environment variables.
     pub fn invocations(&self, step: &Fix) -> Vec<Invocation> {
         self.project_invocations(step)
             .unwrap_or_else(|| Vec::from_iter(self.invocation_outside_projects(step)))
     }
 
-    /// The command that changes the environment alone.
+    /// Returns the command that carries out a step without updating any project's manifest.
     pub(crate) fn invocation_outside_projects(&self, step: &Fix) -> Option<Invocation> {
         Some(match step {
             Fix::InstallWheels(wheels) => self.pip("install").args(wheels),
-            // uv's `--upgrade` would move their dependencies too.
+            // uv's `--upgrade` would upgrade the wheels' dependencies too.
             Fix::UpgradeWheels(wheels) if self.has_uv() => {
                 self.pip("install").upgrading(wheels).args(wheels)
             }
@@ -68,7 +70,7 @@ impl Machine {
                 self.pip("install").args(["--force-reinstall", "--no-deps", wheel])
             }
             Fix::PyTorch { cuda, wheels } => {
-                // The build that is there may have the same version.
+                // The installed PyTorch may have the same version, so pip must be forced.
                 let force = self.distribution("torch").map(|_| "--force-reinstall");
                 self.pip("install")
                     .args(force)
@@ -87,7 +89,8 @@ impl Machine {
                 Invocation::new(CUDASCOUT).args(["attach"]).args(options.flags(&self.system))
             }
             Fix::Rebuild { source, with_rpath, .. } => {
-                // It must be built against the installed PyTorch, and no wheel of an earlier build may be reused.
+                // The package must be built against the installed PyTorch, and no cached wheel of
+                // an earlier build may be reused.
                 let flags =
                     ["--force-reinstall", "--no-deps", "--no-build-isolation", "--no-cache-dir"];
                 let run =
@@ -104,20 +107,21 @@ impl Machine {
             .is_some_and(|python| matches!(python.manager, Manager::Uv | Manager::UvProject(_)))
     }
 
-    /// `action` is `install` or `uninstall`.
+    /// Returns the start of a pip or `uv pip` command. `action` is `install` or `uninstall`.
     pub(super) fn pip(&self, action: &str) -> Invocation {
-        let unasked = (action == "uninstall").then_some("-y");
+        let no_prompt = (action == "uninstall").then_some("-y");
         match &self.python {
-            None => Invocation::new("pip").args([action]).args(unasked),
+            None => Invocation::new("pip").args([action]).args(no_prompt),
             Some(python) if self.has_uv() => {
                 Invocation::new("uv").args(["pip", action]).path("--python", &python.prefix)
             }
             Some(python) => {
-                Invocation::new(python.interpreter()).args(["-m", "pip", action]).args(unasked)
+                Invocation::new(python.interpreter()).args(["-m", "pip", action]).args(no_prompt)
             }
         }
     }
 
+    /// Returns the command that installs conda packages into the environment at `prefix`.
     pub(super) fn conda(&self, prefix: Option<&Path>, specs: &[String]) -> Invocation {
         if let Some(Manager::Pixi(project)) = prefix.map(Manager::of) {
             return Invocation::new("pixi")
@@ -130,6 +134,6 @@ impl Machine {
         let install = Invocation::new(program.unwrap_or("conda")).args(["install"]);
         let install =
             prefix.into_iter().fold(install, |install, prefix| install.path("-p", prefix));
-        Invocation { asks: true, ..install.args(["-c", "conda-forge"]).args(specs) }
+        Invocation { asks_to_confirm: true, ..install.args(["-c", "conda-forge"]).args(specs) }
     }
 }

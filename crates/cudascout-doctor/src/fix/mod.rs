@@ -1,10 +1,10 @@
-//! What would mend a fault, as data.
+//! Fixes as data, so that they can be merged, printed as shell commands, or run by `--fix`.
 
 mod builds;
 mod commands;
-mod data;
+mod json;
 mod projects;
-mod wording;
+mod shell;
 
 use std::ffi::OsString;
 use std::path::{Path, PathBuf};
@@ -18,80 +18,84 @@ use cudascout_home::host_compiler::CompilerPackage;
 pub use self::commands::Invocation;
 use crate::machine::Machine;
 
-/// One thing to do.
+/// What to do about a finding.
 #[derive(Clone, Debug, PartialEq)]
 pub enum Fix {
     /// Install wheels. Each is a requirement, such as `cupy-cuda12x[ctk]`.
     InstallWheels(Vec<String>),
-    /// The same, though an older version may be installed.
+    /// Install wheels, upgrading any older version that is installed. Each is a requirement.
     UpgradeWheels(Vec<String>),
     /// Remove the wheels of these names.
     RemoveWheels(Vec<String>),
     /// Install from conda-forge. Each is a spec, such as `cuda-version=12.4`.
     InstallConda(Vec<String>),
-    /// Install a wheel's files again. It is a requirement for the version that is installed.
+    /// Reinstall a wheel. The string is a requirement that pins the installed version.
     ReinstallWheel(String),
     /// Run `cudascout install`.
     InstallToolkit {
-        /// The release, unless the default will do.
+        /// The CUDA release to install, or `None` for the one that the command would choose.
         release: Option<Version>,
-        /// More components.
+        /// The components to add, which become `--with`.
         with: Vec<&'static str>,
     },
     /// Install a C++ compiler.
     InstallHostCompiler(CompilerPackage),
-    /// Replace conda's CPU build of PyTorch in this environment with one for this CUDA release.
+    /// Replace conda's CPU build of PyTorch, in the environment at this path, with a build for this
+    /// CUDA release.
     CondaGpuBuild(PathBuf, Version),
-    /// Replace the CPU build of this wheel with one from its project's own index.
+    /// Replace the CPU build of the named wheel with a CUDA build from its project's own index.
     WheelGpuBuild(String),
     /// Install from one of PyTorch's own indexes.
     PyTorch {
-        /// The release that the index is for.
+        /// The CUDA release that the index is for.
         cuda: Version,
-        /// The requirements: PyTorch, and the packages that move with it.
+        /// The requirements: PyTorch, and the packages such as torchvision that must match it.
         wheels: Vec<String>,
     },
     /// Build a package again from its sources, under `cudascout run`.
     Rebuild {
-        /// Its name.
+        /// The package's name.
         package: String,
-        /// What tells pip of the sources.
+        /// The arguments that name the sources to pip, such as `-e` and a folder.
         source: Vec<OsString>,
-        /// Whether it is to get a search path to the toolkit.
+        /// Whether to build with `--rpath`, which records the toolkit's folder in the binaries.
         with_rpath: bool,
     },
-    /// Attach the Python environment to the toolkit that these options select.
+    /// Run `cudascout attach`, so that the Python environment always uses the toolkit that these
+    /// options select.
     Attach(Box<Options>),
-    /// Apply the environment of the toolkit that these options select.
+    /// Evaluate `cudascout env`, so that this shell uses the toolkit that these options select.
     UseToolkit(Box<Options>),
     /// Run `doctor` on this environment.
     CheckEnvironment(PathBuf),
-    /// Give a variable this value.
+    /// Set an environment variable to this value.
     Set(&'static str, OsString),
-    /// Unset variables.
+    /// Unset these environment variables.
     Unset(Vec<&'static str>),
-    /// Load this library before any other.
+    /// Set `LD_PRELOAD` to this library.
     Preload(PathBuf),
     /// Put this folder first on `LD_LIBRARY_PATH`.
     AddToLibraryPath(PathBuf),
-    /// Take these folders out of a variable that is a list.
+    /// Remove these folders from an environment variable that lists paths.
     DropFromPath(&'static str, Vec<PathBuf>),
-    /// Do several things, in order.
+    /// Apply several fixes, in order.
     Steps(Vec<Fix>),
-    /// What no command can do.
+    /// Advice in words, for what no command can do.
     Advice(String),
 }
 
 impl Fix {
-    /// Several things to do, in order, with the installs of each sort merged into one.
+    /// Combines fixes into one, merging the installs of each kind into a single command. Returns
+    /// `None` if there are no fixes.
     pub(crate) fn merged(fixes: impl IntoIterator<Item = Self>) -> Option<Self> {
         let mut steps = Vec::<Self>::new();
         for step in fixes.into_iter().flat_map(Self::into_steps) {
-            if !steps.iter_mut().any(|earlier| earlier.absorb(&step)) {
+            if !steps.iter_mut().any(|earlier| earlier.try_merge(&step)) {
                 steps.push(step);
             }
         }
-        // Wheels of two builds may share files, and variables may name what is installed.
+        // Removals come first, since the old and new wheels may share files. Variables are set
+        // last, since they may name what is installed.
         steps.sort_by_key(|step| {
             (
                 !matches!(step, Self::RemoveWheels(_)),
@@ -102,18 +106,18 @@ impl Fix {
         if steps.len() > 1 { Some(Self::Steps(steps)) } else { steps.pop() }
     }
 
-    /// Takes in another fix, if one command can do both.
-    fn absorb(&mut self, other: &Self) -> bool {
+    /// Merges `other` into this fix if one command can do both, and returns whether it did.
+    fn try_merge(&mut self, other: &Self) -> bool {
         fn add<T: Clone + PartialEq>(list: &mut Vec<T>, more: &[T]) -> bool {
             let new: Vec<_> = more.iter().filter(|item| !list.contains(item)).cloned().collect();
             list.extend(new);
             true
         }
         match (self, other) {
-            (Self::InstallWheels(ours), Self::InstallWheels(theirs))
-            | (Self::UpgradeWheels(ours), Self::UpgradeWheels(theirs))
-            | (Self::RemoveWheels(ours), Self::RemoveWheels(theirs))
-            | (Self::InstallConda(ours), Self::InstallConda(theirs)) => add(ours, theirs),
+            (Self::InstallWheels(existing), Self::InstallWheels(added))
+            | (Self::UpgradeWheels(existing), Self::UpgradeWheels(added))
+            | (Self::RemoveWheels(existing), Self::RemoveWheels(added))
+            | (Self::InstallConda(existing), Self::InstallConda(added)) => add(existing, added),
             (
                 Self::InstallToolkit { release, with },
                 Self::InstallToolkit { release: other, with: more },
@@ -121,11 +125,11 @@ impl Fix {
             (Self::PyTorch { cuda, wheels }, Self::PyTorch { cuda: other, wheels: more }) => {
                 cuda == other && add(wheels, more)
             }
-            (ours, theirs) => ours == theirs,
+            (existing, added) => existing == added,
         }
     }
 
-    /// Its single steps.
+    /// Flattens the fix into a list of single steps.
     pub fn into_steps(self) -> Vec<Self> {
         match self {
             Self::Steps(steps) => steps.into_iter().flat_map(Self::into_steps).collect(),
@@ -133,7 +137,8 @@ impl Fix {
         }
     }
 
-    /// Whether it is a step that only a package manager, or cudascout itself, has to take.
+    /// Returns whether a package manager, or cudascout itself, can carry out this step. Only such
+    /// steps are run by `--fix`.
     pub(crate) fn is_installation(&self) -> bool {
         matches!(
             self,
@@ -148,7 +153,7 @@ impl Fix {
         )
     }
 
-    /// Installs a package into the environment.
+    /// Returns the fix that installs a package into the environment.
     pub(crate) fn add(package: &Package) -> Self {
         match package.registry {
             Registry::PyPi => Self::InstallWheels(package.words()),
@@ -156,7 +161,7 @@ impl Fix {
         }
     }
 
-    /// The same, though an older version may be installed. conda needs no flag for that.
+    /// Returns the fix that installs a package or upgrades it. conda needs no flag to upgrade.
     pub(crate) fn upgrade(package: &Package) -> Self {
         match Self::add(package) {
             Self::InstallWheels(wheels) => Self::UpgradeWheels(wheels),
@@ -164,7 +169,8 @@ impl Fix {
         }
     }
 
-    /// Installs the package that holds a part. `series` is how its version must start.
+    /// Returns the fix that installs the package with `entry`, a library, header or tool. `series`
+    /// is a prefix that the package's version must have, such as 8 for cuDNN 8.
     pub(crate) fn install(
         machine: &Machine,
         entry: Entry,
@@ -172,12 +178,13 @@ impl Fix {
         series: Option<Version>,
     ) -> Option<Self> {
         let mut package = machine.package_for(entry, release)?;
-        let is_within = |ours: &Version| series.is_none_or(|series| series.major() == ours.major());
+        let is_within =
+            |default: &Version| series.is_none_or(|series| series.major() == default.major());
         package.series = package.series.filter(is_within).or(series);
         let with = Vec::from_iter(catalog::install_name(entry));
         let is_selected = machine.release() == Some(release);
         let install = match package.registry {
-            Registry::PyPi if machine.takes_wheels() => return Some(Self::add(&package)),
+            Registry::PyPi if machine.can_install_wheels() => return Some(Self::add(&package)),
             Registry::CondaForge(_) if machine.conda_prefix().is_some() => {
                 return Some(Self::add(&package));
             }
@@ -187,8 +194,8 @@ impl Fix {
         Some(Self::Steps(vec![install, Self::use_release(machine, release)]))
     }
 
-    /// Has `cudascout install` add to the selected toolkit what it lacks, and repair it. The release
-    /// is named only if the command would not select the same by itself, or would choose another.
+    /// Returns the fix that has `cudascout install` repair the selected toolkit and add what it
+    /// lacks. The release is named only if the command would otherwise choose another.
     pub(crate) fn complete_toolkit(machine: &Machine, with: Vec<&'static str>) -> Self {
         let is_implied = machine.survey.toolkit().is_ok_and(|toolkit| {
             let Options { cuda, toolkit: pin, python, .. } = toolkit.stated_options();
@@ -200,23 +207,26 @@ impl Fix {
         Self::InstallToolkit { release: machine.release().filter(|_| !is_implied), with }
     }
 
-    /// Puts the selected toolkit, or that of another major, within a program's reach.
+    /// Returns the fix that makes the shell use the selected toolkit, or a toolkit of `major` if
+    /// that is another CUDA major.
     pub(crate) fn use_toolkit(machine: &Machine, major: Option<u32>) -> Self {
         let selected = machine.release().map(|release| release.major());
         match major.filter(|major| Some(*major) != selected) {
             Some(major) => Self::use_release(machine, Version::new(&[major])),
-            None => Self::UseToolkit(Box::new(options_to_paste(machine))),
+            None => Self::UseToolkit(Box::new(options_for_fix(machine))),
         }
     }
 
-    /// Makes the selected toolkit serve the environment's Python in any shell, or else in this one.
+    /// Returns the fix that attaches the Python environment to the selected toolkit. Without an
+    /// environment, the fix sets the current shell's variables instead.
     pub(crate) fn attach(machine: &Machine) -> Self {
-        let options = Box::new(options_to_paste(machine));
+        let options = Box::new(options_for_fix(machine));
         let is_environment = machine.environment().is_some();
         if is_environment { Self::Attach(options) } else { Self::UseToolkit(options) }
     }
 
-    /// Moves to the newest other toolkit that is installed, suits the hardware, and is `wanted`.
+    /// Returns the fix that switches to the newest other installed toolkit that supports the
+    /// hardware and that `wanted` accepts.
     pub(crate) fn other_toolkit(
         machine: &Machine,
         wanted: impl Fn(&Toolkit) -> bool,
@@ -228,18 +238,21 @@ impl Fix {
             .rev()
             .filter(|release| release.minor().is_some() && Some(*release) != machine.release());
         let suits = |release: &Version| machine.hardware.is_served_by(*release);
-        let selects_well = |release: &Version| {
+        let selects_wanted_toolkit = |release: &Version| {
             let options =
                 Options { cuda: Requirement::exactly(*release), ..machine.survey.options() };
             Request::overriding_variables(options, machine.system.clone())
                 .find()
                 .is_ok_and(|toolkit| wanted(&toolkit))
         };
-        others.filter(suits).find(selects_well).map(|release| Self::use_release(machine, release))
+        others
+            .filter(suits)
+            .find(selects_wanted_toolkit)
+            .map(|release| Self::use_release(machine, release))
     }
 
-    /// Moves to a toolkit that suits the hardware, and installs one if there is none. One with an nvcc
-    /// is preferred for whoever has an nvcc now.
+    /// Returns the fix that switches to a toolkit that supports the hardware, installing one if
+    /// necessary. If the current toolkit has an nvcc, the new one must have one too.
     pub(crate) fn fitting_toolkit(machine: &Machine) -> Option<Self> {
         let has_nvcc = |toolkit: &Toolkit| toolkit.for_building().tool("nvcc").is_ok();
         let needs_nvcc = machine.survey.toolkit().is_ok_and(has_nvcc);
@@ -247,7 +260,8 @@ impl Fix {
         if let Some(fix) = Self::other_toolkit(machine, is_wanted) {
             return Some(fix);
         }
-        // Wheels are built for servers, and a pin would hide what is installed.
+        // Installing does not help on a Jetson, since the wheels are built for servers. Nor does it
+        // with `--toolkit`, which would hide the new installation.
         if machine.hardware.gpus.iter().any(Gpu::is_tegra)
             || !machine.survey.options().toolkit.is_empty()
         {
@@ -255,7 +269,7 @@ impl Fix {
         }
         let major = machine.release().map(|release| release.major());
         let release = machine.hardware.best_release(major.filter(|_| !needs_nvcc))?;
-        // A conda environment gets its compiler from conda, but is not moved to another major.
+        // In a conda environment, conda installs the new nvcc, but only within the same CUDA major.
         if needs_nvcc && machine.conda_prefix().is_some() && major == Some(release.major()) {
             return catalog::package_for(catalog::entry(Kind::Tool, "nvcc"), Some(release), true)
                 .map(|nvcc| Self::add(&nvcc));
@@ -267,24 +281,25 @@ impl Fix {
     fn use_release(machine: &Machine, release: Version) -> Self {
         Self::UseToolkit(Box::new(Options {
             cuda: Requirement::exactly(release),
-            ..options_to_paste(machine)
+            ..options_for_fix(machine)
         }))
     }
 
-    /// Puts a library within the loader's reach.
-    pub(crate) fn reach(library: &Path) -> Self {
+    /// Returns the fix that adds a library's folder to the loader's search path.
+    pub(crate) fn add_to_search_path(library: &Path) -> Self {
         let folder = library.parent().unwrap_or(library);
-        match library.extension().is_some_and(|extension| extension.eq_ignore_ascii_case("dll")) {
-            true => Self::Advice(format!(
+        if library.extension().is_some_and(|extension| extension.eq_ignore_ascii_case("dll")) {
+            Self::Advice(format!(
                 "add {} to PATH, or in Python call os.add_dll_directory on it",
                 folder.display()
-            )),
-            false => Self::AddToLibraryPath(folder.to_owned()),
+            ))
+        } else {
+            Self::AddToLibraryPath(folder.to_owned())
         }
     }
 
-    /// Takes a library's folder out of the loader's reach.
-    pub(crate) fn hide(library: &Path, via: &Via) -> Self {
+    /// Returns the fix that removes a library's folder from `via`, the setting that leads to it.
+    pub(crate) fn remove_from_search_path(library: &Path, via: &Via) -> Self {
         let folder = library.parent().unwrap_or(library);
         match via {
             Via::Variable(name) => Self::DropFromPath(name, vec![folder.to_owned()]),
@@ -297,7 +312,8 @@ impl Fix {
     }
 }
 
-/// The options of this run. A fix is pasted on the machine that was examined, where `/` is its root.
-fn options_to_paste(machine: &Machine) -> Options {
+/// Returns this run's options without target and sysroot. The user runs a fix on the machine that
+/// was examined, where neither applies.
+fn options_for_fix(machine: &Machine) -> Options {
     Options { target: None, sysroot: None, ..machine.survey.options() }
 }

@@ -1,4 +1,5 @@
-//! Installations in a uv, pixi or Poetry project. Its next sync would undo what is not in its files.
+//! Commands for fixes in a uv, pixi or Poetry project. They must update the project's manifest, or
+//! the next sync would undo them.
 
 use std::collections::BTreeMap;
 use std::path::Path;
@@ -11,7 +12,7 @@ use super::{Fix, Invocation};
 use crate::machine::Machine;
 use crate::python::{Declaration, Manager, Place, ProjectFiles, Section};
 
-/// A project, and the tool that keeps it.
+/// The tool that manages a project, with the project's folder.
 #[derive(Clone, Copy)]
 enum Tool<'a> {
     Uv(&'a Path),
@@ -30,7 +31,8 @@ impl Tool<'_> {
         }
     }
 
-    /// The command `add` or `remove`, for packages from PyPI in one section of the manifest.
+    /// Returns the tool's `add` or `remove` command, for PyPI packages in one section of the
+    /// manifest.
     fn edit(self, action: &str, Place { member, section }: &Place) -> Invocation {
         let command = self.command(action).args(matches!(self, Self::Pixi(_)).then_some("--pypi"));
         let command = command.args(member.iter().flat_map(|member| ["--package", member]));
@@ -38,7 +40,7 @@ impl Tool<'_> {
             (Self::Pixi(_), Section::Group(name) | Section::Optional(name)) => {
                 command.args(["--feature", name])
             }
-            // Poetry removes from an extra without being told of it.
+            // `poetry remove` finds a package in an extra without a flag.
             (Self::Poetry(_), Section::Optional(_)) if action == "remove" => command,
             (_, Section::Optional(name)) => command.args(["--optional", name]),
             (_, Section::Group(name)) => command.args(["--group", name]),
@@ -48,7 +50,8 @@ impl Tool<'_> {
 }
 
 impl Machine {
-    /// The commands that take a step in the environment's project. There are none if no project has a say in it.
+    /// Returns the commands that carry out a step through the environment's project. Returns `None`
+    /// if there is no project, or the step does not concern its manifest.
     pub(super) fn project_invocations(&self, step: &Fix) -> Option<Vec<Invocation>> {
         let python = self.python.as_ref()?;
         let tool = match &python.manager {
@@ -62,9 +65,9 @@ impl Machine {
             &marker_environment(self.system.target(), python.version),
         );
         let add = |wheels: &[String], with_flags: &dyn Fn(Invocation) -> Invocation| {
-            let each = places_to_add(&declared, wheels).into_iter();
+            let by_place = places_to_add(&declared, wheels).into_iter();
             Vec::from_iter(
-                each.map(|(place, wheels)| with_flags(tool.edit("add", &place)).args(wheels)),
+                by_place.map(|(place, wheels)| with_flags(tool.edit("add", &place)).args(wheels)),
             )
         };
 
@@ -79,7 +82,7 @@ impl Machine {
                 let (name, url) =
                     (format!("pytorch-{}", pytorch::index_name(*cuda)), pytorch::index_url(*cuda));
                 match tool {
-                    // With a name, uv writes the index to `tool.uv.sources`.
+                    // Given a name for the index, uv records it in `tool.uv.sources`.
                     Tool::Uv(_) => {
                         add(wheels, &|command| command.args(["--index", &format!("{name}={url}")]))
                     }
@@ -97,12 +100,13 @@ impl Machine {
                 }
             }
             (Fix::RemoveWheels(names), _) => {
-                // uv's sync after a removal would also take out all that the lock does not name.
+                // uv's sync after a removal would also uninstall every package that is not in the
+                // lock file.
                 let no_sync = matches!(tool, Tool::Uv(_)).then_some("--no-sync");
                 let removals = places_to_remove(&declared, names)
                     .into_iter()
                     .map(|(place, names)| tool.edit("remove", &place).args(no_sync).args(names));
-                // pixi has no pip, and takes out what nothing requires by itself.
+                // pixi has no pip, and itself uninstalls the packages that nothing requires.
                 let uninstall = self
                     .invocation_outside_projects(step)
                     .filter(|_| !matches!(tool, Tool::Pixi(_)));
@@ -119,50 +123,66 @@ impl Machine {
     }
 }
 
-/// A package stays in the places that name it. A new one goes beside the same package for another CUDA, if there is one.
+/// Groups requirements by the manifest section to add them to.
+///
+/// A package stays in the sections that list it. A new one goes beside its variant for another CUDA
+/// major if there is one, and otherwise into the main dependencies.
 fn places_to_add(declared: &[Declaration], wheels: &[String]) -> BTreeMap<Place, Vec<String>> {
     let mut places = BTreeMap::<Place, Vec<String>>::new();
     for wheel in wheels {
         let name = Requirement::name_in(wheel).unwrap_or_default();
-        let mut own =
-            Vec::from_iter(declared.iter().filter(|it| it.name == name).map(|it| it.place.clone()));
-        if own.is_empty() {
-            let twin = declared.iter().find(|it| are_twins(&it.name, &name));
-            own.push(
-                twin.map_or(Place { member: None, section: Section::Main }, |twin| {
-                    twin.place.clone()
+        let mut sections = Vec::from_iter(
+            declared
+                .iter()
+                .filter(|declaration| declaration.name == name)
+                .map(|declaration| declaration.place.clone()),
+        );
+        if sections.is_empty() {
+            let variant =
+                declared.iter().find(|declaration| are_cuda_variants(&declaration.name, &name));
+            sections.push(
+                variant.map_or(Place { member: None, section: Section::Main }, |variant| {
+                    variant.place.clone()
                 }),
             );
         }
-        for place in distinct(own) {
+        for place in distinct(sections) {
             places.entry(place).or_default().push(wheel.clone());
         }
     }
     places
 }
 
-/// Extras such as `cu12` and `cu13` offer a choice, and a plain sync installs neither. So those are left as they are.
+/// Groups package names by the manifest section to remove them from.
+///
+/// Extras such as `cu12` and `cu13` offer a choice, and a plain sync installs neither, so they are
+/// left unchanged.
 fn places_to_remove(declared: &[Declaration], names: &[String]) -> BTreeMap<Place, Vec<String>> {
-    let is_on_request = |it: &Declaration| {
-        it.place.section != Section::Main && it.place.section != Section::Group("dev".to_owned())
+    let is_opt_in = |declaration: &Declaration| {
+        declaration.place.section != Section::Main
+            && declaration.place.section != Section::Group("dev".to_owned())
     };
-    let is_one_choice = |it: &Declaration| {
-        is_on_request(it)
+    let is_alternative = |declaration: &Declaration| {
+        is_opt_in(declaration)
             && declared.iter().any(|other| {
-                is_on_request(other) && other.place != it.place && are_twins(&other.name, &it.name)
+                is_opt_in(other)
+                    && other.place != declaration.place
+                    && are_cuda_variants(&other.name, &declaration.name)
             })
     };
     let mut places = BTreeMap::<Place, Vec<String>>::new();
-    for Declaration { name, place } in
-        declared.iter().filter(|it| names.contains(&it.name) && !is_one_choice(it))
+    for Declaration { name, place } in declared
+        .iter()
+        .filter(|declaration| names.contains(&declaration.name) && !is_alternative(declaration))
     {
         places.entry(place.clone()).or_default().push(name.clone());
     }
     places
 }
 
-/// Whether two names are of one package for two CUDA majors, as `cupy-cuda12x` and `cupy-cuda13x` are.
-fn are_twins(first: &str, second: &str) -> bool {
+/// Returns whether two names are variants of one package for different CUDA majors, as
+/// `cupy-cuda12x` and `cupy-cuda13x` are.
+fn are_cuda_variants(first: &str, second: &str) -> bool {
     let without_digits = |name: &str| name.replace(|c: char| c.is_ascii_digit(), "");
     first != second && without_digits(first) == without_digits(second)
 }

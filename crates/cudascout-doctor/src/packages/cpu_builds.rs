@@ -1,4 +1,4 @@
-//! Builds that have no CUDA in them.
+//! Finds packages that were built without CUDA.
 
 use std::path::Path;
 
@@ -11,6 +11,8 @@ use crate::fix::Fix;
 use crate::machine::Machine;
 use crate::python::Distribution;
 
+/// Warns of a wheel that is a CPU build: one with `+cpu` in its version, or a PyTorch without GPU
+/// libraries.
 pub fn cpu_wheel(machine: &Machine, package: &Distribution) -> Option<Finding> {
     let lacks_gpu_code = || {
         !package
@@ -33,7 +35,7 @@ pub fn cpu_wheel(machine: &Machine, package: &Distribution) -> Option<Finding> {
         "{} {} is a CPU build, from {origin}; no driver or toolkit makes it use a GPU",
         package.name, package.version
     );
-    // A companion's CPU build goes with that of PyTorch.
+    // The CPU build of a companion, such as torchvision, is replaced together with PyTorch.
     let is_replaceable = (package.name == "torch" || is_companion(&package.name))
         && !machine.hardware.gpus.is_empty();
     let fix = || {
@@ -48,14 +50,15 @@ pub fn cpu_wheel(machine: &Machine, package: &Distribution) -> Option<Finding> {
     })
 }
 
-/// A project whose plain package runs on the CPU, where the one for CUDA is not installed.
+/// Warns of a CPU-only package, such as `onnxruntime`, whose CUDA package is not installed.
 pub fn without_gpu_package(machine: &Machine, package: &Distribution) -> Option<Finding> {
     let for_gpu = catalog::gpu_package_for(&package.name)?;
     let is_installed = |installed: &Distribution| {
-        installed.known().is_some_and(|known| std::ptr::eq(known, for_gpu))
+        installed.catalog_entry().is_some_and(|known| std::ptr::eq(known, for_gpu))
     };
-    // Other packages often bring these for small jobs, as faster-whisper does onnxruntime.
-    if machine.distributions().iter().any(is_installed) || machine.is_brought(package) {
+    // These packages are often dependencies for small CPU jobs, as onnxruntime is for
+    // faster-whisper.
+    if machine.distributions().iter().any(is_installed) || machine.is_dependency(package) {
         return None;
     }
     let build = machine
@@ -71,7 +74,7 @@ pub fn without_gpu_package(machine: &Machine, package: &Distribution) -> Option<
     Some(Code::CpuOnlyBuild.warning(message).fix(fix.filter(|_| machine.conda_prefix().is_none())))
 }
 
-/// The name of PyTorch's record in a conda environment.
+/// Returns the name of PyTorch's file in the `conda-meta` folder of a conda environment.
 fn conda_record(prefix: &Path) -> Option<String> {
     let is_pytorch = |name: &str| {
         name.strip_prefix("pytorch-")
@@ -80,6 +83,7 @@ fn conda_record(prefix: &Path) -> Option<String> {
     files::names(&prefix.join("conda-meta"), is_pytorch).ok()?.pop()
 }
 
+/// Warns if the conda environment has a CPU build of PyTorch.
 pub fn cpu_conda_package(machine: &Machine) -> Option<Finding> {
     let prefix = machine
         .survey

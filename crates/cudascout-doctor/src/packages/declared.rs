@@ -1,4 +1,4 @@
-//! What a package says it needs of CUDA, in its `Requires-Dist`.
+//! The CUDA components that a package declares in its `Requires-Dist`.
 
 use cudascout_base::Version;
 use cudascout_catalog::{self as catalog, Component, Entry, Registry};
@@ -7,44 +7,46 @@ use cudascout_wheel::{Requirement, names_cuda};
 use crate::machine::Machine;
 use crate::python::{Distribution, TOOLKIT};
 
-/// One component that a requirement brings.
+/// One CUDA component that a requirement installs.
 #[derive(Clone)]
 pub struct Wheel<'a> {
-    /// The part that shows whether the component is on the machine.
+    /// A library, header or tool of the component, whose presence shows that it is installed.
     pub part: Entry,
     pub major: u32,
     pub requirement: &'a Requirement,
-    /// The extra that has the requirement, unless it always applies.
+    /// The extra that the requirement belongs to, or `None` if it always applies.
     pub extra: Option<&'a str>,
 }
 
 impl Wheel<'_> {
-    /// Whether installing it brings the wheel of this name, as its own or as one that it requires.
-    pub fn brings(&self, name: &str) -> bool {
+    /// Returns whether installing this component installs the named wheel, directly or as a
+    /// dependency.
+    pub fn installs(&self, name: &str) -> bool {
         let parts = [self.part].into_iter().chain(self.part.dependencies());
         parts
             .filter_map(|part| catalog::wheel_name(part.component, self.major))
-            .any(|own| own == name)
+            .any(|installed| installed == name)
     }
 
-    /// The oldest version of the component that will do. `cuda-toolkit` is numbered apart from it.
-    pub fn floor(&self) -> Option<Version> {
+    /// Returns the oldest version of the component that the requirement allows. It is `None` for a
+    /// requirement on `cuda-toolkit`, whose version is not the component's.
+    pub fn min_version(&self) -> Option<Version> {
         self.requirement.floor().filter(|_| self.requirement.name != TOOLKIT)
     }
 }
 
-/// A package's requirements of CUDA, for the one major that it is judged by.
+/// The CUDA components that a package requires, for the CUDA major that it is checked against.
 pub struct Declared<'a> {
     pub package: &'a Distribution,
     pub major: Option<u32>,
-    /// What it always requires, and then what its extras for the GPU add.
+    /// The components that the package always requires, and then those of its GPU extras.
     pub wheels: Vec<Wheel<'a>>,
 }
 
 impl<'a> Declared<'a> {
-    /// `linked` is the major that its files tell.
+    /// Reads a package's requirements. `linked` is the CUDA major that its binaries link, if any.
     pub fn of(machine: &Machine, package: &'a Distribution, linked: Option<u32>) -> Self {
-        let known = package.known();
+        let known = package.catalog_entry();
         let mut wheels: Vec<_> =
             package.requirements().flat_map(|it| wheels_of(it, None)).collect();
         let of_extra = |extra: &'a String| {
@@ -71,40 +73,47 @@ impl<'a> Declared<'a> {
             .or(linked)
             .or(wheels.first().map(|wheel| wheel.major))
             .or(offered().find(|major| Some(*major) == wanted))
-            // Newer drivers run an older major, but not the other way round.
+            // The oldest major is the safest: a newer driver runs it, but an old one cannot run a
+            // newer major.
             .or(offered().min());
         extras.retain(|extra| Some(extra[0].major) == major);
         if known.is_none() {
-            // Of `cu12` and `cu12-distributed`, the plainer name is the one that all users need.
+            // Of extras such as `cu12` and `cu12-distributed`, every user needs the one with the
+            // shortest name.
             let has_core = |extra: &&Vec<Wheel<'_>>| {
                 extra.iter().any(|wheel| !wheel.part.component.is_optional())
             };
-            let plainest =
+            let shortest =
                 extras.iter().filter(has_core).min_by_key(|extra| extra[0].extra.map(str::len));
-            extras = plainest.cloned().into_iter().collect();
+            extras = shortest.cloned().into_iter().collect();
         }
         wheels.extend(extras.concat());
         Self { package, major, wheels }
     }
 
-    /// The package's requirement for a wheel, if it has one outside its extras.
+    /// Returns the package's requirement on a wheel, if it has one outside its extras.
     pub fn requirement_for(&self, wheel: &str) -> Option<String> {
-        let always = || self.wheels.iter().filter(|own| own.extra.is_none());
-        let direct = always().find(|own| {
-            catalog::wheel_name(own.part.component, own.major).is_some_and(|name| name == wheel)
+        let always = || self.wheels.iter().filter(|required| required.extra.is_none());
+        let direct = always().find(|required| {
+            catalog::wheel_name(required.part.component, required.major)
+                .is_some_and(|name| name == wheel)
         });
-        direct.map(|own| own.requirement.to_string())
+        direct.map(|required| required.requirement.to_string())
     }
 
-    /// The package with its extras for the GPU, if those bring a wheel.
+    /// Returns the package with its GPU extras, such as `cupy-cuda12x[ctk]`, if they install
+    /// `wheel`.
     pub fn extras_for(&self, wheel: &str) -> Option<String> {
-        let mut extras: Vec<_> = self.wheels.iter().filter_map(|own| own.extra).collect();
+        let mut extras: Vec<_> = self.wheels.iter().filter_map(|required| required.extra).collect();
         extras.dedup();
-        let is_brought = self.wheels.iter().any(|own| own.extra.is_some() && own.brings(wheel));
-        is_brought.then(|| format!("{}[{}]", self.package.name, extras.join(",")))
+        let is_installed_by_extra =
+            self.wheels.iter().any(|required| required.extra.is_some() && required.installs(wheel));
+        is_installed_by_extra.then(|| format!("{}[{}]", self.package.name, extras.join(",")))
     }
 }
 
+/// Returns the CUDA components that a requirement installs. One on `cuda-toolkit` installs those
+/// that its extras name.
 fn wheels_of<'a>(requirement: &'a Requirement, extra: Option<&'a str>) -> Vec<Wheel<'a>> {
     let wheel = |(component, major): (&Component, u32)| {
         // CUDA 12's compiler wheel has ptxas, and no nvcc.

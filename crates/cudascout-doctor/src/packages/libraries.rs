@@ -1,4 +1,4 @@
-//! Which of a package's libraries are loaded, and what the loader makes of those.
+//! Chooses the libraries of a package that get loaded, and checks that they can be.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::path::PathBuf;
@@ -11,7 +11,7 @@ use cudascout_wheel::normalized;
 
 use super::torch::{Mismatch, Torch};
 use crate::driver;
-use crate::finding::{Code, Finding, some_of};
+use crate::finding::{Code, Finding, short_list};
 use crate::fix::Fix;
 use crate::machine::Machine;
 use crate::python::{Distribution, Startup};
@@ -20,21 +20,22 @@ use crate::why::{
     FileReport, PackageFacts, Reader, builds_for_torch, chosen_builds, without_gpu_tag,
 };
 
-/// What was seen of a package's libraries.
+/// The result of checking a package's libraries.
 #[derive(Default)]
 pub struct Libraries {
-    /// Whether any of them uses CUDA.
-    pub use_cuda: bool,
-    /// Whether any of them is an extension of PyTorch.
-    pub link_torch: bool,
-    /// How they fail to fit the installed PyTorch.
+    /// Whether any of the libraries uses CUDA.
+    pub uses_cuda: bool,
+    /// Whether any of the libraries is a PyTorch extension.
+    pub links_torch: bool,
+    /// How the libraries conflict with the installed PyTorch, if they do.
     pub mismatch: Option<Mismatch>,
-    /// The CUDA major of the libraries that they link.
+    /// The CUDA major that the libraries link against.
     pub major: Option<u32>,
     pub findings: Vec<Finding>,
 }
 
-/// Reads the libraries that use CUDA or PyTorch, and if there are any, the other modules that the import loads.
+/// Checks the package's libraries that use CUDA or PyTorch. If there are any, the other extension
+/// modules that its import loads are checked too.
 pub fn read(
     machine: &Machine,
     package: &Distribution,
@@ -42,7 +43,8 @@ pub fn read(
     reader: &mut Reader<'_>,
 ) -> Libraries {
     let all = package.libraries();
-    let variable = package.known().and_then(|known| machine.system.text_var(known.build_variable?));
+    let variable =
+        package.catalog_entry().and_then(|known| machine.system.text_var(known.build_variable?));
     let release = variable.and_then(|digits| release_in(digits.trim())).or(machine.release());
     let mut roots = builds_for_torch(
         chosen_builds(all.to_vec(), release),
@@ -57,8 +59,8 @@ pub fn read(
     let python = machine.python_version();
     let startup = Startup::of(package, python);
     roots.retain(|file| !is_for_other_python(files::name_of(file), python));
-    let use_cuda = roots.iter().any(|file| reader.uses_cuda(file));
-    let link_torch = package.name != "torch" && roots.iter().any(|file| reader.links_torch(file));
+    let uses_cuda = roots.iter().any(|file| reader.uses_cuda(file));
+    let links_torch = package.name != "torch" && roots.iter().any(|file| reader.links_torch(file));
     let others =
         Vec::from_iter(startup.extensions.iter().filter(|file| !roots.contains(file)).cloned());
     roots.extend(others);
@@ -66,12 +68,12 @@ pub fn read(
     let required =
         package.requirements().filter_map(|requirement| machine.distribution(&requirement.name));
     let facts = PackageFacts {
-        is_after_torch: link_torch
+        is_after_torch: links_torch
             || package.requires("torch")
             || startup.imports.contains("torch")
             || startup.may_import_torch,
-        is_brought: package.known().is_none() && machine.is_brought(package),
-        borrowed: required
+        is_dependency: package.catalog_entry().is_none() && machine.is_dependency(package),
+        dependency_libraries: required
             .filter(|other| !other.is_nvidias())
             .flat_map(Distribution::libraries)
             .cloned()
@@ -80,28 +82,30 @@ pub fn read(
     };
     let reports = reader.read_package(&roots, all, facts);
     let mismatch =
-        torch.filter(|_| link_torch).and_then(|torch| torch.mismatch_of(Some(package), reports));
-    let mut findings = Vec::from_iter(lacked_by_every_build(machine, reports));
+        torch.filter(|_| links_torch).and_then(|torch| torch.mismatch_of(Some(package), reports));
+    let mut findings = Vec::from_iter(missing_for_every_build(machine, reports));
     findings.extend(for_other_python(machine, package, &startup.for_other_python));
     findings.extend(absent_imports(machine, package, &startup.imports));
     let has_loadable_file =
-        reports.iter().any(|report| report.lacking().all(|library| library.is_cuda));
+        reports.iter().any(|report| report.missing_libraries().all(|library| library.is_cuda));
     findings.extend(reader.take_findings());
-    // Whichever of its files the package comes to need, that one cannot be loaded.
+    // If none of the package's files can be loaded, a missing library is not optional, so one of
+    // the notes becomes a warning.
     if !has_loadable_file && findings.iter().all(|finding| finding.severity == Severity::Info) {
-        let lacks = findings
+        let missing = findings
             .iter_mut()
             .filter(|finding| finding.code == Code::LibraryMissing && finding.component.is_none());
-        lacks
-            .filter(|lack| !lack.library.as_deref().is_some_and(is_part_of_glibc))
+        missing
+            .filter(|finding| !finding.library.as_deref().is_some_and(is_part_of_glibc))
             .take(1)
-            .for_each(|lack| lack.severity = Severity::Warning);
+            .for_each(|finding| finding.severity = Severity::Warning);
     }
-    Libraries { use_cuda, link_torch, mismatch, major: reader.major(), findings }
+    Libraries { uses_cuda, links_torch, mismatch, major: reader.major(), findings }
 }
 
-/// A package picks one of its builds for several GPUs while it runs. What they all lack stops it, whichever it picks.
-fn lacked_by_every_build(machine: &Machine, reports: &[FileReport]) -> Option<Finding> {
+/// Reports a missing library that every GPU-specific build of a file needs, as `sm80/ops.so` and
+/// `sm90/ops.so` may. The package fails whichever build it picks at run time.
+fn missing_for_every_build(machine: &Machine, reports: &[FileReport]) -> Option<Finding> {
     let mut builds = BTreeMap::<_, Vec<&FileReport>>::new();
     for report in reports {
         if let Some(untagged) = without_gpu_tag(&report.path) {
@@ -109,19 +113,19 @@ fn lacked_by_every_build(machine: &Machine, reports: &[FileReport]) -> Option<Fi
         }
     }
     builds.values().filter(|builds| builds.len() > 1).find_map(|builds| {
-        let is_lacked_by_all = |name: &&str| {
-            builds.iter().all(|build| build.lacking().any(|other| other.name == *name))
+        let is_missing_for_all = |name: &&str| {
+            builds.iter().all(|build| build.missing_libraries().any(|other| other.name == *name))
         };
         let name = builds[0]
-            .lacking()
+            .missing_libraries()
             .filter(|library| !library.is_cuda)
             .map(|library| library.name.as_str())
-            .find(is_lacked_by_all)?;
+            .find(is_missing_for_all)?;
         let message = format!(
             "each build of {} needs {name}, which was not found",
             files::name_of(&builds[0].path)
         );
-        let advice = driver::advice_for_part(machine, name)
+        let advice = driver::advice_for_driver_library(machine, name)
             .unwrap_or(format!("install the system's package that has {name}"));
         Some(Finding {
             library: Some(name.to_owned()),
@@ -130,7 +134,8 @@ fn lacked_by_every_build(machine: &Machine, reports: &[FileReport]) -> Option<Fi
     })
 }
 
-/// The packages that it requires and is certain to import, and that are not there. PyTorch has a check of its own.
+/// Reports required packages that `package` always imports, but that are not installed. PyTorch has
+/// a check of its own.
 fn absent_imports(
     machine: &Machine,
     package: &Distribution,
@@ -150,11 +155,12 @@ fn absent_imports(
         machine.distribution(&requirement.name).is_none() && is_absent(module)
     });
     let absent = Vec::from_iter(absent.map(|(_, requirement)| requirement.to_string()));
-    let message = format!("it imports {}, and that is not installed", some_of(&absent));
+    let message = format!("it imports {}, and that is not installed", short_list(&absent));
     (!absent.is_empty())
         .then(|| Code::PackageMissing.error(message).fix(Fix::InstallWheels(absent)))
 }
 
+/// Reports imported extension `modules` that were built only for another Python version.
 fn for_other_python(
     machine: &Machine,
     package: &Distribution,
@@ -165,7 +171,10 @@ fn for_other_python(
     let fix = Fix::reinstall(package);
     Some(
         Code::AbiMismatch
-            .error(format!("it has {}, and no build of that for Python {python}", some_of(&names)))
+            .error(format!(
+                "it has {}, and no build of that for Python {python}",
+                short_list(&names)
+            ))
             .fix(fix),
     )
 }

@@ -1,10 +1,11 @@
-//! What the installed packages need of CUDA: by their files, their requirements, and a small table.
+//! Checks what the installed packages need of CUDA, going by their binaries, their declared
+//! requirements, and the catalog's table of well-known packages.
 
+mod components;
 mod cpu_builds;
 mod declared;
 pub mod imports;
 mod libraries;
-mod parts;
 mod preloads;
 mod torch;
 mod weigh;
@@ -29,22 +30,24 @@ use crate::machine::Machine;
 use crate::python::Distribution;
 use crate::why::{self, Explanation, Reader};
 
-/// What was found of some packages.
+/// The result of checking some packages.
 #[derive(Default)]
 pub struct Audit<'a> {
     pub findings: Vec<Finding>,
-    /// Those of them that use CUDA.
-    pub users: Vec<&'a Distribution>,
-    /// Those of them that link PyTorch.
+    /// The packages that use CUDA.
+    pub cuda_packages: Vec<&'a Distribution>,
+    /// The packages that link PyTorch.
     pub extensions: Vec<&'a Distribution>,
+    /// The CUDA components that each package declares.
     pub declarations: Vec<Declared<'a>>,
 }
 
-/// Makes the fixes for what is missing ask for it as the packages do.
-pub fn ask_as_declared(findings: &mut [Finding], declarations: &[Declared<'_>]) {
-    for finding in findings.iter_mut().filter(|finding| finding.is_lack()) {
+/// Rewrites the fixes for missing components to use the packages' own requirements, such as
+/// `cupy-cuda12x[ctk]`, in place of bare wheel names.
+pub fn use_declared_requirements(findings: &mut [Finding], declarations: &[Declared<'_>]) {
+    for finding in findings.iter_mut().filter(|finding| finding.is_missing_component()) {
         let steps = finding.fix.take().into_iter().flat_map(Fix::into_steps);
-        finding.fix = Fix::merged(steps.map(|step| as_declared(step, declarations)));
+        finding.fix = Fix::merged(steps.map(|step| with_declared_requirements(step, declarations)));
     }
 }
 
@@ -57,7 +60,8 @@ pub fn check<'a>(machine: &'a Machine, demands: &mut Demands) -> Audit<'a> {
     audit
 }
 
-/// What `attach` must load for the packages that open a CUDA library by name, and would not find it.
+/// Returns the libraries that `attach` must preload, for the packages that would not find a CUDA
+/// library on the loader's search path.
 pub fn preloads(machine: &Machine) -> Vec<Preload> {
     let mut reader = Reader::new(machine);
     reader.lists_gpu_code = false;
@@ -68,7 +72,7 @@ pub fn preloads(machine: &Machine) -> Vec<Preload> {
         preloads::for_package(
             machine,
             package,
-            &Vec::from_iter(findings.filter_map(|finding| finding.out_of_reach)),
+            &Vec::from_iter(findings.filter_map(|finding| finding.unreachable_copy)),
         )
     };
     machine
@@ -84,14 +88,15 @@ pub fn why(machine: &Machine, path: &Path) -> Result<Explanation> {
     let mut explanation = why::read_path(machine, path)?;
     let Some(torch) = Torch::installed(machine) else { return Ok(explanation) };
     let links_this_torch = |file: &&why::FileReport| {
-        let is_its = |library: &why::Dependency| {
+        let is_from_this_torch = |library: &why::Dependency| {
             is_torch_library(&library.name)
                 && library
                     .path
                     .as_ref()
                     .is_some_and(|path| path.starts_with(torch.package.code_root()))
         };
-        !file.path.starts_with(torch.package.path_of("torch")) && file.libraries.iter().any(is_its)
+        !file.path.starts_with(torch.package.path_of("torch"))
+            && file.libraries.iter().any(is_from_this_torch)
     };
     let Some(extension) = explanation.files.iter().find(links_this_torch) else {
         return Ok(explanation);
@@ -110,7 +115,8 @@ pub fn why(machine: &Machine, path: &Path) -> Result<Explanation> {
     Ok(explanation)
 }
 
-/// Explains an installed package and those that it requires, by its name or that of its folder.
+/// Explains an installed package and its dependencies. `name` is the package's name, or the name
+/// that it is imported by.
 pub fn why_package(machine: &Machine, name: &str) -> Result<Explanation> {
     let has_folder = |package: &&Distribution| {
         package.code_files().any(|file| file.strip_prefix(name) == Some("/__init__.py"))
@@ -126,14 +132,14 @@ pub fn why_package(machine: &Machine, name: &str) -> Result<Explanation> {
             ))
         })?;
     let (mut reader, mut demands) = (Reader::new(machine), Demands::default());
-    let Audit { mut findings, users, declarations, .. } =
-        audit(machine, with_requirements(machine, package), &mut reader, &mut demands);
-    ask_as_declared(&mut findings, &declarations);
+    let Audit { mut findings, cuda_packages, declarations, .. } =
+        audit(machine, with_dependencies(machine, package), &mut reader, &mut demands);
+    use_declared_requirements(&mut findings, &declarations);
     findings.extend(demands.findings(machine));
     if package.is_nvidias() {
         let libraries = package.libraries();
         reader.read_many(libraries, libraries);
-    } else if users.is_empty() {
+    } else if cuda_packages.is_empty() {
         findings.push(
             Code::Unchecked.info(format!(
                 "no use of CUDA was found in {}, or in what it requires",
@@ -144,8 +150,9 @@ pub fn why_package(machine: &Machine, name: &str) -> Result<Explanation> {
     Ok(reader.finish(findings))
 }
 
-/// A package, and what it requires that is installed. JAX gets its CUDA plug-in by an extra.
-fn with_requirements<'a>(machine: &'a Machine, package: &'a Distribution) -> Vec<&'a Distribution> {
+/// Returns a package and all of its installed dependencies. These include the CUDA packages of its
+/// extras, since JAX gets its CUDA plug-in that way.
+fn with_dependencies<'a>(machine: &'a Machine, package: &'a Distribution) -> Vec<&'a Distribution> {
     let mut pending: Vec<_> =
         package.extras.iter().flat_map(|extra| package.requirements_of(extra)).collect();
     pending.retain(|requirement| requirement.name.contains("cuda"));
@@ -161,6 +168,7 @@ fn with_requirements<'a>(machine: &'a Machine, package: &'a Distribution) -> Vec
     packages
 }
 
+/// Checks each of `packages` except NVIDIA's wheels, and adds their CUDA majors to `demands`.
 fn audit<'a>(
     machine: &'a Machine,
     packages: Vec<&'a Distribution>,
@@ -173,14 +181,14 @@ fn audit<'a>(
         audit.findings.extend(cpu_builds::without_gpu_package(machine, package));
 
         let libraries::Libraries {
-            use_cuda: has_cuda_files,
-            link_torch,
+            uses_cuda: has_cuda_files,
+            links_torch,
             mismatch,
             major,
             mut findings,
         } = libraries::read(machine, package, torch.as_ref(), reader);
-        let mut own = reader.take_demands();
-        if link_torch {
+        let mut package_demands = reader.take_demands();
+        if links_torch {
             audit.extensions.push(package);
         }
         if let Some((torch, mismatch)) = torch.as_ref().zip(mismatch) {
@@ -188,25 +196,29 @@ fn audit<'a>(
             audit.findings.push(torch.finding(machine, Extension::Package(package), &mismatch));
         }
         let declared = Declared::of(machine, package, major);
-        findings.extend(parts::check(machine, &declared, &mut own));
+        findings.extend(components::check(machine, &declared, &mut package_demands));
         let subject = Subject::Package(package.name.clone());
-        let is_declared =
-            declared.wheels.iter().any(|wheel| wheel.extra.is_none() || package.known().is_some());
+        let is_declared = declared
+            .wheels
+            .iter()
+            .any(|wheel| wheel.extra.is_none() || package.catalog_entry().is_some());
         if let Some(major) = declared.major.filter(|_| is_declared && !has_cuda_files) {
-            own.add(major, subject.clone());
+            package_demands.add(major, subject.clone());
         }
-        // A build that cannot run here is to be replaced, and not to be completed.
-        if declared.major.is_some_and(|major| machine.rules_out(major))
+        // A build that cannot run here must be replaced, so its missing components are not
+        // reported.
+        if declared.major.is_some_and(|major| machine.cannot_run_cuda(major))
             && (is_declared || has_cuda_files)
         {
-            own.add(declared.major.unwrap_or_default(), subject.clone());
+            package_demands.add(declared.major.unwrap_or_default(), subject.clone());
             findings.retain(|finding| finding.component.is_none());
         }
-        major_of_tools(machine, package).inspect(|major| own.add(*major, subject.clone()));
-        demands.absorb(own, &subject);
+        major_of_tools(machine, package)
+            .inspect(|major| package_demands.add(*major, subject.clone()));
+        demands.merge(package_demands, &subject);
         let compiles = catalog::runtime_compiler(&package.name).is_some();
         if has_cuda_files || is_declared || compiles || !findings.is_empty() {
-            audit.users.push(package);
+            audit.cuda_packages.push(package);
         }
         audit
             .findings
@@ -216,39 +228,42 @@ fn audit<'a>(
     audit
 }
 
-/// The CUDA major of a package's own compiler, whose output the driver must load. A package that
-/// another has brought may never be used.
+/// Returns the CUDA major of a package's bundled compiler, whose output the driver must load.
+/// Returns `None` for another package's dependency, which may never be used.
 fn major_of_tools(machine: &Machine, package: &Distribution) -> Option<u32> {
-    let tool = package.known()?.tools.first()?;
-    Some(
-        (!machine.is_brought(package))
-            .then(|| compiler_release(&files::join(&package.site, tool)))??
-            .major(),
-    )
+    let tool = package.catalog_entry()?.tools.first()?;
+    if machine.is_dependency(package) {
+        return None;
+    }
+    Some(compiler_release(&files::join(&package.site, tool))?.major())
 }
 
-/// Asks for a wheel as the packages do, since their bounds say which versions work.
-fn as_declared(step: Fix, declarations: &[Declared<'_>]) -> Fix {
+/// Rewrites a step that installs wheels to use the packages' own requirements, whose bounds say
+/// which versions work.
+fn with_declared_requirements(step: Fix, declarations: &[Declared<'_>]) -> Fix {
     let Fix::InstallWheels(wheels) = step else { return step };
-    let mut asked = Vec::new();
+    let mut requirements = Vec::new();
     for wheel in wheels {
         let name = Requirement::parse(&wheel).map(|it| it.name).unwrap_or_default();
         let required = declarations.iter().find_map(|declared| declared.requirement_for(&name));
         let extras = || {
-            let mut by_trust =
-                declarations.iter().filter(|it| it.package.known().is_some()).chain(declarations);
-            by_trust.find_map(|declared| declared.extras_for(&name))
+            let mut catalog_first = declarations
+                .iter()
+                .filter(|it| it.package.catalog_entry().is_some())
+                .chain(declarations);
+            catalog_first.find_map(|declared| declared.extras_for(&name))
         };
-        // A cuDNN pin with a minor version is for an old GPU. The package's extra lacks it, so both are kept.
+        // A cuDNN requirement with a minor version selects the last cuDNN for an old GPU. The
+        // package's extra has no such bound, so both requirements are kept.
         let is_for_old_gpu = name.contains("cudnn")
             && Requirement::parse(&wheel).and_then(|it| it.floor()?.minor()).is_some();
         match (required, extras()) {
-            (Some(required), _) => asked.push(required),
+            (Some(required), _) => requirements.push(required),
             (None, Some(extras)) => {
-                asked.extend([extras].into_iter().chain(is_for_old_gpu.then_some(wheel)))
+                requirements.extend([extras].into_iter().chain(is_for_old_gpu.then_some(wheel)))
             }
-            (None, None) => asked.push(wheel),
+            (None, None) => requirements.push(wheel),
         }
     }
-    Fix::InstallWheels(asked)
+    Fix::InstallWheels(requirements)
 }

@@ -1,4 +1,4 @@
-//! The libraries that `attach` loads for the packages which would not find them.
+//! Works out the libraries that `cudascout attach` preloads for packages that would not find them.
 
 use std::path::{Path, PathBuf};
 
@@ -8,53 +8,55 @@ use cudascout_inspect::file_names::is_named_like_a_library;
 use cudascout_install::{Attachment, Preload};
 
 use crate::machine::Machine;
-use crate::python::Distribution;
+use crate::python::{Distribution, top_module};
 
-/// What to load for each module of a package, given the libraries that are out of its reach.
+/// Returns what to preload for each top-level module of a package. `unreachable` lists the
+/// libraries that the package needs and the loader would not find.
 pub fn for_package(
     machine: &Machine,
     package: &Distribution,
-    out_of_reach: &[PathBuf],
+    unreachable: &[PathBuf],
 ) -> Vec<Preload> {
-    if out_of_reach.is_empty() || finds_its_own(package) {
+    if unreachable.is_empty() || finds_its_own(package) {
         return Vec::new();
     }
     let mut libraries = Vec::new();
-    for library in out_of_reach.iter().flat_map(|library| with_dependencies(machine, library)) {
+    for library in unreachable.iter().flat_map(|library| with_dependencies(machine, library)) {
         if !libraries.contains(&library) {
             libraries.push(library);
         }
     }
     let code =
         package.code_files().filter(|file| file.ends_with(".py") || is_named_like_a_library(file));
-    let modules = distinct(
-        code.filter_map(|file| file.split(['/', '.']).next().filter(|name| !name.is_empty())),
-    );
+    let modules = distinct(code.map(top_module).filter(|module| !module.is_empty()));
     modules
         .into_iter()
         .map(|module| Preload { module: module.to_owned(), libraries: libraries.clone() })
         .collect()
 }
 
-/// Whether the environment is attached, and loads this library for the package that needs it.
+/// Returns whether `cudascout attach` has already set the environment up to preload this library.
 pub fn is_preloaded(machine: &Machine, library: &Path) -> bool {
     machine.survey.site_packages().iter().any(|site| Attachment::in_site(site).preloads(library))
 }
 
-/// Of a package that our table lacks, the sign is Python code that loads a library, where that code or a list
-/// beside it names NVIDIA's wheels.
+/// Returns whether a package's Python code finds NVIDIA's wheels by itself.
+///
+/// For a package that the catalog does not list, the sign is a Python file that loads a library,
+/// where that file or a JSON file beside it mentions `nvidia`.
 pub fn finds_its_own(package: &Distribution) -> bool {
     let read = |file: &str| files::read_text(&package.path_of(file)).unwrap_or_default();
     let loads_from_wheels = |file: &str| {
         let source = read(file);
-        let mut lists = package.code_files().filter(|other| {
+        let mut json_files = package.code_files().filter(|other| {
             other.ends_with(".json") && Path::new(other).parent() == Path::new(file).parent()
         });
         ["CDLL", "LoadLibrary"].iter().any(|call| source.contains(call))
-            && (source.contains("nvidia") || lists.any(|list| read(list).contains("nvidia")))
+            && (source.contains("nvidia")
+                || json_files.any(|json_file| read(json_file).contains("nvidia")))
     };
     package.requires("cuda-pathfinder")
-        || match package.known() {
+        || match package.catalog_entry() {
             Some(known) => known.reach == Reach::Finds,
             None => {
                 package.code_files().filter(|file| file.ends_with(".py")).any(loads_from_wheels)
@@ -62,7 +64,8 @@ pub fn finds_its_own(package: &Distribution) -> bool {
         }
 }
 
-/// The library, after all that it needs of the selected toolkit. One from elsewhere must find its own.
+/// Returns a library's dependencies in the selected toolkit, in load order, and then the library. A
+/// library from another installation is returned alone, and must find its own dependencies.
 fn with_dependencies(machine: &Machine, library: &Path) -> Vec<PathBuf> {
     let graph = || {
         let (toolkit, name) = (

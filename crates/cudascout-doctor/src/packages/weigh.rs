@@ -1,4 +1,5 @@
-//! Weighing a finding about a file by what its package does, and fitting the fix to how that was installed.
+//! Adjusts a finding about a file to the package that the file is in. The severity depends on how
+//! the package loads its libraries, and the fix on how it was installed.
 
 use std::path::PathBuf;
 
@@ -14,25 +15,26 @@ use crate::machine::Machine;
 use crate::python::Distribution;
 use crate::severity::Severity;
 
-/// Gives the finding as that of the package, unless the package is not affected.
+/// Returns the finding with the severity and the fix that suit `package`, or `None` if the package
+/// is not affected.
 pub fn for_package(
     machine: &Machine,
     mut finding: Finding,
     package: &Distribution,
 ) -> Option<Finding> {
-    let is_users_build = package.origin().is_users_build();
+    let is_local_build = package.origin().is_local_build();
     match (finding.code, finding.component) {
         (Code::DriverMissing | Code::DriverStub, _) => return Some(finding),
-        // Another of its files loads it first.
+        // A note means that another file of the package loads the library first.
         (Code::LibraryUnreachable, _) if finding.severity == Severity::Info => return None,
         (Code::LibraryUnreachable, Some(component)) => {
-            finding = out_of_reach(machine, finding, component, package)?
+            finding = for_unreachable_library(machine, finding, component, package)?
         }
-        // Its Python code may load it by path first.
+        // The package's Python code may load the library by path first.
         (Code::LibraryUnreachable, None) => finding = finding.at_most(Severity::Warning),
-        (Code::LibraryMissing, None) => finding = other_library(machine, finding, package)?,
+        (Code::LibraryMissing, None) => finding = for_non_cuda_library(machine, finding, package)?,
         (Code::LibraryMissing, Some(_))
-            if is_users_build && is_for_other_major(machine, &finding) =>
+            if is_local_build && is_for_other_major(machine, &finding) =>
         {
             finding.message += "; it was built with another CUDA than the selected one";
             finding.fix = Some(Fix::rebuild(package, true));
@@ -48,7 +50,7 @@ pub fn for_package(
             });
         }
         (Code::NoGpuCode | Code::SymbolMissing | Code::VersionMissing, _)
-            if is_users_build && is_only_advice(&finding) =>
+            if is_local_build && is_only_advice(&finding) =>
         {
             finding.fix = Some(Fix::rebuild(package, false));
         }
@@ -60,13 +62,15 @@ pub fn for_package(
     Some(finding.in_package(&package.name))
 }
 
-/// Whether the package would miss the library even in NVIDIA's wheel. One whose own copy auditwheel has renamed has no
-/// search path to that.
+/// Returns whether the package would still not find the library once NVIDIA's wheel is installed.
+///
+/// The catalog says so of some packages. It is also true of a package that bundles a copy renamed
+/// by auditwheel, since that package has no search path to the wheel.
 fn will_not_find(finding: &Finding, package: &Distribution) -> bool {
     let stem = finding.library.as_ref().and_then(|name| name.split(".so").next());
     let is_renamed_copy =
         |library: &PathBuf| stem.is_some() && original_stem(files::name_of(library)) == stem;
-    package.known().is_some_and(|known| known.reach == Reach::Never)
+    package.catalog_entry().is_some_and(|known| known.reach == Reach::Never)
         || package.libraries().iter().any(is_renamed_copy)
 }
 
@@ -82,8 +86,9 @@ fn is_for_other_major(machine: &Machine, finding: &Finding) -> bool {
     linked.zip(machine.release()).is_some_and(|(linked, selected)| linked != selected.major())
 }
 
-/// A CUDA library is on disk, where the loader does not look.
-fn out_of_reach(
+/// Adjusts the finding for a CUDA library that is on disk, but not on the loader's search path.
+/// Returns `None` if the package finds the library anyway.
+fn for_unreachable_library(
     machine: &Machine,
     mut finding: Finding,
     component: &str,
@@ -91,46 +96,52 @@ fn out_of_reach(
 ) -> Option<Finding> {
     let mut wheels =
         machine.distributions().iter().filter_map(|it| catalog::component_of_wheel(&it.name));
-    let is_in_wheel = wheels.any(|(own, _)| own.name == component);
+    let is_in_wheel = wheels.any(|(installed, _)| installed.name == component);
     let finds_wheels = finds_its_own(package);
-    let Some(library) = &finding.out_of_reach else {
+    let Some(library) = &finding.unreachable_copy else {
         return (!finds_wheels || !is_in_wheel).then(|| finding.at_most(Severity::Warning));
     };
     if finds_wheels && is_in_wheel || is_preloaded(machine, library) {
         return None;
     }
-    if package.origin().is_users_build() {
+    if package.origin().is_local_build() {
         finding.fix = Some(Fix::rebuild(package, true));
     } else if !finds_wheels && machine.environment().is_some() {
         finding.fix = Some(Fix::attach(machine));
     }
-    let worst = match package.known().map(|known| known.reach) {
+    let max_severity = match package.catalog_entry().map(|known| known.reach) {
         Some(Reach::FindsAfter(call)) => {
             finding.message += &format!("; the program must call {call} first");
             Severity::Warning
         }
         Some(Reach::Never) => {
             finding.message +=
-                &format!("; `cudascout run` or cudascout.load(\"{component}\") would serve too");
+                &format!("; `cudascout run` or cudascout.load(\"{component}\") would also work");
             Severity::Error
         }
-        // Another package may load it first, which only an import can tell.
+        // Another package may load the library first, which only a real import can show.
         _ => Severity::Warning,
     };
-    Some(finding.at_most(worst))
+    Some(finding.at_most(max_severity))
 }
 
-/// A library that is no part of CUDA is nowhere.
-fn other_library(machine: &Machine, finding: Finding, package: &Distribution) -> Option<Finding> {
+/// Adjusts the finding for a missing library that is not part of CUDA. Returns `None` if another
+/// check reports the cause.
+fn for_non_cuda_library(
+    machine: &Machine,
+    finding: Finding,
+    package: &Distribution,
+) -> Option<Finding> {
     let Some(name) = finding.library.clone() else { return Some(finding) };
     if is_torch_library(&name) {
-        // A PyTorch that is there but lacks it is a CPU build or a damaged one, which other checks tell.
-        let is_told = machine.distribution("torch").is_some() || package.requires("torch");
-        return (!is_told).then(|| finding.fix(Fix::fitting_torch(machine)));
+        // Other checks report a required PyTorch that is missing, a CPU build, and a damaged one.
+        let is_reported_elsewhere =
+            machine.distribution("torch").is_some() || package.requires("torch");
+        return (!is_reported_elsewhere).then(|| finding.fix(Fix::fitting_torch(machine)));
     }
-    let is_own = package.libraries().iter().any(|library| files::name_of(library) == name);
+    let is_in_package = package.libraries().iter().any(|library| files::name_of(library) == name);
     Some(match &finding.fix {
-        _ if is_own => finding.fix(Fix::reinstall(package)),
+        _ if is_in_package => finding.fix(Fix::reinstall(package)),
         _ if original_stem(&name).is_some() => finding.advice(
             "get another build of it, or the version of the package that this one was built with",
         ),

@@ -8,15 +8,16 @@ use serde::de::DeserializeOwned;
 
 use super::ProbeFailure;
 
-/// Sets the answer, which is JSON, apart from what a library prints by itself.
-pub const ANSWER: &str = "cudascout probe:";
+/// The prefix of the line with a child's JSON answer, which tells it from a library's own output.
+pub const ANSWER_PREFIX: &str = "cudascout probe:";
 
-/// Gives how it ended, and all that it printed on either stream.
+/// Runs a command, and kills it after `limit`. Returns its exit status, and its standard output and
+/// standard error as one string.
 pub fn run_with_limit(
     mut command: Command,
     limit: Duration,
 ) -> Result<(ExitStatus, String), ProbeFailure> {
-    // A file, since a pipe would stay open in whatever a hung library started.
+    // The output goes to a file, since a process started by a hung library would keep a pipe open.
     let mut log = tempfile::tempfile()?;
     let mut child =
         command.stdin(Stdio::null()).stdout(log.try_clone()?).stderr(log.try_clone()?).spawn()?;
@@ -37,7 +38,10 @@ pub fn run_with_limit(
     Ok((status, String::from_utf8_lossy(&printed).into_owned()))
 }
 
-/// The last answer among what a child printed.
+/// Parses the last line of a child's output that holds an answer.
 pub fn answer_in<T: DeserializeOwned>(printed: &str) -> Option<T> {
-    printed.lines().rev().find_map(|line| serde_json::from_str(line.strip_prefix(ANSWER)?).ok())
+    printed
+        .lines()
+        .rev()
+        .find_map(|line| serde_json::from_str(line.strip_prefix(ANSWER_PREFIX)?).ok())
 }

@@ -14,14 +14,14 @@ const PROHIBITED: u32 = 2;
 const COMPUTE_MAJOR: c_int = 75;
 const COMPUTE_MINOR: c_int = 76;
 
-/// What the driver says of itself.
+/// The driver's CUDA version and its GPUs, as the driver reports them.
 #[derive(Serialize, Deserialize)]
 pub struct DriverReport {
-    /// As in 12040. The driver tells it even when it cannot start.
+    /// The driver's CUDA version, such as 12040 for 12.4. It is known even if `cuInit` fails.
     cuda: Option<u32>,
     /// The compute capability and the name of each visible GPU.
     gpus: Result<Vec<(u32, Option<String>)>, ProbeFailure>,
-    /// The indices of those whose compute mode is "prohibited".
+    /// The indices of the GPUs whose compute mode is "prohibited".
     pub prohibited: Vec<usize>,
 }
 
@@ -41,10 +41,10 @@ impl DriverReport {
     }
 }
 
-/// The driver's library. Whoever makes one vouches that it is sound to run.
+/// The loaded driver library. Whoever calls [`DriverApi::load`] vouches that it is safe to run.
 pub struct DriverApi(Library);
 
-/// Calls one of the driver's functions with these types of argument, and checks its status.
+/// Calls a driver function and checks its return code. Each argument is written `value => C type`.
 macro_rules! call {
     ($api:expr, $name:literal $(, $argument:expr => $type:ty)*) => {
         ($api.function::<unsafe extern "C" fn($($type),*) -> std::ffi::c_int>($name))
@@ -56,16 +56,16 @@ pub(super) use call;
 impl DriverApi {
     /// # Safety
     ///
-    /// The driver must be sound to run.
+    /// The driver that `request` finds must be safe to load and call.
     pub unsafe fn load(request: &Request) -> Result<Self, ProbeFailure> {
-        // SAFETY: the caller's promise is the same.
+        // SAFETY: this function requires the same guarantee from its caller.
         Ok(Self(unsafe { request.load("cuda") }?))
     }
 
     pub fn report(&self) -> DriverReport {
         let mut cuda = 0;
         // SAFETY: this is the signature in `cuda.h`.
-        let told = unsafe { call!(self, "cuDriverGetVersion", &mut cuda => *mut c_int) };
+        let version_status = unsafe { call!(self, "cuDriverGetVersion", &mut cuda => *mut c_int) };
         let describe = |devices: Vec<c_int>| {
             devices
                 .into_iter()
@@ -75,7 +75,7 @@ impl DriverApi {
         let devices = self.start();
         let modes = devices.iter().flatten().map(|device| self.attribute(*device, COMPUTE_MODE));
         DriverReport {
-            cuda: told.ok().map(|()| cuda.unsigned_abs()),
+            cuda: version_status.ok().map(|()| cuda.unsigned_abs()),
             prohibited: modes
                 .enumerate()
                 .filter(|(_, mode)| *mode == Ok(PROHIBITED))
@@ -85,7 +85,7 @@ impl DriverApi {
         }
     }
 
-    /// Starts the driver, and gives a handle for each visible GPU.
+    /// Initialises the driver, and returns a handle for each visible GPU.
     pub fn start(&self) -> Result<Vec<c_int>, ProbeFailure> {
         let mut count = 0;
         // SAFETY: these are the signatures in `cuda.h`, and each pointer is to a live number.
@@ -108,13 +108,25 @@ impl DriverApi {
     fn attribute(&self, device: c_int, which: c_int) -> Result<u32, ProbeFailure> {
         let mut value = 0;
         // SAFETY: this is the signature in `cuda.h`.
-        unsafe { call!(self, "cuDeviceGetAttribute", &mut value => *mut c_int, which => c_int, device => c_int) }.map(|()| value.unsigned_abs())
+        unsafe {
+            call!(
+                self, "cuDeviceGetAttribute",
+                &mut value => *mut c_int, which => c_int, device => c_int
+            )
+        }?;
+        Ok(value.unsigned_abs())
     }
 
     fn name(&self, device: c_int) -> Option<String> {
         let mut name = [0_u8; 256];
         // SAFETY: this is the signature in `cuda.h`, and the length is that of the buffer.
-        unsafe { call!(self, "cuDeviceGetName", name.as_mut_ptr() => *mut u8, name.len() as c_int => c_int, device => c_int) }.ok()?;
+        unsafe {
+            call!(
+                self, "cuDeviceGetName",
+                name.as_mut_ptr() => *mut u8, name.len() as c_int => c_int, device => c_int
+            )
+        }
+        .ok()?;
         Some(CStr::from_bytes_until_nul(&name).ok()?.to_string_lossy().into_owned())
     }
 
@@ -122,10 +134,11 @@ impl DriverApi {
     ///
     /// `T` must be the function's true type.
     pub unsafe fn function<T: Copy>(&self, name: &str) -> Result<T, ProbeFailure> {
-        // SAFETY: the caller's promise is the same.
+        // SAFETY: this function requires the same guarantee from its caller.
         Ok(unsafe { self.0.symbol(name) }?)
     }
 
+    /// Turns the return code of a driver function into a `Result`.
     pub fn check(&self, function: &str, code: c_int) -> Result<(), ProbeFailure> {
         match code {
             0 => Ok(()),
@@ -137,10 +150,12 @@ impl DriverApi {
         }
     }
 
-    /// The driver knows the errors that are newer than our table.
+    /// Asks the driver for an error code's name, since it knows codes that are newer than the
+    /// catalog.
     fn error_name(&self, code: c_int) -> Option<String> {
         let mut name = std::ptr::null();
-        // SAFETY: this is the signature in `cuda.h`. It leaves a C string that lasts, or a null.
+        // SAFETY: this is the signature in `cuda.h`. It sets `name` to a static C string, or to
+        // null.
         unsafe {
             self.function::<unsafe extern "C" fn(c_int, *mut *const c_char) -> c_int>(
                 "cuGetErrorName",

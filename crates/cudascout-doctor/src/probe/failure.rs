@@ -3,33 +3,35 @@ use std::{fmt, io};
 use cudascout_base::Error;
 use serde::{Deserialize, Serialize};
 
-/// Why a probe gave no result. It is shown as the end of a sentence about the library.
+/// Why a probe, a test of a library in a child process, failed. Its `Display` text completes a
+/// sentence such as "the driver ...".
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub enum ProbeFailure {
-    /// The child process could not be run, for this cause.
+    /// The child process could not be run. The string is the reason.
     NotRun(String),
-    /// It gave no answer in this many seconds.
+    /// The child gave no answer in this many seconds.
     TimedOut(u64),
-    /// It ended with this status, and no answer.
+    /// The child exited with this status, without an answer.
     Crashed(String),
-    /// The library could not be loaded or lacks a function, in the loader's words.
+    /// The library could not be loaded, or lacks a function. The string is the loader's message.
     NotLoaded(String),
-    /// One of the library's functions gave an error.
+    /// One of the library's functions returned an error code.
     Status { function: String, code: i32, name: Option<String> },
-    /// A kernel ran, and computed something else than it must.
+    /// A kernel ran, but its result was wrong.
     WrongResult,
 }
 
-/// The library does not match the kernel module, or may not be newer than it on this GPU.
-const MISMATCHES: [i32; 2] = [803, 804];
+/// The CUDA error codes for a driver library that does not match the kernel module (803), and for a
+/// compatibility driver on a GPU that does not support one (804).
+const MISMATCH_CODES: [i32; 2] = [803, 804];
 
 impl ProbeFailure {
-    /// Whether the driver's library and its kernel module do not belong together.
+    /// Returns whether the driver's library is incompatible with its kernel module.
     pub fn is_mismatch(&self) -> bool {
-        self.code().is_some_and(|code| MISMATCHES.contains(&code))
+        self.code().is_some_and(|code| MISMATCH_CODES.contains(&code))
     }
 
-    /// The error's number, if a function gave one.
+    /// Returns the error code, if the failure is one that a function returned.
     pub fn code(&self) -> Option<i32> {
         match self {
             Self::Status { code, .. } => Some(*code),
@@ -44,7 +46,7 @@ impl fmt::Display for ProbeFailure {
             Self::NotRun(cause) => write!(f, "could not be run: {cause}"),
             Self::TimedOut(seconds) => write!(f, "gave no answer in {seconds} seconds"),
             Self::Crashed(status) => write!(f, "crashed the process that asked it ({status})"),
-            Self::NotLoaded(words) => write!(f, "is unusable: {words}"),
+            Self::NotLoaded(message) => write!(f, "is unusable: {message}"),
             Self::Status { function, code, name: None } => {
                 write!(f, "gave error {code} from {function}")
             }

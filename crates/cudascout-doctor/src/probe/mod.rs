@@ -1,4 +1,5 @@
-//! Whatever loads a library runs in a child process, since a library may crash or hang.
+//! Probes: tests that load a library. Each runs in a child process, since a library may crash or
+//! hang.
 
 mod child;
 mod driver;
@@ -20,25 +21,28 @@ use serde::{Deserialize, Serialize};
 use serde_json::json;
 
 pub use self::child::run_with_limit;
-use self::child::{ANSWER, answer_in};
+use self::child::{ANSWER_PREFIX, answer_in};
 use self::driver::DriverApi;
 pub use self::driver::DriverReport;
 pub use self::failure::ProbeFailure;
-pub use self::imports::{Complaint, ImportReport, Importer, PythonError};
+pub use self::imports::{ImportReport, Importer, LoaderError, PythonError};
 
 const TIME_LIMIT: Duration = Duration::from_secs(15);
 /// Without persistence mode, the driver takes up to 3 seconds to wake each GPU.
 const TIME_FOR_ANOTHER_GPU: Duration = Duration::from_secs(5);
 
-/// What the child process is asked, as its last argument.
+/// The test for the child process to run. It is passed as JSON, in the last argument.
 #[derive(Serialize, Deserialize)]
 enum Probe {
+    /// Ask the driver for its version and its GPUs.
     Driver,
+    /// Run a kernel on the GPU with this index.
     Kernel(usize),
+    /// Compile a kernel with NVRTC, for this compute capability if one is given.
     Nvrtc(Option<u32>),
 }
 
-/// Starts the command anew, so that it calls [`run_probe`].
+/// Runs probes by starting cudascout again as `doctor --probe`, which calls [`run_probe`].
 pub struct Prober {
     program: OsString,
     arguments: Vec<OsString>,
@@ -47,35 +51,38 @@ pub struct Prober {
 }
 
 impl Prober {
-    /// `command` is the words that start the command, and `flags` make it select the same toolkit.
+    /// `command` is the program and arguments that start cudascout. `flags` make the child select
+    /// the same toolkit as this process.
     pub fn new(command: &[OsString], flags: Vec<OsString>, gpu_count: usize) -> Self {
-        // Unless it is told, the child would look for a project by itself.
+        // Without either flag, the child would search for a project by itself.
         let has_project = flags.iter().any(|flag| flag == Setting::Project.flag());
         let flags = flags.into_iter().chain((!has_project).then(|| "--no-project".into()));
-        let mut words =
+        let mut argv =
             command.iter().cloned().chain(flags).chain(["doctor".into(), "--probe".into()]);
         let limit = TIME_LIMIT + TIME_FOR_ANOTHER_GPU * gpu_count.saturating_sub(1) as u32;
-        Self { program: words.next().unwrap_or_default(), arguments: words.collect(), limit }
+        Self { program: argv.next().unwrap_or_default(), arguments: argv.collect(), limit }
     }
 
+    /// Asks the driver for its version and its visible GPUs.
     pub fn driver(&self) -> DriverReport {
-        ask(self.command(&Probe::Driver), self.limit).unwrap_or_else(DriverReport::failed)
+        run_child(self.command(&Probe::Driver), self.limit).unwrap_or_else(DriverReport::failed)
     }
 
-    /// The same, as if `CUDA_VISIBLE_DEVICES` were not set.
+    /// Asks the driver for its version and its GPUs, with `CUDA_VISIBLE_DEVICES` unset.
     pub fn driver_with_every_gpu(&self) -> DriverReport {
         let mut command = self.command(&Probe::Driver);
         command.env_remove(VISIBLE_DEVICES);
-        ask(command, self.limit).unwrap_or_else(DriverReport::failed)
+        run_child(command, self.limit).unwrap_or_else(DriverReport::failed)
     }
 
-    /// Each GPU has a process of its own, so that a crash or a hang is laid to the right one.
+    /// Runs a kernel on the GPU with this index. Each GPU gets its own process, so that a crash or
+    /// a hang is attributed to the right GPU.
     pub fn run_kernel(&self, gpu: usize) -> Result<(), ProbeFailure> {
-        ask(self.command(&Probe::Kernel(gpu)), self.limit)
+        run_child(self.command(&Probe::Kernel(gpu)), self.limit)
     }
 
     pub fn compile_with_nvrtc(&self, target: Option<u32>) -> Result<(), ProbeFailure> {
-        ask(self.command(&Probe::Nvrtc(target)), self.limit)
+        run_child(self.command(&Probe::Nvrtc(target)), self.limit)
     }
 
     fn command(&self, probe: &Probe) -> Command {
@@ -85,15 +92,16 @@ impl Prober {
     }
 }
 
-fn ask<T: DeserializeOwned>(command: Command, limit: Duration) -> Result<T, ProbeFailure> {
+fn run_child<T: DeserializeOwned>(command: Command, limit: Duration) -> Result<T, ProbeFailure> {
     let (status, printed) = run_with_limit(command, limit)?;
     answer_in(&printed).unwrap_or_else(|| Err(ProbeFailure::Crashed(status.to_string())))
 }
 
-/// The child's side: runs a probe, and gives what to print.
+/// Runs a probe in the child process, and returns the answer for it to print.
 pub fn run_probe(request: &Request, probe: &str) -> Result<String> {
-    let probe = serde_json::from_str(probe)
-        .map_err(|error| Error::invalid(format!("`{probe}` is no probe")).caused_by(error))?;
+    let probe = serde_json::from_str(probe).map_err(|error| {
+        Error::invalid(format!("`{probe}` is not a valid probe")).caused_by(error)
+    })?;
     // SAFETY: this process exists to run these libraries, and does nothing else.
     let answer = unsafe {
         match probe {
@@ -104,7 +112,7 @@ pub fn run_probe(request: &Request, probe: &str) -> Result<String> {
             Probe::Nvrtc(target) => json!(nvrtc::compile(request, target)),
         }
     };
-    Ok(format!("\n{ANSWER}{answer}\n"))
+    Ok(format!("\n{ANSWER_PREFIX}{answer}\n"))
 }
 
 #[cfg(test)]

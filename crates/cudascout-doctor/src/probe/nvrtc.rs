@@ -1,4 +1,4 @@
-//! Trying NVRTC. This runs in the child process.
+//! Tests NVRTC by compiling a kernel. This runs in the child process.
 
 use std::ffi::{CStr, c_char, c_int, c_void};
 use std::ptr::{null, null_mut};
@@ -7,30 +7,30 @@ use cudascout_engine::Request;
 
 use super::failure::ProbeFailure;
 
-/// Compiles an empty kernel, for an architecture if one is given. That is what makes NVRTC
-/// open its builtins.
+/// Compiles an empty kernel, for an architecture if one is given. Loading NVRTC is not enough of a
+/// test, since it opens its builtins library only when it compiles.
 ///
 /// # Safety
 ///
-/// NVRTC must be sound to run.
+/// The NVRTC that `request` finds must be safe to load and call.
 pub unsafe fn compile(request: &Request, target: Option<u32>) -> Result<(), ProbeFailure> {
-    type Text = *const c_char;
+    type CharPtr = *const c_char;
     const KERNEL: &CStr = c"__global__ void kernel() {}";
     let mut program: *mut c_void = null_mut();
     let option = target.map(|target| format!("--gpu-architecture=compute_{target}\0"));
-    let options: Vec<Text> = option.iter().map(|option| option.as_ptr().cast()).collect();
+    let options: Vec<CharPtr> = option.iter().map(|option| option.as_ptr().cast()).collect();
     // SAFETY: the caller vouches for NVRTC, and these are the signatures in `nvrtc.h`.
     unsafe {
         let nvrtc = request.load("nvrtc")?;
         let create: unsafe extern "C" fn(
             *mut *mut c_void,
-            Text,
-            Text,
+            CharPtr,
+            CharPtr,
             c_int,
-            *const Text,
-            *const Text,
+            *const CharPtr,
+            *const CharPtr,
         ) -> c_int = nvrtc.symbol("nvrtcCreateProgram")?;
-        let compile: unsafe extern "C" fn(*mut c_void, c_int, *const Text) -> c_int =
+        let compile: unsafe extern "C" fn(*mut c_void, c_int, *const CharPtr) -> c_int =
             nvrtc.symbol("nvrtcCompileProgram")?;
         check(
             "nvrtcCreateProgram",

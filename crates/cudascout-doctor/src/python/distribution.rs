@@ -1,4 +1,4 @@
-//! An installed package: the files that it says it installed, and what it says it needs.
+//! An installed Python package, with the files and the requirements that its metadata lists.
 
 use std::cell::OnceCell;
 use std::io;
@@ -13,23 +13,23 @@ use cudascout_wheel::{Requirement, is_version, normalized};
 use pep508_rs::MarkerEnvironment;
 use serde_json::Value;
 
-/// NVIDIA's package whose extras are the components.
+/// The name of NVIDIA's meta-package, whose extras install CUDA components: `cuda-toolkit[cublas]`.
 pub const TOOLKIT: &str = "cuda-toolkit";
 
 /// A package that Python can import.
 pub struct Distribution {
-    /// As pip writes it: `nvidia-cublas-cu12`.
+    /// The normalised name, such as `nvidia-cublas-cu12`.
     pub name: String,
-    /// As its metadata has it. It is empty for code that has no metadata.
+    /// The version in the package's metadata. It is empty for code that has no metadata.
     pub version: String,
-    /// The folder that its metadata is in.
+    /// The folder that holds the package's metadata folder, usually `site-packages`.
     pub(crate) site: PathBuf,
-    /// The names of its extras.
+    /// The names of the package's extras.
     pub(crate) extras: Vec<String>,
-    /// Its records that are too large to be read, each with the reason.
+    /// A message for each metadata file that was too large to read.
     pub(crate) unread: Vec<String>,
-    /// Its code, where no record lists that, as for an editable install.
-    pub(super) found: Option<FoundCode>,
+    /// The package's code, if no `RECORD` lists it, as for an editable install.
+    pub(super) unrecorded_code: Option<UnrecordedCode>,
     metadata_folder: Option<PathBuf>,
     requirements: Vec<Requirement>,
     record: WheelRecord,
@@ -38,33 +38,33 @@ pub struct Distribution {
 }
 
 /// The modules and libraries in a folder on Python's path.
-pub(super) struct FoundCode {
+pub(super) struct UnrecordedCode {
     pub root: PathBuf,
-    /// From `root`, with `/` between names.
+    /// The files' paths relative to `root`, with `/` as the separator.
     pub files: Vec<String>,
 }
 
 /// Where a package was installed from.
 #[derive(Clone, Debug, PartialEq)]
 pub enum Origin {
-    /// An index, where the same version can be had again.
+    /// A package index, from which the same version can be installed again.
     Index,
-    /// A repository or a file, which may be a fork.
+    /// A repository or a file, whose code may differ from the index's package of that name.
     Url,
     /// A folder of sources on this machine.
     Folder {
-        /// The folder.
+        /// The folder of sources.
         path: PathBuf,
-        /// Whether Python imports from there.
+        /// Whether the install is editable, so that Python imports from the sources.
         is_editable: bool,
     },
-    /// No installer: it only lies on Python's path.
+    /// The code was not installed, and is only in a folder on Python's path.
     Loose,
 }
 
 impl Origin {
-    /// Whether the package was built on this machine, from sources that are still here.
-    pub fn is_users_build(&self) -> bool {
+    /// Returns whether the package was built on this machine, from sources that are still here.
+    pub fn is_local_build(&self) -> bool {
         matches!(self, Self::Folder { .. } | Self::Loose)
     }
 }
@@ -101,7 +101,8 @@ impl Distribution {
         })
     }
 
-    /// Reads the folder that `setup.py develop` or `setup.py install` leaves. Gives its top modules too.
+    /// Reads the `.egg-info` folder that `setup.py develop` or `setup.py install` leaves. Returns
+    /// the package, and the names of its top-level modules.
     pub(super) fn of_egg_info(
         site: &Path,
         folder: &str,
@@ -120,7 +121,7 @@ impl Distribution {
         Some((package, modules.split_whitespace().map(str::to_owned).collect()))
     }
 
-    /// Code that no installer put there goes by the name of its module.
+    /// Makes a package for code that has no metadata, named after its module.
     pub(super) fn without_metadata(
         site: &Path,
         module: &str,
@@ -132,7 +133,7 @@ impl Distribution {
             site: site.to_owned(),
             extras: Vec::new(),
             unread: Vec::new(),
-            found: None,
+            unrecorded_code: None,
             metadata_folder: None,
             requirements: Vec::new(),
             record: WheelRecord(String::new()),
@@ -141,29 +142,30 @@ impl Distribution {
         })
     }
 
-    /// The files that its installer wrote.
+    /// Returns the files that the package's `RECORD` lists.
     pub(crate) fn files(&self) -> impl Iterator<Item = RecordedFile<'_>> {
         self.record.files()
     }
 
-    /// The folder that Python imports it from.
+    /// Returns the folder that Python imports the package from.
     pub(crate) fn code_root(&self) -> &Path {
-        self.found.as_ref().map_or(&self.site, |found| &found.root)
+        self.unrecorded_code.as_ref().map_or(&self.site, |code| &code.root)
     }
 
-    /// Its files, from [`Self::code_root`].
+    /// Returns the package's files, relative to [`Self::code_root`].
     pub(crate) fn code_files(&self) -> impl Iterator<Item = &str> {
-        let recorded = self.found.is_none().then(|| self.files().map(|file| file.path));
-        let found = self.found.iter().flat_map(|found| found.files.iter().map(String::as_str));
-        recorded.into_iter().flatten().chain(found)
+        let recorded = self.unrecorded_code.is_none().then(|| self.files().map(|file| file.path));
+        let unrecorded =
+            self.unrecorded_code.iter().flat_map(|code| code.files.iter().map(String::as_str));
+        recorded.into_iter().flatten().chain(unrecorded)
     }
 
-    /// The path of one of [`Self::code_files`].
+    /// Returns the full path of one of [`Self::code_files`].
     pub(crate) fn path_of(&self, file: &str) -> PathBuf {
         files::join(self.code_root(), file)
     }
 
-    /// Its shared libraries and extension modules.
+    /// Returns the paths of the package's shared libraries and extension modules.
     pub(crate) fn libraries(&self) -> &[PathBuf] {
         self.libraries.get_or_init(|| {
             self.code_files()
@@ -180,16 +182,16 @@ impl Distribution {
         {
             return Origin::Folder { path: self.site.clone(), is_editable: true };
         }
-        let Some(text) = files::read_text(&folder.join("direct_url.json")) else {
+        let Some(json) = files::read_text(&folder.join("direct_url.json")) else {
             return Origin::Index;
         };
         let from_folder = || {
-            let origin: Value = serde_json::from_str(&text).ok()?;
+            let origin: Value = serde_json::from_str(&json).ok()?;
             let is_editable = origin.get("dir_info")?["editable"] == true;
             let path = origin["url"].as_str()?.parse::<url::Url>().ok()?.to_file_path().ok()?;
             path.is_dir().then_some(Origin::Folder { path, is_editable })
         };
-        // conda's packages record the folder that they were built in.
+        // A conda package records the folder that it was built in, but comes from a channel.
         from_folder().unwrap_or(if self.is_from_conda() { Origin::Index } else { Origin::Url })
     }
 
@@ -201,12 +203,12 @@ impl Distribution {
         installer.is_some_and(|installer| installer.trim() == "conda")
     }
 
-    /// What it requires however it is installed.
+    /// Returns the requirements that apply without any extra.
     pub(crate) fn requirements(&self) -> impl Iterator<Item = &Requirement> {
         self.requirements.iter().filter(|requirement| requirement.applies(&self.markers, None))
     }
 
-    /// What an extra adds to that.
+    /// Returns the requirements that an extra adds.
     pub(crate) fn requirements_of(&self, extra: &str) -> impl Iterator<Item = &Requirement> {
         let is_added = move |it: &&Requirement| {
             it.applies(&self.markers, Some(extra)) && !it.applies(&self.markers, None)
@@ -214,6 +216,7 @@ impl Distribution {
         self.requirements.iter().filter(is_added)
     }
 
+    /// Returns the requirement on the package `name`, if one applies without any extra.
     pub(crate) fn requirement_on(&self, name: &str) -> Option<&Requirement> {
         self.requirements.iter().find(|requirement| {
             requirement.name == name && requirement.applies(&self.markers, None)
@@ -224,12 +227,13 @@ impl Distribution {
         self.requirement_on(name).is_some()
     }
 
-    /// Its entry in the table of what files cannot show.
-    pub(crate) fn known(&self) -> Option<&'static PythonPackage> {
+    /// Returns the package's entry in the catalog, which records what its files cannot show.
+    pub(crate) fn catalog_entry(&self) -> Option<&'static PythonPackage> {
         catalog::python_package(&self.name)
     }
 
-    /// Whether it is a wheel of a CUDA component. NVIDIA's Python packages, such as DALI, are not.
+    /// Returns whether this is NVIDIA's wheel of a CUDA component, such as cuBLAS. NVIDIA's Python
+    /// packages, such as DALI, do not count.
     pub fn is_nvidias(&self) -> bool {
         let has_only_libraries = || {
             self.files().any(|file| file.path.starts_with("nvidia/"))
@@ -240,13 +244,13 @@ impl Distribution {
             || self.name.starts_with("nvidia-") && has_only_libraries()
     }
 
-    /// Such as `torch 2.16.0`.
+    /// Returns the name and the version, such as `torch 2.16.0`.
     pub fn name_and_version(&self) -> String {
         format!("{} {}", self.name, self.version).trim_end().to_owned()
     }
 }
 
-/// The values of a header in a package's metadata.
+/// Returns the values of a header, such as `Requires-Dist:`, in a package's metadata.
 fn headers<'a>(metadata: &'a str, name: &'a str) -> impl Iterator<Item = &'a str> {
     metadata
         .lines()

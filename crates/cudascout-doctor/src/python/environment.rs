@@ -1,4 +1,4 @@
-//! Which tool owns an environment, as its files tell.
+//! Works out from a Python environment's files which tool manages it.
 
 use std::fmt;
 use std::path::{Path, PathBuf};
@@ -12,47 +12,50 @@ use sha2::{Digest, Sha256};
 /// The environment that is checked, and that fixes install into.
 #[derive(Clone, Debug)]
 pub struct PythonEnvironment {
-    /// Its folder.
+    /// The environment's folder.
     pub prefix: PathBuf,
-    /// What installs into it.
+    /// The tool that installs packages into the environment.
     pub manager: Manager,
-    /// The version of its Python, if its files tell.
+    /// The Python version, if the environment's files show it.
     pub version: Option<Version>,
-    /// The same as `prefix`, unless `uv run --with` has put a temporary environment over that.
+    /// The folder of the active environment. It is `prefix`, unless `uv run --with` has layered a
+    /// temporary environment over `prefix`.
     active_prefix: PathBuf,
 }
 
-/// The tool that owns an environment.
+/// The tool that manages a Python environment.
 #[derive(Clone, Debug, PartialEq)]
 pub enum Manager {
     /// A virtual environment with pip.
     Pip,
-    /// One that uv made.
+    /// A virtual environment that uv made, outside any project.
     Uv,
-    /// That of the uv project in this folder.
+    /// The environment of the uv project in this folder.
     UvProject(PathBuf),
     /// A conda environment.
     Conda,
     /// An environment of the pixi project in this folder.
     Pixi(PathBuf),
-    /// That of the Poetry project in this folder.
+    /// The environment of the Poetry project in this folder.
     Poetry(PathBuf),
-    /// A Python installation, and no environment.
+    /// A system-wide Python installation, not an environment.
     System {
-        /// Whether pip refuses to install into it (PEP 668).
+        /// Whether the installation is externally managed (PEP 668), so that pip refuses to change
+        /// it.
         is_locked: bool,
     },
 }
 
 impl PythonEnvironment {
-    /// `sites` are the folders that it imports from.
+    /// Describes the environment at `prefix`. `sites` are the folders that it imports from.
     pub(crate) fn at(prefix: &Path, sites: &[PathBuf], system: &System) -> Self {
-        // `uv run --with` puts a temporary environment over the real one, which is where fixes belong.
-        let below = VenvSettings::read(prefix)
+        // `uv run --with` puts a temporary environment over the real one, which is where fixes
+        // belong.
+        let base_prefix = VenvSettings::read(prefix)
             .and_then(|venv| venv.get("extends-environment").map(PathBuf::from));
         let active_prefix = prefix.to_owned();
-        let prefix = below.unwrap_or_else(|| prefix.to_owned());
-        // A site folder lies in one such as `python3.12`.
+        let prefix = base_prefix.unwrap_or_else(|| prefix.to_owned());
+        // The folder above `site-packages` has a name such as `python3.12`.
         let own_sites = sites.iter().filter(|site| site.starts_with(&prefix));
         let by_folder = own_sites
             .filter_map(|site| Version::within(files::name_of(site.parent()?)))
@@ -70,17 +73,17 @@ impl PythonEnvironment {
         }
     }
 
-    /// Whether it is an installation that all of a user's programs share.
+    /// Returns whether this is a system-wide Python installation, not an environment.
     pub fn is_system(&self) -> bool {
         matches!(self.manager, Manager::System { .. })
     }
 
-    /// The interpreter that installs into it.
+    /// Returns the interpreter whose pip installs into the environment.
     pub(crate) fn interpreter(&self) -> PathBuf {
         interpreter_in(&self.prefix).unwrap_or("python3".into())
     }
 
-    /// The interpreter that sees all of its packages.
+    /// Returns the interpreter that sees all packages, including any from `uv run --with`.
     pub(crate) fn active_interpreter(&self) -> Option<PathBuf> {
         interpreter_in(&self.active_prefix)
     }
@@ -92,7 +95,7 @@ fn interpreter_in(prefix: &Path) -> Option<PathBuf> {
 }
 
 impl Manager {
-    /// The folder of the project whose files say what the environment holds.
+    /// Returns the folder of the project whose manifest says what the environment holds, if any.
     pub(crate) fn project(&self) -> Option<&Path> {
         match self {
             Self::UvProject(folder) | Self::Pixi(folder) | Self::Poetry(folder) => Some(folder),
@@ -101,9 +104,9 @@ impl Manager {
     }
 
     pub(crate) fn of(prefix: &Path) -> Self {
-        let project = |place: &str| {
-            let folder = prefix.ancestors().nth(place.split('/').count())?;
-            prefix.ends_with(place).then(|| folder.to_owned())
+        let project = |relative_path: &str| {
+            let folder = prefix.ancestors().nth(relative_path.split('/').count())?;
+            prefix.ends_with(relative_path).then(|| folder.to_owned())
         };
         if is_conda_environment(prefix) {
             project(&format!(".pixi/envs/{}", files::name_of(prefix)))
@@ -129,7 +132,8 @@ impl Manager {
     }
 }
 
-/// With `UV_PROJECT_ENVIRONMENT`, uv keeps the environment of the project around the current directory elsewhere.
+/// Returns the uv project around the current directory, if `UV_PROJECT_ENVIRONMENT` makes `prefix`
+/// its environment.
 fn uv_project_by_variable(prefix: &Path, system: &System) -> Option<PathBuf> {
     let (named, here) = (system.var("UV_PROJECT_ENVIRONMENT")?, std::env::current_dir().ok()?);
     let project = here.ancestors().find(|folder| folder.join("uv.lock").exists())?;
@@ -137,13 +141,16 @@ fn uv_project_by_variable(prefix: &Path, system: &System) -> Option<PathBuf> {
         .then(|| project.to_owned())
 }
 
-/// Poetry keeps an environment in the project's `.venv`, or in its cache under a name with a hash of the project's
-/// path. A hash cannot be undone, so the current directory and those above it are tried against it.
+/// Returns the Poetry project that the environment at `prefix` belongs to, if any.
+///
+/// Poetry keeps an environment in the project's `.venv`, or in its cache under a name with a hash
+/// of the project's path. That hash is compared with those of the current directory and its
+/// ancestors.
 fn poetry_project(prefix: &Path) -> Option<PathBuf> {
-    let is_poetrys =
+    let is_poetry_project =
         |folder: &&Path| folder.join("poetry.lock").exists() && !folder.join("uv.lock").exists();
     if prefix.ends_with(".venv") {
-        return prefix.parent().filter(is_poetrys).map(Path::to_owned);
+        return prefix.parent().filter(is_poetry_project).map(Path::to_owned);
     }
     let is_in_name = |folder: &&Path| {
         let hash = URL_SAFE.encode(Sha256::digest(folder.as_os_str().as_encoded_bytes()));
@@ -153,7 +160,7 @@ fn poetry_project(prefix: &Path) -> Option<PathBuf> {
         .ok()?
         .ancestors()
         .find(is_in_name)
-        .filter(is_poetrys)
+        .filter(is_poetry_project)
         .map(Path::to_owned)
 }
 

@@ -1,4 +1,5 @@
-//! Every package that Python would find: in its site folders, on `PYTHONPATH`, and through `.pth` files.
+//! Lists every package that Python would find: in `site-packages`, on `PYTHONPATH`, and through
+//! `.pth` files.
 
 use std::cmp::Reverse;
 use std::collections::HashSet;
@@ -12,12 +13,13 @@ use cudascout_inspect::file_names::{is_named_like_a_library, is_named_like_a_mod
 use cudascout_wheel::marker_environment;
 use pep508_rs::MarkerEnvironment;
 
-use super::distribution::{Distribution, FoundCode};
+use super::distribution::{Distribution, UnrecordedCode};
 
-/// A folder of sources may hold a data set too. Its search ends after this many entries.
-const MOST_ENTRIES: usize = 50_000;
+/// The most directory entries to visit in a folder of sources, which may also hold a data set.
+const MAX_ENTRIES: usize = 50_000;
 
-/// The packages that Python imports from `sites`, which are in its order. Of two with one name, only the first counts.
+/// Returns the packages in `sites`, the folders of Python's import path in order. Of two packages
+/// with the same name, only the first is returned.
 pub fn installed(
     sites: &[PathBuf],
     platform: Platform,
@@ -33,17 +35,18 @@ pub fn installed(
     let mut all = Vec::<Distribution>::new();
     for folder in &folders {
         let mut packages = with_metadata(folder, &added, &markers);
-        // NVIDIA's wheels share a namespace, so none hides another.
+        // NVIDIA's wheels share the `nvidia` namespace, so an earlier copy does not hide a later
+        // one.
         packages.retain(|package| {
             package.is_nvidias() || all.iter().all(|earlier| earlier.name != package.name)
         });
         all.extend(packages);
     }
-    let place_of = |folder: &Path| folders.iter().position(|other| *other == folder);
+    let position_of = |folder: &Path| folders.iter().position(|other| *other == folder);
     for folder in &folders {
         for loose in without_metadata(folder, &all, &markers) {
             match all.iter_mut().find(|known| known.name == loose.name) {
-                Some(known) if place_of(folder) < place_of(&known.site) => *known = loose,
+                Some(known) if position_of(folder) < position_of(&known.site) => *known = loose,
                 Some(_) => {}
                 None => all.push(loose),
             }
@@ -52,10 +55,12 @@ pub fn installed(
     all
 }
 
-fn is_site_folder(folder: &Path) -> bool {
+/// Returns whether a folder is named `site-packages` or, as on Debian, `dist-packages`.
+pub fn is_site_folder(folder: &Path) -> bool {
     folder.ends_with("site-packages") || folder.ends_with("dist-packages")
 }
 
+/// Returns the packages in `folder` that have a `.dist-info` or `.egg-info` folder.
 fn with_metadata(
     folder: &Path,
     added: &[AddedFolder],
@@ -67,15 +72,16 @@ fn with_metadata(
     let read = |name: &String| {
         if name.ends_with(".dist-info") {
             let mut package = Distribution::of_dist_info(folder, name, markers)?;
-            package.found = editable_code(&package, added);
+            package.unrecorded_code = editable_code(&package, added);
             Some(package)
         } else {
             let (mut package, modules) = Distribution::of_egg_info(folder, name, markers)?;
-            package.found = Some(code_in(folder, |top| modules.iter().any(|module| module == top)));
+            package.unrecorded_code =
+                Some(code_in(folder, |top| modules.iter().any(|module| module == top)));
             Some(package)
         }
     };
-    // Where an upgrade has left the old metadata behind, the newer counts.
+    // If an upgrade has left the old metadata behind, the newer folder is used.
     let mut names = files::names(folder, is_metadata).unwrap_or_default();
     names.sort_by_cached_key(|name| {
         Reverse((
@@ -89,8 +95,9 @@ fn with_metadata(
     packages
 }
 
-/// The sources of an editable install. Its record lists only a `.pth` file, or setuptools' finder of modules.
-fn editable_code(package: &Distribution, added: &[AddedFolder]) -> Option<FoundCode> {
+/// Finds the sources of an editable install, whose `RECORD` lists only a `.pth` file or setuptools'
+/// finder module.
+fn editable_code(package: &Distribution, added: &[AddedFolder]) -> Option<UnrecordedCode> {
     let at_top =
         Vec::from_iter(package.files().map(|file| file.path).filter(|path| !path.contains('/')));
     if !at_top.iter().any(|file| file.ends_with(".pth"))
@@ -98,10 +105,12 @@ fn editable_code(package: &Distribution, added: &[AddedFolder]) -> Option<FoundC
     {
         return None;
     }
-    let is_its_own =
+    let is_added_by_package =
         |added: &&AddedFolder| at_top.iter().any(|file| added.named_in == package.site.join(file));
-    if let Some(added) =
-        added.iter().filter(is_its_own).find(|added| !added.folder.starts_with(&package.site))
+    if let Some(added) = added
+        .iter()
+        .filter(is_added_by_package)
+        .find(|added| !added.folder.starts_with(&package.site))
     {
         return Some(code_in(&added.folder, |_| true));
     }
@@ -117,7 +126,8 @@ fn editable_code(package: &Distribution, added: &[AddedFolder]) -> Option<FoundC
     Some(code_in(root, |top| modules.contains(&&*root.join(top))))
 }
 
-/// Code with a library that no package claims. In a site folder, that is looked for only at the top.
+/// Returns the modules in `folder` that contain a shared library and belong to none of the `known`
+/// packages. In `site-packages`, only extension modules at the top level are considered.
 fn without_metadata(
     folder: &Path,
     known: &[Distribution],
@@ -139,7 +149,7 @@ fn without_metadata(
         HashSet::<&str>::from_iter(of_folder.flat_map(Distribution::code_files).map(top_module));
     let describe = |module: &str| {
         let mut package = Distribution::without_metadata(folder, module, markers)?;
-        package.found = Some(code_in(folder, |top| top == module));
+        package.unrecorded_code = Some(code_in(folder, |top| top == module));
         (!package.libraries().is_empty()).then_some(package)
     };
     let mut modules = Vec::from_iter(candidates.iter().map(|name| top_module(name)));
@@ -147,18 +157,20 @@ fn without_metadata(
     modules.into_iter().filter(|module| !claimed.contains(module)).filter_map(describe).collect()
 }
 
-fn top_module(file: &str) -> &str {
+/// Returns the top-level module that a relative path belongs to: `torch` for `torch/lib/a.so`, and
+/// `ops` for `ops.abi3.so`.
+pub fn top_module(file: &str) -> &str {
     file.split(['/', '.']).next().unwrap_or(file)
 }
 
-/// The Python files and libraries of those top modules in `root` that are `wanted`.
-fn code_in(root: &Path, wanted: impl Fn(&str) -> bool) -> FoundCode {
+/// Lists the Python files and libraries of the top-level modules in `root` that `wanted` accepts.
+fn code_in(root: &Path, wanted: impl Fn(&str) -> bool) -> UnrecordedCode {
     let is_module =
         |name: &str| is_named_like_a_library(name) || root.join(name).join("__init__.py").exists();
     let mut pending =
         files::names(root, |name| wanted(top_module(name)) && is_module(name)).unwrap_or_default();
     let mut found = Vec::new();
-    for _ in 0..MOST_ENTRIES {
+    for _ in 0..MAX_ENTRIES {
         let Some(entry) = pending.pop() else { break };
         if entry.ends_with(".py") || is_named_like_a_library(&entry) {
             found.push(entry);
@@ -170,5 +182,5 @@ fn code_in(root: &Path, wanted: impl Fn(&str) -> bool) -> FoundCode {
         }
     }
     found.sort();
-    FoundCode { root: root.to_owned(), files: found }
+    UnrecordedCode { root: root.to_owned(), files: found }
 }

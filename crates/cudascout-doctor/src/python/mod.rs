@@ -5,10 +5,12 @@ mod environment;
 mod installed;
 mod project;
 mod startup;
+mod torch_versions;
 
 pub use self::distribution::Distribution;
 pub(crate) use self::distribution::{Origin, TOOLKIT};
 pub use self::environment::{Manager, PythonEnvironment};
-pub(crate) use self::installed::installed;
+pub(crate) use self::installed::{installed, is_site_folder, top_module};
 pub(crate) use self::project::{Declaration, Place, ProjectFiles, Section};
 pub(crate) use self::startup::Startup;
+pub(crate) use self::torch_versions::TorchVersions;

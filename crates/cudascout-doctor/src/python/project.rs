@@ -22,21 +22,21 @@ pub enum Section {
     Group(String),
 }
 
-/// Where a project names a package.
+/// Where a project lists a dependency.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub struct Place {
-    /// The member of a uv workspace, unless it is the root.
+    /// The name of the uv workspace member, or `None` for the root project.
     pub member: Option<String>,
     pub section: Section,
 }
 
-/// A package that a project names.
+/// A dependency that a project lists.
 pub struct Declaration {
     pub name: String,
     pub place: Place,
 }
 
-/// A project's manifests and locks, as they were when they were read.
+/// A snapshot of a project's manifests and lock files, to restore if a fix fails.
 pub struct ProjectFiles(Vec<(PathBuf, Vec<u8>)>);
 
 impl ProjectFiles {
@@ -47,12 +47,12 @@ impl ProjectFiles {
         Self(paths.filter_map(|path| Some((path.clone(), fs::read(path).ok()?))).collect())
     }
 
-    /// Writes them back as they were.
+    /// Writes the files back as they were when they were read.
     pub fn restore(&self) -> io::Result<()> {
         self.0.iter().try_for_each(|(path, bytes)| fs::write(path, bytes))
     }
 
-    /// Each package from PyPI that the project names itself, unless it does so for other platforms alone.
+    /// Returns the project's direct dependencies from PyPI, except those for other platforms only.
     pub fn dependencies(project: &Path, environment: &MarkerEnvironment) -> Vec<Declaration> {
         let mut all = Vec::new();
         for (member, folder) in [(None, project.to_owned())].into_iter().chain(members_of(project))
@@ -76,7 +76,7 @@ fn read_toml(file: &Path) -> Option<DocumentMut> {
     files::read_text(file)?.parse().ok()
 }
 
-/// The name and the folder of each other member of a uv workspace, as its lock has them.
+/// Returns the name and folder of each uv workspace member but the root, as `uv.lock` lists them.
 fn members_of(project: &Path) -> Vec<(Option<String>, PathBuf)> {
     let Some(lock) = read_toml(&project.join("uv.lock")) else { return Vec::new() };
     let listed = lock.get("manifest").and_then(|manifest| manifest.get("members")?.as_array());
@@ -94,10 +94,10 @@ fn members_of(project: &Path) -> Vec<(Option<String>, PathBuf)> {
         .collect()
 }
 
-/// Each list of dependencies in a manifest of uv, Poetry or pixi.
+/// Returns each list of dependencies in a manifest of uv, Poetry or pixi.
 fn lists_in(manifest: &DocumentMut) -> Vec<(Section, &Item)> {
     let at = |path: &str| path.split('.').try_fold(manifest.as_item(), |item, key| item.get(key));
-    // A section's name becomes an argument, so it must be a plain name.
+    // A section's name becomes a command-line argument, so only plain names are accepted.
     let named_below = |path| {
         let tables =
             at(path).and_then(Item::as_table_like).into_iter().flat_map(|table| table.iter());
@@ -134,16 +134,21 @@ fn lists_in(manifest: &DocumentMut) -> Vec<(Section, &Item)> {
     lists
 }
 
-/// The packages in a list of requirements, or in a table whose keys are their names.
+/// Returns the package names in a list of requirements, or in a table that has names as keys.
 fn names_in(list: &Item, environment: &MarkerEnvironment) -> Vec<String> {
-    let applies = |text: &&str| {
-        Requirement::parse(text).is_none_or(|requirement| requirement.applies(environment, None))
+    let applies = |requirement_text: &&str| {
+        Requirement::parse(requirement_text)
+            .is_none_or(|requirement| requirement.applies(environment, None))
     };
-    let texts = list.as_array().into_iter().flatten().filter_map(|text| text.as_str());
+    let requirement_texts = list
+        .as_array()
+        .into_iter()
+        .flatten()
+        .filter_map(|requirement_text| requirement_text.as_str());
     let in_table = list
         .as_table_like()
         .into_iter()
         .flat_map(|table| table.iter())
         .filter_map(|(name, _)| normalized(name));
-    texts.filter(applies).filter_map(Requirement::name_in).chain(in_table).collect()
+    requirement_texts.filter(applies).filter_map(Requirement::name_in).chain(in_table).collect()
 }

@@ -1,6 +1,7 @@
 //! What `import PACKAGE` is certain to do, going by the imports at the top level of its modules.
 //!
-//! An import inside a function, an `if` or a `try` may not run or may be allowed to fail, so it is not followed.
+//! An import inside a function, an `if` or a `try` may not run or may be allowed to fail, so it is
+//! not followed.
 
 use std::collections::{BTreeSet, HashMap, HashSet};
 use std::path::PathBuf;
@@ -10,44 +11,49 @@ use cudascout_inspect::file_names::{is_for_other_python, is_named_like_a_module,
 
 use super::distribution::Distribution;
 
-/// Folders that many wheels install by mistake, or that are only namespaces.
-const NO_PACKAGES: [&str; 9] =
+/// Top-level folders that are not a package's own module: many wheels install them by mistake, or
+/// they are only namespaces.
+const STRAY_FOLDERS: [&str; 9] =
     ["build", "test", "tests", "benchmarks", "examples", "docs", "scripts", "tools", "nvidia"];
 
-/// What importing a package does.
+/// The modules that importing a package loads.
 #[derive(Default)]
 pub struct Startup {
-    /// The extension modules that it loads.
+    /// The extension modules that the import loads.
     pub extensions: Vec<PathBuf>,
-    /// Those that it imports, and has only for another Python.
+    /// The extension modules that are imported, but were built only for another Python version.
     pub for_other_python: Vec<PathBuf>,
-    /// The top modules of other packages that it imports.
+    /// The top-level modules of other packages that are imported.
     pub imports: BTreeSet<String>,
-    /// Whether one of its modules imports PyTorch, if only in an `if` or a `try`.
+    /// Whether any imported module imports PyTorch, even inside an `if`, a `try` or a function.
     pub may_import_torch: bool,
 }
 
 impl Distribution {
-    /// The modules that a user imports. Wheels hold stray packages too, so the one with the package's name is preferred,
-    /// then those with its libraries, and then its modules at the top of the folder.
+    /// Returns the modules that a user would import.
+    ///
+    /// Wheels hold stray packages too, so the first of these that exists is chosen: the module
+    /// named after the package, the modules with its libraries, its top-level extension modules,
+    /// and its only module.
     pub(crate) fn top_modules(&self) -> Vec<String> {
         let folders = HashSet::<&str>::from_iter(
             self.code_files().filter_map(|file| file.strip_suffix("/__init__.py")),
         );
-        let is_package = |folder: &str| folders.contains(folder) && !NO_PACKAGES.contains(&folder);
-        // One level may be a namespace, as in `nvidia/dali`.
+        let is_package =
+            |folder: &str| folders.contains(folder) && !STRAY_FOLDERS.contains(&folder);
+        // The first folder may be only a namespace, as in `nvidia/dali`.
         let is_top = |folder: &&str| match Vec::from_iter(folder.split('/'))[..] {
             [top] => is_package(top),
-            [top, _] => !is_package(top) && (top == "nvidia" || !NO_PACKAGES.contains(&top)),
+            [top, _] => !is_package(top) && (top == "nvidia" || !STRAY_FOLDERS.contains(&top)),
             _ => false,
         };
         let packages = BTreeSet::from_iter(folders.iter().copied().filter(is_top));
-        let those = |wanted: &dyn Fn(&str) -> bool| {
+        let packages_where = |wanted: &dyn Fn(&str) -> bool| {
             Vec::from_iter(packages.iter().copied().filter(|top| wanted(top)))
         };
 
         // `faiss` is the module of `faiss-gpu-cu12`.
-        let is_named_for_it = |top: &str| {
+        let is_named_after_package = |top: &str| {
             format!("{}-", self.name)
                 .starts_with(&format!("{}-", top.to_lowercase().replace(['/', '_'], "-")))
         };
@@ -60,9 +66,10 @@ impl Distribution {
         let bare = || distinct(self.code_files().filter(is_bare_module).filter_map(module_path));
 
         let is_name = |name: &String| name.chars().all(|c| c.is_alphanumeric() || "_.".contains(c));
-        let mut chosen = those(&is_named_for_it);
+        let mut chosen = packages_where(&is_named_after_package);
         if chosen.is_empty() {
-            let others = [those(&has_library), bare(), those(&|_| packages.len() == 1)];
+            let others =
+                [packages_where(&has_library), bare(), packages_where(&|_| packages.len() == 1)];
             chosen = others.into_iter().find(|tops| !tops.is_empty()).unwrap_or_default();
         }
         chosen.into_iter().map(|top| top.replace('/', ".")).filter(is_name).collect()
@@ -70,8 +77,10 @@ impl Distribution {
 }
 
 impl Startup {
+    /// Follows the top-level imports of a package, for this Python version.
     pub fn of(package: &Distribution, python: Option<Version>) -> Self {
-        // The file of each module, by a path such as `pkg/ops`. Python prefers an extension to a source.
+        // Maps each module, written as a path such as `pkg/ops`, to its file. Python prefers an
+        // extension module to a source file.
         let mut file_of = HashMap::<&str, &str>::new();
         let rank = |file: &str| (!is_for_other_python(file, python), !file.ends_with(".py"));
         for file in package.code_files() {
@@ -122,7 +131,7 @@ impl Startup {
     }
 }
 
-/// The `import` and `from` statements that are not indented, each as one line without its comments.
+/// Returns the unindented `import` and `from` statements, each as one line without comments.
 fn top_level_statements(source: &str) -> Vec<String> {
     let (mut statements, mut lines) = (Vec::new(), source.lines());
     let mut open_string: Option<&str> = None;
@@ -140,7 +149,7 @@ fn top_level_statements(source: &str) -> Vec<String> {
             statements.push(statement);
             continue;
         }
-        // A docstring may show imports too.
+        // Triple-quoted strings are skipped, since a docstring may contain example imports.
         for quotes in ["\"\"\"", "'''"] {
             if open_string.is_none_or(|open| open == quotes)
                 && line.matches(quotes).count() % 2 == 1
@@ -152,13 +161,14 @@ fn top_level_statements(source: &str) -> Vec<String> {
     statements
 }
 
-/// The paths of the modules that a statement in `folder` may import. In `from a import b`, `b` may be one.
+/// Returns the modules that an import statement in `folder` may load, as paths. For
+/// `from a import b`, these are `a/b` and `a`, since `b` may be a submodule.
 fn imported_by(statement: &str, folder: &str) -> Vec<String> {
     let names = |list: &str| {
-        let first_words = list
+        let without_aliases = list
             .split(',')
             .filter_map(|item| item.trim_matches([' ', '(', ')']).split_whitespace().next());
-        Vec::from_iter(first_words.map(|name| name.replace('.', "/")))
+        Vec::from_iter(without_aliases.map(|name| name.replace('.', "/")))
     };
     if let Some(list) = statement.strip_prefix("import ") {
         return names(list);

@@ -1,4 +1,4 @@
-//! Finding the binaries to explain, and the Python package that one is in.
+//! Finds the binaries below a folder, and the Python package that a file belongs to.
 
 use std::collections::BTreeSet;
 use std::fs;
@@ -8,19 +8,22 @@ use cudascout_base::{Defect, files};
 use cudascout_binary::Binary;
 use cudascout_inspect::file_names::is_named_like_a_library;
 
-/// The top package that a file is in: a folder of `site-packages`, or the last with `__init__.py`.
+use crate::python::is_site_folder;
+
+/// Returns the folder of the top-level Python package that a file is in: a child of
+/// `site-packages`, or else the outermost enclosing folder with an `__init__.py`.
 pub fn python_package(file: &Path) -> Option<&Path> {
-    let is_site =
-        |folder: &Path| folder.ends_with("site-packages") || folder.ends_with("dist-packages");
-    let installed = file.ancestors().skip(1).find(|folder| folder.parent().is_some_and(is_site));
+    let installed =
+        file.ancestors().skip(1).find(|folder| folder.parent().is_some_and(is_site_folder));
     let package = installed.or_else(|| {
         file.ancestors().skip(1).take_while(|folder| folder.join("__init__.py").exists()).last()
     });
-    // This one is only a namespace: no code of it loads anything.
+    // `nvidia` is only a namespace, with no Python code that could load a library.
     package.filter(|package| !package.ends_with("nvidia"))
 }
 
-/// The libraries and programs below a folder, each once. Links to folders are not followed.
+/// Returns the libraries and programs below a folder, each once. Symlinks to folders are not
+/// followed.
 pub fn binaries_below(folder: &Path) -> Vec<PathBuf> {
     let (mut binaries, mut pending, mut seen) =
         (Vec::new(), vec![folder.to_owned()], BTreeSet::new());
@@ -42,7 +45,7 @@ pub fn binaries_below(folder: &Path) -> Vec<PathBuf> {
         }
     }
     binaries.sort();
-    // A linker script is text under a library's name.
+    // A file that is named like a library may be a linker script, which is text.
     let is_script = |path: &Path| {
         files::read_text_start(path, 512)
             .is_some_and(|text| text.contains("GROUP") || text.contains("INPUT"))

@@ -1,4 +1,5 @@
-//! A bundle lists its libraries, since not all that a program opens can be told from the program.
+//! Checks a folder made by `cudascout bundle` against its list of libraries. The list is needed
+//! since a program does not show every library that it opens.
 
 use std::path::Path;
 
@@ -18,19 +19,20 @@ struct Library {
     path: String,
 }
 
-/// The libraries that are gone from the bundle which `path` is, or is a program of.
-pub fn gaps(path: &Path) -> Vec<Finding> {
+/// Reports the libraries that are missing from a bundle. `path` is the bundle's folder, or a
+/// program in it.
+pub fn missing_libraries(path: &Path) -> Vec<Finding> {
     let path = files::real_or_same(path);
     let read = |folder| {
-        let text = files::read(&Path::join(folder, BUNDLE_RECORD)).ok()?;
-        Some((folder, serde_json::from_slice::<Record>(&text).ok()?))
+        let json = files::read(&Path::join(folder, BUNDLE_RECORD)).ok()?;
+        Some((folder, serde_json::from_slice::<Record>(&json).ok()?))
     };
     let Some((folder, record)) = path.ancestors().take(3).find_map(read) else { return Vec::new() };
-    let gone =
+    let missing =
         record.libraries.iter().filter(|library| !files::join(folder, &library.path).exists());
     let finding = |library: &Library| {
         let message = format!("the bundle in {} has lost {}", folder.display(), library.path);
         Code::FileDamaged.error(message).advice("copy the bundle again, or make it again")
     };
-    gone.map(finding).collect()
+    missing.map(finding).collect()
 }

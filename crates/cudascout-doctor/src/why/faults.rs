@@ -1,4 +1,4 @@
-//! What would go wrong, given what the loader would do.
+//! Finds the faults in one file's load graph. Each kind of fault has its own file beside this one.
 
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
@@ -13,72 +13,82 @@ use crate::fix::Fix;
 use crate::severity::Severity;
 use crate::{Machine, driver};
 
-/// One root file's graph, and what is known around them.
+/// The load graph of one file, the root, with the context that is needed to find its faults.
 pub struct Faults<'a> {
     pub machine: &'a Machine,
     pub modules: &'a Modules,
     pub graph: &'a Graph,
     /// The other binaries of the folder or the Python package that the root is in.
     pub siblings: &'a [PathBuf],
+    /// Whether the root is part of a Python package, or is an extension module.
     pub is_in_python: bool,
-    /// The root may never be loaded, or only after code that prepares for it.
+    /// Whether the root is one of several files being checked. It may then never be loaded, or only
+    /// after other code has loaded its libraries.
     pub is_one_of_many: bool,
-    /// The root is a lesser file of a package, which may do without it.
+    /// Whether the root is neither its package's main file nor loaded on import, so that the
+    /// package may work without it.
     pub is_plug_in: bool,
-    /// Importing its package is certain to load the root.
+    /// Whether importing the root's package is certain to load the root.
     pub is_imported: bool,
-    /// What `import torch` has loaded is PyTorch's to answer for, and is judged with that package.
+    /// Whether to skip the libraries that `import torch` loads, since they are checked with
+    /// PyTorch.
     pub skips_torch: bool,
-    /// The libraries whose symbols the process offers to every module.
+    /// The binaries whose symbols every module can use: Python, and those opened with
+    /// `RTLD_GLOBAL`.
     pub globals: &'a [Rc<Module>],
-    /// The CUDA major of the files around it, if they tell one.
+    /// The CUDA major that the files being checked with the root link against, if any.
     pub major: Option<u32>,
 }
 
 impl Faults<'_> {
+    /// Returns the findings of every check on the graph.
     pub fn all(&self) -> Vec<Finding> {
         let (unused, used): (Vec<_>, Vec<_>) = self
             .graph
             .nodes
             .iter()
-            .filter(|node| self.is_judged(node) && !self.is_served_by_renamed_builtins(node))
+            .filter(|node| self.is_checked(node) && !self.is_served_by_renamed_builtins(node))
             .partition(|node| self.is_unused(node));
         let mut findings: Vec<_> = used
             .iter()
             .filter(|node| node.needed_by.is_some())
-            .filter_map(|node| self.of_file(node))
+            .filter_map(|node| self.check_library(node))
             .collect();
-        findings.extend(unused.iter().filter_map(|node| self.of_plug_in(node)));
-        findings.extend(used.iter().filter_map(|node| self.of_wrongly_copied(node)));
-        // A package may do without a lesser file that cannot be loaded.
-        let worst = if self.is_plug_in { Severity::Warning } else { Severity::Error };
+        findings.extend(unused.iter().filter_map(|node| self.note_unused_plug_in(node)));
+        findings.extend(used.iter().filter_map(|node| self.check_bundled_copy(node)));
+        // A package may work without an optional file, so that file's faults are only warnings.
+        let max_severity = if self.is_plug_in { Severity::Warning } else { Severity::Error };
         for node in used {
             let faults = self
-                .of_refusal(node)
+                .check_headers(node)
                 .into_iter()
-                .chain(self.of_versions(node))
-                .chain(self.of_symbols(node));
-            findings.extend(faults.map(|finding| finding.at_most(worst)));
+                .chain(self.check_symbol_versions(node))
+                .chain(self.check_symbols(node));
+            findings.extend(faults.map(|finding| finding.at_most(max_severity)));
         }
-        findings.extend(self.of_majors());
-        findings.extend(self.of_families());
+        findings.extend(self.check_cuda_majors());
+        findings.extend(self.check_component_versions());
         findings
     }
 
-    pub(super) fn is_judged(&self, node: &Node) -> bool {
-        let is_torchs = |node: &Node| {
+    /// Returns whether `node` is checked with this root, and not left to PyTorch's own check.
+    pub(super) fn is_checked(&self, node: &Node) -> bool {
+        let is_loaded_by_torch = |node: &Node| {
             node.winner.as_ref().is_some_and(|winner| matches!(winner.via, Via::Import(_)))
         };
-        !self.skips_torch || !is_torchs(node) && !is_torchs(self.asker(node))
+        !self.skips_torch || !is_loaded_by_torch(node) && !is_loaded_by_torch(self.asker(node))
     }
 
+    /// Returns the first node that needs `node`.
     pub(super) fn asker(&self, node: &Node) -> &Node {
         self.graph.asker_of(node)
     }
 
-    fn of_file(&self, node: &Node) -> Option<Finding> {
+    /// Reports a library that is missing, damaged, a stub, found only if its package loads it
+    /// first, or not what its name says.
+    fn check_library(&self, node: &Node) -> Option<Finding> {
         let name = &node.name;
-        let Some(winner) = &node.winner else { return Some(self.of_absence(node)) };
+        let Some(winner) = &node.winner else { return Some(self.missing_library(node)) };
         let (path, via) = (winner.path.display(), &winner.via);
         if let Some(defect) = &node.defect {
             let message = format!("{path}, which the loader takes for {name} by {via}, {defect}");
@@ -87,7 +97,7 @@ impl Faults<'_> {
         let cuda = node.cuda?;
         let code =
             if cuda.entry.tie == Tie::Driver { Code::DriverStub } else { Code::LibraryShadowed };
-        if let Some(stub) = driver::stub_in_reach(code, winner) {
+        if let Some(stub) = driver::stub_on_search_path(code, winner) {
             return Some(stub);
         }
         if *via == Via::Package {
@@ -98,16 +108,16 @@ impl Faults<'_> {
             return Some(
                 Code::LibraryUnreachable
                     .info(message)
-                    .about(cuda.entry)
-                    .fix(Fix::reach(&winner.path)),
+                    .for_component(cuda.entry)
+                    .fix(Fix::add_to_search_path(&winner.path)),
             );
         }
         let soname = node.module.as_ref()?.links.soname.as_ref()?;
-        let real = identify_library(soname, Os::Linux);
-        let generation = |name: LibraryName| name.version.map(|version| version.major());
-        let is_same = real.is_some_and(|real| {
-            real.entry == cuda.entry
-                && generation(cuda).is_none_or(|ours| Some(ours) == generation(real))
+        let actual = identify_library(soname, Os::Linux);
+        let major_of = |name: LibraryName| name.version.map(|version| version.major());
+        let is_same = actual.is_some_and(|actual| {
+            actual.entry == cuda.entry
+                && major_of(cuda).is_none_or(|major| Some(major) == major_of(actual))
         });
         let message = format!("{path} is really {soname}, under another library's name");
         (!is_same).then(|| {
@@ -126,7 +136,8 @@ impl Faults<'_> {
         soname.as_deref().unwrap_or(files::name_of(path)).eq_ignore_ascii_case(name)
     }
 
-    fn of_majors(&self) -> Vec<Finding> {
+    /// Warns if the graph has libraries of more than one CUDA major.
+    fn check_cuda_majors(&self) -> Vec<Finding> {
         let by_major: BTreeMap<_, _> = self
             .graph
             .nodes
@@ -136,13 +147,13 @@ impl Faults<'_> {
             .collect();
         let mut findings = Vec::new();
         if by_major.len() > 1 {
-            let each: Vec<_> = by_major
+            let descriptions: Vec<_> = by_major
                 .iter()
                 .map(|(major, node)| {
                     format!("CUDA {major} ({} for {})", node.name, self.asker(node).name)
                 })
                 .collect();
-            let message = format!("one process would hold {}", each.join(" and "));
+            let message = format!("one process would load {}", descriptions.join(" and "));
             findings.push(
                 Code::MixedVersions
                     .warning(message)

@@ -1,4 +1,4 @@
-//! What the files of a graph ask of the GPUs and the driver.
+//! Collects what the files of a load graph need of the GPUs and the driver.
 
 use std::collections::HashMap;
 use std::path::{Path, PathBuf};
@@ -18,19 +18,19 @@ use crate::demands::{Demands, Subject};
 use crate::finding::{Code, Finding};
 use crate::machine::Machine;
 
-/// Gathers the demands of files, and judges the GPU code of those that are not NVIDIA's.
+/// Collects the CUDA majors that files need, and checks the GPU code of all but NVIDIA's libraries.
 #[derive(Default)]
 pub struct HardwareAudit {
     pub demands: Demands,
     pub code: CodeAudit,
     /// The CUDA major of each file that was seen, by its real path.
     majors: HashMap<PathBuf, Option<u32>>,
-    /// Whether each file that was judged has code for every GPU, by its real path.
+    /// Whether each checked file has code for every GPU, by its real path.
     code_seen: HashMap<PathBuf, bool>,
 }
 
 impl HardwareAudit {
-    /// Gives a finding for what it cannot tell.
+    /// Adds the files of one graph. Returns a note for each file whose CUDA release cannot be read.
     pub fn add(&mut self, faults: &Faults<'_>) -> Vec<Finding> {
         let (Faults { machine, graph, .. }, mut findings) = (faults, Vec::new());
         if !machine.hardware.is_known() {
@@ -47,14 +47,14 @@ impl HardwareAudit {
         let others = graph
             .nodes
             .iter()
-            .filter(|node| !is_nvidias(node) && faults.is_judged(node))
+            .filter(|node| !is_nvidias(node) && faults.is_checked(node))
             .filter_map(|node| node.module.as_ref());
         others.for_each(|module| self.add_code(machine, &module.real, &gpus));
         findings
     }
 
-    /// Returns the GPUs that these CUDA majors support, or `None` if one of them cannot run at all.
-    /// Then each file's lack of code is only an effect.
+    /// Returns the GPUs that all of `majors` support. Returns `None` if one of these CUDA majors
+    /// cannot run at all, since missing GPU code is then only a symptom.
     pub fn gpus_to_judge(&mut self, machine: &Machine, majors: &[u32]) -> Option<Vec<u32>> {
         let mut gpus = machine.hardware.numbers();
         for misfit in
@@ -72,26 +72,28 @@ impl HardwareAudit {
         Some(gpus)
     }
 
-    /// Judges a file's own GPU code, once.
+    /// Checks the GPU code in one file, unless the file has been checked already.
     pub fn add_code(&mut self, machine: &Machine, path: &Path, gpus: &[u32]) {
         let gpus: Vec<_> =
             if gpus.is_empty() { vec![None] } else { gpus.iter().copied().map(Some).collect() };
         match self.code_seen.get(path) {
-            // It was judged with another package, and serves this one too.
-            Some(true) => self.code.note(path),
+            // The file passed with another package, and counts as working code for this one too.
+            Some(true) => self.code.record_file(path),
             Some(false) => {}
             None => {
-                let serves = self.code.add(
+                let runs_on_all = self.code.add(
                     path,
                     &Contents::of_sections(path),
                     &gpus,
                     machine.hardware.driver,
                 );
-                self.code_seen.insert(path.to_owned(), serves);
+                self.code_seen.insert(path.to_owned(), runs_on_all);
             }
         }
     }
 
+    /// Returns the CUDA major of a node, from its soname, its installation or its static runtime.
+    /// If the node is one of NVIDIA's libraries, it is also added to the demands.
     fn major_of(
         &mut self,
         machine: &Machine,
@@ -108,7 +110,9 @@ impl HardwareAudit {
             Some(name) => {
                 let found = machine.identify(name.entry, &module.real);
                 let by_files = found.as_ref().and_then(Found::cuda).map(|release| release.major());
-                found.into_iter().for_each(|found| self.demands.add_library(found));
+                if let Some(found) = found {
+                    self.demands.add_library(found);
+                }
                 by_name.or(by_files)
             }
             None => match static_runtime(node, module) {
@@ -129,15 +133,24 @@ impl HardwareAudit {
     }
 }
 
-/// Searching a file is slow, so only the root and the libraries that have GPU code are searched.
+/// Returns the CUDA runtime that is statically linked into a node, if any. Searching a file is
+/// slow, so only the root and the libraries with GPU code are searched.
 fn static_runtime(node: &Node, module: &Module) -> Option<StaticRuntime> {
-    let is_shared =
+    let links_runtime =
         node.needs.iter().any(|(need, _)| need.name().to_ascii_lowercase().contains("cudart"));
-    let binary = Binary::open(&module.real).ok().filter(|_| !is_shared)?;
-    (node.needed_by.is_none() || fatbin::has_gpu_code(&binary)).then(|| binary.static_runtime())?
+    if links_runtime {
+        return None;
+    }
+    let binary = Binary::open(&module.real).ok()?;
+    if node.needed_by.is_none() || fatbin::has_gpu_code(&binary) {
+        binary.static_runtime()
+    } else {
+        None
+    }
 }
 
-/// NVIDIA's wheels also hold plug-ins that the catalog does not name.
+/// Returns whether a node is one of NVIDIA's libraries: one that the catalog lists, or any library
+/// in NVIDIA's wheels, which also hold plug-ins.
 fn is_nvidias(node: &Node) -> bool {
     let is_in_wheel = |module: &Rc<Module>| site_packages_of(&module.real).is_some();
     node.cuda.is_some() || node.module.as_ref().is_some_and(is_in_wheel)

@@ -1,4 +1,4 @@
-//! Which search path is to blame for a library that is on disk, and is not found.
+//! Explains why the loader misses a library that is on disk, by the `RPATH` or `RUNPATH` at fault.
 
 use std::path::{Path, PathBuf};
 
@@ -7,18 +7,20 @@ use cudascout_binary::graph::{Need, Node};
 use cudascout_binary::search_folders;
 
 use super::faults::Faults;
-use super::reader::tidy;
+use super::reader::without_dot_dot;
 
-const LONGEST_SHOWN: usize = 120;
+/// The longest search path that is quoted in a message, in bytes.
+const MAX_QUOTED_LENGTH: usize = 120;
 
 impl Faults<'_> {
-    /// A copy of a library that is no part of CUDA, in the places where one is likely to be.
+    /// Looks for a missing non-CUDA library in the likely places: near the files that need it, on
+    /// their search paths, in the package, and in the Python environment.
     pub(super) fn copy_nearby(&self, node: &Node) -> Option<PathBuf> {
         let mut folders = Vec::new();
         for asker in self.askers_of(node) {
-            let own = asker.path().and_then(Path::parent).into_iter();
+            let asker_folder = asker.path().and_then(Path::parent).into_iter();
             folders.extend(
-                own.flat_map(|folder| {
+                asker_folder.flat_map(|folder| {
                     [folder.to_owned(), folder.join("lib"), folder.join("../lib")]
                 }),
             );
@@ -36,12 +38,14 @@ impl Faults<'_> {
                     .is_some_and(|root| root.platform == module.platform)
             })
         };
-        let nearby = folders.iter().map(|folder| tidy(&folder.join(&node.name))).find(is_usable);
+        let nearby =
+            folders.iter().map(|folder| without_dot_dot(&folder.join(&node.name))).find(is_usable);
         nearby.or_else(in_package).or_else(in_environment)
     }
 
-    /// What to add to the message about a library that lies at `copy`.
-    pub(super) fn blame(&self, node: &Node, copy: &Path) -> String {
+    /// Returns a clause to append to the message about a library at `copy` that the loader misses.
+    /// It says what is wrong with the search paths, and is empty if they do not apply.
+    pub(super) fn search_path_hint(&self, node: &Node, copy: &Path) -> String {
         let asker = self.asker(node);
         let is_linked = matches!(self.graph.need_for(node), Some(Need::Linked(_)));
         let Some(module) =
@@ -51,29 +55,32 @@ impl Faults<'_> {
         };
         let folder = copy.parent().map(files::real_or_same);
         let leads_there = |other: &&Node| {
-            own_search_folders(other).iter().any(|own| Some(files::real_or_same(own)) == folder)
+            own_search_folders(other)
+                .iter()
+                .any(|listed| Some(files::real_or_same(listed)) == folder)
         };
         let (name, links) = (&asker.name, &module.links);
-        if let Some(above) = self.askers_of(node).skip(1).find(leads_there) {
-            return match above.module.as_ref().is_some_and(|module| module.links.runpath.is_some())
+        if let Some(ancestor) = self.askers_of(node).skip(1).find(leads_there) {
+            return if ancestor.module.as_ref().is_some_and(|module| module.links.runpath.is_some())
             {
-                true => format!(
-                    ": the RUNPATH of {} leads there, but does not serve {name}",
-                    above.name
-                ),
-                false => format!(
+                format!(
+                    ": the RUNPATH of {} leads there, but does not apply to {name}",
+                    ancestor.name
+                )
+            } else {
+                format!(
                     ": the RPATH of {} leads there, but the RUNPATH of {name} switches it off",
-                    above.name
-                ),
+                    ancestor.name
+                )
             };
         }
-        let own = links
+        let search_path = links
             .runpath
             .as_ref()
             .map(|list| ("RUNPATH", list))
             .or(links.rpath.as_ref().map(|list| ("RPATH", list)));
-        match own {
-            Some((kind, list)) if list.len() <= LONGEST_SHOWN => {
+        match search_path {
+            Some((kind, list)) if list.len() <= MAX_QUOTED_LENGTH => {
                 format!(": the {kind} of {name} is `{list}`")
             }
             Some((kind, _)) => format!(": the {kind} of {name} does not lead there"),
@@ -81,13 +88,15 @@ impl Faults<'_> {
         }
     }
 
-    /// The file that asks for a node, the one that asks for that, and so on up to the root.
+    /// Returns the file that needs `node`, then the file that needs that one, and so on up to the
+    /// root.
     fn askers_of<'n>(&'n self, node: &Node) -> impl Iterator<Item = &'n Node> {
-        let above = |node: &Node| Some(&self.graph.nodes[node.needed_by?]);
-        std::iter::successors(above(node), move |node| above(node))
+        let ancestor = |node: &Node| Some(&self.graph.nodes[node.needed_by?]);
+        std::iter::successors(ancestor(node), move |node| ancestor(node))
     }
 }
 
+/// Returns the folders in a node's `RUNPATH`, or else in its `RPATH`.
 fn own_search_folders(node: &Node) -> Vec<PathBuf> {
     let list = node
         .module

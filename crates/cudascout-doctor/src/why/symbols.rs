@@ -1,4 +1,4 @@
-//! Symbols that nothing loaded defines, and which library should have.
+//! Findings for symbols that no loaded library defines.
 
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
@@ -13,22 +13,24 @@ use cudascout_inspect::file_names::is_named_like_a_library;
 
 use super::faults::Faults;
 use crate::driver;
-use crate::finding::{Code, Finding, some_of};
+use crate::finding::{Code, Finding, short_list};
 use crate::fix::Fix;
 
 impl Faults<'_> {
-    pub(super) fn of_symbols(&self, node: &Node) -> Vec<Finding> {
-        // With a library missing, all of its symbols are, and that says nothing new.
+    /// Reports the undefined symbols of `node`, grouped by the library that should define them.
+    pub(super) fn check_symbols(&self, node: &Node) -> Vec<Finding> {
+        // The symbols of a library that is missing or damaged are skipped, since that library has
+        // its own finding.
         let is_unloaded = |name: &String| {
             self.graph.nodes.iter().any(|other| other.name == *name && other.module.is_none())
         };
-        let has_gap = self
+        let has_missing_library = self
             .graph
             .nodes
             .iter()
             .any(|other| other.module.is_none() && (node.is_late || !other.is_late));
-        let is_pythons = |name: &str| name.starts_with("Py") || name.starts_with("_Py");
-        let is_siblings = |name: &str| {
+        let is_python_api = |name: &str| name.starts_with("Py") || name.starts_with("_Py");
+        let is_defined_by_sibling = |name: &str| {
             // A plug-in may use the symbols of the program that loads it.
             let is_host = |sibling: &&PathBuf| !is_named_like_a_library(files::name_of(sibling));
             let suppliers =
@@ -45,14 +47,14 @@ impl Faults<'_> {
         let mut by_library = BTreeMap::<Option<usize>, Vec<&Import>>::new();
         for import in self.graph.undefined(node) {
             let name = import.name.as_str();
-            if import.library.as_ref().map_or(has_gap, is_unloaded)
-                || is_pythons(name)
+            if import.library.as_ref().map_or(has_missing_library, is_unloaded)
+                || is_python_api(name)
                 || lacks_version(import)
                 || is_global(import)
             {
                 continue;
             }
-            let has_it = |other: &Node| {
+            let has_hidden_definition = |other: &Node| {
                 other
                     .losers
                     .iter()
@@ -60,35 +62,48 @@ impl Faults<'_> {
                     .any(|module| module.defines(import))
             };
             let names = self.graph.nodes.iter().map(|other| (other.name.as_str(), other.cuda));
-            let owner =
-                self.graph.nodes.iter().position(has_it).or_else(|| owner_of(import, names));
-            if owner.is_some() || !is_siblings(name) {
+            let owner = self
+                .graph
+                .nodes
+                .iter()
+                .position(has_hidden_definition)
+                .or_else(|| owner_of(import, names));
+            if owner.is_some() || !is_defined_by_sibling(name) {
                 by_library.entry(owner).or_default().push(import);
             }
         }
         by_library
             .into_iter()
             .flat_map(|(owner, symbols)| {
-                self.of_missing(node, owner.map(|index| &self.graph.nodes[index]), &symbols)
+                self.explain_undefined(node, owner.map(|index| &self.graph.nodes[index]), &symbols)
             })
             .collect()
     }
 
-    fn of_missing(&self, node: &Node, owner: Option<&Node>, symbols: &[&Import]) -> Vec<Finding> {
-        let (user, listed) = (
+    /// Returns the findings for `symbols`, which `node` needs and `owner` should define. If another
+    /// copy of `owner` defines them all, the fix makes the loader use that copy.
+    fn explain_undefined(
+        &self,
+        node: &Node,
+        owner: Option<&Node>,
+        symbols: &[&Import],
+    ) -> Vec<Finding> {
+        let (importer, listed) = (
             &node.name,
-            some_of(&Vec::from_iter(symbols.iter().map(|symbol| demangled(&symbol.name)))),
+            short_list(&Vec::from_iter(symbols.iter().map(|symbol| demangled(&symbol.name)))),
         );
         let Some((owner, winner)) = owner.and_then(|owner| Some((owner, owner.winner.as_ref()?)))
         else {
-            return vec![self.of_other_abi(user, symbols).unwrap_or_else(|| {
+            return vec![self.check_string_abi(importer, symbols).unwrap_or_else(|| {
                 Code::SymbolMissing
-                    .error(format!("{user} needs {listed}, which no library that it loads defines"))
+                    .error(format!(
+                        "{importer} needs {listed}, which no library that it loads defines"
+                    ))
                     .advice("get a build that matches the libraries it loads")
             })];
         };
         let missing = Code::SymbolMissing
-            .error(format!("{user} needs {listed}, which {} lacks", winner.path.display()));
+            .error(format!("{importer} needs {listed}, which {} lacks", winner.path.display()));
         let on_disk = owner.cuda.map(|cuda| self.machine.copies_of(cuda.entry)).unwrap_or_default();
         let mut others = owner
             .losers
@@ -101,7 +116,7 @@ impl Faults<'_> {
                     .open(path)
                     .is_some_and(|module| symbols.iter().all(|symbol| module.defines(symbol)))
         };
-        let Some(good) = others.find(has_all) else {
+        let Some(good_copy) = others.find(has_all) else {
             if owner.cuda.is_some_and(|cuda| cuda.entry.tie == Tie::Driver) {
                 let too_old = Finding { code: Code::DriverTooOld, ..missing };
                 return vec![too_old.advice(driver::upgrade(self.machine))];
@@ -113,36 +128,40 @@ impl Faults<'_> {
                 .and_then(|(cuda, release)| self.machine.package_for(cuda.entry, release));
             return vec![missing.fix(package.as_ref().map(Fix::upgrade))];
         };
-        let good = &super::reader::tidy(good);
+        let good_copy = &super::reader::without_dot_dot(good_copy);
         let message = format!(
-            "{} wins by {}, and hides {}, which has the symbols that {user} needs",
+            "{} wins by {}, and hides {}, which has the symbols that {importer} needs",
             winner.path.display(),
             winner.via,
-            good.display()
+            good_copy.display()
         );
-        let fix = self.fix_to_prefer(good, owner);
+        let fix = self.fix_to_prefer(good_copy, owner);
         vec![Code::LibraryShadowed.error(message).fix(fix.clone()), missing.fix(fix)]
     }
 
-    /// Makes the loader take `good` in place of the copy that wins now.
-    pub(super) fn fix_to_prefer(&self, good: &Path, node: &Node) -> Fix {
+    /// Returns the fix that makes the loader pick `good_copy` for `node`, in place of its current
+    /// pick.
+    pub(super) fn fix_to_prefer(&self, good_copy: &Path, node: &Node) -> Fix {
         let selected =
             node.cuda.and_then(|cuda| self.machine.survey.toolkit().ok()?.pick(cuda.entry));
         let real = |path: &Path| self.open(path).map(|module| module.real.clone());
         match node.winner.as_ref().map(|winner| &winner.via) {
-            // These beat `LD_LIBRARY_PATH`.
-            Some(Via::Rpath(_) | Via::Preload | Via::Import(_)) => Fix::Preload(good.to_owned()),
-            _ if selected.is_some_and(|own| real(own.path()) == real(good)) => {
+            // These take precedence over `LD_LIBRARY_PATH`, so only `LD_PRELOAD` can override them.
+            Some(Via::Rpath(_) | Via::Preload | Via::Import(_)) => {
+                Fix::Preload(good_copy.to_owned())
+            }
+            _ if selected.is_some_and(|selected| real(selected.path()) == real(good_copy)) => {
                 Fix::use_toolkit(self.machine, None)
             }
-            _ => Fix::reach(good),
+            _ => Fix::add_to_search_path(good_copy),
         }
     }
 
-    /// The two string types of libstdc++ give the same function two names.
-    fn of_other_abi(&self, user: &str, symbols: &[&Import]) -> Option<Finding> {
-        const OLD: &str = "Ss";
-        const NEW: &str = "NSt7__cxx1112basic_string";
+    /// Reports a symbol that is defined only for the other C++ string ABI. libstdc++ has two
+    /// `std::string` types, so one function can have two mangled names.
+    fn check_string_abi(&self, importer: &str, symbols: &[&Import]) -> Option<Finding> {
+        const OLD_STRING: &str = "Ss";
+        const NEW_STRING: &str = "NSt7__cxx1112basic_string";
         let exported = || {
             self.graph
                 .nodes
@@ -150,10 +169,10 @@ impl Faults<'_> {
                 .filter_map(|node| node.module.as_ref())
                 .flat_map(|module| module.exported())
         };
-        let has_twin = |symbol: &str, ours: &str, theirs: &str| {
-            symbol.match_indices(ours).any(|(at, _)| {
-                let twin = format!("{}{theirs}", &symbol[..at]);
-                exported().any(|other| other.starts_with(twin.as_bytes()))
+        let has_counterpart = |symbol: &str, needed_abi: &str, other_abi: &str| {
+            symbol.match_indices(needed_abi).any(|(at, _)| {
+                let counterpart = format!("{}{other_abi}", &symbol[..at]);
+                exported().any(|other| other.starts_with(counterpart.as_bytes()))
             })
         };
         let (symbol, wanted) = symbols
@@ -162,15 +181,16 @@ impl Faults<'_> {
             .map(|symbol| &symbol.name)
             .filter(|symbol| symbol.starts_with("_Z"))
             .find_map(|symbol| {
-                let wanted = if symbol.contains(NEW) {
-                    has_twin(symbol, NEW, OLD).then_some(0)
+                let wanted = if symbol.contains(NEW_STRING) {
+                    has_counterpart(symbol, NEW_STRING, OLD_STRING).then_some(0)
                 } else {
-                    has_twin(symbol, OLD, NEW).then_some(1)
+                    has_counterpart(symbol, OLD_STRING, NEW_STRING).then_some(1)
                 };
                 Some((symbol, wanted?))
             })?;
         let message = format!(
-            "{user} needs {}, which exists only for the other C++ string ABI; this is no CUDA fault",
+            "{importer} needs {}, which exists only for the other C++ string ABI; this is no \
+             CUDA fault",
             demangled(symbol)
         );
         Some(

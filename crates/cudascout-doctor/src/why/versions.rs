@@ -4,13 +4,14 @@ use cudascout_base::Version;
 use cudascout_binary::graph::Node;
 
 use super::faults::Faults;
-use super::reader::tidy;
+use super::reader::without_dot_dot;
 use crate::finding::{Code, Finding};
 use crate::fix::Fix;
 
 impl Faults<'_> {
-    /// One finding for each library, with the newest version that is needed of it.
-    pub(super) fn of_versions(&self, node: &Node) -> Vec<Finding> {
+    /// Reports each library that lacks a symbol version which `node` needs, naming the newest such
+    /// version.
+    pub(super) fn check_symbol_versions(&self, node: &Node) -> Vec<Finding> {
         let mut unmet = self.graph.unmet_versions(node);
         unmet.sort_by_key(|(need, _)| {
             (&need.library, std::cmp::Reverse(Version::within(&need.version)))
@@ -18,51 +19,61 @@ impl Faults<'_> {
         unmet.dedup_by_key(|(need, _)| &need.library);
         unmet
             .into_iter()
-            .filter_map(|(need, library)| self.of_version(node, &need.version, library))
+            .filter_map(|(need, library)| self.missing_version(node, &need.version, library))
             .collect()
     }
 
-    fn of_version(&self, user: &Node, version: &str, library: &Node) -> Option<Finding> {
+    /// Returns the finding for one `version` that `importer` needs and `library` lacks.
+    fn missing_version(&self, importer: &Node, version: &str, library: &Node) -> Option<Finding> {
         let (winner, module) = library.winner.as_ref().zip(library.module.as_ref())?;
-        let family = version.trim_end_matches(|c: char| c.is_ascii_digit() || c == '.');
-        let number_of = |name: &str| Version::exact(name.strip_prefix(family)?);
+        let prefix = version.trim_end_matches(|c: char| c.is_ascii_digit() || c == '.');
+        let number_of = |name: &str| Version::exact(name.strip_prefix(prefix)?);
         let newest = module.versions().defined().filter_map(number_of).max();
-        let has =
-            newest.map(|newest| format!("; its newest is {family}{newest}")).unwrap_or_default();
+        let newest_note =
+            newest.map(|newest| format!("; its newest is {prefix}{newest}")).unwrap_or_default();
         let message = format!(
-            "{} needs {version}, which {} lacks{has}",
-            user.name,
-            tidy(&winner.path).display()
+            "{} needs {version}, which {} lacks{newest_note}",
+            importer.name,
+            without_dot_dot(&winner.path).display()
         );
 
-        let has_it = |path: &_| {
+        let defines_version = |path: &_| {
             self.open(path)
-                .is_some_and(|other| other.versions().defined().any(|own| own == version))
+                .is_some_and(|other| other.versions().defined().any(|defined| defined == version))
         };
         let in_environment = self
             .machine
             .python
             .as_ref()
             .map(|python| python.prefix.join("lib").join(&library.name));
-        let mut others = library.losers.iter().map(|loser| tidy(&loser.path)).chain(in_environment);
+        let mut others =
+            library.losers.iter().map(|loser| without_dot_dot(&loser.path)).chain(in_environment);
         // A libc works only with its own loader, so another copy is of no use.
-        let is_glibc = family == "GLIBC_";
-        if let Some(good) = others.find(|other| !is_glibc && has_it(other)) {
+        let is_glibc = prefix == "GLIBC_";
+        if let Some(good_copy) = others.find(|other| !is_glibc && defines_version(other)) {
             let message = format!(
                 "{message}. That copy wins by {}, and {} has it",
                 winner.via,
-                good.display()
+                good_copy.display()
             );
             return Some(
-                Code::VersionMissing.error(message).fix(self.fix_to_prefer(&good, library)),
+                Code::VersionMissing.error(message).fix(self.fix_to_prefer(&good_copy, library)),
             );
         }
         let is_in_conda = self.machine.conda_python().is_some();
         let finding = Code::VersionMissing.error(message);
         Some(match newest {
-            Some(newest) if is_glibc => finding.advice(format_args!("get a build for glibc {newest} or older, build it on this machine, or use a newer system")),
-            _ if library.name.starts_with("libstdc++") && is_in_conda => finding.fix(Fix::InstallConda(vec!["libstdcxx>=14".to_owned()])),
-            _ => finding.advice(format_args!("install a newer {}, or build it on this machine", library.name)),
+            Some(newest) if is_glibc => finding.advice(format_args!(
+                "get a build for glibc {newest} or older, build it on this machine, or use a \
+                 newer system"
+            )),
+            _ if library.name.starts_with("libstdc++") && is_in_conda => {
+                finding.fix(Fix::InstallConda(vec!["libstdcxx>=14".to_owned()]))
+            }
+            _ => finding.advice(format_args!(
+                "install a newer {}, or build it on this machine",
+                library.name
+            )),
         })
     }
 }

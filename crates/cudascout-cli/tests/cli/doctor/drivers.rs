@@ -1,4 +1,5 @@
-//! Each way for a driver to be healthy, missing or broken, on the fleet's machines.
+//! Each way for a driver to be working, missing or broken, on the fleet: the test kit's mock
+//! machines.
 
 use cudascout_catalog::compat::STATUSES;
 use cudascout_testkit::fleet::{self, Compat, Driver, Fault, Host, Module, gpu, mock};
@@ -7,7 +8,7 @@ use cudascout_testkit::{Machine, Run, assert_says};
 use crate::doctor::{codes, doctor, finding};
 use crate::{json, run};
 
-/// The host, with a CUDA 12 runtime and nothing else.
+/// Returns the mock machine `host`, with a CUDA 12 runtime and nothing else installed.
 fn on(host: Host) -> Machine {
     host.install_on(Machine::linux().runtime("/opt/cuda", "12.4"))
 }
@@ -273,7 +274,7 @@ fn only_the_visible_gpus_count() {
         let machine = fleet::WORKSTATION.install_on(Machine::linux().runtime("/opt/cuda", "13.0"));
         doctor(&machine.var("CUDA_VISIBLE_DEVICES", list))
     };
-    // The driver counts the faster one first.
+    // The driver numbers the faster GPU first.
     assert_eq!(codes(&seeing("0")), "");
     assert_eq!(codes(&seeing("0,1")), "warning gpu-unsupported");
     assert_eq!(codes(&seeing(&fleet::WORKSTATION.gpus[0].uuid())), "error gpu-unsupported");
@@ -474,7 +475,8 @@ mod full {
         for (folder, cuda) in
             [(debian, "12.2"), (fixtures::CONDA_13.prefix().join("cuda-compat"), "13.2")]
         {
-            // A copy without a version in its name leaves only the driver to tell.
+            // The copy has no version in its name, so the version can only come from asking the
+            // driver.
             let machine = Machine::linux().file(
                 "/usr/lib64/libcuda.so.1",
                 std::fs::read(folder.join("libcuda.so.1")).unwrap(),

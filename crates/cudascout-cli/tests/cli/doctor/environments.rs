@@ -1,4 +1,4 @@
-//! Which Python environment is checked, and what a report tells of it.
+//! Which Python environment `doctor` checks, and what `--report` says about it.
 
 use cudascout_testkit::{Machine, Run, assert_says, bare_command, fleet};
 

@@ -1,4 +1,5 @@
-//! `doctor --fix`: what it runs, and when it runs nothing. The package managers only take notes.
+//! What `doctor --fix` runs, and when it runs nothing. The package managers are fakes that only
+//! record their arguments.
 
 use std::process::Command;
 
@@ -8,7 +9,8 @@ use crate::doctor::doctor;
 use crate::doctor::packages::{PIP, SITE, causes, cupy, package, venv};
 use crate::{CUDASCOUT, json, run};
 
-/// Puts a program there that notes its arguments, and then runs `then`.
+/// Adds a script at `program` that appends its arguments to `/notes`, and then runs the shell code
+/// `then`.
 fn noting(machine: Machine, program: &str, then: &str) -> Machine {
     let body = format!("echo \"$*\" >> '{}'; {then}", machine.path("/notes").display());
     machine.script(program, &body)

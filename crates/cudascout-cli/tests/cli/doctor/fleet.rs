@@ -1,4 +1,5 @@
-//! Each machine of the fleet, with real CUDA 12 and CUDA 13 wheels, and with PyTorch.
+//! Runs `doctor` on each mock machine of the fleet, with real CUDA 12 and CUDA 13 wheels, and with
+//! PyTorch.
 //!
 //! The verdicts are from NVIDIA's tables: the release notes for drivers and dropped GPUs, "CUDA
 //! Compatibility" for PTX, and "CUDA for Tegra" for Jetson.
@@ -13,16 +14,17 @@ use crate::doctor::{codes, finding};
 use crate::{CUDASCOUT, json};
 
 const HEALTHY: &str = "";
-/// The driver runs the release's native code, and not its PTX.
+/// The finding for a driver that runs the release's native code, but not its PTX.
 const NO_PTX: &str = "warning driver-too-old";
 const OLD_DRIVER: &str = "error driver-too-old";
 const DROPPED: &str = "error gpu-unsupported";
-/// The release is older than the GPU, or has dropped one of several, or is built for servers.
+/// The finding for a release that is older than the GPU, has dropped one of several GPUs, or is
+/// built for servers and not for Jetson.
 const DOUBTFUL: &str = "warning gpu-unsupported";
-/// Only programs that Nix built find the driver by themselves.
+/// The finding on NixOS, where only programs that Nix built find the driver by themselves.
 const UNREACHED: &str = "warning library-unreachable";
 
-/// A machine, and its verdicts with CUDA 12.6 and with CUDA 13.0.
+/// Returns each machine, with its expected findings for CUDA 12.6 and for CUDA 13.0.
 fn verdicts() -> Vec<(Host, &'static str, &'static str)> {
     let updated = |host: Host| host.with_driver("580.95.05", 13000);
     vec![
@@ -61,7 +63,8 @@ fn every_machine_has_a_verdict() {
     }
 }
 
-/// `cudascout` on a mock machine, with real packages, and this machine's C library and compiler.
+/// Returns a `cudascout` command for a mock machine, with real packages and the real C library and
+/// compiler.
 pub fn with_real(machine: &Machine, packages: &Fixture, arguments: &str) -> Command {
     let system = machine.system();
     let mut command = machine.command(CUDASCOUT);
@@ -73,8 +76,8 @@ pub fn with_real(machine: &Machine, packages: &Fixture, arguments: &str) -> Comm
     command
 }
 
-/// The mock has only the functions that cudascout calls, and PyTorch links many more. This adds the
-/// names that a real driver exports, in a library that only the model of the loader ever sees.
+/// Adds the symbols that a real driver exports, since PyTorch links many more than the mock driver
+/// has. They go in a library that `doctor` only reads and never loads.
 pub fn with_whole_api(machine: Machine) -> Machine {
     let names = fleet::mock::functions_of_real_driver();
     let source: String = names.iter().map(|name| format!("void {name}(void) {{}}\n")).collect();
@@ -254,7 +257,7 @@ mod full {
 mod torch {
     use super::*;
 
-    /// It is built for CUDA 13.2, so on an older driver of CUDA 13 the PTX of its NVRTC does not load.
+    /// This PyTorch is built for CUDA 13.2, so an older CUDA 13 driver cannot load its NVRTC's PTX.
     #[test]
     #[ignore = "fetches PyTorch"]
     fn pytorch_meets_the_fleet() {

@@ -18,7 +18,8 @@ use crate::{json, run};
 
 const SITE: &str = "/venv/lib/python3.12/site-packages";
 
-/// The errors and warnings, such as `error no-gpu-code, warning driver-missing`.
+/// Returns the codes of the errors and warnings, such as
+/// `error no-gpu-code, warning driver-missing`.
 #[track_caller]
 pub fn codes(run: &Run) -> String {
     let answer = json(run);
@@ -33,7 +34,7 @@ pub fn codes(run: &Run) -> String {
         .join(", ")
 }
 
-/// The message and the fix of the first finding with this code.
+/// Returns the message and the fix of the first finding with this code.
 #[track_caller]
 pub fn finding(run: &Run, code: &str) -> (String, String) {
     let answer = json(run);
@@ -214,7 +215,8 @@ fn assert_healthy(fixture: &'static Fixture, proofs: usize) {
 mod pip {
     use super::*;
 
-    /// Makes an environment with a script, checks that it has each fault in turn, and pastes each fix.
+    /// Makes an environment with a script. Then, for each of `faults` in turn, checks that `doctor`
+    /// reports it and runs the suggested fix.
     fn is_cured(script: &str, faults: &[&str]) {
         let bench = Workbench::new(&[]);
         let ask = |first: &str| {

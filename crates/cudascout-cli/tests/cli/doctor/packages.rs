@@ -1,4 +1,5 @@
-//! What Python packages need of CUDA, and the verdict on that. `stacks.rs` has the real ones.
+//! What fake Python packages need of CUDA, and `doctor`'s verdict on them. `stacks.rs` tests real
+//! packages.
 
 use std::process::Command;
 
@@ -10,7 +11,7 @@ use crate::{json, run};
 pub const SITE: &str = "/venv/lib/python3.12/site-packages";
 pub const PIP: &str = "/venv/bin/python3 -m pip";
 
-/// A healthy host with an active, empty environment.
+/// Returns a working machine with an active, empty Python environment.
 pub fn venv() -> Machine {
     fleet::RTX_4090.install_on(Machine::linux()).venv("/venv").var("VIRTUAL_ENV", "/venv")
 }
@@ -107,7 +108,7 @@ fn ctranslate2(machine: Machine) -> Machine {
     with_strings(machine, &format!("{SITE}/ctranslate2/libct2.so"), &strings, true)
 }
 
-/// The code and the fix of each cause that is an error or a warning.
+/// Returns the code and the fix of each cause that is an error or a warning.
 #[track_caller]
 pub fn causes(checked: &Run) -> Vec<String> {
     let answer = json(checked);
@@ -231,7 +232,7 @@ fn a_library_that_is_opened_by_name_must_be_there_and_within_reach() {
     assert_eq!(codes(&checked), "error library-unreachable");
     assert_says(
         finding(&checked, "library-unreachable").0,
-        "`cudascout run` or cudascout.load(\"cublas\") would serve too",
+        "`cudascout run` or cudascout.load(\"cublas\") would also work",
     );
     assert_eq!(
         codes(&doctor(&machine.var("LD_LIBRARY_PATH", &format!("{SITE}/nvidia/cublas/lib")))),

@@ -1,4 +1,5 @@
-//! Real Python stacks: each is healthy, is broken by removing a wheel, and is mended in one round.
+//! Real Python packages with their dependencies. Each must pass `doctor`, fail once a wheel is
+//! removed, and be repaired by one `--fix`.
 
 #![allow(clippy::disallowed_methods, reason = "uv is given the user's `PATH` and cache")]
 
@@ -14,7 +15,7 @@ use crate::{CUDASCOUT, json};
 /// A stack takes gigabytes, so only one is on disk at a time.
 static DISK: Mutex<()> = Mutex::new(());
 
-/// An environment of uv's on a host of the fleet.
+/// A Python environment made by uv, on one of the test kit's mock machines.
 struct Stack {
     folder: TempDir,
     machine: Machine,
@@ -44,8 +45,8 @@ impl Stack {
         command
     }
 
-    /// `cudascout` on the mock host, with this machine's C library. `through_run` puts the wheels
-    /// within the loader's reach first.
+    /// Runs `cudascout` on the mock machine, with the real C library. With `through_run`, the
+    /// wheels' libraries are first put on the loader's search path.
     fn cudascout(&self, arguments: &str, through_run: bool) -> Run {
         let mut command = self.command(CUDASCOUT);
         command
@@ -62,11 +63,12 @@ impl Stack {
 struct Case {
     install: &'static str,
     remove: &'static str,
-    /// What `doctor` must name, and `cudascout load` must load again.
+    /// The library that `doctor` must report as missing, and `cudascout load` must load after the
+    /// fix.
     library: &'static str,
-    /// Python code that must run once it is mended.
+    /// Python code that must run after the fix.
     code: &'static str,
-    /// It finds wheels only under `cudascout run`.
+    /// Whether the package finds NVIDIA's wheels only under `cudascout run`.
     needs_run: bool,
 }
 
@@ -117,7 +119,7 @@ mod full {
             "import ctypes, faster_whisper; ctypes.CDLL('libcublas.so.12')", needs_run;
     }
 
-    /// It needs no wheel of NVIDIA's, but brings its own ptxas.
+    /// Triton needs none of NVIDIA's wheels, but bundles its own ptxas.
     #[test]
     #[ignore = "fetches a Python stack"]
     fn triton() {

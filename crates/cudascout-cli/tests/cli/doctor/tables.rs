@@ -1,4 +1,4 @@
-//! The tables of what runs where, against NVIDIA's own programs and headers.
+//! Checks the catalog's compatibility tables against NVIDIA's own programs and headers.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::process::Command;
@@ -7,7 +7,7 @@ use cudascout_catalog::arch::parse;
 use cudascout_catalog::compat::{self, CAPABILITIES, RELEASES, STATUSES};
 use cudascout_testkit::{Run, fixtures, scratch, workspace, write};
 
-/// One compiler wheel for each release that has wheels.
+/// Returns each CUDA release that has wheels, with the requirement for its nvcc wheel.
 fn compiler_wheels() -> impl Iterator<Item = (&'static compat::Release, String)> {
     let versions = "11.7.99 11.8.89 12.0.140 12.1.105 12.2.140 12.3.107 12.4.131 12.5.82 12.6.85 12.8.93 \
                     12.9.86 13.0.88 13.1.115 13.2.86 13.3.73 13.4.92 13.5.37";
@@ -21,7 +21,8 @@ fn compiler_wheels() -> impl Iterator<Item = (&'static compat::Release, String)>
     })
 }
 
-/// What ptxas says of a kernel-less module, or `None` if it accepts it.
+/// Returns ptxas's error for an empty PTX module of this version and target, compiled for `gpu`, or
+/// `None` if ptxas accepts it.
 fn objection(ptxas: &std::path::Path, version: &str, target: &str, gpu: &str) -> Option<String> {
     let folder = scratch();
     write(
@@ -40,7 +41,7 @@ fn no_gpu_is_older_than_its_first_driver_allows() {
         let releases: Vec<_> =
             RELEASES.iter().filter(|release| release.target_for(gpu.number).is_some()).collect();
         let (first, last) = (releases[0], releases[releases.len() - 1]);
-        // DGX Spark came a branch after its compiler.
+        // DGX Spark (sm_121) needs a later driver branch than the first CUDA that compiles for it.
         assert!(
             gpu.first_driver.is_none_or(|branch| branch <= first.driver || gpu.number == 121),
             "{gpu:?}"

@@ -8,7 +8,8 @@ use crate::why::build;
 
 const SITE: &str = "/venv/lib/python3.12/site-packages";
 
-/// C for a library with one fat binary in nvcc's section, and another among its data.
+/// Returns C source for a library with one fat binary in nvcc's section, and another among its
+/// data.
 fn with_code(in_section: &[u8], in_data: &[u8]) -> String {
     let list = |bytes: &[u8]| format!("{bytes:?}").replace(['[', ']'], "");
     format!(
@@ -62,7 +63,8 @@ fn code_is_only_called_absent_from_a_file_that_was_read_in_full() {
     );
 }
 
-/// PyTorch, whose largest library has code for these GPUs, beside the wheels of a release.
+/// Returns a machine with the wheels of a CUDA release, and a PyTorch whose largest library has
+/// code for these GPUs.
 fn with_pytorch(release: &str, gpus: &[usize]) -> Machine {
     let machine = Machine::linux().active_wheels(release).wheel(
         SITE,
@@ -156,7 +158,7 @@ fn a_family_must_be_of_one_version_even_where_every_symbol_resolves() {
         for (folder, name, version) in
             [("/new", member, ours), ("/old", member, theirs), ("/new", leader, ours)]
         {
-            // cuDNN opens its members on first use, and does not link them.
+            // cuDNN opens its sub-libraries on first use, and does not link them.
             let linked = format!("lib{member}.so.{soname}");
             let needs = Vec::from_iter((name == "cublas").then_some(&*linked));
             machine = machine.lib(&format!("{folder}/lib{name}.so.{version}"), &needs).link(

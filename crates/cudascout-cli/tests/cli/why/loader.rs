@@ -1,4 +1,5 @@
-//! `why` against glibc's `dlopen`: whether a library loads, and which file is at fault if it does not.
+//! `why` against glibc's `dlopen`: whether a library loads, and which file is at fault if it does
+//! not.
 
 use std::path::{Path, PathBuf};
 use std::process::Command;
@@ -21,7 +22,7 @@ enum Definition {
     Unversioned,
     V1,
     V2,
-    /// It has both versions, and the function only in the second, hidden.
+    /// The library defines versions `V1` and `V2`, but the function only as a non-default `V2`.
     HiddenV2,
     Absent,
 }
@@ -29,7 +30,7 @@ enum Definition {
 #[derive(Clone, Copy, Debug)]
 enum State {
     Sound,
-    /// Its soname is that of the next library, as if the file had been renamed.
+    /// The file has the next library's soname, as if it had been renamed.
     Renamed,
     Truncated,
     Program,
@@ -42,7 +43,7 @@ struct File {
     folder: usize,
     definition: Definition,
     state: State,
-    /// For each later library, the definition that it was linked against, if it needs that one.
+    /// For each later library that this file links, the definition that it was linked against.
     needs: [Option<Definition>; COUNT],
     search: Vec<usize>,
     is_runpath: bool,
@@ -68,7 +69,8 @@ fn file() -> impl Strategy<Value = File> {
         })
 }
 
-/// Compiles library `index`. Each calls libc, as a real one does, and so has a table of symbol versions.
+/// Compiles library `index`. Each calls libc, as a real one does, and so has a table of symbol
+/// versions.
 fn compile(path: &Path, index: usize, definition: Definition, more_code: &str, flags: &[String]) {
     let (code, versions) = match definition {
         Definition::Unversioned => (format!("void f{index}(void) {{}}"), None),
@@ -98,7 +100,8 @@ fn compile(path: &Path, index: usize, definition: Definition, more_code: &str, f
     Run::ok(&mut cc);
 }
 
-/// The libraries to link against, and a program that opens its argument as Python does.
+/// A folder with the libraries to link against, and a program that `dlopen`s its argument as Python
+/// does.
 static TOOLS: LazyLock<TempDir> = LazyLock::new(|| {
     let folder = scratch();
     for index in 1..COUNT {
@@ -150,7 +153,8 @@ fn put(root: &Path, index: usize, file: &File) -> PathBuf {
     path
 }
 
-/// The codes that fit one of glibc's messages, and the words that must stand in the finding.
+/// Returns the finding codes that match one of glibc's error messages, and the strings that the
+/// finding must contain.
 fn blame_in(message: &str) -> (&'static [&'static str], Vec<String>) {
     let name_of = |path: &str| path.rsplit('/').next().unwrap().to_owned();
     let (file, complaint) = message.split_once(": ").unwrap();
@@ -171,7 +175,7 @@ fn blame_in(message: &str) -> (&'static [&'static str], Vec<String>) {
 }
 
 proptest! {
-    // `PROPTEST_CASES` asks for more.
+    // Set `PROPTEST_CASES` to run more cases.
     #![proptest_config(Config { cases: 40, rng_seed: RngSeed::Fixed(0xD1), failure_persistence: None, max_shrink_iters: 20, ..Config::default() })]
 
     #[test]
@@ -204,7 +208,7 @@ proptest! {
     }
 }
 
-/// A machine whose libc has these versions.
+/// Returns a machine whose libc defines these symbol versions.
 fn with_libc(versions: &str) -> Machine {
     let script = String::from_iter(
         versions
@@ -250,7 +254,7 @@ fn a_segment_that_is_not_aligned_is_refused_as_glibc_does() {
     let machine = Machine::linux();
     build(&machine, "/ext.so", "", "");
     let mut bytes = std::fs::read(machine.path("/ext.so")).unwrap();
-    // The address of the second segment, which is one that is loaded.
+    // This misaligns the virtual address of the second segment, which is a loadable one.
     bytes[64 + 56 + 16] += 8;
     let machine = machine.file("/ext.so", bytes);
     assert_says(
@@ -276,7 +280,7 @@ fn the_search_path_that_misses_a_library_is_blamed() {
         ),
         (
             "/app/lib/libouter.so -Wl,--enable-new-dtags,-rpath,$ORIGIN/lib",
-            "the RUNPATH of app.so leads there, but does not serve libouter.so",
+            "the RUNPATH of app.so leads there, but does not apply to libouter.so",
         ),
     ] {
         build(&machine, "/app/app.so", "", link);

@@ -15,7 +15,8 @@ use proptest::test_runner::{Config, RngSeed};
 use crate::doctor::{codes, finding};
 use crate::{CUDASCOUT, json, run};
 
-/// Builds a library on the machine. Words of `link` that start with `/` are paths on it.
+/// Builds a library on the fake machine. `link` holds the linker's arguments, and those that start
+/// with `/` are paths on that machine.
 pub fn build(machine: &Machine, path: &str, source: &str, link: &str) {
     let rooted = |word: &str| if word.starts_with('/') { machine.path(word) } else { word.into() };
     let words: Vec<_> = link.split_whitespace().map(rooted).collect();
@@ -23,8 +24,8 @@ pub fn build(machine: &Machine, path: &str, source: &str, link: &str) {
     shared_library(&machine.path(path), source, &words.collect::<Vec<_>>());
 }
 
-/// What the model and the real loader each make of a file: where each name leads, and which
-/// symbols are undefined.
+/// Asserts that `why` and `ldd -r` agree on the file that each library resolves to, and on the
+/// undefined symbols.
 fn assert_agrees_with_ldd(file: &Path, vars: &[(&str, &OsStr)]) {
     type Outcome = (BTreeMap<String, Option<PathBuf>>, BTreeSet<String>);
     let real = |path: &str| Path::new(path).canonicalize().ok();
@@ -34,7 +35,7 @@ fn assert_agrees_with_ldd(file: &Path, vars: &[(&str, &OsStr)]) {
         if let Some(rest) = line.strip_prefix("undefined symbol: ") {
             theirs.1.insert(rest.split([',', '\t']).next().unwrap().to_owned());
         } else if let Some((name, rest)) = line.split_once(" => ") {
-            // Once a name is not found, the real program has stopped, and later lines are moot.
+            // Only a name's first line counts, since a real program stops at a missing library.
             theirs.0.entry(name.to_owned()).or_insert(real(rest.split(" (").next().unwrap()));
         }
     }
@@ -57,7 +58,8 @@ fn assert_agrees_with_ldd(file: &Path, vars: &[(&str, &OsStr)]) {
             .map(|name| name.as_str().unwrap().to_owned()),
     );
     if theirs.0.values().any(Option::is_none) {
-        // Which later names `ldd` goes on to try is its own affair.
+        // `ldd` goes on after a missing library, unlike a program, so only the missing ones are
+        // compared.
         let missing = |outcome: &Outcome| outcome.0.values().any(Option::is_none);
         assert!(missing(&ours), "{}", printed.stdout);
         return assert!(
@@ -72,8 +74,8 @@ fn assert_agrees_with_ldd(file: &Path, vars: &[(&str, &OsStr)]) {
 
 const FOLDERS: [&str; 4] = ["a", "b", "c", "a/glibc-hwcaps/x86-64-v2"];
 
-/// One copy of a library: its folder, the later libraries that it needs, its search path and its
-/// kind of path, and whether it defines its function.
+/// One copy of a library: its folder, a bit mask of the later libraries that it needs, its search
+/// path, whether that is a `RUNPATH`, and whether it defines its function.
 type Copy = (usize, u8, Vec<usize>, bool, bool);
 
 fn copy() -> impl Strategy<Value = Copy> {
@@ -113,7 +115,7 @@ proptest! {
     }
 }
 
-/// A library in `/app` that calls cuBLAS 12.
+/// Returns a machine with a library in `/app` that calls cuBLAS 12.
 fn app_needing_cublas() -> Machine {
     let machine = Machine::linux();
     build(&machine, "/real/libcublas.so.12", "void cublasCreate(void) {}", "");

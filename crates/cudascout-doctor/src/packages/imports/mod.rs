@@ -1,30 +1,34 @@
-//! Importing the packages for real, since only that shows what their Python code does.
+//! Imports the packages in child processes, since only that shows what their Python code does.
 
-mod children;
 mod explain;
+mod subprocesses;
 
 use cudascout_base::files;
 
-use self::children::Outcome;
+use self::subprocesses::Outcome;
 use super::torch::Torch;
-use super::{Audit, with_requirements};
-use crate::finding::{Code, Finding, some_of};
+use super::{Audit, with_dependencies};
+use crate::finding::{Code, Finding, short_list};
 use crate::machine::Machine;
 use crate::probe::Importer;
 use crate::severity::Severity;
 
-/// Whether this environment's code may be run. It must be the user's own choice, and for this machine.
+/// Returns whether the environment's code may be run. The user must have activated or named the
+/// environment, and it must be for this machine's platform.
 pub fn may_import(machine: &Machine) -> bool {
     machine.survey.is_python_chosen_by_user() && !machine.system.is_cross()
 }
 
-/// Imports each package that uses CUDA or PyTorch, and corrects `findings` by what happened. Gives what was proved.
+/// Imports each package that uses CUDA or PyTorch, and corrects `findings` by the results. Returns
+/// a sentence that names the modules whose import worked, if there are any.
 pub fn run(machine: &Machine, audit: &Audit<'_>, findings: &mut Vec<Finding>) -> Option<String> {
-    let interpreter =
-        machine.python.as_ref().filter(|_| may_import(machine))?.active_interpreter()?;
+    if !may_import(machine) {
+        return None;
+    }
+    let interpreter = machine.python.as_ref()?.active_interpreter()?;
     let (importer, torch) =
         (Importer::new(&machine.system, &interpreter)?, Torch::installed(machine));
-    let outcomes = children::import_all(&importer, audit, torch.is_some());
+    let outcomes = subprocesses::import_all(&importer, audit, torch.is_some());
 
     let (worked, failed): (Vec<_>, Vec<_>) =
         outcomes.iter().partition(|outcome| outcome.has_worked());
@@ -32,14 +36,14 @@ pub fn run(machine: &Machine, audit: &Audit<'_>, findings: &mut Vec<Finding>) ->
         drop_disproved(outcome, torch.as_ref(), findings);
     }
     for outcome in &failed {
-        let own_name = &outcome.package.name;
+        let package_name = &outcome.package.name;
         let involved = Vec::from_iter(
-            with_requirements(machine, outcome.package).iter().map(|package| &package.name),
+            with_dependencies(machine, outcome.package).iter().map(|package| &package.name),
         );
         let is_failed_requirement = |other: &&Outcome<'_>| {
-            other.package.name != *own_name
+            other.package.name != *package_name
                 && involved.contains(&&other.package.name)
-                && !other.package.requires(own_name)
+                && !other.package.requires(package_name)
         };
         let failure = explain::failure(machine, outcome, torch.as_ref());
         let is_cause = |known: &Finding| {
@@ -54,27 +58,27 @@ pub fn run(machine: &Machine, audit: &Audit<'_>, findings: &mut Vec<Finding>) ->
         }
     }
     let modules = Vec::from_iter(worked.iter().filter_map(|outcome| outcome.modules.last()));
-    (!modules.is_empty()).then(|| format!("Python imports {}", some_of(&modules)))
+    (!modules.is_empty()).then(|| format!("Python imports {}", short_list(&modules)))
 }
 
-/// Whether an error that names no package is a likely cause of any import's failure.
+/// Returns whether an error with this code, about no one package, could make any import fail.
 fn stops_any_import(code: Code) -> bool {
-    use Code::*;
     matches!(
         code,
-        WheelFilesMissing
-            | WheelOverlap
-            | FileDamaged
-            | DriverStub
-            | DriverMismatch
-            | DriverFailed
-            | DriverTooOld
-            | GpuUnsupported
-            | LibraryShadowed
+        Code::WheelFilesMissing
+            | Code::WheelOverlap
+            | Code::FileDamaged
+            | Code::DriverStub
+            | Code::DriverMismatch
+            | Code::DriverFailed
+            | Code::DriverTooOld
+            | Code::GpuUnsupported
+            | Code::LibraryShadowed
     )
 }
 
-/// Whether an error that the files showed can be why an import failed in this way.
+/// Returns whether an earlier error with the code `known` could explain a failed import with the
+/// code `failure`.
 fn may_cause(known: Code, failure: Code) -> bool {
     match (known, failure) {
         (Code::RuntimeCompileFails | Code::NoGpuCode, failure) => failure == Code::ImportFailed,
@@ -85,27 +89,36 @@ fn may_cause(known: Code, failure: Code) -> bool {
     }
 }
 
-/// After an import that worked, a library that it loaded is within reach, and an extension that it did without is optional.
+/// Corrects the findings that a successful import disproves. Those about a library that it loaded
+/// are removed, and those about an extension that it did not need become warnings.
 fn drop_disproved(outcome: &Outcome<'_>, torch: Option<&Torch<'_>>, findings: &mut Vec<Finding>) {
     let Ok(report) = &outcome.report else { return };
-    let is_its = |finding: &Finding| finding.package.as_ref() == Some(&outcome.package.name);
+    let is_about_package =
+        |finding: &Finding| finding.package.as_ref() == Some(&outcome.package.name);
     let is_loaded = |name: &String| {
         report.loaded.iter().any(|file| files::name_of(file).starts_with(name.as_str()))
     };
-    findings.retain(|finding| !is_its(finding) || !finding.library.as_ref().is_some_and(is_loaded));
-    // A package that pins another PyTorch counts on its extension, whenever it comes to load it.
+    findings.retain(|finding| {
+        !is_about_package(finding) || !finding.library.as_ref().is_some_and(is_loaded)
+    });
+    // A package that requires another PyTorch keeps its error, since it may load its extension
+    // later.
     if torch.is_none_or(|torch| !torch.is_excluded_by(outcome.package)) {
-        use Code::*;
         let is_about_loading = |finding: &Finding| match finding.code {
-            TorchMismatch => true,
-            SymbolMissing | VersionMissing | LibraryRefused | AbiMismatch | DriverTooOld => finding
+            Code::TorchMismatch => true,
+            Code::SymbolMissing
+            | Code::VersionMissing
+            | Code::LibraryRefused
+            | Code::AbiMismatch
+            | Code::DriverTooOld => finding
                 .file
                 .as_ref()
                 .is_some_and(|file| !report.loaded.contains(&files::real_or_same(file))),
             _ => false,
         };
-        for finding in
-            findings.iter_mut().filter(|finding| is_its(finding) && is_about_loading(finding))
+        for finding in findings
+            .iter_mut()
+            .filter(|finding| is_about_package(finding) && is_about_loading(finding))
         {
             finding.message += "; it imports without that file";
             finding.severity = Severity::Warning;
@@ -113,7 +126,8 @@ fn drop_disproved(outcome: &Outcome<'_>, torch: Option<&Torch<'_>>, findings: &m
     }
 }
 
-/// Adds a finding, unless it confirms a warning that the files gave. That is then an error, and keeps its fix.
+/// Adds a failed import's finding. If it confirms an earlier warning, that warning is raised to the
+/// finding's severity instead, and keeps its fix.
 fn add_or_escalate(finding: Finding, findings: &mut Vec<Finding>) {
     let is_same = |known: &&mut Finding| {
         (&known.package, &known.library) == (&finding.package, &finding.library)

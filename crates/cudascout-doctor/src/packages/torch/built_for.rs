@@ -1,4 +1,4 @@
-//! What a package says of the PyTorch and the CUDA that it was built for.
+//! Reads which PyTorch and which CUDA a package says it was built for.
 
 use cudascout_base::{Version, files};
 use cudascout_inspect::torch::{self, cuda_in_version};
@@ -6,8 +6,9 @@ use cudascout_wheel::Requirement;
 use serde_json::Value;
 
 use crate::python::Distribution;
-use crate::why::torch_in;
+use crate::why::torch_version_in;
 
+/// The PyTorch version and the CUDA release that an extension was built for, as far as known.
 #[derive(Default)]
 pub struct BuiltFor {
     pub torch: Option<Version>,
@@ -15,22 +16,23 @@ pub struct BuiltFor {
 }
 
 impl BuiltFor {
-    /// From its pin, a version such as `2.8.3+cu12torch2.8`, its `version.py`, or xformers' `cpp_lib.json`.
+    /// Reads the versions from the package's pin on torch, a version string such as
+    /// `2.8.3+cu12torch2.8`, its `version.py`, or xformers' `cpp_lib.json`.
     pub fn stated_by(package: &Distribution) -> Self {
         let file_named = |name: &str| {
             package
                 .code_files()
                 .find(|file| file.split_once('/').is_some_and(|(_, rest)| rest == name))
         };
-        let own_version =
+        let module_version =
             file_named("version.py").and_then(|file| assigned_in(package, file, "__version__"));
-        let torchs_version = file_named("cpp_lib.json").and_then(|file| {
+        let recorded_torch = file_named("cpp_lib.json").and_then(|file| {
             let record: Value =
                 serde_json::from_str(&files::read_text(&package.path_of(file))?).ok()?;
             Some(record["version"]["torch"].as_str()?.to_owned())
         });
         let versions = || {
-            [Some(&package.version), own_version.as_ref(), torchs_version.as_ref()]
+            [Some(&package.version), module_version.as_ref(), recorded_torch.as_ref()]
                 .into_iter()
                 .flatten()
         };
@@ -39,16 +41,16 @@ impl BuiltFor {
             .filter(|requirement| requirement.is_pin())
             .and_then(Requirement::floor);
         Self {
-            torch: pin
-                .or_else(|| Version::within(torchs_version.as_ref()?))
-                .or_else(|| versions().find_map(|version| torch_in(version.split_once('+')?.1))),
+            torch: pin.or_else(|| Version::within(recorded_torch.as_ref()?)).or_else(|| {
+                versions().find_map(|version| torch_version_in(version.split_once('+')?.1))
+            }),
             cuda: versions().find_map(|version| cuda_in_version(version)),
         }
     }
 }
 
 /// Returns the string that one of the package's Python files assigns to `name`.
-pub fn assigned_in(package: &Distribution, file: &str, name: &str) -> Option<String> {
+fn assigned_in(package: &Distribution, file: &str, name: &str) -> Option<String> {
     let source = files::read_text(&package.path_of(file))?;
     torch::assigned_in(&source, name).map(str::to_owned)
 }

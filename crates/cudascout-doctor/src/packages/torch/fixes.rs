@@ -1,4 +1,4 @@
-//! Bringing an extension and PyTorch together again, by moving one or the other.
+//! Fixes for an extension that does not match PyTorch: change the version of one or the other.
 
 use cudascout_base::Os;
 use cudascout_catalog::compat::pytorch::{self, Line};
@@ -13,6 +13,7 @@ use crate::python::{Distribution, Origin};
 use crate::why::Reader;
 
 impl Torch<'_> {
+    /// Returns the fix for a package that was built for another PyTorch.
     pub(super) fn fix_for(
         &self,
         machine: &Machine,
@@ -20,47 +21,53 @@ impl Torch<'_> {
         built_for: &BuiltFor,
     ) -> Fix {
         let is_companion = pytorch::is_companion(&package.name);
-        let moved = match package.origin() {
+        let replacement = match package.origin() {
             Origin::Folder { .. } | Origin::Loose => return Fix::rebuild(package, false),
-            // An environment has one PyTorch, so a companion follows any other fix that moves it.
+            // An environment has only one PyTorch. So if another fix replaces it, a companion such
+            // as torchvision gets that same fix.
             Origin::Index if is_companion => {
-                self.any_move(machine).or_else(|| self.move_companion(package))
+                self.replace_torch(machine).or_else(|| self.install_matching_companion(package))
             }
-            Origin::Index | Origin::Url => self.move_to_pin_of(machine, package),
+            Origin::Index | Origin::Url => self.install_torch_pinned_by(machine, package),
         };
-        moved.unwrap_or_else(|| {
-            let ours = self.version.release();
-            let other = built_for.torch.filter(|theirs| theirs.release() != ours);
-            let or_other = other.map(|theirs| format!(", or use torch {theirs}")).unwrap_or_default();
+        replacement.unwrap_or_else(|| {
+            let installed = self.version.release();
+            let other = built_for.torch.filter(|version| version.release() != installed);
+            let or_other =
+                other.map(|version| format!(", or use torch {version}")).unwrap_or_default();
             Fix::Advice(format!(
-                "get a build of {} for torch {ours}{or_other}. If its sources are on the index, this builds one: {}",
+                "get a build of {} for torch {installed}{or_other}. If its sources are on the \
+                 index, this builds one: {}",
                 package.name,
                 machine.word(&Fix::rebuild(package, false)),
             ))
         })
     }
 
-    /// The fix that replaces this PyTorch, because it cannot run here or because an extension pins another.
-    fn any_move(&self, machine: &Machine) -> Option<Fix> {
-        if let Some(cuda) = self.cuda.filter(|cuda| machine.rules_out(cuda.major())) {
+    /// Returns the fix that replaces this PyTorch, if it cannot run here or an extension pins
+    /// another version.
+    fn replace_torch(&self, machine: &Machine) -> Option<Fix> {
+        if let Some(cuda) = self.cuda.filter(|cuda| machine.cannot_run_cuda(cuda.major())) {
             return Fix::fitting_build(machine, "torch", Some(cuda.major()));
         }
-        let can_lead = |package: &&&Distribution| {
-            !pytorch::is_companion(&package.name) && !package.origin().is_users_build()
+        let may_choose_torch = |package: &&&Distribution| {
+            !pytorch::is_companion(&package.name) && !package.origin().is_local_build()
         };
         extensions(machine)
             .iter()
-            .filter(can_lead)
-            .find_map(|package| self.move_to_pin_of(machine, package))
+            .filter(may_choose_torch)
+            .find_map(|package| self.install_torch_pinned_by(machine, package))
     }
 
-    /// Installs the version of a companion that goes with this PyTorch, from where that came.
-    fn move_companion(&self, package: &Distribution) -> Option<Fix> {
+    /// Returns the fix that installs the version of a companion, such as torchvision, that matches
+    /// this PyTorch. It comes from the same index or channel as PyTorch did.
+    fn install_matching_companion(&self, package: &Distribution) -> Option<Fix> {
         let wanted = pytorch::companion_for(&package.name, self.version)?;
-        // An installer leaves a version alone that it takes to fit.
-        let is_taken_to_fit =
+        // An installer keeps a version that already meets the requirement, so that is removed
+        // first.
+        let would_be_kept =
             Requirement::parse(&wanted)?.allows(&package.version) || self.package.is_from_conda();
-        let remove = (is_taken_to_fit && !package.is_from_conda())
+        let remove = (would_be_kept && !package.is_from_conda())
             .then(|| Fix::RemoveWheels(vec![package.name.clone()]));
         let wheels = vec![wanted, format!("torch=={}", self.version)];
         let install = if self.package.is_from_conda() {
@@ -68,20 +75,25 @@ impl Torch<'_> {
         } else if self.is_from_pypi() {
             Fix::InstallWheels(wheels)
         } else {
-            // A build of someone's own, as in NVIDIA's images, names no index.
+            // A custom build, as in NVIDIA's images, has no `+cu126` that names an index, and gets
+            // no fix.
             return cuda_in_version(&self.package.version)
                 .map(|cuda| Fix::PyTorch { cuda, wheels });
         };
         Fix::merged(remove.into_iter().chain([install]))
     }
 
-    /// Installs the PyTorch that a package pins, if that runs here and every other package can stay or follow.
-    fn move_to_pin_of(&self, machine: &Machine, package: &Distribution) -> Option<Fix> {
+    /// Returns the fix that installs the PyTorch version that `package` pins. Returns `None` unless
+    /// that version runs here, and every other package works with it or has a version that does.
+    fn install_torch_pinned_by(&self, machine: &Machine, package: &Distribution) -> Option<Fix> {
         let pin = package
             .requirement_on("torch")
             .filter(|pin| pin.is_pin() && self.is_excluded_by(package))?;
         let (wanted, hardware) = (pin.floor()?, &machine.hardware);
-        let line = Line::on_pypi(wanted).filter(|_| self.os == Os::Linux && self.is_from_pypi())?;
+        if self.os != Os::Linux || !self.is_from_pypi() {
+            return None;
+        }
+        let line = Line::on_pypi(wanted)?;
         if !line.runs_on(&hardware.numbers(), hardware.driver, machine.system.target().arch()) {
             return None;
         }
@@ -91,9 +103,9 @@ impl Torch<'_> {
             let is_allowed =
                 requirement.is_none_or(|requirement| requirement.allows(&wanted.to_string()));
             // An extension without a pin may have been built for the PyTorch that is there now.
-            let is_tied = extensions.iter().any(|it| it.name == other.name)
+            let needs_current_torch = extensions.iter().any(|it| it.name == other.name)
                 && !requirement.is_some_and(Requirement::is_pin);
-            if pytorch::is_companion(&other.name) || !is_allowed || is_tied {
+            if pytorch::is_companion(&other.name) || !is_allowed || needs_current_torch {
                 wheels.push(pytorch::companion_for(&other.name, wanted)?);
             }
         }
@@ -106,13 +118,13 @@ impl Torch<'_> {
         )
     }
 
-    /// Other indexes add to the version, as in `2.8.0+cu126`.
+    /// Returns whether this PyTorch is from PyPI. Other indexes add a suffix, as in `2.8.0+cu126`.
     fn is_from_pypi(&self) -> bool {
         !self.package.is_from_conda() && self.package.version == self.version.to_string()
     }
 }
 
-/// The installed packages that link PyTorch.
+/// Returns the installed packages that link PyTorch.
 fn extensions(machine: &Machine) -> Vec<&Distribution> {
     let reader = Reader::new(machine);
     let links_torch =

@@ -1,4 +1,4 @@
-//! Extensions that were built for another PyTorch than the one that is installed.
+//! Finds extensions that were built for another PyTorch than the installed one.
 
 mod built_for;
 mod fixes;
@@ -9,14 +9,14 @@ use cudascout_base::{Os, Version, files};
 use cudascout_catalog::compat::pytorch;
 use cudascout_catalog::{Tie, component_of_wheel, identify_library};
 use cudascout_inspect::demangled;
-use cudascout_inspect::torch::is_torch_symbol;
-use cudascout_inspect::torch::{cuda_in_version, is_torch_library};
 
-use self::built_for::{BuiltFor, assigned_in};
+use cudascout_inspect::torch::{is_torch_library, is_torch_symbol};
+
+use self::built_for::BuiltFor;
 use crate::finding::{Code, Finding};
 use crate::fix::Fix;
 use crate::machine::Machine;
-use crate::python::Distribution;
+use crate::python::{Distribution, TorchVersions};
 use crate::severity::Severity;
 use crate::why::FileReport;
 
@@ -24,46 +24,46 @@ use crate::why::FileReport;
 pub struct Torch<'a> {
     pub package: &'a Distribution,
     pub version: Version,
-    /// The release that it is built for, unless it is a CPU build.
+    /// The CUDA release that PyTorch is built for, or `None` for a CPU build.
     pub cuda: Option<Version>,
     os: Os,
 }
 
-/// How an extension fails to fit the installed PyTorch.
+/// How an extension conflicts with the installed PyTorch.
 pub struct Mismatch {
     built_for: BuiltFor,
-    /// Why it will fail, as a sentence. There is none if it only requires another version.
+    /// Why the extension will fail, as a clause for the message. It is `None` if the only evidence
+    /// is that the package requires another version.
     failure: Option<String>,
-    /// Its files that cannot be loaded.
+    /// The extension's files that cannot be loaded.
     unloadable: Vec<PathBuf>,
     severity: Severity,
 }
 
-/// What was built for another PyTorch.
+/// The package or file that was built for another PyTorch.
 #[derive(Clone, Copy)]
 pub enum Extension<'a> {
     Package(&'a Distribution),
-    /// A file that no package has, by its name.
+    /// A file that belongs to no package, by its name.
     File(&'a str),
 }
 
 impl<'a> Torch<'a> {
     pub fn installed(machine: &'a Machine) -> Option<Self> {
         let package = machine.distribution("torch")?;
-        let stated = |name| Version::within(&assigned_in(package, "torch/version.py", name)?);
-        let version = Version::within(&package.version).or_else(|| stated("__version__"))?;
-        let cuda = stated("cuda").or_else(|| cuda_in_version(&package.version));
+        let TorchVersions { version, cuda } = machine.torch_versions()?;
         Some(Self { package, version, cuda, os: machine.system.target().os() })
     }
 
-    /// Whether a package's metadata excludes this version.
+    /// Returns whether a package's requirement on torch excludes the installed version.
     pub fn is_excluded_by(&self, package: &Distribution) -> bool {
         package
             .requirement_on("torch")
             .is_some_and(|requirement| !requirement.allows(&self.package.version))
     }
 
-    /// Judges the files in `reports`, which are a package's if one is given.
+    /// Returns how the files in `reports` conflict with this PyTorch, if they do. `package` is the
+    /// package that they belong to, if any.
     pub fn mismatch_of(
         &self,
         package: Option<&Distribution>,
@@ -87,7 +87,10 @@ impl<'a> Torch<'a> {
                 if report.is_needed || is_excluded { Severity::Error } else { Severity::Warning },
             )
         } else if package.is_some_and(|package| self.is_refused_by(package, &built_for)) {
-            (Some("its import refuses that".to_owned()), Severity::Error)
+            (
+                Some("its import rejects a torch with another CUDA version".to_owned()),
+                Severity::Error,
+            )
         } else if is_excluded {
             (None, Severity::Warning)
         } else {
@@ -96,7 +99,8 @@ impl<'a> Torch<'a> {
         Some(Mismatch { built_for, failure, unloadable, severity })
     }
 
-    /// The mismatch of a package whose import has failed for lack of a symbol, if that is one of PyTorch's.
+    /// Returns the mismatch for a package whose import failed on an undefined symbol, if that
+    /// symbol is PyTorch's.
     pub fn mismatch_by_symbol(package: &Distribution, symbol: &str) -> Option<Mismatch> {
         is_torch_symbol(symbol).then(|| Mismatch {
             built_for: BuiltFor::stated_by(package),
@@ -106,23 +110,28 @@ impl<'a> Torch<'a> {
         })
     }
 
+    /// Returns whether the package compares its CUDA version with PyTorch's on import, and would
+    /// reject this one.
     fn is_refused_by(&self, package: &Distribution, built_for: &BuiltFor) -> bool {
         match (Version::within(&package.version), built_for.cuda, self.cuda) {
-            (Some(version), Some(theirs), Some(ours)) => {
-                pytorch::refuses_cuda(&package.name, version, theirs, ours)
+            (Some(version), Some(package_cuda), Some(torch_cuda)) => {
+                pytorch::refuses_cuda(&package.name, version, package_cuda, torch_cuda)
             }
             _ => false,
         }
     }
 
+    /// Returns why the file in `report` cannot be loaded with this PyTorch, if it cannot.
     fn why_unloadable(
         &self,
         package: Option<&Distribution>,
         report: &FileReport,
     ) -> Option<String> {
         let name = files::name_of(&report.path);
-        if let Some(library) = report.lacking().find(|library| is_torch_library(&library.name)) {
-            // With a CPU build, the fault is that build's, and it has a finding of its own.
+        if let Some(library) =
+            report.missing_libraries().find(|library| is_torch_library(&library.name))
+        {
+            // If PyTorch is a CPU build, that is the real fault, and it has its own finding.
             let has_cuda = self.package.code_files().any(|file| file.contains("torch_cuda"));
             return has_cuda
                 .then(|| format!("{name} needs {}, which this torch lacks", library.name));
@@ -131,19 +140,19 @@ impl<'a> Torch<'a> {
             return Some(format!("{name} needs {}, which this torch lacks", demangled(symbol)));
         }
         let (library, major) = self.other_major_in(report)?;
-        // A package that asks for that CUDA by itself does not count on PyTorch's.
+        // A package that itself requires wheels of that CUDA major does not rely on PyTorch's.
         let mut wheels = package
             .into_iter()
             .flat_map(Distribution::requirements)
             .filter_map(|it| component_of_wheel(&it.name));
         wheels
-            .all(|(_, asked)| asked != major)
+            .all(|(_, required_major)| required_major != major)
             .then(|| format!("{name} needs {library}, which this torch does not bring"))
     }
 
-    /// A library that is not found and is of another CUDA major than PyTorch's, with that major.
+    /// Returns the name and CUDA major of a missing library whose major is not PyTorch's.
     fn other_major_in<'r>(&self, report: &'r FileReport) -> Option<(&'r str, u32)> {
-        report.lacking().find_map(|library| {
+        report.missing_libraries().find_map(|library| {
             let major = identify_library(&library.name, self.os)
                 .filter(|name| name.entry.tie != Tie::Driver)?
                 .cuda()?;
@@ -151,7 +160,7 @@ impl<'a> Torch<'a> {
         })
     }
 
-    /// The one finding for a mismatch.
+    /// Returns the single finding that reports a mismatch.
     pub fn finding(
         &self,
         machine: &Machine,
@@ -170,7 +179,7 @@ impl<'a> Torch<'a> {
         let bound = package
             .filter(|package| self.is_excluded_by(package))
             .and_then(|package| package.requirement_on("torch"));
-        let theirs = match (built_for.torch, bound) {
+        let wanted_torch = match (built_for.torch, bound) {
             (Some(version), _) => format!("torch {version}"),
             (None, Some(bound)) => bound.to_string(),
             (None, None) => "another torch".to_owned(),
@@ -179,7 +188,7 @@ impl<'a> Torch<'a> {
             cuda.map(|cuda| format!(" with CUDA {cuda}")).unwrap_or_default()
         };
         let message = format!(
-            "{name} was built for {theirs}{}, but torch is {}{}; {}",
+            "{name} was built for {wanted_torch}{}, but torch is {}{}; {}",
             with_cuda(built_for.cuda),
             self.package.version,
             with_cuda(self.cuda),
@@ -191,14 +200,15 @@ impl<'a> Torch<'a> {
 }
 
 impl Mismatch {
-    /// Whether another finding is only an effect of this one: it is about CUDA or PyTorch, in a file that cannot be loaded.
+    /// Returns whether `finding` is only a symptom of this mismatch: it is about CUDA or PyTorch,
+    /// in a file that cannot be loaded anyway.
     pub fn is_cause_of(&self, finding: &Finding) -> bool {
         let is_about_cuda_or_torch =
             finding.component.is_some() || finding.library.as_deref().is_some_and(is_torch_library);
         let is_effect = match finding.code {
             Code::AbiMismatch | Code::MixedVersions | Code::SymbolMissing => true,
             Code::LibraryMissing | Code::LibraryUnreachable => is_about_cuda_or_torch,
-            // The build that takes its place has its own GPU code.
+            // The replacement build will have different GPU code.
             Code::NoGpuCode => return self.severity == Severity::Error,
             _ => false,
         };

@@ -10,13 +10,13 @@ use crate::{json, run};
 
 const CODE: &str = "runtime-compile-fails";
 
-/// PyTorch, a C and a C++ compiler, and Ninja.
+/// Returns a machine with PyTorch, a C and a C++ compiler, and Ninja.
 fn with_tools() -> Machine {
     let machine = torch_venv().files("/venv/bin", "ninja").var("PATH", "/usr/bin");
     machine.script("/usr/bin/gcc", "echo 12").script("/usr/bin/c++", "")
 }
 
-/// A toolkit in `/usr/local/cuda` that has all that FlashInfer needs.
+/// Adds a toolkit in `/usr/local/cuda` that has everything FlashInfer needs.
 fn with_toolkit(machine: Machine) -> Machine {
     machine.toolkit("/usr/local/cuda", "13.0").files(
         "/usr/local/cuda",
@@ -43,7 +43,7 @@ fn flashinfer_needs_an_nvcc_where_it_looks_and_of_torchs_major() {
     let machine = machine.toolkit("/opt/old", "11.5").var("PATH", "/opt/old/bin:/usr/bin");
     assert_says(
         fault(&machine),
-        "takes /opt/old/bin/nvcc, which is of CUDA 11.5, while torch is for CUDA 13.2",
+        "uses /opt/old/bin/nvcc, which is of CUDA 11.5, while torch is for CUDA 13.2",
     );
 }
 

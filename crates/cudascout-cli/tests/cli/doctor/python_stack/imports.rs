@@ -39,7 +39,7 @@ impl Environment {
         Self { machine, site }
     }
 
-    /// `doctor`, in the project's folder.
+    /// Returns a `cudascout` command with these arguments, to run in the project's folder.
     fn command(&self, arguments: &str) -> Command {
         let mut command = bare_command(CUDASCOUT);
         command
@@ -142,7 +142,8 @@ fn an_environment_that_only_a_project_file_names_is_never_run() {
     let checked = Run::of(&mut environment.command("doctor --json"));
     assert_says(&checked.stdout, "no compiler was tried");
     assert_says(&json(&checked)["unchecked"], "importing the packages (activate their environment");
-    // As `cudascout run` hands it on.
+    // `cudascout run` passes the project file's environment on in this variable, so the variable
+    // must not make that environment trusted.
     Run::of(
         environment
             .command("doctor")

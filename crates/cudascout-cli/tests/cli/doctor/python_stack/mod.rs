@@ -1,4 +1,5 @@
-//! The layer above NVIDIA's libraries, with small stand-ins. `cargo xtask stacks` has the real packages.
+//! Python packages that build on NVIDIA's libraries, tested with small fakes. `cargo xtask stacks`
+//! tests the real packages.
 
 mod compilers;
 mod imports;
@@ -11,12 +12,12 @@ use cudascout_testkit::{Machine, fake_binary, fleet, write};
 use crate::doctor::packages::{SITE, package};
 use crate::why::build;
 
-/// `c10::cuda::check(int)`, which the stand-in for PyTorch has.
+/// The mangled name of `c10::cuda::check(int)`, which the fake PyTorch defines.
 const CHECK: &str = "_ZN3c104cuda5checkEi";
-/// The same function, as an older PyTorch had it.
+/// The mangled name of `c10::cuda::check(int, bool)`, as an older PyTorch defined it.
 const OLD_CHECK: &str = "_ZN3c104cuda5checkEib";
 
-/// Adds PyTorch 2.16 for CUDA 13.2, and its runtime, to a site folder.
+/// Adds a fake PyTorch 2.16 for CUDA 13.2, and its CUDA runtime, to the `site-packages` at `site`.
 fn with_torch(machine: Machine, site: &str) -> Machine {
     let files = "__init__.py version.py lib/libc10_cuda.so lib/libtorch_cuda.so";
     let machine = (machine.wheels(site, "13.2").wheel(site, "torch-2.16.0", "torch", files)).file(
@@ -36,19 +37,21 @@ fn with_torch(machine: Machine, site: &str) -> Machine {
     machine
 }
 
-/// A healthy host whose environment has that PyTorch.
+/// Returns a working machine whose Python environment has the fake PyTorch 2.16.
 fn torch_venv() -> Machine {
     let host = fleet::RTX_4090.with_driver("595.45.04", 13020);
     with_torch(host.install_on(Machine::linux()).venv("/venv").var("VIRTUAL_ENV", "/venv"), SITE)
 }
 
-/// Builds an extension that calls `symbol` and links the runtime of a CUDA major. It has no search path.
+/// Builds an extension that calls `symbol` and links the runtime of a CUDA major. It has no search
+/// path.
 fn build_extension(machine: &Machine, path: &str, symbol: &str, major: u32) {
     let source = format!("void {symbol}(void); void go(void) {{ {symbol}(); }}");
     build(machine, path, &source, &format!("/links/libc10_cuda.so /links/libcudart.so.{major}"));
 }
 
-/// Adds a package such as `torchvision-0.26.0`, whose `_C.so` is such an extension.
+/// Adds a package such as `torchvision-0.26.0`, whose `_C.so` calls `symbol` and links the runtime
+/// of a CUDA major.
 fn extension(machine: Machine, name: &str, requires: &[&str], symbol: &str, major: u32) -> Machine {
     let machine = package(machine, name, &[("_C.so", &[])], requires);
     build_extension(
@@ -60,7 +63,7 @@ fn extension(machine: Machine, name: &str, requires: &[&str], symbol: &str, majo
     machine
 }
 
-/// Adds a file to a package, and to its record.
+/// Adds a file to a package, and lists it in the package's `RECORD`.
 fn with_file(machine: Machine, package: &str, path: &str, contents: &str) -> Machine {
     let record = machine.path(&format!("{SITE}/{package}.dist-info/RECORD"));
     write(&record, format!("{}\n{path},,\n", std::fs::read_to_string(&record).unwrap_or_default()));

@@ -1,4 +1,4 @@
-//! Fixes in a project are made with its own tool, so that they last.
+//! Fixes in a uv, Poetry or pixi project use the project's own tool, so that a sync keeps them.
 
 use cudascout_testkit::{Machine, assert_says, fleet};
 
@@ -6,7 +6,7 @@ use super::with_torch;
 use crate::doctor::finding;
 use crate::run;
 
-/// An active environment with CuPy for CUDA 13, which a V100 cannot run.
+/// Returns a machine whose active environment has CuPy for CUDA 13, which a V100 cannot run.
 fn with_cupy(prefix: &str) -> Machine {
     let site = Machine::site(prefix);
     let machine =

@@ -159,7 +159,7 @@ fn companions_move_with_a_torch_that_the_gpu_cannot_run() {
 fn a_healthy_torch_on_an_older_driver_of_its_major_is_not_told_to_change_its_cuda() {
     let machine = with_torch(venv(), SITE);
     assert_eq!(causes(&doctor(&machine)), ["warning driver-too-old: # upgrade the driver"]);
-    // PyTorch itself brings no nvcc.
+    // PyTorch's own requirements do not include nvcc.
     let record = format!("{SITE}/nvidia_cuda_nvcc-13.2.99.dist-info/RECORD");
     let checked =
         doctor(&machine.without(&record).without(&format!("{SITE}/nvidia/cu13/bin/nvcc")));

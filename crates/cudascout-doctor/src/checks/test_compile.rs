@@ -1,4 +1,5 @@
-//! Proving the toolkit by using it. Versions alone mislead: distributions patch the headers.
+//! Tests the toolkit by compiling a kernel with nvcc and with NVRTC. Version numbers alone would
+//! mislead, since Linux distributions patch the headers.
 
 use cudascout_base::{Os, files};
 use cudascout_catalog::arch::{Gencode, Sm};
@@ -13,17 +14,19 @@ use crate::finding::{Code, Finding};
 use crate::fix::Fix;
 use crate::severity::Severity;
 
-/// `cuda_fp16.h` needs CCCL, which nvcc's wheel does not bring.
+/// The test program. It includes `cuda_fp16.h` since that needs CCCL, which nvcc's wheel lacks.
 const PROGRAM: &str =
     "#include <cuda_fp16.h>\n__global__ void kernel() {}\nint main() { kernel<<<1, 1>>>(); }\n";
 
-/// Gives what was proved, and adds a finding for what failed.
+/// Compiles with nvcc and with NVRTC. Returns a sentence for each success, and adds a finding for
+/// each failure.
 pub fn run(machine: &Machine, findings: &mut Vec<Finding>) -> Vec<String> {
     let Ok(toolkit) = machine.survey.toolkit().map(Toolkit::for_building) else {
         return Vec::new();
     };
     let pick = |kind, name| toolkit.pick(catalog::entry(kind, name));
-    // nvcc runs its other parts, and NVRTC opens them.
+    // Every part of the toolkit must be trusted, since nvcc runs other programs and NVRTC loads
+    // other libraries.
     let mut parts = catalog::entries().filter_map(|entry| toolkit.pick(entry));
     if parts.any(|part| machine.is_in_untrusted_environment(part.path())) {
         let message =
@@ -40,17 +43,19 @@ pub fn run(machine: &Machine, findings: &mut Vec<Finding>) -> Vec<String> {
             && finding.severity == Severity::Error
     });
 
-    // A sysroot's nvcc is a script that names its programs as they would be once it is the root.
-    let is_elsewhere = |nvcc: &Found| {
+    // In a sysroot, `usr/bin/nvcc` may be a script with absolute paths, which work only when the
+    // sysroot is `/`.
+    let is_sysroot_script = |nvcc: &Found| {
         let is_below = machine
             .system
             .sysroot()
             .is_some_and(|sysroot| nvcc.path().starts_with(sysroot.join("usr/bin")));
         is_below && files::read_start(nvcc.path(), 2).is_ok_and(|start| start == b"#!")
     };
-    let nvcc = pick(Kind::Tool, "nvcc").filter(|nvcc| !is_elsewhere(nvcc) && !is_bound_to_fail);
+    let nvcc =
+        pick(Kind::Tool, "nvcc").filter(|nvcc| !is_sysroot_script(nvcc) && !is_bound_to_fail);
     let nvcc = nvcc.and_then(|nvcc| targets(machine, &nvcc)).map(|targets| {
-        with_nvcc(machine, &toolkit, &targets).map(|()| {
+        compile_with_nvcc(machine, &toolkit, &targets).map(|()| {
             format!("nvcc compiles and links a kernel{}, under `cudascout run`", for_gpus(&targets))
         })
     });
@@ -78,8 +83,8 @@ pub fn run(machine: &Machine, findings: &mut Vec<Finding>) -> Vec<String> {
         .collect()
 }
 
-/// The GPUs at hand, as a compiler names them. `None` if it can build for none of them: then there
-/// is nothing to prove, and another check has said so.
+/// Returns the architecture numbers to compile for, one for each GPU that `compiler` supports.
+/// Returns `None` if it supports none of the GPUs, which another check reports.
 fn targets(machine: &Machine, compiler: &Found) -> Option<Vec<u32>> {
     let (gpus, release) = (machine.hardware.numbers(), compiler.own_release());
     let target = |gpu: &u32| match release
@@ -87,11 +92,12 @@ fn targets(machine: &Machine, compiler: &Found) -> Option<Vec<u32>> {
     {
         Some((Some(known), _)) => known.target_for(*gpu),
         Some((None, Some(Support::Dropped))) => None,
-        // The compiler is newer than the table, so only trying can tell.
+        // The compiler's release is not in the catalog, so only compiling can show whether it
+        // supports the GPU.
         _ => Some(*gpu),
     };
-    Some(gpus.iter().filter_map(target).collect::<Vec<_>>())
-        .filter(|targets| gpus.is_empty() || !targets.is_empty())
+    let targets: Vec<_> = gpus.iter().filter_map(target).collect();
+    (gpus.is_empty() || !targets.is_empty()).then_some(targets)
 }
 
 fn for_gpus(targets: &[u32]) -> String {
@@ -99,7 +105,12 @@ fn for_gpus(targets: &[u32]) -> String {
     if names.is_empty() { String::new() } else { format!(" for {}", names.join(", ")) }
 }
 
-fn with_nvcc(machine: &Machine, toolkit: &Toolkit, targets: &[u32]) -> Result<(), Box<Finding>> {
+/// Compiles and links [`PROGRAM`], in the environment that `cudascout run` would set up.
+fn compile_with_nvcc(
+    machine: &Machine,
+    toolkit: &Toolkit,
+    targets: &[u32],
+) -> Result<(), Box<Finding>> {
     let failed = |cause: &dyn std::fmt::Display| {
         Code::CompileFailed.error(format!("nvcc cannot build a small program: {cause}"))
     };
@@ -124,21 +135,23 @@ fn with_nvcc(machine: &Machine, toolkit: &Toolkit, targets: &[u32]) -> Result<()
     if output.status.success() {
         return Ok(());
     }
-    let said = String::from_utf8_lossy(&[output.stderr, output.stdout].concat()).into_owned();
-    let cause = said
+    let printed = String::from_utf8_lossy(&[output.stderr, output.stdout].concat()).into_owned();
+    let cause = printed
         .lines()
         .find(|line| line.contains("error") || line.contains("fatal"))
-        .unwrap_or(said.trim())
+        .unwrap_or(printed.trim())
         .trim();
-    if said.contains("exception specification is incompatible") {
+    if printed.contains("exception specification is incompatible") {
         let message = format!("this glibc's math.h clashes with the toolkit's: {cause}");
         return Err(Code::GlibcUnsupported
             .error(message)
             .fix(Fix::complete_toolkit(machine, Vec::new()))
             .into());
     }
-    let lacks_cccl =
-        said.contains("nv/target") && toolkit.pick(catalog::entry(Kind::Header, "cccl")).is_none();
-    let cccl = |cuda| Fix::install(machine, catalog::entry(Kind::Header, "cccl"), cuda, None);
-    Err(failed(&cause).fix(toolkit.cuda().filter(|_| lacks_cccl).and_then(cccl)).into())
+    let lacks_cccl = printed.contains("nv/target")
+        && toolkit.pick(catalog::entry(Kind::Header, "cccl")).is_none();
+    let install_cccl =
+        |cuda| Fix::install(machine, catalog::entry(Kind::Header, "cccl"), cuda, None);
+    let fix = if lacks_cccl { toolkit.cuda().and_then(install_cccl) } else { None };
+    Err(failed(&cause).fix(fix).into())
 }

@@ -12,14 +12,15 @@ use crate::finding::{Code, Finding};
 use crate::severity::Severity;
 
 impl Faults<'_> {
-    pub(super) fn of_families(&self) -> Vec<Finding> {
+    /// Reports each component whose libraries would be loaded in different versions.
+    pub(super) fn check_component_versions(&self) -> Vec<Finding> {
         let nodes = &self.graph.nodes;
         let pairs = nodes
             .iter()
-            .filter(|node| self.is_judged(node))
+            .filter(|node| self.is_checked(node))
             .flat_map(|node| node.needs.iter().map(move |(_, member)| (node, &nodes[*member])));
-        // One finding for each family, however many of its members differ.
-        let mut told = Vec::new();
+        // Each component gets one finding, however many of its libraries differ.
+        let mut reported = Vec::new();
         let mut findings = Vec::new();
         for (library, member) in pairs {
             let Some(family) = library.cuda.map(|name| name.entry.component.name) else { continue };
@@ -27,73 +28,87 @@ impl Faults<'_> {
                 name.entry.component.name == family && name.entry.tie != Tie::Driver
             });
             if is_of_family
-                && !told.contains(&family)
-                && let Some(finding) = self.of_pair(library, member)
+                && !reported.contains(&family)
+                && let Some(finding) = self.compare_versions(library, member)
             {
-                told.push(family);
+                reported.push(family);
                 findings.push(finding);
             }
         }
         findings
     }
 
-    fn of_pair(&self, library: &Node, member: &Node) -> Option<Finding> {
-        let (ours, theirs) = (&library.module.as_ref()?.real, &member.module.as_ref()?.real);
+    /// Reports if `library` and `member`, a library of the same component that it loads, differ in
+    /// version.
+    fn compare_versions(&self, library: &Node, member: &Node) -> Option<Finding> {
+        let (library_path, member_path) =
+            (&library.module.as_ref()?.real, &member.module.as_ref()?.real);
         let (entry, winner) = (library.cuda?.entry, member.winner.as_ref()?);
-        let own_copy = ours.with_file_name(&member.name);
-        let own = self.open(&own_copy);
+        let neighbour_path = library_path.with_file_name(&member.name);
+        let neighbour = self.open(&neighbour_path);
         let in_name = |real: &Path| {
             identify_library(files::name_of(real), self.machine.system.target().os())
                 .and_then(|name| name.full_version())
         };
-        let names = in_name(ours).zip(in_name(theirs));
-        // Files that lie together came together, unless their names say otherwise.
-        let is_together = own.as_ref().is_some_and(|own| own.real == *theirs);
+        let versions_in_names = in_name(library_path).zip(in_name(member_path));
+        // Files in one folder are assumed to be of one version, unless their names say otherwise.
+        let is_neighbour =
+            neighbour.as_ref().is_some_and(|neighbour| neighbour.real == *member_path);
         let version = |node: &Node, real| self.machine.identify(node.cuda?.entry, real)?.version();
-        let versions = names.or_else(|| {
-            (!is_together).then(|| version(library, ours).zip(version(member, theirs)))?
+        let versions = versions_in_names.or_else(|| {
+            (!is_neighbour)
+                .then(|| version(library, library_path).zip(version(member, member_path)))?
         });
 
-        // NVRTC's builtins serve a whole release.
+        // NVRTC's builtins work with any patch of their release, so two numbers are compared.
         let precision = if entry.group() == Some(Group::Nvrtc) { 2 } else { 3 };
         let (path, via) = (winner.path.display(), &winner.via);
         let finding = match versions {
-            Some((ours, theirs))
-                if ours
+            Some((library_version, member_version))
+                if library_version
                     .numbers()
                     .iter()
-                    .zip(theirs.numbers())
+                    .zip(member_version.numbers())
                     .take(precision)
                     .any(|(a, b)| a != b) =>
             {
                 let message = format!(
-                    "{} is version {ours}, but gets version {theirs} of {} from {path}, by {via}",
+                    "{} is version {library_version}, but gets version {member_version} of {} \
+                     from {path}, by {via}",
                     library.name, member.name
                 );
-                // NVIDIA says of the groups that they must match.
+                // NVIDIA documents that the libraries of a group, such as cuDNN's, must match.
                 Code::MixedVersions.error(message).at_most(if entry.group().is_some() {
                     Severity::Error
                 } else {
                     Severity::Warning
                 })
             }
-            Some((ours, theirs)) if ours.minor().and(theirs.minor()).is_some() => return None,
-            _ if size_of_file(&own.as_ref()?.real) == size_of_file(theirs) => return None,
+            Some((library_version, member_version))
+                if library_version.minor().and(member_version.minor()).is_some() =>
+            {
+                return None;
+            }
+            _ if size_of_file(&neighbour.as_ref()?.real) == size_of_file(member_path) => {
+                return None;
+            }
             _ => Code::MixedVersions.warning(format!(
                 "{} gets {path}, by {via}, which is another build than the one beside it",
                 library.name
             )),
         };
-        // A symbol that is missing has said it already.
-        let is_told = self.graph.undefined(library).iter().any(|import| {
+        // If the mismatch leaves a symbol undefined, the finding for that symbol reports it
+        // already.
+        let is_reported = self.graph.undefined(library).iter().any(|import| {
             member
                 .losers
                 .iter()
                 .filter_map(|loser| self.open(&loser.path))
                 .any(|module| module.exports(&import.name))
         });
-        (!is_told).then(|| match own.filter(|_| !is_together) {
-            Some(_) => finding.fix(self.fix_to_prefer(&super::reader::tidy(&own_copy), member)),
+        (!is_reported).then(|| match neighbour.filter(|_| !is_neighbour) {
+            Some(_) => finding
+                .fix(self.fix_to_prefer(&super::reader::without_dot_dot(&neighbour_path), member)),
             None => finding.advice(format_args!(
                 "install {} again, so that all of its libraries are of one version",
                 entry.component.name

@@ -1,4 +1,4 @@
-//! Fixes as commands to paste into bash, or on Windows into PowerShell.
+//! Formats fixes as commands to paste into bash, or on Windows into PowerShell.
 
 use std::ffi::OsStr;
 use std::path::PathBuf;
@@ -9,29 +9,33 @@ use super::{Fix, Invocation};
 use crate::machine::Machine;
 
 impl Machine {
-    /// A command to paste, or where none can help, advice that starts with `#`.
+    /// Returns a fix as a shell command, or as a `#` comment with advice if no command can help.
     pub fn word(&self, fix: &Fix) -> String {
         match fix {
             Fix::InstallHostCompiler(package) => package.to_string(),
             Fix::CondaGpuBuild(prefix, cuda) => {
                 let install = self.line(&self.conda(Some(prefix), &["pytorch=*=cuda*".to_owned()]));
-                match self.is_powershell() {
-                    true => {
-                        self.in_turn(&[self.set("CONDA_OVERRIDE_CUDA", cuda.to_string()), install])
-                    }
-                    false => format!("CONDA_OVERRIDE_CUDA={cuda} {install}"),
+                if self.is_powershell() {
+                    self.join_commands(&[
+                        self.set("CONDA_OVERRIDE_CUDA", cuda.to_string()),
+                        install,
+                    ])
+                } else {
+                    format!("CONDA_OVERRIDE_CUDA={cuda} {install}")
                 }
             }
             Fix::WheelGpuBuild(name) => format!(
-                "# get a CUDA build: {} --force-reinstall {name} --index-url <the project's CUDA index>",
+                "# get a CUDA build: {} --force-reinstall {name} --index-url <the project's CUDA \
+                 index>",
                 self.line(&self.pip("install"))
             ),
             Fix::UseToolkit(options) => {
                 let flags = options.flags(&self.system).into_iter();
-                let flags: String = flags.map(|word| format!(" {}", self.quote(word))).collect();
-                match self.is_powershell() {
-                    true => format!("cudascout env{flags} | Out-String | Invoke-Expression"),
-                    false => format!("eval \"$(cudascout env{flags})\""),
+                let flags: String = flags.map(|arg| format!(" {}", self.quote(arg))).collect();
+                if self.is_powershell() {
+                    format!("cudascout env{flags} | Out-String | Invoke-Expression")
+                } else {
+                    format!("eval \"$(cudascout env{flags})\"")
                 }
             }
             Fix::CheckEnvironment(prefix) => {
@@ -45,51 +49,53 @@ impl Machine {
             }
             Fix::DropFromPath(name, folders) => self.drop_from_path(name, folders),
             Fix::Steps(steps) => {
-                self.in_turn(&steps.iter().map(|step| self.word(step)).collect::<Vec<_>>())
+                self.join_commands(&steps.iter().map(|step| self.word(step)).collect::<Vec<_>>())
             }
             Fix::Advice(advice) => format!("# {advice}"),
-            step => {
-                self.in_turn(&Vec::from_iter(self.invocations(step).iter().map(|it| self.line(it))))
-            }
+            step => self.join_commands(&Vec::from_iter(
+                self.invocations(step).iter().map(|it| self.line(it)),
+            )),
         }
     }
 
-    /// One command, to paste.
+    /// Returns a program and its arguments as one quoted shell command.
     pub fn line(&self, invocation: &Invocation) -> String {
-        let words: Vec<_> = invocation.words.iter().map(|word| self.quote(word)).collect();
-        let call = if self.is_powershell() && words[0].starts_with('\'') { "& " } else { "" };
-        format!("{call}{}", words.join(" "))
+        let args: Vec<_> = invocation.words.iter().map(|arg| self.quote(arg)).collect();
+        let call = if self.is_powershell() && args[0].starts_with('\'') { "& " } else { "" };
+        format!("{call}{}", args.join(" "))
     }
 
     fn is_powershell(&self) -> bool {
         self.system.host().os() == Os::Windows
     }
 
-    /// Windows' own PowerShell has no `&&`.
-    fn in_turn(&self, commands: &[String]) -> String {
+    /// Joins commands so that they run in order. The PowerShell that ships with Windows has no
+    /// `&&`.
+    fn join_commands(&self, commands: &[String]) -> String {
         commands.join(if self.is_powershell() { "; " } else { " && " })
     }
 
     fn set(&self, name: &str, value: impl AsRef<OsStr>) -> String {
-        match self.is_powershell() {
-            true => {
-                format!("$env:{name} = {}", powershell_string(&value.as_ref().to_string_lossy()))
-            }
-            false => format!("export {name}={}", self.quote(value)),
+        if self.is_powershell() {
+            format!("$env:{name} = {}", powershell_string(&value.as_ref().to_string_lossy()))
+        } else {
+            format!("export {name}={}", self.quote(value))
         }
     }
 
     fn unset(&self, names: &[&str]) -> String {
-        match self.is_powershell() {
-            true => self.in_turn(
+        if self.is_powershell() {
+            self.join_commands(
                 &names.iter().map(|name| format!("$env:{name} = $null")).collect::<Vec<_>>(),
-            ),
-            false => format!("unset {}", names.join(" ")),
+            )
+        } else {
+            format!("unset {}", names.join(" "))
         }
     }
 
     fn drop_from_path(&self, name: &str, folders: &[PathBuf]) -> String {
-        // CMake's lists of roots have `;` on every platform.
+        // CMake separates the folders in a variable such as `CUDAToolkit_ROOT` with `;` on every
+        // platform.
         let separator =
             if vars::ROOTS.contains(&name) { ';' } else { self.system.path_separator() };
         let list = self.system.var(name).unwrap_or_default().to_string_lossy();
@@ -103,20 +109,23 @@ impl Machine {
         }
     }
 
-    fn quote(&self, word: impl AsRef<OsStr>) -> String {
-        let word = word.as_ref().to_string_lossy();
-        let plain = if self.is_powershell() { r"\/:._-=+" } else { "/:._-=+," };
-        let is_plain = word.starts_with(|c| c != '=')
-            && word.chars().all(|c| c.is_alphanumeric() || plain.contains(c));
-        match self.is_powershell() {
-            _ if is_plain => word.into(),
-            true => powershell_string(&word),
-            false => shlex::try_quote(&word).map_or_else(|_| word.to_string(), Into::into),
+    fn quote(&self, arg: impl AsRef<OsStr>) -> String {
+        let arg = arg.as_ref().to_string_lossy();
+        let safe_punctuation = if self.is_powershell() { r"\/:._-=+" } else { "/:._-=+," };
+        let is_plain = arg.starts_with(|c| c != '=')
+            && arg.chars().all(|c| c.is_alphanumeric() || safe_punctuation.contains(c));
+        if is_plain {
+            arg.into()
+        } else if self.is_powershell() {
+            powershell_string(&arg)
+        } else {
+            shlex::try_quote(&arg).map_or_else(|_| arg.to_string(), Into::into)
         }
     }
 }
 
-/// PowerShell takes typographic quotes for plain ones, so those are doubled too.
+/// Quotes `text` for PowerShell. Typographic single quotes are doubled too, since PowerShell treats
+/// them as plain ones.
 fn powershell_string(text: &str) -> String {
     let is_quote = |c: char| matches!(c, '\'' | '\u{2018}'..='\u{201b}');
     let doubled = text.chars().flat_map(|c| std::iter::repeat_n(c, 1 + usize::from(is_quote(c))));

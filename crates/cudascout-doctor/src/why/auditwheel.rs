@@ -1,5 +1,5 @@
-//! What a wheel repair tool leaves behind. auditwheel copies a library into the wheel, adds a hash to its name, and
-//! rewrites the references that it sees.
+//! Faults that a wheel repair tool leaves behind. auditwheel copies a library into the wheel, adds
+//! a hash to its name, and rewrites only the references that it can see.
 
 use std::rc::Rc;
 
@@ -12,10 +12,13 @@ use super::faults::Faults;
 use crate::finding::{Code, Finding};
 
 impl Faults<'_> {
-    /// What to add to the message about a library that was not found.
-    pub(super) fn trace_of_repair(&self, name: &str) -> String {
+    /// Returns a clause to append to the message about a missing library, if auditwheel's renaming
+    /// explains why it is missing. Otherwise the string is empty.
+    pub(super) fn auditwheel_hint(&self, name: &str) -> String {
         if original_stem(name).is_some() {
-            return "; that is the name of a copy which a wheel repair tool made, so it belongs in the wheel".to_owned();
+            return "; that is the name of a copy which a wheel repair tool made, so it belongs \
+                    in the wheel"
+                .to_owned();
         }
         let stem = name.split(".so").next();
         let renamed = self
@@ -23,14 +26,17 @@ impl Faults<'_> {
             .iter()
             .map(|sibling| files::name_of(sibling))
             .find(|other| original_stem(other) == stem);
-        let trace = |renamed| {
+        let hint = |renamed| {
             format!("; a wheel repair tool has renamed the package's own copy to {renamed}")
         };
-        renamed.map(trace).unwrap_or_default()
+        renamed.map(hint).unwrap_or_default()
     }
 
-    /// NVRTC looks for its builtins among the loaded symbols before it opens them by name. So a renamed copy serves
-    /// if a module links it together with NVRTC, as cumm's does.
+    /// Returns whether `node` is NVRTC's builtins library, missing under its own name, but usable
+    /// as a copy that auditwheel renamed.
+    ///
+    /// NVRTC looks for its builtins among the loaded symbols before it opens them by name. So a
+    /// renamed copy works if a module links both it and NVRTC, as cumm's module does.
     pub(super) fn is_served_by_renamed_builtins(&self, node: &Node) -> bool {
         const BUILTINS: &str = "libnvrtc-builtins";
         let links_both = |module: Rc<Module>| {
@@ -44,17 +50,19 @@ impl Faults<'_> {
             && self.siblings.iter().filter_map(|path| self.open(path)).any(links_both)
     }
 
-    /// The driver and PyTorch must be the machine's and the environment's own.
-    pub(super) fn of_wrongly_copied(&self, node: &Node) -> Option<Finding> {
+    /// Reports a copy of the driver or of a PyTorch library that auditwheel put into a wheel. The
+    /// driver must be the machine's own, and PyTorch the environment's.
+    pub(super) fn check_bundled_copy(&self, node: &Node) -> Option<Finding> {
         let (stem, asker) = (original_stem(&node.name)?, &self.asker(node).name);
         let finding = if stem == "libcuda" {
             Code::DriverMismatch.error(format!(
-                "{asker} uses {}, a copy of the build machine's driver, which works only with that very kernel module",
+                "{asker} uses {}, a copy of the build machine's driver, which works only with a \
+                 kernel module of that exact version",
                 node.name
             ))
         } else if is_torch_library(&format!("{stem}.so")) {
             Code::MixedVersions.warning(format!(
-                "{asker} uses its own copy of PyTorch's {stem}, so one process would hold two"
+                "{asker} uses its own copy of PyTorch's {stem}, so one process would load two"
             ))
         } else {
             return None;

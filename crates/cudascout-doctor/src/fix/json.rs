@@ -1,9 +1,10 @@
-//! A fix as programs are told of it. The names are stable, and `docs/doctor.md` lists them.
+//! The `action` and `targets` of a fix in the JSON output. The names are stable, and
+//! `docs/doctor.md` lists them.
 
 use super::Fix;
 
 impl Fix {
-    /// What sort of step it is.
+    /// Returns the kind of step, such as `install` or `rebuild`.
     pub fn action(&self) -> &'static str {
         match self {
             Self::InstallWheels(_) | Self::InstallConda(_) | Self::InstallHostCompiler(_) => {
@@ -26,7 +27,7 @@ impl Fix {
         }
     }
 
-    /// The requirements, components or variables that it is about.
+    /// Returns the requirements, components or environment variables that the step acts on.
     pub fn targets(&self) -> Vec<&str> {
         match self {
             Self::InstallWheels(names)

@@ -1,4 +1,5 @@
-//! Whether the parts that a package declares, or is known to need, are there.
+//! Checks that the CUDA components which a package declares, or which the catalog lists for it, are
+//! installed.
 
 use std::path::{Path, PathBuf};
 
@@ -16,31 +17,34 @@ use crate::machine::Machine;
 use crate::python::{Distribution, TOOLKIT};
 use crate::severity::Severity;
 
-/// Adds the libraries that it will use to `demands`.
+/// Reports the components that a package needs and that are missing, too old or not findable. Adds
+/// the libraries that it will use to `demands`.
 pub fn check(machine: &Machine, declared: &Declared<'_>, demands: &mut Demands) -> Vec<Finding> {
     let package = declared.package;
-    // Whoever requires it has said which of its extras they need.
-    let is_brought = machine.is_brought(package);
+    // If the package is another's dependency, that other package has chosen which extras it needs.
+    let is_dependency = machine.is_dependency(package);
     let mut findings = absent_packages(machine, package);
     for wheel in &declared.wheels {
-        let worst = match wheel.extra {
+        let max_severity = match wheel.extra {
             None => Severity::Error,
-            Some(_) if package.known().is_none() && is_brought => continue,
+            Some(_) if package.catalog_entry().is_none() && is_dependency => continue,
             Some(_) if wheel.part.component.is_optional() => Severity::Info,
-            Some(_) if package.known().is_none() => Severity::Warning,
+            Some(_) if package.catalog_entry().is_none() => Severity::Warning,
             Some(_) => Severity::Error,
         };
-        let copy = copy_of(machine, wheel.part, wheel.major);
-        findings
-            .extend(of_wheel(machine, wheel, copy.as_ref()).map(|finding| finding.at_most(worst)));
-        copy.filter(|copy| copy.entry().kind == Kind::Lib)
-            .into_iter()
-            .for_each(|copy| demands.add_library(copy));
+        let copy = best_copy(machine, wheel.part, wheel.major);
+        findings.extend(
+            check_component(machine, wheel, copy.as_ref())
+                .map(|finding| finding.at_most(max_severity)),
+        );
+        if let Some(library) = copy.filter(|copy| copy.entry().kind == Kind::Lib) {
+            demands.add_library(library);
+        }
     }
     let Some(major) = declared.major else { return findings };
-    let known = package.known().into_iter().flat_map(|known| known.parts());
+    let known = package.catalog_entry().into_iter().flat_map(|known| known.parts());
     for part in known {
-        findings.extend(match copy_of(machine, part, major) {
+        findings.extend(match best_copy(machine, part, major) {
             None => Some(missing(
                 machine,
                 part,
@@ -60,34 +64,38 @@ pub fn check(machine: &Machine, declared: &Declared<'_>, demands: &mut Demands) 
     findings
 }
 
-/// CuPy, Numba and XLA look in the environment, along the loader's path, and in the toolkit that a variable names,
-/// that the nvcc on `PATH` is in, or that is `/usr/local/cuda`.
+/// Returns whether CuPy, Numba and XLA would find `copy`. They look in the Python environment, on
+/// the loader's search path, in the toolkit that a variable such as `CUDA_HOME` names, in the
+/// toolkit of the nvcc on `PATH`, and in `/usr/local/cuda`.
 fn is_where_compilers_look(machine: &Machine, copy: &Found) -> bool {
     let system = machine.as_seen_by_python();
     let named = ["CUDA_HOME", "CUDA_PATH", "CUDA_ROOT"]
         .into_iter()
         .filter_map(|name| system.path_var(name));
-    let above = |file: PathBuf| Some(files::real_or_same(&file).parent()?.parent()?.to_owned());
+    let toolkit_of =
+        |file: PathBuf| Some(files::real_or_same(&file).parent()?.parent()?.to_owned());
     let on_loaders_path = system
         .search_path("LD_LIBRARY_PATH")
         .into_iter()
         .filter_map(|folder| Some(folder.parent()?.to_owned()));
     let roots = Vec::from_iter(
         named
-            .chain(system.programs("nvcc").next().and_then(above))
+            .chain(system.programs("nvcc").next().and_then(toolkit_of))
             .chain(on_loaders_path)
             .chain([system.rooted("/usr/local/cuda")]),
     );
     let real = files::real_or_same(copy.path());
-    // A home has the parts of the selected toolkit.
+    // A home, the toolkit folder that cudascout assembles, links to all of the selected toolkit.
     roots.iter().any(|root| {
         storage::home_around(root).is_some() || real.starts_with(files::real_or_same(root))
     }) || is_in_environment(machine, copy.path())
-        || copy.entry().kind == Kind::Lib && !is_out_of_reach(machine, copy)
+        || copy.entry().kind == Kind::Lib && !is_unreachable(machine, copy)
 }
 
-/// The other packages for CUDA that it requires. conda names some otherwise, so for a package that
-/// is not known it is only a warning.
+/// Reports the CUDA-related packages that `package` requires and that are not installed.
+///
+/// conda installs some of them under other names, so this is only a warning unless the catalog
+/// lists `package`.
 fn absent_packages(machine: &Machine, package: &Distribution) -> Vec<Finding> {
     let is_absent = |requirement: &&Requirement| {
         let name = &requirement.name;
@@ -96,33 +104,36 @@ fn absent_packages(machine: &Machine, package: &Distribution) -> Vec<Finding> {
             && !is_component
             && machine.distribution(name).is_none()
     };
-    let worst = if package.known().is_some() { Severity::Error } else { Severity::Warning };
+    let max_severity =
+        if package.catalog_entry().is_some() { Severity::Error } else { Severity::Warning };
     let finding = |requirement: &Requirement| {
         let message = format!("it requires {requirement}, which is not installed");
         Code::PackageMissing
             .error(message)
             .fix(Fix::InstallWheels(vec![requirement.to_string()]))
-            .at_most(worst)
+            .at_most(max_severity)
     };
     package.requirements().filter(is_absent).map(finding).collect()
 }
 
-fn of_wheel(machine: &Machine, wheel: &Wheel<'_>, copy: Option<&Found>) -> Option<Finding> {
+/// Reports a required component that is missing, too old, or off the loader's search path. `copy`
+/// is the best copy of the component on this machine.
+fn check_component(machine: &Machine, wheel: &Wheel<'_>, copy: Option<&Found>) -> Option<Finding> {
     let Wheel { part, major, requirement, .. } = *wheel;
     let name = catalog::wheel_name(part.component, major)?;
-    let asker = wheel.extra.map_or("it".to_owned(), |extra| format!("its extra `{extra}`"));
-    // A wheel that has lost its files is another check's to report.
+    let requirer = wheel.extra.map_or("it".to_owned(), |extra| format!("its extra `{extra}`"));
+    // An installed wheel counts as present here. Another check reports if its files are missing.
     let version = match (machine.distribution(&name), copy) {
         (Some(installed), _) => Version::within(&installed.version),
-        (None, Some(copy)) if is_out_of_reach(machine, copy) => {
+        (None, Some(copy)) if is_unreachable(machine, copy) => {
             let message = format!(
-                "{asker} requires {name}; {} is on disk, but out of the loader's reach",
+                "{requirer} requires {name}; {} is on disk, but out of the loader's reach",
                 copy.path().display()
             );
             return Some(
                 Code::LibraryUnreachable
                     .warning(message)
-                    .about(part)
+                    .for_component(part)
                     .fix(Fix::use_toolkit(machine, Some(major))),
             );
         }
@@ -132,18 +143,20 @@ fn of_wheel(machine: &Machine, wheel: &Wheel<'_>, copy: Option<&Found>) -> Optio
                 machine,
                 part,
                 major,
-                &format!("{asker} requires {name}, which is not on this machine"),
+                &format!("{requirer} requires {name}, which is not on this machine"),
             ));
         }
     };
-    // A file's version may have fewer numbers than its wheel's.
-    let (version, floor) = version.zip(wheel.floor())?;
-    let (ours, wanted) = version.numbers().iter().zip(floor.numbers()).find(|(a, b)| a != b)?;
+    // A file's version may have fewer numbers than its wheel's, so only the common ones are
+    // compared.
+    let (version, min_version) = version.zip(wheel.min_version())?;
+    let (present, wanted) =
+        version.numbers().iter().zip(min_version.numbers()).find(|(a, b)| a != b)?;
     let message =
-        format!("{asker} requires {requirement}, but {} is {version}", part.component.name);
+        format!("{requirer} requires {requirement}, but {} is {version}", part.component.name);
     let finding =
         Code::LibraryTooOld.error(message).fix(Fix::InstallWheels(vec![requirement.to_string()]));
-    (ours < wanted).then(|| {
+    (present < wanted).then(|| {
         finding.at_most(if requirement.is_pin() { Severity::Warning } else { Severity::Error })
     })
 }
@@ -152,16 +165,16 @@ fn missing(machine: &Machine, part: Entry, major: u32, message: &str) -> Finding
     let fix = machine
         .release_of(Some(major))
         .and_then(|release| Fix::install(machine, part, release, None));
-    Code::LibraryMissing.error(message).about(part).fix(fix)
+    Code::LibraryMissing.error(message).for_component(part).fix(fix)
 }
 
-/// The best copy of a part that is not of another major.
-fn copy_of(machine: &Machine, part: Entry, major: u32) -> Option<Found> {
+/// Returns the best copy of a library, header or tool that is not of another CUDA major.
+fn best_copy(machine: &Machine, part: Entry, major: u32) -> Option<Found> {
     let copies = machine.survey.toolkit().ok()?.locate_all(part.kind, part.name).ok()?;
     copies.into_iter().find(|copy| copy.cuda().is_none_or(|release| release.major() == major))
 }
 
-fn is_out_of_reach(machine: &Machine, copy: &Found) -> bool {
+fn is_unreachable(machine: &Machine, copy: &Found) -> bool {
     copy.entry().kind == Kind::Lib
         && !is_in_environment(machine, copy.path())
         && Loader::new(&machine.system).resolve(files::name_of(copy.path())).is_none()
@@ -169,6 +182,6 @@ fn is_out_of_reach(machine: &Machine, copy: &Found) -> bool {
 
 fn is_in_environment(machine: &Machine, path: &Path) -> bool {
     site_packages_of(path)
-        .is_some_and(|site| machine.survey.site_packages().iter().any(|own| own == site))
+        .is_some_and(|site| machine.survey.site_packages().iter().any(|folder| folder == site))
         || machine.environment().is_some_and(|python| path.starts_with(&python.prefix))
 }

@@ -7,16 +7,16 @@ use crate::packages::Audit;
 use crate::probe::{ImportReport, Importer, ProbeFailure};
 use crate::python::Distribution;
 
-/// Each import of a large package takes a gigabyte or two.
-const MOST_AT_ONCE: usize = 4;
+/// The most imports that run in parallel. Importing a large package takes a gigabyte or two.
+const MAX_PARALLEL_IMPORTS: usize = 4;
 const TORCH: &str = "torch";
 
-/// What came of importing one package.
+/// The result of importing one package.
 pub struct Outcome<'a> {
     pub package: &'a Distribution,
     pub modules: Vec<String>,
     pub report: Result<ImportReport, ProbeFailure>,
-    /// It failed, and works if PyTorch is imported first.
+    /// Whether the import failed, but works if PyTorch is imported first.
     pub needs_torch_first: bool,
 }
 
@@ -33,15 +33,22 @@ pub fn import_all<'a>(
 ) -> Vec<Outcome<'a>> {
     let is_extension =
         |package: &Distribution| audit.extensions.iter().any(|it| it.name == package.name);
-    let packages = audit.users.iter().filter(|user| !is_extension(user)).chain(&audit.extensions);
+    let packages = audit
+        .cuda_packages
+        .iter()
+        .filter(|package| !is_extension(package))
+        .chain(&audit.extensions);
     let mut jobs = Vec::new();
     for package in packages {
         let mut modules = package.top_modules();
-        // A module at the top of a folder has no Python code that could import PyTorch for it.
+        // An extension module outside any package has no Python code that could import PyTorch
+        // first.
         let is_bare = is_extension(package)
             && modules.iter().all(|module| !package.path_of(&module.replace('.', "/")).is_dir());
         if !modules.is_empty() {
-            modules.splice(..0, is_bare.then(|| TORCH.to_owned()));
+            if is_bare {
+                modules.insert(0, TORCH.to_owned());
+            }
             jobs.push((*package, modules, OnceLock::new()));
         }
     }
@@ -55,7 +62,8 @@ pub fn import_all<'a>(
             result.get_or_init(|| import(importer, modules, has_torch));
         }
     };
-    let workers = std::thread::available_parallelism().map_or(1, NonZero::get).min(MOST_AT_ONCE);
+    let workers =
+        std::thread::available_parallelism().map_or(1, NonZero::get).min(MAX_PARALLEL_IMPORTS);
     std::thread::scope(|scope| (0..workers).for_each(|_| _ = scope.spawn(work)));
     drop(pending);
 
@@ -66,14 +74,15 @@ pub fn import_all<'a>(
     outcomes.collect()
 }
 
-/// Gives the report, and whether a library that was not found is found after `import torch`.
+/// Imports `modules` in a child process. Also returns whether the import failed to load a library,
+/// but works after `import torch`.
 fn import(
     importer: &Importer<'_>,
     modules: &[String],
     has_torch: bool,
 ) -> (Result<ImportReport, ProbeFailure>, bool) {
     let report = importer.import(modules);
-    let lacks_library = report.as_ref().is_ok_and(|report| report.complaint().is_some());
+    let lacks_library = report.as_ref().is_ok_and(|report| report.loader_error().is_some());
     let works_after_torch = || {
         importer
             .import(&[&[TORCH.to_owned()], modules].concat())
