@@ -14,13 +14,13 @@ pub struct Parser {
     pub check: fn(&[u8]) -> bool,
 }
 
-pub use files::{BINARIES, FATBINS, LD_CACHE, METADATA, PROGRAMS, PROJECTS};
+pub use files::{BINARIES, FATBINS, LD_CACHE, METADATA, PROGRAMS, PROJECTS, WHEELS};
 pub use text::{
     ARCHITECTURES, CACHE_ENTRIES, DEPFILES, NVCC_CALLS, NVCC_STEPS, PREPROCESSED, VERSIONS,
 };
 
 /// Every parser.
-pub const ALL: [Parser; 13] = [
+pub const ALL: [Parser; 14] = [
     VERSIONS,
     ARCHITECTURES,
     DEPFILES,
@@ -30,6 +30,7 @@ pub const ALL: [Parser; 13] = [
     METADATA,
     PROJECTS,
     PROGRAMS,
+    WHEELS,
     NVCC_CALLS,
     NVCC_STEPS,
     PREPROCESSED,
@@ -82,7 +83,7 @@ mod tests {
             for sample in samples() {
                 assert!(check(&sample), "{name} refuses {:?}", String::from_utf8_lossy(&sample));
             }
-            let cases = if name == METADATA.name { 100 } else { 3000 };
+            let cases = if [METADATA.name, WHEELS.name].contains(&name) { 100 } else { 3000 };
             let config = Config {
                 cases,
                 rng_seed: RngSeed::Fixed(0xC0DA),

@@ -13,6 +13,7 @@ mod machine;
 mod process;
 #[cfg(target_os = "linux")]
 pub mod servers;
+mod wheel;
 
 pub use layouts::WHOLE_PTX;
 pub use machine::Machine;
@@ -20,6 +21,7 @@ pub use machine::Machine;
 pub use process::heed_interrupts;
 pub use process::{Run, bare_command, in_fresh_process, online_command, shared_library};
 pub use tempfile::TempDir;
+pub use wheel::{TestWheel, install_wheel};
 
 use std::path::{Path, PathBuf};
 

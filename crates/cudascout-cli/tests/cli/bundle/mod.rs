@@ -1,6 +1,10 @@
 //! What `bundle` takes, leaves out and refuses, on small fake toolkits.
 
+mod plug_ins;
 pub mod real;
+mod real_wheels;
+mod rewriting;
+pub mod wheels;
 
 use std::path::Path;
 use std::process::Command;
@@ -92,36 +96,6 @@ fn an_edited_licence_is_not_replaced_even_in_a_bundle_that_has_no_digests() {
         );
         assert_eq!(std::fs::read_to_string(machine.path(text)).unwrap(), "our terms");
         assert_eq!(run(&machine.file(text, original), "bundle /app -o /out").status, Some(0));
-    }
-}
-
-#[test]
-fn a_program_starts_however_it_was_linked_and_also_once_it_is_stripped() {
-    let machine = small_machine();
-    for flags in [
-        "-no-pie",
-        "-s",
-        "-Wl,-z,now,-rpath,/mine",
-        "-fuse-ld=gold",
-        "-Wl,-z,max-page-size=0x200000",
-    ] {
-        let script = format!("cc app.c -o app {flags} opt/cuda/lib64/libcurand.so.10");
-        Run::ok(Command::new("sh").args(["-c", &script]).current_dir(machine.root()));
-        assert_eq!(run(&machine, "bundle /app -o /out").status, Some(0), "{flags}");
-        let program = machine.path("/out/bin/app");
-        assert_eq!(Run::of(&mut bare_command(&program)).status, Some(7), "{flags}");
-        let listed = Run::of(Command::new("readelf").arg("-dlW").arg(&program));
-        assert_eq!(listed.stderr, "");
-        assert_says(
-            listed.stdout,
-            if flags.contains("mine") {
-                "rpath: [$ORIGIN/../lib:/mine]"
-            } else {
-                "rpath: [$ORIGIN/../lib]"
-            },
-        );
-        Run::ok(Command::new("strip").arg(&program));
-        assert_eq!(Run::of(&mut bare_command(&program)).status, Some(7), "{flags}, stripped");
     }
 }
 

@@ -154,6 +154,38 @@ mod pip {
 
     #[test]
     #[ignore = "fetches wheels"]
+    fn a_gpu_is_promised_only_if_every_kernel_has_code_for_it() {
+        let bench = Workbench::new(&[&WHEELS_13]);
+        write(bench.path("ampere.cu"), "__global__ void on_ampere() {}");
+        write(bench.path("hopper.cu"), "__global__ void on_hopper() {}");
+        write(bench.path("main.cu"), "int main() {}");
+        bench.shell(
+            "",
+            "nvcc -c ampere.cu -gencode=arch=compute_80,code=sm_80
+             nvcc -c hopper.cu -gencode=arch=compute_90,code=sm_90 -Xfatbin=-compress-all
+             nvcc -c main.cu -gencode=arch=compute_75,code=sm_75
+             nvcc main.o ampere.o hopper.o -o both; nvcc main.o ampere.o -o one",
+        );
+        for (program, complete, partial) in
+            [("both", "", "sm_80 sm_86 sm_89 sm_90"), ("one", "sm_80 sm_86 sm_89", "")]
+        {
+            let bundle = format!("bundle {program} -o out --json");
+            let record = json(&Run::of(&mut bench.cudascout(&bundle)));
+            let names = |field: &str| {
+                let gpus = record[field].as_array().unwrap().iter();
+                Vec::from_iter(gpus.map(|gpu| gpu["arch"].as_str().unwrap())).join(" ")
+            };
+            assert_eq!([names("gpus"), names("partial_gpus")], [complete, partial]);
+        }
+        for (gpu, kernel) in [("A100", "on_hopper()"), ("H100", "on_ampere()")] {
+            let why = Run::ok(&mut bench.cudascout(&format!("why both --gpu {gpu}")));
+            assert_says(&why, "info[partial-gpu-code]");
+            assert_says(&why, kernel);
+        }
+    }
+
+    #[test]
+    #[ignore = "fetches wheels"]
     fn why_sees_that_nvrtc_lacks_its_builtins() {
         let bench = Workbench::new(&[&WHEELS_13]);
         bench.shell("", "cc bundled/nvrtc.c -lnvrtc -o app '-Wl,-rpath,$ORIGIN'; cp $CUDA_HOME/lib64/libnvrtc.so.13 .");

@@ -54,6 +54,14 @@ fn json_fields() {
     shared_library(&machine.path("/opt/cuda/lib64/libcurand.so.10"), "", &[]);
     let machine = machine.file("/opt/cuda/EULA.txt", "NVIDIA License Agreement");
     crate::bundle::link_program(&machine, "rand", &["/opt/cuda/lib64/libcurand.so.10"]);
+    let source =
+        crate::why::gpu_code::with_code(&cudascout_testkit::fake_binary::fatbin(&[80]), &[]);
+    let wheel = crate::bundle::wheels::wheel_linking(
+        &machine,
+        &source,
+        &["/opt/cuda/lib64/libcurand.so.10"],
+    );
+    let machine = machine.file("/app-1.0-py3-none-linux_x86_64.whl", wheel.bytes());
     run(&machine, "wrap /opt/cuda/bin/nvcc --list-gpu-code");
     let mut fields = BTreeSet::new();
     for (name, arguments) in [
@@ -68,6 +76,8 @@ fn json_fields() {
         ("why", "why /k.fatbin"),
         ("doctor", "doctor --quick --gpu 80"),
         ("bundle", "bundle /app -o /bundle --with cublas"),
+        ("bundle wheel", "bundle /app-1.0-py3-none-linux_x86_64.whl -o /wheels --with cudart"),
+        ("why wheel", "why /wheels/app-1.0-py3-none-linux_x86_64.whl --gpu T4"),
         ("cache dir", "cache dir"),
         ("cache size", "cache size"),
         ("cache stats", "cache stats"),

@@ -10,7 +10,7 @@ const SITE: &str = "/venv/lib/python3.12/site-packages";
 
 /// Returns C source for a library with one fat binary in nvcc's section, and another among its
 /// data.
-fn with_code(in_section: &[u8], in_data: &[u8]) -> String {
+pub fn with_code(in_section: &[u8], in_data: &[u8]) -> String {
     let list = |bytes: &[u8]| format!("{bytes:?}").replace(['[', ']'], "");
     format!(
         r#"__attribute__((section(".nv_fatbin"))) const char code[] = {{{}}}; char data[] = {{{}}};"#,

@@ -2,6 +2,7 @@
 
 pub mod gpu_code;
 pub mod loader;
+mod wheels;
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::ffi::OsStr;

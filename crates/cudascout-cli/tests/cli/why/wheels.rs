@@ -1,0 +1,95 @@
+//! `why` on a wheel, which it judges as if only its declared requirements were installed.
+
+use cudascout_testkit::{Machine, TestWheel, assert_says, fake_binary, shared_library};
+
+use super::gpu_code::with_code;
+use crate::bundle::wheels::{CALLS_NVRTC, SITE, add_torch, machine_with_nvrtc, wheel_linking};
+use crate::doctor::codes;
+use crate::{json, run};
+
+#[track_caller]
+fn verdict(machine: &Machine, wheel: &TestWheel, options: &str) -> String {
+    let path = format!("/{}", TestWheel::NAME);
+    std::fs::write(machine.path(&path), wheel.bytes()).unwrap();
+    codes(&run(machine, &format!("why {path} --json {options}")))
+}
+
+#[test]
+fn what_this_machine_has_installed_does_not_count() {
+    let (machine, nvrtc) = machine_with_nvrtc("12.4");
+    let wheel = wheel_linking(&machine, CALLS_NVRTC, &[&nvrtc]);
+    for (requirement, expected) in [
+        ("numpy", "error library-missing"),
+        ("nvidia-cuda-nvrtc>=13", "error library-missing"),
+        ("nvidia-cuda-nvrtc-cu12; sys_platform == 'win32'", "error library-missing"),
+        ("nvidia-cuda-nvrtc-cu12; extra == 'cuda'", "error library-missing"),
+        ("nvidia-cuda-nvrtc-cu12", "error library-unreachable"),
+    ] {
+        let wheel = wheel.clone().requires(requirement);
+        assert_eq!(verdict(&machine, &wheel, ""), expected, "{requirement}");
+    }
+
+    verdict(&machine, &wheel, "");
+    run(&machine, &format!("bundle /{} -o /out", TestWheel::NAME));
+    let machine = machine.without(SITE);
+    assert_eq!(codes(&run(&machine, &format!("why /out/{} --json", TestWheel::NAME))), "");
+}
+
+#[test]
+fn pytorch_brings_the_cuda_of_the_release_that_an_installer_would_pick() {
+    let (machine, nvrtc) = machine_with_nvrtc("12.8");
+    let (machine, c10) = add_torch(machine, "2.8.0", "12.8");
+    let source = "int _ZN3c102goEv(); int go() { return _ZN3c102goEv(); }";
+    let wheel = wheel_linking(&machine, source, &[&nvrtc, &c10]);
+    let imports_torch = wheel.clone().file("app/__init__.py", "import torch\nfrom . import ext\n");
+    for (requirement, expected) in [
+        ("torch==2.8.*", ""),
+        ("torch>=2.7,<2.9", "warning torch-mismatch"),
+        ("torch", "error library-missing, warning torch-mismatch"),
+    ] {
+        let wheel = imports_torch.clone().requires(requirement);
+        assert_eq!(verdict(&machine, &wheel, ""), expected, "{requirement}");
+    }
+    assert_says(
+        verdict(&machine, &wheel.requires("torch==2.8.*"), ""),
+        "error library-unreachable",
+    );
+}
+
+#[test]
+fn a_gpu_and_a_driver_make_it_a_gate() {
+    let (machine, nvrtc) = machine_with_nvrtc("13.0");
+    let source = with_code(&fake_binary::fatbin(&[80, 90]), &[]);
+    let flags =
+        ["-Wl,-rpath,$ORIGIN/../nvidia/cu13/lib".as_ref(), machine.path(&nvrtc).as_os_str()]
+            .map(ToOwned::to_owned);
+    shared_library(&machine.path("/ext.so"), &source, &[&flags[0], &flags[1]]);
+    let wheel = TestWheel::with_extension(&machine.path("/ext.so")).requires("nvidia-cuda-nvrtc");
+    for (options, expected) in [
+        ("--gpu H100 --driver 580", ""),
+        ("--gpu T4 --driver 580", "error no-gpu-code"),
+        ("--gpu H100 --driver 550", "error driver-too-old"),
+    ] {
+        assert_eq!(verdict(&machine, &wheel, options), expected, "{options}");
+    }
+
+    let report = json(&run(&machine, &format!("why /{} --json", TestWheel::NAME)));
+    let names = |field: &str| {
+        Vec::from_iter(report[field].as_array().unwrap().iter().map(|it| &it["arch"]))
+    };
+    assert_eq!(names("gpu_code"), ["sm_80", "sm_90"]);
+    assert_eq!(names("gpus"), ["sm_80", "sm_86", "sm_89", "sm_90"]);
+    assert_eq!([&report["cuda"], &report["driver"]], ["13", "580"]);
+}
+
+#[test]
+fn a_tag_that_promises_an_older_glibc_than_the_files_need_is_an_error() {
+    let machine = Machine::linux();
+    let source = "int getentropy(void *, long); int go() { return getentropy(0, 0); }";
+    let wheel = wheel_linking(&machine, source, &[]).bytes();
+    for (tag, expected) in [("manylinux2014", "error version-missing"), ("manylinux_2_28", "")] {
+        let path = format!("/app-1.0-py3-none-{tag}_x86_64.whl");
+        std::fs::write(machine.path(&path), &wheel).unwrap();
+        assert_eq!(codes(&run(&machine, &format!("why {path} --json"))), expected, "{tag}");
+    }
+}
