@@ -8,6 +8,9 @@ inputs:
   project:
     description: The folder of cudascout.toml
     default: .
+  program:
+    description: A cudascout program to use, as a path or a name on PATH. Without one, it is built with Cargo
+    default: ""
   cache:
     description: Whether to compile through cudascout's cache, and to keep that from one run to the next
     default: "true"
@@ -29,7 +32,8 @@ runs:
         PROJECT: ${{ inputs.project }}
         JOB_INDEX: ${{ strategy.job-index }}
       run: bash "$GITHUB_ACTION_PATH/action/setup.sh" keys
-    - uses: actions/cache@v5
+    - if: inputs.program == ''
+      uses: actions/cache@v5
       with:
         path: ${{ steps.keys.outputs.folder }}/command
         key: ${{ steps.keys.outputs.command }}
@@ -50,6 +54,7 @@ runs:
       shell: bash
       env:
         PROJECT: ${{ inputs.project }}
+        PROGRAM: ${{ inputs.program }}
         CACHE: ${{ inputs.cache }}
         CACHE_SIZE: ${{ inputs.cache-size }}
       run: bash "$GITHUB_ACTION_PATH/action/setup.sh" install

@@ -20,7 +20,16 @@ keys)
     echo "kernels=cudascout-kernels-$machine-${job%% *}-" >>"$GITHUB_OUTPUT"
     ;;
 install)
-    if [ ! -x "$command/bin/cudascout" ]; then
+    if [ -n "${PROGRAM:-}" ]; then
+        program=$(type -P -- "$PROGRAM" || { [ -f "$PROGRAM" ] && echo "$PROGRAM"; }) || {
+            echo "::error::the input \`program\` is neither a file nor a program on PATH" >&2
+            exit 1
+        }
+        # Not the folder of the built command, which a later step of the job may cache.
+        command=$RUNNER_TOOL_CACHE/cudascout/given
+        # A downloaded artifact has lost its permission to run, and `install` gives that back.
+        install -D -- "$program" "$command/bin/cudascout"
+    elif [ ! -x "$command/bin/cudascout" ]; then
         # Away from the project, whose rust-toolchain.toml and Cargo settings may not build it.
         (cd / && cargo install --locked --root "$command" --path "$GITHUB_ACTION_PATH/crates/cudascout-cli")
     fi

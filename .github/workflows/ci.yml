@@ -3,8 +3,8 @@ name: CI
 on:
   push:
     branches: [main]
-    tags: ["v*"]
   pull_request:
+  workflow_call:
 
 permissions:
   contents: read
@@ -38,27 +38,3 @@ jobs:
       - run: '"$CUDA/bin/nvcc" crates/cudascout-cli/tests/projects/version.cu && ./a.out'
         env:
           CUDA: ${{ steps.cuda.outputs.cuda-home }}
-
-  build:
-    needs: [linux, windows]
-    strategy:
-      matrix:
-        os: [ubuntu-24.04, ubuntu-24.04-arm, windows-latest]
-    runs-on: ${{ matrix.os }}
-    steps:
-      - uses: actions/checkout@v5
-      - run: cargo build --locked --release --package cudascout-cli
-      - uses: actions/upload-artifact@v6
-        with:
-          name: command-${{ matrix.os }}
-          path: |
-            target/release/cudascout
-            target/release/cudascout.exe
-      - uses: PyO3/maturin-action@v1
-        with:
-          args: --locked --release --out dist --target-dir target/wheel
-          manylinux: "2014"
-      - uses: actions/upload-artifact@v6
-        with:
-          name: wheel-${{ matrix.os }}
-          path: dist

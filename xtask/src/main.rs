@@ -1,7 +1,8 @@
-//! `cargo xtask`: the demo, the tests and the benchmarks, each with what it needs fetched.
+//! `cargo xtask`: the demo, the tests, the benchmarks and the release. Each fetches what it needs.
 
 mod bench;
 mod demo;
+mod dist;
 mod python;
 mod real;
 mod stacks;
@@ -38,6 +39,8 @@ enum Task {
     Stacks(stacks::Arguments),
     /// Bundle, install and call real wheels; and compare `why` on published ones with their import
     Wheels(wheels::Arguments),
+    /// Build the programs, wheels, install script and man pages of a release, and try them
+    Dist(dist::Arguments),
     /// Measure cudascout beside its peers
     Bench {
         #[arg(value_enum)]
@@ -73,6 +76,7 @@ fn main() -> ExitCode {
         }
         Task::Stacks(arguments) => stacks::run(&arguments),
         Task::Wheels(arguments) => wheels::run(&arguments),
+        Task::Dist(arguments) => dist::build(&arguments),
         Task::Bench { suite } => suite.run(),
     };
     outcome

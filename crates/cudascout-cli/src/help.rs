@@ -36,21 +36,34 @@ const JOBS: [(&str, &[&str]); 7] = [
     ("Set up Python or a shell", &["attach --python .venv", "detach", "completions zsh"]),
 ];
 
-/// The command line, with that text.
+/// Returns the command line, in which each command's help ends with its example.
+pub fn command_with_examples() -> clap::Command {
+    let command = Cli::command();
+    let header = *command.get_styles().get_header();
+    let examples = JOBS.iter().flat_map(|(_, examples)| *examples);
+    examples.fold(command, |command, example| {
+        let text = format!("{header}Example:{header:#}\n  cudascout {example}");
+        command.mut_subcommand(command_name(example), |subcommand| subcommand.after_help(text))
+    })
+}
+
+fn command_name(example: &str) -> &str {
+    example.split(' ').next().unwrap_or_default()
+}
+
+/// Returns the command line for `--help`, which lists the commands by job, and not in clap's one list.
 pub fn command() -> clap::Command {
-    let mut command = Cli::command();
+    let mut command = command_with_examples();
     let (header, literal) =
         (*command.get_styles().get_header(), *command.get_styles().get_literal());
     let mut listing = String::new();
     for (job, examples) in JOBS {
         _ = writeln!(listing, "{header}{job}:{header:#}");
-        for example in examples {
-            let name = example.split(' ').next().unwrap_or_default();
-            command = command.mut_subcommand(name, |own| {
-                let about = own.get_about().map(ToString::to_string).unwrap_or_default();
+        for name in examples.iter().map(|example| command_name(example)) {
+            command = command.mut_subcommand(name, |subcommand| {
+                let about = subcommand.get_about().map(ToString::to_string).unwrap_or_default();
                 _ = writeln!(listing, "  {literal}{name:12}{literal:#} {about}");
-                own.after_help(format!("{header}Example:{header:#}\n  cudascout {example}"))
-                    .hide(true)
+                subcommand.hide(true)
             });
         }
         listing.push('\n');

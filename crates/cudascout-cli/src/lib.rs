@@ -20,6 +20,7 @@ mod table;
 use clap::Parser;
 
 use crate::args::Cli;
+pub use crate::help::command_with_examples;
 use crate::output::Output;
 pub use crate::process::Process;
 pub use crate::remote::check_remote;

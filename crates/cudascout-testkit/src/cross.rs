@@ -21,8 +21,15 @@ pub fn target_folder() -> PathBuf {
 
 /// A Cargo command for one of the targets, which runs what it builds under emulation.
 pub fn cargo(task: &str, target: &str) -> Command {
-    let mut command = tool("cargo");
-    command.args([task, "--locked", "--target", target]).env("CARGO_TARGET_DIR", target_folder());
+    let mut command = with_rust(OLDEST_RUST.prefix().join("bin/cargo"), target);
+    command.args([task, "--locked", "--target", target]);
+    command
+}
+
+/// A command for `program` in which Cargo has the toolchain and the settings for `target`.
+pub fn with_rust(program: PathBuf, target: &str) -> Command {
+    let mut command = in_toolchain(program);
+    command.env("CARGO_TARGET_DIR", target_folder());
     let setting = |name| format!("CARGO_TARGET_{}_{name}", target.to_uppercase().replace('-', "_"));
     match target {
         ARM => {
@@ -48,8 +55,12 @@ pub fn wine() -> Command {
 }
 
 fn tool(name: &str) -> Command {
+    in_toolchain(OLDEST_RUST.prefix().join("bin").join(name))
+}
+
+fn in_toolchain(program: PathBuf) -> Command {
     let bin = OLDEST_RUST.prefix().join("bin");
-    let mut command = online_command(bin.join(name));
+    let mut command = online_command(program);
     let path = format!("{}:{}", bin.display(), std::env::var("PATH").unwrap());
     command.current_dir(workspace()).env("PATH", path).env("RUSTC", bin.join("rustc"));
     command.env("RUSTDOC", bin.join("rustdoc")).env("CARGO", bin.join("cargo"));
@@ -60,7 +71,7 @@ fn tool(name: &str) -> Command {
 /// conda-forge has no standard library for this target, so it is built from its source.
 fn windows_std() -> PathBuf {
     let source = OLDEST_RUST.prefix().join("lib/rustlib/src/rust/library");
-    fixtures::once("windows-std", "the standard library of Rust 1.89", |sysroot| {
+    fixtures::once("windows-std", "the optimised standard library of Rust 1.89", |sysroot| {
         let (lib, build) = (sysroot.join("lib/rustlib").join(WINDOWS).join("lib"), scratch());
         fs::create_dir_all(&lib).unwrap();
         for start_up in ["rsbegin.rs", "rsend.rs"] {
@@ -74,14 +85,21 @@ fn windows_std() -> PathBuf {
             Run::ok(rustc.arg(&lib).arg(source.join("rtstartup").join(start_up)));
         }
         let mut cargo = tool("cargo");
-        cargo.args(["build", "--locked", "--features=backtrace,panic-unwind", "--target", WINDOWS]);
+        cargo.args([
+            "build",
+            "--release",
+            "--locked",
+            "--features=backtrace,panic-unwind",
+            "--target",
+            WINDOWS,
+        ]);
         cargo.env(
             "RUSTFLAGS",
             format!("-Zforce-unstable-if-unmarked --sysroot={}", sysroot.display()),
         );
         cargo.env("RUSTC_BOOTSTRAP", "1").env("CARGO_TARGET_DIR", build.path());
         Run::ok(cargo.current_dir(source.join("sysroot")));
-        for file in files_below(&build.path().join(WINDOWS).join("debug/deps")) {
+        for file in files_below(&build.path().join(WINDOWS).join("release/deps")) {
             if file.extension().is_some_and(|extension| extension == "rlib") {
                 fs::copy(&file, lib.join(file.file_name().unwrap())).unwrap();
             }

@@ -153,6 +153,10 @@ pub const PYTHON_BUILDERS: Fixture =
 pub const WHEEL_TOOLS: Fixture =
     pip("wheel-tools", &["auditwheel==6.8.2", "patchelf", "twine", "wheel"]);
 
+/// What builds and tries a release.
+pub const RELEASE_TOOLS: Fixture =
+    pip("release-tools", &["maturin==1.16.0", "ziglang==0.15.2", "pipx==1.8.0"]);
+
 pub const UV: Fixture = pip("uv", &["uv==0.13.15"]);
 
 /// 6 GB.

@@ -21,7 +21,7 @@ mod pip {
         write(path("/runner/cargo"), cargo);
         Run::ok(Command::new("chmod").arg("+x").arg(path("/runner/cargo")));
 
-        let step = |name: &str| {
+        let step_with = |name: &str, program: &str| {
             let ours = mirror.command("cache/cudascout/data", "");
             let mut step = Command::new("/bin/bash");
             step.env_clear().envs(ours.get_envs().filter_map(|(name, value)| Some((name, value?))));
@@ -35,10 +35,15 @@ mod pip {
             );
             step.envs([("RUNNER_OS", "Linux"), ("RUNNER_ARCH", "X64"), ("PROJECT", "app")])
                 .env_remove("CUDASCOUT_DIR");
-            step.envs([("CACHE", "true"), ("CACHE_SIZE", "2G")]);
+            step.envs([("CACHE", "true"), ("CACHE_SIZE", "2G"), ("PROGRAM", program)]);
             step.env("RUNNER_TOOL_CACHE", path("/cache")).env("GITHUB_ACTION_PATH", workspace());
             Run::of(step.current_dir(path("/")).arg(workspace().join("action/setup.sh")).arg(name))
         };
+        let step = |name| step_with(name, "");
+        assert_says(step_with("install", "absent").stderr, "neither a file nor a program");
+        assert_eq!(step_with("install", CUDASCOUT).status, Some(0));
+        assert!(!path("/cargo-log").exists(), "a given program needs no Rust");
+
         for name in ["keys", "install", "install"] {
             let step = step(name);
             assert_eq!(step.status, Some(0), "{step:?}");

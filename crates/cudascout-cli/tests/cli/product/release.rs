@@ -57,6 +57,39 @@ fn use_both(bench: &Workbench, install: &[&str], dependency: &str, config: &str)
     assert_says(Run::ok(cargo().arg("run").current_dir(bench.path("app"))), ".entry _Z6kernelv");
 }
 
+#[test]
+fn the_install_script_replaces_the_program_only_with_one_that_has_the_checksum_and_starts() {
+    let bench = Workbench::new(&[]);
+    let shell = |script: &str| Run::of(bench.command("sh").args(["-ec", script]));
+    let archive = format!("cudascout-{}-unknown-linux-gnu.tar.gz", std::env::consts::ARCH);
+    let pack = |program: &str| {
+        write(bench.path("cudascout"), format!("#!/bin/sh\n{program}"));
+        write(bench.path("man/cudascout.1"), "");
+        shell(&format!("chmod +x cudascout; tar czf {archive} cudascout man; sha256sum {archive}"))
+            .stdout
+    };
+    let install = |checksums: &str| {
+        let script = fs::read_to_string(workspace().join("xtask/src/dist/install.sh")).unwrap();
+        write(
+            bench.path("install.sh"),
+            script.replace("@URL@", "").replace("@CHECKSUMS@", checksums),
+        );
+        shell("CUDASCOUT_PREFIX='my prefix' sh install.sh")
+    };
+
+    let first = pack("echo first");
+    assert_says(install(&first).stdout, "installed first in my prefix/bin");
+    pack("echo tampered");
+    assert_says(install(&first).stderr, "does not have the checksum of this release");
+    assert_says(install(&pack("exit 127")).stderr, "does not start here");
+    assert_says(install("").stderr, "has no program for Linux");
+    assert_eq!(shell("'my prefix/bin/cudascout'").stdout, "first\n");
+    assert_eq!(
+        crate::bundle::names_below(&bench.path("my prefix")),
+        "bin/cudascout share/man/man1/cudascout.1"
+    );
+}
+
 mod pip {
     use super::*;
 
@@ -109,15 +142,19 @@ mod full {
 
     #[test]
     #[ignore = "fetches actionlint"]
-    fn the_workflow_and_the_action_pass_actionlint() {
+    fn the_workflows_and_the_action_pass_actionlint() {
         let mut actionlint = online_command(ACTIONLINT.prefix().join("bin/actionlint"));
         // It checks `action.yml` as the workflow uses it.
-        Run::ok(actionlint.current_dir(workspace()).arg(".github/workflows/ci.yml"));
         Run::ok(
-            online_command("shellcheck")
+            actionlint
                 .current_dir(workspace())
-                .args(["action/setup.sh", "crates/cudascout-install/src/gcc.sh"]),
+                .args([".github/workflows/ci.yml", ".github/workflows/release.yml"]),
         );
+        Run::ok(online_command("shellcheck").current_dir(workspace()).args([
+            "action/setup.sh",
+            "xtask/src/dist/install.sh",
+            "crates/cudascout-install/src/gcc.sh",
+        ]));
     }
 
     mod repeats {
