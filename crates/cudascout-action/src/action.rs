@@ -95,7 +95,7 @@ impl Action<'_> {
             .with_variables(self.system, self.tool.variables)
             .with("the outputs", &self.outputs)
             .with("the current folder", self.working_folder)
-            .and(&self.more_key)
+            .extended_with(&self.more_key)
             .with(format!("what {} runs", self.tool.name), self.tool.commands)
     }
 }

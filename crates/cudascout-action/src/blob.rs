@@ -32,7 +32,7 @@ impl Blob {
     /// Creates a blob by moving the file at `path` into `folder`. The file is deleted when the last
     /// clone of the blob is dropped.
     pub(crate) fn take_file(path: &Path, folder: &Path) -> io::Result<Self> {
-        let file = Partial::within(folder);
+        let file = Partial::new_in(folder);
         fs::rename(path, file.path())?;
         Ok(Self { digest: Digest::of_file(file.path())?, contents: Arc::new(Contents::File(file)) })
     }
@@ -41,7 +41,7 @@ impl Blob {
     /// `folder`.
     pub(crate) fn spilled_into(self, folder: &Path) -> io::Result<Self> {
         let Contents::Memory(bytes) = &*self.contents else { return Ok(self) };
-        let file = Partial::within(folder);
+        let file = Partial::new_in(folder);
         fs::write(file.path(), bytes)?;
         Ok(Self { digest: self.digest, contents: Arc::new(Contents::File(file)) })
     }

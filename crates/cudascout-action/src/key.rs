@@ -47,7 +47,7 @@ impl Key {
     }
 
     /// Adds all the parts of another key.
-    pub fn and(mut self, other: &Self) -> Self {
+    pub fn extended_with(mut self, other: &Self) -> Self {
         self.parts.extend_from_slice(&other.parts);
         self
     }

@@ -24,7 +24,7 @@ pub struct Notes {
 
 impl Notes {
     /// Opens the notes in a cache folder. With `None`, nothing is read or saved.
-    pub fn within(cache: Option<&Path>) -> Self {
+    pub fn in_cache(cache: Option<&Path>) -> Self {
         Self { folder: cache.map(|cache| cache.join(NOTES)), written: Arc::default() }
     }
 

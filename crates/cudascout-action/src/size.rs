@@ -4,7 +4,7 @@ use cudascout_base::{Error, Result, System};
 
 /// Parses the environment variable `name` as a size in bytes, such as `500M`, `2 GiB` or `4096`.
 /// Returns `None` if it is not set.
-pub fn in_variable(system: &System, name: &str) -> Result<Option<u64>> {
+pub fn parse_variable(system: &System, name: &str) -> Result<Option<u64>> {
     let Some(text) = system.text_var(name) else { return Ok(None) };
     let upper = text.to_ascii_uppercase();
     let trimmed = upper.trim_end_matches('B').trim_end_matches('I');

@@ -156,7 +156,7 @@ impl Error {
 
     /// Prefixes the message with where the faulty value came from, such as the name of an
     /// environment variable.
-    pub fn within(mut self, origin: impl fmt::Display) -> Self {
+    pub fn prefixed_with(mut self, origin: impl fmt::Display) -> Self {
         self.0.message = format!("{origin}: {}", self.0.message);
         self
     }

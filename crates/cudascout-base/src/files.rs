@@ -107,7 +107,7 @@ pub fn names(folder: &Path, wanted: impl Fn(&str) -> bool) -> io::Result<Vec<Str
 pub fn versioned(folder: &Path, prefix: &str) -> Vec<(PathBuf, Version)> {
     let version = |name: &str| {
         let rest = name.strip_prefix(prefix)?;
-        if rest.starts_with(|c: char| c.is_ascii_digit()) { Version::within(rest) } else { None }
+        if rest.starts_with(|c: char| c.is_ascii_digit()) { Version::find_in(rest) } else { None }
     };
     let names = names(folder, |name| version(name).is_some()).unwrap_or_default();
     let mut found: Vec<_> =

@@ -128,7 +128,7 @@ impl Bound {
 pub fn parse_release(text: &str) -> Option<Version> {
     let text = text.trim_end_matches(".x").trim_end_matches(".*");
     let prefix = ["cuda-", "cuda", "cu", "v"].into_iter().find(|prefix| text.starts_with(prefix));
-    let version = Version::exact(&text[prefix.map_or(0, str::len)..])?;
+    let version = Version::parse_exact(&text[prefix.map_or(0, str::len)..])?;
     match *version.numbers() {
         [tag @ 100..=999] if prefix.is_some() => Some(Version::new(&[tag / 10, tag % 10])),
         [major, ..] if major >= 100 => None,
@@ -143,7 +143,7 @@ fn parse_bounds(text: &str) -> Option<Vec<Bound>> {
         let start = rest.find(|c: char| c.is_ascii_alphanumeric())?;
         let end = rest[start..].find([',', ' ']).map_or(rest.len(), |length| start + length);
         let release = parse_release(&rest[start..end])?;
-        let patch = Version::within(&rest[start..end]).filter(|full| full.numbers().len() > 2);
+        let patch = Version::find_in(&rest[start..end]).filter(|full| full.numbers().len() > 2);
         let mut add = |operator, release| bounds.push(Bound { operator, release, patch });
         match rest[..start].trim() {
             "" | "=" | "==" => add(EXACTLY, release),
@@ -193,7 +193,7 @@ mod tests {
     use super::*;
 
     fn allows(requirement: &str, release: &str) -> Option<bool> {
-        requirement.parse::<Requirement>().unwrap().allows(Version::exact(release))
+        requirement.parse::<Requirement>().unwrap().allows(Version::parse_exact(release))
     }
 
     #[test]

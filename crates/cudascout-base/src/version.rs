@@ -74,7 +74,7 @@ impl FromStr for Version {
     type Err = Error;
 
     fn from_str(text: &str) -> Result<Self, Error> {
-        Self::exact(text.trim())
+        Self::parse_exact(text.trim())
             .ok_or_else(|| Error::invalid(format!("`{text}` is not a version such as 12.4")))
     }
 }
@@ -129,7 +129,7 @@ impl Version {
     }
 
     /// Parses text that consists only of numbers separated by dots.
-    pub fn exact(text: &str) -> Option<Self> {
+    pub fn parse_exact(text: &str) -> Option<Self> {
         let mut version = Self { len: 0, ..Self::new(&[]) };
         for digits in text.split('.') {
             if version.len == MAX_NUMBERS || !digits.bytes().all(|byte| byte.is_ascii_digit()) {
@@ -145,10 +145,10 @@ impl Version {
     }
 
     /// Parses the first version that appears in `text`, as in `cuda-12.4` or `2.26.2.post1`.
-    pub fn within(text: &str) -> Option<Self> {
+    pub fn find_in(text: &str) -> Option<Self> {
         let text = text.trim_start_matches(|c: char| !c.is_ascii_digit());
         let end = text.find(|c: char| !c.is_ascii_digit() && c != '.').unwrap_or(text.len());
-        Self::exact(text[..end].trim_end_matches('.'))
+        Self::parse_exact(text[..end].trim_end_matches('.'))
     }
 }
 
@@ -158,23 +158,23 @@ mod tests {
 
     #[test]
     fn a_driver_version_keeps_its_leading_zero() {
-        assert_eq!(Version::exact("535.261.03").unwrap().to_string(), "535.261.03");
-        assert_eq!(Version::exact("535.261.03"), Version::exact("535.261.3"));
+        assert_eq!(Version::parse_exact("535.261.03").unwrap().to_string(), "535.261.03");
+        assert_eq!(Version::parse_exact("535.261.03"), Version::parse_exact("535.261.3"));
     }
 
     #[test]
     fn a_version_is_found_inside_a_name() {
         for (text, version) in [("cuda-12.4", "12.4"), ("2.26.2.post1", "2.26.2"), ("v9.1", "9.1")]
         {
-            assert_eq!(Version::within(text), Version::exact(version));
+            assert_eq!(Version::find_in(text), Version::parse_exact(version));
         }
-        assert_eq!(Version::within("cuda"), None);
+        assert_eq!(Version::find_in("cuda"), None);
     }
 
     #[test]
     fn anything_but_dotted_numbers_is_refused() {
         for text in ["", "12.", ".4", "+12", "12.4a", "1.2.3.4.5", "99999999999"] {
-            assert_eq!(Version::exact(text), None, "{text}");
+            assert_eq!(Version::parse_exact(text), None, "{text}");
         }
     }
 }

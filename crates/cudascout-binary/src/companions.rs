@@ -12,7 +12,7 @@ use crate::format::Binary;
 ///
 /// They are looked for in the library's folder. If that has none and `library` is a symlink, they
 /// are looked for in the folder of its target.
-pub fn beside(library: &Path, entry: Entry, os: Os) -> Vec<PathBuf> {
+pub fn find_installed(library: &Path, entry: Entry, os: Os) -> Vec<PathBuf> {
     let Some(prefix) = entry.companions else { return Vec::new() };
     let real = files::real_or_same(library);
     let main = [&real, library].into_iter().find_map(|path| entry.parse(files::name_of(path), os));
@@ -23,12 +23,12 @@ pub fn beside(library: &Path, entry: Entry, os: Os) -> Vec<PathBuf> {
 
 /// Returns the paths of the companions that `library` will open, including the paths where the
 /// missing ones would be.
-pub fn expected(library: &Path, entry: Entry, os: Os) -> Vec<PathBuf> {
+pub fn expected_paths(library: &Path, entry: Entry, os: Os) -> Vec<PathBuf> {
     let main_name = files::name_of(library);
     let (Some(prefix), Some(main)) = (entry.companions, entry.parse(main_name, os)) else {
         return Vec::new();
     };
-    let mut paths = beside(library, entry, os);
+    let mut paths = find_installed(library, entry, os);
     let mut sets = entry.group().map(|group| group.complete_sets()).unwrap_or_default();
     // cuDNN 8 names its sub-libraries differently from cuDNN 9, and its set is listed last.
     let is_cudnn_8_or_older = main.version.is_some_and(|version| version.major() <= 8);
@@ -87,7 +87,7 @@ fn stem_and_version(name: &str, os: Os) -> Option<(String, Version)> {
     let (stem, version) = match os {
         Os::Linux => {
             let (stem, version) = name.strip_prefix("lib")?.split_once(".so.")?;
-            (stem, Version::exact(version)?)
+            (stem, Version::parse_exact(version)?)
         }
         _ => {
             let (stem, suffix) = name.strip_suffix(".dll")?.split_at(name.find("64_")?);

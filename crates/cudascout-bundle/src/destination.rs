@@ -34,7 +34,7 @@ impl Destination {
 
     /// Has `write` fill a new folder, which then takes this place in one step.
     pub fn fill<T>(&self, write: impl FnOnce(&Path) -> Result<T>) -> Result<T> {
-        let staging = Staging::within(self.0.parent().unwrap_or(&self.0))?;
+        let staging = Staging::new_in(self.0.parent().unwrap_or(&self.0))?;
         let (new, old) = (staging.path().join("new"), staging.path().join("old"));
         disk::create_folder(&new)?;
         let written = write(&new)?;

@@ -36,7 +36,7 @@ impl Supply<'_> {
                 other.path().display()
             ))
             .with_help(OTHER_TOOLKIT.to_owned()),
-            Err(error) => error.within(need),
+            Err(error) => error.prefixed_with(need),
         }
     }
 

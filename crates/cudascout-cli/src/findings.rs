@@ -14,7 +14,7 @@ pub fn to_json(machine: &Machine, findings: &[Finding]) -> Value {
             "code": finding.code.as_str(),
             "severity": finding.severity.to_string(),
             "message": finding.message,
-            "fix": finding.fix.as_ref().map(|fix| machine.word(fix)),
+            "fix": finding.fix.as_ref().map(|fix| machine.shell_command(fix)),
             "package": finding.package,
             "component": finding.component,
         })
@@ -44,11 +44,11 @@ pub fn steps_to_json(machine: &Machine, steps: Vec<Fix>) -> Value {
         let describe = |argv: Value, text: String| json!({ "action": step.action(), "targets": step.targets(), "argv": argv, "text": text });
         let invocations = machine.invocations(step);
         if invocations.is_empty() {
-            listed.push(describe(Value::Null, machine.word(step)));
+            listed.push(describe(Value::Null, machine.shell_command(step)));
         }
         for invocation in &invocations {
             let argv = invocation.words.iter().map(|word| word.to_string_lossy()).collect();
-            listed.push(describe(argv, machine.line(invocation)));
+            listed.push(describe(argv, machine.shell_line(invocation)));
         }
     }
     listed.into()
@@ -100,7 +100,7 @@ fn cause_to_text(machine: &Machine, cause: &Cause<'_>) -> String {
             .chain(rest.as_deref())
             .map(|line| format!("  {FAINT}{line}{FAINT:#}\n")),
     );
-    text.extend(fix.as_ref().map(|fix| format!("  {HINT}fix:{HINT:#} {}\n", machine.word(fix))));
+    text.extend(fix.as_ref().map(|fix| format!("  {HINT}fix:{HINT:#} {}\n", machine.shell_command(fix))));
     text
 }
 

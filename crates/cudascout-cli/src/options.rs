@@ -104,7 +104,7 @@ impl GlobalOptions {
             for value in values {
                 options
                     .add(setting, value, &system)
-                    .map_err(|error| error.within(setting.flag()))?;
+                    .map_err(|error| error.prefixed_with(setting.flag()))?;
             }
         }
         // As a variable, the choice reaches the programs that the command starts.

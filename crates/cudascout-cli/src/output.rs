@@ -58,11 +58,11 @@ impl Output {
     }
 
     pub fn note(&self, text: impl Display) {
-        self.aside(format_args!("{HINT}note:{HINT:#} {text}\n"));
+        self.stderr_line(format_args!("{HINT}note:{HINT:#} {text}\n"));
     }
 
     pub fn warn(&self, text: impl Display) {
-        self.aside(format_args!("{DOUBTFUL}warning:{DOUBTFUL:#} {text}\n"));
+        self.stderr_line(format_args!("{DOUBTFUL}warning:{DOUBTFUL:#} {text}\n"));
     }
 
     pub fn warnings<'a>(&self, steps: impl Iterator<Item = &'a Step>) {
@@ -91,7 +91,7 @@ impl Output {
                 Cell::plain(place + step.reason()),
             ]);
         }
-        self.aside(table);
+        self.stderr_line(table);
     }
 
     /// Reports a failure, and gives the exit status for it.
@@ -99,10 +99,10 @@ impl Output {
         if self.is_json {
             _ = self.json(json!({ "error": json::error(error) }));
         } else {
-            self.aside(format_args!("{BAD}error:{BAD:#} {}\n", error.message()));
+            self.stderr_line(format_args!("{BAD}error:{BAD:#} {}\n", error.message()));
             self.trail(error.trail());
             if let Some(help) = error.help() {
-                self.aside(format_args!("{HINT}help:{HINT:#} {help}\n"));
+                self.stderr_line(format_args!("{HINT}help:{HINT:#} {help}\n"));
             }
         }
         if error.kind() == ErrorKind::InvalidInput { WRONG_USAGE } else { FAILURE }
@@ -122,7 +122,7 @@ impl Output {
     }
 
     /// With standard error gone, there is nowhere left to report that to.
-    pub fn aside(&self, text: impl Display) {
+    pub fn stderr_line(&self, text: impl Display) {
         _ = paint(io::stderr(), text);
     }
 }

@@ -24,7 +24,7 @@ impl EditedFiles {
     ///
     /// Files that the user has added under `nvidia/` are backed up too: NVIDIA's wheels share that
     /// folder, so a new wheel may overwrite them.
-    pub fn keep(machine: &Machine) -> Result<Self> {
+    pub fn back_up(machine: &Machine) -> Result<Self> {
         // Two wheels may list the same file, so each path has a list of `RECORD` entries.
         let mut claims = BTreeMap::<PathBuf, (PathBuf, Vec<RecordedFile<'_>>)>::new();
         for site in machine.survey.site_packages() {

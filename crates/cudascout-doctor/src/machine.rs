@@ -36,9 +36,9 @@ impl Assumed {
     /// Reads the values of `--gpu` and `--driver`.
     pub fn parse(gpu: Option<&str>, driver: Option<&str>) -> Result<Self> {
         let gpus =
-            gpu.map(compat::parse_gpus).transpose().map_err(|error| error.within("--gpu"))?;
+            gpu.map(compat::parse_gpus).transpose().map_err(|error| error.prefixed_with("--gpu"))?;
         let driver =
-            driver.map(str::parse).transpose().map_err(|error: Error| error.within("--driver"))?;
+            driver.map(str::parse).transpose().map_err(|error: Error| error.prefixed_with("--driver"))?;
         Ok(Self { gpus: gpus.unwrap_or_default(), driver })
     }
 }
@@ -81,7 +81,7 @@ impl Machine {
 
         let mut hardware = Hardware::from_files(&system, driver.as_ref());
         if let Some(driver_report) = &driver_report {
-            hardware = hardware.told(driver_report.cuda(), driver_report.gpus().ok());
+            hardware = hardware.with_driver_report(driver_report.cuda(), driver_report.gpus().ok());
         }
         if !assumed.gpus.is_empty() {
             hardware.gpus = assumed.gpus.iter().copied().map(Gpu::of).collect();
@@ -233,7 +233,7 @@ impl Machine {
     /// Returns the severity of code not running on `gpus`. It is a warning if this machine has
     /// another GPU, since the program may use only that one, and otherwise an error.
     pub(crate) fn severity_on(&self, gpus: &[u32]) -> Severity {
-        let is_any_left = self.hardware.numbers().iter().any(|number| !gpus.contains(number));
+        let is_any_left = self.hardware.compute_capabilities().iter().any(|number| !gpus.contains(number));
         if is_any_left && self.assumed.gpus.is_empty() {
             Severity::Warning
         } else {
@@ -268,7 +268,7 @@ impl Machine {
     /// conda package if the toolkit comes from conda.
     pub(crate) fn package_for(&self, entry: Entry, release: Version) -> Option<Package> {
         let package = catalog::package_for(entry, Some(release), self.conda_prefix().is_some())?;
-        let oldest_gpu = self.hardware.numbers().first().copied();
+        let oldest_gpu = self.hardware.compute_capabilities().first().copied();
         let series = oldest_gpu.and_then(|gpu| compat::last_series_for(entry.component.name, gpu));
         Some(Package { series: series.or(package.series), ..package })
     }

@@ -71,11 +71,11 @@ impl Plan {
             };
             let listed = |steps: &[Fix]| match steps {
                 [] => "nothing".to_owned(),
-                steps => format!("`{}`", machine.word(&Fix::Steps(steps.to_vec()))),
+                steps => format!("`{}`", machine.shell_command(&Fix::Steps(steps.to_vec()))),
             };
             let (done, left) = (listed(&self.steps[..index]), listed(&self.steps[index + 1..]));
             let error =
-                Error::new(ErrorKind::Io, format!("`{}` failed: {cause}", machine.word(step)));
+                Error::new(ErrorKind::Io, format!("`{}` failed: {cause}", machine.shell_command(step)));
             return Err(error.with_help(match &project {
                 Some(project)
                     if !invocations.iter().any(Invocation::is_cudascout)
@@ -116,7 +116,7 @@ impl Plan {
             .filter_map(|step| machine.invocation_outside_projects(&step));
         for install in installs {
             run(machine, &install, &[], Some("--dry-run")).map_err(|cause| {
-                let message = format!("a dry run of `{}` failed: {cause}", machine.line(&install));
+                let message = format!("a dry run of `{}` failed: {cause}", machine.shell_line(&install));
                 Error::new(ErrorKind::Io, message).with_help("nothing was changed".to_owned())
             })?;
         }

@@ -101,5 +101,5 @@ fn replace_words(text: &str, word: &str, placeholder: &str) -> String {
 }
 
 fn read(system: &System, path: &str) -> Option<String> {
-    Some(files::read_text(&system.rooted(path))?.trim().to_owned())
+    Some(files::read_text(&system.under_sysroot(path))?.trim().to_owned())
 }

@@ -46,7 +46,7 @@ pub const VERSIONS: Parser = Parser {
             .into_iter()
             .find_map(|os| catalog::identify_library(&text, os));
         let major = library.and_then(|library| library.cuda());
-        let _ = (catalog::lookup(Kind::Lib, &text), Version::within(&text));
+        let _ = (catalog::lookup(Kind::Lib, &text), Version::find_in(&text));
         let _ = text
             .parse::<compat::Driver>()
             .map(|driver| (driver.to_string(), driver.branch(), driver.runs(12)));

@@ -21,12 +21,12 @@ pub fn module_version(system: &System) -> Option<Version> {
     // first has no version at all.
     let banner = || Some(read(system, "/proc/driver/nvidia/version")?.lines().next()?.to_owned());
     let text = read(system, "/sys/module/nvidia/version").or_else(banner)?;
-    text.split_whitespace().filter_map(Version::exact).find(|version| version.minor().is_some())
+    text.split_whitespace().filter_map(Version::parse_exact).find(|version| version.minor().is_some())
 }
 
 /// Returns whether a kernel module of this name is loaded.
 pub fn has_module(system: &System, name: &str) -> bool {
-    ["/sys/module", "/proc/driver"].iter().any(|folder| system.rooted(folder).join(name).exists())
+    ["/sys/module", "/proc/driver"].iter().any(|folder| system.under_sysroot(folder).join(name).exists())
 }
 
 /// Returns whether the loaded module is NVIDIA's open-source one, which supports no GPU older than
@@ -43,7 +43,7 @@ pub fn has_mig_instance(system: &System) -> bool {
         let names = files::names(&folder, |name| name.starts_with(start)).unwrap_or_default();
         names.into_iter().map(move |name| folder.join(name))
     };
-    let gpus = subfolders(system.rooted("/proc/driver/nvidia/capabilities"), "gpu");
+    let gpus = subfolders(system.under_sysroot("/proc/driver/nvidia/capabilities"), "gpu");
     gpus.flat_map(|gpu| subfolders(gpu.join("mig"), "gi"))
         .any(|instance| subfolders(instance, "ci").next().is_some())
 }
@@ -51,7 +51,7 @@ pub fn has_mig_instance(system: &System) -> bool {
 /// Returns how many NVIDIA GPUs the machine has.
 pub fn count_gpus(system: &System) -> usize {
     let driven =
-        files::names(&system.rooted("/proc/driver/nvidia/gpus"), |_| true).unwrap_or_default();
+        files::names(&system.under_sysroot("/proc/driver/nvidia/gpus"), |_| true).unwrap_or_default();
     gpus_on_bus(system).count().max(driven.len())
 }
 
@@ -75,7 +75,7 @@ fn gpus_on_bus(system: &System) -> impl Iterator<Item = String> {
     let file_starts_with = |device: &str, file: &str, start: &str| {
         read(system, &format!("{device}/{file}")).is_some_and(|text| text.starts_with(start))
     };
-    let addresses = files::names(&system.rooted(PCI_DEVICES), |_| true).unwrap_or_default();
+    let addresses = files::names(&system.under_sysroot(PCI_DEVICES), |_| true).unwrap_or_default();
     let devices = addresses.into_iter().map(|address| format!("{PCI_DEVICES}/{address}"));
     devices.filter(move |device| {
         file_starts_with(device, "vendor", NVIDIA_VENDOR_ID)
@@ -105,10 +105,10 @@ pub fn gpus(system: &System) -> Vec<Gpu> {
         })
     };
     let addresses =
-        files::names(&system.rooted("/proc/driver/nvidia/gpus"), |_| true).unwrap_or_default();
+        files::names(&system.under_sysroot("/proc/driver/nvidia/gpus"), |_| true).unwrap_or_default();
     addresses.iter().map(describe).collect::<Option<_>>().unwrap_or_default()
 }
 
 pub(crate) fn read(system: &System, path: &str) -> Option<String> {
-    files::read_text(&system.reachable(system.rooted(path)))
+    files::read_text(&system.openable_path(system.under_sysroot(path)))
 }

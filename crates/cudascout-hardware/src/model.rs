@@ -41,7 +41,7 @@ impl Hardware {
 
     /// Overrides what was read from files with the CUDA release and the visible GPUs that the
     /// driver itself reported. `None` keeps the current value.
-    pub fn told(mut self, cuda: Option<Version>, gpus: Option<Vec<Gpu>>) -> Self {
+    pub fn with_driver_report(mut self, cuda: Option<Version>, gpus: Option<Vec<Gpu>>) -> Self {
         if cuda.is_some() {
             self.driver = Some(Driver { cuda, ..self.driver.unwrap_or_default() });
         }
@@ -54,14 +54,14 @@ impl Hardware {
     }
 
     /// Returns the distinct compute capabilities of the GPUs, oldest first.
-    pub fn numbers(&self) -> Vec<u32> {
+    pub fn compute_capabilities(&self) -> Vec<u32> {
         distinct(self.gpus.iter().map(|gpu| gpu.number))
     }
 
     /// Returns the best CUDA release to install on this machine, from `major` if any release of
     /// that major works here.
     pub fn best_release(&self, major: Option<u32>) -> Option<Version> {
-        let best = |major| compat::best_release(&self.numbers(), self.driver, major);
+        let best = |major| compat::best_release(&self.compute_capabilities(), self.driver, major);
         best(major).or_else(|| best(None))
     }
 }

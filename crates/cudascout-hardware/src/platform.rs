@@ -19,7 +19,7 @@ pub enum HostKind {
 
 impl HostKind {
     pub(crate) fn of(system: &System, driver: Option<&Path>) -> Self {
-        let exists = |path| system.rooted(path).exists();
+        let exists = |path| system.under_sysroot(path).exists();
         let file_contains = |path, word| {
             kernel::read(system, path).is_some_and(|text| text.to_ascii_lowercase().contains(word))
         };
@@ -60,7 +60,7 @@ impl HostKind {
 
 /// Returns whether cudascout is running in a container of Apptainer, formerly named Singularity.
 pub fn is_apptainer(system: &System) -> bool {
-    system.rooted("/.singularity.d").exists()
+    system.under_sysroot("/.singularity.d").exists()
         || ["APPTAINER_CONTAINER", "SINGULARITY_CONTAINER"]
             .iter()
             .any(|name| system.var(name).is_some())
@@ -76,7 +76,7 @@ pub fn is_slurm_job_without_gpu(system: &System) -> bool {
 /// Returns whether cudascout is running in a container, going by the files and variables that
 /// Docker, Podman, Kubernetes and Apptainer set up.
 pub(crate) fn is_container(system: &System) -> bool {
-    ["/.dockerenv", "/run/.containerenv"].iter().any(|path| system.rooted(path).exists())
+    ["/.dockerenv", "/run/.containerenv"].iter().any(|path| system.under_sysroot(path).exists())
         || system.var("KUBERNETES_SERVICE_HOST").is_some()
         || is_apptainer(system)
 }
@@ -85,5 +85,5 @@ pub(crate) fn is_container(system: &System) -> bool {
 pub(crate) fn l4t_release(system: &System) -> Option<Version> {
     let text = kernel::read(system, "/etc/nv_tegra_release")?;
     let (release, revision) = text.split_once("REVISION:")?;
-    Some(Version::new(&[Version::within(release)?.major(), Version::within(revision)?.major()]))
+    Some(Version::new(&[Version::find_in(release)?.major(), Version::find_in(revision)?.major()]))
 }

@@ -23,7 +23,7 @@ pub fn ask_tools(hardware: Hardware, system: &System, device_query: &Path) -> Ha
     });
     let is_driver_known = hardware.driver.is_some_and(|driver| driver.cuda.is_some());
     if queried.is_some() && is_driver_known {
-        return hardware.told(None, queried);
+        return hardware.with_driver_report(None, queried);
     }
     let (listed, version) = query_nvidia_smi(system).unzip();
     // A Jetson's driver version is ignored, since it does not follow the desktop branches and so
@@ -32,7 +32,7 @@ pub fn ask_tools(hardware: Hardware, system: &System, device_query: &Path) -> Ha
     let version = if uses_version { version.flatten() } else { None };
     let driver = version.map(Driver::of_version).or(hardware.driver);
     Hardware { driver, ..hardware }
-        .told(None, queried.or(listed.map(|all| gpu::visible(system, all))))
+        .with_driver_report(None, queried.or(listed.map(|all| gpu::visible(system, all))))
 }
 
 /// Runs `nvidia-smi`, and returns the driver's version and all GPUs, even those that
@@ -54,7 +54,7 @@ fn query_nvidia_smi(system: &System) -> Option<(Vec<Gpu>, Option<Version>)> {
         let reported = capability.first().and_then(|text| text.replace('.', "").parse().ok());
         let number = reported.or_else(|| compat::gpu_named(name).ok())?;
         gpus.push(Gpu { number, name: Some((*name).to_owned()), uuid: Some((*uuid).to_owned()) });
-        version = Version::exact(driver);
+        version = Version::parse_exact(driver);
     }
     Some((gpus, version))
 }

@@ -69,7 +69,7 @@ fn add_sources(folder: &Path, sources: &mut Vec<PathBuf>) {
 /// and tagged caches such as Cargo's `target` are skipped.
 fn has_own_sources(folder: &Path) -> bool {
     !files::name_of(folder).starts_with('.')
-        && !VenvSettings::are_in(folder)
+        && !VenvSettings::exist_in(folder)
         && !is_conda_environment(folder)
         && !folder.join("CACHEDIR.TAG").exists()
 }

@@ -133,7 +133,7 @@ impl WheelCache {
             system.path_var("XDG_CONFIG_HOME").or_else(|| Some(system.home()?.join(".config")));
         let folders = user_config
             .into_iter()
-            .chain([system.rooted("/etc")])
+            .chain([system.under_sysroot("/etc")])
             .flat_map(|config| [config.join(self.name), config]);
         let mut texts =
             folders.filter_map(|folder| files::read_text(&folder.join(self.settings_file)));

@@ -63,7 +63,7 @@ impl GpuNeeds {
         let mut partial = None;
         for &driver in drivers.iter().filter(|it| gpu.last_driver.is_none_or(|last| **it <= last)) {
             let runs = |image: &Image| {
-                image.code.suits(gpu.number, None) && driver_for_image(image) <= driver
+                image.code.is_compatible_with(gpu.number, None) && driver_for_image(image) <= driver
             };
             let coverages = Vec::from_iter(files.iter().map(|file| file.coverage(runs)));
             let supported = SupportedGpu { number: gpu.number, driver };

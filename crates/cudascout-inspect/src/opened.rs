@@ -106,7 +106,7 @@ fn companions_of_renamed(module: &Module) -> Vec<String> {
         let major = name.split_once(".so.")?.1.split('.').next()?;
         let original = format!("{}.so.{major}", original_stem(name)?);
         let entry = identify_library(&original, os)?.entry;
-        Some(companions::expected(&module.real.with_file_name(original), entry, os))
+        Some(companions::expected_paths(&module.real.with_file_name(original), entry, os))
     };
     of_original().unwrap_or_default().iter().map(|path| files::name_of(path).to_owned()).collect()
 }

@@ -26,7 +26,7 @@ impl<'a> Fetcher<'a> {
     /// Takes the store's lock, waiting for any other install to finish.
     pub fn new(system: &'a System, announce: Announce<'a>) -> Result<Self> {
         let store = Store::new(system)?;
-        let lock = disk::take_over(&store.folder).map_err(|error| {
+        let lock = disk::lock_and_clean(&store.folder).map_err(|error| {
             error.with_help(format!(
                 "run the install as the owner of that folder, or set {} to a writable folder",
                 vars::DIR
@@ -126,7 +126,7 @@ impl<'a> Fetcher<'a> {
     }
 
     fn earlier_answer(&self, question: &str, subject: &str) -> Result<Vec<ExactPackage>> {
-        let answer = self.store.answer(question).ok_or_else(|| not_downloaded(subject))?;
+        let answer = self.store.cached_solution(question).ok_or_else(|| not_downloaded(subject))?;
         Ok(answer.lines().map(|line| ExactPackage::parse(line.trim_end())).collect())
     }
 

@@ -56,7 +56,7 @@ pub fn ensure(
 ) -> Result<Outcome> {
     let (system, Some(need)) = (fetcher.system, need) else { return Ok(Outcome::default()) };
     let folder = storage::compilers(system)?;
-    let _lock = disk::take_over(&folder)?;
+    let _lock = disk::lock_and_clean(&folder)?;
 
     let fitting = ManagedGcc::all(system).into_iter().find(|gcc| gcc.major <= need.newest_gcc);
     let solve = &|specs: &[String]| fetcher.solve(system.host(), cuda_major, specs);
@@ -81,7 +81,7 @@ pub fn ensure(
             repaired: Layer(gcc.folder).repair(fetcher, &folder, set_aside)?,
         });
     }
-    let partial = Partial::within(&folder);
+    let partial = Partial::new_in(&folder);
     Layer(partial.path().to_owned()).fetch_and_fill(fetcher, &packages, &gcc.folder)?;
     partial.publish(&gcc.folder)?;
     Ok(Outcome { added: Some((gcc.program("g++"), need.reason)), repaired: Vec::new() })

@@ -16,7 +16,7 @@ pub fn write(file: &Path, lock: &Lock) -> Result<()> {
          version = {}\ncuda = \"{}\"\nneed = [{}]\n",
         lock.format(),
         lock.cuda,
-        list(&mut lock.needs.texts().iter().map(String::as_str)),
+        list(&mut lock.needs.to_strings().iter().map(String::as_str)),
     );
     for LockedPlatform { platform, wheels, conda, gcc } in &lock.platforms {
         _ = writeln!(text, "\n[platform.{platform}]");
@@ -43,5 +43,5 @@ pub fn write(file: &Path, lock: &Lock) -> Result<()> {
             text += "]\n";
         }
     }
-    disk::rewrite(file, text.as_bytes())
+    disk::replace_users_file(file, text.as_bytes())
 }

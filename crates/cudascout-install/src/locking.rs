@@ -84,7 +84,7 @@ impl Resolver<'_> {
                         .and_then(|old| old.platform(platform));
                     let state =
                         if kept.is_some() { "keeps its old packages" } else { "has no packages" };
-                    unresolved.push(error.within(format_args!("the lock {state} for {platform}")));
+                    unresolved.push(error.prefixed_with(format_args!("the lock {state} for {platform}")));
                     platforms.extend(kept.cloned());
                 }
             }
@@ -205,7 +205,7 @@ fn is_within_bounds(locked: &LockedPlatform, needs: &Needs, cuda: Version) -> bo
         let packages = locked.wheels.iter().chain(&locked.conda).chain(&locked.gcc);
         let mut versions = packages
             .filter(|package| names.contains(&package.name))
-            .filter_map(|package| Version::within(&package.version));
+            .filter_map(|package| Version::find_in(&package.version));
         versions.all(|version| need.versions.allows(version))
     })
 }

@@ -61,7 +61,7 @@ impl Edit {
         let text = format!("{heading}{line_end}{document}").replace("\r\n", "\n");
         let text = if old.contains("\r\n") { text.replace('\n', "\r\n") } else { text };
         let bom = if old.starts_with(BOM) { BOM } else { "" };
-        disk::rewrite(&file, format!("{bom}{}", text.trim_start_matches(BOM)).as_bytes())
+        disk::replace_users_file(&file, format!("{bom}{}", text.trim_start_matches(BOM)).as_bytes())
             .map(|()| file)
     }
 
@@ -82,7 +82,7 @@ impl Edit {
         }
         if let Some(absent) = self.remove.iter().find(|need| !needs.clone().remove(need)) {
             let listed =
-                if needs.texts().is_empty() { "none".to_owned() } else { needs.texts().join(", ") };
+                if needs.to_strings().is_empty() { "none".to_owned() } else { needs.to_strings().join(", ") };
             return Err(Error::not_found(format!("the project does not list `{}`", absent.name()))
                 .with_help(format!("its needs are: {listed}")));
         }

@@ -45,7 +45,7 @@ pub fn prune(system: &System, is_dry_run: bool) -> Result<Pruned> {
     }
     let apply = |remove: &dyn Fn() -> Result<()>| if is_dry_run { Ok(()) } else { remove() };
 
-    for leftover in folders.iter().flat_map(|folder| disk::leftovers(folder)) {
+    for leftover in folders.iter().flat_map(|folder| disk::partial_files(folder)) {
         pruned.add(&leftover, own_size(&leftover));
         apply(&|| disk::remove(&leftover))?;
     }
@@ -58,7 +58,7 @@ pub fn prune(system: &System, is_dry_run: bool) -> Result<Pruned> {
         match toolkit::users_files_in(&root) {
             users_files if users_files.is_empty() => {
                 pruned.add(&root, own_size(&root));
-                apply(&|| disk::retire(&root))?;
+                apply(&|| disk::remove_atomically(&root))?;
             }
             users_files => pruned.kept.extend(users_files),
         }

@@ -130,9 +130,9 @@ pub fn interpreter(system: &System) -> Result<Command> {
 pub fn tool(system: &System, name: &str, version: &str) -> Result<PathBuf> {
     let tools = storage::tools(system)?;
     let folder = tools.join(format!("{name}-{version}-{}", system.host()));
-    let _lock = disk::take_over(&tools)?;
+    let _lock = disk::lock_and_clean(&tools)?;
     if !folder.exists() {
-        let (partial, wheel) = (Partial::within(&tools), format!("{name}=={version}"));
+        let (partial, wheel) = (Partial::new_in(&tools), format!("{name}=={version}"));
         let mut installer = installer(system, partial.path())?;
         // The installer's own Python may be older than the one that will run the tool.
         installer.args([

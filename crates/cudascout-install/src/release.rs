@@ -11,7 +11,7 @@ pub fn parse_version(text: &str) -> Result<Version> {
         Error::invalid(format!("`{text}` is not a CUDA version"))
             .with_help("write it like `13`, `13.0` or `13.0.2`".to_owned())
     })?;
-    Ok(Version::within(&typed).filter(|full| full.release() == release).unwrap_or(release))
+    Ok(Version::find_in(&typed).filter(|full| full.release() == release).unwrap_or(release))
 }
 
 /// Chooses the release to install when the user names no version.
@@ -32,7 +32,7 @@ pub fn default_release(
         // If no release supports every GPU, the newest GPU decides.
         let for_newest = || {
             compat::best_release(
-                hardware.numbers().last().copied().as_slice(),
+                hardware.compute_capabilities().last().copied().as_slice(),
                 hardware.driver,
                 None,
             )
@@ -97,7 +97,7 @@ pub(crate) fn explain_failure(error: Error, version: Version) -> Error {
         return error;
     }
     error
-        .within(format_args!("CUDA {version} does not seem to be out yet"))
+        .prefixed_with(format_args!("CUDA {version} does not seem to be out yet"))
         .with_help(known_releases())
 }
 

@@ -25,7 +25,7 @@ impl SetAside {
     pub fn during<T>(system: &System, work: impl FnOnce(&mut Self) -> Result<T>) -> Result<T> {
         let mut set_aside = Self::new(system)?;
         work(&mut set_aside).map_err(|error| match set_aside.folder() {
-            Some(folder) => error.within(format_args!(
+            Some(folder) => error.prefixed_with(format_args!(
                 "after some of your files were moved to {}",
                 folder.display()
             )),

@@ -139,7 +139,7 @@ impl Addition {
     pub fn install(&self, fetcher: &Fetcher<'_>, fetched: &Fetched) -> Result<PathBuf> {
         let folder = storage::toolkits(fetcher.system)?;
         let (root, partial) =
-            (folder.join(fetched.version.release().to_string()), Partial::within(&folder));
+            (folder.join(fetched.version.release().to_string()), Partial::new_in(&folder));
         let earlier = self.existing.iter().flat_map(|toolkit| files::versioned(&toolkit.root, ""));
         let mut numbers = earlier.map(|(_, number)| number.major()).max().unwrap_or(0) + 1..;
         let mut fill = |packages: &[ExactPackage], manifests: &[Manifest], records: &[_]| {
@@ -205,7 +205,7 @@ pub fn check(system: &System, root: &Path, parts: &[Entry]) -> Result<()> {
     // The wheels of a few libraries have no headers, so a library's headers are not required.
     let is_required =
         |part: &&Entry| part.kind != Kind::Header || part.component.parts[0].kind != Kind::Lib;
-    match lacking(select(system, root).ok().as_ref(), parts).iter().find(is_required) {
+    match missing_parts(select(system, root).ok().as_ref(), parts).iter().find(is_required) {
         Some(part) => Err(Error::not_found(format!(
             "the downloaded packages should contain {part}, but do not"
         ))),
@@ -214,7 +214,7 @@ pub fn check(system: &System, root: &Path, parts: &[Entry]) -> Result<()> {
 }
 
 /// Returns the `parts` that the toolkit lacks, or has only from another release than its own.
-pub fn lacking(toolkit: Option<&Toolkit>, parts: &[Entry]) -> Vec<Entry> {
+pub fn missing_parts(toolkit: Option<&Toolkit>, parts: &[Entry]) -> Vec<Entry> {
     let toolkit = toolkit.map(Toolkit::for_building);
     let has = |toolkit: &Toolkit, part: Entry| {
         toolkit.pick(part).is_some_and(|found| {

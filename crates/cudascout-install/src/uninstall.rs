@@ -16,7 +16,7 @@ use crate::toolkit::ManagedToolkit;
 pub fn uninstall(system: &System, version: &str) -> Result<(PathBuf, Option<PathBuf>)> {
     let wanted = parse_version(version)?;
     let (fetcher, folder) = (Fetcher::new(system, &|_| {})?, storage::toolkits(system)?);
-    let _lock = disk::take_over(&folder)?;
+    let _lock = disk::lock_and_clean(&folder)?;
     let installed = ManagedToolkit::all_in(&folder);
     let versions = Vec::from_iter(installed.iter().map(|toolkit| toolkit.version.to_string()));
     let listed = if versions.is_empty() { "none".to_owned() } else { versions.join(", ") };
@@ -30,7 +30,7 @@ pub fn uninstall(system: &System, version: &str) -> Result<(PathBuf, Option<Path
                 for file in users_files_in(root, &|_| false) {
                     set_aside.take(&file, &folder)?;
                 }
-                disk::retire(root)?;
+                disk::remove_atomically(root)?;
                 let unused =
                     fetcher.store.unused(&digests_in_use(system, &[])?, Some(&uninstalled));
                 unused.iter().try_for_each(|file| disk::remove(file))?;

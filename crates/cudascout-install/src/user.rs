@@ -36,7 +36,7 @@ impl UserInstall<'_> {
         }
         let (fetcher, folder) =
             (&Fetcher::new(self.system, announce)?, storage::toolkits(self.system)?);
-        let _lock = disk::take_over(&folder)?;
+        let _lock = disk::lock_and_clean(&folder)?;
         SetAside::during(self.system, |set_aside| {
             let mut repaired = Vec::new();
             for layer in layers_of(&self.addition()?) {
@@ -138,7 +138,7 @@ impl UserInstall<'_> {
         let managed =
             existing.as_ref().and_then(|toolkit| toolkit::select(system, &toolkit.root).ok());
         let lacking_of = |parts: &[Entry]| {
-            toolkit::lacking(selected.as_ref(), &toolkit::lacking(managed.as_ref(), parts))
+            toolkit::missing_parts(selected.as_ref(), &toolkit::missing_parts(managed.as_ref(), parts))
         };
         let mut parts = lacking_of(&order::wanted(needs, version, system.host().os())?);
         if parts.contains(&catalog::entry(Kind::Tool, "nvcc")) {

@@ -132,7 +132,7 @@ pub fn package_of_dist_info(dist_info: &str) -> ExactPackage {
 
 /// Returns the toolkit's version, which is that of the `cuda-toolkit` metapackage among `wheels`.
 pub fn version_of(wheels: &[ExactPackage]) -> Option<Version> {
-    Version::within(&wheels.iter().find(|wheel| normalized(&wheel.name) == METAPACKAGE)?.version)
+    Version::find_in(&wheels.iter().find(|wheel| normalized(&wheel.name) == METAPACKAGE)?.version)
 }
 
 /// Returns the names of the `.dist-info` folders in `folder`.
@@ -178,7 +178,7 @@ pub fn resolve(
         _ => format!("{}-manylinux_2_28", platform.arch()),
     };
     let mut uv = uv_for_resolving(system)?;
-    let list = Partial::within(&storage::tools(system)?);
+    let list = Partial::new_in(&storage::tools(system)?);
     disk::write(list.path(), constraints.join("\n").as_bytes())?;
     // uv would download the exact Python version that is named, although any Python can resolve for
     // it.

@@ -161,7 +161,7 @@ impl Recorder {
 
     pub fn set_headers(&self, preprocessed: &[u8]) {
         if self.journal.is_some() && self.record().headers.is_empty() {
-            self.record().headers = sizes::shares(preprocessed);
+            self.record().headers = sizes::fractions_by_header(preprocessed);
         }
     }
 

@@ -44,7 +44,7 @@ pub fn wrap(
         command.args(args);
         Ok(Wrapped::Passed(command))
     };
-    if system.switch(vars::CACHE) == Some(false) {
+    if system.bool_var(vars::CACHE) == Some(false) {
         return pass(args, &toolchain);
     }
 

@@ -118,7 +118,7 @@ pub fn checkup(
         let finding = |found: cudascout_doctor::Finding| Finding {
             code: found.code.as_str().to_owned(),
             severity: found.severity.to_string(),
-            fix: found.fix.map(|fix| machine.word(&fix)),
+            fix: found.fix.map(|fix| machine.shell_command(&fix)),
             message: found.message,
         };
         let remote = cudascout_cli::check_remote(&machine.system);
@@ -127,7 +127,7 @@ pub fn checkup(
             uses_gpu: checked.verdict.uses_gpu.as_str().to_owned(),
             verdict: checked.verdict.to_string(),
             prefix: machine.python.as_ref().map(|python| python.prefix.clone().into()),
-            fix: checked.plan.as_fix().map(|fix| machine.word(&fix)),
+            fix: checked.plan.as_fix().map(|fix| machine.shell_command(&fix)),
             findings: checked.findings.into_iter().map(finding).collect(),
         })
     })

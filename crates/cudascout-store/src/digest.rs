@@ -23,7 +23,7 @@ impl Digest {
     }
 
     /// Adds a file's size and modification time, which change when it is rewritten or replaced.
-    pub fn stamp(self, file: &std::fs::Metadata) -> Self {
+    pub fn size_and_mtime(self, file: &std::fs::Metadata) -> Self {
         let modified =
             file.modified().ok().and_then(|time| time.duration_since(std::time::UNIX_EPOCH).ok());
         self.bytes(&file.len().to_le_bytes())

@@ -38,7 +38,7 @@ pub struct Partial(PathBuf);
 
 impl Partial {
     /// Picks an unused path in `folder`. Nothing is created there yet.
-    pub fn within(folder: &Path) -> Self {
+    pub fn new_in(folder: &Path) -> Self {
         static COUNT: AtomicU32 = AtomicU32::new(0);
         // The name includes the time, because containers that share a folder may have the same
         // process ID.
@@ -66,7 +66,7 @@ impl Drop for Partial {
 
 /// Creates or replaces a file atomically.
 pub fn write(path: &Path, contents: &[u8]) -> Result<()> {
-    let partial = Partial::within(path.parent().unwrap_or(path));
+    let partial = Partial::new_in(path.parent().unwrap_or(path));
     fs::write(partial.path(), contents).cannot("write", path)?;
     partial.publish(path)
 }
@@ -80,9 +80,9 @@ pub fn set_time(path: &Path, time: SystemTime) -> Result<()> {
 
 /// Atomically replaces a file that the user owns, and keeps its permissions. If `path` is a
 /// symlink, the target is replaced and the symlink stays.
-pub fn rewrite(path: &Path, contents: &[u8]) -> Result<()> {
+pub fn replace_users_file(path: &Path, contents: &[u8]) -> Result<()> {
     let path = &files::real_or_same(path);
-    let partial = Partial::within(path.parent().unwrap_or(path));
+    let partial = Partial::new_in(path.parent().unwrap_or(path));
     fs::write(partial.path(), contents).cannot("write", path)?;
     if let Ok(old) = path.metadata() {
         fs::set_permissions(partial.path(), old.permissions()).cannot("write", path)?;
@@ -92,7 +92,7 @@ pub fn rewrite(path: &Path, contents: &[u8]) -> Result<()> {
 
 /// Atomically creates or replaces a script that all users may execute.
 pub fn write_script(path: &Path, script: &str) -> Result<()> {
-    let partial = Partial::within(path.parent().unwrap_or(path));
+    let partial = Partial::new_in(path.parent().unwrap_or(path));
     fs::write(partial.path(), script).cannot("write", path)?;
     #[cfg(unix)]
     fs::set_permissions(partial.path(), std::os::unix::fs::PermissionsExt::from_mode(0o755))
@@ -105,7 +105,7 @@ pub fn link(target: &Path, path: &Path) -> Result<()> {
     if links::leads_to(path, target) {
         return Ok(());
     }
-    let partial = Partial::within(path.parent().unwrap_or(path));
+    let partial = Partial::new_in(path.parent().unwrap_or(path));
     links::make(target, partial.path()).cannot("link", path)?;
     partial.publish(path)
 }
@@ -120,15 +120,15 @@ pub fn remove(path: &Path) -> Result<()> {
 }
 
 /// Removes a folder atomically: it is renamed first, so that nobody sees it half deleted.
-pub fn retire(folder: &Path) -> Result<()> {
-    let renamed = Partial::within(folder.parent().unwrap_or(folder));
+pub fn remove_atomically(folder: &Path) -> Result<()> {
+    let renamed = Partial::new_in(folder.parent().unwrap_or(folder));
     fs::rename(folder, renamed.path()).cannot("remove", folder)?;
     remove(renamed.path())
 }
 
 /// Returns the unfinished [`Partial`] files and folders in `folder`. If the caller holds the
 /// folder's lock, they can only be left over from killed processes.
-pub fn leftovers(folder: &Path) -> Vec<PathBuf> {
+pub fn partial_files(folder: &Path) -> Vec<PathBuf> {
     files::names(folder, is_partial)
         .unwrap_or_default()
         .iter()
@@ -138,9 +138,9 @@ pub fn leftovers(folder: &Path) -> Vec<PathBuf> {
 
 /// Locks `folder` against other writers, and removes the unfinished files that killed processes
 /// left there.
-pub fn take_over(folder: &Path) -> Result<Lock> {
+pub fn lock_and_clean(folder: &Path) -> Result<Lock> {
     let lock = Lock::wait_for(&folder.join(FOLDER_LOCK))?;
-    leftovers(folder).iter().for_each(|leftover| _ = remove(leftover));
+    partial_files(folder).iter().for_each(|leftover| _ = remove(leftover));
     Ok(lock)
 }
 
@@ -156,10 +156,10 @@ pub struct Staging {
 impl Staging {
     /// Creates a staging folder in `parent`. It first removes the staging folders that this user's
     /// killed processes left there, which it recognises by their unlocked marker files.
-    pub fn within(parent: &Path) -> Result<Self> {
+    pub fn new_in(parent: &Path) -> Result<Self> {
         const IN_USE: &str = ".in-use";
         create_folder(parent)?;
-        for other in leftovers(parent) {
+        for other in partial_files(parent) {
             // The marker file is empty until its owner has locked it, so the folder of a process
             // that is just starting is not removed.
             let is_own_and_started =
@@ -172,7 +172,7 @@ impl Staging {
             }
         }
 
-        let folder = Partial::within(parent);
+        let folder = Partial::new_in(parent);
         let builder = &mut fs::DirBuilder::new();
         #[cfg(unix)]
         std::os::unix::fs::DirBuilderExt::mode(builder, 0o700);

@@ -88,7 +88,7 @@ impl WheelName {
     pub fn oldest_glibc(&self) -> Option<Version> {
         let glibc_of = |tag: &str| match OLD_TAGS.iter().find(|(old, _)| tag.starts_with(old)) {
             Some((_, glibc)) => Some(Version::new(glibc)),
-            None => Version::within(&tag.strip_prefix("manylinux_")?.replacen('_', ".", 1)),
+            None => Version::find_in(&tag.strip_prefix("manylinux_")?.replacen('_', ".", 1)),
         };
         self.platforms.split('.').filter_map(glibc_of).min()
     }
@@ -122,7 +122,7 @@ mod tests {
         ] {
             let name = WheelName::parse(&format!("a_b-1.0+cu12-7-cp311-abi3-{tags}.whl")).unwrap();
             assert_eq!(name.platform().map(|it| it.to_string()).as_deref(), platform);
-            assert_eq!(name.oldest_glibc(), glibc.and_then(Version::exact));
+            assert_eq!(name.oldest_glibc(), glibc.and_then(Version::parse_exact));
         }
     }
 }

@@ -79,7 +79,7 @@ impl Requirement {
             [Equal, EqualStar, TildeEqual, GreaterThanEqual, GreaterThan].contains(operator)
         };
         let lower = self.bounds.iter().filter(|bound| is_lower(bound.operator()));
-        lower.filter_map(|bound| Version::within(&bound.version().to_string())).max()
+        lower.filter_map(|bound| Version::find_in(&bound.version().to_string())).max()
     }
 
     /// Whether it names the one version that it was tested with, and not the first that works.
@@ -164,7 +164,7 @@ mod tests {
     #[test]
     fn markers_are_read_as_packages_write_them() {
         let environment =
-            marker_environment(Platform::new(Os::Linux, Arch::X86_64), Version::exact("3.11"));
+            marker_environment(Platform::new(Os::Linux, Arch::X86_64), Version::parse_exact("3.11"));
         for (marker, applies) in [
             (r#"sys_platform == "linux" and extra == "with_cuda""#, true),
             ("platform_system=='Linux' and platform_machine not in 'x86_64 AMD64'", false),

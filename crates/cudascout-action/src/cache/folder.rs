@@ -78,7 +78,7 @@ impl CacheFolder {
 
     fn contents(&self) -> impl Iterator<Item = PathBuf> {
         let names = SUBFOLDERS.into_iter().chain([stats::FILE]);
-        names.map(|name| self.0.join(name)).chain(disk::leftovers(&self.0))
+        names.map(|name| self.0.join(name)).chain(disk::partial_files(&self.0))
     }
 
     fn old_folders(&self) -> impl Iterator<Item = PathBuf> {
@@ -102,5 +102,5 @@ impl CacheFolder {
 /// Removes a file or folder. A folder is renamed first, so that a running build cannot write into
 /// it while it is being deleted.
 fn remove(path: &Path) -> Result<()> {
-    if path.is_dir() { disk::retire(path) } else { disk::remove(path) }
+    if path.is_dir() { disk::remove_atomically(path) } else { disk::remove(path) }
 }

@@ -74,7 +74,7 @@ struct LastRun {
 impl Cache {
     /// Opens the cache that the environment variables configure.
     pub fn new(system: &System) -> Result<Self> {
-        let limit = size::in_variable(system, SIZE_VARIABLE)?.unwrap_or(DEFAULT_LIMIT);
+        let limit = size::parse_variable(system, SIZE_VARIABLE)?.unwrap_or(DEFAULT_LIMIT);
         let folder = CacheFolder::new(system).ok();
         let local = Self::within(if limit > 0 { folder } else { None }, limit);
         Ok(Self { remote: Remote::new(system).map(Arc::new), ..local })
@@ -86,7 +86,7 @@ impl Cache {
     }
 
     fn within(folder: Option<CacheFolder>, limit: u64) -> Self {
-        let notes = Notes::within(folder.as_ref().map(CacheFolder::path));
+        let notes = Notes::in_cache(folder.as_ref().map(CacheFolder::path));
         Self {
             store: folder.map(|folder| DiskStore::new(folder.0)),
             remote: None,

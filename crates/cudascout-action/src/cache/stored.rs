@@ -18,7 +18,7 @@ impl Stored {
         let Printed { stdout, stderr } = &outcome.printed;
         let printed = (!outcome.printed.is_empty())
             .then(|| [stdout, stderr].map(|bytes| Blob::new(&**bytes)));
-        let hide = |fact: &Fact| fact.clone().map_paths(|path| Some(context.roots.hide(path)));
+        let hide = |fact: &Fact| fact.clone().map_paths(|path| Some(context.roots.to_stored_path(path)));
         let outputs = outcome.outputs.iter().map(|(name, blob)| (name.clone(), blob.digest()));
         let entry = Entry {
             key,
@@ -39,7 +39,7 @@ pub fn take_facts(
     context: &Context<'_>,
     is_true: &dyn Fn(&Fact) -> bool,
 ) -> Result<Vec<Fact>, Miss> {
-    let reveal = |fact: Fact| fact.map_paths(|path| context.roots.reveal(path));
+    let reveal = |fact: Fact| fact.map_paths(|path| context.roots.resolve_stored_path(path));
     let facts: Option<Vec<_>> = std::mem::take(&mut entry.facts).into_iter().map(reveal).collect();
     let facts = facts.ok_or(Miss::Damaged)?;
     let Some(first_broken) = facts.iter().position(|fact| !is_true(fact)) else { return Ok(facts) };

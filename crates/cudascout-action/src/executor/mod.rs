@@ -104,21 +104,21 @@ impl Executor {
 
     /// Moves the outputs of a cached result from memory to temporary files, since later actions may
     /// need them for a long time.
-    pub fn spill(&self, outcome: &mut Outcome) -> io::Result<()> {
+    pub fn move_outputs_to_disk(&self, outcome: &mut Outcome) -> io::Result<()> {
         for blob in outcome.outputs.values_mut() {
-            *blob = self.spilled(blob.clone())?;
+            *blob = self.moved_to_disk(blob.clone())?;
         }
         Ok(())
     }
 
     /// Returns `blob` with its contents in a temporary file instead of in memory.
-    pub fn spilled(&self, blob: Blob) -> io::Result<Blob> {
+    pub fn moved_to_disk(&self, blob: Blob) -> io::Result<Blob> {
         blob.spilled_into(self.scratch()?)
     }
 
     /// Creates an empty temporary folder, which is removed when the returned value is dropped.
     pub fn new_folder(&self) -> io::Result<Partial> {
-        let folder = Partial::within(self.scratch()?);
+        let folder = Partial::new_in(self.scratch()?);
         fs::create_dir(folder.path())?;
         Ok(folder)
     }
@@ -146,7 +146,7 @@ impl Executor {
     }
 
     fn scratch(&self) -> io::Result<&Path> {
-        let scratch = self.scratch.get_or_init(|| Staging::within(&self.temporary_folder));
+        let scratch = self.scratch.get_or_init(|| Staging::new_in(&self.temporary_folder));
         scratch.as_ref().map(Staging::path).map_err(|error| io::Error::other(error.clone()))
     }
 }
@@ -154,5 +154,5 @@ impl Executor {
 /// Fails if the disk is full, which it tests by writing 8 KiB. Some tools truncate an output on a
 /// full disk, and still exit successfully.
 fn check_disk_not_full(folder: &Path) -> io::Result<()> {
-    File::create_new(Partial::within(folder).path())?.write_all(&[1; 8192])
+    File::create_new(Partial::new_in(folder).path())?.write_all(&[1; 8192])
 }

@@ -136,7 +136,7 @@ mod tests {
     fn only_an_old_file_is_remembered_and_any_write_is_seen() {
         let folder = cudascout_testkit::scratch();
         let path = folder.path().join("a.h");
-        let open = || Digests::new(Notes::within(Some(folder.path())));
+        let open = || Digests::new(Notes::in_cache(Some(folder.path())));
         let is_remembered = || open().with_folder_of(&path, |folder| !folder.files.is_empty());
         let later = SystemTime::now() + Duration::from_secs(60);
         fs::write(&path, "one").unwrap();

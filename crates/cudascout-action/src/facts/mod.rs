@@ -103,7 +103,7 @@ pub struct Context<'a> {
 
 impl Context<'_> {
     /// Returns a fact that records the current value of the setting `name`.
-    pub fn setting(&self, name: &str) -> Fact {
+    pub fn setting_fact(&self, name: &str) -> Fact {
         let value = self.settings.iter().find(|(known, _)| *known == name).map(|(_, value)| value);
         Fact::Setting { name: name.to_owned(), value: Digest::of(format!("{value:?}")) }
     }
@@ -115,7 +115,7 @@ impl Context<'_> {
 
     /// Runs the command of a [`Fact::Prints`], and returns its standard error without the ignored
     /// lines. Returns `None` if the command fails.
-    pub fn ask(&self, question: &Question) -> Option<Vec<u8>> {
+    pub fn run_probe(&self, question: &Question) -> Option<Vec<u8>> {
         let (program, args) = question.command.split_first()?;
         let first = question.first_on_path.iter().map(AsRef::as_ref);
         let path = self.system.join_paths(first.chain(self.system.entries("PATH")));
@@ -132,7 +132,7 @@ impl Context<'_> {
     /// Returns whether `fact` is still true.
     pub(crate) fn is_true(&self, fact: &Fact) -> bool {
         match fact {
-            Fact::Setting { name, .. } => self.setting(name) == *fact,
+            Fact::Setting { name, .. } => self.setting_fact(name) == *fact,
             Fact::FromRemote(recorded) => {
                 Remote::identity(self.system).is_none_or(|now| now == *recorded)
             }
@@ -150,7 +150,7 @@ impl Context<'_> {
             Fact::OnPath { variable, name, found } => {
                 first_on_path(self.system, variable, name) == found.as_ref().map(PathBuf::from)
             }
-            Fact::Prints(question, answer) => self.ask(question).map(Digest::of) == Some(*answer),
+            Fact::Prints(question, answer) => self.run_probe(question).map(Digest::of) == Some(*answer),
         }
     }
 }

@@ -28,7 +28,7 @@ impl Roots {
 
     /// Returns the relocatable form in which `path` is stored: `2>/include/a.h` for a path below
     /// root 2, or `>/usr/a.h` for a path outside all roots.
-    pub fn hide(&self, path: &str) -> String {
+    pub fn to_stored_path(&self, path: &str) -> String {
         match self.containing(path) {
             Some(index) => format!("{index}>{}", &path[self.0[index].len()..]),
             None => format!(">{path}"),
@@ -37,7 +37,7 @@ impl Roots {
 
     /// Expands a path stored by [`Self::hide`], using this build's roots. Returns `None` if it is
     /// malformed, or refers to a root that this build lacks.
-    pub fn reveal(&self, stored: &str) -> Option<String> {
+    pub fn resolve_stored_path(&self, stored: &str) -> Option<String> {
         match stored.split_once('>')? {
             ("", path) => Some(path.to_owned()),
             (index, rest) => Some([self.0.get(index.parse::<usize>().ok()?)?, rest].concat()),
@@ -59,7 +59,7 @@ mod tests {
             ("/a2/h.h", "/a2/h.h"),
             ("relative/0>h.h", "relative/0>h.h"),
         ] {
-            assert_eq!(second.reveal(&first.hide(path)).unwrap(), moved);
+            assert_eq!(second.resolve_stored_path(&first.to_stored_path(path)).unwrap(), moved);
         }
     }
 }

@@ -28,12 +28,12 @@ pub struct Remote {
 
 impl Remote {
     /// Returns whether `CUDASCOUT_REMOTE` is set, and `CUDASCOUT_OFFLINE` does not forbid its use.
-    pub fn is_wanted(system: &System) -> bool {
+    pub fn is_enabled(system: &System) -> bool {
         system.text_var(vars::REMOTE).is_some() && !system.is_on(vars::OFFLINE)
     }
 
     pub(crate) fn new(system: &System) -> Option<Self> {
-        Self::is_wanted(system).then(|| Self {
+        Self::is_enabled(system).then(|| Self {
             system: system.clone(),
             warnings: Mutex::default(),
             is_unreachable: Mutex::new(false),

@@ -66,7 +66,7 @@ pub fn connect_to_others(folder: &Path, system: &System) -> Vec<UnixStream> {
 
 /// Sets up a relay's command to receive `listener` as standard input. The relay gets its own
 /// process group, so that it survives a Ctrl-C that the build itself survives.
-pub fn hand_over(command: &mut Command, listener: UnixListener) -> &mut Command {
+pub fn pass_listener(command: &mut Command, listener: UnixListener) -> &mut Command {
     command.stdin(OwnedFd::from(listener)).stdout(Stdio::null()).process_group(0)
 }
 
@@ -117,7 +117,7 @@ pub(super) fn connect(system: &System) -> io::Result<UnixStream> {
         let listener = with_short_path(&folder, &name, UnixListener::bind)?;
         let mut relay = system.command(program);
         relay.args(args).arg("--shared").arg(folder.join(&name)).stderr(Stdio::null());
-        close_inherited_files(hand_over(&mut relay, listener)).spawn()?;
+        close_inherited_files(pass_listener(&mut relay, listener)).spawn()?;
         with_short_path(&folder, &name, UnixStream::connect)
     })
 }

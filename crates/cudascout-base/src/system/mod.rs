@@ -165,7 +165,7 @@ impl System {
 
     /// Returns a copy that has only the environment variables in `names`. A name that ends in `*`
     /// matches every variable with that prefix.
-    pub fn keeping<'a>(&self, names: impl Iterator<Item = &'a str>) -> Self {
+    pub fn with_only_vars<'a>(&self, names: impl Iterator<Item = &'a str>) -> Self {
         let names: Vec<_> =
             names.map(|name| self.key(name.as_ref()).into_encoded_bytes()).collect();
         let mut kept = self.clone();

@@ -21,7 +21,7 @@ impl System {
 
     /// Moves an absolute path below the sysroot, so `/etc` becomes `<sysroot>/etc`. The path is
     /// unchanged if there is no sysroot or it is already inside.
-    pub fn rooted(&self, path: impl AsRef<Path>) -> PathBuf {
+    pub fn under_sysroot(&self, path: impl AsRef<Path>) -> PathBuf {
         let path = path.as_ref();
         match &self.sysroot {
             Some(sysroot) if !path.starts_with(sysroot) => {
@@ -46,7 +46,7 @@ impl System {
     /// Returns a path by which the operating system can open the file. That is `path` itself,
     /// unless it goes through an absolute symlink in the sysroot, which only [`Self::real_path`]
     /// resolves correctly.
-    pub fn reachable(&self, path: PathBuf) -> PathBuf {
+    pub fn openable_path(&self, path: PathBuf) -> PathBuf {
         match self.sysroot.as_ref().map(|_| self.real_path(&path)) {
             Some(Ok(real)) if files::real(&path).ok().as_ref() != Some(&real) => real,
             _ => path,
@@ -67,12 +67,12 @@ impl System {
             };
             let mut followed = if !target.has_root() {
                 link.with_file_name(target)
-            } else if self.rooted(&target).symlink_metadata().is_err() && target.exists() {
+            } else if self.under_sysroot(&target).symlink_metadata().is_err() && target.exists() {
                 // If the target exists on the host but not in the sysroot, the symlink probably
                 // means the host's file.
                 target
             } else {
-                self.rooted(target)
+                self.under_sysroot(target)
             };
             followed.extend(path.strip_prefix(link).into_iter().flatten());
             path = followed;

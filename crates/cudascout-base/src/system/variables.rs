@@ -52,7 +52,7 @@ impl System {
     }
 
     /// Returns whether a boolean variable is on, or `None` if it is not set.
-    pub fn switch(&self, name: &str) -> Option<bool> {
+    pub fn bool_var(&self, name: &str) -> Option<bool> {
         self.text_var(name).map(|_| self.is_on(name))
     }
 

@@ -78,7 +78,7 @@ fn ptx_at(file: &Ranges, range: Range<u64>) -> Option<Image> {
     let head = file.bytes(range.start, (range.end - range.start).min(64)).ok()?;
     let head = String::from_utf8_lossy(&head);
     let mut tokens = head.split([' ', '\t', '\r', '\n', ',']).filter(|token| !token.is_empty());
-    let version = Version::exact(tokens.nth(1)?)?;
+    let version = Version::parse_exact(tokens.nth(1)?)?;
     if tokens.next()? != ".target" {
         return None;
     }

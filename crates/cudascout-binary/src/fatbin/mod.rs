@@ -55,7 +55,7 @@ impl fmt::Display for GpuCode {
 impl GpuCode {
     /// Returns whether the code's architecture is compatible with `gpu`, a compute capability such
     /// as 86. The caller must check separately that the driver supports the PTX version.
-    pub fn suits(&self, gpu: u32, driver: Option<Driver>) -> bool {
+    pub fn is_compatible_with(&self, gpu: u32, driver: Option<Driver>) -> bool {
         match self.ptx {
             Some(_) => compat::ptx_runs(self.arch, gpu),
             None => compat::native_code_runs(self.arch, gpu, driver),

@@ -83,6 +83,6 @@ pub fn compiler_release(program: &Path) -> Option<Version> {
     file.find_map(0..file.size(), BANNER, |at| {
         let start = at + BANNER.len() as u64;
         let rest = file.bytes(start, (file.size() - start).min(16)).ok()?;
-        Version::exact(str::from_utf8(rest.split(|byte| *byte == b',').next()?).ok()?)
+        Version::parse_exact(str::from_utf8(rest.split(|byte| *byte == b',').next()?).ok()?)
     })
 }

@@ -138,7 +138,7 @@ impl Node {
     /// Returns the libraries that the catalog says this file opens on first use.
     fn first_use_needs(&self, os: Os) -> Vec<Need> {
         let library = self.cuda.zip(self.path()).filter(|_| self.module.is_some());
-        let companions = library.map(|(name, path)| companions::expected(path, name.entry, os));
+        let companions = library.map(|(name, path)| companions::expected_paths(path, name.entry, os));
         companions.into_iter().flatten().map(Need::Companion).collect()
     }
 }

@@ -49,13 +49,13 @@ impl<'a> SystemLoader<'a> {
     }
 
     /// Adds the libraries that are already loaded. The loader reuses them without a search.
-    pub fn after(self, imported: Option<&'a Imported>) -> Self {
+    pub fn with_already_loaded(self, imported: Option<&'a Imported>) -> Self {
         Self { imported, ..self }
     }
 
     /// Sets the program that opens the root file. The program's `RPATH` applies to everything that
     /// it loads, which conda's Python relies on.
-    pub fn within(self, interpreter: Option<&'a Module>) -> Self {
+    pub fn with_interpreter(self, interpreter: Option<&'a Module>) -> Self {
         Self { interpreter, ..self }
     }
 
@@ -161,7 +161,7 @@ impl Resolver for SystemLoader<'_> {
         if self.system.target().os() != Os::Linux {
             return Vec::new();
         }
-        let file = files::read_text(&self.system.rooted("/etc/ld.so.preload"));
+        let file = files::read_text(&self.system.under_sysroot("/etc/ld.so.preload"));
         let lists =
             [self.system.text_var("LD_PRELOAD"), file].map(Option::unwrap_or_default).join(" ");
         lists.split([':', ' ', '\n']).filter(|name| !name.is_empty()).map(str::to_owned).collect()

@@ -33,7 +33,7 @@ impl<'a> Loader<'a> {
     /// Makes the loader for `system`'s target. On Linux, this reads `ld.so.cache`.
     pub fn new(system: &'a System) -> Self {
         let has_cache = system.target().os() == Os::Linux;
-        Self { system, cache: has_cache.then(|| LdCache::read(&system.rooted(CACHE))).flatten() }
+        Self { system, cache: has_cache.then(|| LdCache::read(&system.under_sysroot(CACHE))).flatten() }
     }
 
     /// Returns the folders that are searched first: `LD_LIBRARY_PATH` on Linux, and `System32` and
@@ -43,7 +43,7 @@ impl<'a> Loader<'a> {
             Os::Linux => (None, "LD_LIBRARY_PATH"),
             _ => {
                 let windows = self.system.path_var("SystemRoot").unwrap_or("/Windows".into());
-                (Some(self.system.rooted(windows).join("System32")), "PATH")
+                (Some(self.system.under_sysroot(windows).join("System32")), "PATH")
             }
         };
         let listed = self.system.search_path(variable).into_iter();
@@ -68,7 +68,7 @@ impl<'a> Loader<'a> {
             .into_iter()
             .flatten()
             .filter(move |entry| wanted(entry.name))
-            .map(|entry| Candidate { path: self.system.rooted(entry.path), via: Via::LdCache })
+            .map(|entry| Candidate { path: self.system.under_sysroot(entry.path), via: Via::LdCache })
     }
 
     /// Returns the first file of this name in `ld.so.cache`, as `ldconfig -p` would list it.
@@ -85,7 +85,7 @@ impl<'a> Loader<'a> {
         let plain = ["/lib64", "/usr/lib64", "/lib", "/usr/lib"].map(String::from);
         (multiarch.into_iter().chain(plain))
             .filter(move |_| target.os() == Os::Linux)
-            .map(|folder| Candidate { path: self.system.rooted(folder), via: Via::DefaultFolders })
+            .map(|folder| Candidate { path: self.system.under_sysroot(folder), via: Via::DefaultFolders })
     }
 
     /// Returns every file of this name that the loader could find, in search order.

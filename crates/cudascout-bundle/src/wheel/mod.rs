@@ -42,7 +42,7 @@ pub struct BundledWheel {
 
 /// Writes a new wheel into `order.folder`, whole or not at all. The one at `path` is only read.
 pub fn bundle_wheel(request: &Request, path: &Path, order: &Order) -> Result<BundledWheel> {
-    let scratch = Staging::within(&std::env::temp_dir())?;
+    let scratch = Staging::new_in(&std::env::temp_dir())?;
     let mut original = Wheel::unpack(path, &scratch.path().join("original"))?;
     original.check_record()?;
     let system = request.machine()?;
@@ -152,7 +152,7 @@ fn publish(wheel: &Wheel, original: &Wheel, input: &Path, folder: &Path) -> Resu
             .with_help("name another folder with `-o`".to_owned()));
     }
     disk::create_folder(folder)?;
-    let partial = Partial::within(folder);
+    let partial = Partial::new_in(folder);
     wheel.pack(partial.path(), original, Compress::Yes)?;
     partial.publish(&path)?;
     Ok(path)

@@ -37,7 +37,7 @@ impl InstalledTorch {
     fn in_site(site: &Path) -> Option<Self> {
         let source = files::read_text(&files::join(site, "torch/version.py"))?;
         let version = torch::assigned_in(&source, "__version__")?.to_owned();
-        let cuda = torch::assigned_in(&source, "cuda").and_then(Version::within);
+        let cuda = torch::assigned_in(&source, "cuda").and_then(Version::find_in);
         Some(Self { site: site.to_owned(), version, cuda })
     }
 
@@ -122,7 +122,7 @@ impl TorchUse {
         let installed = self
             .installed
             .as_ref()
-            .and_then(|it| Some((it, Version::within(&it.version)?.release())));
+            .and_then(|it| Some((it, Version::find_in(&it.version)?.release())));
         let Some((installed, release)) = installed else {
             if !is_pinned && (uses_cpp_api || self.declared.is_none()) {
                 warnings.push("the PyTorch that the wheel was built against is not installed here, so its requirement cannot be pinned; activate that environment, or require `torch==X.Y.*` yourself".to_owned());

@@ -275,10 +275,10 @@ fn explain(error: Error, file: &str, entry: Entry, reason: Reason) -> Error {
     let context =
         if error.kind() == ErrorKind::NotFound { context } else { format!("{file} needs {entry}") };
     if reason != Reason::Opened {
-        return error.within(context);
+        return error.prefixed_with(context);
     }
     let first_help = error.help().map(|help| format!("{help}; or ")).unwrap_or_default();
-    error.within(context).with_help(format!("{first_help}leave it out with `--without {entry}`"))
+    error.prefixed_with(context).with_help(format!("{first_help}leave it out with `--without {entry}`"))
 }
 
 /// Returns each CUDA soname that a binary or a Python file holds as a string, with that file.

@@ -45,7 +45,7 @@ mod tests {
         ] {
             assert_eq!(
                 best_release(gpus, driver.parse().ok(), None),
-                Version::exact(expected),
+                Version::parse_exact(expected),
                 "{gpus:?} {driver}"
             );
         }

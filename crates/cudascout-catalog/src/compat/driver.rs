@@ -65,7 +65,7 @@ impl Driver {
     pub fn of_windows_version(version: Version) -> Option<Self> {
         let &[_, _, third @ 10..20, fourth @ ..10_000] = version.numbers() else { return None };
         let digits = third % 10 * 10_000 + fourth;
-        Version::exact(&format!("{}.{:02}", digits / 100, digits % 100)).map(Self::of_version)
+        Version::parse_exact(&format!("{}.{:02}", digits / 100, digits % 100)).map(Self::of_version)
     }
 
     /// Returns the driver's branch, such as 570. If its version is unknown, returns the branch that
@@ -145,7 +145,7 @@ impl FromStr for Driver {
     fn from_str(typed: &str) -> Result<Self> {
         let text = typed.trim_matches([' ', '\t', '\r', '\n', '"', '\'']).to_ascii_lowercase();
         let of_cuda = |cuda| Self { version: None, cuda: Some(cuda) };
-        let number = Version::exact(text.trim_start_matches(['r', 'v']));
+        let number = Version::parse_exact(text.trim_start_matches(['r', 'v']));
         let driver = match number.as_ref().map(Version::numbers) {
             // The integer form that `cuDriverGetVersion` returns, such as 12040.
             Some(&[api @ 9000..30_000]) if api % 10 == 0 => {

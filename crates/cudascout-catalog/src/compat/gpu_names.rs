@@ -171,7 +171,7 @@ fn unknown_gpu_error(name: &str) -> Error {
         .filter(|major| capability(major.saturating_mul(10)).is_some())
     {
         Some(major) => format!("for compute capability {major}.0, write {major}.0 or sm_{major}0"),
-        None if Version::exact(name).and_then(release).is_some() => {
+        None if Version::parse_exact(name).and_then(release).is_some() => {
             format!("{name} is a CUDA release, which --cuda or --driver takes")
         }
         None => {

@@ -114,7 +114,7 @@ impl Entry {
                 let rest =
                     file_name.strip_prefix("lib")?.strip_prefix(stem)?.strip_prefix(".so")?;
                 match rest.strip_prefix('.') {
-                    Some(numbers) => Some(Version::exact(numbers)?),
+                    Some(numbers) => Some(Version::parse_exact(numbers)?),
                     None if rest.is_empty() => None,
                     None => return None,
                 }
@@ -167,7 +167,7 @@ pub fn dll_version(suffix: &str) -> Option<Option<Version>> {
         // LLVM's.
         return suffix.bytes().all(|byte| byte.is_ascii_digit()).then_some(None);
     };
-    let version = Version::exact(&numbers.replace('_', "."))?;
+    let version = Version::parse_exact(&numbers.replace('_', "."))?;
     Some(Some(match version.major() {
         major_and_minor @ 100..1000 => Version::new(&[major_and_minor / 10, major_and_minor % 10]),
         major_and_minor @ 1000..FIRST_YEAR => {

@@ -39,7 +39,7 @@ pub enum Registry {
 
 impl Package {
     /// Returns the arguments for `pip install` or `conda install` that request this package.
-    pub fn words(&self) -> Vec<String> {
+    pub fn install_args(&self) -> Vec<String> {
         let name = &self.name;
         match (self.registry, self.series) {
             (Registry::PyPi, None) => vec![name.clone()],
@@ -63,7 +63,7 @@ impl Package {
 impl fmt::Display for Package {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let quote = if self.registry == Registry::PyPi && self.series.is_some() { "'" } else { "" };
-        write!(f, "{quote}{}{quote}", self.words().join(" "))
+        write!(f, "{quote}{}{quote}", self.install_args().join(" "))
     }
 }
 

@@ -91,7 +91,7 @@ fn environment_of(request: &Request) -> Result<(PathBuf, Attachment)> {
     let survey = request.survey()?;
     let is_chosen = |prefix: &&Path| {
         survey.options().python.is_some()
-            || VenvSettings::are_in(prefix)
+            || VenvSettings::exist_in(prefix)
             || is_conda_environment(prefix)
     };
     let found = survey.python_prefix().filter(is_chosen).and_then(|prefix| {

@@ -56,7 +56,7 @@ fn compile_all(
         }
         Event::Finished(_, diagnostics) => {
             bar.inc(1);
-            bar.suspend(|| output.aside(diagnostics));
+            bar.suspend(|| output.stderr_line(diagnostics));
         }
     };
     let emit = match compile.emit {
@@ -69,7 +69,7 @@ fn compile_all(
     let session =
         Session::new(&toolkit, &typed(&compile.out_dir), compile.jobs.map(usize::from), &observe)?;
     let ask = || process.hardware(&request).ok();
-    let made = interrupt::deferred_during(|| session.asking(&ask).compile(&compilation, &emit));
+    let made = interrupt::deferred_during(|| session.with_hardware_query(&ask).compile(&compilation, &emit));
     bar.finish_and_clear();
     let (mut made, _) = made?;
 

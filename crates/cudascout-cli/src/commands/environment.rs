@@ -73,14 +73,14 @@ pub(super) fn environment(
     let (system, project) = (toolkit.system(), toolkit.project());
     // An option beats a variable, which beats the project's file.
     let is_portable = extras.portable
-        || system.switch(vars::PORTABLE).unwrap_or(project.is_some_and(|own| own.portable));
+        || system.bool_var(vars::PORTABLE).unwrap_or(project.is_some_and(|own| own.portable));
     let only_arch = extras.only_arch.clone().or(system.text_var(vars::ONLY_ARCH));
     let is_implied = is_portable
         || only_arch.is_some()
         || system.text_var(vars::REMOTE).is_some()
         || project.is_some_and(|own| own.cache);
     let mut environment =
-        match extras.ask_for_cache() || system.switch(vars::CACHE).unwrap_or(is_implied) {
+        match extras.ask_for_cache() || system.bool_var(vars::CACHE).unwrap_or(is_implied) {
             true => Environment::with_cache(toolkit, &process.program)?,
             false => Environment::new(toolkit)?,
         };
@@ -91,7 +91,7 @@ pub(super) fn environment(
         }
         if let Some(list) = only_arch {
             let setting = if extras.only_arch.is_some() { "--only-arch" } else { vars::ONLY_ARCH };
-            let gpus = gpus_in(&list, request, process).map_err(|error| error.within(setting))?;
+            let gpus = gpus_in(&list, request, process).map_err(|error| error.prefixed_with(setting))?;
             environment = environment.only_for_gpus(&gpus)?;
             // An outer `run` with the same GPUs has said it already.
             if extras.only_arch.is_some() || !system.has_var(vars::JOURNAL) {
@@ -123,7 +123,7 @@ fn gpus_in(list: &str, request: &Request, process: &Process) -> Result<Vec<u32>>
     if !list.trim().eq_ignore_ascii_case("native") {
         return parse_gpus(list);
     }
-    let gpus = process.hardware(request)?.numbers();
+    let gpus = process.hardware(request)?.compute_capabilities();
     if gpus.is_empty() {
         let help = "name the GPUs that the build is for, as in 86".to_owned();
         return Err(Error::not_found("`native` needs a GPU, and none was found").with_help(help));

@@ -46,7 +46,7 @@ pub fn run(request: &Request, pin: &Pin, process: &Process, output: &Output) -> 
     }
     if output.is_json {
         return output.json(
-            json!({ "path": json::path(&file)?, "cuda": cuda, "need": project.needs.texts() }),
+            json!({ "path": json::path(&file)?, "cuda": cuda, "need": project.needs.to_strings() }),
         );
     }
     if matches!(project.current_lock(), Ok(Some(_))) {
@@ -82,7 +82,7 @@ fn architectures(lists: &[String]) -> Result<Option<Vec<String>>> {
         return Ok(None);
     }
     let list = lists.join(",");
-    arch::parse(&list).map_err(|error| error.within("--arch"))?;
+    arch::parse(&list).map_err(|error| error.prefixed_with("--arch"))?;
     let items = list.split([',', ';']).map(str::trim).filter(|item| !item.is_empty());
     Ok(Some(items.map(str::to_owned).collect()))
 }

@@ -19,7 +19,7 @@ pub fn run(
     output: &Output,
 ) -> Result<u8> {
     // As a launcher, `wrap` may be all that the build knows of cudascout.
-    if Remote::is_wanted(&system) {
+    if Remote::is_enabled(&system) {
         let program = process.program.iter().map(|word| word.to_str());
         let words: Option<Vec<_>> = program.chain([Some("relay")]).collect();
         let command = words.and_then(|words| shlex::try_join(words).ok());

@@ -19,7 +19,7 @@ pub struct Relay(BuildRelay);
 impl Relay {
     /// `None` if the variables ask for no remote, or the relay could not start.
     pub fn start(system: &System, process: &Process, output: &Output) -> Result<Option<Self>> {
-        if !Remote::is_wanted(system) {
+        if !Remote::is_enabled(system) {
             return Ok(None);
         }
         check_settings(system)?;
@@ -56,7 +56,7 @@ impl Relay {
 
 /// A mistake in the variables is an error at once, and not a warning somewhere in a long build.
 pub fn check_settings(system: &System) -> Result<()> {
-    if Remote::is_wanted(system) { Settings::new(system).map(drop) } else { Ok(()) }
+    if Remote::is_enabled(system) { Settings::new(system).map(drop) } else { Ok(()) }
 }
 
 /// What the remote was shown to do, or else what is wrong with it.

@@ -112,7 +112,7 @@ impl<'a> Session<'a> {
 
     /// Uses `ask` to query the GPUs and the driver, in preference to nvcc's `__nvcc_device_query`
     /// or `nvidia-smi`.
-    pub fn asking(self, ask: HardwareQuery<'a>) -> Self {
+    pub fn with_hardware_query(self, ask: HardwareQuery<'a>) -> Self {
         Self { ask, ..self }
     }
 
@@ -138,7 +138,7 @@ impl<'a> Session<'a> {
         nvcc.check_path(&self.out_dir)?;
         let jobs = || plan.compiles.iter().chain(&plan.device_link);
         self.refuse_overwriting(&plan)?;
-        let staging = Staging::within(&self.out_dir)?;
+        let staging = Staging::new_in(&self.out_dir)?;
         let compiler = &Compiler::new(nvcc.toolchain.clone(), self.parallelism)?;
         let Self { cores, observer, .. } = *self;
         let runner = Runner { nvcc: &nvcc, compiler, cores, staging: staging.path(), observer };

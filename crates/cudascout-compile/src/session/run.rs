@@ -42,7 +42,7 @@ impl Runner<'_> {
         // path, compile in a temporary folder and copy the outputs.
         let is_safe_path = !self.staging.to_string_lossy().contains([' ', ',']);
         let temporary =
-            (!is_safe_path).then(|| Staging::within(&std::env::temp_dir())).transpose()?;
+            (!is_safe_path).then(|| Staging::new_in(&std::env::temp_dir())).transpose()?;
         let folder = temporary.as_ref().map_or(self.staging, Staging::path);
 
         let cost = |job: &Job| {

@@ -17,7 +17,7 @@ const PORTABLE: [u32; 4] = [80, 86, 89, 90];
 /// `CUDASCOUT_ARCH`.
 pub fn from_variables(system: &System) -> Result<Option<Vec<Item>>> {
     let first_set = VARIABLES.iter().find_map(|name| Some((name, system.text_var(name)?)));
-    first_set.map(|(name, list)| parse(&list).map_err(|error| error.within(name))).transpose()
+    first_set.map(|(name, list)| parse(&list).map_err(|error| error.prefixed_with(name))).transpose()
 }
 
 /// The architectures that one nvcc supports, and the machine that it runs on.
@@ -133,7 +133,7 @@ impl ArchSupport<'_> {
     }
 
     fn for_local_gpus(&self) -> Option<Vec<Gencode>> {
-        let gpus = self.local.hardware().numbers().into_iter();
+        let gpus = self.local.hardware().compute_capabilities().into_iter();
         let codes: Vec<_> = gpus.filter_map(|gpu| self.code_for(gpu)).collect();
         (!codes.is_empty()).then_some(codes)
     }

@@ -131,7 +131,7 @@ fn check_triton_ptxas(
 ) -> Option<Finding> {
     let bundled = |candidate: &BundledPtxas| files::join(&package.site, candidate.path);
     let version =
-        Version::exact(package.version.split('+').next()?).unwrap_or(Version::new(&[0, 0]));
+        Version::parse_exact(package.version.split('+').next()?).unwrap_or(Version::new(&[0, 0]));
     let candidate = TRITON_PTXAS.iter().find(|candidate| {
         gpu.number >= candidate.min_gpu
             && version >= Version::new(&candidate.min_version)

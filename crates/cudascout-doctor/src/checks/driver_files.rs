@@ -71,7 +71,7 @@ fn damaged(path: &Path, defect: &Defect) -> Finding {
 }
 
 fn is_real_library(machine: &Machine, path: &Path) -> bool {
-    let real = machine.system.reachable(path.to_owned());
+    let real = machine.system.openable_path(path.to_owned());
     Binary::open_for(&real, machine.system.target()).is_ok_and(|library| !library.is_stub_at(&real))
 }
 
@@ -86,13 +86,13 @@ fn linux_driver_under_wsl(
 ) -> Option<Finding> {
     let system = &machine.system;
     let size = |path: &Path| Some(system.real_path(path).ok()?.metadata().ok()?.len());
-    let windows_driver = system.rooted(WSL).join("lib/libcuda.so.1");
-    let (windows_size, wsl) = (size(&windows_driver)?, system.real_path(&system.rooted(WSL)).ok()?);
+    let windows_driver = system.under_sysroot(WSL).join("lib/libcuda.so.1");
+    let (windows_size, wsl) = (size(&windows_driver)?, system.real_path(&system.under_sysroot(WSL)).ok()?);
     // People symlink or copy Windows' driver to other folders, which is harmless.
     let is_linux_driver = |path: &Path| {
         let Ok(real) = system.real_path(path) else { return false };
         let is_versioned =
-            Version::within(files::name_of(&real)).is_some_and(|version| version.major() > 1);
+            Version::find_in(files::name_of(&real)).is_some_and(|version| version.major() > 1);
         !real.starts_with(&wsl)
             && is_real_library(machine, path)
             && (is_versioned || size(path) != Some(windows_size))

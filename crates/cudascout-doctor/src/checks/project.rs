@@ -19,7 +19,7 @@ pub fn check(machine: &Machine) -> Option<Finding> {
         return None;
     }
     let here = std::env::current_dir().ok()?;
-    let is_environment = |folder: &&Path| VenvSettings::are_in(&folder.join(VENV_FOLDER));
+    let is_environment = |folder: &&Path| VenvSettings::exist_in(&folder.join(VENV_FOLDER));
     let project = here.ancestors().find(is_environment)?;
     let venv = project.join(VENV_FOLDER);
     let checked = machine.environment();

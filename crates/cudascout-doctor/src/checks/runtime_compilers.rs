@@ -134,7 +134,7 @@ impl Search<'_> {
             || Some(self.system.programs("nvcc").next()?.parent()?.parent()?.to_owned());
         named
             .or_else(above_nvcc)
-            .or(Some(self.system.rooted("/usr/local/cuda")).filter(|home| home.exists()))
+            .or(Some(self.system.under_sysroot("/usr/local/cuda")).filter(|home| home.exists()))
     }
 
     /// Returns what is wrong with the nvcc that the package would run, if anything. `variable` may
@@ -217,7 +217,7 @@ impl Search<'_> {
             .into_iter()
             .flat_map(|name| self.system.search_path(name));
         let system_folders =
-            ["/usr/local/include", "/usr/include"].map(|folder| self.system.rooted(folder));
+            ["/usr/local/include", "/usr/include"].map(|folder| self.system.under_sysroot(folder));
         toolkit_folders.chain(listed).chain(system_folders).any(|folder| folder.join(file).exists())
     }
 
@@ -228,7 +228,7 @@ impl Search<'_> {
         let defaults = loader
             .default_folders()
             .map(|folder| folder.path)
-            .chain([self.system.rooted("/usr/local/lib")]);
+            .chain([self.system.under_sysroot("/usr/local/lib")]);
         let conda_lib = self
             .machine
             .conda_environment()

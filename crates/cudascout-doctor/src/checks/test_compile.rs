@@ -86,7 +86,7 @@ pub fn run(machine: &Machine, findings: &mut Vec<Finding>) -> Vec<String> {
 /// Returns the architecture numbers to compile for, one for each GPU that `compiler` supports.
 /// Returns `None` if it supports none of the GPUs, which another check reports.
 fn targets(machine: &Machine, compiler: &Found) -> Option<Vec<u32>> {
-    let (gpus, release) = (machine.hardware.numbers(), compiler.own_release());
+    let (gpus, release) = (machine.hardware.compute_capabilities(), compiler.own_release());
     let target = |gpu: &u32| match release
         .map(|release| (compat::release(release), compat::support(release, *gpu)))
     {

@@ -278,7 +278,7 @@ fn no_gpu(machine: &Machine) -> Finding {
             "run `sudo modprobe nvidia`; if that fails, build the module for this kernel (DKMS), \
              and sign it for Secure Boot",
         ),
-        _ if !system.rooted("/dev/nvidiactl").exists() => {
+        _ if !system.under_sysroot("/dev/nvidiactl").exists() => {
             failed("/dev/nvidiactl is missing", "run `sudo nvidia-modprobe -c 0 -u`")
         }
         _ => failed(

@@ -27,7 +27,7 @@ impl Fix {
     /// Installed companions, such as torchvision, get their matching versions.
     pub(crate) fn fitting_torch(machine: &Machine) -> Option<Self> {
         let (hardware, platform) = (&machine.hardware, machine.system.target());
-        let builds = Line::newest_for(&hardware.numbers(), hardware.driver, platform.arch())?;
+        let builds = Line::newest_for(&hardware.compute_capabilities(), hardware.driver, platform.arch())?;
         let last = builds.last_torch();
         if last.is_none() && platform.os() == Os::Linux && machine.distribution("torch").is_none() {
             return Some(Self::InstallWheels(vec!["torch".to_owned()]));

@@ -156,8 +156,8 @@ impl Fix {
     /// Returns the fix that installs a package into the environment.
     pub(crate) fn add(package: &Package) -> Self {
         match package.registry {
-            Registry::PyPi => Self::InstallWheels(package.words()),
-            Registry::CondaForge(_) => Self::InstallConda(package.words()),
+            Registry::PyPi => Self::InstallWheels(package.install_args()),
+            Registry::CondaForge(_) => Self::InstallConda(package.install_args()),
         }
     }
 

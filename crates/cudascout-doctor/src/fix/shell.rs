@@ -10,11 +10,11 @@ use crate::machine::Machine;
 
 impl Machine {
     /// Returns a fix as a shell command, or as a `#` comment with advice if no command can help.
-    pub fn word(&self, fix: &Fix) -> String {
+    pub fn shell_command(&self, fix: &Fix) -> String {
         match fix {
             Fix::InstallHostCompiler(package) => package.to_string(),
             Fix::CondaGpuBuild(prefix, cuda) => {
-                let install = self.line(&self.conda(Some(prefix), &["pytorch=*=cuda*".to_owned()]));
+                let install = self.shell_line(&self.conda(Some(prefix), &["pytorch=*=cuda*".to_owned()]));
                 if self.is_powershell() {
                     self.join_commands(&[
                         self.set("CONDA_OVERRIDE_CUDA", cuda.to_string()),
@@ -27,7 +27,7 @@ impl Machine {
             Fix::WheelGpuBuild(name) => format!(
                 "# get a CUDA build: {} --force-reinstall {name} --index-url <the project's CUDA \
                  index>",
-                self.line(&self.pip("install"))
+                self.shell_line(&self.pip("install"))
             ),
             Fix::UseToolkit(options) => {
                 let flags = options.flags(&self.system).into_iter();
@@ -53,13 +53,13 @@ impl Machine {
             }
             Fix::Advice(advice) => format!("# {advice}"),
             step => self.join_commands(&Vec::from_iter(
-                self.invocations(step).iter().map(|it| self.line(it)),
+                self.invocations(step).iter().map(|it| self.shell_line(it)),
             )),
         }
     }
 
     /// Returns a program and its arguments as one quoted shell command.
-    pub fn line(&self, invocation: &Invocation) -> String {
+    pub fn shell_line(&self, invocation: &Invocation) -> String {
         let args: Vec<_> = invocation.words.iter().map(|arg| self.quote(arg)).collect();
         let call = if self.is_powershell() && args[0].starts_with('\'') { "& " } else { "" };
         format!("{call}{}", args.join(" "))

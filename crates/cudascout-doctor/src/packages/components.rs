@@ -82,7 +82,7 @@ fn is_where_compilers_look(machine: &Machine, copy: &Found) -> bool {
         named
             .chain(system.programs("nvcc").next().and_then(toolkit_of))
             .chain(on_loaders_path)
-            .chain([system.rooted("/usr/local/cuda")]),
+            .chain([system.under_sysroot("/usr/local/cuda")]),
     );
     let real = files::real_or_same(copy.path());
     // A home, the toolkit folder that cudascout assembles, links to all of the selected toolkit.
@@ -124,7 +124,7 @@ fn check_component(machine: &Machine, wheel: &Wheel<'_>, copy: Option<&Found>) -
     let requirer = wheel.extra.map_or("it".to_owned(), |extra| format!("its extra `{extra}`"));
     // An installed wheel counts as present here. Another check reports if its files are missing.
     let version = match (machine.distribution(&name), copy) {
-        (Some(installed), _) => Version::within(&installed.version),
+        (Some(installed), _) => Version::find_in(&installed.version),
         (None, Some(copy)) if is_unreachable(machine, copy) => {
             let message = format!(
                 "{requirer} requires {name}; {} is on disk, but out of the loader's reach",

@@ -58,11 +58,11 @@ impl PythonEnvironment {
         // The folder above `site-packages` has a name such as `python3.12`.
         let own_sites = sites.iter().filter(|site| site.starts_with(&prefix));
         let by_folder = own_sites
-            .filter_map(|site| Version::within(files::name_of(site.parent()?)))
+            .filter_map(|site| Version::find_in(files::name_of(site.parent()?)))
             .find(|version| version.minor().is_some());
         let stated = || {
             let venv = VenvSettings::read(&prefix)?;
-            Version::within(venv.get("version").or(venv.get("version_info"))?)
+            Version::find_in(venv.get("version").or(venv.get("version_info"))?)
         };
         Self {
             manager: uv_project_by_variable(&prefix, system)
@@ -119,7 +119,7 @@ impl Manager {
             Self::UvProject(project)
         } else if VenvSettings::read(prefix).is_some_and(|venv| venv.get("uv").is_some()) {
             Self::Uv
-        } else if VenvSettings::are_in(prefix) {
+        } else if VenvSettings::exist_in(prefix) {
             Self::Pip
         } else {
             let lib = prefix.join("lib");

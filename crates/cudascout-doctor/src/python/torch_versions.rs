@@ -18,9 +18,9 @@ impl TorchVersions {
     /// Reads the versions from the metadata of the package `torch`, and from its `version.py`.
     pub fn read(torch: &Distribution) -> Option<Self> {
         let source = files::read_text(&torch.path_of("torch/version.py")).unwrap_or_default();
-        let in_source = |name| Version::within(assigned_in(&source, name)?);
+        let in_source = |name| Version::find_in(assigned_in(&source, name)?);
         Some(Self {
-            version: Version::within(&torch.version).or_else(|| in_source("__version__"))?,
+            version: Version::find_in(&torch.version).or_else(|| in_source("__version__"))?,
             cuda: in_source("cuda").or_else(|| cuda_in_version(&torch.version)),
         })
     }

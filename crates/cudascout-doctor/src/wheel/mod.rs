@@ -53,7 +53,7 @@ pub struct WheelReport {
 
 /// Explains the wheel at `path`, for the GPUs and the driver of `machine`.
 pub fn why_wheel(machine: &Machine, path: &Path) -> Result<WheelReport> {
-    let scratch = Staging::within(&std::env::temp_dir())?;
+    let scratch = Staging::new_in(&std::env::temp_dir())?;
     let wheel = Wheel::unpack(path, scratch.path())?;
     let name = &wheel.name;
     let platform =

@@ -102,7 +102,7 @@ impl CodeAudit {
         if contents.is_partial {
             return None;
         }
-        let suits = |code: &GpuCode| code.suits(gpu, driver);
+        let suits = |code: &GpuCode| code.is_compatible_with(gpu, driver);
         let runs = |image: &Image| suits(&image.code) && !is_too_new(&image.code, driver);
         let kernels = Kernels::of(path, contents);
         let lacking = match kernels.coverage(runs) {
@@ -194,7 +194,7 @@ fn find_problem(
     gpu: Option<u32>,
     driver: Option<Driver>,
 ) -> Option<(Problem, Vec<GpuCode>)> {
-    let suits = |code: &GpuCode| gpu.is_none_or(|gpu| code.suits(gpu, driver));
+    let suits = |code: &GpuCode| gpu.is_none_or(|gpu| code.is_compatible_with(gpu, driver));
     let suitable: Vec<_> = contents.codes.keys().copied().filter(suits).collect();
     let is_too_new = |code: &GpuCode| is_too_new(code, driver);
     let lacks_zstd = driver

@@ -56,7 +56,7 @@ impl HardwareAudit {
     /// Returns the GPUs that all of `majors` support. Returns `None` if one of these CUDA majors
     /// cannot run at all, since missing GPU code is then only a symptom.
     pub fn gpus_to_judge(&mut self, machine: &Machine, majors: &[u32]) -> Option<Vec<u32>> {
-        let mut gpus = machine.hardware.numbers();
+        let mut gpus = machine.hardware.compute_capabilities();
         for misfit in
             majors.iter().flat_map(|major| machine.hardware.misfits(Version::new(&[*major])))
         {

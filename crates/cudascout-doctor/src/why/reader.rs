@@ -145,7 +145,7 @@ impl<'a> Reader<'a> {
 
     /// Checks the GPU code in a standalone fat binary, which loads no libraries.
     pub fn read_fat_binary(&mut self, path: &Path) {
-        self.hardware.add_code(self.machine, path, &self.machine.hardware.numbers());
+        self.hardware.add_code(self.machine, path, &self.machine.hardware.compute_capabilities());
         self.report(path, &[], Vec::new(), true);
     }
 
@@ -293,8 +293,8 @@ impl<'a> Reader<'a> {
     fn graph_of(&self, file: &Path, process: &Process, last_folders: &[PathBuf]) -> Graph {
         let is_present = |name: &str| is_part_of_windows(&process.system, name);
         let loader = SystemLoader::new(&process.system, &self.modules, &is_present)
-            .within(process.interpreter.as_deref())
-            .after(process.loaded_by_torch.as_deref())
+            .with_interpreter(process.interpreter.as_deref())
+            .with_already_loaded(process.loaded_by_torch.as_deref())
             .with_supplied(last_folders);
         let major = self.major.or(self.machine.release().map(|release| release.major()));
         Graph::of_file(file, &Opener { loader, major, follows_plug_ins: process.follows_plug_ins })
@@ -342,7 +342,7 @@ impl<'a> Reader<'a> {
         interpreter: Option<&Module>,
     ) -> Rc<Imported> {
         let is_present = |name: &str| is_part_of_windows(system, name);
-        let loader = SystemLoader::new(system, &self.modules, &is_present).within(interpreter);
+        let loader = SystemLoader::new(system, &self.modules, &is_present).with_interpreter(interpreter);
         Rc::clone(
             self.torch
                 .entry(torch.to_owned())

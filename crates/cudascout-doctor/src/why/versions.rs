@@ -14,7 +14,7 @@ impl Faults<'_> {
     pub(super) fn check_symbol_versions(&self, node: &Node) -> Vec<Finding> {
         let mut unmet = self.graph.unmet_versions(node);
         unmet.sort_by_key(|(need, _)| {
-            (&need.library, std::cmp::Reverse(Version::within(&need.version)))
+            (&need.library, std::cmp::Reverse(Version::find_in(&need.version)))
         });
         unmet.dedup_by_key(|(need, _)| &need.library);
         unmet
@@ -27,7 +27,7 @@ impl Faults<'_> {
     fn missing_version(&self, importer: &Node, version: &str, library: &Node) -> Option<Finding> {
         let (winner, module) = library.winner.as_ref().zip(library.module.as_ref())?;
         let prefix = version.trim_end_matches(|c: char| c.is_ascii_digit() || c == '.');
-        let number_of = |name: &str| Version::exact(name.strip_prefix(prefix)?);
+        let number_of = |name: &str| Version::parse_exact(name.strip_prefix(prefix)?);
         let newest = module.versions().defined().filter_map(number_of).max();
         let newest_note =
             newest.map(|newest| format!("; its newest is {prefix}{newest}")).unwrap_or_default();

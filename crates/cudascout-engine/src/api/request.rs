@@ -207,7 +207,7 @@ impl Request {
         }
         select::select(&search)
             .map(Toolkit::new)
-            .map_err(|error| error.within(format_args!("no {entry}")))
+            .map_err(|error| error.prefixed_with(format_args!("no {entry}")))
     }
 
     /// Returns the folder of the project file, if the request names one.

@@ -209,7 +209,7 @@ fn parse_wheel_record(folder: &Path, record: &str, name: &str) -> Option<Install
     Some(InstalledPackage {
         manager: Manager::Pip,
         name: format!("{stem}{}", suffix.replace('_', "-")),
-        version: Version::within(version)?,
+        version: Version::find_in(version)?,
         cuda,
         record: folder.join(record),
     })
@@ -228,7 +228,7 @@ fn parse_conda_record(folder: &Path, record: &str, name: &str) -> Option<Install
     Some(InstalledPackage {
         manager: Manager::Conda,
         name: format!("{name}{suffix}"),
-        version: Version::within(version)?,
+        version: Version::find_in(version)?,
         cuda: built_for,
         record: folder.join(record),
     })

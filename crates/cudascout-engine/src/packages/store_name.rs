@@ -26,7 +26,7 @@ impl<'a> StoreName<'a> {
             .filter(|(hash, _)| hash.len() == HASH_LENGTH)
             .map_or(name, |name| name.1);
         let prefixed = name.strip_prefix("cuda").and_then(|rest| rest.split_once('-'));
-        let (release, name) = match prefixed.map(|(release, rest)| (Version::exact(release), rest))
+        let (release, name) = match prefixed.map(|(release, rest)| (Version::parse_exact(release), rest))
         {
             Some((release @ Some(_), rest)) => (release, rest),
             _ => (None, name),
@@ -36,6 +36,6 @@ impl<'a> StoreName<'a> {
         let (package, rest) =
             versioned.map_or((name, ""), |(at, _)| (&name[..at], &name[at + 1..]));
         let (version, output) = rest.split_once('-').unwrap_or((rest, "out"));
-        Self { release, package, version: Version::exact(version), output }
+        Self { release, package, version: Version::parse_exact(version), output }
     }
 }

@@ -78,7 +78,7 @@ impl Document {
 
     /// Parses a string or number with `parse`, and adds the file and the line to any error.
     pub fn parsed<T>(&self, value: &Value<'_>, parse: impl FnOnce(&str) -> Result<T>) -> Result<T> {
-        parse(self.text(value)?).map_err(|error| error.within(self.location_of(value)))
+        parse(self.text(value)?).map_err(|error| error.prefixed_with(self.location_of(value)))
     }
 
     fn location(&self, offset: usize) -> String {

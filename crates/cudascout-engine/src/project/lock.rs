@@ -93,7 +93,7 @@ impl Lock {
             let platform = name
                 .get_ref()
                 .parse()
-                .map_err(|error: Error| error.within(document.location_of(name)))?;
+                .map_err(|error: Error| error.prefixed_with(document.location_of(name)))?;
             LockedPlatform::read(&document, platform, packages)
         });
         Ok(Some(Self {

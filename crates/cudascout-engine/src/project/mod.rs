@@ -110,7 +110,7 @@ impl Project {
         } else if self.needs != lock.needs {
             (
                 &self.need_location,
-                format!("it was made for the needs [{}]", lock.needs.texts().join(", ")),
+                format!("it was made for the needs [{}]", lock.needs.to_strings().join(", ")),
             )
         } else {
             return Ok(());

@@ -57,7 +57,7 @@ impl Need {
             match (operator, needs.last_mut()) {
                 (Some(operator), Some(need)) => {
                     let version =
-                        Version::exact(word.trim_end_matches(".*")).ok_or_else(malformed)?;
+                        Version::parse_exact(word.trim_end_matches(".*")).ok_or_else(malformed)?;
                     need.versions.0.push((
                         if ["=", "@"].contains(&operator) { "==" } else { operator },
                         version,
@@ -175,7 +175,7 @@ impl Needs {
     }
 
     /// Returns each entry as text, such as `cudnn>=9.8`.
-    pub fn texts(&self) -> Vec<String> {
+    pub fn to_strings(&self) -> Vec<String> {
         self.all().map(|need| need.to_string()).collect()
     }
 }

@@ -244,7 +244,7 @@ fn version_file(root: &Path) -> Option<Version> {
     let after = |file: &str, markers: &[&str]| {
         let text = files::read_text(&root.join(file))?;
         let skip = |rest, marker| str::split_once(rest, marker).map(|(_, rest)| rest);
-        Version::within(markers.iter().copied().try_fold(text.as_str(), skip)?)
+        Version::find_in(markers.iter().copied().try_fold(text.as_str(), skip)?)
     };
     after("version.json", &["\"cuda\"", "\"version\""]).or_else(|| after("version.txt", &["CUDA"]))
 }
@@ -258,5 +258,5 @@ fn release_in_name(root: &Path) -> Option<Version> {
     } else {
         name.strip_prefix("cuda-")?
     };
-    Version::exact(release)
+    Version::parse_exact(release)
 }

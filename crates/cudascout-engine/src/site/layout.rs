@@ -109,7 +109,7 @@ impl Layout {
             let others = patterns.iter().filter(|pattern| !comes_first(pattern));
             for pattern in patterns.iter().filter(comes_first).chain(others) {
                 let mut add = |relative: &str| {
-                    self.add(kind, system.reachable(files::join(tree, relative)), cuda);
+                    self.add(kind, system.openable_path(files::join(tree, relative)), cuda);
                 };
                 match pattern.split_once('{').map(|(before, rest)| (before, rest.split_once('}'))) {
                     Some((before, Some(("arch", after)))) => {

@@ -178,7 +178,7 @@ impl Site {
         if file.entry == lead {
             let os = self.system.target().os();
             return lead.companions.is_some()
-                && companions::beside(&file.path, lead, os).is_empty();
+                && companions::find_installed(&file.path, lead, os).is_empty();
         }
         let lead_copies = self.files(lead);
         let lead = lead_copies.iter().find(|lead| lead.fits(file.cuda));
@@ -285,7 +285,7 @@ impl Site {
             Err(error) => (None, Some(error.into())),
         };
         let names = real_name.into_iter().chain(name(&path)).collect();
-        Some(Match { folder: folder.clone(), path: self.system.reachable(path), names, defect })
+        Some(Match { folder: folder.clone(), path: self.system.openable_path(path), names, defect })
     }
 
     fn check(&self, entry: Entry, real: &Path, file: &Metadata) -> Result<(), Defect> {

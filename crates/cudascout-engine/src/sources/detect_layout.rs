@@ -36,12 +36,12 @@ const ROOT_SUBFOLDERS: &[&str] = &[
 /// Returns the layouts (the folders to search) for `path`. The path may be a toolkit's root, a
 /// Python or conda environment, or a file or folder inside one of these.
 pub fn layouts_at(system: &System, path: &Path) -> io::Result<Vec<Layout>> {
-    let path = system.reachable(path.to_owned());
+    let path = system.openable_path(path.to_owned());
     let folder = if path.metadata()?.is_dir() { &path } else { path.parent().unwrap_or(&path) };
     // Looking up `.` in the folder fails if the user lacks permission to enter it.
     folder.join(".").metadata()?;
     // `/lib` and `/bin` are symlinks into `/usr`, so resolve them to get `/usr` as the root.
-    let is_top = root_of(folder) == system.rooted("/");
+    let is_top = root_of(folder) == system.under_sysroot("/");
     let folder = &if is_top { system.real_path(folder)? } else { folder.to_owned() };
     let root = root_of(folder);
 
@@ -55,7 +55,7 @@ pub fn layouts_at(system: &System, path: &Path) -> io::Result<Vec<Layout>> {
         return Ok(layouts);
     }
     let mut layouts = Vec::new();
-    if super::VenvSettings::are_in(root) || super::is_conda_environment(root) {
+    if super::VenvSettings::exist_in(root) || super::is_conda_environment(root) {
         let python = Python::in_prefix(system, root, Via::Caller);
         layouts.extend(
             python.own_package_folders().filter_map(|site| wheels::layout(system, site, root)),

@@ -38,7 +38,7 @@ pub fn find(search: &Search, found: &mut SourceResults) {
         _ => (&["nvcuda.dll", "nvml.dll"], WINDOWS_FOLDERS, None),
     };
     let well_known = |folder: &str| {
-        let path = system.rooted(folder.replace("{triplet}", system.target().triplet()));
+        let path = system.under_sysroot(folder.replace("{triplet}", system.target().triplet()));
         (Source::System, Via::Path(path.clone()), path)
     };
     let loader = Loader::new(system);

@@ -14,7 +14,7 @@ pub(super) const READS: Reads =
     Reads { recorded: &["PATH", "LD_LIBRARY_PATH"], live: &["SystemRoot"], ..Reads::NOTHING };
 
 pub fn find(search: &Search, found: &mut SourceResults) {
-    found.check_size(Source::Loader, &search.system.rooted("/etc/ld.so.cache"));
+    found.check_size(Source::Loader, &search.system.under_sysroot("/etc/ld.so.cache"));
     let os = search.system.target().os();
     let is_wanted =
         |name: &str| identify_library(name, os).is_some_and(|l| l.entry.tie != Tie::Driver);

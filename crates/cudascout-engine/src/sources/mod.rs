@@ -161,7 +161,7 @@ impl Search {
     pub fn new(actual: System, replayed: Option<&System>, settings: Settings) -> Result<Self> {
         let declared = all_reads().flat_map(|reads| reads.recorded.iter().chain(reads.live));
         let system =
-            replayed.unwrap_or(&actual).keeping(declared.copied().chain(pointer_variables()));
+            replayed.unwrap_or(&actual).with_only_vars(declared.copied().chain(pointer_variables()));
         if let Some(sysroot) = system.sysroot().filter(|sysroot| !sysroot.is_dir()) {
             return Err(Error::invalid(format!(
                 "the sysroot {} is not a folder",
@@ -301,7 +301,7 @@ impl Search {
             return;
         }
         let real_trees = |site: &Arc<Site>| -> Vec<Identity> {
-            let trees = site.layout.trees.iter().map(|tree| self.system.reachable(tree.clone()));
+            let trees = site.layout.trees.iter().map(|tree| self.system.openable_path(tree.clone()));
             trees.filter_map(|tree| Some(Identity::of(&tree, &tree.metadata().ok()?))).collect()
         };
         let mut known: std::collections::HashSet<_> =

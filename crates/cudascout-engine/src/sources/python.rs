@@ -135,13 +135,13 @@ impl Python {
         }
         // A virtual environment's interpreter is a symlink to the base Python, so check for
         // `pyvenv.cfg` before resolving it.
-        if let Some(venv) = folder.ancestors().take(2).find(|at| VenvSettings::are_in(at)) {
+        if let Some(venv) = folder.ancestors().take(2).find(|at| VenvSettings::exist_in(at)) {
             return Some(Self::in_prefix(system, venv, via));
         }
         let real = system.real_path(program).ok()?;
         let (name, folder) = (files::name_of(&real), real.parent()?);
         let prefix = if folder.ends_with("bin") { folder.parent()? } else { folder };
-        let version = Version::within(name).filter(|version| version.minor().is_some());
+        let version = Version::find_in(name).filter(|version| version.minor().is_some());
         let is_python = name.starts_with("python") || name.starts_with("pypy");
         is_python.then(|| Self::with_version(system, prefix, version, via))
     }
@@ -152,7 +152,7 @@ impl Python {
         let home = setting("home").map(Path::new).filter(|home| home.is_absolute());
         let base =
             home.and_then(|home| if home.ends_with("bin") { home.parent() } else { Some(home) });
-        let stated = setting("version").or(setting("version_info")).and_then(Version::within);
+        let stated = setting("version").or(setting("version_info")).and_then(Version::find_in);
         let name = lib_folder_name(prefix, version.or(stated));
 
         let folders_below = |prefix: &Path| {
@@ -212,7 +212,7 @@ fn with_path_files(package_folders: Vec<(PathBuf, PathBuf)>) -> Vec<(PathBuf, Pa
         let added = added.filter(|folder| has_packages(folder)).map(|folder| {
             let prefix = folder
                 .ancestors()
-                .find(|at| VenvSettings::are_in(at))
+                .find(|at| VenvSettings::exist_in(at))
                 .unwrap_or(&folder)
                 .to_owned();
             (folder, prefix)
@@ -235,8 +235,8 @@ fn lib_folder_name(prefix: &Path, version: Option<Version>) -> Option<String> {
         let is_python = |name: &str| name.starts_with("python3.") || name.starts_with("pypy3");
         let names = files::names(&lib, is_python).ok()?.into_iter();
         let is_ours =
-            |name: &String| version.is_none_or(|v| Version::within(name) == Some(v.release()));
-        names.filter(is_ours).max_by_key(|name| Version::within(name))
+            |name: &String| version.is_none_or(|v| Version::find_in(name) == Some(v.release()));
+        names.filter(is_ours).max_by_key(|name| Version::find_in(name))
     })
 }
 

@@ -57,5 +57,5 @@ impl PythonNeed {
 fn major_of_torch(site: &Path) -> Option<u32> {
     let text = files::read_text(&site.join(PythonNeed::TORCH).join("version.py"))?;
     let line = text.lines().find(|line| line.split([':', ' ', '=']).next() == Some("cuda"))?;
-    Version::within(line.rsplit_once('=')?.1).map(|release| release.major())
+    Version::find_in(line.rsplit_once('=')?.1).map(|release| release.major())
 }

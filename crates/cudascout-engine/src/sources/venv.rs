@@ -12,7 +12,7 @@ impl VenvSettings {
     pub const FILE: &str = "pyvenv.cfg";
 
     /// Returns whether `prefix` is a virtual environment.
-    pub fn are_in(prefix: &Path) -> bool {
+    pub fn exist_in(prefix: &Path) -> bool {
         prefix.join(Self::FILE).exists()
     }
 

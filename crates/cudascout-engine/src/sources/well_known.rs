@@ -37,14 +37,14 @@ pub fn find(search: &Search, found: &mut SourceResults) {
 }
 
 fn linux_roots(system: &System) -> Vec<PathBuf> {
-    let parents = ["/usr/local", "/opt"].map(|parent| system.rooted(parent));
+    let parents = ["/usr/local", "/opt"].map(|parent| system.under_sysroot(parent));
     let mut versioned: Vec<_> =
         parents.iter().flat_map(|at| files::versioned(at, "cuda-")).collect();
     versioned.sort_by_key(|(_, version)| std::cmp::Reverse(*version));
 
     let mut roots: Vec<_> = parents.iter().map(|parent| parent.join("cuda")).collect();
     roots.extend(versioned.into_iter().map(|(root, _)| root));
-    roots.extend(["/usr", "/usr/local"].map(|root| system.rooted(root)));
+    roots.extend(["/usr", "/usr/local"].map(|root| system.under_sysroot(root)));
     roots.extend(system.path_var("NVHPC_ROOT").filter(|root| root.is_absolute()));
     roots.extend(hpc_sdk::installed(system));
     roots
@@ -65,7 +65,7 @@ fn windows_roots(system: &System) -> Vec<PathBuf> {
     // The installer sets a variable such as `CUDA_PATH_V12_4` for each toolkit, wherever it is
     // installed.
     toolkits.extend(system.vars_named("CUDA_PATH_V").into_iter().filter_map(|name| {
-        Some((system.path_var(&name)?, Version::within(&name.replace('_', "."))?))
+        Some((system.path_var(&name)?, Version::find_in(&name.replace('_', "."))?))
     }));
     toolkits.sort_by_key(|(_, version)| std::cmp::Reverse(*version));
     let roots = toolkits.into_iter().chain(below("NVIDIA/CUDNN")).map(|(root, _)| root);
@@ -86,7 +86,7 @@ fn nsight(system: &System) -> Vec<Layout> {
     )];
     let trees = match system.host().os() {
         Os::Linux => ["nsight-systems", "nsight-compute"]
-            .map(|product| files::versioned(&system.rooted("/opt/nvidia").join(product), "")),
+            .map(|product| files::versioned(&system.under_sysroot("/opt/nvidia").join(product), "")),
         _ => ["Nsight Systems ", "Nsight Compute "].map(|product| {
             files::versioned(&program_files(system).join("NVIDIA Corporation"), product)
         }),

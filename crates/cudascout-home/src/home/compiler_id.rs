@@ -28,7 +28,7 @@ pub fn of(toolkit: &Toolkit) -> String {
         let Ok(metadata) = found.path().metadata() else { continue };
         digest = match found.version().filter(|version| version.numbers().len() > 2) {
             Some(version) => digest.text(format!("{version} {}", metadata.len())),
-            None => digest.stamp(&metadata),
+            None => digest.size_and_mtime(&metadata),
         };
     }
     digest.hex()

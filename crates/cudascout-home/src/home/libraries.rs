@@ -58,7 +58,7 @@ fn add_shared(plan: &mut Plan, entry: Entry, path: &Path, target: Platform) {
     let folder = load_folder(target);
     let link = || Item::Link(path.to_owned());
     plan.link_into(folder, path);
-    for companion in companions::beside(path, entry, target.os()) {
+    for companion in companions::find_installed(path, entry, target.os()) {
         plan.link_into(folder, &companion);
     }
     let linker_name = &entry.file_names(target.os())[0];

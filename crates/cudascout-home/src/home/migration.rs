@@ -78,7 +78,7 @@ pub fn compiler_marker(home: &Path) -> &'static str {
 fn is_generated_text(text: &str) -> bool {
     let line_after =
         |start: &str| text.lines().find_map(|line| line.strip_prefix(start)).unwrap_or_default();
-    let version = Version::within(text).map(|version| version.to_string()).unwrap_or_default();
+    let version = Version::find_in(text).map(|version| version.to_string()).unwrap_or_default();
     let cached_nvcc = format!(
         "#!/bin/sh\n\
          # Made by cudascout. Under `cudascout run --cache` it goes through the cache; elsewhere it is nvcc.\n\

@@ -197,7 +197,7 @@ impl Home {
             Os::Linux => self.stub_failure.clone().filter(|_| !stubs.join("libcuda.so").exists()),
             _ => Some(Error::not_found("driver stubs exist only for Linux")),
         };
-        failure.map_or(Ok(stubs), |error| Err(error.within("no driver stub")))
+        failure.map_or(Ok(stubs), |error| Err(error.prefixed_with("no driver stub")))
     }
 
     /// Returns the folders to put on the include path: `include`, and from CUDA 13 on

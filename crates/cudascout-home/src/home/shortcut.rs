@@ -39,7 +39,7 @@ impl Shortcut {
         for path in toolkit.searched_folders() {
             let Ok(folder) = path.metadata() else { continue };
             are_settled &= is_settled(&folder);
-            folders = folders.text(path).stamp(&folder);
+            folders = folders.text(path).size_and_mtime(&folder);
         }
         Self { file: homes.join(FOLDER).join(request), folders, is_settled: are_settled }
     }
@@ -74,7 +74,7 @@ impl Shortcut {
                 return None;
             }
             digest =
-                headers.iter().fold(digest, |digest, (path, file)| digest.text(path).stamp(file));
+                headers.iter().fold(digest, |digest, (path, file)| digest.text(path).size_and_mtime(file));
         }
         Some(digest.hex())
     }
@@ -114,7 +114,7 @@ fn add_tree(digest: Digest, folder: &Path) -> Digest {
             add_tree(digest, &path)
         } else {
             // The links in `implicit` lead to entries that are in the digest already.
-            path.metadata().iter().fold(digest, Digest::stamp)
+            path.metadata().iter().fold(digest, Digest::size_and_mtime)
         }
     })
 }
@@ -124,7 +124,7 @@ fn add_tree(digest: Digest, folder: &Path) -> Digest {
 fn add_folder_times(digest: Digest, folder: &Path) -> Digest {
     let entries = fs::read_dir(folder).into_iter().flatten().flatten();
     let subfolders = entries.filter(|entry| entry.file_type().is_ok_and(|kind| kind.is_dir()));
-    subfolders.fold(folder.metadata().iter().fold(digest, Digest::stamp), |digest, entry| {
+    subfolders.fold(folder.metadata().iter().fold(digest, Digest::size_and_mtime), |digest, entry| {
         add_folder_times(digest, &entry.path())
     })
 }

@@ -67,7 +67,7 @@ pub fn find_or_build(
     let headers: Vec<_> = api.headers.iter().filter_map(find).collect();
     let mut digest = Digest::default().text(system.target().to_string());
     for header in &headers {
-        digest = digest.text(header).stamp(&header.metadata().cannot("read", header)?);
+        digest = digest.text(header).size_and_mtime(&header.metadata().cannot("read", header)?);
     }
     let path = homes.join("stubs").join(digest.hex());
     if path.exists() {
@@ -84,7 +84,7 @@ pub fn find_or_build(
         on_path.or_else(managed).ok_or_else(|| Error::not_found("no C compiler is on PATH"))?;
 
     disk::create_folder(&homes.join("stubs"))?;
-    let partial = Partial::within(&homes.join("stubs"));
+    let partial = Partial::new_in(&homes.join("stubs"));
     Stub { api, headers, compiler, arch: system.target().arch() }.build(system, partial.path())?;
     partial.publish(&path).map(|()| path)
 }

@@ -30,14 +30,14 @@ pub fn bring_up_to_date(home: &Path, plan: &Plan, request: &[u8]) -> Result<Vec<
         return Ok(changes.users_files);
     }
     let homes = home.parent().unwrap_or(home);
-    let _lock = match disk::take_over(homes) {
+    let _lock = match disk::lock_and_clean(homes) {
         Err(_) if changes.are_minor(home) => return Ok(changes.users_files),
         lock => lock?,
     };
     if home.exists() {
         return Changes::of(home, plan).apply(home, request);
     }
-    let partial = Partial::within(homes);
+    let partial = Partial::new_in(homes);
     let users_files = Changes::of(partial.path(), plan).apply(partial.path(), request)?;
     partial.publish(home).map(|()| users_files)
 }

@@ -14,7 +14,7 @@ const CLASHES: [(&str, &str); 2] =
 /// declare differently, if there is one.
 pub fn clash(system: &System, include: &Path) -> Option<&'static str> {
     let folders = [format!("/usr/include/{}", system.host().triplet()), "/usr/include".to_owned()];
-    let read = |folder| files::read_text(&system.rooted(folder).join("bits/mathcalls.h"));
+    let read = |folder| files::read_text(&system.under_sysroot(folder).join("bits/mathcalls.h"));
     let glibc_header = folders.iter().find_map(read)?;
     let declared =
         CLASHES.iter().filter(|(function, _)| glibc_header.contains(&format!("({function},")));

@@ -33,7 +33,7 @@ impl ManagedGcc {
     /// if they do not include g++.
     pub fn of(packages: &[ExactPackage], system: &System) -> Result<Option<Self>> {
         let gxx = packages.iter().find(|package| package.name.starts_with(Self::PACKAGE));
-        let Some(major) = gxx.and_then(|gxx| Some(Version::within(&gxx.version)?.major())) else {
+        let Some(major) = gxx.and_then(|gxx| Some(Version::find_in(&gxx.version)?.major())) else {
             return Ok(None);
         };
         let name = format!("gcc-{major}-{}", &ExactPackage::digest(packages)[..16]);

@@ -267,7 +267,7 @@ impl HostCompiler {
         let from_name = name.rsplit_once('-').and_then(|(_, major)| major.parse().ok());
         let from_output = || {
             let output = system.command(path).arg("-dumpversion").output().ok()?;
-            Some(Version::within(&String::from_utf8_lossy(&output.stdout))?.major())
+            Some(Version::find_in(&String::from_utf8_lossy(&output.stdout))?.major())
         };
         Some(Self { path: path.to_owned(), family, major: from_name.or_else(from_output)? })
     }
@@ -288,7 +288,7 @@ impl Limits {
         let newest = |error: &str, name: &str| {
             let before = &header[..header.find(error)?];
             let condition = before[before.rfind("#if")?..].split_once(&format!("{name} >"))?.1;
-            Version::within(condition)?.major().checked_sub(condition.starts_with('=').into())
+            Version::find_in(condition)?.major().checked_sub(condition.starts_with('=').into())
         };
         let clang = newest("unsupported clang version", "__clang_major__");
         Some(Self { gcc: newest("unsupported GNU version", "__GNUC__")?, clang })

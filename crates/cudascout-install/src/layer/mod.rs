@@ -161,7 +161,7 @@ impl Layer {
             return Err(Error::unsupported(message)
                 .with_help("remove that link, and install again".to_owned()));
         }
-        let partial = Partial::within(staging);
+        let partial = Partial::new_in(staging);
         let fresh = Self(partial.path().to_owned());
         fresh.fetch_and_fill(fetcher, &self.packages(), &self.0)?;
         if !self.0.exists() {

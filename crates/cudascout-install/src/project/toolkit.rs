@@ -42,8 +42,8 @@ pub fn install(
 ) -> Result<Installed> {
     let system = fetcher.system;
     let (folder, root) = (storage::locked_toolkits(system)?, locked.toolkit(system)?);
-    let _lock = disk::take_over(&folder)?;
-    let (is_new, partial) = (!root.exists(), Partial::within(&folder));
+    let _lock = disk::lock_and_clean(&folder)?;
+    let (is_new, partial) = (!root.exists(), Partial::new_in(&folder));
     disk::create_folder(partial.path())?;
 
     let mut repaired = Vec::new();
@@ -100,13 +100,13 @@ pub fn record_project(toolkit: &Path, project: &Path) {
 /// Removes a toolkit if no project uses it. Its packages stay in the store. If the toolkit contains
 /// files of the user's, it is kept, and those files are returned.
 pub fn remove_if_unused(system: &System, toolkit: &Path) -> Result<Vec<PathBuf>> {
-    let _lock = disk::take_over(&storage::locked_toolkits(system)?)?;
+    let _lock = disk::lock_and_clean(&storage::locked_toolkits(system)?)?;
     if !is_unused(system, toolkit) {
         return Ok(Vec::new());
     }
     let users_files = users_files_in(toolkit);
     if users_files.is_empty() {
-        disk::retire(toolkit)?;
+        disk::remove_atomically(toolkit)?;
     }
     Ok(users_files)
 }

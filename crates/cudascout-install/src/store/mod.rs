@@ -38,7 +38,7 @@ impl Store {
     /// Creates a temporary folder to unpack packages in. It is inside the store, so that files can
     /// be renamed into place.
     pub fn staging(&self) -> Result<Partial> {
-        let folder = Partial::within(&self.folder);
+        let folder = Partial::new_in(&self.folder);
         disk::create_folder(folder.path()).map(|()| folder)
     }
 
@@ -55,7 +55,7 @@ impl Store {
     }
 
     /// Returns the solver's result that [`Self::save_answer`] last saved for `question`.
-    pub fn answer(&self, question: &str) -> Option<String> {
+    pub fn cached_solution(&self, question: &str) -> Option<String> {
         files::read_text(&self.entry(ANSWERS, question))
     }
 

@@ -6,7 +6,7 @@ use super::preprocessed::{self, Marker};
 
 /// Returns each header that the source includes directly, with the fraction of the preprocessed
 /// code that came from it and its nested headers.
-pub fn shares(preprocessed: &[u8]) -> Vec<(String, f64)> {
+pub fn fractions_by_header(preprocessed: &[u8]) -> Vec<(String, f64)> {
     let (mut open_files, mut bytes_of, mut total) = (Vec::new(), BTreeMap::new(), 0);
     for line in preprocessed::lines(preprocessed) {
         match Marker::read(line) {
@@ -36,6 +36,6 @@ mod tests {
     fn a_header_answers_for_those_that_it_includes() {
         let source =
             b"# 1 \"a.h\" 1\na;\n# 1 \"b.h\" 1\nbbb;\n# 2 \"a.h\" 2\n# 2 \"k.c\" 2\n  k;\n";
-        assert_eq!(shares(source), [("a.h".to_owned(), 0.75)]);
+        assert_eq!(fractions_by_header(source), [("a.h".to_owned(), 0.75)]);
     }
 }

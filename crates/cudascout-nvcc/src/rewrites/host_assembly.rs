@@ -137,7 +137,7 @@ pub fn key(to_assembly: &Action<'_>, preprocessed: &[u8]) -> Key {
     keyed.inputs.insert("host code".to_owned(), Blob::new(code_for_key(preprocessed)));
     // The effect of the `__CUDA_ARCH*` macros is already in the preprocessed source.
     keyed.args.retain(|arg| !arg.text().is_some_and(|text| text.starts_with("-D__CUDA_ARCH")));
-    keyed.key().and(&super::key(&[NAME]))
+    keyed.key().extended_with(&super::key(&[NAME]))
 }
 
 /// Returns what the cache key needs of preprocessed source: each non-blank line under the name of

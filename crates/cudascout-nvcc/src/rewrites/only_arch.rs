@@ -43,7 +43,7 @@ pub fn wanted_gpus(system: &System) -> Result<Vec<u32>> {
         let help = "run the build through one of those commands, or list the GPUs, as in `86,90`";
         return Err(Error::invalid(message).with_help(help.to_owned()));
     }
-    let gpus = parse_gpus(&list).map_err(|error| error.within(vars::ONLY_ARCH))?;
+    let gpus = parse_gpus(&list).map_err(|error| error.prefixed_with(vars::ONLY_ARCH))?;
     // `cudascout run` and `env` give ccache, pip and uv separate cache locations. If the variable
     // was set by hand, those tools would cache a result for a few GPUs as if it were the complete
     // one.

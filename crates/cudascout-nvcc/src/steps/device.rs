@@ -88,7 +88,7 @@ impl<'a> PlanRun<'a> {
             let relative_to =
                 (starts_elsewhere && step.has_debug_information()).then_some(&**working_folder);
             let renamed = Blob::new(fixed_names.for_front_end(&source.bytes()?, relative_to));
-            source = self.shared.executor.spilled(renamed)?;
+            source = self.shared.executor.moved_to_disk(renamed)?;
         }
         Ok((name.clone(), source))
     }
@@ -121,7 +121,7 @@ impl<'a> PlanRun<'a> {
         if !fixed_names.is_empty() && step.has_debug_information() {
             for ptx in inputs.values_mut() {
                 let stamped = fixed_names::with_fixed_times(&ptx.bytes()?, fixed_names);
-                *ptx = self.shared.executor.spilled(Blob::new(stamped))?;
+                *ptx = self.shared.executor.moved_to_disk(Blob::new(stamped))?;
             }
         }
         let action = self.action(step, inputs);
@@ -160,7 +160,7 @@ impl<'a> PlanRun<'a> {
         let donated = self.wait_for(donor.index)?;
         let mut outcome = share_cicc::retarget(step, donor, &source.bytes().ok()?, donated)?;
         log::debug!("{}: reusing the output of {}", step.title(), donor.title());
-        self.shared.executor.spill(&mut outcome).ok().map(|()| outcome)
+        self.shared.executor.move_outputs_to_disk(&mut outcome).ok().map(|()| outcome)
     }
 }
 

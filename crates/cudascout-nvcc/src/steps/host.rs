@@ -103,7 +103,7 @@ impl<'a> PlanRun<'a> {
             return Ok(generated);
         }
         Ok(executor
-            .spilled(Blob::new(folders.fixed_names.for_host_compiler(&generated.bytes()?)))?)
+            .moved_to_disk(Blob::new(folders.fixed_names.for_host_compiler(&generated.bytes()?)))?)
     }
 
     /// Preprocesses the host code, to learn which of the toolkit's headers it includes. Returns

@@ -214,7 +214,7 @@ impl<'a> PlanRun<'a> {
             files.retain(|fact| matches!(fact, Fact::Contents(..)));
             let facts = match facts {
                 Some(Ok(Some(mut facts))) if context.first_broken(&files).is_none() => {
-                    facts.extend((!outcome.printed.is_empty()).then(|| context.setting(COLOURS)));
+                    facts.extend((!outcome.printed.is_empty()).then(|| context.setting_fact(COLOURS)));
                     Some(facts)
                 }
                 Some(Err(reason)) => {
@@ -227,7 +227,7 @@ impl<'a> PlanRun<'a> {
             Ok::<_, Uncached>(Made { outcome, facts })
         })?;
         served.upload.into_iter().for_each(Upload::send);
-        self.shared.executor.spill(&mut served.outcome)?;
+        self.shared.executor.move_outputs_to_disk(&mut served.outcome)?;
         let facts = served.facts.ok_or(not_stored_reason);
         Ok(StepResult { outcome: served.outcome, is_reused: served.is_reused, facts })
     }

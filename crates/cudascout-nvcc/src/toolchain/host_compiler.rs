@@ -94,7 +94,7 @@ impl HostCompiler {
         let program = program.ok_or(Uncached::HostCompiler)?;
         let ask = |family| {
             let question = question(&program, family, &call, system, context);
-            context.ask(&question).map(|answer| (family, question, answer))
+            context.run_probe(&question).map(|answer| (family, question, answer))
         };
         let is_right = |(family, _, answer): &(Family, _, Vec<u8>)| {
             *family != Family::Clang || is_recent_clang(&String::from_utf8_lossy(answer), &program)

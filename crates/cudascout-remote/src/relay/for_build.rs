@@ -24,13 +24,13 @@ pub struct BuildRelay {
 impl BuildRelay {
     /// Starts a relay. `command` must run a program that calls [`serve`](super::serve).
     pub fn start(mut command: Command, system: &System) -> Result<Self> {
-        let folder = Staging::within(&files::absolute(&std::env::temp_dir()))?;
+        let folder = Staging::new_in(&files::absolute(&std::env::temp_dir()))?;
         let (listener, control) = socket::bind_for_build(folder.path(), system)
             .cannot("make a socket in", folder.path())?;
         cudascout_action::tie_to_this_thread(&mut command);
         // The relay's temporary files go in the socket's folder, so that they are removed even if
         // it is killed.
-        socket::hand_over(&mut command, listener).env("TMPDIR", folder.path());
+        socket::pass_listener(&mut command, listener).env("TMPDIR", folder.path());
         let process = command.spawn().cannot("start", command.get_program().as_ref())?;
         Ok(Self { process, control, folder, system: system.clone() })
     }

@@ -167,7 +167,7 @@ impl Relay {
         upload: UploadHeader,
         parts: &[Vec<u8>],
     ) {
-        let (results, spooled) = (remote.results.clone(), Partial::within(remote.spool.path()));
+        let (results, spooled) = (remote.results.clone(), Partial::new_in(remote.spool.path()));
         let parts = Vec::from_iter(parts.iter().map(Vec::as_slice));
         let written =
             File::create(spooled.path()).and_then(|mut file| frames::write(&mut file, &parts));
@@ -205,7 +205,7 @@ impl Backend {
             format!("the remote cache is not used: {}", error.message())
         };
         let settings = Settings::new(system).map_err(unusable)?;
-        let spool = Staging::within(&files::absolute(&std::env::temp_dir())).map_err(unusable)?;
+        let spool = Staging::new_in(&files::absolute(&std::env::temp_dir())).map_err(unusable)?;
         let store = store::open(&settings).map_err(|problem| settings.describe(&problem))?;
         let results = Arc::new(Results::new(Health::new(settings, store, warn)));
         let watched = results.clone();

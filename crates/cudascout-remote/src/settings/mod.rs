@@ -49,7 +49,7 @@ impl Settings {
     pub fn new(system: &System) -> Result<Self> {
         let url = system.text_var(vars::REMOTE).unwrap_or_default();
         let (location, login) =
-            Location::parse(&url, system).map_err(|error| error.within(vars::REMOTE))?;
+            Location::parse(&url, system).map_err(|error| error.prefixed_with(vars::REMOTE))?;
         if let Location::Bucket(cloud, _) = location {
             for name in system.vars_named(cloud.variable_prefix()) {
                 check_value(&name, &system.text_var(&name).unwrap_or_default())
@@ -117,7 +117,7 @@ fn explicit_opt_in(system: &System, variable: &str) -> Result<bool> {
     } else if ["1", "true", "yes", "on"].contains(&&*value.to_ascii_lowercase()) {
         Ok(true)
     } else {
-        Err(Error::invalid(format!("`{value}` is neither 1 nor 0")).within(variable))
+        Err(Error::invalid(format!("`{value}` is neither 1 nor 0")).prefixed_with(variable))
     }
 }
 
@@ -159,13 +159,13 @@ fn headers(system: &System, login: Option<&str>) -> Result<HeaderMap> {
         let (Ok(name), Ok(mut value)) = (HeaderName::try_from(name), HeaderValue::try_from(value))
         else {
             return Err(
-                Error::invalid("it has a character that no header can have").within(variable)
+                Error::invalid("it has a character that no header can have").prefixed_with(variable)
             );
         };
         if name == AUTHORIZATION && headers.contains_key(&name) {
             let message = "it gives a second login; use only one: a password in the URL, a token, \
                            or an Authorization header";
-            return Err(Error::invalid(message).within(variable));
+            return Err(Error::invalid(message).prefixed_with(variable));
         }
         value.set_sensitive(true);
         headers.append(name, value);
@@ -181,7 +181,7 @@ fn pairs(system: &System, variable: &str, separators: &[char]) -> Result<Vec<(St
     let pair = |(index, item): (usize, &str)| match item.split_once(separators) {
         Some((name, value)) => Ok((name.trim().to_owned(), value.trim().to_owned())),
         None => {
-            Err(Error::invalid(format!("item {} is not NAME=VALUE", index + 1)).within(variable))
+            Err(Error::invalid(format!("item {} is not NAME=VALUE", index + 1)).prefixed_with(variable))
         }
     };
     items.enumerate().map(pair).collect()
@@ -194,7 +194,7 @@ fn timeout(system: &System) -> Result<Duration> {
         _ => Err(Error::invalid(format!(
             "`{text}` is not a number of seconds, above 0 and up to 3600"
         ))
-        .within(vars::REMOTE_TIMEOUT)),
+        .prefixed_with(vars::REMOTE_TIMEOUT)),
     }
 }
 

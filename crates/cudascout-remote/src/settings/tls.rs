@@ -84,11 +84,11 @@ impl Tls {
 fn read(system: &System, variable: &str) -> Result<Option<Vec<u8>>> {
     if system.text_var(variable).is_some_and(|value| value.contains("-----")) {
         return Err(
-            Error::invalid("it must be the path of a file, and not its contents").within(variable)
+            Error::invalid("it must be the path of a file, and not its contents").prefixed_with(variable)
         );
     }
     let Some(path) = system.path_var(variable) else { return Ok(None) };
-    files::read(&path).cannot("read", &path).map(Some).map_err(|error| error.within(variable))
+    files::read(&path).cannot("read", &path).map(Some).map_err(|error| error.prefixed_with(variable))
 }
 
 /// Parses the certificates in `pem`. Returns `None` if there are none, or any is malformed.
@@ -98,5 +98,5 @@ fn certificates(pem: &[u8]) -> Option<Vec<CertificateDer<'static>>> {
 }
 
 fn missing_from_file(what: &str, variable: &str) -> Error {
-    Error::invalid(format!("it must name a file with a {what} in PEM form")).within(variable)
+    Error::invalid(format!("it must name a file with a {what} in PEM form")).prefixed_with(variable)
 }

@@ -53,7 +53,7 @@ pub struct Place<'a> {
 
 impl Memory {
     pub fn new(system: &System, notes: Notes) -> Result<Self> {
-        let limit = size::in_variable(system, LIMIT_VARIABLE)?;
+        let limit = size::parse_variable(system, LIMIT_VARIABLE)?;
         if let Some(bytes @ ..1024) = limit {
             let message =
                 format!("{LIMIT_VARIABLE}: `{bytes}` has no unit; write a size such as 12G");

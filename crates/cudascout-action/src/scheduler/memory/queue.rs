@@ -43,7 +43,7 @@ impl Ticket {
         let nanos = std::time::UNIX_EPOCH.elapsed().ok()?.as_nanos();
         let path = folder.join(format!("{}_{nanos:020}_{}", boot.trim(), std::process::id()));
 
-        let partial = Partial::within(folder);
+        let partial = Partial::new_in(folder);
         disk::create_folder(folder).ok()?;
         let ticket = Self { path, file: File::create_new(partial.path()).ok()? };
         // On a file system without locks, a dead owner's ticket counts until `STALE_AFTER` has

@@ -13,7 +13,7 @@ pub fn is_agreed(machine: &Machine, plan: &Plan, is_yes: bool, output: &Output) 
     for step in &plan.refused {
         output.note(format_args!(
             "--fix changes no system Python; activate an environment, or run this yourself: {}",
-            machine.word(step)
+            machine.shell_command(step)
         ));
     }
     if plan.steps.is_empty() {
@@ -21,14 +21,14 @@ pub fn is_agreed(machine: &Machine, plan: &Plan, is_yes: bool, output: &Output) 
         return false;
     }
     let steps: String =
-        plan.steps.iter().map(|step| format!("  {}\n", machine.word(step))).collect();
-    output.aside(format_args!("\nthe plan:\n{steps}"));
+        plan.steps.iter().map(|step| format!("  {}\n", machine.shell_command(step))).collect();
+    output.stderr_line(format_args!("\nthe plan:\n{steps}"));
     if is_yes {
         return true;
     }
     let mut answer = String::new();
     if io::stdin().is_terminal() {
-        output.aside("Run it? [y/N] ");
+        output.stderr_line("Run it? [y/N] ");
         // An answer that cannot be read is no.
         _ = io::stdin().read_line(&mut answer);
     }
@@ -49,7 +49,7 @@ pub fn apply(machine: &Machine, plan: &Plan, process: &Process, output: &Output)
             "--fix has to fetch packages, and the network may not be used",
         ));
     }
-    let edited = EditedFiles::keep(machine)?;
+    let edited = EditedFiles::back_up(machine)?;
     let outcome = plan.apply(machine, &process.program);
     for (file, copy) in edited.replaced() {
         output.note(format_args!(

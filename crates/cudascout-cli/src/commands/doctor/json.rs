@@ -10,7 +10,7 @@ use crate::{findings, json};
 /// `applied` is what `--fix` did before this checkup.
 pub fn of(machine: &Machine, checkup: &Checkup<'_>, applied: &[Fix]) -> Result<Value> {
     let Checkup { verdict, findings, plan, packages, proofs, unchecked } = checkup;
-    let gpus: Vec<_> = machine.hardware.numbers().iter().map(|gpu| format!("sm_{gpu}")).collect();
+    let gpus: Vec<_> = machine.hardware.compute_capabilities().iter().map(|gpu| format!("sm_{gpu}")).collect();
     let python = machine.python.as_ref().map(|python| {
         Result::Ok(
             json!({ "prefix": json::path(&python.prefix)?, "manager": python.manager.to_string() }),

@@ -40,7 +40,7 @@ pub fn offer(machine: &Machine, checkup: &Checkup<'_>) -> String {
     let plan = checkup.plan.steps_as_fix();
     match plan.as_ref().filter(|_| checkup.findings.iter().all(|finding| finding.fix != plan)) {
         Some(plan) => {
-            format!("{HINT}`cudascout doctor --fix` runs:{HINT:#} {}\n", machine.word(plan))
+            format!("{HINT}`cudascout doctor --fix` runs:{HINT:#} {}\n", machine.shell_command(plan))
         }
         None => format!("{HINT}`cudascout doctor --fix` runs that install{HINT:#}\n"),
     }

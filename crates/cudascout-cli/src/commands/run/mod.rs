@@ -99,7 +99,7 @@ struct Journal(Staging);
 
 impl Journal {
     fn new() -> Result<Self> {
-        let journal = Self(Staging::within(&files::absolute(&std::env::temp_dir()))?);
+        let journal = Self(Staging::new_in(&files::absolute(&std::env::temp_dir()))?);
         disk::write(&journal.path(), b"").map(|()| journal)
     }
 

@@ -23,7 +23,7 @@ pub fn as_seen_by(command: &[OsString], system: System) -> System {
         None
     };
     match environment {
-        Some(prefix) if VenvSettings::are_in(&prefix) => system.with_var(vars::VIRTUAL_ENV, prefix),
+        Some(prefix) if VenvSettings::exist_in(&prefix) => system.with_var(vars::VIRTUAL_ENV, prefix),
         Some(prefix) if is_conda_environment(&prefix) => {
             system.without_var(vars::VIRTUAL_ENV).with_var(vars::CONDA_PREFIX, prefix)
         }
@@ -63,7 +63,7 @@ fn of_uv(arguments: &[OsString], system: &System) -> Option<PathBuf> {
         start
             .ancestors()
             .map(|folder| folder.join(".venv"))
-            .find(|prefix| VenvSettings::are_in(prefix))
+            .find(|prefix| VenvSettings::exist_in(prefix))
             .filter(|_| !is_active)
     };
 

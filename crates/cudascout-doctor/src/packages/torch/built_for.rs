@@ -41,7 +41,7 @@ impl BuiltFor {
             .filter(|requirement| requirement.is_pin())
             .and_then(Requirement::floor);
         Self {
-            torch: pin.or_else(|| Version::within(recorded_torch.as_ref()?)).or_else(|| {
+            torch: pin.or_else(|| Version::find_in(recorded_torch.as_ref()?)).or_else(|| {
                 versions().find_map(|version| torch_version_in(version.split_once('+')?.1))
             }),
             cuda: versions().find_map(|version| cuda_in_version(version)),

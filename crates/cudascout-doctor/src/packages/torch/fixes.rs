@@ -39,7 +39,7 @@ impl Torch<'_> {
                 "get a build of {} for torch {installed}{or_other}. If its sources are on the \
                  index, this builds one: {}",
                 package.name,
-                machine.word(&Fix::rebuild(package, false)),
+                machine.shell_command(&Fix::rebuild(package, false)),
             ))
         })
     }
@@ -94,7 +94,7 @@ impl Torch<'_> {
             return None;
         }
         let line = Line::on_pypi(wanted)?;
-        if !line.runs_on(&hardware.numbers(), hardware.driver, machine.system.target().arch()) {
+        if !line.runs_on(&hardware.compute_capabilities(), hardware.driver, machine.system.target().arch()) {
             return None;
         }
         let (extensions, mut wheels) = (extensions(machine), vec![pin.to_string()]);

@@ -113,7 +113,7 @@ impl<'a> Torch<'a> {
     /// Returns whether the package compares its CUDA version with PyTorch's on import, and would
     /// reject this one.
     fn is_refused_by(&self, package: &Distribution, built_for: &BuiltFor) -> bool {
-        match (Version::within(&package.version), built_for.cuda, self.cuda) {
+        match (Version::find_in(&package.version), built_for.cuda, self.cuda) {
             (Some(version), Some(package_cuda), Some(torch_cuda)) => {
                 pytorch::refuses_cuda(&package.name, version, package_cuda, torch_cuda)
             }

@@ -19,11 +19,11 @@ impl CachedCall<'_> {
         let sources = call.values(Role::Source).map(|path| self.context.digests.of(path.as_ref()));
         let mut key = Key::default()
             .with("the source", sources.collect::<Result<Vec<_>, _>>()?)
-            .and(&toolchain.key(self.context)?)
-            .and(&of_arguments(call, self.folders))
-            .and(&of_variables(&toolchain.system, self.folders))
-            .and(&self.folders.key())
-            .and(&rewrites::key(&rewrites::ALL));
+            .extended_with(&toolchain.key(self.context)?)
+            .extended_with(&of_arguments(call, self.folders))
+            .extended_with(&of_variables(&toolchain.system, self.folders))
+            .extended_with(&self.folders.key())
+            .extended_with(&rewrites::key(&rewrites::ALL));
         if call.is_device_link() {
             key = key.with_variables(&toolchain.system, &[LIBRARY_FOLDERS]);
         }
@@ -120,7 +120,7 @@ fn path_in_key<'a>(flag: &'a Flag, folders: &Folders) -> Option<(&'a str, String
     };
     // The `\n` keeps this from colliding with a real argument, since a call with a line break in an
     // argument is not cached.
-    folders.roots.containing(path).map(|_| (path, format!("\n{}", folders.roots.hide(path))))
+    folders.roots.containing(path).map(|_| (path, format!("\n{}", folders.roots.to_stored_path(path))))
 }
 
 fn of_variables(system: &System, folders: &Folders) -> Key {
@@ -134,7 +134,7 @@ fn of_variables(system: &System, folders: &Folders) -> Key {
             let hidden = system
                 .entries(name)
                 .into_iter()
-                .map(|folder| folders.roots.hide(&folder.to_string_lossy()));
+                .map(|folder| folders.roots.to_stored_path(&folder.to_string_lossy()));
             key.with(format!("the variable {name}"), hidden)
         },
     )
@@ -165,7 +165,7 @@ mod tests {
             (Vec::from_iter(line.split(' ').map(Into::into)), Machine::linux().system());
         let call = Call::read(&args, &system);
         let folders = Folders::of(&call, &Toolchain::new("/cuda/bin/nvcc".into(), system), true);
-        of_arguments(&call, &folders).and(&folders.key()).digest()
+        of_arguments(&call, &folders).extended_with(&folders.key()).digest()
     }
 
     #[test]

@@ -284,7 +284,7 @@ impl CachedCall<'_> {
             return Err(Uncached::FileChanged);
         }
         if !outcome.printed.is_empty() {
-            facts.push(context.setting(crate::steps::COLOURS));
+            facts.push(context.setting_fact(crate::steps::COLOURS));
             let messages = [&*outcome.printed.stdout, &outcome.printed.stderr].concat();
             facts.extend(self.folders.path_facts_of_bytes(&messages, context));
         }

@@ -43,7 +43,7 @@ impl FixedNames {
             is_portable,
             build_prefix_maps: build_prefix_maps.collect(),
         };
-        if system.switch(vars::PORTABLE) == Some(false) {
+        if system.bool_var(vars::PORTABLE) == Some(false) {
             return names;
         }
         let project = is_portable.then(|| {

@@ -127,7 +127,7 @@ impl Folders {
                 identities.iter().position(|other| other.is_some() && other == identity);
             let real = real_path_string(folder);
             let has_link = identity.is_some() && Path::new(&real) != without_dots(folder);
-            format!("{first_same:?} {:?}", has_link.then(|| self.roots.hide(&real)))
+            format!("{first_same:?} {:?}", has_link.then(|| self.roots.to_stored_path(&real)))
         });
         let unmapped = self.mapped.iter().flat_map(|old| {
             self.roots.folders().iter().map(move |root| format!("{:?}", root.strip_prefix(old)))

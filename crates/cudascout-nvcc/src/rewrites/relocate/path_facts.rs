@@ -50,13 +50,13 @@ impl Folders {
     /// Returns facts that allow reuse only while all the call's folders appear under the same paths
     /// in the output. A folder with a fixed name may still move.
     pub fn require_same_output_paths(&self, context: &Context<'_>) -> Vec<Fact> {
-        [PROJECT, TOOLKIT, WORKING_FOLDER].map(|name| context.setting(name)).into()
+        [PROJECT, TOOLKIT, WORKING_FOLDER].map(|name| context.setting_fact(name)).into()
     }
 
     /// Returns facts that allow reuse only while none of the call's folders has moved, even one
     /// with a fixed name.
     pub fn require_same_real_paths(&self, context: &Context<'_>) -> Vec<Fact> {
-        [self.require_same_output_paths(context), vec![context.setting(REAL_PATHS)]].concat()
+        [self.require_same_output_paths(context), vec![context.setting_fact(REAL_PATHS)]].concat()
     }
 
     /// Returns the conditions on folder paths that follow from the kind of host compiler, and from
@@ -77,7 +77,7 @@ impl Folders {
     /// Returns the fact that the project's path is unchanged. A result needs it if it contains the
     /// module ID, which has a hash of the source's path.
     pub fn require_same_project_path(&self, context: &Context<'_>) -> Fact {
-        context.setting(PROJECT)
+        context.setting_fact(PROJECT)
     }
 
     /// Returns facts that allow reuse only while the folders with these root indices have not
@@ -93,7 +93,7 @@ impl Folders {
             None if root < self.toolkit_count => TOOLKIT,
             None => PROJECT,
         };
-        distinct(roots.into_iter().map(name)).iter().map(|name| context.setting(name)).collect()
+        distinct(roots.into_iter().map(name)).iter().map(|name| context.setting_fact(name)).collect()
     }
 
     /// Returns facts that keep a folder from moving if preprocessed source contains its path, as
@@ -119,7 +119,7 @@ impl Folders {
     pub fn path_facts_of_bytes(&self, bytes: &[u8], context: &Context<'_>) -> Vec<Fact> {
         let mut facts = self.require_unmoved_roots(self.roots_in(bytes), context);
         if byte_search::contains(bytes, &self.working_folder) {
-            facts.push(context.setting(WORKING_FOLDER));
+            facts.push(context.setting_fact(WORKING_FOLDER));
         }
         facts
     }

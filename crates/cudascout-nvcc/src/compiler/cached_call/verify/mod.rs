@@ -61,7 +61,7 @@ impl CachedCall<'_> {
         let message = format!(
             "{variable}: the cache and the plain compiler differ for {source}, in {difference}"
         );
-        let remedy = if Remote::is_wanted(self.context.system) {
+        let remedy = if Remote::is_enabled(self.context.system) {
             "a new prefix or instance name in CUDASCOUT_REMOTE stops old results being used"
         } else {
             "`cudascout cache clean` removes what is stored"
