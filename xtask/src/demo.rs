@@ -16,9 +16,9 @@ pub fn run() -> Result {
         crate::run(cargo(&["run", "--quiet"]).args(arguments).envs(data))
     };
     let cudascout = |arguments: &str| {
-        let words: Vec<_> =
+        let args: Vec<_> =
             ["--package", "cudascout-cli", "--"].into_iter().chain(arguments.split(' ')).collect();
-        step(&format!("cudascout {arguments}"), &words)
+        step(&format!("cudascout {arguments}"), &args)
     };
     if !has_cuda {
         cudascout("install 13.0")?;

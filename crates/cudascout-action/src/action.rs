@@ -32,7 +32,7 @@ pub struct Action<'a> {
     /// where the build is.
     pub working_folder: Option<&'a str>,
     /// Extra parts for the cache key: anything else that the caller knows to affect the result.
-    pub more_key: Key,
+    pub extra_key: Key,
 }
 
 /// One argument of an [`Action`].
@@ -95,7 +95,7 @@ impl Action<'_> {
             .with_variables(self.system, self.tool.variables)
             .with("the outputs", &self.outputs)
             .with("the current folder", self.working_folder)
-            .extended_with(&self.more_key)
+            .extended_with(&self.extra_key)
             .with(format!("what {} runs", self.tool.name), self.tool.commands)
     }
 }

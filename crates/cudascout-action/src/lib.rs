@@ -34,8 +34,10 @@ pub use blob::Blob;
 pub use cache::{Cache, CacheFolder, Made, Miss, Served, Sharing, Stats, UncachedCalls, Upload};
 pub use digest::Digest;
 pub use executor::{ExecuteError, Executor, WorkerError};
-pub use facts::{Context, Digests, Fact, FileTime, Question, Roots, first_on_path, settled};
+pub use facts::{
+    Digests, Fact, FactContext, FileTime, ProbeCommand, Roots, first_on_path, timestamps,
+};
 pub use key::{Difference, Key};
 pub use outcome::{Outcome, Printed};
-pub use scheduler::{Parallelism, Stderr, Work, core_count, is_kill, tie_to_this_thread};
+pub use scheduler::{Parallelism, Stderr, Work, core_count, kill_when_thread_exits, was_killed};
 pub use store::Entry;

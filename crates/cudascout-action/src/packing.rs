@@ -28,7 +28,7 @@ pub fn write(path: &Path, bytes: &[u8]) -> u64 {
 pub fn read(path: &Path) -> Result<Option<Vec<u8>>, Damaged> {
     let Ok(packed) = files::read(path) else { return Ok(None) };
     let (size, block) = lz4_flex::block::uncompressed_size(&packed).map_err(|_| Damaged)?;
-    if size as u64 > files::LARGEST_FILE {
+    if size as u64 > files::MAX_FILE_SIZE {
         return Err(Damaged);
     }
     lz4_flex::block::decompress(block, size).map(Some).map_err(|_| Damaged)

@@ -10,13 +10,13 @@ use crate::Version;
 use crate::collections::distinct;
 
 /// The maximum depth, in folders, of a recursive directory walk.
-pub const DEEPEST: usize = 64;
+pub const MAX_DEPTH: usize = 64;
 
 /// The size limit in bytes for configuration files and package metadata. Real ones take a few MiB
 /// at most.
-pub const LARGEST_TEXT: u64 = 64 << 20;
+pub const MAX_TEXT_SIZE: u64 = 64 << 20;
 /// The size limit in bytes for files that [`read`] loads into memory.
-pub const LARGEST_FILE: u64 = 1 << 30;
+pub const MAX_FILE_SIZE: u64 = 1 << 30;
 
 /// Opens a regular file, and refuses anything else. Opening a FIFO would block for ever.
 pub fn open(path: &Path) -> io::Result<File> {
@@ -33,9 +33,9 @@ pub fn open_with_size(path: &Path) -> io::Result<(File, u64)> {
 }
 
 /// Reads a whole file, such as a source file or a compiled kernel. Fails if the file is larger than
-/// [`LARGEST_FILE`].
+/// [`MAX_FILE_SIZE`].
 pub fn read(path: &Path) -> io::Result<Vec<u8>> {
-    read_whole(path, LARGEST_FILE)
+    read_whole(path, MAX_FILE_SIZE)
 }
 
 /// Reads a whole file. Fails without reading anything if the file is larger than `limit` bytes.
@@ -57,14 +57,14 @@ fn read_up_to(file: File, size: u64, limit: u64) -> io::Result<Vec<u8>> {
 }
 
 /// Reads a whole text file. Returns `None` if the file cannot be read or is larger than
-/// [`LARGEST_TEXT`].
+/// [`MAX_TEXT_SIZE`].
 pub fn read_text(path: &Path) -> Option<String> {
     try_read_text(path).ok()
 }
 
 /// Reads a whole text file like [`read_text`], but returns the error if that fails.
 pub fn try_read_text(path: &Path) -> io::Result<String> {
-    read_whole(path, LARGEST_TEXT).map(|bytes| as_text(&bytes))
+    read_whole(path, MAX_TEXT_SIZE).map(|bytes| as_text(&bytes))
 }
 
 /// Fails if the file is larger than `limit` bytes. A missing file is not an error.
@@ -95,7 +95,7 @@ fn as_text(bytes: &[u8]) -> String {
 /// counts as empty.
 pub fn names(folder: &Path, wanted: impl Fn(&str) -> bool) -> io::Result<Vec<String>> {
     let entries = match fs::read_dir(folder) {
-        Err(error) if is_absence(&error) => return Ok(Vec::new()),
+        Err(error) if is_not_found(&error) => return Ok(Vec::new()),
         entries => entries?,
     };
     let names = entries.flatten().map(|entry| entry.file_name()).flat_map(OsString::into_string);
@@ -117,7 +117,7 @@ pub fn versioned(folder: &Path, prefix: &str) -> Vec<(PathBuf, Version)> {
 }
 
 /// Returns whether the error only means that the path does not exist.
-pub fn is_absence(error: &io::Error) -> bool {
+pub fn is_not_found(error: &io::Error) -> bool {
     matches!(error.kind(), io::ErrorKind::NotFound | io::ErrorKind::NotADirectory)
 }
 
@@ -186,7 +186,7 @@ pub fn is_executable(file: &fs::Metadata) -> bool {
 
 /// Returns whether the file is owned by the user that this process runs as. Outside Linux the owner
 /// is not checked, and anything but a folder passes.
-pub fn is_users_own(file: &fs::Metadata) -> bool {
+pub fn is_owned_by_user(file: &fs::Metadata) -> bool {
     #[cfg(target_os = "linux")]
     // SAFETY: `geteuid` takes nothing and cannot fail.
     return std::os::unix::fs::MetadataExt::uid(file) == unsafe { libc::geteuid() };
@@ -210,9 +210,9 @@ pub fn is_writable(folder: &Path) -> bool {
 
 /// Returns whether the file is owned by root. Such a file can be trusted, since root can change any
 /// of the user's files anyway.
-pub fn is_roots(file: &fs::Metadata) -> bool {
+pub fn is_owned_by_root(file: &fs::Metadata) -> bool {
     #[cfg(unix)]
     return std::os::unix::fs::MetadataExt::uid(file) == 0;
     #[cfg(not(unix))]
-    return is_users_own(file);
+    return is_owned_by_user(file);
 }

@@ -57,7 +57,7 @@ impl Requirement {
 
     /// Returns [`Self::exact`], unless another bound rules out some of that release or major, as in
     /// `12,<12.5`.
-    pub fn exact_and_whole(&self) -> Option<Version> {
+    pub fn exact_if_unrestricted(&self) -> Option<Version> {
         self.exact().filter(|release| self.allows(Some(*release)) == Some(true))
     }
 
@@ -68,7 +68,7 @@ impl Requirement {
     }
 
     /// Returns [`Self::exact`], but with the patch number if the user wrote one.
-    pub fn exact_in_full(&self) -> Option<Version> {
+    pub fn exact_with_patch(&self) -> Option<Version> {
         let exact = self.0.iter().filter(|bound| bound.operator == EXACTLY);
         exact
             .map(|bound| match bound.patch {

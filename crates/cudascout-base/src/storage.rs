@@ -2,7 +2,7 @@
 //!
 //! A *home* is a folder that cudascout generates to look like an ordinary CUDA toolkit, so that
 //! builds can use it as `CUDA_HOME`. A *managed* toolkit is one that `cudascout install` installed.
-//! A *stand-in* is a wrapper script that has a compiler's name and runs that compiler through the
+//! A *wrapper* is a script that has a compiler's name and runs that compiler through the
 //! cache.
 
 use std::path::{Path, PathBuf};
@@ -28,13 +28,13 @@ pub const OLD_KERNELS: [&str; 2] = ["kernels-v2", "kernels-v1"];
 pub const CACHED_HOME: &str = "-cached";
 /// The prefix in the name of a folder of wrapper scripts for gcc and clang. Such folders are stored
 /// next to the homes (the generated `CUDA_HOME` folders).
-pub const HOST_STAND_INS: &str = "cuda-host-";
+pub const HOST_WRAPPERS_PREFIX: &str = "cuda-host-";
 /// The subfolder, in a folder of wrapper scripts for gcc and clang, that has a symlink to the real
 /// compiler for each script.
-pub const BEHIND_STAND_INS: &str = "plain";
+pub const REAL_COMPILERS_FOLDER: &str = "plain";
 /// The extension of a symlink to the program that a wrapper script starts. For example,
 /// `bin/ptxas.real` links to the program behind the script `bin/ptxas`.
-pub const BEHIND_SCRIPT: &str = "real";
+pub const REAL_PROGRAM_EXTENSION: &str = "real";
 /// The file in a home (a generated `CUDA_HOME`) that records the latest request that produced the
 /// home.
 pub const HOME_RECORD: &str = "cudascout-request";
@@ -47,7 +47,7 @@ pub fn homes(system: &System) -> Result<PathBuf> {
 
 /// Returns a writable folder for homes if the data folder is read-only, as in a container image
 /// that root filled. Otherwise returns `None`.
-pub fn spare_homes(system: &System) -> Option<PathBuf> {
+pub fn fallback_homes(system: &System) -> Option<PathBuf> {
     writable_fallback(&data_folder(system).ok()?, system).map(|spare| spare.join(HOMES))
 }
 
@@ -116,15 +116,16 @@ pub fn queue(system: &System) -> Result<PathBuf> {
 
 /// Returns the home (a generated `CUDA_HOME`) that contains the path. Only the path is examined,
 /// not the disk.
-pub fn home_around(path: &Path) -> Option<&Path> {
+pub fn home_containing(path: &Path) -> Option<&Path> {
     path.ancestors()
         .find(|ancestor| ancestor.parent().is_some_and(|parent| parent.ends_with(HOMES)))
 }
 
 /// Returns whether the path is inside a folder of wrapper scripts for gcc and clang. Only the path
 /// is examined, not the disk.
-pub fn is_host_stand_in(path: &Path) -> bool {
-    home_around(path).is_some_and(|folder| files::name_of(folder).starts_with(HOST_STAND_INS))
+pub fn is_host_wrapper(path: &Path) -> bool {
+    home_containing(path)
+        .is_some_and(|folder| files::name_of(folder).starts_with(HOST_WRAPPERS_PREFIX))
 }
 
 /// If `program` is one of cudascout's caching wrappers, returns the compiler that it wraps.
@@ -132,12 +133,12 @@ pub fn is_host_stand_in(path: &Path) -> bool {
 pub fn plain_compiler(program: PathBuf) -> PathBuf {
     let wrapped_compiler = |home: &Path| {
         let name = files::name_of(&program);
-        if is_host_stand_in(home) {
-            return home.join(BEHIND_STAND_INS).join(name).read_link().ok();
+        if is_host_wrapper(home) {
+            return home.join(REAL_COMPILERS_FOLDER).join(name).read_link().ok();
         }
         Some(Path::new(home.to_str()?.strip_suffix(CACHED_HOME)?).join("bin").join(name))
     };
-    home_around(&program).and_then(wrapped_compiler).unwrap_or(program)
+    home_containing(&program).and_then(wrapped_compiler).unwrap_or(program)
 }
 
 /// Returns a shell script that only starts a program with the script's arguments. The program's
@@ -183,8 +184,9 @@ fn temporary_folder(system: &System) -> Option<PathBuf> {
     let folder = temp_dir.join(format!("cudascout-data-{}", unsafe { libc::geteuid() }));
     _ = std::fs::DirBuilder::new().mode(0o700).create(&folder);
     let entry = folder.symlink_metadata().ok()?;
-    let is_private =
-        entry.is_dir() && files::is_users_own(&entry) && entry.permissions().mode() & 0o077 == 0;
+    let is_private = entry.is_dir()
+        && files::is_owned_by_user(&entry)
+        && entry.permissions().mode() & 0o077 == 0;
     is_private.then_some(folder)
 }
 
@@ -222,5 +224,5 @@ fn base_folder(system: &System, xdg_variable: &str, below_home: &str) -> Result<
 /// itself, something inside it, or a symlink to it.
 pub fn home_at(path: &Path) -> Option<PathBuf> {
     let linked = || path.join(HOME_RECORD).exists().then(|| path.to_owned());
-    home_around(path).map(Path::to_owned).or_else(linked)
+    home_containing(path).map(Path::to_owned).or_else(linked)
 }

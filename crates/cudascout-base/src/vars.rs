@@ -29,6 +29,8 @@ pub const SKIP: &str = "CUDASCOUT_SKIP";
 /// that shell select the same toolkit.
 pub const REQUEST: &str = "CUDASCOUT_REQUEST";
 
+/// The environment variables whose flags nvcc puts before and after its command-line arguments.
+pub const NVCC_FLAGS: [&str; 2] = ["NVCC_PREPEND_FLAGS", "NVCC_APPEND_FLAGS"];
 /// A list of toolkit roots or library folders. Rust's CUDA crates read it too.
 pub const CUDA_LIBRARY_PATH: &str = "CUDA_LIBRARY_PATH";
 /// The active conda environment.

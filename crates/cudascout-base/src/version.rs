@@ -124,7 +124,7 @@ impl Version {
     }
 
     /// Returns whether the shorter version is a prefix of the longer, as `12.4` is of `12.4.1`.
-    pub fn starts_like(&self, other: &Self) -> bool {
+    pub fn shares_prefix_with(&self, other: &Self) -> bool {
         self.numbers().iter().zip(other.numbers()).all(|(ours, theirs)| ours == theirs)
     }
 

@@ -181,7 +181,8 @@ impl Kernels {
         if script.skips_cuda() {
             return Ok(Vec::new());
         }
-        self.compilation.architectures(Home::or_below(&self.select(&script)?, &script.out_dir)?)
+        self.compilation
+            .architectures(Home::with_fallback(&self.select(&script)?, &script.out_dir)?)
     }
 
     /// Builds a static library, and links it and the CUDA runtime to the crate.
@@ -266,7 +267,7 @@ impl Kernels {
             Event::Note(text) | Event::Warning(text) | Event::Finished(_, text) => {
                 script::warn(text)
             }
-            Event::Stale(source, reason) if explains => script::warn(reason.explain(source)),
+            Event::Compiling(source, reason) if explains => script::warn(reason.explain(source)),
             _ => {}
         };
         let session = Session::new(&toolkit, folder, None, &report)?;

@@ -27,7 +27,7 @@ pub fn on_an_empty_machine(contents: &Contents, folder: &Path) -> Result<()> {
             if is_due
                 && !node.module.as_ref().is_some_and(|module| module.real.starts_with(&inside))
             {
-                let asker = &graph.asker_of(node).name;
+                let asker = &graph.parent_of(node).name;
                 let message = format!("{asker} would not find {} in the bundle", node.name);
                 return Err(Error::new(ErrorKind::Load, message));
             }

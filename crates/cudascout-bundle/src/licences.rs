@@ -14,7 +14,7 @@ const LISTED_LIBRARIES: &str = "cudart cublas cublasLt nvblas cufft cufftw cufil
 /// The EULA lists all of NPP, cuDNN's licence all its run-time libraries, and NCCL's is BSD.
 const LISTED_COMPONENTS: [&str; 3] = ["npp", "cudnn", "nccl"];
 /// As far as `targets/x86_64-linux/lib/libcudart.so` is below its toolkit.
-const DEEPEST: usize = 4;
+const MAX_DEPTH: usize = 4;
 
 pub fn is_redistributable(library: Entry) -> bool {
     LISTED_LIBRARIES.split(' ').any(|name| name == library.name)
@@ -29,7 +29,7 @@ pub fn digest(text: &Path) -> Option<String> {
 /// The texts that came with a library: in its package, or else in a folder above it.
 pub fn texts(component: &str, library: &Path, found: Option<&Found>) -> Vec<PathBuf> {
     let packaged = found.and_then(Found::package).map(|package| of_package(&package));
-    let above = library.ancestors().skip(1).take(DEEPEST);
+    let above = library.ancestors().skip(1).take(MAX_DEPTH);
     // Debian keeps them apart from the libraries, and so does a bundle.
     let apart = ["share/doc/nvidia-cuda-toolkit".to_owned(), format!("licenses/{component}")];
     let folders = above.flat_map(|folder| {
@@ -37,12 +37,12 @@ pub fn texts(component: &str, library: &Path, found: Option<&Found>) -> Vec<Path
     });
     let nvidias = |folder: PathBuf| {
         let names = files::names(&folder, is_named_like_one).unwrap_or_default();
-        let is_nvidias = |path: &PathBuf| {
+        let is_cuda_component = |path: &PathBuf| {
             files::read_text_start(path, 4096).is_some_and(|text| {
                 text.contains("NVIDIA") && text.to_lowercase().contains("license agreement")
             })
         };
-        names.iter().map(|name| folder.join(name)).filter(is_nvidias).collect::<Vec<_>>()
+        names.iter().map(|name| folder.join(name)).filter(is_cuda_component).collect::<Vec<_>>()
     };
     packaged
         .into_iter()

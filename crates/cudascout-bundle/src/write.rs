@@ -164,7 +164,7 @@ fn point_at_bundle(
     let (links, is_program) = Binary::open(copy).and_then(read).map_err(refuse)?;
     let leads_to_cuda = |folder: &Path| {
         let holds = |name: &String| folder.is_absolute() && folder.join(name).exists();
-        storage::home_around(folder).is_some()
+        storage::home_containing(folder).is_some()
             || folder.ends_with("stubs")
             || contents.libraries.keys().any(holds)
     };

@@ -15,7 +15,7 @@ pub struct PythonPackage {
     /// `site-packages`.
     pub tools: &'static [&'static str],
     /// Whether the package finds the libraries in NVIDIA's wheels when the system loader would not.
-    pub reach: Reach,
+    pub wheel_discovery: WheelDiscovery,
     /// The environment variable that picks one of the package's CUDA builds, with a value such as
     /// `128`.
     pub build_variable: Option<&'static str>,
@@ -26,7 +26,7 @@ pub struct PythonPackage {
     pub brings_cudnn: bool,
     /// A second package that belongs to the same build, and must be removed when this one is
     /// replaced.
-    twin: Option<&'static str>,
+    paired_package: Option<&'static str>,
     /// The CPU-only package that people install by mistake in place of this one, such as
     /// `onnxruntime`.
     cpu_package: Option<&'static str>,
@@ -37,7 +37,7 @@ pub struct PythonPackage {
 
 /// Whether a Python package's own code finds the libraries in NVIDIA's wheels.
 #[derive(Clone, Copy, Debug, PartialEq)]
-pub enum Reach {
+pub enum WheelDiscovery {
     /// The package finds the wheels by itself.
     Finds,
     /// The package finds the wheels once the user has called this Python function.
@@ -53,11 +53,11 @@ const PLAIN: PythonPackage = PythonPackage {
     extras: &[],
     parts: &[],
     tools: &[],
-    reach: Reach::Finds,
+    wheel_discovery: WheelDiscovery::Finds,
     build_variable: None,
     builds: &[],
     brings_cudnn: false,
-    twin: None,
+    paired_package: None,
     cpu_package: None,
     replaces_cpu_package: false,
 };
@@ -67,7 +67,7 @@ const XLA: &[(Kind, &str)] = &[(Kind::Tool, "ptxas"), (Kind::Bitcode, "device")]
 
 static PYTHON_PACKAGES: &[PythonPackage] = &[
     PythonPackage { name: "bitsandbytes", build_variable: Some("BNB_CUDA_VERSION"), ..PLAIN },
-    PythonPackage { name: "ctranslate2", reach: Reach::Never, ..PLAIN },
+    PythonPackage { name: "ctranslate2", wheel_discovery: WheelDiscovery::Never, ..PLAIN },
     PythonPackage {
         name: "cupy-cuda{}x",
         extras: &["ctk"],
@@ -75,7 +75,7 @@ static PYTHON_PACKAGES: &[PythonPackage] = &[
         parts: &[(Kind::Lib, "nvrtc"), (Kind::Header, "cudart")],
         // CuPy before version 14 does not find the wheels. Later versions require cuda-pathfinder,
         // which does.
-        reach: Reach::Unknown,
+        wheel_discovery: WheelDiscovery::Unknown,
         builds: &[(12, "cupy-cuda12x[ctk]"), (13, "cupy-cuda13x[ctk]")],
         ..PLAIN
     },
@@ -84,7 +84,7 @@ static PYTHON_PACKAGES: &[PythonPackage] = &[
         extras: &["with-cuda"],
         parts: XLA,
         builds: &[(12, "jax[cuda12]"), (13, "jax[cuda13]")],
-        twin: Some("jax-cuda{}-pjrt"),
+        paired_package: Some("jax-cuda{}-pjrt"),
         brings_cudnn: true,
         cpu_package: Some("jax"),
         ..PLAIN
@@ -102,7 +102,7 @@ static PYTHON_PACKAGES: &[PythonPackage] = &[
         brings_cudnn: true,
         cpu_package: Some("onnxruntime"),
         replaces_cpu_package: true,
-        reach: Reach::FindsAfter("onnxruntime.preload_dlls()"),
+        wheel_discovery: WheelDiscovery::FindsAfter("onnxruntime.preload_dlls()"),
         builds: &[
             (12, "onnxruntime-gpu[cuda,cudnn]<1.27"),
             (13, "onnxruntime-gpu[cuda,cudnn]>=1.27"),
@@ -145,7 +145,7 @@ impl PythonPackage {
 
     /// Returns the second package of this package's build for a CUDA major, such as
     /// `jax-cuda12-pjrt` for JAX's plugin.
-    pub fn twin_for(&self, major: u32) -> Option<String> {
-        self.twin.map(|twin| twin.replace("{}", &major.to_string()))
+    pub fn paired_package_for(&self, major: u32) -> Option<String> {
+        self.paired_package.map(|paired_package| paired_package.replace("{}", &major.to_string()))
     }
 }

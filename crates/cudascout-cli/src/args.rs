@@ -111,7 +111,7 @@ pub enum Command {
         #[arg(value_name = "FILE|DIR|PACKAGE")]
         path: PathBuf,
         #[command(flatten)]
-        elsewhere: Elsewhere,
+        elsewhere: AssumedHardware,
     },
     /// Check the driver, the variables, the toolkits and the Python environment
     Doctor(Doctor),
@@ -234,7 +234,7 @@ pub struct Doctor {
     #[arg(long, conflicts_with_all = ["fix", "json"])]
     pub report: bool,
     #[command(flatten)]
-    pub elsewhere: Elsewhere,
+    pub elsewhere: AssumedHardware,
     /// Be the child process that loads a library
     #[arg(long, hide = true)]
     pub probe: Option<String>,
@@ -302,7 +302,7 @@ pub enum Emit {
 }
 
 #[derive(Args)]
-pub struct Elsewhere {
+pub struct AssumedHardware {
     /// Check against these GPUs, such as V100, 'RTX 5090', 8.6 or sm_120
     #[arg(long, value_name = "ARCH")]
     pub gpu: Option<String>,

@@ -9,13 +9,13 @@ const NOT_STARTED: u8 = 126;
 
 /// Replaces this process, so that signals and the exit status are the command's own.
 #[cfg(unix)]
-pub fn become_command(command: &mut Command) -> io::Result<u8> {
+pub fn exec_command(command: &mut Command) -> io::Result<u8> {
     Err(std::os::unix::process::CommandExt::exec(command))
 }
 
 #[cfg(not(unix))]
-pub fn become_command(command: &mut Command) -> io::Result<u8> {
-    command.status().map(end_as)
+pub fn exec_command(command: &mut Command) -> io::Result<u8> {
+    command.status().map(propagate_status)
 }
 
 /// The exit status for a program that did not start.
@@ -30,7 +30,7 @@ pub fn wait_for_command(command: &mut Command) -> io::Result<ExitStatus> {
 
     // Another thread of an embedding program may take the signal of the command's end.
     const BETWEEN_LOOKS: libc::timespec = libc::timespec { tv_sec: 1, tv_nsec: 0 };
-    cudascout_action::tie_to_this_thread(command);
+    cudascout_action::kill_when_thread_exits(command);
     // SAFETY: it takes two numbers. A parent may have ignored this signal, and no child could then be waited for.
     unsafe { libc::signal(SIGCHLD, libc::SIG_DFL) };
     let mut child = command.spawn()?;
@@ -63,7 +63,7 @@ pub fn wait_for_command(command: &mut Command) -> io::Result<ExitStatus> {
 
 /// Gives a command's exit status. If a signal ended the command, it ends this process too.
 #[cfg(target_os = "linux")]
-pub fn end_as(status: ExitStatus) -> u8 {
+pub fn propagate_status(status: ExitStatus) -> u8 {
     let Some(signal) = std::os::unix::process::ExitStatusExt::signal(&status) else {
         return status.code().unwrap_or(1) as u8;
     };
@@ -81,7 +81,7 @@ pub fn end_as(status: ExitStatus) -> u8 {
 
 /// A status on Windows may not fit a byte.
 #[cfg(not(target_os = "linux"))]
-pub fn end_as(status: ExitStatus) -> u8 {
+pub fn propagate_status(status: ExitStatus) -> u8 {
     std::process::exit(status.code().unwrap_or(1))
 }
 

@@ -3,7 +3,7 @@
 use cudascout_doctor::{Cause, Code, Finding, Fix, Machine, Severity};
 use serde_json::{Value, json};
 
-use crate::output::{BAD, DOUBTFUL, FAILURE, FAINT, GOOD, HINT, SUCCESS};
+use crate::output::{BAD, FAILURE, FAINT, GOOD, HINT, SUCCESS, WARNING};
 
 /// The most lines of evidence below a cause. The JSON has all.
 const EVIDENCE: usize = 4;
@@ -47,7 +47,7 @@ pub fn steps_to_json(machine: &Machine, steps: Vec<Fix>) -> Value {
             listed.push(describe(Value::Null, machine.shell_command(step)));
         }
         for invocation in &invocations {
-            let argv = invocation.words.iter().map(|word| word.to_string_lossy()).collect();
+            let argv = invocation.argv.iter().map(|arg| arg.to_string_lossy()).collect();
             listed.push(describe(argv, machine.shell_line(invocation)));
         }
     }
@@ -86,7 +86,7 @@ fn cause_to_text(machine: &Machine, cause: &Cause<'_>) -> String {
     let Finding { severity, code, fix, .. } = cause.first();
     let (style, shown) = match severity {
         Severity::Error => (BAD, EVIDENCE),
-        Severity::Warning => (DOUBTFUL, EVIDENCE),
+        Severity::Warning => (WARNING, EVIDENCE),
         Severity::Info => (FAINT, 0),
     };
     let evidence = cause.evidence();
@@ -100,7 +100,9 @@ fn cause_to_text(machine: &Machine, cause: &Cause<'_>) -> String {
             .chain(rest.as_deref())
             .map(|line| format!("  {FAINT}{line}{FAINT:#}\n")),
     );
-    text.extend(fix.as_ref().map(|fix| format!("  {HINT}fix:{HINT:#} {}\n", machine.shell_command(fix))));
+    text.extend(
+        fix.as_ref().map(|fix| format!("  {HINT}fix:{HINT:#} {}\n", machine.shell_command(fix))),
+    );
     text
 }
 

@@ -27,15 +27,15 @@ pub use crate::remote::check_remote;
 /// Runs the command, and gives its exit status.
 pub fn run(process: &Process) -> u8 {
     let name = "cudascout".into();
-    let words = || [&name].into_iter().chain(&process.arguments);
-    match Cli::try_parse_from(words()) {
+    let argv = || [&name].into_iter().chain(&process.arguments);
+    match Cli::try_parse_from(argv()) {
         Ok(cli) => {
             let output = Output::new(cli.options.json);
             commands::run(cli, process, &output).unwrap_or_else(|error| output.fail(&error))
         }
         Err(error) => {
             let is_help = error.kind() == clap::error::ErrorKind::DisplayHelp;
-            let fuller = is_help.then(|| help::command().try_get_matches_from(words()).err());
+            let fuller = is_help.then(|| help::command().try_get_matches_from(argv()).err());
             let error = fuller.flatten().unwrap_or(error);
             let mut ours = process.arguments.iter().take_while(|argument| *argument != "--");
             Output::new(ours.any(|argument| argument == "--json")).usage(&error)

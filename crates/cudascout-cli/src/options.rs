@@ -73,7 +73,7 @@ impl GlobalOptions {
     }
 
     /// Whether `--no-project` was given.
-    pub fn passes_over_projects(&self) -> bool {
+    pub fn ignores_project(&self) -> bool {
         self.no_project
     }
 

@@ -16,7 +16,7 @@ use crate::table::{Cell, Table};
 
 pub const GOOD: Style = AnsiColor::Green.on_default().bold();
 pub const BAD: Style = AnsiColor::Red.on_default().bold();
-pub const DOUBTFUL: Style = AnsiColor::Yellow.on_default().bold();
+pub const WARNING: Style = AnsiColor::Yellow.on_default().bold();
 pub const HINT: Style = AnsiColor::Cyan.on_default().bold();
 pub const FAINT: Style = Style::new().dimmed();
 
@@ -62,7 +62,7 @@ impl Output {
     }
 
     pub fn warn(&self, text: impl Display) {
-        self.stderr_line(format_args!("{DOUBTFUL}warning:{DOUBTFUL:#} {text}\n"));
+        self.stderr_line(format_args!("{WARNING}warning:{WARNING:#} {text}\n"));
     }
 
     pub fn warnings<'a>(&self, steps: impl Iterator<Item = &'a Step>) {
@@ -79,7 +79,7 @@ impl Output {
         for step in steps {
             let style = match step.verdict() {
                 Verdict::Selected | Verdict::Found | Verdict::Borrowed => GOOD,
-                Verdict::Skipped | Verdict::Warning => DOUBTFUL,
+                Verdict::Skipped | Verdict::Warning => WARNING,
                 Verdict::Empty => FAINT,
                 _ => HINT,
             };

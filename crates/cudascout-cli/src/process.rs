@@ -5,7 +5,7 @@ use cudascout_doctor::{Assumed, Machine};
 use cudascout_engine::Request;
 use cudascout_hardware::Hardware;
 
-use crate::args::Elsewhere;
+use crate::args::AssumedHardware;
 
 /// What the command is run in.
 pub struct Process {
@@ -19,7 +19,11 @@ pub struct Process {
 
 impl Process {
     /// The machine that a request is for, with what its driver says.
-    pub(crate) fn examine(&self, request: &Request, elsewhere: &Elsewhere) -> Result<Machine> {
+    pub(crate) fn examine(
+        &self,
+        request: &Request,
+        elsewhere: &AssumedHardware,
+    ) -> Result<Machine> {
         let assumed = Assumed::parse(elsewhere.gpu.as_deref(), elsewhere.driver.as_deref())?;
         Machine::new(request, assumed, &self.program)
     }

@@ -14,7 +14,7 @@ pub fn nearest(output: &Output) -> Option<PathBuf> {
         let file = folder.join(Project::FILE);
         // Anyone can leave one in /tmp, or a link there to one of the user's.
         let Ok(entry) = file.symlink_metadata() else { return false };
-        let is_own = files::is_users_own(&entry) || files::is_roots(&entry);
+        let is_own = files::is_owned_by_user(&entry) || files::is_owned_by_root(&entry);
         if !is_own {
             output.warn(format_args!(
                 "{} belongs to another user, and is passed over; --project follows it",

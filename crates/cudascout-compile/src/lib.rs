@@ -6,7 +6,6 @@
 //! This crate is internal to cudascout: its API may change in any release.
 
 mod compilation;
-mod host;
 mod jobs;
 mod nvcc;
 mod options;
@@ -15,7 +14,6 @@ mod sources;
 mod targets;
 
 pub use compilation::Compilation;
-pub use host::Host;
 pub use options::FileOptions;
 pub use session::{Dependencies, Emit, Event, Output, Session};
 pub use sources::{SourceFile, Sources, constant};

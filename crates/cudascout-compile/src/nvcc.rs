@@ -5,23 +5,22 @@ use std::ffi::OsString;
 use std::path::{Path, PathBuf};
 use std::process::ExitStatus;
 
-use cudascout_action::{Printed, is_kill};
+use cudascout_action::{Printed, was_killed};
 use cudascout_base::Context;
 use cudascout_base::files::absolute;
 use cudascout_base::{Error, ErrorKind, Os, Result, System, Version, distinct, storage};
 use cudascout_catalog::{self as catalog, Group, Kind, Tie, compat};
 use cudascout_home::Home;
-use cudascout_home::host_compiler::names_host_compiler;
+use cudascout_home::host_compiler::{HostCompiler, names_host_compiler};
 use cudascout_nvcc::{FOLDER_VARIABLES, Toolchain};
 
 use crate::FileOptions;
-use crate::host::Host;
 use crate::targets::{ArchSupport, HardwareQuery, LocalHardware};
 
 pub struct Nvcc {
     pub home: Home,
     release: Option<Version>,
-    pub host: Host,
+    pub host: HostCompiler,
     pub toolchain: Toolchain,
     /// The files that make up nvcc and the host compiler. A build depends on all of them.
     pub files: Vec<PathBuf>,
@@ -33,7 +32,7 @@ impl Nvcc {
         let system = toolkit.system();
         let real = toolkit.tool("nvcc")?;
         let path = home.nvcc().unwrap_or_else(|| real.path().to_owned());
-        let host = Host::of(&toolkit)?;
+        let host = HostCompiler::of(&toolkit)?;
 
         let members = catalog::entries().filter(|entry| {
             entry.tie == Tie::Member(Group::Compiler) && entry.kind != Kind::Header
@@ -45,7 +44,7 @@ impl Nvcc {
 
         let nvcc_system =
             FOLDER_VARIABLES.into_iter().chain(["INCLUDE"]).fold(system.clone(), without_homes);
-        let toolchain = Toolchain::new(path, nvcc_system).consisting_of(files.clone());
+        let toolchain = Toolchain::new(path, nvcc_system).with_known_files(files.clone());
         let program = toolchain.host_compiler(host.program.as_deref());
         program.metadata().cannot("start the host compiler", &program)?;
         files.push(program);
@@ -203,7 +202,7 @@ pub fn messages_or_error(status: ExitStatus, printed: &Printed, task: &str) -> R
 fn describe(status: ExitStatus) -> String {
     match status.code() {
         None => format!("killed by {status}"),
-        Some(_) if is_kill(status) => {
+        Some(_) if was_killed(status) => {
             "one of its programs was killed, perhaps for lack of memory".to_owned()
         }
         Some(_) => status.to_string(),
@@ -216,7 +215,7 @@ fn without_homes(system: System, name: &str) -> System {
     let kept = system
         .entries(name)
         .into_iter()
-        .filter(|entry| storage::home_around(Path::new(entry)).is_none());
+        .filter(|entry| storage::home_containing(Path::new(entry)).is_none());
     match system.join_paths(kept) {
         list if list.is_empty() => system.without_var(name),
         list => system.with_var(name, list),

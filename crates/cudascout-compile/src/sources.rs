@@ -45,7 +45,7 @@ impl Sources {
         }
         for path in &paths {
             files::open(path)
-                .and_then(|_| files::check_size(path, files::LARGEST_FILE))
+                .and_then(|_| files::check_size(path, files::MAX_FILE_SIZE))
                 .cannot("read", path)?;
         }
         let mut seen = HashSet::new();
@@ -69,11 +69,11 @@ fn collect(
     paths: &mut Vec<PathBuf>,
     visited: &mut HashSet<PathBuf>,
 ) -> Result<()> {
-    if depth > files::DEEPEST {
+    if depth > files::MAX_DEPTH {
         return Err(Error::invalid(format!(
             "{} is more than {} folders deep",
             folder.display(),
-            files::DEEPEST
+            files::MAX_DEPTH
         )));
     }
     if !visited.insert(files::real(folder).cannot("read", folder)?) {

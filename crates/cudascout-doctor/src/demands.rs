@@ -10,7 +10,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use cudascout_base::{Version, distinct};
 use cudascout_catalog::{Versioning, compat};
 use cudascout_engine::{Found, Manager};
-use cudascout_hardware::{Gpu, Misfit, list_gpus};
+use cudascout_hardware::{Gpu, Incompatibility, list_gpus};
 
 use crate::driver;
 use crate::finding::{Code, Finding, short_list};
@@ -63,7 +63,7 @@ impl Demands {
             }
         }
         findings.extend(runnable.iter().find_map(|library| dropped_by_library(machine, library)));
-        runnable.retain(|library| library.entry().component.serves_gpus_of_release());
+        runnable.retain(|library| library.entry().component.supports_same_gpus_as_release());
         findings.extend(
             built_for_servers(machine, &runnable).or_else(|| older_than_gpu(machine, &runnable)),
         );
@@ -74,13 +74,13 @@ impl Demands {
 /// Reports a CUDA major that cannot run here. There is one finding, even if both the GPU and the
 /// driver are too old.
 fn cannot_run(machine: &Machine, major: u32, subjects: &BTreeSet<Subject>) -> Option<Finding> {
-    let misfits: Vec<_> = machine
+    let incompatibilities: Vec<_> = machine
         .hardware
-        .misfits(Version::new(&[major]))
+        .incompatibilities(Version::new(&[major]))
         .into_iter()
-        .filter(Misfit::is_fatal)
+        .filter(Incompatibility::is_fatal)
         .collect();
-    let causes: Vec<_> = misfits.iter().map(Misfit::to_string).collect();
+    let causes: Vec<_> = incompatibilities.iter().map(Incompatibility::to_string).collect();
     let packages = || {
         subjects.iter().filter_map(|subject| {
             if let Subject::Package(name) = subject { Some(name) } else { None }
@@ -116,14 +116,14 @@ fn cannot_run(machine: &Machine, major: u32, subjects: &BTreeSet<Subject>) -> Op
         }
         best => best.map(|major| format!("use builds for CUDA {major}")),
     };
-    let (finding, advice) = match &misfits[..] {
+    let (finding, advice) = match &incompatibilities[..] {
         [] => return None,
-        [Misfit::Dropped(gpus)] => {
+        [Incompatibility::Dropped(gpus)] => {
             let severity =
                 machine.severity_on(&gpus.iter().map(|gpu| gpu.number).collect::<Vec<_>>());
             (Code::GpuUnsupported.error(message).at_most(severity), other_builds)
         }
-        [Misfit::Dropped(_), ..] => (Code::GpuUnsupported.error(message), other_builds),
+        [Incompatibility::Dropped(_), ..] => (Code::GpuUnsupported.error(message), other_builds),
         _ => {
             let remedies: Vec<_> = [
                 Some(driver::upgrade(machine)),
@@ -150,7 +150,7 @@ fn cannot_run(machine: &Machine, major: u32, subjects: &BTreeSet<Subject>) -> Op
 /// Reports a library version that no longer supports one of the GPUs, although its CUDA major does.
 fn dropped_by_library(machine: &Machine, library: &Found) -> Option<Finding> {
     let (component, version) = (library.entry().component, library.version()?);
-    let (min_gpu, series) = compat::floor_of(component.name, version)?;
+    let (min_gpu, series) = compat::minimum_gpu_of(component.name, version)?;
     let dropped: Vec<_> = machine.hardware.gpus.iter().filter(|gpu| gpu.number < min_gpu).collect();
     let numbers: Vec<_> = dropped.iter().map(|gpu| gpu.number).collect();
     let message = format!(
@@ -197,15 +197,15 @@ fn older_than_gpu(machine: &Machine, libraries: &[&Found]) -> Option<Finding> {
         .filter_map(|library| library.cuda())
         .filter(|cuda| cuda.minor().is_some())
         .min()?;
-    let misfit = machine
+    let incompatibility = machine
         .hardware
-        .misfits(release)
+        .incompatibilities(release)
         .into_iter()
-        .find(|misfit| matches!(misfit, Misfit::Predates(_)))?;
+        .find(|incompatibility| matches!(incompatibility, Incompatibility::Predates(_)))?;
     let of_release = libraries.iter().filter(|library| library.cuda() == Some(release));
     let names = distinct(of_release.map(|library| library.entry().component.name));
     let message = format!(
-        "CUDA {release} {misfit}, so {} may be slow to start there, or fail",
+        "CUDA {release} {incompatibility}, so {} may be slow to start there, or fail",
         short_list(&names)
     );
     let advice = match machine.hardware.best_release(Some(release.major())) {

@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 
 use cudascout_base::{Result, files};
 use cudascout_engine::RecordedFile;
-use cudascout_install::{SetAside, is_as_recorded};
+use cudascout_install::{SetAside, matches_wheel_record};
 use cudascout_store::disk;
 
 use crate::machine::Machine;
@@ -46,7 +46,7 @@ impl EditedFiles {
             if has_contents
                 && !is_bytecode(&path)
                 && !path.ends_with("RECORD")
-                && !records.iter().any(|record| is_as_recorded(&path, record) == Some(true))
+                && !records.iter().any(|record| matches_wheel_record(&path, record) == Some(true))
             {
                 kept.push((path.clone(), set_aside.copy(&path, &site)?));
             }

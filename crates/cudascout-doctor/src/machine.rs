@@ -10,7 +10,7 @@ use cudascout_base::{Error, Result, Source, System, Version, files};
 use cudascout_catalog::compat::{self, Driver};
 use cudascout_catalog::{self as catalog, Entry, Package};
 use cudascout_engine::{Found, Request, Survey};
-use cudascout_hardware::{Gpu, Hardware, Misfit, kernel};
+use cudascout_hardware::{Gpu, Hardware, Incompatibility, kernel};
 use cudascout_inspect::{copies_in, identify_copy};
 use cudascout_install::Attachment;
 
@@ -35,10 +35,14 @@ impl Assumed {
 
     /// Reads the values of `--gpu` and `--driver`.
     pub fn parse(gpu: Option<&str>, driver: Option<&str>) -> Result<Self> {
-        let gpus =
-            gpu.map(compat::parse_gpus).transpose().map_err(|error| error.prefixed_with("--gpu"))?;
-        let driver =
-            driver.map(str::parse).transpose().map_err(|error: Error| error.prefixed_with("--driver"))?;
+        let gpus = gpu
+            .map(compat::parse_gpus)
+            .transpose()
+            .map_err(|error| error.prefixed_with("--gpu"))?;
+        let driver = driver
+            .map(str::parse)
+            .transpose()
+            .map_err(|error: Error| error.prefixed_with("--driver"))?;
         Ok(Self { gpus: gpus.unwrap_or_default(), driver })
     }
 }
@@ -224,16 +228,19 @@ impl Machine {
     /// Returns whether a CUDA major is unusable here: the driver is too old for it, or it supports
     /// none of the GPUs.
     pub(crate) fn cannot_run_cuda(&self, major: u32) -> bool {
-        self.hardware.misfits(Version::new(&[major])).iter().any(|misfit| match misfit {
-            Misfit::Dropped(gpus) => gpus.len() == self.hardware.gpus.len(),
-            misfit => misfit.is_fatal(),
+        self.hardware.incompatibilities(Version::new(&[major])).iter().any(|incompatibility| {
+            match incompatibility {
+                Incompatibility::Dropped(gpus) => gpus.len() == self.hardware.gpus.len(),
+                incompatibility => incompatibility.is_fatal(),
+            }
         })
     }
 
     /// Returns the severity of code not running on `gpus`. It is a warning if this machine has
     /// another GPU, since the program may use only that one, and otherwise an error.
     pub(crate) fn severity_on(&self, gpus: &[u32]) -> Severity {
-        let is_any_left = self.hardware.compute_capabilities().iter().any(|number| !gpus.contains(number));
+        let is_any_left =
+            self.hardware.compute_capabilities().iter().any(|number| !gpus.contains(number));
         if is_any_left && self.assumed.gpus.is_empty() {
             Severity::Warning
         } else {

@@ -74,8 +74,10 @@ impl Plan {
                 steps => format!("`{}`", machine.shell_command(&Fix::Steps(steps.to_vec()))),
             };
             let (done, left) = (listed(&self.steps[..index]), listed(&self.steps[index + 1..]));
-            let error =
-                Error::new(ErrorKind::Io, format!("`{}` failed: {cause}", machine.shell_command(step)));
+            let error = Error::new(
+                ErrorKind::Io,
+                format!("`{}` failed: {cause}", machine.shell_command(step)),
+            );
             return Err(error.with_help(match &project {
                 Some(project)
                     if !invocations.iter().any(Invocation::is_cudascout)
@@ -116,7 +118,8 @@ impl Plan {
             .filter_map(|step| machine.invocation_outside_projects(&step));
         for install in installs {
             run(machine, &install, &[], Some("--dry-run")).map_err(|cause| {
-                let message = format!("a dry run of `{}` failed: {cause}", machine.shell_line(&install));
+                let message =
+                    format!("a dry run of `{}` failed: {cause}", machine.shell_line(&install));
                 Error::new(ErrorKind::Io, message).with_help("nothing was changed".to_owned())
             })?;
         }
@@ -132,7 +135,7 @@ fn run(
     cudascout: &[OsString],
     flag: Option<&str>,
 ) -> io::Result<()> {
-    let (program, arguments) = invocation.words.split_at(1);
+    let (program, arguments) = invocation.argv.split_at(1);
     let start = if invocation.is_cudascout() { cudascout } else { program };
     let mut command = machine.system.command(&start[0]);
     command

@@ -127,7 +127,7 @@ impl Verdict {
         // An environment with only NVIDIA's wheels is just a toolkit, so no package needs to use
         // CUDA.
         let is_ordinary_package = |package: &Distribution| {
-            !package.is_nvidias()
+            !package.is_cuda_component()
                 && !["pip", "setuptools", "cudascout"].contains(&package.name.as_str())
         };
         let is_environment = machine.environment().is_some();

@@ -114,7 +114,8 @@ pub(crate) fn replayed_system(
         before = before.with_var(name, recorded(name));
     }
     for name in pointer_variables() {
-        let current = system.var(name).map(|value| system.typed_paths(value)).unwrap_or_default();
+        let current =
+            system.var(name).map(|value| system.parse_user_paths(value)).unwrap_or_default();
         if current.is_empty() || current.iter().any(|path| storage::home_at(path).is_some()) {
             before = before.with_var(name, recorded(name));
         }
@@ -144,7 +145,7 @@ fn record_in_environment(system: &System) -> Option<PathBuf> {
         let lists =
             vars::COMPILERS.into_iter().chain([vars::CUDA_LIBRARY_PATH, "PATH", "LD_LIBRARY_PATH"]);
         let mut entries = lists.flat_map(|name| system.search_path(name));
-        entries.find_map(|entry| storage::home_around(&entry).map(Path::to_owned))
+        entries.find_map(|entry| storage::home_containing(&entry).map(Path::to_owned))
     };
     let exact = system.path_var(vars::REQUEST).filter(|record| record.is_absolute());
     match by_root().or_else(by_entry) {

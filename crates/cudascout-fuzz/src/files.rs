@@ -48,7 +48,7 @@ pub const LD_CACHE: Parser = Parser {
     check: |bytes| {
         with_file("/etc/ld.so.cache", bytes, |machine, _| {
             let (system, name) = (machine.system(), "libcudart.so.12");
-            let places: Vec<_> = Loader::new(&system).last_resorts(name).collect();
+            let places: Vec<_> = Loader::new(&system).fallback_candidates(name).collect();
             assert!(places.iter().all(|place| place.path.starts_with(machine.root())));
             places.iter().any(|place| place.via == Via::LdCache)
         })

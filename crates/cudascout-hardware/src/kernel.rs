@@ -21,12 +21,16 @@ pub fn module_version(system: &System) -> Option<Version> {
     // first has no version at all.
     let banner = || Some(read(system, "/proc/driver/nvidia/version")?.lines().next()?.to_owned());
     let text = read(system, "/sys/module/nvidia/version").or_else(banner)?;
-    text.split_whitespace().filter_map(Version::parse_exact).find(|version| version.minor().is_some())
+    text.split_whitespace()
+        .filter_map(Version::parse_exact)
+        .find(|version| version.minor().is_some())
 }
 
 /// Returns whether a kernel module of this name is loaded.
 pub fn has_module(system: &System, name: &str) -> bool {
-    ["/sys/module", "/proc/driver"].iter().any(|folder| system.under_sysroot(folder).join(name).exists())
+    ["/sys/module", "/proc/driver"]
+        .iter()
+        .any(|folder| system.under_sysroot(folder).join(name).exists())
 }
 
 /// Returns whether the loaded module is NVIDIA's open-source one, which supports no GPU older than
@@ -50,8 +54,8 @@ pub fn has_mig_instance(system: &System) -> bool {
 
 /// Returns how many NVIDIA GPUs the machine has.
 pub fn count_gpus(system: &System) -> usize {
-    let driven =
-        files::names(&system.under_sysroot("/proc/driver/nvidia/gpus"), |_| true).unwrap_or_default();
+    let driven = files::names(&system.under_sysroot("/proc/driver/nvidia/gpus"), |_| true)
+        .unwrap_or_default();
     gpus_on_bus(system).count().max(driven.len())
 }
 
@@ -104,8 +108,8 @@ pub fn gpus(system: &System) -> Vec<Gpu> {
             uuid: field("GPU UUID:").filter(|uuid| !uuid.contains('?')),
         })
     };
-    let addresses =
-        files::names(&system.under_sysroot("/proc/driver/nvidia/gpus"), |_| true).unwrap_or_default();
+    let addresses = files::names(&system.under_sysroot("/proc/driver/nvidia/gpus"), |_| true)
+        .unwrap_or_default();
     addresses.iter().map(describe).collect::<Option<_>>().unwrap_or_default()
 }
 

@@ -13,7 +13,7 @@ use crate::platform::HostKind;
 
 /// Updates `hardware` with the GPUs that nvcc's helper program `device_query` reports. If that
 /// fails or the driver is still unknown, `nvidia-smi` is run too.
-pub fn ask_tools(hardware: Hardware, system: &System, device_query: &Path) -> Hardware {
+pub fn query_tools(hardware: Hardware, system: &System, device_query: &Path) -> Hardware {
     if system.is_cross() {
         return hardware;
     }

@@ -19,5 +19,5 @@ pub fn stale_nvcc(folder: &Path, home: &Path) -> Option<PathBuf> {
     let expected = home.join("bin").join(files::name_of(&nvcc));
     let is_equivalent =
         real(&nvcc) == real(&expected) && (is_cached(&nvcc) || !is_cached(&expected));
-    (storage::home_around(&nvcc).is_some() && !is_equivalent).then_some(nvcc)
+    (storage::home_containing(&nvcc).is_some() && !is_equivalent).then_some(nvcc)
 }

@@ -10,5 +10,5 @@ mod nix_setup;
 pub mod rebuild;
 pub mod wheel_caches;
 
-pub use home::{AbandonedHome, Home, import_library, original_headers, owners_of_homes, stand_ins};
+pub use home::{AbandonedHome, Home, import_library, original_headers, owners_of_homes, wrappers};
 pub use nix_setup::NixSetup;

@@ -45,7 +45,7 @@ pub fn touch_if_toolkit_changed(folder: &Path, toolkit: &str, system: &System) -
         add_sources(folder, &mut sources);
     }
     let failures = Vec::from_iter(
-        sources.iter().filter_map(|file| disk::set_time(file, SystemTime::now()).err()),
+        sources.iter().filter_map(|file| disk::set_modified(file, SystemTime::now()).err()),
     );
     disk::create_folder(&builds)?;
     disk::write(&record, toolkit.as_bytes())?;

@@ -141,7 +141,7 @@ impl WheelCache {
             let value = text
                 .lines()
                 .find_map(|line| line.trim().strip_prefix("cache-dir")?.trim().strip_prefix('='))?;
-            system.typed_path(value.split(" #").next()?.as_ref())
+            system.parse_user_path(value.split(" #").next()?.as_ref())
         })
     }
 

@@ -88,8 +88,9 @@ impl GpuNeeds {
 fn is_served(gpu: u32, major: Option<Version>, libraries: &[&Found]) -> bool {
     let serves = |library: &&Found| {
         let component = library.entry().component;
-        let floor = library.version().and_then(|version| compat::floor_of(component.name, version));
-        let is_too_old = component.serves_gpus_of_release()
+        let floor =
+            library.version().and_then(|version| compat::minimum_gpu_of(component.name, version));
+        let is_too_old = component.supports_same_gpus_as_release()
             && library.cuda().and_then(|cuda| compat::support(cuda, gpu))
                 == Some(Support::Predates);
         floor.is_none_or(|(oldest_gpu, _)| gpu >= oldest_gpu) && !is_too_old

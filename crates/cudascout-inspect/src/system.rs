@@ -50,7 +50,10 @@ impl SystemNeeds {
     /// Returns the newest of each kind among symbol versions such as `GLIBC_2.34`.
     pub fn newest<'a>(versions: impl Iterator<Item = &'a str> + Clone) -> Self {
         let newest = |prefix: &str| {
-            versions.clone().filter_map(|name| Version::parse_exact(name.strip_prefix(prefix)?)).max()
+            versions
+                .clone()
+                .filter_map(|name| Version::parse_exact(name.strip_prefix(prefix)?))
+                .max()
         };
         let features =
             GLIBC_FEATURES.iter().filter(|(name, _)| versions.clone().any(|it| it == *name));

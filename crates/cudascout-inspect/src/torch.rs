@@ -3,7 +3,7 @@
 use cudascout_base::Version;
 use cudascout_binary::graph::Module;
 use cudascout_catalog::Component;
-use cudascout_catalog::compat::pytorch::Line;
+use cudascout_catalog::compat::pytorch::CudaVariant;
 use cudascout_wheel::Requirement;
 
 /// The CUDA components that PyTorch's Linux wheels require, each in one exact version.
@@ -65,8 +65,8 @@ pub fn cuda_major_for(requirement: &Requirement) -> Option<u32> {
     let mut newest_first = (0..100).rev().map(|minor| Version::new(&[2, minor, 0]));
     let newest = newest_first.find(|version| requirement.allows(&version.to_string()));
     let version = newest.or(requirement.floor())?;
-    match Line::on_pypi(version) {
-        Some(line) => Some(line.cuda().major()),
+    match CudaVariant::on_pypi(version) {
+        Some(variant) => Some(variant.cuda().major()),
         None if version >= Version::new(&[2, 1]) => Some(12),
         None => Some(11),
     }
@@ -74,8 +74,9 @@ pub fn cuda_major_for(requirement: &Requirement) -> Option<u32> {
 
 /// Returns the value in a line of Python such as `cuda: Optional[str] = '12.8'`, without quotes.
 pub fn assigned_in<'a>(source: &'a str, name: &str) -> Option<&'a str> {
-    let line = source.lines().find(|line| line.split([':', ' ', '=']).next() == Some(name))?;
-    line.split_once('=')?.1.split(['"', '\'']).nth(1)
+    let variant =
+        source.lines().find(|variant| variant.split([':', ' ', '=']).next() == Some(name))?;
+    variant.split_once('=')?.1.split(['"', '\'']).nth(1)
 }
 
 /// The CUDA in a version's local part: 12.8 for `2.8.0+cu128`, and 12 for `2.8.3+cu12torch2.8`.

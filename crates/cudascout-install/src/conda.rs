@@ -103,7 +103,9 @@ fn rattler(system: &System, action: &str, cache: &Path) -> Result<Command> {
 /// its variable instead.
 fn with_channel(system: &System, error: Error, failure: &str) -> Error {
     match system.text_var(vars::CONDA_MIRROR) {
-        Some(_) => error.prefixed_with(format_args!("{failure} the mirror in {}", vars::CONDA_MIRROR)),
+        Some(_) => {
+            error.prefixed_with(format_args!("{failure} the mirror in {}", vars::CONDA_MIRROR))
+        }
         None => error.prefixed_with(format_args!("{failure} conda-forge")),
     }
 }

@@ -8,14 +8,14 @@ use crate::store::{Manifest, Store};
 use crate::{conda, trust, wheels};
 
 /// A callback that is given a progress message before each slow stage.
-pub type Announce<'a> = &'a (dyn Fn(&str) + Sync);
+pub type OnProgress<'a> = &'a (dyn Fn(&str) + Sync);
 
 /// Downloads packages, and holds the store's lock while it exists. To avoid deadlock, that lock is
 /// always taken before the lock on any folder of toolkits.
 pub struct Fetcher<'a> {
     pub system: &'a System,
     pub store: Store,
-    pub announce: Announce<'a>,
+    pub on_progress: OnProgress<'a>,
     /// Whether the packages come from a lock file that the user may not have reviewed. See the
     /// `trust` module.
     pub is_untrusted: bool,
@@ -24,7 +24,7 @@ pub struct Fetcher<'a> {
 
 impl<'a> Fetcher<'a> {
     /// Takes the store's lock, waiting for any other install to finish.
-    pub fn new(system: &'a System, announce: Announce<'a>) -> Result<Self> {
+    pub fn new(system: &'a System, on_progress: OnProgress<'a>) -> Result<Self> {
         let store = Store::new(system)?;
         let lock = disk::lock_and_clean(&store.folder).map_err(|error| {
             error.with_help(format!(
@@ -32,7 +32,7 @@ impl<'a> Fetcher<'a> {
                 vars::DIR
             ))
         })?;
-        Ok(Self { system, store, announce, is_untrusted: false, _lock: lock })
+        Ok(Self { system, store, on_progress, is_untrusted: false, _lock: lock })
     }
 
     /// Returns the manifests of `packages`, downloading those that the store lacks. The packages
@@ -74,7 +74,7 @@ impl<'a> Fetcher<'a> {
         let packages = wheels::install(self.system, staging.path(), requirements, extras)?;
         let manifest = self.store.import_folder(staging.path())?;
         self.store.save_package(&lines_of(&packages), &manifest)?;
-        self.store.save_answer(&question, &lines_of(&packages))?;
+        self.store.save_solution(&question, &lines_of(&packages))?;
         Ok((manifest, packages))
     }
 
@@ -90,9 +90,9 @@ impl<'a> Fetcher<'a> {
         if self.is_offline() {
             return self.earlier_answer(&question, &specs.join(" "));
         }
-        (self.announce)("fetching the list of conda-forge's packages");
+        (self.on_progress)("fetching the list of conda-forge's packages");
         let packages = conda::solve(self.system, platform, cuda_major, specs, &[])?;
-        self.store.save_answer(&question, &lines_of(&packages)).map(|()| packages)
+        self.store.save_solution(&question, &lines_of(&packages)).map(|()| packages)
     }
 
     fn fetch_each(&self, packages: &[ExactPackage]) -> Result<Vec<Manifest>> {
@@ -109,7 +109,7 @@ impl<'a> Fetcher<'a> {
         if self.is_offline() {
             return Err(not_downloaded(&names(packages)));
         }
-        (self.announce)(&format!(
+        (self.on_progress)(&format!(
             "fetching {} from {}",
             names(packages),
             if first.is_conda() { "conda-forge" } else { "the index of wheels" }

@@ -7,11 +7,11 @@ use cudascout_catalog::{self as catalog, Entry};
 use cudascout_engine::{Lock, Need, Project, Request, Toolkit};
 use cudascout_hardware::Hardware;
 
-use crate::fetcher::Announce;
-use crate::installed::{Installed, Plan};
+use crate::fetcher::OnProgress;
+use crate::installed::{InstallPlan, Installed};
 use crate::locking::Update;
-use crate::pin::Edit;
-use crate::project::{LockUse, ProjectInstall, no_project};
+use crate::pin::ProjectEdit;
+use crate::project::{LockMode, ProjectInstall, no_project};
 use crate::release::default_release;
 use crate::toolkit::ALL;
 use crate::user::UserInstall;
@@ -36,12 +36,12 @@ pub struct Install<'a> {
     /// Which locked packages to update to their newest versions.
     pub update: Update,
     /// Whether the project's lock file may be changed.
-    pub lock_use: LockUse,
+    pub lock_mode: LockMode,
     /// Detects the GPUs and the driver. That is slow, so it is called only when a release has to be
     /// chosen.
     pub hardware: &'a dyn Fn() -> Result<Hardware>,
     /// The callback that is given a progress message before each slow stage.
-    pub announce: Announce<'a>,
+    pub on_progress: OnProgress<'a>,
 }
 
 /// Whether an install is for the user or for a project.
@@ -57,7 +57,7 @@ impl<'a> Install<'a> {
     pub fn new(
         request: &'a Request,
         hardware: &'a dyn Fn() -> Result<Hardware>,
-        announce: Announce<'a>,
+        on_progress: OnProgress<'a>,
     ) -> Self {
         Self {
             request,
@@ -65,9 +65,9 @@ impl<'a> Install<'a> {
             with: Vec::new(),
             without: Vec::new(),
             update: Update::Nothing,
-            lock_use: LockUse::Update,
+            lock_mode: LockMode::Update,
             hardware,
-            announce,
+            on_progress,
         }
     }
 
@@ -77,13 +77,13 @@ impl<'a> Install<'a> {
         match self.target(system)? {
             Target::Project(project) => project.install(),
             Target::User(other_project) => {
-                Ok(Installed { other_project, ..self.for_user(system)?.install(self.announce)? })
+                Ok(Installed { other_project, ..self.for_user(system)?.install(self.on_progress)? })
             }
         }
     }
 
     /// Returns what [`Self::run`] would do. It may query the package indexes, but installs nothing.
-    pub fn dry_run(&self) -> Result<Plan> {
+    pub fn dry_run(&self) -> Result<InstallPlan> {
         let system = &self.machine()?;
         match self.target(system)? {
             Target::Project(project) => project.dry_run(),
@@ -93,12 +93,12 @@ impl<'a> Install<'a> {
 
     /// Downloads into the store everything that this install would need on a machine with no CUDA,
     /// including a host compiler.
-    pub fn download(&self) -> Result<Plan> {
+    pub fn download(&self) -> Result<InstallPlan> {
         let system = &self.machine()?;
         match self.target(system)? {
             Target::Project(project) => project.download(),
             Target::User(_) if self.version.is_some() => {
-                self.for_user(system)?.download(self.announce)
+                self.for_user(system)?.download(self.on_progress)
             }
             Target::User(_) => Err(Error::invalid(
                 "outside a project, --download-only needs a version, as in 13.0",
@@ -112,7 +112,7 @@ impl<'a> Install<'a> {
     }
 
     /// Brings the project's lock up to date, and installs nothing.
-    pub fn lock(&self) -> Result<Plan> {
+    pub fn lock(&self) -> Result<InstallPlan> {
         self.require_project(&self.machine()?)?.write_only()
     }
 
@@ -145,8 +145,8 @@ impl<'a> Install<'a> {
     /// requested.
     fn target<'s>(&'s self, system: &'s System) -> Result<Target<'s>> {
         let Some(folder) = self.request.project_folder()? else {
-            return match self.lock_use {
-                LockUse::Update | LockUse::Complete => Ok(Target::User(None)),
+            return match self.lock_mode {
+                LockMode::Update | LockMode::Complete => Ok(Target::User(None)),
                 _ => Err(no_project("--locked")),
             };
         };
@@ -154,9 +154,9 @@ impl<'a> Install<'a> {
         let requested =
             self.version.map(Requirement::exactly).unwrap_or(self.request.stated_cuda()?);
         let locked = Lock::read(&project.lock_file())?.filter(|lock| project.allows(lock));
-        let pinned = locked.map(|lock| lock.cuda).or(project.cuda.exact_in_full());
+        let pinned = locked.map(|lock| lock.cuda).or(project.cuda.exact_with_patch());
         let matches_project = match self.version {
-            Some(version) => pinned.is_some_and(|pinned| pinned.starts_like(&version)),
+            Some(version) => pinned.is_some_and(|pinned| pinned.shares_prefix_with(&version)),
             None => {
                 !requested.excludes(&project.cuda)
                     && pinned.is_none_or(|pinned| requested.allows(Some(pinned)) != Some(false))
@@ -164,7 +164,7 @@ impl<'a> Install<'a> {
         };
         if matches_project {
             Ok(Target::Project(self.for_project(system, project)?.into()))
-        } else if matches!(self.lock_use, LockUse::Update | LockUse::Complete) {
+        } else if matches!(self.lock_mode, LockMode::Update | LockMode::Complete) {
             Ok(Target::User(Some(folder)))
         } else {
             Err(Error::invalid(format!(
@@ -249,24 +249,26 @@ impl<'a> Install<'a> {
         if let Update::Only(needs) = &self.update {
             // This trial removal fails if the user asks to update a need that the project does not
             // have.
-            Edit { remove: needs.clone(), ..Edit::default() }.applied_to(&project.needs)?;
+            ProjectEdit { remove: needs.clone(), ..ProjectEdit::default() }
+                .applied_to(&project.needs)?;
         }
-        let edit = Edit { add, remove: self.without.clone(), ..Edit::default() };
+        let edit = ProjectEdit { add, remove: self.without.clone(), ..ProjectEdit::default() };
         let release = &|project: &Project| self.projects_release(project);
         ProjectInstall::new(
             system,
             project,
             edit,
-            self.lock_use,
+            self.lock_mode,
             &self.update,
             release,
-            self.announce,
+            self.on_progress,
         )
     }
 
     /// Chooses the release for a project whose lock file does not decide it.
     fn projects_release(&self, project: &Project) -> Result<Version> {
-        if let Some(exact) = project.cuda.exact_in_full().filter(|exact| exact.minor().is_some()) {
+        if let Some(exact) = project.cuda.exact_with_patch().filter(|exact| exact.minor().is_some())
+        {
             return Ok(exact);
         }
         let mut required = self.request.stated_cuda()?;

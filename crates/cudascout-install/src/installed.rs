@@ -33,7 +33,7 @@ pub struct Installed {
 }
 
 /// What an install would do, or what a command did that only downloads or locks.
-pub struct Plan {
+pub struct InstallPlan {
     /// The CUDA release, which may be only a major if it has not been resolved yet.
     pub cuda: Version,
     /// The packages to download. Without a lock file, these are the requirements for pip or uv and
@@ -75,7 +75,7 @@ impl Installed {
     }
 }
 
-impl Plan {
+impl InstallPlan {
     pub(crate) fn new(cuda: Version, packages: Vec<String>) -> Self {
         Self { cuda, packages, damaged: Vec::new(), written: Vec::new(), unresolved: Vec::new() }
     }

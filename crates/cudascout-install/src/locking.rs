@@ -7,7 +7,7 @@ use cudascout_base::{Arch, Error, Os, Platform, Result, System, Version};
 use cudascout_engine::{ExactPackage, Lock, LockedPlatform, Need, Needs};
 use cudascout_home::host_compiler::ManagedGcc;
 
-use crate::fetcher::Announce;
+use crate::fetcher::OnProgress;
 use crate::order::{self, PackageOrder};
 use crate::{conda, gcc, wheels};
 
@@ -43,7 +43,7 @@ pub struct Resolver<'a> {
     /// possible.
     pub old: Option<&'a Lock>,
     pub update: &'a Update,
-    pub announce: Announce<'a>,
+    pub on_progress: OnProgress<'a>,
 }
 
 impl Resolver<'_> {
@@ -84,7 +84,8 @@ impl Resolver<'_> {
                         .and_then(|old| old.platform(platform));
                     let state =
                         if kept.is_some() { "keeps its old packages" } else { "has no packages" };
-                    unresolved.push(error.prefixed_with(format_args!("the lock {state} for {platform}")));
+                    unresolved
+                        .push(error.prefixed_with(format_args!("the lock {state} for {platform}")));
                     platforms.extend(kept.cloned());
                 }
             }
@@ -114,7 +115,9 @@ impl Resolver<'_> {
         {
             return Ok(locked.clone());
         }
-        (self.announce)(&format!("fetching the list of packages for CUDA {version} on {platform}"));
+        (self.on_progress)(&format!(
+            "fetching the list of packages for CUDA {version} on {platform}"
+        ));
 
         let packages_of = |need: &Need| {
             need.part.map(|part| order::packages_of(part, *version)).unwrap_or_default()

@@ -12,7 +12,7 @@ const BOM: &str = "\u{feff}";
 
 /// A change to a project's `cudascout.toml`.
 #[derive(Default)]
-pub struct Edit {
+pub struct ProjectEdit {
     /// A new value for `cuda`.
     pub cuda: Option<String>,
     /// A new value for `arch`. The caller has validated its items.
@@ -23,7 +23,7 @@ pub struct Edit {
     pub remove: Vec<Need>,
 }
 
-impl Edit {
+impl ProjectEdit {
     /// Applies the change to the `cudascout.toml` in `folder`, creating the file if necessary.
     /// Returns the file's path.
     pub fn write(&self, folder: &Path, system: &System) -> Result<PathBuf> {
@@ -81,8 +81,11 @@ impl Edit {
             .with_help("choose the release with `cudascout pin`".to_owned()));
         }
         if let Some(absent) = self.remove.iter().find(|need| !needs.clone().remove(need)) {
-            let listed =
-                if needs.to_strings().is_empty() { "none".to_owned() } else { needs.to_strings().join(", ") };
+            let listed = if needs.to_strings().is_empty() {
+                "none".to_owned()
+            } else {
+                needs.to_strings().join(", ")
+            };
             return Err(Error::not_found(format!("the project does not list `{}`", absent.name()))
                 .with_help(format!("its needs are: {listed}")));
         }

@@ -45,7 +45,7 @@ pub fn default_release(
             .ok_or_else(|| Error::not_found("no CUDA release is known"));
     }
     let is_allowed = |release: &Version| required.allows(Some(*release)) == Some(true);
-    let exact = required.exact_in_full().filter(|exact| exact.minor().is_some());
+    let exact = required.exact_with_patch().filter(|exact| exact.minor().is_some());
     let best = || {
         if !hardware.is_known() {
             return None;

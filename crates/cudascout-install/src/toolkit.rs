@@ -43,7 +43,7 @@ impl ManagedToolkit {
     pub fn find(folder: &Path, wanted: Version) -> Result<Option<Self>> {
         match Self::all_in(folder).into_iter().find(|toolkit| toolkit.version.agrees_with(&wanted))
         {
-            Some(Self { root, version }) if !version.starts_like(&wanted) => {
+            Some(Self { root, version }) if !version.shares_prefix_with(&wanted) => {
                 Err(Error::unsupported(format!("{} already holds CUDA {version}", root.display()))
                     .with_help(format!(
                         "remove it first: cudascout uninstall {}",

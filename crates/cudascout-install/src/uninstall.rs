@@ -22,7 +22,7 @@ pub fn uninstall(system: &System, version: &str) -> Result<(PathBuf, Option<Path
     let listed = if versions.is_empty() { "none".to_owned() } else { versions.join(", ") };
     let help =
         format!("installed: {listed}; the toolkits of projects are removed by `cudascout prune`");
-    let matching = installed.iter().filter(|toolkit| toolkit.version.starts_like(&wanted));
+    let matching = installed.iter().filter(|toolkit| toolkit.version.shares_prefix_with(&wanted));
     match Vec::from_iter(matching)[..] {
         [ManagedToolkit { root, .. }] => {
             let uninstalled = Layer::all_in(root).iter().flat_map(Layer::digests).collect();

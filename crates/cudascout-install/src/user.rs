@@ -8,12 +8,12 @@ use cudascout_engine::Toolkit;
 use cudascout_home::host_compiler::{GccNeed, ManagedGcc};
 use cudascout_store::disk;
 
-use crate::fetcher::{Announce, Fetcher};
-use crate::installed::{Installed, Plan};
+use crate::digest_cache::DigestCache;
+use crate::fetcher::{Fetcher, OnProgress};
+use crate::installed::{InstallPlan, Installed};
 use crate::layer::Layer;
 use crate::release::explain_failure;
 use crate::set_aside::SetAside;
-use crate::stamps::Stamps;
 use crate::toolkit::{self, ALL, Addition, ManagedToolkit};
 use crate::{gcc, order};
 
@@ -30,12 +30,12 @@ pub struct UserInstall<'a> {
 }
 
 impl UserInstall<'_> {
-    pub fn install(&self, announce: Announce<'_>) -> Result<Installed> {
+    pub fn install(&self, on_progress: OnProgress<'_>) -> Result<Installed> {
         if let Some(toolkit) = self.find_intact()? {
             return Ok(Installed::unchanged(toolkit));
         }
         let (fetcher, folder) =
-            (&Fetcher::new(self.system, announce)?, storage::toolkits(self.system)?);
+            (&Fetcher::new(self.system, on_progress)?, storage::toolkits(self.system)?);
         let _lock = disk::lock_and_clean(&folder)?;
         SetAside::during(self.system, |set_aside| {
             let mut repaired = Vec::new();
@@ -46,7 +46,7 @@ impl UserInstall<'_> {
             let toolkit = match self.complete_toolkit(&addition) {
                 Some(toolkit) => toolkit,
                 None => {
-                    announce(&format!("fetching CUDA {}", addition.version));
+                    on_progress(&format!("fetching CUDA {}", addition.version));
                     let fetched = addition
                         .fetch(fetcher)
                         .map_err(|error| explain_failure(error, addition.version))?;
@@ -64,28 +64,28 @@ impl UserInstall<'_> {
         })
     }
 
-    pub fn dry_run(&self) -> Result<Plan> {
+    pub fn dry_run(&self) -> Result<InstallPlan> {
         let addition = self.addition()?;
         let packages = if addition.is_empty() { Vec::new() } else { addition.requests().concat() };
-        Ok(Plan {
+        Ok(InstallPlan {
             damaged: self.damaged_files(layers_of(&addition)),
-            ..Plan::new(addition.version, packages)
+            ..InstallPlan::new(addition.version, packages)
         })
     }
 
-    pub fn download(&self, announce: Announce<'_>) -> Result<Plan> {
+    pub fn download(&self, on_progress: OnProgress<'_>) -> Result<InstallPlan> {
         let (version, host) = (self.version, self.system.host());
         let parts =
             [order::wanted(&self.needs, version, host.os())?, order::with_compiler(version)]
                 .concat();
         let addition = Addition { version, existing: None, parts, with_all: self.wants_all };
-        let fetcher = Fetcher::new(self.system, announce)?;
-        announce(&format!("fetching CUDA {version}"));
+        let fetcher = Fetcher::new(self.system, on_progress)?;
+        on_progress(&format!("fetching CUDA {version}"));
         let cuda =
             addition.fetch(&fetcher).map_err(|error| explain_failure(error, version))?.version;
         let solve = &|specs: &[String]| fetcher.solve(host, cuda.major(), specs);
         fetcher.fetch(&gcc::resolve(host, cuda.major(), None, solve)?)?;
-        Ok(Plan::new(cuda, addition.requests().concat()))
+        Ok(InstallPlan::new(cuda, addition.requests().concat()))
     }
 
     /// Returns the toolkit if there is nothing to add or to repair. This needs no write access to
@@ -124,8 +124,8 @@ impl UserInstall<'_> {
     }
 
     fn damaged_files(&self, layers: Vec<Layer>) -> Vec<PathBuf> {
-        let stamps = Stamps::of_user(self.system);
-        layers.iter().flat_map(|layer| layer.damaged_files(&stamps)).collect()
+        let digest_cache = DigestCache::of_user(self.system);
+        layers.iter().flat_map(|layer| layer.damaged_files(&digest_cache)).collect()
     }
 
     /// Returns the wanted parts that neither the selected toolkit nor the one that cudascout
@@ -138,7 +138,10 @@ impl UserInstall<'_> {
         let managed =
             existing.as_ref().and_then(|toolkit| toolkit::select(system, &toolkit.root).ok());
         let lacking_of = |parts: &[Entry]| {
-            toolkit::missing_parts(selected.as_ref(), &toolkit::missing_parts(managed.as_ref(), parts))
+            toolkit::missing_parts(
+                selected.as_ref(),
+                &toolkit::missing_parts(managed.as_ref(), parts),
+            )
         };
         let mut parts = lacking_of(&order::wanted(needs, version, system.host().os())?);
         if parts.contains(&catalog::entry(Kind::Tool, "nvcc")) {

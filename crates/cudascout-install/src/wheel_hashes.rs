@@ -15,6 +15,6 @@ pub fn recorded_digest(file: &RecordedFile<'_>) -> Option<Digest> {
 
 /// Returns whether the file at `path` matches its checksum in a wheel's `RECORD`. Returns `None` if
 /// there is no SHA-256 checksum, or the file cannot be read.
-pub fn is_as_recorded(path: &Path, file: &RecordedFile<'_>) -> Option<bool> {
+pub fn matches_wheel_record(path: &Path, file: &RecordedFile<'_>) -> Option<bool> {
     Some(recorded_digest(file)? == Digest::of_file(path).ok()?)
 }

@@ -34,7 +34,10 @@ fn usual_call() -> (Call, Folders) {
 pub fn command_line(line: &str) -> bool {
     let (call, Folders { roots, .. }) = call_of(line);
     for flag in &call.flags {
-        assert_eq!(roots.resolve_stored_path(&roots.to_stored_path(&flag.value)).as_ref(), Some(&flag.value));
+        assert_eq!(
+            roots.resolve_stored_path(&roots.to_stored_path(&flag.value)).as_ref(),
+            Some(&flag.value)
+        );
     }
     assert_eq!(call.without(&[]).len(), call.args.len());
     let _ = (call.depfile(), call.threads(), call.without(&[Role::Threads]));
@@ -69,7 +72,11 @@ pub fn printed(printed: &str) -> bool {
 /// round trip through the form that the cache stores.
 pub fn source(bytes: &[u8]) -> bool {
     _ = (probes(&[&Directives::read(bytes)]), stable_names::with_stable_folder(bytes));
-    _ = (assembly::reads_files(bytes), executed::includes(bytes, "k.cu"), sizes::fractions_by_header(bytes));
+    _ = (
+        assembly::reads_files(bytes),
+        executed::includes(bytes, "k.cu"),
+        sizes::fractions_by_header(bytes),
+    );
     assert_eq!(preprocessed::with_paths(bytes, |path| Some(path.to_owned())), bytes);
     let Ok(Markers { prerequisites, .. }) = Markers::read(bytes) else { return false };
     let roots = &usual_call().1.roots;

@@ -29,11 +29,11 @@ mod toolchain;
 mod uncached;
 mod wrap;
 
-pub use call::{Call, FLAG_VARIABLES, Role};
-pub use compiler::{Compiled, Compiler, Inputs, Job, Stale};
+pub use call::{Call, Role};
+pub use compiler::{CompileReason, Compiled, Compiler, Inputs, Job};
 pub use headers::depfile::prerequisites;
 pub use journal::{CallRecord, Program, StepRecord, Verdict};
-pub use rewrites::fixed_names::project_around;
+pub use rewrites::fixed_names::find_project_folder;
 pub use toolchain::Toolchain;
 pub use toolchain::variables::FOLDERS as FOLDER_VARIABLES;
 pub use uncached::Uncached;

@@ -8,7 +8,7 @@ use cudascout_action::{Parallelism, interrupt};
 use cudascout_base::{Result, System, files, is_host_compiler, storage, vars};
 
 use crate::call::{Call, Role};
-use crate::compiler::{Compiler, Job, Stale};
+use crate::compiler::{CompileReason, Compiler, Job};
 use crate::console::Console;
 use crate::journal::{Recorder, Verdict};
 use crate::toolchain::{Toolchain, variables};
@@ -26,19 +26,19 @@ pub enum Wrapped {
 /// Does what `program` would do with `args`, using the cache. `program` is treated as nvcc unless
 /// it is named like gcc or clang.
 ///
-/// `on_stale` is called for a source that has to be compiled, and `warn` for a problem with the
+/// `on_compile` is called for a source that has to be compiled, and `warn` for a problem with the
 /// remote cache.
 pub fn wrap(
     program: &Path,
     args: &[OsString],
     system: &System,
-    on_stale: &dyn Fn(&Path, &Stale),
+    on_compile: &dyn Fn(&Path, &CompileReason),
     warn: &dyn Fn(&str),
 ) -> Result<Wrapped> {
     let is_host = is_host_compiler(files::name_of(program));
     let program = system.on_path(program).unwrap_or_else(|| files::absolute(program));
     let toolchain = if is_host { Toolchain::of_host } else { Toolchain::new };
-    let toolchain = toolchain(storage::plain_compiler(program), without_stand_ins(system));
+    let toolchain = toolchain(storage::plain_compiler(program), without_wrappers(system));
     let pass = |args: &[OsString], toolchain: &Toolchain| {
         let mut command = toolchain.command();
         command.args(args);
@@ -50,9 +50,9 @@ pub fn wrap(
 
     let args = &Vec::from_iter(args.iter().map(with_plain_host_compiler));
     let call = if is_host { Call::read_for_host } else { Call::read }(args, &toolchain.system);
-    let parallelism = call.threads().map_or(Parallelism::Spare, Parallelism::AtMost);
+    let parallelism = call.threads().map_or(Parallelism::IdleCores, Parallelism::AtMost);
     let compiler = Compiler::new(toolchain, parallelism)?;
-    let call = if is_host { call } else { compiler.call_of_nvcc(args) };
+    let call = if is_host { call } else { compiler.parse_nvcc_call(args) };
     if let Some(folder) = system.text_var(variables::NVCC_FOLDER)
         && is_host
     {
@@ -75,7 +75,7 @@ pub fn wrap(
     }
 
     let console = Console::of_process();
-    let job = Job { console: Some(&console), wants_inputs: false, ..Job::new(&call, on_stale) };
+    let job = Job { console: Some(&console), wants_inputs: false, ..Job::new(&call, on_compile) };
     let compiled = interrupt::deferred_during(move || {
         let compiled = compiler.compile_in_parts(&job);
         compiler.take_warnings().iter().for_each(|warning| warn(warning));
@@ -104,12 +104,12 @@ fn reason_to_pass(call: &Call) -> Option<Uncached> {
 
 /// Returns the environment with cudascout's wrapper scripts removed from `PATH` and `NVCC_CCBIN`.
 /// Otherwise nvcc, a launcher or a script would start cudascout again.
-fn without_stand_ins(system: &System) -> System {
+fn without_wrappers(system: &System) -> System {
     let mut plain = system.clone().without_var(vars::WRAPPER);
     let folders = system.entries("PATH");
-    let is_stand_ins = |folder: &&std::ffi::OsStr| storage::is_host_stand_in(folder.as_ref());
-    if folders.iter().any(is_stand_ins) {
-        let others = folders.into_iter().filter(|folder| !is_stand_ins(folder));
+    let is_wrapper_folder = |folder: &&std::ffi::OsStr| storage::is_host_wrapper(folder.as_ref());
+    if folders.iter().any(is_wrapper_folder) {
+        let others = folders.into_iter().filter(|folder| !is_wrapper_folder(folder));
         plain = plain.with_var("PATH", system.join_paths(others));
     }
     match system.var("NVCC_CCBIN") {
@@ -126,7 +126,7 @@ fn with_plain_host_compiler(arg: &OsString) -> OsString {
     let flag =
         ["-ccbin=", "--compiler-bindir="].into_iter().find(|flag| utf8_arg.starts_with(flag));
     let (flag, path) = utf8_arg.split_at(flag.map_or(0, str::len));
-    if storage::is_host_stand_in(path.as_ref()) {
+    if storage::is_host_wrapper(path.as_ref()) {
         format!("{flag}{}", storage::plain_compiler(PathBuf::from(path)).display()).into()
     } else {
         arg.clone()

@@ -122,7 +122,7 @@ fn found_via(found: &Found) -> &str {
         Source::Wheels | Source::Managed => "site-packages",
         Source::Conda => "conda",
         Source::Variable
-            if component.variable.map(Via::Variable).as_ref() == Some(found.led_by()) =>
+            if component.variable.map(Via::Variable).as_ref() == Some(found.via_value()) =>
         {
             found.via()
         }

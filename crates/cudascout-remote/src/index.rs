@@ -12,7 +12,7 @@ use std::io::{self, Read};
 
 use cudascout_action::Digest;
 use cudascout_action::remote::frames;
-use cudascout_action::remote::protocol::{LARGEST_RESULT, RemoteBlob};
+use cudascout_action::remote::protocol::{MAX_RESULT_SIZE, RemoteBlob};
 use serde::{Deserialize, Serialize};
 
 use crate::problem::Problem;
@@ -22,7 +22,7 @@ use crate::problem::Problem;
 pub const FORMAT: &str = "cudascout-v1";
 /// The size limit for an index, compressed or not. An entry that lists PyTorch's headers takes
 /// about 1 MB.
-pub const LARGEST_INDEX: u64 = 128 << 20;
+pub const MAX_INDEX_SIZE: u64 = 128 << 20;
 /// The most entries to keep for one key, as in the local cache. A key gets a new entry whenever a
 /// header changes.
 const MAX_ENTRIES: usize = 16;
@@ -58,7 +58,7 @@ impl Index {
         if checksum != Digest::of(compressed).to_string().as_bytes() {
             return Err(Problem::Damaged);
         }
-        let mut parts = decompress(compressed, LARGEST_INDEX)?.into_iter();
+        let mut parts = decompress(compressed, MAX_INDEX_SIZE)?.into_iter();
         let (stored_key, mut rows): (Digest, Vec<Row>) =
             serde_json::from_slice(&parts.next().unwrap_or_default())
                 .map_err(|_| Problem::Damaged)?;
@@ -83,7 +83,7 @@ impl Index {
         self.rows.insert(0, row);
         self.rows.truncate(MAX_ENTRIES);
         let size = |rows: &[Row]| rows.iter().map(|row| row.entry.len() as u64).sum::<u64>();
-        while size(&self.rows) > LARGEST_INDEX / 2 {
+        while size(&self.rows) > MAX_INDEX_SIZE / 2 {
             self.rows.pop();
         }
     }
@@ -107,7 +107,7 @@ pub fn open_archive(bytes: &[u8], expected: RemoteBlob) -> Result<Vec<Vec<u8>>, 
     if digest_of(bytes) != expected {
         return Err(Problem::Damaged);
     }
-    decompress(bytes, LARGEST_RESULT)
+    decompress(bytes, MAX_RESULT_SIZE)
 }
 
 fn decompress(bytes: impl Read, limit: u64) -> Result<Vec<Vec<u8>>, Problem> {

@@ -4,7 +4,7 @@ use std::path::Path;
 use std::time::Duration;
 
 use cudascout_action::remote::frames;
-use cudascout_action::remote::protocol::{LARGEST_RESULT, RemoteBlob, Traffic, UploadHeader};
+use cudascout_action::remote::protocol::{MAX_RESULT_SIZE, RemoteBlob, Traffic, UploadHeader};
 use cudascout_action::{CacheFolder, Digest};
 use tokio::sync::Semaphore;
 use tokio::task::block_in_place;
@@ -54,7 +54,7 @@ impl Results {
     pub async fn download(&self, blob: RemoteBlob, time_to_make: Duration) -> Option<Vec<Vec<u8>>> {
         let _permit = self.reads.acquire().await;
         let download = async {
-            if blob.size > LARGEST_RESULT {
+            if blob.size > MAX_RESULT_SIZE {
                 return Err(Problem::Damaged);
             }
             // An archive that has been evicted is an ordinary miss.

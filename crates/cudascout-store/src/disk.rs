@@ -72,7 +72,7 @@ pub fn write(path: &Path, contents: &[u8]) -> Result<()> {
 }
 
 /// Sets a file's modification time, which is all that Make and Ninja look at.
-pub fn set_time(path: &Path, time: SystemTime) -> Result<()> {
+pub fn set_modified(path: &Path, time: SystemTime) -> Result<()> {
     // On Windows, setting the time needs a handle with write access.
     let file = File::options().read(true).write(cfg!(windows)).open(path);
     file.and_then(|file| file.set_modified(time)).cannot("set the time of", path)
@@ -102,7 +102,7 @@ pub fn write_script(path: &Path, script: &str) -> Result<()> {
 
 /// Atomically makes `path` a link to `target`, unless it already is one.
 pub fn link(target: &Path, path: &Path) -> Result<()> {
-    if links::leads_to(path, target) {
+    if links::points_to(path, target) {
         return Ok(());
     }
     let partial = Partial::new_in(path.parent().unwrap_or(path));
@@ -114,7 +114,7 @@ pub fn link(target: &Path, path: &Path) -> Result<()> {
 pub fn remove(path: &Path) -> Result<()> {
     let is_folder = path.symlink_metadata().is_ok_and(|entry| entry.is_dir());
     match if is_folder { fs::remove_dir_all(path) } else { fs::remove_file(path) } {
-        Err(error) if !files::is_absence(&error) => Err(error).cannot("remove", path),
+        Err(error) if !files::is_not_found(&error) => Err(error).cannot("remove", path),
         _ => Ok(()),
     }
 }
@@ -163,7 +163,7 @@ impl Staging {
             // The marker file is empty until its owner has locked it, so the folder of a process
             // that is just starting is not removed.
             let is_own_and_started =
-                |marker: fs::Metadata| marker.len() > 0 && files::is_users_own(&marker);
+                |marker: fs::Metadata| marker.len() > 0 && files::is_owned_by_user(&marker);
             let marker = other.join(IN_USE);
             if marker.symlink_metadata().is_ok_and(is_own_and_started)
                 && files::open(&marker).is_ok_and(|marker| marker.try_lock().is_ok())

@@ -1,7 +1,7 @@
 //! Links that an unprivileged user can create: symlinks on Unix, and hard links or copies on
 //! Windows.
 
-pub use imp::{identity_of, identity_of_link_to, leads_to, make};
+pub use imp::{identity_of, identity_of_link_to, make, points_to};
 
 #[cfg(unix)]
 mod imp {
@@ -25,7 +25,7 @@ mod imp {
     }
 
     /// Returns whether `link` is a symlink that points to exactly `target`.
-    pub fn leads_to(link: &Path, target: &Path) -> bool {
+    pub fn points_to(link: &Path, target: &Path) -> bool {
         link.read_link().is_ok_and(|actual| actual.as_os_str() == target.as_os_str())
     }
 }
@@ -48,7 +48,7 @@ mod imp {
     /// Returns the hash that [`identity_of`] would return for a new link to `target`.
     pub fn identity_of_link_to(target: &Path) -> Digest {
         let Ok(entries) = fs::read_dir(target) else {
-            return target.metadata().iter().fold(Digest::default(), Digest::stamp);
+            return target.metadata().iter().fold(Digest::default(), Digest::size_and_mtime);
         };
         let below = entries.flatten().map(|entry| identity_of_link_to(&entry.path()).hex());
         cudascout_base::distinct(below).iter().fold(Digest::default(), Digest::text)
@@ -68,7 +68,7 @@ mod imp {
 
     /// Returns whether `link` still has the same files as `target`, judging by their names, sizes
     /// and modification times.
-    pub fn leads_to(link: &Path, target: &Path) -> bool {
+    pub fn points_to(link: &Path, target: &Path) -> bool {
         let (Ok(of_link), Ok(of_target)) = (link.metadata(), target.metadata()) else {
             return false;
         };
@@ -78,6 +78,6 @@ mod imp {
         }
         let entries = |folder| fs::read_dir(folder).into_iter().flatten().flatten();
         entries(link).count() == entries(target).count()
-            && entries(target).all(|entry| leads_to(&link.join(entry.file_name()), &entry.path()))
+            && entries(target).all(|entry| points_to(&link.join(entry.file_name()), &entry.path()))
     }
 }

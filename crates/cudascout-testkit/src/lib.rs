@@ -47,9 +47,9 @@ pub fn write(path: impl AsRef<Path>, contents: impl AsRef<[u8]>) {
 
 /// Asserts that a message holds some words, and shows the message if not.
 #[track_caller]
-pub fn assert_says(message: impl std::fmt::Display, words: &str) {
+pub fn assert_says(message: impl std::fmt::Display, expected_text: &str) {
     let message = message.to_string();
-    assert!(message.contains(words), "expected `{words}` in:\n{message}");
+    assert!(message.contains(expected_text), "expected `{expected_text}` in:\n{message}");
 }
 
 /// Every file at or below a path, in order. Links to folders are not followed.

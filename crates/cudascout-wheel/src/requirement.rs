@@ -163,8 +163,10 @@ mod tests {
 
     #[test]
     fn markers_are_read_as_packages_write_them() {
-        let environment =
-            marker_environment(Platform::new(Os::Linux, Arch::X86_64), Version::parse_exact("3.11"));
+        let environment = marker_environment(
+            Platform::new(Os::Linux, Arch::X86_64),
+            Version::parse_exact("3.11"),
+        );
         for (marker, applies) in [
             (r#"sys_platform == "linux" and extra == "with_cuda""#, true),
             ("platform_system=='Linux' and platform_machine not in 'x86_64 AMD64'", false),

@@ -75,7 +75,7 @@ impl Wheel {
 
     fn metadata(&self) -> Result<String> {
         let path = self.metadata_file("METADATA");
-        let bytes = files::read_whole(&path, files::LARGEST_TEXT);
+        let bytes = files::read_whole(&path, files::MAX_TEXT_SIZE);
         let bytes =
             bytes.map_err(|error| self.damage(format!("its METADATA is unreadable: {error}")))?;
         String::from_utf8(bytes).map_err(|_| self.damage("its METADATA is not UTF-8"))
@@ -128,7 +128,7 @@ impl Wheel {
         let unreadable = |error: &dyn std::fmt::Display| {
             self.damage(format!("its RECORD is unreadable: {error}"))
         };
-        let text = files::read_whole(&self.metadata_file("RECORD"), files::LARGEST_TEXT);
+        let text = files::read_whole(&self.metadata_file("RECORD"), files::MAX_TEXT_SIZE);
         let rows = record::parse(&text.map_err(|error| unreadable(&error))?);
         let checksums: std::collections::HashMap<_, _> =
             self.files.iter().map(|file| (&file.name, &file.checksum)).collect();

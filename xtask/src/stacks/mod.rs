@@ -65,29 +65,29 @@ pub fn run(Arguments { names, compare }: &Arguments) -> Result {
             is_right(case, truth, &stack.doctor(&ours, &["--quick"])?),
         );
         let checkup = stack.doctor(&ours, &[])?;
-        let is_judged_rightly = is_right(case, truth, &checkup);
-        count(format!("doctor: {truth:?}"), is_judged_rightly);
+        let is_verdict_correct = is_right(case, truth, &checkup);
+        count(format!("doctor: {truth:?}"), is_verdict_correct);
 
         let has_plan = checkup["plan"].as_array().is_some_and(|steps| !steps.is_empty());
-        let is_mended = !has_plan
+        let is_fixed = !has_plan
             || faults(&stack.doctor(&ours, &["--quick", "--fix", "--yes"])?).is_empty()
                 && stack.works(case);
         if has_plan {
-            count("doctor --fix".to_owned(), is_mended);
+            count("doctor --fix".to_owned(), is_fixed);
         }
         let fix = if !has_plan {
             ""
-        } else if is_mended {
+        } else if is_fixed {
             "  mended"
         } else {
             "  NOT MENDED"
         };
-        let judgement = if is_judged_rightly { "right" } else { "WRONG" };
+        let judgement = if is_verdict_correct { "right" } else { "WRONG" };
         println!("{:17} {:10} {judgement}{fix}", case.name, format!("{truth:?}"));
         faults(&checkup)
             .iter()
             .for_each(|fault| println!("    {}: {}", fault["severity"], fault["message"]));
-        wrong.extend((!is_judged_rightly || !is_mended).then_some(case.name));
+        wrong.extend((!is_verdict_correct || !is_fixed).then_some(case.name));
     }
     let unknown = cases.iter().filter(|case| !case.is_in_tables).count();
     println!("\n{} cases, {unknown} of packages that are in no table", cases.len());

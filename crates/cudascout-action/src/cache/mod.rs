@@ -18,7 +18,7 @@ pub use self::sharing::{Sharing, Upload};
 pub use self::stats::{Stats, UncachedCalls};
 use self::stored::Stored;
 use crate::digest::Digest;
-use crate::facts::{Context, Digests, Fact};
+use crate::facts::{Digests, Fact, FactContext};
 use crate::key::Key;
 use crate::notes::Notes;
 use crate::outcome::Outcome;
@@ -121,7 +121,7 @@ impl Cache {
         &self,
         subject: &str,
         key: &Key,
-        context: &Context<'_>,
+        context: &FactContext<'_>,
         sharing: Option<Sharing<'_>>,
         make: impl FnOnce(&Miss) -> Result<Made, E>,
     ) -> Result<Served, E> {
@@ -219,7 +219,7 @@ impl Cache {
     fn look_up(
         &self,
         key: Digest,
-        context: &Context<'_>,
+        context: &FactContext<'_>,
         sharing: Option<Sharing<'_>>,
     ) -> Result<Served, Miss> {
         let local = match &self.store {
@@ -242,7 +242,7 @@ impl Cache {
         &self,
         subject: &str,
         key: &Key,
-        context: &Context<'_>,
+        context: &FactContext<'_>,
         miss: Miss,
         make: impl FnOnce(&Miss) -> Result<Made, E>,
     ) -> Result<Served, E> {
@@ -255,7 +255,7 @@ impl Cache {
 
         let Made { outcome, facts } = make(&miss)?;
         let mut facts = if outcome.status.success() { facts.map(distinct) } else { None };
-        if let Some(broken) = facts.as_deref().and_then(|facts| context.first_broken(facts)) {
+        if let Some(broken) = facts.as_deref().and_then(|facts| context.first_invalid(facts)) {
             log::debug!(
                 "{subject}: not stored: {} (during the run)",
                 Miss::FactBroken(broken.clone().into())
@@ -284,7 +284,7 @@ impl Cache {
 }
 
 /// Returns the most recently used result for `key` in the local store whose facts are still true.
-fn look_up_in(store: &DiskStore, key: Digest, context: &Context<'_>) -> Result<Served, Miss> {
+fn look_up_in(store: &DiskStore, key: Digest, context: &FactContext<'_>) -> Result<Served, Miss> {
     let serve = |entry: Result<Entry, Damaged>| {
         let mut entry = entry?;
         let facts = stored::take_facts(&mut entry, context, &|fact| context.is_true(fact))?;
@@ -323,7 +323,7 @@ mod tests {
     /// a hit.
     fn miss_of(cache: &Cache, name: &str, make: impl FnOnce() -> Made) -> Option<String> {
         let (system, roots) = (&Machine::linux().system(), &Roots::default());
-        let context = Context { system, digests: cache.digests(), roots, settings: Vec::new() };
+        let context = FactContext { system, digests: cache.digests(), roots, settings: Vec::new() };
         let (key, mut reason) = (Key::default().with("the name", [name]), None);
         let Ok(_) = cache.reuse_or_make("subject", &key, &context, None, |miss| {
             reason = Some(miss.to_string());

@@ -11,10 +11,10 @@ use super::stored::{self, Stored};
 use super::{Miss, Served};
 use crate::blob::Blob;
 use crate::digest::Digest;
-use crate::facts::{Context, Fact};
+use crate::facts::{Fact, FactContext};
 use crate::interrupt;
 use crate::remote::Remote;
-use crate::remote::protocol::{Answer, Fault, LARGEST_RESULT, RemoteBlob, Request, UploadHeader};
+use crate::remote::protocol::{Answer, Fault, MAX_RESULT_SIZE, RemoteBlob, Request, UploadHeader};
 use crate::store::Entry;
 
 /// The cap on the compile time that a remote entry may claim. No compile takes a day, and adding up
@@ -30,7 +30,7 @@ pub struct Sharing<'a> {
     /// Returns whether a downloaded [`Fact::Prints`] is true. The command in a remote entry is
     /// never run. Instead, the caller compares the fact with those of the commands that it would
     /// run itself.
-    pub confirms: &'a dyn Fn(&Fact) -> bool,
+    pub verifies_probe: &'a dyn Fn(&Fact) -> bool,
 }
 
 /// A result that is ready to be uploaded to the remote cache.
@@ -56,7 +56,7 @@ impl Upload {
         let kept_in = self.kept_in.map(|folder| (folder, blobs.iter().map(Blob::digest).collect()));
         let size: u64 = blobs.iter().flat_map(Blob::size).sum();
         let to_send = if kept_in.is_some() { &[][..] } else { &blobs };
-        if size < LARGEST_RESULT
+        if size < MAX_RESULT_SIZE
             && let Ok(blobs) = to_send.iter().map(Blob::bytes).collect::<Result<Vec<_>, _>>()
         {
             let parts =
@@ -74,7 +74,7 @@ impl Sharing<'_> {
         self,
         remote: &Remote,
         key: Digest,
-        context: &Context<'_>,
+        context: &FactContext<'_>,
     ) -> Result<Served, Miss> {
         let (Answer::Entries(archives), entries) =
             remote.ask(&Request::Entries(key), &[], &interrupt::is_pending)
@@ -115,10 +115,10 @@ impl Sharing<'_> {
         remote: &Remote,
         mut entry: Entry,
         archive: RemoteBlob,
-        context: &Context<'_>,
+        context: &FactContext<'_>,
     ) -> Result<Served, Miss> {
         let is_true = |fact: &Fact| match fact {
-            Fact::Prints(..) => (self.confirms)(fact),
+            Fact::Prints(..) => (self.verifies_probe)(fact),
             _ => context.is_true(fact),
         };
         let facts = stored::take_facts(&mut entry, context, &is_true)?;

@@ -3,7 +3,7 @@
 use super::Miss;
 use crate::blob::Blob;
 use crate::digest::Digest;
-use crate::facts::{Context, Fact};
+use crate::facts::{Fact, FactContext};
 use crate::outcome::{Outcome, Printed};
 use crate::store::Entry;
 
@@ -14,11 +14,12 @@ pub struct Stored {
 }
 
 impl Stored {
-    pub fn of(key: Digest, outcome: &Outcome, facts: &[Fact], context: &Context<'_>) -> Self {
+    pub fn of(key: Digest, outcome: &Outcome, facts: &[Fact], context: &FactContext<'_>) -> Self {
         let Printed { stdout, stderr } = &outcome.printed;
         let printed = (!outcome.printed.is_empty())
             .then(|| [stdout, stderr].map(|bytes| Blob::new(&**bytes)));
-        let hide = |fact: &Fact| fact.clone().map_paths(|path| Some(context.roots.to_stored_path(path)));
+        let hide =
+            |fact: &Fact| fact.clone().map_paths(|path| Some(context.roots.to_stored_path(path)));
         let outputs = outcome.outputs.iter().map(|(name, blob)| (name.clone(), blob.digest()));
         let entry = Entry {
             key,
@@ -36,18 +37,20 @@ impl Stored {
 /// a miss if `is_true` rejects any of them.
 pub fn take_facts(
     entry: &mut Entry,
-    context: &Context<'_>,
+    context: &FactContext<'_>,
     is_true: &dyn Fn(&Fact) -> bool,
 ) -> Result<Vec<Fact>, Miss> {
     let reveal = |fact: Fact| fact.map_paths(|path| context.roots.resolve_stored_path(path));
     let facts: Option<Vec<_>> = std::mem::take(&mut entry.facts).into_iter().map(reveal).collect();
     let facts = facts.ok_or(Miss::Damaged)?;
-    let Some(first_broken) = facts.iter().position(|fact| !is_true(fact)) else { return Ok(facts) };
+    let Some(first_invalid) = facts.iter().position(|fact| !is_true(fact)) else {
+        return Ok(facts);
+    };
     // Prefer a changed file as the reason for the miss. Another fact, such as a changed setting, is
     // reported only if no file has changed.
-    let mut file_facts = facts[first_broken..].iter().filter(|fact| fact.is_about_contents());
+    let mut file_facts = facts[first_invalid..].iter().filter(|fact| fact.is_about_contents());
     let edited = file_facts.find(|fact| !is_true(fact));
-    Err(Miss::FactBroken(edited.unwrap_or(&facts[first_broken]).clone().into()))
+    Err(Miss::FactBroken(edited.unwrap_or(&facts[first_invalid]).clone().into()))
 }
 
 /// Rebuilds the outcome that `entry` describes. `blob` loads a blob by its digest.

@@ -137,7 +137,7 @@ impl Executor {
         folder: &Path,
     ) -> Result<BTreeMap<String, Blob>, ExecuteError> {
         let take = |name: &String| match Blob::take_file(&folder.join(name), self.scratch()?) {
-            Err(error) if files::is_absence(&error) => {
+            Err(error) if files::is_not_found(&error) => {
                 Err(ExecuteError::MissingOutput(name.clone()))
             }
             blob => Ok((name.clone(), blob?)),

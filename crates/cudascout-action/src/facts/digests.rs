@@ -15,7 +15,7 @@ use std::time::{Duration, SystemTime, UNIX_EPOCH};
 use cudascout_base::files;
 use serde::{Deserialize, Serialize};
 
-use super::settled;
+use super::timestamps;
 use crate::digest::Digest;
 use crate::notes::Notes;
 
@@ -109,7 +109,7 @@ fn can_remember(file: &Metadata, now: SystemTime) -> bool {
     // Windows has no change time, and a copy can preserve every other timestamp. So there,
     // timestamps are trusted only for files that are large enough to be programs.
     let is_provable = cfg!(unix) || file.len() > LARGE_FILE;
-    is_provable && settled::latest_change(file).is_some_and(|change| change + MIN_AGE < now)
+    is_provable && timestamps::latest_change(file).is_some_and(|change| change + MIN_AGE < now)
 }
 
 impl Stamp {
@@ -122,7 +122,7 @@ impl Stamp {
         let inode = std::os::unix::fs::MetadataExt::ino(file);
         #[cfg(not(unix))]
         let inode = nanos(file.created().ok());
-        Self(inode, file.len(), nanos(file.modified().ok()), nanos(settled::change_time(file)))
+        Self(inode, file.len(), nanos(file.modified().ok()), nanos(timestamps::change_time(file)))
     }
 }
 
@@ -147,7 +147,7 @@ mod tests {
             assert_eq!(is_remembered(), expected);
         }
 
-        settled::Start::now().wait_for_clock();
+        timestamps::Start::now().wait_for_clock();
         let modified = path.metadata().unwrap().modified().unwrap();
         fs::write(&path, "two").unwrap();
         fs::File::open(&path).unwrap().set_modified(modified).unwrap();

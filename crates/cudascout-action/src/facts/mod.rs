@@ -3,7 +3,7 @@
 
 mod digests;
 mod roots;
-pub mod settled;
+pub mod timestamps;
 
 use std::fmt;
 use std::path::{Path, PathBuf};
@@ -21,7 +21,7 @@ use crate::remote::Remote;
 /// reused. Facts sort with the cheapest to check first.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 pub enum Fact {
-    /// One of the [`Context::settings`] had this value.
+    /// One of the [`FactContext::settings`] had this value.
     Setting {
         /// The setting's name, which is also the message that the user sees when the value has
         /// changed.
@@ -33,7 +33,7 @@ pub enum Fact {
     /// that did. It is not reused once a different remote is configured, so changing the URL also
     /// discards the local copies of bad entries.
     FromRemote(Digest),
-    /// This path was outside all of the relocatable folders in [`Context::roots`].
+    /// This path was outside all of the relocatable folders in [`FactContext::roots`].
     OutsideRoots(String),
     /// The contents of the file at this path had this digest.
     Contents(String, Digest),
@@ -58,12 +58,12 @@ pub enum Fact {
     },
     /// This command printed output with this digest. It is the only kind of fact whose check starts
     /// a subprocess.
-    Prints(Question, Digest),
+    Prints(ProbeCommand, Digest),
 }
 
 /// A command that makes a tool describe itself on standard error, such as `gcc -###`.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
-pub struct Question {
+pub struct ProbeCommand {
     /// The program and its arguments.
     pub command: Vec<String>,
     /// Folders to prepend to the command's `PATH`.
@@ -88,7 +88,7 @@ impl FileTime {
 }
 
 /// The state of the current build that facts are checked against, besides the file system.
-pub struct Context<'a> {
+pub struct FactContext<'a> {
     /// The build's environment variables.
     pub system: &'a System,
     /// The cache of file digests.
@@ -101,7 +101,7 @@ pub struct Context<'a> {
     pub settings: Vec<(&'static str, String)>,
 }
 
-impl Context<'_> {
+impl FactContext<'_> {
     /// Returns a fact that records the current value of the setting `name`.
     pub fn setting_fact(&self, name: &str) -> Fact {
         let value = self.settings.iter().find(|(known, _)| *known == name).map(|(_, value)| value);
@@ -109,22 +109,21 @@ impl Context<'_> {
     }
 
     /// Returns the first of `facts` that is no longer true.
-    pub fn first_broken<'f>(&self, facts: &'f [Fact]) -> Option<&'f Fact> {
+    pub fn first_invalid<'f>(&self, facts: &'f [Fact]) -> Option<&'f Fact> {
         facts.iter().find(|fact| !self.is_true(fact))
     }
 
     /// Runs the command of a [`Fact::Prints`], and returns its standard error without the ignored
     /// lines. Returns `None` if the command fails.
-    pub fn run_probe(&self, question: &Question) -> Option<Vec<u8>> {
-        let (program, args) = question.command.split_first()?;
-        let first = question.first_on_path.iter().map(AsRef::as_ref);
+    pub fn run_probe(&self, probe: &ProbeCommand) -> Option<Vec<u8>> {
+        let (program, args) = probe.command.split_first()?;
+        let first = probe.first_on_path.iter().map(AsRef::as_ref);
         let path = self.system.join_paths(first.chain(self.system.entries("PATH")));
         let mut command: Command = self.system.command(program);
-        question.unset.iter().for_each(|name| _ = command.env_remove(name));
+        probe.unset.iter().for_each(|name| _ = command.env_remove(name));
         let output = command.args(args).env("PATH", path).stdin(Stdio::null()).output().ok()?;
-        let is_relevant = |line: &&[u8]| {
-            !question.ignored.iter().any(|prefix| line.starts_with(prefix.as_bytes()))
-        };
+        let is_relevant =
+            |line: &&[u8]| !probe.ignored.iter().any(|prefix| line.starts_with(prefix.as_bytes()));
         let lines = output.stderr.split_inclusive(|byte| *byte == b'\n').filter(is_relevant);
         output.status.success().then(|| lines.flatten().copied().collect())
     }
@@ -138,7 +137,9 @@ impl Context<'_> {
             }
             Fact::OutsideRoots(path) => self.roots.containing(path).is_none(),
             Fact::Contents(path, digest) => self.digests.of(path.as_ref()).ok() == Some(*digest),
-            Fact::Absent(path) => Path::new(path).metadata().is_err_and(|e| files::is_absence(&e)),
+            Fact::Absent(path) => {
+                Path::new(path).metadata().is_err_and(|e| files::is_not_found(&e))
+            }
             Fact::Folder(path) => Path::new(path).is_dir(),
             Fact::Time(path, time) => FileTime::of(path) == *time,
             Fact::SameTime(one, other, is_same) => {
@@ -150,7 +151,7 @@ impl Context<'_> {
             Fact::OnPath { variable, name, found } => {
                 first_on_path(self.system, variable, name) == found.as_ref().map(PathBuf::from)
             }
-            Fact::Prints(question, answer) => self.run_probe(question).map(Digest::of) == Some(*answer),
+            Fact::Prints(probe, answer) => self.run_probe(probe).map(Digest::of) == Some(*answer),
         }
     }
 }
@@ -183,10 +184,10 @@ impl Fact {
             Self::OnPath { variable, name, found: Some(path) } => {
                 Self::OnPath { variable, name, found: Some(map(&path)?) }
             }
-            Self::Prints(mut question, answer) => {
-                let folders = question.first_on_path.iter().map(|folder| map(folder));
-                question.first_on_path = folders.collect::<Option<_>>()?;
-                Self::Prints(question, answer)
+            Self::Prints(mut probe, answer) => {
+                let folders = probe.first_on_path.iter().map(|folder| map(folder));
+                probe.first_on_path = folders.collect::<Option<_>>()?;
+                Self::Prints(probe, answer)
             }
             Self::Setting { .. }
             | Self::FromRemote(_)
@@ -216,7 +217,7 @@ impl Fact {
             Self::OnPath { variable, name, .. } => {
                 write!(f, "searching {variable} for {name} now gives a different result")
             }
-            Self::Prints(Question { command, .. }, _) => {
+            Self::Prints(ProbeCommand { command, .. }, _) => {
                 let program = command.first().map_or("", String::as_str);
                 write!(f, "the commands that {program} runs changed")
             }

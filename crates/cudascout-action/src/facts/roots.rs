@@ -35,8 +35,8 @@ impl Roots {
         }
     }
 
-    /// Expands a path stored by [`Self::hide`], using this build's roots. Returns `None` if it is
-    /// malformed, or refers to a root that this build lacks.
+    /// Expands a path stored by [`Self::to_stored_path`], using this build's roots. Returns `None`
+    /// if it is malformed, or refers to a root that this build lacks.
     pub fn resolve_stored_path(&self, stored: &str) -> Option<String> {
         match stored.split_once('>')? {
             ("", path) => Some(path.to_owned()),

@@ -15,9 +15,9 @@ use crate::digest::Digest;
 
 /// The size limit, in bytes, for all the outputs of a shared result, and for one output of a remote
 /// worker.
-pub const LARGEST_RESULT: u64 = 1 << 30;
+pub const MAX_RESULT_SIZE: u64 = 1 << 30;
 /// The size limit for a message, which may carry a result's entry as well as its outputs.
-const LARGEST_MESSAGE: u64 = 2 * LARGEST_RESULT;
+const LARGEST_MESSAGE: u64 = 2 * MAX_RESULT_SIZE;
 /// The subfolder of an action's folder that has the tool's files on a remote worker.
 pub const TOOL_FOLDER: &str = "tool";
 

@@ -148,7 +148,8 @@ fn shared_folder() -> io::Result<PathBuf> {
     let folder = files::absolute(&std::env::temp_dir()).join(name);
     _ = DirBuilder::new().mode(0o700).create(&folder);
     let entry = folder.symlink_metadata()?;
-    if entry.is_dir() && files::is_users_own(&entry) && entry.permissions().mode() & 0o077 == 0 {
+    if entry.is_dir() && files::is_owned_by_user(&entry) && entry.permissions().mode() & 0o077 == 0
+    {
         Ok(folder)
     } else {
         Err(io::Error::other(format!("{} is not private to you", folder.display())))

@@ -26,7 +26,7 @@ pub enum Parallelism {
     AtMost(usize),
     /// As many as the jobserver of a parent Make or Cargo grants. Without a jobserver, another
     /// program starts whenever a core is idle.
-    Spare,
+    IdleCores,
 }
 
 /// Grants the right to run a program, within the limit that a [`Parallelism`] sets.
@@ -81,7 +81,7 @@ impl Cores {
         let (limit, policy) = match parallelism {
             Parallelism::Exactly(count) => (count, Policy::LimitOnly),
             Parallelism::AtMost(count) => (count, jobserver_or(Policy::LimitOnly)),
-            Parallelism::Spare => (usize::MAX, jobserver_or(Policy::Idleness(has_idle_core))),
+            Parallelism::IdleCores => (usize::MAX, jobserver_or(Policy::Idleness(has_idle_core))),
         };
         Self { limit, policy, shared: Arc::default() }
     }

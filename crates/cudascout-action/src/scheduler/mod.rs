@@ -12,9 +12,9 @@ use cudascout_base::{Result, System};
 
 use self::cores::Cores;
 pub use self::cores::{Parallelism, core_count};
-use self::memory::{Memory, Place};
+use self::memory::{Memory, QueueEntry};
 use self::process::Process;
-pub use self::process::{Stderr, tie_to_this_thread};
+pub use self::process::{Stderr, kill_when_thread_exits};
 use crate::interrupt;
 use crate::notes::Notes;
 use crate::outcome::Outcome;
@@ -57,7 +57,7 @@ impl Scheduler {
         let Some(_core) = self.cores.take(work.rank, &|| work.should_stop()) else {
             return Ok(None);
         };
-        tie_to_this_thread(command);
+        kill_when_thread_exits(command);
         let mut place = self.memory.join_queue(work.program, work.file);
         while place.wait_for_turn(&|| work.should_stop()) {
             if let Some(outcome) = attempt(command, work, &mut place)? {
@@ -73,7 +73,7 @@ impl Scheduler {
 fn attempt(
     command: &mut Command,
     work: &Work<'_>,
-    place: &mut Place<'_>,
+    place: &mut QueueEntry<'_>,
 ) -> io::Result<Option<Outcome>> {
     let kills_before = memory::kills_by_kernel();
     let (mut process, mut is_stopped) = (Process::start(command, work.stderr)?, false);
@@ -96,7 +96,7 @@ fn attempt(
         return Ok(None);
     }
     // When one of gcc's subprocesses is killed, gcc reports that only in a message.
-    let was_killed = is_kill(outcome.status)
+    let was_killed = was_killed(outcome.status)
         || outcome.printed.contains("Killed signal")
         || memory::kills_by_kernel() > kills_before;
     if was_killed && !place.is_alone() {
@@ -113,7 +113,7 @@ fn attempt(
 
 /// Returns whether a program or its child was killed by `SIGKILL`. When a child is killed, a shell
 /// exits with 137, and some compiler drivers with 9.
-pub fn is_kill(status: ExitStatus) -> bool {
+pub fn was_killed(status: ExitStatus) -> bool {
     #[cfg(target_os = "linux")]
     if std::os::unix::process::ExitStatusExt::signal(&status) == Some(libc::SIGKILL) {
         return true;

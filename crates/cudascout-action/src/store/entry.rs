@@ -12,7 +12,7 @@ pub struct Entry {
     /// The digest of the cache key that the result was stored under.
     pub key: Digest,
     /// The conditions that must still be true to reuse the result. Their paths are in the
-    /// relocatable form of [`crate::Roots::hide`].
+    /// relocatable form of [`crate::Roots::to_stored_path`].
     pub facts: Vec<Fact>,
     /// The digest of each output file, by name.
     pub outputs: BTreeMap<String, Digest>,

@@ -66,13 +66,14 @@ impl System {
 
     /// Returns the variable's value as a single path, which may be relative.
     pub fn path_var(&self, name: &str) -> Option<PathBuf> {
-        self.typed_path(self.var(name)?)
+        self.parse_user_path(self.var(name)?)
     }
 
     /// Returns the absolute entries of a path list such as `PATH`. Empty and relative entries are
     /// dropped, since they would depend on the current directory.
     pub fn search_path(&self, name: &str) -> Vec<PathBuf> {
-        let entries = self.entries(name).into_iter().filter_map(|entry| self.typed_path(entry));
+        let entries =
+            self.entries(name).into_iter().filter_map(|entry| self.parse_user_path(entry));
         entries.filter(|entry| entry.is_absolute()).collect()
     }
 
@@ -84,9 +85,9 @@ impl System {
         entries.flat_map(|entry| split(entry, extra_separator)).collect()
     }
 
-    /// Splits a path list, and cleans up each entry with [`Self::typed_path`].
-    pub fn typed_paths(&self, list: &OsStr) -> Vec<PathBuf> {
-        self.split_paths(list).filter_map(|entry| self.typed_path(entry)).collect()
+    /// Splits a path list, and cleans up each entry with [`Self::parse_user_path`].
+    pub fn parse_user_paths(&self, list: &OsStr) -> Vec<PathBuf> {
+        self.split_paths(list).filter_map(|entry| self.parse_user_path(entry)).collect()
     }
 
     /// Splits a path list into its raw entries.
@@ -107,7 +108,7 @@ impl System {
 
     /// Cleans up a path that a user typed: removes quotes, padding and a trailing slash, and
     /// expands a leading `~`. Returns `None` if the path is empty.
-    pub fn typed_path(&self, typed: &OsStr) -> Option<PathBuf> {
+    pub fn parse_user_path(&self, typed: &OsStr) -> Option<PathBuf> {
         let path = typed.to_str().map_or(Path::new(typed), |text| Path::new(unquote(text)));
         let path = if let Ok(rest) = path.strip_prefix("~")
             && let Some(home) = self.home()

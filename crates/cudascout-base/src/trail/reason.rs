@@ -179,6 +179,6 @@ impl fmt::Display for PathProblem {
 
 impl From<io::Error> for PathProblem {
     fn from(error: io::Error) -> Self {
-        if files::is_absence(&error) { Self::Absent } else { Self::Unreadable(error.to_string()) }
+        if files::is_not_found(&error) { Self::Absent } else { Self::Unreadable(error.to_string()) }
     }
 }

@@ -92,7 +92,7 @@ impl Layout {
     }
 
     /// Returns the file offset of the string table that the dynamic entries refer to.
-    pub fn names_offset(&self) -> Option<u64> {
+    pub fn string_table_offset(&self) -> Option<u64> {
         let address = self.value(abi::DT_STRTAB)?;
         self.segments.iter().filter(|segment| segment.p_type == abi::PT_LOAD).find_map(|segment| {
             let within = address.checked_sub(segment.p_vaddr)?;
@@ -105,7 +105,7 @@ impl Layout {
 /// the loader reads, so this also works on a file without section headers.
 pub fn links(file: &Ranges) -> Result<Links, Defect> {
     let (layout, mut links) = (Layout::of(file)?, Links::default());
-    let strings = layout.names_offset();
+    let strings = layout.string_table_offset();
     for (tag, value) in layout.records {
         let string = |longest| match strings {
             Some(strings) => file.c_string(strings.saturating_add(value), longest),

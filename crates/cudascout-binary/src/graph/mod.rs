@@ -58,11 +58,11 @@ pub trait Resolver {
     /// Returns the cache of the binaries that have been read so far.
     fn modules(&self) -> &Modules;
 
-    /// Returns the files that could meet a need of `nodes[asker]`, in order of preference. `None`
+    /// Returns the files that could meet a need of `nodes[parent]`, in order of preference. `None`
     /// leaves the need out of the graph.
-    fn candidates(&self, nodes: &[Node], asker: usize, need: &Need) -> Option<Vec<Candidate>>;
+    fn candidates(&self, nodes: &[Node], parent: usize, need: &Need) -> Option<Vec<Candidate>>;
 
-    /// Returns the libraries that `nodes[asker]` opens at run time, besides those in the catalog.
+    /// Returns the libraries that `nodes[parent]` opens at run time, besides those in the catalog.
     fn opened_by(&self, _nodes: &[Node], _asker: usize) -> Vec<Need> {
         Vec::new()
     }
@@ -82,11 +82,11 @@ pub struct Node {
     /// The index of the first node that needs this library. It is `None` for the root.
     pub needed_by: Option<usize>,
     /// Whether the library is opened on first use, and not when the program starts.
-    pub is_late: bool,
+    pub is_lazy: bool,
     /// The copy that gets loaded, or `None` if the search found no file of this name.
-    pub winner: Option<Candidate>,
-    /// The other loadable copies that the search found, which the winner hides.
-    pub losers: Vec<Candidate>,
+    pub chosen: Option<Candidate>,
+    /// The other loadable copies that the search found, which the chosen copy shadows.
+    pub shadowed: Vec<Candidate>,
     /// The headers of the copy that gets loaded, or `None` if that copy is missing or has a defect.
     pub module: Option<Rc<Module>>,
     /// Why the copy that was found cannot be loaded, if it cannot.
@@ -100,20 +100,20 @@ pub struct Node {
 impl Node {
     /// Returns the path of the copy that gets loaded.
     pub fn path(&self) -> Option<&Path> {
-        self.winner.as_ref().map(|winner| winner.path.as_path())
+        self.chosen.as_ref().map(|chosen| chosen.path.as_path())
     }
 
-    fn new(name: &str, winner: Option<Candidate>, resolver: &dyn Resolver) -> Self {
+    fn new(name: &str, chosen: Option<Candidate>, resolver: &dyn Resolver) -> Self {
         let system = resolver.system();
         let opened =
-            winner.as_ref().map(|winner| resolver.modules().open_for(system, &winner.path));
+            chosen.as_ref().map(|chosen| resolver.modules().open_for(system, &chosen.path));
         Self {
             name: name.to_owned(),
             cuda: catalog::identify_library(files::name_of(Path::new(name)), system.target().os()),
             needed_by: None,
-            is_late: false,
-            winner,
-            losers: Vec::new(),
+            is_lazy: false,
+            chosen,
+            shadowed: Vec::new(),
             module: opened.clone().and_then(Result::ok),
             defect: opened.and_then(Result::err),
             needs: Vec::new(),
@@ -138,7 +138,8 @@ impl Node {
     /// Returns the libraries that the catalog says this file opens on first use.
     fn first_use_needs(&self, os: Os) -> Vec<Need> {
         let library = self.cuda.zip(self.path()).filter(|_| self.module.is_some());
-        let companions = library.map(|(name, path)| companions::expected_paths(path, name.entry, os));
+        let companions =
+            library.map(|(name, path)| companions::expected_paths(path, name.entry, os));
         companions.into_iter().flatten().map(Need::Companion).collect()
     }
 }
@@ -158,7 +159,7 @@ impl Graph {
         if let Some(program) = root.module.as_ref().filter(|module| module.links.soname.is_none())
             && path.is_symlink()
         {
-            root.winner = Some(Candidate { path: program.real.clone(), via: Via::Caller });
+            root.chosen = Some(Candidate { path: program.real.clone(), via: Via::Caller });
         }
         Self::build(root, resolver)
     }
@@ -169,7 +170,7 @@ impl Graph {
     }
 
     /// Returns the first node that needs `node`. For the root, it returns the root.
-    pub fn asker_of(&self, node: &Node) -> &Node {
+    pub fn parent_of(&self, node: &Node) -> &Node {
         &self.nodes[node.needed_by.unwrap_or(0)]
     }
 
@@ -220,24 +221,24 @@ impl Graph {
         graph
     }
 
-    fn add_needs(&mut self, asker: usize, needs: Vec<Need>, resolver: &dyn Resolver) {
+    fn add_needs(&mut self, parent: usize, needs: Vec<Need>, resolver: &dyn Resolver) {
         for need in needs {
-            if let Some(index) = self.resolve(asker, &need, resolver) {
-                self.nodes[asker].needs.push((need, index));
+            if let Some(index) = self.resolve(parent, &need, resolver) {
+                self.nodes[parent].needs.push((need, index));
             }
         }
     }
 
-    /// Returns the index of the node that meets a need of `nodes[asker]`, adding a node if the
+    /// Returns the index of the node that meets a need of `nodes[parent]`, adding a node if the
     /// library is new. Returns `None` if the resolver leaves the need out.
-    fn resolve(&mut self, asker: usize, need: &Need, resolver: &dyn Resolver) -> Option<usize> {
+    fn resolve(&mut self, parent: usize, need: &Need, resolver: &dyn Resolver) -> Option<usize> {
         let is_named = |known: &str| match resolver.system().target().os() {
             Os::Windows => known.eq_ignore_ascii_case(need.name()),
             _ => known == need.name(),
         };
         // A missing library is searched for again, since this file may have other search paths.
         let meets_need = |node: &Node| match need {
-            _ if node.winner.is_none() => false,
+            _ if node.chosen.is_none() => false,
             Need::Listed(entry) => node.cuda.is_some_and(|name| name.entry == *entry),
             _ => {
                 let soname = node.module.as_ref().and_then(|module| module.links.soname.as_deref());
@@ -248,14 +249,14 @@ impl Graph {
             return Some(index);
         }
 
-        let mut candidates = resolver.candidates(&self.nodes, asker, need)?.into_iter();
+        let mut candidates = resolver.candidates(&self.nodes, parent, need)?.into_iter();
         let mut new = match (need, candidates.next()) {
             (Need::Listed(entry), Some(file)) => Node::of_part(*entry, file, resolver),
-            (_, winner) => Node::new(need.name(), winner, resolver),
+            (_, chosen) => Node::new(need.name(), chosen, resolver),
         };
         let is_same_file = |node: &Node| match (&node.module, &new.module) {
             (Some(known), Some(module)) => known.real == module.real,
-            _ => new.winner.is_none() && is_named(&node.name),
+            _ => new.chosen.is_none() && is_named(&node.name),
         };
         if let Some(index) = self.nodes.iter().position(is_same_file) {
             return Some(index);
@@ -266,12 +267,12 @@ impl Graph {
             let opened = resolver.modules().open_for(resolver.system(), &candidate.path);
             if let Some(module) = opened.ok().filter(|module| !seen.contains(&module.real)) {
                 seen.push(module.real.clone());
-                new.losers.push(candidate);
+                new.shadowed.push(candidate);
             }
         }
-        new.needed_by = Some(asker);
-        new.is_late = matches!(need, Need::Companion(_) | Need::Opened(_) | Need::PlugIn(_))
-            || self.nodes[asker].is_late;
+        new.needed_by = Some(parent);
+        new.is_lazy = matches!(need, Need::Companion(_) | Need::Opened(_) | Need::PlugIn(_))
+            || self.nodes[parent].is_lazy;
         self.nodes.push(new);
         Some(self.nodes.len() - 1)
     }

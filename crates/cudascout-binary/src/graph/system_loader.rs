@@ -44,7 +44,7 @@ impl<'a> SystemLoader<'a> {
 
     /// Adds folders whose libraries a Python package may have loaded by path beforehand. These
     /// folders are searched last.
-    pub fn with_supplied(self, supplied: &'a [PathBuf]) -> Self {
+    pub fn with_preload_folders(self, supplied: &'a [PathBuf]) -> Self {
         Self { supplied, ..self }
     }
 
@@ -59,10 +59,10 @@ impl<'a> SystemLoader<'a> {
         Self { interpreter, ..self }
     }
 
-    /// Returns every file of this name on the search paths of `asker`, in the loader's order.
-    fn files_named(&self, name: &str, nodes: &[Node], asker: &Node) -> Vec<Candidate> {
+    /// Returns every file of this name on the search paths of `parent`, in the loader's order.
+    fn files_named(&self, name: &str, nodes: &[Node], parent: &Node) -> Vec<Candidate> {
         if name.contains('/') {
-            let paths = search_folders(name, asker.path().unwrap_or(Path::new("")));
+            let paths = search_folders(name, parent.path().unwrap_or(Path::new("")));
             return paths.into_iter().map(|path| Candidate { path, via: Via::ItsPath }).collect();
         }
         let is_windows = self.system.target().os() == Os::Windows;
@@ -73,10 +73,11 @@ impl<'a> SystemLoader<'a> {
             folders.extend(
                 root_folder.map(|folder| (folder.to_owned(), Via::FolderOf(root.name.clone()))),
             );
-        } else if runpath(asker).is_none() {
+        } else if runpath(parent).is_none() {
             // An RPATH also applies to indirect dependencies, but a RUNPATH disables it.
-            let askers = std::iter::successors(Some(asker), |node| Some(&nodes[node.needed_by?]));
-            for node in askers.filter(|node| runpath(node).is_none()) {
+            let ancestors =
+                std::iter::successors(Some(parent), |node| Some(&nodes[node.needed_by?]));
+            for node in ancestors.filter(|node| runpath(node).is_none()) {
                 let rpath = node.module.as_ref().and_then(|module| module.links.rpath.as_deref());
                 folders.extend(self.folders_in(rpath, node, Via::Rpath));
             }
@@ -96,7 +97,7 @@ impl<'a> SystemLoader<'a> {
         let ignores_path = root.name.ends_with(".pyd") || is_windows && !self.supplied.is_empty();
         let listed = self.loader.first_folders().map(|folder| (folder.path, folder.via));
         folders.extend(listed.filter(|(_, via)| !(ignores_path && *via == Via::Variable("PATH"))));
-        folders.extend(self.folders_in(runpath(asker), asker, Via::Runpath));
+        folders.extend(self.folders_in(runpath(parent), parent, Via::Runpath));
 
         let files_in_folder = |(folder, via): (PathBuf, Via)| {
             let files = self.loader.files_in(&folder, name).into_iter();
@@ -104,7 +105,7 @@ impl<'a> SystemLoader<'a> {
         };
         let supplied = self.supplied.iter().map(|folder| (folder.clone(), Via::Package));
         let skips_defaults =
-            asker.module.as_ref().is_some_and(|module| module.links.skips_default_folders);
+            parent.module.as_ref().is_some_and(|module| module.links.skips_default_folders);
         let is_allowed = |file: &Candidate| {
             !skips_defaults
                 || self.loader.default_folders().all(|folder| !file.path.starts_with(folder.path))
@@ -112,7 +113,7 @@ impl<'a> SystemLoader<'a> {
         let imported = self.imported.and_then(|imported| imported.get(name)).cloned();
         (imported.into_iter())
             .chain(folders.into_iter().flat_map(files_in_folder))
-            .chain(self.loader.last_resorts(name).filter(is_allowed))
+            .chain(self.loader.fallback_candidates(name).filter(is_allowed))
             .chain(supplied.flat_map(files_in_folder))
             .collect()
     }
@@ -141,12 +142,12 @@ impl Resolver for SystemLoader<'_> {
         self.modules
     }
 
-    fn candidates(&self, nodes: &[Node], asker: usize, need: &Need) -> Option<Vec<Candidate>> {
+    fn candidates(&self, nodes: &[Node], parent: usize, need: &Need) -> Option<Vec<Candidate>> {
         if matches!(need, Need::Listed(_)) || (self.is_present)(need.name()) {
             return None;
         }
         let open = |file: &Candidate| self.modules.open_for(self.system, &file.path);
-        let mut files = self.files_named(need.name(), nodes, &nodes[asker]);
+        let mut files = self.files_named(need.name(), nodes, &nodes[parent]);
         // The loader skips a file that is unreadable or for another platform, but fails on a
         // corrupt one.
         files.retain(|file| !matches!(open(file), Err(Defect::Foreign(_) | Defect::Unreadable(_))));

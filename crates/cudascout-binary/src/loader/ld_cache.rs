@@ -24,7 +24,7 @@ pub struct Cached<'a> {
 
 impl LdCache {
     pub fn read(path: &Path) -> Option<Self> {
-        files::read_whole(path, files::LARGEST_TEXT).ok().map(Self)
+        files::read_whole(path, files::MAX_TEXT_SIZE).ok().map(Self)
     }
 
     /// Returns the entries for `arch` whose name `wanted` accepts. A damaged cache yields the

@@ -33,7 +33,10 @@ impl<'a> Loader<'a> {
     /// Makes the loader for `system`'s target. On Linux, this reads `ld.so.cache`.
     pub fn new(system: &'a System) -> Self {
         let has_cache = system.target().os() == Os::Linux;
-        Self { system, cache: has_cache.then(|| LdCache::read(&system.under_sysroot(CACHE))).flatten() }
+        Self {
+            system,
+            cache: has_cache.then(|| LdCache::read(&system.under_sysroot(CACHE))).flatten(),
+        }
     }
 
     /// Returns the folders that are searched first: `LD_LIBRARY_PATH` on Linux, and `System32` and
@@ -64,11 +67,9 @@ impl<'a> Loader<'a> {
             .cache
             .as_ref()
             .map(|cache| cache.entries(self.system.target().arch(), prefix_filter));
-        entries
-            .into_iter()
-            .flatten()
-            .filter(move |entry| wanted(entry.name))
-            .map(|entry| Candidate { path: self.system.under_sysroot(entry.path), via: Via::LdCache })
+        entries.into_iter().flatten().filter(move |entry| wanted(entry.name)).map(|entry| {
+            Candidate { path: self.system.under_sysroot(entry.path), via: Via::LdCache }
+        })
     }
 
     /// Returns the first file of this name in `ld.so.cache`, as `ldconfig -p` would list it.
@@ -83,21 +84,24 @@ impl<'a> Loader<'a> {
         let target = self.system.target();
         let multiarch = ["/lib", "/usr/lib"].map(|lib| format!("{lib}/{}", target.triplet()));
         let plain = ["/lib64", "/usr/lib64", "/lib", "/usr/lib"].map(String::from);
-        (multiarch.into_iter().chain(plain))
-            .filter(move |_| target.os() == Os::Linux)
-            .map(|folder| Candidate { path: self.system.under_sysroot(folder), via: Via::DefaultFolders })
+        (multiarch.into_iter().chain(plain)).filter(move |_| target.os() == Os::Linux).map(
+            |folder| Candidate {
+                path: self.system.under_sysroot(folder),
+                via: Via::DefaultFolders,
+            },
+        )
     }
 
     /// Returns every file of this name that the loader could find, in search order.
     pub fn candidates(&self, name: &str) -> impl Iterator<Item = Candidate> {
         self.first_folders()
             .flat_map(move |folder| self.candidates_in(folder, name))
-            .chain(self.last_resorts(name))
+            .chain(self.fallback_candidates(name))
     }
 
     /// Returns the files of this name that are tried after any `RUNPATH`: those in `ld.so.cache`,
     /// then those in the default folders.
-    pub fn last_resorts(&self, name: &str) -> impl Iterator<Item = Candidate> {
+    pub fn fallback_candidates(&self, name: &str) -> impl Iterator<Item = Candidate> {
         let is_usable = |file: &Candidate| {
             let level = file
                 .path

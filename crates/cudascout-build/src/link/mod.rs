@@ -106,7 +106,8 @@ impl Link {
         }
         let needs: Vec<_> =
             entries.iter().copied().filter(|entry| entry.tie != Tie::Driver).collect();
-        let home = Home::or_below(&script.select(&self.requirements, &needs)?, &script.out_dir)?;
+        let home =
+            Home::with_fallback(&script.select(&self.requirements, &needs)?, &script.out_dir)?;
         script.emit_version_and_metadata(&home)?;
         self.emit_with(&script, &home)?;
         Ok(Linked { include_dirs: home.include_folders(), home: Some(home) })
@@ -124,10 +125,10 @@ impl Link {
         let (mut closure, mut loaded_on_first_use) = (Vec::<(Entry, PathBuf)>::new(), Vec::new());
         for entry in requested.iter().rev() {
             for node in toolkit.graph(*entry)?.dependencies_first() {
-                let Some(Candidate { path, via: Via::Toolkit(_) }) = &node.winner else { continue };
+                let Some(Candidate { path, via: Via::Toolkit(_) }) = &node.chosen else { continue };
                 match node.cuda.map(|name| name.entry) {
                     Some(entry) if entry.tie == Tie::Driver => {}
-                    Some(entry) if !node.is_late => {
+                    Some(entry) if !node.is_lazy => {
                         if closure.iter().all(|(known, _)| *known != entry) {
                             closure.push((entry, path.clone()));
                         }

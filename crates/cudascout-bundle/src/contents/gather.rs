@@ -58,7 +58,7 @@ impl Gatherer<'_> {
 
     fn add(&mut self, graph: &Graph) -> Result<()> {
         for node in &graph.nodes {
-            let (need, asker) = (graph.need_for(node), graph.asker_of(node));
+            let (need, asker) = (graph.need_for(node), graph.parent_of(node));
             let leader = asker.cuda.filter(|_| matches!(need, Some(Need::Companion(_))));
             let entry = node.cuda.or(leader).map(|name| name.entry);
             let is_own =
@@ -134,7 +134,7 @@ impl Gatherer<'_> {
 
     fn add_absence(&mut self, node: &Node, entry: Entry, graph: &Graph) -> Result<()> {
         let supply = &self.opener.loader;
-        let (name, asker) = (&node.name, &graph.asker_of(node).name);
+        let (name, asker) = (&node.name, &graph.parent_of(node).name);
         match graph.need_for(node) {
             Some(Need::Opened(_)) if entry.component.is_optional() => {
                 self.contents

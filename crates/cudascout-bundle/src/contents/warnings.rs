@@ -15,18 +15,18 @@ use crate::supply::Supply;
 pub fn about(graph: &Graph, contents: &Contents, supply: &Supply<'_>) -> Result<Vec<String>> {
     let (program, loader) = (&graph.nodes[0], Loader::new(supply.system()));
     // For a program of another platform, the system's libraries are not here to be seen.
-    let is_systems = |name: &str| loader.last_resorts(name).next().is_some();
+    let is_systems = |name: &str| loader.fallback_candidates(name).next().is_some();
     let is_private = |node: &&Node| match contents.platform.os() {
         _ if !contents.others.contains(&node.name) || contents.name_of(node).is_some() => false,
         Os::Windows => {
             !is_part_of_windows(supply.system(), &node.name)
-                && node.winner.as_ref().is_none_or(|file| file.via != Via::System32)
+                && node.chosen.as_ref().is_none_or(|file| file.via != Via::System32)
         }
         _ => !supply.system().is_cross() && is_systems("libc.so.6") && !is_systems(&node.name),
     };
     let mut warnings = Vec::new();
     for node in graph.nodes.iter().filter(is_private) {
-        let asker = graph.asker_of(node);
+        let asker = graph.parent_of(node);
         let needs = format!("{} needs {}", asker.name, node.name);
         match node.path() {
             _ if asker.cuda.is_some() => {}

@@ -22,7 +22,8 @@ pub struct DynamicTable {
 
 impl DynamicTable {
     pub fn read(file: &File, layout: &Layout) -> Result<Self, Defect> {
-        let Some((offset, size)) = layout.names_offset().zip(layout.value(abi::DT_STRSZ)) else {
+        let Some((offset, size)) = layout.string_table_offset().zip(layout.value(abi::DT_STRSZ))
+        else {
             return Err(Defect::Damaged("its dynamic table has no strings".to_owned()));
         };
         let strings = read_range(file, offset..offset.saturating_add(size))?;

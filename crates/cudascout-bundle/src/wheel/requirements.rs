@@ -62,7 +62,7 @@ pub fn for_cuda(
             ));
         }
         // Of the libraries in one wheel, only `libnvToolsExt` has bounds of its own.
-        if catalog::wheels_end_before(library.entry).is_some() || !added.contains_key(&name) {
+        if catalog::first_wheel_without(library.entry).is_some() || !added.contains_key(&name) {
             added.insert(name.clone(), format!("{name}{bounds}"));
         }
     }
@@ -93,7 +93,7 @@ impl Bounds {
         let lowest =
             version.map(|it| Version::new(&it.numbers()[..it.numbers().len().min(significant)]));
         let next_major = version.map(|version| Version::new(&[version.major() + 1]));
-        Self { lowest, below: catalog::wheels_end_before(library.entry).or(next_major) }
+        Self { lowest, below: catalog::first_wheel_without(library.entry).or(next_major) }
     }
 
     /// Whether the wheel's own requirement on the same package makes ours needless, or would

@@ -32,11 +32,12 @@ impl Plan<'_> {
         for binary in &self.binaries.all {
             let (links, wanted) = (&binary.module.links, self.folders_for(binary)?);
             // NVIDIA's licence allows its libraries to be passed on only as they are.
-            let is_nvidias = identify_library(files::name_of(&binary.path), Os::Linux).is_some();
+            let is_cuda_component =
+                identify_library(files::name_of(&binary.path), Os::Linux).is_some();
             let is_static = links.needed.is_empty()
                 && binary.search_path().next().is_none()
                 && self.uses.of_file(binary.label()).next().is_none();
-            if is_static || is_nvidias && wanted.is_empty() {
+            if is_static || is_cuda_component && wanted.is_empty() {
                 continue;
             }
             let mut kept = Vec::from_iter(

@@ -278,7 +278,9 @@ fn explain(error: Error, file: &str, entry: Entry, reason: Reason) -> Error {
         return error.prefixed_with(context);
     }
     let first_help = error.help().map(|help| format!("{help}; or ")).unwrap_or_default();
-    error.prefixed_with(context).with_help(format!("{first_help}leave it out with `--without {entry}`"))
+    error
+        .prefixed_with(context)
+        .with_help(format!("{first_help}leave it out with `--without {entry}`"))
 }
 
 /// Returns each CUDA soname that a binary or a Python file holds as a string, with that file.

@@ -99,7 +99,7 @@ impl Driver {
 
     /// Returns whether the `cuda-compat` package lets this driver run a newer CUDA major on a
     /// data-centre GPU. NVIDIA calls that forward compatibility.
-    pub fn takes_compat_for(self, major: u32) -> bool {
+    pub fn supports_forward_compat_to(self, major: u32) -> bool {
         let branch = self.version.map_or(0, |version| version.major());
         FORWARD_COMPATIBLE
             .iter()

@@ -9,7 +9,7 @@ const MINIMUM_GPUS: &[(&str, [u32; 2], u32, [u32; 2])] = &[("cudnn", [9, 11], 75
 /// If this version of a component has dropped GPUs that its CUDA release still supports, returns
 /// the oldest compute capability that it runs on and the last series that supports older GPUs. For
 /// cuDNN 9.11 these are 75 and 9.10.
-pub fn floor_of(component: &str, version: Version) -> Option<(u32, Version)> {
+pub fn minimum_gpu_of(component: &str, version: Version) -> Option<(u32, Version)> {
     let applies = |floor: &&(&str, [u32; 2], u32, [u32; 2])| {
         floor.0 == component && version >= Version::new(&floor.1)
     };

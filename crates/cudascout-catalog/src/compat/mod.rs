@@ -19,6 +19,6 @@ pub use self::code::{native_code_runs, ptx_runs};
 pub use self::driver::{Driver, cuda_of_l4t};
 pub use self::gpu_names::{gpu_named, is_for_data_centres, parse_gpus};
 pub use self::gpus::{CAPABILITIES, Capability, capability, current_number, gpu_of_tegra};
-pub use self::libraries::{floor_of, last_series_for};
+pub use self::libraries::{last_series_for, minimum_gpu_of};
 pub use self::releases::{RELEASES, Release, Support, release, release_of_ptx, support};
 pub use self::statuses::{STATUSES, Status, status};

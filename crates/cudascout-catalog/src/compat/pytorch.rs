@@ -11,7 +11,7 @@ use super::gpus::capability;
 /// The PyTorch builds for one CUDA release, which have a package index of their own, such as
 /// `cu126`.
 #[derive(Debug, PartialEq)]
-pub struct Line {
+pub struct CudaVariant {
     cuda: [u32; 2],
     /// The last PyTorch version built for this CUDA release, or `None` if new versions still are.
     last: Option<[u32; 2]>,
@@ -23,12 +23,12 @@ pub struct Line {
 const OLDEST_GPU_ON_ARM: u32 = 80;
 
 /// The CUDA releases that PyTorch is built for. Those with the newest PyTorch version come first.
-static LINES: &[Line] = &[
-    Line { cuda: [13, 2], last: None, gpus: 75..=121, has_arm: true },
-    Line { cuda: [13, 0], last: Some([2, 14]), gpus: 75..=121, has_arm: true },
-    Line { cuda: [12, 6], last: Some([2, 14]), gpus: 50..=90, has_arm: true },
-    Line { cuda: [12, 8], last: Some([2, 11]), gpus: 75..=121, has_arm: true },
-    Line { cuda: [11, 8], last: Some([2, 7]), gpus: 37..=90, has_arm: false },
+static CUDA_VARIANTS: &[CudaVariant] = &[
+    CudaVariant { cuda: [13, 2], last: None, gpus: 75..=121, has_arm: true },
+    CudaVariant { cuda: [13, 0], last: Some([2, 14]), gpus: 75..=121, has_arm: true },
+    CudaVariant { cuda: [12, 6], last: Some([2, 14]), gpus: 50..=90, has_arm: true },
+    CudaVariant { cuda: [12, 8], last: Some([2, 11]), gpus: 75..=121, has_arm: true },
+    CudaVariant { cuda: [11, 8], last: Some([2, 7]), gpus: 37..=90, has_arm: false },
 ];
 
 /// Pairs of a PyTorch version and the CUDA release of its Linux build on PyPI. Each row applies
@@ -60,16 +60,16 @@ const COMPANIONS: &[(&str, Bounds)] = &[
     ("xformers", &[([2, 4], ">=0.0.27,<0.0.34"), ([2, 10], ">=0.0.35")]),
 ];
 
-impl Line {
+impl CudaVariant {
     /// Returns the builds with the newest PyTorch version that run on these GPUs with this driver.
     pub fn newest_for(gpus: &[u32], driver: Option<Driver>, arch: Arch) -> Option<&'static Self> {
-        LINES.iter().find(|line| line.runs_on(gpus, driver, arch))
+        CUDA_VARIANTS.iter().find(|variant| variant.runs_on(gpus, driver, arch))
     }
 
     /// Returns the CUDA variant that PyPI's Linux build of this PyTorch version belongs to.
     pub fn on_pypi(torch: Version) -> Option<&'static Self> {
         let (_, cuda) = ON_PYPI.iter().rfind(|(first, _)| Version::new(first) <= torch)?;
-        LINES.iter().find(|line| line.cuda == *cuda)
+        CUDA_VARIANTS.iter().find(|variant| variant.cuda == *cuda)
     }
 
     /// Returns whether these builds have code for every GPU in `gpus`, and the driver can run that
@@ -124,7 +124,7 @@ pub fn companion_for(package: &str, torch: Version) -> Option<String> {
 
 /// Returns whether importing this version of `package` fails because it was built for
 /// `package_cuda` and PyTorch for `torch_cuda`.
-pub fn refuses_cuda(
+pub fn rejects_cuda_mismatch(
     package: &str,
     version: Version,
     package_cuda: Version,
@@ -155,9 +155,9 @@ mod tests {
             (75, "580", Arch::Aarch64, None),
             (87, "580", Arch::Aarch64, None),
         ] {
-            let line = Line::newest_for(&[gpu], driver.parse().ok(), arch);
+            let variant = CudaVariant::newest_for(&[gpu], driver.parse().ok(), arch);
             assert_eq!(
-                line.map(|line| index_name(line.cuda())).as_deref(),
+                variant.map(|variant| index_name(variant.cuda())).as_deref(),
                 index,
                 "{gpu} {driver}"
             );

@@ -14,15 +14,15 @@ pub struct Status {
     pub advice: &'static str,
     /// Whether the fix must be applied by root on the Linux host, and so cannot be applied as it
     /// stands in a container or on Windows.
-    pub is_mended_on_host: bool,
+    pub needs_fix_on_host: bool,
 }
 
 const fn row(code: i32, name: &'static str, cause: &'static str, advice: &'static str) -> Status {
-    Status { code, name, cause, advice, is_mended_on_host: false }
+    Status { code, name, cause, advice, needs_fix_on_host: false }
 }
 
 const fn host(code: i32, name: &'static str, cause: &'static str, advice: &'static str) -> Status {
-    Status { is_mended_on_host: true, ..row(code, name, cause, advice) }
+    Status { needs_fix_on_host: true, ..row(code, name, cause, advice) }
 }
 
 /// The errors that `cuda.h` lists for `cuInit`, and others that are known to occur when a GPU is

@@ -134,7 +134,7 @@ impl Entry {
     /// Returns how closely this header set's patterns match `name`, a file or folder in an include
     /// folder, or `None` if none matches. When several sets match, the highest score wins: an exact
     /// name, or else the longest prefix.
-    pub fn claim_on(self, name: &str) -> Option<usize> {
+    pub fn match_score(self, name: &str) -> Option<usize> {
         let marker = self.part.file.split('/').next();
         let claims = marker.into_iter().chain(self.claims.iter().copied());
         let strength = |claim: &str| match claim.strip_suffix('*') {

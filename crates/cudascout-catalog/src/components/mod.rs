@@ -25,7 +25,7 @@ pub use packages::{
     CUDA_11_COMPILER, Package, Registry, component_of_wheel, install_hint, install_name,
     package_for, wheel_name,
 };
-pub use wheel_folders::{wheel_lacks_soname, wheel_library_folder, wheels_end_before};
+pub use wheel_folders::{first_wheel_without, wheel_lacks_soname, wheel_library_folder};
 
 /// A product that NVIDIA ships, such as cuBLAS, with its libraries, headers and tools.
 pub struct Component {
@@ -284,7 +284,7 @@ impl Component {
 
     /// Returns whether the component supports just the GPUs that its CUDA release supports, as
     /// cuBLAS and NVRTC do. The runtime and add-ons such as cuDNN do not.
-    pub fn serves_gpus_of_release(&self) -> bool {
+    pub fn supports_same_gpus_as_release(&self) -> bool {
         self.versioning == Versioning::Own || self.name == "nvrtc"
     }
 

@@ -14,7 +14,7 @@ pub fn lookup(kind: Kind, typed: &str) -> Result<Entry> {
     let by_header_name = || {
         let sets = entries()
             .filter(|entry| kind == Kind::Header && entry.kind == kind && typed.ends_with(".h"));
-        sets.filter_map(|set| Some((set.claim_on(typed)?, set)))
+        sets.filter_map(|set| Some((set.match_score(typed)?, set)))
             .max_by_key(|(strength, _)| *strength)
             .map(|(_, set)| set)
     };

@@ -42,6 +42,6 @@ pub fn wheel_lacks_soname(library: Entry, major: u32) -> bool {
 }
 
 /// Returns the first version of a library's wheel that no longer has the library.
-pub fn wheels_end_before(library: Entry) -> Option<Version> {
+pub fn first_wheel_without(library: Entry) -> Option<Version> {
     (library.name == "nvToolsExt").then(|| Version::new(&[12, 9]))
 }

@@ -6,10 +6,10 @@ use std::path::{Path, PathBuf};
 use cudascout_base::{Error, Result, System, distinct, files};
 use cudascout_engine::{Options, Request, VenvSettings, is_conda_environment};
 use cudascout_env::Environment;
-use cudascout_install::{Attachment, Preload, SetAside, Setup};
+use cudascout_install::{Attachment, Preload, SetAside, StartupConfig};
 use serde_json::json;
 
-use crate::args::Elsewhere;
+use crate::args::AssumedHardware;
 use crate::json;
 use crate::output::Output;
 use crate::process::Process;
@@ -29,10 +29,10 @@ pub fn attach(request: &Request, process: &Process, output: &Output) -> Result<(
     // A notebook's Python will not have this shell's search path.
     let unaided = request.clone().system(request.machine()?.without_var("LD_LIBRARY_PATH"));
     let preloads = cudascout_doctor::preloads(
-        &process.examine(&unaided, &Elsewhere { gpu: None, driver: None })?,
+        &process.examine(&unaided, &AssumedHardware { gpu: None, driver: None })?,
     );
     let options = toolkit.stated_options();
-    let setup = Setup {
+    let setup = StartupConfig {
         variables: environment.vars().filter_map(|(name, value)| Some((name, value?))).collect(),
         preloads: &preloads,
         command: command_that_attaches(options, process, toolkit.system()),

@@ -25,7 +25,8 @@ pub fn run(request: &Request, process: &Process, output: &Output) -> Result<()> 
     table.header(["CUDA", "DRIVER", "GPUS", "NOTES"]);
     for release in RELEASES.iter().rev().filter(is_listed) {
         let (cuda, gpus) = (release.cuda(), release.targets());
-        let problems = Vec::from_iter(hardware.misfits(cuda).iter().map(ToString::to_string));
+        let problems =
+            Vec::from_iter(hardware.incompatibilities(cuda).iter().map(ToString::to_string));
         entries.push(json!({
             "cuda": cuda.to_string(),
             "driver": release.driver,
@@ -37,7 +38,7 @@ pub fn run(request: &Request, process: &Process, output: &Output) -> Result<()> 
         let facts = [(is_here(cuda), "installed"), (!has_nvcc(cuda), "libraries only")];
         let notes = facts
             .iter()
-            .filter(|(holds, _)| *holds)
+            .filter(|(applies, _)| *applies)
             .map(|(_, note)| (*note).to_owned())
             .chain(problems);
         table.row([

@@ -32,7 +32,7 @@ fn compile_all(
     output: &Output,
 ) -> Result<()> {
     let system = request.machine()?;
-    let typed = |path: &PathBuf| system.typed_path(path.as_os_str()).unwrap_or(path.clone());
+    let typed = |path: &PathBuf| system.parse_user_path(path.as_os_str()).unwrap_or(path.clone());
     let compilation = compilation(compile, compile.includes.iter().map(typed));
     compilation.check()?;
     let toolkit = request.clone().for_compiling().find()?;
@@ -48,7 +48,7 @@ fn compile_all(
         }
         Event::Note(text) => bar.suspend(|| output.note(text)),
         Event::Warning(text) => bar.suspend(|| output.warn(text)),
-        Event::Stale(source, reason) => {
+        Event::Compiling(source, reason) => {
             bar.set_message(source.file_name().unwrap_or_default().display().to_string());
             if explains {
                 bar.suspend(|| output.note(reason.explain(source)));
@@ -69,7 +69,9 @@ fn compile_all(
     let session =
         Session::new(&toolkit, &typed(&compile.out_dir), compile.jobs.map(usize::from), &observe)?;
     let ask = || process.hardware(&request).ok();
-    let made = interrupt::deferred_during(|| session.with_hardware_query(&ask).compile(&compilation, &emit));
+    let made = interrupt::deferred_during(|| {
+        session.with_hardware_query(&ask).compile(&compilation, &emit)
+    });
     bar.finish_and_clear();
     let (mut made, _) = made?;
 

@@ -7,7 +7,7 @@ use cudascout_catalog::compat::parse_gpus;
 use cudascout_engine::{Request, Toolkit};
 use cudascout_env::{Environment, Home, Shell};
 use cudascout_home::NixSetup;
-use cudascout_nvcc::project_around;
+use cudascout_nvcc::find_project_folder;
 use serde_json::{Map, json};
 
 use crate::Process;
@@ -87,11 +87,12 @@ pub(super) fn environment(
     if has_cache(&environment) {
         remote::check_settings(system)?;
         if is_portable {
-            environment = environment.portable(&project_around(Path::new("."), system));
+            environment = environment.portable(&find_project_folder(Path::new("."), system));
         }
         if let Some(list) = only_arch {
             let setting = if extras.only_arch.is_some() { "--only-arch" } else { vars::ONLY_ARCH };
-            let gpus = gpus_in(&list, request, process).map_err(|error| error.prefixed_with(setting))?;
+            let gpus =
+                gpus_in(&list, request, process).map_err(|error| error.prefixed_with(setting))?;
             environment = environment.only_for_gpus(&gpus)?;
             // An outer `run` with the same GPUs has said it already.
             if extras.only_arch.is_some() || !system.has_var(vars::JOURNAL) {

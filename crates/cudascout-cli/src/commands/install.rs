@@ -6,11 +6,11 @@ use std::sync::Once;
 
 use cudascout_base::{Os, Result, Version, vars};
 use cudascout_catalog::CUDA_11_COMPILER;
-use cudascout_compile::Host;
 use cudascout_engine::{Request, Toolkit};
 use cudascout_env::{Environment, Home};
 use cudascout_hardware::{Gpu, Hardware};
-use cudascout_install::{Install, Installed, LICENCE, LockUse, Plan, parse_version};
+use cudascout_home::host_compiler::HostCompiler;
+use cudascout_install::{Install, InstallPlan, Installed, LICENCE, LockMode, parse_version};
 use serde_json::json;
 
 use crate::output::Output;
@@ -34,9 +34,9 @@ pub fn install(
 ) -> Result<()> {
     let installer = Installer::new(request, process, output);
     let version = arguments.version.as_deref().map(parse_version).transpose()?;
-    let lock_use = if arguments.locked { LockUse::Locked } else { LockUse::Update };
+    let lock_mode = if arguments.locked { LockMode::Locked } else { LockMode::Update };
     installer.with(|install| {
-        let install = Install { version, with: arguments.with.clone(), lock_use, ..install };
+        let install = Install { version, with: arguments.with.clone(), lock_mode, ..install };
         if arguments.dry_run {
             installer.show_plan(&install.dry_run()?, true)
         } else if arguments.download_only {
@@ -55,14 +55,14 @@ impl<'a> Installer<'a> {
     /// Lends an [`Install`] that shows its progress.
     pub fn with<T>(&self, work: impl FnOnce(Install<'_>) -> Result<T>) -> Result<T> {
         let (output, licence) = (self.output, Once::new());
-        let announce = |what: &str| {
+        let on_progress = |what: &str| {
             licence.call_once(|| {
                 output
                     .note(format_args!("NVIDIA's licence applies to what is installed: {LICENCE}"))
             });
             output.note(what);
         };
-        work(Install::new(self.request, &|| self.hardware(), &announce))
+        work(Install::new(self.request, &|| self.hardware(), &on_progress))
     }
 
     /// Prints the result of an install. `named` is the version that the user typed.
@@ -106,8 +106,9 @@ impl<'a> Installer<'a> {
     }
 
     /// Prints what a dry run would do, or what was done short of installing.
-    pub fn show_plan(&self, plan: &Plan, is_dry_run: bool) -> Result<()> {
-        let (Plan { cuda, packages, damaged, written, unresolved }, output) = (plan, self.output);
+    pub fn show_plan(&self, plan: &InstallPlan, is_dry_run: bool) -> Result<()> {
+        let (InstallPlan { cuda, packages, damaged, written, unresolved }, output) =
+            (plan, self.output);
         unresolved.iter().for_each(|error| output.warn(error.message()));
         if output.is_json {
             let (damaged, written) = (json::paths(damaged)?, json::paths(written)?);
@@ -168,7 +169,7 @@ pub fn report(installed: &Installed, named: Option<Version>, output: &Output) {
             output.warn(CUDA_11_COMPILER)
         }
         Ok(_) if system.host().os() == Os::Windows => {
-            if let Err(error) = Host::of(toolkit) {
+            if let Err(error) = HostCompiler::of(toolkit) {
                 output.warn(format_args!(
                     "{}; {}",
                     error.message(),
@@ -217,10 +218,10 @@ fn report_selection(selected: &Toolkit, installed: &Installed, output: &Output) 
 }
 
 fn warn_of_misfits(cuda: Version, hardware: &Hardware, output: &Output) {
-    for misfit in hardware.misfits(cuda) {
+    for incompatibility in hardware.incompatibilities(cuda) {
         let better = hardware.best_release(None).filter(|best| *best != cuda);
         let better = better.map(|best| format!("; `cudascout install {best}` suits this machine"));
-        output.warn(format_args!("CUDA {cuda} {misfit}{}", better.unwrap_or_default()));
+        output.warn(format_args!("CUDA {cuda} {incompatibility}{}", better.unwrap_or_default()));
     }
     if hardware.gpus.iter().any(Gpu::is_tegra) && cuda.major() < 13 {
         output.warn("before CUDA 13, NVIDIA's packages are built for servers; on a Jetson, use JetPack's CUDA");

@@ -60,7 +60,7 @@ pub fn run(cli: Cli, process: &Process, output: &Output) -> Result<u8> {
                 (version.or(cli.options.version()), cli.options.with_needs(&with));
             pin::run(&to_write()?, &Pin { version, with, arch }, process, output)?
         }
-        Command::Add { .. } if cli.options.passes_over_projects() => {
+        Command::Add { .. } if cli.options.ignores_project() => {
             return Err(needs::outside_a_project());
         }
         Command::Add { needs } => {

@@ -4,7 +4,7 @@ use std::path::{Path, PathBuf};
 
 use cudascout_base::{Error, Result, files, vars};
 use cudascout_engine::{Lock, Need, Options, Project, Request};
-use cudascout_install::{Edit, Install, LockUse, Update, no_project};
+use cudascout_install::{Install, LockMode, ProjectEdit, Update, no_project};
 use cudascout_store::disk;
 
 use super::install::Installer;
@@ -28,7 +28,7 @@ pub fn add(request: &Request, needs: &[String], process: &Process, output: &Outp
         )));
     }
     let cuda = Some(pin::default_pin(request, process)?);
-    let file = Edit { cuda, ..Edit::default() }.write(&here, &system)?;
+    let file = ProjectEdit { cuda, ..ProjectEdit::default() }.write(&here, &system)?;
     let options = Options { need: Vec::new(), ..request.survey()?.options() };
     let added =
         add_to(&Request::overriding_variables(options, system.with_var(vars::PROJECT, &here)));
@@ -73,7 +73,7 @@ pub fn update(
 pub fn lock(request: &Request, process: &Process, output: &Output) -> Result<()> {
     let installer = Installer::new(request, process, output);
     installer.show_plan(
-        &installer.with(|install| Install { lock_use: LockUse::Complete, ..install }.lock())?,
+        &installer.with(|install| Install { lock_mode: LockMode::Complete, ..install }.lock())?,
         false,
     )
 }

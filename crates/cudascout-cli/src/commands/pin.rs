@@ -5,7 +5,9 @@ use cudascout_base::{Requirement, Result, distinct};
 use cudascout_catalog::arch;
 use cudascout_catalog::compat::RELEASES;
 use cudascout_engine::{Need, Project, Request};
-use cudascout_install::{Edit, check_release, default_release, is_installable, parse_version};
+use cudascout_install::{
+    ProjectEdit, check_release, default_release, is_installable, parse_version,
+};
 use serde_json::json;
 
 use crate::args::Pin;
@@ -24,11 +26,11 @@ pub fn run(request: &Request, pin: &Pin, process: &Process, output: &Output) -> 
         None => Some(default_pin(request, process)?),
     };
     let (add, arch) = (Need::parse_list(&pin.with.join(","))?, architectures(&pin.arch)?);
-    let file = Edit { cuda, add, arch, ..Edit::default() }.write(&folder, &system)?;
+    let file = ProjectEdit { cuda, add, arch, ..ProjectEdit::default() }.write(&folder, &system)?;
 
     let project = Project::read(&folder, &system)?;
     let cuda =
-        project.cuda.exact_in_full().map_or(project.cuda.to_string(), |full| full.to_string());
+        project.cuda.exact_with_patch().map_or(project.cuda.to_string(), |full| full.to_string());
     let can_build = |gpu: u32| {
         let allowed = RELEASES
             .iter()

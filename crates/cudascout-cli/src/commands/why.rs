@@ -6,7 +6,7 @@ use cudascout_doctor::{Dependency, Explanation, FileReport, Machine};
 use cudascout_engine::Request;
 use serde_json::{Value, json};
 
-use crate::args::Elsewhere;
+use crate::args::AssumedHardware;
 use crate::output::{BAD, FAILURE, FAINT, GOOD, Output};
 use crate::process::Process;
 use crate::{findings, json};
@@ -14,7 +14,7 @@ use crate::{findings, json};
 pub fn run(
     request: &Request,
     path: &Path,
-    elsewhere: &Elsewhere,
+    elsewhere: &AssumedHardware,
     process: &Process,
     output: &Output,
 ) -> Result<u8> {
@@ -82,7 +82,7 @@ fn branches(file: &FileReport, parent: Option<usize>, indent: &str, text: &mut S
     while let Some((index, node)) = children.next() {
         let (branch, below) =
             if children.peek().is_some() { ("├─", "│  ") } else { ("└─", "   ") };
-        let (name, late) = (&node.name, if node.is_late { ", on first use" } else { "" });
+        let (name, late) = (&node.name, if node.is_lazy { ", on first use" } else { "" });
         _ = match node.path.as_ref().zip(node.via.as_ref()) {
             Some((path, via)) => writeln!(
                 text,
@@ -91,7 +91,7 @@ fn branches(file: &FileReport, parent: Option<usize>, indent: &str, text: &mut S
             ),
             None => writeln!(text, "{indent}{branch} {BAD}{name}{BAD:#}  not found{late}"),
         };
-        for (path, via) in &node.losers {
+        for (path, via) in &node.shadowed {
             _ = writeln!(text, "{indent}{below}{FAINT}hides {}  by {via}{FAINT:#}", path.display());
         }
         branches(file, Some(index), &format!("{indent}{below}"), text);
@@ -103,7 +103,7 @@ fn to_json(machine: &Machine, explanation: &Explanation) -> Result<Value> {
     for file in &explanation.files {
         let root = json::path(&file.path)?;
         for node in &file.libraries {
-            let hidden = node.losers.iter().map(|(path, via)| {
+            let hidden = node.shadowed.iter().map(|(path, via)| {
                 Ok(json!({ "path": json::path(path)?, "via": via.to_string() }))
             });
             libraries.push(json!({
@@ -112,7 +112,7 @@ fn to_json(machine: &Machine, explanation: &Explanation) -> Result<Value> {
                 "needed_by": node.needed_by,
                 "via": node.via.as_ref().map(ToString::to_string),
                 "is_cuda": node.is_cuda,
-                "late": node.is_late,
+                "late": node.is_lazy,
                 "hides": hidden.collect::<Result<Value>>()?,
                 "file": root,
             }));

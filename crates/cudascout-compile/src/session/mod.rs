@@ -11,11 +11,11 @@ use cudascout_base::Context;
 use cudascout_base::{Error, Result, distinct, files};
 use cudascout_engine::Toolkit;
 use cudascout_home::Home;
-use cudascout_nvcc::{Compiler, Stale};
+use cudascout_nvcc::{CompileReason, Compiler};
 use cudascout_store::disk::Staging;
 
 use self::plan::Plan;
-use self::run::{Done, Runner};
+use self::run::{JobResult, Runner};
 use crate::Compilation;
 use crate::nvcc::Nvcc;
 use crate::targets::HardwareQuery;
@@ -60,7 +60,7 @@ pub enum Event<'a> {
     /// problem.
     Warning(&'a str),
     /// This source file is not served from the cache and must be compiled, for this reason.
-    Stale(&'a Path, &'a Stale<'a>),
+    Compiling(&'a Path, &'a CompileReason<'a>),
     /// This source file is done. The string has nvcc's messages, which are replayed for a cached
     /// result.
     Finished(&'a Path, &'a str),
@@ -101,7 +101,7 @@ impl<'a> Session<'a> {
         let parallelism = jobs.map_or(Parallelism::AtMost(cores), Parallelism::Exactly);
         toolkit.for_building().tool("nvcc")?;
         Ok(Self {
-            home: Home::or_below(toolkit, &out_dir)?,
+            home: Home::with_fallback(toolkit, &out_dir)?,
             out_dir,
             cores,
             parallelism,
@@ -160,7 +160,7 @@ impl<'a> Session<'a> {
         let mut dependencies =
             Dependencies { files: nvcc.files.clone(), ..Dependencies::default() };
         let mut outputs = Vec::new();
-        for (job, Done { dependencies: job_dependencies, is_cached }) in jobs().zip(done) {
+        for (job, JobResult { dependencies: job_dependencies, is_cached }) in jobs().zip(done) {
             dependencies.files.extend(job_dependencies.files);
             dependencies.folders.extend(job_dependencies.folders);
             let path = self.out_dir.join(&plan.archive.as_ref().unwrap_or(job).output);

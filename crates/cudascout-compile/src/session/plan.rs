@@ -4,12 +4,11 @@ use std::ffi::OsString;
 use std::path::PathBuf;
 
 use cudascout_base::files::absolute;
-use cudascout_base::{Error, Memo, Os, Result, distinct};
+use cudascout_base::{Error, Memo, Os, Result, System, distinct};
 use cudascout_catalog::arch::{self, Gencode, Sm};
 
 use super::Emit;
 use crate::compilation::Compilation;
-use crate::host;
 use crate::nvcc::Nvcc;
 use crate::options::FileOptions;
 use crate::sources::{Pattern, SourceFile};
@@ -57,7 +56,7 @@ impl Plan {
         }
         let is_windows = nvcc.system().target().os() == Os::Windows;
         let (object_extension, object_flag) =
-            (if is_windows { "obj" } else { "o" }, host::object_flag(nvcc.system()));
+            (if is_windows { "obj" } else { "o" }, object_flag(nvcc.system()));
 
         let requested = compilation.requested_architectures(nvcc.home.toolkit())?;
 
@@ -193,4 +192,17 @@ fn options_per_source(
         }
     }
     Ok(per_source)
+}
+
+/// Returns the nvcc flag that lets an object be linked into a Rust program. It asks for
+/// position-independent code or, on Windows, for the C runtime that Rust links.
+fn object_flag(system: &System) -> &'static str {
+    let features = system.text_var("CARGO_CFG_TARGET_FEATURE").unwrap_or_default();
+    match system.target().os() {
+        Os::Windows if features.split(',').any(|feature| feature == "crt-static") => {
+            "-Xcompiler=/MT"
+        }
+        Os::Windows => "-Xcompiler=/MD",
+        _ => "-Xcompiler=-fPIC",
+    }
 }

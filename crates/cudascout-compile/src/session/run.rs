@@ -8,7 +8,7 @@ use std::path::{Path, PathBuf};
 use cudascout_base::Context;
 use cudascout_base::Result;
 use cudascout_base::files::{self, absolute};
-use cudascout_nvcc::{self as nvcc, Call, Compiled, Compiler, Inputs, Role, Stale};
+use cudascout_nvcc::{self as nvcc, Call, CompileReason, Compiled, Compiler, Inputs, Role};
 use cudascout_store::disk::Staging;
 
 use super::plan::Job;
@@ -31,13 +31,13 @@ pub struct Runner<'a> {
 
 /// The result of a finished job, whose output file is in the staging folder.
 #[derive(Default)]
-pub struct Done {
+pub struct JobResult {
     pub dependencies: Dependencies,
     pub is_cached: bool,
 }
 
 impl Runner<'_> {
-    pub fn compile_all(&self, jobs: &[Job]) -> Result<Vec<Done>> {
+    pub fn compile_all(&self, jobs: &[Job]) -> Result<Vec<JobResult>> {
         // nvcc cannot write to a path that has a comma or, with `--threads`, a space. For such a
         // path, compile in a temporary folder and copy the outputs.
         let is_safe_path = !self.staging.to_string_lossy().contains([' ', ',']);
@@ -64,13 +64,14 @@ impl Runner<'_> {
     }
 
     /// Links the device code of objects in the staging folder.
-    pub fn link(&self, job: &Job) -> Result<Done> {
+    pub fn link(&self, job: &Job) -> Result<JobResult> {
         let label = Path::new(&job.name);
-        let on_stale = |_: &Path, stale: &Stale<'_>| (self.observer)(Event::Stale(label, stale));
-        let linked = self.run_in_staging(job, &on_stale)?;
+        let on_compile =
+            |_: &Path, reason: &CompileReason<'_>| (self.observer)(Event::Compiling(label, reason));
+        let linked = self.run_in_staging(job, &on_compile)?;
         let messages = messages_or_error(linked.status, &linked.printed, "link the device code")?;
         (self.observer)(Event::Finished(label, &messages));
-        Ok(Done::default())
+        Ok(JobResult::default())
     }
 
     /// Puts objects of the staging folder into a library.
@@ -82,16 +83,17 @@ impl Runner<'_> {
 
     /// Compiles one source to `output`. `threads` becomes `--threads`, for when the call is left to
     /// nvcc rather than run step by step.
-    fn compile(&self, job: &Job, output: &Path, rank: usize, threads: usize) -> Result<Done> {
+    fn compile(&self, job: &Job, output: &Path, rank: usize, threads: usize) -> Result<JobResult> {
         let call = self.call(job, [job.source.clone().into(), "-o".into(), output.into()]);
-        let on_stale =
-            |source: &Path, stale: &Stale<'_>| (self.observer)(Event::Stale(source, stale));
+        let on_compile = |source: &Path, reason: &CompileReason<'_>| {
+            (self.observer)(Event::Compiling(source, reason))
+        };
         let threads = self.nvcc.has_threads().then(|| format!("--threads={threads}").into());
         let depfile = output.with_file_name(format!("{}.d", job.output));
-        let mut request = nvcc::Job::new(&call, &on_stale);
+        let mut request = nvcc::Job::new(&call, &on_compile);
         request.rank = rank;
-        request.for_nvcc = threads.as_slice();
-        request.rule_if_uncached = Some(&depfile);
+        request.extra_nvcc_args = threads.as_slice();
+        request.depfile_if_uncached = Some(&depfile);
         let Compiled { status, printed, is_cached, inputs } = self.compiler.compile(&request)?;
         let messages =
             messages_or_error(status, &printed, &format!("compile {}", job.source.display()))?;
@@ -99,13 +101,13 @@ impl Runner<'_> {
 
         let Inputs { mut files, folders } = inputs.unwrap_or_else(|| Inputs {
             files: nvcc::prerequisites(&files::read_text(&depfile).unwrap_or_default()),
-            folders: call.values(Role::Folder).map(PathBuf::from).collect(),
+            folders: call.values(Role::IncludeFolder).map(PathBuf::from).collect(),
         });
         files.extend(call.values(Role::OptionsFile).map(PathBuf::from).chain([job.source.clone()]));
         let to_absolute = |paths: Vec<PathBuf>| {
             paths.iter().map(|path| absolute(&Path::new(".").join(path))).collect()
         };
-        Ok(Done {
+        Ok(JobResult {
             dependencies: Dependencies { files: to_absolute(files), folders: to_absolute(folders) },
             is_cached,
         })
@@ -114,17 +116,21 @@ impl Runner<'_> {
     fn call(&self, job: &Job, more: impl IntoIterator<Item = OsString>) -> Call {
         let args =
             job.mode.iter().chain(&job.arch).map(OsString::from).chain(job.flags.iter().cloned());
-        self.compiler.call_of_nvcc(&Vec::from_iter(args.chain(more)))
+        self.compiler.parse_nvcc_call(&Vec::from_iter(args.chain(more)))
     }
 
     /// Runs a link or archive job inside the staging folder. It uses relative paths, so that the
     /// folder's temporary name does not end up in the output.
-    fn run_in_staging(&self, job: &Job, on_stale: &dyn Fn(&Path, &Stale<'_>)) -> Result<Compiled> {
+    fn run_in_staging(
+        &self,
+        job: &Job,
+        on_compile: &dyn Fn(&Path, &CompileReason<'_>),
+    ) -> Result<Compiled> {
         let objects = job.objects.iter().map(|name| Path::new(".").join(name).into());
         let call = self.call(job, objects.chain(["-o".into(), job.output.clone().into()]));
         let mut command = self.compiler.toolchain.command();
         // `--objdir-as-tempdir` keeps the names of temporary files out of the output.
         command.args(&call.args).arg("--objdir-as-tempdir").current_dir(self.staging);
-        self.compiler.link(&mut command, &nvcc::Job::new(&call, on_stale))
+        self.compiler.link(&mut command, &nvcc::Job::new(&call, on_compile))
     }
 }

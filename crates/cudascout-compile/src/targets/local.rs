@@ -6,7 +6,7 @@ use std::path::PathBuf;
 use cudascout_base::System;
 use cudascout_catalog::compat::Driver;
 use cudascout_engine::Found;
-use cudascout_hardware::{Hardware, ask_tools};
+use cudascout_hardware::{Hardware, query_tools};
 
 /// A function that queries the driver in a subprocess. It returns `None` if it cannot.
 pub type HardwareQuery<'a> = &'a dyn Fn() -> Option<Hardware>;
@@ -28,7 +28,7 @@ impl LocalHardware<'_> {
         self.queried.get_or_init(|| {
             let reported = (self.ask)().filter(|hardware| hardware.driver.is_some());
             reported.unwrap_or_else(|| {
-                ask_tools(self.detect_from_files(), self.system, &self.device_query)
+                query_tools(self.detect_from_files(), self.system, &self.device_query)
             })
         })
     }

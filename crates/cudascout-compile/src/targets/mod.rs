@@ -5,7 +5,7 @@ mod local;
 use cudascout_base::{Error, Result, System, Version, distinct};
 use cudascout_catalog::arch::{Gencode, Item, Sm, VARIABLES, parse};
 use cudascout_catalog::compat;
-use cudascout_hardware::{Misfit, list_gpus};
+use cudascout_hardware::{Incompatibility, list_gpus};
 
 pub use self::local::{HardwareQuery, LocalHardware};
 
@@ -17,7 +17,9 @@ const PORTABLE: [u32; 4] = [80, 86, 89, 90];
 /// `CUDASCOUT_ARCH`.
 pub fn from_variables(system: &System) -> Result<Option<Vec<Item>>> {
     let first_set = VARIABLES.iter().find_map(|name| Some((name, system.text_var(name)?)));
-    first_set.map(|(name, list)| parse(&list).map_err(|error| error.prefixed_with(name))).transpose()
+    first_set
+        .map(|(name, list)| parse(&list).map_err(|error| error.prefixed_with(name)))
+        .transpose()
 }
 
 /// The architectures that one nvcc supports, and the machine that it runs on.
@@ -113,15 +115,15 @@ impl ArchSupport<'_> {
             return warnings;
         }
         let Some(release) = self.release else { return warnings };
-        for misfit in self.local.with_driver().misfits(release) {
-            let consequence = match misfit {
-                Misfit::DriverTooOld(..) => "the kernels will not run on this machine",
-                Misfit::PtxTooNew(..) if relies_on_ptx => {
+        for incompatibility in self.local.with_driver().incompatibilities(release) {
+            let consequence = match incompatibility {
+                Incompatibility::DriverTooOld(..) => "the kernels will not run on this machine",
+                Incompatibility::PtxTooNew(..) if relies_on_ptx => {
                     "this PTX will not load on this machine; native code would"
                 }
                 _ => continue,
             };
-            warnings.push(format!("CUDA {release} {misfit}, so {consequence}"));
+            warnings.push(format!("CUDA {release} {incompatibility}, so {consequence}"));
         }
         warnings
     }

@@ -134,7 +134,7 @@ fn check_host_compiler(machine: &Machine, toolkit: &Toolkit) -> Option<Finding> 
             })
         }
         _ => {
-            let (reason, path) = (choice.objection_to_stated(toolkit)?, choice.path()?);
+            let (reason, path) = (choice.user_choice_incompatibility(toolkit)?, choice.path()?);
             let system = &machine.system;
             let variables_with_path = host_compiler::VARIABLES
                 .into_iter()

@@ -5,7 +5,7 @@ use cudascout_binary::compiler_release;
 use cudascout_catalog::compat::{self, Support};
 use cudascout_catalog::{self as catalog, Kind};
 use cudascout_engine::{Found, Toolkit};
-use cudascout_hardware::{Gpu, Misfit, list_gpus};
+use cudascout_hardware::{Gpu, Incompatibility, list_gpus};
 
 use crate::driver;
 use crate::finding::{Code, Finding};
@@ -64,10 +64,10 @@ pub fn check(machine: &Machine) -> Vec<Finding> {
 /// Reports an nvcc that is too old to build for one of the GPUs.
 fn nvcc_older_than_gpu(machine: &Machine, nvcc: &Found) -> Option<Finding> {
     let release = nvcc.own_release()?;
-    let misfits = machine.hardware.misfits(release);
-    let gpus = misfits
-        .iter()
-        .find_map(|misfit| if let Misfit::Predates(gpus) = misfit { Some(gpus) } else { None })?;
+    let incompatibilities = machine.hardware.incompatibilities(release);
+    let gpus = incompatibilities.iter().find_map(|incompatibility| {
+        if let Incompatibility::Predates(gpus) = incompatibility { Some(gpus) } else { None }
+    })?;
     let message = format!(
         "{} is of CUDA {release}, and cannot build for {}",
         nvcc.path().display(),
@@ -93,17 +93,17 @@ fn ptx_newer_than_driver(
 ) -> Option<Finding> {
     let too_new = |(name, compiler): (_, Option<Found>)| {
         let release = compiler?.own_release()?;
-        let misfits = machine.hardware.misfits(release);
-        let misfit = misfits
-            .last()
-            .filter(|last| matches!(last, Misfit::PtxTooNew(..)) && !misfits[0].is_fatal())?;
-        Some((name, release, misfit.clone()))
+        let incompatibilities = machine.hardware.incompatibilities(release);
+        let incompatibility = incompatibilities.last().filter(|last| {
+            matches!(last, Incompatibility::PtxTooNew(..)) && !incompatibilities[0].is_fatal()
+        })?;
+        Some((name, release, incompatibility.clone()))
     };
     let affected: Vec<_> = compilers.into_iter().filter_map(too_new).collect();
-    let (_, release, misfit) = affected.first()?;
+    let (_, release, incompatibility) = affected.first()?;
     let names: Vec<_> = affected.iter().map(|(name, ..)| *name).collect();
     let message = format!(
-        "CUDA {release} {misfit}: native code runs, but PTX from its {} does not load",
+        "CUDA {release} {incompatibility}: native code runs, but PTX from its {} does not load",
         names.join(" or ")
     );
     // PyTorch dictates this CUDA release, so no other is suggested. It has NVRTC generate native

@@ -87,7 +87,8 @@ fn linux_driver_under_wsl(
     let system = &machine.system;
     let size = |path: &Path| Some(system.real_path(path).ok()?.metadata().ok()?.len());
     let windows_driver = system.under_sysroot(WSL).join("lib/libcuda.so.1");
-    let (windows_size, wsl) = (size(&windows_driver)?, system.real_path(&system.under_sysroot(WSL)).ok()?);
+    let (windows_size, wsl) =
+        (size(&windows_driver)?, system.real_path(&system.under_sysroot(WSL)).ok()?);
     // People symlink or copy Windows' driver to other folders, which is harmless.
     let is_linux_driver = |path: &Path| {
         let Ok(real) = system.real_path(path) else { return false };

@@ -19,8 +19,9 @@ pub fn check(machine: &Machine) -> Vec<Finding> {
         .iter()
         .filter(|release| release.has_wheels())
         .map(|release| release.cuda());
-    let compatible =
-        Vec::from_iter(compatible.filter(|release| hardware.misfits(*release).is_empty()));
+    let compatible = Vec::from_iter(
+        compatible.filter(|release| hardware.incompatibilities(*release).is_empty()),
+    );
     if hardware.gpus.is_empty() {
         return Vec::new();
     }

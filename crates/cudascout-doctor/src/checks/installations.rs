@@ -7,7 +7,7 @@ use cudascout_base::{Defect, ErrorKind, Reason, Source, Verdict, files, storage}
 use cudascout_catalog::{self as catalog, Kind, Tie};
 use cudascout_engine::{Lock, Resolution};
 use cudascout_home::host_compiler::ManagedGcc;
-use cudascout_install::{Layer, Stamps};
+use cudascout_install::{DigestCache, Layer};
 
 use crate::Machine;
 use crate::demands::{Demands, Subject};
@@ -43,7 +43,7 @@ pub fn check(machine: &Machine, demands: &mut Demands) -> Vec<Finding> {
                 .is_some_and(|folder| folder.join(Lock::FILE).exists());
             let finding = Code::ToolkitMissing.error(error.message());
             let finding = match (has_lock, error.kind()) {
-                (true, ErrorKind::InvalidInput) => finding.advice(Lock::IF_SPOILT),
+                (true, ErrorKind::InvalidInput) => finding.advice(Lock::UNREADABLE_HELP),
                 (true, _) => finding.fix(install_what_was_asked_for(machine)),
                 (false, _) => {
                     finding.fix(install_what_was_asked_for(machine)).at_most(Severity::Warning)
@@ -94,9 +94,10 @@ fn damaged_toolkits(machine: &Machine) -> Vec<Finding> {
     let compilers = ManagedGcc::all(&machine.system)
         .into_iter()
         .map(|gcc| (vec![Layer(gcc.folder.clone())], gcc.folder, None));
-    let stamps = Stamps::of_user(&machine.system);
+    let digest_cache = DigestCache::of_user(&machine.system);
     let finding = |(layers, root, release): (Vec<Layer>, PathBuf, _)| {
-        let files: Vec<_> = layers.iter().flat_map(|layer| layer.damaged_files(&stamps)).collect();
+        let files: Vec<_> =
+            layers.iter().flat_map(|layer| layer.damaged_files(&digest_cache)).collect();
         let names: Vec<_> = files.iter().map(|file| files::name_of(file)).collect();
         let message = format!(
             "{} is damaged; these of its files are gone or changed: {}",
@@ -122,7 +123,7 @@ fn install_what_was_asked_for(machine: &Machine) -> Fix {
     }
     let needs = options.need.iter().flat_map(|name| catalog::lookup_need(name));
     Fix::InstallToolkit {
-        release: options.cuda.exact_and_whole(),
+        release: options.cuda.exact_if_unrestricted(),
         with: needs
             .map(|need| catalog::install_name(need).unwrap_or(need.component.name))
             .collect(),

@@ -37,7 +37,7 @@ pub struct Checkup<'a> {
     /// The packages that use CUDA.
     pub packages: Vec<&'a Distribution>,
     /// A sentence for each test that was run and passed, such as compiling a kernel.
-    pub proofs: Vec<String>,
+    pub passed_tests: Vec<String>,
     /// The checks that were skipped, such as "the remote cache (--offline)".
     pub unchecked: Vec<&'static str>,
 }
@@ -83,11 +83,11 @@ pub fn doctor(machine: &Machine, is_quick: bool, remote: RemoteCheck) -> Checkup
     findings.extend(compiler_targets::check(machine));
     findings.extend(runtime_compilers::check(machine));
     findings.extend(build_locks::check(machine));
-    let mut proofs = Vec::new();
+    let mut passed_tests = Vec::new();
     if !is_quick {
-        proofs.extend(packages::imports::run(machine, &audit, &mut findings));
-        proofs.extend(test_compile::run(machine, &mut findings));
-        proofs.extend(kernel_run::run(machine, &mut findings));
+        passed_tests.extend(packages::imports::run(machine, &audit, &mut findings));
+        passed_tests.extend(test_compile::run(machine, &mut findings));
+        passed_tests.extend(kernel_run::run(machine, &mut findings));
     }
     let unchecked = [
         (machine.hardware.gpus.is_empty(), "which GPUs the code suits (name one with --gpu)"),
@@ -100,7 +100,7 @@ pub fn doctor(machine: &Machine, is_quick: bool, remote: RemoteCheck) -> Checkup
         (machine.has_relative_python_path(), "the relative entries of PYTHONPATH"),
         (matches!(remote, RemoteCheck::Offline), "the remote cache (--offline)"),
     ];
-    remote.add_to(&mut findings, &mut proofs);
+    remote.add_to(&mut findings, &mut passed_tests);
     packages::use_declared_requirements(&mut findings, &audit.declarations);
     let findings = finding::merge_install_fixes(finding::sorted(findings));
     Checkup {
@@ -108,7 +108,7 @@ pub fn doctor(machine: &Machine, is_quick: bool, remote: RemoteCheck) -> Checkup
         plan: Plan::of(machine, &findings),
         findings,
         packages: cuda_packages,
-        proofs,
+        passed_tests,
         unchecked: unchecked
             .into_iter()
             .filter_map(|(is_skipped, what)| is_skipped.then_some(what))

@@ -17,11 +17,11 @@ pub enum RemoteCheck {
 }
 
 impl RemoteCheck {
-    /// Adds a failure to `findings`, or a success to `proofs`.
-    pub(super) fn add_to(self, findings: &mut Vec<Finding>, proofs: &mut Vec<String>) {
+    /// Adds a failure to `findings`, or a success to `passed_tests`.
+    pub(super) fn add_to(self, findings: &mut Vec<Finding>, passed_tests: &mut Vec<String>) {
         match self {
             Self::NotSet | Self::Offline => {}
-            Self::Tried(Ok(Ok(proof))) => proofs.push(proof),
+            Self::Tried(Ok(Ok(passed_test))) => passed_tests.push(passed_test),
             // This is only a warning, since builds still succeed without the cache.
             Self::Tried(Ok(Err(problem))) => findings.push(Code::RemoteFailed.warning(problem)),
             Self::Tried(Err(error)) => {

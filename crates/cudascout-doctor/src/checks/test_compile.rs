@@ -5,9 +5,9 @@ use cudascout_base::{Os, files};
 use cudascout_catalog::arch::{Gencode, Sm};
 use cudascout_catalog::compat::{self, Support};
 use cudascout_catalog::{self as catalog, Kind};
-use cudascout_compile::Host;
 use cudascout_engine::{Found, Toolkit};
 use cudascout_env::Environment;
+use cudascout_home::host_compiler::HostCompiler;
 
 use crate::Machine;
 use crate::finding::{Code, Finding};
@@ -62,8 +62,8 @@ pub fn run(machine: &Machine, findings: &mut Vec<Finding>) -> Vec<String> {
     let nvrtc = pick(Kind::Lib, "nvrtc").filter(|_| !machine.system.is_cross());
     let nvrtc = nvrtc.and_then(|nvrtc| targets(machine, &nvrtc)).map(|targets| {
         let newest = &targets[targets.len().saturating_sub(1)..];
-        let proof = format!("NVRTC compiles a kernel{}", for_gpus(newest));
-        machine.prober.compile_with_nvrtc(newest.first().copied()).map(|()| proof).map_err(
+        let passed_test = format!("NVRTC compiles a kernel{}", for_gpus(newest));
+        machine.prober.compile_with_nvrtc(newest.first().copied()).map(|()| passed_test).map_err(
             |failure| {
                 let fix = toolkit.cuda().and_then(|cuda| {
                     Fix::install(machine, catalog::entry(Kind::Lib, "nvrtc"), cuda, None)
@@ -121,7 +121,7 @@ fn compile_with_nvcc(
         .system
         .command(environment.home().path().join("bin").join(machine.system.program_name("nvcc")));
     if machine.system.host().os() == Os::Windows {
-        let host = Host::of(toolkit)
+        let host = HostCompiler::of(toolkit)
             .map_err(|error| failed(&error.message()).advice(error.help().unwrap_or_default()))?;
         nvcc.args(host.program.iter().flat_map(|cl| ["-ccbin".as_ref(), cl.as_os_str()]));
     }

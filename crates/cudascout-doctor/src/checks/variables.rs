@@ -80,7 +80,7 @@ fn check_toolkits_agree(machine: &Machine) -> Option<Finding> {
         let without_variables = System::new(system.host()).with_target(system.target());
         // A symlink to nvcc belongs to the toolkit of its target. The exception is a symlink in a
         // home, the toolkit folder that cudascout assembles from symlinks.
-        let is_link_to_toolkit = path.is_symlink() && storage::home_around(&path).is_none();
+        let is_link_to_toolkit = path.is_symlink() && storage::home_containing(&path).is_none();
         let path = if is_link_to_toolkit { system.real_path(&path).ok()? } else { path };
         let anchor =
             Request::new().system(without_variables).toolkit(path).find().ok()?.anchor().clone();

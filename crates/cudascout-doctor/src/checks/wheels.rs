@@ -24,9 +24,9 @@ pub fn check(machine: &Machine, cuda_packages: &[&Distribution]) -> Vec<Finding>
         |wheel: &Distribution| cuda_packages.iter().any(|package| package.name == wheel.name);
     let mut claims = BTreeMap::<PathBuf, Claims<'_>>::new();
     for wheel in machine.distributions() {
-        let is_nvidias = wheel.is_nvidias();
+        let is_cuda_component = wheel.is_cuda_component();
         let is_checked = |file: &RecordedFile<'_>| {
-            if is_nvidias {
+            if is_cuda_component {
                 is_worth_checking(file)
             } else {
                 is_named_like_a_library(file.path) || is_essential(wheel, file)
@@ -37,9 +37,9 @@ pub fn check(machine: &Machine, cuda_packages: &[&Distribution]) -> Vec<Finding>
         }
     }
     claims.retain(|_, claims| {
-        claims
-            .iter()
-            .any(|(wheel, _)| uses_cuda(wheel) || wheel.is_nvidias() || names_cuda(&wheel.name))
+        claims.iter().any(|(wheel, _)| {
+            uses_cuda(wheel) || wheel.is_cuda_component() || names_cuda(&wheel.name)
+        })
     });
 
     let mut lost = BTreeMap::<&str, (&Distribution, Vec<&str>)>::new();
@@ -51,7 +51,7 @@ pub fn check(machine: &Machine, cuda_packages: &[&Distribution]) -> Vec<Finding>
         // Tools such as patchelf rewrite a library in place but only lengthen it, so only a shorter
         // file counts as damaged.
         let is_lost = match &claims[0] {
-            (wheel, _) if wheel.is_nvidias() => {
+            (wheel, _) if wheel.is_cuda_component() => {
                 last_writer.is_none() && claims.iter().all(|(_, file)| size < file.size)
             }
             (wheel, file) => size.is_none() && is_essential(wheel, file),

@@ -119,7 +119,7 @@ pub fn compat_package(machine: &Machine, major: u32) -> Option<String> {
     let Hardware { gpus, driver, .. } = &machine.hardware;
     let is_supported = !gpus.is_empty()
         && gpus.iter().all(Gpu::is_for_data_centres)
-        && (*driver)?.takes_compat_for(major);
+        && (*driver)?.supports_forward_compat_to(major);
     is_supported
         .then(|| format!("put the driver of the package cuda-compat-{major}-0 on LD_LIBRARY_PATH"))
 }

@@ -57,7 +57,7 @@ fn diagnose(machine: &Machine) -> Option<Finding> {
 /// Returns a description of a failure, which completes "the driver ...", and advice on fixing it.
 pub fn explain(machine: &Machine, failure: &ProbeFailure) -> (String, String) {
     if let Some(status) = failure.code().and_then(compat::status) {
-        let advice = if status.is_mended_on_host {
+        let advice = if status.needs_fix_on_host {
             advice_for_host(machine, status.advice)
         } else {
             status.advice.to_owned()
@@ -118,9 +118,9 @@ fn mismatch(machine: &Machine, driver: &Found, failure: &ProbeFailure) -> Findin
             "make libcuda.so.1 lead to {}; in a container, use an image without cuda-compat",
             other.display()
         )),
-        Some(_) => finding.fix(Fix::remove_from_search_path(driver.path(), driver.led_by())),
+        Some(_) => finding.fix(Fix::remove_from_search_path(driver.path(), driver.via_value())),
         None if is_compat(driver) => {
-            finding.fix(Fix::remove_from_search_path(driver.path(), driver.led_by()))
+            finding.fix(Fix::remove_from_search_path(driver.path(), driver.via_value()))
         }
         None => finding,
     }
@@ -141,7 +141,7 @@ fn stale_module(machine: &Machine, driver: &Found) -> Option<Finding> {
         // A compatibility driver is meant to be newer than the kernel module.
         None
     } else {
-        Some(finding.fix(Fix::remove_from_search_path(driver.path(), driver.led_by())))
+        Some(finding.fix(Fix::remove_from_search_path(driver.path(), driver.via_value())))
     }
 }
 

@@ -1,7 +1,7 @@
 //! Fixes that reinstall or rebuild a package, or replace it with its build for another CUDA.
 
 use cudascout_base::{Os, Version};
-use cudascout_catalog::compat::pytorch::{self, Line};
+use cudascout_catalog::compat::pytorch::{self, CudaVariant};
 use cudascout_catalog::{self as catalog, Kind, PythonPackage};
 use cudascout_hardware::Gpu;
 
@@ -27,7 +27,11 @@ impl Fix {
     /// Installed companions, such as torchvision, get their matching versions.
     pub(crate) fn fitting_torch(machine: &Machine) -> Option<Self> {
         let (hardware, platform) = (&machine.hardware, machine.system.target());
-        let builds = Line::newest_for(&hardware.compute_capabilities(), hardware.driver, platform.arch())?;
+        let builds = CudaVariant::newest_for(
+            &hardware.compute_capabilities(),
+            hardware.driver,
+            platform.arch(),
+        )?;
         let last = builds.last_torch();
         if last.is_none() && platform.os() == Os::Linux && machine.distribution("torch").is_none() {
             return Some(Self::InstallWheels(vec!["torch".to_owned()]));
@@ -125,7 +129,7 @@ impl Fix {
             let (known, major) = (catalog::python_package(package)?, major?);
             let best = hardware.best_release(None)?.major();
             old.extend(known.major_in(package).map(|_| package.to_owned()));
-            old.extend(known.twin_for(major));
+            old.extend(known.paired_package_for(major));
             Self::build_for(machine, known, best).filter(|_| best != major)?
         };
         let old = (!old.is_empty()).then_some(Self::RemoveWheels(old));

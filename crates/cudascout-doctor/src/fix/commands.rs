@@ -16,18 +16,18 @@ const CUDASCOUT: &str = "cudascout";
 #[derive(Clone, Debug, PartialEq)]
 pub struct Invocation {
     /// The program, and then its arguments.
-    pub words: Vec<OsString>,
+    pub argv: Vec<OsString>,
     /// Whether the program asks for confirmation unless it is given `--yes`.
     pub asks_to_confirm: bool,
 }
 
 impl Invocation {
     pub(super) fn new(program: impl AsRef<OsStr>) -> Self {
-        Self { words: vec![program.as_ref().to_owned()], asks_to_confirm: false }
+        Self { argv: vec![program.as_ref().to_owned()], asks_to_confirm: false }
     }
 
     pub(super) fn args(mut self, arguments: impl IntoIterator<Item = impl AsRef<OsStr>>) -> Self {
-        self.words.extend(arguments.into_iter().map(|arg| arg.as_ref().to_owned()));
+        self.argv.extend(arguments.into_iter().map(|arg| arg.as_ref().to_owned()));
         self
     }
 
@@ -44,7 +44,7 @@ impl Invocation {
 
     /// Returns whether the program is cudascout itself.
     pub(crate) fn is_cudascout(&self) -> bool {
-        self.words[0] == CUDASCOUT
+        self.argv[0] == CUDASCOUT
     }
 }
 
@@ -95,7 +95,7 @@ impl Machine {
                     ["--force-reinstall", "--no-deps", "--no-build-isolation", "--no-cache-dir"];
                 let run =
                     Invocation::new(CUDASCOUT).args(["run"]).args(with_rpath.then_some("--rpath"));
-                run.args(["--"]).args(self.pip("install").words).args(flags).args(source)
+                run.args(["--"]).args(self.pip("install").argv).args(flags).args(source)
             }
             _ => return None,
         })

@@ -14,7 +14,8 @@ impl Machine {
         match fix {
             Fix::InstallHostCompiler(package) => package.to_string(),
             Fix::CondaGpuBuild(prefix, cuda) => {
-                let install = self.shell_line(&self.conda(Some(prefix), &["pytorch=*=cuda*".to_owned()]));
+                let install =
+                    self.shell_line(&self.conda(Some(prefix), &["pytorch=*=cuda*".to_owned()]));
                 if self.is_powershell() {
                     self.join_commands(&[
                         self.set("CONDA_OVERRIDE_CUDA", cuda.to_string()),
@@ -48,9 +49,9 @@ impl Machine {
                 self.set("LD_LIBRARY_PATH", folder) + "${LD_LIBRARY_PATH:+:$LD_LIBRARY_PATH}"
             }
             Fix::DropFromPath(name, folders) => self.drop_from_path(name, folders),
-            Fix::Steps(steps) => {
-                self.join_commands(&steps.iter().map(|step| self.word(step)).collect::<Vec<_>>())
-            }
+            Fix::Steps(steps) => self.join_commands(
+                &steps.iter().map(|step| self.shell_command(step)).collect::<Vec<_>>(),
+            ),
             Fix::Advice(advice) => format!("# {advice}"),
             step => self.join_commands(&Vec::from_iter(
                 self.invocations(step).iter().map(|it| self.shell_line(it)),
@@ -60,7 +61,7 @@ impl Machine {
 
     /// Returns a program and its arguments as one quoted shell command.
     pub fn shell_line(&self, invocation: &Invocation) -> String {
-        let args: Vec<_> = invocation.words.iter().map(|arg| self.quote(arg)).collect();
+        let args: Vec<_> = invocation.argv.iter().map(|arg| self.quote(arg)).collect();
         let call = if self.is_powershell() && args[0].starts_with('\'') { "& " } else { "" };
         format!("{call}{}", args.join(" "))
     }
@@ -100,7 +101,7 @@ impl Machine {
             if vars::ROOTS.contains(&name) { ';' } else { self.system.path_separator() };
         let list = self.system.var(name).unwrap_or_default().to_string_lossy();
         let is_dropped = |entry: &str| {
-            let path = self.system.typed_path(entry.as_ref()).unwrap_or_default();
+            let path = self.system.parse_user_path(entry.as_ref()).unwrap_or_default();
             folders.contains(&path) || folders.contains(&files::absolute(&path))
         };
         match list.split(separator).filter(|entry| !is_dropped(entry)).collect::<Vec<_>>() {

@@ -87,7 +87,7 @@ fn is_where_compilers_look(machine: &Machine, copy: &Found) -> bool {
     let real = files::real_or_same(copy.path());
     // A home, the toolkit folder that cudascout assembles, links to all of the selected toolkit.
     roots.iter().any(|root| {
-        storage::home_around(root).is_some() || real.starts_with(files::real_or_same(root))
+        storage::home_containing(root).is_some() || real.starts_with(files::real_or_same(root))
     }) || is_in_environment(machine, copy.path())
         || copy.entry().kind == Kind::Lib && !is_unreachable(machine, copy)
 }

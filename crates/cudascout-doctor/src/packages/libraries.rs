@@ -74,7 +74,7 @@ pub fn read(
             || startup.may_import_torch,
         is_dependency: package.catalog_entry().is_none() && machine.is_dependency(package),
         dependency_libraries: required
-            .filter(|other| !other.is_nvidias())
+            .filter(|other| !other.is_cuda_component())
             .flat_map(Distribution::libraries)
             .cloned()
             .collect(),

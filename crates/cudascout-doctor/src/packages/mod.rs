@@ -20,7 +20,7 @@ use cudascout_install::Preload;
 use cudascout_wheel::{Requirement, normalized};
 
 use self::declared::Declared;
-pub use self::preloads::finds_its_own;
+pub use self::preloads::finds_wheels_itself;
 use self::torch::Extension;
 pub use self::torch::Torch;
 use crate::demands::{Demands, Subject};
@@ -78,7 +78,7 @@ pub fn preloads(machine: &Machine) -> Vec<Preload> {
     machine
         .distributions()
         .iter()
-        .filter(|package| !package.is_nvidias())
+        .filter(|package| !package.is_cuda_component())
         .flat_map(for_package)
         .collect()
 }
@@ -136,7 +136,7 @@ pub fn why_package(machine: &Machine, name: &str) -> Result<Explanation> {
         audit(machine, with_dependencies(machine, package), &mut reader, &mut demands);
     use_declared_requirements(&mut findings, &declarations);
     findings.extend(demands.findings(machine));
-    if package.is_nvidias() {
+    if package.is_cuda_component() {
         let libraries = package.libraries();
         reader.read_many(libraries, libraries);
     } else if cuda_packages.is_empty() {
@@ -176,7 +176,7 @@ fn audit<'a>(
     demands: &mut Demands,
 ) -> Audit<'a> {
     let (mut audit, torch) = (Audit::default(), Torch::installed(machine));
-    for package in packages.into_iter().filter(|package| !package.is_nvidias()) {
+    for package in packages.into_iter().filter(|package| !package.is_cuda_component()) {
         audit.findings.extend(cpu_builds::cpu_wheel(machine, package));
         audit.findings.extend(cpu_builds::without_gpu_package(machine, package));
 

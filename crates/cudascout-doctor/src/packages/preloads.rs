@@ -3,7 +3,7 @@
 use std::path::{Path, PathBuf};
 
 use cudascout_base::{distinct, files};
-use cudascout_catalog::{Reach, Tie, identify_library};
+use cudascout_catalog::{Tie, WheelDiscovery, identify_library};
 use cudascout_inspect::file_names::is_named_like_a_library;
 use cudascout_install::{Attachment, Preload};
 
@@ -17,7 +17,7 @@ pub fn for_package(
     package: &Distribution,
     unreachable: &[PathBuf],
 ) -> Vec<Preload> {
-    if unreachable.is_empty() || finds_its_own(package) {
+    if unreachable.is_empty() || finds_wheels_itself(package) {
         return Vec::new();
     }
     let mut libraries = Vec::new();
@@ -44,7 +44,7 @@ pub fn is_preloaded(machine: &Machine, library: &Path) -> bool {
 ///
 /// For a package that the catalog does not list, the sign is a Python file that loads a library,
 /// where that file or a JSON file beside it mentions `nvidia`.
-pub fn finds_its_own(package: &Distribution) -> bool {
+pub fn finds_wheels_itself(package: &Distribution) -> bool {
     let read = |file: &str| files::read_text(&package.path_of(file)).unwrap_or_default();
     let loads_from_wheels = |file: &str| {
         let source = read(file);
@@ -57,7 +57,7 @@ pub fn finds_its_own(package: &Distribution) -> bool {
     };
     package.requires("cuda-pathfinder")
         || match package.catalog_entry() {
-            Some(known) => known.reach == Reach::Finds,
+            Some(known) => known.wheel_discovery == WheelDiscovery::Finds,
             None => {
                 package.code_files().filter(|file| file.ends_with(".py")).any(loads_from_wheels)
             }

@@ -4,11 +4,11 @@
 use std::path::PathBuf;
 
 use cudascout_base::files;
-use cudascout_catalog::{self as catalog, Reach};
+use cudascout_catalog::{self as catalog, WheelDiscovery};
 use cudascout_inspect::file_names::original_stem;
 use cudascout_inspect::torch::is_torch_library;
 
-use super::preloads::{finds_its_own, is_preloaded};
+use super::preloads::{finds_wheels_itself, is_preloaded};
 use crate::finding::{Code, Finding};
 use crate::fix::Fix;
 use crate::machine::Machine;
@@ -70,7 +70,7 @@ fn will_not_find(finding: &Finding, package: &Distribution) -> bool {
     let stem = finding.library.as_ref().and_then(|name| name.split(".so").next());
     let is_renamed_copy =
         |library: &PathBuf| stem.is_some() && original_stem(files::name_of(library)) == stem;
-    package.catalog_entry().is_some_and(|known| known.reach == Reach::Never)
+    package.catalog_entry().is_some_and(|known| known.wheel_discovery == WheelDiscovery::Never)
         || package.libraries().iter().any(is_renamed_copy)
 }
 
@@ -97,7 +97,7 @@ fn for_unreachable_library(
     let mut wheels =
         machine.distributions().iter().filter_map(|it| catalog::component_of_wheel(&it.name));
     let is_in_wheel = wheels.any(|(installed, _)| installed.name == component);
-    let finds_wheels = finds_its_own(package);
+    let finds_wheels = finds_wheels_itself(package);
     let Some(library) = &finding.unreachable_copy else {
         return (!finds_wheels || !is_in_wheel).then(|| finding.at_most(Severity::Warning));
     };
@@ -109,12 +109,12 @@ fn for_unreachable_library(
     } else if !finds_wheels && machine.environment().is_some() {
         finding.fix = Some(Fix::attach(machine));
     }
-    let max_severity = match package.catalog_entry().map(|known| known.reach) {
-        Some(Reach::FindsAfter(call)) => {
+    let max_severity = match package.catalog_entry().map(|known| known.wheel_discovery) {
+        Some(WheelDiscovery::FindsAfter(call)) => {
             finding.message += &format!("; the program must call {call} first");
             Severity::Warning
         }
-        Some(Reach::Never) => {
+        Some(WheelDiscovery::Never) => {
             finding.message +=
                 &format!("; `cudascout run` or cudascout.load(\"{component}\") would also work");
             Severity::Error

@@ -234,7 +234,7 @@ impl Distribution {
 
     /// Returns whether this is NVIDIA's wheel of a CUDA component, such as cuBLAS. NVIDIA's Python
     /// packages, such as DALI, do not count.
-    pub fn is_nvidias(&self) -> bool {
+    pub fn is_cuda_component(&self) -> bool {
         let has_only_libraries = || {
             self.files().any(|file| file.path.starts_with("nvidia/"))
                 && !self.files().any(|file| is_named_like_a_module(file.path))

@@ -38,7 +38,7 @@ pub fn installed(
         // NVIDIA's wheels share the `nvidia` namespace, so an earlier copy does not hide a later
         // one.
         packages.retain(|package| {
-            package.is_nvidias() || all.iter().all(|earlier| earlier.name != package.name)
+            package.is_cuda_component() || all.iter().all(|earlier| earlier.name != package.name)
         });
         all.extend(packages);
     }

@@ -114,7 +114,7 @@ impl Declared {
     }
 
     /// Returns a warning if the files need one release of PyTorch, and the requirement allows more.
-    pub fn loose_torch(&self, binaries: &[&WheelBinary]) -> Option<Finding> {
+    pub fn check_torch_pin(&self, binaries: &[&WheelBinary]) -> Option<Finding> {
         let requirement = self.torch.as_ref().filter(|it| !torch::allows_one_release(it))?;
         let binary = binaries.iter().find(|binary| torch::uses_cpp_api(&binary.module))?;
         let message = format!(

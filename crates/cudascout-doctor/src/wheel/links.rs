@@ -15,7 +15,7 @@ use super::declared::Declared;
 use crate::driver;
 use crate::finding::{Code, Finding};
 use crate::machine::Machine;
-use crate::packages::finds_its_own;
+use crate::packages::finds_wheels_itself;
 use crate::python::{Distribution, Startup};
 use crate::severity::Severity;
 
@@ -67,7 +67,7 @@ impl<'a> Links<'a> {
         };
         let loads_by_path =
             python_says(&["CDLL", "LoadLibrary", "load_library", "add_dll_directory"]);
-        let finds_cuda = finds_its_own(package)
+        let finds_cuda = finds_wheels_itself(package)
             || package.requires("cudascout")
             || platform.os() == Os::Windows && loads_by_path;
         // Where the import loads no extension, the user's own code decides what comes first.
@@ -255,7 +255,7 @@ impl<'a> Links<'a> {
     /// A library that is opened by name fails only when it is used, so these are warnings.
     fn of_opened_libraries(&self) -> Vec<Finding> {
         let mut findings = BTreeMap::new();
-        for binary in self.used.iter().filter(|binary| !super::is_nvidias(binary)) {
+        for binary in self.used.iter().filter(|binary| !super::is_cuda_component(binary)) {
             let folders = Vec::from_iter(binary.search_folders());
             let mut by_library = BTreeMap::<_, Vec<_>>::new();
             for (name, library) in cuda_names(&binary.module) {

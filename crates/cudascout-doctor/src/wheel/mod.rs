@@ -88,7 +88,7 @@ pub fn why_wheel(machine: &Machine, path: &Path) -> Result<WheelReport> {
     let links = Links::new(machine, &package, &startup, &binaries, &used, &declared, platform);
     let (libraries, link_findings) = links.check();
     findings.extend(link_findings);
-    findings.extend(declared.loose_torch(&used));
+    findings.extend(declared.check_torch_pin(&used));
     let system = SystemNeeds::of(used.iter().map(|binary| binary.path.as_path()));
     findings.extend(platform::check(machine, name, platform, system));
 
@@ -98,7 +98,7 @@ pub fn why_wheel(machine: &Machine, path: &Path) -> Result<WheelReport> {
         for image in contents.units.iter().flat_map(|unit| &unit.images) {
             *gpu_code.entry(image.code).or_default() += image.size();
         }
-        if used.iter().any(|it| it.path == binary.path) && !is_nvidias(binary) {
+        if used.iter().any(|it| it.path == binary.path) && !is_cuda_component(binary) {
             own_code.push((binary.path.as_path(), contents));
         }
     }
@@ -123,7 +123,7 @@ pub fn why_wheel(machine: &Machine, path: &Path) -> Result<WheelReport> {
 
 /// Whether a binary is a copy of one of NVIDIA's libraries, perhaps renamed. Much of their GPU
 /// code cannot be listed.
-fn is_nvidias(binary: &WheelBinary) -> bool {
+fn is_cuda_component(binary: &WheelBinary) -> bool {
     let name = cudascout_base::files::name_of(&binary.path);
     let original =
         cudascout_inspect::file_names::original_stem(name).map(|stem| format!("{stem}.so"));

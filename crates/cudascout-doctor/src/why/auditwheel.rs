@@ -41,10 +41,10 @@ impl Faults<'_> {
         const BUILTINS: &str = "libnvrtc-builtins";
         let links_both = |module: Rc<Module>| {
             let needed = &module.links.needed;
-            needed.contains(&self.asker(node).name)
+            needed.contains(&self.parent(node).name)
                 && needed.iter().any(|name| original_stem(name) == Some(BUILTINS))
         };
-        node.winner.is_none()
+        node.chosen.is_none()
             && node.name.starts_with(BUILTINS)
             && original_stem(&node.name).is_none()
             && self.siblings.iter().filter_map(|path| self.open(path)).any(links_both)
@@ -53,16 +53,16 @@ impl Faults<'_> {
     /// Reports a copy of the driver or of a PyTorch library that auditwheel put into a wheel. The
     /// driver must be the machine's own, and PyTorch the environment's.
     pub(super) fn check_bundled_copy(&self, node: &Node) -> Option<Finding> {
-        let (stem, asker) = (original_stem(&node.name)?, &self.asker(node).name);
+        let (stem, parent) = (original_stem(&node.name)?, &self.parent(node).name);
         let finding = if stem == "libcuda" {
             Code::DriverMismatch.error(format!(
-                "{asker} uses {}, a copy of the build machine's driver, which works only with a \
+                "{parent} uses {}, a copy of the build machine's driver, which works only with a \
                  kernel module of that exact version",
                 node.name
             ))
         } else if is_torch_library(&format!("{stem}.so")) {
             Code::MixedVersions.warning(format!(
-                "{asker} uses its own copy of PyTorch's {stem}, so one process would load two"
+                "{parent} uses its own copy of PyTorch's {stem}, so one process would load two"
             ))
         } else {
             return None;

@@ -106,7 +106,10 @@ mod tests {
             ("13.2", ["a_cuda130.so", "cu13/b.so", "c.so"]),
         ] {
             let files = files.map(PathBuf::from).to_vec();
-            assert_eq!(chosen_builds(files, Version::parse_exact(release)), chosen.map(PathBuf::from));
+            assert_eq!(
+                chosen_builds(files, Version::parse_exact(release)),
+                chosen.map(PathBuf::from)
+            );
         }
     }
 }

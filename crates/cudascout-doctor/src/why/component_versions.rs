@@ -43,7 +43,7 @@ impl Faults<'_> {
     fn compare_versions(&self, library: &Node, member: &Node) -> Option<Finding> {
         let (library_path, member_path) =
             (&library.module.as_ref()?.real, &member.module.as_ref()?.real);
-        let (entry, winner) = (library.cuda?.entry, member.winner.as_ref()?);
+        let (entry, chosen) = (library.cuda?.entry, member.chosen.as_ref()?);
         let neighbour_path = library_path.with_file_name(&member.name);
         let neighbour = self.open(&neighbour_path);
         let in_name = |real: &Path| {
@@ -62,7 +62,7 @@ impl Faults<'_> {
 
         // NVRTC's builtins work with any patch of their release, so two numbers are compared.
         let precision = if entry.group() == Some(Group::Nvrtc) { 2 } else { 3 };
-        let (path, via) = (winner.path.display(), &winner.via);
+        let (path, via) = (chosen.path.display(), &chosen.via);
         let finding = match versions {
             Some((library_version, member_version))
                 if library_version
@@ -101,9 +101,9 @@ impl Faults<'_> {
         // already.
         let is_reported = self.graph.undefined(library).iter().any(|import| {
             member
-                .losers
+                .shadowed
                 .iter()
-                .filter_map(|loser| self.open(&loser.path))
+                .filter_map(|copy| self.open(&copy.path))
                 .any(|module| module.exports(&import.name))
         });
         (!is_reported).then(|| match neighbour.filter(|_| !is_neighbour) {

@@ -74,22 +74,22 @@ impl Faults<'_> {
     /// Returns whether `node` is checked with this root, and not left to PyTorch's own check.
     pub(super) fn is_checked(&self, node: &Node) -> bool {
         let is_loaded_by_torch = |node: &Node| {
-            node.winner.as_ref().is_some_and(|winner| matches!(winner.via, Via::Import(_)))
+            node.chosen.as_ref().is_some_and(|chosen| matches!(chosen.via, Via::Import(_)))
         };
-        !self.skips_torch || !is_loaded_by_torch(node) && !is_loaded_by_torch(self.asker(node))
+        !self.skips_torch || !is_loaded_by_torch(node) && !is_loaded_by_torch(self.parent(node))
     }
 
     /// Returns the first node that needs `node`.
-    pub(super) fn asker(&self, node: &Node) -> &Node {
-        self.graph.asker_of(node)
+    pub(super) fn parent(&self, node: &Node) -> &Node {
+        self.graph.parent_of(node)
     }
 
     /// Reports a library that is missing, damaged, a stub, found only if its package loads it
     /// first, or not what its name says.
     fn check_library(&self, node: &Node) -> Option<Finding> {
         let name = &node.name;
-        let Some(winner) = &node.winner else { return Some(self.missing_library(node)) };
-        let (path, via) = (winner.path.display(), &winner.via);
+        let Some(chosen) = &node.chosen else { return Some(self.missing_library(node)) };
+        let (path, via) = (chosen.path.display(), &chosen.via);
         if let Some(defect) = &node.defect {
             let message = format!("{path}, which the loader takes for {name} by {via}, {defect}");
             return Some(Code::FileDamaged.error(message).advice("install it again, or remove it"));
@@ -97,19 +97,19 @@ impl Faults<'_> {
         let cuda = node.cuda?;
         let code =
             if cuda.entry.tie == Tie::Driver { Code::DriverStub } else { Code::LibraryShadowed };
-        if let Some(stub) = driver::stub_on_search_path(code, winner) {
+        if let Some(stub) = driver::stub_on_search_path(code, chosen) {
             return Some(stub);
         }
         if *via == Via::Package {
             let message = format!(
                 "{} needs {name}, and finds {path} only if its package has loaded that first",
-                self.asker(node).name
+                self.parent(node).name
             );
             return Some(
                 Code::LibraryUnreachable
                     .info(message)
                     .for_component(cuda.entry)
-                    .fix(Fix::add_to_search_path(&winner.path)),
+                    .fix(Fix::add_to_search_path(&chosen.path)),
             );
         }
         let soname = node.module.as_ref()?.links.soname.as_ref()?;
@@ -150,7 +150,7 @@ impl Faults<'_> {
             let descriptions: Vec<_> = by_major
                 .iter()
                 .map(|(major, node)| {
-                    format!("CUDA {major} ({} for {})", node.name, self.asker(node).name)
+                    format!("CUDA {major} ({} for {})", node.name, self.parent(node).name)
                 })
                 .collect();
             let message = format!("one process would load {}", descriptions.join(" and "));

@@ -10,7 +10,7 @@ use cudascout_binary::graph::{Module, Node};
 use cudascout_binary::{Binary, StaticRuntime};
 use cudascout_catalog::Tie;
 use cudascout_engine::{Found, site_packages_of};
-use cudascout_hardware::Misfit;
+use cudascout_hardware::Incompatibility;
 
 use super::faults::Faults;
 use super::gpu_code::CodeAudit;
@@ -47,7 +47,7 @@ impl HardwareAudit {
         let others = graph
             .nodes
             .iter()
-            .filter(|node| !is_nvidias(node) && faults.is_checked(node))
+            .filter(|node| !is_cuda_component(node) && faults.is_checked(node))
             .filter_map(|node| node.module.as_ref());
         others.for_each(|module| self.add_code(machine, &module.real, &gpus));
         findings
@@ -57,15 +57,18 @@ impl HardwareAudit {
     /// cannot run at all, since missing GPU code is then only a symptom.
     pub fn gpus_to_judge(&mut self, machine: &Machine, majors: &[u32]) -> Option<Vec<u32>> {
         let mut gpus = machine.hardware.compute_capabilities();
-        for misfit in
-            majors.iter().flat_map(|major| machine.hardware.misfits(Version::new(&[*major])))
+        for incompatibility in majors
+            .iter()
+            .flat_map(|major| machine.hardware.incompatibilities(Version::new(&[*major])))
         {
-            match misfit {
-                Misfit::Dropped(dropped) if dropped.len() < machine.hardware.gpus.len() => {
+            match incompatibility {
+                Incompatibility::Dropped(dropped)
+                    if dropped.len() < machine.hardware.gpus.len() =>
+                {
                     self.code.dropped.extend(dropped.iter().map(|gpu| gpu.number));
                     gpus.retain(|number| !self.code.dropped.contains(number));
                 }
-                misfit if misfit.is_fatal() => return None,
+                incompatibility if incompatibility.is_fatal() => return None,
                 _ => {}
             }
         }
@@ -151,7 +154,7 @@ fn static_runtime(node: &Node, module: &Module) -> Option<StaticRuntime> {
 
 /// Returns whether a node is one of NVIDIA's libraries: one that the catalog lists, or any library
 /// in NVIDIA's wheels, which also hold plug-ins.
-fn is_nvidias(node: &Node) -> bool {
+fn is_cuda_component(node: &Node) -> bool {
     let is_in_wheel = |module: &Rc<Module>| site_packages_of(&module.real).is_some();
     node.cuda.is_some() || node.module.as_ref().is_some_and(is_in_wheel)
 }

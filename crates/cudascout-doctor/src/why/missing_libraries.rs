@@ -20,12 +20,12 @@ use crate::severity::Severity;
 impl Faults<'_> {
     /// Returns the finding for a library that the loader does not find.
     pub(super) fn missing_library(&self, node: &Node) -> Finding {
-        let (name, asker) = (&node.name, self.asker(node));
+        let (name, parent) = (&node.name, self.parent(node));
         let needs = match self.graph.need_for(node) {
             Some(Need::Companion(_) | Need::Opened(_)) => {
-                format!("{} opens {name} on first use", asker.name)
+                format!("{} opens {name} on first use", parent.name)
             }
-            _ => format!("{} needs {name}", asker.name),
+            _ => format!("{} needs {name}", parent.name),
         };
         let finding = match node.cuda {
             None => return self.missing_other_library(node, &needs),
@@ -45,7 +45,7 @@ impl Faults<'_> {
             Some(Need::Opened(_)) if is_missing_add_on(node) => Severity::Info,
             // A file without GPU code may only be testing whether the library is installed.
             Some(Need::Opened(_))
-                if !binary_of(asker).is_some_and(|it| fatbin::has_gpu_code(&it)) =>
+                if !binary_of(parent).is_some_and(|it| fatbin::has_gpu_code(&it)) =>
             {
                 Severity::Warning
             }
@@ -64,9 +64,9 @@ impl Faults<'_> {
     /// Returns whether a node is an optional plug-in whose add-on library, such as TensorRT, is not
     /// installed, or was added to the graph by such a plug-in.
     pub(super) fn is_unused(&self, node: &Node) -> bool {
-        let mut askers =
+        let mut ancestors =
             std::iter::successors(Some(node), |node| Some(&self.graph.nodes[node.needed_by?]));
-        askers.any(|node| self.missing_add_on_of(node).is_some())
+        ancestors.any(|node| self.missing_add_on_of(node).is_some())
     }
 
     /// Returns a note if `node` is an optional plug-in whose add-on library is not installed.
@@ -103,11 +103,11 @@ impl Faults<'_> {
                 .fix(driver::advice_for_driver_library(self.machine, &node.name).map(Fix::Advice)),
         };
         // Wheels carry plug-ins for networks and launchers that few machines have.
-        let is_nvidias =
+        let is_cuda_component =
             self.graph.nodes[0].path().is_some_and(|root| root.iter().any(|part| part == "nvidia"));
         let is_plug_in = self.is_one_of_many
-            && (self.is_in_python || is_nvidias)
-            && (!self.is_imported || node.is_late || is_part_of_glibc(&node.name));
+            && (self.is_in_python || is_cuda_component)
+            && (!self.is_imported || node.is_lazy || is_part_of_glibc(&node.name));
         let max_severity = if is_plug_in { Severity::Info } else { Severity::Error };
         Finding { library: Some(node.name.clone()), ..finding.at_most(max_severity) }
     }
@@ -124,7 +124,7 @@ impl Faults<'_> {
             (is_unversioned || self.has_soname(copy.path(), name))
                 && copy.cuda().zip(major).is_none_or(|(release, major)| release.major() == major)
         };
-        let beside = self.asker(node).path().map(|asker| asker.with_file_name(name));
+        let beside = self.parent(node).path().map(|parent| parent.with_file_name(name));
         // If the selected toolkit is of another CUDA major, `copies` leaves out the environment's
         // wheels, which Python packages still use.
         let installed = if self.is_in_python { self.machine.installed_library(name) } else { None };
@@ -146,7 +146,7 @@ impl Faults<'_> {
                 // cuDNN 8 and 9 name their sub-libraries differently, so look for other copies of
                 // the main library.
                 let main_library =
-                    self.asker(node).cuda.filter(|_| node.is_late && copies.is_empty());
+                    self.parent(node).cuda.filter(|_| node.is_lazy && copies.is_empty());
                 let others = main_library
                     .map_or(copies, |main_library| self.machine.copies_of(main_library.entry));
                 let finding = self.not_installed(needs, cuda, major, &others);
@@ -246,7 +246,7 @@ impl Faults<'_> {
 
 /// Returns whether `node` is an optional CUDA library, such as NCCL, that was not found.
 fn is_missing_add_on(node: &Node) -> bool {
-    node.winner.is_none() && node.cuda.is_some_and(|name| name.entry.component.is_optional())
+    node.chosen.is_none() && node.cuda.is_some_and(|name| name.entry.component.is_optional())
 }
 
 fn binary_of(node: &Node) -> Option<Binary> {

@@ -60,7 +60,7 @@ impl FileReport {
     /// glibc's own.
     pub(crate) fn missing_libraries(&self) -> impl Iterator<Item = &Dependency> {
         self.libraries.iter().filter(|library| {
-            library.path.is_none() && !library.is_late && !is_part_of_glibc(&library.name)
+            library.path.is_none() && !library.is_lazy && !is_part_of_glibc(&library.name)
         })
     }
 }
@@ -81,9 +81,9 @@ pub struct Dependency {
     /// Whether this is a CUDA library, which the catalog lists.
     pub is_cuda: bool,
     /// Whether the library is opened on first use, and not at start-up.
-    pub is_late: bool,
+    pub is_lazy: bool,
     /// The copies later on the search path, each with the setting that leads to it.
-    pub losers: Vec<(PathBuf, Via)>,
+    pub shadowed: Vec<(PathBuf, Via)>,
 }
 
 /// Returns `request` with its target set to the platform that the file at `path` is built for. For

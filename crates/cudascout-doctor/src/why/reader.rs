@@ -277,7 +277,7 @@ impl<'a> Reader<'a> {
     fn load_graph(&mut self, root: &Path, siblings: &[PathBuf], process: &Process) -> Graph {
         let graph = self.graph_of(root, process, &[]);
         let is_windows = process.system.target().os() == Os::Windows;
-        let has_missing_library = graph.nodes.iter().any(|node| node.winner.is_none());
+        let has_missing_library = graph.nodes.iter().any(|node| node.chosen.is_none());
         if !process.is_python || !(has_missing_library || is_windows) {
             return graph;
         }
@@ -295,7 +295,7 @@ impl<'a> Reader<'a> {
         let loader = SystemLoader::new(&process.system, &self.modules, &is_present)
             .with_interpreter(process.interpreter.as_deref())
             .with_already_loaded(process.loaded_by_torch.as_deref())
-            .with_supplied(last_folders);
+            .with_preload_folders(last_folders);
         let major = self.major.or(self.machine.release().map(|release| release.major()));
         Graph::of_file(file, &Opener { loader, major, follows_plug_ins: process.follows_plug_ins })
     }
@@ -342,7 +342,8 @@ impl<'a> Reader<'a> {
         interpreter: Option<&Module>,
     ) -> Rc<Imported> {
         let is_present = |name: &str| is_part_of_windows(system, name);
-        let loader = SystemLoader::new(system, &self.modules, &is_present).with_interpreter(interpreter);
+        let loader =
+            SystemLoader::new(system, &self.modules, &is_present).with_interpreter(interpreter);
         Rc::clone(
             self.torch
                 .entry(torch.to_owned())
@@ -405,15 +406,15 @@ fn dependency(node: &Node, nodes: &[Node]) -> Dependency {
     Dependency {
         name: node.name.clone(),
         path: node.path().map(without_dot_dot),
-        via: node.winner.as_ref().map(|winner| winner.via.clone()),
+        via: node.chosen.as_ref().map(|chosen| chosen.via.clone()),
         parent: node.needed_by.and_then(|index| index.checked_sub(1)),
         needed_by: nodes[node.needed_by.unwrap_or(0)].name.clone(),
         is_cuda: node.cuda.is_some(),
-        is_late: node.is_late,
-        losers: node
-            .losers
+        is_lazy: node.is_lazy,
+        shadowed: node
+            .shadowed
             .iter()
-            .map(|loser| (without_dot_dot(&loser.path), loser.via.clone()))
+            .map(|copy| (without_dot_dot(&copy.path), copy.via.clone()))
             .collect(),
     }
 }
@@ -421,7 +422,7 @@ fn dependency(node: &Node, nodes: &[Node]) -> Dependency {
 /// Returns the sorted names of the undefined symbols in the files that are loaded at start-up.
 fn undefined_at_startup(faults: &Faults<'_>) -> Vec<String> {
     let graph = faults.graph;
-    let loaded = graph.nodes.iter().filter(|node| !node.is_late && faults.is_checked(node));
+    let loaded = graph.nodes.iter().filter(|node| !node.is_lazy && faults.is_checked(node));
     let names = loaded.flat_map(|node| graph.undefined(node)).map(|import| import.name.clone());
     BTreeSet::from_iter(names).into_iter().collect()
 }

@@ -14,7 +14,7 @@ impl Faults<'_> {
         // In a Python package, only a root that is named like a library is opened with `dlopen`.
         // The package may hold programs too.
         let is_dlopened =
-            self.is_in_python && is_named_like_a_library(&self.graph.nodes[0].name) || node.is_late;
+            self.is_in_python && is_named_like_a_library(&self.graph.nodes[0].name) || node.is_lazy;
         let is_library = is_dlopened || node.needed_by.is_some();
         let applies = |refusal: &&Refusal| match refusal {
             Refusal::NotALibrary => is_library,

@@ -17,14 +17,14 @@ impl Faults<'_> {
     /// their search paths, in the package, and in the Python environment.
     pub(super) fn copy_nearby(&self, node: &Node) -> Option<PathBuf> {
         let mut folders = Vec::new();
-        for asker in self.askers_of(node) {
-            let asker_folder = asker.path().and_then(Path::parent).into_iter();
+        for ancestor in self.ancestors_of(node) {
+            let ancestor_folder = ancestor.path().and_then(Path::parent).into_iter();
             folders.extend(
-                asker_folder.flat_map(|folder| {
+                ancestor_folder.flat_map(|folder| {
                     [folder.to_owned(), folder.join("lib"), folder.join("../lib")]
                 }),
             );
-            folders.extend(own_search_folders(asker));
+            folders.extend(own_search_folders(ancestor));
         }
         let in_package =
             || self.siblings.iter().find(|sibling| files::name_of(sibling) == node.name).cloned();
@@ -46,10 +46,10 @@ impl Faults<'_> {
     /// Returns a clause to append to the message about a library at `copy` that the loader misses.
     /// It says what is wrong with the search paths, and is empty if they do not apply.
     pub(super) fn search_path_hint(&self, node: &Node, copy: &Path) -> String {
-        let asker = self.asker(node);
+        let parent = self.parent(node);
         let is_linked = matches!(self.graph.need_for(node), Some(Need::Linked(_)));
         let Some(module) =
-            asker.module.as_ref().filter(|module| is_linked && module.platform.os() == Os::Linux)
+            parent.module.as_ref().filter(|module| is_linked && module.platform.os() == Os::Linux)
         else {
             return String::new();
         };
@@ -59,8 +59,8 @@ impl Faults<'_> {
                 .iter()
                 .any(|listed| Some(files::real_or_same(listed)) == folder)
         };
-        let (name, links) = (&asker.name, &module.links);
-        if let Some(ancestor) = self.askers_of(node).skip(1).find(leads_there) {
+        let (name, links) = (&parent.name, &module.links);
+        if let Some(ancestor) = self.ancestors_of(node).skip(1).find(leads_there) {
             return if ancestor.module.as_ref().is_some_and(|module| module.links.runpath.is_some())
             {
                 format!(
@@ -90,9 +90,9 @@ impl Faults<'_> {
 
     /// Returns the file that needs `node`, then the file that needs that one, and so on up to the
     /// root.
-    fn askers_of<'n>(&'n self, node: &Node) -> impl Iterator<Item = &'n Node> {
-        let ancestor = |node: &Node| Some(&self.graph.nodes[node.needed_by?]);
-        std::iter::successors(ancestor(node), move |node| ancestor(node))
+    fn ancestors_of<'n>(&'n self, node: &Node) -> impl Iterator<Item = &'n Node> {
+        let parent = |node: &Node| Some(&self.graph.nodes[node.needed_by?]);
+        std::iter::successors(parent(node), move |node| parent(node))
     }
 }
 

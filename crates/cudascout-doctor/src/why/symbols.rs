@@ -28,7 +28,7 @@ impl Faults<'_> {
             .graph
             .nodes
             .iter()
-            .any(|other| other.module.is_none() && (node.is_late || !other.is_late));
+            .any(|other| other.module.is_none() && (node.is_lazy || !other.is_lazy));
         let is_python_api = |name: &str| name.starts_with("Py") || name.starts_with("_Py");
         let is_defined_by_sibling = |name: &str| {
             // A plug-in may use the symbols of the program that loads it.
@@ -56,9 +56,9 @@ impl Faults<'_> {
             }
             let has_hidden_definition = |other: &Node| {
                 other
-                    .losers
+                    .shadowed
                     .iter()
-                    .filter_map(|loser| self.open(&loser.path))
+                    .filter_map(|copy| self.open(&copy.path))
                     .any(|module| module.defines(import))
             };
             let names = self.graph.nodes.iter().map(|other| (other.name.as_str(), other.cuda));
@@ -92,7 +92,7 @@ impl Faults<'_> {
             &node.name,
             short_list(&Vec::from_iter(symbols.iter().map(|symbol| demangled(&symbol.name)))),
         );
-        let Some((owner, winner)) = owner.and_then(|owner| Some((owner, owner.winner.as_ref()?)))
+        let Some((owner, chosen)) = owner.and_then(|owner| Some((owner, owner.chosen.as_ref()?)))
         else {
             return vec![self.check_string_abi(importer, symbols).unwrap_or_else(|| {
                 Code::SymbolMissing
@@ -103,12 +103,12 @@ impl Faults<'_> {
             })];
         };
         let missing = Code::SymbolMissing
-            .error(format!("{importer} needs {listed}, which {} lacks", winner.path.display()));
+            .error(format!("{importer} needs {listed}, which {} lacks", chosen.path.display()));
         let on_disk = owner.cuda.map(|cuda| self.machine.copies_of(cuda.entry)).unwrap_or_default();
         let mut others = owner
-            .losers
+            .shadowed
             .iter()
-            .map(|loser| loser.path.as_path())
+            .map(|copy| copy.path.as_path())
             .chain(on_disk.iter().map(Found::path));
         let has_all = |path: &&Path| {
             self.has_soname(path, &owner.name)
@@ -131,8 +131,8 @@ impl Faults<'_> {
         let good_copy = &super::reader::without_dot_dot(good_copy);
         let message = format!(
             "{} wins by {}, and hides {}, which has the symbols that {importer} needs",
-            winner.path.display(),
-            winner.via,
+            chosen.path.display(),
+            chosen.via,
             good_copy.display()
         );
         let fix = self.fix_to_prefer(good_copy, owner);
@@ -145,7 +145,7 @@ impl Faults<'_> {
         let selected =
             node.cuda.and_then(|cuda| self.machine.survey.toolkit().ok()?.pick(cuda.entry));
         let real = |path: &Path| self.open(path).map(|module| module.real.clone());
-        match node.winner.as_ref().map(|winner| &winner.via) {
+        match node.chosen.as_ref().map(|chosen| &chosen.via) {
             // These take precedence over `LD_LIBRARY_PATH`, so only `LD_PRELOAD` can override them.
             Some(Via::Rpath(_) | Via::Preload | Via::Import(_)) => {
                 Fix::Preload(good_copy.to_owned())

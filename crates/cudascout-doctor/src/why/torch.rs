@@ -19,7 +19,7 @@ pub fn imported_with(torch: &Path, loader: &SystemLoader<'_>) -> Imported {
     let roots = torch_libraries.iter().map(|name| torch.join("lib").join(name));
     let mut imported = Imported::new();
     for root in [files::join(torch, GLOBAL_DEPENDENCIES)].into_iter().chain(roots) {
-        for node in Graph::of_file(&root, loader).nodes.iter().filter(|node| !node.is_late) {
+        for node in Graph::of_file(&root, loader).nodes.iter().filter(|node| !node.is_lazy) {
             let Some((module, path)) = node.module.as_ref().zip(node.path()) else { continue };
             for name in [&node.name].into_iter().chain(&module.links.soname) {
                 imported.entry(name.clone()).or_insert_with(|| Candidate {

@@ -25,7 +25,7 @@ impl Faults<'_> {
 
     /// Returns the finding for one `version` that `importer` needs and `library` lacks.
     fn missing_version(&self, importer: &Node, version: &str, library: &Node) -> Option<Finding> {
-        let (winner, module) = library.winner.as_ref().zip(library.module.as_ref())?;
+        let (chosen, module) = library.chosen.as_ref().zip(library.module.as_ref())?;
         let prefix = version.trim_end_matches(|c: char| c.is_ascii_digit() || c == '.');
         let number_of = |name: &str| Version::parse_exact(name.strip_prefix(prefix)?);
         let newest = module.versions().defined().filter_map(number_of).max();
@@ -34,7 +34,7 @@ impl Faults<'_> {
         let message = format!(
             "{} needs {version}, which {} lacks{newest_note}",
             importer.name,
-            without_dot_dot(&winner.path).display()
+            without_dot_dot(&chosen.path).display()
         );
 
         let defines_version = |path: &_| {
@@ -47,13 +47,13 @@ impl Faults<'_> {
             .as_ref()
             .map(|python| python.prefix.join("lib").join(&library.name));
         let mut others =
-            library.losers.iter().map(|loser| without_dot_dot(&loser.path)).chain(in_environment);
+            library.shadowed.iter().map(|copy| without_dot_dot(&copy.path)).chain(in_environment);
         // A libc works only with its own loader, so another copy is of no use.
         let is_glibc = prefix == "GLIBC_";
         if let Some(good_copy) = others.find(|other| !is_glibc && defines_version(other)) {
             let message = format!(
                 "{message}. That copy wins by {}, and {} has it",
-                winner.via,
+                chosen.via,
                 good_copy.display()
             );
             return Some(

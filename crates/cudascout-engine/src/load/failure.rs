@@ -55,6 +55,6 @@ fn missing_dependency(system: &System, library: &Path) -> Option<(String, String
             || loaded.iter().any(|path| files::name_of(path).eq_ignore_ascii_case(name))
     };
     let nodes = Graph::of_file(library, &SystemLoader::new(system, &modules, &is_present)).nodes;
-    let missing = nodes.iter().find(|node| node.winner.is_none() && !node.is_late)?;
+    let missing = nodes.iter().find(|node| node.chosen.is_none() && !node.is_lazy)?;
     Some((nodes[missing.needed_by?].name.clone(), missing.name.clone()))
 }

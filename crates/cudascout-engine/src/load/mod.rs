@@ -84,7 +84,7 @@ impl Loading<'_> {
     /// Loads the library at `nodes[index]`, after its dependencies.
     fn load(&mut self, index: usize) -> Result<()> {
         let node = &self.nodes[index];
-        let Some(Candidate { path, via: Via::Toolkit(source) }) = &node.winner else {
+        let Some(Candidate { path, via: Via::Toolkit(source) }) = &node.chosen else {
             return Ok(());
         };
         if self.started.contains(&index) {
@@ -110,7 +110,7 @@ impl Loading<'_> {
 
     /// Fails if a dependency would crash the system loader, or belongs to another CUDA major.
     fn check(&self, dependant: &Path, dependency: &Node) -> Result<()> {
-        let Some(Candidate { path, via }) = &dependency.winner else { return Ok(()) };
+        let Some(Candidate { path, via }) = &dependency.chosen else { return Ok(()) };
         let other_major = match via {
             Via::Toolkit(Source::Loaded) => return Ok(()),
             Via::Toolkit(_) => None,

@@ -26,11 +26,11 @@ impl<'a> StoreName<'a> {
             .filter(|(hash, _)| hash.len() == HASH_LENGTH)
             .map_or(name, |name| name.1);
         let prefixed = name.strip_prefix("cuda").and_then(|rest| rest.split_once('-'));
-        let (release, name) = match prefixed.map(|(release, rest)| (Version::parse_exact(release), rest))
-        {
-            Some((release @ Some(_), rest)) => (release, rest),
-            _ => (None, name),
-        };
+        let (release, name) =
+            match prefixed.map(|(release, rest)| (Version::parse_exact(release), rest)) {
+                Some((release @ Some(_), rest)) => (release, rest),
+                _ => (None, name),
+            };
         let versioned =
             name.match_indices('-').find(|(at, _)| name[at + 1..].starts_with(char::is_numeric));
         let (package, rest) =

@@ -11,7 +11,7 @@ pub type Value<'a> = Spanned<DeValue<'a>>;
 
 /// The size limit for a TOML file, since parsing takes many times a file's size in memory. A lock
 /// file for three platforms is about 50 KB.
-const LARGEST_FILE: u64 = 4 << 20;
+const MAX_FILE_SIZE: u64 = 4 << 20;
 
 /// The text of a TOML file.
 pub struct Document {
@@ -22,8 +22,8 @@ pub struct Document {
 impl Document {
     /// Reads the file, or returns `None` if it does not exist.
     pub fn read(path: &Path) -> Result<Option<Self>> {
-        let bytes = match files::read_whole(path, LARGEST_FILE) {
-            Err(error) if files::is_absence(&error) => return Ok(None),
+        let bytes = match files::read_whole(path, MAX_FILE_SIZE) {
+            Err(error) if files::is_not_found(&error) => return Ok(None),
             bytes => bytes.cannot("read", path)?,
         };
         let text = String::from_utf8(bytes).map_err(|error| {

@@ -60,14 +60,14 @@ impl Lock {
     const FORMATS: [&str; 2] = ["1", "2"];
 
     /// The help line for a lock file that cannot be read.
-    pub const IF_SPOILT: &str =
+    pub const UNREADABLE_HELP: &str =
         "restore it, or delete it and run `cudascout install` for a new one";
 
     /// Reads a lock file, or returns `None` if it does not exist.
     pub fn read(path: &Path) -> Result<Option<Self>> {
         Self::parse(path).map_err(|error| match error.help() {
             Some(_) => error,
-            None => error.with_help(Self::IF_SPOILT.to_owned()),
+            None => error.with_help(Self::UNREADABLE_HELP.to_owned()),
         })
     }
 
@@ -106,7 +106,7 @@ impl Lock {
     /// Returns the oldest format version that can represent this lock, so that colleagues with an
     /// older cudascout can read the file too.
     pub fn format(&self) -> &'static str {
-        Self::FORMATS[usize::from(self.needs.need_a_lock())]
+        Self::FORMATS[usize::from(self.needs.requires_lock())]
     }
 
     /// Returns the packages for a platform, if the lock file covers it.

@@ -64,7 +64,7 @@ impl Project {
             project.arch.extend(document.parsed(list, arch::parse)?);
         }
         if let Some(python) = root.get("python") {
-            let path = system.typed_path(document.text(python)?.as_ref());
+            let path = system.parse_user_path(document.text(python)?.as_ref());
             project.python = path.map(|path| files::absolute(&folder.join(path)));
         }
         for (key, switch) in [("cache", &mut project.cache), ("portable", &mut project.portable)] {
@@ -84,7 +84,7 @@ impl Project {
     /// there is none though the `need` list requires one.
     pub fn current_lock(&self) -> Result<Option<Lock>> {
         let lock = Lock::read(&self.lock_file())?;
-        if lock.is_none() && self.needs.need_a_lock() {
+        if lock.is_none() && self.needs.requires_lock() {
             let location = self.need_location.clone().unwrap_or_default();
             let message = format!(
                 "{location}: a version or gcc in `need` requires a lock file, but there is no {}",
@@ -100,7 +100,7 @@ impl Project {
     /// Returns whether the lock file's CUDA version satisfies the project's `cuda` requirement.
     pub fn allows(&self, lock: &Lock) -> bool {
         self.cuda.allows(Some(lock.cuda)) == Some(true)
-            && self.cuda.exact_in_full().is_none_or(|exact| exact.starts_like(&lock.cuda))
+            && self.cuda.exact_with_patch().is_none_or(|exact| exact.shares_prefix_with(&lock.cuda))
     }
 
     /// Fails if the lock file does not match the project's current `cuda` and `need` settings.

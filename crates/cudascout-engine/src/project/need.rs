@@ -170,7 +170,7 @@ impl Needs {
 
     /// Returns whether the list has version bounds or gcc. These require a lock file, since a
     /// search neither compares components' versions nor looks for gcc.
-    pub fn need_a_lock(&self) -> bool {
+    pub fn requires_lock(&self) -> bool {
         !self.versions.is_empty()
     }
 

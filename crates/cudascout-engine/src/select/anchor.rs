@@ -17,15 +17,15 @@ use crate::sources::{PythonNeed, Search, layouts_around_library, locked_root};
 pub fn select(search: &Arc<Search>) -> Result<Selection> {
     locked_root(search).transpose()?;
     let mut anchor_search = AnchorSearch::new(search);
-    let mut winner = anchor_search.run().ok_or_else(|| anchor_search.not_found_error())?;
-    if let Some(need) = unmet_python_need(search, &winner) {
+    let mut chosen = anchor_search.run().ok_or_else(|| anchor_search.not_found_error())?;
+    if let Some(need) = unmet_python_need(search, &chosen) {
         let mut narrower_search =
             AnchorSearch { python_need: Some(need), ..AnchorSearch::new(search) };
         if let Some(fitting) = narrower_search.toolkits() {
-            (anchor_search, winner) = (narrower_search, fitting);
+            (anchor_search, chosen) = (narrower_search, fitting);
         }
     }
-    let (mut selection, reason) = winner;
+    let (mut selection, reason) = chosen;
     anchor_search.trail.push(selection.anchor.step(Verdict::Selected, reason));
     selection.trail = anchor_search.trail;
     Ok(selection)
@@ -241,7 +241,7 @@ impl<'a> AnchorSearch<'a> {
     /// settings are left out, since the command reads them itself.
     fn install_command(&self) -> String {
         let Options { cuda, need, .. } = &self.search.settings.stated;
-        let release = match cuda.exact_and_whole() {
+        let release = match cuda.exact_if_unrestricted() {
             Some(release) => format!(" {release}"),
             None if cuda.is_any() => String::new(),
             None => format!(" --cuda '{cuda}'"),

@@ -114,7 +114,7 @@ impl Found {
 
     /// Returns the setting or path through which the file was found, as a value. [`Found::via`]
     /// returns it as text.
-    pub fn led_by(&self) -> &Via {
+    pub fn via_value(&self) -> &Via {
         &self.installation.site.via
     }
 

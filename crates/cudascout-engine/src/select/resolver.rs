@@ -88,7 +88,7 @@ impl Resolver for FromToolkit<'_> {
         // Only the toolkit's files are followed. The system loader resolves the dependencies of the
         // libraries that it finds itself.
         let dependant =
-            nodes[dependant].winner.as_ref().filter(|file| matches!(file.via, Via::Toolkit(_)))?;
+            nodes[dependant].chosen.as_ref().filter(|file| matches!(file.via, Via::Toolkit(_)))?;
         let existing_file =
             |path: PathBuf| path.exists().then(|| Candidate { path, via: dependant.via.clone() });
         let file = match need {

@@ -55,7 +55,8 @@ impl Settings {
     ) -> Result<Self> {
         let mut cuda = options.cuda.clone();
         if let Some(text) = system.text_var(vars::CUDA) {
-            let from_variable = text.parse().map_err(|error: Error| error.prefixed_with(vars::CUDA))?;
+            let from_variable =
+                text.parse().map_err(|error: Error| error.prefixed_with(vars::CUDA))?;
             if cuda.excludes(&from_variable) {
                 return Err(Error::not_found(format!(
                     "CUDA {cuda} is required, but {} is {from_variable}",
@@ -67,14 +68,16 @@ impl Settings {
         }
         let mut needs = catalog::lookup_needs(&options.need.join(","))?;
         let listed = system.text_var(vars::NEED).unwrap_or_default();
-        needs.extend(catalog::lookup_needs(&listed).map_err(|error| error.prefixed_with(vars::NEED))?);
+        needs.extend(
+            catalog::lookup_needs(&listed).map_err(|error| error.prefixed_with(vars::NEED))?,
+        );
         needs.sort_by_key(|need| need.key());
         needs.dedup();
 
         let pin = match options.toolkit.as_slice() {
             [] => system
                 .var(vars::TOOLKIT)
-                .map(|list| (system.typed_paths(list), Via::Variable(vars::TOOLKIT))),
+                .map(|list| (system.parse_user_paths(list), Via::Variable(vars::TOOLKIT))),
             pin => Some((
                 pin.iter().map(|path| files::absolute(path)).collect(),
                 Via::Flag(Setting::Toolkit.flag()),

@@ -85,14 +85,18 @@ impl Options {
         match setting {
             Setting::Cuda => self.cuda.intersect(&text.parse()?),
             Setting::Need => self.need.push(text.into_owned()),
-            Setting::Toolkit => match system.typed_paths(typed) {
+            Setting::Toolkit => match system.parse_user_paths(typed) {
                 folders if folders.is_empty() => return Err(empty()),
                 folders => self.toolkit.extend(folders),
             },
-            Setting::Python => self.python = Some(system.typed_path(typed).ok_or_else(empty)?),
-            Setting::Project => self.project = Some(system.typed_path(typed).ok_or_else(empty)?),
+            Setting::Python => self.python = Some(system.parse_user_path(typed).ok_or_else(empty)?),
+            Setting::Project => {
+                self.project = Some(system.parse_user_path(typed).ok_or_else(empty)?)
+            }
             Setting::Target => self.target = Some(text.parse()?),
-            Setting::Sysroot => self.sysroot = Some(system.typed_path(typed).ok_or_else(empty)?),
+            Setting::Sysroot => {
+                self.sysroot = Some(system.parse_user_path(typed).ok_or_else(empty)?)
+            }
         }
         Ok(())
     }

@@ -210,7 +210,7 @@ fn read_macros(macros: &VersionMacros, folder: &Path) -> Option<Version> {
     macros.headers.iter().find_map(|header| {
         // The version macros come right after the licence text, so reading line by line stops
         // early.
-        let start = files::open(&files::join(folder, header)).ok()?.take(files::LARGEST_TEXT);
+        let start = files::open(&files::join(folder, header)).ok()?.take(files::MAX_TEXT_SIZE);
         let (mut start, mut line) = (BufReader::with_capacity(4096, start), Vec::new());
         let mut next = |name| loop {
             line.clear();

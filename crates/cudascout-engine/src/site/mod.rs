@@ -242,7 +242,7 @@ impl Site {
                             Ok(file) => {
                                 matches.extend(self.examine(entry, folder, path, file, &mut seen))
                             }
-                            Err(error) if files::is_absence(&error) => {}
+                            Err(error) if files::is_not_found(&error) => {}
                             Err(error) => return Err(error.into()),
                         }
                     }

@@ -12,7 +12,8 @@ pub fn installed(system: &System) -> Vec<PathBuf> {
         Arch::X86_64 => "Linux_x86_64",
         _ => "Linux_aarch64",
     };
-    let releases = files::versioned(&system.under_sysroot("/opt/nvidia/hpc_sdk").join(platform), "");
+    let releases =
+        files::versioned(&system.under_sysroot("/opt/nvidia/hpc_sdk").join(platform), "");
     // Folders that are named by the year alone are symlinks to a release.
     releases.into_iter().filter(|(_, version)| version.minor().is_some()).map(|r| r.0).collect()
 }

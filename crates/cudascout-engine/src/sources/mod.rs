@@ -128,7 +128,7 @@ impl SourceResults {
 
     /// Adds a warning if a file that the source needs is too large to be read.
     fn check_size(&mut self, source: Source, path: &Path) {
-        if let Err(error) = files::check_size(path, files::LARGEST_TEXT) {
+        if let Err(error) = files::check_size(path, files::MAX_TEXT_SIZE) {
             self.trail
                 .push(Step::new(Verdict::Warning, source, Reason::Defect(error.into())).at(path));
         }
@@ -160,8 +160,9 @@ pub struct Search {
 impl Search {
     pub fn new(actual: System, replayed: Option<&System>, settings: Settings) -> Result<Self> {
         let declared = all_reads().flat_map(|reads| reads.recorded.iter().chain(reads.live));
-        let system =
-            replayed.unwrap_or(&actual).with_only_vars(declared.copied().chain(pointer_variables()));
+        let system = replayed
+            .unwrap_or(&actual)
+            .with_only_vars(declared.copied().chain(pointer_variables()));
         if let Some(sysroot) = system.sysroot().filter(|sysroot| !sysroot.is_dir()) {
             return Err(Error::invalid(format!(
                 "the sysroot {} is not a folder",
@@ -301,7 +302,8 @@ impl Search {
             return;
         }
         let real_trees = |site: &Arc<Site>| -> Vec<Identity> {
-            let trees = site.layout.trees.iter().map(|tree| self.system.openable_path(tree.clone()));
+            let trees =
+                site.layout.trees.iter().map(|tree| self.system.openable_path(tree.clone()));
             trees.filter_map(|tree| Some(Identity::of(&tree, &tree.metadata().ok()?))).collect()
         };
         let mut known: std::collections::HashSet<_> =

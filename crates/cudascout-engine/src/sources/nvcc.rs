@@ -62,7 +62,9 @@ fn real_nvcc(system: &System, nvcc: &Path) -> Option<PathBuf> {
     let wrapped = script.and_then(|script| {
         let words = script.split([' ', '\t', '\n', '"', '\'']).map(Path::new);
         let programs = words.filter(|word| word.is_absolute() && is_nvcc(word));
-        programs.flat_map(|word| [system.under_sysroot(word), word.to_owned()]).find(|path| path.is_file())
+        programs
+            .flat_map(|word| [system.under_sysroot(word), word.to_owned()])
+            .find(|path| path.is_file())
     });
     // Resolve the path only if nvcc itself is a symlink, so that a root such as `/usr/local/cuda`
     // keeps the name that the user knows.

@@ -36,7 +36,7 @@ pub fn pin(found: &mut SourceResults, pin: &Given<Vec<PathBuf>>) -> Result<()> {
 
 pub fn library_path(search: &Search, found: &mut SourceResults) {
     let list = search.system.var(vars::CUDA_LIBRARY_PATH).unwrap_or_default();
-    for path in search.system.typed_paths(list) {
+    for path in search.system.parse_user_paths(list) {
         add_or_warn(found, vars::CUDA_LIBRARY_PATH, &path, None);
     }
 }
@@ -51,7 +51,7 @@ pub fn roots(search: &Search, found: &mut SourceResults) {
             Some(list) => list.split(';').map(AsRef::as_ref).collect(),
             None => vec![value],
         };
-        for path in paths.into_iter().filter_map(|path| search.system.typed_path(path)) {
+        for path in paths.into_iter().filter_map(|path| search.system.parse_user_path(path)) {
             // Nix's setup hooks list every CUDA output in this variable, even outputs that only
             // propagate others. Leave those to the Nix source.
             if !(nix::is_active(&search.system) && nix::is_marked(&path)) {

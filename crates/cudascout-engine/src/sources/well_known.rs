@@ -85,8 +85,9 @@ fn nsight(system: &System) -> Vec<Layout> {
         &["", "target-windows-armv8", "target/windows-desktop-win10-t23x-a64"],
     )];
     let trees = match system.host().os() {
-        Os::Linux => ["nsight-systems", "nsight-compute"]
-            .map(|product| files::versioned(&system.under_sysroot("/opt/nvidia").join(product), "")),
+        Os::Linux => ["nsight-systems", "nsight-compute"].map(|product| {
+            files::versioned(&system.under_sysroot("/opt/nvidia").join(product), "")
+        }),
         _ => ["Nsight Systems ", "Nsight Compute "].map(|product| {
             files::versioned(&program_files(system).join("NVIDIA Corporation"), product)
         }),

@@ -79,7 +79,7 @@ pub fn find(search: &Search, found: &mut SourceResults) {
             Some(layout) => found.add(Source::Wheels, via, layout),
             None => {
                 let reason = match site.join("nvidia").read_dir() {
-                    Err(error) if !files::is_absence(&error) => Reason::Defect(error.into()),
+                    Err(error) if !files::is_not_found(&error) => Reason::Defect(error.into()),
                     _ => Reason::NoWheels,
                 };
                 found.trail.push(Step::new(Verdict::Empty, Source::Wheels, reason).at(site));

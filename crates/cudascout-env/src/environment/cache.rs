@@ -5,7 +5,7 @@ use std::path::Path;
 
 use cudascout_base::{Error, Os, Result, files, is_host_compiler, storage, vars};
 use cudascout_engine::Toolkit;
-use cudascout_home::stand_ins;
+use cudascout_home::wrappers;
 
 use super::Environment;
 use crate::home::Home;
@@ -45,7 +45,7 @@ impl Environment {
         environment.set(vars::WRAPPER, format!("{program} wrap"));
         environment.set(vars::RELAY_COMMAND, format!("{program} relay"));
         environment.set(vars::CACHE, "1");
-        if let Err(error) = environment.stand_in_for_host_compilers() {
+        if let Err(error) = environment.wrap_host_compilers() {
             environment
                 .warnings
                 .push(format!("C and C++ files are not cached: {}", error.message()));
@@ -81,17 +81,17 @@ impl Environment {
         Ok(self)
     }
 
-    /// Puts stand-ins (wrapper scripts that use the cache) for gcc and clang on `PATH`, and in `CC`
+    /// Puts wrappers (scripts that use the cache) for gcc and clang on `PATH`, and in `CC`
     /// and `CXX`.
-    fn stand_in_for_host_compilers(&mut self) -> Result<()> {
+    fn wrap_host_compilers(&mut self) -> Result<()> {
         let path = self.changes.get("PATH").cloned().flatten().unwrap_or_default();
         let system = self.system().clone().with_var("PATH", &path);
-        // Each folder of stand-ins goes just before the folder that it wraps, so that `PATH` still
+        // Each folder of wrappers goes just before the folder that it wraps, so that `PATH` still
         // selects the same compiler.
         let mut folders = Vec::new();
         for folder in system.split_paths(&path).map(Path::new) {
-            if folder.is_absolute() && storage::home_around(folder).is_none() {
-                folders.extend(stand_ins::for_folder(folder, &system)?);
+            if folder.is_absolute() && storage::home_containing(folder).is_none() {
+                folders.extend(wrappers::for_folder(folder, &system)?);
             }
             folders.push(folder.to_owned());
         }
@@ -104,13 +104,13 @@ impl Environment {
             else {
                 continue;
             };
-            let stand_in =
-                stand_ins::for_compiler(&storage::plain_compiler(compiler.into()), &system)?;
+            let wrapper =
+                wrappers::for_compiler(&storage::plain_compiler(compiler.into()), &system)?;
             // Build systems split these variables at whitespace, and do not agree on quoting.
-            if let Some(stand_in) =
-                stand_in.to_str().filter(|path| !path.contains(char::is_whitespace))
+            if let Some(wrapper) =
+                wrapper.to_str().filter(|path| !path.contains(char::is_whitespace))
             {
-                self.set(name, command.replacen(compiler, stand_in, 1));
+                self.set(name, command.replacen(compiler, wrapper, 1));
             }
         }
         Ok(())

@@ -18,7 +18,7 @@ impl Environment {
         if let Some(nvcc) = self.home.0.nvcc() {
             return vars::COMPILERS.into_iter().for_each(|name| self.set(name, &nvcc));
         }
-        let is_in_home = |path: &PathBuf| storage::home_around(path).is_some();
+        let is_in_home = |path: &PathBuf| storage::home_containing(path).is_some();
         for name in vars::COMPILERS {
             if self.system().path_var(name).is_some_and(|nvcc| is_in_home(&nvcc)) {
                 self.changes.insert(name, None);
@@ -89,9 +89,10 @@ impl Environment {
         let Some(compiler) = choice.path() else { return };
         // `CUDAHOSTCXX` overrides even CMake's command line, so a compiler that the user named is
         // copied only to `NVCC_CCBIN`.
-        let is_stated = matches!(choice, HostChoice::Stated(_));
-        for name in
-            host_compiler::VARIABLES.into_iter().filter(|name| !is_stated || *name == "NVCC_CCBIN")
+        let is_user_chosen = matches!(choice, HostChoice::UserChosen(_));
+        for name in host_compiler::VARIABLES
+            .into_iter()
+            .filter(|name| !is_user_chosen || *name == "NVCC_CCBIN")
         {
             if self.current(name).is_none() {
                 self.set(name, compiler);

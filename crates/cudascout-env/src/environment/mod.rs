@@ -72,12 +72,12 @@ impl Environment {
             .system()
             .search_path("LD_RUN_PATH")
             .iter()
-            .any(|entry| storage::home_around(entry).is_some())
+            .any(|entry| storage::home_containing(entry).is_some())
         {
             environment = environment.with_rpath();
         }
         let is_stubs =
-            |entry: &PathBuf| entry.ends_with("stubs") && storage::home_around(entry).is_some();
+            |entry: &PathBuf| entry.ends_with("stubs") && storage::home_containing(entry).is_some();
         if toolkit.system().search_path("LD_LIBRARY_PATH").iter().any(is_stubs) {
             return environment.with_driver_stub();
         }

@@ -48,7 +48,7 @@ impl Environment {
     fn set_include_paths(&mut self) {
         let include = self.home.path().join("include");
         let is_other_cuda = |folder: &PathBuf| {
-            storage::home_around(folder).is_none() && folder.join("cuda_runtime.h").exists()
+            storage::home_containing(folder).is_none() && folder.join("cuda_runtime.h").exists()
         };
         // If the user's `CPATH` has another CUDA, the home must come before it, so the home cannot
         // be ranked as a system folder.
@@ -71,8 +71,9 @@ impl Environment {
     ) {
         let system = self.system();
         let inherited = system.var(name).into_iter().flat_map(|list| system.split_paths(list));
-        let is_from_cudascout =
-            |entry: &Path| storage::home_around(entry).is_some() || storage::is_in_compiler(entry);
+        let is_from_cudascout = |entry: &Path| {
+            storage::home_containing(entry).is_some() || storage::is_in_compiler(entry)
+        };
         let inherited = inherited.filter(|entry| !is_from_cudascout(Path::new(entry)));
         let list = system.join_paths(folders.into_iter().chain(inherited.map(PathBuf::from)));
         self.set(name, list);

@@ -59,7 +59,7 @@ impl AbandonedHome {
     /// Returns the home at `path` if it is abandoned, and `None` if it is in use or is not a home.
     fn at(path: PathBuf) -> Option<Self> {
         let is_gone =
-            |path: &PathBuf| path.metadata().is_err_and(|error| files::is_absence(&error));
+            |path: &PathBuf| path.metadata().is_err_and(|error| files::is_not_found(&error));
         if path.is_symlink() || !path.join(storage::HOME_RECORD).exists() {
             return None;
         }

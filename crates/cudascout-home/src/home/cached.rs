@@ -11,13 +11,13 @@ use cudascout_base::{Result, files, storage};
 
 use super::item::Item;
 use super::plan::Plan;
-use super::{inventory, stand_ins, sync};
+use super::{inventory, sync, wrappers};
 
 /// Creates or updates the `--cache` variant of `home`, and returns its path. `prune` removes it
 /// once `owner`, the installation or project of `home`, is gone.
 pub fn make(home: &Path, owner: &Path, request: &[u8]) -> Result<PathBuf> {
     let mut plan = Plan { roots: vec![owner.to_owned(), home.to_owned()], ..Plan::default() };
-    plan.add("bin/nvcc", stand_ins::script(&home.join("bin/nvcc"))?);
+    plan.add("bin/nvcc", wrappers::script(&home.join("bin/nvcc"))?);
     for name in files::names(&home.join("bin"), |_| true).cannot("read", home)? {
         plan.link_into("bin", &home.join("bin").join(name));
     }

@@ -41,7 +41,7 @@ pub fn force_recompile(home: &Path) -> Result<()> {
     let header = home.join("include/cuda_runtime.h");
     // A symlink is left alone, because the new time would go to a file outside the home.
     match header.symlink_metadata() {
-        Ok(metadata) if metadata.is_file() => disk::set_time(&header, SystemTime::now()),
+        Ok(metadata) if metadata.is_file() => disk::set_modified(&header, SystemTime::now()),
         _ => Ok(()),
     }
 }

@@ -49,8 +49,8 @@ pub fn originals_of(home: &Path) -> Vec<PathBuf> {
 pub fn original_headers(headers: &[PathBuf]) -> Vec<PathBuf> {
     let mut by_home = BTreeMap::new();
     let original = |header: &PathBuf| {
-        let real = storage::home_around(header).and_then(|_| files::real(header).ok())?;
-        let home = storage::home_around(&real)?;
+        let real = storage::home_containing(header).and_then(|_| files::real(header).ok())?;
+        let home = storage::home_containing(&real)?;
         let relative = real.strip_prefix(home.join("include")).ok()?;
         let originals = by_home.entry(home.to_owned()).or_insert_with(|| originals_of(home));
         let entry = originals.iter().find(|entry| entry.file_name() == relative.iter().next())?;

@@ -35,7 +35,7 @@ pub fn add(plan: &mut Plan, resolution: &Resolution) {
         let has_main_header = |set: Entry| folder.join(&set.file_names(Os::Linux)[0]).exists();
         for name in files::names(folder, is_wanted).unwrap_or_default() {
             // A name belongs to the header set whose pattern matches it most closely.
-            let claims = all_sets.iter().filter_map(|set| Some((set.claim_on(&name)?, *set)));
+            let claims = all_sets.iter().filter_map(|set| Some((set.match_score(&name)?, *set)));
             match claims.max_by_key(|(strength, _)| *strength).map(|(_, owner)| owner) {
                 Some(owner) if selected_sets.contains(&owner) => {
                     plan.link_into("include", &folder.join(name))

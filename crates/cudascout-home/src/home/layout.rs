@@ -66,7 +66,10 @@ fn wrap_ptxas_for_clang(plan: &mut Plan, ptxas: &Path) {
     }
     let Some(quoted) = ptxas.to_str().and_then(|path| shlex::try_quote(path).ok()) else { return };
     plan.add("bin/ptxas", Item::Script(storage::script_for(&quoted)));
-    plan.add(format!("bin/ptxas.{}", storage::BEHIND_SCRIPT), Item::Link(ptxas.to_owned()));
+    plan.add(
+        format!("bin/ptxas.{}", storage::REAL_PROGRAM_EXTENSION),
+        Item::Link(ptxas.to_owned()),
+    );
 }
 
 fn add_version_files(plan: &mut Plan, release: Version) {

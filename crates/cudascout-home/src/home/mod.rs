@@ -17,10 +17,10 @@ mod libraries;
 mod migration;
 mod plan;
 mod shortcut;
-pub mod stand_ins;
 mod stub;
 mod sync;
 mod texts;
+pub mod wrappers;
 
 use std::path::{Path, PathBuf};
 
@@ -59,7 +59,7 @@ impl Home {
 
     /// Like [`Self::new`], but creates the home below `fallback` if the user's data folder cannot
     /// be written.
-    pub fn or_below(toolkit: &Toolkit, fallback: &Path) -> Result<Self> {
+    pub fn with_fallback(toolkit: &Toolkit, fallback: &Path) -> Result<Self> {
         Self::new(toolkit).or_else(|error| match error.kind() {
             ErrorKind::InvalidInput => Err(error),
             _ => Self::in_folder(&storage::homes_below(&fallback.join(".cudascout")), toolkit),
@@ -115,7 +115,7 @@ impl Home {
     /// toolkit must have an nvcc.
     pub fn cached(self) -> Result<Self> {
         let make = |home: &Path| cached::make(home, owner(&self.toolkit), &self.toolkit.record());
-        let path = match (make(&self.path), storage::spare_homes(self.toolkit.system())) {
+        let path = match (make(&self.path), storage::fallback_homes(self.toolkit.system())) {
             // The two homes must be in the same folder, so if that is read-only, both are made in
             // the user's fallback folder.
             (Err(_), Some(spare)) if !self.path.starts_with(&spare) => {

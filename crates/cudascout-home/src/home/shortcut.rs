@@ -73,8 +73,9 @@ impl Shortcut {
             if headers.is_empty() || !headers.iter().all(|(_, file)| is_settled(file)) {
                 return None;
             }
-            digest =
-                headers.iter().fold(digest, |digest, (path, file)| digest.text(path).size_and_mtime(file));
+            digest = headers
+                .iter()
+                .fold(digest, |digest, (path, file)| digest.text(path).size_and_mtime(file));
         }
         Some(digest.hex())
     }
@@ -124,7 +125,8 @@ fn add_tree(digest: Digest, folder: &Path) -> Digest {
 fn add_folder_times(digest: Digest, folder: &Path) -> Digest {
     let entries = fs::read_dir(folder).into_iter().flatten().flatten();
     let subfolders = entries.filter(|entry| entry.file_type().is_ok_and(|kind| kind.is_dir()));
-    subfolders.fold(folder.metadata().iter().fold(digest, Digest::size_and_mtime), |digest, entry| {
-        add_folder_times(digest, &entry.path())
-    })
+    subfolders
+        .fold(folder.metadata().iter().fold(digest, Digest::size_and_mtime), |digest, entry| {
+            add_folder_times(digest, &entry.path())
+        })
 }

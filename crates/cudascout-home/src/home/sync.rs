@@ -186,7 +186,7 @@ impl Missing<'_> {
                     .metadata()
                     .and_then(|file| file.modified())
                     .cannot("read", original)?;
-                disk::set_time(
+                disk::set_modified(
                     path,
                     if self.has_changed { SystemTime::now() } else { original_time },
                 )
@@ -210,7 +210,7 @@ fn matches_item(path: &Path, item: &Item) -> bool {
         files::read_start(path, bytes.len() as u64 + 1).is_ok_and(|old| old == bytes)
     };
     match item {
-        Item::Link(target) => links::leads_to(path, target),
+        Item::Link(target) => links::points_to(path, target),
         Item::Copy(original) => files::read(original).is_ok_and(|bytes| has_contents(&bytes)),
         Item::Text(text) | Item::Script(text) => has_contents(text.as_bytes()),
     }
@@ -220,7 +220,7 @@ fn matches_item(path: &Path, item: &Item) -> bool {
 /// with the user's fallback folder.
 pub fn in_writable_homes<T>(system: &System, make: impl Fn(&Path) -> Result<T>) -> Result<T> {
     let made = make(&storage::homes(system)?)
-        .or_else(|error| make(&storage::spare_homes(system).ok_or(error)?));
+        .or_else(|error| make(&storage::fallback_homes(system).ok_or(error)?));
     made.map_err(|error| {
         error.with_help(format!("set {} to a folder that can be written", vars::DIR))
     })

@@ -1,5 +1,6 @@
 //! Choosing the *host compiler*: the C++ compiler to which nvcc hands the CPU part of the code.
 
+mod ccbin;
 mod glibc;
 mod incompatibility;
 mod managed;
@@ -11,6 +12,7 @@ use cudascout_base::{Os, System, Version, files, storage};
 use cudascout_catalog::{self as catalog, Kind};
 use cudascout_engine::Toolkit;
 
+pub use self::ccbin::HostCompiler;
 pub use self::incompatibility::{CompilerPackage, Incompatibility};
 pub use self::managed::ManagedGcc;
 
@@ -27,7 +29,7 @@ const OLDEST_CLANG: u32 = 7;
 
 /// A compiler whose family and major version are known.
 #[derive(Clone, Debug, PartialEq)]
-struct HostCompiler {
+struct KnownCompiler {
     path: PathBuf,
     family: Family,
     major: u32,
@@ -45,7 +47,7 @@ pub enum HostChoice {
     /// The compiler that nvcc finds by itself is supported, or is not known to be unsupported.
     Default,
     /// The user named this compiler in an environment variable.
-    Stated(PathBuf),
+    UserChosen(PathBuf),
     /// nvcc's default compiler cannot be used, and another installed compiler can.
     Substitute {
         /// The compiler to use.
@@ -97,7 +99,7 @@ impl HostChoice {
         let is_asked_for = toolkit.project().is_some_and(|project| project.needs.gcc().is_some());
         if let Some(gcc) = &locked
             && is_asked_for
-            && !matches!(choice, Self::Stated(_))
+            && !matches!(choice, Self::UserChosen(_))
         {
             let reason = Incompatibility::ProjectListsGcc;
             return if gcc.folder.exists() {
@@ -125,7 +127,7 @@ impl HostChoice {
         }
         let newest_gcc = Limits::of(toolkit)?.gcc;
         let reason = match self {
-            Self::Stated(_) => return None,
+            Self::UserChosen(_) => return None,
             Self::Unsupported { reason, .. } => reason.clone(),
             // Linux distributions package g++ separately, so gcc may be there without it.
             Self::Default if system_programs(system, "g++").next().is_none() => {
@@ -143,7 +145,7 @@ impl HostChoice {
     pub fn of_system(toolkit: &Toolkit) -> Self {
         let system = toolkit.system();
         if let Some(stated) = named_by_user(system) {
-            return Self::Stated(stated);
+            return Self::UserChosen(stated);
         }
         let is_cross = system.is_cross();
         let prefix =
@@ -153,7 +155,7 @@ impl HostChoice {
         let default = system_programs(system, &name).next();
         let Some(limits) = Limits::of(toolkit) else { return Self::Default };
 
-        let reason = match default.as_deref().map(|path| HostCompiler::identify(system, path)) {
+        let reason = match default.as_deref().map(|path| KnownCompiler::identify(system, path)) {
             Some(Some(default)) if !limits.allow(&default) => limits.too_new(default),
             Some(_) if is_cross => {
                 let reason = Incompatibility::OtherTarget(system.target());
@@ -174,7 +176,7 @@ impl HostChoice {
             gcc.chain(unversioned).chain(clang).flat_map(|name| system_programs(system, &name));
         let in_profile = if is_cross { None } else { named_in_profile(toolkit) };
         let installed = in_profile.into_iter().chain(on_path);
-        let mut installed = installed.filter_map(|path| HostCompiler::identify(system, &path));
+        let mut installed = installed.filter_map(|path| KnownCompiler::identify(system, &path));
         match installed.find(|compiler| limits.allow(compiler)) {
             Some(compiler) => Self::Substitute { path: compiler.path, reason },
             None => Self::Unsupported { reason, package: CompilerPackage::of(toolkit, limits.gcc) },
@@ -183,11 +185,11 @@ impl HostChoice {
 
     /// Returns why nvcc does not support the compiler that the user named. Returns `None` if it
     /// does, or if the user named none.
-    pub fn objection_to_stated(&self, toolkit: &Toolkit) -> Option<Incompatibility> {
-        let Self::Stated(path) = self else { return None };
+    pub fn user_choice_incompatibility(&self, toolkit: &Toolkit) -> Option<Incompatibility> {
+        let Self::UserChosen(path) = self else { return None };
         let program = toolkit.system().on_path(path);
         let compiler =
-            HostCompiler::identify(toolkit.system(), program.as_deref().unwrap_or(path))?;
+            KnownCompiler::identify(toolkit.system(), program.as_deref().unwrap_or(path))?;
         Limits::of(toolkit)
             .filter(|limits| !limits.allow(&compiler))
             .map(|limits| limits.too_new(compiler))
@@ -196,7 +198,7 @@ impl HostChoice {
     /// Returns the compiler to pass to nvcc, or `None` to leave nvcc to its default.
     pub fn path(&self) -> Option<&Path> {
         match self {
-            Self::Stated(path) | Self::Substitute { path, .. } => Some(path),
+            Self::UserChosen(path) | Self::Substitute { path, .. } => Some(path),
             _ => None,
         }
     }
@@ -206,7 +208,7 @@ impl HostChoice {
 fn system_programs(system: &System, name: &str) -> impl Iterator<Item = PathBuf> + use<> {
     system
         .programs(name)
-        .filter(|path| !storage::is_in_compiler(path) && !storage::is_host_stand_in(path))
+        .filter(|path| !storage::is_in_compiler(path) && !storage::is_host_wrapper(path))
 }
 
 /// Returns the compiler that `nvcc.profile` names in `compiler-bindir`, as nixpkgs' does.
@@ -257,7 +259,7 @@ fn named_by_user(system: &System) -> Option<PathBuf> {
     named.find(|path| Some(path) != system.path_var(CHOSEN).as_ref())
 }
 
-impl HostCompiler {
+impl KnownCompiler {
     /// Identifies the compiler at `path`. The version comes from the file name after resolving
     /// symlinks, as in `x86_64-linux-gnu-gcc-12`, or else from running it with `-dumpversion`.
     fn identify(system: &System, path: &Path) -> Option<Self> {
@@ -294,7 +296,7 @@ impl Limits {
         Some(Self { gcc: newest("unsupported GNU version", "__GNUC__")?, clang })
     }
 
-    fn too_new(&self, compiler: HostCompiler) -> Incompatibility {
+    fn too_new(&self, compiler: KnownCompiler) -> Incompatibility {
         let (family, newest) = match compiler.family {
             Family::Gcc => ("gcc", self.gcc),
             Family::Clang => ("clang", self.clang.unwrap_or_default()),
@@ -302,7 +304,7 @@ impl Limits {
         Incompatibility::TooNew { path: compiler.path, family, major: compiler.major, newest }
     }
 
-    fn allow(&self, compiler: &HostCompiler) -> bool {
+    fn allow(&self, compiler: &KnownCompiler) -> bool {
         match compiler.family {
             Family::Gcc => compiler.major <= self.gcc,
             Family::Clang => self.clang.is_none_or(|newest| compiler.major <= newest),

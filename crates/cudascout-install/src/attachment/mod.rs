@@ -66,7 +66,7 @@ pub struct Preload {
 }
 
 /// What an attached Python does at start-up.
-pub struct Setup<'a> {
+pub struct StartupConfig<'a> {
     /// The environment variables that `cudascout run` would set.
     pub variables: Vec<(&'a str, &'a OsStr)>,
     /// The libraries to load before particular imports.
@@ -95,8 +95,8 @@ impl Attachment {
 
     /// Writes the attachment's files, except any that the user has edited. Returns the paths of the
     /// edited files.
-    pub fn write(&self, setup: &Setup<'_>, system: &System) -> Result<Vec<PathBuf>> {
-        let Setup { variables, preloads, command, project } = setup;
+    pub fn write(&self, setup: &StartupConfig<'_>, system: &System) -> Result<Vec<PathBuf>> {
+        let StartupConfig { variables, preloads, command, project } = setup;
         let mut triples = Vec::from_iter(
             variables.iter().flat_map(|(name, value)| settings_for(name, value, system)),
         );
@@ -147,7 +147,7 @@ impl Attachment {
         // Python compares this time with those of the watched paths, to detect a change.
         let times = watched.iter().filter_map(|path| path.metadata().ok()?.modified().ok());
         let changed_at = times.max().unwrap_or(UNIX_EPOCH);
-        disk::set_time(&package.join(SETTINGS), changed_at).map(|()| edited)
+        disk::set_modified(&package.join(SETTINGS), changed_at).map(|()| edited)
     }
 
     /// Returns whether the attached Python preloads `library` for some module.
@@ -216,7 +216,7 @@ fn settings_for<'a>(
         Vec::new()
     } else if SEARCH_PATHS.contains(&name) {
         let kind_of = |entry: &OsStr| match Path::new(entry) {
-            folder if storage::home_around(folder).is_some() => Some("prepend"),
+            folder if storage::home_containing(folder).is_some() => Some("prepend"),
             folder => storage::is_in_compiler(folder).then_some("append"),
         };
         let mut settings = Vec::from_iter(

@@ -9,8 +9,8 @@ use cudascout_action::Digest;
 use cudascout_base::Result;
 use serde::{Deserialize, Serialize};
 
+use crate::digest_cache::DigestCache;
 use crate::sealed;
-use crate::stamps::Stamps;
 
 pub const FILE: &str = "cudascout-contents";
 
@@ -28,19 +28,19 @@ pub enum Expected {
 
 impl Expected {
     /// Describes the symlink or file that is at `path` now.
-    pub fn as_found_at(path: &Path) -> io::Result<Self> {
+    pub fn from_disk(path: &Path) -> io::Result<Self> {
         path.read_link().map(Self::Link).or_else(|_| Digest::of_file(path).map(Self::Digest))
     }
 
     /// Returns whether `path` is as expected. Returns `None` if only the size is known and it
     /// matches, since the contents may still differ.
-    pub fn is_met_at(&self, path: &Path, stamps: &Stamps) -> Option<bool> {
+    pub fn matches_file(&self, path: &Path, digest_cache: &DigestCache) -> Option<bool> {
         let file = || path.symlink_metadata().ok().filter(|entry| entry.is_file());
         match self {
-            Self::Digest(digest) => {
-                Some(file().is_some() && stamps.digest(path).is_ok_and(|actual| actual == *digest))
-            }
-            Self::Link(target) => Some(cudascout_store::links::leads_to(path, target)),
+            Self::Digest(digest) => Some(
+                file().is_some() && digest_cache.digest(path).is_ok_and(|actual| actual == *digest),
+            ),
+            Self::Link(target) => Some(cudascout_store::links::points_to(path, target)),
             Self::Size(size) if file().is_some_and(|file| file.len() == *size) => {
                 (*size == 0).then_some(true)
             }

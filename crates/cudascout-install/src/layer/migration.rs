@@ -29,9 +29,8 @@ const RECORDS: [&str; 5] =
 
 /// Reconstructs the list of what a layer should contain.
 pub fn contents(layer: &Path) -> BTreeMap<String, Expected> {
-    let accept_as_is = |name: &str| {
-        Some((name.to_owned(), Expected::as_found_at(&files::join(layer, name)).ok()?))
-    };
+    let accept_as_is =
+        |name: &str| Some((name.to_owned(), Expected::from_disk(&files::join(layer, name)).ok()?));
     let mut contents = BTreeMap::from_iter(RECORDS.into_iter().filter_map(accept_as_is));
     for line in files::read_text(&layer.join(SIZES)).unwrap_or_default().lines() {
         let Some((size, name)) = line.split_once(' ') else { continue };

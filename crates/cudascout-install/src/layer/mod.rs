@@ -18,9 +18,9 @@ use cudascout_home::host_compiler::ManagedGcc;
 use cudascout_store::disk::{self, Partial};
 
 use self::contents::Expected;
+use crate::digest_cache::DigestCache;
 use crate::fetcher::{Fetcher, lines_of};
 use crate::set_aside::SetAside;
-use crate::stamps::Stamps;
 use crate::store::{Content, Manifest};
 use crate::{gcc_programs, sealed};
 
@@ -48,7 +48,7 @@ impl Layer {
     ///
     /// A changed header does not count unless it is empty, because people patch headers on purpose,
     /// for example for a newer glibc.
-    pub fn damaged_files(&self, stamps: &Stamps) -> Vec<PathBuf> {
+    pub fn damaged_files(&self, digest_cache: &DigestCache) -> Vec<PathBuf> {
         if !self.0.exists() {
             return vec![self.0.clone()];
         }
@@ -57,7 +57,7 @@ impl Layer {
             if is_header && path.metadata().is_ok_and(|file| file.len() > 0) {
                 return false;
             }
-            expected.is_met_at(path, stamps) == Some(false)
+            expected.matches_file(path, digest_cache) == Some(false)
         };
         let all = self
             .contents()
@@ -121,7 +121,7 @@ impl Layer {
         }
         for name in generated {
             let path = files::join(&self.0, &name);
-            expected.insert(name, Expected::as_found_at(&path).cannot("read", &path)?);
+            expected.insert(name, Expected::from_disk(&path).cannot("read", &path)?);
         }
         contents::write(&self.0, &expected)
     }
@@ -145,7 +145,7 @@ impl Layer {
         staging: &Path,
         set_aside: &mut SetAside,
     ) -> Result<Vec<PathBuf>> {
-        let damaged = self.damaged_files(&fetcher.store.stamps);
+        let damaged = self.damaged_files(&fetcher.store.digest_cache);
         if damaged.is_empty() {
             return Ok(damaged);
         }
@@ -203,12 +203,12 @@ impl Layer {
     /// Returns the files that the user may have added or edited: all that cannot be proved
     /// unchanged. Every file is read, since a cached digest could be stale.
     fn users_files(&self) -> Vec<PathBuf> {
-        let (stamps, contents) = (Stamps::empty(), self.contents());
+        let (digest_cache, contents) = (DigestCache::empty(), self.contents());
         let expected = BTreeMap::from_iter(
             contents.iter().map(|(name, expected)| (files::join(&self.0, name), expected)),
         );
         let is_unchanged = |path: &PathBuf| match expected.get(path) {
-            Some(expected) => expected.is_met_at(path, &stamps) == Some(true),
+            Some(expected) => expected.matches_file(path, &digest_cache) == Some(true),
             None if *path == self.0.join(contents::FILE) => !self.has_edited_list(),
             // Python regenerates bytecode files when it needs them.
             None => {

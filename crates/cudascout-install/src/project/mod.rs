@@ -8,11 +8,11 @@ use std::path::{Path, PathBuf};
 use cudascout_base::{Error, Result, System, Version, vars};
 use cudascout_engine::{Lock, LockedPlatform, Project, Request};
 
-use crate::fetcher::{Announce, Fetcher};
-use crate::installed::{Installed, Plan};
+use crate::fetcher::{Fetcher, OnProgress};
+use crate::installed::{InstallPlan, Installed};
 use crate::layer::Layer;
 use crate::locking::{self, Resolver, Update};
-use crate::pin::Edit;
+use crate::pin::ProjectEdit;
 use crate::release::explain_failure;
 use crate::set_aside::SetAside;
 use crate::store::Store;
@@ -20,7 +20,7 @@ use crate::{lock_file, trust, wheels};
 
 /// What an install may do with a project's lock file.
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
-pub enum LockUse {
+pub enum LockMode {
     /// Create the lock file, or bring it up to date.
     #[default]
     Update,
@@ -38,7 +38,7 @@ pub struct ProjectInstall<'a> {
     system: &'a System,
     project: Project,
     /// The change to make to `cudascout.toml`, if any.
-    edit: Option<Edit>,
+    edit: Option<ProjectEdit>,
     /// The lock that is on disk.
     old: Option<Lock>,
     lock: Lock,
@@ -47,7 +47,7 @@ pub struct ProjectInstall<'a> {
     /// removed.
     replaces_toolkit: bool,
     is_untrusted: bool,
-    announce: Announce<'a>,
+    on_progress: OnProgress<'a>,
 }
 
 impl<'a> ProjectInstall<'a> {
@@ -56,21 +56,21 @@ impl<'a> ProjectInstall<'a> {
     pub fn new(
         system: &'a System,
         mut project: Project,
-        edit: Edit,
-        lock_use: LockUse,
+        edit: ProjectEdit,
+        lock_mode: LockMode,
         update: &Update,
         release: &dyn Fn(&Project) -> Result<Version>,
-        announce: Announce<'a>,
+        on_progress: OnProgress<'a>,
     ) -> Result<Self> {
         let needs = edit.applied_to(&project.needs)?;
         let edit = (needs != project.needs).then_some(edit);
         project.needs = needs;
         let old = Lock::read(&project.lock_file())?;
         let is_updating = !matches!(update, Update::Nothing);
-        let is_completing = lock_use == LockUse::Complete
+        let is_completing = lock_mode == LockMode::Complete
             && old.as_ref().is_some_and(|lock| locking::incomplete_platform(lock).is_some());
         let (lock, unresolved) = match lock_error(&project, old.as_ref(), system) {
-            Some(error) if matches!(lock_use, LockUse::Locked | LockUse::Untrusted) => {
+            Some(error) if matches!(lock_mode, LockMode::Locked | LockMode::Untrusted) => {
                 return Err(error);
             }
             None if !is_updating && !is_completing => {
@@ -88,12 +88,12 @@ impl<'a> ProjectInstall<'a> {
                     Some(lock) => lock.cuda,
                     None => release(&project)?,
                 };
-                let resolver = Resolver { system, needs: &project.needs, old, update, announce };
+                let resolver = Resolver { system, needs: &project.needs, old, update, on_progress };
                 resolver.resolve(version).map_err(|error| explain_failure(error, version))?
             }
         };
         let (replaces_toolkit, is_untrusted) =
-            (edit.is_some() || is_updating, lock_use == LockUse::Untrusted);
+            (edit.is_some() || is_updating, lock_mode == LockMode::Untrusted);
         Ok(Self {
             system,
             project,
@@ -103,7 +103,7 @@ impl<'a> ProjectInstall<'a> {
             unresolved,
             replaces_toolkit,
             is_untrusted,
-            announce,
+            on_progress,
         })
     }
 
@@ -133,12 +133,12 @@ impl<'a> ProjectInstall<'a> {
         Ok(Installed { unresolved: self.unresolved, ..installed })
     }
 
-    pub fn dry_run(self) -> Result<Plan> {
+    pub fn dry_run(self) -> Result<InstallPlan> {
         let (locked, store) = (self.locked()?, Store::new(self.system)?);
         let root = locked.toolkit(self.system)?;
         let damaged = Layer::all_in(&root)
             .iter()
-            .flat_map(|layer| layer.damaged_files(&store.stamps))
+            .flat_map(|layer| layer.damaged_files(&store.digest_cache))
             .collect();
         let mut missing = if root.exists() {
             Vec::new()
@@ -149,17 +149,17 @@ impl<'a> ProjectInstall<'a> {
         missing.retain(|package| store.package(&package.to_string()).is_none());
         let packages =
             missing.iter().map(|package| format!("{} {}", package.name, package.version)).collect();
-        Ok(Plan {
+        Ok(InstallPlan {
             damaged,
             written: self.files_to_write(),
             unresolved: self.unresolved,
-            ..Plan::new(self.lock.cuda, packages)
+            ..InstallPlan::new(self.lock.cuda, packages)
         })
     }
 
     /// Downloads the locked packages into the store. The lock's gcc is included, since the machine
     /// that will install them may need it.
-    pub fn download(self) -> Result<Plan> {
+    pub fn download(self) -> Result<InstallPlan> {
         let (fetcher, LockedPlatform { wheels, conda, gcc, .. }) =
             (self.fetcher()?, self.locked()?);
         crate::toolkit::in_parallel(
@@ -170,20 +170,20 @@ impl<'a> ProjectInstall<'a> {
         let packages =
             all.iter().map(|package| format!("{} {}", package.name, package.version)).collect();
         drop(fetcher);
-        Ok(Plan { packages, ..self.write_only()? })
+        Ok(InstallPlan { packages, ..self.write_only()? })
     }
 
     /// Writes the project's files, and installs nothing.
-    pub fn write_only(self) -> Result<Plan> {
-        Ok(Plan {
+    pub fn write_only(self) -> Result<InstallPlan> {
+        Ok(InstallPlan {
             written: self.write()?,
             unresolved: self.unresolved,
-            ..Plan::new(self.lock.cuda, Vec::new())
+            ..InstallPlan::new(self.lock.cuda, Vec::new())
         })
     }
 
     fn fetcher(&self) -> Result<Fetcher<'a>> {
-        let mut fetcher = Fetcher::new(self.system, self.announce)?;
+        let mut fetcher = Fetcher::new(self.system, self.on_progress)?;
         fetcher.is_untrusted = self.is_untrusted;
         Ok(fetcher)
     }
@@ -195,12 +195,13 @@ impl<'a> ProjectInstall<'a> {
             .lock
             .platform(self.system.host())
             .ok_or_else(|| lacks_platform(&file, self.system.host()))?;
-        match wheels::version_of(&locked.wheels).filter(|actual| !actual.starts_like(&cuda)) {
+        match wheels::version_of(&locked.wheels).filter(|actual| !actual.shares_prefix_with(&cuda))
+        {
             Some(actual) => Err(Error::invalid(format!(
                 "{} says CUDA {cuda}, but has the packages of {actual}",
                 file.display()
             ))
-            .with_help(Lock::IF_SPOILT.to_owned())),
+            .with_help(Lock::UNREADABLE_HELP.to_owned())),
             None => Ok(locked),
         }
     }

@@ -8,11 +8,11 @@ use cudascout_home::host_compiler::ManagedGcc;
 use cudascout_store::Digest;
 use cudascout_store::disk::{self, Partial};
 
+use crate::digest_cache::DigestCache;
 use crate::fetcher::Fetcher;
 use crate::installed::Installed;
 use crate::layer::{self, Layer};
 use crate::set_aside::SetAside;
-use crate::stamps::Stamps;
 use crate::{gcc, order, toolkit};
 
 /// The folder in a locked toolkit that records the projects that installed it. Each file contains
@@ -28,8 +28,8 @@ pub fn find_intact(system: &System, project: &Project, locked: &LockedPlatform) 
     if gcc::need_of(&toolkit, project.needs.gcc().is_some()).is_some() {
         layers.push(Layer(ManagedGcc::of(&locked.gcc, system).ok()??.folder));
     }
-    let stamps = Stamps::of_user(system);
-    layers.iter().all(|layer| layer.damaged_files(&stamps).is_empty()).then_some(toolkit)
+    let digest_cache = DigestCache::of_user(system);
+    layers.iter().all(|layer| layer.damaged_files(&digest_cache).is_empty()).then_some(toolkit)
 }
 
 /// Installs or repairs the toolkit, and its gcc if that is needed.
@@ -57,7 +57,7 @@ pub fn install(
         _ => Ok(()),
     };
     if is_new {
-        (fetcher.announce)(&format!("setting up CUDA {}", lock.cuda));
+        (fetcher.on_progress)(&format!("setting up CUDA {}", lock.cuda));
     }
     toolkit::in_parallel(|| fill("1"), || fill("2"))?;
 

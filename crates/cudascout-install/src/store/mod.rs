@@ -16,7 +16,7 @@ use cudascout_base::{Context, Error, Result, System, files, storage};
 use cudascout_store::disk::{self, Partial};
 
 pub use self::manifest::{Content, Manifest, StoredFile};
-use crate::stamps::Stamps;
+use crate::digest_cache::DigestCache;
 
 const FILES: &str = "files";
 const PACKAGES: &str = "packages";
@@ -26,13 +26,13 @@ const TEXT_SAMPLE: u64 = 8000;
 
 pub struct Store {
     pub folder: PathBuf,
-    pub stamps: Stamps,
+    pub digest_cache: DigestCache,
 }
 
 impl Store {
     /// Returns the user's store, whose folder need not exist yet.
     pub fn new(system: &System) -> Result<Self> {
-        Ok(Self { folder: storage::store(system)?, stamps: Stamps::of_user(system) })
+        Ok(Self { folder: storage::store(system)?, digest_cache: DigestCache::of_user(system) })
     }
 
     /// Creates a temporary folder to unpack packages in. It is inside the store, so that files can
@@ -54,12 +54,12 @@ impl Store {
         self.save(PACKAGES, key, &serde_json::json!(manifest).to_string())
     }
 
-    /// Returns the solver's result that [`Self::save_answer`] last saved for `question`.
+    /// Returns the solver's result that [`Self::save_solution`] last saved for `question`.
     pub fn cached_solution(&self, question: &str) -> Option<String> {
         files::read_text(&self.entry(ANSWERS, question))
     }
 
-    pub fn save_answer(&self, question: &str, answer: &str) -> Result<()> {
+    pub fn save_solution(&self, question: &str, answer: &str) -> Result<()> {
         self.save(ANSWERS, question, answer)
     }
 
@@ -98,13 +98,13 @@ impl Store {
             // If the store's file was edited through a toolkit's hard link, the rename replaces
             // only the store's name, so the toolkit keeps the edit.
             fs::rename(path, &stored)?;
-            self.stamps.remember(&stored, file.digest);
+            self.digest_cache.remember(&stored, file.digest);
         }
         Ok(file)
     }
 
     fn has(&self, file: &StoredFile) -> bool {
-        self.stamps.digest(&self.path_of(file)).is_ok_and(|digest| digest == file.digest)
+        self.digest_cache.digest(&self.path_of(file)).is_ok_and(|digest| digest == file.digest)
     }
 
     fn path_of(&self, file: &StoredFile) -> PathBuf {

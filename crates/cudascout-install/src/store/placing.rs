@@ -34,7 +34,7 @@ impl Store {
         }
         // Making a hard link changes the file's ctime, so this renews the cached digest of the
         // store's file too.
-        self.stamps.remember(path, file.digest);
+        self.digest_cache.remember(path, file.digest);
         Ok(file.digest)
     }
 }

@@ -20,7 +20,7 @@ pub enum Role {
     /// `-arch`, `-code` or `-gencode`, which select the GPU architectures.
     Architecture,
     /// A folder on the include path, as with `-I`.
-    Folder,
+    IncludeFolder,
     /// A folder of system headers, as with `-isystem`. gcc may resolve symlinks in their paths.
     SystemFolder,
     /// A header to include before the source.
@@ -58,14 +58,14 @@ impl Role {
     /// file.
     pub(crate) fn has_path(self) -> bool {
         use Role::{
-            DepfilePath, DepfileTarget, Folder, Output, OutputFolder, PreInclude, PrefixMap,
+            DepfilePath, DepfileTarget, IncludeFolder, Output, OutputFolder, PreInclude, PrefixMap,
             Source, SystemFolder,
         };
         [
             Source,
             Output,
             OutputFolder,
-            Folder,
+            IncludeFolder,
             SystemFolder,
             PreInclude,
             PrefixMap,
@@ -115,7 +115,7 @@ const WITH_VALUES: [(Role, &str); 15] = [
     (Role::Output, "o output-file"),
     (Role::Language, "x"),
     (Role::Architecture, "arch gpu-architecture code gpu-code gencode generate-code"),
-    (Role::Folder, "I include-path"),
+    (Role::IncludeFolder, "I include-path"),
     (Role::SystemFolder, "isystem system-include"),
     (Role::PreInclude, "include pre-include"),
     (Role::HostCompiler, "ccbin compiler-bindir"),

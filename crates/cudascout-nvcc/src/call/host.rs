@@ -24,7 +24,7 @@ const WITH_VALUES: [(Role, &str); 9] = [
     (Role::Language, "-x"),
     (Role::DepfilePath, "-MF"),
     (Role::DepfileTarget, "-MT -MQ"),
-    (Role::Folder, "-I -iquote"),
+    (Role::IncludeFolder, "-I -iquote"),
     (Role::SystemFolder, "-isystem -idirafter"),
     (Role::PreInclude, "-include"),
     (Role::Plain, "-D -U -B -L -l -target -isysroot --sysroot --param"),

@@ -30,7 +30,7 @@ const FEATURES: &str = "PIC pic PIE pie plt common builtin exceptions rtti permi
 const PREFIXES: [(Role, &str); 9] = [
     (Role::Unknown, "-Wp, -Wa, -include-pch -mllvm -gcc -gen -gmodules -fsanitize- -gsplit-dwarf="),
     (Role::SplitDebug, "-gsplit-dwarf"),
-    (Role::Folder, "-I -iquote"),
+    (Role::IncludeFolder, "-I -iquote"),
     (Role::SystemFolder, "-isystem -idirafter"),
     (Role::PreInclude, "-include"),
     (Role::PrefixMap, "-ffile-prefix-map= -fmacro-prefix-map= -fdebug-prefix-map="),

@@ -18,7 +18,7 @@ use self::flags::ArgKind;
 pub use self::flags::Role;
 pub use self::host::has_c_or_cxx_extension;
 pub use self::host_flags::asks_for_debug_information;
-pub use self::read::{FLAG_VARIABLES, HOST_FLAG_VARIABLES, TOOL_FLAG_VARIABLES};
+pub use self::read::{HOST_FLAG_VARIABLES, TOOL_FLAG_VARIABLES};
 use crate::uncached::Uncached;
 
 /// The kind of program that a command line is for.

@@ -4,14 +4,12 @@
 use std::ffi::OsString;
 use std::path::Path;
 
-use cudascout_base::{System, files};
+use cudascout_base::{System, files, vars};
 
 use super::flags::{self, ArgKind};
 use super::{Call, Flag, RawArg, Role, host_flags};
 use crate::uncached::Uncached;
 
-/// The environment variables whose flags nvcc puts before and after its command-line arguments.
-pub const FLAG_VARIABLES: [&str; 2] = ["NVCC_PREPEND_FLAGS", "NVCC_APPEND_FLAGS"];
 /// The environment variables whose flags nvcc passes to the host compiler.
 pub const HOST_FLAG_VARIABLES: [&str; 2] = ["INCLUDES", "SYSTEM_INCLUDES"];
 /// The environment variables whose flags nvcc passes to its own programs, such as ptxas.
@@ -36,7 +34,7 @@ impl Call {
         let mut call = Self { args: args.to_vec(), ..Self::default() };
         let args_in_variable =
             |name| split(&system.var(name).unwrap_or_default().to_string_lossy());
-        let [before, after] = FLAG_VARIABLES.map(args_in_variable);
+        let [before, after] = vars::NVCC_FLAGS.map(args_in_variable);
         let command_line = args.iter().map(|arg| arg.to_string_lossy().into_owned());
         call.add_args(before.into_iter(), false);
         call.add_args(command_line, true);
@@ -113,7 +111,7 @@ impl Call {
             Role::OptionsFile => {
                 listed().iter().for_each(|file| self.add_options_file(unquoted(file)))
             }
-            Role::Folder | Role::SystemFolder | Role::PreInclude => {
+            Role::IncludeFolder | Role::SystemFolder | Role::PreInclude => {
                 listed().iter().for_each(|path| self.add(role, name, unquoted(path)));
             }
             Role::HostCompiler => self.add(role, name, unquoted(value)),
@@ -147,7 +145,7 @@ impl Call {
                 self.add(Role::Unknown, &plain, "");
             }
             if value.is_empty()
-                && matches!(role, Role::Folder | Role::SystemFolder | Role::PreInclude)
+                && matches!(role, Role::IncludeFolder | Role::SystemFolder | Role::PreInclude)
             {
                 value = args.next().unwrap_or_default();
             }

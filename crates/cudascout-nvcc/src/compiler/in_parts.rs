@@ -27,7 +27,7 @@ impl Compiler {
         let Some(call) = &link else { return Ok(Compiled::default()) };
         self.link(
             self.toolchain.command().args(&call.args),
-            &Job { call, on_stale: &|_, _| {}, ..*job },
+            &Job { call, on_compile: &|_, _| {}, ..*job },
         )
     }
 }

@@ -42,22 +42,22 @@ pub struct Job<'a> {
     /// The parsed command line.
     pub call: &'a Call,
     /// A callback that is told why a source has to be compiled, and why its result is not stored.
-    pub on_stale: &'a dyn Fn(&Path, &Stale),
+    pub on_compile: &'a dyn Fn(&Path, &CompileReason),
     /// The job's priority: when two jobs wait for a core, the lower rank goes first.
     pub rank: usize,
     /// Extra arguments, such as `--threads`, that are added when nvcc runs its own steps. They must
     /// not change its output.
-    pub for_nvcc: &'a [OsString],
+    pub extra_nvcc_args: &'a [OsString],
     /// Where nvcc should write a dependency file if the call is not cached, since
     /// [`Compiled::inputs`] is then `None`.
-    pub rule_if_uncached: Option<&'a Path>,
+    pub depfile_if_uncached: Option<&'a Path>,
     /// Whether to work out [`Compiled::inputs`].
     pub(crate) wants_inputs: bool,
     pub(crate) console: Option<&'a Console>,
 }
 
 /// Why a call is compiled instead of served from the cache.
-pub enum Stale<'a> {
+pub enum CompileReason<'a> {
     /// The cache has no result for the call.
     Miss(&'a Miss),
     /// The call cannot be cached, and is left to the plain compiler.
@@ -81,20 +81,20 @@ pub struct Compiled {
 
 impl<'a> Job<'a> {
     /// Creates a job with the highest priority and no extra arguments.
-    pub fn new(call: &'a Call, on_stale: &'a dyn Fn(&Path, &Stale)) -> Self {
+    pub fn new(call: &'a Call, on_compile: &'a dyn Fn(&Path, &CompileReason)) -> Self {
         Self {
             call,
-            on_stale,
+            on_compile,
             rank: 0,
-            for_nvcc: &[],
-            rule_if_uncached: None,
+            extra_nvcc_args: &[],
+            depfile_if_uncached: None,
             wants_inputs: true,
             console: None,
         }
     }
 
-    fn notify(&self, stale: &Stale<'_>) {
-        (self.on_stale)(self.call.source(), stale);
+    fn notify(&self, reason: &CompileReason<'_>) {
+        (self.on_compile)(self.call.source(), reason);
     }
 
     fn stderr(&self) -> Stderr {
@@ -119,7 +119,7 @@ impl Compiler {
     }
 
     /// Parses an nvcc command line, dropping the architectures that `--only-arch` excludes.
-    pub fn call_of_nvcc(&self, args: &[OsString]) -> Call {
+    pub fn parse_nvcc_call(&self, args: &[OsString]) -> Call {
         let call = Call::read(args, &self.toolchain.system);
         let dry_run =
             || self.toolchain.dry_run(&call, self.executor.new_folder().ok()?.path()).ok();
@@ -180,8 +180,8 @@ impl Compiler {
             Err(reason) => reason,
         };
         let mut plain = self.toolchain.through_launcher();
-        plain.args(&job.call.args).args(job.for_nvcc);
-        if let Some(depfile) = job.rule_if_uncached {
+        plain.args(&job.call.args).args(job.extra_nvcc_args);
+        if let Some(depfile) = job.depfile_if_uncached {
             plain.args(["-MD", "-MF"]).arg(depfile);
         }
         self.run_uncached(&mut plain, job, &reason, recorder)
@@ -195,7 +195,7 @@ impl Compiler {
         recorder: &Recorder,
     ) -> Result<Compiled> {
         let report = || {
-            job.notify(&Stale::Uncached(reason));
+            job.notify(&CompileReason::Uncached(reason));
             self.count_uncached(job.call, reason, recorder);
         };
         // Preprocessing usually fails because of an error in the source. It is reported as a cache
@@ -287,7 +287,7 @@ impl Compiler {
     }
 }
 
-impl Stale<'_> {
+impl CompileReason<'_> {
     /// Returns the line that `CUDASCOUT_EXPLAIN` prints for `source`.
     pub fn explain(&self, source: &Path) -> String {
         let source = source.display();

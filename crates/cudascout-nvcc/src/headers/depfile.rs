@@ -18,7 +18,8 @@ pub struct Prerequisite {
 /// Serialises the list for the cache, one file per line. Paths are stored relative to `roots`, so
 /// that they stay valid when those folders move.
 pub fn pack(prerequisites: &[Prerequisite], roots: &Roots) -> Blob {
-    let line = |file: &Prerequisite| format!("{} {}\n", file.is_system, roots.to_stored_path(&file.path));
+    let line =
+        |file: &Prerequisite| format!("{} {}\n", file.is_system, roots.to_stored_path(&file.path));
     Blob::new(String::from_iter(prerequisites.iter().map(line)))
 }
 
@@ -26,7 +27,10 @@ pub fn pack(prerequisites: &[Prerequisite], roots: &Roots) -> Blob {
 pub fn unpack(packed: &Blob, roots: &Roots) -> Option<Vec<Prerequisite>> {
     let read = |line: &str| {
         let (is_system, path) = line.split_once(' ')?;
-        Some(Prerequisite { path: roots.resolve_stored_path(path)?, is_system: is_system.parse().ok()? })
+        Some(Prerequisite {
+            path: roots.resolve_stored_path(path)?,
+            is_system: is_system.parse().ok()?,
+        })
     };
     str::from_utf8(&packed.bytes().ok()?).ok()?.lines().map(read).collect()
 }

@@ -23,7 +23,8 @@ pub fn pack(contents: &str, depfile: &Depfile, roots: &Roots) -> Option<Blob> {
         let was_escaped = std::mem::replace(&mut is_escaped, character == '\\');
         character == '\n' || character == ' ' && !was_escaped
     });
-    let stored = [dropped.to_string()].into_iter().chain(parts.map(|part| roots.to_stored_path(part)));
+    let stored =
+        [dropped.to_string()].into_iter().chain(parts.map(|part| roots.to_stored_path(part)));
     Some(Blob::new(Vec::from_iter(stored).join(SEPARATOR)))
 }
 
@@ -32,7 +33,10 @@ pub fn unpack(packed: &Blob, depfile: &Depfile, roots: &Roots) -> Option<String>
     let (bytes, roots) = (packed.bytes().ok()?, escaped(roots));
     let mut parts = str::from_utf8(&bytes).ok()?.split(SEPARATOR);
     let target = depfile.target.get(parts.next()?.parse().ok()?..)?;
-    Some(format!("{target}:{}", parts.map(|part| roots.resolve_stored_path(part)).collect::<Option<String>>()?))
+    Some(format!(
+        "{target}:{}",
+        parts.map(|part| roots.resolve_stored_path(part)).collect::<Option<String>>()?
+    ))
 }
 
 /// Returns the leading `./` of a Make target. gcc drops it and clang does not, so the stored

@@ -7,8 +7,8 @@ use std::fs::Metadata;
 use std::path::{Component, Path, PathBuf};
 use std::sync::Arc;
 
-use cudascout_action::settled::Start;
-use cudascout_action::{Context, Digest, Fact, FileTime};
+use cudascout_action::timestamps::Start;
+use cudascout_action::{Digest, Fact, FactContext, FileTime};
 use cudascout_base::files::{self, Identity};
 use cudascout_base::{Memo, distinct};
 
@@ -50,7 +50,7 @@ pub struct Observation {
 /// Works out what a run of the preprocessor depends on, by repeating its header search.
 #[derive(Clone, Copy)]
 pub struct Observer<'a> {
-    pub context: &'a Context<'a>,
+    pub context: &'a FactContext<'a>,
     pub scans: &'a Scans,
     pub search: &'a SearchPath,
     /// When the compile started. A file that changed later may not be what the preprocessor saw.

@@ -28,7 +28,7 @@ pub fn without_list<'a>(action: &Action<'a>) -> Option<Action<'a>> {
     };
     let mut rewritten = action.clone();
     rewritten.args.splice(index..=index, LIST_IS_AN_ERROR.map(Arg::from));
-    rewritten.more_key = rewritten.more_key.extended_with(&super::key(&[NAME]));
+    rewritten.extra_key = rewritten.extra_key.extended_with(&super::key(&[NAME]));
     Some(rewritten)
 }
 

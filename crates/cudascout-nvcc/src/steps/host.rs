@@ -175,7 +175,7 @@ impl<'a> PlanRun<'a> {
         let is_storable = |outcome: &Outcome| {
             outcome.printed.is_empty()
                 && host_assembly::is_usable(outcome)
-                && self.shared.context.first_broken(facts).is_none()
+                && self.shared.context.first_invalid(facts).is_none()
         };
         let facts_of = |outcome: &Outcome| Ok(is_storable(outcome).then(Vec::new));
         let step_result = self.run_cached(step, (&action, &key), facts_of)?;

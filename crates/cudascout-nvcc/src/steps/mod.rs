@@ -18,10 +18,10 @@ use std::sync::OnceLock;
 use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering};
 use std::thread;
 
-use cudascout_action::settled::Start;
+use cudascout_action::timestamps::Start;
 use cudascout_action::{
-    Action, Blob, Cache, Context, Executor, Fact, Key, Made, Outcome, Printed, Sharing, Stderr,
-    Upload, Work, is_kill,
+    Action, Blob, Cache, Executor, Fact, FactContext, Key, Made, Outcome, Printed, Sharing, Stderr,
+    Upload, Work, was_killed,
 };
 use cudascout_base::files;
 
@@ -48,7 +48,7 @@ pub struct StepContext<'a> {
     pub plan: &'a Plan,
     pub tools: &'a Tools,
     pub folders: &'a Folders,
-    pub context: &'a Context<'a>,
+    pub context: &'a FactContext<'a>,
     pub cache: &'a Cache,
     pub executor: &'a Executor,
     pub scans: &'a Scans,
@@ -164,7 +164,7 @@ impl<'a> PlanRun<'a> {
             inputs,
             outputs: step.outputs.clone(),
             working_folder: self.working_folder_of(step),
-            more_key: rewrites::key(&[stable_names::NAME]),
+            extra_key: rewrites::key(&[stable_names::NAME]),
         }
     }
 
@@ -205,7 +205,7 @@ impl<'a> PlanRun<'a> {
         // Preprocessed source is not shared with the remote cache: it is large, quick to make, and
         // full of this machine's paths.
         let sharing = (step.kind != Kind::Preprocess)
-            .then_some(Sharing { outputs: &outputs, confirms: &|_| false });
+            .then_some(Sharing { outputs: &outputs, verifies_probe: &|_| false });
         let mut served = cache.reuse_or_make(&subject, key, context, sharing, |_| {
             let outcome = self.execute_for_cache(step, action)?;
             let facts = outcome.status.success().then(|| facts_of(&outcome));
@@ -213,8 +213,10 @@ impl<'a> PlanRun<'a> {
             let mut files = action.tool.facts.clone();
             files.retain(|fact| matches!(fact, Fact::Contents(..)));
             let facts = match facts {
-                Some(Ok(Some(mut facts))) if context.first_broken(&files).is_none() => {
-                    facts.extend((!outcome.printed.is_empty()).then(|| context.setting_fact(COLOURS)));
+                Some(Ok(Some(mut facts))) if context.first_invalid(&files).is_none() => {
+                    facts.extend(
+                        (!outcome.printed.is_empty()).then(|| context.setting_fact(COLOURS)),
+                    );
                     Some(facts)
                 }
                 Some(Err(reason)) => {
@@ -275,7 +277,7 @@ impl<'a> PlanRun<'a> {
 
         // nvcc prints its own message for a program that crashed or could not start, so the call is
         // left to nvcc.
-        if matches!(outcome.status.code(), None | Some(126..=159)) && !is_kill(outcome.status) {
+        if matches!(outcome.status.code(), None | Some(126..=159)) && !was_killed(outcome.status) {
             return Err(Uncached::Crashed(name.clone()));
         }
         // NVIDIA's programs leave extra files that nvcc would delete. Extra files from the host

@@ -28,7 +28,8 @@ impl<'a> PlanRun<'a> {
         // With the source's checksum in the key, the results for its different versions do not
         // evict each other.
         let source = context.digests.of(call.source())?;
-        action.more_key = action.more_key.with("the source", [source]).extended_with(&folders.key());
+        action.extra_key =
+            action.extra_key.with("the source", [source]).extended_with(&folders.key());
         let run = |action: &Action<'_>| {
             self.run_cached(step, (action, &action.key()), |outcome| {
                 self.facts_of_source(step, outcome).map(Some)

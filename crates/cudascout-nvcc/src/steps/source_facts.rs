@@ -2,8 +2,8 @@
 
 use std::path::Path;
 
-use cudascout_action::settled::Start;
-use cudascout_action::{Context, Fact};
+use cudascout_action::timestamps::Start;
+use cudascout_action::{Fact, FactContext};
 
 use crate::headers::executed::Executed;
 use crate::headers::{Include, Markers, Observer, Reads, Scans};
@@ -17,7 +17,7 @@ use crate::uncached::Uncached;
 pub struct SourceFacts<'a> {
     pub compiler: &'a HostCompiler,
     pub folders: &'a Folders,
-    pub context: &'a Context<'a>,
+    pub context: &'a FactContext<'a>,
     pub scans: &'a Scans,
     pub start: Start,
 }

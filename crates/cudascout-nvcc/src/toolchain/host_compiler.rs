@@ -8,7 +8,7 @@ use std::path::Path;
 use std::process::Stdio;
 use std::sync::OnceLock;
 
-use cudascout_action::{Arg, Context, Digest, Fact, Question, Tool};
+use cudascout_action::{Arg, Digest, Fact, FactContext, ProbeCommand, Tool};
 use cudascout_base::{System, distinct, files};
 
 use super::libraries::Libraries;
@@ -69,7 +69,7 @@ pub struct IncludePaths {
 
 impl HostCompiler {
     /// Identifies the host compiler that one of nvcc's steps runs, given that step's flags.
-    pub fn of_step(step: &Step, context: &Context<'_>) -> Result<Self, Uncached> {
+    pub fn of_step(step: &Step, context: &FactContext<'_>) -> Result<Self, Uncached> {
         let without_files = |arg: &Arg| match arg {
             // The architecture macros would make the `-###` output differ for the same compiler.
             Arg::Text(flag) if flag.starts_with("-D__CUDA_ARCH") => None,
@@ -87,20 +87,20 @@ impl HostCompiler {
         named: &str,
         call: Call,
         system: &System,
-        context: &Context<'_>,
+        context: &FactContext<'_>,
     ) -> Result<Self, Uncached> {
         let mut facts = Vec::new();
         let program = programs::find("PATH", named, system, context, &mut facts);
         let program = program.ok_or(Uncached::HostCompiler)?;
         let ask = |family| {
-            let question = question(&program, family, &call, system, context);
-            context.run_probe(&question).map(|answer| (family, question, answer))
+            let probe = probe(&program, family, &call, system, context);
+            context.run_probe(&probe).map(|answer| (family, probe, answer))
         };
         let is_right = |(family, _, answer): &(Family, _, Vec<u8>)| {
             *family != Family::Clang || is_recent_clang(&String::from_utf8_lossy(answer), &program)
         };
         let asked = ask(likely_family(&program)).filter(is_right).or_else(|| ask(Family::Other));
-        let (family, question, answer) = asked.ok_or(Uncached::HostCompiler)?;
+        let (family, probe, answer) = asked.ok_or(Uncached::HostCompiler)?;
         let (digest, answer) = (Digest::of(&answer), String::from_utf8_lossy(&answer));
 
         let commands = commands_in(&answer);
@@ -127,11 +127,11 @@ impl HostCompiler {
             |arg: &String| arg.starts_with("-m") && arg.contains("native") || arg.starts_with("-B");
         if family == Family::Gcc
             && !has_search_override
-            && !question.command.iter().any(depends_on_machine)
+            && !probe.command.iter().any(depends_on_machine)
         {
             facts.extend(absent_from_gcc_folders(&answer));
         } else {
-            facts.push(Fact::Prints(question, digest));
+            facts.push(Fact::Prints(probe, digest));
         }
         let (name, variables) = ("the host compiler".to_owned(), variables::HOST_COMPILER);
         let tool = Tool {
@@ -174,7 +174,7 @@ impl HostCompiler {
         let mut command = self.system.command(&self.tool.program);
         let mut left_out = [&FILE_ROLES[..], &[Role::PreInclude]].concat();
         if !with_call_folders {
-            left_out.extend([Role::Folder, Role::SystemFolder]);
+            left_out.extend([Role::IncludeFolder, Role::SystemFolder]);
             variables::FOLDERS.iter().for_each(|name| _ = command.env_remove(name));
         }
         command.args(self.call.without(&left_out)).args(["-E", "-v", "/dev/null"]);
@@ -193,13 +193,13 @@ pub fn compiles_c_as_cxx(program: &str, source: &Path, system: &System) -> Resul
 }
 
 /// Returns the `-###` command that makes the compiler print what it would run for `call`.
-fn question(
+fn probe(
     program: &str,
     family: Family,
     call: &Call,
     system: &System,
-    context: &Context<'_>,
-) -> Question {
+    context: &FactContext<'_>,
+) -> ProbeCommand {
     let mode = if call.has(Role::Query) { "-E" } else { "-c" };
     // Without `-pipe`, the commands would name a new temporary file each time.
     let mut command = vec![program, "-###", "-pipe", mode];
@@ -207,7 +207,7 @@ fn question(
     // gcc and clang only pass include folders through. Leaving them out keeps the output the same
     // in another checkout.
     if family != Family::Other {
-        left_out.extend([Role::Folder, Role::SystemFolder, Role::PrefixMap]);
+        left_out.extend([Role::IncludeFolder, Role::SystemFolder, Role::PrefixMap]);
         unset.extend(variables::FOLDERS.map(str::to_owned));
     }
     command.extend((family == Family::Clang).then_some("-ffile-compilation-dir=."));
@@ -217,7 +217,7 @@ fn question(
     // gcc prints the linker's folders, which contain the toolkit's path, so that line is ignored. A
     // `specs` file in one of those folders is printed on a line of its own.
     let ignored = vec!["LIBRARY_PATH=".to_owned()];
-    Question {
+    ProbeCommand {
         command: command.into_iter().map(str::to_owned).collect(),
         first_on_path,
         unset,

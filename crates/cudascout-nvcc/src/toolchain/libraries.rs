@@ -1,7 +1,7 @@
 //! Finds the shared libraries of a compiler, since they affect its output. They contain most of
 //! clang, gcc's arithmetic, and the maths functions with which cicc folds constants.
 
-use cudascout_action::{Context, Fact};
+use cudascout_action::{Fact, FactContext};
 use cudascout_base::{System, files};
 
 use super::programs;
@@ -21,7 +21,7 @@ impl Libraries {
     pub fn of(
         program: &str,
         step_env: &System,
-        context: &Context<'_>,
+        context: &FactContext<'_>,
         facts: &mut Vec<Fact>,
     ) -> Self {
         // With `LD_TRACE_LOADED_OBJECTS`, the loader lists the libraries and does not start the

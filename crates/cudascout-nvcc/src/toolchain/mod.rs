@@ -10,13 +10,13 @@ pub mod variables;
 use std::path::{Path, PathBuf};
 use std::process::Command;
 
-use cudascout_action::{Context, Executor, Fact, Key, Tool};
+use cudascout_action::{Executor, Fact, FactContext, Key, Tool};
 use cudascout_base::{Os, System, files, vars};
 
 pub use self::host_compiler::{FILE_ROLES, Family, HostCompiler, compiles_c_as_cxx};
 pub use self::nvidia_tool::nvidia_tool;
 pub use self::programs::contents;
-use crate::call::{Call, FLAG_VARIABLES, Role, without};
+use crate::call::{Call, Role, without};
 use crate::plan::{DryRun, Kind, Plan, Planned, Step};
 use crate::uncached::Uncached;
 
@@ -61,7 +61,7 @@ impl Toolchain {
 
     /// Declares all the programs and files of the toolkit's compiler, so that calls can be cached
     /// even where nvcc's steps are not recognised.
-    pub fn consisting_of(self, files: Vec<PathBuf>) -> Self {
+    pub fn with_known_files(self, files: Vec<PathBuf>) -> Self {
         Self { known_files: Some(files), ..self }
     }
 
@@ -95,7 +95,7 @@ impl Toolchain {
 
     /// Returns the part of a call's cache key that identifies the compiler driver. The programs
     /// that it starts are not in the key; they are checked when a result is looked up.
-    pub(crate) fn key(&self, context: &Context<'_>) -> Result<Key, Uncached> {
+    pub(crate) fn key(&self, context: &FactContext<'_>) -> Result<Key, Uncached> {
         let profile = context.digests.of(&self.program.with_file_name("nvcc.profile")).ok();
         let digests = [context.digests.of(&self.program)?].into_iter().chain(profile);
         // In a home (a `CUDA_HOME` that cudascout generates), `ptxas` may be a script that contains
@@ -138,7 +138,7 @@ impl Toolchain {
         // With `--threads`, nvcc does not print all its steps.
         let mut command = self.command();
         command.arg("--dryrun").args(call.without(&[Role::Threads])).env("TMPDIR", temporary);
-        for name in FLAG_VARIABLES {
+        for name in vars::NVCC_FLAGS {
             if let Some(flags) = self.system.var(name).and_then(|flags| flags.to_str()) {
                 command.env(name, without(&[Role::Threads], flags.split(' ')).join(" "));
             }
@@ -155,7 +155,7 @@ impl Toolchain {
 }
 
 impl Tools {
-    pub fn of(plan: &Plan, context: &Context<'_>) -> Result<Self, Uncached> {
+    pub fn of(plan: &Plan, context: &FactContext<'_>) -> Result<Self, Uncached> {
         let identify =
             |kind| plan.of_kind(kind).next().map(|step| HostCompiler::of_step(step, context));
         let preprocessor = identify(Kind::Preprocess).ok_or(Uncached::UnknownSteps)??;
@@ -186,7 +186,7 @@ impl Tools {
 
 /// Returns the checksums of the nvcc binary and `nvcc.profile` that produced a step's environment.
 /// That finds the real nvcc even behind a script.
-pub fn facts_of_real_nvcc(step_env: &System, context: &Context<'_>) -> Vec<Fact> {
+pub fn facts_of_real_nvcc(step_env: &System, context: &FactContext<'_>) -> Vec<Fact> {
     let folder = step_env.text_var(variables::NVCC_FOLDER);
     let paths = folder
         .iter()

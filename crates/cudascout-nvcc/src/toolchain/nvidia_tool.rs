@@ -3,7 +3,7 @@
 use std::path::PathBuf;
 
 use cudascout_action::remote::protocol::{LocalFile, TOOL_FOLDER};
-use cudascout_action::{Context, Fact, Package, Tool};
+use cudascout_action::{Fact, FactContext, Package, Tool};
 use cudascout_base::files;
 
 use super::libraries::Libraries;
@@ -20,7 +20,7 @@ const LOADER: &str = "ld.so";
 
 /// Identifies the NVIDIA program that a step runs. The tool's `identity` starts with the checksum
 /// of the program, followed for cicc by that of libdevice.
-pub fn nvidia_tool(step: &Step, context: &Context<'_>) -> Result<Tool, Uncached> {
+pub fn nvidia_tool(step: &Step, context: &FactContext<'_>) -> Result<Tool, Uncached> {
     let name = files::name_of(step.program.as_ref()).to_owned();
     let mut facts = Vec::new();
     let found = find("PATH", &step.program, &step.system, context, &mut facts);

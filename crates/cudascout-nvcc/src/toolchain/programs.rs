@@ -4,13 +4,13 @@
 use std::ffi::OsStr;
 use std::path::{Path, PathBuf};
 
-use cudascout_action::{Context, Fact, first_on_path};
+use cudascout_action::{Fact, FactContext, first_on_path};
 use cudascout_base::{System, files, storage};
 
 use crate::uncached::Uncached;
 
 /// Returns the fact that the file at `path` has its current checksum.
-pub fn contents(path: &str, context: &Context<'_>) -> Result<Fact, Uncached> {
+pub fn contents(path: &str, context: &FactContext<'_>) -> Result<Fact, Uncached> {
     Ok(Fact::Contents(path.to_owned(), context.digests.of(path.as_ref())?))
 }
 
@@ -29,7 +29,7 @@ pub fn find(
     variable: &str,
     name: &str,
     step_env: &System,
-    context: &Context<'_>,
+    context: &FactContext<'_>,
     facts: &mut Vec<Fact>,
 ) -> Option<String> {
     if name.contains('/') {
@@ -63,7 +63,7 @@ pub fn is_script(program: &Path) -> bool {
 /// If `program` is an unmodified wrapper script that cudascout generated, as `ptxas` may be,
 /// returns the symlink beside it that points to the real program.
 pub fn real_program_behind_shim(program: &Path) -> Option<PathBuf> {
-    let link = program.with_extension(storage::BEHIND_SCRIPT);
+    let link = program.with_extension(storage::REAL_PROGRAM_EXTENSION);
     let target = link.read_link().ok()?;
     let script = storage::script_for(&shlex::try_quote(target.to_str()?).ok()?);
     (files::read_start(program, script.len() as u64 + 1).ok()? == script.as_bytes()).then_some(link)

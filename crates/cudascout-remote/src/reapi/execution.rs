@@ -7,7 +7,7 @@ use bazel_remote_apis::build::bazel::remote::execution::v2 as api;
 use bazel_remote_apis::google::longrunning::{Operation, operation};
 use bazel_remote_apis::google::protobuf::Timestamp;
 use cudascout_action::remote::protocol::{
-    LARGEST_RESULT, LocalFile, RemoteAction, RemoteBlob, TOOL_FOLDER, Traffic,
+    LocalFile, MAX_RESULT_SIZE, RemoteAction, RemoteBlob, TOOL_FOLDER, Traffic,
 };
 use futures_util::future::try_join_all;
 use prost::Message;
@@ -232,7 +232,7 @@ impl Server {
         if digest.is_none() {
             return Ok(inline.to_vec());
         }
-        let blob = from_api(digest, LARGEST_RESULT)?;
+        let blob = from_api(digest, MAX_RESULT_SIZE)?;
         if crate::index::digest_of(inline) == blob {
             return Ok(inline.to_vec());
         }

@@ -27,7 +27,7 @@ impl BuildRelay {
         let folder = Staging::new_in(&files::absolute(&std::env::temp_dir()))?;
         let (listener, control) = socket::bind_for_build(folder.path(), system)
             .cannot("make a socket in", folder.path())?;
-        cudascout_action::tie_to_this_thread(&mut command);
+        cudascout_action::kill_when_thread_exits(&mut command);
         // The relay's temporary files go in the socket's folder, so that they are removed even if
         // it is killed.
         socket::pass_listener(&mut command, listener).env("TMPDIR", folder.path());

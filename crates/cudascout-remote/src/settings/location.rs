@@ -78,7 +78,7 @@ impl Location {
     }
 
     fn folder(text: &str, system: &System) -> Result<(Self, Option<String>)> {
-        match system.typed_path(text.as_ref()) {
+        match system.parse_user_path(text.as_ref()) {
             Some(path) if path.is_absolute() => Ok((Self::Folder(path), None)),
             _ => Err(Error::invalid("a folder needs an absolute path, as in file:///srv/cache")),
         }

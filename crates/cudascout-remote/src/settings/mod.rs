@@ -158,9 +158,8 @@ fn headers(system: &System, login: Option<&str>) -> Result<HeaderMap> {
     for (variable, name, value) in logins.chain(listed) {
         let (Ok(name), Ok(mut value)) = (HeaderName::try_from(name), HeaderValue::try_from(value))
         else {
-            return Err(
-                Error::invalid("it has a character that no header can have").prefixed_with(variable)
-            );
+            return Err(Error::invalid("it has a character that no header can have")
+                .prefixed_with(variable));
         };
         if name == AUTHORIZATION && headers.contains_key(&name) {
             let message = "it gives a second login; use only one: a password in the URL, a token, \
@@ -178,12 +177,12 @@ fn headers(system: &System, login: Option<&str>) -> Result<HeaderMap> {
 fn pairs(system: &System, variable: &str, separators: &[char]) -> Result<Vec<(String, String)>> {
     let list = system.text_var(variable).unwrap_or_default();
     let items = list.split([',', '\n']).filter(|item| !item.trim().is_empty());
-    let pair = |(index, item): (usize, &str)| match item.split_once(separators) {
-        Some((name, value)) => Ok((name.trim().to_owned(), value.trim().to_owned())),
-        None => {
-            Err(Error::invalid(format!("item {} is not NAME=VALUE", index + 1)).prefixed_with(variable))
-        }
-    };
+    let pair =
+        |(index, item): (usize, &str)| match item.split_once(separators) {
+            Some((name, value)) => Ok((name.trim().to_owned(), value.trim().to_owned())),
+            None => Err(Error::invalid(format!("item {} is not NAME=VALUE", index + 1))
+                .prefixed_with(variable)),
+        };
     items.enumerate().map(pair).collect()
 }
 

@@ -83,12 +83,14 @@ impl Tls {
 /// Reads the file that an environment variable names. Returns `None` if the variable is not set.
 fn read(system: &System, variable: &str) -> Result<Option<Vec<u8>>> {
     if system.text_var(variable).is_some_and(|value| value.contains("-----")) {
-        return Err(
-            Error::invalid("it must be the path of a file, and not its contents").prefixed_with(variable)
-        );
+        return Err(Error::invalid("it must be the path of a file, and not its contents")
+            .prefixed_with(variable));
     }
     let Some(path) = system.path_var(variable) else { return Ok(None) };
-    files::read(&path).cannot("read", &path).map(Some).map_err(|error| error.prefixed_with(variable))
+    files::read(&path)
+        .cannot("read", &path)
+        .map(Some)
+        .map_err(|error| error.prefixed_with(variable))
 }
 
 /// Parses the certificates in `pem`. Returns `None` if there are none, or any is malformed.

@@ -5,7 +5,7 @@
 use std::net::Ipv4Addr;
 
 use async_trait::async_trait;
-use cudascout_action::remote::protocol::LARGEST_RESULT;
+use cudascout_action::remote::protocol::MAX_RESULT_SIZE;
 use futures_util::TryStreamExt;
 use http::header::{AUTHORIZATION, CONTENT_LENGTH, HeaderValue, LAST_MODIFIED};
 use http::{Method, StatusCode};
@@ -77,7 +77,7 @@ impl HttpService for Connector {
             if head.headers.contains_key(CONTENT_LENGTH) {
                 return Ok(HttpResponse::from_parts(head, body));
             }
-            let bytes = read_up_to(body, LARGEST_RESULT).await?;
+            let bytes = read_up_to(body, MAX_RESULT_SIZE).await?;
             head.headers.insert(CONTENT_LENGTH, bytes.len().into());
             return Ok(HttpResponse::from_parts(head, bytes.into()));
         }

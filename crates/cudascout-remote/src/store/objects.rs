@@ -21,7 +21,7 @@ use url::Url;
 
 use super::http_client::Connector;
 use super::{Store, buckets};
-use crate::index::{FORMAT, LARGEST_INDEX};
+use crate::index::{FORMAT, MAX_INDEX_SIZE};
 use crate::problem::{Problem, causes, root_cause};
 use crate::settings::{Cloud, Settings};
 
@@ -125,7 +125,7 @@ impl Objects {
 impl Store for Objects {
     async fn read_index(&self, key: Digest) -> Result<Option<Bytes>, Problem> {
         self.check_folder().await?;
-        self.read(&self.index_path(key), LARGEST_INDEX).await
+        self.read(&self.index_path(key), MAX_INDEX_SIZE).await
     }
 
     async fn write_index(&self, key: Digest, index: Bytes, _: RemoteBlob) -> Result<(), Problem> {

@@ -11,7 +11,7 @@ use cudascout_action::Digest;
 use cudascout_action::remote::protocol::RemoteBlob;
 
 use super::Store;
-use crate::index::{LARGEST_INDEX, digest_of};
+use crate::index::{MAX_INDEX_SIZE, digest_of};
 use crate::problem::Problem;
 use crate::reapi::{Messages, Server, from_api, none_if_not_found, to_api};
 
@@ -32,7 +32,7 @@ impl Store for Server {
         let index = result.into_inner().output_files.into_iter().find(|file| file.path == INDEX);
         match index.ok_or(Problem::Damaged)? {
             file if !file.contents.is_empty() => Ok(Some(file.contents.into())),
-            file => self.download(from_api(file.digest, LARGEST_INDEX)?).await,
+            file => self.download(from_api(file.digest, MAX_INDEX_SIZE)?).await,
         }
     }
 

@@ -31,12 +31,12 @@ const VERSION_2: CgroupNames = CgroupNames {
 
 /// The limits on this process's memory: the machine's RAM, and each enclosing cgroup that has a
 /// limit.
-pub struct Available {
+pub struct MemoryLimits {
     meminfo: PathBuf,
     cgroups: Vec<(PathBuf, u64, &'static CgroupNames)>,
 }
 
-impl Available {
+impl MemoryLimits {
     /// Finds the limits by reading `proc` and `sys` below `root`, which is `/` except in tests.
     pub fn below(root: &Path) -> Self {
         let mut cgroups = Vec::new();
@@ -100,7 +100,7 @@ mod tests {
 
     #[test]
     fn the_tightest_of_the_machine_and_its_cgroups_counts() {
-        let free = |machine: Machine| Available::below(machine.root()).now();
+        let free = |machine: Machine| MemoryLimits::below(machine.root()).now();
         assert_eq!(free(machine("0::/\n")), Some(1_024_000));
         let slurm = machine("0::/job/step\n")
             .file("/sys/fs/cgroup/job/step/memory.max", "max\n")
@@ -124,7 +124,7 @@ mod tests {
             .file("/sys/fs/cgroup/memory/memory.limit_in_bytes", "9223372036854771712\n")
             .file("/sys/fs/cgroup/memory/memory.stat", "hierarchical_memory_limit 100000\n");
         for machine in [throttled, inherited] {
-            assert_eq!(Available::below(machine.root()).now(), Some(95_000));
+            assert_eq!(MemoryLimits::below(machine.root()).now(), Some(95_000));
         }
     }
 }

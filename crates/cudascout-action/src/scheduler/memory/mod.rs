@@ -14,8 +14,8 @@ use std::time::Duration;
 
 use cudascout_base::{Error, Result, System, storage};
 
-use self::available::Available;
-use self::queue::{Others, Ticket};
+use self::available::MemoryLimits;
+use self::queue::{OtherJobs, Ticket};
 use super::procfs::{field, read_or_empty};
 use crate::notes::Notes;
 use crate::size;
@@ -36,9 +36,9 @@ pub struct Memory {
 }
 
 /// One job's place in the queue for memory.
-pub struct Place<'a> {
+pub struct QueueEntry<'a> {
     memory: &'a Memory,
-    available: Available,
+    available: MemoryLimits,
     /// The job's file in the queue. It is `None` if there is no queue, and the job then always
     /// runs.
     ticket: Option<Ticket>,
@@ -64,10 +64,10 @@ impl Memory {
         Ok(Self { limit: limit.unwrap_or(u64::MAX), queue, notes })
     }
 
-    pub fn join_queue(&self, program: &str, file: &str) -> Place<'_> {
-        let mut place = Place {
+    pub fn join_queue(&self, program: &str, file: &str) -> QueueEntry<'_> {
+        let mut place = QueueEntry {
             memory: self,
-            available: Available::below(Path::new("/")),
+            available: MemoryLimits::below(Path::new("/")),
             ticket: None,
             subjects: [format!("memory of {program} for {file}"), format!("memory of {program}")],
             min_claim: 0,
@@ -79,7 +79,7 @@ impl Memory {
     }
 }
 
-impl Place<'_> {
+impl QueueEntry<'_> {
     /// Waits until there is enough memory for the job. Returns `false` if `should_stop` returns
     /// `true` first.
     pub fn wait_for_turn(&mut self, should_stop: &dyn Fn() -> bool) -> bool {
@@ -157,7 +157,7 @@ impl Place<'_> {
 
     /// Returns the bytes that all the jobs together may use: their current use plus the free
     /// memory, up to the user's limit.
-    fn budget(&self, others: &Others, used: u64) -> u64 {
+    fn budget(&self, others: &OtherJobs, used: u64) -> u64 {
         let free = self.available.now().unwrap_or(i64::MAX);
         (others.used + used).saturating_add_signed(free).min(self.memory.limit)
     }

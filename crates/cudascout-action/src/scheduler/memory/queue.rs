@@ -26,7 +26,7 @@ pub struct Ticket {
 
 /// The memory that the other jobs in the queue claim and use, in bytes.
 #[derive(Default)]
-pub struct Others {
+pub struct OtherJobs {
     /// The number of jobs that are ahead of this one.
     pub older: u32,
     pub claimed_by_older: u64,
@@ -60,10 +60,10 @@ impl Ticket {
             .and_then(|()| file.write_all(format!("{claim:020} {used:020}").as_bytes()));
     }
 
-    pub fn others(&self) -> Others {
+    pub fn others(&self) -> OtherJobs {
         let (folder, own) = (self.path.with_file_name(""), files::name_of(&self.path));
         let boot = own.split('_').next().unwrap_or(own);
-        let mut others = Others::default();
+        let mut others = OtherJobs::default();
         for name in
             files::names(&folder, |name| name.starts_with(boot) && name != own).unwrap_or_default()
         {
@@ -117,7 +117,7 @@ mod tests {
         older.update(300, 200);
         younger.update(50_000, 7);
 
-        let Others { older, claimed_by_older, used_by_older, used } = own.others();
+        let OtherJobs { older, claimed_by_older, used_by_older, used } = own.others();
         assert_eq!((older, claimed_by_older, used_by_older, used), (1, 300, 200, 207));
         assert!(!killed.path.exists());
     }

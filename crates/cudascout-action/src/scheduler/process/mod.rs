@@ -81,7 +81,7 @@ impl Process {
 /// Makes the kernel kill the command's process if the calling thread exits first, as it does after
 /// `kill -9`.
 #[cfg(target_os = "linux")]
-pub fn tie_to_this_thread(command: &mut Command) {
+pub fn kill_when_thread_exits(command: &mut Command) {
     let tie = || {
         // SAFETY: this `prctl` call takes only integers, and touches no memory.
         unsafe { libc::prctl(libc::PR_SET_PDEATHSIG, libc::SIGKILL) };
@@ -93,7 +93,7 @@ pub fn tie_to_this_thread(command: &mut Command) {
 
 /// Does nothing: only Linux can kill a process when the thread that started it exits.
 #[cfg(not(target_os = "linux"))]
-pub fn tie_to_this_thread(_command: &mut Command) {}
+pub fn kill_when_thread_exits(_command: &mut Command) {}
 
 /// Connects the command's standard error to a new pseudo-terminal, and returns the end to read
 /// from. Returns `None` if none can be opened, and the messages then have no colour.

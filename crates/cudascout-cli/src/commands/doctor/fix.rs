@@ -9,7 +9,7 @@ use crate::output::Output;
 use crate::process::Process;
 
 /// Whether there is anything to run, and the user agrees to it.
-pub fn is_agreed(machine: &Machine, plan: &Plan, is_yes: bool, output: &Output) -> bool {
+pub fn confirm(machine: &Machine, plan: &Plan, is_yes: bool, output: &Output) -> bool {
     for step in &plan.refused {
         output.note(format_args!(
             "--fix changes no system Python; activate an environment, or run this yourself: {}",
@@ -32,11 +32,11 @@ pub fn is_agreed(machine: &Machine, plan: &Plan, is_yes: bool, output: &Output) 
         // An answer that cannot be read is no.
         _ = io::stdin().read_line(&mut answer);
     }
-    let is_agreed = ["y", "yes"].iter().any(|yes| answer.trim().eq_ignore_ascii_case(yes));
-    if !is_agreed {
+    let confirm = ["y", "yes"].iter().any(|yes| answer.trim().eq_ignore_ascii_case(yes));
+    if !confirm {
         output.note("nothing was changed; --yes runs the plan without asking");
     }
-    is_agreed
+    confirm
 }
 
 /// Runs the plan, and names each edited file that it replaced, even if it fails.

@@ -9,8 +9,9 @@ use crate::{findings, json};
 
 /// `applied` is what `--fix` did before this checkup.
 pub fn of(machine: &Machine, checkup: &Checkup<'_>, applied: &[Fix]) -> Result<Value> {
-    let Checkup { verdict, findings, plan, packages, proofs, unchecked } = checkup;
-    let gpus: Vec<_> = machine.hardware.compute_capabilities().iter().map(|gpu| format!("sm_{gpu}")).collect();
+    let Checkup { verdict, findings, plan, packages, passed_tests, unchecked } = checkup;
+    let gpus: Vec<_> =
+        machine.hardware.compute_capabilities().iter().map(|gpu| format!("sm_{gpu}")).collect();
     let python = machine.python.as_ref().map(|python| {
         Result::Ok(
             json!({ "prefix": json::path(&python.prefix)?, "manager": python.manager.to_string() }),
@@ -31,7 +32,7 @@ pub fn of(machine: &Machine, checkup: &Checkup<'_>, applied: &[Fix]) -> Result<V
         "plan": findings::steps_to_json(machine, plan.steps.clone()),
         "applied": findings::steps_to_json(machine, applied.to_vec()),
         "gpus": gpus,
-        "proved": proofs,
+        "proved": passed_tests,
         "unchecked": unchecked,
         "machine": hardware_json(&machine.hardware),
     }))

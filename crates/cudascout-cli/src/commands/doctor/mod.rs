@@ -28,14 +28,14 @@ pub fn run(
     if !output.is_json {
         output.text(text::of(&machine, &checkup))?;
     }
-    if arguments.fix && fix::is_agreed(&machine, &checkup.plan, arguments.yes, output) {
+    if arguments.fix && fix::confirm(&machine, &checkup.plan, arguments.yes, output) {
         fix::apply(&machine, &checkup.plan, process, output)?;
-        let mended = process.examine(request, &arguments.elsewhere)?;
-        let again = doctor(&mended, arguments.quick, check_remote(&mended.system));
+        let fixed = process.examine(request, &arguments.elsewhere)?;
+        let again = doctor(&fixed, arguments.quick, check_remote(&fixed.system));
         if !output.is_json {
-            output.text(format_args!("\nchecked again:\n{}", text::of(&mended, &again)))?;
+            output.text(format_args!("\nchecked again:\n{}", text::of(&fixed, &again)))?;
         }
-        return finish(&mended, &again, &checkup.plan.steps, output);
+        return finish(&fixed, &again, &checkup.plan.steps, output);
     }
     if !arguments.fix && !output.is_json && !checkup.plan.steps.is_empty() {
         output.text(text::offer(&machine, &checkup))?;

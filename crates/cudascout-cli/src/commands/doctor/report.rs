@@ -25,7 +25,7 @@ pub fn markdown(machine: &Machine, checkup: &Checkup<'_>) -> String {
         let release = found.cuda().map_or("?".to_owned(), |release| release.to_string());
         format!("{release} {} {}", found.source(), found.root().display())
     });
-    let wheels = machine.distributions().iter().filter(|package| package.is_nvidias());
+    let wheels = machine.distributions().iter().filter(|package| package.is_cuda_component());
     let variables =
         VARIABLES.iter().filter_map(|name| Some(format!("{name}={}", system.var(name)?.display())));
     let checked = strip_str(&text::of(machine, checkup)).to_string();

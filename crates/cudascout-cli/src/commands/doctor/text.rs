@@ -4,13 +4,13 @@ use cudascout_doctor::{Checkup, Distribution, Machine, UsesGpu};
 use cudascout_hardware::HostKind;
 
 use crate::findings;
-use crate::output::{BAD, DOUBTFUL, GOOD, HINT};
+use crate::output::{BAD, GOOD, HINT, WARNING};
 use crate::table::{Cell, Table};
 
 pub fn of(machine: &Machine, checkup: &Checkup<'_>) -> String {
     let style = match checkup.verdict.uses_gpu {
         UsesGpu::Yes => GOOD,
-        UsesGpu::Maybe => DOUBTFUL,
+        UsesGpu::Maybe => WARNING,
         UsesGpu::No => BAD,
     };
     let python = machine
@@ -22,7 +22,9 @@ pub fn of(machine: &Machine, checkup: &Checkup<'_>) -> String {
     let mut rows =
         Vec::from_iter((!packages.is_empty()).then(|| ("packages", Some(packages.join(", ")))));
     rows.extend(summary(machine));
-    rows.extend(checkup.proofs.iter().map(|proof| ("proved", Some(proof.clone()))));
+    rows.extend(
+        checkup.passed_tests.iter().map(|passed_test| ("proved", Some(passed_test.clone()))),
+    );
     rows.extend(
         (!checkup.unchecked.is_empty()).then(|| ("unchecked", Some(checkup.unchecked.join("; ")))),
     );
@@ -40,7 +42,10 @@ pub fn offer(machine: &Machine, checkup: &Checkup<'_>) -> String {
     let plan = checkup.plan.steps_as_fix();
     match plan.as_ref().filter(|_| checkup.findings.iter().all(|finding| finding.fix != plan)) {
         Some(plan) => {
-            format!("{HINT}`cudascout doctor --fix` runs:{HINT:#} {}\n", machine.shell_command(plan))
+            format!(
+                "{HINT}`cudascout doctor --fix` runs:{HINT:#} {}\n",
+                machine.shell_command(plan)
+            )
         }
         None => format!("{HINT}`cudascout doctor --fix` runs that install{HINT:#}\n"),
     }

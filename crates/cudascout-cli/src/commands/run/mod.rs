@@ -13,7 +13,7 @@ use cudascout_base::{Error, ErrorKind, Result, files, vars};
 use cudascout_engine::{Lock, Request, Toolkit};
 use cudascout_env::Home;
 use cudascout_home::cmake;
-use cudascout_install::{Install, Layer, LockUse};
+use cudascout_install::{Install, Layer, LockMode};
 use cudascout_nvcc::CallRecord;
 use cudascout_store::disk::{self, Staging};
 
@@ -35,16 +35,16 @@ pub fn run(request: &Request, run: &Run, process: &Process, output: &Output) -> 
         found => install_locked(request, found, process, output)?,
     };
     let environment = environment(request, &toolkit, &extras, run.driver_stub, process, output)?;
-    let (words, system) = (&run.command, request.machine()?);
-    warn_of_stale_build_folders(words, environment.home(), output);
-    if python::lacks_architectures(words, &environment) {
+    let (argv, system) = (&run.command, request.machine()?);
+    warn_of_stale_build_folders(argv, environment.home(), output);
+    if python::lacks_architectures(argv, &environment) {
         output.note("there is no GPU here, so to build a PyTorch extension, name the architectures to build for: cudascout pin --arch 80,90");
     }
-    let mut command = environment.command(&words[0]);
+    let mut command = environment.command(&argv[0]);
     // `-v` is for the compiles of the build too.
     let logging =
         [vars::LOG, vars::LOG_FILE].into_iter().filter_map(|name| Some((name, system.var(name)?)));
-    command.envs(logging).args(&words[1..]);
+    command.envs(logging).args(&argv[1..]);
 
     // An outer `run` reports on the whole build.
     let is_nested = system.var(vars::JOURNAL).is_some_and(|journal| Path::new(journal).exists());
@@ -55,14 +55,14 @@ pub fn run(request: &Request, run: &Run, process: &Process, output: &Output) -> 
     let relay =
         if has_cache(&environment) { Relay::start(&system, process, output)? } else { None };
     let ended = match (journal, relay) {
-        (None, None) => exec::become_command(&mut command),
+        (None, None) => exec::exec_command(&mut command),
         (journal, relay) => run_and_report(&mut command, journal, relay, run, output),
     };
     ended.or_else(|error| {
         let status = status_for(&error);
-        let tool = words[0].to_str().and_then(|name| environment.home().toolkit().tool(name).err());
+        let tool = argv[0].to_str().and_then(|name| environment.home().toolkit().tool(name).err());
         let lack = tool.filter(|lack| status == NOT_FOUND && lack.kind() == ErrorKind::NotFound);
-        output.fail(&lack.unwrap_or(Error::io("run", Path::new(&words[0]), error)));
+        output.fail(&lack.unwrap_or(Error::io("run", Path::new(&argv[0]), error)));
         Ok(status)
     })
 }
@@ -89,7 +89,7 @@ fn install_locked(
     }
     output.note(format_args!("installing the toolkit that {} names", Lock::FILE));
     let installed = Installer::new(request, process, output)
-        .with(|install| Install { lock_use: LockUse::Untrusted, ..install }.run())?;
+        .with(|install| Install { lock_mode: LockMode::Untrusted, ..install }.run())?;
     report(&installed, None, output);
     request.find()
 }
@@ -120,7 +120,7 @@ fn run_and_report(
     let calls = journal.map(|journal| CallRecord::read_all(&journal.path()).unwrap_or_default());
     // If a signal has ended the command, the user does not want to wait for uploads.
     let traffic = relay.filter(|_| status.code().is_some()).map(|relay| relay.finish(output));
-    let Some(calls) = calls else { return Ok(exec::end_as(status)) };
+    let Some(calls) = calls else { return Ok(exec::propagate_status(status)) };
 
     let summary = Summary::of(&calls, traffic);
     summary.warnings().for_each(|warning| output.warn(warning));
@@ -135,7 +135,7 @@ fn run_and_report(
             Err(error) => output.warn(error.message()),
         }
     }
-    Ok(exec::end_as(status))
+    Ok(exec::propagate_status(status))
 }
 
 /// A mistake should show before a build of hours, and must not cost a file, as in `--timings make all`.
@@ -154,14 +154,14 @@ fn check_page(path: &Path) -> Result<()> {
     Err(Error::invalid(format!("--timings: cannot write `{}`: {problem}", path.display())))
 }
 
-fn warn_of_stale_build_folders(words: &[OsString], home: &Home, output: &Output) {
-    let program = Path::new(&words[0]).file_stem().unwrap_or_default();
+fn warn_of_stale_build_folders(argv: &[OsString], home: &Home, output: &Output) {
+    let program = Path::new(&argv[0]).file_stem().unwrap_or_default();
     if !["cmake", "make", "ninja"].iter().any(|name| program == *name)
-        || words.iter().any(|word| word == "--fresh")
+        || argv.iter().any(|arg| arg == "--fresh")
     {
         return;
     }
-    let named = words[1..].iter().filter_map(|word| Some(word.to_str()?.trim_start_matches("-B")));
+    let named = argv[1..].iter().filter_map(|arg| Some(arg.to_str()?.trim_start_matches("-B")));
     for folder in named.chain(["."]).filter(|folder| !folder.is_empty()) {
         if let Some(nvcc) = cmake::stale_nvcc(folder.as_ref(), home.path()) {
             return output.warn(format_args!(

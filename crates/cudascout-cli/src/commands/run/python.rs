@@ -23,7 +23,9 @@ pub fn as_seen_by(command: &[OsString], system: System) -> System {
         None
     };
     match environment {
-        Some(prefix) if VenvSettings::exist_in(&prefix) => system.with_var(vars::VIRTUAL_ENV, prefix),
+        Some(prefix) if VenvSettings::exist_in(&prefix) => {
+            system.with_var(vars::VIRTUAL_ENV, prefix)
+        }
         Some(prefix) if is_conda_environment(&prefix) => {
             system.without_var(vars::VIRTUAL_ENV).with_var(vars::CONDA_PREFIX, prefix)
         }
@@ -46,17 +48,17 @@ pub fn lacks_architectures(command: &[OsString], environment: &Environment) -> b
 
 /// uv's project commands take the project's environment, and `uv pip` takes the nearest if none is active.
 fn of_uv(arguments: &[OsString], system: &System) -> Option<PathBuf> {
-    let words = uvs_own(Vec::from_iter(arguments.iter().filter_map(|word| word.to_str())));
+    let args = uv_args(Vec::from_iter(arguments.iter().filter_map(|arg| arg.to_str())));
     let value_of = |flag: &str| {
-        let joined = words.iter().find_map(|word| word.strip_prefix(flag)?.strip_prefix('='));
-        joined.or_else(|| words.windows(2).find(|pair| pair[0] == flag).map(|pair| pair[1]))
+        let joined = args.iter().find_map(|arg| arg.strip_prefix(flag)?.strip_prefix('='));
+        joined.or_else(|| args.windows(2).find(|pair| pair[0] == flag).map(|pair| pair[1]))
     };
     let folders = ["--directory", "--project"].into_iter().filter_map(value_of);
     let start =
         files::absolute(&folders.fold(PathBuf::from("."), |start, folder| start.join(folder)));
-    let action = words
+    let action = args
         .iter()
-        .find(|word| ["run", "sync", "add", "remove", "pip", "tool", "build"].contains(word))?;
+        .find(|arg| ["run", "sync", "add", "remove", "pip", "tool", "build"].contains(arg))?;
     let is_active =
         [vars::VIRTUAL_ENV, vars::CONDA_PREFIX].iter().any(|name| system.var(name).is_some());
     let nearest = || {
@@ -71,8 +73,8 @@ fn of_uv(arguments: &[OsString], system: &System) -> Option<PathBuf> {
         start.ancestors().filter(|folder| folder.join("pyproject.toml").exists()).peekable();
     match *action {
         "tool" | "build" => None,
-        _ if ["--active", "--isolated", "--system"].iter().any(|flag| words.contains(flag)) => None,
-        _ if *action == "pip" || words.contains(&"--no-project") || projects.peek().is_none() => {
+        _ if ["--active", "--isolated", "--system"].iter().any(|flag| args.contains(flag)) => None,
+        _ if *action == "pip" || args.contains(&"--no-project") || projects.peek().is_none() => {
             nearest()
         }
         // The members of a workspace share the environment beside its lock.
@@ -84,15 +86,16 @@ fn of_uv(arguments: &[OsString], system: &System) -> Option<PathBuf> {
     }
 }
 
-/// In `uv run train.py --project x`, the words from `train.py` on are not uv's. A word after an option may be its value.
-fn uvs_own(mut words: Vec<&str>) -> Vec<&str> {
-    let after_run = words.iter().position(|word| *word == "run").map_or(words.len(), |at| at + 1);
+/// In `uv run train.py --project x`, the arguments from `train.py` on are not uv's. An argument
+/// after an option may be its value.
+fn uv_args(mut args: Vec<&str>) -> Vec<&str> {
+    let after_run = args.iter().position(|arg| *arg == "run").map_or(args.len(), |at| at + 1);
     let is_command = |&at: &usize| {
-        let may_be_value = words[at - 1].starts_with('-')
-            && !words[at - 1].contains('=')
-            && !words[at].ends_with(".py");
-        words[at] == "--" || !words[at].starts_with('-') && !may_be_value
+        let may_be_value = args[at - 1].starts_with('-')
+            && !args[at - 1].contains('=')
+            && !args[at].ends_with(".py");
+        args[at] == "--" || !args[at].starts_with('-') && !may_be_value
     };
-    words.truncate((after_run..words.len()).find(is_command).unwrap_or(words.len()));
-    words
+    args.truncate((after_run..args.len()).find(is_command).unwrap_or(args.len()));
+    args
 }

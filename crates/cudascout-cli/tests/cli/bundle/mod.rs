@@ -48,11 +48,11 @@ pub fn names_below(folder: &Path) -> String {
 }
 
 #[track_caller]
-fn assert_refused(machine: &Machine, arguments: &str, words: &str) {
+fn assert_refused(machine: &Machine, arguments: &str, expected_text: &str) {
     let before = names_below(machine.root());
     let refused = run(machine, &format!("bundle {arguments}"));
     assert_ne!(refused.status, Some(0), "{refused:?}");
-    assert_says(refused.stderr, words);
+    assert_says(refused.stderr, expected_text);
     assert_eq!(names_below(machine.root()), before);
 }
 
@@ -148,7 +148,7 @@ fn bad_input_is_refused_and_nothing_is_written() {
             &[],
         );
     }
-    for (libraries, words) in [
+    for (libraries, expected_text) in [
         (
             &["/elsewhere/libcudart.so.12", "/elsewhere/libnvrtc.so.13"][..],
             "(for app) is of CUDA 12, and libnvrtc.so.13",
@@ -160,7 +160,7 @@ fn bad_input_is_refused_and_nothing_is_written() {
         ),
     ] {
         link_program(&machine, "curandNew", libraries);
-        assert_refused(&machine, "/app -o /new", words);
+        assert_refused(&machine, "/app -o /new", expected_text);
     }
 }
 

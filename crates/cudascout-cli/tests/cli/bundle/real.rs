@@ -18,28 +18,28 @@ struct Case {
     links: &'static str,
     prints: &'static str,
     /// The stems of the libraries that its bundle must hold.
-    holds: &'static str,
+    libraries: &'static str,
 }
 
 const CASES: [Case; 4] = [
-    Case { name: "runtime", links: "-lcudart", prints: "runtime 1", holds: "cudart" },
+    Case { name: "runtime", links: "-lcudart", prints: "runtime 1", libraries: "cudart" },
     Case {
         name: "nvrtc",
         links: "-lnvrtc",
         prints: ".entry kernel",
-        holds: "nvrtc-builtins nvrtc",
+        libraries: "nvrtc-builtins nvrtc",
     },
     Case {
         name: "solver",
         links: "-lcusolver -lcublas",
         prints: "cuSOLVER 1",
-        holds: "cublas cublasLt cusolver cusparse nvJitLink",
+        libraries: "cublas cublasLt cusolver cusparse nvJitLink",
     },
     Case {
         name: "cudnn",
         links: "-lcudnn",
         prints: "cuDNN 9, a descriptor: 0",
-        holds: "cublasLt cudnn cudnn_adv cudnn_cnn cudnn_engines_precompiled \
+        libraries: "cublasLt cudnn cudnn_adv cudnn_cnn cudnn_engines_precompiled \
                 cudnn_engines_runtime_compiled cudnn_graph cudnn_heuristic cudnn_ops nvrtc-builtins nvrtc",
     },
 ];
@@ -91,7 +91,7 @@ fn start(bench: &Workbench, made: &str) -> String {
 }
 
 fn each_program_outlives(toolkit: &[&'static Fixture]) {
-    for Case { name, links, prints, holds } in CASES {
+    for Case { name, links, prints, libraries } in CASES {
         let bench = Workbench::with_own_copy(toolkit);
         let build = format!(
             "mkdir c rust; cc bundled/{name}.c {links} -o c/app
@@ -102,7 +102,7 @@ fn each_program_outlives(toolkit: &[&'static Fixture]) {
             let bundle = format!("bundle {language}/app -o {language}/made --json");
             let record = json(&Run::of(&mut bench.cudascout(&bundle)));
             assert_eq!(record["warnings"], serde_json::json!([]), "{name} in {language}");
-            assert_eq!(stems(&record), holds, "{language}");
+            assert_eq!(stems(&record), libraries, "{language}");
             assert!(!record["licenses"].as_array().unwrap().is_empty());
         }
         Run::ok(bench.command("rm").args(["-r", "toolkit", "data"]));

@@ -58,7 +58,7 @@ mod pip {
             ),
         ] {
             let log = Run::of(nvcc.bench.cudascout("run -v --cache -- sh -ec").arg(script)).stderr;
-            said.iter().for_each(|words| assert_says(&log, words));
+            said.iter().for_each(|expected_text| assert_says(&log, expected_text));
         }
 
         assert_says(Run::ok(&mut nvcc.bench.cudascout("cache stats --zero")), "1 of 5 compiles");

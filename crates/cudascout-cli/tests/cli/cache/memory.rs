@@ -87,9 +87,9 @@ fn a_job_that_outgrows_its_history_makes_room_for_an_older_one() {
 
 #[test]
 fn a_limit_that_is_no_size_is_named() {
-    for (limit, words) in [("lots", "`lots` is not a size"), ("12", "`12` has no unit")] {
+    for (limit, expected_text) in [("lots", "`lots` is not a size"), ("12", "`12` has no unit")] {
         let refused = run(&machine().var("CUDASCOUT_MEMORY", limit), "wrap /bin/nvcc -c /a");
-        assert_says(refused.stderr, &format!("CUDASCOUT_MEMORY: {words}"));
+        assert_says(refused.stderr, &format!("CUDASCOUT_MEMORY: {expected_text}"));
     }
 }
 

@@ -15,11 +15,12 @@ fn native_means_this_machines_gpus_and_the_result_is_said_to_serve_only_those() 
     assert_says(set.stdout, "CUDASCOUT_ONLY_ARCH=89;");
     assert_says(set.stderr, "what is built will serve only sm_89");
 
-    for (list, words) in [("native", "--only-arch: `native` needs a GPU"), ("8x6", "--only-arch: ")]
+    for (list, expected_text) in
+        [("native", "--only-arch: `native` needs a GPU"), ("8x6", "--only-arch: ")]
     {
         let refused = run(&with_nvcc(), &format!("env --only-arch {list}"));
         assert_eq!(refused.stdout, "");
-        assert_says(refused.stderr, words);
+        assert_says(refused.stderr, expected_text);
     }
 }
 

@@ -36,13 +36,13 @@ fn the_command_keeps_its_status_and_gets_the_signals() {
 
 #[test]
 fn a_page_that_cannot_be_written_is_refused_before_the_build() {
-    for (page, words) in
+    for (page, expected_text) in
         [("Makefile", "must end with .html"), ("gone/t.html", "its folder does not exist")]
     {
         let Run { status, stdout, stderr } =
             run(&with_nvcc(), &format!("run --timings {page} -- /bin/echo built"));
         assert_eq!((status, &*stdout), (Some(2), ""));
-        assert_says(stderr, words);
+        assert_says(stderr, expected_text);
     }
 }
 
@@ -101,7 +101,7 @@ mod pip {
         let built = Run::of(nvcc.bench.cudascout("run --timings t.html -- sh -ec").arg(script));
         assert_eq!(built.status, Some(3));
         let page = std::fs::read_to_string(nvcc.bench.path("t.html")).unwrap();
-        for words in [
+        for expected_text in [
             "&lt;b&gt;&amp;.c</div>",
             "the flags changed: `-DX=&lt;script&gt;` is new",
             "title=\"ptxas for sm_75: ",
@@ -110,7 +110,7 @@ mod pip {
             "<b>1</b>hits",
             "<svg",
         ] {
-            assert_says(&page, words);
+            assert_says(&page, expected_text);
         }
         assert!(!page.contains("<script") && !page.contains("<b>&") && !page.contains("://"));
     }

@@ -77,7 +77,7 @@ fn executable(bench: &Workbench, name: &str, body: &str) {
 #[test]
 fn mistakes_are_told_before_a_toolkit_is_looked_for() {
     let machine = Machine::linux().file("/k.cu", "").folder("/empty");
-    for (arguments, status, words) in [
+    for (arguments, status, expected_text) in [
         ("/k.cu --arch sm80x", 2, "unknown architecture `sm80x`"),
         ("/empty", 2, "there are no files to compile; /empty has no .cu file"),
         ("/gone.cu", 1, "cannot read /gone.cu: No such file"),
@@ -85,7 +85,7 @@ fn mistakes_are_told_before_a_toolkit_is_looked_for() {
     ] {
         let refused = run(&machine, &format!("compile --emit ptx -o /out {arguments}"));
         assert_eq!(refused.status, Some(status), "{arguments}");
-        assert_says(refused.stderr, words);
+        assert_says(refused.stderr, expected_text);
         assert!(!machine.path("/out").exists());
     }
 }
@@ -253,9 +253,9 @@ mod pip {
     #[ignore = "fetches wheels"]
     fn a_failure_names_its_cause_and_leaves_no_output() {
         let bench = project(&WHEELS_13);
-        let fails = |command: &mut Command, words| {
+        let fails = |command: &mut Command, expected_text| {
             let failed = Run::of(command);
-            assert_says(json(&failed)["error"]["message"].as_str().unwrap(), words);
+            assert_says(json(&failed)["error"]["message"].as_str().unwrap(), expected_text);
             assert_eq!(fs::read_dir(bench.path("out")).map_or(0, Iterator::count), 0);
         };
         fails(&mut compile(&bench, "--arch sm_50"), "does not support the architecture sm_50");

@@ -13,7 +13,7 @@ fn on(host: Host) -> Machine {
     host.install_on(Machine::linux().runtime("/opt/cuda", "12.4"))
 }
 
-fn proofs(checked: &Run) -> String {
+fn passed_tests(checked: &Run) -> String {
     json(checked)["proved"].to_string()
 }
 
@@ -33,7 +33,7 @@ fn every_machine_is_told_as_it_is_and_runs_a_kernel() {
         host.gpus.iter().for_each(|gpu| {
             assert_says(&seen["gpus"], &format!(r#""{}","arch":"sm_{}""#, gpu.name, gpu.sm))
         });
-        assert_says(proofs(&checked), "a kernel runs");
+        assert_says(passed_tests(&checked), "a kernel runs");
     }
     for (host, platform, is_container) in [
         (fleet::DGX_SPARK, "server", false),
@@ -167,10 +167,13 @@ fn each_status_has_a_cause_and_a_fix_of_its_own() {
 
 #[test]
 fn a_driver_that_crashes_or_hangs_is_a_finding() {
-    for (fault, words) in
+    for (fault, expected_text) in
         [(Fault::Crashes, "asked it (signal: 11"), (Fault::Hangs, "gave no answer")]
     {
-        assert_says(finding(&doctor(&on(fleet::A100.with_fault(fault))), "driver-failed").0, words);
+        assert_says(
+            finding(&doctor(&on(fleet::A100.with_fault(fault))), "driver-failed").0,
+            expected_text,
+        );
     }
 }
 
@@ -182,7 +185,7 @@ fn a_stale_module_needs_a_reboot_and_a_compatibility_driver_needs_to_go() {
     assert_says(fix, "reboot");
 
     let compat = |init| Driver { init, ..Driver::new("590.48.01", 13010) };
-    for (host, how, init, words) in [
+    for (host, how, init, expected_text) in [
         (
             fleet::JETSON_THOR,
             Compat::Cached,
@@ -199,7 +202,7 @@ fn a_stale_module_needs_a_reboot_and_a_compatibility_driver_needs_to_go() {
     ] {
         let checked = doctor(&on(host.with_compat(how, compat(init))));
         assert_eq!(codes(&checked), "error driver-mismatch");
-        assert_says(finding(&checked, "driver-mismatch").1, words);
+        assert_says(finding(&checked, "driver-mismatch").1, expected_text);
     }
 }
 
@@ -207,7 +210,7 @@ fn a_stale_module_needs_a_reboot_and_a_compatibility_driver_needs_to_go() {
 fn a_driver_file_that_is_unusable_or_out_of_reach_is_not_called_missing() {
     const FILE: &str = "/usr/lib64/libcuda.so.550.127.08";
     let whole = std::fs::read(on(fleet::A100).path(FILE)).unwrap();
-    for (machine, code, words) in [
+    for (machine, code, expected_text) in [
         (on(fleet::A100).file(FILE, ""), "error file-damaged", "is an empty file"),
         (on(fleet::A100).file(FILE, &whole[..2000]), "error file-damaged", "is truncated"),
         (on(fleet::A100).without(FILE), "error file-damaged", "cannot be read"),
@@ -228,8 +231,8 @@ fn a_driver_file_that_is_unusable_or_out_of_reach_is_not_called_missing() {
         ),
     ] {
         let checked = doctor(&machine);
-        assert_eq!(codes(&checked), code, "{words}");
-        assert_says(checked.stdout, words);
+        assert_eq!(codes(&checked), code, "{expected_text}");
+        assert_says(checked.stdout, expected_text);
     }
 }
 
@@ -244,7 +247,7 @@ fn a_stub_on_the_loaders_path_is_taken_off_it() {
 #[test]
 fn no_driver_and_no_gpu_each_get_the_fix_for_their_platform() {
     let nouveau = Host { module: Module::Nouveau, ..fleet::RTX_3090 };
-    for (host, code, words) in [
+    for (host, code, expected_text) in [
         (
             fleet::RTX_3090.without_driver(),
             "warning driver-missing",
@@ -263,8 +266,8 @@ fn no_driver_and_no_gpu_each_get_the_fix_for_their_platform() {
         (fleet::A100.with_gpus(&[]), "warning gpu-missing", "sees no GPU"),
     ] {
         let checked = doctor(&on(host));
-        assert_eq!(codes(&checked), code, "{words}");
-        assert_says(checked.stdout, words);
+        assert_eq!(codes(&checked), code, "{expected_text}");
+        assert_says(checked.stdout, expected_text);
     }
 }
 
@@ -287,7 +290,7 @@ fn only_the_visible_gpus_count() {
 #[test]
 fn a_kernel_that_fails_or_miscomputes_names_its_gpu() {
     let two = fleet::A100.with_gpus(&[gpu::A100, gpu::A100]);
-    for (fault, code, words) in [
+    for (fault, code, expected_text) in [
         (
             Fault::WrongResultOn(1),
             "error kernel-failed",
@@ -308,8 +311,8 @@ fn a_kernel_that_fails_or_miscomputes_names_its_gpu() {
         let machine = on(two.with_fault(fault));
         let checked = run(&machine, "doctor --json");
         assert_eq!(codes(&checked), code);
-        assert_says(finding(&checked, "kernel-failed").0, words);
-        assert!(!proofs(&checked).contains("all 2"));
+        assert_says(finding(&checked, "kernel-failed").0, expected_text);
+        assert!(!passed_tests(&checked).contains("all 2"));
         assert_eq!(codes(&doctor(&machine)), "", "--quick runs none");
     }
 }
@@ -329,7 +332,7 @@ fn what_keeps_a_sound_driver_from_its_gpu_is_named() {
         machine.script("/tools/nvidia-smi", "echo Enabled").var("PATH", "/tools")
     };
     let in_job = |machine: Machine| machine.var("SLURM_JOB_ID", "7");
-    for (machine, words) in [
+    for (machine, expected_text) in [
         (
             blind(Host { module: Module::Open, ..fleet::V100 }),
             "install the proprietary kernel module",
@@ -343,7 +346,7 @@ fn what_keeps_a_sound_driver_from_its_gpu_is_named() {
             "start it with `--nv`",
         ),
     ] {
-        assert_says(doctor(&machine).stdout, words);
+        assert_says(doctor(&machine).stdout, expected_text);
     }
     let with_instance = with_mig(blind(fleet::A100))
         .files("/proc/driver/nvidia/capabilities/gpu0/mig", "gi1/ci0/access");
@@ -391,14 +394,14 @@ fn the_drivers_own_spelling_of_its_release_is_understood_and_a_bare_major_is_ref
             "error driver-too-old"
         );
     }
-    for (flags, words) in [
+    for (flags, expected_text) in [
         ("--gpu 12", "12.0 or sm_120"),
         ("--gpu RTX6000", "several GPUs"),
         ("--driver 12", "like 12.4"),
     ] {
         let refused = run(&machine, &format!("doctor {flags}"));
         assert_eq!(refused.status, Some(2));
-        assert_says(refused.stderr, words);
+        assert_says(refused.stderr, expected_text);
     }
 }
 
@@ -431,12 +434,12 @@ fn the_toolkit_is_judged_by_the_driver_that_is_left_once_a_compatibility_driver_
 
 #[test]
 fn advice_for_a_server_is_not_given_where_it_cannot_be_followed() {
-    for (host, words) in [
+    for (host, expected_text) in [
         (fleet::WSL2, "# run `wsl --shutdown`"),
         (fleet::JETSON_ORIN, "JetPack"),
         (fleet::CONTAINER, "# on the container's host, stop"),
     ] {
-        assert_says(finding(&doctor(&on(host.with_init(999))), "driver-failed").1, words);
+        assert_says(finding(&doctor(&on(host.with_init(999))), "driver-failed").1, expected_text);
     }
 }
 

@@ -55,7 +55,7 @@ fn a_report_has_the_facts_and_nothing_personal() {
         .var("CUDA_HOME", "/scratch/lab7/Ada_2/```")
         .var("PIP_INDEX_URL", "https://ada:secret@example.org/simple");
     let report = run(&machine, "doctor --quick --report").stdout;
-    for words in [
+    for expected_text in [
         "### Checkup",
         "~/env (pip)",
         "RTX 4090",
@@ -64,7 +64,7 @@ fn a_report_has_the_facts_and_nothing_personal() {
         "/scratch/<host>/<user>_2",
         "````text",
     ] {
-        assert_says(&report, words);
+        assert_says(&report, expected_text);
     }
     ["ada", "lab7", "secret"]
         .iter()

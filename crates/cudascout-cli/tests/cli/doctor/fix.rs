@@ -70,10 +70,10 @@ fn it_installs_with_one_command_and_checks_again() {
         machine.path(SITE).display()
     );
     let machine = noting(machine, "/venv/bin/python3", &install);
-    let mended = run(&machine, "doctor --quick --fix --yes --json");
+    let fixed = run(&machine, "doctor --quick --fix --yes --json");
     assert_eq!(notes(&machine), "-m pip install cupy-cuda12x[ctk] nvidia-nccl-cu12>=2\n");
-    assert_eq!((mended.status, &json(&mended)["verdict"]["uses_gpu"]), (Some(0), &"yes".into()));
-    assert_eq!(json(&mended)["applied"][0]["action"], "install");
+    assert_eq!((fixed.status, &json(&fixed)["verdict"]["uses_gpu"]), (Some(0), &"yes".into()));
+    assert_eq!(json(&fixed)["applied"][0]["action"], "install");
 }
 
 #[test]

@@ -20,7 +20,7 @@ const OLD_DRIVER: &str = "error driver-too-old";
 const DROPPED: &str = "error gpu-unsupported";
 /// The finding for a release that is older than the GPU, has dropped one of several GPUs, or is
 /// built for servers and not for Jetson.
-const DOUBTFUL: &str = "warning gpu-unsupported";
+const WARNING: &str = "warning gpu-unsupported";
 /// The finding on NixOS, where only programs that Nix built find the driver by themselves.
 const UNREACHED: &str = "warning library-unreachable";
 
@@ -36,17 +36,17 @@ fn verdicts() -> Vec<(Host, &'static str, &'static str)> {
         (updated(fleet::A100), HEALTHY, HEALTHY),
         (fleet::H100, HEALTHY, OLD_DRIVER),
         (updated(fleet::H100), HEALTHY, HEALTHY),
-        (fleet::B200, DOUBTFUL, HEALTHY),
+        (fleet::B200, WARNING, HEALTHY),
         (fleet::RTX_3090, NO_PTX, OLD_DRIVER),
         (updated(fleet::RTX_3090), HEALTHY, HEALTHY),
         (fleet::RTX_4090, HEALTHY, HEALTHY),
-        (fleet::RTX_5090, DOUBTFUL, HEALTHY),
-        (fleet::WORKSTATION, HEALTHY, DOUBTFUL),
-        (fleet::DGX_SPARK, DOUBTFUL, HEALTHY),
-        (fleet::JETSON_ORIN, DOUBTFUL, OLD_DRIVER),
+        (fleet::RTX_5090, WARNING, HEALTHY),
+        (fleet::WORKSTATION, HEALTHY, WARNING),
+        (fleet::DGX_SPARK, WARNING, HEALTHY),
+        (fleet::JETSON_ORIN, WARNING, OLD_DRIVER),
         (fleet::JETSON_ORIN_6_0, "warning driver-too-old, warning gpu-unsupported", OLD_DRIVER),
-        (fleet::JETSON_THOR, DOUBTFUL, HEALTHY),
-        (fleet::JETSON_THOR_7_2, DOUBTFUL, HEALTHY),
+        (fleet::JETSON_THOR, WARNING, HEALTHY),
+        (fleet::JETSON_THOR_7_2, WARNING, HEALTHY),
         (fleet::WSL2, HEALTHY, OLD_DRIVER),
         (fleet::CONTAINER, NO_PTX, OLD_DRIVER),
         (fleet::CONTAINER_COMPAT, HEALTHY, HEALTHY),

@@ -206,10 +206,10 @@ fn two_nccl_wheels_name_the_one_that_overwrote_the_other() {
 }
 
 #[track_caller]
-fn assert_healthy(fixture: &'static Fixture, proofs: usize) {
+fn assert_healthy(fixture: &'static Fixture, passed_tests: usize) {
     let checked = Run::of(&mut Workbench::new(&[fixture]).pasted("true", "doctor --json"));
     assert_eq!(codes(&checked).replace("warning driver-missing", ""), "", "{}", checked.stdout);
-    assert_eq!(json(&checked)["proved"].as_array().unwrap().len(), proofs);
+    assert_eq!(json(&checked)["proved"].as_array().unwrap().len(), passed_tests);
 }
 
 mod pip {

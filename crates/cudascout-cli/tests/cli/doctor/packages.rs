@@ -152,7 +152,7 @@ fn a_package_alone_gets_its_own_extra_and_its_plug_ins_are_optional() {
     let all = doctor(&machine).stdout;
     ["optional: nccl.so needs libnccl.so.2", "'nvidia-nccl-cu12==2.*'"]
         .iter()
-        .for_each(|words| assert_says(&all, words));
+        .for_each(|expected_text| assert_says(&all, expected_text));
     assert!(!all.contains("cu13"), "{all}");
 }
 
@@ -289,7 +289,7 @@ fn jax_needs_ptxas_and_a_cudnn_within_its_bounds_that_suits_the_gpu() {
     );
     ["with ptxas", "requires nvidia-cudnn-cu12"]
         .iter()
-        .for_each(|words| assert_says(&checked.stdout, words));
+        .for_each(|expected_text| assert_says(&checked.stdout, expected_text));
 
     let with_cudnn = |version| cudnn(jax(venv().wheels(SITE, "12.9")), version);
     assert_eq!(

@@ -72,7 +72,7 @@ struct Case {
     needs_run: bool,
 }
 
-fn is_mended_in_one_round(Case { install, remove, library, code, needs_run }: Case) {
+fn is_fixed_in_one_round(Case { install, remove, library, code, needs_run }: Case) {
     let _turn = DISK.lock().unwrap_or_else(PoisonError::into_inner);
     let stack = Stack::install(install);
     let healthy = stack.cudascout("doctor --quick", needs_run);
@@ -84,12 +84,14 @@ fn is_mended_in_one_round(Case { install, remove, library, code, needs_run }: Ca
     assert_eq!(broken.status, Some(1), "{}", broken.stdout);
     assert!(broken.stdout.lines().count() <= 25, "{}", broken.stdout);
     let verdict = broken.stdout.lines().nth(1).unwrap();
-    ["will not use the GPU", library].iter().for_each(|words| assert_says(verdict, words));
+    ["will not use the GPU", library]
+        .iter()
+        .for_each(|expected_text| assert_says(verdict, expected_text));
 
-    let mended = stack.cudascout("doctor --quick --fix --yes --json", false);
-    let applied = json(&mended)["applied"].take();
+    let fixed = stack.cudascout("doctor --quick --fix --yes --json", false);
+    let applied = json(&fixed)["applied"].take();
     let installs = applied.as_array().unwrap().iter().filter(|step| step["action"] == "install");
-    assert_eq!(installs.count(), 1, "{mended:?}");
+    assert_eq!(installs.count(), 1, "{fixed:?}");
     let again = stack.cudascout("doctor --quick", needs_run);
     assert_eq!(again.status, Some(0), "{}", again.stdout);
     assert_eq!(stack.cudascout(&load, false).status, Some(0));
@@ -103,7 +105,7 @@ macro_rules! stacks {
         #[ignore = "fetches a Python stack"]
         fn $name() {
             let needs_run = !stringify!($($needs_run)?).is_empty();
-            is_mended_in_one_round(Case { install: $install, remove: $remove, library: $library, code: $code, needs_run });
+            is_fixed_in_one_round(Case { install: $install, remove: $remove, library: $library, code: $code, needs_run });
         }
     )*};
 }

@@ -28,12 +28,12 @@ fn list_is_the_default_and_marks_the_selected_installation() {
     let table = Run::ok(&mut machine.command(CUDASCOUT));
     let column = |line: usize, word| table.lines().nth(line).unwrap().find(word).unwrap();
     assert_eq!([column(1, "cudart"), column(2, "cudart")], [column(0, "COMPONENTS"); 2]);
-    let words: Vec<_> = machine
+    let lines: Vec<_> = machine
         .unroot(&table)
         .lines()
         .map(|line| line.split_whitespace().collect::<Vec<_>>().join(" "))
         .collect();
-    assert_snapshot!(words.join("\n"), @"
+    assert_snapshot!(lines.join("\n"), @"
     CUDA SOURCE ROOT COMPONENTS
     * 12.4 wheels /venv cudart ptxas crt nvvm nvrtc
     13.0 system /usr/local/cuda cudart nvcc crt nvvm cccl nvrtc cublas
@@ -106,7 +106,7 @@ fn a_file_name_of_another_major_gets_a_note() {
 
 #[test]
 fn each_failure_has_its_status_and_names_its_cause_also_in_json() {
-    for (arguments, status, words) in [
+    for (arguments, status, expected_text) in [
         ("find tool nvcc", 1, "no nvcc for CUDA 12.4"),
         ("find lib cudart --cuda 11", 1, "CUDA 11 is required, but only 13.0, 12.4 was found"),
         ("list --toolkit /etc", 1, "/etc (--toolkit) does not exist"),
@@ -131,8 +131,8 @@ fn each_failure_has_its_status_and_names_its_cause_also_in_json() {
             (Some(status), Some(status), ""),
             "{arguments}"
         );
-        assert_says(&human.stderr, words);
-        assert_says(json(&machine)["error"]["message"].as_str().unwrap(), words);
+        assert_says(&human.stderr, expected_text);
+        assert_says(json(&machine)["error"]["message"].as_str().unwrap(), expected_text);
         assert!(json(&machine)["error"]["trail"].is_array());
     }
 }

@@ -67,8 +67,8 @@ fn with_nvcc(host: Host, release: &str, known: &str) -> Machine {
 fn compile(machine: &Machine, more: &str) -> (String, Run) {
     let compiled = run(machine, &format!("compile /k.cu -o /out {more}"));
     let calls = log(machine).into_iter().filter(|call| !call.starts_with("--dryrun"));
-    let words = Vec::from_iter(calls).join(" ");
-    let codes = words.split(' ').filter_map(|word| Some(word.split_once(",code=")?.1));
+    let calls = Vec::from_iter(calls).join(" ");
+    let codes = calls.split(' ').filter_map(|arg| Some(arg.split_once(",code=")?.1));
     (codes.collect::<Vec<_>>().join(" "), compiled)
 }
 

@@ -254,7 +254,7 @@ fn doctor_sees_a_damaged_toolkit_and_install_repairs_it() {
 
 #[test]
 fn what_cannot_be_installed_is_named() {
-    for (arguments, status, words) in [
+    for (arguments, status, expected_text) in [
         ("install latest", 2, "`latest` is not a CUDA version"),
         ("install --with cublass", 2, "did you mean `cublas`?"),
         ("install --with npp", 1, "the wheels of CUDA 13.0.2 have no npp"),
@@ -276,7 +276,7 @@ fn what_cannot_be_installed_is_named() {
     ] {
         let refused = run(&with_index("13.0"), arguments);
         assert_eq!(refused.status, Some(status), "{arguments}");
-        assert_says(refused.stderr, words);
+        assert_says(refused.stderr, expected_text);
     }
     assert_says(run(&Machine::linux(), "install").stderr, "neither uv nor a Python with pip");
 }

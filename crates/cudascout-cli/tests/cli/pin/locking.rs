@@ -39,7 +39,7 @@ mod pip {
         let mirror = Mirror::start();
         Run::ok(&mut mirror.command("one", "install"));
         let lock = mirror.read(LOCK);
-        for words in [
+        for expected_text in [
             "cuda = \"12.4.1\"",
             "[platform.aarch64-linux]",
             "[platform.x86_64-linux]",
@@ -47,7 +47,7 @@ mod pip {
             "subdir = \"win-64\"",
             "gxx_impl_linux-aarch64",
         ] {
-            assert_says(&lock, words);
+            assert_says(&lock, expected_text);
         }
         assert!(!lock.contains("127.0.0.1") && !lock.contains("gxx_impl_win"));
 

@@ -47,7 +47,7 @@ fn a_file_as_people_save_it_gives_the_clean_result() {
 
 #[test]
 fn a_mistake_is_named_with_its_file_and_line() {
-    for (text, words) in [
+    for (text, expected_text) in [
         ("cuda = 12\nneeds = []", "/app/cudascout.toml:2: unknown key `needs`"),
         ("\n\ncuda = 12.8.1", "/app/cudascout.toml:3: not valid TOML"),
         ("cuda = \"latest\"", "/app/cudascout.toml:1: `latest` is not a CUDA version"),
@@ -58,7 +58,7 @@ fn a_mistake_is_named_with_its_file_and_line() {
         for command in ["list", "install", "pin 13"] {
             let refused = run_in(&three_toolkits(text), "/app", command);
             assert_eq!(refused.status, Some(2), "{command}: {text}");
-            assert_says(refused.stderr, words);
+            assert_says(refused.stderr, expected_text);
         }
     }
 }
@@ -133,7 +133,7 @@ fn another_users_file_is_passed_over() {
     let file = machine.path("/app/cudascout.toml");
     // Only root can change a file's owner. For other users, test the check on a file of root's.
     if std::os::unix::fs::chown(&file, Some(4321), None).is_err() {
-        return assert!(!cudascout_base::files::is_users_own(
+        return assert!(!cudascout_base::files::is_owned_by_user(
             &fs::metadata("/etc/passwd").unwrap()
         ));
     }
@@ -179,7 +179,7 @@ fn a_lock_that_cannot_be_used_is_named() {
     let lock =
         |head: &str, wheel: &str| format!("{head}\n[platform.x86_64-linux]\nwheels = [{wheel}]");
     let (head, hash) = ("version = 1\ncuda = \"12.1.1\"", "0".repeat(64));
-    for (text, words) in [
+    for (text, expected_text) in [
         (
             lock(head, ""),
             "the toolkit of /app/cudascout.lock is not installed\nhelp: install it: cudascout install",
@@ -205,7 +205,7 @@ fn a_lock_that_cannot_be_used_is_named() {
         ("<<<<<<< HEAD".to_owned(), "/app/cudascout.lock:1: not valid TOML"),
     ] {
         let machine = three_toolkits("\ncuda = 12.1").file("/app/cudascout.lock", &text);
-        assert_says(run_in(&machine, "/app", "home").stderr, words);
+        assert_says(run_in(&machine, "/app", "home").stderr, expected_text);
         assert_eq!(release(&machine, "/app", "--cuda 13"), "13.0");
     }
 }
@@ -231,7 +231,7 @@ fn pin_takes_the_options_and_says_what_cannot_be_installed() {
 #[test]
 fn a_shell_that_follows_one_project_does_not_write_it_from_elsewhere() {
     let machine = three_toolkits("cuda = 12.1").file("/other/cudascout.toml", "");
-    for (folder, command, words) in [
+    for (folder, command, expected_text) in [
         ("..", "pin 13", "error: this shell follows the project in /app"),
         ("../other", "install", "error: this shell follows the project in /app"),
         ("../other", "home", "warning: this shell follows the project in /app"),
@@ -240,7 +240,7 @@ fn a_shell_that_follows_one_project_does_not_write_it_from_elsewhere() {
             machine.path("/app/script"),
             format!("cd {folder}; {CUDASCOUT} {command}"),
         );
-        assert_says(run_in(&machine, "/app", "run -- /bin/sh script").stderr, words);
+        assert_says(run_in(&machine, "/app", "run -- /bin/sh script").stderr, expected_text);
     }
     assert_eq!(fs::read_to_string(machine.path("/app/cudascout.toml")).unwrap(), "cuda = 12.1");
 }

@@ -55,12 +55,12 @@ mod pip {
         assert_eq!(cudnn(), ["9.10.2"; 3]);
 
         let before = [FILE, LOCK].map(|file| mirror.read(file));
-        for (refused, words) in [
+        for (refused, expected_text) in [
             ("add cudnn==8", "nvidia-cudnn-cu12"),
             ("remove nccl", "does not list `nccl`"),
             ("update nccl", "does not list `nccl`"),
         ] {
-            assert_says(cudascout(refused).stderr, words);
+            assert_says(cudascout(refused).stderr, expected_text);
             assert_eq!([FILE, LOCK].map(|file| mirror.read(file)), before);
         }
         cudascout("remove cuDNN");

@@ -26,7 +26,7 @@ fn sources(name: &str) -> Vec<(String, String)> {
     files_below(&src).iter().map(|file| read(file)).collect()
 }
 
-fn words(text: &str) -> impl Iterator<Item = &str> {
+fn identifiers(text: &str) -> impl Iterator<Item = &str> {
     text.split(|c: char| !c.is_alphanumeric() && c != '_').filter(|word| !word.is_empty())
 }
 
@@ -37,7 +37,8 @@ fn imports(name: &str) -> BTreeMap<String, BTreeSet<String>> {
     let mut module_of: BTreeMap<_, _> =
         sources.iter().map(|(module, _)| (&**module, &**module)).collect();
     for export in root.split("\npub use ").skip(1) {
-        let mut names = words(export.split(';').next().unwrap()).filter(|word| *word != "crate");
+        let mut names =
+            identifiers(export.split(';').next().unwrap()).filter(|word| *word != "crate");
         if let Some(&module) = module_of.get(names.next().unwrap()) {
             module_of.extend(names.map(|name| (name, module)));
         }
@@ -45,9 +46,12 @@ fn imports(name: &str) -> BTreeMap<String, BTreeSet<String>> {
     let mut imports = BTreeMap::<_, BTreeSet<_>>::new();
     for (module, code) in sources.iter().filter(|(module, _)| module != "lib") {
         for path in code.split("crate::").skip(1) {
-            let named =
-                if path.starts_with('{') { path.split('}').next() } else { words(path).next() };
-            let used = words(named.unwrap()).filter_map(|word| module_of.get(word));
+            let named = if path.starts_with('{') {
+                path.split('}').next()
+            } else {
+                identifiers(path).next()
+            };
+            let used = identifiers(named.unwrap()).filter_map(|word| module_of.get(word));
             // Any module may fail with an `Error`, which may hold any of their values.
             let used = used.filter(|used| *used != module && **used != "error");
             imports.entry(module.clone()).or_default().extend(used.map(|used| (*used).to_owned()));
@@ -70,6 +74,15 @@ fn each_crate_is_listed_and_uses_only_those_above_it() {
             let used = line.split(['.', ' ']).next().unwrap();
             assert!(!crates[index..].iter().any(|later| later == used), "{name} uses {used}");
         }
+    }
+}
+
+#[test]
+fn the_doctor_does_not_use_the_compiler_driver() {
+    let manifest =
+        fs::read_to_string(workspace().join("crates/cudascout-doctor/Cargo.toml")).unwrap();
+    for name in ["cudascout-compile", "cudascout-nvcc"] {
+        assert!(!manifest.contains(name), "the doctor uses {name}");
     }
 }
 

@@ -9,7 +9,7 @@ use crate::{CUDASCOUT, json, run};
 
 #[test]
 fn command_line() {
-    let help = |words: &[&str]| Run::ok(bare_command(CUDASCOUT).args(words).arg("-h"));
+    let help = |args: &[&str]| Run::ok(bare_command(CUDASCOUT).args(args).arg("-h"));
     let mut all = help(&[]);
     let listed = all.split("Options:").next().unwrap().to_owned();
     for command in listed.lines().filter_map(|line| line.strip_prefix("  ")?.split(' ').next()) {

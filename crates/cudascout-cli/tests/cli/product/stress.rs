@@ -246,10 +246,10 @@ mod pip {
             let lines = lines.map(|line| String::from_utf8_lossy(&line).into_owned());
             lines.filter(|line| line.contains(bench.path("").to_str().unwrap())).collect::<String>()
         };
-        let eventually = |holds: &dyn Fn() -> bool| {
+        let eventually = |condition: &dyn Fn() -> bool| {
             (0..1200).any(|_| {
                 std::thread::sleep(Duration::from_millis(50));
-                holds()
+                condition()
             })
         };
         assert!(eventually(&|| compilers().contains("cicc")));

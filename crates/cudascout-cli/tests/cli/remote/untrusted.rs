@@ -5,7 +5,7 @@ use std::fs;
 use std::path::Path;
 
 use cudascout_action::remote::frames;
-use cudascout_action::{Digest, Entry, Fact, Question};
+use cudascout_action::{Digest, Entry, Fact, ProbeCommand};
 use cudascout_testkit::{Run, assert_says, files_below, scratch};
 
 use super::{Account, in_folder};
@@ -32,14 +32,18 @@ mod pip {
         let elsewhere = scratch();
         let planted = elsewhere.path().join("planted").display().to_string();
         let command = vec!["touch".to_owned(), planted.clone()];
-        let question =
-            Question { command, first_on_path: Vec::new(), unset: Vec::new(), ignored: Vec::new() };
+        let probe = ProbeCommand {
+            command,
+            first_on_path: Vec::new(),
+            unset: Vec::new(),
+            ignored: Vec::new(),
+        };
         type Forgery<'a> = &'a dyn Fn(&mut Entry);
         let forgeries: [(Forgery<'_>, u64); 7] = [
             (&|_| {}, 1),
             (&|entry| entry.milliseconds = u64::MAX, 1),
             (&|entry| _ = entry.outputs.insert(planted.clone(), entry.outputs["output"]), 1),
-            (&|entry| entry.facts.push(Fact::Prints(question.clone(), Digest::of(""))), 0),
+            (&|entry| entry.facts.push(Fact::Prints(probe.clone(), Digest::of(""))), 0),
             (&|entry| entry.key = Digest::of("another key"), 0),
             (&|entry| entry.outputs.clear(), 0),
             (&|entry| _ = entry.outputs.insert("output".to_owned(), Digest::of("no such blob")), 0),

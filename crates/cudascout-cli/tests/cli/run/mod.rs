@@ -20,13 +20,13 @@ const HOSTILE: &str = "/it's a \"$(touch pwned)\" `id` ’é日本\\*";
 /// Returns the variables that a command sees under nested calls of `cudascout run`. Each item of
 /// `layers` is the options of one call.
 fn seen_under(machine: &Machine, layers: &[&str]) -> BTreeMap<String, String> {
-    let words = layers
+    let args = layers
         .iter()
         .map(|options| format!("run {options} --"))
         .collect::<Vec<_>>()
         .join(&format!(" {CUDASCOUT} "));
     let printed = Run::ok(
-        machine.command(CUDASCOUT).args(words.split_whitespace()).args(["/usr/bin/env", "-0"]),
+        machine.command(CUDASCOUT).args(args.split_whitespace()).args(["/usr/bin/env", "-0"]),
     );
     let pairs = printed.split('\0').filter_map(|pair| pair.split_once('='));
     pairs.map(|(name, value)| (name.to_owned(), machine.unroot(value))).collect()
@@ -101,7 +101,7 @@ fn another_releases_nvcc_on_path_gets_a_warning() {
 fn run_ends_as_its_command_does() {
     let machine = two_majors();
     let status =
-        |words: &[&str]| machine.command(CUDASCOUT).arg("run").args(words).output().unwrap().status;
+        |args: &[&str]| machine.command(CUDASCOUT).arg("run").args(args).output().unwrap().status;
     assert_eq!(status(&["/bin/sh", "-c", "exit 42"]).code(), Some(42));
     assert_eq!(status(&["--", "/bin/sh", "-c", "kill -TERM $$"]).signal(), Some(15));
     assert_eq!(status(&["no-such-program"]).code(), Some(127));
@@ -188,7 +188,7 @@ fn a_flag_beats_the_variables_as_it_does_for_nvcc() {
 
 #[test]
 fn a_path_that_a_format_cannot_express_is_an_error() {
-    for (folder, shell, words) in [
+    for (folder, shell, expected) in [
         ("/two\nlines", "github", "the github format cannot express"),
         ("/100%", "cmd", "it has the character '%'"),
         ("/a:b", "bash", "contains the separator `:`"),
@@ -201,7 +201,7 @@ fn a_path_that_a_format_cannot_express_is_an_error() {
                 .args(["env", "--shell", shell]),
         );
         assert_eq!((refused.status, &*refused.stdout), (Some(1), ""));
-        assert_says(refused.stderr, words);
+        assert_says(refused.stderr, expected);
     }
 }
 

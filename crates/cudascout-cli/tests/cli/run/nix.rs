@@ -178,10 +178,13 @@ mod full {
             log_of(attributes, "runHook postFixup"),
             log_of(&format!("{attributes} NIX_DEBUG = 1;"), "runHook postFixup"),
         );
-        for words in
+        for expected_text in
             ["hostOffset=-1", "is CUDA's cuda_cudart-out", "CUDAToolkit_ROOT is", "propagating"]
         {
-            assert!(loud.contains(words) && !quiet.contains(words), "{words}: {loud}");
+            assert!(
+                loud.contains(expected_text) && !quiet.contains(expected_text),
+                "{expected_text}: {loud}"
+            );
         }
     }
 

@@ -199,9 +199,9 @@ proptest! {
         println!("glibc: {}", theirs.stdout.trim());
         prop_assert_eq!(ours.status, theirs.status, "{:?}\n{}", theirs, ours.stdout);
         if theirs.status != Some(0) {
-            let (codes, words) = blame_in(theirs.stdout.trim());
+            let (codes, expected_text) = blame_in(theirs.stdout.trim());
             let fits = |finding: &serde_json::Value| {
-                codes.iter().any(|code| finding["code"] == *code) && words.iter().all(|word| finding["message"].as_str().unwrap().contains(word))
+                codes.iter().any(|code| finding["code"] == *code) && expected_text.iter().all(|word| finding["message"].as_str().unwrap().contains(word))
             };
             prop_assert!(json(&ours)["findings"].as_array().unwrap().iter().any(fits), "{}\n{}", theirs.stdout, ours.stdout);
         }
@@ -297,7 +297,7 @@ fn what_a_wheel_repair_tool_leaves_behind_is_named() {
         .lib("/site-packages/pkg/libs/libgomp-a34b3233.so.1", &[])
         .lib("/site-packages/pkg/libs/libcuda-0123abcd.so.535.104", &[]);
     let mut machine = machine;
-    for (need, words) in [
+    for (need, expected_text) in [
         ("libgomp.so.1", "has renamed the package's own copy to libgomp-a34b3233.so.1"),
         ("libjpeg-45e70d75.so.62", "a copy which a wheel repair tool made"),
         ("libcuda-0123abcd.so.535.104", "a copy of the build machine's driver"),
@@ -305,6 +305,6 @@ fn what_a_wheel_repair_tool_leaves_behind_is_named() {
         machine = machine.lib("/site-packages/pkg/ext.so", &[need]);
         let explained = run(&machine, "why /site-packages/pkg/ext.so");
         assert_eq!(explained.status, Some(1));
-        assert_says(explained.stdout, words);
+        assert_says(explained.stdout, expected_text);
     }
 }

@@ -18,10 +18,10 @@ use crate::{CUDASCOUT, json, run};
 /// Builds a library on the fake machine. `link` holds the linker's arguments, and those that start
 /// with `/` are paths on that machine.
 pub fn build(machine: &Machine, path: &str, source: &str, link: &str) {
-    let rooted = |word: &str| if word.starts_with('/') { machine.path(word) } else { word.into() };
-    let words: Vec<_> = link.split_whitespace().map(rooted).collect();
-    let words = words.iter().map(|word| word.as_os_str()).chain([OsStr::new("-nostdlib")]);
-    shared_library(&machine.path(path), source, &words.collect::<Vec<_>>());
+    let rooted = |arg: &str| if arg.starts_with('/') { machine.path(arg) } else { arg.into() };
+    let args: Vec<_> = link.split_whitespace().map(rooted).collect();
+    let args = args.iter().map(|arg| arg.as_os_str()).chain([OsStr::new("-nostdlib")]);
+    shared_library(&machine.path(path), source, &args.collect::<Vec<_>>());
 }
 
 /// Asserts that `why` and `ldd -r` agree on the file that each library resolves to, and on the
@@ -317,7 +317,7 @@ fn a_file_that_is_no_binary_or_is_cut_short_is_named_and_the_rest_is_still_check
     let machine = machine
         .file("/app/libcut.so", &whole[..whole.len() / 2])
         .file("/cut.fatbin", b"\x50\xed\x55\xba\x01\0\x10\0\xff\xff\0\0\0\0\0\0..");
-    for (file, words) in [
+    for (file, expected) in [
         ("/app/notes.txt", "is not a library or a program"),
         ("/app/libcut.so", "is truncated"),
         ("/cut.fatbin", "is truncated"),
@@ -325,7 +325,7 @@ fn a_file_that_is_no_binary_or_is_cut_short_is_named_and_the_rest_is_still_check
     ] {
         let refused = run(&machine, &format!("why {file}"));
         assert_eq!(refused.status, Some(1));
-        assert_says(refused.stderr, words);
+        assert_says(refused.stderr, expected);
     }
     assert_eq!(
         codes(&run(&machine, "why /app --json")),

@@ -31,7 +31,7 @@ pub fn run(machine: &Machine, audit: &Audit<'_>, findings: &mut Vec<Finding>) ->
     let outcomes = subprocesses::import_all(&importer, audit, torch.is_some());
 
     let (worked, failed): (Vec<_>, Vec<_>) =
-        outcomes.iter().partition(|outcome| outcome.has_worked());
+        outcomes.iter().partition(|outcome| outcome.succeeded());
     for outcome in &worked {
         drop_disproved(outcome, torch.as_ref(), findings);
     }

@@ -21,7 +21,7 @@ pub struct Outcome<'a> {
 }
 
 impl Outcome<'_> {
-    pub fn has_worked(&self) -> bool {
+    pub fn succeeded(&self) -> bool {
         self.report.as_ref().is_ok_and(|report| report.errors.is_empty())
     }
 }

@@ -1,7 +1,7 @@
 //! Fixes for an extension that does not match PyTorch: change the version of one or the other.
 
 use cudascout_base::Os;
-use cudascout_catalog::compat::pytorch::{self, Line};
+use cudascout_catalog::compat::pytorch::{self, CudaVariant};
 use cudascout_inspect::torch::cuda_in_version;
 use cudascout_wheel::Requirement;
 
@@ -93,8 +93,12 @@ impl Torch<'_> {
         if self.os != Os::Linux || !self.is_from_pypi() {
             return None;
         }
-        let line = Line::on_pypi(wanted)?;
-        if !line.runs_on(&hardware.compute_capabilities(), hardware.driver, machine.system.target().arch()) {
+        let variant = CudaVariant::on_pypi(wanted)?;
+        if !variant.runs_on(
+            &hardware.compute_capabilities(),
+            hardware.driver,
+            machine.system.target().arch(),
+        ) {
             return None;
         }
         let (extensions, mut wheels) = (extensions(machine), vec![pin.to_string()]);
@@ -110,7 +114,7 @@ impl Torch<'_> {
             }
         }
         let old_major =
-            self.cuda.map(|cuda| cuda.major()).filter(|major| *major != line.cuda().major());
+            self.cuda.map(|cuda| cuda.major()).filter(|major| *major != variant.cuda().major());
         Fix::merged(
             Fix::remove_wheels_of(machine, old_major)
                 .into_iter()
@@ -132,7 +136,7 @@ fn extensions(machine: &Machine) -> Vec<&Distribution> {
     machine
         .distributions()
         .iter()
-        .filter(|package| package.name != "torch" && !package.is_nvidias())
+        .filter(|package| package.name != "torch" && !package.is_cuda_component())
         .filter(links_torch)
         .collect()
 }

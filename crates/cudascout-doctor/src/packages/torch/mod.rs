@@ -115,7 +115,7 @@ impl<'a> Torch<'a> {
     fn is_refused_by(&self, package: &Distribution, built_for: &BuiltFor) -> bool {
         match (Version::find_in(&package.version), built_for.cuda, self.cuda) {
             (Some(version), Some(package_cuda), Some(torch_cuda)) => {
-                pytorch::refuses_cuda(&package.name, version, package_cuda, torch_cuda)
+                pytorch::rejects_cuda_mismatch(&package.name, version, package_cuda, torch_cuda)
             }
             _ => false,
         }

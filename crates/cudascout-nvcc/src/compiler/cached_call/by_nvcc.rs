@@ -33,7 +33,7 @@ impl CachedCall<'_> {
             None => self.facts_of_known_files()?,
         };
         let mut command = toolchain.through_launcher();
-        command.args(&call.args).args(self.job.for_nvcc);
+        command.args(&call.args).args(self.job.extra_nvcc_args);
         let temporary = self.compiler.executor.new_folder()?;
         let mut depfile_path = temporary.path().join("rule.d");
         match call.depfile() {
@@ -177,8 +177,10 @@ impl CachedCall<'_> {
     fn search_path(&self) -> Option<SearchPath> {
         let (call, toolchain) = (self.job.call, &self.compiler.toolchain);
         if toolchain.system.host().os() == Os::Windows {
-            let named =
-                call.values(Role::Folder).chain(call.values(Role::SystemFolder)).map(PathBuf::from);
+            let named = call
+                .values(Role::IncludeFolder)
+                .chain(call.values(Role::SystemFolder))
+                .map(PathBuf::from);
             let folders = named.chain(toolchain.system.search_path("INCLUDE"));
             let folders = folders.map(|folder| folder.display().to_string()).collect();
             return Some(SearchPath { folders, ..SearchPath::default() });

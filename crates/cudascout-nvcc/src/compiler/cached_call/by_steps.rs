@@ -1,7 +1,7 @@
 //! Compiles a CUDA source after a cache miss by running nvcc's steps one by one, each through the
 //! cache.
 
-use cudascout_action::{Cache, Fact, Outcome, Printed, Stats, is_kill};
+use cudascout_action::{Cache, Fact, Outcome, Printed, Stats, was_killed};
 
 use super::{Built, CachedCall, MODULE_ID, OUTPUT, PREREQUISITES, Report};
 use crate::headers::Markers;
@@ -40,7 +40,7 @@ impl CachedCall<'_> {
             count(&mut stats, step.kind, step_result);
             facts = facts.and_then(|facts| Ok([facts, step_result.facts.clone()?].concat()));
         }
-        if has_threads && !outcome.status.success() && !is_kill(outcome.status) {
+        if has_threads && !outcome.status.success() && !was_killed(outcome.status) {
             return Err(Uncached::FailedWithThreads);
         }
 

@@ -51,7 +51,8 @@ impl CachedCall<'_> {
         if let Some(output) = outcome.outputs.get(OUTPUT) {
             // The assembler replaces an existing file. NVIDIA's programs overwrite it in place,
             // which keeps its permissions.
-            let write = if call.output_format() == "o" { disk::write } else { disk::replace_users_file };
+            let write =
+                if call.output_format() == "o" { disk::write } else { disk::replace_users_file };
             write(&call.output(), &output.bytes()?).map_err(unwritable)?;
         }
         Ok(())

@@ -93,7 +93,7 @@ impl CachedCall<'_> {
 
     fn fact_of_input(&self, path: &str) -> Result<Fact, Uncached> {
         match files::read_start(Path::new(path), THIN_ARCHIVE.len() as u64) {
-            Err(error) if files::is_absence(&error) => Ok(Fact::Absent(path.to_owned())),
+            Err(error) if files::is_not_found(&error) => Ok(Fact::Absent(path.to_owned())),
             Ok(start) if start == THIN_ARCHIVE => Err(Uncached::ThinArchive),
             _ => contents(path, self.context),
         }

@@ -48,10 +48,10 @@ impl Inputs {
             .iter()
             .filter_map(|path| path.parent())
             .filter(|folder| read_from.contains(folder));
-        let named = call.values(Role::Folder).chain(folders.in_variables()).map(Path::new);
+        let named = call.values(Role::IncludeFolder).chain(folders.in_variables()).map(Path::new);
         let watched = named
             .chain(beside.filter(is_not_system))
-            .filter(|folder| storage::home_around(folder).is_none());
+            .filter(|folder| storage::home_containing(folder).is_none());
         Self {
             folders: distinct(watched.map(Path::to_owned)),
             files: files.into_iter().map(Path::to_owned).collect(),

@@ -114,13 +114,16 @@ fn path_in_key<'a>(flag: &'a Flag, folders: &Folders) -> Option<(&'a str, String
         | Role::OptionsFile => {
             return Some((&flag.value, String::new()));
         }
-        Role::Source | Role::Folder | Role::SystemFolder | Role::PreInclude => &flag.value,
+        Role::Source | Role::IncludeFolder | Role::SystemFolder | Role::PreInclude => &flag.value,
         Role::PrefixMap => flag.value.split('=').next()?,
         _ => return None,
     };
     // The `\n` keeps this from colliding with a real argument, since a call with a line break in an
     // argument is not cached.
-    folders.roots.containing(path).map(|_| (path, format!("\n{}", folders.roots.to_stored_path(path))))
+    folders
+        .roots
+        .containing(path)
+        .map(|_| (path, format!("\n{}", folders.roots.to_stored_path(path))))
 }
 
 fn of_variables(system: &System, folders: &Folders) -> Key {

@@ -14,12 +14,12 @@ mod verify;
 use std::cell::OnceCell;
 use std::path::Path;
 
-use cudascout_action::settled::Start;
-use cudascout_action::{Context, Fact, Made, Miss, Outcome, Served, Sharing, Stats, Upload};
+use cudascout_action::timestamps::Start;
+use cudascout_action::{Fact, FactContext, Made, Miss, Outcome, Served, Sharing, Stats, Upload};
 use cudascout_base::{Os, Result, files, vars};
 
 pub use self::inputs::Inputs;
-use super::{Compiler, Job, Stale};
+use super::{CompileReason, Compiler, Job};
 use crate::call::{Call, Driver, Role};
 use crate::headers::depfile;
 use crate::journal::{Recorder, Verdict};
@@ -42,7 +42,7 @@ struct CachedCall<'a> {
     compiler: &'a Compiler,
     job: Job<'a>,
     folders: &'a Folders,
-    context: &'a Context<'a>,
+    context: &'a FactContext<'a>,
     start: Start,
     recorder: &'a Recorder,
     plan: OnceCell<Result<Planned, Uncached>>,
@@ -102,7 +102,7 @@ pub(super) fn through_cache(
     let settings =
         folders.settings().into_iter().chain([key::colours(system, job.stderr())]).collect();
     let context =
-        &Context { system, digests: compiler.cache.digests(), roots: &folders.roots, settings };
+        &FactContext { system, digests: compiler.cache.digests(), roots: &folders.roots, settings };
     let call = CachedCall {
         compiler,
         job: *job,
@@ -149,11 +149,11 @@ impl CachedCall<'_> {
         let (mut report, mut verdict) = (Report::default(), Verdict::Hit);
         let subject = subject(call.source(), &call.output());
         let outputs = self.outputs_to_deliver();
-        let confirms = |fact: &Fact| self.host_compiler_facts().contains(fact);
-        let sharing = Some(Sharing { outputs: &outputs, confirms: &confirms });
+        let verifies_probe = |fact: &Fact| self.host_compiler_facts().contains(fact);
+        let sharing = Some(Sharing { outputs: &outputs, verifies_probe: &verifies_probe });
         let mut served =
             cache.reuse_or_make(&subject, &self.key()?, self.context, sharing, |miss| {
-                self.job.notify(&Stale::Miss(miss));
+                self.job.notify(&CompileReason::Miss(miss));
                 verdict = self.verdict_for(miss);
                 let Built { mut outcome, facts, report: build_report } = self.build()?;
                 // `__has_include` or `#embed` may have used `__FILE__`, whose fixed name does not
@@ -184,7 +184,7 @@ impl CachedCall<'_> {
             is_refused.then(|| report.not_stored_reason.unwrap_or(Uncached::FileChanged));
         if let Some(reason) = &not_stored_reason {
             log::debug!("{subject}: not stored: {reason}");
-            self.job.notify(&Stale::NotStored(reason));
+            self.job.notify(&CompileReason::NotStored(reason));
             verdict = Verdict::Uncached(reason.to_string());
         }
         if served.is_reused && served.outcome.is_remote {

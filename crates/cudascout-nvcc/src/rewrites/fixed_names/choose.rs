@@ -48,7 +48,9 @@ impl FixedNames {
         }
         let project = is_portable.then(|| {
             let stated = system.path_var(vars::PORTABLE_ROOT);
-            files::real_or_same(&stated.unwrap_or_else(|| project_around(Path::new("."), system)))
+            files::real_or_same(
+                &stated.unwrap_or_else(|| find_project_folder(Path::new("."), system)),
+            )
         });
         let chooser = Chooser { project, toolkits, system };
         // The first toolkit may be a home, a folder of links that cudascout generates. The real
@@ -84,7 +86,7 @@ impl FixedNames {
         // The `CUDA_HOME` that `--cache` generates has the same files as the one without `--cache`,
         // so both get one name.
         let canonical = |path: &str| {
-            let is_home = storage::home_around(path.as_ref()).is_some();
+            let is_home = storage::home_containing(path.as_ref()).is_some();
             let plain = if is_home { path.strip_suffix(storage::CACHED_HOME) } else { None };
             files::real_or_same(plain.unwrap_or(path).as_ref())
         };
@@ -124,7 +126,7 @@ impl Chooser<'_> {
 
 /// Returns the project's folder: the one with `cudascout.toml` if that is known, else the git
 /// worktree that contains `start`, else `start` itself.
-pub fn project_around(start: &Path, system: &System) -> PathBuf {
+pub fn find_project_folder(start: &Path, system: &System) -> PathBuf {
     let start = files::absolute(start);
     let worktree = || start.ancestors().find(|folder| folder.join(".git").exists());
     system.path_var(vars::PROJECT).unwrap_or_else(|| worktree().unwrap_or(&start).to_owned())

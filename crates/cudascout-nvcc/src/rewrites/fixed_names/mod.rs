@@ -27,7 +27,7 @@ pub mod twins;
 
 use std::borrow::Cow;
 
-pub use self::choose::project_around;
+pub use self::choose::find_project_folder;
 pub use self::steps::{apply, with_fixed_times};
 use crate::byte_search::is_identifier_byte;
 

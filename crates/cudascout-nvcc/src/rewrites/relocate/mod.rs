@@ -60,8 +60,10 @@ impl Folders {
     /// Collects the folders of a call. If `allows_fixed_names` is set, some may get fixed names
     /// such as `/cudascout/project`.
     pub fn of(call: &Call, toolchain: &Toolchain, allows_fixed_names: bool) -> Self {
-        let in_flags =
-            call.flags.iter().filter(|f| matches!(f.role, Role::Folder | Role::SystemFolder));
+        let in_flags = call
+            .flags
+            .iter()
+            .filter(|f| matches!(f.role, Role::IncludeFolder | Role::SystemFolder));
         let in_variables =
             variables::FOLDERS.iter().flat_map(|name| toolchain.system.entries(name));
         let mut included = Vec::from_iter(in_flags.map(|flag| flag.value.clone()));
@@ -74,7 +76,7 @@ impl Folders {
         // both paths of a folder are kept.
         let with_real = |folder: String| [real_path_string(&folder), folder].into_iter().rev();
         let spellings = Vec::from_iter(included.iter().cloned().flat_map(with_real));
-        let homes = spellings.iter().filter_map(|folder| storage::home_around(folder.as_ref()));
+        let homes = spellings.iter().filter_map(|folder| storage::home_containing(folder.as_ref()));
         let toolkits = (call.driver == Driver::Nvcc).then(|| toolkits_around(&toolchain.program));
         let mut roots =
             topmost(toolkits.into_iter().flatten().chain(homes.map(path_string)).collect());

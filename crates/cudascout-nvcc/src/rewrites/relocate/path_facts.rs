@@ -1,7 +1,7 @@
 //! Path facts: the conditions under which a cached result is reused only if certain folders have
 //! not moved.
 
-use cudascout_action::{Context, Fact};
+use cudascout_action::{Fact, FactContext};
 use cudascout_base::distinct;
 
 use super::{Folders, real_path_string};
@@ -49,13 +49,13 @@ impl Folders {
 
     /// Returns facts that allow reuse only while all the call's folders appear under the same paths
     /// in the output. A folder with a fixed name may still move.
-    pub fn require_same_output_paths(&self, context: &Context<'_>) -> Vec<Fact> {
+    pub fn require_same_output_paths(&self, context: &FactContext<'_>) -> Vec<Fact> {
         [PROJECT, TOOLKIT, WORKING_FOLDER].map(|name| context.setting_fact(name)).into()
     }
 
     /// Returns facts that allow reuse only while none of the call's folders has moved, even one
     /// with a fixed name.
-    pub fn require_same_real_paths(&self, context: &Context<'_>) -> Vec<Fact> {
+    pub fn require_same_real_paths(&self, context: &FactContext<'_>) -> Vec<Fact> {
         [self.require_same_output_paths(context), vec![context.setting_fact(REAL_PATHS)]].concat()
     }
 
@@ -65,7 +65,7 @@ impl Folders {
         &self,
         family: Family,
         has_debug: bool,
-        context: &Context<'_>,
+        context: &FactContext<'_>,
     ) -> Vec<Fact> {
         match family {
             Family::Gcc if !has_debug => Vec::new(),
@@ -76,7 +76,7 @@ impl Folders {
 
     /// Returns the fact that the project's path is unchanged. A result needs it if it contains the
     /// module ID, which has a hash of the source's path.
-    pub fn require_same_project_path(&self, context: &Context<'_>) -> Fact {
+    pub fn require_same_project_path(&self, context: &FactContext<'_>) -> Fact {
         context.setting_fact(PROJECT)
     }
 
@@ -86,19 +86,22 @@ impl Folders {
     pub fn require_unmoved_roots(
         &self,
         roots: impl IntoIterator<Item = usize>,
-        context: &Context<'_>,
+        context: &FactContext<'_>,
     ) -> Vec<Fact> {
         let name = |root: usize| match self.fixed_names.fixed(&self.roots.folders()[root]) {
             Some(_) => REAL_PATHS,
             None if root < self.toolkit_count => TOOLKIT,
             None => PROJECT,
         };
-        distinct(roots.into_iter().map(name)).iter().map(|name| context.setting_fact(name)).collect()
+        distinct(roots.into_iter().map(name))
+            .iter()
+            .map(|name| context.setting_fact(name))
+            .collect()
     }
 
     /// Returns facts that keep a folder from moving if preprocessed source contains its path, as
     /// from `__FILE__`, or can read it with `__builtin_FILE`.
-    pub fn path_facts_of_source(&self, source: &[u8], context: &Context<'_>) -> Vec<Fact> {
+    pub fn path_facts_of_source(&self, source: &[u8], context: &FactContext<'_>) -> Vec<Fact> {
         // A path in a line marker, or in an `#include` that `-dI` printed, is not code and may
         // change freely.
         let is_code =
@@ -116,7 +119,7 @@ impl Folders {
 
     /// Returns facts that keep each folder from moving whose path appears in `bytes`, such as a
     /// compiler's messages.
-    pub fn path_facts_of_bytes(&self, bytes: &[u8], context: &Context<'_>) -> Vec<Fact> {
+    pub fn path_facts_of_bytes(&self, bytes: &[u8], context: &FactContext<'_>) -> Vec<Fact> {
         let mut facts = self.require_unmoved_roots(self.roots_in(bytes), context);
         if byte_search::contains(bytes, &self.working_folder) {
             facts.push(context.setting_fact(WORKING_FOLDER));
@@ -131,7 +134,7 @@ impl Folders {
         &self,
         object: &[u8],
         args: &[String],
-        context: &Context<'_>,
+        context: &FactContext<'_>,
     ) -> Vec<Fact> {
         let is_compressed =
             args.iter().any(|arg| arg.starts_with("-gz") || arg.contains("compress-debug"));
@@ -154,7 +157,7 @@ impl Folders {
     pub fn facts_of_built_in_folders(
         &self,
         built_in: &SearchPath,
-        context: &Context<'_>,
+        context: &FactContext<'_>,
     ) -> Vec<Fact> {
         let spelled = built_in.folders.iter().chain(&built_in.nonexistent);
         let facts = |folder: String| match self.roots.containing(&folder) {

@@ -67,7 +67,7 @@ fn an_import_that_works_is_a_proof_and_takes_nothing_from_the_current_directory(
 
 #[test]
 fn each_way_for_an_import_to_fail_is_explained() {
-    for (code, expected, words) in [
+    for (code, expected, expected_text) in [
         (
             "import ctypes; ctypes.CDLL('libabsent.so.3')",
             "library-missing",
@@ -90,7 +90,7 @@ fn each_way_for_an_import_to_fail_is_explained() {
     ] {
         let checked = Environment::new(code).doctor();
         assert_eq!(codes(&checked), format!("error {expected}"), "{code}");
-        assert_says(checked.stdout, words);
+        assert_says(checked.stdout, expected_text);
     }
 }
 
@@ -118,10 +118,10 @@ fn an_import_settles_whether_a_library_is_within_reach() {
         assert_eq!(codes(&environment.doctor()), expected);
         if !expected.is_empty() {
             assert_eq!(finding(&environment.doctor(), "library-unreachable").1, "cudascout attach");
-            let mended =
+            let fixed =
                 Run::of(&mut environment.command("doctor --fix --yes --json --python .venv"));
-            assert_eq!(codes(&mended), "", "{mended:?}");
-            assert_says(&json(&mended)["proved"], "Python imports gpu");
+            assert_eq!(codes(&fixed), "", "{fixed:?}");
+            assert_says(&json(&fixed)["proved"], "Python imports gpu");
         }
     }
 }

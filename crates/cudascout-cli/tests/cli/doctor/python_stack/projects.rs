@@ -94,7 +94,7 @@ fn a_wheel_from_a_file_is_not_replaced_from_the_index() {
 #[test]
 fn pytorchs_index_is_written_into_the_project() {
     let url = "https://download.pytorch.org/whl/cu126";
-    for (lock, words) in [
+    for (lock, expected_text) in [
         ("uv.lock", format!("uv add --project /p --index pytorch-cu126={url} 'torch<2.15'")),
         (
             "poetry.lock",
@@ -105,7 +105,7 @@ fn pytorchs_index_is_written_into_the_project() {
     ] {
         let machine =
             Machine::linux().venv("/p/.venv").var("VIRTUAL_ENV", "/p/.venv").files("/p", lock);
-        assert_says(fix_for_v100(&with_torch(machine, &Machine::site("/p/.venv"))), &words);
+        assert_says(fix_for_v100(&with_torch(machine, &Machine::site("/p/.venv"))), &expected_text);
     }
 }
 

@@ -10,7 +10,7 @@ use crate::{json, run};
 
 #[test]
 fn a_companion_for_another_torch_is_one_finding_with_the_versions_that_fit() {
-    for (name, pin, symbol, major, words, fitting) in [
+    for (name, pin, symbol, major, expected_text, fitting) in [
         (
             "torchvision-0.26.0",
             "torch (==2.11.0)",
@@ -49,7 +49,7 @@ fn a_companion_for_another_torch_is_one_finding_with_the_versions_that_fit() {
                 [format!("error torch-mismatch: {PIP} install '{fitting}' torch==2.16.0")],
                 "{command}"
             );
-            assert_says(finding(&checked, "torch-mismatch").0, words);
+            assert_says(finding(&checked, "torch-mismatch").0, expected_text);
         }
     }
 }
@@ -170,7 +170,7 @@ fn a_healthy_torch_on_an_older_driver_of_its_major_is_not_told_to_change_its_cud
 #[test]
 fn an_empty_environment_is_told_what_fits() {
     let text = run(&venv(), "doctor --quick").stdout;
-    for words in [
+    for expected_text in [
         "may not use the GPU: nothing that uses CUDA is installed yet",
         "to 13.0 suits NVIDIA GeForce RTX 4090 (sm_89) with the driver 580.105.08",
         &format!("fix: {PIP} install torch\n"),
@@ -178,7 +178,7 @@ fn an_empty_environment_is_told_what_fits() {
         "'cupy-cuda13x[ctk]'",
         "no errors, no warnings",
     ] {
-        assert_says(&text, words);
+        assert_says(&text, expected_text);
     }
     let old = fleet::V100.install_on(Machine::linux()).venv("/venv").var("VIRTUAL_ENV", "/venv");
     let text = run(&old, "doctor --quick").stdout;
@@ -187,7 +187,7 @@ fn an_empty_environment_is_told_what_fits() {
         "'cupy-cuda12x[ctk]'",
     ]
     .iter()
-    .for_each(|words| assert_says(&text, words));
+    .for_each(|expected_text| assert_says(&text, expected_text));
     assert_eq!(json(&doctor(&old))["plan"], serde_json::json!([]));
 }
 

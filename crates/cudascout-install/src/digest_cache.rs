@@ -22,7 +22,7 @@ const MAX_ENTRIES: usize = 20_000;
 
 /// Computes the digests of files, and caches those of large files. The cache is saved when this
 /// value is dropped.
-pub struct Stamps {
+pub struct DigestCache {
     file: Option<PathBuf>,
     /// Keyed by device and inode, so that all the hard links to a file share one entry.
     known: Mutex<Known>,
@@ -34,7 +34,7 @@ struct Known {
     is_dirty: bool,
 }
 
-impl Stamps {
+impl DigestCache {
     /// Loads the digests that the user's earlier commands cached.
     pub fn of_user(system: &System) -> Self {
         let file = storage::tools(system).ok().map(|tools| tools.join("stamps"));
@@ -84,7 +84,7 @@ impl Stamps {
     }
 }
 
-impl Drop for Stamps {
+impl Drop for DigestCache {
     fn drop(&mut self) {
         let known = self.known();
         if known.is_dirty

@@ -11,7 +11,7 @@ use crate::model::Hardware;
 /// One incompatibility between a CUDA release and a machine. `Display` prints the rest of a
 /// sentence that starts with the release, as in "CUDA 12.6 is older than sm_120".
 #[derive(Clone, Debug, PartialEq)]
-pub enum Misfit {
+pub enum Incompatibility {
     /// The release has dropped support for these GPUs, so none of its code runs on them.
     Dropped(Vec<Gpu>),
     /// This driver is too old to run any code built with this CUDA major.
@@ -26,7 +26,7 @@ pub enum Misfit {
 impl Hardware {
     /// Returns each incompatibility between this machine and a CUDA release (or a major alone),
     /// worst first.
-    pub fn misfits(&self, cuda: Version) -> Vec<Misfit> {
+    pub fn incompatibilities(&self, cuda: Version) -> Vec<Incompatibility> {
         let gpus_with = |support| {
             let affected =
                 self.gpus.iter().filter(|gpu| compat::support(cuda, gpu.number) == Some(support));
@@ -41,30 +41,32 @@ impl Hardware {
         let too_old_for_ptx = self
             .driver
             .filter(|driver| too_old.is_none() && driver.is_at_least(needed) == Some(false));
-        let misfits = [
-            gpus_with(Support::Dropped).map(Misfit::Dropped),
-            too_old.map(|driver| Misfit::DriverTooOld(driver, cuda.major())),
-            gpus_with(Support::Predates).map(Misfit::Predates),
-            too_old_for_ptx.map(|driver| Misfit::PtxTooNew(driver, needed)),
+        let incompatibilities = [
+            gpus_with(Support::Dropped).map(Incompatibility::Dropped),
+            too_old.map(|driver| Incompatibility::DriverTooOld(driver, cuda.major())),
+            gpus_with(Support::Predates).map(Incompatibility::Predates),
+            too_old_for_ptx.map(|driver| Incompatibility::PtxTooNew(driver, needed)),
         ];
-        misfits.into_iter().flatten().collect()
+        incompatibilities.into_iter().flatten().collect()
     }
 
     /// Returns whether a CUDA release builds native code for every GPU of this machine, and the
     /// driver runs that code.
     pub fn is_served_by(&self, cuda: Version) -> bool {
-        self.misfits(cuda).iter().all(|misfit| matches!(misfit, Misfit::PtxTooNew(..)))
+        self.incompatibilities(cuda)
+            .iter()
+            .all(|incompatibility| matches!(incompatibility, Incompatibility::PtxTooNew(..)))
     }
 }
 
-impl Misfit {
+impl Incompatibility {
     /// Returns whether the release's code cannot run at all on at least one GPU.
     pub fn is_fatal(&self) -> bool {
         matches!(self, Self::Dropped(_) | Self::DriverTooOld(..))
     }
 }
 
-impl fmt::Display for Misfit {
+impl fmt::Display for Incompatibility {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let required_driver = |cuda: Version| match compat::release(cuda) {
             Some(release) => format!("driver {} or later", release.driver),

@@ -1,6 +1,6 @@
-//! *Stand-ins* are wrapper scripts that take the place of compilers. Under `--cache` a stand-in
+//! *Wrappers* are scripts that take the place of compilers. Under `--cache` a wrapper
 //! runs its compiler through the cache; otherwise it runs the compiler directly. So a build folder
-//! that has recorded a stand-in's path works either way.
+//! that has recorded a wrapper's path works either way.
 
 use std::path::{Path, PathBuf};
 use std::time::UNIX_EPOCH;
@@ -20,7 +20,7 @@ const PROGRAMS: &str = "programs";
 /// compiler's folder.
 const BESIDE_PROGRAMS: [&str; 3] = ["lib", "lib64", "include"];
 
-/// Creates a folder with a stand-in for each gcc and clang in `folder`, and returns its path.
+/// Creates a folder with a wrapper for each gcc and clang in `folder`, and returns its path.
 /// Returns `None` if `folder` has no such compiler.
 pub fn for_folder(folder: &Path, system: &System) -> Result<Option<PathBuf>> {
     let names = files::names(folder, is_host_compiler).unwrap_or_default();
@@ -31,21 +31,24 @@ pub fn for_folder(folder: &Path, system: &System) -> Result<Option<PathBuf>> {
     (!compilers.is_empty()).then(|| make(folder, &compilers, Plan::default(), system)).transpose()
 }
 
-/// Creates a stand-in for the gcc or clang at an absolute path, and returns the stand-in's path.
+/// Creates a wrapper for the gcc or clang at an absolute path, and returns the wrapper's path.
 pub fn for_compiler(compiler: &Path, system: &System) -> Result<PathBuf> {
     let mut plan = Plan::default();
     link_neighbours(&mut plan, PROGRAMS, compiler)?;
     Ok(make(compiler, &[compiler.to_owned()], plan, system)?.join(files::name_of(compiler)))
 }
 
-/// Adds stand-ins for `compilers` to `plan`, writes the plan to disk, and returns the folder of the
-/// stand-ins. Builds record that path, so it depends only on `owner`.
+/// Adds wrappers for `compilers` to `plan`, writes the plan to disk, and returns the folder of the
+/// wrappers. Builds record that path, so it depends only on `owner`.
 fn make(owner: &Path, compilers: &[PathBuf], mut plan: Plan, system: &System) -> Result<PathBuf> {
     for compiler in compilers {
         let name = files::name_of(compiler);
-        plan.add(format!("{}/{name}", storage::BEHIND_STAND_INS), Item::Link(compiler.clone()));
+        plan.add(
+            format!("{}/{name}", storage::REAL_COMPILERS_FOLDER),
+            Item::Link(compiler.clone()),
+        );
         // CMake looks for tools both beside a compiler and beside the target of its symlink. So the
-        // stand-in is a symlink too, into a folder that mirrors the target's.
+        // wrapper is a symlink too, into a folder that mirrors the target's.
         plan.add(format!("{PROGRAMS}/{name}"), Item::Link(format!("../real/{name}/{name}").into()));
         plan.add(format!("real/{name}/{name}"), script(compiler)?);
         let real = files::real_or_same(compiler);
@@ -59,7 +62,8 @@ fn make(owner: &Path, compilers: &[PathBuf], mut plan: Plan, system: &System) ->
     }
     // `prune` removes the folder once the compiler, or the folder of compilers, is gone.
     plan.roots.push(owner.to_owned());
-    let name = format!("{}{}", storage::HOST_STAND_INS, &Digest::default().text(owner).hex()[..16]);
+    let name =
+        format!("{}{}", storage::HOST_WRAPPERS_PREFIX, &Digest::default().text(owner).hex()[..16]);
     in_writable_homes(system, |homes| {
         let folder = homes.join(&name);
         sync::bring_up_to_date(&folder, &plan, b"").map(|_| folder.join(PROGRAMS))
@@ -79,7 +83,7 @@ fn link_neighbours(plan: &mut Plan, subfolder: &str, compiler: &Path) -> Result<
     Ok(())
 }
 
-/// Returns the stand-in script for `compiler`.
+/// Returns the wrapper script for `compiler`.
 pub(super) fn script(compiler: &Path) -> Result<Item> {
     let not_utf8 = || {
         Error::unsupported(format!(

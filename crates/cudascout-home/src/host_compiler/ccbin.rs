@@ -1,26 +1,27 @@
-//! Choosing the host compiler, and the flags that let its objects be linked into a Rust program.
+//! Choosing the host compiler for the nvcc commands that cudascout itself runs.
 
 use std::path::PathBuf;
 
-use cudascout_base::{Error, Os, Result, System};
+use cudascout_base::{Error, Os, Result, System, vars};
 use cudascout_engine::Toolkit;
-use cudascout_home::host_compiler::{HostChoice, msvc};
+
+use super::{HostChoice, msvc};
 
 /// The C++ compiler to which nvcc passes host code.
-pub struct Host {
+pub struct HostCompiler {
     /// The compiler to pass to nvcc with `-ccbin`, or `None` to use nvcc's default.
     pub program: Option<PathBuf>,
     /// A message for the user that says why nvcc's default compiler is not used.
     pub note: Option<String>,
 }
 
-impl Host {
+impl HostCompiler {
     /// Chooses the host compiler for a toolkit that was selected for building.
     pub fn of(toolkit: &Toolkit) -> Result<Self> {
         let system = toolkit.system();
         let host = |program| Ok(Self { program, note: None });
         match (HostChoice::of(toolkit), compiler_from_cc_variables(system)) {
-            (HostChoice::Stated(path), _) | (_, Some(path)) => host(Some(path)),
+            (HostChoice::UserChosen(path), _) | (_, Some(path)) => host(Some(path)),
             (HostChoice::Substitute { path, reason }, None) => {
                 let note = (!system.is_cross())
                     .then(|| format!("{reason}, so the host compiler is {}", path.display()));
@@ -45,7 +46,7 @@ fn msvc_not_found() -> Error {
 }
 
 fn allows_unsupported(system: &System) -> bool {
-    let flags = cudascout_nvcc::FLAG_VARIABLES.map(|name| system.text_var(name));
+    let flags = vars::NVCC_FLAGS.map(|name| system.text_var(name));
     flags.iter().flatten().any(|flags| flags.contains("-allow-unsupported-compiler"))
 }
 
@@ -69,18 +70,5 @@ fn compiler_from_cc_variables(system: &System) -> Option<PathBuf> {
         // A value that exists as a file is one path, even if it contains spaces.
         Some(compiler) if !value.exists() => Some(compiler.into()),
         _ => Some(value),
-    }
-}
-
-/// Returns the nvcc flag that lets an object be linked into a Rust program. It asks for
-/// position-independent code or, on Windows, for the C runtime that Rust links.
-pub fn object_flag(system: &System) -> &'static str {
-    let features = system.text_var("CARGO_CFG_TARGET_FEATURE").unwrap_or_default();
-    match system.target().os() {
-        Os::Windows if features.split(',').any(|feature| feature == "crt-static") => {
-            "-Xcompiler=/MT"
-        }
-        Os::Windows => "-Xcompiler=/MD",
-        _ => "-Xcompiler=-fPIC",
     }
 }
