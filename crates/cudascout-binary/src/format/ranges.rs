@@ -65,7 +65,7 @@ impl Ranges {
     pub fn c_string(&self, at: u64, longest: u64) -> Result<String, Defect> {
         let bytes = self.bytes(at, longest.min(self.size.saturating_sub(at)))?;
         let string = CStr::from_bytes_until_nul(&bytes)
-            .map_err(|_| Defect::Damaged("a name in it has no end".to_owned()))?;
+            .map_err(|_| Defect::Damaged("a string is not null-terminated".to_owned()))?;
         Ok(string.to_string_lossy().into_owned())
     }
 

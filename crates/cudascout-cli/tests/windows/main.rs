@@ -138,7 +138,7 @@ mod pip {
             assert!(loaded.contains(cudart) && loaded.contains(builtins), "{loaded}");
             let checked = Run::of(&mut command(wheels, &fleet::WINDOWS.machine(), "doctor")).stdout;
             assert_says(&checked, "NVRTC compiles a kernel for sm_89");
-            assert_says(&checked, "a kernel runs, and computes rightly");
+            assert_says(&checked, "a kernel runs and gives the correct result");
         }
     }
 

@@ -64,5 +64,5 @@ pub fn run(machine: &Machine, findings: &mut Vec<Finding>) -> Option<String> {
     }
     outcomes
         .contains(&Ok(()))
-        .then(|| format!("a kernel runs, and computes rightly, on {}", gpus_with(&Ok(()))))
+        .then(|| format!("a kernel runs and gives the correct result on {}", gpus_with(&Ok(()))))
 }

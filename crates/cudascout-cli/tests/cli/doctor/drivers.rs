@@ -62,7 +62,7 @@ fn the_header_names_what_was_checked() {
     driver    570.172.08 (CUDA 12.8) in /usr/lib/x86_64-linux-gnu/libcuda.so.1
     GPUs      8 × NVIDIA H100 80GB HBM3 (sm_90)
     platform  Linux
-    proved    a kernel runs, and computes rightly, on all 8 GPUs
+    proved    a kernel runs and gives the correct result on all 8 GPUs
     ");
     let assumed = run(&Machine::linux(), "doctor --gpu V100 --driver 570").stdout;
     assert_says(assumed, "driver    570 (CUDA 12.8), by --driver\nGPUs      sm_70, by --gpu\n");

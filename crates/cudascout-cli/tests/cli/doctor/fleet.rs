@@ -178,7 +178,7 @@ mod pip {
             serde_json::json!([
                 "nvcc compiles and links a kernel for sm_120, under `cudascout run`",
                 "NVRTC compiles a kernel for sm_120",
-                "a kernel runs, and computes rightly, on NVIDIA GeForce RTX 5090 (sm_120)",
+                "a kernel runs and gives the correct result on NVIDIA GeForce RTX 5090 (sm_120)",
             ])
         );
     }

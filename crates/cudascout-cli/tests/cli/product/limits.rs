@@ -60,7 +60,7 @@ fn a_name_or_an_rpath_past_its_limit_makes_a_binary_damaged() {
         &[format!("-Wl,-rpath,/{}", "p".repeat(70_000)).as_ref()],
     );
     for file in ["named", "pathed"] {
-        assert_says(capped(&machine, &format!("why /{file}")), "a name in it has no end");
+        assert_says(capped(&machine, &format!("why /{file}")), "a string is not null-terminated");
     }
 }
 
