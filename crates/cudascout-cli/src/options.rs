@@ -73,7 +73,7 @@ impl GlobalOptions {
     }
 
     /// Whether `--no-project` was given.
-    pub fn passes_over_projects(&self) -> bool {
+    pub fn ignores_project(&self) -> bool {
         self.no_project
     }
 
@@ -104,7 +104,7 @@ impl GlobalOptions {
             for value in values {
                 options
                     .add(setting, value, &system)
-                    .map_err(|error| error.within(setting.flag()))?;
+                    .map_err(|error| error.prefixed_with(setting.flag()))?;
             }
         }
         // As a variable, the choice reaches the programs that the command starts.

@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 
 use cudascout_base::{Result, files};
 use cudascout_engine::RecordedFile;
-use cudascout_install::{SetAside, is_as_recorded};
+use cudascout_install::{SetAside, matches_wheel_record};
 use cudascout_store::disk;
 
 use crate::machine::Machine;
@@ -24,7 +24,7 @@ impl EditedFiles {
     ///
     /// Files that the user has added under `nvidia/` are backed up too: NVIDIA's wheels share that
     /// folder, so a new wheel may overwrite them.
-    pub fn keep(machine: &Machine) -> Result<Self> {
+    pub fn back_up(machine: &Machine) -> Result<Self> {
         // Two wheels may list the same file, so each path has a list of `RECORD` entries.
         let mut claims = BTreeMap::<PathBuf, (PathBuf, Vec<RecordedFile<'_>>)>::new();
         for site in machine.survey.site_packages() {
@@ -46,7 +46,7 @@ impl EditedFiles {
             if has_contents
                 && !is_bytecode(&path)
                 && !path.ends_with("RECORD")
-                && !records.iter().any(|record| is_as_recorded(&path, record) == Some(true))
+                && !records.iter().any(|record| matches_wheel_record(&path, record) == Some(true))
             {
                 kept.push((path.clone(), set_aside.copy(&path, &site)?));
             }

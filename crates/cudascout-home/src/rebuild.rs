@@ -45,7 +45,7 @@ pub fn touch_if_toolkit_changed(folder: &Path, toolkit: &str, system: &System) -
         add_sources(folder, &mut sources);
     }
     let failures = Vec::from_iter(
-        sources.iter().filter_map(|file| disk::set_time(file, SystemTime::now()).err()),
+        sources.iter().filter_map(|file| disk::set_modified(file, SystemTime::now()).err()),
     );
     disk::create_folder(&builds)?;
     disk::write(&record, toolkit.as_bytes())?;
@@ -69,7 +69,7 @@ fn add_sources(folder: &Path, sources: &mut Vec<PathBuf>) {
 /// and tagged caches such as Cargo's `target` are skipped.
 fn has_own_sources(folder: &Path) -> bool {
     !files::name_of(folder).starts_with('.')
-        && !VenvSettings::are_in(folder)
+        && !VenvSettings::exist_in(folder)
         && !is_conda_environment(folder)
         && !folder.join("CACHEDIR.TAG").exists()
 }

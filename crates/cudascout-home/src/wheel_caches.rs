@@ -133,7 +133,7 @@ impl WheelCache {
             system.path_var("XDG_CONFIG_HOME").or_else(|| Some(system.home()?.join(".config")));
         let folders = user_config
             .into_iter()
-            .chain([system.rooted("/etc")])
+            .chain([system.under_sysroot("/etc")])
             .flat_map(|config| [config.join(self.name), config]);
         let mut texts =
             folders.filter_map(|folder| files::read_text(&folder.join(self.settings_file)));
@@ -141,7 +141,7 @@ impl WheelCache {
             let value = text
                 .lines()
                 .find_map(|line| line.trim().strip_prefix("cache-dir")?.trim().strip_prefix('='))?;
-            system.typed_path(value.split(" #").next()?.as_ref())
+            system.parse_user_path(value.split(" #").next()?.as_ref())
         })
     }
 

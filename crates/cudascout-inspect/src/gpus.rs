@@ -63,7 +63,7 @@ impl GpuNeeds {
         let mut partial = None;
         for &driver in drivers.iter().filter(|it| gpu.last_driver.is_none_or(|last| **it <= last)) {
             let runs = |image: &Image| {
-                image.code.suits(gpu.number, None) && driver_for_image(image) <= driver
+                image.code.is_compatible_with(gpu.number, None) && driver_for_image(image) <= driver
             };
             let coverages = Vec::from_iter(files.iter().map(|file| file.coverage(runs)));
             let supported = SupportedGpu { number: gpu.number, driver };
@@ -88,8 +88,9 @@ impl GpuNeeds {
 fn is_served(gpu: u32, major: Option<Version>, libraries: &[&Found]) -> bool {
     let serves = |library: &&Found| {
         let component = library.entry().component;
-        let floor = library.version().and_then(|version| compat::floor_of(component.name, version));
-        let is_too_old = component.serves_gpus_of_release()
+        let floor =
+            library.version().and_then(|version| compat::minimum_gpu_of(component.name, version));
+        let is_too_old = component.supports_same_gpus_as_release()
             && library.cuda().and_then(|cuda| compat::support(cuda, gpu))
                 == Some(Support::Predates);
         floor.is_none_or(|(oldest_gpu, _)| gpu >= oldest_gpu) && !is_too_old

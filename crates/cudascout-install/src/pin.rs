@@ -12,7 +12,7 @@ const BOM: &str = "\u{feff}";
 
 /// A change to a project's `cudascout.toml`.
 #[derive(Default)]
-pub struct Edit {
+pub struct ProjectEdit {
     /// A new value for `cuda`.
     pub cuda: Option<String>,
     /// A new value for `arch`. The caller has validated its items.
@@ -23,7 +23,7 @@ pub struct Edit {
     pub remove: Vec<Need>,
 }
 
-impl Edit {
+impl ProjectEdit {
     /// Applies the change to the `cudascout.toml` in `folder`, creating the file if necessary.
     /// Returns the file's path.
     pub fn write(&self, folder: &Path, system: &System) -> Result<PathBuf> {
@@ -61,7 +61,7 @@ impl Edit {
         let text = format!("{heading}{line_end}{document}").replace("\r\n", "\n");
         let text = if old.contains("\r\n") { text.replace('\n', "\r\n") } else { text };
         let bom = if old.starts_with(BOM) { BOM } else { "" };
-        disk::rewrite(&file, format!("{bom}{}", text.trim_start_matches(BOM)).as_bytes())
+        disk::replace_users_file(&file, format!("{bom}{}", text.trim_start_matches(BOM)).as_bytes())
             .map(|()| file)
     }
 
@@ -81,8 +81,11 @@ impl Edit {
             .with_help("choose the release with `cudascout pin`".to_owned()));
         }
         if let Some(absent) = self.remove.iter().find(|need| !needs.clone().remove(need)) {
-            let listed =
-                if needs.texts().is_empty() { "none".to_owned() } else { needs.texts().join(", ") };
+            let listed = if needs.to_strings().is_empty() {
+                "none".to_owned()
+            } else {
+                needs.to_strings().join(", ")
+            };
             return Err(Error::not_found(format!("the project does not list `{}`", absent.name()))
                 .with_help(format!("its needs are: {listed}")));
         }

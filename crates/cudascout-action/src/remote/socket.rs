@@ -66,7 +66,7 @@ pub fn connect_to_others(folder: &Path, system: &System) -> Vec<UnixStream> {
 
 /// Sets up a relay's command to receive `listener` as standard input. The relay gets its own
 /// process group, so that it survives a Ctrl-C that the build itself survives.
-pub fn hand_over(command: &mut Command, listener: UnixListener) -> &mut Command {
+pub fn pass_listener(command: &mut Command, listener: UnixListener) -> &mut Command {
     command.stdin(OwnedFd::from(listener)).stdout(Stdio::null()).process_group(0)
 }
 
@@ -117,7 +117,7 @@ pub(super) fn connect(system: &System) -> io::Result<UnixStream> {
         let listener = with_short_path(&folder, &name, UnixListener::bind)?;
         let mut relay = system.command(program);
         relay.args(args).arg("--shared").arg(folder.join(&name)).stderr(Stdio::null());
-        close_inherited_files(hand_over(&mut relay, listener)).spawn()?;
+        close_inherited_files(pass_listener(&mut relay, listener)).spawn()?;
         with_short_path(&folder, &name, UnixStream::connect)
     })
 }
@@ -148,7 +148,8 @@ fn shared_folder() -> io::Result<PathBuf> {
     let folder = files::absolute(&std::env::temp_dir()).join(name);
     _ = DirBuilder::new().mode(0o700).create(&folder);
     let entry = folder.symlink_metadata()?;
-    if entry.is_dir() && files::is_users_own(&entry) && entry.permissions().mode() & 0o077 == 0 {
+    if entry.is_dir() && files::is_owned_by_user(&entry) && entry.permissions().mode() & 0o077 == 0
+    {
         Ok(folder)
     } else {
         Err(io::Error::other(format!("{} is not private to you", folder.display())))

@@ -5,7 +5,9 @@ use cudascout_base::{Requirement, Result, distinct};
 use cudascout_catalog::arch;
 use cudascout_catalog::compat::RELEASES;
 use cudascout_engine::{Need, Project, Request};
-use cudascout_install::{Edit, check_release, default_release, is_installable, parse_version};
+use cudascout_install::{
+    ProjectEdit, check_release, default_release, is_installable, parse_version,
+};
 use serde_json::json;
 
 use crate::args::Pin;
@@ -24,11 +26,11 @@ pub fn run(request: &Request, pin: &Pin, process: &Process, output: &Output) -> 
         None => Some(default_pin(request, process)?),
     };
     let (add, arch) = (Need::parse_list(&pin.with.join(","))?, architectures(&pin.arch)?);
-    let file = Edit { cuda, add, arch, ..Edit::default() }.write(&folder, &system)?;
+    let file = ProjectEdit { cuda, add, arch, ..ProjectEdit::default() }.write(&folder, &system)?;
 
     let project = Project::read(&folder, &system)?;
     let cuda =
-        project.cuda.exact_in_full().map_or(project.cuda.to_string(), |full| full.to_string());
+        project.cuda.exact_with_patch().map_or(project.cuda.to_string(), |full| full.to_string());
     let can_build = |gpu: u32| {
         let allowed = RELEASES
             .iter()
@@ -46,7 +48,7 @@ pub fn run(request: &Request, pin: &Pin, process: &Process, output: &Output) -> 
     }
     if output.is_json {
         return output.json(
-            json!({ "path": json::path(&file)?, "cuda": cuda, "need": project.needs.texts() }),
+            json!({ "path": json::path(&file)?, "cuda": cuda, "need": project.needs.to_strings() }),
         );
     }
     if matches!(project.current_lock(), Ok(Some(_))) {
@@ -82,7 +84,7 @@ fn architectures(lists: &[String]) -> Result<Option<Vec<String>>> {
         return Ok(None);
     }
     let list = lists.join(",");
-    arch::parse(&list).map_err(|error| error.within("--arch"))?;
+    arch::parse(&list).map_err(|error| error.prefixed_with("--arch"))?;
     let items = list.split([',', ';']).map(str::trim).filter(|item| !item.is_empty());
     Ok(Some(items.map(str::to_owned).collect()))
 }

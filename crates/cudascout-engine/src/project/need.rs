@@ -57,7 +57,7 @@ impl Need {
             match (operator, needs.last_mut()) {
                 (Some(operator), Some(need)) => {
                     let version =
-                        Version::exact(word.trim_end_matches(".*")).ok_or_else(malformed)?;
+                        Version::parse_exact(word.trim_end_matches(".*")).ok_or_else(malformed)?;
                     need.versions.0.push((
                         if ["=", "@"].contains(&operator) { "==" } else { operator },
                         version,
@@ -170,12 +170,12 @@ impl Needs {
 
     /// Returns whether the list has version bounds or gcc. These require a lock file, since a
     /// search neither compares components' versions nor looks for gcc.
-    pub fn need_a_lock(&self) -> bool {
+    pub fn requires_lock(&self) -> bool {
         !self.versions.is_empty()
     }
 
     /// Returns each entry as text, such as `cudnn>=9.8`.
-    pub fn texts(&self) -> Vec<String> {
+    pub fn to_strings(&self) -> Vec<String> {
         self.all().map(|need| need.to_string()).collect()
     }
 }

@@ -210,7 +210,7 @@ fn read_macros(macros: &VersionMacros, folder: &Path) -> Option<Version> {
     macros.headers.iter().find_map(|header| {
         // The version macros come right after the licence text, so reading line by line stops
         // early.
-        let start = files::open(&files::join(folder, header)).ok()?.take(files::LARGEST_TEXT);
+        let start = files::open(&files::join(folder, header)).ok()?.take(files::MAX_TEXT_SIZE);
         let (mut start, mut line) = (BufReader::with_capacity(4096, start), Vec::new());
         let mut next = |name| loop {
             line.clear();
@@ -244,7 +244,7 @@ fn version_file(root: &Path) -> Option<Version> {
     let after = |file: &str, markers: &[&str]| {
         let text = files::read_text(&root.join(file))?;
         let skip = |rest, marker| str::split_once(rest, marker).map(|(_, rest)| rest);
-        Version::within(markers.iter().copied().try_fold(text.as_str(), skip)?)
+        Version::find_in(markers.iter().copied().try_fold(text.as_str(), skip)?)
     };
     after("version.json", &["\"cuda\"", "\"version\""]).or_else(|| after("version.txt", &["CUDA"]))
 }
@@ -258,5 +258,5 @@ fn release_in_name(root: &Path) -> Option<Version> {
     } else {
         name.strip_prefix("cuda-")?
     };
-    Version::exact(release)
+    Version::parse_exact(release)
 }

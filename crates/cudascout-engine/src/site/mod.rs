@@ -178,7 +178,7 @@ impl Site {
         if file.entry == lead {
             let os = self.system.target().os();
             return lead.companions.is_some()
-                && companions::beside(&file.path, lead, os).is_empty();
+                && companions::find_installed(&file.path, lead, os).is_empty();
         }
         let lead_copies = self.files(lead);
         let lead = lead_copies.iter().find(|lead| lead.fits(file.cuda));
@@ -242,7 +242,7 @@ impl Site {
                             Ok(file) => {
                                 matches.extend(self.examine(entry, folder, path, file, &mut seen))
                             }
-                            Err(error) if files::is_absence(&error) => {}
+                            Err(error) if files::is_not_found(&error) => {}
                             Err(error) => return Err(error.into()),
                         }
                     }
@@ -285,7 +285,7 @@ impl Site {
             Err(error) => (None, Some(error.into())),
         };
         let names = real_name.into_iter().chain(name(&path)).collect();
-        Some(Match { folder: folder.clone(), path: self.system.reachable(path), names, defect })
+        Some(Match { folder: folder.clone(), path: self.system.openable_path(path), names, defect })
     }
 
     fn check(&self, entry: Entry, real: &Path, file: &Metadata) -> Result<(), Defect> {

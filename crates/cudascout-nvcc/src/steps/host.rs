@@ -103,7 +103,7 @@ impl<'a> PlanRun<'a> {
             return Ok(generated);
         }
         Ok(executor
-            .spilled(Blob::new(folders.fixed_names.for_host_compiler(&generated.bytes()?)))?)
+            .moved_to_disk(Blob::new(folders.fixed_names.for_host_compiler(&generated.bytes()?)))?)
     }
 
     /// Preprocesses the host code, to learn which of the toolkit's headers it includes. Returns
@@ -175,7 +175,7 @@ impl<'a> PlanRun<'a> {
         let is_storable = |outcome: &Outcome| {
             outcome.printed.is_empty()
                 && host_assembly::is_usable(outcome)
-                && self.shared.context.first_broken(facts).is_none()
+                && self.shared.context.first_invalid(facts).is_none()
         };
         let facts_of = |outcome: &Outcome| Ok(is_storable(outcome).then(Vec::new));
         let step_result = self.run_cached(step, (&action, &key), facts_of)?;

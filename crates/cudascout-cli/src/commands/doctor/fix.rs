@@ -9,11 +9,11 @@ use crate::output::Output;
 use crate::process::Process;
 
 /// Whether there is anything to run, and the user agrees to it.
-pub fn is_agreed(machine: &Machine, plan: &Plan, is_yes: bool, output: &Output) -> bool {
+pub fn confirm(machine: &Machine, plan: &Plan, is_yes: bool, output: &Output) -> bool {
     for step in &plan.refused {
         output.note(format_args!(
             "--fix changes no system Python; activate an environment, or run this yourself: {}",
-            machine.word(step)
+            machine.shell_command(step)
         ));
     }
     if plan.steps.is_empty() {
@@ -21,22 +21,22 @@ pub fn is_agreed(machine: &Machine, plan: &Plan, is_yes: bool, output: &Output) 
         return false;
     }
     let steps: String =
-        plan.steps.iter().map(|step| format!("  {}\n", machine.word(step))).collect();
-    output.aside(format_args!("\nthe plan:\n{steps}"));
+        plan.steps.iter().map(|step| format!("  {}\n", machine.shell_command(step))).collect();
+    output.stderr_line(format_args!("\nthe plan:\n{steps}"));
     if is_yes {
         return true;
     }
     let mut answer = String::new();
     if io::stdin().is_terminal() {
-        output.aside("Run it? [y/N] ");
+        output.stderr_line("Run it? [y/N] ");
         // An answer that cannot be read is no.
         _ = io::stdin().read_line(&mut answer);
     }
-    let is_agreed = ["y", "yes"].iter().any(|yes| answer.trim().eq_ignore_ascii_case(yes));
-    if !is_agreed {
+    let confirm = ["y", "yes"].iter().any(|yes| answer.trim().eq_ignore_ascii_case(yes));
+    if !confirm {
         output.note("nothing was changed; --yes runs the plan without asking");
     }
-    is_agreed
+    confirm
 }
 
 /// Runs the plan, and names each edited file that it replaced, even if it fails.
@@ -49,7 +49,7 @@ pub fn apply(machine: &Machine, plan: &Plan, process: &Process, output: &Output)
             "--fix has to fetch packages, and the network may not be used",
         ));
     }
-    let edited = EditedFiles::keep(machine)?;
+    let edited = EditedFiles::back_up(machine)?;
     let outcome = plan.apply(machine, &process.program);
     for (file, copy) in edited.replaced() {
         output.note(format_args!(
