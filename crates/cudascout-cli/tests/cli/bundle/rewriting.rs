@@ -46,7 +46,7 @@ fn a_program_starts_however_it_was_linked_and_also_once_it_is_stripped() {
 
 #[test]
 fn a_library_keeps_its_build_id_and_one_without_notes_is_bundled_too() {
-    for (build_id, is_in_a_segment) in [("0xc0ffee", true), ("none", false)] {
+    for (build_id, is_in_a_segment) in [("0xc0ffee00", true), ("none", false)] {
         let machine = small_machine()
             .file("/mine.c", "int curandGo(); int mine() { return curandGo(); }")
             .file("/app.c", "int mine(); int main() { return mine(); }");

@@ -98,7 +98,10 @@ mod pip {
     #[test]
     #[ignore = "fetches wheels"]
     fn shipping() {
-        follow("shipping.md", &[&WHEELS_13], &fixtures::empty(), "");
+        let tools = ["auditwheel", "patchelf"]
+            .map(|name| fixtures::WHEEL_TOOLS.prefix().join("bin").join(name));
+        let setup = format!("ln -s {:?} {:?} ../bin", tools[0], tools[1]);
+        follow("shipping.md", &[&WHEELS_13], &fixtures::empty(), &setup);
     }
 }
 
