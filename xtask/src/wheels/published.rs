@@ -1,6 +1,7 @@
 //! Compares `why` on wheels from PyPI with importing them, and with cuobjdump.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
+use std::fs;
 use std::path::Path;
 use std::process::Command;
 
@@ -37,7 +38,7 @@ pub fn run(cudascout: &Path, is_wanted: impl Fn(&str) -> bool) -> Result<Vec<Str
         let report: Value = serde_json::from_str(&why.stdout).map_err(|_| format!("{why:?}"))?;
         let import = Environment::with(&wheel, Installer::Uv)?.run(&format!("import {module}"));
         let (passes, imports) = (why.status == Some(0), import.status == Some(0));
-        let (ours, theirs) = (architectures_in(&report), architectures_by_cuobjdump(&wheel));
+        let (ours, theirs) = (architectures_in(&report), architectures_by_cuobjdump(&wheel)?);
 
         let verdict = |agrees| if agrees { "agrees" } else { "DISAGREES" };
         println!(
@@ -65,25 +66,49 @@ pub fn run(cudascout: &Path, is_wanted: impl Fn(&str) -> bool) -> Result<Vec<Str
     Ok(wrong)
 }
 
-/// Returns names such as `sm_80.cubin` and `sm_90.ptx`.
+/// Returns names such as `sm_80.cubin` and `sm_90.ptx`. cuobjdump lists `sm_100f` as `sm_100`.
 fn architectures_in(report: &Value) -> BTreeSet<String> {
     let name = |code: &Value| {
         let kind = if code["ptx_version"].is_null() { "cubin" } else { "ptx" };
-        Some(format!("{}.{kind}", code["arch"].as_str()?))
+        Some(format!("{}.{kind}", code["arch"].as_str()?.trim_end_matches('f')))
     };
     report["gpu_code"].as_array().into_iter().flatten().filter_map(name).collect()
 }
 
-fn architectures_by_cuobjdump(wheel: &Path) -> BTreeSet<String> {
+fn architectures_by_cuobjdump(wheel: &Path) -> Result<BTreeSet<String>> {
     let folder = scratch();
     Run::ok(Command::new("python3").args(["-m", "zipfile", "-e"]).arg(wheel).arg(folder.path()));
-    let cuobjdump = WHEELS_13.site_packages().join("nvidia/cu13/bin/cuobjdump");
     let mut names = BTreeSet::new();
     for file in files_below(folder.path()).iter().filter(|it| it.to_string_lossy().contains(".so"))
     {
-        let listed = Run::of(Command::new(&cuobjdump).args(["--list-elf", "--list-ptx"]).arg(file));
-        let ends = listed.stdout.lines().filter_map(|line| line.rsplit_once(".sm_"));
-        names.extend(ends.map(|(_, end)| format!("sm_{end}")));
+        names.extend(listed_by_cuobjdump(file));
+        // cuobjdump reads only nvcc's sections, so it is handed the cubins among a file's data too.
+        let cubin = folder.path().join("embedded.cubin");
+        for bytes in cubins_by_flags(&fs::read(file)?).into_values() {
+            fs::write(&cubin, bytes)?;
+            names.extend(listed_by_cuobjdump(&cubin));
+        }
     }
-    names
+    Ok(names)
+}
+
+fn listed_by_cuobjdump(file: &Path) -> Vec<String> {
+    let cuobjdump = WHEELS_13.site_packages().join("nvidia/cu13/bin/cuobjdump");
+    let listed = Run::of(
+        Command::new(cuobjdump).args(["--all-fatbin", "--list-elf", "--list-ptx"]).arg(file),
+    );
+    let ends = listed.stdout.lines().filter_map(|line| line.rsplit_once(".sm_"));
+    ends.map(|(_, end)| format!("sm_{end}").replace("f.", ".")).collect()
+}
+
+/// Returns one cubin in a file for each value of the ELF flags, which hold the architecture.
+fn cubins_by_flags(file: &[u8]) -> BTreeMap<&[u8], &[u8]> {
+    const EM_CUDA: &[u8] = &[190, 0];
+    const LARGEST_CUBIN: usize = 32 << 20;
+    let starts = memchr::memmem::find_iter(file, b"\x7fELF\x02\x01\x01");
+    let candidates = starts.map(|start| &file[start..file.len().min(start + LARGEST_CUBIN)]);
+    // A compressed cubin starts alike, but its header does not go on to a header size of 64.
+    let cubins =
+        candidates.filter(|it| it.get(18..20) == Some(EM_CUDA) && it.get(52..54) == Some(&[64, 0]));
+    cubins.map(|cubin| (&cubin[48..52], cubin)).collect()
 }

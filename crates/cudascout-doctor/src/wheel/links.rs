@@ -1,6 +1,7 @@
 //! Whether each library that a wheel's files link would be found after `pip install`.
 
 use std::collections::{BTreeMap, BTreeSet, VecDeque};
+use std::path::PathBuf;
 
 use cudascout_base::{Os, Platform, files};
 use cudascout_binary::Loader;
@@ -41,9 +42,20 @@ pub struct Links<'a> {
     follows_torch: bool,
 }
 
+/// The result of [`Links::check`].
+pub struct LinkReport {
+    /// Each library from outside the wheel, with the requirement that brings it.
+    pub libraries: BTreeMap<String, Option<String>>,
+    /// The wheel's files that must load for it to be of any use.
+    pub essential: BTreeSet<PathBuf>,
+    pub findings: Vec<Finding>,
+}
+
 /// What came of loading one file.
 #[derive(Default)]
 struct Load {
+    /// That file, and those of the wheel's files that it loads.
+    files: Vec<PathBuf>,
     /// The libraries that were found.
     found: BTreeSet<String>,
     /// Each library that was not, with the finding if the file must load.
@@ -70,10 +82,13 @@ impl<'a> Links<'a> {
         let finds_cuda = finds_wheels_itself(package)
             || package.requires("cudascout")
             || platform.os() == Os::Windows && loads_by_path;
-        // Where the import loads no extension, the user's own code decides what comes first.
+        // Unless a package's own code loads an extension, the user's code decides what comes first.
+        let is_loaded_by_package = |binary: &WheelBinary| {
+            startup.extensions.contains(&binary.path) && !binary.folder().is_empty()
+        };
         let follows_torch = startup.may_import_torch
             || startup.imports.contains("torch")
-            || startup.extensions.is_empty();
+            || !binaries.all.iter().any(is_loaded_by_package);
         Self {
             machine,
             startup,
@@ -87,8 +102,8 @@ impl<'a> Links<'a> {
         }
     }
 
-    /// Returns each library from outside the wheel with the requirement that brings it, and the findings.
-    pub fn check(&self) -> (BTreeMap<String, Option<String>>, Vec<Finding>) {
+    /// Loads each file that no other file of the wheel links, and keeps the worst finding for each library.
+    pub fn check(&self) -> LinkReport {
         let is_imported = |binary: &WheelBinary| self.startup.extensions.contains(&binary.path);
         let is_linked = |binary: &WheelBinary| {
             let name = files::name_of(&binary.path);
@@ -102,18 +117,20 @@ impl<'a> Links<'a> {
         let main = loads.iter().map(|(root, _)| root).max_by_key(|root| root.file.size);
         let main = main.filter(|_| self.startup.extensions.is_empty());
 
+        let is_essential =
+            |root: &WheelBinary| is_imported(root) || main.is_some_and(|it| it.path == root.path);
+
         let mut worst = BTreeMap::<&str, Finding>::new();
         for (root, load) in &loads {
             for (name, finding) in load.missing.iter().filter(|(name, _)| !preloaded.contains(name))
             {
                 let library = self.binaries.outside_cuda_library(name);
-                let is_optional = library
-                    .is_some_and(|it| self.finds_cuda || self.declared.extra_for(it).is_some());
-                let limit = if is_imported(root)
-                    || main.is_some_and(|it| it.path == root.path) && !is_optional
-                {
+                let is_optional = is_part_of_driver(name)
+                    || library
+                        .is_some_and(|it| self.finds_cuda || self.declared.extra_for(it).is_some());
+                let limit = if is_imported(root) || is_essential(root) && !is_optional {
                     Severity::Error
-                } else if library.is_some() || is_torch_library(name) {
+                } else if library.is_some() || is_torch_library(name) || is_part_of_driver(name) {
                     Severity::Warning
                 } else {
                     // Wheels carry plug-ins for networks and codecs that few machines have.
@@ -126,7 +143,12 @@ impl<'a> Links<'a> {
                 }
             }
         }
-        (self.outside_libraries(), worst.into_values().chain(self.of_opened_libraries()).collect())
+        let essential = loads.iter().filter(|(root, _)| is_essential(root));
+        LinkReport {
+            libraries: self.outside_libraries(),
+            essential: essential.flat_map(|(_, load)| load.files.clone()).collect(),
+            findings: worst.into_values().chain(self.of_opened_libraries()).collect(),
+        }
     }
 
     /// Follows the loader from `root`, breadth first as glibc does.
@@ -134,6 +156,7 @@ impl<'a> Links<'a> {
         let mut load = Load::default();
         let mut pending = VecDeque::from([(root, Vec::new())]);
         while let Some((binary, mut inherited)) = pending.pop_front() {
+            load.files.push(binary.path.clone());
             // An `RPATH` also serves what the file goes on to load. A `RUNPATH` serves it alone.
             let folders = if binary.module.links.runpath.is_some() {
                 binary.search_folders().collect()
@@ -174,7 +197,9 @@ impl<'a> Links<'a> {
         if is_part_of_driver(name) && !self.binaries.has(name) {
             let has_driver =
                 self.machine.assumed.is_another_machine() || self.machine.driver.is_some();
-            return (!has_driver).then(|| driver::missing(self.machine));
+            // Elsewhere that is a warning, but a file that links the driver cannot be imported without it.
+            return (!has_driver)
+                .then(|| Finding { severity: Severity::Error, ..driver::missing(self.machine) });
         }
         if self.binaries.has(name) {
             let message = format!("{needs}, which is in the wheel, but not on its search path");
@@ -254,11 +279,14 @@ impl<'a> Links<'a> {
 
     /// A library that is opened by name fails only when it is used, so these are warnings.
     fn of_opened_libraries(&self) -> Vec<Finding> {
-        let mut findings = BTreeMap::new();
+        let (mut findings, major) = (BTreeMap::new(), super::cuda_major(self.used));
         for binary in self.used.iter().filter(|binary| !super::is_cuda_component(binary)) {
             let folders = Vec::from_iter(binary.search_folders());
             let mut by_library = BTreeMap::<_, Vec<_>>::new();
-            for (name, library) in cuda_names(&binary.module) {
+            let mut names = Vec::from_iter(cuda_names(&binary.module));
+            // Of several names, the finding is about the last: the one for the wheel's CUDA major.
+            names.sort_by_key(|(_, library)| library.cuda() == major);
+            for (name, library) in names {
                 let opens = format!("{} opens {name} on first use", binary.label());
                 let is_loaded =
                     self.binaries.has(name) || binary.module.links.needed.contains(name);

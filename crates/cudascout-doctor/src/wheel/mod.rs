@@ -22,7 +22,7 @@ use cudascout_store::disk::Staging;
 use cudascout_wheel::{Wheel, marker_environment};
 
 use self::declared::Declared;
-use self::links::Links;
+use self::links::{LinkReport, Links};
 use crate::demands::Subject;
 use crate::driver;
 use crate::finding::{self, Code, Finding};
@@ -86,11 +86,11 @@ pub fn why_wheel(machine: &Machine, path: &Path) -> Result<WheelReport> {
     );
 
     let links = Links::new(machine, &package, &startup, &binaries, &used, &declared, platform);
-    let (libraries, link_findings) = links.check();
+    let LinkReport { libraries, essential, findings: link_findings } = links.check();
     findings.extend(link_findings);
     findings.extend(declared.check_torch_pin(&used));
     let system = SystemNeeds::of(used.iter().map(|binary| binary.path.as_path()));
-    findings.extend(platform::check(machine, name, platform, system));
+    findings.extend(platform::check(machine, name, platform, &used, &essential));
 
     let (mut gpu_code, mut own_code) = (BTreeMap::new(), Vec::new());
     for binary in &binaries.all {

@@ -1,12 +1,17 @@
 //! Compares a wheel's tags with what its files need, and with this machine.
 
+use std::collections::BTreeSet;
+use std::path::PathBuf;
+
 use cudascout_base::{Os, Platform, Version};
 use cudascout_binary::{Binary, Loader};
-use cudascout_inspect::SystemNeeds;
+use cudascout_inspect::{SystemNeeds, WheelBinary};
 use cudascout_wheel::WheelName;
 
 use crate::finding::{Code, Finding};
 use crate::machine::Machine;
+
+const OLDER_SYSTEM: &str = "get a wheel for an older system, or build it on this machine";
 
 /// Checks that the manylinux tag is true. Unless `--gpu` or `--driver` describes another machine,
 /// it also checks this one's platform, Python, glibc and libstdc++.
@@ -14,38 +19,63 @@ pub fn check(
     machine: &Machine,
     name: &WheelName,
     platform: Platform,
-    needs: SystemNeeds,
+    binaries: &[&WheelBinary],
+    essential: &BTreeSet<PathBuf>,
 ) -> Vec<Finding> {
-    let mut findings = Vec::new();
-    if let Some((tag, needed)) =
-        name.oldest_glibc().zip(needs.glibc).filter(|(tag, needed)| needed.release() > *tag)
-    {
-        let message = format!("its tag allows glibc {tag}, but its files need glibc {needed}");
-        findings.push(
-            Code::VersionMissing
-                .error(message)
-                .advice("build it in an older manylinux image, or let auditwheel set the tag"),
-        );
-    }
+    let needs =
+        Vec::from_iter(binaries.iter().map(|it| (it, SystemNeeds::of([it.path.as_path()]))));
+    // Reports the file that needs the newest version of a library, if that is newer than `limit`.
+    // A file that is not essential gets a warning, since the wheel works without it.
+    let beyond = |what: &str,
+                  version_in: fn(&SystemNeeds) -> Option<Version>,
+                  limit: Option<Version>,
+                  but: &str| {
+        let limit = limit?;
+        let versions = needs.iter().filter_map(|(binary, needs)| {
+            Some((essential.contains(&binary.path), version_in(needs)?, binary.label()))
+        });
+        let (is_essential, needed, file) = versions.filter(|it| it.1 > limit).max()?;
+        let message = format!("{file} needs {what}{needed}, but {but} {what}{limit}");
+        Some(if is_essential {
+            Code::VersionMissing.error(message)
+        } else {
+            Code::VersionMissing.warning(message)
+        })
+    };
+    let glibc = |needs: &SystemNeeds| Some(needs.glibc?.release());
+
+    let false_tag = beyond("glibc ", glibc, name.oldest_glibc(), "the wheel's tag allows");
+    let advice = "build it in an older manylinux image, or let auditwheel set the tag";
+    let mut findings = Vec::from_iter(false_tag.map(|finding| finding.advice(advice)));
     if machine.assumed.is_another_machine() {
         return findings;
     }
     let here = machine.system.target();
     if platform != here {
-        findings.push(
-            Code::AbiMismatch.warning(format!("it is for {platform}, and this machine is {here}")),
-        );
+        let message = format!("it is for {platform}, and this machine is {here}");
+        findings.push(Code::AbiMismatch.warning(message));
         return findings;
     }
     findings.extend(for_other_python(machine, name));
     if platform.os() == Os::Linux {
-        let (glibc, libstdcxx) =
+        let (libc, libstdcxx) =
             (defined_by(machine, "libc.so.6"), defined_by(machine, "libstdc++.so.6"));
-        findings.extend(too_old("glibc ", needs.glibc.max(name.oldest_glibc()), glibc.glibc));
-        findings.extend(too_old("libstdc++ with GLIBCXX_", needs.glibcxx, libstdcxx.glibcxx));
-        findings.extend(too_old("libstdc++ with CXXABI_", needs.cxxabi, libstdcxx.cxxabi));
+        let too_old = [
+            beyond("glibc ", glibc, libc.glibc, "this machine has"),
+            beyond("libstdc++ GLIBCXX_", |it| it.glibcxx, libstdcxx.glibcxx, "this machine has"),
+            beyond("libstdc++ CXXABI_", |it| it.cxxabi, libstdcxx.cxxabi, "this machine has"),
+            refused_by_installers(name, libc.glibc),
+        ];
+        findings.extend(too_old.into_iter().flatten().map(|finding| finding.advice(OLDER_SYSTEM)));
     }
     findings
+}
+
+/// An installer goes by the tag alone, whatever the files need.
+fn refused_by_installers(name: &WheelName, glibc: Option<Version>) -> Option<Finding> {
+    let (tag, glibc) = (name.oldest_glibc()?, glibc?);
+    let message = format!("its tag asks for glibc {tag}, but this machine has glibc {glibc}");
+    (tag > glibc).then(|| Code::VersionMissing.error(message))
 }
 
 fn for_other_python(machine: &Machine, name: &WheelName) -> Option<Finding> {
@@ -65,14 +95,4 @@ fn defined_by(machine: &Machine, library: &str) -> SystemNeeds {
         Some(SystemNeeds::newest(Vec::from_iter(versions.defined()).into_iter()))
     };
     read().unwrap_or_default()
-}
-
-fn too_old(what: &str, needed: Option<Version>, present: Option<Version>) -> Option<Finding> {
-    let (needed, present) = needed.zip(present).filter(|(needed, present)| needed > present)?;
-    let message = format!("it needs {what}{needed}, and this machine has {what}{present}");
-    Some(
-        Code::VersionMissing
-            .error(message)
-            .advice("get a wheel for an older system, or build it on this machine"),
-    )
 }

@@ -50,6 +50,10 @@ fn pytorch_brings_the_cuda_of_the_release_that_an_installer_would_pick() {
         let wheel = imports_torch.clone().requires(requirement);
         assert_eq!(verdict(&machine, &wheel, ""), expected, "{requirement}");
     }
+    // The users of a bare extension module import torch themselves.
+    let extension = std::fs::read(machine.path("/ext.so")).unwrap();
+    let bare = TestWheel::default().file("ext.abi3.so", extension).requires("torch==2.8.*");
+    assert_eq!(verdict(&machine, &bare, ""), "");
     assert_says(
         verdict(&machine, &wheel.requires("torch==2.8.*"), ""),
         "error library-unreachable",
@@ -92,4 +96,38 @@ fn a_tag_that_promises_an_older_glibc_than_the_files_need_is_an_error() {
         std::fs::write(machine.path(&path), &wheel).unwrap();
         assert_eq!(codes(&run(&machine, &format!("why {path} --json"))), expected, "{tag}");
     }
+}
+
+#[test]
+fn a_plug_in_that_needs_a_newer_glibc_than_the_tag_allows_is_only_a_warning() {
+    let machine = Machine::linux();
+    let source = "int getentropy(void *, long); int go() { return getentropy(0, 0); }";
+    shared_library(&machine.path("/plug-in.so"), source, &[]);
+    let plug_in = std::fs::read(machine.path("/plug-in.so")).unwrap();
+    let wheel = wheel_linking(&machine, "", &[]).file("app/libother_gpu.so", plug_in);
+    let path = "/app-1.0-py3-none-manylinux2014_x86_64.whl";
+    let why = run(&machine.file(path, wheel.bytes()), &format!("why {path}"));
+    assert_says(why.stdout, "warning[version-missing] app/libother_gpu.so needs glibc 2.25");
+}
+
+#[test]
+fn of_the_names_that_a_file_tries_in_turn_the_one_for_its_cuda_major_is_reported() {
+    let machine = Machine::linux();
+    shared_library(&machine.path("/libcudart.so.12"), "", &[]);
+    let source = r#"void *dlopen(const char *, int);
+        int go() { return dlopen("libnvrtc.so.12", 2) || dlopen("libnvrtc.so.13", 2); }"#;
+    let wheel = wheel_linking(&machine, source, &["/libcudart.so.12"]);
+    let path = format!("/{}", TestWheel::NAME);
+    let why = run(&machine.file(&path, wheel.bytes()), &format!("why {path}"));
+    assert_says(why.stdout, "opens libnvrtc.so.12 on first use");
+}
+
+#[test]
+fn a_wheel_whose_import_links_the_driver_fails_on_a_machine_without_one() {
+    let machine = Machine::linux();
+    shared_library(&machine.path("/stubs/libcuda.so.1"), "", &[]);
+    let wheel = wheel_linking(&machine, "", &["/stubs/libcuda.so.1"]);
+    assert_eq!(verdict(&machine, &wheel, ""), "error driver-missing");
+    assert_eq!(verdict(&machine, &wheel, "--driver 580"), "");
+    assert_eq!(verdict(&machine, &wheel.file("app/__init__.py", ""), ""), "warning driver-missing");
 }
