@@ -1,4 +1,4 @@
-//! The folder that a bundle becomes. Nothing of the user's in it is ever lost.
+//! The output folder of a bundle. It is replaced only if that loses none of the user's files.
 
 use std::fs;
 use std::path::{Path, PathBuf};
@@ -8,19 +8,19 @@ use cudascout_inspect::BUNDLE_RECORD;
 use cudascout_store::disk::{self, Staging};
 
 use crate::licences;
-use crate::order::Order;
+use crate::options::BundleOptions;
 use crate::record::Record;
 
-/// A path at which there is nothing, an empty folder, or an earlier bundle.
+/// A path that does not exist, is an empty folder, or holds an earlier bundle.
 pub struct Destination(PathBuf);
 
 impl Destination {
-    pub fn new(order: &Order) -> Result<Self> {
-        let destination = Self(files::real_or_same(&files::absolute(&order.folder)));
+    pub fn new(options: &BundleOptions) -> Result<Self> {
+        let destination = Self(files::real_or_same(&files::absolute(&options.folder)));
         destination.check()?;
         let is_within =
             |path: &&Path| files::real(path).is_ok_and(|real| real.starts_with(&destination.0));
-        match order.files().find(is_within) {
+        match options.files().find(is_within) {
             Some(input) => {
                 Err(destination
                     .refusal(&format!("holds {}, which would be replaced", input.display())))
@@ -32,7 +32,7 @@ impl Destination {
         }
     }
 
-    /// Has `write` fill a new folder, which then takes this place in one step.
+    /// Calls `write` to fill a temporary folder, and then renames that folder to the destination.
     pub fn fill<T>(&self, write: impl FnOnce(&Path) -> Result<T>) -> Result<T> {
         let staging = Staging::new_in(self.0.parent().unwrap_or(&self.0))?;
         let (new, old) = (staging.path().join("new"), staging.path().join("old"));
@@ -50,6 +50,7 @@ impl Destination {
         Ok(written)
     }
 
+    /// Fails if the destination has any file that its `bundle.json` does not list.
     fn check(&self) -> Result<()> {
         if self.0.symlink_metadata().is_ok_and(|entry| !entry.is_dir()) {
             return Err(self.refusal("is not a folder"));
@@ -66,13 +67,14 @@ impl Destination {
             .filter(|path| !listed.contains(path));
         others.min().map_or(Ok(()), |other| {
             Err(self.refusal(&format!(
-                "has files that are not a bundle's, such as {}",
+                "has files that are not part of a bundle, such as {}",
                 other.strip_prefix(&self.0).unwrap_or(&other).display()
             )))
         })
     }
 
-    /// People add their own terms to a licence. Where the record has no digest, the text must be the one in `new`.
+    /// Fails if a licence in the earlier bundle was edited, since people add their own terms. If
+    /// `bundle.json` has no digest for a licence, it is compared with the copy in `new`.
     fn check_licences(&self, new: &Path) -> Result<()> {
         let Some(record) = self.record() else { return Ok(()) };
         let is_edited = |path: &&String| {

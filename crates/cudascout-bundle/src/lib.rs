@@ -11,11 +11,11 @@ mod destination;
 mod licences;
 mod majors;
 mod mentions;
-mod order;
+mod options;
 mod plug_ins;
 mod record;
 mod relink;
-mod supply;
+mod resolver;
 mod wheel;
 mod write;
 
@@ -24,23 +24,25 @@ use cudascout_engine::Request;
 
 use crate::contents::Contents;
 use crate::destination::Destination;
-pub use crate::order::Order;
+pub use crate::options::BundleOptions;
 pub use crate::record::{GpuRecord, LibraryRecord, Record};
 pub use crate::relink::relink;
 pub use crate::wheel::{BundledWheel, bundle_wheel};
 
-/// A bundle that was made.
+/// A finished bundle.
 pub struct Bundle {
-    /// What its `bundle.json` says.
+    /// The contents of its `bundle.json`.
     pub record: Record,
-    /// What may keep it from running elsewhere, or from being passed on.
+    /// Problems that may keep the bundle from running on another machine, or from being
+    /// distributed.
     pub warnings: Vec<String>,
 }
 
-/// Makes the folder, whole or not at all. `request` selects the toolkit that the libraries come from.
-pub fn bundle(request: &Request, order: &Order) -> Result<Bundle> {
-    let destination = Destination::new(order)?;
-    let mut contents = Contents::of(request, order)?;
+/// Creates a bundle. On failure, the output folder is left as it was. `request` selects the toolkit
+/// that the libraries come from.
+pub fn bundle(request: &Request, options: &BundleOptions) -> Result<Bundle> {
+    let destination = Destination::new(options)?;
+    let mut contents = Contents::of(request, options)?;
     let record = destination.fill(|folder| {
         let record = write::all(&mut contents, folder)?;
         check::on_an_empty_machine(&contents, folder).map(|()| record)

@@ -1,4 +1,4 @@
-//! Finds the libraries near a program that it opens as it runs, and does not link.
+//! Finds plug-ins: libraries near a program that it opens at run time instead of linking.
 
 use std::fs;
 use std::path::{Path, PathBuf};
@@ -10,23 +10,23 @@ use cudascout_catalog::identify_library;
 use cudascout_inspect::file_names::is_named_like_a_library;
 use cudascout_inspect::{is_on_every_linux, is_part_of_driver, names_cuda};
 
-use crate::order::Inputs;
+use crate::options::Inputs;
 
 /// A second name for one of the bundle's libraries, where the file that opens it will look.
 pub struct PlugIn {
     /// The library's name in the bundle.
     pub library: String,
-    /// Whether a program opens it. If not, a library does.
+    /// Whether a program opens the plug-in, as opposed to another library.
     pub is_beside_program: bool,
-    /// Its path from the folder of that file, such as `plugins/libgpu.so`.
+    /// The plug-in's path from the folder of the file that opens it, such as `plugins/libgpu.so`.
     pub relative_path: String,
 }
 
 /// Adds to `inputs` each library that lies in the folder of one of its files, or in a subfolder,
 /// and whose file name is among that file's strings. Plug-ins of plug-ins are followed too.
 ///
-/// Returns them, and a warning for each other library there that uses CUDA: a program may load
-/// whatever it finds in a folder.
+/// Returns the plug-ins, and a warning for each other library in those folders that uses CUDA,
+/// because a program may load whatever it finds in a folder.
 pub fn add_to(inputs: &mut Inputs, system: &System) -> (Vec<PlugIn>, Vec<String>) {
     let (modules, mut plug_ins, mut unnamed) = (Modules::default(), Vec::new(), Vec::new());
     let mut hosts = Vec::from_iter(inputs.programs.iter().map(|path| (path.clone(), true)));
@@ -34,9 +34,10 @@ pub fn add_to(inputs: &mut Inputs, system: &System) -> (Vec<PlugIn>, Vec<String>
     while let Some((host, is_beside_program)) = hosts.pop() {
         let Ok(module) = modules.open_for(system, &host) else { continue };
         let nearby = libraries_near(&module, system);
-        let Some(binary) = Binary::open(&host).ok().filter(|_| !nearby.is_empty()) else {
+        if nearby.is_empty() {
             continue;
-        };
+        }
+        let Ok(binary) = Binary::open(&host) else { continue };
         let strings =
             Vec::from_iter([".so", ".dll"].into_iter().flat_map(|end| binary.words_with(end)));
         for (relative_path, path) in nearby {

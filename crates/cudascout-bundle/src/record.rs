@@ -1,29 +1,32 @@
-//! `bundle.json`. It holds no time and no path of the machine, so that equal input gives equal bytes.
+//! The format of `bundle.json`. It has no timestamps or absolute paths, so the same input gives the
+//! same bytes.
 
 use std::collections::BTreeMap;
 
 use cudascout_inspect::SupportedGpu;
 use serde::{Deserialize, Serialize};
 
-/// What a bundle holds, and what the machine that runs it must have. Paths are from its top.
+/// What a bundle contains, and what the machine that runs it must have. Paths are relative to the
+/// bundle's folder.
 #[derive(Serialize, Deserialize)]
 pub struct Record {
     /// The version of this format.
     pub schema: u32,
-    /// Such as `x86_64-linux`.
+    /// The platform, such as `x86_64-linux`.
     pub platform: String,
-    /// The CUDA major, if anything in it uses CUDA.
+    /// The CUDA major version, if any file uses CUDA.
     pub cuda: Option<String>,
     /// The size of the programs, the libraries and the licences.
     pub bytes: u64,
-    /// The oldest branch of the driver that will do for any of the GPUs.
+    /// The oldest driver branch that is enough for at least one of the GPUs.
     pub driver: Option<String>,
     /// The GPUs for which every kernel has code, oldest first.
     pub gpus: Vec<GpuRecord>,
-    /// The GPUs for which only some kernels have code. Bundles of 0.1 lack this and the next two.
+    /// The GPUs for which only some kernels have code. Absent in bundles from cudascout 0.1, as are
+    /// `glibc` and `libstdcxx`.
     #[serde(default)]
     pub partial_gpus: Vec<GpuRecord>,
-    /// The oldest glibc that will do, such as `2.34`.
+    /// The minimum glibc version, such as `2.34`.
     #[serde(default)]
     pub glibc: Option<String>,
     /// The symbol versions that libstdc++ must have, such as `GLIBCXX_3.4.29`.
@@ -31,15 +34,15 @@ pub struct Record {
     pub libstdcxx: Vec<String>,
     /// The libraries that the machine must have, besides the driver's.
     pub system_libraries: Vec<String>,
-    /// The programs.
+    /// The paths of the programs.
     pub programs: Vec<String>,
-    /// The libraries.
+    /// The bundled libraries.
     pub libraries: Vec<LibraryRecord>,
-    /// The other names of libraries.
+    /// The paths of the links that give libraries other names.
     pub links: Vec<String>,
-    /// The texts of the licences.
+    /// The paths of the licence files.
     pub licenses: Vec<String>,
-    /// The SHA-256 of each of those, which tells whether it has been edited. Bundles of 0.1 have none.
+    /// The SHA-256 of each licence file, to detect edits. Absent in bundles from cudascout 0.1.
     #[serde(default)]
     pub license_digests: BTreeMap<String, String>,
 }
@@ -47,24 +50,24 @@ pub struct Record {
 /// A kind of GPU that a bundle runs on.
 #[derive(Serialize, Deserialize)]
 pub struct GpuRecord {
-    /// Such as `sm_80`.
+    /// The architecture, such as `sm_80`.
     pub arch: String,
-    /// The oldest branch of the driver that will do for it.
+    /// The oldest driver branch with which this GPU runs the bundle.
     pub driver: String,
 }
 
 /// A library in a bundle.
 #[derive(Serialize, Deserialize)]
 pub struct LibraryRecord {
-    /// Its file.
+    /// The library's path in the bundle.
     pub path: String,
-    /// Such as `cublas`. The user's own have none.
+    /// The CUDA component, such as `cublas`. `None` for the user's own libraries.
     pub component: Option<String>,
-    /// Its version, if that is known.
+    /// The library's version, if known.
     pub version: Option<String>,
-    /// Its size.
+    /// The file's size.
     pub bytes: u64,
-    /// For one of NVIDIA's, whether its licence lists it as a file that may be passed on.
+    /// For an NVIDIA library, whether its licence lists it as redistributable.
     pub redistributable: Option<bool>,
 }
 
@@ -75,7 +78,7 @@ impl From<&SupportedGpu> for GpuRecord {
 }
 
 impl Record {
-    /// Every file that it lists.
+    /// Returns the path of every file in the record.
     pub(crate) fn files(&self) -> impl Iterator<Item = &String> {
         let libraries = self.libraries.iter().map(|library| &library.path);
         self.programs.iter().chain(libraries).chain(&self.links).chain(&self.licenses)

@@ -1,4 +1,4 @@
-//! Putting a bundle's files in a folder.
+//! Writes a bundle's files to a folder.
 
 use std::collections::BTreeMap;
 use std::fs;
@@ -18,7 +18,7 @@ use crate::relink::{relink, trailing_data_warning};
 
 const RPATH: &str = "$ORIGIN/../lib";
 
-/// Fills `folder`, and gives what its `bundle.json` says.
+/// Writes the bundle to `folder`, and returns the contents of its `bundle.json`.
 pub fn all(contents: &mut Contents, folder: &Path) -> Result<Record> {
     let (mut programs, mut libraries, mut links) = (Vec::new(), Vec::new(), Vec::new());
     for program in &contents.programs {
@@ -46,7 +46,7 @@ pub fn all(contents: &mut Contents, folder: &Path) -> Result<Record> {
         }
         let redistributable = entry.map(licences::is_redistributable);
         if redistributable == Some(false) {
-            contents.warnings.push(format!("CUDA's licence does not list {name} as redistributable; read its terms before you pass it on"));
+            contents.warnings.push(format!("CUDA's licence does not list {name} as redistributable; read its terms before you distribute it"));
         }
         let component = entry.map(|entry| entry.component.name.to_owned());
         let version =
@@ -108,9 +108,9 @@ fn link_plug_in(plug_in: &PlugIn, contents: &Contents, folder: &Path) -> Result<
         return Ok(None);
     }
     disk::create_folder(alias.parent().unwrap_or(folder))?;
-    let to_top = "../".repeat(path.matches('/').count());
-    let target = format!("{to_top}{}/{}", contents.library_folder(), plug_in.library);
-    // A Windows program gets a copy, since a symlink may not survive the way there.
+    let to_root = "../".repeat(path.matches('/').count());
+    let target = format!("{to_root}{}/{}", contents.library_folder(), plug_in.library);
+    // A Windows bundle gets a copy, since a symlink may not survive the transfer to Windows.
     if contents.platform.os() == Os::Windows {
         copy(&alias.with_file_name(target), &alias, true)?;
     } else {
@@ -119,7 +119,8 @@ fn link_plug_in(plug_in: &PlugIn, contents: &Contents, folder: &Path) -> Result<
     Ok(Some(path))
 }
 
-/// Each text, by its path in the bundle.
+/// Returns the licence files to copy, keyed by their path in the bundle. Adds a warning for each
+/// component that has none.
 fn licence_texts(contents: &mut Contents) -> BTreeMap<String, PathBuf> {
     let mut by_component = BTreeMap::<_, Vec<_>>::new();
     let shared = contents
@@ -138,7 +139,7 @@ fn licence_texts(contents: &mut Contents) -> BTreeMap<String, PathBuf> {
     for (component, texts) in by_component {
         if texts.is_empty() {
             contents.warnings.push(format!(
-                "no licence was found with {component}; pass NVIDIA's on with the bundle: https://docs.nvidia.com/cuda/eula/"
+                "no licence was found with {component}; include NVIDIA's licence when you distribute the bundle: https://docs.nvidia.com/cuda/eula/"
             ));
         }
         all.extend(
@@ -150,8 +151,9 @@ fn licence_texts(contents: &mut Contents) -> BTreeMap<String, PathBuf> {
     all
 }
 
-/// The bundle goes first in the copy's rpath. Its other folders stay, unless they lead to CUDA.
-/// Returns a warning if the file has data after its ELF image.
+/// Puts the bundle's `lib` folder first in the rpath of `copy`, and makes it link `must_link`.
+/// Other rpath entries are kept, unless they lead to CUDA. Returns a warning if the file has data
+/// after its ELF image.
 fn point_at_bundle(
     source: &Path,
     copy: &Path,
@@ -173,18 +175,18 @@ fn point_at_bundle(
         old.filter(|folder| !["", RPATH].contains(folder) && !leads_to_cuda(Path::new(folder)));
     let rpath = [RPATH].into_iter().chain(kept).collect::<Vec<_>>().join(":");
     let added: Vec<_> = must_link.iter().filter(|name| !links.needed.contains(name)).collect();
-    let is_right =
+    let is_up_to_date =
         links.runpath.is_none() && links.rpath.as_ref() == Some(&rpath) && added.is_empty();
     // A library with no rpath of its own uses the program's, and a static program loads nothing.
-    let has_none = links.runpath.is_none() && links.rpath.is_none();
-    if is_right || has_none && (links.needed.is_empty() || !is_program) {
+    let has_no_rpath = links.runpath.is_none() && links.rpath.is_none();
+    if is_up_to_date || has_no_rpath && (links.needed.is_empty() || !is_program) {
         return Ok(None);
     }
     let trailing_bytes = relink(copy, &rpath, &added).map_err(refuse)?;
     Ok(trailing_data_warning(files::name_of(source), trailing_bytes))
 }
 
-/// The mode is set, since a store such as Nix's has its files read-only.
+/// Copies a file with a fresh mode, because the source may be read-only, as in the Nix store.
 fn copy(source: &Path, target: &Path, is_code: bool) -> Result<()> {
     disk::create_folder(target.parent().unwrap_or(target))?;
     let mut options = fs::File::options();
@@ -198,7 +200,7 @@ fn copy(source: &Path, target: &Path, is_code: bool) -> Result<()> {
         .map(drop)
 }
 
-/// Windows cannot be relied on to make symbolic links, and gets a hard one.
+/// Links `alias` to `name`. On Windows this is a hard link, because symlinks may not be permitted.
 fn link(name: &str, alias: &Path) -> Result<()> {
     disk::link(&if cfg!(unix) { name.into() } else { alias.with_file_name(name) }, alias)
 }

@@ -1,7 +1,9 @@
-//! The libraries that the program's rpath does not protect.
+//! Finds the bundled libraries that a copy on `LD_LIBRARY_PATH` could override, despite the
+//! program's rpath.
 //!
-//! For a file with a `RUNPATH`, as NVIDIA's have, the loader ignores the program's rpath and tries
-//! `LD_LIBRARY_PATH` first. It searches for nothing that the program has loaded already.
+//! When a file has a `RUNPATH`, as NVIDIA's libraries do, the loader ignores the program's rpath
+//! and tries `LD_LIBRARY_PATH` first for that file's dependencies. The loader never searches for a
+//! library that is already loaded, so the fix is to link those dependencies into the program.
 
 use std::collections::BTreeSet;
 
@@ -11,27 +13,27 @@ use cudascout_catalog::{Tie, identify_library};
 
 use super::Contents;
 
-/// Every name of the bundle's libraries that such a file asks for.
+/// Returns every name of the bundled libraries that a file with a `RUNPATH` depends on.
 pub fn names(contents: &Contents, graph: &Graph) -> Vec<String> {
     let has_runpath = |node: &&Node| {
-        // The programs and the user's own libraries lose theirs.
-        let keeps_it = contents
+        // Bundling removes the `RUNPATH` of the programs and of the user's own libraries.
+        let keeps_runpath = contents
             .name_of(node)
             .map_or(node.needed_by.is_some(), |name| contents.libraries[name].entry.is_some());
-        keeps_it && node.module.as_ref().is_some_and(|module| module.links.runpath.is_some())
+        keeps_runpath && node.module.as_ref().is_some_and(|module| module.links.runpath.is_some())
     };
-    let asked = graph.nodes.iter().filter(has_runpath).flat_map(|node| &node.needs);
-    let asked = asked.map(|(_, index)| &graph.nodes[*index]);
-    // Linking one that needs the driver would keep the program from starting without a GPU.
-    let harmless = asked.filter(|node| !links_driver(graph, node));
-    let names = harmless.filter_map(|node| contents.name_of(node));
+    let dependencies = graph.nodes.iter().filter(has_runpath).flat_map(|node| &node.needs);
+    let dependencies = dependencies.map(|(_, index)| &graph.nodes[*index]);
+    // Linking a library that needs the driver would keep the program from starting without a GPU.
+    let without_driver = dependencies.filter(|node| !links_driver(graph, node));
+    let names = without_driver.filter_map(|node| contents.name_of(node));
     names
         .flat_map(|name| [name].into_iter().chain(&contents.libraries[name].aliases))
         .cloned()
         .collect()
 }
 
-/// Whether loading a node loads the driver.
+/// Returns whether a library links the driver, directly or indirectly.
 fn links_driver(graph: &Graph, node: &Node) -> bool {
     let (mut pending, mut seen) = (vec![node], BTreeSet::new());
     while let Some(node) = pending.pop() {

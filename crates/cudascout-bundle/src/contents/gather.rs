@@ -1,4 +1,4 @@
-//! Filling a bundle from the load graphs of its programs.
+//! Collects a bundle's libraries from the dependency graphs of its programs.
 
 use std::collections::BTreeSet;
 use std::path::Path;
@@ -12,42 +12,50 @@ use cudascout_inspect::Opener;
 
 use super::{Contents, Library, Program, exposed, symbols, warnings};
 use crate::majors::Majors;
-use crate::supply::Supply;
+use crate::resolver::BundleResolver;
 
 pub struct Gatherer<'a> {
     pub contents: Contents,
-    pub opener: &'a Opener<Supply<'a>>,
+    pub opener: &'a Opener<BundleResolver<'a>>,
     pub majors: Majors,
 }
 
 impl Gatherer<'_> {
     pub fn finish(mut self) -> Result<Contents> {
-        let (opener, supply) = (self.opener, &self.opener.loader);
-        let mut named = Vec::new();
-        for entry in &supply.inputs.with {
-            let found = supply.toolkit.clone().and_then(|toolkit| toolkit.locate_entry(*entry))?;
+        let (opener, resolver) = (self.opener, &self.opener.loader);
+        let mut extra_libraries = Vec::new();
+        for entry in &resolver.inputs.with {
+            let found =
+                resolver.toolkit.clone().and_then(|toolkit| toolkit.locate_entry(*entry))?;
             let file = Candidate { path: found.path().to_owned(), via: Via::Caller };
-            named.push(Graph::of_part(*entry, file, opener));
+            extra_libraries.push(Graph::of_part(*entry, file, opener));
         }
-        named.extend(supply.inputs.own.iter().map(|(_, path)| Graph::of_file(path, opener)));
-        let programs =
-            Vec::from_iter(supply.inputs.programs.iter().map(|path| Graph::of_file(path, opener)));
-        named.iter().chain(&programs).try_for_each(|graph| self.add(graph))?;
+        extra_libraries
+            .extend(resolver.inputs.own.iter().map(|(_, path)| Graph::of_file(path, opener)));
+        let programs = Vec::from_iter(
+            resolver.inputs.programs.iter().map(|path| Graph::of_file(path, opener)),
+        );
+        extra_libraries.iter().chain(&programs).try_for_each(|graph| self.add(graph))?;
 
         let Self { mut contents, majors, .. } = self;
-        for (source, graph) in supply.inputs.programs.iter().zip(&programs) {
+        for (source, graph) in resolver.inputs.programs.iter().zip(&programs) {
             let must_link = distinct(
-                named.iter().chain([graph]).flat_map(|graph| exposed::names(&contents, graph)),
+                extra_libraries
+                    .iter()
+                    .chain([graph])
+                    .flat_map(|graph| exposed::names(&contents, graph)),
             );
             contents.programs.push(Program { source: source.clone(), must_link });
         }
-        for graph in named.iter().chain(&programs).filter(|graph| graph.nodes[0].cuda.is_none()) {
-            contents.warnings.extend(warnings::about(graph, &contents, supply)?);
+        for graph in
+            extra_libraries.iter().chain(&programs).filter(|graph| graph.nodes[0].cuda.is_none())
+        {
+            contents.warnings.extend(warnings::about(graph, &contents, resolver)?);
         }
         contents.others.retain(|name| !contents.libraries.contains_key(name));
         let runtime = majors
             .has_static_runtime
-            .then(|| supply.pick(catalog::entry(Kind::Static, "cudart_static")));
+            .then(|| resolver.pick(catalog::entry(Kind::Static, "cudart_static")));
         Ok(Contents {
             major: majors.only(),
             static_runtime: runtime.flatten(),
@@ -59,8 +67,9 @@ impl Gatherer<'_> {
     fn add(&mut self, graph: &Graph) -> Result<()> {
         for node in &graph.nodes {
             let (need, asker) = (graph.need_for(node), graph.parent_of(node));
-            let leader = asker.cuda.filter(|_| matches!(need, Some(Need::Companion(_))));
-            let entry = node.cuda.or(leader).map(|name| name.entry);
+            let is_companion = matches!(need, Some(Need::Companion(_)));
+            let companion_of = if is_companion { asker.cuda } else { None };
+            let entry = node.cuda.or(companion_of).map(|name| name.entry);
             let is_own =
                 self.opener.loader.inputs.own.iter().any(|(_, own)| Some(&**own) == node.path());
             if let Some((path, defect)) = node.path().zip(node.defect.as_ref()) {
@@ -70,12 +79,12 @@ impl Gatherer<'_> {
                 (Some(module), _) if entry.is_some() || is_own => {
                     self.add_library(node, &module.real, entry, asker)?
                 }
-                (None, Some(entry)) => self.add_absence(node, entry, graph)?,
+                (None, Some(entry)) => self.handle_missing(node, entry, graph)?,
                 _ => {}
             }
-            let is_asked_directly =
+            let is_direct_dependency =
                 asker.needed_by.is_none() || self.contents.name_of(asker).is_some();
-            if need.is_some() && entry.is_none() && is_asked_directly {
+            if need.is_some() && entry.is_none() && is_direct_dependency {
                 self.contents.others.insert(node.name.clone());
             }
         }
@@ -132,8 +141,10 @@ impl Gatherer<'_> {
         Ok(())
     }
 
-    fn add_absence(&mut self, node: &Node, entry: Entry, graph: &Graph) -> Result<()> {
-        let supply = &self.opener.loader;
+    /// Handles a CUDA library that was not found. That is an error, unless the library is optional
+    /// and only opened at run time.
+    fn handle_missing(&mut self, node: &Node, entry: Entry, graph: &Graph) -> Result<()> {
+        let resolver = &self.opener.loader;
         let (name, asker) = (&node.name, &graph.parent_of(node).name);
         match graph.need_for(node) {
             Some(Need::Opened(_)) if entry.component.is_optional() => {
@@ -143,26 +154,26 @@ impl Gatherer<'_> {
                 Ok(())
             }
             Some(Need::Opened(_)) => {
-                let error = supply.lack(&format!("{asker} opens {name}"), entry);
+                let error = resolver.not_found_error(&format!("{asker} opens {name}"), entry);
                 let add = error.help().map(|help| format!("{help}; or "));
                 Err(error.with_help(format!(
                     "{}leave it out with `--without {entry}`",
                     add.unwrap_or_default()
                 )))
             }
-            _ => Err(supply.lack(&format!("{asker} needs {name}"), entry)),
+            _ => Err(resolver.not_found_error(&format!("{asker} needs {name}"), entry)),
         }
     }
 }
 
-/// The names that a Linux library, whose soname is `name`, may be opened by.
+/// Returns the names by which a Linux library with the soname `name` may be opened.
 fn other_names(node: &Node, name: &str, library: &Library) -> Vec<String> {
     let version = library.found.as_ref().and_then(Found::version);
     let asked = node.name.clone();
     match (library.entry, version.as_ref().map(Version::numbers)) {
-        // Programs that make up a library's name as they run often try the linker's first.
+        // Programs that build a library's name at run time often try the unversioned name first.
         (Some(entry), _) if node.needed_by.is_none() => entry.file_names(Os::Linux),
-        // cuDNN first tries the name of a sub-library with its whole version.
+        // cuDNN first tries to open a sub-library by its full version.
         (Some(entry), Some([_, minor, patch, ..]))
             if entry.companions.is_none() && entry.group() == Some(Group::Cudnn) =>
         {

@@ -1,4 +1,4 @@
-//! Which files a bundle holds.
+//! Works out which files go into a bundle.
 
 mod exposed;
 mod gather;
@@ -16,44 +16,46 @@ use cudascout_inspect::Opener;
 
 use self::gather::Gatherer;
 use crate::majors::Majors;
-use crate::order::Order;
+use crate::options::BundleOptions;
 use crate::plug_ins::{self, PlugIn};
-use crate::supply::Supply;
+use crate::resolver::BundleResolver;
 
 pub struct Contents {
     pub platform: Platform,
-    /// The CUDA major of all of it, if anything tells one.
+    /// The CUDA major version of all the files, if it is known.
     pub major: Option<u32>,
     pub programs: Vec<Program>,
-    /// By their names in the bundle.
+    /// The libraries, keyed by their names in the bundle.
     pub libraries: BTreeMap<String, Library>,
     /// The libraries that are opened from a path, and so need a second name there.
     pub plug_ins: Vec<PlugIn>,
-    /// The libraries that it links and does not hold, less the driver's.
+    /// The libraries that are linked but not bundled, apart from the driver's.
     pub others: BTreeSet<String>,
-    /// The toolkit's static runtime, if a program holds one. Its licence goes along.
+    /// The toolkit's static runtime, if a program contains one. Its licence is bundled too.
     pub static_runtime: Option<Found>,
     pub warnings: Vec<String>,
 }
 
 pub struct Program {
     pub source: PathBuf,
-    /// The libraries that it must load itself, or else another copy could win.
+    /// The libraries that the program must link directly, so that a copy on `LD_LIBRARY_PATH`
+    /// cannot override them.
     pub must_link: Vec<String>,
 }
 
 pub struct Library {
     pub source: PathBuf,
-    /// What it is, or is a companion of. The user's own have none.
+    /// The catalog entry of the library, or of the library that it accompanies. `None` for the
+    /// user's own libraries.
     pub entry: Option<Entry>,
     pub found: Option<Found>,
-    /// The other names that it may be opened by.
+    /// The other names by which the library may be opened.
     pub aliases: BTreeSet<String>,
 }
 
 impl Contents {
-    pub fn of(request: &Request, order: &Order) -> Result<Self> {
-        let mut inputs = order.read()?;
+    pub fn of(request: &Request, options: &BundleOptions) -> Result<Self> {
+        let mut inputs = options.validate()?;
         let (system, modules) =
             (request.machine()?.with_target(inputs.platform), Modules::default());
         let (plug_ins, warnings) = plug_ins::add_to(&mut inputs, &system);
@@ -72,7 +74,7 @@ impl Contents {
         let major = majors.only().or_else(|| Some(toolkit.as_ref().ok()?.cuda()?.major()));
         let loader = SystemLoader::new(&system, &modules, &|_| false);
         let opener = Opener {
-            loader: Supply { inputs: &inputs, toolkit, loader },
+            loader: BundleResolver { inputs: &inputs, toolkit, loader },
             major,
             follows_plug_ins: false,
         };
@@ -90,12 +92,12 @@ impl Contents {
         Gatherer { contents, opener: &opener, majors }.finish()
     }
 
-    /// The folder of the libraries. Windows looks for them beside the program.
+    /// Returns the bundle's folder for libraries. Windows looks for them beside the program.
     pub fn library_folder(&self) -> &'static str {
         if self.platform.os() == Os::Windows { "bin" } else { "lib" }
     }
 
-    /// The programs and the libraries that are not NVIDIA's.
+    /// Returns the programs, and the libraries that are not NVIDIA's.
     pub fn users_files(&self) -> impl Iterator<Item = &Path> {
         let own = self.libraries.values().filter(|library| library.entry.is_none());
         self.programs
@@ -104,7 +106,7 @@ impl Contents {
             .chain(own.map(|library| &*library.source))
     }
 
-    /// The name in the bundle of a node's file.
+    /// Returns the name in the bundle of a node's file, or `None` if it is not a bundled library.
     fn name_of(&self, node: &Node) -> Option<&String> {
         let real = &node.module.as_ref()?.real;
         self.libraries.iter().find(|(_, library)| library.source == *real).map(|(name, _)| name)

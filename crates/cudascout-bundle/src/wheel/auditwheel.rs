@@ -10,7 +10,7 @@ use cudascout_store::disk;
 use cudascout_wheel::{Compress, Wheel, is_wheel};
 
 use super::torch::TorchUse;
-use crate::order::Inputs;
+use crate::options::Inputs;
 
 const INSTALL: &str = "pip install auditwheel patchelf";
 /// Folders in which auditwheel looks for libraries, besides the loader's.

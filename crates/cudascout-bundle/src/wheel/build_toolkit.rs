@@ -8,7 +8,7 @@ use cudascout_catalog::{Entry, identify_library};
 use cudascout_engine::{Found, Request, Toolkit};
 use cudascout_inspect::{WheelBinaries, identify_copy};
 
-use crate::supply::OTHER_TOOLKIT;
+use crate::resolver::OTHER_TOOLKIT;
 
 /// The places where the build may have taken its libraries from.
 pub struct BuildToolkit {

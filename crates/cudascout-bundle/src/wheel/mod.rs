@@ -26,7 +26,7 @@ use cudascout_wheel::{Compress, Wheel};
 
 use self::torch::TorchUse;
 use self::uses::CudaUses;
-use crate::order::{Inputs, Order};
+use crate::options::{BundleOptions, Inputs};
 
 /// A wheel that was written.
 pub struct BundledWheel {
@@ -40,14 +40,18 @@ pub struct BundledWheel {
     pub warnings: Vec<String>,
 }
 
-/// Writes a new wheel into `order.folder`, whole or not at all. The one at `path` is only read.
-pub fn bundle_wheel(request: &Request, path: &Path, order: &Order) -> Result<BundledWheel> {
+/// Writes a new wheel into `options.folder`, whole or not at all. The one at `path` is only read.
+pub fn bundle_wheel(
+    request: &Request,
+    path: &Path,
+    options: &BundleOptions,
+) -> Result<BundledWheel> {
     let scratch = Staging::new_in(&std::env::temp_dir())?;
     let mut original = Wheel::unpack(path, &scratch.path().join("original"))?;
     original.check_record()?;
     let system = request.machine()?;
     let platform = linux_platform(&original, &system)?;
-    let (system, inputs) = (system.with_target(platform), order.read_for_wheel(platform)?);
+    let (system, inputs) = (system.with_target(platform), options.validate_for_wheel(platform)?);
     let request = request.clone().system(system.clone());
 
     let added_folder = add_own_libraries(&mut original, &inputs)?;
@@ -85,7 +89,7 @@ pub fn bundle_wheel(request: &Request, path: &Path, order: &Order) -> Result<Bun
     };
     let search_paths = plan.apply(&mut wheel, &mut warnings)?;
 
-    let path = publish(&wheel, &original, path, &order.folder)?;
+    let path = publish(&wheel, &original, path, &options.folder)?;
     Ok(BundledWheel { path, requirements, search_paths, warnings: distinct(warnings) })
 }
 

@@ -15,8 +15,8 @@ use super::build_toolkit::BuildToolkit;
 use super::torch::TorchUse;
 use crate::majors::Majors;
 use crate::mentions;
-use crate::order::Inputs;
-use crate::supply::OTHER_TOOLKIT;
+use crate::options::Inputs;
+use crate::resolver::OTHER_TOOLKIT;
 
 /// All that a wheel takes from NVIDIA's wheels.
 #[derive(Default)]

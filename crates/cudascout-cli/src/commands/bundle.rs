@@ -1,5 +1,5 @@
 use cudascout_base::{Error, Result, files};
-use cudascout_bundle::{Bundle, BundledWheel, Order, Record, bundle, bundle_wheel};
+use cudascout_bundle::{Bundle, BundleOptions, BundledWheel, Record, bundle, bundle_wheel};
 use cudascout_engine::Request;
 use cudascout_wheel::is_wheel;
 use serde_json::json;
@@ -11,19 +11,19 @@ use crate::{args, json};
 
 pub fn run(request: &Request, arguments: args::Bundle, output: &Output) -> Result<()> {
     let args::Bundle { programs, out_dir, with, without } = arguments;
-    let order = Order { programs, with, without, folder: out_dir };
-    match order.programs.iter().filter(|path| is_wheel(path)).count() {
-        0 => bundle_programs(request, &order, output),
-        wheels if wheels == order.programs.len() => bundle_wheels(request, &order, output),
+    let options = BundleOptions { programs, with, without, folder: out_dir };
+    match options.programs.iter().filter(|path| is_wheel(path)).count() {
+        0 => bundle_programs(request, &options, output),
+        wheels if wheels == options.programs.len() => bundle_wheels(request, &options, output),
         _ => Err(Error::invalid("wheels and programs cannot be bundled in one command")),
     }
 }
 
-fn bundle_wheels(request: &Request, order: &Order, output: &Output) -> Result<()> {
+fn bundle_wheels(request: &Request, options: &BundleOptions, output: &Output) -> Result<()> {
     let mut results = Vec::new();
-    for input in &order.programs {
+    for input in &options.programs {
         let BundledWheel { path, requirements, search_paths, warnings } =
-            bundle_wheel(request, input, order)?;
+            bundle_wheel(request, input, options)?;
         warnings.iter().for_each(|warning| output.warn(warning));
         if output.is_json {
             let files =
@@ -49,11 +49,11 @@ fn bundle_wheels(request: &Request, order: &Order, output: &Output) -> Result<()
     if output.is_json { output.json(json!({ "wheels": results })) } else { Ok(()) }
 }
 
-fn bundle_programs(request: &Request, order: &Order, output: &Output) -> Result<()> {
-    let out_dir = &order.folder;
+fn bundle_programs(request: &Request, options: &BundleOptions, output: &Output) -> Result<()> {
+    let out_dir = &options.folder;
     let folder = files::absolute(out_dir);
     let path = output.is_json.then(|| json::path(&folder)).transpose()?;
-    let Bundle { record, warnings } = bundle(request, order)?;
+    let Bundle { record, warnings } = bundle(request, options)?;
     warnings.iter().for_each(|warning| output.warn(warning));
     match path {
         Some(path) => {

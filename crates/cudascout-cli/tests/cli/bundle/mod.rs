@@ -125,7 +125,7 @@ fn bad_input_is_refused_and_nothing_is_written() {
     for (libraries, expected_text) in [
         (
             &["/elsewhere/libcudart.so.12", "/elsewhere/libnvrtc.so.13"][..],
-            "(for app) is of CUDA 12, and libnvrtc.so.13",
+            "(for app) is for CUDA 12, and libnvrtc.so.13",
         ),
         (&["/elsewhere/libcudnn.so.9"], "app needs libcudnn.so.9"),
         (
@@ -209,7 +209,7 @@ fn the_users_libraries_keep_their_names_and_lose_their_way_to_the_toolkit() {
     assert_refused(
         &machine,
         "/app -o /new --with /plug-in.so --with /libmine.so.1",
-        "and so is /plug-in.so",
+        ", as /plug-in.so",
     );
 
     shared_library(&machine.path("/libmine.so.1"), "", &[]);

@@ -1,4 +1,4 @@
-//! What the user asks to have bundled.
+//! The options of `bundle`, and their validation.
 
 use std::path::{Path, PathBuf};
 
@@ -8,8 +8,8 @@ use cudascout_catalog::{self as catalog, Entry, Kind, Tie};
 use cudascout_inspect::file_names::is_named_like_a_library;
 
 /// What to bundle, and where.
-pub struct Order {
-    /// The programs, which are for one platform, or else the wheels.
+pub struct BundleOptions {
+    /// The programs, all for one platform, or the wheels.
     pub programs: Vec<PathBuf>,
     /// More libraries: CUDA's by name, and the user's own by path.
     pub with: Vec<String>,
@@ -19,20 +19,22 @@ pub struct Order {
     pub folder: PathBuf,
 }
 
-/// An order whose files and names are sound.
+/// The validated form of [`BundleOptions`].
 pub struct Inputs {
     pub platform: Platform,
     pub programs: Vec<PathBuf>,
-    /// The user's own libraries, by the names that the loader knows them by.
+    /// The user's own libraries, each with its soname or DLL name.
     pub own: Vec<(String, PathBuf)>,
+    /// The CUDA libraries that `--with` names.
     pub with: Vec<Entry>,
+    /// The CUDA libraries that `--without` names.
     pub without: Vec<Entry>,
-    /// The file names, such as `libplugin.so`, that `--without` gives.
+    /// The other files that `--without` names, such as `libplugin.so`.
     pub excluded: Vec<String>,
 }
 
-impl Order {
-    /// The files that it names.
+impl BundleOptions {
+    /// Returns the paths of the programs and of the user's own libraries.
     pub(crate) fn files(&self) -> impl Iterator<Item = &Path> {
         self.programs.iter().map(PathBuf::as_path).chain(self.own_libraries())
     }
@@ -41,18 +43,24 @@ impl Order {
         self.with.iter().filter(|name| is_path(name)).map(Path::new)
     }
 
-    pub(crate) fn read(&self) -> Result<Inputs> {
+    pub(crate) fn validate(&self) -> Result<Inputs> {
         let first = self.programs.first().ok_or_else(|| Error::invalid("no program is named"))?;
-        self.read_for(open(first)?.0, &self.programs, &first.display().to_string())
+        self.validate_for(open(first)?.0, &self.programs, &first.display().to_string())
     }
 
-    /// Reads `--with` and `--without` for a wheel.
-    pub(crate) fn read_for_wheel(&self, platform: Platform) -> Result<Inputs> {
-        self.read_for(platform, &[], "the wheel")
+    /// Validates `--with` and `--without` for a wheel.
+    pub(crate) fn validate_for_wheel(&self, platform: Platform) -> Result<Inputs> {
+        self.validate_for(platform, &[], "the wheel")
     }
 
-    /// `witness` names the file that `platform` was taken from.
-    fn read_for(&self, platform: Platform, named: &[PathBuf], witness: &str) -> Result<Inputs> {
+    /// Checks that every file is built for `platform`, and looks up the library names.
+    /// `platform_source` names the file that `platform` came from, for error messages.
+    fn validate_for(
+        &self,
+        platform: Platform,
+        named: &[PathBuf],
+        platform_source: &str,
+    ) -> Result<Inputs> {
         let (mut programs, mut own) = (Vec::<PathBuf>::new(), Vec::<(String, PathBuf)>::new());
         let is_same_name = |a: &Path, b: &Path| match platform.os() {
             Os::Windows => files::name_of(a).eq_ignore_ascii_case(files::name_of(b)),
@@ -63,11 +71,13 @@ impl Order {
         {
             let (built_for, is_program) = open(path)?;
             let refuse = |why: String| Err(Error::invalid(format!("{} {why}", path.display())));
-            let namesake = programs.iter().find(|other| is_same_name(other, path));
+            let same_name = programs.iter().find(|other| is_same_name(other, path));
             if built_for != platform {
-                return refuse(format!("is for {built_for}, but {witness} is for {platform}"));
+                return refuse(format!(
+                    "is for {built_for}, but {platform_source} is for {platform}"
+                ));
             }
-            match (index < named.len(), is_program, namesake) {
+            match (index < named.len(), is_program, same_name) {
                 (true, false, _) => {
                     let help = "name the program that loads it, and add a library of your own with `--with PATH`";
                     return refuse("is not a program".to_owned())
@@ -87,11 +97,14 @@ impl Order {
                 }
                 (false, ..) => {
                     let name = loader_name(path);
-                    let is_rival = |(known, other): &&(String, PathBuf)| {
+                    let is_conflict = |(known, other): &&(String, PathBuf)| {
                         *known == name && files::real_or_same(other) != files::real_or_same(path)
                     };
-                    if let Some((_, other)) = own.iter().find(is_rival) {
-                        return refuse(format!("is {name}, and so is {}", other.display()));
+                    if let Some((_, other)) = own.iter().find(is_conflict) {
+                        return refuse(format!(
+                            "has the same library name, {name}, as {}",
+                            other.display()
+                        ));
                     }
                     own.push((name, files::absolute(path)));
                 }
@@ -116,7 +129,7 @@ fn is_path(name: &str) -> bool {
         || Path::new(name).is_file() && catalog::lookup(Kind::Lib, name).is_err()
 }
 
-/// What a file is built for, and whether it is a program.
+/// Returns the platform that a file is built for, and whether the file is a program.
 fn open(path: &Path) -> Result<(Platform, bool)> {
     files::open(path).cannot("read", path)?;
     let read = Binary::open(path).and_then(|binary| Ok((binary.platform(), binary.is_program()?)));

@@ -1,4 +1,5 @@
-//! Where a bundle's libraries come from: the toolkit, or else wherever the program finds them now.
+//! Chooses the file to bundle for each library: the toolkit's copy, or else the one that the
+//! program loads now.
 
 use std::path::Path;
 
@@ -9,26 +10,31 @@ use cudascout_catalog::{Entry, Tie, identify_library};
 use cudascout_engine::{Found, Toolkit};
 use cudascout_inspect::identify_copy;
 
-use crate::order::Inputs;
+use crate::options::Inputs;
 
+/// The help for a file that was built with another toolkit than the selected one.
 pub const OTHER_TOOLKIT: &str =
     "select the toolkit that it was built with, by `--cuda` or `--toolkit`";
 
-pub struct Supply<'a> {
+/// Resolves library names to the files to bundle.
+pub struct BundleResolver<'a> {
     pub inputs: &'a Inputs,
-    /// A program may well need no toolkit, or carry the path to its own.
+    /// The selected toolkit. An error is reported only when a library is missing, because a program
+    /// may need no toolkit, or have an rpath to its own.
     pub toolkit: Result<Toolkit>,
     pub loader: SystemLoader<'a>,
 }
 
-impl Supply<'_> {
-    /// What the files around a library tell of its version, its release and its package.
+impl BundleResolver<'_> {
+    /// Returns a library's version, CUDA release and package, as far as the files around it show
+    /// them.
     pub fn identify(&self, entry: Entry, path: &Path) -> Option<Found> {
         identify_copy(self.system(), entry, &files::real_or_same(path), self.pick(entry))
     }
 
-    /// The error for a library that is nowhere. `need` says who needs which.
-    pub fn lack(&self, need: &str, entry: Entry) -> Error {
+    /// Returns the error for a library that was not found. `need` starts the message, as in "app
+    /// needs libcublas.so.12".
+    pub fn not_found_error(&self, need: &str, entry: Entry) -> Error {
         let in_toolkit = self.toolkit.clone().and_then(|toolkit| toolkit.locate_entry(entry));
         match in_toolkit {
             Ok(other) => Error::not_found(format!(
@@ -40,12 +46,13 @@ impl Supply<'_> {
         }
     }
 
+    /// Returns the selected toolkit's copy of a library.
     pub fn pick(&self, entry: Entry) -> Option<Found> {
         self.toolkit.as_ref().ok()?.pick(entry)
     }
 }
 
-impl Resolver for Supply<'_> {
+impl Resolver for BundleResolver<'_> {
     fn system(&self) -> &System {
         self.loader.system()
     }
@@ -71,9 +78,9 @@ impl Resolver for Supply<'_> {
         } else {
             named.map(|named| named.entry)
         };
-        let is_declined =
+        let is_left_out =
             |entry| !matches!(need, Need::Linked(_)) && self.inputs.without.contains(&entry);
-        if entry.is_some_and(|entry| entry.tie == Tie::Driver || is_declined(entry)) {
+        if entry.is_some_and(|entry| entry.tie == Tie::Driver || is_left_out(entry)) {
             return None;
         }
         let selected = entry.and_then(|entry| self.pick(entry));
@@ -86,9 +93,10 @@ impl Resolver for Supply<'_> {
                 file(found.path())
             }
             _ => {
-                let reached = self.loader.candidates(nodes, asker, need).into_iter().flatten();
+                let loader_candidates =
+                    self.loader.candidates(nodes, asker, need).into_iter().flatten();
                 Some(
-                    reached
+                    loader_candidates
                         .filter(|file| entry.is_none() || !is_stub(&file.path))
                         .take(1)
                         .collect(),
