@@ -1,3 +1,5 @@
+//! The subcommands and their arguments. The doc comments on them are the `--help` text.
+
 use std::ffi::OsString;
 use std::path::PathBuf;
 
@@ -25,7 +27,7 @@ pub struct Cli {
 #[derive(Subcommand)]
 #[command(defer = true)]
 pub enum Command {
-    /// List every installation, the selected one marked, and the driver (the default)
+    /// List the driver and every installation, and mark the selected one (the default)
     List {
         /// Also show each place that was tried
         #[arg(long)]
@@ -36,13 +38,13 @@ pub enum Command {
     },
     /// Print the path of a library, a set of headers or a tool
     Find(Find),
-    /// Load libraries for real, dependencies first
+    /// Load libraries and their dependencies, and show which files were loaded
     Load {
         /// Libraries, such as nvrtc or cusolver
         #[arg(required = true, value_name = "NAME")]
         names: Vec<String>,
     },
-    /// Print the path of a folder that shows the toolkit in the shape of /usr/local/cuda
+    /// Print the path of the toolkit's home: a folder laid out like /usr/local/cuda
     Home,
     /// Print the variables that `run` sets: eval "$(cudascout env)"
     Env {
@@ -50,7 +52,7 @@ pub enum Command {
         #[arg(long)]
         shell: Option<String>,
         #[command(flatten)]
-        extras: Extras,
+        build_options: BuildOptions,
     },
     /// Run a command so that every tool in it uses the toolkit
     Run(Run),
@@ -64,27 +66,27 @@ pub enum Command {
     Install(Install),
     /// Write cudascout.toml, which says what CUDA a project needs
     Pin(Pin),
-    /// Add needs to the project, and lock and install them
+    /// Add components to the project, then lock and install them
     Add {
-        /// Components or gcc, perhaps with versions: cublas, 'cudnn>=9.8,<10'
+        /// Components or gcc, optionally with versions: cublas, 'cudnn>=9.8,<10'
         #[arg(required = true, value_name = "NEED")]
         needs: Vec<String>,
     },
-    /// Take needs out of the project, its lock and its toolkit
+    /// Remove components from the project, its lock file and its toolkit
     Remove {
-        /// Their names
+        /// The components to remove
         #[arg(required = true, value_name = "NAME")]
         names: Vec<String>,
     },
-    /// Bring cudascout.lock into line with cudascout.toml, and install nothing
+    /// Update cudascout.lock to match cudascout.toml, without installing
     Lock {
         /// Change nothing, and fail if the lock is missing or out of date
         #[arg(long)]
         check: bool,
     },
-    /// Move the lock to the newest packages that the project allows, and install them
+    /// Lock and install the newest packages that the project allows
     Update {
-        /// The needs to update [default: all, and CUDA itself]
+        /// The components to update [default: all, and CUDA itself]
         #[arg(value_name = "NAME")]
         names: Vec<String>,
     },
@@ -94,11 +96,11 @@ pub enum Command {
     Detach,
     /// Remove the homes, toolkits and packages that no project or environment uses
     Prune {
-        /// Only say what would go
+        /// Only list what would be removed
         #[arg(long)]
         dry_run: bool,
     },
-    /// Remove a toolkit that `install` put in place
+    /// Remove a toolkit that `install` installed
     Uninstall {
         /// Its release, such as 13.0
         version: String,
@@ -111,7 +113,7 @@ pub enum Command {
         #[arg(value_name = "FILE|DIR|PACKAGE")]
         path: PathBuf,
         #[command(flatten)]
-        elsewhere: AssumedHardware,
+        assumed: AssumedHardware,
     },
     /// Check the driver, the variables, the toolkits and the Python environment
     Doctor(Doctor),
@@ -122,10 +124,10 @@ pub enum Command {
         #[command(subcommand)]
         action: CacheAction,
     },
-    /// Be the process that carries a build's requests to the remote cache
+    /// Run the relay: the process that sends a build's requests to the remote cache
     #[command(hide = true)]
     Relay {
-        /// Serve any compile that finds this socket, and end when idle
+        /// Listen on this socket for any compile, and exit when idle
         #[arg(long, value_name = "SOCKET")]
         shared: Option<PathBuf>,
     },
@@ -142,32 +144,34 @@ pub struct Run {
     #[arg(long)]
     pub driver_stub: bool,
     #[command(flatten)]
-    pub extras: Extras,
+    pub build_options: BuildOptions,
     /// Write a page that shows where the build's time went. Implies --cache
     #[arg(long, value_name = "FILE.html", value_hint = ValueHint::FilePath)]
     pub timings: Option<PathBuf>,
-    /// The program and its arguments. What it prints is passed on, also with --json
+    /// The program and its arguments. Its output is unchanged, even with --json
     #[arg(required = true, trailing_var_arg = true, value_hint = ValueHint::CommandWithArguments)]
     pub command: Vec<OsString>,
 }
 
 #[derive(Args, Clone)]
-pub struct Extras {
-    /// Put the cache and the scheduler in front of nvcc, gcc and clang [env: CUDASCOUT_CACHE]
+pub struct BuildOptions {
+    /// Run nvcc, gcc and clang through the cache and the scheduler [env: CUDASCOUT_CACHE]
     #[arg(long)]
     pub cache: bool,
-    /// Give folders fixed names in what is compiled, so that another checkout hits. Implies --cache [env: CUDASCOUT_PORTABLE]
+    /// Compile with fixed folder names, so that other checkouts get cache hits. Implies --cache
+    /// [env: CUDASCOUT_PORTABLE]
     #[arg(long)]
     pub portable: bool,
     /// Compile only what these GPUs need, such as 86 or native. Implies --cache [env: CUDASCOUT_ONLY_ARCH]
     #[arg(long, value_name = "LIST")]
     pub only_arch: Option<String>,
-    /// Give what is linked a RUNPATH to the toolkit, so that it starts in any shell
+    /// Add the toolkit to the RUNPATH of linked files, so that they start in any shell
     #[arg(long)]
     pub rpath: bool,
 }
 
-impl Extras {
+impl BuildOptions {
+    /// Returns whether any of these options turns the cache on.
     pub fn ask_for_cache(&self) -> bool {
         self.cache || self.portable || self.only_arch.is_some()
     }
@@ -183,17 +187,17 @@ pub struct Install {
     /// Install exactly what cudascout.lock names, or fail and change nothing
     #[arg(long, conflicts_with_all = ["version", "with", "no_project"])]
     pub locked: bool,
-    /// Only say what would be fetched and written
+    /// Only list what would be fetched and written
     #[arg(long)]
     pub dry_run: bool,
-    /// Only put the packages in the store, for a later `install --offline`
+    /// Only download the packages, for a later `install --offline`
     #[arg(long, conflicts_with = "dry_run")]
     pub download_only: bool,
 }
 
 #[derive(Args)]
 pub struct Pin {
-    /// 12.8, 13.0.2 or '>=12.4,<13' [default: as it is, else what `install` would choose]
+    /// 12.8, 13.0.2 or '>=12.4,<13' [default: the current pin, else what `install` would choose]
     pub version: Option<String>,
     /// Components that the project needs
     #[arg(long, value_name = "COMPONENT,...", value_delimiter = ',')]
@@ -205,7 +209,7 @@ pub struct Pin {
 
 #[derive(Args)]
 pub struct Bundle {
-    /// Linux or Windows programs, or Linux wheels. They are copied, and stay as they are
+    /// Linux or Windows programs, or Linux wheels. The originals are not changed
     #[arg(required = true, value_name = "PROGRAM|WHEEL")]
     pub programs: Vec<PathBuf>,
     /// The folder to make, or to put the new wheels in. An earlier result there is replaced
@@ -214,7 +218,7 @@ pub struct Bundle {
     /// More libraries: CUDA's by name, such as nvrtc, or your own by path
     #[arg(long, value_name = "NAME,...|PATH")]
     pub with: Vec<String>,
-    /// Libraries to leave out: CUDA's that are only opened later, or others by file name
+    /// Libraries to leave out: CUDA's that are only opened at run time, or others by file name
     #[arg(long, value_name = "NAME,...")]
     pub without: Vec<String>,
 }
@@ -224,7 +228,7 @@ pub struct Doctor {
     /// Do not import packages, or compile or run a kernel
     #[arg(long)]
     pub quick: bool,
-    /// Show the installs that mend what is wrong, ask, run them, and check again
+    /// Show the installs that fix the problems, ask, run them, and check again
     #[arg(long)]
     pub fix: bool,
     /// With --fix, do not ask
@@ -234,25 +238,25 @@ pub struct Doctor {
     #[arg(long, conflicts_with_all = ["fix", "json"])]
     pub report: bool,
     #[command(flatten)]
-    pub elsewhere: AssumedHardware,
-    /// Be the child process that loads a library
+    pub assumed: AssumedHardware,
+    /// Run as the child process in which `doctor` tries to load a library
     #[arg(long, hide = true)]
     pub probe: Option<String>,
 }
 
 #[derive(Clone, Copy, Subcommand)]
 pub enum CacheAction {
-    /// Print its folder
+    /// Print the cache's folder
     Dir,
-    /// Print its size in bytes
+    /// Print the cache's size in bytes
     Size,
-    /// Show its hits, the time saved, and why calls were not cached
+    /// Show the hits, the time saved, and why calls were not cached
     Stats {
-        /// Then start a new count. What is stored stays
+        /// Reset the counters afterwards. Cached results are kept
         #[arg(long)]
         zero: bool,
     },
-    /// Empty it. Homes and installed toolkits stay
+    /// Empty the cache. Homes and installed toolkits are kept
     Clean,
 }
 
@@ -261,13 +265,13 @@ pub struct Compile {
     /// Sources, or folders of .cu files
     #[arg(required = true, value_name = "FILE")]
     pub files: Vec<PathBuf>,
-    /// What to make of them
+    /// The kind of output
     #[arg(long, ignore_case = true)]
     pub emit: Emit,
     /// Such as 80, 8.6+PTX, sm_90a, ampere or native [env: CUDASCOUT_ARCH]
     #[arg(long, value_name = "LIST", allow_hyphen_values = true)]
     pub arch: Vec<String>,
-    /// A folder to include from
+    /// A folder to add to the include path
     #[arg(short = 'I', value_name = "DIR")]
     pub includes: Vec<PathBuf>,
     /// A macro: NAME or NAME=VALUE
@@ -279,7 +283,7 @@ pub struct Compile {
     /// The folder to write to
     #[arg(short, long, value_name = "DIR")]
     pub out_dir: PathBuf,
-    /// Say why each file is compiled, and not taken from the cache [env: CUDASCOUT_EXPLAIN]
+    /// Explain each cache miss [env: CUDASCOUT_EXPLAIN]
     #[arg(long)]
     pub explain: bool,
     /// More arguments for nvcc
@@ -297,7 +301,7 @@ pub enum Emit {
     Fatbin,
     /// An object file
     Obj,
-    /// One static library of all, named `kernels`
+    /// One static library of all the sources, named `kernels`
     Lib,
 }
 
@@ -320,7 +324,7 @@ pub struct Find {
     /// Print every copy on the machine, the selected one first
     #[arg(long)]
     pub all: bool,
-    /// Also show each place that was tried, and why it was taken or passed over
+    /// Also show each place that was tried, and why it was selected or skipped
     #[arg(long)]
     pub explain: bool,
 }

@@ -1,15 +1,15 @@
-//! Findings, as `why` and `doctor` both show them.
+//! Formats findings as text and JSON, for both `why` and `doctor`.
 
 use cudascout_doctor::{Cause, Code, Finding, Fix, Machine, Severity};
 use serde_json::{Value, json};
 
 use crate::output::{BAD, FAILURE, FAINT, GOOD, HINT, SUCCESS, WARNING};
 
-/// The most lines of evidence below a cause. The JSON has all.
-const EVIDENCE: usize = 4;
+/// The maximum number of evidence lines printed below a cause. The JSON output has them all.
+const MAX_EVIDENCE_LINES: usize = 4;
 
 pub fn to_json(machine: &Machine, findings: &[Finding]) -> Value {
-    let one = |finding: &Finding| {
+    let item_to_json = |finding: &Finding| {
         json!({
             "code": finding.code.as_str(),
             "severity": finding.severity.to_string(),
@@ -19,11 +19,12 @@ pub fn to_json(machine: &Machine, findings: &[Finding]) -> Value {
             "component": finding.component,
         })
     };
-    findings.iter().map(one).collect()
+    findings.iter().map(item_to_json).collect()
 }
 
+/// Groups findings by cause. Each cause refers to its findings by their index in `findings`.
 pub fn causes_to_json(machine: &Machine, findings: &[Finding]) -> Value {
-    let one = |cause: &Cause<'_>| {
+    let item_to_json = |cause: &Cause<'_>| {
         let first = cause.first();
         let index =
             |finding: &&Finding| findings.iter().position(|other| std::ptr::eq(other, *finding));
@@ -35,7 +36,7 @@ pub fn causes_to_json(machine: &Machine, findings: &[Finding]) -> Value {
             "steps": steps_to_json(machine, first.fix.clone().map(Fix::into_steps).unwrap_or_default()),
         })
     };
-    Cause::all(findings).iter().map(one).collect()
+    Cause::all(findings).iter().map(item_to_json).collect()
 }
 
 pub fn steps_to_json(machine: &Machine, steps: Vec<Fix>) -> Value {
@@ -54,7 +55,7 @@ pub fn steps_to_json(machine: &Machine, steps: Vec<Fix>) -> Value {
     listed.into()
 }
 
-/// Each cause, and then their count.
+/// Formats each cause, followed by the number of errors and warnings.
 pub fn to_text(machine: &Machine, findings: &[Finding]) -> String {
     let causes = Cause::all(findings);
     let count = |severity: Severity| match causes
@@ -67,26 +68,26 @@ pub fn to_text(machine: &Machine, findings: &[Finding]) -> String {
         count => format!("{count} {severity}s"),
     };
     let style = if status(findings) == SUCCESS { GOOD } else { BAD };
-    // Beside an error, what is only worth knowing is a distraction.
+    // If there is an error, informational findings would distract from it and are hidden, except
+    // those about checks that did not run.
     let is_shown = |cause: &&Cause<'_>| {
         status(findings) == SUCCESS
             || cause.first().severity != Severity::Info
             || cause.first().code == Code::Unchecked
     };
-    let (shown, notes): (Vec<_>, Vec<_>) = causes.iter().partition(is_shown);
+    let (shown, hidden): (Vec<_>, Vec<_>) = causes.iter().partition(is_shown);
     let mut listed: String = shown.iter().map(|cause| cause_to_text(machine, cause)).collect();
-    listed.extend(
-        (!notes.is_empty())
-            .then(|| format!("{FAINT}info: {} more, which --json lists{FAINT:#}\n", notes.len())),
-    );
+    if !hidden.is_empty() {
+        listed += &format!("{FAINT}info: {} more, which --json lists{FAINT:#}\n", hidden.len());
+    }
     format!("\n{listed}{style}{}, {}{style:#}\n", count(Severity::Error), count(Severity::Warning))
 }
 
 fn cause_to_text(machine: &Machine, cause: &Cause<'_>) -> String {
     let Finding { severity, code, fix, .. } = cause.first();
     let (style, shown) = match severity {
-        Severity::Error => (BAD, EVIDENCE),
-        Severity::Warning => (WARNING, EVIDENCE),
+        Severity::Error => (BAD, MAX_EVIDENCE_LINES),
+        Severity::Warning => (WARNING, MAX_EVIDENCE_LINES),
         Severity::Info => (FAINT, 0),
     };
     let evidence = cause.evidence();
@@ -106,6 +107,7 @@ fn cause_to_text(machine: &Machine, cause: &Cause<'_>) -> String {
     text
 }
 
+/// Returns the exit status: a failure if any finding is an error.
 pub fn status(findings: &[Finding]) -> u8 {
     if findings.iter().any(|finding| finding.severity == Severity::Error) {
         FAILURE

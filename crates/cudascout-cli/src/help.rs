@@ -1,4 +1,5 @@
-//! The help text: the commands by job, each with an example. It is only put together when it is shown.
+//! The help text, which groups the commands by task and gives an example of each. It is built only
+//! when it is shown.
 
 use std::fmt::Write;
 
@@ -6,8 +7,8 @@ use clap::CommandFactory;
 
 use crate::args::Cli;
 
-/// A job, and its commands as examples.
-const JOBS: [(&str, &[&str]); 7] = [
+/// Each heading of the help text, with an example of every command under it.
+const GROUPS: [(&str, &[&str]); 7] = [
     ("See what is here", &["list --explain", "find lib cublas", "load nvrtc cusolver"]),
     ("Find out what is wrong", &["doctor --fix", "why torch --gpu T4 --driver 535"]),
     ("Get a toolkit", &["install 12.8 --with cublas", "uninstall 12.8", "prune --dry-run"]),
@@ -36,11 +37,11 @@ const JOBS: [(&str, &[&str]); 7] = [
     ("Set up Python or a shell", &["attach --python .venv", "detach", "completions zsh"]),
 ];
 
-/// Returns the command line, in which each command's help ends with its example.
+/// Returns the clap definition, with an example at the end of each subcommand's help.
 pub fn command_with_examples() -> clap::Command {
     let command = Cli::command();
     let header = *command.get_styles().get_header();
-    let examples = JOBS.iter().flat_map(|(_, examples)| *examples);
+    let examples = GROUPS.iter().flat_map(|(_, examples)| *examples);
     examples.fold(command, |command, example| {
         let text = format!("{header}Example:{header:#}\n  cudascout {example}");
         command.mut_subcommand(command_name(example), |subcommand| subcommand.after_help(text))
@@ -51,14 +52,14 @@ fn command_name(example: &str) -> &str {
     example.split(' ').next().unwrap_or_default()
 }
 
-/// Returns the command line for `--help`, which lists the commands by job, and not in clap's one list.
+/// Returns the clap definition for `--help`, which groups the subcommands by task.
 pub fn command() -> clap::Command {
     let mut command = command_with_examples();
     let (header, literal) =
         (*command.get_styles().get_header(), *command.get_styles().get_literal());
     let mut listing = String::new();
-    for (job, examples) in JOBS {
-        _ = writeln!(listing, "{header}{job}:{header:#}");
+    for (heading, examples) in GROUPS {
+        _ = writeln!(listing, "{header}{heading}:{header:#}");
         for name in examples.iter().map(|example| command_name(example)) {
             command = command.mut_subcommand(name, |subcommand| {
                 let about = subcommand.get_about().map(ToString::to_string).unwrap_or_default();
@@ -81,13 +82,13 @@ mod tests {
 
     #[test]
     fn every_command_has_an_example_that_parses() {
-        let examples = || JOBS.iter().flat_map(|(_, examples)| *examples);
+        let examples = || GROUPS.iter().flat_map(|(_, examples)| *examples);
         for example in examples() {
             Cli::try_parse_from(["cudascout"].into_iter().chain(example.split(' '))).unwrap();
         }
         for name in Cli::command()
             .get_subcommands()
-            .filter(|own| !own.is_hide_set())
+            .filter(|subcommand| !subcommand.is_hide_set())
             .map(clap::Command::get_name)
         {
             assert!(examples().any(|example| example.split(' ').next() == Some(name)), "{name}");

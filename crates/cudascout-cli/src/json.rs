@@ -6,7 +6,8 @@ use cudascout_base::{Error, Result, Trail, Version};
 use cudascout_engine::Found;
 use serde_json::{Value, json};
 
-/// A path for a program to use, which must therefore be exact.
+/// Returns a path as a string. A path that is not UTF-8 is an error, because a program could not
+/// use a lossy copy.
 pub fn path(path: &Path) -> Result<&str> {
     path.to_str().ok_or_else(|| {
         Error::unsupported(format!("JSON cannot express {}: it is not UTF-8", path.display()))
@@ -51,7 +52,7 @@ pub fn error(error: &Error) -> Value {
     json!({ "kind": error.kind().as_str(), "message": error.message(), "help": error.help(), "trail": trail(error.trail()) })
 }
 
-/// The fields of both objects.
+/// Returns `first` with the fields of `second` added.
 pub fn merge(mut first: Value, second: Value) -> Value {
     if let (Some(first), Value::Object(second)) = (first.as_object_mut(), second) {
         first.extend(second);

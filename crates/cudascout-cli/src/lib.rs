@@ -1,7 +1,8 @@
-//! The `cudascout` command, as a function. It holds arguments and rendering, and no logic.
+//! The `cudascout` command, as a function. This crate parses arguments and formats results; the
+//! other crates do the work.
 //!
-//! What is promised is the command line. The library is internal to cudascout: its API may change
-//! in any release.
+//! Only the command line is stable. The library is internal to cudascout: its API may change in any
+//! release.
 
 mod args;
 mod commands;
@@ -25,7 +26,7 @@ use crate::output::Output;
 pub use crate::process::Process;
 pub use crate::remote::check_remote;
 
-/// Runs the command, and gives its exit status.
+/// Runs the command, and returns its exit status.
 pub fn run(process: &Process) -> u8 {
     let name = "cudascout".into();
     let argv = || [&name].into_iter().chain(&process.arguments);
@@ -36,10 +37,11 @@ pub fn run(process: &Process) -> u8 {
         }
         Err(error) => {
             let is_help = error.kind() == clap::error::ErrorKind::DisplayHelp;
-            let fuller = is_help.then(|| help::command().try_get_matches_from(argv()).err());
-            let error = fuller.flatten().unwrap_or(error);
-            let mut ours = process.arguments.iter().take_while(|argument| *argument != "--");
-            Output::new(ours.any(|argument| argument == "--json")).usage(&error)
+            let grouped_help = is_help.then(|| help::command().try_get_matches_from(argv()).err());
+            let error = grouped_help.flatten().unwrap_or(error);
+            let mut own_arguments =
+                process.arguments.iter().take_while(|argument| *argument != "--");
+            Output::new(own_arguments.any(|argument| argument == "--json")).usage(&error)
         }
     }
 }

@@ -1,4 +1,4 @@
-//! What another machine must have, as `bundle` and `why` on a wheel both show it.
+//! The table of what a target machine must have, which `bundle` and `why WHEEL` both print.
 
 use cudascout_bundle::GpuRecord;
 

@@ -1,4 +1,4 @@
-//! The options that every command takes, and the request that they make.
+//! The options that every command takes, and their conversion to a [`Request`].
 
 use std::ffi::OsString;
 
@@ -18,7 +18,7 @@ pub struct GlobalOptions {
     /// Search only this folder, or list of folders [env: CUDASCOUT_TOOLKIT]
     #[arg(long, global = true, value_name = "DIR", value_hint = ValueHint::DirPath)]
     toolkit: Option<OsString>,
-    /// Take the wheels of this interpreter or environment [env: CUDASCOUT_PYTHON]
+    /// Use the wheels of this interpreter or environment [env: CUDASCOUT_PYTHON]
     #[arg(long, global = true, value_name = "PATH", value_hint = ValueHint::AnyPath)]
     python: Option<OsString>,
     /// Require these components [env: CUDASCOUT_NEED]
@@ -30,26 +30,27 @@ pub struct GlobalOptions {
     /// Look for well-known folders, /etc, /proc and /sys below this folder
     #[arg(long, global = true, value_name = "DIR", value_hint = ValueHint::DirPath)]
     sysroot: Option<OsString>,
-    /// Follow the cudascout.toml in this folder [default: the nearest] [env: CUDASCOUT_PROJECT]
+    /// Use the cudascout.toml in this folder [default: the nearest] [env: CUDASCOUT_PROJECT]
     #[arg(long, global = true, value_name = "DIR", value_hint = ValueHint::DirPath)]
     project: Option<OsString>,
-    /// Follow no cudascout.toml
+    /// Ignore any cudascout.toml
     #[arg(long, global = true, conflicts_with = "project")]
     no_project: bool,
-    /// Use no network: neither the indexes of packages nor a remote cache [env: CUDASCOUT_OFFLINE]
+    /// Do not use the network, for package indexes or for a remote cache [env: CUDASCOUT_OFFLINE]
     #[arg(long, global = true, help_heading = None)]
     pub offline: bool,
     /// Print one JSON object, also on failure
     #[arg(long, global = true, help_heading = None)]
     pub json: bool,
-    /// Log each decision; twice, also each key and command [env: CUDASCOUT_LOG]
+    /// Log each decision; -vv adds cache keys and commands [env: CUDASCOUT_LOG]
     #[arg(short, long, global = true, action = clap::ArgAction::Count, help_heading = None)]
     verbose: u8,
 }
 
 impl GlobalOptions {
-    /// Starts the log. The result has its settings as variables, so that they reach the compiles of a
-    /// build, in whichever folder those run.
+    /// Starts logging. Returns `system` with the log settings as environment variables, so that the
+    /// compiles of a build inherit them. The log file's path is made absolute, because they may run
+    /// in other folders.
     pub fn start_log(&self, mut system: System) -> Result<System> {
         if self.verbose > 0 {
             system = system.with_var(vars::LOG, if self.verbose == 1 { "debug" } else { "trace" });
@@ -60,35 +61,35 @@ impl GlobalOptions {
         logging::start(&system).map(|()| system)
     }
 
-    /// The request for a command that writes a project's files, which must not be another's.
+    /// Returns the request for a command that writes project files. Fails if the shell is set up
+    /// for another project than the current folder's, and no option says which one to change.
     pub fn request_to_write(&self, system: System, output: &Output) -> Result<Request> {
-        match project::left_behind(&system).filter(|_| self.project.is_none() && !self.no_project) {
-            Some(folder) => Err(Error::invalid(format!(
-                "this shell follows the project in {}",
-                folder.display()
-            ))
-            .with_help("say which is meant with `--project DIR` or `--no-project`".to_owned())),
-            None => self.request(system, output),
+        let is_project_named = self.project.is_some() || self.no_project;
+        if !is_project_named && let Some(folder) = project::other_project_of_shell(&system) {
+            let message = format!("this shell follows the project in {}", folder.display());
+            let help = "choose the project with `--project DIR` or `--no-project`";
+            return Err(Error::invalid(message).with_help(help.to_owned()));
         }
+        self.request(system, output)
     }
 
-    /// Whether `--no-project` was given.
+    /// Returns whether `--no-project` was given.
     pub fn ignores_project(&self) -> bool {
         self.no_project
     }
 
-    /// What `--cuda` says, for a command that also takes a version.
+    /// Returns the value of `--cuda`, for a command that also takes a version as an argument.
     pub fn version(&self) -> Option<String> {
         self.cuda.as_ref().map(|text| text.to_string_lossy().into_owned())
     }
 
-    /// The components of `--with`, and those of `--need`.
+    /// Returns the components in `with`, followed by those of `--need`.
     pub fn with_needs(&self, with: &[String]) -> Vec<String> {
         let needs = self.need.iter().map(|list| list.to_string_lossy().into_owned());
         with.iter().cloned().chain(needs).collect()
     }
 
-    /// The request that the options make.
+    /// Builds the request from the options, and decides which project applies.
     pub fn request(&self, mut system: System, output: &Output) -> Result<Request> {
         let mut options = Options::default();
         for setting in Setting::ALL {
@@ -107,17 +108,17 @@ impl GlobalOptions {
                     .map_err(|error| error.prefixed_with(setting.flag()))?;
             }
         }
-        // As a variable, the choice reaches the programs that the command starts.
+        // The project is stored in an environment variable, so that child processes inherit it.
         if let Some(folder) = options.project.take() {
             system = system.with_var(vars::PROJECT, files::absolute(&folder));
         } else if self.no_project {
             system = system.with_var(vars::PROJECT, "");
         } else if !system.has_var(vars::PROJECT) {
-            system = project::nearest(output)
-                .into_iter()
-                .fold(system, |system, folder| system.with_var(vars::PROJECT, folder));
-        } else if let Some(folder) =
-            project::left_behind(&system).filter(|_| project::nearest(output).is_some())
+            if let Some(folder) = project::nearest(output) {
+                system = system.with_var(vars::PROJECT, folder);
+            }
+        } else if let Some(folder) = project::other_project_of_shell(&system)
+            && project::nearest(output).is_some()
         {
             let folder = folder.display();
             output.warn(format_args!(

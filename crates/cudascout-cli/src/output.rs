@@ -33,26 +33,27 @@ impl Output {
         Self { is_json }
     }
 
-    /// Prints a result, in colour where that is wanted.
+    /// Prints a result, in colour if the terminal and the environment allow it.
     pub fn text(&self, text: impl Display) -> Result<()> {
-        written(paint(io::stdout(), text))
+        ignore_broken_pipe(write_styled(io::stdout(), text))
     }
 
     /// Prints a result exactly as it is, for a program to read.
     pub fn bytes(&self, bytes: &[u8]) -> Result<()> {
         let mut stdout = io::stdout();
-        written(stdout.write_all(bytes).and_then(|()| stdout.flush()))
+        ignore_broken_pipe(stdout.write_all(bytes).and_then(|()| stdout.flush()))
     }
 
     pub fn path(&self, path: &Path) -> Result<()> {
         self.bytes(&[path.as_os_str().as_encoded_bytes(), b"\n"].concat())
     }
 
-    /// Prints a path as the whole result.
+    /// Prints a path as the command's only result, as text or as JSON.
     pub fn path_result(&self, path: &Path) -> Result<()> {
         if self.is_json { self.json(json!({ "path": json::path(path)? })) } else { self.path(path) }
     }
 
+    /// Prints a JSON object with `fields` and the schema version.
     pub fn json(&self, fields: Value) -> Result<()> {
         self.bytes(format!("{:#}\n", json::merge(json!({ "schema": 1 }), fields)).as_bytes())
     }
@@ -74,6 +75,7 @@ impl Output {
         }
     }
 
+    /// Prints a table of the places that a search tried, with the outcome of each.
     pub fn trail<'a>(&self, steps: impl IntoIterator<Item = &'a Step>) {
         let mut table = Table::indented();
         for step in steps {
@@ -94,7 +96,7 @@ impl Output {
         self.stderr_line(table);
     }
 
-    /// Reports a failure, and gives the exit status for it.
+    /// Prints an error, and returns the exit status for it.
     pub fn fail(&self, error: &Error) -> u8 {
         if self.is_json {
             _ = self.json(json!({ "error": json::error(error) }));
@@ -108,7 +110,7 @@ impl Output {
         if error.kind() == ErrorKind::InvalidInput { WRONG_USAGE } else { FAILURE }
     }
 
-    /// Reports what the argument parser has to say, which may be just the help that was asked for.
+    /// Prints clap's usage error, help text or version, and returns the exit status.
     pub fn usage(&self, error: &clap::Error) -> u8 {
         if self.is_json && error.use_stderr() {
             let text = error.to_string();
@@ -121,24 +123,25 @@ impl Output {
         if error.use_stderr() { WRONG_USAGE } else { SUCCESS }
     }
 
-    /// With standard error gone, there is nowhere left to report that to.
+    /// Writes to standard error. A failure is ignored, because there is nowhere left to report it.
     pub fn stderr_line(&self, text: impl Display) {
-        _ = paint(io::stderr(), text);
+        _ = write_styled(io::stderr(), text);
     }
 }
 
-/// Such as `1 miss` or `2 misses`.
+/// Formats a count with its noun, such as `1 miss` or `2 misses`.
 pub fn counted(count: usize, one: &str, many: &str) -> String {
     format!("{count} {}", if count == 1 { one } else { many })
 }
 
-/// A size, for people.
+/// Formats a size, such as `1.5 MiB`.
 pub fn mebibytes(bytes: u64) -> String {
     format!("{:.1} MiB", bytes as f64 / f64::from(1 << 20))
 }
 
-/// Writes in one piece: a stream that strips colours would write each run of text by itself.
-fn paint<S: RawStream + AsLockedWrite>(mut stream: S, text: impl Display) -> io::Result<()> {
+/// Writes text, without its colours if the stream should have none. They are stripped beforehand,
+/// because `AutoStream` would make a separate write for each run of text.
+fn write_styled<S: RawStream + AsLockedWrite>(mut stream: S, text: impl Display) -> io::Result<()> {
     let text = text.to_string();
     match AutoStream::choice(&stream) {
         ColorChoice::Never => stream.write_all(strip_str(&text).to_string().as_bytes()),
@@ -146,8 +149,8 @@ fn paint<S: RawStream + AsLockedWrite>(mut stream: S, text: impl Display) -> io:
     }
 }
 
-/// A reader such as `head` may stop early, which is no failure.
-fn written(result: io::Result<()>) -> Result<()> {
+/// Converts a write error, except for a broken pipe: a reader such as `head` may stop early.
+fn ignore_broken_pipe(result: io::Result<()>) -> Result<()> {
     match result {
         Err(error) if error.kind() != io::ErrorKind::BrokenPipe => {
             Err(Error::new(ErrorKind::Io, format!("cannot write the output: {error}"))

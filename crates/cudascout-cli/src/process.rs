@@ -7,28 +7,26 @@ use cudascout_hardware::Hardware;
 
 use crate::args::AssumedHardware;
 
-/// What the command is run in.
+/// The environment and the arguments that the command runs with.
 pub struct Process {
-    /// On a platform without CUDA, only the commands that search fail.
+    /// The platform and its environment variables. This is an error on a platform without CUDA,
+    /// where only the commands that need it fail.
     pub system: Result<System>,
-    /// The words that start the command anew.
+    /// The command line that starts cudascout again, such as the path of its executable.
     pub program: Vec<OsString>,
-    /// Its arguments, less the program's name.
+    /// The arguments, without the program's name.
     pub arguments: Vec<OsString>,
 }
 
 impl Process {
-    /// The machine that a request is for, with what its driver says.
-    pub(crate) fn examine(
-        &self,
-        request: &Request,
-        elsewhere: &AssumedHardware,
-    ) -> Result<Machine> {
-        let assumed = Assumed::parse(elsewhere.gpu.as_deref(), elsewhere.driver.as_deref())?;
+    /// Inspects the machine for a request, which includes querying its driver. `assumed` holds the
+    /// `--gpu` and `--driver` overrides.
+    pub(crate) fn examine(&self, request: &Request, assumed: &AssumedHardware) -> Result<Machine> {
+        let assumed = Assumed::parse(assumed.gpu.as_deref(), assumed.driver.as_deref())?;
         Machine::new(request, assumed, &self.program)
     }
 
-    /// That machine's own GPUs and driver.
+    /// Returns the machine's real GPUs and driver.
     pub(crate) fn hardware(&self, request: &Request) -> Result<Hardware> {
         Ok(Machine::new(request, Assumed::default(), &self.program)?.hardware)
     }

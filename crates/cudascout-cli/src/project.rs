@@ -1,4 +1,4 @@
-//! Finding the project file. Only the command looks in the current directory.
+//! Finds the project file. Only the command searches the current directory; the libraries do not.
 
 use std::path::PathBuf;
 
@@ -7,30 +7,35 @@ use cudascout_engine::Project;
 
 use crate::output::Output;
 
-/// The nearest folder, from the current one up, that has a project file of the user's own, or of root's.
+/// Returns the nearest folder, from the current one upwards, with a project file that the user or
+/// root owns.
 pub fn nearest(output: &Output) -> Option<PathBuf> {
     let here = std::env::current_dir().ok()?;
-    let has_own = |folder: &&std::path::Path| {
+    let has_trusted_file = |folder: &&std::path::Path| {
         let file = folder.join(Project::FILE);
-        // Anyone can leave one in /tmp, or a link there to one of the user's.
+        // Anyone can put a project file in /tmp, or a symlink there to one of the user's, so check
+        // the owner of the entry itself.
         let Ok(entry) = file.symlink_metadata() else { return false };
-        let is_own = files::is_owned_by_user(&entry) || files::is_owned_by_root(&entry);
-        if !is_own {
+        let is_trusted = files::is_owned_by_user(&entry) || files::is_owned_by_root(&entry);
+        if !is_trusted {
             output.warn(format_args!(
-                "{} belongs to another user, and is passed over; --project follows it",
+                "{} belongs to another user, so it is ignored; to use it, name its folder with `--project`",
                 file.display()
             ));
         }
-        is_own
+        is_trusted
     };
-    here.ancestors().find(has_own).map(Into::into)
+    here.ancestors().find(has_trusted_file).map(Into::into)
 }
 
-/// A shell that `cudascout env` set up keeps to its project after a `cd`. This is that project, if
-/// the current folder is not of it.
-pub fn left_behind(system: &System) -> Option<PathBuf> {
-    let followed = system.path_var(vars::PROJECT).filter(|_| system.has_var(vars::REQUEST))?;
+/// Returns the project that the shell is set up for, unless the current folder belongs to it. A
+/// shell that ran `cudascout env` keeps its project after a `cd`.
+pub fn other_project_of_shell(system: &System) -> Option<PathBuf> {
+    let shell_project = system.path_var(vars::PROJECT)?;
+    if !system.has_var(vars::REQUEST) {
+        return None;
+    }
     let here = std::env::current_dir().ok()?;
-    let own = here.ancestors().find(|folder| folder.join(Project::FILE).exists());
-    (own != Some(&followed)).then_some(followed)
+    let current_project = here.ancestors().find(|folder| folder.join(Project::FILE).exists());
+    (current_project != Some(&shell_project)).then_some(shell_project)
 }

@@ -16,7 +16,7 @@ use crate::process::Process;
 
 pub fn attach(request: &Request, process: &Process, output: &Output) -> Result<()> {
     let (prefix, attachment) = environment_of(request)?;
-    // Named outright, the environment lends its wheels even to a locked toolkit.
+    // A locked toolkit uses an environment's wheels only if the request names the environment.
     let request = request.clone().python(&prefix);
     let toolkit = request.find()?;
     let mut environment = Environment::new(&toolkit)?;
@@ -26,10 +26,12 @@ pub fn attach(request: &Request, process: &Process, output: &Output) -> Result<(
     environment.notes().iter().for_each(|note| output.note(note));
     environment.warnings().iter().for_each(|warning| output.warn(warning));
 
-    // A notebook's Python will not have this shell's search path.
-    let unaided = request.clone().system(request.machine()?.without_var("LD_LIBRARY_PATH"));
+    // Python in a notebook will not have this shell's `LD_LIBRARY_PATH`, so work out the preloads
+    // without it.
+    let without_library_path =
+        request.clone().system(request.machine()?.without_var("LD_LIBRARY_PATH"));
     let preloads = cudascout_doctor::preloads(
-        &process.examine(&unaided, &AssumedHardware { gpu: None, driver: None })?,
+        &process.examine(&without_library_path, &AssumedHardware { gpu: None, driver: None })?,
     );
     let options = toolkit.stated_options();
     let setup = StartupConfig {
@@ -86,7 +88,8 @@ pub fn detach(request: &Request, output: &Output) -> Result<()> {
     Ok(())
 }
 
-/// The environment that the user has activated or named. A Python that is merely on `PATH` may be the system's.
+/// Returns the Python environment that the user has activated or named. A Python that is merely on
+/// `PATH` is not accepted, because it may be the system's.
 fn environment_of(request: &Request) -> Result<(PathBuf, Attachment)> {
     let survey = request.survey()?;
     let is_chosen = |prefix: &&Path| {
@@ -104,7 +107,7 @@ fn environment_of(request: &Request) -> Result<(PathBuf, Attachment)> {
     })
 }
 
-/// It must do the same from any folder.
+/// Returns a command line that repeats this `attach` from any folder.
 fn command_that_attaches(options: &Options, process: &Process, system: &System) -> Vec<OsString> {
     let no_project = options.project.is_none().then(|| "--no-project".into());
     process

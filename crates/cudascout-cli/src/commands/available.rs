@@ -1,4 +1,4 @@
-//! `list --available`. It reads our table of releases, and asks no index.
+//! `list --available`. It reads the built-in table of releases, and queries no package index.
 
 use cudascout_base::{Result, Version};
 use cudascout_catalog::compat::{RELEASES, Release};
@@ -19,7 +19,9 @@ pub fn run(request: &Request, process: &Process, output: &Output) -> Result<()> 
     let has_nvcc = |cuda: Version| {
         catalog::package_for(catalog::entry(Kind::Tool, "nvcc"), Some(cuda), false).is_some()
     };
-    let is_here = |cuda: Version| survey.installations().iter().any(|own| own.cuda() == Some(cuda));
+    let is_installed = |cuda: Version| {
+        survey.installations().iter().any(|installation| installation.cuda() == Some(cuda))
+    };
 
     let (mut table, mut entries) = (Table::default(), Vec::new());
     table.header(["CUDA", "DRIVER", "GPUS", "NOTES"]);
@@ -32,10 +34,10 @@ pub fn run(request: &Request, process: &Process, output: &Output) -> Result<()> 
             "driver": release.driver,
             "gpus": gpus,
             "has_nvcc": has_nvcc(cuda),
-            "installed": is_here(cuda),
+            "installed": is_installed(cuda),
             "problems": problems,
         }));
-        let facts = [(is_here(cuda), "installed"), (!has_nvcc(cuda), "libraries only")];
+        let facts = [(is_installed(cuda), "installed"), (!has_nvcc(cuda), "libraries only")];
         let notes = facts
             .iter()
             .filter(|(applies, _)| *applies)

@@ -13,7 +13,7 @@ use crate::output::{Output, mebibytes};
 pub fn run(request: &Request, action: CacheAction, output: &Output) -> Result<()> {
     let system = request.machine()?;
     let cache = CacheFolder::new(&system)?;
-    let wheels = Vec::from_iter(WHEEL_CACHES.iter().flat_map(|own| own.contents(&system)));
+    let wheels = Vec::from_iter(WHEEL_CACHES.iter().flat_map(|entry| entry.contents(&system)));
     let size_of_wheels = || wheels.iter().map(|folder| disk::size(folder)).sum::<u64>();
     let bytes = match action {
         CacheAction::Dir => return output.path_result(cache.path()),
@@ -23,9 +23,9 @@ pub fn run(request: &Request, action: CacheAction, output: &Output) -> Result<()
         }
         CacheAction::Size => cache.size() + size_of_wheels(),
         CacheAction::Clean => {
-            let of_wheels = size_of_wheels();
+            let wheel_bytes = size_of_wheels();
             wheels.iter().try_for_each(|folder| disk::remove(folder))?;
-            cache.clean()? + of_wheels
+            cache.clean()? + wheel_bytes
         }
     };
     match action {
@@ -42,13 +42,12 @@ pub fn run(request: &Request, action: CacheAction, output: &Output) -> Result<()
 
 fn stats(cache: &CacheFolder, output: &Output) -> Result<()> {
     let (mut stats, bytes) = (cache.stats(), cache.size());
-    stats.uncached.sort_by_key(|own| (std::cmp::Reverse(own.calls), own.reason.clone()));
+    stats.uncached.sort_by_key(|entry| (std::cmp::Reverse(entry.calls), entry.reason.clone()));
     let seconds_saved = stats.milliseconds_saved as f64 / 1000.0;
     if output.is_json {
-        let uncached = stats
-            .uncached
-            .iter()
-            .map(|own| json!({ "name": own.name, "reason": own.reason, "calls": own.calls }));
+        let uncached = stats.uncached.iter().map(
+            |entry| json!({ "name": entry.name, "reason": entry.reason, "calls": entry.calls }),
+        );
         return output.json(json!({
             "path": json::path(cache.path())?,
             "bytes": bytes,
@@ -76,8 +75,10 @@ fn stats(cache: &CacheFolder, output: &Output) -> Result<()> {
     if stats.traffic != Traffic::default() {
         lines.extend(remote_lines(&stats));
     }
-    lines
-        .push(format!("not cached    {}", stats.uncached.iter().map(|own| own.calls).sum::<u64>()));
+    lines.push(format!(
+        "not cached    {}",
+        stats.uncached.iter().map(|entry| entry.calls).sum::<u64>()
+    ));
     for UncachedCalls { name, reason, calls } in &stats.uncached {
         lines.push(format!("{calls:>6}  {name}: {reason}"));
     }

@@ -32,8 +32,9 @@ fn compile_all(
     output: &Output,
 ) -> Result<()> {
     let system = request.machine()?;
-    let typed = |path: &PathBuf| system.parse_user_path(path.as_os_str()).unwrap_or(path.clone());
-    let compilation = compilation(compile, compile.includes.iter().map(typed));
+    let user_path =
+        |path: &PathBuf| system.parse_user_path(path.as_os_str()).unwrap_or(path.clone());
+    let compilation = compilation(compile, compile.includes.iter().map(user_path));
     compilation.check()?;
     let toolkit = request.clone().for_compiling().find()?;
     output.warnings(toolkit.trail().warnings());
@@ -41,7 +42,7 @@ fn compile_all(
     let explains = compile.explain || toolkit.system().is_on(vars::EXPLAIN);
     let style = ProgressStyle::with_template("{bar:30.cyan} {pos}/{len} {elapsed} {wide_msg}");
     let bar = ProgressBar::no_length().with_style(style.expect("the template is well formed"));
-    let observe = |event: Event<'_>| match event {
+    let on_event = |event: Event<'_>| match event {
         Event::Planned(count) => {
             bar.set_length(count as u64);
             bar.enable_steady_tick(std::time::Duration::from_secs(1));
@@ -66,23 +67,27 @@ fn compile_all(
         args::Emit::Obj => Emit::Objects,
         args::Emit::Lib => Emit::Library("kernels".to_owned()),
     };
-    let session =
-        Session::new(&toolkit, &typed(&compile.out_dir), compile.jobs.map(usize::from), &observe)?;
-    let ask = || process.hardware(&request).ok();
-    let made = interrupt::deferred_during(|| {
-        session.with_hardware_query(&ask).compile(&compilation, &emit)
+    let session = Session::new(
+        &toolkit,
+        &user_path(&compile.out_dir),
+        compile.jobs.map(usize::from),
+        &on_event,
+    )?;
+    let query_hardware = || process.hardware(&request).ok();
+    let compiled = interrupt::deferred_during(|| {
+        session.with_hardware_query(&query_hardware).compile(&compilation, &emit)
     });
     bar.finish_and_clear();
-    let (mut made, _) = made?;
+    let (mut compiled, _) = compiled?;
 
     if output.is_json {
-        let outputs = made.iter().map(|made| {
-            Ok(json!({ "input": json::path(&made.input)?, "path": json::path(&made.path)?, "cached": made.is_cached }))
+        let outputs = compiled.iter().map(|compiled| {
+            Ok(json!({ "input": json::path(&compiled.input)?, "path": json::path(&compiled.path)?, "cached": compiled.is_cached }))
         });
         return output.json(json!({ "outputs": outputs.collect::<Result<Value>>()? }));
     }
-    made.dedup_by(|a, b| a.path == b.path);
-    made.iter().try_for_each(|made| output.path(&made.path))
+    compiled.dedup_by(|a, b| a.path == b.path);
+    compiled.iter().try_for_each(|compiled| output.path(&compiled.path))
 }
 
 fn compilation(compile: &Compile, includes: impl Iterator<Item = PathBuf>) -> Compilation {

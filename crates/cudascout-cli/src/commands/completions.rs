@@ -9,8 +9,9 @@ use crate::args::Cli;
 use crate::output::Output;
 
 pub fn run(shell: Shell, output: &Output) -> Result<()> {
-    // The parser takes names in any spelling, so only the completions get the list.
-    let offer = |id: &'static str, names: Vec<&'static str>| {
+    // Only the completion script gets the list of names. The real parser must accept other
+    // spellings too.
+    let complete_with = |id: &'static str, names: Vec<&'static str>| {
         move |arg: clap::Arg| match arg.get_id() == id {
             true => arg.value_parser(PossibleValuesParser::new(&names)),
             false => arg,
@@ -25,9 +26,11 @@ pub fn run(shell: Shell, output: &Output) -> Result<()> {
     command.build();
     let mut command = command
         .mut_subcommand("find", |find| {
-            find.mut_args(offer("kind", kinds)).mut_args(offer("name", names))
+            find.mut_args(complete_with("kind", kinds)).mut_args(complete_with("name", names))
         })
-        .mut_subcommand("load", |load| load.mut_args(offer("names", Kind::Lib.names().collect())));
+        .mut_subcommand("load", |load| {
+            load.mut_args(complete_with("names", Kind::Lib.names().collect()))
+        });
 
     let mut script = Vec::new();
     clap_complete::generate(shell, &mut command, "cudascout", &mut script);

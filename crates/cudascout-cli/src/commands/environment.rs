@@ -11,7 +11,7 @@ use cudascout_nvcc::find_project_folder;
 use serde_json::{Map, json};
 
 use crate::Process;
-use crate::args::Extras;
+use crate::args::BuildOptions;
 use crate::output::Output;
 use crate::{json, remote};
 
@@ -24,17 +24,18 @@ pub fn home(request: &Request, output: &Output) -> Result<()> {
 pub fn env(
     request: &Request,
     shell: Option<&str>,
-    extras: &Extras,
+    build_options: &BuildOptions,
     process: &Process,
     output: &Output,
 ) -> Result<()> {
     if shell.is_some_and(|shell| shell.trim().eq_ignore_ascii_case("nix")) {
         return for_nix(request, output);
     }
-    // `SHELL` is no guide: it names the login shell, which need not be the one that runs a script.
-    let usual = if cfg!(windows) { Shell::PowerShell } else { Shell::Bash };
-    let shell = shell.map_or(Ok(usual), str::parse)?;
-    let environment = environment(request, &request.find()?, extras, false, process, output)?;
+    // `SHELL` is ignored: it names the login shell, which need not be the one that runs the script.
+    let default_shell = if cfg!(windows) { Shell::PowerShell } else { Shell::Bash };
+    let shell = shell.map_or(Ok(default_shell), str::parse)?;
+    let environment =
+        environment(request, &request.find()?, build_options, false, process, output)?;
     if !output.is_json {
         return output.bytes(&environment.script(shell)?);
     }
@@ -60,44 +61,49 @@ fn for_nix(request: &Request, output: &Output) -> Result<()> {
     output.json(json!({ "set": set, "unset": [], "cmake_flags": setup.cmake_flags }))
 }
 
-/// The variables for `run` and `env`. Their notes and warnings have been printed.
+/// Returns the environment for `run` and `env`, after printing its notes and warnings.
 pub(super) fn environment(
     request: &Request,
     toolkit: &Toolkit,
-    extras: &Extras,
+    build_options: &BuildOptions,
     driver_stub: bool,
     process: &Process,
     output: &Output,
 ) -> Result<Environment> {
     output.warnings(toolkit.trail().warnings());
     let (system, project) = (toolkit.system(), toolkit.project());
-    // An option beats a variable, which beats the project's file.
-    let is_portable = extras.portable
-        || system.bool_var(vars::PORTABLE).unwrap_or(project.is_some_and(|own| own.portable));
-    let only_arch = extras.only_arch.clone().or(system.text_var(vars::ONLY_ARCH));
-    let is_implied = is_portable
+    // An option overrides a variable, which overrides the project file.
+    let is_portable = build_options.portable
+        || system
+            .bool_var(vars::PORTABLE)
+            .unwrap_or(project.is_some_and(|project| project.portable));
+    let only_arch = build_options.only_arch.clone().or(system.text_var(vars::ONLY_ARCH));
+    let is_cache_implied = is_portable
         || only_arch.is_some()
         || system.text_var(vars::REMOTE).is_some()
-        || project.is_some_and(|own| own.cache);
-    let mut environment =
-        match extras.ask_for_cache() || system.bool_var(vars::CACHE).unwrap_or(is_implied) {
-            true => Environment::with_cache(toolkit, &process.program)?,
-            false => Environment::new(toolkit)?,
-        };
+        || project.is_some_and(|project| project.cache);
+    let mut environment = match build_options.ask_for_cache()
+        || system.bool_var(vars::CACHE).unwrap_or(is_cache_implied)
+    {
+        true => Environment::with_cache(toolkit, &process.program)?,
+        false => Environment::new(toolkit)?,
+    };
     if has_cache(&environment) {
         remote::check_settings(system)?;
         if is_portable {
             environment = environment.portable(&find_project_folder(Path::new("."), system));
         }
         if let Some(list) = only_arch {
-            let setting = if extras.only_arch.is_some() { "--only-arch" } else { vars::ONLY_ARCH };
+            let setting =
+                if build_options.only_arch.is_some() { "--only-arch" } else { vars::ONLY_ARCH };
             let gpus =
                 gpus_in(&list, request, process).map_err(|error| error.prefixed_with(setting))?;
             environment = environment.only_for_gpus(&gpus)?;
-            // An outer `run` with the same GPUs has said it already.
-            if extras.only_arch.is_some() || !system.has_var(vars::JOURNAL) {
+            // Inside another `run`, the note has been printed already, unless this command names
+            // its own GPUs.
+            if build_options.only_arch.is_some() || !system.has_var(vars::JOURNAL) {
                 let names = Vec::from_iter(gpus.iter().map(|gpu| format!("sm_{gpu}"))).join(", ");
-                output.note(format_args!("what is built will serve only {names}: do not ship it, or reuse its build folder for other GPUs"));
+                output.note(format_args!("this build is only for {names}: do not ship it, and do not reuse its build folder for other GPUs"));
             }
         }
     }
@@ -105,7 +111,7 @@ pub(super) fn environment(
     if system.is_on(vars::OFFLINE) {
         environment = environment.offline();
     }
-    if extras.rpath {
+    if build_options.rpath {
         environment = environment.with_rpath();
     }
     if driver_stub {
@@ -120,6 +126,7 @@ pub(super) fn has_cache(environment: &Environment) -> bool {
     environment.vars().any(|(name, _)| name == vars::WRAPPER)
 }
 
+/// Parses the value of `--only-arch`. `native` means this machine's GPUs.
 fn gpus_in(list: &str, request: &Request, process: &Process) -> Result<Vec<u32>> {
     if !list.trim().eq_ignore_ascii_case("native") {
         return parse_gpus(list);

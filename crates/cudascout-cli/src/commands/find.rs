@@ -12,19 +12,19 @@ pub fn run(request: &Request, find: &Find, output: &Output) -> Result<()> {
     let toolkit = request.toolkit_for(entry)?;
     let all = find.all.then(|| toolkit.locate_all(entry.kind, entry.name)).transpose()?;
     let found = match (toolkit.locate_entry(entry), &all) {
-        (Err(miss), Some(others)) if !others.is_empty() => {
-            return others_alone(&miss, others, output);
+        (Err(not_found), Some(others)) if !others.is_empty() => {
+            return print_other_copies(&not_found, others, output);
         }
         (found, _) => found?,
     };
 
     output.warnings(found.warnings());
     let os = toolkit.system().target().os();
-    let generation = |name: &str| Some(entry.parse(name, os)?.version?.major());
+    let major_in_name = |name: &str| Some(entry.parse(name, os)?.version?.major());
     let file_name = found.path().file_name().unwrap_or_default().to_string_lossy();
-    if generation(find.name.trim())
-        .zip(generation(&file_name))
-        .is_some_and(|(typed, ours)| typed != ours)
+    if major_in_name(find.name.trim())
+        .zip(major_in_name(&file_name))
+        .is_some_and(|(typed, selected)| typed != selected)
     {
         output.note(format_args!("the selected toolkit has {file_name}; `--cuda` selects another"));
     }
@@ -48,10 +48,10 @@ pub fn run(request: &Request, find: &Find, output: &Output) -> Result<()> {
     all.unwrap_or(vec![found]).iter().map(Found::path).try_for_each(|path| output.path(path))
 }
 
-/// The copies that `--all` found, though the toolkit has none.
-fn others_alone(miss: &Error, others: &[Found], output: &Output) -> Result<()> {
+/// Prints the copies that `--all` found in other toolkits, when the selected toolkit has none.
+fn print_other_copies(not_found: &Error, others: &[Found], output: &Output) -> Result<()> {
     if !output.is_json {
-        output.note(format_args!("{}; these belong to other toolkits", miss.message()));
+        output.note(format_args!("{}; these belong to other toolkits", not_found.message()));
         return others.iter().try_for_each(|other| output.path(other.path()));
     }
     let mut fields = json::found(&others[0])?;
@@ -59,5 +59,5 @@ fn others_alone(miss: &Error, others: &[Found], output: &Output) -> Result<()> {
         fields[field].take();
     }
     fields["matches"] = others.iter().map(json::found).collect::<Result<_>>()?;
-    output.json(json::merge(fields, json!({ "trail": json::trail(miss.trail()) })))
+    output.json(json::merge(fields, json!({ "trail": json::trail(not_found.trail()) })))
 }

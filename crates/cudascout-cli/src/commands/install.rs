@@ -1,4 +1,4 @@
-//! `install` and `uninstall`, and reporting on any command that installs.
+//! `install` and `uninstall`, and the output of every command that installs.
 
 use std::cell::OnceCell;
 use std::path::Path;
@@ -17,12 +17,12 @@ use crate::output::Output;
 use crate::process::Process;
 use crate::{args, json};
 
-/// What a command that may install works with.
+/// Runs installs for a command, and prints their progress and results.
 pub struct Installer<'a> {
     request: &'a Request,
     process: &'a Process,
     output: &'a Output,
-    /// What the driver said, if it had to be asked.
+    /// The GPUs and the driver. They are queried at most once, and only if needed.
     hardware: OnceCell<Result<Hardware>>,
 }
 
@@ -52,7 +52,7 @@ impl<'a> Installer<'a> {
         Self { request, process, output, hardware: OnceCell::new() }
     }
 
-    /// Lends an [`Install`] that shows its progress.
+    /// Calls `work` with an [`Install`] that prints its progress.
     pub fn with<T>(&self, work: impl FnOnce(Install<'_>) -> Result<T>) -> Result<T> {
         let (output, licence) = (self.output, Once::new());
         let on_progress = |what: &str| {
@@ -75,7 +75,8 @@ impl<'a> Installer<'a> {
             report_selection(&selected, installed, output);
         }
         if let Some(cuda) = cuda {
-            // Starting the driver takes longer than all of an install that has nothing to do.
+            // Initialising the driver takes longer than a whole install that has nothing to do, so
+            // such an install reads only files.
             let from_files = || {
                 Ok(Hardware::from_files(
                     &request.machine()?,
@@ -87,7 +88,7 @@ impl<'a> Installer<'a> {
             } else {
                 from_files()
             };
-            warn_of_misfits(cuda, &hardware?, output);
+            warn_of_incompatibilities(cuda, &hardware?, output);
         }
         if output.is_json {
             return output.json(json!({
@@ -105,7 +106,7 @@ impl<'a> Installer<'a> {
         output.path(toolkit.root())
     }
 
-    /// Prints what a dry run would do, or what was done short of installing.
+    /// Prints the plan of a dry run, or the result of `--download-only` or `lock`.
     pub fn show_plan(&self, plan: &InstallPlan, is_dry_run: bool) -> Result<()> {
         let (InstallPlan { cuda, packages, damaged, written, unresolved }, output) =
             (plan, self.output);
@@ -131,6 +132,7 @@ impl<'a> Installer<'a> {
     }
 }
 
+/// Prints the notes and warnings of an install. `named` is the version that the user typed.
 pub fn report(installed: &Installed, named: Option<Version>, output: &Output) {
     let Installed { toolkit, repaired, gcc, written, other_project, unresolved, .. } = installed;
     match &repaired[..] {
@@ -178,7 +180,7 @@ pub fn report(installed: &Installed, named: Option<Version>, output: &Output) {
             }
         }
         Ok(nvcc) if cudascout_doctor::lacks_link_stub(&nvcc) => output.warn(
-            "this release's nvcc can compile but not link; a later patch, such as 13.0.1, can both",
+            "this release's nvcc can compile but not link; a later patch, such as 13.0.1, can do both",
         ),
         Ok(nvcc) if named.is_some_and(|named| named.major() == 12 && named.numbers().len() > 2) => {
             let version = nvcc.version().map(|version| format!(" {version}")).unwrap_or_default();
@@ -190,7 +192,8 @@ pub fn report(installed: &Installed, named: Option<Version>, output: &Output) {
     }
 }
 
-/// A build folder, an IDE or a shell may use the home without starting cudascout again.
+/// Updates the toolkit's home now, because a build folder, an IDE or a shell may use it without
+/// running cudascout again.
 fn refresh_home(selected: &Toolkit, installed: &Installed, output: &Output) {
     let outcome = if selected.locked().is_some() {
         Environment::new(selected)
@@ -205,19 +208,20 @@ fn refresh_home(selected: &Toolkit, installed: &Installed, output: &Output) {
     });
 }
 
-/// What is new need not be what `run` selects.
+/// Tells the user if builds will still get another nvcc than the one that was just installed.
 fn report_selection(selected: &Toolkit, installed: &Installed, output: &Output) {
     let nvcc = |toolkit: &Toolkit| toolkit.tool("nvcc").ok()?.own_release();
-    if let Some((theirs, ours)) = nvcc(selected).zip(nvcc(&installed.toolkit))
+    if let Some((selected_release, installed_release)) =
+        nvcc(selected).zip(nvcc(&installed.toolkit))
         && installed.is_new
-        && theirs != ours
+        && selected_release != installed_release
         && installed.other_project.is_none()
     {
-        output.note(format_args!("builds still get nvcc {theirs}; to choose this one, add `--cuda {ours}`, or `cudascout pin {ours}`"));
+        output.note(format_args!("builds still get nvcc {selected_release}; to choose this one, add `--cuda {installed_release}`, or `cudascout pin {installed_release}`"));
     }
 }
 
-fn warn_of_misfits(cuda: Version, hardware: &Hardware, output: &Output) {
+fn warn_of_incompatibilities(cuda: Version, hardware: &Hardware, output: &Output) {
     for incompatibility in hardware.incompatibilities(cuda) {
         let better = hardware.best_release(None).filter(|best| *best != cuda);
         let better = better.map(|best| format!("; `cudascout install {best}` suits this machine"));

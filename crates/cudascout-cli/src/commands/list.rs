@@ -6,7 +6,7 @@ use crate::json;
 use crate::output::{FAINT, GOOD, Output};
 use crate::table::{Cell, Table};
 
-/// More than these would not fit on a line; `--json` has them all.
+/// How many components fit on a line of the table. `--json` lists them all.
 const COMPONENTS_SHOWN: usize = 8;
 
 pub fn run(request: &Request, explain: bool, output: &Output) -> Result<()> {

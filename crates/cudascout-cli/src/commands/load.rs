@@ -10,7 +10,8 @@ use crate::table::{Cell, Table};
 pub fn run(request: &Request, names: &[String], output: &Output) -> Result<()> {
     let names = names.iter().flat_map(|list| list.split(',')).filter(|name| !name.is_empty());
     let entries = names.map(|name| catalog::lookup(Kind::Lib, name)).collect::<Result<Vec<_>>>()?;
-    // The driver alone loads without a toolkit.
+    // Select the toolkit for a library other than the driver, if one is named. Only the driver
+    // loads without a toolkit.
     let most_demanding = entries.iter().min_by_key(|entry| entry.tie == Tie::Driver);
     let toolkit =
         request.toolkit_for(*most_demanding.ok_or(Error::invalid("no library is named"))?)?;
@@ -18,7 +19,7 @@ pub fn run(request: &Request, names: &[String], output: &Output) -> Result<()> {
 
     let mut loaded: Vec<Library> = Vec::new();
     for entry in entries {
-        // SAFETY: the user asked for these libraries to be run, in a process that does no more.
+        // SAFETY: the user asked to load these libraries, and this process does nothing else.
         let library = unsafe { toolkit.load(entry.name) }?;
         for library in library.dependencies().iter().chain([&library]) {
             if loaded.iter().all(|known| known.handle() != library.handle()) {

@@ -24,7 +24,7 @@ use crate::args::{Cli, Command, Doctor, Install, Pin};
 use crate::output::{Output, SUCCESS};
 use crate::{Process, remote};
 
-/// Runs the command, and gives its exit status.
+/// Runs the command, and returns its exit status.
 pub fn run(cli: Cli, process: &Process, output: &Output) -> Result<u8> {
     let command = cli.command.unwrap_or(Command::List { explain: false, available: false });
     let system = match process.system.clone() {
@@ -35,51 +35,52 @@ pub fn run(cli: Cli, process: &Process, output: &Output) -> Result<u8> {
         unsupported => unsupported,
     };
     let request = || cli.options.request(system.clone()?, output);
-    let to_write = || cli.options.request_to_write(system.clone()?, output);
+    let request_to_write = || cli.options.request_to_write(system.clone()?, output);
     match command {
         Command::List { available: true, .. } => available::run(&request()?, process, output)?,
         Command::List { explain, .. } => list::run(&request()?, explain, output)?,
         Command::Find(find) => find::run(&request()?, &find, output)?,
         Command::Load { names } => load::run(&request()?, &names, output)?,
         Command::Home => environment::home(&request()?, output)?,
-        Command::Env { shell, extras } => {
-            environment::env(&request()?, shell.as_deref(), &extras, process, output)?
+        Command::Env { shell, build_options } => {
+            environment::env(&request()?, shell.as_deref(), &build_options, process, output)?
         }
         Command::Run(run) => {
-            let request =
-                cli.options.request(run::as_seen_by(&run.command, system.clone()?), output)?;
+            let request = cli
+                .options
+                .request(run::with_environment_of(&run.command, system.clone()?), output)?;
             return run::run(&request, &run, process, output);
         }
         Command::Wrap { command } => return wrap::run(system.clone()?, &command, process, output),
         Command::Install(arguments) => {
             let arguments = Install { with: cli.options.with_needs(&arguments.with), ..arguments };
-            install::install(&to_write()?, &arguments, process, output)?
+            install::install(&request_to_write()?, &arguments, process, output)?
         }
         Command::Pin(Pin { version, with, arch }) => {
             let (version, with) =
                 (version.or(cli.options.version()), cli.options.with_needs(&with));
-            pin::run(&to_write()?, &Pin { version, with, arch }, process, output)?
+            pin::run(&request_to_write()?, &Pin { version, with, arch }, process, output)?
         }
         Command::Add { .. } if cli.options.ignores_project() => {
             return Err(needs::outside_a_project());
         }
         Command::Add { needs } => {
-            needs::add(&to_write()?, &cli.options.with_needs(&needs), process, output)?
+            needs::add(&request_to_write()?, &cli.options.with_needs(&needs), process, output)?
         }
-        Command::Remove { names } => needs::remove(&to_write()?, &names, process, output)?,
+        Command::Remove { names } => needs::remove(&request_to_write()?, &names, process, output)?,
         Command::Lock { check: true } => needs::check_lock(&request()?, output)?,
-        Command::Lock { check: false } => needs::lock(&to_write()?, process, output)?,
-        Command::Update { names } => needs::update(&to_write()?, &names, process, output)?,
+        Command::Lock { check: false } => needs::lock(&request_to_write()?, process, output)?,
+        Command::Update { names } => needs::update(&request_to_write()?, &names, process, output)?,
         Command::Attach => attach::attach(&request()?, process, output)?,
         Command::Detach => attach::detach(&request()?, output)?,
         Command::Prune { dry_run } => prune::run(&request()?, dry_run, output)?,
         Command::Uninstall { version } => install::uninstall(&request()?, &version, output)?,
         Command::Compile(compile) => compile::run(request()?, &compile, process, output)?,
-        Command::Why { path, elsewhere } if cudascout_wheel::is_wheel(&path) => {
-            return why_wheel::run(&process.examine(&request()?, &elsewhere)?, &path, output);
+        Command::Why { path, assumed } if cudascout_wheel::is_wheel(&path) => {
+            return why_wheel::run(&process.examine(&request()?, &assumed)?, &path, output);
         }
-        Command::Why { path, elsewhere } => {
-            return why::run(&request()?, &path, &elsewhere, process, output);
+        Command::Why { path, assumed } => {
+            return why::run(&request()?, &path, &assumed, process, output);
         }
         Command::Doctor(Doctor { probe: Some(probe), .. }) => {
             output.bytes(cudascout_doctor::run_probe(&request()?, &probe)?.as_bytes())?

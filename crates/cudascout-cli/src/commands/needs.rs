@@ -1,4 +1,4 @@
-//! `add`, `remove`, `lock` and `update`: a project's needs, and the lock that follows them.
+//! `add`, `remove`, `lock` and `update`, which change a project's components and its lock file.
 
 use std::path::{Path, PathBuf};
 
@@ -12,7 +12,7 @@ use super::pin;
 use crate::output::Output;
 use crate::process::Process;
 
-/// Outside a project, it starts one in the current folder.
+/// Adds components to the project. Outside a project, creates one in the current folder.
 pub fn add(request: &Request, needs: &[String], process: &Process, output: &Output) -> Result<()> {
     let add_to = |request: &Request| {
         change(request, process, output, |install| install.with = needs.to_vec())
@@ -23,7 +23,7 @@ pub fn add(request: &Request, needs: &[String], process: &Process, output: &Outp
     let (system, here) = (request.machine()?, files::absolute(Path::new(".")));
     if here.join(Project::FILE).exists() {
         return Err(Error::invalid(format!(
-            "the {} here is passed over; to change it, add `--project .`",
+            "the {} here is being ignored; to change it, add `--project .`",
             Project::FILE
         )));
     }
@@ -39,7 +39,7 @@ pub fn add(request: &Request, needs: &[String], process: &Process, output: &Outp
 }
 
 pub fn outside_a_project() -> Error {
-    Error::invalid("`add` changes a project")
+    Error::invalid("`add` changes a project, so it cannot be used with `--no-project`")
         .with_help("for your own toolkit, use `cudascout install --with`".to_owned())
 }
 
@@ -63,7 +63,7 @@ pub fn update(
     project_folder(request, "`update`")?;
     let needs = Need::parse_list(&names.join(" "))?;
     if let Some(need) = needs.iter().find(|need| !need.versions.is_any()) {
-        return Err(Error::invalid("`update` takes names alone")
+        return Err(Error::invalid("`update` takes names without versions")
             .with_help(format!("to ask for a version: cudascout add '{need}'")));
     }
     let update = if needs.is_empty() { Update::Everything } else { Update::Only(needs) };
@@ -87,15 +87,16 @@ pub fn check_lock(request: &Request, output: &Output) -> Result<()> {
     Ok(())
 }
 
+/// Runs a project install with the changes that `configure` makes, and prints the result.
 fn change(
     request: &Request,
     process: &Process,
     output: &Output,
-    ask: impl FnOnce(&mut Install<'_>),
+    configure: impl FnOnce(&mut Install<'_>),
 ) -> Result<()> {
     let installer = Installer::new(request, process, output);
     let installed = installer.with(|mut install| {
-        ask(&mut install);
+        configure(&mut install);
         install.run_for_project()
     })?;
     installer.show(&installed, None)

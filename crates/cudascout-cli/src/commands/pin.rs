@@ -21,7 +21,7 @@ pub fn run(request: &Request, pin: &Pin, process: &Process, output: &Output) -> 
     let folder = request.project_folder()?.map_or_else(here, Ok)?;
     let has_file = folder.join(Project::FILE).exists();
     let cuda = match &pin.version {
-        Some(typed) => Some(tidy(typed)?),
+        Some(typed) => Some(normalize_version(typed)?),
         None if has_file && !Project::read(&folder, &system)?.cuda.is_any() => None,
         None => Some(default_pin(request, process)?),
     };
@@ -52,7 +52,7 @@ pub fn run(request: &Request, pin: &Pin, process: &Process, output: &Output) -> 
         );
     }
     if matches!(project.current_lock(), Ok(Some(_))) {
-        output.note(format_args!("pinned CUDA {cuda}, which the lock has already"));
+        output.note(format_args!("pinned CUDA {cuda}, which the lock file already matches"));
     } else if is_installable(&project.cuda) {
         output.note(format_args!("pinned CUDA {cuda}; `cudascout install` locks and installs it"));
     } else {
@@ -61,7 +61,7 @@ pub fn run(request: &Request, pin: &Pin, process: &Process, output: &Output) -> 
     output.path(&file)
 }
 
-/// What `install` would choose outside a project.
+/// Returns the release that `install` would choose outside a project.
 pub fn default_pin(request: &Request, process: &Process) -> Result<String> {
     let request = request.without_project()?.without_needs()?;
     let selected = request.find().ok().and_then(|toolkit| toolkit.cuda());
@@ -69,8 +69,9 @@ pub fn default_pin(request: &Request, process: &Process) -> Result<String> {
         .to_string())
 }
 
-/// A version or a range as people type it, in the form that the file should have.
-fn tidy(typed: &str) -> Result<String> {
+/// Validates a version or a range that the user typed, and returns the form to write in the project
+/// file.
+fn normalize_version(typed: &str) -> Result<String> {
     let text = match parse_version(typed) {
         Ok(version) => version.to_string(),
         Err(_) => typed.parse::<Requirement>()?.to_string(),
@@ -78,7 +79,7 @@ fn tidy(typed: &str) -> Result<String> {
     check_release(&text.parse()?).map(|()| text)
 }
 
-/// The items of `--arch` as they were typed, if there are any and all are sound.
+/// Validates `--arch`, and returns its items as they were typed, or `None` if it was not given.
 fn architectures(lists: &[String]) -> Result<Option<Vec<String>>> {
     if lists.is_empty() {
         return Ok(None);

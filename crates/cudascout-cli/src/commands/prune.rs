@@ -4,7 +4,7 @@ use cudascout_install::Pruned;
 use serde_json::json;
 
 use crate::json;
-use crate::output::{Output, mebibytes};
+use crate::output::{Output, counted, mebibytes};
 
 pub fn run(request: &Request, is_dry_run: bool, output: &Output) -> Result<()> {
     let Pruned { removed, bytes, kept } =
@@ -14,12 +14,13 @@ pub fn run(request: &Request, is_dry_run: bool, output: &Output) -> Result<()> {
     }
     removed.iter().try_for_each(|path| output.path(path))?;
     kept.iter().for_each(|file| {
-        output.note(format_args!("{} is not cudascout's, and stays", file.display()))
+        output.note(format_args!("kept {}, which cudascout did not create", file.display()))
     });
+    let (items, size) = (counted(removed.len(), "item", "items"), mebibytes(bytes));
     match (removed.len(), is_dry_run) {
         (0, _) => output.note("there is nothing to remove"),
-        (count, true) => output.note(format_args!("would remove {count}, of {}", mebibytes(bytes))),
-        (count, false) => output.note(format_args!("removed {count}, of {}", mebibytes(bytes))),
+        (_, true) => output.note(format_args!("would remove {items} ({size})")),
+        (_, false) => output.note(format_args!("removed {items} ({size})")),
     }
     Ok(())
 }

@@ -14,12 +14,12 @@ use crate::{findings, json};
 pub fn run(
     request: &Request,
     path: &Path,
-    elsewhere: &AssumedHardware,
+    assumed: &AssumedHardware,
     process: &Process,
     output: &Output,
 ) -> Result<u8> {
     let request = &cudascout_doctor::for_platform_of(request, path)?;
-    let machine = process.examine(request, elsewhere)?;
+    let machine = process.examine(request, assumed)?;
     let is_name = |name: &&str| !name.contains(['/', '\\']) && path.symlink_metadata().is_err();
     let package = path.to_str().filter(is_name);
     let explanation = match package {
@@ -29,12 +29,13 @@ pub fn run(
     if output.is_json {
         output.json(to_json(&machine, &explanation)?)?;
     } else {
-        let is_alone = explanation.files.len() == 1;
+        let is_only_file = explanation.files.len() == 1;
         let shown = explanation.files.iter().filter(|file| {
-            is_alone || !file.gpu_code.is_empty() || children(file, None).next().is_some()
+            is_only_file || !file.gpu_code.is_empty() || children(file, None).next().is_some()
         });
         let mut trees: Vec<_> = shown.map(|file| (lacks_cuda(file), tree(file))).collect();
-        // A package's files fail alike, so one short tree stands for all.
+        // The files of a package tend to fail in the same way, so show only the shortest tree,
+        // preferring one with a missing CUDA library.
         if package.is_some() && findings::status(&explanation.findings) == FAILURE {
             trees.sort_by_key(|(lacks, tree)| (!lacks, tree.lines().count()));
             trees.truncate(1);
@@ -49,19 +50,20 @@ fn lacks_cuda(file: &FileReport) -> bool {
     file.libraries.iter().any(|library| library.is_cuda && library.path.is_none())
 }
 
-/// The libraries that `parent` asks for and that matter: CUDA's, missing ones, and those between.
+/// Returns the dependencies of `parent` that the tree shows: CUDA libraries, missing libraries, and
+/// any library that leads to one of those.
 fn children(
     file: &FileReport,
     parent: Option<usize>,
 ) -> impl Iterator<Item = (usize, &Dependency)> {
-    fn matters(file: &FileReport, index: usize) -> bool {
+    fn is_shown(file: &FileReport, index: usize) -> bool {
         let node = &file.libraries[index];
         node.is_cuda || node.path.is_none() || children(file, Some(index)).next().is_some()
     }
     file.libraries
         .iter()
         .enumerate()
-        .filter(move |(index, node)| node.parent == parent && matters(file, *index))
+        .filter(move |(index, node)| node.parent == parent && is_shown(file, *index))
 }
 
 fn tree(file: &FileReport) -> String {
@@ -73,11 +75,11 @@ fn tree(file: &FileReport) -> String {
     if children(file, None).next().is_none() {
         text += "loads no CUDA library\n";
     }
-    branches(file, None, "", &mut text);
+    write_branches(file, None, "", &mut text);
     text
 }
 
-fn branches(file: &FileReport, parent: Option<usize>, indent: &str, text: &mut String) {
+fn write_branches(file: &FileReport, parent: Option<usize>, indent: &str, text: &mut String) {
     let mut children = children(file, parent).peekable();
     while let Some((index, node)) = children.next() {
         let (branch, below) =
@@ -94,7 +96,7 @@ fn branches(file: &FileReport, parent: Option<usize>, indent: &str, text: &mut S
         for (path, via) in &node.shadowed {
             _ = writeln!(text, "{indent}{below}{FAINT}hides {}  by {via}{FAINT:#}", path.display());
         }
-        branches(file, Some(index), &format!("{indent}{below}"), text);
+        write_branches(file, Some(index), &format!("{indent}{below}"), text);
     }
 }
 

@@ -9,7 +9,7 @@ use crate::Process;
 use crate::exec::{exec_command, status_for};
 use crate::output::Output;
 
-/// As a shell gives for a program that was killed.
+/// The exit status that shells use for a program killed by `SIGKILL`.
 const KILLED: u8 = 137;
 
 pub fn run(
@@ -18,7 +18,8 @@ pub fn run(
     process: &Process,
     output: &Output,
 ) -> Result<u8> {
-    // As a launcher, `wrap` may be all that the build knows of cudascout.
+    // A build may use `wrap` without `run`, in which case no relay is running. Tell the compile how
+    // to start one.
     if Remote::is_enabled(&system) {
         let program = process.program.iter().map(|word| word.to_str());
         let argv: Option<Vec<_>> = program.chain([Some("relay")]).collect();

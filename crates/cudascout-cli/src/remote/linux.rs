@@ -10,14 +10,15 @@ use cudascout_remote::{BuildRelay, Settings};
 use crate::Process;
 use crate::output::{Output, counted};
 
-/// A wait for uploads is explained once it has lasted this long.
+/// How long to wait for uploads before telling the user about the wait.
 const SILENT_WAIT: Duration = Duration::from_secs(2);
 
-/// The relay of one build.
+/// A helper process that holds the connection to the remote cache for all compiles of one build.
 pub struct Relay(BuildRelay);
 
 impl Relay {
-    /// `None` if the variables ask for no remote, or the relay could not start.
+    /// Starts the relay. Returns `None` if no remote cache is enabled, or, with a warning, if the
+    /// relay could not start.
     pub fn start(system: &System, process: &Process, output: &Output) -> Result<Option<Self>> {
         if !Remote::is_enabled(system) {
             return Ok(None);
@@ -29,7 +30,7 @@ impl Relay {
         Ok(started.inspect_err(|error| output.warn(error.message())).ok().map(Self))
     }
 
-    /// The variable that leads a compile to it.
+    /// Returns the environment variable through which a compile finds the relay.
     pub fn variable(&self) -> (&'static str, &Path) {
         self.0.variable()
     }
@@ -54,17 +55,19 @@ impl Relay {
     }
 }
 
-/// A mistake in the variables is an error at once, and not a warning somewhere in a long build.
+/// Validates the remote cache's variables, so that a mistake is an immediate error instead of a
+/// warning somewhere in a long build.
 pub fn check_settings(system: &System) -> Result<()> {
     if Remote::is_enabled(system) { Settings::new(system).map(drop) } else { Ok(()) }
 }
 
-/// What the remote was shown to do, or else what is wrong with it.
+/// Tests the remote cache. The inner result describes what worked or what failed; the outer error
+/// means that the settings are invalid.
 pub fn examine(system: &System) -> Result<Result<String, String>> {
     Settings::new(system).map(cudascout_remote::check)
 }
 
-/// Is the relay, in the hidden command of that name.
+/// Runs the relay in this process, for the hidden `relay` command.
 pub fn serve(system: &System, shared: Option<&Path>) -> Result<()> {
     cudascout_remote::serve(system, shared, |warning| Output::new(false).warn(warning))
 }

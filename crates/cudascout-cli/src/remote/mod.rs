@@ -1,4 +1,5 @@
-//! The remote cache in commands: checking its settings, the relay of a build, and what `doctor` finds.
+//! The commands' use of the remote cache: validating its settings, starting a build's relay
+//! process, and testing it for `doctor`.
 
 #[cfg_attr(target_os = "linux", path = "linux.rs")]
 #[cfg_attr(not(target_os = "linux"), path = "other.rs")]

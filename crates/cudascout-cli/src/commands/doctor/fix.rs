@@ -1,4 +1,4 @@
-//! Showing the plan of `--fix`, asking, and carrying it out.
+//! Shows the plan of `doctor --fix`, asks for confirmation, and runs it.
 
 use std::io::{self, IsTerminal};
 
@@ -8,11 +8,11 @@ use cudascout_doctor::{EditedFiles, Machine, Plan};
 use crate::output::Output;
 use crate::process::Process;
 
-/// Whether there is anything to run, and the user agrees to it.
+/// Prints the plan, and returns whether it has steps and the user agrees to run them.
 pub fn confirm(machine: &Machine, plan: &Plan, is_yes: bool, output: &Output) -> bool {
     for step in &plan.refused {
         output.note(format_args!(
-            "--fix changes no system Python; activate an environment, or run this yourself: {}",
+            "--fix does not change a system Python; activate an environment, or run this yourself: {}",
             machine.shell_command(step)
         ));
     }
@@ -29,7 +29,7 @@ pub fn confirm(machine: &Machine, plan: &Plan, is_yes: bool, output: &Output) ->
     let mut answer = String::new();
     if io::stdin().is_terminal() {
         output.stderr_line("Run it? [y/N] ");
-        // An answer that cannot be read is no.
+        // An answer that cannot be read counts as "no".
         _ = io::stdin().read_line(&mut answer);
     }
     let confirm = ["y", "yes"].iter().any(|yes| answer.trim().eq_ignore_ascii_case(yes));
@@ -39,7 +39,8 @@ pub fn confirm(machine: &Machine, plan: &Plan, is_yes: bool, output: &Output) ->
     confirm
 }
 
-/// Runs the plan, and names each edited file that it replaced, even if it fails.
+/// Runs the plan. Package files that the user had edited are backed up first, and each one that
+/// gets replaced is reported, even if the plan fails.
 pub fn apply(machine: &Machine, plan: &Plan, process: &Process, output: &Output) -> Result<()> {
     if !plan.changes_packages() {
         return plan.apply(machine, &process.program);

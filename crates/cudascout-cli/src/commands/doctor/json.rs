@@ -1,4 +1,4 @@
-//! A checkup, for programs.
+//! Formats the result of `doctor` as JSON.
 
 use cudascout_base::Result;
 use cudascout_doctor::{Checkup, Fix, Machine};
@@ -7,8 +7,8 @@ use serde_json::{Value, json};
 
 use crate::{findings, json};
 
-/// `applied` is what `--fix` did before this checkup.
-pub fn of(machine: &Machine, checkup: &Checkup<'_>, applied: &[Fix]) -> Result<Value> {
+/// Returns the JSON object. `applied` holds the steps that `--fix` ran before this checkup.
+pub fn render(machine: &Machine, checkup: &Checkup<'_>, applied: &[Fix]) -> Result<Value> {
     let Checkup { verdict, findings, plan, packages, passed_tests, unchecked } = checkup;
     let gpus: Vec<_> =
         machine.hardware.compute_capabilities().iter().map(|gpu| format!("sm_{gpu}")).collect();

@@ -19,31 +19,35 @@ pub fn run(
     process: &Process,
     output: &Output,
 ) -> Result<u8> {
-    let machine = process.examine(request, &arguments.elsewhere)?;
+    let machine = process.examine(request, &arguments.assumed)?;
     let checkup = doctor(&machine, arguments.quick, check_remote(&machine.system));
     if arguments.report {
         output.bytes(report::markdown(&machine, &checkup).as_bytes())?;
         return Ok(findings::status(&checkup.findings));
     }
     if !output.is_json {
-        output.text(text::of(&machine, &checkup))?;
+        output.text(text::render(&machine, &checkup))?;
     }
     if arguments.fix && fix::confirm(&machine, &checkup.plan, arguments.yes, output) {
         fix::apply(&machine, &checkup.plan, process, output)?;
-        let fixed = process.examine(request, &arguments.elsewhere)?;
-        let again = doctor(&fixed, arguments.quick, check_remote(&fixed.system));
+        let fixed = process.examine(request, &arguments.assumed)?;
+        let second_checkup = doctor(&fixed, arguments.quick, check_remote(&fixed.system));
         if !output.is_json {
-            output.text(format_args!("\nchecked again:\n{}", text::of(&fixed, &again)))?;
+            output.text(format_args!(
+                "\nchecked again:\n{}",
+                text::render(&fixed, &second_checkup)
+            ))?;
         }
-        return finish(&fixed, &again, &checkup.plan.steps, output);
+        return finish(&fixed, &second_checkup, &checkup.plan.steps, output);
     }
     if !arguments.fix && !output.is_json && !checkup.plan.steps.is_empty() {
-        output.text(text::offer(&machine, &checkup))?;
+        output.text(text::fix_hint(&machine, &checkup))?;
     }
     finish(&machine, &checkup, &[], output)
 }
 
-/// With `--json`, there is one answer: the last.
+/// Prints the JSON, if requested, and returns the exit status. After `--fix`, only the second
+/// checkup is printed, so that the output is one object.
 fn finish(
     machine: &Machine,
     checkup: &Checkup<'_>,
@@ -51,7 +55,7 @@ fn finish(
     output: &Output,
 ) -> Result<u8> {
     if output.is_json {
-        output.json(json::of(machine, checkup, applied)?)?;
+        output.json(json::render(machine, checkup, applied)?)?;
     }
     Ok(findings::status(&checkup.findings))
 }

@@ -1,11 +1,12 @@
-//! A checkup, for a bug report.
+//! Formats the result of `doctor` as Markdown for a bug report.
 
 use anstream::adapter::strip_str;
 use cudascout_doctor::{Checkup, Distribution, Machine, Redactor};
 
 use super::text;
 
-/// None of them can hold a password, as those of pip's and uv's indexes may.
+/// The environment variables that the report shows. pip's and uv's index variables are left out,
+/// because they may contain passwords.
 const VARIABLES: [&str; 9] = [
     "CUDA_HOME",
     "CUDA_PATH",
@@ -28,7 +29,7 @@ pub fn markdown(machine: &Machine, checkup: &Checkup<'_>) -> String {
     let wheels = machine.distributions().iter().filter(|package| package.is_cuda_component());
     let variables =
         VARIABLES.iter().filter_map(|name| Some(format!("{name}={}", system.var(name)?.display())));
-    let checked = strip_str(&text::of(machine, checkup)).to_string();
+    let checked = strip_str(&text::render(machine, checkup)).to_string();
 
     let redactor = Redactor::new(system);
     let sections = [

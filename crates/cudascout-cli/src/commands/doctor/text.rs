@@ -1,4 +1,4 @@
-//! A checkup, for people.
+//! Formats the result of `doctor` as text.
 
 use cudascout_doctor::{Checkup, Distribution, Machine, UsesGpu};
 use cudascout_hardware::HostKind;
@@ -7,7 +7,7 @@ use crate::findings;
 use crate::output::{BAD, GOOD, HINT, WARNING};
 use crate::table::{Cell, Table};
 
-pub fn of(machine: &Machine, checkup: &Checkup<'_>) -> String {
+pub fn render(machine: &Machine, checkup: &Checkup<'_>) -> String {
     let style = match checkup.verdict.uses_gpu {
         UsesGpu::Yes => GOOD,
         UsesGpu::Maybe => WARNING,
@@ -37,32 +37,34 @@ pub fn of(machine: &Machine, checkup: &Checkup<'_>) -> String {
     format!("{table}{}", findings::to_text(machine, &checkup.findings))
 }
 
-/// What `--fix` would do. A command that stands above already is not repeated.
-pub fn offer(machine: &Machine, checkup: &Checkup<'_>) -> String {
+/// Returns a hint about what `--fix` would run. The command is left out if a finding has already
+/// shown it.
+pub fn fix_hint(machine: &Machine, checkup: &Checkup<'_>) -> String {
     let plan = checkup.plan.steps_as_fix();
-    match plan.as_ref().filter(|_| checkup.findings.iter().all(|finding| finding.fix != plan)) {
-        Some(plan) => {
+    let is_already_shown = checkup.findings.iter().any(|finding| finding.fix == plan);
+    match &plan {
+        Some(plan) if !is_already_shown => {
             format!(
                 "{HINT}`cudascout doctor --fix` runs:{HINT:#} {}\n",
                 machine.shell_command(plan)
             )
         }
-        None => format!("{HINT}`cudascout doctor --fix` runs that install{HINT:#}\n"),
+        _ => format!("{HINT}`cudascout doctor --fix` runs that install{HINT:#}\n"),
     }
 }
 
-/// What was checked: the toolkit, and what it must run on.
+/// Returns the table rows for the toolkit, the driver, the GPUs and the platform.
 fn summary(machine: &Machine) -> Vec<(&'static str, Option<String>)> {
     let Machine { hardware, assumed, .. } = machine;
     let toolkit = machine.survey.toolkit().ok().map(|toolkit| {
         let release = toolkit.cuda().map(|release| format!("{release} in ")).unwrap_or_default();
         format!("{release}{}", toolkit.anchor().root().display())
     });
-    let driver = assumed.driver.or(machine.own_driver).map(|driver| {
-        match machine.driver.as_ref().filter(|_| assumed.driver.is_none()) {
-            Some(library) => format!("{driver} in {}", library.path().display()),
-            None => format!("{driver}, by --driver"),
+    let driver = assumed.driver.or(machine.own_driver).map(|driver| match &machine.driver {
+        Some(library) if assumed.driver.is_none() => {
+            format!("{driver} in {}", library.path().display())
         }
+        _ => format!("{driver}, by --driver"),
     });
     let models =
         hardware.gpus.chunk_by(|a, b| a.to_string() == b.to_string()).map(|same| {

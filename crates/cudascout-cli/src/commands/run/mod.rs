@@ -1,4 +1,5 @@
-//! `run`. With the cache it waits for the command, to say what became of the build's compiles.
+//! `run`. It normally replaces this process with the command. With the cache on, it waits for the
+//! command instead, and then reports on the build's compiles.
 
 mod python;
 mod summary;
@@ -17,36 +18,40 @@ use cudascout_install::{Install, Layer, LockMode};
 use cudascout_nvcc::CallRecord;
 use cudascout_store::disk::{self, Staging};
 
-pub use self::python::as_seen_by;
+pub use self::python::with_environment_of;
 use self::summary::Summary;
 use super::environment::{environment, has_cache};
 use super::install::{Installer, report};
 use crate::Process;
-use crate::args::{Extras, Run};
+use crate::args::{BuildOptions, Run};
 use crate::exec::{self, NOT_FOUND, status_for};
 use crate::output::Output;
 use crate::remote::Relay;
 
 pub fn run(request: &Request, run: &Run, process: &Process, output: &Output) -> Result<u8> {
-    run.timings.as_deref().map(check_page).transpose()?;
-    let extras = Extras { cache: run.extras.cache || run.timings.is_some(), ..run.extras.clone() };
+    run.timings.as_deref().map(check_timings_path).transpose()?;
+    let build_options = BuildOptions {
+        cache: run.build_options.cache || run.timings.is_some(),
+        ..run.build_options.clone()
+    };
     let toolkit = match request.find() {
-        Ok(toolkit) if toolkit.locked().is_none() || is_whole(&toolkit) => toolkit,
+        Ok(toolkit) if toolkit.locked().is_none() || is_complete(&toolkit) => toolkit,
         found => install_locked(request, found, process, output)?,
     };
-    let environment = environment(request, &toolkit, &extras, run.driver_stub, process, output)?;
+    let environment =
+        environment(request, &toolkit, &build_options, run.driver_stub, process, output)?;
     let (argv, system) = (&run.command, request.machine()?);
     warn_of_stale_build_folders(argv, environment.home(), output);
     if python::lacks_architectures(argv, &environment) {
         output.note("there is no GPU here, so to build a PyTorch extension, name the architectures to build for: cudascout pin --arch 80,90");
     }
     let mut command = environment.command(&argv[0]);
-    // `-v` is for the compiles of the build too.
+    // `-v` also applies to the compiles of the build.
     let logging =
         [vars::LOG, vars::LOG_FILE].into_iter().filter_map(|name| Some((name, system.var(name)?)));
     command.envs(logging).args(&argv[1..]);
 
-    // An outer `run` reports on the whole build.
+    // Inside another `run`, the outer one reports on the whole build.
     let is_nested = system.var(vars::JOURNAL).is_some_and(|journal| Path::new(journal).exists());
     let journal = match run.timings {
         Some(_) => Some(Journal::new()?),
@@ -54,26 +59,31 @@ pub fn run(request: &Request, run: &Run, process: &Process, output: &Output) -> 
     };
     let relay =
         if has_cache(&environment) { Relay::start(&system, process, output)? } else { None };
-    let ended = match (journal, relay) {
+    let outcome = match (journal, relay) {
         (None, None) => exec::exec_command(&mut command),
         (journal, relay) => run_and_report(&mut command, journal, relay, run, output),
     };
-    ended.or_else(|error| {
+    outcome.or_else(|error| {
         let status = status_for(&error);
-        let tool = argv[0].to_str().and_then(|name| environment.home().toolkit().tool(name).err());
-        let lack = tool.filter(|lack| status == NOT_FOUND && lack.kind() == ErrorKind::NotFound);
-        output.fail(&lack.unwrap_or(Error::io("run", Path::new(&argv[0]), error)));
+        let lookup_error =
+            argv[0].to_str().and_then(|name| environment.home().toolkit().tool(name).err());
+        let missing_tool = lookup_error.filter(|missing_tool| {
+            status == NOT_FOUND && missing_tool.kind() == ErrorKind::NotFound
+        });
+        output.fail(&missing_tool.unwrap_or(Error::io("run", Path::new(&argv[0]), error)));
         Ok(status)
     })
 }
 
-/// Whether a locked toolkit has all of its layers, and a host compiler. `install` checks each file.
-fn is_whole(toolkit: &Toolkit) -> bool {
+/// Returns whether a locked toolkit has all of its package folders and a host compiler. This is a
+/// quick check; `install` verifies each file.
+fn is_complete(toolkit: &Toolkit) -> bool {
     Layer::all_in(toolkit.anchor().root()).iter().all(|layer| layer.0.exists())
         && !cudascout_install::lacks_gcc(toolkit)
 }
 
-/// Installs what the project's lock names, if there is one. `found` is what the search came to without it.
+/// Installs the toolkit that the project's lock file names, and returns it. Without a lock file,
+/// returns `found`, the result of the earlier search.
 fn install_locked(
     request: &Request,
     found: Result<Toolkit>,
@@ -83,8 +93,10 @@ fn install_locked(
     if !matches!(request.locked(), Ok(Some(_))) {
         return found;
     }
-    // A need that the user has added for this command is no reason to install.
-    if found.is_err() && request.without_needs()?.find().is_ok_and(|toolkit| is_whole(&toolkit)) {
+    // If the search failed only because of a component that the user required for this one command,
+    // installing the locked toolkit would not help.
+    if found.is_err() && request.without_needs()?.find().is_ok_and(|toolkit| is_complete(&toolkit))
+    {
         return found;
     }
     output.note(format_args!("installing the toolkit that {} names", Lock::FILE));
@@ -94,7 +106,7 @@ fn install_locked(
     request.find()
 }
 
-/// The file to which the compiles of a build add their records. It goes when this is dropped.
+/// A temporary file to which each compile of a build appends a record. It is deleted on drop.
 struct Journal(Staging);
 
 impl Journal {
@@ -118,13 +130,19 @@ fn run_and_report(
     command.envs(journal.as_ref().map(|journal| (vars::JOURNAL, journal.path())));
     let status = exec::wait_for_command(command.envs(relay.as_ref().map(Relay::variable)))?;
     let calls = journal.map(|journal| CallRecord::read_all(&journal.path()).unwrap_or_default());
-    // If a signal has ended the command, the user does not want to wait for uploads.
-    let traffic = relay.filter(|_| status.code().is_some()).map(|relay| relay.finish(output));
+    // If a signal killed the command, the user does not want to wait for uploads.
+    let was_killed = status.code().is_none();
+    let traffic = if was_killed {
+        drop(relay);
+        None
+    } else {
+        relay.map(|relay| relay.finish(output))
+    };
     let Some(calls) = calls else { return Ok(exec::propagate_status(status)) };
 
     let summary = Summary::of(&calls, traffic);
     summary.warnings().for_each(|warning| output.warn(warning));
-    if io::stderr().is_terminal() && (run.extras.ask_for_cache() || !calls.is_empty()) {
+    if io::stderr().is_terminal() && (run.build_options.ask_for_cache() || !calls.is_empty()) {
         output.note(&summary);
     }
     if let Some(path) = &run.timings {
@@ -138,10 +156,12 @@ fn run_and_report(
     Ok(exec::propagate_status(status))
 }
 
-/// A mistake should show before a build of hours, and must not cost a file, as in `--timings make all`.
-fn check_page(path: &Path) -> Result<()> {
-    let is_html =
-        |own: &std::ffi::OsStr| own.eq_ignore_ascii_case("html") || own.eq_ignore_ascii_case("htm");
+/// Validates the `--timings` path before a long build starts. Requiring `.html` keeps a slip such
+/// as `--timings make all` from overwriting a file.
+fn check_timings_path(path: &Path) -> Result<()> {
+    let is_html = |extension: &std::ffi::OsStr| {
+        extension.eq_ignore_ascii_case("html") || extension.eq_ignore_ascii_case("htm")
+    };
     let problem = if !path.extension().is_some_and(is_html) {
         "its name must end with .html"
     } else if !files::absolute(path).parent().is_some_and(Path::is_dir) {
@@ -154,6 +174,7 @@ fn check_page(path: &Path) -> Result<()> {
     Err(Error::invalid(format!("--timings: cannot write `{}`: {problem}", path.display())))
 }
 
+/// Warns if the command uses a CMake build folder that was configured with another nvcc.
 fn warn_of_stale_build_folders(argv: &[OsString], home: &Home, output: &Output) {
     let program = Path::new(&argv[0]).file_stem().unwrap_or_default();
     if !["cmake", "make", "ninja"].iter().any(|name| program == *name)
@@ -165,7 +186,7 @@ fn warn_of_stale_build_folders(argv: &[OsString], home: &Home, output: &Output) 
     for folder in named.chain(["."]).filter(|folder| !folder.is_empty()) {
         if let Some(nvcc) = cmake::stale_nvcc(folder.as_ref(), home.path()) {
             return output.warn(format_args!(
-                "CMake keeps to {} in `{folder}`; for the nvcc that is selected now, configure it with `--fresh`",
+                "CMake still uses {} in `{folder}`; to use the selected nvcc, configure again with `--fresh`",
                 nvcc.display()
             ));
         }

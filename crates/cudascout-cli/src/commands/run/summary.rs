@@ -1,4 +1,4 @@
-//! What a build's compiles came to, in a few words.
+//! Summarises a build's cache hits and misses.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::fmt;
@@ -9,9 +9,9 @@ use cudascout_nvcc::{CallRecord, Verdict};
 
 use crate::output::{counted, mebibytes};
 
-/// The starts of the file names of the test programs that CMake, Meson, Autoconf and cc compile. Their odd
-/// flags say nothing of the build.
-const PROBES: [&str; 6] =
+/// File name prefixes of the test programs that CMake, Meson, Autoconf and the cc crate compile.
+/// Their unusual flags are not the build's, so they cause no warnings.
+const PROBE_PREFIXES: [&str; 6] =
     ["CMake", "sanitycheck", "sanity_check", "testfile.", "conftest.", "flag_check."];
 
 #[derive(Default)]
@@ -20,12 +20,12 @@ pub struct Summary<'a> {
     pub remote_hits: usize,
     pub misses: usize,
     pub remote_steps: usize,
-    /// It is there if the build had a remote cache.
+    /// The remote cache's traffic, if the build had a remote cache.
     pub traffic: Option<Traffic>,
-    /// The misses that `--portable` would have spared.
+    /// The misses that `--portable` would have avoided.
     misses_for_paths: usize,
     pub seconds_saved: f64,
-    /// The sources that the user should hear of, by what happened to them and why.
+    /// The source files to warn about, keyed by what happened to them and why.
     warned: BTreeMap<(&'static str, &'a str), BTreeSet<&'a str>>,
 }
 
@@ -36,7 +36,7 @@ impl<'a> Summary<'a> {
             summary.seconds_saved += call.seconds_saved;
             summary.remote_steps += call.steps.iter().filter(|step| step.is_remote).count();
             if let Some(reason) = &call.not_portable {
-                summary.warn(call, "got no fixed names", reason);
+                summary.warn(call, "could not be made portable", reason);
             }
             match &call.verdict {
                 Verdict::Hit => summary.hits += 1,
@@ -48,7 +48,7 @@ impl<'a> Summary<'a> {
                     summary.misses += 1;
                     summary.misses_for_paths += usize::from(*is_for_paths);
                 }
-                Verdict::Uncached(reason) => summary.warn(call, "went round the cache", reason),
+                Verdict::Uncached(reason) => summary.warn(call, "bypassed the cache", reason),
                 Verdict::Failed => {}
             }
         }
@@ -61,7 +61,8 @@ impl<'a> Summary<'a> {
         }
     }
 
-    /// One for each reason for which compiles went round the cache, or kept their real paths.
+    /// Returns one warning for each reason that compiles bypassed the cache or were not made
+    /// portable.
     pub fn warnings(&self) -> impl Iterator<Item = String> {
         self.warned.iter().map(|((what, reason), sources)| {
             let first = files::name_of(sources.first().copied().unwrap_or_default().as_ref());
@@ -92,14 +93,14 @@ impl fmt::Display for Summary<'_> {
             write!(f, ", {} on workers", counted(self.remote_steps, "step", "steps"))?;
         }
         if misses_for_paths > 0 {
-            let spared = counted(misses_for_paths, "miss", "misses");
-            write!(f, "; only paths caused {spared}, which `--portable` avoids")?;
+            let avoidable = counted(misses_for_paths, "miss", "misses");
+            write!(f, "; different paths caused {avoidable}, which `--portable` avoids")?;
         }
         Ok(())
     }
 }
 
-/// Such as `4.2 s` or `3 min 5 s`.
+/// Formats a duration, such as `4.2 s` or `3 min 5 s`.
 pub fn duration(seconds: f64) -> String {
     match seconds.round() as u64 {
         0..60 => format!("{:.1} s", seconds.abs()),
@@ -109,6 +110,6 @@ pub fn duration(seconds: f64) -> String {
 }
 
 fn is_probe(source: &str) -> bool {
-    PROBES.iter().any(|start| files::name_of(source.as_ref()).starts_with(start))
+    PROBE_PREFIXES.iter().any(|start| files::name_of(source.as_ref()).starts_with(start))
         || source.contains("/CMakeFiles/CMakeScratch/")
 }

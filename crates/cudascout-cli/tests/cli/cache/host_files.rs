@@ -153,7 +153,7 @@ mod pip {
                 );
                 assert!(
                     built.stdout.trim().ends_with("place.c")
-                        && !built.stderr.contains("went round"),
+                        && !built.stderr.contains("bypassed the cache"),
                     "{built:?}"
                 );
                 for source in ["main.cpp", "place.c"] {

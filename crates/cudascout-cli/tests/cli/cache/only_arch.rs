@@ -13,7 +13,7 @@ fn with_nvcc() -> Machine {
 fn native_means_this_machines_gpus_and_the_result_is_said_to_serve_only_those() {
     let set = run(&fleet::RTX_4090.install_on(with_nvcc()), "env --only-arch native");
     assert_says(set.stdout, "CUDASCOUT_ONLY_ARCH=89;");
-    assert_says(set.stderr, "what is built will serve only sm_89");
+    assert_says(set.stderr, "this build is only for sm_89");
 
     for (list, expected_text) in
         [("native", "--only-arch: `native` needs a GPU"), ("8x6", "--only-arch: ")]

@@ -235,7 +235,7 @@ mod pip {
                 .current_dir(nvcc.bench.path("repo/app")),
         );
         assert_eq!(run.stdout.trim(), "/cudascout/project/p.cu");
-        assert_says(run.stderr, "p.cu got no fixed names: for `-src-in-ptx`");
+        assert_says(run.stderr, "p.cu could not be made portable: for `-src-in-ptx`");
     }
 
     #[test]
@@ -252,7 +252,7 @@ mod pip {
             for compiler in ["nvcc", "c++ -x c++"] {
                 let run =
                     build(&nvcc, "app", &format!("{compiler} -c $P/s.cu; nm s.o | grep -q found"));
-                assert_says(run.stderr, "s.cu went round the cache");
+                assert_says(run.stderr, "s.cu bypassed the cache");
             }
         }
     }

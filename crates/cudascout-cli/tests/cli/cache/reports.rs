@@ -73,7 +73,10 @@ mod pip {
         };
         assert_eq!(last_line("first", 1), "note: cache: 0 hits, 1 miss, 0.0 s saved");
         assert!(last_line("first", 1).starts_with("note: cache: 1 hit, 0 misses, "));
-        assert_says(last_line("second", 1), "only paths caused 1 miss, which `--portable` avoids");
+        assert_says(
+            last_line("second", 1),
+            "different paths caused 1 miss, which `--portable` avoids",
+        );
         assert_eq!(last_line("third", 2), "note: cache: 0 hits, 1 miss, 0.0 s saved");
     }
 
@@ -87,9 +90,9 @@ mod pip {
         assert_eq!(said.lines().count(), 2, "{said}");
         assert_says(
             &said,
-            &format!("version.cu went round the cache: the build starts {}", nvcc.path.display()),
+            &format!("version.cu bypassed the cache: the build starts {}", nvcc.path.display()),
         );
-        assert_says(&said, "version.c went round the cache: the flag --coverage is not understood");
+        assert_says(&said, "version.c bypassed the cache: the flag --coverage is not understood");
     }
 
     #[test]

@@ -103,7 +103,10 @@ fn it_leaves_a_system_python_alone() {
         .var("VIRTUAL_ENV", "")
         .var("PATH", "/venv/bin");
     let machine = noting(machine, "/venv/bin/python3", "");
-    assert_says(run(&machine, "doctor --quick --fix --yes").stderr, "changes no system Python");
+    assert_says(
+        run(&machine, "doctor --quick --fix --yes").stderr,
+        "does not change a system Python",
+    );
     assert_eq!(notes(&machine), "");
 }
 

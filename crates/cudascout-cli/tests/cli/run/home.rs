@@ -208,7 +208,7 @@ fn prune_removes_the_homes_of_deleted_environments_and_spares_the_rest() {
     assert!(dead.iter().all(|home| home.join("version.txt").exists()));
     let pruned = run(&machine, "prune");
     assert_eq!(pruned.stdout, planned);
-    assert_says(pruned.stderr, "include/mine.h is not cudascout's");
+    assert_says(pruned.stderr, "include/mine.h, which cudascout did not create");
     assert_eq!(cudascout_testkit::files_below(&dead[0]), [dead[0].join("include/mine.h")]);
     assert!(dead[1..].iter().all(|home| !home.exists()) && live.join("bin/nvcc").exists());
     assert!(machine.path("/data/toolkits-v1/.partial-download/mine").exists());

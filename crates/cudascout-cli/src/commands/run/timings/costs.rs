@@ -1,10 +1,11 @@
-//! Where the compilers' time went. Each list has the largest cost first.
+//! Adds up compile time by file, program, architecture and header. Each list has the largest cost
+//! first.
 
 use std::collections::BTreeMap;
 
 use cudascout_nvcc::{CallRecord, StepRecord};
 
-/// The time of all the programs that a call ran.
+/// Returns the total time of the programs that a compiler call ran.
 pub fn seconds_of(call: &CallRecord) -> f64 {
     call.steps.iter().map(|step| step.seconds).sum()
 }

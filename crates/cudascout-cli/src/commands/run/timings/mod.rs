@@ -1,4 +1,5 @@
-//! The page of `run --timings`. It is one file, with no script and no link to another.
+//! The HTML page that `run --timings` writes. It is one file, with no scripts or external
+//! resources.
 
 mod charts;
 mod costs;
@@ -9,26 +10,28 @@ use std::path::Path;
 use cudascout_base::files;
 use cudascout_nvcc::{CallRecord, Verdict};
 
-use self::charts::Clock;
+use self::charts::TimeAxis;
 use super::summary::{Summary, duration};
 use crate::output::mebibytes;
 
-/// The rankings stop at this length. The timeline and the list of misses have every call.
-const MOST_ROWS: usize = 20;
+/// The maximum length of a ranking. The timeline and the list of misses are not limited.
+const MAX_ROWS: usize = 20;
 
-/// Text that is not ours, such as a file's name. It shows as itself in an element or a quoted attribute.
-struct Text<'a>(&'a str);
+/// Text, such as a file name, that is HTML-escaped when displayed. It is safe in an element or a
+/// double-quoted attribute.
+struct Escaped<'a>(&'a str);
 
-/// It names only the program of the command, whose arguments may hold a password.
+/// Returns the page. It shows the command's program but not its arguments, which may contain a
+/// password.
 pub fn page(program: &Path, calls: &[CallRecord], summary: &Summary<'_>) -> String {
     let mut calls = Vec::from_iter(calls);
     calls.sort_by(|one, other| one.start.total_cmp(&other.start));
-    let clock = Clock::of(&calls);
+    let axis = TimeAxis::of(&calls);
     let in_compilers = calls.iter().map(|call| costs::seconds_of(call)).sum();
     let count =
-        |is_it: fn(&Verdict) -> bool| calls.iter().filter(|call| is_it(&call.verdict)).count();
+        |matches: fn(&Verdict) -> bool| calls.iter().filter(|call| matches(&call.verdict)).count();
     let mut figures = vec![
-        ("first compile to last", duration(clock.seconds)),
+        ("first compile to last", duration(axis.seconds)),
         ("in compilers", duration(in_compilers)),
         ("saved", duration(summary.seconds_saved)),
         ("hits", summary.hits.to_string()),
@@ -50,7 +53,7 @@ pub fn page(program: &Path, calls: &[CallRecord], summary: &Summary<'_>) -> Stri
     );
     let body = match calls.is_empty() {
         true => "<p>The command compiled nothing through the cache.</p>".to_owned(),
-        false => sections(&calls, clock),
+        false => sections(&calls, axis),
     };
     format!(
         r#"<!DOCTYPE html>
@@ -60,16 +63,16 @@ pub fn page(program: &Path, calls: &[CallRecord], summary: &Summary<'_>) -> Stri
 {body}</body></html>
 "#,
         style = include_str!("style.css"),
-        program = Text(files::name_of(program)),
+        program = Escaped(files::name_of(program)),
     )
 }
 
-fn sections(calls: &[&CallRecord], clock: Clock) -> String {
+fn sections(calls: &[&CallRecord], axis: TimeAxis) -> String {
     let headers_note = "<p>An estimate: the time of the steps that read a source, shared out by how much \
         of its code each <code>#include</code> brought in.</p>";
     [
-        ("Timeline", Some(charts::timeline(calls, clock))),
-        ("Memory", charts::memory(calls, clock)),
+        ("Timeline", Some(charts::timeline(calls, axis))),
+        ("Memory", charts::memory(calls, axis)),
         ("Files that cost most", ranking(&costs::by_file(calls))),
         ("Steps that cost most", ranking(&costs::by_program(calls))),
         ("Architectures that cost most", ranking(&costs::by_architecture(calls))),
@@ -84,12 +87,13 @@ fn sections(calls: &[&CallRecord], clock: Clock) -> String {
     .collect()
 }
 
-/// A table of names and seconds, which come with the largest first.
+/// Returns a bar chart of names and seconds, or `None` if there are none. `costs` must be sorted
+/// with the largest first.
 fn ranking(costs: &[(String, f64)]) -> Option<String> {
-    let &(_, most) = costs.first()?;
+    let &(_, largest) = costs.first()?;
     let mut rows = String::new();
-    for (name, seconds) in costs.iter().take(MOST_ROWS) {
-        let (name, time, percent) = (Text(name), duration(*seconds), seconds / most * 100.0);
+    for (name, seconds) in costs.iter().take(MAX_ROWS) {
+        let (name, time, percent) = (Escaped(name), duration(*seconds), seconds / largest * 100.0);
         _ = writeln!(
             rows,
             r#"<tr><td>{name}<td class="number">{time}<td class="share"><i style="width:{percent:.1}%"></i>"#
@@ -105,14 +109,14 @@ fn reasons(calls: &[&CallRecord]) -> Option<String> {
         _ = writeln!(
             rows,
             r#"<tr><td>{}<td class="number">{label}<td>{}"#,
-            Text(&call.source),
-            Text(reason)
+            Escaped(&call.source),
+            Escaped(reason)
         );
     }
     (!rows.is_empty()).then(|| format!("<table>{rows}</table>"))
 }
 
-/// A word for a verdict, and its reason.
+/// Returns the label and the reason to show for a call's outcome.
 fn describe(verdict: &Verdict) -> (&'static str, &str) {
     match verdict {
         Verdict::Hit => ("hit", ""),
@@ -123,7 +127,7 @@ fn describe(verdict: &Verdict) -> (&'static str, &str) {
     }
 }
 
-impl fmt::Display for Text<'_> {
+impl fmt::Display for Escaped<'_> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.write_str(&html_escape::encode_double_quoted_attribute(self.0))
     }
