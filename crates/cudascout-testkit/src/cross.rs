@@ -1,5 +1,5 @@
-//! Building for Windows and Arm, and running the result under Wine and qemu. The toolchain is
-//! conda-forge's build of the oldest Rust that cudascout supports, which is thereby tested too.
+//! Cross-compiles for Windows and Arm, and runs the result under Wine and qemu. The toolchain is
+//! conda-forge's build of the oldest Rust that cudascout supports, so that version gets tested too.
 
 use std::fs;
 use std::path::{Path, PathBuf};
@@ -10,7 +10,7 @@ use crate::{Run, files_below, online_command, scratch, workspace, write};
 
 pub const ARM: &str = "aarch64-unknown-linux-gnu";
 pub const WINDOWS: &str = "x86_64-pc-windows-gnu";
-/// Nothing here can link for it, so it is only checked.
+/// There is no linker for this target here, so it is only type-checked.
 pub const MSVC: &str = "x86_64-pc-windows-msvc";
 
 pub const QEMU: [&str; 3] = ["qemu-aarch64", "-L", "/usr/aarch64-linux-gnu"];
@@ -19,14 +19,15 @@ pub fn target_folder() -> PathBuf {
     workspace().join("target/cross")
 }
 
-/// A Cargo command for one of the targets, which runs what it builds under emulation.
+/// Returns a Cargo command for one of the targets, which runs what it builds under emulation.
 pub fn cargo(task: &str, target: &str) -> Command {
     let mut command = with_rust(OLDEST_RUST.prefix().join("bin/cargo"), target);
     command.args([task, "--locked", "--target", target]);
     command
 }
 
-/// A command for `program` in which Cargo has the toolchain and the settings for `target`.
+/// Returns a command for `program`, in an environment where Cargo has the toolchain and the
+/// settings for `target`.
 pub fn with_rust(program: PathBuf, target: &str) -> Command {
     let mut command = in_toolchain(program);
     command.env("CARGO_TARGET_DIR", target_folder());
@@ -47,7 +48,7 @@ pub fn with_rust(program: PathBuf, target: &str) -> Command {
     command
 }
 
-/// Runs the Windows program that is its first argument.
+/// Returns a Wine command. Add the Windows program as its first argument.
 pub fn wine() -> Command {
     let mut wine = online_command("wine");
     with_wine(&mut wine, &wine_prefix());
@@ -68,7 +69,8 @@ fn in_toolchain(program: PathBuf) -> Command {
     command
 }
 
-/// conda-forge has no standard library for this target, so it is built from its source.
+/// Returns a sysroot with the standard library for MinGW, built from source because conda-forge has
+/// none.
 fn windows_std() -> PathBuf {
     let source = OLDEST_RUST.prefix().join("lib/rustlib/src/rust/library");
     fixtures::once("windows-std", "the optimised standard library of Rust 1.89", |sysroot| {
@@ -129,7 +131,7 @@ fn wine_prefix() -> PathBuf {
         gcc.current_dir(prefix).args(["-shared", "random.c", "-ladvapi32", "-o"]);
         Run::ok(gcc.arg("drive_c/windows/system32/bcryptprimitives.dll"));
 
-        // Visual Studio counts as installed only beside an SDK.
+        // Visual Studio is only detected if a Windows SDK is installed too.
         fs::create_dir_all(prefix.join("drive_c/sdk/lib/10.0.1/ucrt")).unwrap();
         let key = r"HKLM\SOFTWARE\WOW6432Node\Microsoft\Windows Kits\Installed Roots";
         wine(&["reg", "add", key, "/v", "KitsRoot10", "/d", r"C:\sdk"]);

@@ -1,4 +1,4 @@
-//! The smallest ELF, PE and archive files that say what they are for and what they need.
+//! Minimal ELF, PE and archive files, which declare only their platform and their dependencies.
 
 use cudascout::{Arch, Os, Platform};
 
@@ -27,7 +27,7 @@ impl Bytes {
         self.0[offset..][..bytes.len()].copy_from_slice(bytes);
     }
 
-    /// Each field is an offset, a width and a value.
+    /// Writes each `(offset, width, value)` relative to `base`.
     fn fields(&mut self, base: usize, fields: &[(usize, usize, usize)]) {
         for (offset, width, value) in fields {
             self.put(base + offset, &(*value as u64).to_le_bytes()[..*width]);
@@ -81,7 +81,7 @@ fn pe(arch: Arch, needs: &[&str]) -> Vec<u8> {
     file.0
 }
 
-/// An `ld.so.cache` in the new format, with these files in this order.
+/// Returns an `ld.so.cache` in glibc's new format, which lists `paths` in order.
 pub fn ld_cache(arch: Arch, paths: &[&str]) -> Vec<u8> {
     let mut file = Bytes(b"glibc-ld.so.cache1.1".to_vec());
     file.fields(20, &[(0, 4, paths.len())]);
@@ -96,7 +96,7 @@ pub fn ld_cache(arch: Arch, paths: &[&str]) -> Vec<u8> {
     file.0
 }
 
-/// A fat binary with an empty cubin for each GPU.
+/// Returns a fat binary with an empty cubin for each GPU.
 pub fn fatbin(gpus: &[usize]) -> Vec<u8> {
     let mut file = Bytes(Vec::new());
     file.fields(0, &[(0, 4, 0xba55_ed50), (4, 2, 1), (6, 2, 16), (8, 8, gpus.len() * 64)]);

@@ -6,7 +6,7 @@ use std::process::Command;
 
 use crate::{Run, files_below, scratch, workspace};
 
-/// Names a folder to keep fixtures in, in place of `target/fixtures`.
+/// The environment variable that names a folder for fixtures, in place of `target/fixtures`.
 pub const FOLDER: &str = "CUDASCOUT_FIXTURES";
 
 pub struct Fixture {
@@ -22,7 +22,7 @@ enum Installer {
     PipFor(&'static str),
     /// A conda-forge environment.
     Micromamba,
-    /// The same for another platform, as conda names it.
+    /// A conda-forge environment for another platform, as conda names it.
     MicromambaFor(&'static str),
 }
 
@@ -65,7 +65,7 @@ pub const WHEELS_13: Fixture = pip(
     ],
 );
 
-/// What [`WHEELS_13`] lacks of a deep-learning stack.
+/// cuDNN and NCCL, which [`WHEELS_13`] lacks.
 pub const ADD_ONS_13: Fixture =
     pip("add-ons-13", &["--no-deps", "nvidia-cudnn-cu13==9.13.0.50", "nvidia-nccl-cu13==2.27.7"]);
 
@@ -74,10 +74,10 @@ pub const NEWEST_RUNTIME: Fixture = pip("newest-runtime", &["nvidia-cuda-runtime
 
 pub const NEWEST_COMPILER: Fixture =
     pip("newest-compiler", &["cuda-toolkit[cudart,nvcc,nvvm,crt,cccl]==13.5.0"]);
-/// Its own ptxas is of CUDA 12.8.
+/// Triton, which ships the ptxas of CUDA 12.8.
 pub const TRITON: Fixture = pip("triton", &["--no-deps", "triton==3.5.1"]);
 
-/// Both majors in one environment. NVRTC 13.0.48 cannot find its own builtins.
+/// CUDA 12 and 13 in one environment. NVRTC 13.0.48 cannot find its own builtins library.
 pub const WHEELS_BOTH: Fixture = pip(
     "wheels-both",
     &[
@@ -90,13 +90,13 @@ pub const WHEELS_BOTH: Fixture = pip(
     ],
 );
 
-/// Too old for the cuSPARSE of [`WHEELS_12`].
+/// An nvJitLink that is too old for the cuSPARSE of [`WHEELS_12`].
 pub const OLD_NVJITLINK: Fixture = pip("old-nvjitlink", &["nvidia-nvjitlink-cu12==12.1.105"]);
 
-/// The oracle, with no CUDA beside it.
+/// cuda-pathfinder, which tests compare results with, and no CUDA.
 pub const PATHFINDER_ALONE: Fixture = pip("pathfinder", &[PATHFINDER]);
 
-/// What PyTorch 2.5 brings. It has no compiler, and no static runtime.
+/// The CUDA that PyTorch 2.5 installs. It has no compiler and no static runtime.
 pub const WHEELS_12_4: Fixture = pip("wheels-12.4", &["cuda-toolkit[cudart,cublas]==12.4.1"]);
 
 pub const WINDOWS_12: Fixture = pip_for(
@@ -129,7 +129,7 @@ pub const ARM_13: Fixture =
 pub const BUILD_TOOLS: Fixture =
     pip("build-tools", &["cmake==4.5.1", "meson==1.13.1", "ninja==1.13.2"]);
 
-/// What builds, checks and tests the Python package.
+/// The tools that build, type-check and test the Python package.
 pub const PYTHON_TOOLS: Fixture =
     pip("python-tools", &["maturin==1.16.0", "mypy==2.5.0", "pytest==9.2.0", "py-rattler==0.30.0"]);
 
@@ -145,21 +145,21 @@ pub const DEPENDANTS: Fixture = pip(
     ],
 );
 
-/// What builds a Python extension without isolation, and `python -m build`.
+/// The tools to build a Python extension without isolation, and `python -m build`.
 pub const PYTHON_BUILDERS: Fixture =
     pip("python-builders", &["build==1.3.0", "pybind11==3.0.1", "setuptools==80.9.0", "wheel"]);
 
-/// What repairs and checks wheels.
+/// The tools that repair and check wheels.
 pub const WHEEL_TOOLS: Fixture =
     pip("wheel-tools", &["auditwheel==6.8.2", "patchelf", "twine", "wheel"]);
 
-/// What builds and tries a release.
+/// The tools that build and test a release.
 pub const RELEASE_TOOLS: Fixture =
     pip("release-tools", &["maturin==1.16.0", "ziglang==0.15.2", "pipx==1.8.0"]);
 
 pub const UV: Fixture = pip("uv", &["uv==0.13.15"]);
 
-/// 6 GB.
+/// PyTorch, which takes 6 GB.
 pub const TORCH: Fixture =
     pip("torch", &["torch==2.16.0", "ninja==1.13.2", "numpy==2.3.*", "packaging", "wheel"]);
 
@@ -167,7 +167,7 @@ pub const TORCH: Fixture =
 pub const TORCH_ON_12: Fixture =
     pip("torch-on-12", &["torch==2.7.1", "ninja==1.13.2", "numpy==2.3.*", "wheel"]);
 
-/// Without its dependencies, which are a C toolchain.
+/// The oldest supported Rust, without the C toolchain that its package depends on.
 pub const OLDEST_RUST: Fixture = conda(
     "oldest-rust",
     &[
@@ -205,7 +205,7 @@ pub const CONDA_12: Fixture = conda(
     ],
 );
 
-/// What programs link, and no compiler.
+/// Libraries for programs to link, without a compiler.
 pub const CONDA_LIBRARIES: Fixture = conda(
     "conda-libraries",
     &[
@@ -242,7 +242,7 @@ pub const CONDA_13: Fixture = conda(
 );
 
 impl Fixture {
-    /// The environment's prefix. The first call fetches it.
+    /// Returns the environment's prefix, and installs it on first use.
     pub fn prefix(&self) -> PathBuf {
         once(self.name, &self.packages.join(" "), |prefix| match self.installer {
             Installer::Pip => {
@@ -267,7 +267,7 @@ impl Fixture {
         })
     }
 
-    /// Adds its files to an environment at `copy`, which a test may delete.
+    /// Adds the fixture's files to an environment at `copy`, which a test may delete.
     #[cfg(unix)]
     pub fn copy_into(&self, copy: &Path) {
         let prefix = self.prefix();
@@ -279,7 +279,8 @@ impl Fixture {
                 continue;
             }
             fs::create_dir_all(new.parent().unwrap()).unwrap();
-            // A hard link saves gigabytes. But it changes a file's time, which the cache watches in headers.
+            // Hard links save gigabytes, but making one changes the file's ctime, which the compile
+            // cache checks for headers. Headers are therefore copied.
             let is_header = file.iter().any(|part| part == "include");
             if let Ok(target) = file.read_link() {
                 std::os::unix::fs::symlink(target, new).unwrap();
@@ -289,12 +290,12 @@ impl Fixture {
         }
     }
 
-    /// What its installer is asked for.
+    /// Returns the arguments that pip or micromamba is asked to install.
     pub fn packages(&self) -> &'static [&'static str] {
         self.packages
     }
 
-    /// The variable that activating the environment sets.
+    /// Returns the variable that activating the environment sets.
     pub fn variable(&self) -> &'static str {
         match self.installer {
             Installer::Pip => "VIRTUAL_ENV",
@@ -313,7 +314,7 @@ impl Fixture {
     }
 }
 
-/// The ptxas of one of NVIDIA's compiler wheels, such as `nvidia-cuda-nvcc-cu12==12.4.131`.
+/// Returns the ptxas of one of NVIDIA's compiler wheels, such as `nvidia-cuda-nvcc-cu12==12.4.131`.
 pub fn ptxas(wheel: &str) -> PathBuf {
     let version = wheel.split_once("==").unwrap().1;
     let folder = once(&format!("ptxas-{version}"), wheel, |folder| {
@@ -331,7 +332,7 @@ pub fn ptxas(wheel: &str) -> PathBuf {
     folder.join("ptxas")
 }
 
-/// The unpacked source distribution of a package on PyPI, such as `name==1.0`.
+/// Returns the unpacked source distribution of a package on PyPI, such as `name==1.0`.
 pub fn source_distribution(package: &str) -> PathBuf {
     let (name, version) = package.split_once("==").unwrap();
     once(name, package, |folder| {
@@ -362,7 +363,7 @@ pub fn source_distribution(package: &str) -> PathBuf {
     })
 }
 
-/// A sysroot with Debian 12's CUDA 11.8 and driver, from the mirror that this machine uses.
+/// Returns a sysroot with Debian 12's CUDA 11.8 and driver, from the mirror that this machine uses.
 pub fn debian() -> PathBuf {
     const PACKAGES: &str = "nvidia-cuda-toolkit nvidia-cuda-dev libcudart11.0 libnvrtc11.2 \
                             libnvrtc-builtins11.8 libnvvm4 libnvjpeg11 libcuda1";
@@ -373,7 +374,7 @@ pub fn debian() -> PathBuf {
     })
 }
 
-/// A sysroot that hides this machine's own CUDA.
+/// Returns an empty sysroot, which hides this machine's own CUDA.
 pub fn empty() -> PathBuf {
     once("empty", "an empty sysroot", |folder| fs::create_dir(folder).unwrap())
 }
@@ -385,7 +386,8 @@ pub fn folder() -> PathBuf {
     std::path::absolute(folder).unwrap()
 }
 
-/// A folder that `make` fills, unless it was filled before from the same `recipe`.
+/// Returns the fixture folder `name`. Calls `make` to fill it, unless it was filled before with the
+/// same `recipe`.
 pub fn once(name: &str, recipe: &str, make: impl FnOnce(&Path)) -> PathBuf {
     let (target, stamp) = (folder().join(name), folder().join(format!("{name}.recipe")));
     fs::create_dir_all(folder()).unwrap();

@@ -1,4 +1,4 @@
-//! A build that takes much memory, and a measure of how much.
+//! A build that uses a lot of memory, and a way to measure how much.
 
 use std::fs;
 use std::path::Path;
@@ -9,7 +9,7 @@ use crate::write;
 
 pub const SLOTS: usize = 16;
 
-/// Writes a Makefile, and a source for each slot on which cicc takes about 600 MiB.
+/// Writes a Makefile and [`SLOTS`] sources, on each of which cicc uses about 600 MiB.
 pub fn write_into(folder: &Path) {
     for number in 0..SLOTS {
         write(
@@ -21,19 +21,19 @@ pub fn write_into(folder: &Path) {
     write(folder.join("Makefile"), rules);
 }
 
-/// Runs a command in `folder`. Gives the most MiB that the processes in or below it ever held, less the
-/// program files that they share.
+/// Runs a command in `folder`, and returns the peak total memory, in MiB, of the processes that
+/// work in or below it. Only anonymous memory counts, so shared program files do not.
 pub fn peak_mebibytes(command: &mut Command, folder: &Path) -> u64 {
-    // A step that cudascout runs starts in a temporary folder.
+    // cudascout runs compile steps in a temporary folder, so that must be below `folder` too.
     let mut build = command.current_dir(folder).env("TMPDIR", folder).spawn().unwrap();
-    let held = |process: fs::DirEntry| {
+    let anonymous_kib = |process: fs::DirEntry| {
         process.path().join("cwd").read_link().ok().filter(|cwd| cwd.starts_with(folder))?;
         let status = fs::read_to_string(process.path().join("status")).ok()?;
         status.split_once("RssAnon:")?.1.split_whitespace().next()?.parse::<u64>().ok()
     };
     let mut peak = 0;
     while build.try_wait().unwrap().is_none() {
-        peak = peak.max(fs::read_dir("/proc").unwrap().flatten().filter_map(held).sum());
+        peak = peak.max(fs::read_dir("/proc").unwrap().flatten().filter_map(anonymous_kib).sum());
         std::thread::sleep(Duration::from_millis(25));
     }
     assert!(build.wait().unwrap().success());

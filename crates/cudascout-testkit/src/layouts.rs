@@ -1,19 +1,20 @@
-//! Whole installations, shaped as the real ones are.
+//! Adds fake installations, laid out like real ones, to a [`Machine`].
 
 use crate::Machine;
 
-/// A source that ends so is taken for complete PTX, and is cached, when a copying nvcc has compiled it.
+/// End a source with this text so that the output of [`Machine::copying_nvcc`] looks like complete
+/// PTX, and is cached.
 pub const WHOLE_PTX: &str = "\n.target sm_80\n";
 
-fn numbers(release: &str) -> (u32, u32) {
+fn major_and_minor(release: &str) -> (u32, u32) {
     let (major, minor) = release.split_once('.').unwrap();
     (major.parse().unwrap(), minor.parse().unwrap())
 }
 
 impl Machine {
-    /// The runtime's headers.
+    /// Adds the runtime's headers.
     pub fn runtime_headers(self, include: &str, release: &str) -> Self {
-        let (major, minor) = numbers(release);
+        let (major, minor) = major_and_minor(release);
         let define =
             |name| format!("/* licence */\n#define {name}  {}\n", major * 1000 + minor * 10);
         self.file(&format!("{include}/cuda_runtime.h"), "\n")
@@ -21,20 +22,20 @@ impl Machine {
             .file(&format!("{include}/cuda.h"), define("CUDA_VERSION"))
     }
 
-    /// A runtime with its headers, and nothing else.
+    /// Adds the runtime library and its headers, and nothing else.
     pub fn runtime(self, root: &str, release: &str) -> Self {
-        let library = format!("libcudart.so.{}", numbers(release).0);
+        let library = format!("libcudart.so.{}", major_and_minor(release).0);
         self.runtime_headers(&format!("{root}/include"), release)
             .files(&format!("{root}/lib64"), &library)
     }
 
-    /// A toolkit with the runtime, the compiler, NVRTC and cuBLAS.
+    /// Adds a toolkit with the runtime, the compiler, NVRTC and cuBLAS.
     pub fn toolkit(self, root: &str, release: &str) -> Self {
         self.toolkit_in(root, &format!("{root}/include"), &format!("{root}/lib64"), release)
     }
 
     pub fn toolkit_in(self, root: &str, include: &str, lib: &str, release: &str) -> Self {
-        let major = numbers(release).0;
+        let major = major_and_minor(release).0;
         let cccl = if major < 13 { "cuda/std/version" } else { "cccl/cuda/std/version" };
         let libraries =
             ["cudart", "nvrtc", "cublas", "cublasLt"].map(|name| format!("lib{name}.so.{major}"));
@@ -49,7 +50,8 @@ impl Machine {
             .files(root, "nvvm/lib64/libnvvm.so.4 nvvm/include/nvvm.h")
     }
 
-    /// Gives the toolkit in `root` an nvcc whose output is its source, and a gcc to go with it.
+    /// Adds a fake nvcc that copies its source to its output to the toolkit in `root`, and a fake
+    /// gcc.
     pub fn copying_nvcc(self, root: &str) -> Self {
         let nvcc = r#"for word; do
                 case $previous in -o) output=$word;; -MF) rule=$word;; esac
@@ -66,9 +68,9 @@ impl Machine {
             .var("PATH", "/host")
     }
 
-    /// A toolkit as NVIDIA's Windows installer leaves it.
+    /// Adds a toolkit laid out as NVIDIA's Windows installer does.
     pub fn windows_toolkit(self, root: &str, release: &str) -> Self {
-        let (major, minor) = numbers(release);
+        let (major, minor) = major_and_minor(release);
         let arch = self.builds_for.folder_names()[0];
         let dlls = if major < 13 { format!("{root}/bin") } else { format!("{root}/bin/{arch}") };
         self.runtime_headers(&format!("{root}/include"), release)
@@ -78,7 +80,7 @@ impl Machine {
             .files(root, "include/crt/host_config.h")
     }
 
-    /// An empty virtual environment. Its packages go in [`Self::site`].
+    /// Adds an empty virtual environment. Its packages go in [`Self::site`].
     pub fn venv(self, prefix: &str) -> Self {
         self.file(
             &format!("{prefix}/pyvenv.cfg"),
@@ -92,7 +94,7 @@ impl Machine {
         format!("{prefix}/lib/python3.12/site-packages")
     }
 
-    /// One wheel, such as `nvidia_cublas_cu12-12.4.5.8`, with its record.
+    /// Adds an installed wheel, such as `nvidia_cublas_cu12-12.4.5.8`, with its `RECORD` file.
     pub fn wheel(self, site: &str, name: &str, folder: &str, files: &str) -> Self {
         let machine = self.files(&format!("{site}/{folder}"), files);
         let line = |file| {
@@ -103,9 +105,10 @@ impl Machine {
         machine.file(&format!("{site}/{name}.dist-info/RECORD"), record)
     }
 
-    /// The wheels of the runtime, NVRTC and the compiler. CUDA 12's compiler wheel has no nvcc.
+    /// Adds the wheels of the runtime, NVRTC and the compiler. CUDA 12's compiler wheel has no
+    /// nvcc.
     pub fn wheels(self, site: &str, release: &str) -> Self {
-        let major = numbers(release).0;
+        let major = major_and_minor(release).0;
         let (suffix, static_libraries, compiler) = match major {
             ..13 => (format!("_cu{major}"), "", "nvvm/lib64/libnvvm.so"),
             _ => (
@@ -146,12 +149,12 @@ impl Machine {
         machine.runtime_headers(&format!("{site}/{}/include", tree("runtime")), release)
     }
 
-    /// An activated virtual environment in `/venv`, with [`Self::wheels`].
+    /// Adds an activated virtual environment in `/venv`, with [`Self::wheels`].
     pub fn active_wheels(self, release: &str) -> Self {
         self.venv("/venv").wheels(&Self::site("/venv"), release).var("VIRTUAL_ENV", "/venv")
     }
 
-    /// A conda environment with a [`Self::toolkit`].
+    /// Adds a conda environment with a [`Self::toolkit`].
     pub fn conda(self, prefix: &str, release: &str) -> Self {
         let target = format!("{prefix}/targets/{}", self.builds_for.folder_names()[0]);
         let records = format!(

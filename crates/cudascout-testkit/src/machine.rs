@@ -7,11 +7,12 @@ use tempfile::TempDir;
 
 use crate::{bare_command, fake_binary, scratch, write};
 
-/// A machine in a temporary folder. Paths are written as they would be on it.
+/// A fake machine in a temporary folder. Its methods take paths as they would appear on that
+/// machine, such as `/usr/local/cuda`.
 pub struct Machine {
     folder: TempDir,
     pub(crate) host: Platform,
-    /// What the libraries that are added next are built for.
+    /// The platform of the libraries that are added next.
     pub(crate) builds_for: Platform,
     target: Platform,
     vars: Vec<(String, String)>,
@@ -31,12 +32,12 @@ impl Machine {
         Self { folder: scratch(), host, builds_for: host, target: host, vars: Vec::new() }
     }
 
-    /// Selects for another platform.
+    /// Sets the target platform that toolkits are selected for, as in cross-compiling.
     pub fn target(self, triple: &str) -> Self {
         Self { target: triple.parse().unwrap(), ..self }
     }
 
-    /// Builds the libraries that are added from here on for another platform.
+    /// Sets the platform of the libraries that are added from here on.
     pub fn building_for(self, triple: &str) -> Self {
         Self { builds_for: triple.parse().unwrap(), ..self }
     }
@@ -57,7 +58,8 @@ impl Machine {
         self
     }
 
-    /// Adds sound files, each of the sort that its name says.
+    /// Adds a valid file for each of the space-separated `names`. The name decides whether it is a
+    /// library, an archive, a program or a text file.
     pub fn files(self, folder: &str, names: &str) -> Self {
         names.split_whitespace().fold(self, |machine, name| {
             let path = format!("{folder}/{name}");
@@ -77,7 +79,7 @@ impl Machine {
         })
     }
 
-    /// Adds a shared library that needs others.
+    /// Adds a shared library that depends on `needs`.
     pub fn lib(self, path: &str, needs: &[&str]) -> Self {
         let library = fake_binary::library(self.builds_for, needs);
         self.file(path, library)
@@ -91,7 +93,8 @@ impl Machine {
         self
     }
 
-    /// Adds a symbolic link. An absolute target is written as it is, and so points outside.
+    /// Adds a symbolic link. An absolute target is not rewritten, so it points outside the fake
+    /// machine.
     #[cfg(unix)]
     pub fn link(self, path: &str, target: impl AsRef<Path>) -> Self {
         fs::create_dir_all(self.path(path).parent().unwrap()).unwrap();
@@ -109,7 +112,7 @@ impl Machine {
         self.file("/etc/ld.so.cache", cache)
     }
 
-    /// The same machine in a folder below `parent`, its files made in the order of `rank`.
+    /// Copies the machine to a folder below `parent`, creating its files in the order of `rank`.
     #[cfg(unix)]
     pub fn copy_in_order(&self, parent: &Path, rank: &impl Fn(&Path) -> u64) -> Self {
         fn copy(from: &Path, to: &Path, rank: &impl Fn(&Path) -> u64) {
@@ -135,7 +138,7 @@ impl Machine {
         self.folder.path()
     }
 
-    /// Where a path of the machine really is.
+    /// Returns the real location of one of the machine's paths.
     pub fn path(&self, path: &str) -> PathBuf {
         self.root()
             .components()
@@ -143,7 +146,7 @@ impl Machine {
             .collect()
     }
 
-    /// Text with the real paths in it written as they would be on the machine.
+    /// Removes the temporary folder from the paths in `text`.
     pub fn unroot(&self, text: impl std::fmt::Display) -> String {
         let text = text.to_string().replace(self.root().to_str().unwrap(), "");
         if cfg!(windows) { text.replace('\\', "/") } else { text }
@@ -157,7 +160,7 @@ impl Machine {
                 if character == '/' && before.is_none_or(|before| ":; \"'=".contains(before)) {
                     rooted += self.root().to_str().unwrap();
                 }
-                // A `:` cannot part real paths on Windows, which have one after the drive.
+                // On Windows, `:` cannot separate real paths, because it follows the drive letter.
                 let is_separator = character == ':' && self.host.os() == Os::Linux;
                 rooted.push(if is_separator && cfg!(windows) { ';' } else { character });
             }
@@ -174,7 +177,7 @@ impl Machine {
         Request::new().system(self.system())
     }
 
-    /// A `cudascout` command that sees this machine alone.
+    /// Returns a `cudascout` command that sees only this machine.
     pub fn command(&self, cudascout: &str) -> Command {
         let mut command = bare_command(cudascout);
         command
@@ -191,7 +194,7 @@ impl Machine {
         self.request().find().unwrap()
     }
 
-    /// The anchor that `request` selects, as `source root release`.
+    /// Returns the installation that `request` selects, formatted as `source root release`.
     #[track_caller]
     pub fn anchor_of(&self, request: Request) -> String {
         let toolkit = request.find().unwrap();
@@ -226,13 +229,13 @@ impl Machine {
         self.find_with(self.request(), what)
     }
 
-    /// The whole message for something that is not found.
+    /// Returns the full error message for a lookup that must fail.
     #[track_caller]
     pub fn miss(&self, what: &str) -> String {
         self.unroot(self.locate(self.request(), what).unwrap_err())
     }
 
-    /// The whole trail to something that is found.
+    /// Returns every place that a successful lookup tried, one per line.
     #[track_caller]
     pub fn trail(&self, what: &str) -> String {
         self.found(what).trail().steps().iter().map(|step| self.unroot(step) + "\n").collect()

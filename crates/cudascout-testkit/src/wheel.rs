@@ -17,7 +17,7 @@ pub struct TestWheel {
 }
 
 impl TestWheel {
-    /// The file name that a build backend gives it.
+    /// The wheel's file name, as a build backend would choose it.
     pub const NAME: &str = "app-1.0-py3-none-linux_x86_64.whl";
 
     /// Starts a wheel whose package imports the extension `app/ext.so`, copied from `extension`.
@@ -41,7 +41,8 @@ impl TestWheel {
         self
     }
 
-    /// Returns the archive. Its `RECORD` has no checksums, unless [`Self::file`] gave another.
+    /// Returns the archive. Its `RECORD` has no checksums, unless one was added with
+    /// [`Self::file`].
     pub fn bytes(&self) -> Vec<u8> {
         let metadata = format!("Metadata-Version: 2.1\nName: app\nVersion: 1.0\n{}", self.metadata);
         let tags = "Wheel-Version: 1.0\nRoot-Is-Purelib: false\nTag: py3-none-linux_x86_64\n";

@@ -7,11 +7,11 @@ use super::Pci;
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub struct Gpu {
-    /// What `cuDeviceGetName` gives.
+    /// The name that `cuDeviceGetName` returns.
     pub name: &'static str,
     /// The compute capability: 86 is 8.6.
     pub sm: u32,
-    /// The UUID's bytes, with the first as the highest.
+    /// The UUID, as a big-endian number.
     pub id: u128,
     pub integrated: bool,
     /// 0 is the default, 2 prohibited, and 3 one process at a time.
@@ -22,7 +22,7 @@ pub struct Gpu {
 pub const NVIDIA: u16 = 0x10de;
 /// The PCI class of a card with display outputs.
 pub const VGA: u32 = 0x03_0000;
-/// The PCI class of a card without.
+/// The PCI class of a card without display outputs.
 pub const CONTROLLER_3D: u32 = 0x03_0200;
 
 impl Gpu {
@@ -31,7 +31,7 @@ impl Gpu {
         Self { name, sm, id: scramble(device as u128), integrated: false, compute_mode: 0, pci }
     }
 
-    /// Another card of this model, with a UUID of its own.
+    /// Returns another card of this model on `bus`, with its own UUID.
     pub const fn on_bus(mut self, bus: u8) -> Self {
         if let Some(pci) = &mut self.pci {
             pci.bus = bus;
@@ -46,7 +46,7 @@ impl Gpu {
         self
     }
 
-    /// As nvidia-smi prints it, and `CUDA_VISIBLE_DEVICES` takes it.
+    /// Returns the UUID as nvidia-smi prints it and `CUDA_VISIBLE_DEVICES` accepts it.
     pub fn uuid(&self) -> String {
         let digits = format!("{:032x}", self.id);
         let groups = [0..8, 8..12, 12..16, 16..20, 20..32].map(|range| &digits[range]);

@@ -1,5 +1,6 @@
-//! The machines. None is a capture of one real machine: each puts a GPU, a driver release and a
-//! distribution together, and lays their files out as the sources named show.
+//! The machines. None is a capture of one real machine: each combines a GPU, a driver release and a
+//! distribution, with files laid out as the cited sources show. "By analogy" means that a layout is
+//! copied from a similar machine.
 //!
 //! Linux drivers from 535 on, except Jetson's, are releases of NVIDIA/open-gpu-kernel-modules.
 //! Kernel versions, bus numbers, variables and Windows driver versions are only typical, and from
@@ -35,7 +36,8 @@ pub const ALL: &[Host] = &[
     NIXOS,
 ];
 
-/// The library's names are those in the toolkit's `testdata/lookup/rootfs-1`.
+/// Returns an Ubuntu host. Its driver's file names are those in the toolkit's
+/// `testdata/lookup/rootfs-1`.
 const fn ubuntu(name: &'static str, gpus: &'static [Gpu], driver: Driver) -> Host {
     Host {
         name,
@@ -66,8 +68,8 @@ const fn eight(gpu: Gpu) -> [Gpu; 8] {
 /// A desktop with a Pascal card. Composed by analogy.
 pub const GTX_1080: Host = ubuntu("GTX 1080", &[gpu::GTX_1080], Driver::new("535.183.01", 12020));
 
-/// Volta on its last branch: the driver reports CUDA 13, which has no code for it. Composed by
-/// analogy. Only the proprietary module drives it.
+/// Volta on its last driver branch: the driver reports CUDA 13, which cannot compile for Volta.
+/// Composed by analogy. Only the proprietary kernel module supports this GPU.
 pub const V100: Host = ubuntu("V100", &[gpu::V100], Driver::new("580.95.05", 13000));
 
 /// An old cloud image, whose nvidia-smi has no `compute_cap`.
@@ -78,8 +80,8 @@ pub const T4: Host = Host {
     ..ubuntu("T4", &[gpu::T4], Driver::new("470.182.03", 11040))
 };
 
-/// A cluster's node, with the driver in `/usr/lib64` as in the toolkit's
-/// `testdata/lookup/rootfs-no-cache-lib64`. Unlike that, it has a cache.
+/// A cluster node, with the driver in `/usr/lib64` as in the toolkit's
+/// `testdata/lookup/rootfs-no-cache-lib64`. Unlike that example, it has an `ld.so.cache`.
 pub const A100: Host = Host {
     layout: Layout::Packages("/usr/lib64"),
     kernel: "5.14.0-427.13.1.el9_4.x86_64",
@@ -112,8 +114,8 @@ pub const H100: Host = Host {
     ..ubuntu("H100", &const { eight(gpu::H100) }, Driver::new("570.172.08", 12080))
 };
 
-/// It needs Fabric Manager too, but reaches its switches through network cards, so the bus shows
-/// none. <https://github.com/siderolabs/extensions/issues/893>
+/// Eight GPUs that need Fabric Manager, as [`H100`] does. They reach their switches through network
+/// cards, so the PCI bus shows no switch. <https://github.com/siderolabs/extensions/issues/893>
 pub const B200: Host = Host {
     module: Module::Open,
     files: &[
@@ -142,8 +144,8 @@ pub const RTX_5090: Host = Host {
     ..ubuntu("RTX 5090", &[gpu::RTX_5090], Driver::new("590.48.01", 13010))
 };
 
-/// Two unlike GPUs, which the bus and the driver list in opposite orders. CUDA 13 serves only the
-/// newer one. By analogy with <https://github.com/triton-inference-server/server/pull/8070>.
+/// Two different GPUs, which the bus and the driver list in opposite orders. CUDA 13 supports only
+/// the newer one. By analogy with <https://github.com/triton-inference-server/server/pull/8070>.
 pub const WORKSTATION: Host = ubuntu(
     "workstation",
     &[gpu::GTX_1080.on_bus(1), gpu::RTX_4090.on_bus(2)],
@@ -305,7 +307,7 @@ pub const CONTAINER: Host = Host {
 
 const COMPAT_13: Driver = Driver::new("580.95.05", 13000);
 
-/// A CUDA 13 image on the same host, set up by the toolkit's
+/// A CUDA 13 image on the host of [`CONTAINER`], set up by the toolkit's
 /// `cmd/nvidia-cdi-hook/cudacompat/cudacompat.go`.
 pub const CONTAINER_COMPAT: Host = Host {
     name: "container with the compatibility driver in the cache",
@@ -313,7 +315,7 @@ pub const CONTAINER_COMPAT: Host = Host {
     ..CONTAINER
 };
 
-/// The same image, set up by NVIDIA/libnvidia-container, `src/nvc_mount.c`.
+/// The image of [`CONTAINER_COMPAT`], set up by NVIDIA/libnvidia-container, `src/nvc_mount.c`.
 pub const CONTAINER_COMPAT_MOUNTED: Host = Host {
     name: "container with the compatibility driver mounted",
     compat: Some((Compat::Mounted, COMPAT_13)),

@@ -1,6 +1,7 @@
 //! A Linux host's driver libraries, their links, and the loader's settings.
 //!
-//! Every link is relative, though some real ones are not, so that each leads into the sysroot.
+//! Every link is relative, even where the real one is absolute, so that it stays inside the
+//! sysroot.
 
 use std::fs;
 
@@ -74,7 +75,7 @@ fn os_release(host: &Host) -> String {
     }
 }
 
-/// Adds a link, in place of any that is there. Both paths are absolute.
+/// Adds or replaces a link. Both paths are absolute.
 fn link(machine: Machine, path: &str, target: &str) -> Machine {
     _ = fs::remove_file(machine.path(path));
     let (folder, _) = path.rsplit_once('/').unwrap();
@@ -97,7 +98,7 @@ fn libcuda(host: &Host, driver: &Driver, machine: Machine, folder: &str, suffix:
     link(link(machine, &soname, &file), &plain, &soname)
 }
 
-/// Another of the driver's libraries. It has only headers, and cannot be loaded.
+/// Adds one of the driver's other libraries. It has only ELF headers, and cannot be loaded.
 fn companion(machine: Machine, folder: &str, stem: &str, version: &str) -> Machine {
     let file = format!("{folder}/{stem}.so.{version}");
     link(machine.lib(&file, &[]), &format!("{folder}/{stem}.so.1"), &file)
@@ -127,7 +128,7 @@ fn nixos(host: &Host, machine: Machine) -> Machine {
     with_smi(host, machine, "/run/current-system/sw/bin")
 }
 
-/// The INF file's one line is from memory of Windows's format.
+/// Adds the driver files of WSL. The line in the INF file follows Windows's format from memory.
 fn wsl(host: &Host, machine: Machine) -> Machine {
     const STORE: &str = "/usr/lib/wsl/drivers/nv_dispi.inf_amd64_7cc7738d8e428783";
     let driver = library(host, &host.driver);
@@ -150,7 +151,7 @@ fn wsl(host: &Host, machine: Machine) -> Machine {
     with_smi(host, machine, WSL)
 }
 
-/// Adds entries to the cache, after those that it has.
+/// Appends entries to `ld.so.cache`.
 fn with_cached(machine: Machine, paths: &[String]) -> Machine {
     const HEADER: usize = 48;
     const ENTRY: usize = 24;

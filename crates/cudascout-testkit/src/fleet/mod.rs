@@ -1,4 +1,4 @@
-//! Machines with GPUs, as data, over a mock driver.
+//! Descriptions of machines with GPUs, which tests turn into sysroots with a mock driver.
 //!
 //! `fleet::H100.machine()` is a sysroot with that machine's files, and a driver that can be loaded.
 //! `fleet::H100.with_init(802).machine()` is the same machine with Fabric Manager stopped.
@@ -22,20 +22,21 @@ use crate::Machine;
 pub use gpu::Gpu;
 pub use hosts::*;
 
-/// A real machine. It has a driver, and no toolkit.
+/// A description of a realistic machine, which has a driver but no toolkit.
 #[derive(Clone, Copy, Debug)]
 pub struct Host {
     pub name: &'static str,
-    /// The real machine's, which names its folders. The binaries are built for the tests' own.
+    /// The architecture that appears in folder names. The binaries are built for the machine that
+    /// runs the tests.
     pub arch: Arch,
-    /// In the order of the PCI bus, as nvidia-smi lists them. The driver puts newer ones first.
+    /// The GPUs in PCI bus order, as nvidia-smi lists them. The driver lists newer ones first.
     pub gpus: &'static [Gpu],
     pub driver: Driver,
     pub layout: Layout,
-    /// A second driver library, from a container's image.
+    /// The forward-compatibility driver from a container's image, if any.
     pub compat: Option<(Compat, Driver)>,
     pub module: Module,
-    /// What the kernel module reports, if that is not the driver's version.
+    /// The version that the kernel module reports, if it differs from the driver's.
     pub module_version: Option<&'static str>,
     /// What `uname -r` prints.
     pub kernel: &'static str,
@@ -52,9 +53,9 @@ pub struct Host {
 #[derive(Clone, Copy, Debug)]
 pub struct Driver {
     pub version: &'static str,
-    /// What `cuDriverGetVersion` gives.
+    /// The version that `cuDriverGetVersion` reports.
     pub cuda: u32,
-    /// What `cuInit` gives, if it fails.
+    /// The status that `cuInit` returns if it fails, or else 0.
     pub init: u32,
     pub faults: &'static [Fault],
 }
@@ -62,7 +63,7 @@ pub struct Driver {
 /// A way for the driver to go wrong. A `usize` is an index into [`Host::gpus`].
 #[derive(Clone, Copy, Debug)]
 pub enum Fault {
-    /// This function, with or without its `_v2`, gives this status.
+    /// The named function, with or without its `_v2` suffix, returns this status.
     Fails(&'static str, u32),
     FailsOn(usize, &'static str, u32),
     /// Each number that a kernel stores is off by one.
@@ -83,9 +84,9 @@ pub enum Layout {
     Packages(&'static str),
     /// `libcuda.so.1.1` and its links are in this folder, which `ld.so.cache` lists.
     Tegra(&'static str),
-    /// `/usr/local/nvidia/lib64`, which the cache does not list.
+    /// `/usr/local/nvidia/lib64`, which `ld.so.cache` does not list.
     Gke,
-    /// `/run/opengl-driver/lib` leads into the store, and there is no cache.
+    /// `/run/opengl-driver/lib` links into the Nix store, and there is no `ld.so.cache`.
     NixOs,
     /// Three copies in `/usr/lib/wsl/lib`, and Windows's driver store in `/usr/lib/wsl/drivers`.
     Wsl,
@@ -93,12 +94,12 @@ pub enum Layout {
     Windows,
 }
 
-/// What became of the compatibility driver in `/usr/local/cuda/compat`.
+/// How the compatibility driver in `/usr/local/cuda/compat` is enabled.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Compat {
-    /// A file in `/etc/ld.so.conf.d` puts it first in the cache.
+    /// A file in `/etc/ld.so.conf.d` puts it first in `ld.so.cache`.
     Cached,
-    /// It is also beside the host's driver, where `libcuda.so.1` leads to it.
+    /// It is also mounted beside the host's driver, where `libcuda.so.1` links to it.
     Mounted,
 }
 
@@ -107,11 +108,11 @@ pub enum Compat {
 pub enum Module {
     Proprietary,
     Open,
-    /// Orin's. NVIDIA's open module is loaded too, but only for the display.
+    /// Jetson Orin's module. NVIDIA's open module is loaded too, but only for the display.
     Nvgpu,
     /// Windows drives the GPUs, and the Linux kernel, if any, knows nothing of them.
     Windows,
-    /// With this or `Absent`, `cuInit` finds no GPU.
+    /// The nouveau driver. As with `Absent`, `cuInit` finds no GPU.
     Nouveau,
     Absent,
 }
@@ -141,7 +142,8 @@ impl Driver {
         self.version.split('.').next().unwrap().parse().unwrap()
     }
 
-    /// The version as Windows spells it: 560.94 is 32.0.15.6094. The first number varies.
+    /// Returns the version in Windows's form: 560.94 is 32.0.15.6094. On real machines the first
+    /// number varies.
     pub fn windows_version(&self) -> [u16; 4] {
         let minor: u32 = self.version.split('.').nth(1).unwrap().parse().unwrap();
         let digits = self.branch() * 100 + minor;
@@ -154,12 +156,12 @@ impl Host {
         if self.layout == Layout::Windows { Os::Windows } else { Os::Linux }
     }
 
-    /// Whether this process can load the machine's driver.
+    /// Returns whether this process can load the machine's driver.
     pub fn runs_here(&self) -> bool {
         (self.os() == Os::Windows) == cfg!(windows)
     }
 
-    /// The driver library that a program gets: the compatibility driver, if that is in use.
+    /// Returns the driver library that a program loads: the compatibility driver, if there is one.
     pub fn loaded_driver(&self) -> Driver {
         self.compat.map_or(self.driver, |compat| compat.1)
     }
@@ -178,31 +180,35 @@ impl Host {
         Self { gpus: placed.collect::<Vec<_>>().leak(), ..self }
     }
 
-    /// Makes the `cuInit` of [`Self::loaded_driver`] give this status.
+    /// Makes `cuInit` of [`Self::loaded_driver`] return this status.
     pub fn with_init(self, init: u32) -> Self {
-        self.loading(Driver { init, ..self.loaded_driver() })
+        self.with_loaded_driver(Driver { init, ..self.loaded_driver() })
     }
 
     /// Adds a fault to [`Self::loaded_driver`].
     pub fn with_fault(self, fault: Fault) -> Self {
         let driver = self.loaded_driver();
-        self.loading(Driver { faults: [driver.faults, &[fault]].concat().leak(), ..driver })
+        self.with_loaded_driver(Driver {
+            faults: [driver.faults, &[fault]].concat().leak(),
+            ..driver
+        })
     }
 
-    /// The machine after an upgrade from this version, and before a reboot.
+    /// Returns the machine after a driver upgrade from `version`, but before the reboot that loads
+    /// the new kernel module.
     pub fn with_stale_module(self, version: &'static str) -> Self {
         const SYSTEM_DRIVER_MISMATCH: u32 = 803;
         Self { module_version: Some(version), ..self }.with_init(SYSTEM_DRIVER_MISMATCH)
     }
 
-    /// The same hardware, with nothing of NVIDIA's installed.
+    /// Returns the same hardware, with no NVIDIA software installed.
     pub fn without_driver(self) -> Self {
         assert_eq!(self.os(), Os::Linux, "use `Machine::windows()`");
         let module = if self.module == Module::Windows { self.module } else { Module::Absent };
         Self { layout: Layout::NoDriver, module, compat: None, ..self }
     }
 
-    fn loading(self, driver: Driver) -> Self {
+    fn with_loaded_driver(self, driver: Driver) -> Self {
         match self.compat {
             Some((how, _)) => self.with_compat(how, driver),
             _ => Self { driver, ..self },
@@ -213,7 +219,8 @@ impl Host {
         self.install_on(Machine::of(self.os(), Platform::current().unwrap().arch()))
     }
 
-    /// Adds this host's files. The machine keeps its cache's entries, and its paths come first.
+    /// Adds this host's files and variables. Existing entries in `ld.so.cache` and in path lists
+    /// are kept, and come first.
     pub fn install_on(&self, machine: Machine) -> Machine {
         assert_eq!(machine.host.os(), self.os(), "{}", self.name);
         let machine = match self.os() {
@@ -227,7 +234,8 @@ impl Host {
         self.vars.iter().fold(machine, |machine, (name, value)| add_var(machine, name, value))
     }
 
-    /// On Linux the DLL has only headers, so that a test which cannot load it needs no MinGW.
+    /// Adds the Windows driver. On Linux the DLL has only headers, so that tests which cannot load
+    /// it anyway do not need MinGW.
     fn install_on_windows(&self, machine: Machine) -> Machine {
         const DRIVER: &str = "/Windows/System32/nvcuda.dll";
         let machine = machine.files("/Windows/System32", "nvml.dll");
@@ -238,7 +246,7 @@ impl Host {
     }
 }
 
-/// Sets a variable, unless the machine has it. A path list gets the value at its end.
+/// Sets a variable, unless it is already set. If it is a path list, appends the value instead.
 fn add_var(machine: Machine, name: &str, value: &str) -> Machine {
     let old = machine.system().var(name).map(|old| machine.unroot(old.display()));
     match old {

@@ -1,15 +1,17 @@
 //! A host's nvidia-smi, as a shell script that needs no other program.
 //!
-//! Like the real one, it ignores `CUDA_VISIBLE_DEVICES`, and complains on its standard output
-//! (<https://github.com/CoHDI/composable-resource-operator/issues/37>). The failures that have no
-//! source here are from memory.
+//! Like the real one, it ignores `CUDA_VISIBLE_DEVICES`, and prints errors on standard output
+//! (<https://github.com/CoHDI/composable-resource-operator/issues/37>). The failures that cite no
+//! source are from memory.
 
 use super::{Host, Module};
 
-/// 470 lacks `compute_cap`. That 510 is the first to have it is from memory.
+/// The first driver branch whose nvidia-smi has `compute_cap`. Branch 470 is known to lack it; the
+/// number 510 is from memory.
 const FIRST_WITH_COMPUTE_CAP: u32 = 510;
 
-/// Before it comes a line that sets `known`, and after it a call of `row` for each GPU.
+/// The middle of the script. [`script`] puts a line that sets `known` before it, and a call of
+/// `row` for each GPU after it.
 const BODY: &str = r#"fail() { printf '%s\n\n' "$1"; exit 2; }
 for word; do
     case $word in
@@ -69,7 +71,8 @@ pub fn script(host: &Host) -> String {
             // As in NVIDIA/nvidia-container-toolkit, `internal/info/additional_info.go`.
             name += " (nvgpu)";
             uuid = uuid.replace("GPU-", "");
-            // JetPack 6.0 gives no driver version. That it gives no capability is assumed.
+            // JetPack 6.0 reports no driver version. We assume that it reports no compute
+            // capability either.
             if host.driver.cuda < 12060 {
                 (capability, version) = ("[N/A]".to_owned(), "[N/A]");
             }

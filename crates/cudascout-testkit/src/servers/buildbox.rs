@@ -1,10 +1,10 @@
-//! buildbox-casd: the cache of the Remote Execution API, and workers that see no file of this machine.
+//! buildbox-casd: a Remote Execution API cache, with workers that cannot see this machine's files.
 
 use super::{Process, Server, Variables, change_archives_below, free_ports};
 use crate::fixtures::BUILDSTREAM;
 use crate::{bare_command, scratch};
 
-/// A server must be told of each instance name that it serves.
+/// The instance names to serve, which the server must be given at startup.
 const INSTANCES: [&str; 2] = ["first", "second"];
 
 pub struct Buildbox {
@@ -13,7 +13,7 @@ pub struct Buildbox {
 }
 
 impl Buildbox {
-    /// With no `workers`, it is only a cache.
+    /// Starts the server. With zero `workers`, it is only a cache.
     pub fn start(workers: usize) -> Self {
         Self::with_arguments(workers, &[])
     }
@@ -34,7 +34,7 @@ impl Buildbox {
 }
 
 impl Server for Buildbox {
-    /// The name is `first` or `second`.
+    /// `name` must be `first` or `second`.
     fn variables(&self, name: &str) -> Variables {
         vec![("CUDASCOUT_REMOTE", format!("grpc://127.0.0.1:{}/{name}", self.port))]
     }

@@ -1,4 +1,4 @@
-//! Real servers for a remote cache. Each listens on loopback alone, and is killed when it is dropped.
+//! Real servers for a remote cache. Each listens only on loopback, and is killed on drop.
 
 mod buildbox;
 mod nginx;
@@ -16,31 +16,31 @@ pub use self::nginx::{Nginx, PASSWORD, TOKEN};
 pub use self::seaweedfs::SeaweedFs;
 use crate::{TempDir, files_below};
 
-/// The first bytes of a zstd frame, and so of an archive of results. An index starts with its digest.
+/// The zstd magic number. It tells archives of results from index files, which start with a digest.
 const ZSTD: [u8; 4] = [0x28, 0xb5, 0x2f, 0xfd];
 
-/// The variables that lead to a remote cache.
+/// The environment variables that configure a remote cache.
 pub type Variables = Vec<(&'static str, String)>;
 
 /// What a test can do to any server.
 pub trait Server {
-    /// The variables for the cache of this name on it.
+    /// Returns the variables that select the cache called `name` on this server.
     fn variables(&self, name: &str) -> Variables;
 
     fn process(&self) -> &Process;
 
-    /// Replaces each archive of results with what `change` gives, or deletes it for `None`.
+    /// Replaces each archive of results with what `change` returns, or deletes it for `None`.
     fn change_archives(&self, change: &dyn Fn(Vec<u8>) -> Option<Vec<u8>>);
 }
 
-/// A server's process, with those that it starts, and its folder.
+/// A server's process group and its temporary folder.
 pub struct Process {
     child: Child,
     folder: TempDir,
 }
 
 impl Process {
-    /// Returns once the server listens on `port`.
+    /// Starts the server, and waits until it listens on `port`.
     fn start(command: &mut Command, folder: TempDir, port: u16) -> Self {
         let log = File::create(folder.path().join("log")).unwrap();
         command.current_dir(folder.path()).stdin(Stdio::null()).process_group(0);
@@ -51,14 +51,15 @@ impl Process {
         process
     }
 
-    /// The number of its process group, for `kill -- -GROUP`.
+    /// Returns the process group ID, for `kill -- -GROUP`.
     pub fn group(&self) -> u32 {
         self.child.id()
     }
 
     /// Sends a signal, such as `libc::SIGSTOP`, to the whole group.
     pub fn signal(&self, signal: libc::c_int) {
-        // SAFETY: it takes two numbers. The child has not been waited for, so the group is still its own.
+        // SAFETY: the call takes only integers. The child has not been reaped, so its group ID
+        // cannot have been reused.
         unsafe { libc::killpg(self.group() as libc::pid_t, signal) };
     }
 
@@ -87,13 +88,14 @@ impl Drop for Process {
     }
 }
 
-/// Different ports that are free just now.
+/// Returns distinct ports that are free at the moment.
 pub fn free_ports<const N: usize>() -> [u16; N] {
     let listeners = [(); N].map(|()| TcpListener::bind("127.0.0.1:0").unwrap());
     listeners.map(|listener| listener.local_addr().unwrap().port())
 }
 
-/// As [`Server::change_archives`], for a server that keeps each in a file below `folder`.
+/// Implements [`Server::change_archives`] for a server that keeps each archive in a file below
+/// `folder`.
 pub fn change_archives_below(folder: &Path, change: &dyn Fn(Vec<u8>) -> Option<Vec<u8>>) {
     for path in files_below(folder) {
         let bytes = fs::read(&path).unwrap();

@@ -1,15 +1,17 @@
-//! nginx: an HTTP cache by WebDAV, and TLS with logins in front of that and of a gRPC server.
+//! nginx as a WebDAV HTTP cache, and as an authenticating TLS proxy for that cache and for a gRPC
+//! server.
 
 use std::process::Command;
 
 use super::{Process, Server, Variables, change_archives_below, free_ports};
 use crate::{Run, bare_command, scratch, write};
 
-/// The user `me` has it.
+/// The password of the user `me`.
 pub const PASSWORD: &str = "hush-password";
 pub const TOKEN: &str = "hush-token";
 
-/// One authority signs both the server's certificate and the client's.
+/// A script that creates a certificate authority, and signs a server and a client certificate with
+/// it.
 const CERTIFICATES: &str = "
 new() { name=$1; shift; openssl req -x509 -newkey ec -pkeyopt ec_paramgen_curve:P-256 -nodes -subj /CN=$name \
     -keyout $name.key -out $name.pem \"$@\"; }
@@ -20,14 +22,14 @@ done";
 
 pub struct Nginx {
     process: Process,
-    /// Plain HTTP. Some first folders of a path behave badly, as `nginx.conf` shows.
+    /// The plain HTTP port. Some top-level paths misbehave on purpose; see `nginx.conf`.
     pub port: u16,
-    /// HTTPS and gRPC with TLS, which need the client's certificate and [`TOKEN`].
+    /// The port for HTTPS and gRPC over TLS, which need the client certificate and [`TOKEN`].
     pub tls_port: u16,
 }
 
 impl Nginx {
-    /// Its TLS port passes gRPC on to `grpc_port`.
+    /// Starts nginx. Its TLS port forwards gRPC requests to `grpc_port`.
     pub fn start(grpc_port: Option<u16>) -> Self {
         let (folder, [port, tls_port, unused]) = (scratch(), free_ports());
         Run::ok(Command::new("sh").args(["-ec", CERTIFICATES]).current_dir(folder.path()));
@@ -44,7 +46,7 @@ impl Nginx {
         Self { process: Process::start(&mut nginx, folder, port), port, tls_port }
     }
 
-    /// The method and the path of each request so far.
+    /// Returns the method and the path of each request so far.
     pub fn requests(&self) -> Vec<String> {
         let log = std::fs::read_to_string(self.process.path("requests")).unwrap();
         log.lines().map(str::to_owned).collect()

@@ -13,9 +13,9 @@ const SECRET: &str = "hush-secret";
 
 pub struct SeaweedFs {
     process: Process,
-    /// That of the S3 API.
+    /// The port of the S3 API.
     pub port: u16,
-    /// That of its own API for files, which needs no login.
+    /// The port of SeaweedFS's own file API, which needs no login.
     filer_port: u16,
 }
 
@@ -46,7 +46,7 @@ impl SeaweedFs {
             port: ports[0],
             filer_port: ports[2],
         };
-        // This makes the bucket, and succeeds once a file can be stored.
+        // The upload creates the bucket, and succeeds once the server can store files.
         let store_file = || Run::of(server.curl("ready").args(["--upload-file", "logins.json"]));
         server.process.wait_until(|| store_file().status == Some(0));
         // The S3 gateway connects on its own, and may stall or refuse writes for another 20 seconds.
@@ -64,7 +64,7 @@ impl SeaweedFs {
         Run::of(&mut curl).status == Some(0)
     }
 
-    /// A request for a file of the bucket.
+    /// Returns a curl command for a file in the bucket.
     fn curl(&self, path: &str) -> Command {
         let mut curl = bare_command("curl");
         curl.args(["--silent", "--fail"]).current_dir(self.process.path(""));
@@ -87,7 +87,7 @@ impl Server for SeaweedFs {
         &self.process
     }
 
-    /// Those of the cache `first`.
+    /// Changes only the archives of the cache called `first`.
     fn change_archives(&self, change: &dyn Fn(Vec<u8>) -> Option<Vec<u8>>) {
         const ARCHIVES: &str = "first/cudascout-v1/cas/";
         let listing = Run::ok(self.curl(ARCHIVES).args(["--header", "Accept: application/json"]));

@@ -1,4 +1,5 @@
-//! Compiles the mock driver once, and makes copies of it that stand for a driver and its GPUs.
+//! Compiles the mock driver once, and patches copies of it with a driver version and a list of
+//! GPUs.
 
 use std::fs;
 use std::path::{Path, PathBuf};
@@ -16,23 +17,24 @@ pub(super) const SOURCES: [(&str, &str); 4] = [
     ("settings.h", include_str!("settings.h")),
 ];
 
-/// As in `settings.h`.
+/// This constant and the next two must match `settings.h`.
 const PLACEHOLDER: &[u8] = b"the mock driver's settings go here";
 const SETTINGS_SIZE: usize = 4096;
-const MOST_GPUS_OR_FAULTS: usize = 16;
+const MAX_GPUS_OR_FAULTS: usize = 16;
 
 /// A version resource, whose numbers each copy replaces.
 const RESOURCE: &str = "1 VERSIONINFO FILEVERSION 0,0,0,0 PRODUCTVERSION 0,0,0,0 FILETYPE 2 {}\n";
 
-/// A library that this process can load: `libcuda.so.1` on Linux, and `nvcuda.dll` on Windows.
+/// Returns a mock driver that this process can load: `libcuda.so.1` on Linux, and `nvcuda.dll` on
+/// Windows.
 pub fn library(driver: &Driver, gpus: &[Gpu]) -> Vec<u8> {
     static COMPILED: OnceLock<Vec<u8>> = OnceLock::new();
     let compile = if cfg!(windows) { compile_for_windows } else { compile_for_linux };
     configured(COMPILED.get_or_init(|| fs::read(compile()).unwrap()).clone(), driver, gpus)
 }
 
-/// The same for Linux, with every other function of a real driver too, so that real packages can be imported.
-/// Those only say that they are not supported.
+/// Returns a Linux mock driver that exports every function of a real driver, so that real packages
+/// can be imported. The extra functions return `CUDA_ERROR_NOT_SUPPORTED`.
 pub fn library_with_whole_api(driver: &Driver, gpus: &[Gpu]) -> Vec<u8> {
     const BUILD: &str = "cc -shared -fPIC -O1 -s -Wl,-soname,libcuda.so.1,-Bsymbolic driver.c rest.c -o libcuda.so.1";
     let define =
@@ -43,7 +45,7 @@ pub fn library_with_whole_api(driver: &Driver, gpus: &[Gpu]) -> Vec<u8> {
     configured(fs::read(folder.join("libcuda.so.1")).unwrap(), driver, gpus)
 }
 
-/// The names of the functions that a real driver exports.
+/// Returns the names of the functions that a real driver exports.
 pub fn functions_of_real_driver() -> Vec<String> {
     let real = fixtures::CONDA_13.prefix().join("cuda-compat/libcuda.so.1");
     let listed = Run::ok(
@@ -52,7 +54,8 @@ pub fn functions_of_real_driver() -> Vec<String> {
     listed.lines().filter(|name| name.starts_with("cu")).map(str::to_owned).collect()
 }
 
-/// A real `nvcuda.dll`, with the driver's version in its resources. On Linux it takes MinGW.
+/// Returns a loadable mock `nvcuda.dll`, with the driver's version in its resources. Building it on
+/// Linux needs MinGW.
 pub fn windows_library(driver: &Driver, gpus: &[Gpu]) -> Vec<u8> {
     const FIXED_FILE_INFO: [u8; 8] = [0xbd, 0x04, 0xef, 0xfe, 0, 0, 1, 0];
     let mut file = configured(fs::read(compile_for_windows()).unwrap(), driver, gpus);
@@ -63,7 +66,8 @@ pub fn windows_library(driver: &Driver, gpus: &[Gpu]) -> Vec<u8> {
     file
 }
 
-/// Compiles the DLL, unless that was done before. gcc cannot run under Wine, so call this first.
+/// Compiles the DLL, unless it is cached. gcc cannot run under Wine, so call this before starting
+/// tests there.
 pub fn compile_for_windows() -> PathBuf {
     const BUILD: [&str; 2] = [
         "x86_64-w64-mingw32-windres version.rc version.o",
@@ -80,9 +84,10 @@ fn compile_for_linux() -> PathBuf {
     build(&name, &SOURCES, &[BUILD]).join("libcuda.so.1")
 }
 
-/// A fixture in which `commands` were run on `sources`.
+/// Returns a cached folder in which `commands` were run on `sources`.
 pub(super) fn build(name: &str, sources: &[(&str, &str)], commands: &[&str]) -> PathBuf {
-    // FNV-1a, since Wine's tests are built by another Rust, whose own hasher may differ.
+    // FNV-1a, because the tests for Wine are built by another Rust version, whose standard hasher
+    // may differ.
     let texts = sources.iter().map(|(_, text)| text).chain(commands);
     let digest =
         texts.flat_map(|text| text.bytes()).fold(0xcbf2_9ce4_8422_2325_u64, |sum, byte| {
@@ -98,7 +103,7 @@ pub(super) fn build(name: &str, sources: &[(&str, &str)], commands: &[&str]) -> 
 }
 
 fn configured(mut file: Vec<u8>, driver: &Driver, gpus: &[Gpu]) -> Vec<u8> {
-    assert!(gpus.len().max(driver.faults.len()) <= MOST_GPUS_OR_FAULTS);
+    assert!(gpus.len().max(driver.faults.len()) <= MAX_GPUS_OR_FAULTS);
     let mut settings = format!("driver {} {}\n", driver.cuda, driver.init);
     for gpu @ Gpu { name, sm, compute_mode, .. } in gpus {
         let (integrated, uuid) = (u8::from(gpu.integrated), gpu.uuid());

@@ -5,7 +5,7 @@ use super::{SQUARE, client};
 use crate::Run;
 use crate::fleet::{self, Fault, Gpu, Host, Module, gpu};
 
-const RIGHT: &str = "7 8 11 16";
+const CORRECT_OUTPUT: &str = "7 8 11 16";
 
 fn run_on(host: Host, ordinal: &str, ptx: &str) -> String {
     Run::ok(client(&host.machine()).args(["run", ptx, ordinal]))
@@ -19,8 +19,8 @@ fn square_for(version: &str, target: &str) -> String {
     SQUARE.replace("6.0", version).replace("sm_50", target)
 }
 
-/// Changes that make the kernel invalid. ptxas refuses each of them too.
-const SLIPS: [(&str, &str); 8] = [
+/// Edits that make the kernel invalid. ptxas rejects each of them too.
+const INVALID_EDITS: [(&str, &str); 8] = [
     ("%r<4>", "%r<3>"),
     ("[offset]", "[shift]"),
     ("mad.lo.u32", "mad.u32"),
@@ -34,12 +34,12 @@ const SLIPS: [(&str, &str); 8] = [
 #[test]
 fn the_kernel_is_interpreted_so_another_kernel_gives_another_result() {
     let changed = |from, to| run(fleet::A100, &SQUARE.replace(from, to));
-    assert_eq!(changed("ret;", "ret; // done\n/* */"), RIGHT);
+    assert_eq!(changed("ret;", "ret; // done\n/* */"), CORRECT_OUTPUT);
     assert_eq!(changed("%r2, %r2, %r1", "%r2, 3, %r1"), "7 10 13 16");
     assert_eq!(changed("st.global", "ret; st.global"), "0 0 0 0");
     assert_eq!(changed("%r2, 4", "%r2, 8"), "cuCtxSynchronize 700");
     assert_eq!(changed("%r2, 4", "%r2, 2"), "cuCtxSynchronize 716");
-    for (from, to) in SLIPS {
+    for (from, to) in INVALID_EDITS {
         assert_eq!(changed(from, to), "cuModuleLoadData 218", "{from} as {to}");
     }
 }
@@ -47,16 +47,16 @@ fn the_kernel_is_interpreted_so_another_kernel_gives_another_result() {
 #[test]
 fn ptx_must_be_old_enough_for_the_driver_and_the_gpu() {
     for (host, version, target, answer) in [
-        (fleet::A100, "8.4", "sm_80", RIGHT),
+        (fleet::A100, "8.4", "sm_80", CORRECT_OUTPUT),
         (fleet::A100, "8.5", "sm_80", "cuModuleLoadData 222"),
         (fleet::A100, "8.4", "sm_86", "cuModuleLoadData 218"),
-        (fleet::WSL2, "8.5", "sm_80", RIGHT),
+        (fleet::WSL2, "8.5", "sm_80", CORRECT_OUTPUT),
         (fleet::WSL2, "8.6", "sm_80", "cuModuleLoadData 222"),
-        (fleet::H100, "8.7", "sm_90a", RIGHT),
+        (fleet::H100, "8.7", "sm_90a", CORRECT_OUTPUT),
         (fleet::B200, "8.7", "sm_90a", "cuModuleLoadData 218"),
-        (fleet::DGX_SPARK, "9.0", "sm_120f", RIGHT),
+        (fleet::DGX_SPARK, "9.0", "sm_120f", CORRECT_OUTPUT),
         (fleet::CONTAINER, "9.0", "sm_80", "cuModuleLoadData 222"),
-        (fleet::CONTAINER_COMPAT, "9.0", "sm_80", RIGHT),
+        (fleet::CONTAINER_COMPAT, "9.0", "sm_80", CORRECT_OUTPUT),
     ] {
         assert_eq!(run(host, &square_for(version, target)), answer, "{} {version}", host.name);
     }
@@ -116,9 +116,12 @@ fn a_fault_strikes_the_function_and_the_gpu_that_it_names() {
     let both =
         |fault| ["0", "1"].map(|at| run_on(fleet::WORKSTATION.with_fault(fault), at, SQUARE));
     assert_eq!(both(Fault::Fails("cuMemAlloc", 2)), ["cuMemAlloc_v2 2"; 2]);
-    assert_eq!(both(Fault::FailsOn(0, "cuLaunchKernel", 719)), [RIGHT, "cuLaunchKernel 719"]);
+    assert_eq!(
+        both(Fault::FailsOn(0, "cuLaunchKernel", 719)),
+        [CORRECT_OUTPUT, "cuLaunchKernel 719"]
+    );
     assert_eq!(both(Fault::WrongResult), ["6 9 10 17"; 2]);
-    assert_eq!(both(Fault::WrongResultOn(1)), ["6 9 10 17", RIGHT]);
+    assert_eq!(both(Fault::WrongResultOn(1)), ["6 9 10 17", CORRECT_OUTPUT]);
 
     let prohibited = fleet::T4.with_gpus(&[Gpu { compute_mode: 2, ..gpu::T4 }]);
     assert_eq!(run(prohibited, SQUARE), "cuDevicePrimaryCtxRetain 999");
@@ -153,7 +156,7 @@ mod pip {
         SOURCES.iter().for_each(|(name, text)| write(folder.path().join(name), text));
         for (wheels, tree) in [(WHEELS_12, "cuda_runtime"), (WHEELS_13, "cu13")] {
             let header = wheels.site_packages().join(format!("nvidia/{tree}/include/cuda.h"));
-            // A function that the header does not declare is a missing prototype.
+            // `-Wmissing-prototypes` catches any function that the header does not declare.
             let mut cc = Command::new("cc");
             cc.args(["-fsyntax-only", "-Wall", "-Wextra", "-Wmissing-prototypes", "-Werror"]);
             Run::ok(cc.arg("-include").arg(header).arg(folder.path().join("driver.c")));
@@ -163,7 +166,7 @@ mod pip {
     #[test]
     #[ignore = "fetches wheels"]
     fn the_mock_loads_the_ptx_that_ptxas_compiles() {
-        let mut kernels = SLIPS.map(|(from, to)| SQUARE.replace(from, to)).to_vec();
+        let mut kernels = INVALID_EDITS.map(|(from, to)| SQUARE.replace(from, to)).to_vec();
         for version in ["6.0", "6.3", "7.8", "8.0", "8.5", "8.6", "8.7", "8.8", "9.0", "9.1"] {
             let targets = ["sm_50", "sm_75", "sm_90", "sm_90a", "sm_100f", "sm_120", "sm_120f"];
             kernels.extend(targets.map(|target| square_for(version, target)));
@@ -183,7 +186,11 @@ mod pip {
                 let real =
                     Run::of(real.args(["-arch", arch, "kernel.ptx"]).current_dir(machine.root()));
                 let mock = Run::ok(client(&machine).args(["run", kernel, "0"]));
-                assert_eq!(mock == RIGHT, real.status == Some(0), "{kernel}\n{mock}\n{real:?}");
+                assert_eq!(
+                    mock == CORRECT_OUTPUT,
+                    real.status == Some(0),
+                    "{kernel}\n{mock}\n{real:?}"
+                );
             }
         }
     }

@@ -1,4 +1,5 @@
-//! Tests of the fleet itself. A small C program asks the mock driver, in a process of its own.
+//! Tests of the fake machines themselves. A small C program calls the mock driver in a separate
+//! process.
 
 mod driver;
 mod machines;
@@ -20,7 +21,7 @@ fn client_of(driver: &Path) -> Command {
     command
 }
 
-/// The client, with the driver that cudascout finds on this machine.
+/// Returns a command that runs the C client with the driver that cudascout finds on `machine`.
 fn client(machine: &Machine) -> Command {
     client_of(machine.found("lib cuda").path())
 }
