@@ -1,5 +1,5 @@
-//! What must hold for each parser, whatever its input. The test here mutates the samples with a
-//! fixed seed, and the targets in `fuzz/` let libFuzzer do so.
+//! Properties that each parser must have for any input. The test here mutates the samples with a
+//! fixed seed, and the targets in `fuzz/` use libFuzzer.
 
 mod files;
 mod text;
@@ -8,9 +8,10 @@ mod text;
 pub struct Parser {
     /// The name of its fuzz target.
     pub name: &'static str,
-    /// Sound inputs to start from.
+    /// Valid inputs to start from.
     pub samples: fn() -> Vec<Vec<u8>>,
-    /// Panics if the parser does, or gives what it must not. Tells whether it accepted the input.
+    /// Runs the parser, and returns whether it accepted the input. Panics if the result breaks a
+    /// property.
     pub check: fn(&[u8]) -> bool,
 }
 
@@ -46,8 +47,8 @@ mod tests {
 
     use super::*;
 
-    /// What lies at the edge of a number, a line or an encoding.
-    const AWKWARD: [&[u8]; 9] = [
+    /// Edge cases for numbers, line endings and encodings.
+    const EDGE_CASES: [&[u8]; 9] = [
         b"",
         b"\0",
         b"\xff\xff\xff\xff\xff\xff\xff\xff",
@@ -60,7 +61,7 @@ mod tests {
     ];
 
     fn mutated(samples: Vec<Vec<u8>>) -> impl Strategy<Value = Vec<u8>> {
-        let new = prop_oneof![select(&AWKWARD[..]).prop_map(Vec::from), vec(any::<u8>(), 1..4)];
+        let new = prop_oneof![select(&EDGE_CASES[..]).prop_map(Vec::from), vec(any::<u8>(), 1..4)];
         (select(samples), vec((any::<Index>(), any::<bool>(), new), 1..4)).prop_map(
             |(mut bytes, edits)| {
                 for (at, overwrites, new) in edits {

@@ -1,4 +1,4 @@
-//! Writes each parser's samples to where cargo-fuzz starts from.
+//! Writes each parser's samples to cargo-fuzz's corpus folder.
 
 fn main() {
     let corpus = cudascout_testkit::workspace().join("crates/cudascout-fuzz/fuzz/corpus");

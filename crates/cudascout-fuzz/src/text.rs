@@ -1,4 +1,4 @@
-//! The parsers of what people type, and of what nvcc prints.
+//! Fuzz checks for the parsers of user input and of nvcc's output.
 
 use cudascout_action::{Digest, Entry, Fact};
 use cudascout_base::{Os, Requirement, Version};
@@ -9,7 +9,7 @@ use cudascout_nvcc::{invariants, prerequisites};
 
 use crate::Parser;
 
-fn each(samples: &[&str]) -> Vec<Vec<u8>> {
+fn to_bytes(samples: &[&str]) -> Vec<Vec<u8>> {
     samples.iter().map(|sample| sample.as_bytes().to_vec()).collect()
 }
 
@@ -17,7 +17,7 @@ fn each(samples: &[&str]) -> Vec<Vec<u8>> {
 pub const VERSIONS: Parser = Parser {
     name: "versions",
     samples: || {
-        each(&[
+        to_bytes(&[
             ">=12.4,<13",
             "~=12.4",
             "cu128",
@@ -59,7 +59,7 @@ pub const VERSIONS: Parser = Parser {
 pub const ARCHITECTURES: Parser = Parser {
     name: "architectures",
     samples: || {
-        each(&[
+        to_bytes(&[
             "8.0;9.0a+PTX 100f-real",
             "ampere,sm_90",
             "NVIDIA A100-SXM4-80GB, rtx4090",
@@ -78,7 +78,10 @@ pub const ARCHITECTURES: Parser = Parser {
 pub const DEPFILES: Parser = Parser {
     name: "depfiles",
     samples: || {
-        each(&["k.o : k.cu \\\n    /usr/my\\ files/a.h\n", "C:/k.obj : C:\\k.cu \\\r\n  b.h\r\n"])
+        to_bytes(&[
+            "k.o : k.cu \\\n    /usr/my\\ files/a.h\n",
+            "C:/k.obj : C:\\k.cu \\\r\n  b.h\r\n",
+        ])
     },
     check: |bytes| {
         let paths = prerequisites(&String::from_utf8_lossy(bytes));
@@ -93,7 +96,7 @@ pub const DEPFILES: Parser = Parser {
 pub const NVCC_CALLS: Parser = Parser {
     name: "nvcc_calls",
     samples: || {
-        each(&[
+        to_bytes(&[
             "-c /src/k.cu -o k.o -MD -MF k.d -I/src/a,\"/b\" -isystem /c -t2 -Xcompiler=-fPIC,-O2 -Xptxas -v",
             "-ptx k.cu -gencode=arch=compute_80,code=sm_80 -DA=\\\"b\\\" -Xcompiler -ffile-prefix-map=/a=.",
         ])
@@ -101,11 +104,11 @@ pub const NVCC_CALLS: Parser = Parser {
     check: |bytes| invariants::command_line(&String::from_utf8_lossy(bytes)),
 };
 
-/// The steps that nvcc prints, and the folders that a host compiler does.
+/// The steps that nvcc prints, and the include path that a host compiler prints.
 pub const NVCC_STEPS: Parser = Parser {
     name: "nvcc_steps",
     samples: || {
-        each(&[
+        to_bytes(&[
             "#$ CICC_PATH=/cuda/nvvm/bin\n\
              #$ /bin/gcc -E -D__CUDACC_VER_MAJOR__=13 \"/src/k.cu\" -o \"/t/tmpxft_00000001_1.ii\"\n\
              #$ \"$CICC_PATH/cicc\" --gen_module_id_file --module_id_file_name /t/tmpxft_1-4_k.module_id \
@@ -116,11 +119,11 @@ pub const NVCC_STEPS: Parser = Parser {
     check: |bytes| invariants::printed(&String::from_utf8_lossy(bytes)),
 };
 
-/// Source, with its directives or with its line markers.
+/// Source code, either with preprocessor directives or preprocessed with line markers.
 pub const PREPROCESSED: Parser = Parser {
     name: "preprocessed",
     samples: || {
-        each(&[
+        to_bytes(&[
             "# 0 \"/src/k.cu\"\n# 1 \"/include/a.h\" 1 3\nvoid log(char *); // é\nint n = sizeof(\"/src/k.cu\"); log(\"\\\"/src/é\", (1));\n",
             "#define HAS(x) __has_include(x) /* é\n*/\n#if defined(A) && HAS(<a.h>) \\\n|| C(\"b\", '\"')\n#include B\n",
         ])
@@ -128,7 +131,7 @@ pub const PREPROCESSED: Parser = Parser {
     check: invariants::source,
 };
 
-/// The cache's entries, and what they depend on.
+/// Cache entries, with the files that they depend on.
 pub const CACHE_ENTRIES: Parser = Parser {
     name: "cache_entries",
     samples: || {
