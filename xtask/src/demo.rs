@@ -4,13 +4,13 @@ use cudascout_testkit::fixtures;
 use crate::{Result, cargo};
 
 pub fn run() -> Result {
-    // What the demo fetches stays in the checkout, out of the user's data folder.
+    // Keep the demo's downloads in the checkout, out of the user's data folder.
     let folder = fixtures::folder().join("demo");
     let has_cuda = Request::new().need("nvrtc").need("nvcc").find().is_ok();
     let data = (!has_cuda).then_some(("CUDASCOUT_DIR", &folder));
     let step = |title: &str, arguments: &[&str]| {
         println!("\n== {title}");
-        // Building takes a while the first time, and Cargo shows how far it is.
+        // Build as a separate step, so that Cargo shows its progress during the slow first build.
         let target = arguments.split(|word| *word == "--").next().unwrap_or_default();
         crate::run(cargo(&["build"]).args(target).envs(data))?;
         crate::run(cargo(&["run", "--quiet"]).args(arguments).envs(data))

@@ -19,13 +19,13 @@ type Result<T = ()> = std::result::Result<T, Box<dyn std::error::Error + Send + 
 #[derive(Parser)]
 #[command(bin_name = "cargo xtask")]
 enum Task {
-    /// List the CUDA here, fetching a small toolkit if there is none, and compile a kernel
+    /// List this machine's CUDA, fetching a small toolkit if there is none, and compile a kernel
     Demo,
     /// Run the tests, with real toolkits from pip
     Test(Tests),
     /// Build real projects through the cache, check the results, and time the compilers
     Real {
-        /// [default: all]
+        /// The projects to build [default: all]
         #[arg(value_enum)]
         works: Vec<real::Work>,
         /// Leave out ccache and sccache
@@ -62,7 +62,7 @@ struct Tests {
     /// Add the large Python stacks, which fetch up to 6 GB each, one at a time
     #[arg(long)]
     stacks: bool,
-    /// Run only the tests whose names hold this
+    /// Run only the tests whose names contain this text
     filter: Option<String>,
 }
 
@@ -84,11 +84,12 @@ fn main() -> ExitCode {
         .map_or(ExitCode::FAILURE, |()| ExitCode::SUCCESS)
 }
 
-/// Tests that fetch something are `#[ignore]`d, in a module named for how much they need.
+/// Runs the tests. Those that download something are `#[ignore]`d, and the name of their module,
+/// such as `full` or `torch`, says which option enables them.
 fn test(Tests { full, slow, torch, stacks, filter }: Tests) -> Result {
     let filter = filter.as_deref();
     let mut command = cargo(&["test", "--no-fail-fast", "--", "--include-ignored"]);
-    // One more than the cores, since some test is always waiting for a download.
+    // Use one more thread than there are cores, since some test is always waiting for a download.
     let threads = std::thread::available_parallelism()?.get() + 1;
     command.arg(format!("--test-threads={threads}"));
     let modules = [("full::", full), ("repeats::", slow), ("torch::", torch), ("large::", stacks)];
@@ -111,7 +112,8 @@ fn test(Tests { full, slow, torch, stacks, filter }: Tests) -> Result {
     })
 }
 
-/// The lints prove that the Windows code compiles, with the oldest Rust. Building it to run under Wine is slow.
+/// Runs Clippy for Windows, which shows that the code compiles with the oldest Rust. With `slow`,
+/// also runs the tests under Wine.
 fn test_windows(slow: bool, filter: Option<&str>) -> Result {
     if filter.is_none() {
         let mut clippy = cross::cargo("clippy", cross::MSVC);
@@ -120,7 +122,7 @@ fn test_windows(slow: bool, filter: Option<&str>) -> Result {
     if !slow {
         return Ok(());
     }
-    // pip cannot run under Wine.
+    // Fetch the fixtures now, because pip cannot run under Wine.
     for wheels in [fixtures::WINDOWS_12, fixtures::WINDOWS_13] {
         wheels.prefix();
     }
@@ -149,13 +151,15 @@ fn run(command: &mut Command) -> Result {
     }
 }
 
-/// Builds the command as users get it.
+/// Builds the release binary, and returns the path of a copy of it.
 fn release_binary() -> Result<PathBuf> {
     run(&mut cargo(&["build", "--release", "--package", "cudascout-cli"]))?;
-    // Installing copies it. A file that the linker wrote through memory is slower to map.
+    // Copy the binary, as an install would. A file that the linker wrote through a memory mapping
+    // is slower to load.
     let (built, installed) =
         (target_folder()?.join("release/cudascout"), target_folder()?.join("cudascout"));
-    // A relay that an earlier benchmark started may still be running it.
+    // Unlink the old copy first, because a relay process from an earlier benchmark may still be
+    // running it.
     _ = std::fs::remove_file(&installed);
     std::fs::write(&installed, std::fs::read(&built)?)?;
     std::fs::set_permissions(&installed, built.metadata()?.permissions())?;

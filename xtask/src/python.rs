@@ -1,4 +1,4 @@
-//! Building and testing the Python package.
+//! Builds and tests the Python package.
 
 use std::fs;
 use std::path::PathBuf;
@@ -9,7 +9,7 @@ use cudascout_testkit::{Run, cross, online_command, scratch, workspace};
 
 use crate::{Result, run, target_folder};
 
-/// Builds the wheel with one of Cargo's profiles. Gives it, and a folder that it is installed in.
+/// Builds the wheel with a Cargo profile. Returns its path, and a folder that it is installed in.
 pub fn wheel(profile: &str) -> Result<(PathBuf, PathBuf)> {
     let folder = target_folder()?.join("python").join(profile);
     _ = fs::remove_dir_all(&folder);

@@ -35,7 +35,7 @@ struct Bench {
     cores: usize,
 }
 
-/// One turn of each tool.
+/// The cost of one build with each tool.
 struct Round {
     floor: Cost,
     ours: Cached,
@@ -50,7 +50,8 @@ struct Cached {
     warm: Cost,
 }
 
-/// The tools take turns, so that a slow spell of the machine falls on all.
+/// Runs the benchmark. The tools take turns, so that a slow spell of the machine affects all of
+/// them.
 pub fn run() -> Result {
     const ROUNDS: usize = 3;
     let bench = Bench::new()?;
@@ -77,7 +78,7 @@ pub fn run() -> Result {
     Ok(())
 }
 
-/// What it costs to compile each tool, as a build dependency.
+/// Measures the cost of compiling each tool as a build dependency.
 pub fn run_dependency() -> Result {
     const ROUNDS: usize = 5;
     let bench = Bench::new()?;
@@ -91,7 +92,7 @@ pub fn run_dependency() -> Result {
     Ok(())
 }
 
-/// The folder of candle's kernels.
+/// Returns the folder of candle's kernels, and fetches it on first use.
 pub fn candle() -> PathBuf {
     let vendored = fixtures::once("candle", "candle-kernels 0.11.1", |folder| {
         write(folder.join("Cargo.toml"), manifest("fetch", "candle-kernels = \"=0.11.1\""));
@@ -142,7 +143,8 @@ impl Bench {
         Ok(folder)
     }
 
-    /// The peers cannot find wheels, so they are given a home.
+    /// Returns a command for another build tool. Those cannot find a toolkit in wheels, so they get
+    /// cudascout's home as `CUDA_HOME`.
     fn peer(&self, program: impl AsRef<Path>) -> Command {
         let mut command = bare_command(program.as_ref());
         let path = format!(
@@ -166,7 +168,8 @@ impl Bench {
         Ok([self.our_script()?, self.build_script("theirs", "cudaforge = \"=0.1.6\"", THEIRS)?])
     }
 
-    /// Compiles a build script as Cargo does, unoptimised. Gives it, and what that cost.
+    /// Compiles a build script as Cargo does, unoptimised. Returns its path and the cost of
+    /// compiling it.
     fn build_script(&self, name: &str, dependency: &str, source: &str) -> Result<(PathBuf, Cost)> {
         let folder = self.folder(name)?;
         write(folder.join("Cargo.toml"), manifest(name, dependency));
@@ -174,7 +177,7 @@ impl Bench {
         write(folder.join("src/lib.rs"), "");
         let cargo = |task| {
             let mut command = online_command(env!("CARGO"));
-            // As for a crate from a registry.
+            // Cargo does not compile crates from a registry incrementally.
             command
                 .current_dir(&folder)
                 .arg(task)
@@ -204,7 +207,8 @@ impl Bench {
         Ok(command)
     }
 
-    /// The longest file, or all of them spread evenly over the cores. Each is compiled alone.
+    /// Returns a lower bound for the build: the time of the slowest file, or the total CPU time
+    /// divided by the cores, whichever is larger. Each file is timed alone.
     fn floor(&self) -> Result<Cost> {
         let alone = |file: &PathBuf| {
             let mut nvcc = self.peer("nvcc");

@@ -21,7 +21,7 @@ const CACHES: [(&str, Tool); 3] =
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Tool {
-    /// With this many `--threads`.
+    /// Plain nvcc, with this many `--threads`.
     Nvcc(u32),
     Cudascout,
     Ccache,
@@ -97,8 +97,9 @@ pub fn run_memory() -> Result {
     Ok(())
 }
 
-/// The peers cache only objects. candle makes none, and hides most kernels from the host's pass, so
-/// the copy shows that pass what the newest GPU sees.
+/// Copies candle's kernels so that they compile to objects, which is all that ccache and sccache
+/// can cache. candle builds only PTX, and its `__CUDA_ARCH__` guards hide most kernels from the
+/// host pass, so the copy lets that pass see what the newest GPU sees.
 fn copy_for_objects(folder: &Path) -> Result {
     for file in fs::read_dir(candle())?.flatten().filter(|entry| entry.path().is_file()) {
         let text = fs::read_to_string(file.path())?
@@ -120,8 +121,9 @@ impl Bench {
         })
     }
 
-    /// Compares cudascout with the best of these `--threads`, by the clock and by CPU time. A shared
-    /// machine's speed drifts, so the tools take turns, and each ratio is taken within a round.
+    /// Compares cold builds by cudascout and by nvcc with the best of these `--threads`, in wall
+    /// and CPU time. A shared machine's speed drifts, so the tools take turns, and each ratio is
+    /// taken within a round.
     fn cold(&self, title: &str, gpus: &[u32], threads: &[u32]) -> Result {
         let build = |tool| self.with_empty_caches(|| self.build(tool, "first", gpus));
         let (mut plain, mut ours) = (vec![Vec::new(); threads.len()], Vec::new());
@@ -145,7 +147,8 @@ impl Bench {
         Ok(())
     }
 
-    /// Each tool's median time, with a fresh copy of the files in the folder for each round.
+    /// Returns each tool's median time. Each round builds a fresh copy of the files in
+    /// `folder(round)`.
     fn in_turns(
         &self,
         tools: &[Tool],
@@ -173,7 +176,8 @@ impl Bench {
         outcome
     }
 
-    /// The peers cannot find wheels, so every tool runs under `cudascout run`.
+    /// Returns `cudascout run --`. Every tool runs under it, because ccache and sccache cannot find
+    /// a toolkit in wheels.
     pub fn under_run(&self, tool: Tool) -> Command {
         let mut command = bare_command(&self.cudascout);
         let folders = [
@@ -195,7 +199,8 @@ impl Bench {
         let folder = self.work.path().join(folder);
         _ = fs::remove_dir_all(&folder);
         copy_for_objects(&folder)?;
-        // CMake and pip name sources by their whole paths. The peers do best with relative ones.
+        // CMake and pip pass absolute source paths. ccache and sccache get relative ones, which
+        // suit them best.
         let (compiler, sources) = match tool {
             Tool::Nvcc(threads) => (format!("nvcc --threads {threads}"), &*folder),
             Tool::Cudascout => ("nvcc".to_owned(), &*folder),

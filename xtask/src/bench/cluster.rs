@@ -1,4 +1,5 @@
-//! All of candle's kernels as objects for four architectures, with their long steps on a cluster's workers.
+//! Compiles all of candle's kernels to objects for four architectures, running the long steps on
+//! remote workers.
 //!
 //! The workers share this machine's cores, so only the client's CPU time means anything. The times of the
 //! steps give an estimate for a real cluster.
@@ -12,11 +13,12 @@ use super::build::candle;
 use super::cache::{Bench, FOUR, Tool, cpu};
 use crate::Result;
 
-/// What the steps of a build took, in seconds.
+/// The time that a build's remote steps took, in seconds.
 #[derive(Default)]
 struct StepTimes {
     on_workers: f64,
-    /// The slowest cicc and ptxas that one file needs for one architecture, one after the other.
+    /// The largest sum, over all files, of a file's slowest cicc and slowest ptxas. These run one
+    /// after the other.
     longest_chain: f64,
 }
 
@@ -32,7 +34,8 @@ pub fn run() -> Result {
     let local = bench.with_empty_caches(|| bench.build(Tool::Cudascout, "first", FOUR))?;
     let local_objects = objects(&bench)?;
 
-    // With a journal of its own, `run` takes itself for part of a larger build, and leaves the records there.
+    // Given an existing journal, `run` assumes that it is part of a larger build, and leaves the
+    // records there.
     let (server, journal) = (Buildbox::start(bench.jobs), bench.work.path().join("journal"));
     fs::write(&journal, "")?;
     bench.variables = server.variables("first");

@@ -11,7 +11,8 @@ use crate::{Result, release_binary};
 const ROUNDS: usize = 40;
 const MANY_PACKAGES: usize = 1000;
 
-/// What is asked, cuda-pathfinder's function for it, and the exit status of both.
+/// Each lookup's kind and name, cuda-pathfinder's function for it, and the exit status that both
+/// tools must have.
 pub const CASES: [(&str, &str, &str, i32); 6] = [
     ("header", "cudart", "find_nvidia_header_directory", 0),
     ("lib", "cudart", "load_nvidia_dynamic_lib", 0),
@@ -56,7 +57,7 @@ pub fn run() -> Result {
     Ok(())
 }
 
-/// The same wheels, among many other packages.
+/// Returns an environment with the CUDA 13 wheels among many other packages.
 fn crowded_venv() -> PathBuf {
     let wheels = WHEELS_13.prefix();
     let site = WHEELS_13.site_packages();

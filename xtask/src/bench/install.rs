@@ -1,4 +1,4 @@
-//! From nothing to a compiled kernel on CUDA 12.8.
+//! Measures the time from an empty machine to a compiled kernel on CUDA 12.8.
 
 use std::path::Path;
 use std::process::Command;
@@ -80,7 +80,7 @@ pub fn run() -> Result {
     Ok(())
 }
 
-/// `du` counts a file with several names once.
+/// Returns a folder's size in MiB. `du` counts a hard-linked file once.
 pub fn mebibytes(folder: &Path) -> Result<u64> {
     let counted = Run::ok(Command::new("du").arg("-sm").arg(folder));
     Ok(counted.split_whitespace().next().unwrap_or_default().parse()?)

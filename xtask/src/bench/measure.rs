@@ -3,7 +3,7 @@ use std::time::{Duration, Instant};
 
 use crate::Result;
 
-/// What one process cost, with the children that it waited for.
+/// The time and memory that a process used, including the children that it waited for.
 #[derive(Clone, Copy)]
 pub struct Cost {
     pub wall: Duration,
@@ -17,7 +17,7 @@ impl Cost {
     }
 }
 
-/// Runs a command, which must end with `status`.
+/// Runs a command, which must exit with `status`, and returns its cost.
 pub fn once(command: &mut Command, status: i32) -> Result<Cost> {
     command.stdin(Stdio::null()).stdout(Stdio::null()).stderr(Stdio::null());
     let start = Instant::now();
@@ -29,13 +29,14 @@ pub fn once(command: &mut Command, status: i32) -> Result<Cost> {
     Ok(Cost { wall, cpu, peak_mib })
 }
 
-/// The median time and highest memory of each command. They take turns, so that a change in the
-/// machine's load falls on all alike.
+/// Returns the median time and peak memory of each command. The commands take turns, so that a
+/// change in the machine's load affects all alike.
 pub fn side_by_side<const N: usize>(
     rounds: usize,
     mut commands: [(&mut Command, i32); N],
 ) -> Result<[Cost; N]> {
-    // The first run of a turn only refills the processor's caches after the previous command.
+    // The first run of a turn is discarded: it only refills the CPU caches after the previous
+    // command.
     const RUNS_PER_TURN: usize = 3;
     let mut costs = [(); N].map(|()| Vec::new());
     for _ in 0..rounds {
@@ -49,7 +50,7 @@ pub fn side_by_side<const N: usize>(
     Ok(costs.map(median))
 }
 
-/// The run with the median time, and the highest memory of all.
+/// Returns the run with the median time, with the peak memory of all runs.
 pub fn median(mut costs: Vec<Cost>) -> Cost {
     costs.sort_by_key(|cost| cost.wall);
     let peak_mib = costs.iter().map(|cost| cost.peak_mib).fold(0.0, f64::max);

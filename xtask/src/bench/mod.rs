@@ -27,11 +27,12 @@ pub enum Suite {
     Run,
     /// Compiling candle's kernels beside cudaforge, CMake with Ninja, and sccache
     Build,
-    /// Some of them under `run --cache`, beside plain nvcc, ccache and sccache; then `memory`
+    /// Some of candle's kernels under `run --cache`, beside plain nvcc, ccache and sccache; then
+    /// `memory`
     Cache,
     /// Sixteen large compiles at once, with `CUDASCOUT_MEMORY` and without the scheduler
     Memory,
-    /// The same kernels from a remote cache on S3, beside sccache; and what a remote costs
+    /// Some of candle's kernels from a remote cache on S3, beside sccache; and what a remote costs
     #[cfg(target_os = "linux")]
     Remote,
     /// All of candle's kernels on the workers of a cluster
@@ -51,7 +52,7 @@ pub enum Suite {
     Doctor,
     /// From nothing to a compiled kernel on CUDA 12.8, beside micromamba
     Install,
-    /// A second project, a further need, and the start of an attached Python
+    /// A second project, an added component, and the startup of an attached Python
     Project,
 }
 

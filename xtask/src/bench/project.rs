@@ -1,4 +1,5 @@
-//! What a second project and a further need cost, and what `attach` adds to the start of Python.
+//! Measures the cost of a second project and of an added component, and what `attach` adds to
+//! Python's startup.
 
 use std::path::Path;
 use std::process::Command;

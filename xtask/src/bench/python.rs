@@ -14,7 +14,7 @@ pub fn run() -> Result {
         python.env("PYTHONPATH", &site).args(["-c", code]);
         python
     };
-    // A miss is caught, since printing a traceback is no part of a look-up.
+    // Catch the exception for a miss, so that printing a traceback is not timed.
     let ask = |import: String, call: String| {
         python(&format!(
             "{import}\ntry: miss = not {call}\nexcept (LookupError, RuntimeError): miss = True\nraise SystemExit(miss)"

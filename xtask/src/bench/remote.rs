@@ -1,4 +1,5 @@
-//! A remote cache on a real S3 server: what it saves, beside sccache, and what it costs.
+//! Measures what a remote cache on a real S3 server saves, compared with sccache, and what it
+//! costs.
 
 use std::io::{self, Read, Write};
 use std::net::{Shutdown, TcpListener, TcpStream};
@@ -18,7 +19,8 @@ use crate::Result;
 
 const ROUND_TRIP: Duration = Duration::from_millis(30);
 const ROUNDS: usize = 5;
-/// Names an earlier build of the command, to compare local hits and look-ups with.
+/// The environment variable that names an earlier cudascout binary, to compare local hits and
+/// lookups with.
 const EARLIER: &str = "EARLIER_CUDASCOUT";
 
 pub fn run() -> Result {
@@ -29,7 +31,7 @@ pub fn run() -> Result {
     local_work(server, bench)
 }
 
-/// The variables of both tools, for the server behind `port`.
+/// Returns the variables that point both cudascout and sccache at the server on `port`.
 fn variables(server: &SeaweedFs, port: u16, prefix: &str) -> Variables {
     let endpoint = format!("http://127.0.0.1:{port}");
     let more = [
@@ -43,7 +45,8 @@ fn variables(server: &SeaweedFs, port: u16, prefix: &str) -> Variables {
     [server.variables(prefix), more.map(|(name, value)| (name, value.to_owned())).into()].concat()
 }
 
-/// Each build has empty local caches, and is in the folder of the first, which suits sccache best.
+/// Measures builds that hit only in the remote cache. All use the first build's folder, which suits
+/// sccache best.
 fn downloads(server: &SeaweedFs, bench: &mut Bench) -> Result {
     let build = |bench: &Bench, tool| {
         bench.with_empty_caches(|| Ok(wall(&bench.build(tool, "first", FOUR)?)))
@@ -69,7 +72,8 @@ fn downloads(server: &SeaweedFs, bench: &mut Bench) -> Result {
     Ok(())
 }
 
-/// For one architecture, where the uploads weigh most. The server shares the machine's cores.
+/// Measures what uploads add to a cold build for one architecture, where their share is largest.
+/// The server shares the machine's cores.
 fn uploads(server: &SeaweedFs, bench: &mut Bench) -> Result {
     let mut rounds = Vec::new();
     for round in 0..ROUNDS {
@@ -91,7 +95,8 @@ fn uploads(server: &SeaweedFs, bench: &mut Bench) -> Result {
     Ok(())
 }
 
-/// The build is of small C files, so that the remote's share is not lost in the noise of long compiles.
+/// Measures what an unreachable remote adds. The build has small C files, so that the delay is not
+/// lost in the noise of long compiles.
 fn dead_remotes(server: &SeaweedFs, bench: &mut Bench) -> Result {
     let folder = bench.work.path().join("small");
     (0..20)
@@ -164,15 +169,16 @@ fn local_work(server: &SeaweedFs, bench: &Bench) -> Result {
     Ok(())
 }
 
-/// Opens a port that leads to `port`, and adds [`ROUND_TRIP`] to each answer and each new connection.
+/// Starts a proxy for `port` that adds [`ROUND_TRIP`] to each response and each new connection.
+/// Returns the proxy's port.
 fn delayed(port: u16) -> io::Result<u16> {
     let listener = TcpListener::bind("127.0.0.1:0")?;
     let own_port = listener.local_addr()?.port();
     let serve = move |client: TcpStream| {
         thread::sleep(ROUND_TRIP);
         let server = TcpStream::connect(("127.0.0.1", port))?;
-        pass_on(client.try_clone()?, server.try_clone()?)?;
-        pass_on(server, client)
+        forward_with_delay(client.try_clone()?, server.try_clone()?)?;
+        forward_with_delay(server, client)
     };
     thread::spawn(move || {
         listener.incoming().flatten().for_each(|client| _ = thread::spawn(move || serve(client)))
@@ -180,8 +186,8 @@ fn delayed(port: u16) -> io::Result<u16> {
     Ok(own_port)
 }
 
-/// Each piece waits for half a round trip, and does not hold up those behind it.
-fn pass_on(mut from: TcpStream, mut to: TcpStream) -> io::Result<()> {
+/// Forwards data, delaying each chunk by half a round trip without holding up the chunks behind it.
+fn forward_with_delay(mut from: TcpStream, mut to: TcpStream) -> io::Result<()> {
     to.set_nodelay(true)?;
     let (sender, pieces) = mpsc::channel();
     thread::spawn(move || {

@@ -1,4 +1,5 @@
-//! What ten times the usual size costs, on fake machines.
+//! Measures how time and memory grow with ten times the usual number of packages, toolkits or
+//! kernels, on fake machines.
 
 use std::process::Command;
 

@@ -1,4 +1,4 @@
-//! `bundle` on a wheel beside `auditwheel repair`, and `why` on PyTorch's wheel.
+//! Compares `bundle` on a wheel with `auditwheel repair`, and times `why` on PyTorch's wheel.
 
 use std::path::Path;
 
@@ -9,7 +9,7 @@ use crate::wheels::{Builder, Cuda, Project, download};
 use crate::{Result, release_binary};
 
 const ROUNDS: usize = 5;
-/// What a project must list by hand without `cudascout bundle`.
+/// The libraries that a project must exclude by hand when it uses auditwheel.
 const EXCLUDED: [&str; 5] = ["libcu*", "libnccl*", "libc10*", "libtorch*", "libcore*"];
 
 pub fn run() -> Result {

@@ -1,4 +1,4 @@
-//! PyTorch extensions, each built again in the new folder of an installer.
+//! PyTorch extensions, built repeatedly by pip and uv, which use a new temporary folder each time.
 
 use std::path::{Path, PathBuf};
 use std::process::Command;
@@ -9,7 +9,7 @@ use cudascout_testkit::{Run, write};
 use super::site::{Build, Cache, Site};
 use crate::Result;
 
-/// Passes on only sm_80 of the architectures that a package asks for.
+/// A script that runs nvcc without any `-gencode` option but the one for sm_80.
 const ONLY_SM_80: &str = r#"for arg; do
     shift
     case $arg in
@@ -22,14 +22,16 @@ done
 exec "$@"
 "#;
 
-/// Makes PyTorch's builder start the timed compilers, and no launcher that it finds by itself.
+/// Variables that make PyTorch's builder use the timed compilers, and no launcher that it detects
+/// by itself.
 pub const VARIABLES: &str = r#"export TORCH_NO_COMPILER_WRAPPER=1 TORCH_CUDA_ARCH_LIST=8.0 MAX_JOBS=1
 export CAUSAL_CONV1D_FORCE_BUILD=TRUE CXX=$(timed c++ $LAUNCHER "$(command -v c++)")
 export PYTORCH_NVCC=$(timed nvcc $FILTER $LAUNCHER "$CUDA_HOME/bin/nvcc")
 "#;
 pub const PIP: &str = r#""$VIRTUAL_ENV/bin/python" -m pip install --quiet --no-cache-dir --no-deps \
     --no-build-isolation --upgrade --target installed ../package.tar.gz"#;
-/// uv keeps the wheel that it has built, so that goes first. `--reinstall` would download PyTorch again.
+/// Installs with uv, after deleting the wheel that uv cached from the last build. `--reinstall`
+/// would download PyTorch again.
 const UV: &str = r#"uv cache clean --quiet --force "$NAME"; rm -rf installed
 uv pip install --quiet --config-file ../uv.toml --no-deps --target installed \
     "$NAME @ file://$SITE/package.tar.gz""#;
@@ -67,7 +69,7 @@ impl Extension {
             let again = build("a", first, "--cache", PIP)?;
             println!("| pip again | {} |", again.cells_as_second(cold, cache)?);
 
-            // The peers have no such mode, so their first build is the one above.
+            // ccache and sccache have no portable mode, so the first build above is their baseline.
             let (is_ours, mut portable) = (cache == Cache::Cudascout, cold);
             if is_ours {
                 site.clean()?;
@@ -94,14 +96,14 @@ impl Extension {
         Ok(())
     }
 
-    /// Also gives the package's name.
+    /// Builds the extension in folders `a` and `b`. Returns the package's name and both builds.
     pub fn build_on_each_side(&self, site: &Site) -> Result<(&'static str, [Build; 2])> {
         let [first, other] = &self.prepare(site)?;
         let build = |side, environment| self.install(site, side, environment, "--portable", PIP);
         Ok((self.package, [build("a", first)?, build("b", other)?]))
     }
 
-    /// Gives the Python environment of each side.
+    /// Sets up the package and the compilers, and returns the Python environment of each side.
     fn prepare(&self, site: &Site) -> Result<[PathBuf; 2]> {
         let (first, other) = (TORCH.prefix(), site.path("b/venv"));
         #[cfg(unix)]
@@ -110,7 +112,7 @@ impl Extension {
         site.install_nvcc("b", &other)?;
         self.pack(site, &[])?;
         write(site.path("only-sm-80"), ONLY_SM_80);
-        // Not every package says that its build needs PyTorch.
+        // Not every package declares PyTorch as a build dependency.
         let needs = format!("[extra-build-dependencies]\n{} = {:?}", self.name(), TORCH.packages());
         write(site.path("uv.toml"), needs);
         Ok([first, other])
@@ -136,7 +138,8 @@ impl Extension {
         fixtures::source_distribution(self.package)
     }
 
-    /// Makes the site's `package.tar.gz`, with further sources emptied.
+    /// Creates the site's `package.tar.gz`, with the sources in `left_out` and `also_left_out`
+    /// emptied.
     pub fn pack(&self, site: &Site, also_left_out: &[&str]) -> Result {
         Run::ok(Command::new("cp").arg("-r").args([self.source(), site.path("package")]));
         for file in self.left_out.iter().chain(also_left_out) {

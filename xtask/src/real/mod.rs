@@ -17,13 +17,13 @@ use crate::Result;
 pub enum Work {
     /// A PyTorch extension, installed twice by pip and by uv, and from another environment
     CausalConv1d,
-    /// The same for torchsort
+    /// Like causal-conv1d, with torchsort
     Torchsort,
-    /// The same for torch-discounted-cumsum
+    /// Like causal-conv1d, with torch-discounted-cumsum
     DiscountedCumsum,
     /// Some of ggml's files, through CMake in two worktrees
     Ggml,
-    /// The same for XGBoost, which uses Thrust
+    /// Like ggml, with XGBoost, which uses Thrust
     Xgboost,
     /// candle-kernels, with its own build script, through Cargo
     Candle,
@@ -31,11 +31,11 @@ pub enum Work {
     OnlyArch,
     /// An edit inside a kernel of a file with PyTorch's headers
     Edit,
-    /// A cold C++ file with PyTorch's headers
+    /// A C++ file with PyTorch's headers, with an empty cache
     ColdCxx,
 }
 
-/// With `peers`, ccache and sccache do the same work too.
+/// Builds each project through cudascout's cache, and with `peers` also through ccache and sccache.
 pub fn run(works: &[Work], peers: bool) -> Result {
     let caches: &[_] = if peers {
         &[Cache::Cudascout, Cache::Ccache, Cache::Sccache]
@@ -58,7 +58,8 @@ pub fn run(works: &[Work], peers: bool) -> Result {
     Ok(())
 }
 
-/// The second account has its own home folder, checkout and copy of the toolkit, and must compile nothing.
+/// Builds each project as two users who share only a remote cache. The second has its own home
+/// folder, checkout and copy of the toolkit, and must get only hits.
 pub fn run_for_team(works: &[Work]) -> Result {
     println!("| Project | Compiles | First account | Second account |\n|---|--:|--:|--:|");
     for work in works {

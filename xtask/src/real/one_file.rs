@@ -1,4 +1,4 @@
-//! What a miss costs on one file of a PyTorch extension, beside the plain compiler.
+//! Measures a cache miss on one file of a PyTorch extension, compared with the plain compiler.
 
 use std::fs;
 use std::process::Command;
@@ -10,18 +10,19 @@ use super::extensions::{CAUSAL_CONV1D, PIP, TORCHSORT, VARIABLES};
 use super::site::{Build, Cache, Site};
 use crate::Result;
 
-/// The flags that PyTorch's builder gives both compilers, for the environment of a script.
+/// The flags that PyTorch's builder passes to both nvcc and the C++ compiler, as shell text.
 const TORCH_FLAGS: &str = r#"-std=c++20 -DTORCH_API_INCLUDE_EXTENSION_H -DTORCH_EXTENSION_NAME=ext \
     $("$VIRTUAL_ENV/bin/python" -c 'import sysconfig as s; t = s.get_path("purelib") + "/torch/include"
 print(f"-I{t} -I{t}/torch/csrc/api/include -I" + s.get_path("include"))') -I"$CUDA_HOME/include""#;
-/// Those that it gives nvcc alone.
+/// The flags that PyTorch's builder passes only to nvcc.
 const NVCC_FLAGS: &str = "--expt-relaxed-constexpr -Xcompiler -fPIC \
     -D__CUDA_NO_{HALF_OPERATORS,HALF_CONVERSIONS,BFLOAT16_CONVERSIONS,HALF2_OPERATORS}__";
 const CUDA_SOURCE: &str = "torchsort/isotonic_cuda.cu";
-/// A line within the first kernel of that file.
+/// A line in the first kernel of [`CUDA_SOURCE`].
 const IN_KERNEL: &str = "    const int b = blockIdx.x * blockDim.x + threadIdx.x;";
 
-/// The first build of causal-conv1d's CUDA file, with the architectures that it asks for.
+/// Measures what `--only-arch` saves on a first build of causal-conv1d's CUDA file, which asks for
+/// many architectures.
 pub fn only_arch() -> Result {
     let mut builds = Vec::new();
     for cache in [Cache::None, Cache::Cudascout] {
@@ -36,7 +37,8 @@ pub fn only_arch() -> Result {
     Ok(())
 }
 
-/// Two edits to torchsort's CUDA file. The second moves the host code below it, which has `__LINE__`.
+/// Measures rebuilds after two edits to torchsort's CUDA file. The second adds a line, which
+/// changes `__LINE__` in the host code below it.
 pub fn edit(caches: &[Cache]) -> Result {
     let script =
         format!("$TIMER $LAUNCHER nvcc -arch=sm_80 {NVCC_FLAGS} {TORCH_FLAGS} -c {CUDA_SOURCE}");

@@ -1,4 +1,4 @@
-//! One cache, empty at first, and the folders in which builds use it.
+//! A temporary folder with an initially empty cache, and the builds that use it.
 
 use std::fmt;
 use std::path::{Path, PathBuf};
@@ -12,14 +12,15 @@ use serde_json::Value;
 
 use crate::{Result, release_binary};
 
-/// Starts a compiler, and notes how long a compile took: by the clock, and in the CPU of its children.
+/// A script that runs a compiler, and appends the wall and CPU time of each compile to `$TIMES`.
 const TIMER: &str = r#"#!/bin/bash
 [[ " $* " == *" -c "* ]] || exec "$@"
 TIMEFORMAT='%R %U %S'
 { time "$@" 2>&3; } 3>&2 2>>"$TIMES"
 "#;
 
-/// Comes before each script. `timed NAME COMMAND…` makes a program of that name, and prints its path.
+/// Shell code that is put before each script. `timed NAME COMMAND…` creates a program called `NAME`
+/// that runs the command under [`TIMER`], and prints its path.
 const PRELUDE: &str = r#"
 timed() {
     local program=$SITE/bin/$1; shift
@@ -36,30 +37,32 @@ pub enum Cache {
     Sccache,
 }
 
-/// Its folders `a` and `b` stand for two checkouts, or two users.
+/// A cache and two build folders, the "sides" `a` and `b`, which stand for two checkouts or two
+/// users.
 pub struct Site {
     pub cache: Cache,
-    /// The sides of a team have their own home folders, and share only a remote cache.
+    /// Whether the sides are two users, who have separate home folders and share only a remote
+    /// cache.
     is_team: bool,
     folder: TempDir,
 }
 
-/// What one build cost in compilers, and what cudascout's cache counted.
+/// The time that one build spent in compilers, and the counts of cudascout's cache.
 #[derive(Clone, Copy, Default)]
 pub struct Build {
-    /// That of the whole script, and not only of its compilers.
+    /// The wall time of the whole script, including work outside the compilers.
     pub whole_seconds: f64,
     pub seconds: f64,
-    /// It leaves out the work of sccache's server.
+    /// The compilers' CPU time. This misses the work of sccache's server.
     pub cpu_seconds: f64,
     pub hits: u64,
-    /// With the calls that went round the cache, less links and queries.
+    /// The misses, plus the compiles that bypassed the cache. Links and queries do not count.
     pub misses: u64,
 }
 
 impl Site {
     pub fn new(cache: Cache) -> Result<Self> {
-        // Each site has its own copy, so that two runs can go side by side.
+        // Each site copies the binary, so that two runs can go side by side.
         static BUILT: LazyLock<Result<PathBuf>> = LazyLock::new(release_binary);
         let site = Self { cache, is_team: false, folder: scratch() };
         std::fs::copy(BUILT.as_ref().map_err(ToString::to_string)?, site.path("cudascout"))?;
@@ -87,7 +90,7 @@ impl Site {
         Ok(site)
     }
 
-    /// A Python environment with a whole toolkit. In a team, the second side has its own copy.
+    /// Returns a Python environment with a complete toolkit. In a team, side `b` gets its own copy.
     pub fn toolkit(&self, side: &str) -> PathBuf {
         if !self.is_team || side == "a" {
             return WHEELS_13.prefix();
@@ -107,8 +110,9 @@ impl Site {
         crate::run(self.cudascout(side, environment).arg("install").stdout(std::io::stderr()))
     }
 
-    /// Runs a script in the folder `side`, with the CUDA of a Python environment. Only cudascout's own cache
-    /// gets the `options` of `run`. In the script, `$LAUNCHER` is any other cache.
+    /// Runs a script in the folder `side`, with the CUDA of a Python environment. `options` go to
+    /// `cudascout run` only when cudascout's cache is the one measured. In the script, `$LAUNCHER`
+    /// is ccache, sccache or empty.
     pub fn build(
         &self,
         side: &str,
@@ -137,7 +141,8 @@ impl Site {
         command.env("LAUNCHER", launcher).env("SITE", self.folder.path());
         command
             .envs([("TIMER", "timer"), ("TIMES", "times")].map(|(name, at)| (name, self.path(at))));
-        // ccache's best settings. They let it hit where a result has another folder's paths.
+        // These settings give ccache the most hits, even where a result then contains another
+        // folder's paths.
         command.env("CCACHE_BASEDIR", self.path(side)).env("CCACHE_NOHASHDIR", "1");
         command.env("CCACHE_SLOPPINESS", "include_file_ctime,include_file_mtime");
         command.env("TMPDIR", self.path(side).join("tmp")).stdout(std::io::stderr());
@@ -173,7 +178,7 @@ impl Site {
         Ok(())
     }
 
-    /// The counts since the last call.
+    /// Returns the cache's counts since the last call.
     fn take_stats(&self, side: &str) -> Result<Build> {
         let printed =
             Run::ok(self.cudascout(side, "".as_ref()).args(["cache", "stats", "--zero", "--json"]));
@@ -191,7 +196,8 @@ impl Site {
         })
     }
 
-    /// Toolkits and downloads outlast a site, and compiled results do not.
+    /// Returns a `cudascout` command. Toolkits and downloads are kept between sites, but compiled
+    /// results are not.
     fn cudascout(&self, side: &str, environment: &Path) -> Command {
         let (mut command, lasting) =
             (self.command(&self.path("cudascout")), workspace().join("target/real"));
@@ -205,7 +211,7 @@ impl Site {
         command
     }
 
-    /// The two differ in length too.
+    /// Returns a side's home folder. The two paths differ in length on purpose.
     fn home(&self, side: &str) -> PathBuf {
         self.path(if side == "a" { "home/a" } else { "users/second" })
     }
@@ -236,7 +242,8 @@ impl Drop for Site {
 }
 
 impl Build {
-    /// A row's cells for a second build, beside a first that took `cold`. For cudascout, a miss is an error.
+    /// Returns the table cells that compare this second build with the first, `cold`. For
+    /// cudascout, a miss is an error.
     pub fn cells_as_second(self, cold: Self, cache: Cache) -> Result<String> {
         if cache == Cache::Cudascout {
             self.check_all_hit()?;

@@ -13,7 +13,7 @@ pub struct Project {
     /// Where its `CMakeLists.txt` is in the package.
     folder: &'static str,
     options: &'static str,
-    /// The whole project would take hours on a small machine.
+    /// The object files to build. The whole project would take hours on a small machine.
     objects: &'static [&'static str],
 }
 
@@ -60,7 +60,7 @@ impl Project {
         Ok(())
     }
 
-    /// Also gives the package's name.
+    /// Builds the project in folders `a` and `b`. Returns the package's name and both builds.
     pub fn build_on_each_side(&self, site: &Site) -> Result<(&'static str, [Build; 2])> {
         Ok((self.package, [self.build(site, "a")?, self.build(site, "b")?]))
     }
@@ -68,7 +68,7 @@ impl Project {
     fn build(&self, site: &Site, side: &str) -> Result<Build> {
         let source = fixtures::source_distribution(self.package).join(self.folder).join(".");
         Run::ok(Command::new("cp").arg("-r").args([source, site.path(side)]));
-        // A vendored copy may have a file that points to a repository which is not there.
+        // A vendored copy may have a `.git` file that points to a missing repository.
         _ = std::fs::remove_file(site.path(side).join(".git"));
         Run::ok(Command::new("git").args(["init", "--quiet"]).arg(site.path(side)));
 

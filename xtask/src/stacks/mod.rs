@@ -1,4 +1,5 @@
-//! `cargo xtask stacks`: what `doctor` says of real packages, against what Python does with them.
+//! `cargo xtask stacks`: compares what `doctor` says about real packages with whether they work in
+//! Python.
 
 #![allow(clippy::disallowed_methods, reason = "uv is given the user's cache")]
 
@@ -19,21 +20,22 @@ use crate::{Result, release_binary};
 
 #[derive(clap::Args)]
 pub struct Arguments {
-    /// [default: all]
+    /// The cases to run [default: all]
     names: Vec<String>,
     /// Also count what this other build of cudascout gets right
     #[arg(long, value_name = "PROGRAM")]
     compare: Vec<PathBuf>,
 }
 
-/// What Python made of a case.
+/// What really happens when Python uses a case's package.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-enum Truth {
-    /// It works, and must get no error and no warning.
+enum Outcome {
+    /// The package works, so `doctor` must report no error and no warning.
     Healthy,
-    /// It fails, and must get its cause.
+    /// The package fails, so `doctor` must name the cause.
     Fails,
-    /// It is for another PyTorch, and imports all the same. It must get no error.
+    /// The package is built for another PyTorch but imports anyway, so `doctor` must report no
+    /// error.
     Tolerated,
 }
 
@@ -49,28 +51,28 @@ pub fn run(Arguments { names, compare }: &Arguments) -> Result {
     };
     for case in &cases {
         let stack = Stack::install(case)?;
-        let truth = match (stack.works(case), case.misfit) {
-            (false, _) => Truth::Fails,
-            (true, None) => Truth::Healthy,
-            (true, Some(_)) => Truth::Tolerated,
+        let outcome = match (stack.works(case), case.mismatched) {
+            (false, _) => Outcome::Fails,
+            (true, None) => Outcome::Healthy,
+            (true, Some(_)) => Outcome::Tolerated,
         };
         for program in compare {
             count(
-                format!("{}: {truth:?}", program.display()),
-                is_right(case, truth, &stack.doctor(program, &[])?),
+                format!("{}: {outcome:?}", program.display()),
+                is_right(case, outcome, &stack.doctor(program, &[])?),
             );
         }
         count(
-            format!("doctor --quick: {truth:?}"),
-            is_right(case, truth, &stack.doctor(&ours, &["--quick"])?),
+            format!("doctor --quick: {outcome:?}"),
+            is_right(case, outcome, &stack.doctor(&ours, &["--quick"])?),
         );
         let checkup = stack.doctor(&ours, &[])?;
-        let is_verdict_correct = is_right(case, truth, &checkup);
-        count(format!("doctor: {truth:?}"), is_verdict_correct);
+        let is_verdict_correct = is_right(case, outcome, &checkup);
+        count(format!("doctor: {outcome:?}"), is_verdict_correct);
 
         let has_plan = checkup["plan"].as_array().is_some_and(|steps| !steps.is_empty());
         let is_fixed = !has_plan
-            || faults(&stack.doctor(&ours, &["--quick", "--fix", "--yes"])?).is_empty()
+            || problems(&stack.doctor(&ours, &["--quick", "--fix", "--yes"])?).is_empty()
                 && stack.works(case);
         if has_plan {
             count("doctor --fix".to_owned(), is_fixed);
@@ -83,32 +85,35 @@ pub fn run(Arguments { names, compare }: &Arguments) -> Result {
             "  NOT MENDED"
         };
         let judgement = if is_verdict_correct { "right" } else { "WRONG" };
-        println!("{:17} {:10} {judgement}{fix}", case.name, format!("{truth:?}"));
-        faults(&checkup)
+        println!("{:17} {:10} {judgement}{fix}", case.name, format!("{outcome:?}"));
+        problems(&checkup)
             .iter()
-            .for_each(|fault| println!("    {}: {}", fault["severity"], fault["message"]));
+            .for_each(|problem| println!("    {}: {}", problem["severity"], problem["message"]));
         wrong.extend((!is_verdict_correct || !is_fixed).then_some(case.name));
     }
-    let unknown = cases.iter().filter(|case| !case.is_in_tables).count();
+    let unknown = cases.iter().filter(|case| !case.is_in_catalog).count();
     println!("\n{} cases, {unknown} of packages that are in no table", cases.len());
     counts.iter().for_each(|(what, [right, all])| println!("{what}: {right} of {all}"));
     if wrong.is_empty() { Ok(()) } else { Err(format!("wrong for {}", wrong.join(", ")).into()) }
 }
 
-fn is_right(case: &Case, truth: Truth, checkup: &Value) -> bool {
-    let faults = faults(checkup);
-    let names_cause = |fault: &&Value| {
-        fault["message"].as_str().zip(case.cause).is_some_and(|(text, cause)| text.contains(cause))
+fn is_right(case: &Case, outcome: Outcome, checkup: &Value) -> bool {
+    let problems = problems(checkup);
+    let names_cause = |problem: &&Value| {
+        problem["message"]
+            .as_str()
+            .zip(case.cause)
+            .is_some_and(|(text, cause)| text.contains(cause))
     };
-    match truth {
-        Truth::Healthy => faults.is_empty(),
-        Truth::Fails => faults.iter().any(names_cause),
-        Truth::Tolerated => faults.iter().all(|fault| fault["severity"] != "error"),
+    match outcome {
+        Outcome::Healthy => problems.is_empty(),
+        Outcome::Fails => problems.iter().any(names_cause),
+        Outcome::Tolerated => problems.iter().all(|problem| problem["severity"] != "error"),
     }
 }
 
-/// The errors and warnings.
-fn faults(checkup: &Value) -> Vec<&Value> {
+/// Returns the findings that are errors or warnings.
+fn problems(checkup: &Value) -> Vec<&Value> {
     checkup["findings"]
         .as_array()
         .into_iter()
@@ -117,7 +122,7 @@ fn faults(checkup: &Value) -> Vec<&Value> {
         .collect()
 }
 
-/// An environment of uv's, and a mock of an RTX 3090's driver on the loader's path.
+/// A uv environment, with a mock driver for an RTX 3090 on `LD_LIBRARY_PATH`.
 struct Stack(TempDir);
 
 impl Stack {
@@ -130,14 +135,14 @@ impl Stack {
         );
         Run::ok(stack.command("uv").args(["venv", "env", "--python", "3.11"]));
         Run::ok(stack.command("uv").args(["pip", "install"]).args(case.install.split(' ')));
-        if let Some(package) = case.misfit {
+        if let Some(package) = case.mismatched {
             Run::ok(stack.command("uv").args(["pip", "install", "--no-deps", package]));
         }
         Ok(stack)
     }
 
     fn works(&self, case: &Case) -> bool {
-        Run::of(self.command("env/bin/python").args(["-c", case.oracle])).status == Some(0)
+        Run::of(self.command("env/bin/python").args(["-c", case.check_script])).status == Some(0)
     }
 
     fn doctor(&self, program: &Path, arguments: &[&str]) -> Result<Value> {
