@@ -78,7 +78,7 @@ impl fmt::Display for Reason {
                 f.write_str("no driver is on the loader's search path or in the usual folders")
             }
             Self::NothingUsable => f.write_str("holds no usable CUDA"),
-            Self::BadVariable { name, problem } => write!(f, "{name} is passed over: it {problem}"),
+            Self::BadVariable { name, problem } => write!(f, "{name} is ignored: it {problem}"),
             Self::Defect(defect) => defect.fmt(f),
             Self::Replay => f.write_str(
                 "this shell uses a CUDA home that cudascout made, so the search uses the variables \

@@ -69,7 +69,7 @@ fn nvcc_older_than_gpu(machine: &Machine, nvcc: &Found) -> Option<Finding> {
         if let Incompatibility::Predates(gpus) = incompatibility { Some(gpus) } else { None }
     })?;
     let message = format!(
-        "{} is of CUDA {release}, and cannot build for {}",
+        "{} is for CUDA {release}, and cannot build for {}",
         nvcc.path().display(),
         list_gpus(gpus)
     );
@@ -145,7 +145,7 @@ fn check_triton_ptxas(
     };
     let release = compiler_release(&ptxas).filter(|release| !knows_gpu(*release))?;
     let message = format!(
-        "{} {} compiles with {}, which is of CUDA {release} and cannot build for {gpu}; {} \
+        "{} {} compiles with {}, which is for CUDA {release} and cannot build for {gpu}; {} \
          selects another ptxas",
         package.name,
         package.version,

@@ -156,7 +156,7 @@ impl Search<'_> {
         let toolkit = Request::new().system(without_variables).toolkit(&nvcc).find().ok()?;
         let release =
             toolkit.tool("nvcc").ok().and_then(|nvcc| nvcc.own_release()).or(toolkit.cuda())?;
-        let uses_nvcc = format!("uses {}, which is of CUDA {release}", nvcc.display());
+        let uses_nvcc = format!("uses {}, which is for CUDA {release}", nvcc.display());
         let torch_cuda = Torch::installed(self.machine).and_then(|torch| torch.cuda);
         let unsupported_gpu = self.machine.hardware.gpus.iter().find(|gpu| {
             compat::support(release, gpu.number).is_some_and(|support| support != Support::Full)

@@ -24,7 +24,7 @@ fn a_root_variable_as_people_type_it_gives_the_clean_result() {
 #[test]
 fn a_relative_path_in_a_variable_is_passed_over() {
     let machine = Machine::linux().var("CUDA_HOME", "cuda");
-    assert_says(machine.miss("lib cudart"), "CUDA_HOME is passed over: it is a relative path");
+    assert_says(machine.miss("lib cudart"), "CUDA_HOME is ignored: it is a relative path");
     assert_says(
         machine.var("CUDASCOUT_TOOLKIT", "cuda").miss("lib cudart"),
         "cuda (CUDASCOUT_TOOLKIT) is a relative path",

@@ -92,7 +92,7 @@ fn a_stale_cuda_path_falls_through_to_cuda_home_with_a_warning() {
     assert_eq!(machine.find("header cudart"), "/opt/new/include");
     assert_says(
         machine.trail("header cudart"),
-        "warning   variable  /gone: CUDA_PATH is passed over: it does not exist",
+        "warning   variable  /gone: CUDA_PATH is ignored: it does not exist",
     );
 }
 

@@ -1,6 +1,7 @@
 //! Tests of `cudascout compile` with real nvcc, which also cover `cudascout-compile` and the cache.
 
 pub mod cargo;
+mod output;
 
 use std::fs;
 use std::process::Command;

@@ -198,7 +198,7 @@ mod pip {
         let (message, fix) = finding(&ask(""), "gpu-unsupported");
         assert_says(
             message,
-            "triton/backends/nvidia/bin/ptxas, which is of CUDA 12.8 and cannot build for NVIDIA GB10",
+            "triton/backends/nvidia/bin/ptxas, which is for CUDA 12.8 and cannot build for NVIDIA GB10",
         );
         assert_eq!(codes(&ask(fix.strip_prefix("export TRITON_PTXAS_PATH=").unwrap())), "");
     }
@@ -217,7 +217,7 @@ mod full {
         ));
         assert_says(
             finding(&checked, "gpu-unsupported").0,
-            "is of CUDA 12.6, and cannot build for sm_120",
+            "is for CUDA 12.6, and cannot build for sm_120",
         );
         // The wheels of CUDA 12 have no nvcc.
         assert_says(finding(&checked, "gpu-unsupported").1, "cudascout install 13 ");

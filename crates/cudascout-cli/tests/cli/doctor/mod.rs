@@ -4,6 +4,7 @@ pub mod drivers;
 pub mod environments;
 pub mod fix;
 pub mod fleet;
+mod output;
 pub mod packages;
 pub mod python_stack;
 pub mod stacks;

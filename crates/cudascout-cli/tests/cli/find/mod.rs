@@ -1,5 +1,6 @@
 //! Tests of the commands `list`, `find`, `load` and `completions`.
 
+mod output;
 pub mod platforms;
 
 use std::ffi::OsStr;

@@ -3,6 +3,7 @@
 pub mod attach;
 pub mod github_action;
 pub mod gpus;
+mod output;
 pub mod real;
 pub mod store;
 pub mod users_files;

@@ -2,6 +2,7 @@
 
 pub mod locking;
 pub mod needs;
+mod output;
 
 use std::fs;
 

@@ -103,9 +103,7 @@ fn no_modules_of_a_crate_import_each_other() {
 fn names_are_imported_one_by_one() {
     for name in crates() {
         for (module, code) in sources(&name) {
-            // PyO3's macros need the traits of its prelude.
-            let is_ours = |line: &&str| !line.contains("pyo3::") && !line.contains("proptest::");
-            let glob = code.lines().filter(is_ours).find(|line| line.ends_with("prelude::*;"));
+            let glob = code.lines().find(|line| line.ends_with("prelude::*;"));
             assert_eq!(glob, None, "{name}: {module}");
         }
     }

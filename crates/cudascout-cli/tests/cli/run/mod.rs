@@ -5,6 +5,7 @@ pub mod changing_toolkits;
 pub mod home;
 pub mod linking;
 pub mod nix;
+mod output;
 
 use std::collections::BTreeMap;
 use std::ffi::OsStr;

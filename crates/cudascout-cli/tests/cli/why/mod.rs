@@ -2,6 +2,7 @@
 
 pub mod gpu_code;
 pub mod loader;
+mod output;
 mod wheels;
 
 use std::collections::{BTreeMap, BTreeSet};

@@ -43,7 +43,7 @@ fn flashinfer_needs_an_nvcc_where_it_looks_and_of_torchs_major() {
     let machine = machine.toolkit("/opt/old", "11.5").var("PATH", "/opt/old/bin:/usr/bin");
     assert_says(
         fault(&machine),
-        "uses /opt/old/bin/nvcc, which is of CUDA 11.5, while torch is for CUDA 13.2",
+        "uses /opt/old/bin/nvcc, which is for CUDA 11.5, while torch is for CUDA 13.2",
     );
 }
 
