@@ -1,5 +1,6 @@
 //! Finds plug-ins: libraries near a program that it opens at run time instead of linking.
 
+use std::cmp::Reverse;
 use std::fs;
 use std::path::{Path, PathBuf};
 
@@ -29,17 +30,25 @@ pub struct PlugIn {
 /// because a program may load whatever it finds in a folder.
 pub fn add_to(inputs: &mut Inputs, system: &System) -> (Vec<PlugIn>, Vec<String>) {
     let (modules, mut plug_ins, mut unnamed) = (Modules::default(), Vec::new(), Vec::new());
+    let mut warnings = Vec::new();
     let mut hosts = Vec::from_iter(inputs.programs.iter().map(|path| (path.clone(), true)));
     hosts.extend(inputs.own.iter().map(|(_, path)| (path.clone(), false)));
     while let Some((host, is_beside_program)) = hosts.pop() {
         let Ok(module) = modules.open_for(system, &host) else { continue };
-        let nearby = libraries_near(&module, system);
+        let mut nearby = libraries_near(&module, system);
         if nearby.is_empty() {
             continue;
         }
         let Ok(binary) = Binary::open(&host) else { continue };
         let strings =
             Vec::from_iter([".so", ".dll"].into_iter().flat_map(|end| binary.words_with(end)));
+        // Of files with one name, such as `cpu/libbackend.so` and `cuda/libbackend.so`, only the
+        // first is bundled. That is one whose path is among the strings, and then one that uses CUDA.
+        let is_named = |text: &str| strings.iter().any(|string| string.contains(text));
+        nearby.sort_by_cached_key(|(relative_path, path)| {
+            let is_for_cuda = modules.open_for(system, path).is_ok_and(|it| names_cuda(&it));
+            Reverse((is_named(relative_path), is_for_cuda))
+        });
         for (relative_path, path) in nearby {
             let Ok(candidate) = modules.open_for(system, &path) else { continue };
             let (file_name, library) = (files::name_of(&path), loader_name(&path));
@@ -51,12 +60,15 @@ pub fn add_to(inputs: &mut Inputs, system: &System) -> (Vec<PlugIn>, Vec<String>
             let known = inputs.own.iter().find(|(name, _)| *name == library);
             let is_other_file =
                 known.is_some_and(|(_, own)| files::real_or_same(own) != candidate.real);
-            if !is_other_file && strings.iter().any(|string| string.contains(file_name)) {
+            if !is_other_file && is_named(file_name) {
                 if known.is_none() {
                     inputs.own.push((library.clone(), path.clone()));
                     hosts.push((path, false));
                 }
                 plug_ins.push(PlugIn { library, is_beside_program, relative_path });
+            } else if is_named(&relative_path) && is_other_file {
+                let (host, path) = (files::name_of(&host), path.display());
+                warnings.push(format!("{host} names {path}, which is left out, since a bundle holds only one library called {library}"));
             } else if opens_libraries(&module) && uses_cuda(&candidate) {
                 unnamed.push((files::name_of(&host).to_owned(), candidate.real.clone()));
             }
@@ -69,7 +81,8 @@ pub fn add_to(inputs: &mut Inputs, system: &System) -> (Vec<PlugIn>, Vec<String>
             "{path} uses CUDA and is left out; if {host} loads it as a plug-in, add `--with {path}`"
         )
     };
-    (plug_ins, unnamed.into_iter().map(warning).collect())
+    warnings.extend(unnamed.into_iter().map(warning));
+    (plug_ins, warnings)
 }
 
 /// Returns the libraries in a module's folder and its subfolders, each with its path from there.

@@ -182,8 +182,8 @@ fn point_at_bundle(
     if is_up_to_date || has_no_rpath && (links.needed.is_empty() || !is_program) {
         return Ok(None);
     }
-    let trailing_bytes = relink(copy, &rpath, &added).map_err(refuse)?;
-    Ok(trailing_data_warning(files::name_of(source), trailing_bytes))
+    let has_trailing_data = relink(copy, &rpath, &added).map_err(refuse)?;
+    Ok(has_trailing_data.then(|| trailing_data_warning(files::name_of(source))))
 }
 
 /// Copies a file with a fresh mode, because the source may be read-only, as in the Nix store.

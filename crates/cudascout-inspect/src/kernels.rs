@@ -46,10 +46,15 @@ impl<'a> Kernels<'a> {
 
     /// Returns how many kernels have an image that `runs` accepts.
     pub fn coverage(&self, runs: impl Fn(&Image) -> bool) -> Coverage {
+        // The driver can link relocatable code anew from its PTX. One source file's kernels may
+        // call another's functions, so each of those files must have code for the GPU.
+        let mut relocatable = self.units.iter().filter(|it| it.0.origin == Origin::Relocatable);
+        let can_relink = relocatable.all(|(unit, _)| unit.images.iter().any(&runs));
         let has_code = |index: &usize| {
             let unit = self.units[*index].0;
-            // The driver can link the PTX of relocatable code anew, but never its cubins.
-            let counts = |code: GpuCode| unit.origin != Origin::Relocatable || code.ptx.is_some();
+            let counts = |code: GpuCode| {
+                unit.origin != Origin::Relocatable || can_relink && code.ptx.is_some()
+            };
             unit.images.iter().any(|image| counts(image.code) && runs(image))
         };
         let origin = |index: &usize| self.units[*index].0.origin;

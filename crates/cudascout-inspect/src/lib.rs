@@ -13,6 +13,7 @@ mod system;
 pub mod torch;
 mod wheel_binaries;
 mod wheel_providers;
+mod wheel_unlinked;
 
 pub use copies::{copies_in, identify_copy};
 pub use gpus::{GpuNeeds, SupportedGpu};
@@ -23,8 +24,9 @@ pub use system::{
     DRIVER_LIBRARIES, SystemNeeds, is_on_every_linux, is_part_of_driver, is_part_of_glibc,
     is_part_of_windows,
 };
-pub use wheel_binaries::{WheelBinaries, WheelBinary, folder_in_site};
+pub use wheel_binaries::{WheelBinaries, WheelBinary, folder_in_site, starts_at_origin};
 pub use wheel_providers::{Provided, provided_by};
+pub use wheel_unlinked::{OpenedByPython, unlinked_call};
 
 /// The file at the top of a bundle that says what the bundle holds.
 pub const BUNDLE_RECORD: &str = "bundle.json";

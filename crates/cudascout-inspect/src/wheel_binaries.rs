@@ -37,6 +37,19 @@ impl WheelBinary {
         links.runpath.iter().chain(&links.rpath).take(1).flat_map(|list| list.split(':'))
     }
 
+    /// Whether it could open a library by name, and so needs the search paths for `--with`. Any
+    /// dynamic file in `site-packages` could, since what it links inherits its rpath.
+    pub fn may_open_libraries(&self) -> bool {
+        let calls_dlopen = self.module.imports().iter().any(|import| import.name == "dlopen");
+        calls_dlopen || self.file.site_path().is_some() && !self.module.links.needed.is_empty()
+    }
+
+    /// Whether an entry of its search path starts at `$ORIGIN` and leads out of `site-packages`.
+    pub fn searches_outside_site(&self) -> bool {
+        self.search_path()
+            .any(|it| starts_at_origin(it) && folder_in_site(self.folder(), it).is_none())
+    }
+
     /// The folders within `site-packages` that its search path leads to.
     pub fn search_folders(&self) -> impl Iterator<Item = String> {
         self.search_path().filter_map(|entry| folder_in_site(self.folder(), entry))
@@ -83,7 +96,19 @@ impl WheelBinaries {
     /// Whether a binary of the wheel has this file name or this soname.
     pub fn has(&self, name: &str) -> bool {
         self.named(name).next().is_some()
+            || self.has_outside_site(name)
             || self.all.iter().any(|binary| binary.module.links.soname.as_deref() == Some(name))
+    }
+
+    /// Whether any binary of the wheel links a library of this name.
+    pub fn links(&self, name: &str) -> bool {
+        self.all.iter().any(|binary| binary.module.links.needed.iter().any(|it| it == name))
+    }
+
+    /// Whether a binary that is installed outside `site-packages`, as in the environment's `lib`,
+    /// has this file name.
+    pub fn has_outside_site(&self, name: &str) -> bool {
+        self.all.iter().any(|it| it.file.site_path().is_none() && files::name_of(&it.path) == name)
     }
 
     /// Identifies a CUDA library that must come from outside the wheel, and is not the driver's.
@@ -109,4 +134,9 @@ pub fn folder_in_site(folder: &str, entry: &str) -> Option<String> {
         }
     }
     Some(parts.join("/"))
+}
+
+/// Whether an entry of a search path is relative to the folder of its file.
+pub fn starts_at_origin(entry: &str) -> bool {
+    entry.starts_with("$ORIGIN") || entry.starts_with("${ORIGIN}")
 }

@@ -1,5 +1,6 @@
 //! Which CUDA components a wheel's requirements install.
 
+use cudascout_catalog::compat::RELEASES;
 use cudascout_catalog::{self as catalog, Component, wheel_name};
 use cudascout_wheel::Requirement;
 
@@ -26,13 +27,16 @@ impl Provided {
 /// libraries need. Any other requirement gives none.
 pub fn provided_by(requirement: &Requirement) -> Vec<Provided> {
     let (components, major, is_direct) = if requirement.name == "cuda-toolkit" {
-        // Each extra of this package is a component, and its version is the CUDA release.
+        // Each extra of this package is a component, and its version is the CUDA release. An
+        // installer picks the newest that is allowed.
         let is_wanted = |component: &&Component| {
             let is_it =
                 |extra: &String| extra == "all" || extra.eq_ignore_ascii_case(component.name);
             !component.is_add_on() && requirement.extras.iter().any(is_it)
         };
-        let major = requirement.floor().map(|release| release.major());
+        let mut newest_first = RELEASES.iter().rev().map(|release| release.cuda().major());
+        let newest_allowed = newest_first.find(|major| requirement.allows_major(*major));
+        let major = newest_allowed.or(requirement.floor().map(|release| release.major()));
         (catalog::components().filter(is_wanted).collect(), major, false)
     } else if let Some((_, major)) = catalog::component_of_wheel(&requirement.name) {
         let is_in_wheel = |component: &&Component| {

@@ -66,6 +66,12 @@ impl Requirement {
             || version.any_prerelease() && self.bounds.contains(&version.only_release())
     }
 
+    /// Whether it allows any version whose first number is `major`.
+    pub fn allows_major(&self, major: u32) -> bool {
+        self.floor().is_some_and(|floor| floor.major() == major)
+            || (0..100).any(|minor| self.allows(&format!("{major}.{minor}")))
+    }
+
     /// Combines two requirements on one package, as an installer does.
     pub fn and(self, other: Self) -> Self {
         let bounds = self.bounds.iter().chain(other.bounds.iter()).cloned().collect();

@@ -98,7 +98,7 @@ impl Project {
             build.arg("--no-build-isolation");
         }
         build
-            .env("CUDASCOUT_ARCH", "80,90")
+            .envs([("CUDASCOUT_ARCH", "80,90"), ("TORCH_CUDA_ARCH_LIST", "8.0")])
             .env("CARGO_TARGET_DIR", target_folder()?.join("wheels"));
         Run::ok(build.arg(format!("{:?}", self.builder).to_lowercase()));
         Ok(wheel_in(&self.folder.path().join("built")))

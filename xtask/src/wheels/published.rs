@@ -5,7 +5,7 @@ use std::fs;
 use std::path::Path;
 use std::process::Command;
 
-use cudascout_testkit::fixtures::WHEELS_13;
+use cudascout_testkit::fixtures::{CONDA_12, WHEELS_13};
 use cudascout_testkit::{Run, bare_command, files_below, scratch};
 use serde_json::Value;
 
@@ -78,22 +78,24 @@ fn architectures_in(report: &Value) -> BTreeSet<String> {
 fn architectures_by_cuobjdump(wheel: &Path) -> Result<BTreeSet<String>> {
     let folder = scratch();
     Run::ok(Command::new("python3").args(["-m", "zipfile", "-e"]).arg(wheel).arg(folder.path()));
+    let newer = WHEELS_13.site_packages().join("nvidia/cu13/bin/cuobjdump");
+    let older = CONDA_12.prefix().join("bin/cuobjdump");
     let mut names = BTreeSet::new();
     for file in files_below(folder.path()).iter().filter(|it| it.to_string_lossy().contains(".so"))
     {
-        names.extend(listed_by_cuobjdump(file));
+        names.extend(listed_by(&newer, file));
         // cuobjdump reads only nvcc's sections, so it is handed the cubins among a file's data too.
         let cubin = folder.path().join("embedded.cubin");
         for bytes in cubins_by_flags(&fs::read(file)?).into_values() {
             fs::write(&cubin, bytes)?;
-            names.extend(listed_by_cuobjdump(&cubin));
+            // CUDA 13's does not read every cubin of CUDA 12 on its own.
+            names.extend([&newer, &older].into_iter().flat_map(|it| listed_by(it, &cubin)));
         }
     }
     Ok(names)
 }
 
-fn listed_by_cuobjdump(file: &Path) -> Vec<String> {
-    let cuobjdump = WHEELS_13.site_packages().join("nvidia/cu13/bin/cuobjdump");
+fn listed_by(cuobjdump: &Path, file: &Path) -> Vec<String> {
     let listed = Run::of(
         Command::new(cuobjdump).args(["--all-fatbin", "--list-elf", "--list-ptx"]).arg(file),
     );

@@ -30,23 +30,23 @@ const TABLE_ALIGNMENT: u64 = 16;
 const E_SHOFF: u64 = 40;
 const E_PHNUM: u64 = 56;
 
-/// Changes the file at `path` in place. Returns how many bytes of other data follow its ELF image.
+/// Changes the file at `path` in place. Returns whether other data follows its ELF image.
 ///
 /// The rpath is a `DT_RPATH`, which beats `LD_LIBRARY_PATH`; an empty one is left out.
 ///
 /// Data after the image, as a self-extracting program has, stays at its offset and is repeated at
 /// the new end of the file. So the program finds it whether it counts from the file's start, from
 /// its end, or from the end of the image.
-pub fn relink(path: &Path, rpath: &str, libraries: &[&String]) -> Result<u64, Defect> {
+pub fn relink(path: &Path, rpath: &str, libraries: &[&String]) -> Result<bool, Defect> {
     let (layout, mut sections) = Layout::read(path)?;
     let file = File::options().read(true).write(true).open(path)?;
-    let trailing = image_end(&layout, &sections)..file.metadata()?.len();
+    let (trailing, old_size) = (trailing_data(path)?, file.metadata()?.len());
     let room = Room::plan(&layout, &sections)?;
     let mut dynamic = DynamicTable::read(&file, &layout)?;
     dynamic.remove_search_paths(&file)?;
     dynamic.add(rpath, libraries);
 
-    let mut segment = NewSegment::after(&layout, trailing.end)?;
+    let mut segment = NewSegment::after(&layout, old_size)?;
     for table in &room.tables {
         let moved = segment.append(&read_range(&file, table.bytes.clone())?);
         dynamic.repoint(table.address, moved.address);
@@ -95,15 +95,24 @@ pub fn relink(path: &Path, rpath: &str, libraries: &[&String]) -> Result<u64, De
         write_at(&file, offset, &encode::sections(&sections))?;
         write_at(&file, E_SHOFF, &offset.to_le_bytes())?;
     }
-    Ok(append_copy(path, trailing)?)
+    write_at(&file, file.metadata()?.len(), &trailing)?;
+    Ok(!trailing.is_empty())
+}
+
+/// Returns the data after a file's ELF image. Zeros alone are padding, such as patchelf leaves.
+pub fn trailing_data(path: &Path) -> Result<Vec<u8>, Defect> {
+    let ((layout, sections), file) = (Layout::read(path)?, File::open(path)?);
+    let size = file.metadata()?.len();
+    let data = read_range(&file, image_end(&layout, &sections).min(size)..size)?;
+    Ok(if data.iter().all(|byte| *byte == 0) { Vec::new() } else { data })
 }
 
 /// Returns the warning for a relinked file that has data after its image. One way of finding such
 /// data cannot be kept working: reading from a fixed offset up to the file's end.
-pub fn trailing_data_warning(file: &str, trailing_bytes: u64) -> Option<String> {
-    (trailing_bytes > 0).then(|| {
-        format!("{file} has {trailing_bytes} bytes after its ELF image; they are kept at their offset and repeated at the end of the file, which has grown, so check that it still reads them")
-    })
+pub fn trailing_data_warning(file: &str) -> String {
+    format!(
+        "{file} has data after its ELF image; that is kept at its offset and repeated at the end of the file, which has grown, so check that the file still finds it"
+    )
 }
 
 /// Where a table lies in the file and in memory.
@@ -188,16 +197,6 @@ fn image_end(layout: &Layout, sections: &[SectionHeader]) -> u64 {
         .chain(segments.map(|segment| (segment.p_offset, segment.p_filesz)))
         .chain([(layout.header.e_shoff, sections.len() as u64 * encode::SECTION_SIZE)]);
     extents.map(|(offset, size)| offset.saturating_add(size)).fold(0, u64::max)
-}
-
-/// Appends a copy of some of the file's bytes to it, and returns how many those are.
-fn append_copy(path: &Path, range: Range<u64>) -> io::Result<u64> {
-    if range.is_empty() {
-        return Ok(0);
-    }
-    let (mut source, mut end) = (File::open(path)?, File::options().append(true).open(path)?);
-    source.seek(SeekFrom::Start(range.start))?;
-    io::copy(&mut source.take(range.end - range.start), &mut end)
 }
 
 fn read_range(mut file: &File, range: Range<u64>) -> io::Result<Vec<u8>> {

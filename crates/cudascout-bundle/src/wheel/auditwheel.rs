@@ -1,16 +1,20 @@
 //! Has auditwheel copy in the libraries that are not CUDA's, and set the platform tag.
 
+use std::fs;
 use std::path::Path;
 
 use cudascout_base::{Context, Error, ErrorKind, Os, Result, System, distinct, files};
-use cudascout_binary::search_folders;
+use cudascout_binary::{Binary, Layout, search_folders};
 use cudascout_catalog::{self as catalog, Kind, identify_library};
 use cudascout_inspect::{DRIVER_LIBRARIES, WheelBinaries, is_on_every_linux, is_part_of_driver};
 use cudascout_store::disk;
 use cudascout_wheel::{Compress, Wheel, is_wheel};
+use elf::abi;
+use elf::section::SectionHeader;
 
 use super::torch::TorchUse;
 use crate::options::Inputs;
+use crate::relink::{trailing_data, trailing_data_warning};
 
 const INSTALL: &str = "pip install auditwheel patchelf";
 /// Folders in which auditwheel looks for libraries, besides the loader's.
@@ -64,10 +68,12 @@ impl Job<'_> {
         let names =
             files::names(&output, |name| is_wheel(Path::new(name))).cannot("read", &output)?;
         let Some(name) = names.first().filter(|_| result.status.success()) else {
-            return Err(failure(&String::from_utf8_lossy(&result.stderr), scratch));
+            return Err(failure(&String::from_utf8_lossy(&result.stderr), binaries, scratch));
         };
         disk::remove(&input)?;
-        Wheel::unpack(&output.join(name), &output).map(Some)
+        let repaired = Wheel::unpack(&output.join(name), &output)?;
+        restore_trailing_data(binaries, &repaired, warnings)?;
+        Ok(Some(repaired))
     }
 
     /// Returns a file, and a library that it links which only auditwheel could supply.
@@ -108,8 +114,7 @@ impl Job<'_> {
     ) -> &'c mut std::process::Command {
         let mut folders = self.system.search_path(LIBRARY_PATH);
         for (_, library) in &self.inputs.own {
-            let Ok(links) = cudascout_binary::Binary::open(library).and_then(|it| it.links())
-            else {
+            let Ok(links) = Binary::open(library).and_then(|it| it.links()) else {
                 continue;
             };
             let list = links.runpath.or(links.rpath).unwrap_or_default();
@@ -123,8 +128,48 @@ impl Job<'_> {
     }
 }
 
-/// auditwheel's last line says what went wrong, also after a traceback.
-fn failure(stderr: &str, scratch: &Path) -> Error {
+/// patchelf writes after the data that follows an ELF image, where a self-extracting program looks
+/// for it. This puts that data at the end again.
+fn restore_trailing_data(
+    before: &WheelBinaries,
+    repaired: &Wheel,
+    warnings: &mut Vec<String>,
+) -> Result<()> {
+    for binary in &before.all {
+        let data = trailing_data(&binary.path).unwrap_or_default();
+        if data.is_empty() {
+            continue;
+        }
+        // auditwheel moves a program out of the scripts, and leaves a launcher.
+        let scripts = repaired.site().join(format!("{}.scripts", repaired.name.distribution));
+        let moved = scripts.join(files::name_of(&binary.path));
+        let is_moved = binary.file.site_path().is_none() && moved.exists();
+        let path = if is_moved { moved } else { repaired.path_of(&binary.file) };
+        let contents = fs::read(&path).cannot("read", &path)?;
+        if !contents.ends_with(&data) {
+            warnings.push(trailing_data_warning(binary.label()));
+            fs::write(&path, [contents, data].concat()).cannot("write", &path)?;
+        }
+    }
+    Ok(())
+}
+
+/// Whether a file has headers for code but not the code, as `objcopy --only-keep-debug` leaves it.
+fn has_only_debug_information(path: &Path) -> bool {
+    let is_absent_code = |section: &SectionHeader| {
+        section.sh_type == abi::SHT_NOBITS && section.sh_flags & u64::from(abi::SHF_EXECINSTR) != 0
+    };
+    Layout::read(path).is_ok_and(|(_, sections)| sections.iter().any(is_absent_code))
+}
+
+fn failure(stderr: &str, binaries: &WheelBinaries, scratch: &Path) -> Error {
+    if let Some(binary) = binaries.all.iter().find(|it| has_only_debug_information(&it.path)) {
+        let message =
+            format!("auditwheel cannot read {}, which has only debug information", binary.label());
+        return Error::new(ErrorKind::Tool, message)
+            .with_help("leave it out of the wheel".to_owned());
+    }
+    // auditwheel's last line says what went wrong, also after a traceback.
     let last_line =
         stderr.lines().rfind(|line| !line.trim().is_empty()).unwrap_or("it printed nothing");
     let cause = last_line.replace(&format!("{}/", scratch.display()), "");

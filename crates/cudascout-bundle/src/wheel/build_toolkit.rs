@@ -44,26 +44,11 @@ impl BuildToolkit {
     /// A search path that the linker wrote into the wheel is the best evidence. Without one, the
     /// selected toolkit is taken to be the build's, and after that what the loader finds.
     pub fn find(&self, entry: Entry, soname: Option<&str>) -> Result<Found> {
-        let is_wanted = |name: &str| match soname {
-            Some(soname) => name == soname,
-            None => identify_library(name, self.system.target().os())
-                .is_some_and(|it| it.entry == entry),
-        };
-        let selected = self.selected.clone().and_then(|toolkit| toolkit.locate_entry(entry));
-        let identify = |path: PathBuf| {
-            let real = files::real(&path).ok().filter(|real| !is_stub(real))?;
-            identify_copy(&self.system, entry, &real, selected.clone().ok())
-        };
-        let mut linked = self.linked_folders.iter().flat_map(|folder| {
-            files::names(folder, is_wanted)
-                .unwrap_or_default()
-                .into_iter()
-                .map(|it| folder.join(it))
-        });
-        let by_loader = || identify(Loader::new(&self.system).resolve(soname?)?.path);
-        let found = linked
-            .find_map(identify)
-            .or_else(|| selected.clone().ok().filter(|found| is_wanted(&loader_name(found.path()))))
+        let selected = self.selected_copy(entry);
+        let is_wanted = |found: &Found| self.is_named(&loader_name(found.path()), entry, soname);
+        let by_loader = || self.identify(entry, &Loader::new(&self.system).resolve(soname?)?.path);
+        let found = (self.linked_copy(entry, soname))
+            .or_else(|| selected.clone().ok().filter(is_wanted))
             .or_else(by_loader);
         found.ok_or_else(|| match &selected {
             Ok(other) => {
@@ -72,5 +57,30 @@ impl BuildToolkit {
             }
             Err(error) => error.clone(),
         })
+    }
+
+    /// Returns the copy of a library that a search path of the wheel's own files leads to.
+    pub fn linked_copy(&self, entry: Entry, soname: Option<&str>) -> Option<Found> {
+        self.linked_folders.iter().find_map(|folder| {
+            let names = files::names(folder, |name| self.is_named(name, entry, soname)).ok()?;
+            names.iter().find_map(|name| self.identify(entry, &folder.join(name)))
+        })
+    }
+
+    fn selected_copy(&self, entry: Entry) -> Result<Found> {
+        self.selected.clone()?.locate_entry(entry)
+    }
+
+    fn is_named(&self, name: &str, entry: Entry, soname: Option<&str>) -> bool {
+        match soname {
+            Some(soname) => name == soname,
+            None => identify_library(name, self.system.target().os())
+                .is_some_and(|it| it.entry == entry),
+        }
+    }
+
+    fn identify(&self, entry: Entry, path: &Path) -> Option<Found> {
+        let real = files::real(path).ok().filter(|real| !is_stub(real))?;
+        identify_copy(&self.system, entry, &real, self.selected_copy(entry).ok())
     }
 }

@@ -7,26 +7,23 @@
 
 mod auditwheel;
 mod build_toolkit;
+mod own_libraries;
 mod requirements;
 mod search_paths;
 mod torch;
 mod uses;
 
-use std::fs;
 use std::path::{Path, PathBuf};
 
-use cudascout_base::{Context, Error, Os, Platform, Result, System, distinct, files};
-use cudascout_catalog::identify_library;
+use cudascout_base::{Error, Os, Platform, Result, System, distinct, files};
 use cudascout_engine::Request;
-use cudascout_inspect::file_names::original_stem;
-use cudascout_inspect::torch::is_torch_library;
-use cudascout_inspect::{WheelBinaries, is_part_of_driver};
+use cudascout_inspect::WheelBinaries;
 use cudascout_store::disk::{self, Partial, Staging};
 use cudascout_wheel::{Compress, Wheel};
 
 use self::torch::TorchUse;
 use self::uses::CudaUses;
-use crate::options::{BundleOptions, Inputs};
+use crate::options::BundleOptions;
 
 /// A wheel that was written.
 pub struct BundledWheel {
@@ -54,10 +51,11 @@ pub fn bundle_wheel(
     let (system, inputs) = (system.with_target(platform), options.validate_for_wheel(platform)?);
     let request = request.clone().system(system.clone());
 
-    let added_folder = add_own_libraries(&mut original, &inputs)?;
+    let added_folder = own_libraries::add(&mut original, &inputs)?;
+    own_libraries::add_missing_sonames(&mut original, &inputs)?;
     // The build machine's paths in these files tell what they were linked against.
     let as_built = WheelBinaries::of(&original, platform)?;
-    refuse_copies(&original, &as_built)?;
+    own_libraries::refuse_renamed_copies(&original, &as_built)?;
     let torch = TorchUse::of(&request, &original, &as_built, platform)?;
     let mut warnings = Vec::new();
     let auditwheel = auditwheel::Job { system: &system, inputs: &inputs, torch: torch.as_ref() };
@@ -104,49 +102,6 @@ fn linux_platform(wheel: &Wheel, system: &System) -> Result<Platform> {
         .with_help("require those wheels yourself, and call `cudascout.load(NAME)` before your extension is imported".to_owned())),
         None => Err(Error::unsupported(format!("{name} is for a platform that CUDA does not run on"))),
     }
-}
-
-/// Copies the libraries of `--with PATH` into the wheel. Returns their folder, if there are any.
-fn add_own_libraries(wheel: &mut Wheel, inputs: &Inputs) -> Result<Option<String>> {
-    let folder = format!("{}.libs", wheel.name.distribution);
-    for (name, source) in &inputs.own {
-        if is_part_of_driver(name)
-            || is_torch_library(name)
-            || identify_library(name, Os::Linux).is_some()
-        {
-            let message = format!(
-                "{name} is part of CUDA, the driver or PyTorch, which a wheel must not copy"
-            );
-            return Err(Error::invalid(message)
-                .with_help("give a CUDA library by its name, as in `--with cublas`".to_owned()));
-        }
-        let copy = wheel.add_file(format!("{folder}/{name}"))?;
-        fs::write(&copy, fs::read(source).cannot("read", source)?).cannot("write", &copy)?;
-    }
-    Ok((!inputs.own.is_empty()).then_some(folder))
-}
-
-/// Refuses a wheel in which an earlier repair has put a renamed copy of CUDA, the driver or PyTorch.
-fn refuse_copies(wheel: &Wheel, binaries: &WheelBinaries) -> Result<()> {
-    for binary in &binaries.all {
-        let name = files::name_of(&binary.path);
-        let is_renamed_copy =
-            original_stem(name).map(|stem| format!("{stem}.so")).is_some_and(|it| {
-                is_part_of_driver(&it)
-                    || is_torch_library(&it)
-                    || identify_library(&it, Os::Linux).is_some()
-            });
-        if is_renamed_copy || is_part_of_driver(name) {
-            let message = format!(
-                "{} has {}, a copy of CUDA, the driver or PyTorch",
-                wheel.name,
-                binary.label()
-            );
-            let help = "bundle the wheel as it was built, before any repair; for maturin, build with `--auditwheel skip`";
-            return Err(Error::invalid(message).with_help(help.to_owned()));
-        }
-    }
-    Ok(())
 }
 
 fn publish(wheel: &Wheel, original: &Wheel, input: &Path, folder: &Path) -> Result<PathBuf> {

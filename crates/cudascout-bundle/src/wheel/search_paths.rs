@@ -5,7 +5,7 @@ use std::path::PathBuf;
 
 use cudascout_base::{Context, Error, ErrorKind, Os, Result, files};
 use cudascout_catalog::identify_library;
-use cudascout_inspect::{WheelBinaries, WheelBinary, folder_in_site};
+use cudascout_inspect::{WheelBinaries, WheelBinary, folder_in_site, starts_at_origin};
 use cudascout_wheel::Wheel;
 
 use super::torch::{self, TorchUse};
@@ -41,7 +41,10 @@ impl Plan<'_> {
                 continue;
             }
             let mut kept = Vec::from_iter(
-                binary.search_path().filter(|it| starts_at_origin(it)).map(str::to_owned),
+                binary
+                    .search_path()
+                    .filter(|entry| self.is_portable(binary, entry))
+                    .map(str::to_owned),
             );
             let (path, folder) = if binary.file.site_path().is_none() && !wanted.is_empty() {
                 kept.clear();
@@ -65,14 +68,24 @@ impl Plan<'_> {
             {
                 continue;
             }
-            let trailing_bytes =
+            let has_trailing_data =
                 relink(&path, &rpath, &Vec::from_iter(&added)).map_err(|defect| {
                     Error::new(ErrorKind::Unsupported, format!("{} {defect}", binary.label()))
                 })?;
-            warnings.extend(trailing_data_warning(binary.label(), trailing_bytes));
+            warnings.extend(has_trailing_data.then(|| trailing_data_warning(binary.label())));
             changed.push((binary.label().to_owned(), rpath));
         }
         Ok(changed)
+    }
+
+    /// Whether an entry of a search path means the same wherever the wheel is installed. Any other
+    /// leads into the build machine, or to the current directory.
+    fn is_portable(&self, binary: &WheelBinary, entry: &str) -> bool {
+        let below_parents = entry.rsplit("..").next().unwrap_or_default().trim_matches('/');
+        let may_be_in_environment = ["", "lib", "lib64"].contains(&below_parents)
+            || self.binaries.all.iter().any(|it| it.file.site_path().is_none());
+        starts_at_origin(entry)
+            && (folder_in_site(binary.folder(), entry).is_some() || may_be_in_environment)
     }
 
     /// Returns the folders, from `site-packages`, that a binary's libraries will be in.
@@ -94,9 +107,15 @@ impl Plan<'_> {
                 folders.push(reached.or(beside.map(|it| it.folder().to_owned())).unwrap_or(first));
             } else if self.torch.is_some_and(|torch| torch.has_library(name)) {
                 folders.push(torch::LIBRARY_FOLDER.to_owned());
+            } else if self.binaries.has_outside_site(name)
+                && !binary.search_path().any(starts_at_origin)
+            {
+                return Err(outside_site(name));
             }
         }
-        folders.extend(self.added_folder.clone());
+        if binary.may_open_libraries() {
+            folders.extend(self.added_folder.clone());
+        }
         folders.extend(self.uses.of_file(binary.label()).map(|library| library.folder.clone()));
         Ok(folders)
     }
@@ -115,11 +134,6 @@ impl Plan<'_> {
     }
 }
 
-/// Any other entry of a search path is a folder of the build machine, or the current directory.
-fn starts_at_origin(entry: &str) -> bool {
-    entry.starts_with("$ORIGIN") || entry.starts_with("${ORIGIN}")
-}
-
 /// Returns the entry that leads from `folder` to `target`. Both are paths from `site-packages`.
 fn relative_to_origin(folder: &str, target: &str) -> String {
     let parts = |path| Vec::from_iter(str::split(path, '/').filter(|part| !part.is_empty()));
@@ -133,12 +147,7 @@ fn relative_to_origin(folder: &str, target: &str) -> String {
 /// new path, and its folder from `site-packages`.
 fn move_into_site(wheel: &mut Wheel, binary: &WheelBinary) -> Result<(PathBuf, String)> {
     let Some(("scripts", name)) = binary.file.data_location() else {
-        let message = format!(
-            "{} is installed outside site-packages, so no search path can lead to its libraries",
-            binary.label()
-        );
-        return Err(Error::unsupported(message)
-            .with_help("install it into your package's folder".to_owned()));
+        return Err(outside_site(binary.label()));
     };
     let folder = format!("{}.scripts", wheel.name.distribution);
     let moved = format!("{folder}/{}", name.replace('/', "-"));
@@ -152,4 +161,11 @@ fn move_into_site(wheel: &mut Wheel, binary: &WheelBinary) -> Result<(PathBuf, S
     fs::rename(&binary.path, &path).cannot("write", &path)?;
     fs::write(&binary.path, launcher).cannot("write", &binary.path)?;
     Ok((path, folder))
+}
+
+fn outside_site(file: &str) -> Error {
+    let message = format!(
+        "{file} is installed outside site-packages, so no fixed search path leads between it and the other libraries"
+    );
+    Error::unsupported(message).with_help("install it into your package's folder".to_owned())
 }

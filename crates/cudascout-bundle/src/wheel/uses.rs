@@ -1,14 +1,15 @@
 //! Which CUDA libraries the files of a wheel link, or open by name.
 
 use std::collections::{BTreeMap, BTreeSet};
-use std::path::Path;
 
 use cudascout_base::{Error, ErrorKind, Os, Result, System, Version, distinct, files};
 use cudascout_binary::graph::{Modules, owner_of};
 use cudascout_binary::loader_name;
 use cudascout_catalog::{self as catalog, Entry, LibraryName, identify_library};
 use cudascout_engine::{Found, Request};
-use cudascout_inspect::{WheelBinaries, WheelBinary, cuda_names, torch};
+use cudascout_inspect::{
+    OpenedByPython, WheelBinaries, WheelBinary, cuda_names, provided_by, torch, unlinked_call,
+};
 use cudascout_wheel::Wheel;
 
 use super::build_toolkit::BuildToolkit;
@@ -61,21 +62,9 @@ impl CudaUses {
         torch: Option<&TorchUse>,
         warnings: &mut Vec<String>,
     ) -> Result<Self> {
-        let mut majors = Majors::default();
-        binaries.all.iter().try_for_each(|binary| majors.add_file(&binary.path))?;
-        let toolkit = BuildToolkit::new(request, as_built, majors.only())?;
         let opened = opened_names(wheel, binaries, warnings);
-        let opened_majors = distinct(opened.iter().filter_map(|(_, _, name)| name.cuda()));
-        let major = majors.only().or(match opened_majors[..] {
-            [only] => Some(only),
-            _ => torch.and_then(TorchUse::cuda_major).or(toolkit.major()),
-        });
-        let toolkit = if major == majors.only() {
-            toolkit
-        } else {
-            BuildToolkit::new(request, as_built, major)?
-        };
-
+        let major = cuda_major(request, wheel, binaries, as_built, &opened, torch)?;
+        let toolkit = BuildToolkit::new(request, as_built, major)?;
         let uses = Self { major, libraries: BTreeMap::new() };
         let mut finder = Finder { uses, toolkit, inputs, torch, warnings };
         for binary in &binaries.all {
@@ -87,7 +76,7 @@ impl CudaUses {
         }
         for &entry in &inputs.with {
             finder.add("`--with`", entry, None, Reason::Named)?;
-            for binary in &binaries.all {
+            for binary in binaries.all.iter().filter(|binary| binary.may_open_libraries()) {
                 finder.add(binary.label(), entry, None, Reason::Named)?;
             }
         }
@@ -111,6 +100,13 @@ impl CudaUses {
         for binary in &binaries.all {
             finder.check_symbols(binary, &system)?;
             finder.warn_of_mentions(binary, binaries);
+            // PyTorch loads its CUDA libraries so that any extension can call them.
+            if let Some((function, library)) =
+                unlinked_call(binary, binaries).filter(|_| torch.is_none())
+            {
+                let file = binary.label();
+                finder.warnings.push(format!("{file} calls {function}, but does not link {library}; link it with `-l{library}`"));
+            }
         }
         Ok(finder.uses)
     }
@@ -174,6 +170,14 @@ impl Finder<'_> {
             Error::not_found("no file of the wheel tells its CUDA major")
                 .with_help(OTHER_TOOLKIT.to_owned())
         })?;
+        if let Some((copy, cuda)) =
+            built_against.as_ref().and_then(|copy| Some((copy, copy.cuda()?)))
+            && cuda.major() != major
+        {
+            let path = copy.path().display();
+            let message = format!("the wheel is for CUDA {major}, but {path} is for CUDA {cuda}");
+            return Err(Error::invalid(message).with_help(OTHER_TOOLKIT.to_owned()));
+        }
         let is_unlinkable = reason == Reason::Linked && catalog::wheel_lacks_soname(entry, major);
         let folder = catalog::wheel_library_folder(entry.component, major);
         let Some(folder) = folder.filter(|_| !is_unlinkable) else {
@@ -283,6 +287,41 @@ fn explain(error: Error, file: &str, entry: Entry, reason: Reason) -> Error {
         .with_help(format!("{first_help}leave it out with `--without {entry}`"))
 }
 
+/// Returns the CUDA major of a wheel, from the best evidence that there is. Some sonames, such as
+/// `libcurand.so.10`, are the same in several majors.
+fn cuda_major(
+    request: &Request,
+    wheel: &Wheel,
+    binaries: &WheelBinaries,
+    as_built: &WheelBinaries,
+    opened: &[(String, String, LibraryName)],
+    torch: Option<&TorchUse>,
+) -> Result<Option<u32>> {
+    let mut majors = Majors::default();
+    binaries.all.iter().try_for_each(|binary| majors.add_file(&binary.path))?;
+    if majors.only().is_some() {
+        return Ok(majors.only());
+    }
+    let toolkit = BuildToolkit::new(request, as_built, None)?;
+    let of_linked_copies = (as_built.all.iter().flat_map(|binary| &binary.module.links.needed))
+        .filter_map(|soname| {
+            toolkit.linked_copy(as_built.outside_cuda_library(soname)?.entry, Some(soname))
+        })
+        .filter_map(|copy| Some(copy.cuda()?.major()));
+    let of_opened_names = opened.iter().filter_map(|(_, _, name)| name.cuda());
+    let declared = wheel.requirements(request.machine()?.target())?;
+    let of_requirements = declared
+        .iter()
+        .flat_map(|(requirement, _)| provided_by(requirement))
+        .filter_map(|it| it.major);
+    let if_unanimous = |majors: Vec<u32>| (majors.len() == 1).then(|| majors[0]);
+    Ok(if_unanimous(distinct(of_linked_copies))
+        .or(if_unanimous(distinct(of_opened_names)))
+        .or(if_unanimous(distinct(of_requirements)))
+        .or(torch.and_then(TorchUse::cuda_major))
+        .or(toolkit.major()))
+}
+
 /// Returns each CUDA soname that a binary or a Python file holds as a string, with that file.
 fn opened_names(
     wheel: &Wheel,
@@ -291,34 +330,16 @@ fn opened_names(
 ) -> Vec<(String, String, LibraryName)> {
     let mut opened = Vec::new();
     for binary in &binaries.all {
-        opened
-            .extend(cuda_names(&binary.module).map(|(soname, _)| (binary.label(), soname.clone())));
-    }
-    for file in
-        wheel.files.iter().filter(|file| Path::new(&file.name).extension() == Some("py".as_ref()))
-    {
-        let source = files::read_text(&wheel.path_of(file)).unwrap_or_default();
-        let is_soname = |text: &&str| {
-            binaries.outside_cuda_library(text).is_some_and(|it| it.version.is_some())
-        };
-        let finds_wheels =
-            ["nvidia", "pathfinder", "cudascout"].iter().any(|sign| source.contains(sign));
-        for soname in
-            source.split(['"', '\'']).filter(is_soname).filter(|_| source.contains("ctypes"))
-        {
-            let is_linked = binaries
-                .all
-                .iter()
-                .any(|it| it.module.links.needed.iter().any(|name| name == soname));
-            if !finds_wheels && !is_linked {
-                warnings.push(format!("{} opens {soname} with ctypes, which no search path serves; load it with `cudascout.load` or cuda-pathfinder", file.unpacked_path()));
-            }
-            opened.push((file.unpacked_path(), soname.to_owned()));
+        for (soname, name) in cuda_names(&binary.module).filter(|(it, _)| !binaries.has(it)) {
+            opened.push((binary.label().to_owned(), soname.clone(), name));
         }
     }
-    let identified = opened.into_iter().filter_map(|(file, soname)| {
-        let name = binaries.outside_cuda_library(&soname)?;
-        Some((file.to_owned(), soname, name))
-    });
-    identified.collect()
+    for by_python in OpenedByPython::find_all(wheel, binaries) {
+        if by_python.is_unreachable {
+            let problem = by_python.problem();
+            warnings.push(format!("{problem}; load it with `cudascout.load` or cuda-pathfinder"));
+        }
+        opened.push((by_python.file, by_python.soname, by_python.library));
+    }
+    opened
 }

@@ -130,5 +130,5 @@ impl Declared {
 /// be told where the soname's number is the version's first, as in `libcublas.so.13`.
 fn allows_soname(requirement: &Requirement, library: LibraryName) -> bool {
     let Some(number) = library.version.filter(|_| library.cuda().is_some()) else { return true };
-    requirement.floor().is_none_or(|floor| floor.major() <= number.major())
+    requirement.allows_major(number.major())
 }

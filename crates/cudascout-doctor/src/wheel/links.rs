@@ -8,9 +8,10 @@ use cudascout_binary::Loader;
 use cudascout_catalog::{LibraryName, wheel_library_folder};
 use cudascout_inspect::torch::is_torch_library;
 use cudascout_inspect::{
-    WheelBinaries, WheelBinary, cuda_names, is_on_every_linux, is_part_of_driver,
-    is_part_of_windows,
+    OpenedByPython, WheelBinaries, WheelBinary, cuda_names, is_on_every_linux, is_part_of_driver,
+    is_part_of_windows, unlinked_call,
 };
+use cudascout_wheel::Wheel;
 
 use super::declared::Declared;
 use crate::driver;
@@ -22,6 +23,8 @@ use crate::severity::Severity;
 
 const BUNDLE: &str =
     "if the wheel is yours, `cudascout bundle` adds the requirements and the search paths";
+/// What Python code calls to load a library by its path.
+const LOADING_CALLS: [&str; 4] = ["CDLL", "LoadLibrary", "load_library", "add_dll_directory"];
 /// The libraries besides its own that PyTorch carries and loads.
 const TORCH_CARRIES: [&str; 2] = ["libgomp.so.1", "libshm.so"];
 
@@ -36,8 +39,8 @@ pub struct Links<'a> {
     platform: Platform,
     /// The wheel's Python code looks for NVIDIA's wheels itself.
     finds_cuda: bool,
-    /// The wheel's Python code loads libraries by their paths.
-    loads_by_path: bool,
+    /// The text of the wheel's Python files that load libraries by their paths.
+    loading_sources: Vec<String>,
     /// PyTorch may be imported before the extensions are, and has then loaded its libraries.
     follows_torch: bool,
 }
@@ -72,16 +75,14 @@ impl<'a> Links<'a> {
         declared: &'a Declared,
         platform: Platform,
     ) -> Self {
-        let python_says = |signs: &[&str]| {
-            let sources = package.code_files().filter(|file| file.ends_with(".py"));
-            let mut sources = sources.filter_map(|file| files::read_text(&package.path_of(file)));
-            sources.any(|source| signs.iter().any(|sign| source.contains(sign)))
-        };
-        let loads_by_path =
-            python_says(&["CDLL", "LoadLibrary", "load_library", "add_dll_directory"]);
+        let python_files = package.code_files().filter(|file| file.ends_with(".py"));
+        let sources = python_files.filter_map(|file| files::read_text(&package.path_of(file)));
+        let loading_sources = Vec::from_iter(
+            sources.filter(|source| LOADING_CALLS.iter().any(|it| source.contains(it))),
+        );
         let finds_cuda = finds_wheels_itself(package)
             || package.requires("cudascout")
-            || platform.os() == Os::Windows && loads_by_path;
+            || platform.os() == Os::Windows && !loading_sources.is_empty();
         // Unless a package's own code loads an extension, the user's code decides what comes first.
         let is_loaded_by_package = |binary: &WheelBinary| {
             startup.extensions.contains(&binary.path) && !binary.folder().is_empty()
@@ -97,7 +98,7 @@ impl<'a> Links<'a> {
             declared,
             platform,
             finds_cuda,
-            loads_by_path,
+            loading_sources,
             follows_torch,
         }
     }
@@ -202,9 +203,7 @@ impl<'a> Links<'a> {
                 .then(|| Finding { severity: Severity::Error, ..driver::missing(self.machine) });
         }
         if self.binaries.has(name) {
-            let message = format!("{needs}, which is in the wheel, but not on its search path");
-            return (!self.loads_by_path)
-                .then(|| Code::LibraryUnreachable.error(message).advice(BUNDLE));
+            return self.own_library_fault(binary, &needs, name);
         }
         if let Some(library) = self.binaries.outside_cuda_library(name) {
             return self.cuda_fault(&needs, name, library, folders);
@@ -238,6 +237,54 @@ impl<'a> Links<'a> {
         })
     }
 
+    /// Judges a library that is in the wheel, and that no search path within `site-packages` leads to.
+    fn own_library_fault(&self, binary: &WheelBinary, needs: &str, name: &str) -> Option<Finding> {
+        if self.binaries.has_outside_site(name) && binary.searches_outside_site() {
+            let message = format!(
+                "{needs}, which is installed outside site-packages, so finding it depends on the environment's layout"
+            );
+            return Some(Code::Unchecked.info(message));
+        }
+        let stem = name.split('.').next().unwrap_or(name);
+        if self.loading_sources.iter().any(|source| source.contains(stem)) {
+            return None;
+        }
+        let message = format!("{needs}, which is in the wheel, but not on its search path");
+        let finding = if self.loading_sources.is_empty() {
+            Code::LibraryUnreachable.error(message)
+        } else {
+            Code::LibraryUnreachable
+                .warning(format!("{message}; that works only if the Python code loads it first"))
+        };
+        Some(finding.advice(BUNDLE))
+    }
+
+    /// Returns the findings for CUDA libraries that are used without being linked.
+    pub fn check_unlinked(&self, wheel: &Wheel, essential: &BTreeSet<PathBuf>) -> Vec<Finding> {
+        // Either may load a library for the whole process.
+        if self.finds_cuda || self.declared.torch.is_some() {
+            return Vec::new();
+        }
+        let mut findings = Vec::new();
+        for opened in
+            OpenedByPython::find_all(wheel, self.binaries).iter().filter(|it| it.is_unreachable)
+        {
+            let advice =
+                "if the wheel is yours, load the library with `cudascout.load` or cuda-pathfinder";
+            findings.push(Code::LibraryUnreachable.warning(opened.problem()).advice(advice));
+        }
+        for binary in self.used {
+            let Some((function, library)) = unlinked_call(binary, self.binaries) else { continue };
+            let message =
+                format!("{} calls {function}, but does not link {library}", binary.label());
+            let is_certain = essential.contains(&binary.path) && self.loading_sources.is_empty();
+            let severity = if is_certain { Severity::Error } else { Severity::Warning };
+            let advice = format!("if the wheel is yours, link it with `-l{library}`");
+            findings.push(Code::SymbolMissing.error(message).at_most(severity).advice(advice));
+        }
+        findings
+    }
+
     fn cuda_fault(
         &self,
         needs: &str,
@@ -253,8 +300,14 @@ impl<'a> Links<'a> {
             let folder =
                 major.and_then(|major| wheel_library_folder(library.entry.component, major));
             let is_reached = folder.as_ref().is_none_or(|folder| folders.contains(folder));
-            if is_reached || self.finds_cuda {
+            if is_reached {
                 return None;
+            }
+            if self.finds_cuda {
+                let message = format!(
+                    "{needs}, which no search path leads to; the Python code seems to load it first"
+                );
+                return Some(Code::Unchecked.info(message));
             }
             let folder = folder.unwrap_or_default();
             Code::LibraryUnreachable.error(format!(

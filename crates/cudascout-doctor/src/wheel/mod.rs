@@ -88,6 +88,7 @@ pub fn why_wheel(machine: &Machine, path: &Path) -> Result<WheelReport> {
     let links = Links::new(machine, &package, &startup, &binaries, &used, &declared, platform);
     let LinkReport { libraries, essential, findings: link_findings } = links.check();
     findings.extend(link_findings);
+    findings.extend(links.check_unlinked(&wheel, &essential));
     findings.extend(declared.check_torch_pin(&used));
     let system = SystemNeeds::of(used.iter().map(|binary| binary.path.as_path()));
     findings.extend(platform::check(machine, name, platform, &used, &essential));

@@ -48,3 +48,11 @@ fn a_plug_in_whose_name_is_known_only_at_run_time_gets_a_warning() {
     assert!(!made.stderr.contains("libgpu"), "{made:?}");
     assert_eq!(names_below(&machine.path("/out/lib")), "libcurand.so.10 libgpu.so");
 }
+
+#[test]
+fn of_two_plug_ins_with_one_name_the_one_whose_path_the_program_holds_is_bundled() {
+    let machine = machine_with_plug_in(r#""$ORIGIN/plugins/libgpu.so""#);
+    shared_library(&machine.path("/build/cpu/libgpu.so"), "int go() { return 2; }", &[]);
+    run(&machine, "bundle /build/app -o /out");
+    assert_eq!(Run::of(&mut bare_command(machine.path("/out/bin/app"))).status, Some(7));
+}

@@ -177,8 +177,21 @@ mod pip {
             };
             assert_eq!([names("gpus"), names("partial_gpus")], [complete, partial]);
         }
+        // The driver cannot link this anew for a later GPU, since the function has no PTX.
+        write(
+            bench.path("kernel.cu"),
+            "__device__ int get(); __global__ void k(int *p) { *p = get(); }",
+        );
+        write(bench.path("get.cu"), "__device__ int get() { return 1; } int main() {}");
+        bench.shell(
+            "",
+            "nvcc -dc kernel.cu -arch=sm_80; nvcc -dc get.cu -gencode=arch=compute_80,code=sm_80
+             nvcc -arch=sm_80 kernel.o get.o -o linked",
+        );
+        assert_says(Run::ok(&mut bench.cudascout("bundle linked -o out")), "sm_80, sm_86, sm_89\n");
+
         for (gpu, kernel) in [("A100", "on_hopper()"), ("H100", "on_ampere()")] {
-            let why = Run::ok(&mut bench.cudascout(&format!("why both --gpu {gpu}")));
+            let why = Run::ok(bench.command(CUDASCOUT).args(["why", "both", "--gpu", gpu]));
             assert_says(&why, "info[partial-gpu-code]");
             assert_says(&why, kernel);
         }

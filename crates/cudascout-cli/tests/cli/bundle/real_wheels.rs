@@ -33,7 +33,8 @@ mod pip {
             bench.shell(
                 "",
                 "cc -shared -fPIC build/other.c -o build/libother.so -Wl,-soname,libother.so
-                 cc -shared -fPIC ext.c -o ext.so -lnvrtc -lcusparse build/libother.so -Wl,-rpath,$PWD/build",
+                 cc -shared -fPIC ext.c -o ext.so -lnvrtc -lcusparse build/libother.so -Wl,-rpath,$PWD/build
+                 printf payload >>ext.so",
             );
             write(
                 bench.path(TestWheel::NAME),
@@ -42,7 +43,8 @@ mod pip {
 
             let mut bundle = bench.cudascout(&format!("bundle {} -o out", TestWheel::NAME));
             let made = Run::of(bundle.env("PATH", WHEEL_TOOLS.prefix().join("bin")));
-            assert_eq!((made.status, &*made.stderr), (Some(0), ""), "{made:?}");
+            assert_eq!((made.status, made.stderr.lines().count()), (Some(0), 1), "{made:?}");
+            assert_says(&made.stderr, "app/ext.so has data after its ELF image");
             assert_says(&made.stdout, "manylinux");
             assert_says(&made.stdout, "requires  nvidia-nvjitlink");
             let wheel = &files_below(&bench.path("out"))[0];
@@ -52,6 +54,7 @@ mod pip {
             Run::ok(bench.command("rm").args(["-r", "build", "data"]));
             install_wheel(wheel, &bench.path("site"));
             assert_eq!(fs::read_dir(bench.path("site/app.libs")).unwrap().count(), 1);
+            assert!(fs::read(bench.path("site/app/ext.so")).unwrap().ends_with(b"payload"));
             let nvidia = toolkit.site_packages().join("nvidia");
             std::os::unix::fs::symlink(nvidia, bench.path("site/nvidia")).unwrap();
             let call = "import ctypes, sys; print(ctypes.CDLL(sys.argv[1]).go())";

@@ -93,7 +93,7 @@ fn a_program_still_finds_the_data_after_its_image() {
     let machine = small_machine().file("/app.c", source);
     let offset =
         shell(&machine, &format!("cc app.c -o app {CURAND}; wc -c <app; printf payload >>app"));
-    assert_says(run(&machine, "bundle /app -o /out").stderr, "has 7 bytes after its ELF image");
+    assert_says(run(&machine, "bundle /app -o /out").stderr, "has data after its ELF image");
     assert_eq!(shell(&machine, &format!("out/bin/app {offset}")), "payload payload 7");
 }
 

@@ -157,6 +157,51 @@ fn pytorch_is_pinned_and_keeps_the_choice_of_the_libraries_that_it_brings() {
 }
 
 #[test]
+fn a_soname_that_several_cuda_majors_share_gets_the_major_of_the_copy_that_was_linked() {
+    let (other, name) = ("/other/lib/python3.12/site-packages", "nvidia_curand_cu12-10.3.7.77");
+    let (machine, _) = machine_with_nvrtc("13.0");
+    let machine = machine.venv("/other").wheel(other, name, "nvidia/curand", "lib/libcurand.so.10");
+    let curand = format!("{other}/nvidia/curand/lib/libcurand.so.10");
+    shared_library(&machine.path(&curand), "", &[]);
+    let result = bundle(&machine, &wheel_linking(&machine, "", &[&curand]), "");
+    assert_eq!(requirements(&result), "nvidia-curand-cu12>=10.3.7,<11");
+}
+
+#[test]
+fn the_wheels_own_libraries_are_found_under_the_names_that_its_files_ask_for() {
+    let (machine, _) = machine_with_nvrtc("13.0");
+    shared_library(&machine.path("/build/libcore.so.1"), "int core() { return 6; }", &[]);
+    shared_library(&machine.path("/build/libplug.so.2"), "", &[]);
+    let machine = machine.link("/build/libplug.so", "libplug.so.2");
+    let source = r#"void *dlopen(const char *, int); int core();
+        int go() { return core() + !!dlopen("libplug.so", 2); }"#;
+    let core = fs::read(machine.path("/build/libcore.so.1")).unwrap();
+    let wheel = wheel_linking(&machine, source, &["/build/libcore.so.1"]);
+    bundle(&machine, &wheel.file("app/libcore.so.1.2.3", core), "--with /build/libplug.so");
+    assert_eq!(install_and_call(&machine.without("/build")), "7");
+}
+
+#[test]
+fn a_relative_path_into_the_build_machine_is_erased_and_unrelated_programs_are_left_alone() {
+    let (machine, _) = machine_with_nvrtc("13.0");
+    let rpath = "-Wl,-rpath,$ORIGIN/../../../../../home/me/cuda/lib:$ORIGIN/../../..:$ORIGIN/lib";
+    shared_library(&machine.path("/ext.so"), "", &[rpath.as_ref()]);
+    let machine = machine.file("/helper.c", "int main() {}");
+    Run::ok(Command::new("cc").args(["helper.c", "-static"]).current_dir(machine.root()));
+    let wheel = TestWheel::with_extension(&machine.path("/ext.so"));
+    let wheel = wheel.file("app/helper", fs::read(machine.path("/a.out")).unwrap());
+    let rpath = "$ORIGIN/../../..:$ORIGIN/lib:$ORIGIN/../nvidia/cu13/lib";
+    assert_eq!(
+        bundle(&machine, &wheel, "--with nvrtc")["files"],
+        serde_json::json!([{ "path": "app/ext.so", "rpath": rpath }])
+    );
+
+    let wheel = wheel_linking(&machine, "", &[]);
+    let wheel = wheel.file("app-1.0.data/data/bin/true", fs::read("/bin/true").unwrap());
+    assert_eq!(bundle(&machine, &wheel, "--with nvrtc")["files"].as_array().unwrap().len(), 1);
+}
+
+#[test]
 fn the_driver_is_neither_copied_nor_required() {
     let (machine, nvrtc) = machine_with_nvrtc("13.0");
     shared_library(&machine.path("/stubs/libcuda.so.1"), "", &[]);

@@ -9,10 +9,8 @@ fn a_new_project() {
     let commands = [
         "pin 13.0 --arch 80 --project /app",
         "lock --check --project /app",
-        "add cublas --project /app",
-        "lock --check --project /app",
+        "add cublass --project /app",
         "remove cufft --project /app",
-        "remove cublas --project /app",
     ];
     insta::assert_snapshot!(transcript(&machine, &commands));
 }

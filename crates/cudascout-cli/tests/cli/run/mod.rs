@@ -304,6 +304,6 @@ fn run_warns_of_a_cmake_folder_that_keeps_to_another_homes_nvcc() {
         [("--cuda 12", false), ("--cuda 13", true), ("--cuda 12 --cache", true)]
     {
         let said = run(&machine, &format!("run {options} -- /bin/cmake --build /build")).stderr;
-        assert_eq!(said.contains("configure it with `--fresh`"), is_stale, "{options}: {said}");
+        assert_eq!(said.contains("configure again with `--fresh`"), is_stale, "{options}: {said}");
     }
 }

@@ -21,6 +21,9 @@ fn what_this_machine_has_installed_does_not_count() {
     for (requirement, expected) in [
         ("numpy", "error library-missing"),
         ("nvidia-cuda-nvrtc>=13", "error library-missing"),
+        ("nvidia-cuda-nvrtc-cu12<12", "error library-missing"),
+        ("cuda-toolkit[nvrtc]>=12", "error library-missing"),
+        ("cuda-toolkit[nvrtc]<13", "error library-unreachable"),
         ("nvidia-cuda-nvrtc-cu12; sys_platform == 'win32'", "error library-missing"),
         ("nvidia-cuda-nvrtc-cu12; extra == 'cuda'", "error library-missing"),
         ("nvidia-cuda-nvrtc-cu12", "error library-unreachable"),
@@ -130,4 +133,35 @@ fn a_wheel_whose_import_links_the_driver_fails_on_a_machine_without_one() {
     assert_eq!(verdict(&machine, &wheel, ""), "error driver-missing");
     assert_eq!(verdict(&machine, &wheel, "--driver 580"), "");
     assert_eq!(verdict(&machine, &wheel.file("app/__init__.py", ""), ""), "warning driver-missing");
+}
+
+#[test]
+fn python_code_excuses_only_the_libraries_that_it_can_load() {
+    let machine = Machine::linux();
+    shared_library(&machine.path("/build/libcore.so"), "", &[]);
+    let core = std::fs::read(machine.path("/build/libcore.so")).unwrap();
+    let wheel = wheel_linking(&machine, "", &["/build/libcore.so"]).file("app/libcore.so", core);
+    for (code, expected) in [
+        ("", "error library-unreachable"),
+        ("ctypes.CDLL('libcuda.so.1')", "warning library-unreachable"),
+        ("ctypes.CDLL(here / 'libcore.so')", ""),
+    ] {
+        assert_eq!(
+            verdict(&machine, &wheel.clone().file("app/load.py", code), ""),
+            expected,
+            "{code}"
+        );
+    }
+}
+
+#[test]
+fn a_library_that_is_used_and_not_linked_is_reported() {
+    let machine = Machine::linux();
+    let forgotten = wheel_linking(&machine, CALLS_NVRTC, &[]);
+    assert_eq!(verdict(&machine, &forgotten, ""), "error symbol-missing");
+    let by_ctypes = TestWheel::default().file("app.py", "ctypes.CDLL('libnvrtc.so.13')");
+    assert_eq!(
+        verdict(&machine, &by_ctypes.requires("nvidia-cuda-nvrtc"), ""),
+        "warning library-unreachable"
+    );
 }
