@@ -87,7 +87,9 @@ impl Settings {
         match &self.location {
             _ if self.headers.is_empty() => Ok(()),
             Location::Http(url) | Location::Grpc(url) => {
-                if url.scheme().ends_with('s') || url.host_str().is_some_and(is_loopback) {
+                if matches!(url.scheme(), "https" | "grpcs")
+                    || url.host_str().is_some_and(is_loopback)
+                {
                     return Ok(());
                 }
                 let message = format!("a password, token or header would go to {self} without TLS");
