@@ -39,8 +39,7 @@ impl From<[u8; 32]> for Digest {
 /// Formats the digest in hexadecimal. A precision shortens it: `{:.12}` prints twelve digits.
 impl fmt::Display for Digest {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let bytes = f.precision().map_or(self.0.len(), |digits| digits / 2);
-        self.0.iter().take(bytes).try_for_each(|byte| write!(f, "{byte:02x}"))
+        f.pad(&hex::encode(self.0))
     }
 }
 
@@ -54,16 +53,7 @@ impl FromStr for Digest {
     type Err = &'static str;
 
     fn from_str(text: &str) -> Result<Self, Self::Err> {
-        const MALFORMED: &str = "a digest is 64 hexadecimal digits";
-        if text.len() != 64 {
-            return Err(MALFORMED);
-        }
-        let digit = |byte: u8| char::from(byte).to_digit(16).ok_or(MALFORMED);
-        let mut bytes = [0; 32];
-        for (byte, pair) in bytes.iter_mut().zip(text.as_bytes().chunks(2)) {
-            *byte = (digit(pair[0])? << 4 | digit(pair[1])?) as u8;
-        }
-        Ok(Self(bytes))
+        hex::FromHex::from_hex(text).map(Self).map_err(|_| "a digest is 64 hexadecimal digits")
     }
 }
 

@@ -33,6 +33,15 @@ pub struct Inputs {
     pub excluded: Vec<String>,
 }
 
+impl Inputs {
+    /// Returns whether `--without` names a file. `libfoo.so` stands for `libfoo.so.1` too.
+    pub fn excludes(&self, file_name: &str) -> bool {
+        let mut rests =
+            self.excluded.iter().filter_map(|excluded| file_name.strip_prefix(excluded));
+        rests.any(|rest| rest.is_empty() || rest.starts_with('.'))
+    }
+}
+
 impl BundleOptions {
     /// Returns the paths of the programs and of the user's own libraries.
     pub(crate) fn files(&self) -> impl Iterator<Item = &Path> {

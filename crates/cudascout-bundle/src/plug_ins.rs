@@ -52,9 +52,7 @@ pub fn add_to(inputs: &mut Inputs, system: &System) -> (Vec<PlugIn>, Vec<String>
         for (relative_path, path) in nearby {
             let Ok(candidate) = modules.open_for(system, &path) else { continue };
             let (file_name, library) = (files::name_of(&path), loader_name(&path));
-            if module.links.needed.contains(&library)
-                || inputs.excluded.iter().any(|it| it == file_name)
-            {
+            if module.links.needed.contains(&library) || inputs.excludes(file_name) {
                 continue;
             }
             let known = inputs.own.iter().find(|(name, _)| *name == library);

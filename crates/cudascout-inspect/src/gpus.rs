@@ -71,8 +71,7 @@ impl GpuNeeds {
                 return self.complete.push(supported);
             }
             let runs_a_kernel = |(coverage, file): (&Coverage, &Kernels<'_>)| match coverage {
-                // A file that would lack nothing without any code has no kernels.
-                Coverage::All => file.coverage(|_| false) != Coverage::All,
+                Coverage::All => file.has_kernels(),
                 coverage => *coverage != Coverage::None,
             };
             if coverages.iter().zip(files).any(runs_a_kernel) {

@@ -79,6 +79,11 @@ impl<'a> Kernels<'a> {
         }
     }
 
+    /// Whether the file defines any kernel: if it does, one lacks code when no image runs.
+    pub fn has_kernels(&self) -> bool {
+        self.coverage(|_| false) != Coverage::All
+    }
+
     /// Returns the kernels of a unit. Its images all define the same ones, so the smallest is read.
     fn names(&self, index: usize) -> Option<&Vec<String>> {
         let (unit, names) = &self.units[index];

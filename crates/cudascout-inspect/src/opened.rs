@@ -17,7 +17,7 @@ pub struct Opener<R> {
     pub loader: R,
     /// The CUDA major to prefer where a file names a library of several.
     pub major: Option<u32>,
-    /// Where each file of a folder is read as a root, its plug-ins are too.
+    /// Whether to follow plug-ins. That is off when every file of a folder is checked anyway.
     pub follows_plug_ins: bool,
 }
 
@@ -34,19 +34,19 @@ impl<R: Resolver> Resolver for Opener<R> {
         self.loader.preloads()
     }
 
-    fn candidates(&self, nodes: &[Node], asker: usize, need: &Need) -> Option<Vec<Candidate>> {
+    fn candidates(&self, nodes: &[Node], parent: usize, need: &Need) -> Option<Vec<Candidate>> {
         match need {
             Need::PlugIn(path) => Some(vec![Candidate {
                 path: path.clone(),
-                via: Via::FolderOf(nodes[asker].name.clone()),
+                via: Via::FolderOf(nodes[parent].name.clone()),
             }]),
-            _ => self.loader.candidates(nodes, asker, need),
+            _ => self.loader.candidates(nodes, parent, need),
         }
     }
 
-    fn opened_by(&self, nodes: &[Node], asker: usize) -> Vec<Need> {
+    fn opened_by(&self, nodes: &[Node], parent: usize) -> Vec<Need> {
         // The catalog says what NVIDIA's own libraries open.
-        let module = nodes[asker].module.as_ref().filter(|_| nodes[asker].cuda.is_none());
+        let module = nodes[parent].module.as_ref().filter(|_| nodes[parent].cuda.is_none());
         let Some(module) = module.filter(|module| site_packages_of(&module.real).is_none()) else {
             return Vec::new();
         };
@@ -60,7 +60,7 @@ impl<R: Resolver> Resolver for Opener<R> {
         let best_of = |part: &str| {
             let is_in_reach = |text: &String| {
                 self.loader
-                    .candidates(nodes, asker, &Need::Opened(text.clone()))
+                    .candidates(nodes, parent, &Need::Opened(text.clone()))
                     .is_some_and(|files| !files.is_empty())
             };
             let names = named.iter().filter(|(_, name)| name.entry.name == part);
@@ -133,8 +133,8 @@ pub fn names_cuda(module: &Module) -> bool {
     linked_cuda(module).next().is_some() || cuda_names(module).next().is_some()
 }
 
-/// The CUDA sonames among a module's strings. A name without a number is only a last try, and
-/// much that has no use for CUDA looks for the driver.
+/// The CUDA sonames among a module's strings. It skips names without a version, which are only
+/// fallbacks, and the driver, which code for the CPU probes for too.
 pub fn cuda_names(module: &Module) -> impl Iterator<Item = (&String, LibraryName)> {
     let os = module.platform.os();
     let names = module

@@ -48,7 +48,7 @@ pub fn uses_cpp_api(module: &Module) -> bool {
 
 /// Whether a requirement keeps PyTorch to one minor release, as `==2.8.*` and `>=2.8,<2.9` do.
 pub fn allows_one_release(requirement: &Requirement) -> bool {
-    (0..100).filter(|minor| requirement.allows(&format!("2.{minor}.0"))).count() <= 1
+    (0..100).filter(|minor| requirement.allows_release(Version::new(&[2, *minor]))).count() <= 1
 }
 
 /// Whether PyTorch's own requirements bring a CUDA component.
@@ -62,8 +62,8 @@ pub fn cuda_major_for(requirement: &Requirement) -> Option<u32> {
     if let Some(cuda) = cuda_in_version(&requirement.to_string()) {
         return Some(cuda.major());
     }
-    let mut newest_first = (0..100).rev().map(|minor| Version::new(&[2, minor, 0]));
-    let newest = newest_first.find(|version| requirement.allows(&version.to_string()));
+    let mut newest_first = (0..100).rev().map(|minor| Version::new(&[2, minor]));
+    let newest = newest_first.find(|release| requirement.allows_release(*release));
     let version = newest.or(requirement.floor())?;
     match CudaVariant::on_pypi(version) {
         Some(variant) => Some(variant.cuda().major()),
@@ -74,9 +74,8 @@ pub fn cuda_major_for(requirement: &Requirement) -> Option<u32> {
 
 /// Returns the value in a line of Python such as `cuda: Optional[str] = '12.8'`, without quotes.
 pub fn assigned_in<'a>(source: &'a str, name: &str) -> Option<&'a str> {
-    let variant =
-        source.lines().find(|variant| variant.split([':', ' ', '=']).next() == Some(name))?;
-    variant.split_once('=')?.1.split(['"', '\'']).nth(1)
+    let line = source.lines().find(|line| line.split([':', ' ', '=']).next() == Some(name))?;
+    line.split_once('=')?.1.split(['"', '\'']).nth(1)
 }
 
 /// The CUDA in a version's local part: 12.8 for `2.8.0+cu128`, and 12 for `2.8.3+cu12torch2.8`.

@@ -8,6 +8,7 @@ use std::process::Command;
 use cudascout_base::{Error, ErrorKind, Os, Platform, Result, System, Version, files, storage};
 use cudascout_engine::{ExactPackage, WheelRecord};
 use cudascout_store::disk::{self, Partial};
+use cudascout_wheel::normalized;
 use toml_edit::{DocumentMut, Item};
 
 use crate::names::METAPACKAGE;
@@ -48,7 +49,7 @@ pub fn install(
         )
     })?;
     // pip and uv only warn about an extra that does not exist.
-    let offered = metadata(&dist_info, "Provides-Extra:");
+    let offered = metadata(&dist_info, "Provides-Extra");
     if let Some(unknown) = extras.iter().find(|extra| !offered.contains(extra)) {
         return Err(Error::not_found(format!("the wheels of CUDA {version} have no {unknown}"))
             .with_help(format!("the available components are: {}", offered.join(", "))));
@@ -132,7 +133,12 @@ pub fn package_of_dist_info(dist_info: &str) -> ExactPackage {
 
 /// Returns the toolkit's version, which is that of the `cuda-toolkit` metapackage among `wheels`.
 pub fn version_of(wheels: &[ExactPackage]) -> Option<Version> {
-    Version::find_in(&wheels.iter().find(|wheel| normalized(&wheel.name) == METAPACKAGE)?.version)
+    Version::find_in(
+        &wheels
+            .iter()
+            .find(|wheel| normalized(&wheel.name).as_deref() == Some(METAPACKAGE))?
+            .version,
+    )
 }
 
 /// Returns the names of the `.dist-info` folders in `folder`.
@@ -143,21 +149,13 @@ pub fn dist_infos_in(folder: &Path) -> Vec<String> {
 /// Returns the values of one field in a wheel's `METADATA`.
 fn metadata(dist_info: &Path, field: &str) -> Vec<String> {
     let text = files::read_text(&dist_info.join("METADATA")).unwrap_or_default();
-    let fields = text.lines().take_while(|line| !line.is_empty());
-    fields.filter_map(|line| Some(line.strip_prefix(field)?.trim().to_owned())).collect()
+    cudascout_wheel::metadata::values(&text, field)
 }
 
 /// Returns the names of the wheels that a wheel depends on, with any extra and on any platform.
 fn requirements_in(dist_info: &Path) -> Vec<String> {
-    let is_in_name = |c: &char| c.is_ascii_alphanumeric() || "-_.".contains(*c);
-    let name = |requirement: &String| {
-        normalized(&String::from_iter(requirement.chars().take_while(is_in_name)))
-    };
-    metadata(dist_info, "Requires-Dist:").iter().map(name).collect()
-}
-
-fn normalized(name: &str) -> String {
-    name.to_ascii_lowercase().replace(['_', '.'], "-")
+    let lines = metadata(dist_info, "Requires-Dist");
+    lines.iter().filter_map(|line| cudascout_wheel::Requirement::name_in(line)).collect()
 }
 
 /// Returns the `.dist-info` folder of the `cuda-toolkit` metapackage in a layer, and its version.

@@ -5,7 +5,7 @@
 //!
 //! This crate is internal to cudascout: its API may change in any release.
 
-mod metadata;
+pub mod metadata;
 mod name;
 mod pack;
 mod record;
@@ -15,5 +15,5 @@ mod wheel;
 
 pub use name::{WheelName, is_wheel};
 pub use pack::Compress;
-pub use requirement::{Requirement, is_version, marker_environment, names_cuda, normalized};
+pub use requirement::{Requirement, is_version, marker_environment, normalized};
 pub use wheel::{Wheel, WheelFile};

@@ -8,14 +8,20 @@ fn split(metadata: &str) -> (&str, &str) {
 
 /// Returns each value of the header `name`. A line that starts with a blank continues a value.
 pub fn values(metadata: &str, name: &str) -> Vec<String> {
-    let unfolded = split(metadata).0.replace("\r\n", "\n").replace("\n ", " ").replace("\n\t", " ");
-    let headers = unfolded.lines().filter_map(|line| line.split_once(':'));
-    let named = headers.filter(|(header, _)| header.eq_ignore_ascii_case(name));
-    named.map(|(_, value)| value.trim().to_owned()).collect()
+    let mut lines = split(metadata).0.lines().peekable();
+    let mut values = Vec::new();
+    while let Some(line) = lines.next() {
+        let named = line.split_once(':').filter(|(header, _)| header.eq_ignore_ascii_case(name));
+        if let Some((_, start)) = named {
+            let continued = std::iter::from_fn(|| lines.next_if(|it| it.starts_with([' ', '\t'])));
+            values.push(String::from_iter([start].into_iter().chain(continued)).trim().to_owned());
+        }
+    }
+    values
 }
 
 /// Returns the text with a `Requires-Dist` for each of `requirements` after its last header.
-pub fn with_requirements(metadata: &str, requirements: &[String]) -> String {
+pub(crate) fn with_requirements(metadata: &str, requirements: &[String]) -> String {
     let (headers, description) = split(metadata);
     let newline = if headers.ends_with("\r\n") { "\r\n" } else { "\n" };
     let mut text = headers.to_owned();

@@ -67,13 +67,16 @@ impl WheelName {
         })
     }
 
-    /// Whether it says that it runs anywhere, as a wheel of pure Python does.
-    pub fn is_for_any_platform(&self) -> bool {
-        self.platforms == "any"
+    /// Returns the platform that it is for, which is `here` for a wheel of pure Python. It is an
+    /// error if that is not Linux with glibc, or Windows.
+    pub fn platform_or(&self, here: Platform) -> Result<Platform> {
+        let platform = if self.platforms == "any" { Some(here) } else { self.platform() };
+        platform.ok_or_else(|| {
+            Error::unsupported(format!("{self} is for a platform that CUDA does not run on"))
+        })
     }
 
-    /// The platform that it is for, if CUDA runs there. It does not on macOS or with musl.
-    pub fn platform(&self) -> Option<Platform> {
+    fn platform(&self) -> Option<Platform> {
         self.platforms.split('.').find_map(|tag| match tag {
             "win_amd64" => Some(Platform::new(Os::Windows, Arch::X86_64)),
             "win_arm64" => Some(Platform::new(Os::Windows, Arch::Aarch64)),

@@ -28,7 +28,7 @@ impl Requirement {
     }
 
     /// Reads any requirement. `torch @ https://…` counts as `torch` without bounds.
-    pub fn parse_without_url(text: &str) -> Option<Self> {
+    pub fn parse_ignoring_url(text: &str) -> Option<Self> {
         Self::parse_any(text).map(|(requirement, _)| requirement)
     }
 
@@ -72,6 +72,12 @@ impl Requirement {
             || (0..100).any(|minor| self.allows(&format!("{major}.{minor}")))
     }
 
+    /// Whether it allows any version of a release such as 2.8.
+    pub fn allows_release(&self, release: Version) -> bool {
+        self.floor().is_some_and(|floor| floor.release() == release)
+            || self.allows(&release.to_string())
+    }
+
     /// Combines two requirements on one package, as an installer does.
     pub fn and(self, other: Self) -> Self {
         let bounds = self.bounds.iter().chain(other.bounds.iter()).cloned().collect();
@@ -88,7 +94,7 @@ impl Requirement {
         lower.filter_map(|bound| Version::find_in(&bound.version().to_string())).max()
     }
 
-    /// Whether it names the one version that it was tested with, and not the first that works.
+    /// Whether it has an `==` bound.
     pub fn is_pin(&self) -> bool {
         self.bounds
             .iter()
@@ -135,11 +141,6 @@ pub fn marker_environment(platform: Platform, python: Option<Version>) -> Marker
 pub fn normalized(name: &str) -> Option<String> {
     let name = name.trim().parse::<pep508_rs::PackageName>().ok()?.to_string();
     (!name.is_empty()).then_some(name)
-}
-
-/// Whether a name has a word such as `cuda`, `cuda12x` or `cu13`.
-pub fn names_cuda(name: &str) -> bool {
-    name.split(|c: char| !c.is_alphabetic()).any(|word| word == "cu" || word == "cuda")
 }
 
 /// Whether the text is a version as Python packages write them (PEP 440).

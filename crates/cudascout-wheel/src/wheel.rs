@@ -96,7 +96,7 @@ impl Wheel {
         let lines = metadata::values(&metadata, "Requires-Dist");
         Ok(lines
             .iter()
-            .filter_map(|line| Requirement::parse_without_url(line))
+            .filter_map(|line| Requirement::parse_ignoring_url(line))
             .filter_map(with_extra)
             .collect())
     }

@@ -97,7 +97,7 @@ fn maturin_build(platform: Platform) -> Command {
 /// Builds the program through maturin too, so that it gets the same linker and the same check.
 fn build_program(platform: Platform) -> Result<PathBuf> {
     let (mut build, unused_wheel) = (maturin_build(platform), scratch());
-    build.args(["--bindings", "bin", "--manifest-path", "crates/cudascout-cli/Cargo.toml"]);
+    build.args(["--manifest-path", "crates/cudascout-cli/Cargo.toml"]);
     run(build.arg("--out").arg(unused_wheel.path()))?;
     let folder = cross::target_folder().join(platform.triple()).join("release");
     Ok(folder.join(platform.program_name()))

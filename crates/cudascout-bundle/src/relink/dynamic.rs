@@ -10,7 +10,7 @@ use elf::abi;
 use super::room::TABLE_TAGS;
 use super::{encode, read_range, write_at};
 
-/// An editable copy of both.
+/// An editable copy of the dynamic table and its strings.
 pub struct DynamicTable {
     /// Each tag, with its value.
     records: Vec<(i64, u64)>,

@@ -84,7 +84,7 @@ impl Job<'_> {
                 || identify_library(name, Os::Linux).is_some()
                 || binaries.has(name)
                 || self.torch.is_some_and(|torch| torch.has_library(name))
-                || self.inputs.excluded.iter().any(|excluded| excluded == name)
+                || self.inputs.excludes(name)
         };
         binaries.all.iter().find_map(|binary| {
             let library = binary.module.links.needed.iter().find(|name| !is_supplied(name))?;
@@ -99,7 +99,9 @@ impl Job<'_> {
         let mut patterns =
             Vec::from_iter(cuda.map(|it| format!("lib{}.so*", it.link_name(Os::Linux))));
         patterns.extend(DRIVER_LIBRARIES.iter().map(|start| format!("{start}*")));
-        patterns.extend(self.inputs.excluded.iter().cloned());
+        patterns.extend(
+            self.inputs.excluded.iter().flat_map(|name| [name.clone(), format!("{name}.*")]),
+        );
         patterns.extend(self.torch.iter().flat_map(|torch| torch.library_patterns()));
         // auditwheel would follow a path of the build to a second copy of one of the wheel's own files.
         let linked = binaries.all.iter().flat_map(|binary| &binary.module.links.needed);

@@ -7,6 +7,7 @@
 
 mod auditwheel;
 mod build_toolkit;
+mod major;
 mod own_libraries;
 mod requirements;
 mod search_paths;
@@ -93,15 +94,15 @@ pub fn bundle_wheel(
 
 fn linux_platform(wheel: &Wheel, system: &System) -> Result<Platform> {
     let name = &wheel.name;
-    let platform = if name.is_for_any_platform() { Some(system.target()) } else { name.platform() };
-    match platform {
-        Some(platform) if platform.os() == Os::Linux => Ok(platform),
-        Some(_) => Err(Error::unsupported(format!(
-            "{name} is for Windows, where a file has no search path that could lead to NVIDIA's wheels"
-        ))
-        .with_help("require those wheels yourself, and call `cudascout.load(NAME)` before your extension is imported".to_owned())),
-        None => Err(Error::unsupported(format!("{name} is for a platform that CUDA does not run on"))),
+    let platform = name.platform_or(system.target())?;
+    if platform.os() == Os::Linux {
+        return Ok(platform);
     }
+    let message = format!(
+        "{name} is for Windows, where a file has no search path that could lead to NVIDIA's wheels"
+    );
+    let help = "require those wheels yourself, and call `cudascout.load(NAME)` before your extension is imported";
+    Err(Error::unsupported(message).with_help(help.to_owned()))
 }
 
 fn publish(wheel: &Wheel, original: &Wheel, input: &Path, folder: &Path) -> Result<PathBuf> {

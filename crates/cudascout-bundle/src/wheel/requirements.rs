@@ -31,12 +31,12 @@ pub fn for_cuda(
     for library in uses.libraries.values() {
         let component = library.entry.component;
         let Some(name) = catalog::wheel_name(component, major) else { continue };
-        let is_torchs = torch.is_some() && torch::brings(component);
+        let comes_with_torch = torch.is_some() && torch::brings(component);
         // NCCL's and cuDNN's wheels for two majors overwrite each other, so PyTorch alone picks those.
-        if is_torchs && component.is_add_on() {
+        if comes_with_torch && component.is_add_on() {
             continue;
         }
-        let bounds = Bounds::of(library, major, is_torchs);
+        let bounds = Bounds::of(library, major, comes_with_torch);
         let provides = |requirement: &Requirement| {
             provided_by(requirement).iter().any(|it| it.is(component, Some(major)))
         };
@@ -49,13 +49,15 @@ pub fn for_cuda(
                 bounds.is_settled_by(requirement, library, warnings)
             } else {
                 // That package pins each component exactly, so a bound of ours could only conflict.
-                requirement.name == "cuda-toolkit" && provides(requirement)
+                let is_provider = requirement.name == "cuda-toolkit" && provides(requirement);
+                warnings.extend(is_provider.then(|| older_toolkit(requirement, library)).flatten());
+                is_provider
             }
         });
         if is_optional || is_settled {
             continue;
         }
-        if bounds.lowest.is_none() && !is_torchs {
+        if bounds.lowest.is_none() && !comes_with_torch {
             warnings.push(format!(
                 "the version of {} cannot be read, so {name} gets no bounds",
                 library.entry
@@ -67,6 +69,14 @@ pub fn for_cuda(
         }
     }
     Ok(added.into_values().collect())
+}
+
+/// Returns a warning if a requirement on `cuda-toolkit` allows only releases before the build's.
+fn older_toolkit(requirement: &Requirement, library: &UsedLibrary) -> Option<String> {
+    let built = library.built_against.as_ref()?.cuda()?.release();
+    let is_allowed = requirement.allows_release(built) || requirement.floor() > Some(built);
+    (built.minor().is_some() && !is_allowed)
+        .then(|| format!("the wheel requires {requirement}, but was built against CUDA {built}"))
 }
 
 /// The versions of one of NVIDIA's wheels that can stand in for the build's copy.
@@ -81,12 +91,12 @@ impl Bounds {
     /// number, and the rest in their second.
     ///
     /// PyTorch pins exact versions, so for what it brings only the major is bounded.
-    fn of(library: &UsedLibrary, major: u32, is_torchs: bool) -> Self {
+    fn of(library: &UsedLibrary, major: u32, comes_with_torch: bool) -> Self {
         let versioning = library.entry.component.versioning;
         let of_release = (versioning == Versioning::Release).then(|| Version::new(&[major]));
         let version = library.version().or(of_release);
         let significant = match versioning {
-            _ if is_torchs => 1,
+            _ if comes_with_torch => 1,
             Versioning::Own => 3,
             _ => 2,
         };
@@ -104,12 +114,13 @@ impl Bounds {
         library: &UsedLibrary,
         warnings: &mut Vec<String>,
     ) -> bool {
-        let Some(lowest) = self.lowest else { return true };
-        if declared.floor().is_some_and(|floor| floor >= lowest) {
+        let Some((lowest, below)) = self.lowest.zip(self.below) else { return true };
+        let starts_within = declared.floor().is_some_and(|floor| (lowest..below).contains(&floor));
+        if starts_within && !declared.allows(&below.to_string()) {
             return true;
         }
         let version = library.version().unwrap_or(lowest);
-        let is_conflict = !declared.allows(&version.to_string());
+        let is_conflict = !starts_within && !declared.allows(&version.to_string());
         if is_conflict {
             warnings.push(format!(
                 "the wheel requires {declared}, but was built against {} {version}",

@@ -37,7 +37,13 @@ impl Plan<'_> {
             let is_static = links.needed.is_empty()
                 && binary.search_path().next().is_none()
                 && self.uses.of_file(binary.label()).next().is_none();
-            if is_static || is_cuda_component && wanted.is_empty() {
+            let outside =
+                links.needed.iter().find(|it| self.binaries.outside_cuda_library(it).is_some());
+            if let Some(library) = outside.filter(|_| is_cuda_component) {
+                let file = binary.label();
+                warnings.push(format!("{file} is NVIDIA's and stays unchanged, so it may not find {library}; leave it out of the wheel, and it becomes a requirement"));
+            }
+            if is_static || is_cuda_component {
                 continue;
             }
             let mut kept = Vec::from_iter(

@@ -59,12 +59,15 @@ impl TorchUse {
         let is_linked = needed.any(|name| is_torch_library(name) && !as_built.has(name));
         let mut declared = wheel.requirements(platform)?;
         declared.retain(|(requirement, _)| requirement.name == "torch");
-        let declared = declared.into_iter().min_by_key(|(_, extra)| extra.is_some());
-        let is_optional = declared.as_ref().is_some_and(|(_, extra)| extra.is_some());
-        if !is_linked && (declared.is_none() || is_optional) {
+        let is_optional = !declared.is_empty() && declared.iter().all(|(_, extra)| extra.is_some());
+        if !is_linked && (declared.is_empty() || is_optional) {
             return Ok(None);
         }
-        let declared = declared.map(|(requirement, _)| requirement);
+        // Of several extras, which may ask for different releases, the first counts.
+        let first_extra = declared.iter().map(|(_, extra)| extra.clone()).min();
+        declared.retain(|(_, extra)| Some(extra) == first_extra.as_ref());
+        let declared =
+            declared.into_iter().map(|(requirement, _)| requirement).reduce(Requirement::and);
 
         let folders = as_built.all.iter().flat_map(|binary| binary.search_path()).map(Path::new);
         let linked = folders.filter(|it| it.is_absolute() && it.ends_with(LIBRARY_FOLDER));
@@ -91,7 +94,7 @@ impl TorchUse {
             || self.is_linked && self.installed.as_ref().is_some_and(is_installed)
     }
 
-    /// The same libraries, as patterns for auditwheel's `--exclude`.
+    /// The libraries in [`LIBRARY_FOLDER`], as patterns for auditwheel's `--exclude`.
     pub fn library_patterns(&self) -> Vec<String> {
         let installed = self.installed.iter().flat_map(InstalledTorch::libraries);
         let installed = installed.filter(|name| self.has_library(name));

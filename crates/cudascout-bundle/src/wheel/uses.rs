@@ -2,19 +2,19 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use cudascout_base::{Error, ErrorKind, Os, Result, System, Version, distinct, files};
+use cudascout_base::{Error, ErrorKind, Os, Result, System, Version, files};
 use cudascout_binary::graph::{Modules, owner_of};
 use cudascout_binary::loader_name;
 use cudascout_catalog::{self as catalog, Entry, LibraryName, identify_library};
 use cudascout_engine::{Found, Request};
 use cudascout_inspect::{
-    OpenedByPython, WheelBinaries, WheelBinary, cuda_names, provided_by, torch, unlinked_call,
+    OpenedByPython, WheelBinaries, WheelBinary, cuda_names, torch, unlinked_call,
 };
 use cudascout_wheel::Wheel;
 
 use super::build_toolkit::BuildToolkit;
+use super::major::cuda_major;
 use super::torch::TorchUse;
-use crate::majors::Majors;
 use crate::mentions;
 use crate::options::Inputs;
 use crate::resolver::OTHER_TOOLKIT;
@@ -45,6 +45,8 @@ pub struct UsedLibrary {
 #[derive(Clone, Copy, PartialEq)]
 enum Reason {
     Linked,
+    /// A CUDA library that it links has it as a dependency, as cuSPARSE has nvJitLink.
+    LinkedIndirectly,
     /// The file holds its name as a string.
     Opened,
     /// The user said so, with `--with`.
@@ -63,7 +65,8 @@ impl CudaUses {
         warnings: &mut Vec<String>,
     ) -> Result<Self> {
         let opened = opened_names(wheel, binaries, warnings);
-        let major = cuda_major(request, wheel, binaries, as_built, &opened, torch)?;
+        let opened_majors = opened.iter().filter_map(|(_, _, name)| name.cuda());
+        let major = cuda_major(request, wheel, binaries, as_built, opened_majors, torch)?;
         let toolkit = BuildToolkit::new(request, as_built, major)?;
         let uses = Self { major, libraries: BTreeMap::new() };
         let mut finder = Finder { uses, toolkit, inputs, torch, warnings };
@@ -134,7 +137,8 @@ impl Finder<'_> {
         soname: Option<&str>,
         reason: Reason,
     ) -> Result<()> {
-        if reason != Reason::Linked && self.inputs.without.contains(&entry) {
+        let is_linked = matches!(reason, Reason::Linked | Reason::LinkedIndirectly);
+        if !is_linked && self.inputs.without.contains(&entry) {
             return Ok(());
         }
         if !self.uses.libraries.contains_key(entry.name) {
@@ -154,8 +158,13 @@ impl Finder<'_> {
         library.users.insert(file.to_owned());
 
         let exists = |needed: &Entry| self.uses.major.is_none_or(|it| it >= needed.component.since);
-        let reason = if reason == Reason::Linked { Reason::Named } else { reason };
         for needed in Vec::from_iter(entry.dependencies().filter(exists)) {
+            let reason = match reason {
+                _ if !is_linked => reason,
+                // cuDNN needs its dependencies only in the parts that it opens later, so `--without` may decline them.
+                _ if entry.companions.is_some() => Reason::Named,
+                _ => Reason::LinkedIndirectly,
+            };
             self.add(file, needed, None, reason)?;
         }
         Ok(())
@@ -285,41 +294,6 @@ fn explain(error: Error, file: &str, entry: Entry, reason: Reason) -> Error {
     error
         .prefixed_with(context)
         .with_help(format!("{first_help}leave it out with `--without {entry}`"))
-}
-
-/// Returns the CUDA major of a wheel, from the best evidence that there is. Some sonames, such as
-/// `libcurand.so.10`, are the same in several majors.
-fn cuda_major(
-    request: &Request,
-    wheel: &Wheel,
-    binaries: &WheelBinaries,
-    as_built: &WheelBinaries,
-    opened: &[(String, String, LibraryName)],
-    torch: Option<&TorchUse>,
-) -> Result<Option<u32>> {
-    let mut majors = Majors::default();
-    binaries.all.iter().try_for_each(|binary| majors.add_file(&binary.path))?;
-    if majors.only().is_some() {
-        return Ok(majors.only());
-    }
-    let toolkit = BuildToolkit::new(request, as_built, None)?;
-    let of_linked_copies = (as_built.all.iter().flat_map(|binary| &binary.module.links.needed))
-        .filter_map(|soname| {
-            toolkit.linked_copy(as_built.outside_cuda_library(soname)?.entry, Some(soname))
-        })
-        .filter_map(|copy| Some(copy.cuda()?.major()));
-    let of_opened_names = opened.iter().filter_map(|(_, _, name)| name.cuda());
-    let declared = wheel.requirements(request.machine()?.target())?;
-    let of_requirements = declared
-        .iter()
-        .flat_map(|(requirement, _)| provided_by(requirement))
-        .filter_map(|it| it.major);
-    let if_unanimous = |majors: Vec<u32>| (majors.len() == 1).then(|| majors[0]);
-    Ok(if_unanimous(distinct(of_linked_copies))
-        .or(if_unanimous(distinct(of_opened_names)))
-        .or(if_unanimous(distinct(of_requirements)))
-        .or(torch.and_then(TorchUse::cuda_major))
-        .or(toolkit.major()))
 }
 
 /// Returns each CUDA soname that a binary or a Python file holds as a string, with that file.

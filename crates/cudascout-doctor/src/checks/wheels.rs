@@ -6,12 +6,11 @@ use std::path::PathBuf;
 use cudascout_base::files;
 use cudascout_engine::RecordedFile;
 use cudascout_inspect::file_names::{is_named_like_a_library, module_path};
-use cudascout_wheel::names_cuda;
 
 use crate::Machine;
 use crate::finding::{Code, Finding, short_list};
 use crate::fix::Fix;
-use crate::python::Distribution;
+use crate::python::{Distribution, is_named_for_cuda};
 use crate::severity::Severity;
 
 /// The wheels whose `RECORD` lists one path, each with its entry for that path.
@@ -38,7 +37,7 @@ pub fn check(machine: &Machine, cuda_packages: &[&Distribution]) -> Vec<Finding>
     }
     claims.retain(|_, claims| {
         claims.iter().any(|(wheel, _)| {
-            uses_cuda(wheel) || wheel.is_cuda_component() || names_cuda(&wheel.name)
+            uses_cuda(wheel) || wheel.is_cuda_component() || is_named_for_cuda(&wheel.name)
         })
     });
 
@@ -166,6 +165,6 @@ fn is_worth_checking(file: &RecordedFile<'_>) -> bool {
 fn is_essential(wheel: &Distribution, file: &RecordedFile<'_>) -> bool {
     let is_top = file.path.split_once('/').is_some_and(|(_, rest)| rest == "__init__.py");
     is_top && file.size > Some(0)
-        || names_cuda(&wheel.name) && is_named_like_a_library(file.path)
+        || is_named_for_cuda(&wheel.name) && is_named_like_a_library(file.path)
         || wheel.catalog_entry().is_some_and(|known| known.tools.contains(&file.path))
 }

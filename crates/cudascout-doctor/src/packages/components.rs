@@ -7,14 +7,14 @@ use cudascout_base::{Version, files, storage};
 use cudascout_binary::Loader;
 use cudascout_catalog::{self as catalog, Entry, Kind};
 use cudascout_engine::{Found, site_packages_of};
-use cudascout_wheel::{Requirement, names_cuda};
+use cudascout_wheel::Requirement;
 
 use super::declared::{Declared, Wheel};
 use crate::demands::Demands;
 use crate::finding::{Code, Finding};
 use crate::fix::Fix;
 use crate::machine::Machine;
-use crate::python::{Distribution, TOOLKIT};
+use crate::python::{Distribution, TOOLKIT, is_named_for_cuda};
 use crate::severity::Severity;
 
 /// Reports the components that a package needs and that are missing, too old or not findable. Adds
@@ -100,7 +100,7 @@ fn absent_packages(machine: &Machine, package: &Distribution) -> Vec<Finding> {
     let is_absent = |requirement: &&Requirement| {
         let name = &requirement.name;
         let is_component = name == TOOLKIT || catalog::component_of_wheel(name).is_some();
-        (names_cuda(name) || name == "torch")
+        (is_named_for_cuda(name) || name == "torch")
             && !is_component
             && machine.distribution(name).is_none()
     };

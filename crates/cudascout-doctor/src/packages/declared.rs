@@ -2,10 +2,10 @@
 
 use cudascout_base::Version;
 use cudascout_catalog::{self as catalog, Component, Entry, Registry};
-use cudascout_wheel::{Requirement, names_cuda};
+use cudascout_wheel::Requirement;
 
 use crate::machine::Machine;
-use crate::python::{Distribution, TOOLKIT};
+use crate::python::{Distribution, TOOLKIT, is_named_for_cuda};
 
 /// One CUDA component that a requirement installs.
 #[derive(Clone)]
@@ -57,7 +57,7 @@ impl<'a> Declared<'a> {
         };
         let is_for_gpu = |extra: &&String| match known {
             Some(known) => known.extras.contains(&extra.as_str()),
-            None => names_cuda(extra) || ["ctk", "gpu"].contains(&extra.as_str()),
+            None => is_named_for_cuda(extra) || ["ctk", "gpu"].contains(&extra.as_str()),
         };
         let mut extras: Vec<_> = package
             .extras

@@ -9,6 +9,7 @@ use cudascout_base::files;
 use cudascout_catalog::{self as catalog, PythonPackage};
 use cudascout_engine::{RecordedFile, WheelRecord};
 use cudascout_inspect::file_names::{is_named_like_a_library, is_named_like_a_module};
+use cudascout_wheel::metadata::values;
 use cudascout_wheel::{Requirement, is_version, normalized};
 use pep508_rs::MarkerEnvironment;
 use serde_json::Value;
@@ -90,8 +91,13 @@ impl Distribution {
         });
         Some(Self {
             version: is_version(version).then(|| version.to_owned())?,
-            extras: headers(&metadata, "Provides-Extra:").filter_map(normalized).collect(),
-            requirements: headers(&metadata, "Requires-Dist:")
+            extras: values(&metadata, "Provides-Extra")
+                .iter()
+                .filter_map(|extra| normalized(extra))
+                .collect(),
+            requirements: values(&metadata, "Requires-Dist")
+                .iter()
+                .map(String::as_str)
                 .filter_map(Requirement::parse)
                 .collect(),
             record: WheelRecord(record),
@@ -113,10 +119,12 @@ impl Distribution {
             .map(|name| files::read_text(&folder.join(name)).unwrap_or_default());
         let always_required = requires.lines().take_while(|line| !line.starts_with('['));
         let package = Self {
-            version: headers(&metadata, "Version:").find(|version| is_version(version))?.to_owned(),
+            version: values(&metadata, "Version")
+                .into_iter()
+                .find(|version| is_version(version))?,
             requirements: always_required.filter_map(Requirement::parse).collect(),
             metadata_folder: Some(folder),
-            ..Self::without_metadata(site, headers(&metadata, "Name:").next()?, markers)?
+            ..Self::without_metadata(site, values(&metadata, "Name").first()?, markers)?
         };
         Some((package, modules.split_whitespace().map(str::to_owned).collect()))
     }
@@ -250,10 +258,7 @@ impl Distribution {
     }
 }
 
-/// Returns the values of a header, such as `Requires-Dist:`, in a package's metadata.
-fn headers<'a>(metadata: &'a str, name: &'a str) -> impl Iterator<Item = &'a str> {
-    metadata
-        .lines()
-        .take_while(|line| !line.is_empty())
-        .filter_map(move |line| Some(line.strip_prefix(name)?.trim()))
+/// Returns whether the name of a package or an extra has a word such as `cuda`, `cuda12x` or `cu13`.
+pub fn is_named_for_cuda(name: &str) -> bool {
+    name.split(|c: char| !c.is_alphabetic()).any(|word| word == "cu" || word == "cuda")
 }

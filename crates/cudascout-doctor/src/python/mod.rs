@@ -8,7 +8,7 @@ mod startup;
 mod torch_versions;
 
 pub use self::distribution::Distribution;
-pub(crate) use self::distribution::{Origin, TOOLKIT};
+pub(crate) use self::distribution::{Origin, TOOLKIT, is_named_for_cuda};
 pub use self::environment::{Manager, PythonEnvironment};
 pub(crate) use self::installed::{installed, is_site_folder, top_module};
 pub(crate) use self::project::{Declaration, Place, ProjectFiles, Section};

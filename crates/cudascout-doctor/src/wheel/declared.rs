@@ -3,9 +3,23 @@
 use cudascout_base::{Os, Platform, Result};
 use cudascout_catalog::{self as catalog, LibraryName};
 use cudascout_inspect::{Provided, WheelBinary, provided_by, torch};
-use cudascout_wheel::{Requirement, Wheel, names_cuda};
+use cudascout_wheel::{Requirement, Wheel};
 
 use crate::finding::{Code, Finding};
+use crate::python::is_named_for_cuda;
+
+/// The starts of the names of packages that work with CUDA, but install none of its libraries
+/// unless an extra asks for them.
+const WITHOUT_LIBRARIES: [&str; 8] = [
+    "cuda-bindings",
+    "cuda-core",
+    "cuda-pathfinder",
+    "cuda-python",
+    "cudascout",
+    "cupy",
+    "nvidia-cudnn-frontend",
+    "nvidia-ml-py",
+];
 
 /// A wheel's requirements on its platform, sorted by what is known of them.
 #[derive(Default)]
@@ -32,6 +46,8 @@ impl Declared {
                     declared.offered.extend(components.into_iter().map(|it| (it, extra.clone())))
                 }
                 None if requirement.name == "torch" => on_torch.push(requirement),
+                None if requirement.extras.is_empty()
+                    && WITHOUT_LIBRARIES.iter().any(|it| requirement.name.starts_with(it)) => {}
                 None if components.is_empty() => declared.others.push(requirement.name),
                 None => declared
                     .provided
@@ -102,7 +118,7 @@ impl Declared {
             folders.iter().filter_map(|it| it.split(['/', '.']).next()).map(simplified),
         );
         let is_likely = |name: &&String| {
-            let uses_cuda = names_cuda(name)
+            let uses_cuda = is_named_for_cuda(name)
                 || name.starts_with("nvidia")
                 || catalog::python_package(name).is_some();
             let plain = simplified(name);

@@ -56,11 +56,7 @@ pub fn why_wheel(machine: &Machine, path: &Path) -> Result<WheelReport> {
     let scratch = Staging::new_in(&std::env::temp_dir())?;
     let wheel = Wheel::unpack(path, scratch.path())?;
     let name = &wheel.name;
-    let platform =
-        if name.is_for_any_platform() { Some(machine.system.target()) } else { name.platform() };
-    let platform = platform.ok_or_else(|| {
-        Error::unsupported(format!("{name} is for a platform that CUDA does not run on"))
-    })?;
+    let platform = name.platform_or(machine.system.target())?;
     // pip does not compare the files with `RECORD`, so such a wheel may well work.
     let damage = wheel.check_record().err();
     let mut findings =
@@ -76,14 +72,7 @@ pub fn why_wheel(machine: &Machine, path: &Path) -> Result<WheelReport> {
     let (startup, binaries) = (Startup::of(&package, python), WheelBinaries::of(&wheel, platform)?);
     let declared = Declared::of(&wheel, platform)?;
 
-    // A wheel may hold a build for each of several CUDA releases, and load one of them.
-    let release = declared.major().map(|major| Version::new(&[major, u32::MAX]));
-    let release = release
-        .or_else(|| machine.hardware.best_release(None).filter(|_| machine.hardware.is_known()));
-    let chosen = chosen_builds(binaries.all.iter().map(|it| it.label().into()).collect(), release);
-    let used = Vec::from_iter(
-        binaries.all.iter().filter(|it| chosen.contains(&PathBuf::from(it.label()))),
-    );
+    let used = without_other_builds(machine, &binaries, &declared);
 
     let links = Links::new(machine, &package, &startup, &binaries, &used, &declared, platform);
     let LinkReport { libraries, essential, findings: link_findings } = links.check();
@@ -120,6 +109,21 @@ pub fn why_wheel(machine: &Machine, path: &Path) -> Result<WheelReport> {
         libraries,
         findings: finding::sorted(findings),
     })
+}
+
+/// A wheel may hold a build for each of several CUDA releases, such as `libcore_cuda124.so`, and
+/// load one of them. Returns the binaries without the builds that would not be loaded.
+fn without_other_builds<'a>(
+    machine: &Machine,
+    binaries: &'a WheelBinaries,
+    declared: &Declared,
+) -> Vec<&'a WheelBinary> {
+    let newest_of_major = declared.major().map(|major| Version::new(&[major, u32::MAX]));
+    let for_hardware =
+        || machine.hardware.is_known().then(|| machine.hardware.best_release(None))?;
+    let paths = binaries.all.iter().map(|it| it.label().into()).collect();
+    let chosen = chosen_builds(paths, newest_of_major.or_else(for_hardware));
+    binaries.all.iter().filter(|it| chosen.contains(&PathBuf::from(it.label()))).collect()
 }
 
 /// Whether a binary is a copy of one of NVIDIA's libraries, perhaps renamed. Much of their GPU

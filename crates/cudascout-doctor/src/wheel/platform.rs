@@ -26,10 +26,10 @@ pub fn check(
         Vec::from_iter(binaries.iter().map(|it| (it, SystemNeeds::of([it.path.as_path()]))));
     // Reports the file that needs the newest version of a library, if that is newer than `limit`.
     // A file that is not essential gets a warning, since the wheel works without it.
-    let beyond = |what: &str,
-                  version_in: fn(&SystemNeeds) -> Option<Version>,
-                  limit: Option<Version>,
-                  but: &str| {
+    let needs_newer = |what: &str,
+                       version_in: fn(&SystemNeeds) -> Option<Version>,
+                       limit: Option<Version>,
+                       but: &str| {
         let limit = limit?;
         let versions = needs.iter().filter_map(|(binary, needs)| {
             Some((essential.contains(&binary.path), version_in(needs)?, binary.label()))
@@ -44,7 +44,7 @@ pub fn check(
     };
     let glibc = |needs: &SystemNeeds| Some(needs.glibc?.release());
 
-    let false_tag = beyond("glibc ", glibc, name.oldest_glibc(), "the wheel's tag allows");
+    let false_tag = needs_newer("glibc ", glibc, name.oldest_glibc(), "the wheel's tag allows");
     let advice = "build it in an older manylinux image, or let auditwheel set the tag";
     let mut findings = Vec::from_iter(false_tag.map(|finding| finding.advice(advice)));
     if machine.assumed.is_another_machine() {
@@ -61,9 +61,14 @@ pub fn check(
         let (libc, libstdcxx) =
             (defined_by(machine, "libc.so.6"), defined_by(machine, "libstdc++.so.6"));
         let too_old = [
-            beyond("glibc ", glibc, libc.glibc, "this machine has"),
-            beyond("libstdc++ GLIBCXX_", |it| it.glibcxx, libstdcxx.glibcxx, "this machine has"),
-            beyond("libstdc++ CXXABI_", |it| it.cxxabi, libstdcxx.cxxabi, "this machine has"),
+            needs_newer("glibc ", glibc, libc.glibc, "this machine has"),
+            needs_newer(
+                "libstdc++ GLIBCXX_",
+                |it| it.glibcxx,
+                libstdcxx.glibcxx,
+                "this machine has",
+            ),
+            needs_newer("libstdc++ CXXABI_", |it| it.cxxabi, libstdcxx.cxxabi, "this machine has"),
             refused_by_installers(name, libc.glibc),
         ];
         findings.extend(too_old.into_iter().flatten().map(|finding| finding.advice(OLDER_SYSTEM)));

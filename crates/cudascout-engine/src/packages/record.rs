@@ -26,6 +26,7 @@ impl WheelRecord {
     pub fn files(&self) -> impl Iterator<Item = RecordedFile<'_>> {
         self.0.split(['\r', '\n']).filter_map(|line| {
             // Split from the right, since only the path can contain a comma. Such a path is quoted.
+            // The `csv` crate would allocate for each row, and every build script would compile it.
             let mut fields = line.trim().rsplitn(3, ',');
             let (size, hash, path) = (fields.next()?, fields.next()?, fields.next()?);
             Some(RecordedFile { path: path.trim_matches('"'), hash, size: size.parse().ok() })

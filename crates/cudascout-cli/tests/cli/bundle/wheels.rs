@@ -130,8 +130,11 @@ fn a_requirement_of_the_wheels_own_is_only_ever_narrowed() {
     let wheel = wheel_linking(&machine, CALLS_NVRTC, &[&nvrtc]);
     for (declared, added, is_conflict) in [
         ("nvidia-cuda-nvrtc-cu12", "nvidia-cuda-nvrtc-cu12>=12.4,<13", false),
-        ("nvidia_cuda_nvrtc_cu12 >= 12.6", "", false),
+        ("nvidia_cuda_nvrtc_cu12 >= 12.6", "nvidia-cuda-nvrtc-cu12>=12.4,<13", false),
+        ("nvidia-cuda-nvrtc-cu12~=12.6", "", false),
+        ("nvidia-cuda-nvrtc-cu12==13.0", "", true),
         ("cuda-toolkit[nvrtc]==12.*", "", false),
+        ("cuda-toolkit[nvrtc]==12.2.*", "", true),
         ("nvidia-cuda-nvrtc-cu12==12.1.105", "", true),
     ] {
         let result = bundle(&machine, &wheel.clone().requires(declared), "");
@@ -149,6 +152,10 @@ fn pytorch_is_pinned_and_keeps_the_choice_of_the_libraries_that_it_brings() {
     let wheel = wheel_linking(&machine, source, &[&nvrtc, &c10]).requires("torch");
     let result = bundle(&machine, &wheel, "");
     assert_eq!(requirements(&result), "nvidia-cuda-nvrtc-cu12>=12,<13 torch==2.8.*");
+
+    let pinned = wheel.clone().requires("torch>=2.8").requires("torch<2.9");
+    assert_eq!(requirements(&bundle(&machine, &pinned, "")), "nvidia-cuda-nvrtc-cu12>=12,<13");
+    bundle(&machine, &wheel, "");
 
     let (machine, _) = add_torch(machine, "2.9.0+cu130", "13.0");
     assert_refused(&machine, &format!("{INPUT} -o /new"), "the wheel is for CUDA 12, but torch");
@@ -199,6 +206,33 @@ fn a_relative_path_into_the_build_machine_is_erased_and_unrelated_programs_are_l
     let wheel = wheel_linking(&machine, "", &[]);
     let wheel = wheel.file("app-1.0.data/data/bin/true", fs::read("/bin/true").unwrap());
     assert_eq!(bundle(&machine, &wheel, "--with nvrtc")["files"].as_array().unwrap().len(), 1);
+}
+
+#[test]
+fn without_declines_any_version_of_another_library_but_never_one_that_cuda_links() {
+    let machine = Machine::linux().toolkit("/opt/cuda", "13.0");
+    let libraries = ["/opt/cuda/lib64/libcublas.so.13", "/build/libother.so.1"];
+    libraries.iter().for_each(|library| shared_library(&machine.path(library), "", &[]));
+    let machine = machine.files("/opt/cuda/lib64", "libnvJitLink.so.13");
+    shared_library(&machine.path("/opt/cuda/lib64/libcusparse.so.12"), "", &[]);
+    let wheel = wheel_linking(
+        &machine,
+        "",
+        &[libraries[0], libraries[1], "/opt/cuda/lib64/libcusparse.so.12"],
+    );
+    assert_says(
+        requirements(&bundle(&machine, &wheel, "--without libother.so,nvJitLink")),
+        "nvidia-nvjitlink",
+    );
+}
+
+#[test]
+fn a_library_of_nvidias_in_the_wheel_is_never_changed() {
+    let (machine, _) = machine_with_nvrtc("13.0");
+    shared_library(&machine.path("/libcudart.so.13"), "", &[]);
+    let wheel = TestWheel::default()
+        .file("app/libcudart.so.13", fs::read(machine.path("/libcudart.so.13")).unwrap());
+    assert_eq!(bundle(&machine, &wheel, "--with nvrtc")["files"], serde_json::json!([]));
 }
 
 #[test]

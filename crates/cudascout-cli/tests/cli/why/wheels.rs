@@ -20,6 +20,8 @@ fn what_this_machine_has_installed_does_not_count() {
     let wheel = wheel_linking(&machine, CALLS_NVRTC, &[&nvrtc]);
     for (requirement, expected) in [
         ("numpy", "error library-missing"),
+        ("nvidia-ml-py", "error library-missing"),
+        ("unknown-cuda-package", "warning unchecked"),
         ("nvidia-cuda-nvrtc>=13", "error library-missing"),
         ("nvidia-cuda-nvrtc-cu12<12", "error library-missing"),
         ("cuda-toolkit[nvrtc]>=12", "error library-missing"),
@@ -48,6 +50,7 @@ fn pytorch_brings_the_cuda_of_the_release_that_an_installer_would_pick() {
     for (requirement, expected) in [
         ("torch==2.8.*", ""),
         ("torch>=2.7,<2.9", "warning torch-mismatch"),
+        ("torch>=2.7.1,<2.9", "warning torch-mismatch"),
         ("torch", "error library-missing, warning torch-mismatch"),
     ] {
         let wheel = imports_torch.clone().requires(requirement);
