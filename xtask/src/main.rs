@@ -28,7 +28,7 @@ enum Task {
         /// The projects to build [default: all]
         #[arg(value_enum)]
         works: Vec<real::Work>,
-        /// Leave out ccache and sccache
+        /// Measure only cudascout's cache, and not ccache and sccache
         #[arg(long)]
         no_peers: bool,
         /// Build each project once for each of two accounts that share only a remote cache
@@ -41,7 +41,7 @@ enum Task {
     Wheels(wheels::Arguments),
     /// Build the programs, wheels, install script and man pages of a release, and try them
     Dist(dist::Arguments),
-    /// Measure cudascout beside its peers
+    /// Time cudascout against similar tools, such as cuda-pathfinder, ccache and sccache
     Bench {
         #[arg(value_enum)]
         suite: bench::Suite,
@@ -59,7 +59,7 @@ struct Tests {
     /// Add the tests on PyTorch, which fetch 6 GB
     #[arg(long)]
     torch: bool,
-    /// Add the large Python stacks, which fetch up to 6 GB each, one at a time
+    /// Add the tests on large Python GPU packages, which fetch up to 6 GB each, one at a time
     #[arg(long)]
     stacks: bool,
     /// Run only the tests whose names contain this text

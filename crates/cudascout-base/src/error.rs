@@ -64,13 +64,14 @@ impl Error {
         self.0.kind
     }
 
-    /// Returns the description of what is wrong, without the trail and the help line.
+    /// Returns the description of what is wrong, without the list of searched places and the help
+    /// line.
     pub fn message(&self) -> &str {
         &self.0.message
     }
 
-    /// Returns the places that the search tried. The trail is empty if the error came before any
-    /// search.
+    /// Returns the places that the search tried, such as `CUDA_HOME` and `/usr/local/cuda`. The
+    /// list is empty if the error came before any search.
     pub fn trail(&self) -> &Trail {
         &self.0.trail
     }

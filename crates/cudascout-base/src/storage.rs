@@ -20,8 +20,8 @@ const KERNELS: &str = "kernels-v3";
 const QUEUE: &str = "queue-v1";
 const SET_ASIDE: &str = "set-aside";
 
-/// The folders that earlier formats of the compile cache used. They are next to the current one,
-/// and are never read, only removed.
+/// The folder names of earlier formats of the compile cache. Such folders are next to the current
+/// cache's, and are never read, only removed.
 pub const OLD_KERNELS: [&str; 2] = ["kernels-v2", "kernels-v1"];
 /// The suffix in the folder name of a home (a generated `CUDA_HOME`) whose nvcc goes through the
 /// compile cache. The plain home has the same name without the suffix.
@@ -35,8 +35,8 @@ pub const REAL_COMPILERS_FOLDER: &str = "plain";
 /// The extension of a symlink to the program that a wrapper script starts. For example,
 /// `bin/ptxas.real` links to the program behind the script `bin/ptxas`.
 pub const REAL_PROGRAM_EXTENSION: &str = "real";
-/// The file in a home (a generated `CUDA_HOME`) that records the latest request that produced the
-/// home.
+/// The file in a home (a generated `CUDA_HOME`) that records the options and environment variables
+/// of the latest search that selected the home.
 pub const HOME_RECORD: &str = "cudascout-request";
 
 /// Returns the folder of the homes (the generated `CUDA_HOME` folders). It is in the data folder

@@ -21,12 +21,12 @@ pub const EXPLAIN: &str = "CUDASCOUT_EXPLAIN";
 pub const LOG: &str = "CUDASCOUT_LOG";
 /// The file to append the log to, in place of standard error.
 pub const LOG_FILE: &str = "CUDASCOUT_LOG_FILE";
-/// Also runs the compiler without the cache, and fails if the two results differ.
+/// Makes each cached compile also run without the cache, and fail if the two results differ.
 pub const VERIFY: &str = "CUDASCOUT_VERIFY";
 /// Makes Cargo build scripts skip their CUDA steps, so that a crate builds without a toolkit.
 pub const SKIP: &str = "CUDASCOUT_SKIP";
-/// Set by `cudascout env`: the path of the file that records its request, so that later searches in
-/// that shell select the same toolkit.
+/// Set by `cudascout env`: the path of a file with the options and variables of its search for
+/// CUDA, so that later searches in that shell select the same toolkit.
 pub const REQUEST: &str = "CUDASCOUT_REQUEST";
 
 /// The environment variables whose flags nvcc puts before and after its command-line arguments.
@@ -35,9 +35,9 @@ pub const NVCC_FLAGS: [&str; 2] = ["NVCC_PREPEND_FLAGS", "NVCC_APPEND_FLAGS"];
 pub const CUDA_LIBRARY_PATH: &str = "CUDA_LIBRARY_PATH";
 /// The active conda environment.
 pub const CONDA_PREFIX: &str = "CONDA_PREFIX";
-/// Set at start-up by a Python environment that `cudascout attach` has changed. It is a copy of
-/// [`REQUEST`], and shows that the CUDA variables came from the attachment and not from
-/// `cudascout run`.
+/// Set at start-up by a Python environment that `cudascout attach` has changed. It has the same
+/// value as [`REQUEST`], and shows that variables such as `CUDA_HOME` were set by `attach` and not
+/// by `cudascout run`.
 pub const ATTACHED: &str = "CUDASCOUT_ATTACHED";
 /// The active virtual environment.
 pub const VIRTUAL_ENV: &str = "VIRTUAL_ENV";
@@ -68,8 +68,8 @@ pub const WRAPPER: &str = "CUDASCOUT_WRAPPER";
 /// Replaces folder paths with fixed names in compiled output, so that other checkouts can reuse
 /// cached results. With `0`, no path is replaced, not even pip's temporary folders.
 pub const PORTABLE: &str = "CUDASCOUT_PORTABLE";
-/// Set along with [`PORTABLE`]: the project folder, whose path is replaced with
-/// `/cudascout/project`.
+/// Set along with [`PORTABLE`]: the project's folder. Where compiled output would contain that
+/// folder's path, as in `__FILE__`, it has `/cudascout/project` instead.
 pub const PORTABLE_ROOT: &str = "CUDASCOUT_PORTABLE_ROOT";
 /// Limits compiles to these GPU architectures, whatever the build asks for.
 pub const ONLY_ARCH: &str = "CUDASCOUT_ONLY_ARCH";

@@ -24,8 +24,8 @@ pub struct PythonPackage {
     /// Whether installing the package's CUDA build also installs cuDNN, whose newest versions have
     /// dropped old GPUs.
     pub brings_cudnn: bool,
-    /// A second package that belongs to the same build, and must be removed when this one is
-    /// replaced.
+    /// A second package that belongs to the same build, such as `jax-cuda12-pjrt` for JAX's plugin.
+    /// It must be removed when this one is replaced.
     paired_package: Option<&'static str>,
     /// The CPU-only package that people install by mistake in place of this one, such as
     /// `onnxruntime`.

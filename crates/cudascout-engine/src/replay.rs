@@ -1,4 +1,5 @@
-//! Records a request in a home, and replays it later.
+//! Saves a search's options and variables in a generated `CUDA_HOME`, so that a later search can
+//! repeat ("replay") it and select the same toolkit.
 //!
 //! A *home* is a folder that cudascout generates to look like an ordinary toolkit, and that
 //! `cudascout run` points `CUDA_HOME` at. A search never treats a home as an installation. When the
@@ -15,10 +16,11 @@ use cudascout_base::{Error, Interpreter, Os, Result, System, files, storage, var
 use crate::settings::Setting;
 use crate::sources::{Search, pointer_variables, recorded_variables};
 
-/// The record's key for whether the request was for compiling.
+/// The key, in a saved search, that says whether the search was for compiling and so preferred a
+/// toolkit with nvcc.
 const COMPILES: &str = "--compiles";
-/// The record's key for the running Python interpreter. The value is a path list: its prefix, its
-/// base prefix, and then its `sys.path`.
+/// The key, in a saved search, for the Python interpreter that cudascout ran in. The value is a
+/// path list: its prefix, its base prefix, and then its `sys.path`.
 const INTERPRETER: &str = "--interpreter";
 const LARGEST_RECORD: u64 = 1 << 20;
 

@@ -4,11 +4,11 @@
 mod files;
 mod text;
 
-/// One of cudascout's parsers.
+/// One of cudascout's parsers, with what is needed to fuzz it.
 pub struct Parser {
-    /// The name of its fuzz target.
+    /// The name of the parser's cargo-fuzz target.
     pub name: &'static str,
-    /// Valid inputs to start from.
+    /// Returns valid inputs for the fuzzer to mutate.
     pub samples: fn() -> Vec<Vec<u8>>,
     /// Runs the parser, and returns whether it accepted the input. Panics if the result breaks a
     /// property.

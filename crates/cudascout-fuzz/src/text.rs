@@ -13,7 +13,8 @@ fn to_bytes(samples: &[&str]) -> Vec<Vec<u8>> {
     samples.iter().map(|sample| sample.as_bytes().to_vec()).collect()
 }
 
-/// Versions and requirements, and the names that have versions in them.
+/// Fuzzes the parsers of versions, of requirements such as `>=12.4`, and of names that have
+/// versions in them.
 pub const VERSIONS: Parser = Parser {
     name: "versions",
     samples: || {
@@ -55,7 +56,7 @@ pub const VERSIONS: Parser = Parser {
     },
 };
 
-/// Lists of GPU architectures.
+/// Fuzzes the parsers of lists of GPU architectures.
 pub const ARCHITECTURES: Parser = Parser {
     name: "architectures",
     samples: || {
@@ -74,7 +75,7 @@ pub const ARCHITECTURES: Parser = Parser {
     },
 };
 
-/// The Make rules that nvcc writes.
+/// Fuzzes the parser of the dependency files (Make rules) that nvcc writes.
 pub const DEPFILES: Parser = Parser {
     name: "depfiles",
     samples: || {
@@ -92,7 +93,7 @@ pub const DEPFILES: Parser = Parser {
     },
 };
 
-/// The command lines of nvcc.
+/// Fuzzes the parser of nvcc's command line.
 pub const NVCC_CALLS: Parser = Parser {
     name: "nvcc_calls",
     samples: || {
@@ -104,7 +105,8 @@ pub const NVCC_CALLS: Parser = Parser {
     check: |bytes| invariants::command_line(&String::from_utf8_lossy(bytes)),
 };
 
-/// The steps that nvcc prints, and the include path that a host compiler prints.
+/// Fuzzes the parsers of the commands that `nvcc --dryrun` prints, and of the include path that a
+/// host compiler prints.
 pub const NVCC_STEPS: Parser = Parser {
     name: "nvcc_steps",
     samples: || {
@@ -119,7 +121,8 @@ pub const NVCC_STEPS: Parser = Parser {
     check: |bytes| invariants::printed(&String::from_utf8_lossy(bytes)),
 };
 
-/// Source code, either with preprocessor directives or preprocessed with line markers.
+/// Fuzzes the scanners of source code, either with preprocessor directives or preprocessed with
+/// line markers.
 pub const PREPROCESSED: Parser = Parser {
     name: "preprocessed",
     samples: || {
@@ -131,7 +134,7 @@ pub const PREPROCESSED: Parser = Parser {
     check: invariants::source,
 };
 
-/// Cache entries, with the files that they depend on.
+/// Fuzzes the parser of the compile cache's entries, which list the files that they depend on.
 pub const CACHE_ENTRIES: Parser = Parser {
     name: "cache_entries",
     samples: || {

@@ -1,5 +1,5 @@
-//! The variables that `nix/setup-hook.sh` sets. They name only paths in the Nix store: a home would
-//! be in a temporary folder, whose path must not end up in a build's outputs.
+//! The variables that `nix/setup-hook.sh` sets. They name only paths in the Nix store: a generated
+//! `CUDA_HOME` would be in a temporary folder, whose path must not end up in a build's outputs.
 
 use std::path::Path;
 
@@ -8,7 +8,8 @@ use cudascout_engine::{Request, StoreName, nix};
 
 use crate::host_compiler::FLAGS;
 
-/// The variable in which the hook passes the host compiler that it was built with.
+/// The variable in which cudascout's Nix setup hook passes the host compiler that the hook was
+/// built with.
 const HOOK_COMPILER: &str = "CUDASCOUT_NIX_CXX";
 
 /// The variables for a Nix build or shell. Applying them a second time changes nothing.

@@ -20,12 +20,14 @@ pub fn has_build_file(folder: &Path) -> bool {
     BUILD_FILES.iter().any(|name| folder.join(name).exists())
 }
 
-/// The outcome of [`touch_if_toolkit_changed`].
+/// The outcome of [`touch_if_toolkit_changed`], which forces a rebuild by updating the modification
+/// times of a project's CUDA sources.
 #[derive(Default)]
 pub struct Touched {
-    /// Whether sources were touched because the project is known to have used another toolkit.
+    /// Whether the sources' modification times were updated because the project's last build is
+    /// known to have used another toolkit.
     pub toolkit_changed: bool,
-    /// The first error from touching a source after such a change.
+    /// The first error from updating a source's modification time after a change of toolkit.
     pub failure: Option<Error>,
 }
 

@@ -23,8 +23,8 @@ pub struct WheelCache {
     settings_file: &'static str,
     /// The prefixes of the subfolders that contain downloads. A format version follows the prefix.
     downloads: &'static [&'static str],
-    /// The download folder that the others point into. It is created in advance, so that it is
-    /// shared from the start.
+    /// The cache's subfolder that its other download folders point into, such as uv's folder of
+    /// unpacked wheels. It is created in advance, so that all toolkits share it from the start.
     archive: &'static str,
 }
 

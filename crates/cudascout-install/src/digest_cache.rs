@@ -14,17 +14,18 @@ use cudascout_action::Digest;
 use cudascout_base::{System, files, storage};
 use cudascout_store::disk;
 
-/// Files below this size are not cached, because reading them is quicker.
+/// The digest of a file below this size is not cached, because hashing the file again is quicker.
 const MIN_CACHED_SIZE: u64 = 64 << 10;
-/// The cache is emptied when it has this many entries, since nothing else removes those of deleted
-/// files.
+/// The cache of file digests is emptied when it has this many entries, since nothing else removes
+/// those of deleted files.
 const MAX_ENTRIES: usize = 20_000;
 
 /// Computes the digests of files, and caches those of large files. The cache is saved when this
 /// value is dropped.
 pub struct DigestCache {
     file: Option<PathBuf>,
-    /// Keyed by device and inode, so that all the hard links to a file share one entry.
+    /// The cached digests, keyed by device and inode, so that all the hard links to a file share
+    /// one entry.
     known: Mutex<Known>,
 }
 

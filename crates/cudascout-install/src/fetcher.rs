@@ -1,4 +1,5 @@
-//! Downloading packages into the store.
+//! Downloading wheels and conda packages into the store, the folder of downloads that all toolkits
+//! share.
 
 use cudascout_base::{Error, Platform, Result, System, vars};
 use cudascout_engine::ExactPackage;
@@ -10,8 +11,9 @@ use crate::{conda, trust, wheels};
 /// A callback that is given a progress message before each slow stage.
 pub type OnProgress<'a> = &'a (dyn Fn(&str) + Sync);
 
-/// Downloads packages, and holds the store's lock while it exists. To avoid deadlock, that lock is
-/// always taken before the lock on any folder of toolkits.
+/// Downloads wheels and conda packages, and holds the lock on the folder of downloads (the store)
+/// while it exists. To avoid deadlock, that lock is always taken before the lock on any folder of
+/// toolkits.
 pub struct Fetcher<'a> {
     pub system: &'a System,
     pub store: Store,
@@ -112,7 +114,7 @@ impl<'a> Fetcher<'a> {
         (self.on_progress)(&format!(
             "fetching {} from {}",
             names(packages),
-            if first.is_conda() { "conda-forge" } else { "the index of wheels" }
+            if first.is_conda() { "conda-forge" } else { "the Python package index" }
         ));
         let manifests = if first.is_conda() {
             conda::download(self.system, &self.store, packages)?
@@ -154,6 +156,8 @@ fn names(packages: &[ExactPackage]) -> String {
 fn not_downloaded(what: &str) -> Error {
     let help = "on a machine with a network, run the same install with --download-only, and copy \
                 the `store-v1` folder from its data folder to this machine's";
-    Error::not_found(format!("the store lacks {what}, and the network may not be used"))
-        .with_help(help.to_owned())
+    Error::not_found(format!(
+        "the download cache lacks {what}, and offline mode forbids using the network"
+    ))
+    .with_help(help.to_owned())
 }

@@ -22,8 +22,8 @@ pub const LICENCE: &str = "https://docs.nvidia.com/cuda/eula/";
 /// A request to install CUDA without root: the compiler, the runtime, CCCL, NVRTC, and any further
 /// components that are named.
 pub struct Install<'a> {
-    /// The search that selects the toolkit to complete. It also identifies the machine and the
-    /// project.
+    /// The search for the existing toolkit, to which the install adds what is missing. It also
+    /// identifies the machine and the project.
     pub request: &'a Request,
     /// The version to install, which may be a prefix such as `13`. If it is given, a complete
     /// toolkit is installed, whatever else the machine has.
@@ -31,7 +31,7 @@ pub struct Install<'a> {
     /// Further components as the user typed them, or `all` for every component of the toolkit
     /// itself.
     pub with: Vec<String>,
-    /// The needs to remove from the project.
+    /// The entries to remove from the `need` list in `cudascout.toml`, as `cudascout remove` does.
     pub without: Vec<Need>,
     /// Which locked packages to update to their newest versions.
     pub update: Update,
@@ -46,8 +46,8 @@ pub struct Install<'a> {
 
 /// Whether an install is for the user or for a project.
 enum Target<'a> {
-    /// The user's own toolkit. The path is that of a project which was ignored because it is pinned
-    /// to another release.
+    /// The install is outside any project. The path is that of a project which was ignored because
+    /// it is pinned to another release.
     User(Option<PathBuf>),
     Project(Box<ProjectInstall<'a>>),
 }
@@ -119,7 +119,7 @@ impl<'a> Install<'a> {
     fn require_project<'s>(&'s self, system: &'s System) -> Result<ProjectInstall<'s>> {
         match self.target(system)? {
             Target::Project(project) => Ok(*project),
-            Target::User(None) => Err(no_project("a lock")),
+            Target::User(None) => Err(no_project("a lock file")),
             Target::User(Some(_)) => Err(Error::invalid(
                 "--cuda or CUDASCOUT_CUDA asks for another release than the project has",
             )
@@ -168,7 +168,7 @@ impl<'a> Install<'a> {
             Ok(Target::User(Some(folder)))
         } else {
             Err(Error::invalid(format!(
-                "--locked cannot give CUDA {requested}, which the project does not have"
+                "--locked cannot install CUDA {requested}: the project is not pinned to it"
             )))
         }
     }
@@ -240,7 +240,8 @@ impl<'a> Install<'a> {
             .with_help(help));
         }
         if !self.request.survey()?.options().toolkit.is_empty() {
-            let help = "drop that setting, or add --no-project to complete that toolkit".to_owned();
+            let help = "drop that setting, or add --no-project to install what that toolkit lacks"
+                .to_owned();
             return Err(Error::invalid(
                 "--toolkit and CUDASCOUT_TOOLKIT cannot be used to install a project",
             )

@@ -11,7 +11,7 @@ use crate::set_aside::SetAside;
 
 /// The result of an install.
 pub struct Installed {
-    /// The toolkit that was installed, completed, or found to be complete.
+    /// The toolkit that was installed or added to, or that already had all that was asked for.
     pub toolkit: Toolkit,
     /// Whether any packages were added to the toolkit.
     pub is_new: bool,
@@ -21,9 +21,10 @@ pub struct Installed {
     pub set_aside: Option<PathBuf>,
     /// The host compiler that was installed, and why it was needed.
     pub gcc: Option<(PathBuf, Incompatibility)>,
-    /// The project's files that were written.
+    /// The project's files that were written: `cudascout.toml`, `cudascout.lock`, or both.
     pub written: Vec<PathBuf>,
-    /// The user's own files in the project's previous toolkit, which was kept because of them.
+    /// The files that the user added or edited in the project's previous toolkit. That toolkit was
+    /// not removed, so that they are not lost.
     pub left_behind: Vec<PathBuf>,
     /// The folder of a project that was ignored, because it is pinned to another release than the
     /// one requested.
@@ -41,7 +42,7 @@ pub struct InstallPlan {
     pub packages: Vec<String>,
     /// The damaged files that an install would restore.
     pub damaged: Vec<PathBuf>,
-    /// The project's files that were written, or would be.
+    /// The project's files, such as `cudascout.lock`, that were written or would be.
     pub written: Vec<PathBuf>,
     /// An error for each platform whose packages could not be resolved for the lock file.
     pub unresolved: Vec<Error>,

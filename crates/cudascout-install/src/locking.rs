@@ -1,4 +1,4 @@
-//! Resolving a project's needs to the exact packages of its lock file.
+//! Resolving the components that a project needs to the exact packages of its lock file.
 
 use std::panic::resume_unwind;
 use std::thread;
@@ -20,10 +20,11 @@ const PLATFORMS: [Platform; 3] = [
 /// Which locked packages to update to their newest versions.
 #[derive(Default)]
 pub enum Update {
-    /// No package, unless its locked version is outside the bounds of its need.
+    /// No package, unless its locked version is outside the bounds in `cudascout.toml`, such as
+    /// `cudnn>=9.8`.
     #[default]
     Nothing,
-    /// The packages of these needs.
+    /// Only the packages of these components, such as cuDNN.
     Only(Vec<Need>),
     /// Every package, and the CUDA release too, as far as the project allows.
     Everything,
@@ -35,12 +36,12 @@ impl Update {
     }
 }
 
-/// Resolves a project's needs to a lock.
+/// Resolves the components in `cudascout.toml` to the exact packages for `cudascout.lock`.
 pub struct Resolver<'a> {
     pub system: &'a System,
     pub needs: &'a Needs,
-    /// The existing lock, if the project still allows its release. Its versions are kept where
-    /// possible.
+    /// The existing lock file, if `cudascout.toml` still allows its CUDA release. Its package
+    /// versions are kept where possible.
     pub old: Option<&'a Lock>,
     pub update: &'a Update,
     pub on_progress: OnProgress<'a>,
@@ -84,8 +85,9 @@ impl Resolver<'_> {
                         .and_then(|old| old.platform(platform));
                     let state =
                         if kept.is_some() { "keeps its old packages" } else { "has no packages" };
-                    unresolved
-                        .push(error.prefixed_with(format_args!("the lock {state} for {platform}")));
+                    unresolved.push(
+                        error.prefixed_with(format_args!("the lock file {state} for {platform}")),
+                    );
                     platforms.extend(kept.cloned());
                 }
             }

@@ -10,8 +10,8 @@ use cudascout_engine::{ExactPackage, LockedPlatform};
 use crate::names::{CONDA_COMPILER, CONDA_RELEASE, METAPACKAGE};
 use crate::release::is_installable;
 
-/// The metapackage's extras that make up a working compiler. All are requested, because early
-/// metapackages do not make them depend on each other.
+/// The extras of NVIDIA's `cuda-toolkit` metapackage that make up a working compiler. All are
+/// requested, because early metapackages do not make them depend on each other.
 const WHEEL_COMPILER: [&str; 5] = ["nvcc", "nvvm", "crt", "cudart", "cccl"];
 /// The components that CUDA 12 ships inside its compiler's packages.
 const WITH_EARLY_COMPILER: [&str; 2] = ["culibos", "nvptxcompiler"];
@@ -75,7 +75,8 @@ pub fn packages_of(part: Entry, release: Version) -> Vec<String> {
 pub struct PackageOrder {
     /// The extras of the `cuda-toolkit` metapackage.
     pub extras: BTreeSet<String>,
-    /// The wheels that the metapackage does not cover, such as cuDNN's, by component.
+    /// The wheels that the `cuda-toolkit` metapackage does not cover, such as cuDNN's, by
+    /// component.
     pub add_ons: BTreeMap<&'static str, String>,
     conda: BTreeSet<String>,
 }

@@ -17,9 +17,10 @@ pub struct ProjectEdit {
     pub cuda: Option<String>,
     /// A new value for `arch`. The caller has validated its items.
     pub arch: Option<Vec<String>>,
-    /// The needs to add. If the project has one already, only its version bounds are replaced.
+    /// The entries to add to the `need` list, such as `cudnn>=9.8`. If the list has one already,
+    /// only its version bounds are replaced.
     pub add: Vec<Need>,
-    /// The needs to remove.
+    /// The entries to remove from the `need` list.
     pub remove: Vec<Need>,
 }
 
@@ -87,7 +88,7 @@ impl ProjectEdit {
                 needs.to_strings().join(", ")
             };
             return Err(Error::not_found(format!("the project does not list `{}`", absent.name()))
-                .with_help(format!("its needs are: {listed}")));
+                .with_help(format!("the project's `need` list has: {listed}")));
         }
         self.remove.iter().for_each(|need| _ = changed.remove(need));
         self.add.iter().for_each(|need| changed.add(need.clone()));

@@ -1,4 +1,5 @@
-//! Removing what no project or environment uses any more.
+//! Removing the toolkits, downloads and generated `CUDA_HOME` folders that no project or
+//! environment uses any more.
 
 use std::path::{Path, PathBuf};
 
@@ -13,12 +14,12 @@ use crate::store::Store;
 /// What `prune` removed, or would remove in a dry run.
 #[derive(Default)]
 pub struct Pruned {
-    /// The removed homes, locked toolkits and unfinished installs. The store's folder is listed if
-    /// any package was removed from it.
+    /// The removed folders: generated `CUDA_HOME` folders, projects' toolkits and unfinished
+    /// installs. The folder of downloads is listed if any package was removed from it.
     pub removed: Vec<PathBuf>,
     /// The number of bytes freed.
     pub bytes: u64,
-    /// The user's own files in those homes and toolkits, which are kept.
+    /// The files that the user added or edited in the folders to remove. They are kept.
     pub kept: Vec<PathBuf>,
 }
 

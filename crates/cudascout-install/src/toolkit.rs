@@ -16,14 +16,15 @@ use crate::order::PackageOrder;
 use crate::store::Manifest;
 use crate::wheels::{self, COMPONENTS};
 
-/// The metapackage's extra that selects all of the toolkit's own wheels.
+/// The extra of NVIDIA's `cuda-toolkit` metapackage that selects all of the toolkit's own wheels.
 pub const ALL: &str = "all";
 
-/// The installed toolkit of one release. To change it, the caller must hold the lock on the folder
-/// of toolkits.
+/// The toolkit of one CUDA release that `cudascout install` installed outside any project. To
+/// change it, the caller must hold the lock on the folder of toolkits.
 pub struct ManagedToolkit {
     pub root: PathBuf,
-    /// The full version, such as `13.0.2`, or only the release if the metapackage is missing.
+    /// The full version, such as `13.0.2`, or only the release if the `cuda-toolkit` metapackage is
+    /// missing.
     pub version: Version,
 }
 
@@ -77,7 +78,7 @@ pub struct Addition {
     pub with_all: bool,
 }
 
-/// The packages of an [`Addition`], after they were downloaded into the store.
+/// The packages that an install adds to a toolkit, after they were downloaded.
 pub struct Fetched {
     /// The full version that the wheels resolved to, such as `13.0.2`.
     pub version: Version,

@@ -22,8 +22,8 @@ pub struct UserInstall<'a> {
     pub system: &'a System,
     /// The version to install, which may be a prefix such as `13`.
     pub version: Version,
-    /// The selected toolkit, if cudascout did not install it and this install only adds what it
-    /// lacks.
+    /// The toolkit that the machine already has, such as `/usr/local/cuda`, if cudascout did not
+    /// install it and this install only adds what it lacks.
     pub selected: Option<Toolkit>,
     pub needs: Vec<Entry>,
     pub wants_all: bool,

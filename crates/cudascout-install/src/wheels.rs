@@ -14,11 +14,12 @@ use crate::names::METAPACKAGE;
 use crate::store::{Manifest, Store};
 use crate::{python, trust};
 
-/// The file in a layer of wheels that lists the requested components, one on each line.
+/// The file in a folder of installed wheels that lists the requested components, such as `cublas`,
+/// one on each line.
 pub const COMPONENTS: &str = "cudascout-components";
 const UV_VERSION: &str = "0.13.15";
-/// No Python imports a toolkit's wheels, so the version is arbitrary. Fixing it gives every user
-/// the same files.
+/// The Python version that wheels are resolved for. No Python imports a toolkit's wheels, so the
+/// version is arbitrary. Fixing it gives every user the same files.
 const FIXED_PYTHON_VERSION: &str = "--python-version=3.12";
 
 /// pip's settings, each with the environment variable that gives uv the same setting.
@@ -44,7 +45,7 @@ pub fn install(
     let (dist_info, version) = metapackage(folder).ok_or_else(|| {
         Error::new(
             ErrorKind::Tool,
-            format!("the installer put no {METAPACKAGE} in {}", folder.display()),
+            format!("uv or pip did not install {METAPACKAGE} in {}", folder.display()),
         )
     })?;
     // pip and uv only warn about an extra that does not exist.
@@ -67,7 +68,7 @@ pub fn download(system: &System, store: &Store, wheels: &[ExactPackage]) -> Resu
             normalized(&package_of_dist_info(dist_info).name) == normalized(&wheel.name)
         });
         let absent =
-            || Error::new(ErrorKind::Tool, format!("the installer did not install {}", wheel.name));
+            || Error::new(ErrorKind::Tool, format!("uv or pip did not install {}", wheel.name));
         dist_info.map(|dist_info| folder.join(dist_info)).ok_or_else(absent)
     };
     let dist_infos: Vec<_> = wheels.iter().map(dist_info_of).collect::<Result<_>>()?;

@@ -1,4 +1,5 @@
-//! `doctor` and `checkup`. Both run cudascout in subprocesses to try loading libraries.
+//! The Python functions `doctor` and `checkup`. Both run cudascout in subprocesses to try loading
+//! libraries.
 
 use std::ffi::{OsStr, OsString};
 

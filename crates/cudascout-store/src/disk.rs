@@ -24,7 +24,8 @@ pub fn is_partial(name: &str) -> bool {
             && u128::from_str_radix(nanos, 16).is_ok())
 }
 
-/// The name of the lock file that guards a folder of homes or of installed toolkits.
+/// The name of the file that a process locks before it changes a folder of installed toolkits or of
+/// generated `CUDA_HOME` folders.
 pub const FOLDER_LOCK: &str = ".lock";
 
 /// Creates a folder and any missing parents.

@@ -12,7 +12,8 @@ use cudascout_base::Result;
 
 const RETRY_INTERVAL: Duration = Duration::from_millis(10);
 const RENEWAL_INTERVAL: Duration = Duration::from_secs(1);
-/// If a lease is not renewed for this long, the process that holds it is assumed to be dead.
+/// If a `.lease` file, the substitute for `flock`, is not touched for this long, the process that
+/// holds the lock is assumed to be dead.
 const EXPIRY: Duration = Duration::from_secs(20);
 
 /// An exclusive file lock, held until this value is dropped or the process dies.

@@ -65,7 +65,7 @@ pub const WHEELS_13: Fixture = pip(
     ],
 );
 
-/// cuDNN and NCCL, which [`WHEELS_13`] lacks.
+/// The wheels of cuDNN and NCCL for CUDA 13, which [`WHEELS_13`] lacks.
 pub const ADD_ONS_13: Fixture =
     pip("add-ons-13", &["--no-deps", "nvidia-cudnn-cu13==9.13.0.50", "nvidia-nccl-cu13==2.27.7"]);
 
@@ -205,7 +205,7 @@ pub const CONDA_12: Fixture = conda(
     ],
 );
 
-/// Libraries for programs to link, without a compiler.
+/// conda-forge's CUDA libraries for test programs to link, without a compiler.
 pub const CONDA_LIBRARIES: Fixture = conda(
     "conda-libraries",
     &[

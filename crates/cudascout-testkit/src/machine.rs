@@ -12,7 +12,7 @@ use crate::{bare_command, fake_binary, scratch, write};
 pub struct Machine {
     folder: TempDir,
     pub(crate) host: Platform,
-    /// The platform of the libraries that are added next.
+    /// The platform that the fake libraries are built for, from the next one that a test adds.
     pub(crate) builds_for: Platform,
     target: Platform,
     vars: Vec<(String, String)>,

@@ -9,7 +9,7 @@ use zip::write::SimpleFileOptions;
 
 use crate::Run;
 
-/// Version 1.0 of a project called `app`.
+/// A wheel that a test builds in memory: version 1.0 of a project called `app`.
 #[derive(Clone, Default)]
 pub struct TestWheel {
     files: Vec<(String, Vec<u8>)>,

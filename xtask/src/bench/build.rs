@@ -1,4 +1,5 @@
-//! The 11 files that candle-kernels compiles to PTX, built by each tool in turn.
+//! Times the build of the 11 files that candle-kernels compiles to PTX, with cudascout-build,
+//! cudaforge, CMake and sccache.
 
 use std::fs;
 use std::path::{Path, PathBuf};
@@ -13,7 +14,8 @@ use crate::{Result, release_binary};
 
 pub const FLAGS: &str = "--expt-relaxed-constexpr -std=c++17 -O3 --default-stream=per-thread";
 
-/// Each build script does its work only when it is run by hand, with `KERNELS` set.
+/// The source of the build script that uses cudascout-build. Like cudaforge's, it compiles kernels
+/// only when the benchmark runs it directly, with `KERNELS` set to their folder.
 const OURS: &str = r#"fn main() -> cudascout_build::Result<()> {
     let Ok(folder) = std::env::var("KERNELS") else { return Ok(()) };
     let kernels = cudascout_build::Kernels::new().dir(folder).flag("--expt-relaxed-constexpr").flag("--default-stream=per-thread");
@@ -35,7 +37,7 @@ struct Bench {
     cores: usize,
 }
 
-/// The cost of one build with each tool.
+/// The time and memory of one build of candle's kernels with each tool.
 struct Round {
     floor: Cost,
     ours: Cached,

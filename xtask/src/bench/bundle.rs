@@ -1,4 +1,4 @@
-//! A bundle of cuSOLVER and all that it needs, beside `cp` of the same files.
+//! Times `cudascout bundle` on a program that uses cuSOLVER, against `cp` of the same files.
 
 use std::fs;
 use std::process::Command;

@@ -1,4 +1,5 @@
-//! Four of candle's kernels, compiled to objects under Ninja, with each cache in front of nvcc.
+//! Times four of candle's kernels, compiled to objects under Ninja, with cudascout, ccache or
+//! sccache in front of nvcc.
 
 use std::fs;
 use std::path::{Path, PathBuf};

@@ -21,38 +21,43 @@ use crate::Result;
 
 #[derive(Clone, Copy, clap::ValueEnum)]
 pub enum Suite {
-    /// `cudascout find` beside cuda-pathfinder
+    /// Time `cudascout find` against cuda-pathfinder
     Find,
-    /// What `cudascout run` adds to a command, and making a home
+    /// Time what `cudascout run` adds to a command, and the making of its `CUDA_HOME` folder
     Run,
-    /// Compiling candle's kernels beside cudaforge, CMake with Ninja, and sccache
+    /// Time cudascout-build on candle's kernels against cudaforge, CMake with Ninja, and sccache
     Build,
-    /// Some of candle's kernels under `run --cache`, beside plain nvcc, ccache and sccache; then
-    /// `memory`
+    /// Time `run --cache` on some of candle's kernels against plain nvcc, ccache and sccache; then
+    /// run the `memory` benchmark
     Cache,
-    /// Sixteen large compiles at once, with `CUDASCOUT_MEMORY` and without the scheduler
+    /// Measure the peak memory of sixteen large compiles at once, with a `CUDASCOUT_MEMORY` limit
+    /// and without the scheduler
     Memory,
-    /// Some of candle's kernels from a remote cache on S3, beside sccache; and what a remote costs
+    /// Time builds of some of candle's kernels from a remote cache on S3 against sccache, and what
+    /// uploads and an unreachable server add
     #[cfg(target_os = "linux")]
     Remote,
-    /// All of candle's kernels on the workers of a cluster
+    /// Measure the local CPU time saved by compiling all of candle's kernels on remote workers
     #[cfg(target_os = "linux")]
     Cluster,
-    /// A bundle of 1 GB, beside `cp`
+    /// Time `cudascout bundle` on a program with 1 GB of libraries, against `cp` of the same files
     Bundle,
-    /// `bundle` on a wheel beside auditwheel, and `why` on PyTorch's wheel
+    /// Time `cudascout bundle` on a wheel against auditwheel, and `cudascout why` on PyTorch's
+    /// wheel
     Wheel,
-    /// Compiling cudascout-build itself, beside cudaforge
+    /// Time the compiling of cudascout-build as a build dependency, against cudaforge
     Dependency,
-    /// Importing the Python package and a first look-up, beside cuda-pathfinder
+    /// Time importing the Python package and finding a first file, against cuda-pathfinder
     Python,
-    /// Ten times the usual number of packages, toolkits and kernels
+    /// Measure how time and memory grow with ten times the usual number of packages, toolkits and
+    /// kernels
     Scale,
-    /// `cudascout why` beside `ldd -r`, and `doctor --quick` on PyTorch
+    /// Time `cudascout why` against `ldd -r`, and `doctor --quick` on PyTorch
     Doctor,
-    /// From nothing to a compiled kernel on CUDA 12.8, beside micromamba
+    /// Time installing CUDA 12.8 on an empty machine and compiling a kernel, against micromamba
     Install,
-    /// A second project, an added component, and the startup of an attached Python
+    /// Time setting up a second project with the same lock file, `cudascout add`, and Python's
+    /// startup after `cudascout attach`
     Project,
 }
 

@@ -38,7 +38,8 @@ uv pip install --quiet --config-file ../uv.toml --no-deps --target installed \
 
 pub struct Extension {
     package: &'static str,
-    /// These sources are emptied, which leaves one C++ file and one CUDA file.
+    /// The source files to empty before building, which leaves one C++ file and one CUDA file to
+    /// compile.
     left_out: &'static [&'static str],
 }
 

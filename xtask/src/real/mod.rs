@@ -15,23 +15,27 @@ use crate::Result;
 
 #[derive(Clone, Copy, clap::ValueEnum)]
 pub enum Work {
-    /// A PyTorch extension, installed twice by pip and by uv, and from another environment
+    /// Install the PyTorch extension causal-conv1d twice with pip and with uv, and from another
+    /// environment
     CausalConv1d,
-    /// Like causal-conv1d, with torchsort
+    /// Install the PyTorch extension torchsort twice with pip and with uv, and from another
+    /// environment
     Torchsort,
-    /// Like causal-conv1d, with torch-discounted-cumsum
+    /// Install the PyTorch extension torch-discounted-cumsum twice with pip and with uv, and from
+    /// another environment
     DiscountedCumsum,
-    /// Some of ggml's files, through CMake in two worktrees
+    /// Build some of ggml's files with CMake, in one worktree and then in another
     Ggml,
-    /// Like ggml, with XGBoost, which uses Thrust
+    /// Build some of XGBoost's files, which use Thrust, with CMake, in one worktree and then in
+    /// another
     Xgboost,
-    /// candle-kernels, with its own build script, through Cargo
+    /// Build candle-kernels with Cargo and the crate's own build script
     Candle,
-    /// A first build with `--only-arch 86`
+    /// Time a first build of a PyTorch extension's CUDA file with and without `--only-arch 86`
     OnlyArch,
-    /// An edit inside a kernel of a file with PyTorch's headers
+    /// Time the rebuild after an edit inside a kernel, in a file that includes PyTorch's headers
     Edit,
-    /// A C++ file with PyTorch's headers, with an empty cache
+    /// Time the compile of a C++ file that includes PyTorch's headers, with an empty cache
     ColdCxx,
 }
 

@@ -30,7 +30,7 @@ timed() {
 
 #[derive(Clone, Copy, PartialEq)]
 pub enum Cache {
-    /// The plain compilers.
+    /// No cache: the compilers run directly.
     None,
     Cudascout,
     Ccache,
@@ -41,8 +41,8 @@ pub enum Cache {
 /// users.
 pub struct Site {
     pub cache: Cache,
-    /// Whether the sides are two users, who have separate home folders and share only a remote
-    /// cache.
+    /// Whether the two build folders stand for two users, who have separate home folders and share
+    /// only a remote cache.
     is_team: bool,
     folder: TempDir,
 }
@@ -53,10 +53,11 @@ pub struct Build {
     /// The wall time of the whole script, including work outside the compilers.
     pub whole_seconds: f64,
     pub seconds: f64,
-    /// The compilers' CPU time. This misses the work of sccache's server.
+    /// The compilers' CPU time. It leaves out the work of sccache's server.
     pub cpu_seconds: f64,
     pub hits: u64,
-    /// The misses, plus the compiles that bypassed the cache. Links and queries do not count.
+    /// The cache misses, plus the compiles that bypassed the cache. Links, and queries such as
+    /// `--version`, do not count.
     pub misses: u64,
 }
 

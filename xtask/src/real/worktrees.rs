@@ -10,7 +10,7 @@ use crate::Result;
 
 pub struct Project {
     package: &'static str,
-    /// Where its `CMakeLists.txt` is in the package.
+    /// The folder, in the source package, that has the project's `CMakeLists.txt`.
     folder: &'static str,
     options: &'static str,
     /// The object files to build. The whole project would take hours on a small machine.

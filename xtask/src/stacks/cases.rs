@@ -9,7 +9,7 @@ pub struct Case {
     /// Python code that fails if the package is broken: an import, and for a few packages a first
     /// call.
     pub check_script: &'static str,
-    /// Text that an error or a warning of `doctor` must contain if that code fails. It was
+    /// Text that an error or a warning of `doctor` must contain if `check_script` fails. It was
     /// model-labelled, from the traceback.
     pub cause: Option<&'static str>,
     /// Whether cudascout's catalog has an entry for the package.

@@ -22,7 +22,7 @@ use crate::{Result, release_binary};
 pub struct Arguments {
     /// The cases to run [default: all]
     names: Vec<String>,
-    /// Also count what this other build of cudascout gets right
+    /// Also run `doctor` from this other cudascout binary, and count its correct verdicts
     #[arg(long, value_name = "PROGRAM")]
     compare: Vec<PathBuf>,
 }
@@ -92,7 +92,7 @@ pub fn run(Arguments { names, compare }: &Arguments) -> Result {
         wrong.extend((!is_verdict_correct || !is_fixed).then_some(case.name));
     }
     let unknown = cases.iter().filter(|case| !case.is_in_catalog).count();
-    println!("\n{} cases, {unknown} of packages that are in no table", cases.len());
+    println!("\n{} cases, {unknown} of them for packages not in cudascout's catalog", cases.len());
     counts.iter().for_each(|(what, [right, all])| println!("{what}: {right} of {all}"));
     if wrong.is_empty() { Ok(()) } else { Err(format!("wrong for {}", wrong.join(", ")).into()) }
 }

@@ -48,8 +48,8 @@ impl<'a> IntoIterator for &'a Trail {
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub enum Verdict {
-    /// This installation was chosen as the toolkit's anchor: it fixes the CUDA major version, and
-    /// is the first choice for each file.
+    /// This became the toolkit's main installation (its anchor): it fixes the CUDA major version,
+    /// and is the first choice for each file.
     Selected,
     /// This is the file that was asked for.
     Found,
@@ -59,9 +59,11 @@ pub enum Verdict {
     Skipped,
     /// Nothing was found here.
     Empty,
-    /// The user's set-up has a mistake, which the search worked around.
+    /// The user's set-up has a mistake that the search worked around, such as a `CUDA_HOME` that
+    /// names a deleted folder.
     Warning,
-    /// Information that did not affect the result.
+    /// Information that did not affect the result, such as that the system loader would pick
+    /// another copy of a library.
     Note,
 }
 
@@ -79,13 +81,14 @@ impl fmt::Display for Verdict {
     }
 }
 
-/// One entry of a [`Trail`]: a place that the search tried, and the outcome.
+/// One entry of a search's log ([`Trail`]): a place that was tried, such as `/usr/local/cuda`, and
+/// the outcome.
 #[derive(Clone, Debug, Eq)]
 pub struct Step {
     verdict: Verdict,
     source: Source,
-    /// An `OsString` compares faster than a `PathBuf`, and each new step is compared with every
-    /// earlier one to drop duplicates.
+    /// The file or folder that was tried. It is an `OsString`, which compares faster than a
+    /// `PathBuf`, because each new step is compared with every earlier one to drop duplicates.
     path: Option<OsString>,
     cuda: Option<Version>,
     cause: Reason,

@@ -10,7 +10,8 @@ use std::{fmt, io};
 use super::{Defect, Via};
 use crate::{Platform, Requirement, Version, files};
 
-/// Why a search used or skipped a place. The `Display` implementation has each variant's meaning.
+/// Why a search for CUDA used or skipped a folder or a file, such as "has no nvcc". The `Display`
+/// implementation has each variant's meaning.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Reason {
     // What a search source (the variables, conda, `PATH`, and so on) reports.
@@ -68,7 +69,9 @@ impl fmt::Display for Reason {
             Self::NoPython => f.write_str("no Python environment is active, and none is on PATH"),
             Self::NoWheels => f.write_str("has none of NVIDIA's wheels"),
             Self::NoConda => f.write_str("no conda environment is active"),
-            Self::NoNixInput => f.write_str("no input of this Nix build or shell is CUDA's"),
+            Self::NoNixInput => {
+                f.write_str("no input of this Nix build or shell is a CUDA package")
+            }
             Self::NoNvccOnPath => f.write_str("no nvcc is on PATH"),
             Self::NoLibraryInReach => {
                 f.write_str("no CUDA library is on the system loader's search path")
@@ -81,17 +84,21 @@ impl fmt::Display for Reason {
             Self::BadVariable { name, problem } => write!(f, "{name} is ignored: it {problem}"),
             Self::Defect(defect) => defect.fmt(f),
             Self::Replay => f.write_str(
-                "this shell uses a CUDA home that cudascout made, so the search uses the variables \
-                 as they were then; to search afresh, leave this shell",
+                "this shell was set up by cudascout, as with `cudascout env`, so CUDA_HOME and \
+                 similar variables are read as they were before that; to search afresh, leave this \
+                 shell",
             ),
 
             Self::PatchNotCompared(version) => write!(
                 f,
-                "of {version}, only {} was compared; a project's lock file is exact",
+                "of {version}, only {} was compared with the installed CUDA releases; to require \
+                 an exact patch version, use a project with a lock file",
                 version.release()
             ),
-            Self::ProjectPythonAbsent => f.write_str("the project's `python` does not exist"),
-            Self::NotLocked => f.write_str("is not the project's locked toolkit"),
+            Self::ProjectPythonAbsent => {
+                f.write_str("the `python` in cudascout.toml does not exist")
+            }
+            Self::NotLocked => f.write_str("is not the toolkit that cudascout.lock describes"),
             Self::OwnsLoaded { library } => {
                 write!(f, "contains {library}, which this process has already loaded")
             }
@@ -122,7 +129,7 @@ impl fmt::Display for Reason {
 
             Self::Has { part, via } => write!(f, "{part}{}", by(via)),
             Self::Lacks { part } => write!(f, "has no {part}"),
-            Self::OtherMajor => f.write_str("belongs to another major"),
+            Self::OtherMajor => f.write_str("belongs to another CUDA major version"),
             Self::OtherReleaseThanGroup { release, group, rest } => {
                 write!(f, "is of release {release}, but the rest of the {group} group is of {rest}")
             }

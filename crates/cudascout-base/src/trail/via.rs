@@ -6,7 +6,7 @@ use super::Source;
 /// The setting or file through which a search found a folder or a library.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Via {
-    /// The caller named the path directly.
+    /// The path was given directly by the calling code, and not by a variable or a flag.
     Caller,
     /// An environment variable, such as `CUDA_PATH`.
     Variable(&'static str),
@@ -16,7 +16,8 @@ pub enum Via {
     Path(PathBuf),
     /// The running interpreter's `sys.path`.
     SysPath,
-    /// The selected toolkit, which found the file through this source.
+    /// The file belongs to the selected toolkit, which found it in this way, such as through wheels
+    /// or conda.
     Toolkit(Source),
     /// `LD_PRELOAD`, or `/etc/ld.so.preload`.
     Preload,

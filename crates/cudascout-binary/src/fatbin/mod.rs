@@ -73,25 +73,28 @@ pub fn is_whole_fat_binary(path: &Path) -> bool {
     Ranges::open(path).is_ok_and(|file| end_of_fat_binary(&file, 0).is_some())
 }
 
-/// The images that hold the same kernels for different architectures: usually one fat binary.
+/// The cubins and PTX that hold the same kernels for different architectures: usually one fat
+/// binary.
 pub struct Unit {
-    /// How the program loads these images.
+    /// How the program loads this GPU code, such as through the CUDA runtime at start-up.
     pub origin: Origin,
-    /// The unit's cubins and PTX.
+    /// The cubins and the pieces of PTX.
     pub images: Vec<Image>,
-    /// Whether the unit also has entries that are damaged or of an unknown kind. Such an entry may
-    /// hold code for any GPU.
+    /// Whether the fat binary also has entries that are damaged or of an unknown kind. Such an
+    /// entry may hold code for any GPU.
     pub has_unread_images: bool,
 }
 
-/// How a [`Unit`] is loaded.
+/// How a program loads one fat binary, cubin or piece of PTX (a [`Unit`]).
 #[derive(Clone, Copy, PartialEq)]
 pub enum Origin {
-    /// The CUDA runtime registers the unit at start-up, and takes these kernels from no other unit.
+    /// The CUDA runtime registers this fat binary at start-up, and takes its kernels from no other.
     Registered,
-    /// The unit is an input of the device link (`-rdc`). The driver can link its PTX at run time.
+    /// This fat binary is an input of the device link (`-rdc`). The driver can link its PTX at run
+    /// time.
     Relocatable,
-    /// The unit is part of the program's data, and the program's own code chooses and loads it.
+    /// This GPU code is part of the program's data, as with `include_bytes!`, and the program's own
+    /// code chooses and loads it.
     Embedded,
 }
 
@@ -129,9 +132,10 @@ impl Image {
 /// The GPU code that was found in a program, a library, an object or a bare fat binary.
 #[derive(Default)]
 pub struct Contents {
-    /// Each distinct kind of code, and whether every image of that kind is compressed with zstd.
+    /// Each distinct kind of GPU code, such as `sm_80`, and whether every copy of that kind is
+    /// compressed with zstd.
     pub codes: BTreeMap<GpuCode, bool>,
-    /// All of the file's images, grouped by the fat binary that they are in.
+    /// All of the file's cubins and PTX, grouped by the fat binary that they are in.
     pub units: Vec<Unit>,
     /// Whether the file may hold more code than is listed, because an entry is damaged or of an
     /// unknown kind.

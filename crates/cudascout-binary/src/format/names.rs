@@ -8,7 +8,8 @@ use cudascout_base::Os;
 
 use super::Binary;
 
-/// How far to read on each side of a match. No library's name is longer than this.
+/// How many bytes to read on each side of a match such as `.so`, to get the whole library name. No
+/// library's name is longer than this.
 const MAX_NAME_LENGTH: u64 = 96;
 
 impl Binary {

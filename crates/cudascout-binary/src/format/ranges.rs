@@ -15,7 +15,7 @@ const HEAD_SIZE: usize = 1024;
 /// under 20 MiB.
 const LARGEST_RANGE: u64 = 1 << 30;
 
-/// How many bytes a search reads at a time.
+/// How many bytes are read at a time when a file is searched for a byte string.
 const CHUNK_SIZE: u64 = 256 * 1024;
 
 /// A file that is read in many small ranges. Its first bytes are cached, so reading them costs no

@@ -25,7 +25,8 @@ use crate::loader::Candidate;
 pub enum Need {
     /// The file's headers name this library.
     Linked(String),
-    /// The catalog lists this library as a dependency, though the file's headers may not.
+    /// cudascout's catalog of CUDA libraries lists this one as a dependency, though the file's
+    /// headers may not.
     Listed(Entry),
     /// The file opens this library by name on first use, as NVRTC does its builtins. The path is
     /// where the library is expected, and may not exist.
@@ -73,11 +74,13 @@ pub trait Resolver {
     }
 }
 
-/// One file of a [`Graph`]: the name that it was requested by, and the copies that were found.
+/// One program or library in a dependency [`Graph`]: the name that it was requested by, and the
+/// copies that were found.
 pub struct Node {
-    /// The name that the library was requested by, or the root's file name.
+    /// The name that the library was requested by, such as `libcublas.so.12`. For the file that the
+    /// graph starts from, it is the file name.
     pub name: String,
-    /// The catalog entry and version that the name stands for, if it is a CUDA library.
+    /// Which CUDA library and version the name stands for, if it is one of CUDA's.
     pub cuda: Option<LibraryName>,
     /// The index of the first node that needs this library. It is `None` for the root.
     pub needed_by: Option<usize>,

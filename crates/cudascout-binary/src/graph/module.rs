@@ -1,4 +1,4 @@
-//! The binaries of a load graph, and a cache so that each is read once.
+//! The programs and libraries in a dependency graph, and a cache so that each is read once.
 
 use std::cell::{OnceCell, RefCell};
 use std::collections::{BTreeSet, HashMap};

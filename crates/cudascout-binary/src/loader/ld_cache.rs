@@ -15,7 +15,7 @@ const OLD_ENTRY_SIZE: usize = 12;
 #[derive(Default)]
 pub struct LdCache(Vec<u8>);
 
-/// One library in the cache.
+/// One library that `ld.so.cache` lists.
 #[derive(Debug, PartialEq)]
 pub struct Cached<'a> {
     pub name: &'a str,

@@ -19,7 +19,7 @@ const BRANCH_STEP: u32 = 5;
 const JETPACK_6: u32 = 540;
 
 /// Pairs of a Jetson Linux (L4T) release and the CUDA release that its driver supports. Each row
-/// applies until the next.
+/// also covers the later L4T releases, up to the next row.
 const L4T: &[([u32; 2], [u32; 2])] = &[
     ([32, 4], [10, 2]),
     ([34, 0], [11, 4]),

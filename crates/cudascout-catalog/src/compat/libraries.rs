@@ -2,8 +2,9 @@
 
 use cudascout_base::Version;
 
-/// Each row has a component, its first version that needs a newer GPU, the oldest compute
-/// capability that this version supports, and the release series before it.
+/// The libraries that dropped old GPUs before CUDA did. Each row has a component such as cuDNN, its
+/// first version that needs a newer GPU, the oldest compute capability that this version supports,
+/// and the release series before it.
 const MINIMUM_GPUS: &[(&str, [u32; 2], u32, [u32; 2])] = &[("cudnn", [9, 11], 75, [9, 10])];
 
 /// If this version of a component has dropped GPUs that its CUDA release still supports, returns

@@ -31,15 +31,16 @@ static CUDA_VARIANTS: &[CudaVariant] = &[
     CudaVariant { cuda: [11, 8], last: Some([2, 7]), gpus: 37..=90, has_arm: false },
 ];
 
-/// Pairs of a PyTorch version and the CUDA release of its Linux build on PyPI. Each row applies
-/// until the next.
+/// Pairs of a PyTorch version and the CUDA release of its Linux build on PyPI. Each row also covers
+/// the later PyTorch versions, up to the next row.
 const ON_PYPI: &[([u32; 2], [u32; 2])] =
     &[([2, 7], [12, 6]), ([2, 8], [12, 8]), ([2, 11], [13, 0]), ([2, 15], [13, 2])];
 
 type Bounds = &'static [([u32; 2], &'static str)];
 
-/// The packages that PyTorch's indexes publish along with it. Each pair is a PyTorch version and
-/// the matching version requirement, which applies until the next pair.
+/// The packages that are released together with PyTorch, such as torchvision. Each pair is a
+/// PyTorch version and the package's matching version requirement, which applies until the next
+/// pair.
 #[rustfmt::skip]
 const COMPANIONS: &[(&str, Bounds)] = &[
     ("torchvision", &[

@@ -11,9 +11,9 @@ pub struct Release {
     /// The driver branch that shipped with this release, such as 570.
     pub driver: u32,
     ptx: [u32; 2],
-    /// The architectures that this release added.
+    /// The GPU architectures that this release is the first to compile for, such as 90 for sm_90.
     adds: &'static [u32],
-    /// The architectures that this release removed.
+    /// The GPU architectures that this release is the first to no longer compile for.
     drops: &'static [u32],
 }
 

@@ -15,7 +15,7 @@ const FIRST_YEAR: u32 = 2000;
 /// The library and the version that a file name such as `libcublas.so.12` stands for.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub struct LibraryName {
-    /// The library's entry in the catalog.
+    /// Which known CUDA library the file is, such as cuBLAS.
     pub entry: Entry,
     /// The version in the file name, if it has one.
     pub version: Option<Version>,

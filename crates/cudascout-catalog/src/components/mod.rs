@@ -100,8 +100,8 @@ pub struct Part {
     file: &'static str,
     /// The counterpart of `file` on Windows, or `None` if the part exists only on Linux.
     windows_file: Option<&'static str>,
-    /// The names of the parts of the same kind that this part depends on, and that are loaded or
-    /// linked first.
+    /// The names of the libraries or other files of the same kind that this one depends on, and
+    /// that are loaded or linked first, such as `cublasLt` for `cublas`.
     pub needs: &'static [&'static str],
     /// The name prefix of the libraries that this library opens from its own folder on first use,
     /// such as `cudnn_`.
@@ -111,7 +111,8 @@ pub struct Part {
     pub claims: &'static [&'static str],
     /// What the number in the library's file name says about the CUDA release.
     pub numbering: Numbering,
-    /// Which other parts must come from the same installation or release as this one.
+    /// Which other files must come from the same installation or release as this one, as cuBLASLt
+    /// must for cuBLAS.
     pub tie: Tie,
     /// Whether to load the library with `RTLD_DEEPBIND`, so that its own symbols win over those
     /// already in the process.
@@ -121,26 +122,31 @@ pub struct Part {
 /// What the number in a shared library's name says about CUDA.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Numbering {
-    /// The number says nothing about CUDA: several CUDA majors share one number.
+    /// The number in the library's file name says nothing about CUDA: several CUDA majors share one
+    /// number.
     Unrelated,
-    /// The number is the CUDA major minus `behind`.
+    /// The number in the library's file name is the CUDA major minus `behind`, as in
+    /// `libcudart.so.12`.
     Major {
-        /// Usually 0. It is 1 for cuFFT, whose `libcufft.so.11` belongs to CUDA 12.
+        /// How far the number is below the CUDA major: usually 0. It is 1 for cuFFT, whose
+        /// `libcufft.so.11` belongs to CUDA 12.
         behind: u32,
     },
     /// The number is the CUDA major and minor, as in `libnvrtc-builtins.so.12.6`.
     Release,
 }
 
-/// The rule for which installation a part may come from, given where other parts come from.
+/// Which installation a library, header or tool may be taken from when a machine has several, given
+/// where the toolkit's other files come from.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Tie {
-    /// The part may come from any installation of the right CUDA major.
+    /// The file may come from any installation of the right CUDA major.
     Free,
-    /// The part must come from the same release as the rest of this group.
+    /// The file must come from the same release as the rest of this group, as cuBLASLt must match
+    /// cuBLAS.
     Member(Group),
-    /// The part comes from the installation that provides this group if it is there, and otherwise
-    /// from any.
+    /// The file comes from the installation that provides this group, such as the compiler, if it
+    /// is there, and otherwise from any.
     Follower(Group),
     /// When the request is for compiling, these headers come from the installation that provides
     /// nvcc.
@@ -148,11 +154,13 @@ pub enum Tie {
     /// When the request is for compiling, this runtime library comes from the installation that
     /// provides nvcc, if that one is newer than the selected installation.
     Runtime,
-    /// The part belongs to the driver, so it comes from the system and never from a toolkit.
+    /// The file belongs to the driver, as `libcuda` does, so it comes from the system and never
+    /// from a toolkit.
     Driver,
 }
 
-/// A set of parts whose versions must match, so that they are taken from one installation.
+/// A set of files whose versions must match, such as cuBLAS and cuBLASLt, so that they are taken
+/// from one installation.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum Group {
     /// nvcc, with the programs that it runs and the headers that it includes.
@@ -191,10 +199,11 @@ impl Group {
     }
 }
 
-/// A part, and the component that it belongs to.
+/// One library, header set or tool, such as `cublasLt`, and the component that it belongs to, such
+/// as cuBLAS.
 #[derive(Clone, Copy)]
 pub struct Entry {
-    /// The component that the part belongs to.
+    /// The component that the library, header set or tool belongs to, such as cuBLAS.
     pub component: &'static Component,
     part: &'static Part,
 }

@@ -6,7 +6,7 @@ use super::Versioning::{Own, Portable, Release};
 use super::declare::{archive, bitcode, component, header, lib, major_lib, math_archive, tool};
 use super::{Component, Kind, Numbering};
 
-/// The parts that are needed to compile and link a kernel.
+/// The tools, headers and libraries that are needed to compile and link a kernel.
 pub const COMPILER: &[(Kind, &str)] = &[
     (Kind::Tool, "nvcc"),
     (Kind::Tool, "cicc"),

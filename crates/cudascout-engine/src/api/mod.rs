@@ -1,5 +1,5 @@
-//! The main types that the `cudascout` crate exports: a [`Request`], and the two results that it
-//! can produce, a [`Toolkit`] and a [`Survey`].
+//! The main types that the `cudascout` crate exports: a [`Request`] for CUDA, and its two results,
+//! a [`Toolkit`] (the selected CUDA) and a [`Survey`] (every installation on the machine).
 
 mod request;
 mod survey;

@@ -135,8 +135,8 @@ impl Request {
             && let Some(Given { via, .. }) = settings.pin.as_ref().filter(|pin| pin.value.len() > 1)
         {
             return Err(Error::invalid(format!(
-                "{via} names the home {} among other folders; a CUDA home that cudascout made \
-                 must be the only folder in the list",
+                "{via} names {} among other folders; that is a CUDA_HOME that cudascout generated, \
+                 which must be the only folder in the list",
                 home.display()
             )));
         }

@@ -71,8 +71,8 @@ fn check_no_other_major(toolkit: &FromToolkit<'_>, entry: Entry) -> Result<()> {
         .with_help(format!("select CUDA {theirs}, or load CUDA {ours} in another process")))
 }
 
-/// The state of one call of [`load`]. Only that function creates it, so its methods can rely on
-/// that function's safety contract.
+/// The state of one call of [`load`], which loads a CUDA library and its dependencies. Only that
+/// function creates this value, so its methods can rely on that function's safety contract.
 struct Loading<'a> {
     toolkit: &'a FromToolkit<'a>,
     nodes: &'a [Node],

@@ -14,7 +14,8 @@ use cudascout_catalog::{Component, Versioning};
 pub use self::record::{RecordedFile, WheelRecord};
 pub use self::store_name::StoreName;
 
-/// The package managers' records for one place that holds CUDA, if it has any.
+/// Where the package metadata of a CUDA installation is, if it has any: in `.dist-info` folders or
+/// in `conda-meta`, for example.
 #[derive(Default)]
 pub enum Packages {
     #[default]

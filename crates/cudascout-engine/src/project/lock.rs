@@ -14,13 +14,15 @@ use super::need::{Need, Needs};
 pub struct Lock {
     /// The toolkit's version in full, such as 13.0.2.
     pub cuda: Version,
-    /// The project's `need` list at the time that the lock file was written.
+    /// The `need` list of `cudascout.toml`, such as `cublas`, at the time that the lock file was
+    /// written.
     pub needs: Needs,
-    /// The packages for each platform that they could be resolved for.
+    /// The locked packages, by platform. A platform is absent if its packages could not be
+    /// resolved.
     pub platforms: Vec<LockedPlatform>,
 }
 
-/// The locked packages for one platform.
+/// The packages that `cudascout.lock` lists for one platform, such as x86-64 Linux.
 #[derive(Clone, Debug, PartialEq)]
 pub struct LockedPlatform {
     /// The platform that these packages are for.

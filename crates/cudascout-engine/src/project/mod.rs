@@ -106,18 +106,19 @@ impl Project {
     /// Fails if the lock file does not match the project's current `cuda` and `need` settings.
     pub fn check(&self, lock: &Lock) -> Result<()> {
         let (location, difference) = if !self.allows(lock) {
-            (&self.cuda_location, format!("it holds CUDA {}", lock.cuda))
+            (&self.cuda_location, format!("it was made for CUDA {}", lock.cuda))
         } else if self.needs != lock.needs {
             (
                 &self.need_location,
-                format!("it was made for the needs [{}]", lock.needs.to_strings().join(", ")),
+                format!("it was made for need = [{}]", lock.needs.to_strings().join(", ")),
             )
         } else {
             return Ok(());
         };
         let location =
             location.clone().unwrap_or(self.folder.join(Self::FILE).display().to_string());
-        let message = format!("{location}: {} no longer matches this: {difference}", Lock::FILE);
+        let message =
+            format!("{location}: {} no longer matches this setting: {difference}", Lock::FILE);
         Err(Error::not_found(message)
             .with_help("bring it up to date: cudascout install".to_owned()))
     }

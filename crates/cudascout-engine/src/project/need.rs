@@ -13,9 +13,9 @@ const OPERATORS: [&str; 9] = ["==", "!=", "~=", ">=", "<=", ">", "<", "=", "@"];
 /// One entry of a project's `need` list, such as `cublas`, `cudnn>=9.8,<10` or `gcc==13`.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Need {
-    /// The catalog entry that is needed, or `None` for gcc.
+    /// The needed component, such as cuBLAS, or `None` for gcc.
     pub part: Option<Entry>,
-    /// The acceptable versions.
+    /// The acceptable versions of the component, such as `>=9.8,<10`.
     pub versions: Versions,
 }
 
@@ -50,7 +50,7 @@ impl Need {
             let start = rest[operator.map_or(0, str::len)..].trim_start();
             let (word, after) = start.split_at(word_end(start));
             let malformed = || {
-                Error::invalid(format!("`{}` is not a list of needs", list.trim())).with_help(
+                Error::invalid(format!("`{}` is not a list of components", list.trim())).with_help(
                     "write it like `cublas`, `cudnn==9.8` or `cudnn>=9.8,<10`".to_owned(),
                 )
             };

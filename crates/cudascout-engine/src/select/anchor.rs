@@ -46,7 +46,7 @@ fn unmet_python_need(search: &Search, (selection, reason): &Winner) -> Option<Py
         .filter(|need| selection.anchor.major.is_some_and(|major| major != need.major))
 }
 
-/// A selection, and the reason why its installation was chosen.
+/// The toolkit that a search chose, and why its main installation won.
 type Winner = (Selection, Reason);
 
 /// The state of the search for an anchor (the installation that fixes the CUDA major). It tries
@@ -276,7 +276,7 @@ impl<'a> AnchorSearch<'a> {
             (None, None) => (
                 format!("no {wanted} was found for {}", self.search.system.target()),
                 Some(format!(
-                    "name its folder with `{}`, or add it: {install}",
+                    "name a toolkit's folder with `{}`, or install one: {install}",
                     settings.format_setting(Setting::Toolkit, "DIR")
                 )),
             ),

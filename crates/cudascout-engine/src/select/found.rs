@@ -9,15 +9,15 @@ use crate::Installation;
 use crate::packages::InstalledPackage;
 use crate::site::File;
 
-/// A file, or a folder of headers, and how it was found.
+/// A CUDA file such as `libcublas.so.12`, or a folder of headers, and how it was found.
 #[derive(Clone, Debug)]
 pub struct Found {
     pub(crate) file: File,
     pub(crate) installation: Installation,
     pub(crate) is_borrowed: bool,
     pub(crate) trail: Trail,
-    /// `trail` with the note about the system loader added. It is computed on demand, since few
-    /// callers need it.
+    /// The search's log, with a note added if the system loader would pick another copy of the
+    /// library. It is computed on demand, since few callers need it.
     pub(crate) trail_with_notes: OnceLock<Trail>,
 }
 

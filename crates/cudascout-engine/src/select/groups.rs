@@ -9,8 +9,8 @@ use cudascout_catalog::{self as catalog, Entry, Group, Kind, Tie};
 use super::Selection;
 use crate::site::{File, Installation};
 
-/// The installation that provides a group of matching parts, and the reasons why earlier candidates
-/// were skipped.
+/// The installation that provides a group of files whose versions must match, such as cuBLAS and
+/// cuBLASLt, and the reasons why earlier candidates were skipped.
 #[derive(Default)]
 pub struct Provider {
     pub installation: Option<Installation>,

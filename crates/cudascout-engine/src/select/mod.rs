@@ -26,8 +26,8 @@ pub use found::Found;
 pub use resolution::{Origin, Resolution, ResolvedPart};
 pub use resolver::FromToolkit;
 
-/// The selected installation (the anchor), and a cache of which file was chosen for each part so
-/// far.
+/// The selected CUDA installation (the anchor), and a cache of the file that was chosen for each
+/// library, header set or tool so far.
 pub struct Selection {
     pub search: Arc<Search>,
     pub anchor: Installation,
@@ -44,11 +44,13 @@ pub struct Selection {
 pub struct Choice {
     pub pick: Option<(Installation, File)>,
     trail: Trail,
-    /// The option that would select a copy that was found but rejected.
+    /// The command-line option, such as `--cuda 13`, that would select a copy of the file that was
+    /// found but rejected.
     remedy: Option<Remedy>,
 }
 
-/// A command-line option that would select a rejected copy: `--cuda <major>` or `--need <part>`.
+/// A command-line option that would make the search accept a file that it rejected, such as
+/// `--cuda 13` for a library of CUDA 13, or `--need nvcc`.
 enum Remedy {
     Cuda(u32),
     Need(Entry),

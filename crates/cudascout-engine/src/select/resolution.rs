@@ -1,4 +1,4 @@
-//! The complete result of a selection, as plain data.
+//! The paths of all of a selected toolkit's libraries, headers and tools, as plain data.
 
 use std::path::PathBuf;
 use std::sync::Arc;
@@ -18,13 +18,14 @@ pub struct Resolution {
     pub cuda: Option<Version>,
     /// The installation that fixes the CUDA major.
     pub anchor: Origin,
-    /// The other installations that parts come from, in the order of the search.
+    /// The other installations from which the toolkit takes files that its main one lacks, such as
+    /// cuDNN, in the order of the search.
     pub lenders: Vec<Origin>,
-    /// The toolkit's parts, in the order of the catalog.
+    /// The toolkit's libraries, header sets and tools, in the order of the catalog.
     pub parts: Vec<ResolvedPart>,
 }
 
-/// The installation that a part comes from.
+/// The CUDA installation that one of a toolkit's files comes from.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Origin {
     /// How the installation was found.
@@ -33,14 +34,14 @@ pub struct Origin {
     pub root: PathBuf,
 }
 
-/// A toolkit's copy of a catalog entry.
+/// One library, header set or tool of a toolkit, with the path that was chosen for it.
 #[derive(Clone, Debug, PartialEq)]
 pub struct ResolvedPart {
-    /// The part's entry in the catalog.
+    /// Which library, header set or tool this is, such as the cuBLAS library.
     pub entry: Entry,
     /// The path of the file. For headers, it is the folder to add to the include path.
     pub path: PathBuf,
-    /// The CUDA release of the part's installation, or `None` if the part is not tied to a CUDA
+    /// The CUDA release of the file's installation, or `None` if the file is not tied to a CUDA
     /// major.
     pub cuda: Option<Version>,
 }

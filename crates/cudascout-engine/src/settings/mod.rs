@@ -14,7 +14,8 @@ pub use self::options::{Options, Setting};
 pub use self::project::folder as project_folder;
 use crate::project::{LockedPlatform, Project};
 
-/// Who made the request. This decides how its options combine with the environment variables.
+/// Whether a search for CUDA was started by a program or by the user's command. This decides how
+/// its options combine with the environment variables.
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
 pub enum Requester {
     /// A program or a build script. Its requirements add to those in the user's variables.
@@ -40,8 +41,8 @@ pub struct Settings {
     /// The packages that the project's lock file restricts the search to, or the error that makes
     /// the lock file unusable.
     pub lock: Option<Result<LockedPlatform>>,
-    /// The settings from the options and the variables only. The project file's values are left
-    /// out, since a later search reads that file again.
+    /// The settings from the command's options and the environment variables only. The values from
+    /// `cudascout.toml` are left out, since a later search reads that file again.
     pub stated: Options,
 }
 
@@ -125,7 +126,8 @@ impl Settings {
     }
 }
 
-/// A value, and the option or variable that gave it.
+/// A setting's value, such as a toolkit folder, and the flag or variable that gave it, such as
+/// `--toolkit`.
 #[derive(Clone)]
 pub struct Given<T> {
     pub value: T,

@@ -1,12 +1,12 @@
-//! A request as plain data. Each front end fills it in, and it can be turned back into command-line
-//! arguments.
+//! The options of a search for CUDA, as plain data. The command, the Rust API and the Python
+//! package all fill them in, and they can be turned back into command-line arguments.
 
 use std::ffi::{OsStr, OsString};
 use std::path::PathBuf;
 
 use cudascout_base::{Error, Platform, Requirement, Result, System, vars};
 
-/// One of the options of a search.
+/// One of the options of a search for CUDA, such as `--cuda` or `--need`.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Setting {
     /// The allowed CUDA releases.
@@ -63,7 +63,8 @@ impl Setting {
     }
 }
 
-/// A value for each [`Setting`]. The default has no constraints.
+/// The options of a search for CUDA, with a value for each [`Setting`]. The default accepts any
+/// CUDA.
 #[derive(Clone, Debug, Default, PartialEq)]
 #[allow(missing_docs, reason = "each field is the `Setting` of its name")]
 pub struct Options {

@@ -54,7 +54,7 @@ impl Settings {
                 let message =
                     format!("CUDA {ours} is required, but {} has {theirs}", file.display());
                 return Err(Error::not_found(message)
-                    .with_help("change it with `cudascout pin`".to_owned()));
+                    .with_help("change the project's release with `cudascout pin`".to_owned()));
             }
             self.cuda.intersect(&project.cuda);
         }

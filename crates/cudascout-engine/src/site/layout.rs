@@ -48,18 +48,19 @@ const ROOT: &[FolderPatterns] = &[
         &["nvvm/libdevice", "bin", "lib"]),
 ];
 
-/// The folders to search in one place that holds CUDA, and that place's package records.
+/// The folders of one CUDA installation to search for each kind of file, such as `lib64` for
+/// libraries, and where its package metadata is.
 #[derive(Default)]
 pub struct Layout {
-    /// The path that users know this place by: a toolkit's root, or an environment's prefix.
+    /// The path that users know the installation by: a toolkit's root, or an environment's prefix.
     pub root: PathBuf,
-    /// The top-level folders that `folders` are below. Two layouts with the same trees are the same
-    /// place.
+    /// The top-level folders that `folders` are below, such as `/usr/local/cuda` or a wheel's
+    /// `nvidia/cublas`. Two layouts with the same top-level folders are duplicates.
     pub trees: Vec<PathBuf>,
     pub folders: Vec<Folder>,
     pub packages: Packages,
-    /// Whether this is a folder of the driver. Driver libraries are taken only from such layouts,
-    /// and nothing else is.
+    /// Whether these folders are searched for the NVIDIA driver. Driver libraries such as `libcuda`
+    /// are taken only from such folders, and no other file is.
     pub is_driver: bool,
 }
 

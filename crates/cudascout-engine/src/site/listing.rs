@@ -15,7 +15,8 @@ const PROBES_BEFORE_LISTING: u32 = 6;
 
 type Names = Arc<Result<Vec<String>, Defect>>;
 
-/// The cached listings of a layout's folders, in the same order as the layout.
+/// The cached directory listings of one installation's folders, such as `lib64` and `include`, in
+/// the order in which they are searched.
 pub struct Listings {
     folders: Vec<FolderState>,
     /// The listings by path, so that a folder which appears for several kinds of file is listed

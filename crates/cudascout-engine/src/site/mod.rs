@@ -26,8 +26,8 @@ pub use identity::major_of_library;
 pub use installation::Installation;
 pub use layout::{FolderPatterns, Layout};
 
-/// The core parts, which distinguish a toolkit from a folder of add-ons. The first of them that an
-/// installation has determines its CUDA release.
+/// The files that distinguish a toolkit from a folder of add-ons such as cuDNN: the runtime, its
+/// headers, nvcc and NVRTC. The first of them that an installation has determines its CUDA release.
 const CORE: [(Kind, &str); 4] =
     [(Kind::Lib, "cudart"), (Kind::Header, "cudart"), (Kind::Tool, "nvcc"), (Kind::Lib, "nvrtc")];
 
@@ -35,13 +35,13 @@ const CORE: [(Kind, &str); 4] =
 /// of what has been read there.
 pub struct Site {
     pub source: Source,
-    /// The variable or path through which the site was found.
+    /// The variable or path through which this CUDA folder was found, such as `CUDA_HOME`.
     pub via: Via,
     /// `via` as text. It is stored because the public API returns it as a `&str`.
     via_text: String,
     pub layout: Layout,
-    /// If set, the site provides only this component, because a variable such as `CUDNN_PATH` named
-    /// it.
+    /// If set, only this component is taken from these folders, because a variable such as
+    /// `CUDNN_PATH` named them.
     pub only_component: Option<&'static Component>,
     pub system: Arc<System>,
     listings: Listings,
@@ -51,7 +51,7 @@ pub struct Site {
     releases: Memo<u32, Version>,
 }
 
-/// A folder that may hold files of one kind.
+/// A folder that may hold one kind of CUDA file, such as `lib64` for shared libraries.
 #[derive(Clone, Debug)]
 pub struct Folder {
     pub kind: Kind,
@@ -60,7 +60,8 @@ pub struct Folder {
     pub cuda: Option<u32>,
 }
 
-/// A file whose name matches a catalog entry. It may still be unusable.
+/// A file that has the name of a known CUDA library, header or tool. It may still be unusable, for
+/// example if it is truncated.
 #[derive(Clone, Debug)]
 pub struct Match {
     pub folder: Folder,
@@ -90,7 +91,7 @@ impl Match {
     }
 }
 
-/// A file that matches a catalog entry, with the CUDA major that it belongs to.
+/// A known CUDA library, header or tool on disk, with the CUDA major that it belongs to.
 #[derive(Clone, Debug)]
 pub struct File {
     pub entry: Entry,

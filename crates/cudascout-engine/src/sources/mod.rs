@@ -42,10 +42,12 @@ pub use self::wheels::site_packages_of;
 use crate::settings::{Options, Settings};
 use crate::site::{Layout, Site};
 
-/// A function that searches one source, and adds what it finds to the results.
+/// A function that tries one way of finding CUDA, such as conda or `CUDA_HOME`, and adds the
+/// folders that it finds to the results.
 type Finder = fn(&Search, &mut SourceResults);
 
-/// The order of the sources for a request that neither compiles nor has a lock file.
+/// The ways of finding CUDA, in the order that they are tried, for a request that neither compiles
+/// nor has a lock file.
 const ORDER: &[Finder] = &[
     variables::library_path,
     wheels::find,
@@ -59,9 +61,9 @@ const ORDER: &[Finder] = &[
     well_known::find,
 ];
 
-/// The order of the sources for compiling. `NVCC` and `CUDACXX` come first. The wheels of a Python
-/// that was only found on `PATH` come after the nvcc on `PATH`, so that they do not override a
-/// toolkit from `module load`.
+/// The ways of finding CUDA, in the order that they are tried for compiling. `NVCC` and `CUDACXX`
+/// come first. The wheels of a Python that was only found on `PATH` come after the nvcc on `PATH`,
+/// so that they do not override a toolkit from `module load`.
 const ORDER_TO_COMPILE: &[Finder] = &[
     nvcc::from_variables,
     variables::library_path,
@@ -76,8 +78,9 @@ const ORDER_TO_COMPILE: &[Finder] = &[
     well_known::find,
 ];
 
-/// The sources for a project with a lock file. Its toolkit must be the same on every machine, so
-/// the only other source is a Python environment that was named explicitly.
+/// The ways of finding CUDA for a project with a lock file. Its toolkit must be the same on every
+/// machine, so besides that toolkit only a Python environment that was named explicitly is
+/// searched.
 const ORDER_WHEN_LOCKED: &[Finder] = &[managed::locked, wheels::of_named_environment];
 
 /// Returns the environment variables that each source declares, and those of the user's home
@@ -110,7 +113,8 @@ pub fn pointer_variables() -> impl Iterator<Item = &'static str> {
     all_reads().flat_map(|reads| reads.pointers).copied().chain(of_components)
 }
 
-/// The places that one search source found, with its notes and warnings.
+/// The folders that one way of finding CUDA, such as conda or `CUDA_HOME`, yielded, with notes and
+/// warnings about those that it skipped.
 pub struct SourceResults {
     system: Arc<System>,
     pub sites: Vec<Arc<Site>>,
@@ -143,12 +147,13 @@ impl SourceResults {
 /// The search for one request. Each source (the variables, conda, `PATH`, and so on) is searched
 /// when its results are first needed.
 pub struct Search {
-    /// The machine as the sources see it: it has only the environment variables that they declare.
-    /// When a request is replayed, the variables have their recorded values.
+    /// The machine as the search sees it: only the environment variables that some way of finding
+    /// CUDA declares are visible. When a saved search is repeated, they have their saved values.
     pub system: Arc<System>,
     /// The machine with all of its current environment variables.
     pub actual: System,
-    /// Whether the search repeats the request that is recorded in a home (a generated `CUDA_HOME`).
+    /// Whether this search repeats the one that is saved in a generated `CUDA_HOME`, as it does
+    /// inside `cudascout run`.
     pub is_replay: bool,
     pub settings: Settings,
     sources: Vec<(Finder, OnceLock<SourceResults>)>,

@@ -39,7 +39,7 @@ const OUTPUT: &[FolderPatterns] = &[
     (Kind::Bitcode, &["nvvm/libdevice", "lib"], &[]),
 ];
 
-/// A store path that belongs to CUDA.
+/// An input of a Nix build that is a CUDA package, such as `cuda_cudart`.
 #[derive(Clone, Debug)]
 pub struct Input {
     /// The store path.

@@ -1,4 +1,5 @@
-//! The variables that send compiler calls through the cache, and that set the cache's modes.
+//! The variables that send compiler calls through the cache, and that turn on options such as
+//! `--portable` and `--only-arch`.
 
 use std::ffi::OsString;
 use std::path::Path;
@@ -29,7 +30,7 @@ impl Environment {
         };
         if let Some(obstacle) = obstacle {
             let mut environment = Self::for_home(home, toolkit)?;
-            environment.warnings.push(format!("the cache is not used: {obstacle}"));
+            environment.warnings.push(format!("the compile cache is not used: {obstacle}"));
             return Ok(environment);
         }
         let args: Option<Vec<_>> = cudascout.iter().map(|arg| arg.to_str()).collect();

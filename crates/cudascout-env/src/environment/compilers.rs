@@ -74,7 +74,8 @@ impl Environment {
                 }
             }
             HostChoice::Unsupported { reason, package } => {
-                self.warnings.push(format!("{reason}; install one that fits: {package}"));
+                self.warnings
+                    .push(format!("{reason}; install a supported host compiler: {package}"));
             }
             _ => {}
         }

@@ -8,12 +8,14 @@ use cudascout_catalog::arch;
 use super::Environment;
 
 const XLA_FLAG: &str = "--xla_gpu_cuda_data_dir=";
-/// Records the architecture variables that cudascout set, to tell them from the user's own.
+/// The variable that records which values cudascout gave `CUDAARCHS` and `TORCH_CUDA_ARCH_LIST`, to
+/// tell them from the user's own.
 const ARCH_CHOSEN: &str = "CUDASCOUT_ARCH_CHOSEN";
 const CUDARC: &str = "CUDARC_CUDA_VERSION";
 /// Records the value that cudascout gave `CUDARC_CUDA_VERSION`, to tell it from the user's own.
 const CUDARC_CHOSEN: &str = "CUDASCOUT_CUDARC";
-/// The value of [`CUDARC_CHOSEN`] once the user has opted out.
+/// The value of [`CUDARC_CHOSEN`] which means that the user does not want cudascout to set
+/// `CUDARC_CUDA_VERSION`.
 const OPTED_OUT: &str = "none";
 /// The newest release that cudarc 0.19 knows. It panics at a later one, although its bindings for
 /// this release work there too.

@@ -62,7 +62,10 @@ impl Environment {
         environment.set_cudarc_version();
         environment.set_wheel_caches();
         let note_users_file = |path: &PathBuf| {
-            format!("{} is your own, and stays in place of the toolkit's", path.display())
+            format!(
+                "{} is your own addition or edit, so it is kept instead of the toolkit's copy",
+                path.display()
+            )
         };
         environment.notes.extend(environment.home.0.users_files().iter().map(note_users_file));
         environment.warnings.extend(major_mismatch_warning(toolkit));

@@ -33,7 +33,11 @@ impl Environment {
                 self.notes.push(note.to_owned());
             }
             self.warnings.extend(failure.map(|error| {
-                format!("after a change of toolkit, clean the build: {}", error.message())
+                format!(
+                    "cudascout cannot force a rebuild when the toolkit changes, so clean the build \
+                     yourself after such a change: {}",
+                    error.message()
+                )
             }));
         }
         self

@@ -1,4 +1,5 @@
-//! Finding and removing the homes whose installation or project has been deleted, for `prune`.
+//! Finding and removing the generated `CUDA_HOME` folders whose installation or project has been
+//! deleted, for `prune`.
 
 use std::collections::HashSet;
 use std::fs;
@@ -10,13 +11,14 @@ use cudascout_store::disk;
 use super::inventory::{self, Inventory};
 use super::{REQUESTS, migration, shortcut, sync};
 
-/// The entries in which cudascout keeps its own records of a home. The inventory does not list
-/// them.
+/// cudascout's own metadata files and folders in a generated `CUDA_HOME`. The list of generated
+/// files (the inventory) leaves them out.
 const RECORDS: [&str; 3] = [REQUESTS, inventory::FILE, storage::HOME_RECORD];
 
-/// A home whose installation or project has been deleted, so that no search can select it again.
+/// A generated `CUDA_HOME` whose installation or project has been deleted, so that no search can
+/// select it again.
 pub struct AbandonedHome {
-    /// The home's folder.
+    /// The path of the generated `CUDA_HOME`.
     pub path: PathBuf,
     inventory: Inventory,
 }

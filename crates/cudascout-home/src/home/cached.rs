@@ -1,5 +1,5 @@
-//! The home that `--cache` uses: a folder of links to the ordinary home, except that its nvcc is a
-//! wrapper script.
+//! The generated `CUDA_HOME` (home) that `--cache` uses: a folder of links to the ordinary one,
+//! except that its nvcc is a script that can use the cache.
 //!
 //! Build systems find nvcc through `PATH`, a variable or `CUDA_HOME`, and record its path. So the
 //! script at that path must work both with the cache and without.

@@ -1,5 +1,5 @@
-//! An ID for a toolkit's compiler, so that builds notice a new compiler even though the home keeps
-//! its path.
+//! An ID for a toolkit's compiler, so that builds notice a new compiler even though the generated
+//! `CUDA_HOME` keeps its path.
 
 use std::path::Path;
 use std::time::SystemTime;
@@ -9,7 +9,7 @@ use cudascout_catalog::{self as catalog, Kind};
 use cudascout_engine::Toolkit;
 use cudascout_store::{Digest, disk};
 
-/// The file in a home that contains the ID of its compiler.
+/// The file in a generated `CUDA_HOME` that contains a digest of its compiler's versions.
 pub const FILE: &str = "cudascout-compiler";
 /// The programs that generate an object's code, and the runtime that is linked into every program.
 const PARTS: [(Kind, &str); 4] =

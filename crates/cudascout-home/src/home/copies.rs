@@ -1,5 +1,5 @@
-//! A home's headers are copies rather than links. People copy their own headers over them, and `cp`
-//! would write through a link into the installation.
+//! The headers in a generated `CUDA_HOME` (a home) are copies rather than links. People copy their
+//! own headers over them, and `cp` would write through a link into the installation.
 
 use std::collections::BTreeMap;
 use std::fs::{self, Metadata};
@@ -9,8 +9,8 @@ use cudascout_base::{files, storage};
 
 use super::item::Item;
 
-/// The file in a home that lists the originals of the entries of `include`, as null-terminated
-/// paths.
+/// The file in a generated `CUDA_HOME` that lists the files and folders that its `include` was
+/// copied from, as null-terminated paths.
 pub const ORIGINALS: &str = "cudascout-headers";
 
 /// Replaces each planned link to a header, or to a folder of headers, with copies of the files, and

@@ -1,5 +1,5 @@
-//! Merging several include folders into the home's, so that each component's headers come from the
-//! installation that was selected for that component.
+//! Merging several include folders into the `include` of a generated `CUDA_HOME`, so that each
+//! component's headers come from the installation that was selected for that component.
 
 use std::path::Path;
 

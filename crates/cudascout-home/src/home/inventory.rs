@@ -1,5 +1,5 @@
-//! The inventory: a home's list of the entries that cudascout made. It lets an update leave alone
-//! the files that the user has edited or added.
+//! The inventory: the list of the files and links that cudascout made in a generated `CUDA_HOME` (a
+//! home). It lets an update leave alone the files that the user has edited or added.
 //!
 //! The file is a sequence of null-terminated records, each `root PATH` or `made DIGEST PATH`. The
 //! digest is of a file's contents or of a link's target. For the `link PATH` and `text PATH`
@@ -19,12 +19,14 @@ pub const FILE: &str = "cudascout-inventory";
 /// read.
 const MAX_FILE_SIZE: u64 = 256 << 20;
 
-/// Evidence that an entry is still as cudascout made it.
+/// What cudascout noted about a file or link that it made in a generated `CUDA_HOME`, to tell later
+/// whether the user has changed it.
 #[derive(Clone, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Fingerprint {
     /// The digest of a file's contents or of a link's target.
     Digest(String),
-    /// The kind of an entry that an earlier release made without recording a digest.
+    /// Only whether this is a link or a text file, since the earlier release that made it recorded
+    /// no digest.
     Unhashed(UnhashedEntry),
 }
 
@@ -56,10 +58,11 @@ fn digest_of_contents(bytes: &[u8]) -> String {
 
 #[derive(Default, PartialEq)]
 pub struct Inventory {
-    /// The folders that the home depends on. If any is deleted, `prune` removes the home.
+    /// The installation or project folders that this generated `CUDA_HOME` depends on. If any is
+    /// deleted, `prune` removes it.
     pub roots: Vec<PathBuf>,
-    /// The entries that cudascout made, by their path in the home. During an update, an entry has
-    /// both its old fingerprint and its new one.
+    /// The files and links that cudascout made, by their path in the generated `CUDA_HOME`. During
+    /// an update, each has both its old fingerprint and its new one.
     made: BTreeMap<String, BTreeSet<Fingerprint>>,
 }
 

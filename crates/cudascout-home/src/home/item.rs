@@ -1,11 +1,11 @@
-//! The kinds of entry that a home can contain.
+//! What a generated `CUDA_HOME` can contain: links, copies of headers, text files and scripts.
 
 use std::path::PathBuf;
 
 #[derive(Clone)]
 pub enum Item {
-    /// A link to a file or folder of an installation or, if the path is relative, to another entry
-    /// of the home.
+    /// A link to a file or folder of a CUDA installation or, if the path is relative, to another
+    /// path in the same generated `CUDA_HOME`.
     Link(PathBuf),
     /// A copy of an installation's header.
     Copy(PathBuf),

@@ -1,4 +1,4 @@
-//! Working out where each of a toolkit's files goes in its home.
+//! Working out where each of a toolkit's files goes in its generated `CUDA_HOME` (its home).
 
 use std::path::Path;
 

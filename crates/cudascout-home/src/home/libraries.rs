@@ -1,5 +1,5 @@
-//! Adding libraries to a home's plan, under every name that a loader, a linker or pkg-config looks
-//! for.
+//! Listing the libraries for a generated `CUDA_HOME` (a home), under every name that a loader, a
+//! linker or pkg-config looks for.
 
 use std::path::{Path, PathBuf};
 

@@ -1,4 +1,5 @@
-//! Opens the homes in `homes-v1` that earlier releases made, with no digests of their entries.
+//! Opens the generated `CUDA_HOME` folders (homes) in `homes-v1` that earlier releases made, with
+//! no digests of their files.
 //!
 //! There are two such formats. The tests are in `crates/cudascout-cli/tests/promises`.
 //!
@@ -17,7 +18,8 @@ use cudascout_store::disk;
 use super::compiler_id;
 use super::texts::{pkg_config, version_json, version_txt};
 
-/// An entry that an earlier release made, of which only the kind is known.
+/// A link or text file that an earlier release made in a generated `CUDA_HOME`, without recording
+/// its digest.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub enum UnhashedEntry {
     Link,

@@ -36,8 +36,8 @@ pub use self::libraries::import_library;
 use self::plan::Plan;
 use self::shortcut::Shortcut;
 
-/// The folder in a home that has a record of each request (options and variables) that selected the
-/// home.
+/// The subfolder of a generated `CUDA_HOME` that has the options and environment variables of each
+/// search that selected it.
 const REQUESTS: &str = "cudascout-requests";
 
 /// A folder that presents a toolkit in the layout of `/usr/local/cuda`.

@@ -1,4 +1,4 @@
-//! The list of entries that a home should contain.
+//! The list of files and links that a generated `CUDA_HOME` (a home) should contain.
 
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
@@ -8,8 +8,9 @@ use cudascout_base::{Error, Version, files};
 use super::item::Item;
 use super::{compiler_id, copies};
 
-/// The subfolder of `include` and of `lib64` that has links to the same entries.
-/// [`super::Home::implicit_mirror`] explains why.
+/// The subfolder of a generated `CUDA_HOME`'s `include` and `lib64` that has links to the same
+/// files, for use in variables such as `LIBRARY_PATH`. [`super::Home::implicit_mirror`] explains
+/// why.
 pub const IMPLICIT: &str = "implicit";
 
 /// Returns whether builds still work if the entry at this path in a home is missing or out of date.
@@ -25,16 +26,18 @@ pub fn is_mirrored_in_implicit(name: &str) -> bool {
     ![IMPLICIT, "stubs", "pkgconfig", "cmake"].contains(&name)
 }
 
-/// The desired contents of a home.
+/// The files and links that a generated `CUDA_HOME` should contain.
 #[derive(Default)]
 pub struct Plan {
-    /// The entries, by their `/`-separated path in the home.
+    /// The files and links to make, by their `/`-separated path in the folder, such as `bin/nvcc`.
     pub items: BTreeMap<String, Item>,
-    /// The CUDA release that the home's version and pkg-config files state.
+    /// The CUDA release to write in the generated `version.json` and pkg-config files.
     pub release: Option<Version>,
-    /// The folders that the home depends on. If any is deleted, `prune` removes the home.
+    /// The installation or project folders that this generated `CUDA_HOME` depends on. If any is
+    /// deleted, `prune` removes it.
     pub roots: Vec<PathBuf>,
-    /// Why no driver stub could be made. The rest of the home works without one.
+    /// Why no link-time stub of `libcuda` could be made. The rest of the generated `CUDA_HOME`
+    /// works without one.
     pub stub_failure: Option<Error>,
 }
 

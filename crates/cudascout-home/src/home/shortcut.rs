@@ -1,4 +1,5 @@
-//! A fast path that skips planning a home, which has to look up every entry of the catalog.
+//! A fast path that reuses a generated `CUDA_HOME` (a home) without working out its contents again,
+//! which takes a look-up of every known CUDA file.
 //!
 //! After a home is brought up to date, a digest is saved of the folders that the search read, of
 //! the home, and of the files that the home links to or copies. While that digest still matches,
@@ -14,11 +15,13 @@ use cudascout_store::{Digest, disk};
 
 use super::{REQUESTS, copies};
 
-/// The folder, beside the homes, that has the saved digest for each request.
+/// The folder, beside the generated `CUDA_HOME` folders, that has a digest for each search. The
+/// digest shows whether any folder that the search read has changed since.
 const FOLDER: &str = "recent";
 
-/// No digest is saved while a folder or header is younger than this. An installer may still be
-/// writing to it, or it may change again within the same clock tick.
+/// How long the searched folders and headers must have been unchanged before their digest is saved
+/// for reuse. Until then, an installer may still be writing, or a second change may fall within the
+/// same clock tick.
 const TIME_TO_SETTLE: Duration = Duration::from_secs(2);
 
 pub struct Shortcut {

@@ -17,7 +17,8 @@ use crate::host_compiler::ManagedGcc;
 pub struct DriverLibrary {
     /// The name for the linker: `cuda` for `-lcuda`.
     pub name: &'static str,
-    /// The catalog's header sets that may contain `headers`.
+    /// The names of the header sets, such as `nvml`, in whose include folders to look for
+    /// `headers`.
     header_sets: &'static [&'static str],
     /// The headers that declare the functions. The first is required, and the rest are optional.
     headers: &'static [&'static str],

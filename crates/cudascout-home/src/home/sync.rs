@@ -1,4 +1,5 @@
-//! Making a home's folder on disk match its plan.
+//! Making a generated `CUDA_HOME` (a home) on disk match the list of what it should contain (its
+//! plan).
 //!
 //! A new home is built in a temporary folder and renamed into place. An existing home is updated in
 //! place, one entry at a time, because builds record its real path. Each run compares every entry,
@@ -42,18 +43,18 @@ pub fn bring_up_to_date(home: &Path, plan: &Plan, request: &[u8]) -> Result<Vec<
     partial.publish(home).map(|()| users_files)
 }
 
-/// The differences between a home on disk and its plan.
+/// The differences between a generated `CUDA_HOME` on disk and what it should contain.
 struct Changes<'a> {
-    /// The entries that cudascout made and the plan no longer has.
+    /// The files and links that cudascout made earlier and that are no longer wanted.
     obsolete: BTreeSet<String>,
     missing: Vec<Missing<'a>>,
-    /// The user's files that are in the way of planned entries.
+    /// The user's own files that are at paths where cudascout would put a toolkit's file.
     users_files: Vec<PathBuf>,
     before: Inventory,
     after: Inventory,
 }
 
-/// A planned entry that has to be created or replaced.
+/// A file or link that has to be created or replaced in a generated `CUDA_HOME`.
 struct Missing<'a> {
     name: &'a str,
     item: &'a Item,

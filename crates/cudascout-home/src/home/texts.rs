@@ -1,4 +1,5 @@
-//! The contents of the small text files that cudascout generates in a home.
+//! The contents of the small text files, such as `version.json`, that cudascout writes in a
+//! generated `CUDA_HOME`.
 
 pub fn version_txt(version: &str) -> String {
     format!("CUDA Version {version}\n")

@@ -13,8 +13,8 @@ use super::item::Item;
 use super::plan::Plan;
 use super::sync::{self, in_writable_homes};
 
-/// The subfolder that goes on `PATH`. If it were called `bin`, CMake would search the folders
-/// beside it for packages.
+/// The subfolder with the wrapper scripts for gcc and clang, which goes on `PATH`. If it were
+/// called `bin`, CMake would search the folders beside it for packages.
 const PROGRAMS: &str = "programs";
 /// clang-scan-deps and clangd look for clang's built-in headers in these folders, next to the
 /// compiler's folder.

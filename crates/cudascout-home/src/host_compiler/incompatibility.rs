@@ -26,7 +26,7 @@ pub enum Incompatibility {
     OtherTarget(Platform),
     /// The system's glibc and the toolkit's headers declare this function differently.
     Glibc(&'static str),
-    /// The project lists `gcc` among its needs, so the system's compiler is not used.
+    /// The `need` list in `cudascout.toml` has `gcc`, so the system's compiler is not used.
     ProjectListsGcc,
 }
 
@@ -43,8 +43,8 @@ impl fmt::Display for Incompatibility {
                 f,
                 "this glibc's math.h clashes with the toolkit's headers over `{function}`"
             ),
-            Self::ProjectListsGcc => f.write_str("the project needs a gcc of its own"),
-            Self::OtherTarget(target) => write!(f, "the target is {target}"),
+            Self::ProjectListsGcc => f.write_str("cudascout.toml lists `gcc` in `need`"),
+            Self::OtherTarget(target) => write!(f, "this is a cross build for {target}"),
         }
     }
 }

@@ -16,8 +16,8 @@ pub struct ManagedGcc {
 }
 
 impl ManagedGcc {
-    /// The subfolder that has the programs under their usual names: `g++` for conda's
-    /// `x86_64-conda-linux-gnu-g++`.
+    /// The subfolder of an installed gcc that has its programs under their usual names: `g++` for
+    /// conda's `x86_64-conda-linux-gnu-g++`.
     pub const PROGRAMS: &str = "cudascout-bin";
     /// The prefix of the name of g++'s conda package, as in `gxx_impl_linux-64`.
     pub const PACKAGE: &str = "gxx_impl_";

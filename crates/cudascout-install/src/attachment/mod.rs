@@ -23,8 +23,8 @@ const SETTINGS: &str = "settings";
 const MODULES: [(&str, &str); 2] =
     [("__init__.py", include_str!("__init__.py")), ("on_demand.py", include_str!("on_demand.py"))];
 
-/// The variables that are search paths. The home's folders are added to them, and the user's own
-/// entries stay.
+/// The variables that are lists of folders, such as `PATH`. An attached Python adds the toolkit's
+/// folders to them, and the user's own entries stay.
 const SEARCH_PATHS: [&str; 9] = [
     "PATH",
     "CPATH",
@@ -36,14 +36,14 @@ const SEARCH_PATHS: [&str; 9] = [
     "LIB",
     vars::CUDA_LIBRARY_PATH,
 ];
-/// The variables that an attached Python does not set. `LD_LIBRARY_PATH` would make a subprocess
-/// load the toolkit's libraries instead of a package's own. The `CUDASCOUT_` options would tie a
-/// `cudascout` in a notebook's terminal to this project.
+/// The variables that `cudascout run` sets, but a Python set up by `cudascout attach` does not.
+/// `LD_LIBRARY_PATH` would make a subprocess load the toolkit's libraries instead of a package's
+/// own. The `CUDASCOUT_` options would tie a `cudascout` in a notebook's terminal to this project.
 const LEFT_OUT: [&str; 6] =
     ["LD_LIBRARY_PATH", vars::PROJECT, vars::PYTHON, vars::CUDA, vars::NEED, vars::TOOLKIT];
 
-/// The only variables passed to the command that attaches again after a change. They keep the
-/// values that they had at the first `attach`.
+/// The only variables passed to `cudascout attach` when Python runs it again, after the packages or
+/// the project have changed. They keep the values that they had at the first `attach`.
 const REATTACH_VARIABLES: [&str; 10] = [
     "PATH",
     "HOME",
@@ -65,13 +65,14 @@ pub struct Preload {
     pub libraries: Vec<PathBuf>,
 }
 
-/// What an attached Python does at start-up.
+/// What a Python environment does at start-up once `cudascout attach` has set it up.
 pub struct StartupConfig<'a> {
     /// The environment variables that `cudascout run` would set.
     pub variables: Vec<(&'a str, &'a OsStr)>,
     /// The libraries to load before particular imports.
     pub preloads: &'a [Preload],
-    /// The command line that attaches again after the packages or the project have changed.
+    /// The `cudascout attach` command line that Python runs again after the packages or the project
+    /// have changed.
     pub command: Vec<OsString>,
     /// The project's folder, if there is a project.
     pub project: Option<&'a Path>,

@@ -1,5 +1,6 @@
-//! A layer's `cudascout-contents`: the list of the files that cudascout put in the layer. Each line
-//! is a JSON pair of a path and what should be at that path.
+//! The file `cudascout-contents`, which lists the files that cudascout put in one folder of
+//! installed packages (a layer). Each line is a JSON pair of a path and what should be at that
+//! path.
 
 use std::collections::BTreeMap;
 use std::io;
@@ -14,14 +15,14 @@ use crate::sealed;
 
 pub const FILE: &str = "cudascout-contents";
 
-/// What a layer should have at one path.
+/// What cudascout installed at one path of a toolkit, kept to detect damage and the user's edits.
 #[derive(Clone, Serialize, Deserialize)]
 pub enum Expected {
     /// A file whose contents have this digest.
     Digest(Digest),
     /// A symlink with this target.
     Link(PathBuf),
-    /// A file of which only the size is known, in a layer that an earlier release made. See the
+    /// A file of which only the size is known, because an earlier release installed it. See the
     /// `migration` module.
     Size(u64),
 }

@@ -22,8 +22,8 @@ use super::contents::Expected;
 use crate::wheel_hashes::recorded_digest;
 
 const SIZES: &str = "cudascout-files";
-/// The metadata files that cudascout or an installer wrote in a layer. No checksum of them was
-/// kept, so they are accepted as they are.
+/// The metadata files that cudascout, pip or uv wrote in a folder of installed packages. No
+/// checksum of them was kept, so they are accepted as they are.
 const RECORDS: [&str; 5] =
     [SIZES, super::PACKAGES, crate::wheels::COMPONENTS, ".lock", "CACHEDIR.TAG"];
 

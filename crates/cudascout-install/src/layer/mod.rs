@@ -24,10 +24,11 @@ use crate::set_aside::SetAside;
 use crate::store::{Content, Manifest};
 use crate::{gcc_programs, sealed};
 
-/// The file in a layer that lists its packages, one on each line.
+/// The file in a layer (one folder of installed wheels or conda packages) that lists its packages,
+/// one on each line.
 const PACKAGES: &str = "cudascout-packages";
-/// The folder in a toolkit that has a copy of each layer's package list, so that a layer can be
-/// restored even if its whole folder is deleted.
+/// The folder in a toolkit that has a copy of the package list of each layer (subfolder of
+/// installed packages), so that a layer can be restored even if its whole folder is deleted.
 const LAYERS: &str = "cudascout-layers";
 
 /// One folder of wheels or conda packages in an installed toolkit, or the folder of an installed

@@ -24,27 +24,29 @@ pub enum LockMode {
     /// Create the lock file, or bring it up to date.
     #[default]
     Update,
-    /// Like `Update`, and also retry each other platform for which the lock file lacks packages.
+    /// Create or update the lock file, and also try again to resolve each other platform for which
+    /// it lacks packages.
     Complete,
     /// Install exactly the packages in the lock file, and fail if it is missing or out of date.
     Locked,
-    /// Like `Locked`, for a lock file that the user may not have reviewed: only the packages in
-    /// cudascout's catalog and their dependencies are accepted.
+    /// Install exactly the packages in a lock file that the user may not have reviewed, as in a
+    /// fresh clone. Only known CUDA packages and their dependencies are accepted.
     Untrusted,
 }
 
-/// A pending install for a project: the project after any edit, and the lock that matches it.
+/// A pending install for a project: its `cudascout.toml` after any edit, and the `cudascout.lock`
+/// that matches it.
 pub struct ProjectInstall<'a> {
     system: &'a System,
     project: Project,
     /// The change to make to `cudascout.toml`, if any.
     edit: Option<ProjectEdit>,
-    /// The lock that is on disk.
+    /// The `cudascout.lock` that is on disk, before this install changes it.
     old: Option<Lock>,
     lock: Lock,
     unresolved: Vec<Error>,
-    /// Whether the user edited the needs or asked for an update, so that the old toolkit can be
-    /// removed.
+    /// Whether the user edited the `need` list or asked for an update, so that the project's
+    /// previous toolkit can be removed.
     replaces_toolkit: bool,
     is_untrusted: bool,
     on_progress: OnProgress<'a>,
@@ -78,7 +80,7 @@ impl<'a> ProjectInstall<'a> {
             }
             _ if system.is_on(vars::OFFLINE) => {
                 return Err(Error::unsupported(format!(
-                    "{} has to be resolved, and the network may not be used",
+                    "{} has to be created or updated, and offline mode forbids using the network",
                     Lock::FILE
                 )));
             }

@@ -15,8 +15,8 @@ use crate::layer::{self, Layer};
 use crate::set_aside::SetAside;
 use crate::{gcc, order, toolkit};
 
-/// The folder in a locked toolkit that records the projects that installed it. Each file contains
-/// the path of one project.
+/// The folder, in a toolkit that was installed from a lock file, that records the projects that
+/// installed it. Each file contains the path of one project.
 pub const PROJECTS: &str = "cudascout-projects";
 
 /// Returns the toolkit if it is installed and undamaged, along with any gcc that it needs. This

@@ -5,12 +5,13 @@ use std::collections::BTreeMap;
 use cudascout_action::Digest;
 use serde::{Deserialize, Serialize};
 
-/// The files and dependencies of one package in the store.
+/// The files and dependencies of one downloaded wheel or conda package.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Manifest {
     /// The names of the packages that this one may depend on.
     pub depends: Vec<String>,
-    /// The files and symlinks, by their `/`-separated path in a layer.
+    /// The package's files and symlinks, by their `/`-separated path below the folder that it is
+    /// installed in.
     pub files: BTreeMap<String, Content>,
 }
 

@@ -1,4 +1,5 @@
-//! Creating a toolkit's file from the store's copy.
+//! Creating a toolkit's file from the copy in the store, the folder of downloads that all toolkits
+//! share.
 //!
 //! Text files are copied, so that an edit to one toolkit's header never affects another. A binary
 //! is a copy-on-write clone if the file system supports that. Otherwise it is a hard link, which is

@@ -1,4 +1,4 @@
-//! Finding the store's files that no toolkit uses any more.
+//! Finding the downloaded files that no toolkit uses any more.
 
 use std::collections::HashSet;
 use std::path::PathBuf;

@@ -14,7 +14,7 @@ pub struct Gpu {
     /// The UUID, as a big-endian number.
     pub id: u128,
     pub integrated: bool,
-    /// 0 is the default, 2 prohibited, and 3 one process at a time.
+    /// The GPU's compute mode: 0 is the default, 2 prohibited, and 3 one process at a time.
     pub compute_mode: u32,
     pub pci: Option<Pci>,
 }
@@ -59,7 +59,8 @@ const fn scramble(seed: u128) -> u128 {
 }
 
 pub const GTX_1080: Gpu = Gpu::new("NVIDIA GeForce GTX 1080", 61, 0x1b80, VGA);
-/// The name is from NVIDIA/nvidia-container-toolkit, `internal/info/proc/information_files.go`.
+/// A Volta data-centre GPU. The name is from NVIDIA/nvidia-container-toolkit,
+/// `internal/info/proc/information_files.go`.
 pub const V100: Gpu = Gpu::new("Tesla V100-SXM2-16GB", 70, 0x1db1, CONTROLLER_3D);
 pub const T4: Gpu = Gpu::new("Tesla T4", 75, 0x1eb8, CONTROLLER_3D);
 pub const A100: Gpu = Gpu::new("NVIDIA A100-SXM4-80GB", 80, 0x20b2, CONTROLLER_3D);
@@ -71,10 +72,10 @@ pub const H100: Gpu = Gpu::new("NVIDIA H100 80GB HBM3", 90, 0x2330, CONTROLLER_3
 pub const B200: Gpu = Gpu::new("NVIDIA B200", 100, 0x2901, CONTROLLER_3D);
 pub const RTX_5090: Gpu = Gpu::new("NVIDIA GeForce RTX 5090", 120, 0x2b85, VGA);
 
-/// It is not on the PCI bus, and nvidia-smi calls it `Orin (nvgpu)`.
+/// The GPU of a Jetson Orin. It is not on the PCI bus, and nvidia-smi calls it `Orin (nvgpu)`.
 /// <https://github.com/sgl-project/sglang/issues/3331>
 pub const ORIN: Gpu = Gpu { integrated: true, pci: None, ..Gpu::new("Orin", 87, 0x234, 0) };
-/// Its PCI address, id and class are those in published `lspci` listings.
+/// The GPU of a Jetson Thor. Its PCI address, id and class are those in published `lspci` listings.
 pub const THOR: Gpu = Gpu::new("NVIDIA Thor", 110, 0x2b00, CONTROLLER_3D).integrated_in_domain(0);
-/// Its PCI address and class are those in published `lspci` listings.
+/// The GPU of a DGX Spark. Its PCI address and class are those in published `lspci` listings.
 pub const GB10: Gpu = Gpu::new("NVIDIA GB10", 121, 0x2e12, VGA).integrated_in_domain(0xf);

@@ -1,6 +1,6 @@
-//! The machines. None is a capture of one real machine: each combines a GPU, a driver release and a
-//! distribution, with files laid out as the cited sources show. "By analogy" means that a layout is
-//! copied from a similar machine.
+//! The fake GPU machines that tests run on. None is a capture of one real machine: each combines a
+//! GPU, a driver release and a distribution, with files laid out as the cited sources show. "By
+//! analogy" means that a layout is copied from a similar machine.
 //!
 //! Linux drivers from 535 on, except Jetson's, are releases of NVIDIA/open-gpu-kernel-modules.
 //! Kernel versions, bus numbers, variables and Windows driver versions are only typical, and from
@@ -65,11 +65,11 @@ const fn eight(gpu: Gpu) -> [Gpu; 8] {
     gpus
 }
 
-/// A desktop with a Pascal card. Composed by analogy.
+/// A desktop with a Pascal card. Its files are modelled on a similar machine's.
 pub const GTX_1080: Host = ubuntu("GTX 1080", &[gpu::GTX_1080], Driver::new("535.183.01", 12020));
 
-/// Volta on its last driver branch: the driver reports CUDA 13, which cannot compile for Volta.
-/// Composed by analogy. Only the proprietary kernel module supports this GPU.
+/// Volta on its last driver branch: the driver reports CUDA 13, which cannot compile for Volta. Its
+/// files are modelled on a similar machine's. Only the proprietary kernel module supports this GPU.
 pub const V100: Host = ubuntu("V100", &[gpu::V100], Driver::new("580.95.05", 13000));
 
 /// An old cloud image, whose nvidia-smi has no `compute_cap`.
@@ -126,16 +126,17 @@ pub const B200: Host = Host {
     ..ubuntu("B200", &const { eight(gpu::B200) }, Driver::new("580.126.09", 13000))
 };
 
-/// A desktop. Composed by analogy.
+/// A desktop with an Ampere card. Its files are modelled on a similar machine's.
 pub const RTX_3090: Host = ubuntu("RTX 3090", &[gpu::RTX_3090], Driver::new("550.163.01", 12040));
 
-/// A desktop. Composed by analogy.
+/// A desktop with an Ada card. Its files are modelled on a similar machine's.
 pub const RTX_4090: Host = Host {
     module: Module::Open,
     ..ubuntu("RTX 4090", &[gpu::RTX_4090], Driver::new("580.105.08", 13000))
 };
 
-/// A desktop with a rolling distribution, whose libraries are in `/usr/lib`. Composed by analogy.
+/// A desktop with a rolling distribution, whose libraries are in `/usr/lib`. Its files are modelled
+/// on a similar machine's.
 pub const RTX_5090: Host = Host {
     layout: Layout::Packages("/usr/lib"),
     module: Module::Open,
@@ -265,8 +266,9 @@ pub const JETSON_THOR_7_2: Host = Host {
     ..JETSON_THOR
 };
 
-/// The copies and the cache are from <https://github.com/microsoft/WSL/issues/8587>, the driver
-/// store from the toolkit's `pkg/nvcdi/driver-wsl.go`, and the one device on the bus from
+/// Ubuntu under WSL 2. The copies of `libcuda` and `ld.so.cache` are from
+/// <https://github.com/microsoft/WSL/issues/8587>, the driver store from
+/// NVIDIA/nvidia-container-toolkit's `pkg/nvcdi/driver-wsl.go`, and the one device on the bus from
 /// <https://github.com/NVIDIA/nvidia-docker/issues/1508>.
 pub const WSL2: Host = Host {
     layout: Layout::Wsl,
@@ -284,7 +286,7 @@ pub const WSL2: Host = Host {
     ..ubuntu("WSL2", &[gpu::RTX_4070], Driver::new("560.94", 12060))
 };
 
-/// The DLL's place and version are as in the file list in
+/// A Windows machine. The place and version of `nvcuda.dll` are as in the file list in
 /// <https://github.com/RenderHeads/UnityPlugin-AVProVideo/issues/154>. It has no `nvidia-smi.exe`,
 /// which a real one has in `System32`.
 pub const WINDOWS: Host = Host {
@@ -307,15 +309,17 @@ pub const CONTAINER: Host = Host {
 
 const COMPAT_13: Driver = Driver::new("580.95.05", 13000);
 
-/// A CUDA 13 image on the host of [`CONTAINER`], set up by the toolkit's
-/// `cmd/nvidia-cdi-hook/cudacompat/cudacompat.go`.
+/// A CUDA 13 image on the host of [`CONTAINER`], with the `cuda-compat` driver first in
+/// `ld.so.cache`, as NVIDIA/nvidia-container-toolkit's
+/// `cmd/nvidia-cdi-hook/cudacompat/cudacompat.go` sets it up.
 pub const CONTAINER_COMPAT: Host = Host {
     name: "container with the compatibility driver in the cache",
     compat: Some((Compat::Cached, COMPAT_13)),
     ..CONTAINER
 };
 
-/// The image of [`CONTAINER_COMPAT`], set up by NVIDIA/libnvidia-container, `src/nvc_mount.c`.
+/// The image of [`CONTAINER_COMPAT`], with the `cuda-compat` driver mounted beside the host's, as
+/// NVIDIA/libnvidia-container's `src/nvc_mount.c` sets it up.
 pub const CONTAINER_COMPAT_MOUNTED: Host = Host {
     name: "container with the compatibility driver mounted",
     compat: Some((Compat::Mounted, COMPAT_13)),
@@ -339,8 +343,8 @@ pub const GKE: Host = Host {
     ..ubuntu("GKE", &[gpu::L4], Driver::new("570.133.20", 12080))
 };
 
-/// From <https://github.com/NixOS/nixpkgs/issues/255070> and
-/// <https://github.com/NixOS/nixpkgs/pull/343706>. The names in the store are made up.
+/// A NixOS machine, from <https://github.com/NixOS/nixpkgs/issues/255070> and
+/// <https://github.com/NixOS/nixpkgs/pull/343706>. The names in the Nix store are made up.
 pub const NIXOS: Host = Host {
     layout: Layout::NixOs,
     module: Module::Open,

@@ -49,7 +49,7 @@ pub struct Host {
     pub vars: &'static [(&'static str, &'static str)],
 }
 
-/// A driver library.
+/// The mock `libcuda` of a fake machine: its version, and how it fails.
 #[derive(Clone, Copy, Debug)]
 pub struct Driver {
     pub version: &'static str,
@@ -78,17 +78,19 @@ pub enum Fault {
 /// Where the driver's files are.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Layout {
-    /// No library, and no nvidia-smi.
+    /// No driver is installed: there is no `libcuda`, and no nvidia-smi.
     NoDriver,
     /// `libcuda.so.<version>` and its links are in this folder, which `ld.so.cache` lists.
     Packages(&'static str),
     /// `libcuda.so.1.1` and its links are in this folder, which `ld.so.cache` lists.
     Tegra(&'static str),
-    /// `/usr/local/nvidia/lib64`, which `ld.so.cache` does not list.
+    /// The driver is in `/usr/local/nvidia/lib64`, which `ld.so.cache` does not list, as on Google
+    /// Kubernetes Engine.
     Gke,
     /// `/run/opengl-driver/lib` links into the Nix store, and there is no `ld.so.cache`.
     NixOs,
-    /// Three copies in `/usr/lib/wsl/lib`, and Windows's driver store in `/usr/lib/wsl/drivers`.
+    /// Three copies of `libcuda` in `/usr/lib/wsl/lib`, and Windows's driver store in
+    /// `/usr/lib/wsl/drivers`.
     Wsl,
     /// `System32\nvcuda.dll`.
     Windows,
@@ -97,9 +99,10 @@ pub enum Layout {
 /// How the compatibility driver in `/usr/local/cuda/compat` is enabled.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Compat {
-    /// A file in `/etc/ld.so.conf.d` puts it first in `ld.so.cache`.
+    /// A file in `/etc/ld.so.conf.d` puts the `cuda-compat` driver first in `ld.so.cache`.
     Cached,
-    /// It is also mounted beside the host's driver, where `libcuda.so.1` links to it.
+    /// The `cuda-compat` driver is also mounted beside the host's driver, where `libcuda.so.1`
+    /// links to it.
     Mounted,
 }
 

@@ -10,8 +10,8 @@ use super::{Host, Module};
 /// number 510 is from memory.
 const FIRST_WITH_COMPUTE_CAP: u32 = 510;
 
-/// The middle of the script. [`script`] puts a line that sets `known` before it, and a call of
-/// `row` for each GPU after it.
+/// The middle of the fake nvidia-smi's shell script. [`script`] puts a line that sets `known`
+/// before it, and a call of `row` for each GPU after it.
 const BODY: &str = r#"fail() { printf '%s\n\n' "$1"; exit 2; }
 for word; do
     case $word in

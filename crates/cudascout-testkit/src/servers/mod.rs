@@ -22,7 +22,7 @@ const ZSTD: [u8; 4] = [0x28, 0xb5, 0x2f, 0xfd];
 /// The environment variables that configure a remote cache.
 pub type Variables = Vec<(&'static str, String)>;
 
-/// What a test can do to any server.
+/// What a test can do to any remote cache server, such as nginx or an S3 server.
 pub trait Server {
     /// Returns the variables that select the cache called `name` on this server.
     fn variables(&self, name: &str) -> Variables;

@@ -31,7 +31,7 @@ fn install() -> impl Strategy<Value = Install> {
     )
 }
 
-/// What one installation offers to a search.
+/// What a search can get from one generated installation, such as its CUDA major.
 struct Offer {
     major: u32,
     /// Whether the installation has cudart, nvcc or NVRTC, and so is preferred to any that has none

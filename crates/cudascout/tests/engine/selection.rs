@@ -104,7 +104,7 @@ fn an_add_ons_major_comes_from_metadata_else_dependencies_else_neighbours() {
     let by_neighbours =
         machine().toolkit("/opt/cuda", "13.0").files("/opt/cuda/lib64", "libnccl.so.2");
     for machine in [by_metadata, by_dependencies, by_neighbours] {
-        assert_says(machine.miss("lib nccl"), "belongs to another major");
+        assert_says(machine.miss("lib nccl"), "belongs to another CUDA major version");
     }
     let without_major = machine().files("/lone", "libnccl.so.2").var("LD_LIBRARY_PATH", "/lone");
     assert_eq!(without_major.found("lib nccl").cuda(), None);
@@ -120,7 +120,7 @@ fn of_two_wheels_that_claim_one_file_the_one_that_wrote_it_last_decides() {
         machine.path(&format!("{SITE}/nvidia/nccl/lib/libnccl.so.2")).metadata().unwrap().len();
     let record = format!("nvidia/nccl/lib/libnccl.so.2,sha256=x,{size}\r\n");
     let machine = machine.file(&format!("{SITE}/nvidia_nccl_cu13-2.28.3.dist-info/RECORD"), record);
-    assert_says(machine.miss("lib nccl"), "(CUDA 13): belongs to another major");
+    assert_says(machine.miss("lib nccl"), "(CUDA 13): belongs to another CUDA major version");
 }
 
 #[test]
@@ -142,7 +142,10 @@ fn a_miss_names_the_copy_of_another_major_and_the_option_that_selects_it() {
     let machine = Machine::linux().active_wheels("12.4").toolkit("/usr/local/cuda", "13.0");
     let miss = machine.miss("tool nvcc");
     assert_says(&miss, "no nvcc for CUDA 12.4");
-    assert_says(&miss, "/usr/local/cuda/bin/nvcc (CUDA 13.0): belongs to another major");
+    assert_says(
+        &miss,
+        "/usr/local/cuda/bin/nvcc (CUDA 13.0): belongs to another CUDA major version",
+    );
     assert_says(&miss, "`CUDASCOUT_CUDA=13`");
 }
 

@@ -268,7 +268,7 @@ fn what_cannot_be_installed_is_named() {
         ("install --with nsys", 1, "it comes with NVIDIA's own installer"),
         ("install --with cudnn==9", 2, "cudascout add 'cudnn==9'"),
         ("install --download-only", 2, "needs a version"),
-        ("install 13.0 --offline", 1, "the network may not be used"),
+        ("install 13.0 --offline", 1, "offline mode forbids using the network"),
         ("remove cublas", 1, "`remove` needs a project"),
         ("pin 31.0", 2, "there is no CUDA 31.0"),
         ("pin 13 --arch 860", 2, "--arch"),

@@ -80,7 +80,7 @@ mod pip {
         let closed = |arguments: &str| {
             Run::of(mirror.command("two", &format!("--offline {arguments}")).env("PATH", ""))
         };
-        assert_says(closed("install").stderr, "the store lacks cuda-");
+        assert_says(closed("install").stderr, "the download cache lacks cuda-");
 
         write(mirror.machine.path("/requests"), "");
         Run::ok(

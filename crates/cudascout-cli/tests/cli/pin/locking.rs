@@ -203,7 +203,7 @@ mod pip {
         };
         assert_eq!(moved("home").status, Some(0));
         assert!(!moved("prune").stdout.contains(&toolkit));
-        assert_says(moved("install --locked --cuda 13").stderr, "--locked cannot give CUDA 13");
+        assert_says(moved("install --locked --cuda 13").stderr, "--locked cannot install CUDA 13");
         assert_says(moved("install --with all").stderr, "cannot have `all`");
 
         for file in ["/moved/cudascout.lock", "/moved/cudascout.toml"] {

@@ -122,7 +122,7 @@ fn the_projects_python_may_not_exist_yet() {
     let machine = three_toolkits("python = \".venv\"");
     assert_says(
         run_in(&machine, "/app/src", "home").stderr,
-        "/app/.venv: the project's `python` does not exist",
+        "/app/.venv: the `python` in cudascout.toml does not exist",
     );
     let machine = machine.venv("/app/.venv").wheels(&Machine::site("/app/.venv"), "12.4");
     assert_eq!(release(&machine, "/app/src", ""), "12.4");
@@ -188,9 +188,9 @@ fn a_lock_that_cannot_be_used_is_named() {
         (lock("version = 3\nnew = 1", ""), "/app/cudascout.lock:1: this lock file is of format 3"),
         (
             lock("version = 1\ncuda = \"12.4.1\"", ""),
-            "/app/cudascout.toml:2: cudascout.lock no longer matches this: it holds CUDA 12.4.1",
+            "/app/cudascout.toml:2: cudascout.lock no longer matches this setting: it was made for CUDA 12.4.1",
         ),
-        (lock(&format!("{head}\nneed = [\"cufft\"]"), ""), "it was made for the needs [cufft]"),
+        (lock(&format!("{head}\nneed = [\"cufft\"]"), ""), "it was made for need = [cufft]"),
         (
             lock(head, "{ name = \"a\", version = \"1\" }"),
             "/app/cudascout.lock:4: this package has no `sha256`",

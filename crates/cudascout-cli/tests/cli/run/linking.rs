@@ -51,7 +51,7 @@ fn the_compiler_in_nvccs_profile_serves_where_the_one_on_the_path_is_too_new() {
     .script("/bin/gcc", "echo 15")
     .script("/store/gcc-wrapper/bin/g++", "echo 14")
     .var("PATH", "/bin");
-    assert_says(run(&machine, "env").stderr, "install one that fits");
+    assert_says(run(&machine, "env").stderr, "install a supported host compiler");
     let profile = format!(
         "TOP = $(_HERE_)/..\ncompiler-bindir = {}\n",
         machine.path("/store/gcc-wrapper/bin").display()

@@ -165,7 +165,7 @@ fn an_old_nvcc_gets_the_compiler_as_a_flag_which_a_nested_call_takes_back() {
 fn with_no_compiler_that_fits_the_package_is_named() {
     assert_says(
         run(&gcc_too_new("12.6"), "env").stderr,
-        "install one that fits: cudascout install",
+        "install a supported host compiler: cudascout install",
     );
 }
 

@@ -9,7 +9,7 @@ use std::sync::OnceLock;
 use super::{Driver, Fault, Gpu};
 use crate::{Run, fixtures, write};
 
-/// The names and the text of the C files.
+/// The names and the text of the mock driver's C files.
 pub(super) const SOURCES: [(&str, &str); 4] = [
     ("driver.c", include_str!("driver.c")),
     ("api.h", include_str!("api.h")),
@@ -17,12 +17,14 @@ pub(super) const SOURCES: [(&str, &str); 4] = [
     ("settings.h", include_str!("settings.h")),
 ];
 
-/// This constant and the next two must match `settings.h`.
+/// The bytes in the compiled mock driver that each copy overwrites with its version and GPUs. This
+/// constant and the next two must match `settings.h`.
 const PLACEHOLDER: &[u8] = b"the mock driver's settings go here";
 const SETTINGS_SIZE: usize = 4096;
 const MAX_GPUS_OR_FAULTS: usize = 16;
 
-/// A version resource, whose numbers each copy replaces.
+/// The Windows version resource of the mock `nvcuda.dll`. Each copy overwrites the zeros with its
+/// driver's version.
 const RESOURCE: &str = "1 VERSIONINFO FILEVERSION 0,0,0,0 PRODUCTVERSION 0,0,0,0 FILETYPE 2 {}\n";
 
 /// Returns a mock driver that this process can load: `libcuda.so.1` on Linux, and `nvcuda.dll` on
