@@ -31,20 +31,22 @@ pub struct Action<'a> {
     /// relative paths. With `None`, it runs in the action's temporary folder, and so cannot tell
     /// where the build is.
     pub working_folder: Option<&'a str>,
-    /// Extra parts for the cache key: anything else that the caller knows to affect the result.
+    /// Extra parts for the cache key: anything else that affects the result, such as the source's
+    /// path.
     pub extra_key: Key,
 }
 
-/// One argument of an [`Action`].
+/// One command-line argument of an [`Action`].
 #[derive(Clone, Debug, PartialEq)]
 pub enum Arg {
     /// An argument that is passed unchanged.
     Text(String),
-    /// An argument that contains the path of the action's folder, such as `--file=FOLDER/k.s`.
+    /// An argument that contains the path of the temporary folder that the action runs with, such
+    /// as `--file=FOLDER/k.s`.
     InFolder {
-        /// The text before the folder, which is often empty.
+        /// The text before the folder's path, such as `--file=`. It is often empty.
         before: String,
-        /// The text after the folder and its `/`.
+        /// The text after the folder's path and its `/`, such as `k.s`.
         after: String,
     },
 }

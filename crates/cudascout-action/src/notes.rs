@@ -11,11 +11,12 @@ use serde::de::DeserializeOwned;
 use crate::digest::Digest;
 use crate::packing;
 
-/// The name of the notes' subfolder in the cache folder.
+/// The subfolder of the cache folder for what is remembered between runs, such as file digests and
+/// each step's peak memory.
 pub const NOTES: &str = "notes";
 
-/// A small store on disk, which maps a string (the *subject*) to a JSON value. Clones share the
-/// count of bytes written.
+/// A small store on disk for what is remembered between runs. It maps a string (the *subject*),
+/// such as "memory of ptxas", to a JSON value. Clones share the count of bytes written.
 #[derive(Clone)]
 pub struct Notes {
     folder: Option<PathBuf>,

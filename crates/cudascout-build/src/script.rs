@@ -12,7 +12,8 @@ use cudascout_engine::Project;
 use cudascout_hardware::{VISIBLE_DEVICES, kernel};
 use cudascout_home::Home;
 
-/// A placeholder for a host platform that CUDA does not support, where a build may still skip CUDA.
+/// The platform that is assumed on a host that CUDA does not support, so that a build script can
+/// still run and skip CUDA.
 const FALLBACK_HOST: Platform = Platform::new(Os::Linux, Arch::X86_64);
 
 /// Prefixes of the variables that get no `rerun-if-env-changed` directive. Cargo sets the first
@@ -224,7 +225,8 @@ impl Script {
         for folder in folders {
             if !folder.exists() && !folder.starts_with(&self.out_dir) {
                 warn(format_args!(
-                    "{} does not exist, so this script reruns until it does",
+                    "{} does not exist, so Cargo reruns this build script on every build until \
+                     it does",
                     folder.display()
                 ));
             }

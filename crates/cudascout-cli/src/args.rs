@@ -102,7 +102,7 @@ pub enum Command {
     },
     /// Remove a toolkit that `install` installed
     Uninstall {
-        /// Its release, such as 13.0
+        /// The toolkit's CUDA release, such as 13.0
         version: String,
     },
     /// Compile CUDA sources, in parallel and through the cache
@@ -140,7 +140,7 @@ pub enum Command {
 
 #[derive(Args)]
 pub struct Run {
-    /// Let programs that link to the driver start where there is none
+    /// Let programs that link to the driver start on a machine without one, by using a stub
     #[arg(long)]
     pub driver_stub: bool,
     #[command(flatten)]
@@ -179,7 +179,8 @@ impl BuildOptions {
 
 #[derive(Args)]
 pub struct Install {
-    /// 13, 13.0 or 13.0.2 [default: the selected toolkit's, else the newest for the GPU and driver]
+    /// The CUDA release: 13, 13.0 or 13.0.2 [default: the selected toolkit's, else the newest for
+    /// the GPU and driver]
     pub version: Option<String>,
     /// Components beyond the compiler, the runtime, CCCL and NVRTC; outside a project also `all`
     #[arg(long, value_name = "COMPONENT,...", value_delimiter = ',')]
@@ -197,7 +198,8 @@ pub struct Install {
 
 #[derive(Args)]
 pub struct Pin {
-    /// 12.8, 13.0.2 or '>=12.4,<13' [default: the current pin, else what `install` would choose]
+    /// The CUDA releases to allow: 12.8, 13.0.2 or '>=12.4,<13' [default: the current pin, else
+    /// what `install` would choose]
     pub version: Option<String>,
     /// Components that the project needs
     #[arg(long, value_name = "COMPONENT,...", value_delimiter = ',')]
@@ -268,7 +270,7 @@ pub struct Compile {
     /// The kind of output
     #[arg(long, ignore_case = true)]
     pub emit: Emit,
-    /// Such as 80, 8.6+PTX, sm_90a, ampere or native [env: CUDASCOUT_ARCH]
+    /// The GPUs to compile for, such as 80, 8.6+PTX, sm_90a, ampere or native [env: CUDASCOUT_ARCH]
     #[arg(long, value_name = "LIST", allow_hyphen_values = true)]
     pub arch: Vec<String>,
     /// A folder to add to the include path
@@ -317,9 +319,9 @@ pub struct AssumedHardware {
 
 #[derive(Args)]
 pub struct Find {
-    /// lib, header, tool, static or bitcode
+    /// The kind of file: lib, header, tool, static or bitcode
     pub kind: String,
-    /// Such as cublas, nvcc or libcudart.so.12
+    /// What to find, such as cublas, nvcc or libcudart.so.12
     pub name: String,
     /// Print every copy on the machine, the selected one first
     #[arg(long)]

@@ -5,7 +5,8 @@ use serde_json::{Value, json};
 
 use crate::output::{BAD, FAILURE, FAINT, GOOD, HINT, SUCCESS, WARNING};
 
-/// The maximum number of evidence lines printed below a cause. The JSON output has them all.
+/// The most findings that are printed below the summary of their shared cause. The JSON output has
+/// them all.
 const MAX_EVIDENCE_LINES: usize = 4;
 
 pub fn to_json(machine: &Machine, findings: &[Finding]) -> Value {

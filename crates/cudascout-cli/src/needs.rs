@@ -4,7 +4,8 @@ use cudascout_bundle::GpuRecord;
 
 use crate::table::{Cell, Table};
 
-/// The table below "The machine that runs it needs".
+/// The table of the driver, GPUs and glibc that a bundle or a wheel needs, printed below "The
+/// machine that runs it needs".
 pub struct NeedsTable(Table);
 
 impl NeedsTable {

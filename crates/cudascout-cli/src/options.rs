@@ -66,7 +66,10 @@ impl GlobalOptions {
     pub fn request_to_write(&self, system: System, output: &Output) -> Result<Request> {
         let is_project_named = self.project.is_some() || self.no_project;
         if !is_project_named && let Some(folder) = project::other_project_of_shell(&system) {
-            let message = format!("this shell follows the project in {}", folder.display());
+            let message = format!(
+                "this shell's CUDASCOUT_PROJECT names another project, in {}",
+                folder.display()
+            );
             let help = "choose the project with `--project DIR` or `--no-project`";
             return Err(Error::invalid(message).with_help(help.to_owned()));
         }
@@ -122,7 +125,8 @@ impl GlobalOptions {
         {
             let folder = folder.display();
             output.warn(format_args!(
-                "this shell follows the project in {folder}; for the one here, add `--project`"
+                "this shell's CUDASCOUT_PROJECT names the project in {folder}; for the one in \
+                 the current folder, add `--project`"
             ));
         }
         Ok(Request::overriding_variables(options, system))

@@ -54,7 +54,7 @@ impl Sources {
             let folders: String = self
                 .folders
                 .iter()
-                .map(|f| format!("; {} has no .cu file left", f.display()))
+                .map(|f| format!("; {} has no .cu file, or all of them are excluded", f.display()))
                 .collect();
             return Err(Error::invalid(format!("there are no files to compile{folders}")));
         }

@@ -17,7 +17,7 @@ use crate::finding::{Code, Finding, short_list};
 use crate::fix::Fix;
 use crate::machine::Machine;
 
-/// Something that needs a CUDA major version.
+/// Something that needs a CUDA major version: a Python package, a file or the selected toolkit.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Subject {
     /// A Python package, by its name.
@@ -105,7 +105,7 @@ fn cannot_run(machine: &Machine, major: u32, subjects: &BTreeSet<Subject>) -> Op
     let best = machine.hardware.best_release(None).map(|release| release.major());
     let other_builds = match best {
         _ if machine.hardware.gpus.iter().any(Gpu::is_tegra) => {
-            Some("use builds for the CUDA of its JetPack".to_owned())
+            Some("use builds for the CUDA release of this Jetson's JetPack".to_owned())
         }
         // No other build helps while the driver is older than the GPU.
         _ if driver::unknown_gpus(machine)

@@ -12,8 +12,8 @@ use crate::machine::Machine;
 use crate::python::{Manager, ProjectFiles};
 use crate::severity::Severity;
 
-/// The installations that fix the errors and warnings. Changes to drivers and environment variables
-/// are left to the user.
+/// The package installs that fix the errors and warnings. Changes to drivers and environment
+/// variables are left to the user.
 #[derive(Default)]
 pub struct Plan {
     /// The steps that `--fix` runs, in order.
@@ -83,10 +83,11 @@ impl Plan {
                     if !invocations.iter().any(Invocation::is_cudascout)
                         && project.restore().is_ok() =>
                 {
-                    "the project's files are as they were; a sync restores its environment"
+                    "the project's manifest and lock file were restored; a sync, such as `uv \
+                     sync`, restores its environment"
                         .to_owned()
                 }
-                _ => format!("done before it: {done}; left to do after it: {left}"),
+                _ => format!("done before the failed command: {done}; left to do after it: {left}"),
             }));
         }
         Ok(())

@@ -54,7 +54,7 @@ fn summarize(findings: &[&Finding]) -> String {
     let state = match code {
         _ if findings.len() == 1 || components.is_empty() || *severity == Severity::Info => None,
         Code::LibraryMissing => Some("not installed"),
-        Code::LibraryUnreachable => Some("on disk, but out of the loader's reach"),
+        Code::LibraryUnreachable => Some("on disk, but not on the loader's search path"),
         _ => None,
     };
     let Some(state) = state else { return message.clone() };

@@ -15,7 +15,7 @@ pub struct Console {
 
 #[derive(Default)]
 struct Shown {
-    /// What has been printed early for the compile that is running.
+    /// The messages of the running compile that have been printed already, before it has ended.
     printed_early: Printed,
     /// The lines that nvcc itself printed for earlier sources of the same call. They are not
     /// repeated, since plain nvcc would print each only once.

@@ -13,7 +13,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::headers::sizes;
 
-/// The journal's record of one compiler call.
+/// What `cudascout run` records about one compiler call, for its summary and its timings page.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct CallRecord {
     /// The absolute path of the call's first input file.
@@ -64,7 +64,7 @@ impl Verdict {
     }
 }
 
-/// The journal's record of one subprocess of a compile, such as a run of ptxas.
+/// What `cudascout run` records about one subprocess of a compile, such as a run of ptxas.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct StepRecord {
     /// The program that ran.

@@ -4,7 +4,7 @@ use std::{fmt, io};
 
 use cudascout_action::ExecuteError;
 
-/// Why a call was left to the plain compiler, or its result was not stored.
+/// Why a compiler call bypassed the cache, or its result was not stored.
 #[derive(Clone, Debug, PartialEq)]
 pub enum Uncached {
     /// The call links, preprocesses, or only queries the compiler.
@@ -132,7 +132,9 @@ impl From<io::Error> for Uncached {
 impl fmt::Display for Uncached {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
-            Self::NotACompile => write!(f, "it is a link or a query"),
+            Self::NotACompile => {
+                write!(f, "it is a link or a query, such as `--version`, and not a compile")
+            }
             Self::Sources => write!(f, "it has several sources, or compiles and links at once"),
             Self::Language => write!(f, "its source is neither C nor C++"),
             Self::OtherNvcc(folder) => {
@@ -141,7 +143,11 @@ impl fmt::Display for Uncached {
             Self::PrecompiledHeader => write!(f, "it has a precompiled header"),
             Self::ThinArchive => write!(f, "it links a thin archive"),
             Self::PreprocessingFails => {
-                write!(f, "it cannot be preprocessed separately, or with fixed folder names")
+                write!(
+                    f,
+                    "it cannot be preprocessed separately, or with fixed folder names such as \
+                     /cudascout/project"
+                )
             }
             Self::Flag(flag) => write!(f, "the flag {} is not understood", flag.escape_debug()),
             Self::Variable(name) => write!(f, "{name} makes the host compiler write a file"),

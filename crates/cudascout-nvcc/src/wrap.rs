@@ -14,7 +14,7 @@ use crate::journal::{Recorder, Verdict};
 use crate::toolchain::{Toolchain, variables};
 use crate::uncached::Uncached;
 
-/// The result of [`wrap`].
+/// Whether [`wrap`] has finished the compile, or the caller must run the real compiler.
 pub enum Wrapped {
     /// The compile has finished, and its messages have been printed.
     Done(ExitStatus),

@@ -19,17 +19,18 @@ use crate::store::Store;
 
 /// The time limit for a short request, once the remote has answered at least one.
 const SHORT_REQUEST_LIMIT: Duration = Duration::from_secs(5);
-/// The time limit for a background probe, which may have to log in to a cloud first. It can be
-/// long, because no compile waits for it.
+/// The time limit for a background request that tests whether the remote cache is up, which may
+/// have to log in to a cloud first. It can be long, because no compile waits for it.
 const LOGIN_LIMIT: Duration = Duration::from_secs(30);
-/// If requests are in flight and nothing has been answered for this long, the remote is probed.
+/// If requests are in flight and nothing has been answered for this long, a test request checks
+/// whether the remote cache is still up.
 const LONGEST_SILENCE: Duration = Duration::from_secs(2);
-/// How long a service is first paused after a failure. Each further pause is four times as long, up
-/// to [`LONGEST_PAUSE`].
+/// How long a kind of request, such as uploading, is first paused after a failure. Each further
+/// pause is four times as long, up to [`LONGEST_PAUSE`].
 const FIRST_PAUSE: Duration = Duration::from_secs(5);
 const LONGEST_PAUSE: Duration = Duration::from_secs(320);
-/// The number of isolated problems, such as one damaged result, that pause a service. Any other
-/// problem pauses it at once.
+/// The number of isolated problems, such as one damaged result, that pause a kind of request, such
+/// as reading. Any other problem pauses it at once.
 const STRIKES: u32 = 3;
 /// After this long without a problem, the count of problems and the length of the pause are reset.
 const TIME_TO_FORGET: Duration = Duration::from_secs(120);
@@ -43,7 +44,8 @@ pub enum Service {
     Execute,
 }
 
-/// A remote's store, with the record of its failures that decides whether a request is made.
+/// A connection to the remote cache, with the record of recent failures that decides whether a
+/// request is sent or skipped.
 pub struct Health {
     pub settings: Settings,
     pub store: Arc<dyn Store>,
@@ -54,14 +56,14 @@ pub struct Health {
 
 #[derive(Default)]
 struct State {
-    /// The state of each service, indexed by [`Service`].
+    /// The back-off state of reading, writing and remote execution, indexed by [`Service`].
     pauses: [Pause; 3],
     last_answer: Option<Instant>,
     /// The traffic since the last call of [`Health::take_traffic`].
     traffic: Traffic,
 }
 
-/// The back-off state of one service. A *strike* is one recent problem.
+/// The back-off state of one kind of request, such as uploading. A *strike* is one recent problem.
 #[derive(Default)]
 struct Pause {
     end: Option<Instant>,
@@ -209,7 +211,7 @@ impl Health {
     async fn try_to_resume(&self) {
         if self.probe(LOGIN_LIMIT).await.is_ok() && self.probe(self.settings.timeout).await.is_ok()
         {
-            log::debug!("the remote cache {} is back", self.settings);
+            log::debug!("the remote cache {} answers again, and is back in use", self.settings);
             self.is_down.send_replace(false);
         } else {
             self.state().pauses[Service::Read as usize].start();

@@ -20,8 +20,8 @@ use crate::problem::Problem;
 /// The format version, which prefixes every name in a remote cache. Change it whenever the format
 /// of an archive, an index or an entry changes.
 pub const FORMAT: &str = "cudascout-v1";
-/// The size limit for an index, compressed or not. An entry that lists PyTorch's headers takes
-/// about 1 MB.
+/// The size limit, compressed or not, for an index: the file that lists the results for one cache
+/// key. An entry that lists PyTorch's headers takes about 1 MB.
 pub const MAX_INDEX_SIZE: u64 = 128 << 20;
 /// The most entries to keep for one key, as in the local cache. A key gets a new entry whenever a
 /// header changes.
@@ -30,13 +30,14 @@ const MAX_ENTRIES: usize = 16;
 /// is mostly the same.
 const WINDOW_LOG: u32 = 23;
 
-/// The entries that the remote has for one cache key, newest first.
+/// The file in the remote cache that lists the results stored for one cache key, newest first.
 pub struct Index {
     key: Digest,
     pub rows: Vec<Row>,
 }
 
-/// One cached result in an [`Index`]: its entry, and the archive that has its outputs.
+/// One cached result in an [`Index`]: its metadata (the entry), and the archive that has its
+/// outputs.
 #[derive(Debug, PartialEq, Serialize, Deserialize)]
 pub struct Row {
     /// The digest of the entry's facts (its recorded dependencies), which identifies the row.

@@ -13,8 +13,8 @@ use crate::health::{Health, Service, with_time_limit};
 use crate::index::{self, Index, Row};
 use crate::problem::Problem;
 
-/// The limit on concurrent reads. More would only split the bandwidth, and each would run into its
-/// time limit.
+/// The limit on concurrent downloads from the remote cache. More would only split the bandwidth,
+/// and each would run into its time limit.
 const READS_AT_ONCE: usize = 32;
 const UPLOADS_AT_ONCE: usize = 8;
 /// The cap on the time allowed for a transfer, however large or expensive the result is.
@@ -25,7 +25,7 @@ const MIN_BYTES_PER_SECOND: u64 = 50_000;
 /// The time that every upload is allowed, on top of the time for its size.
 const BASE_UPLOAD_TIME: Duration = Duration::from_secs(10);
 
-/// The cached results in a remote store.
+/// Downloads and uploads whole compile results, on any kind of remote store.
 pub struct Results {
     pub health: Health,
     reads: Semaphore,
@@ -129,6 +129,8 @@ fn entry_and_archive(upload: &UploadHeader, spooled: &Path) -> Result<(Vec<u8>, 
         }
         None => Some(Vec::from_iter(parts)),
     };
-    let blobs = blobs.ok_or(Problem::Local("a result was evicted before its upload".to_owned()))?;
+    let blobs = blobs.ok_or(Problem::Local(
+        "a result was evicted from the local cache before its upload".to_owned(),
+    ))?;
     Ok((entry, index::compress(&Vec::from_iter(blobs.iter().map(Vec::as_slice)))?))
 }

@@ -14,10 +14,11 @@ use super::stats::{self, Stats};
 use crate::digest::Digest;
 use crate::store::{DiskStore, SUBFOLDERS};
 
-/// The names that a cache in an older format has in its folder.
+/// The names of the files and subfolders that older cache formats kept in the cache folder.
 const OLD_CONTENTS: [&str; 4] = ["calls", "steps", "notes", stats::FILE];
 
-/// The folder of the user's compiler cache. Homes and installed toolkits are stored elsewhere.
+/// The folder of the user's compiler cache, which `cudascout cache dir` prints. Installed toolkits
+/// are stored elsewhere.
 #[derive(Clone, Debug)]
 pub struct CacheFolder(pub(super) PathBuf);
 

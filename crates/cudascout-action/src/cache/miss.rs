@@ -12,10 +12,11 @@ pub enum Miss {
     Absent,
     /// The stored result is corrupt.
     Damaged,
-    /// The key differs from the one that the same piece of work, such as a source file, had last
-    /// time.
+    /// The cache key differs from the last one for the same source file or step, as after a flag
+    /// has changed.
     KeyChanged(Difference),
-    /// The key has a stored result, but this condition for reusing it is no longer true.
+    /// The key has a stored result, but this condition for reusing it, such as a header's contents,
+    /// is no longer true.
     FactBroken(Box<Fact>),
 }
 

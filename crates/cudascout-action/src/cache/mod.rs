@@ -40,16 +40,16 @@ pub struct Cache {
     old_formats_removed: Once,
 }
 
-/// A result that was just made after a cache miss.
+/// A result that was just compiled after a cache miss.
 pub struct Made {
     /// The exit status, messages and output files.
     pub outcome: Outcome,
-    /// Everything that the result depends on besides its key. `None` means that this is unknown, so
-    /// the result is not stored.
+    /// Everything that the result depends on besides its cache key, such as the headers that were
+    /// read. `None` means that this is unknown, so the result is not stored.
     pub facts: Option<Vec<Fact>>,
 }
 
-/// A result that was either found in the cache or just made.
+/// A result that was either found in the cache or just compiled.
 pub struct Served {
     /// The exit status, messages and output files.
     pub outcome: Outcome,
@@ -63,8 +63,8 @@ pub struct Served {
     pub upload: Option<Upload>,
 }
 
-/// The key and duration of the last run of a piece of work. They are used to explain a miss, and to
-/// start the longest jobs first.
+/// The cache key and duration of the last compile of one source file or step. They are used to
+/// explain a cache miss, and to start the longest jobs first.
 #[derive(Serialize, Deserialize)]
 struct LastRun {
     key: Key,
@@ -250,21 +250,21 @@ impl Cache {
             Miss::Absent => self.changed_since_last_run(subject, key).unwrap_or(miss),
             _ => miss,
         };
-        log::debug!("{subject}: miss for key {:.12}: {miss:#}", key.digest());
+        log::debug!("{subject}: cache miss for key {:.12}: {miss:#}", key.digest());
         self.remove_old_formats();
 
         let Made { outcome, facts } = make(&miss)?;
         let mut facts = if outcome.status.success() { facts.map(distinct) } else { None };
         if let Some(broken) = facts.as_deref().and_then(|facts| context.first_invalid(facts)) {
             log::debug!(
-                "{subject}: not stored: {} (during the run)",
+                "{subject}: not stored in the cache: {} (while it was compiling)",
                 Miss::FactBroken(broken.clone().into())
             );
             facts = None;
         }
         if facts.is_some() {
             self.notes.write(subject, &LastRun { key: key.clone(), seconds: outcome.seconds });
-            log::debug!("{subject}: made in {:.2} s, and stored", outcome.seconds);
+            log::debug!("{subject}: compiled in {:.2} s, and stored in the cache", outcome.seconds);
         }
         Ok(Served { outcome, facts, is_reused: false, upload: None })
     }

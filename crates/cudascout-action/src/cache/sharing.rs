@@ -38,7 +38,8 @@ pub struct Sharing<'a> {
 pub struct Upload {
     pub(super) remote: Arc<Remote>,
     pub(super) stored: Stored,
-    /// For a local hit, the local cache's folder, from which the relay can read the blobs itself.
+    /// For a local cache hit, the local cache's folder, from which the uploading process (the
+    /// relay) reads the output files itself.
     pub(super) kept_in: Option<PathBuf>,
 }
 

@@ -1,4 +1,5 @@
-//! Converting between an [`Outcome`] and its stored form, which is an [`Entry`] and its blobs.
+//! Converting between a tool's [`Outcome`] and its form in the cache: an [`Entry`] of metadata, and
+//! a blob for each output.
 
 use super::Miss;
 use crate::blob::Blob;
@@ -7,7 +8,8 @@ use crate::facts::{Fact, FactContext};
 use crate::outcome::{Outcome, Printed};
 use crate::store::Entry;
 
-/// A result in its stored form: the entry, and the blobs that the entry refers to.
+/// A result as the cache stores it: an entry of metadata, and the contents (blobs) of the outputs
+/// that the entry lists.
 pub struct Stored {
     pub entry: Entry,
     pub blobs: Vec<Blob>,

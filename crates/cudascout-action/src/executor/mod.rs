@@ -1,4 +1,5 @@
-//! Running actions, locally or on a remote worker. The executor does not deal with cache keys.
+//! Running actions, such as one run of ptxas, locally or on a remote worker. The executor does not
+//! deal with cache keys.
 
 mod on_worker;
 

@@ -8,7 +8,8 @@ use crate::outcome::{Outcome, Printed};
 use crate::remote::protocol::{Answer, Fault, LocalFile, RemoteAction, Request};
 use crate::scheduler::Work;
 
-/// Why a remote worker returned no outcome. The action can still be run locally.
+/// Why a remote worker returned no result for an action, such as a run of ptxas. The action can
+/// still be run locally.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum WorkerError {
     /// Remote execution is off or failing, or this action cannot be sent to a worker.

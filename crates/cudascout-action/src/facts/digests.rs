@@ -22,7 +22,7 @@ use crate::notes::Notes;
 /// How long a file must have been unchanged for its digest to be cached. The margin also allows for
 /// a file server whose clock is behind.
 const MIN_AGE: Duration = Duration::from_secs(2);
-/// A file above this size is most likely a program.
+/// The size, in bytes, above which a file is most likely a program, such as cicc, and not a header.
 const LARGE_FILE: u64 = 1 << 20;
 /// The most digests to keep for one folder, after which they are all dropped. A folder such as
 /// `/tmp` keeps getting new file names.

@@ -21,7 +21,8 @@ use crate::remote::Remote;
 /// reused. Facts sort with the cheapest to check first.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 pub enum Fact {
-    /// One of the [`FactContext::settings`] had this value.
+    /// A setting of the build, such as the project's path, had this value. See
+    /// [`FactContext::settings`].
     Setting {
         /// The setting's name, which is also the message that the user sees when the value has
         /// changed.
@@ -33,7 +34,8 @@ pub enum Fact {
     /// that did. It is not reused once a different remote is configured, so changing the URL also
     /// discards the local copies of bad entries.
     FromRemote(Digest),
-    /// This path was outside all of the relocatable folders in [`FactContext::roots`].
+    /// This path was outside all of the source, include and toolkit folders in
+    /// [`FactContext::roots`].
     OutsideRoots(String),
     /// The contents of the file at this path had this digest.
     Contents(String, Digest),
@@ -87,7 +89,8 @@ impl FileTime {
     }
 }
 
-/// The state of the current build that facts are checked against, besides the file system.
+/// What a cached result's conditions ([`Fact`]s) are checked against besides the file system, such
+/// as the current build's environment variables.
 pub struct FactContext<'a> {
     /// The build's environment variables.
     pub system: &'a System,

@@ -22,7 +22,8 @@ pub struct Remote {
     system: System,
     /// The warnings that have not been shown to the user yet.
     warnings: Mutex<Vec<String>>,
-    /// Set after a failure to reach the relay, so that this process does not try again.
+    /// Set after a failure to reach the relay (the process that talks to the remote cache), so that
+    /// this process does not try again.
     is_unreachable: Mutex<bool>,
 }
 

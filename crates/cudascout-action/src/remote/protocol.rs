@@ -16,19 +16,21 @@ use crate::digest::Digest;
 /// The size limit, in bytes, for all the outputs of a shared result, and for one output of a remote
 /// worker.
 pub const MAX_RESULT_SIZE: u64 = 1 << 30;
-/// The size limit for a message, which may carry a result's entry as well as its outputs.
+/// The size limit for a message between a compile and the relay process. One may carry a result's
+/// metadata as well as its outputs.
 const LARGEST_MESSAGE: u64 = 2 * MAX_RESULT_SIZE;
-/// The subfolder of an action's folder that has the tool's files on a remote worker.
+/// The subfolder of a remote worker's working directory that has the files of the tool to run, such
+/// as ptxas.
 pub const TOOL_FOLDER: &str = "tool";
 
-/// A request from a compile to the relay.
+/// A request from a compile to the relay, the background process that talks to the remote cache.
 #[derive(Debug, Serialize, Deserialize)]
 pub enum Request {
     /// List the remote cache's entries for a key. The reply is [`Answer::Entries`].
     Entries(Digest),
-    /// Download the blobs of an entry. The reply is [`Answer::Blobs`].
+    /// Download the output files of one cached result. The reply is [`Answer::Blobs`].
     Download {
-        /// The remote file that contains all the entry's blobs.
+        /// The file in the remote cache that contains all the result's outputs.
         archive: RemoteBlob,
         /// How long the result took to compile. Waiting longer than this for the download would be
         /// slower than compiling it again.
@@ -39,13 +41,14 @@ pub enum Request {
     Upload(UploadHeader),
     /// Run an action on a remote worker. On success, the reply is [`Answer::Executed`].
     Execute(RemoteAction),
-    /// Report a fault of the remote that only the compile could detect.
+    /// Report a fault of the remote cache that only the compile could detect, such as a damaged
+    /// result.
     ReportFault(Fault),
     /// Wait for the pending uploads, and then exit. The reply is [`Answer::Finished`].
     Finish,
 }
 
-/// The details that the relay needs to upload a result.
+/// What the relay, the process that talks to the remote cache, needs in order to upload a result.
 #[derive(Debug, Serialize, Deserialize)]
 pub struct UploadHeader {
     /// The digest of the result's cache key.
@@ -59,7 +62,7 @@ pub struct UploadHeader {
     pub kept_in: Option<(PathBuf, Vec<Digest>)>,
 }
 
-/// A fault in something that the remote returned.
+/// A fault in something that the remote cache or a remote worker returned.
 #[derive(Clone, Copy, Debug, Serialize, Deserialize)]
 pub enum Fault {
     /// A downloaded result failed validation.
@@ -105,7 +108,7 @@ pub struct LocalFile {
     pub digest: Digest,
 }
 
-/// The relay's reply to a request.
+/// The reply to a [`Request`] from the relay, the process that talks to the remote cache.
 #[derive(Debug, Serialize, Deserialize)]
 pub struct Reply {
     /// The answer to the request.
@@ -123,7 +126,7 @@ pub enum Answer {
     /// For each entry of the key, newest first, the remote file with its blobs. The entries
     /// themselves are attached as parts, in the same order.
     Entries(Vec<RemoteBlob>),
-    /// The download succeeded, and the blobs are attached as parts.
+    /// The download succeeded, and the contents of the result's outputs follow this message.
     Blobs,
     /// The action succeeded, and its outputs are in [`RemoteAction::output_folder`]. Its standard
     /// output and standard error are attached as parts.
@@ -131,9 +134,10 @@ pub enum Answer {
         /// How long the action ran on the worker.
         seconds: f64,
     },
-    /// The action ran, and failed.
+    /// The action ran on a remote worker, and failed.
     Failed,
-    /// The relay is exiting, and this is its total traffic.
+    /// The relay process is exiting, and these are its total transfers to and from the remote
+    /// cache.
     Finished(Traffic),
 }
 

@@ -44,7 +44,8 @@ const SHARED_RELAY_VARIABLES: [&str; 14] = [
     vars::LOG,
     vars::RELAY_COMMAND,
 ];
-/// The suffix of every relay socket's file name.
+/// The suffix of the file name of each Unix socket through which compiles reach a relay, the
+/// process that talks to the remote cache.
 const SOCKET_SUFFIX: &str = ".socket";
 const POLL_INTERVAL: Duration = Duration::from_millis(100);
 
@@ -152,7 +153,10 @@ fn shared_folder() -> io::Result<PathBuf> {
     {
         Ok(folder)
     } else {
-        Err(io::Error::other(format!("{} is not private to you", folder.display())))
+        Err(io::Error::other(format!(
+            "{} must be a folder that you own and that no other user can access",
+            folder.display()
+        )))
     }
 }
 

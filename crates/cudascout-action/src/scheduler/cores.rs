@@ -56,7 +56,7 @@ struct Shared {
 #[derive(Default)]
 struct State {
     running: usize,
-    /// The waiting requests, ordered by rank and then by arrival.
+    /// The requests that are waiting for a core, ordered by priority and then by arrival.
     waiting: BTreeSet<((usize, usize), u64)>,
     arrivals: u64,
     last_start: Option<Instant>,

@@ -101,7 +101,8 @@ fn attempt(
         || memory::kills_by_kernel() > kills_before;
     if was_killed && !place.is_alone() {
         log::debug!(
-            "{} for {}: killed, perhaps for lack of memory, so it runs again alone",
+            "{} for {}: killed, perhaps for lack of memory, so it runs again with no other \
+             compile in parallel",
             work.program,
             work.file
         );

@@ -24,8 +24,8 @@ const BLOBS: &str = "blobs";
 /// The subfolders of the cache folder. Only files in these are ever evicted.
 pub const SUBFOLDERS: [&str; 3] = [ENTRIES, BLOBS, NOTES];
 
-/// The most entries to keep for one key. A limit is needed because each build in a new temporary
-/// folder may add an entry that no other build can use.
+/// The most results to keep for one cache key. A limit is needed because each build in a new
+/// temporary folder may add a result that no other build can use.
 const ENTRIES_PER_KEY: usize = 16;
 /// An unfinished file of this age was left by a killed build, since no write takes so long.
 const ABANDONED_AFTER: Duration = Duration::from_secs(3600);

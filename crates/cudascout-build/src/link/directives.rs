@@ -17,7 +17,8 @@ use crate::script::{self, Script, directive_path};
 /// The folder of the GPU driver on NixOS, which the dynamic loader does not search by default.
 const NIXOS_DRIVER: &str = "run/opengl-driver/lib";
 
-/// The resolved libraries of one `Link`, for which the directives are printed.
+/// The CUDA library files that were found for one `Link`, for which Cargo's link directives are
+/// printed.
 pub struct Linker<'a> {
     pub script: &'a Script,
     pub home: &'a Home,

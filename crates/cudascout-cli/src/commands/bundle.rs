@@ -80,7 +80,7 @@ fn to_text(record: &Record) -> String {
         Some(driver) => needs.add_gpus(driver, &record.gpus, &record.partial_gpus),
         None => needs.add(
             "driver",
-            "one for the CUDA that it was built with, if any; its files do not tell",
+            "unknown: the bundled files do not show which CUDA they were built with, if any",
         ),
     }
     needs.add_system(record.glibc.as_ref(), &record.libstdcxx);

@@ -41,7 +41,8 @@ pub fn run(request: &Request, find: &Find, output: &Output) -> Result<()> {
     } else if found.is_borrowed() {
         let anchor = toolkit.anchor().root().display();
         output.note(format_args!(
-            "{entry} is borrowed, by {}; the toolkit is in {anchor}",
+            "{entry} is borrowed from another installation, found by {}; the selected toolkit is \
+             in {anchor}",
             found.via()
         ));
     }
@@ -51,7 +52,10 @@ pub fn run(request: &Request, find: &Find, output: &Output) -> Result<()> {
 /// Prints the copies that `--all` found in other toolkits, when the selected toolkit has none.
 fn print_other_copies(not_found: &Error, others: &[Found], output: &Output) -> Result<()> {
     if !output.is_json {
-        output.note(format_args!("{}; these belong to other toolkits", not_found.message()));
+        output.note(format_args!(
+            "{}; the copies listed belong to other toolkits",
+            not_found.message()
+        ));
         return others.iter().try_for_each(|other| output.path(other.path()));
     }
     let mut fields = json::found(&others[0])?;

@@ -150,7 +150,7 @@ pub fn report(installed: &Installed, named: Option<Version>, output: &Output) {
     }
     for file in &installed.left_behind {
         output.note(format_args!(
-            "{} is your own, and stays with the project's previous toolkit",
+            "you added or edited {}, so it stays with the project's previous toolkit",
             file.display()
         ));
     }
@@ -185,7 +185,8 @@ pub fn report(installed: &Installed, named: Option<Version>, output: &Output) {
         Ok(nvcc) if named.is_some_and(|named| named.major() == 12 && named.numbers().len() > 2) => {
             let version = nvcc.version().map(|version| format!(" {version}")).unwrap_or_default();
             output.note(format_args!(
-                "nvcc{version} is conda-forge's newest for this release, whatever the patch"
+                "nvcc{version} is conda-forge's newest for this release, and is installed \
+                 whichever patch version you name"
             ));
         }
         _ => {}
@@ -204,7 +205,10 @@ fn refresh_home(selected: &Toolkit, installed: &Installed, output: &Output) {
         Ok(())
     };
     outcome.unwrap_or_else(|error| {
-        output.warn(format_args!("the toolkit's home is out of date: {}", error.message()))
+        output.warn(format_args!(
+            "the toolkit's home (its CUDA_HOME folder) could not be updated: {}",
+            error.message()
+        ))
     });
 }
 
@@ -217,7 +221,10 @@ fn report_selection(selected: &Toolkit, installed: &Installed, output: &Output) 
         && selected_release != installed_release
         && installed.other_project.is_none()
     {
-        output.note(format_args!("builds still get nvcc {selected_release}; to choose this one, add `--cuda {installed_release}`, or `cudascout pin {installed_release}`"));
+        output.note(format_args!(
+            "builds still get nvcc {selected_release}; to choose the one just installed, add \
+             `--cuda {installed_release}`, or `cudascout pin {installed_release}`"
+        ));
     }
 }
 
@@ -235,7 +242,10 @@ fn warn_of_incompatibilities(cuda: Version, hardware: &Hardware, output: &Output
 pub fn uninstall(request: &Request, version: &str, output: &Output) -> Result<()> {
     let (root, kept) = cudascout_install::uninstall(&request.machine()?, version)?;
     if let Some(kept) = kept {
-        output.note(format_args!("your own files from it are now in {}", kept.display()));
+        output.note(format_args!(
+            "the files that you had edited or added in the toolkit are now in {}",
+            kept.display()
+        ));
     }
     if output.is_json {
         return output.path_result(&root);

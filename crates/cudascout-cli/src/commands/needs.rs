@@ -40,7 +40,7 @@ pub fn add(request: &Request, needs: &[String], process: &Process, output: &Outp
 
 pub fn outside_a_project() -> Error {
     Error::invalid("`add` changes a project, so it cannot be used with `--no-project`")
-        .with_help("for your own toolkit, use `cudascout install --with`".to_owned())
+        .with_help("to add components outside a project, use `cudascout install --with`".to_owned())
 }
 
 pub fn remove(

@@ -48,7 +48,7 @@ fn needs(report: &WheelReport) -> String {
     let [complete, partial] = gpus(report);
     match report.gpus.driver {
         Some(driver) => needs.add_gpus(&driver.to_string(), &complete, &partial),
-        None => needs.add("driver", "its files tell of no CUDA release"),
+        None => needs.add("driver", "unknown: the wheel's files show no CUDA release"),
     }
     needs.add_system(report.system.glibc, &report.system.libstdcxx());
     needs.add("PyTorch", report.torch.as_deref().unwrap_or_default());
@@ -59,7 +59,11 @@ fn needs(report: &WheelReport) -> String {
             Cell::plain(requirement.as_deref().unwrap_or("not declared")),
         ]);
     }
-    let heading = if report.libraries.is_empty() { "" } else { "It takes from outside:\n" };
+    let heading = if report.libraries.is_empty() {
+        ""
+    } else {
+        "It needs these libraries from outside the wheel:\n"
+    };
     format!("{needs}{heading}{libraries}")
 }
 

@@ -49,7 +49,7 @@ impl Relay {
         };
         if traffic.lost_uploads > 0 {
             let lost = counted(traffic.lost_uploads as usize, "result was", "results were");
-            output.warn(format_args!("{lost} not uploaded"));
+            output.warn(format_args!("{lost} not uploaded to the remote cache"));
         }
         traffic
     }

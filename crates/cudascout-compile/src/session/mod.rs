@@ -52,7 +52,7 @@ pub struct Output {
 
 /// A progress report during a build. Events may come from any thread.
 pub enum Event<'a> {
-    /// The plan is ready, and has this many compiles and device links.
+    /// The nvcc commands have been worked out, and there are this many compiles and device links.
     Planned(usize),
     /// A message about a choice that was made for the user, such as a different host compiler.
     Note(&'a str),

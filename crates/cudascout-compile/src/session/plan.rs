@@ -19,7 +19,8 @@ use crate::targets::ArchSupport;
 pub struct Job {
     pub name: String,
     pub gpu: Option<String>,
-    /// The name of the output file, within the staging folder.
+    /// The name of the output file, within the temporary folder where outputs wait until every job
+    /// has succeeded.
     pub output: String,
     /// The flags that select the kind of output, such as `-ptx`, `-c` or `-dlink`.
     pub mode: Vec<String>,
@@ -52,7 +53,10 @@ impl Plan {
     ) -> Result<Self> {
         let is_host_code = matches!(emit, Emit::Objects | Emit::Library(_));
         if compilation.device_link && !is_host_code {
-            return Err(Error::invalid("device linking and LTO need objects or a library"));
+            return Err(Error::invalid(
+                "device linking and LTO need objects or a library as the output, not PTX, cubins \
+                 or fat binaries",
+            ));
         }
         let is_windows = nvcc.system().target().os() == Os::Windows;
         let (object_extension, object_flag) =

@@ -16,8 +16,8 @@ use super::{Dependencies, Event};
 use crate::jobs;
 use crate::nvcc::{Nvcc, messages_or_error};
 
-/// The estimate for a file that has never been timed is this start-up cost, plus its size divided
-/// by [`SOURCE_BYTES_PER_SECOND`].
+/// nvcc's start-up time. The estimated compile time of a file that has never been timed is this,
+/// plus its size divided by [`SOURCE_BYTES_PER_SECOND`].
 const SECONDS_TO_START: f64 = 1.0;
 const SOURCE_BYTES_PER_SECOND: f64 = 6000.0;
 
@@ -29,7 +29,7 @@ pub struct Runner<'a> {
     pub observer: &'a (dyn Fn(Event<'_>) + Sync),
 }
 
-/// The result of a finished job, whose output file is in the staging folder.
+/// The result of one finished run of nvcc, whose output file is still in a temporary folder.
 #[derive(Default)]
 pub struct JobResult {
     pub dependencies: Dependencies,

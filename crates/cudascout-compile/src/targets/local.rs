@@ -16,7 +16,7 @@ pub type HardwareQuery<'a> = &'a dyn Fn() -> Option<Hardware>;
 pub struct LocalHardware<'a> {
     pub system: &'a System,
     pub driver: Option<Found>,
-    /// The front end's own query, which is tried first.
+    /// The caller's own way to query the driver, as `cudascout compile` has. It is tried first.
     pub ask: HardwareQuery<'a>,
     /// The path of the toolkit's `__nvcc_device_query`, which is one of the fallbacks.
     pub device_query: PathBuf,

@@ -105,8 +105,8 @@ impl ArchSupport<'_> {
             let names = list_gpus(newer);
             if !names.is_empty() {
                 warnings.push(format!(
-                    "this nvcc is older than {names}, which gets only PTX, compiled when it is \
-                     loaded"
+                    "this nvcc is older than {names}, which gets only PTX; the driver compiles \
+                     that when the program loads it"
                 ));
             }
         }
@@ -183,7 +183,7 @@ impl ArchSupport<'_> {
         }
         let known: Vec<_> = self.numbers.iter().map(u32::to_string).collect();
         let renamed = if sm.number == 101 && self.numbers.contains(&110) {
-            "; 101 is now called 110"
+            "; sm_101 is now called sm_110"
         } else {
             ""
         };

@@ -150,8 +150,11 @@ fn check_host_compiler(machine: &Machine, toolkit: &Toolkit) -> Option<Finding> 
                 names.iter().copied().chain(steps.first().map(|_| host_compiler::FLAGS)).collect();
             steps.extend((!names.is_empty()).then_some(Fix::Unset(names)));
             Some(
-                code.error(format!("{reason}; it is named by {}", named_by.join(" and ")))
-                    .fix(Fix::Steps(steps)),
+                code.error(format!(
+                    "{reason}; that host compiler is named by {}",
+                    named_by.join(" and ")
+                ))
+                .fix(Fix::Steps(steps)),
             )
         }
     }

@@ -158,7 +158,7 @@ fn check_triton_ptxas(
         }
         Some(ptxas) => Fix::Set(candidate.variable, ptxas.path().into()),
         None => Fix::Advice(format!(
-            "set {} to a ptxas that can, or use another {}",
+            "set {} to a ptxas that can build for this GPU, or use another version of {}",
             candidate.variable, package.name
         )),
     };

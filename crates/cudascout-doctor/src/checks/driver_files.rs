@@ -62,7 +62,8 @@ fn damaged(path: &Path, defect: &Defect) -> Finding {
         // A container runtime mounts each driver file over an empty one, and `docker commit` saves
         // that empty file in the image.
         Defect::Empty => {
-            "if an image holds this file, remove it there; otherwise install the driver again"
+            "if this empty file is part of a container image, remove it from the image; \
+             otherwise install the driver again"
         }
         Defect::Foreign(_) => "install the driver for this machine's architecture",
         _ => "install the driver again",

@@ -54,7 +54,9 @@ pub fn check(machine: &Machine) -> Vec<Finding> {
     );
     for (name, fix) in [("PyTorch", Fix::fitting_torch(machine))].into_iter().chain(others) {
         findings.extend(fix.map(|fix| {
-            Code::FittingBuild.info(format!("this installs a {name} that fits")).fix(fix)
+            Code::FittingBuild
+                .info(format!("the command below installs a {name} that fits this GPU and driver"))
+                .fix(fix)
         }));
     }
     findings

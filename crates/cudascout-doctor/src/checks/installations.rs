@@ -27,7 +27,7 @@ pub fn check(machine: &Machine, demands: &mut Demands) -> Vec<Finding> {
         Some(
             Code::FileDamaged
                 .warning(format!("{} {}", step.path()?.display(), step.reason()))
-                .advice("install it again"),
+                .advice("reinstall the package that this file came from"),
         )
     });
     let mut findings: Vec<_> = damaged.chain(damaged_toolkits(machine)).collect();

@@ -26,13 +26,13 @@ use crate::severity::Severity;
 use crate::verdict::Verdict;
 use crate::{driver, packages};
 
-/// What `doctor` found.
+/// The result of `cudascout doctor`: its findings, its verdict, and what `--fix` would install.
 pub struct Checkup<'a> {
     /// Whether the environment will use the GPU.
     pub verdict: Verdict,
     /// The findings, most severe first.
     pub findings: Vec<Finding>,
-    /// The installations that would fix the findings, which `--fix` runs.
+    /// The package installs that would fix the findings, which `--fix` runs.
     pub plan: Plan,
     /// The packages that use CUDA.
     pub packages: Vec<&'a Distribution>,

@@ -40,7 +40,7 @@ pub fn lost_interpreter(machine: &Machine) -> Option<Finding> {
     let link = machine.environment()?.prefix.join("bin/python3");
     (link.is_symlink() && machine.system.real_path(&link).is_err() && !link.exists()).then(|| {
         let message = format!("{} leads to a Python that is no longer there", link.display());
-        Code::FileDamaged.error(message).advice("make the environment again")
+        Code::FileDamaged.error(message).advice("create the Python environment again")
     })
 }
 

@@ -23,7 +23,10 @@ pub fn check(machine: &Machine) -> Vec<Finding> {
         if machine.system.target().os() != Os::Linux {
             findings.push(
                 Code::Unchecked
-                    .info("what it needs to compile is checked only on Linux")
+                    .info(
+                        "this package compiles kernels at run time, and the tools that it needs \
+                         are checked only on Linux",
+                    )
                     .in_package(&package.name),
             );
             continue;
@@ -169,7 +172,8 @@ impl Search<'_> {
                 Some(format!("{uses_nvcc}, while torch is for CUDA {torch_cuda}"))
             }
             (_, Some(gpu)) => Some(format!("{uses_nvcc}, and cannot build for {gpu}")),
-            _ => (release < oldest).then(|| format!("{uses_nvcc}, and it needs {oldest} or later")),
+            _ => (release < oldest)
+                .then(|| format!("{uses_nvcc}, but the package needs CUDA {oldest} or later")),
         }
     }
 
@@ -262,7 +266,7 @@ impl Search<'_> {
         let fix = match self.machine.conda_python() {
             Some(_) => Fix::InstallConda(vec![conda.to_owned()]),
             None => Fix::Advice(format!(
-                "install one, as with `apt install {debian}`, or name it in {variable}"
+                "install a compiler, as with `apt install {debian}`, or name it in {variable}"
             )),
         };
         Some((

@@ -29,8 +29,8 @@ pub fn run(machine: &Machine, findings: &mut Vec<Finding>) -> Vec<String> {
     // other libraries.
     let mut parts = catalog::entries().filter_map(|entry| toolkit.pick(entry));
     if parts.any(|part| machine.is_in_untrusted_environment(part.path())) {
-        let message =
-            "no compiler was tried, since only the project file names the environment that has it";
+        let message = "no compiler was tried: the toolkit is in a Python environment that only \
+             cudascout.toml names, so its programs are not trusted";
         findings.push(
             Code::Unchecked
                 .info(message)

@@ -10,7 +10,8 @@ use crate::Machine;
 use crate::finding::{Code, Finding};
 use crate::fix::Fix;
 
-/// Each environment variable, and the tools that consult it before any other.
+/// Each environment variable that leads to a toolkit, such as `CUDA_HOME`, and the build tools that
+/// consult it before any other.
 const READERS: [(&str, &str); 5] = [
     ("CUDA_PATH", "Meson and cuda-pathfinder"),
     ("CUDA_HOME", "PyTorch and cudarc"),

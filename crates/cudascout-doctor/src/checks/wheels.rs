@@ -14,7 +14,7 @@ use crate::fix::Fix;
 use crate::python::Distribution;
 use crate::severity::Severity;
 
-/// The wheels whose `RECORD` lists one path, each with its entry for that path.
+/// The installed wheels whose `RECORD` files list the same path, each with its entry for that path.
 type Claims<'a> = Vec<(&'a Distribution, RecordedFile<'a>)>;
 
 /// Reports files that are missing or truncated, and files that two wheels both install.
@@ -100,7 +100,7 @@ pub fn check(machine: &Machine, cuda_packages: &[&Distribution]) -> Vec<Finding>
         let is_identical =
             is_library && claims.iter().all(|(_, file)| file.hash == claims[0].1.hash);
         let state = match last_writer.filter(|_| !is_identical) {
-            Some(last_writer) => format!("the copy there is that of {}", last_writer.name),
+            Some(last_writer) => format!("the file on disk is the one from {}", last_writer.name),
             None => "removing either deletes the other's file".to_owned(),
         };
         let message = format!(

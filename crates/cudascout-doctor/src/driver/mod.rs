@@ -15,14 +15,13 @@ use crate::machine::Machine;
 use crate::severity::Severity;
 
 const SLURM_ADVICE: &str = "request a GPU, as with `--gres=gpu:1` on srun, salloc or sbatch";
-const CONTAINER_ADVICE: &str = "start it with `--gpus all` (Podman: `--device \
-                                nvidia.com/gpu=all`), and with `compute` in any \
-                                NVIDIA_DRIVER_CAPABILITIES";
+const CONTAINER_ADVICE: &str = "start the container with `--gpus all` (Podman: `--device nvidia.com/gpu=all`), and with \
+     `compute` in any NVIDIA_DRIVER_CAPABILITIES";
 
 /// Returns advice on giving this container the host's GPUs and driver.
 fn container_advice(machine: &Machine) -> &'static str {
     if is_apptainer(&machine.system) {
-        "start it with `--nv`, on a host that has a GPU"
+        "start the container with `--nv`, on a host that has a GPU"
     } else {
         CONTAINER_ADVICE
     }
@@ -68,14 +67,14 @@ pub fn missing(machine: &Machine) -> Finding {
 
 /// Returns the finding for a driver that is on disk, but not on the loader's search path.
 pub fn not_on_search_path(driver: &Path) -> Finding {
-    let message = format!("the driver in {} is out of the loader's reach", driver.display());
+    let message = format!("the driver in {} is not on the loader's search path", driver.display());
     let finding = Code::LibraryUnreachable.error(message);
     match (files::name_of(driver), driver.parent()) {
         ("libcuda.so.1" | "nvcuda.dll", _) | (_, None) => {
             finding.fix(Fix::add_to_search_path(driver))
         }
         (_, Some(folder)) => finding.advice(format_args!(
-            "no libcuda.so.1 leads to it; make that link with `sudo ldconfig {}`",
+            "no libcuda.so.1 symlink points to the driver; make that link with `sudo ldconfig {}`",
             folder.display()
         )),
     }
@@ -91,11 +90,12 @@ pub fn advice_for_driver_library(machine: &Machine, name: &str) -> Option<String
     };
     Some(if machine.hardware.is_container {
         format!(
-            "it is part of the driver: start the container with `{capability}` in \
+            "this library is part of the driver: start the container with `{capability}` in \
              NVIDIA_DRIVER_CAPABILITIES"
         )
     } else {
-        "it is part of the driver: install that with all of its libraries".to_owned()
+        "this library is part of the driver: install the driver with all of its libraries"
+            .to_owned()
     })
 }
 

@@ -136,7 +136,10 @@ fn stale_module(machine: &Machine, driver: &Found) -> Option<Finding> {
     );
     let finding = Code::DriverMismatch.error(message);
     if !is_compat(driver) {
-        Some(finding.advice(advice_for_host(machine, "reboot, so that the new module is loaded")))
+        Some(finding.advice(advice_for_host(
+            machine,
+            "reboot, so that the new driver's kernel module is loaded",
+        )))
     } else if library > module {
         // A compatibility driver is meant to be newer than the kernel module.
         None
@@ -201,13 +204,13 @@ fn mig_without_instance(machine: &Machine) -> Option<Finding> {
     (is_on && !kernel::has_mig_instance(system)).then(|| {
         Code::GpuMissing
             .error(
-                "MIG is on, and no instance has been made, so programs see no GPU; the driver is \
-                 not at fault",
+                "MIG is on, and no GPU instance has been made, so programs see no GPU; the \
+                 driver is not at fault",
             )
             .advice(advice_for_host(
                 machine,
-                "have root make one with `nvidia-smi mig -cgi PROFILE -C`, or turn MIG off with \
-                 `nvidia-smi -mig 0`",
+                "have root make a GPU instance with `nvidia-smi mig -cgi PROFILE -C`, or turn \
+                 MIG off with `nvidia-smi -mig 0`",
             ))
     })
 }
@@ -230,7 +233,7 @@ fn no_gpu(machine: &Machine) -> Finding {
     };
     let branch = hardware.driver.and_then(Driver::branch);
     if is_slurm_job_without_gpu(system) {
-        return missing(" in this Slurm job, which asked for none", SLURM_ADVICE);
+        return missing(" in this Slurm job, which asked for no GPU", SLURM_ADVICE);
     }
     if let Some(finding) = mig_without_instance(machine) {
         return finding;
@@ -238,31 +241,35 @@ fn no_gpu(machine: &Machine) -> Finding {
     match hardware.kind {
         _ if hardware.is_container => missing(" in this container", container_advice(machine)),
         HostKind::Tegra => failed(
-            "on a Jetson, a user needs two groups for that",
+            "on a Jetson, a user must be in the groups video and render",
             "run `sudo usermod -aG video,render $USER`, and log in again",
         ),
         HostKind::Wsl => missing(
             " under WSL",
-            "see whether nvidia-smi lists one on Windows; then run `wsl --update` and `wsl \
+            "see whether nvidia-smi lists a GPU on Windows; then run `wsl --update` and `wsl \
              --shutdown`",
         ),
         _ if !kernel::has_gpu_on_bus(system) => {
-            missing("", "see whether `nvidia-smi -L` lists one")
+            missing("", "see whether `nvidia-smi -L` lists a GPU")
         }
         _ if branch > Some(LAST_BEFORE_TURING) && kernel::has_gpu_before_turing(system) => {
             Code::GpuUnsupported
-                .error("this driver has dropped the GPUs before Turing, and this machine's is one")
+                .error(
+                    "this driver has dropped the GPUs before Turing, and this machine's GPU is \
+                     one of those",
+                )
                 .advice(format_args!("install a driver of branch {LAST_BEFORE_TURING} or before"))
         }
         _ if kernel::has_open_module(system) && kernel::has_gpu_before_turing(system) => {
             Code::GpuUnsupported
                 .error(
-                    "the open kernel module drives no GPU before Turing, and this machine's is one",
+                    "the open kernel module drives no GPU before Turing, and this machine's GPU \
+                     is one of those",
                 )
                 .advice("install the proprietary kernel module of the same driver, and reboot")
         }
         _ if kernel::has_module(system, "nouveau") => failed(
-            "the nouveau driver is using it",
+            "the nouveau driver is using the GPU",
             "put `blacklist nouveau` in /etc/modprobe.d, rebuild the initramfs, and reboot",
         ),
         // The open kernel module does not stay loaded if it supports none of the GPUs.
@@ -282,7 +289,7 @@ fn no_gpu(machine: &Machine) -> Finding {
             failed("/dev/nvidiactl is missing", "run `sudo nvidia-modprobe -c 0 -u`")
         }
         _ => failed(
-            "its kernel module does not offer it to this user",
+            "the kernel module does not offer the GPU to this user",
             "read `dmesg | grep NVRM`, and see that this user may open /dev/nvidia*; Blackwell \
              needs the open module",
         ),

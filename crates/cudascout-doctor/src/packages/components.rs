@@ -127,7 +127,7 @@ fn check_component(machine: &Machine, wheel: &Wheel<'_>, copy: Option<&Found>) -
         (Some(installed), _) => Version::find_in(&installed.version),
         (None, Some(copy)) if is_unreachable(machine, copy) => {
             let message = format!(
-                "{requirer} requires {name}; {} is on disk, but out of the loader's reach",
+                "{requirer} requires {name}; {} is on disk, but not on the loader's search path",
                 copy.path().display()
             );
             return Some(

@@ -7,7 +7,8 @@ use cudascout_wheel::{Requirement, names_cuda};
 use crate::machine::Machine;
 use crate::python::{Distribution, TOOLKIT};
 
-/// One CUDA component that a requirement installs.
+/// One CUDA component, such as cuBLAS, that a Python requirement such as `nvidia-cublas-cu12`
+/// installs.
 #[derive(Clone)]
 pub struct Wheel<'a> {
     /// A library, header or tool of the component, whose presence shows that it is installed.
@@ -35,7 +36,8 @@ impl Wheel<'_> {
     }
 }
 
-/// The CUDA components that a package requires, for the CUDA major that it is checked against.
+/// The CUDA components, such as cuBLAS, that a Python package's metadata requires for one CUDA
+/// major version.
 pub struct Declared<'a> {
     pub package: &'a Distribution,
     pub major: Option<u32>,

@@ -20,7 +20,7 @@ use crate::why::{
     FileReport, PackageFacts, Reader, builds_for_torch, chosen_builds, without_gpu_tag,
 };
 
-/// The result of checking a package's libraries.
+/// The result of checking that a Python package's shared libraries can be loaded.
 #[derive(Default)]
 pub struct Libraries {
     /// Whether any of the libraries uses CUDA.
@@ -172,7 +172,7 @@ fn for_other_python(
     Some(
         Code::AbiMismatch
             .error(format!(
-                "it has {}, and no build of that for Python {python}",
+                "it has the extension module {}, but no build of that for Python {python}",
                 short_list(&names)
             ))
             .fix(fix),

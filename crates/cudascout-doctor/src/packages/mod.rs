@@ -30,7 +30,7 @@ use crate::machine::Machine;
 use crate::python::Distribution;
 use crate::why::{self, Explanation, Reader};
 
-/// The result of checking some packages.
+/// The findings about a set of Python packages, and which of them use CUDA or PyTorch.
 #[derive(Default)]
 pub struct Audit<'a> {
     pub findings: Vec<Finding>,

@@ -143,7 +143,8 @@ fn for_non_cuda_library(
     Some(match &finding.fix {
         _ if is_in_package => finding.fix(Fix::reinstall(package)),
         _ if original_stem(&name).is_some() => finding.advice(
-            "get another build of it, or the version of the package that this one was built with",
+            "get another build of this package, or install the version of its dependency that it \
+             was built with",
         ),
         None if finding.severity != Severity::Info => {
             finding.advice(format_args!("install the system's package that has {name}"))

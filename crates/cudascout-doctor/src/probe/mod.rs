@@ -28,7 +28,8 @@ pub use self::failure::ProbeFailure;
 pub use self::imports::{ImportReport, Importer, LoaderError, PythonError};
 
 const TIME_LIMIT: Duration = Duration::from_secs(15);
-/// Without persistence mode, the driver takes up to 3 seconds to wake each GPU.
+/// The extra time that a test of the driver is allowed for each further GPU. Without persistence
+/// mode, the driver takes up to 3 seconds to wake each one.
 const TIME_FOR_ANOTHER_GPU: Duration = Duration::from_secs(5);
 
 /// The test for the child process to run. It is passed as JSON, in the last argument.
@@ -42,11 +43,12 @@ enum Probe {
     Nvrtc(Option<u32>),
 }
 
-/// Runs probes by starting cudascout again as `doctor --probe`, which calls [`run_probe`].
+/// Runs tests that load a library, such as the driver, in a child process: it starts cudascout
+/// again as `doctor --probe`, which calls [`run_probe`].
 pub struct Prober {
     program: OsString,
     arguments: Vec<OsString>,
-    /// How long a probe may take.
+    /// How long one test in a child process may take.
     pub limit: Duration,
 }
 

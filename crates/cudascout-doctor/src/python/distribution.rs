@@ -37,7 +37,8 @@ pub struct Distribution {
     markers: Rc<MarkerEnvironment>,
 }
 
-/// The modules and libraries in a folder on Python's path.
+/// The modules and libraries in a folder on Python's path that no `RECORD` file lists, as for an
+/// editable install.
 pub(super) struct UnrecordedCode {
     pub root: PathBuf,
     /// The files' paths relative to `root`, with `/` as the separator.

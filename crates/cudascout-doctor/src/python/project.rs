@@ -12,7 +12,7 @@ use toml_edit::{DocumentMut, Item, Table};
 const MANIFESTS: [&str; 2] = ["pyproject.toml", "pixi.toml"];
 const LOCKS: [&str; 3] = ["uv.lock", "pixi.lock", "poetry.lock"];
 
-/// The part of a manifest that lists a package.
+/// The part of a manifest, such as `pyproject.toml`, that lists a dependency.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Section {
     Main,
@@ -22,7 +22,8 @@ pub enum Section {
     Group(String),
 }
 
-/// Where a project lists a dependency.
+/// Where a project lists a dependency: in which workspace member, and in which part of its
+/// manifest.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub struct Place {
     /// The name of the uv workspace member, or `None` for the root project.

@@ -16,8 +16,8 @@ impl Faults<'_> {
     /// explains why it is missing. Otherwise the string is empty.
     pub(super) fn auditwheel_hint(&self, name: &str) -> String {
         if original_stem(name).is_some() {
-            return "; that is the name of a copy which a wheel repair tool made, so it belongs \
-                    in the wheel"
+            return "; a wheel repair tool such as auditwheel gives such names to the libraries that \
+                 it bundles, so this one belongs in the wheel"
                 .to_owned();
         }
         let stem = name.split(".so").next();

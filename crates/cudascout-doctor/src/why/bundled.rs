@@ -32,7 +32,9 @@ pub fn missing_libraries(path: &Path) -> Vec<Finding> {
         record.libraries.iter().filter(|library| !files::join(folder, &library.path).exists());
     let finding = |library: &Library| {
         let message = format!("the bundle in {} has lost {}", folder.display(), library.path);
-        Code::FileDamaged.error(message).advice("copy the bundle again, or make it again")
+        Code::FileDamaged
+            .error(message)
+            .advice("copy the bundle again, or make it again with `cudascout bundle`")
     };
     missing.map(finding).collect()
 }

@@ -74,7 +74,7 @@ impl Faults<'_> {
             {
                 let message = format!(
                     "{} is version {library_version}, but gets version {member_version} of {} \
-                     from {path}, by {via}",
+                     from {path}, found by {via}",
                     library.name, member.name
                 );
                 // NVIDIA documents that the libraries of a group, such as cuDNN's, must match.
@@ -93,7 +93,7 @@ impl Faults<'_> {
                 return None;
             }
             _ => Code::MixedVersions.warning(format!(
-                "{} gets {path}, by {via}, which is another build than the one beside it",
+                "{} loads {path}, found by {via}, which is another build than the one beside it",
                 library.name
             )),
         };

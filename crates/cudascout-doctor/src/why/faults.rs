@@ -1,4 +1,5 @@
-//! Finds the faults in one file's load graph. Each kind of fault has its own file beside this one.
+//! Finds the faults in the tree of libraries that one file loads. Each kind of fault has its own
+//! file beside this one.
 
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
@@ -13,22 +14,23 @@ use crate::fix::Fix;
 use crate::severity::Severity;
 use crate::{Machine, driver};
 
-/// The load graph of one file, the root, with the context that is needed to find its faults.
+/// The tree of libraries that one file (the *root*) loads, with the context that is needed to find
+/// its faults.
 pub struct Faults<'a> {
     pub machine: &'a Machine,
     pub modules: &'a Modules,
     pub graph: &'a Graph,
-    /// The other binaries of the folder or the Python package that the root is in.
+    /// The other binaries of the folder or the Python package that the checked file is in.
     pub siblings: &'a [PathBuf],
-    /// Whether the root is part of a Python package, or is an extension module.
+    /// Whether the checked file is part of a Python package, or is an extension module.
     pub is_in_python: bool,
-    /// Whether the root is one of several files being checked. It may then never be loaded, or only
-    /// after other code has loaded its libraries.
+    /// Whether the file is one of several being checked. It may then never be loaded, or only after
+    /// other code has loaded its libraries.
     pub is_one_of_many: bool,
-    /// Whether the root is neither its package's main file nor loaded on import, so that the
-    /// package may work without it.
+    /// Whether the checked file is neither its package's main file nor loaded on import, so that
+    /// the package may work without it.
     pub is_plug_in: bool,
-    /// Whether importing the root's package is certain to load the root.
+    /// Whether importing the checked file's package is certain to load that file.
     pub is_imported: bool,
     /// Whether to skip the libraries that `import torch` loads, since they are checked with
     /// PyTorch.
@@ -36,7 +38,7 @@ pub struct Faults<'a> {
     /// The binaries whose symbols every module can use: Python, and those opened with
     /// `RTLD_GLOBAL`.
     pub globals: &'a [Rc<Module>],
-    /// The CUDA major that the files being checked with the root link against, if any.
+    /// The CUDA major version that the set of files being checked links against, if any.
     pub major: Option<u32>,
 }
 
@@ -91,8 +93,12 @@ impl Faults<'_> {
         let Some(chosen) = &node.chosen else { return Some(self.missing_library(node)) };
         let (path, via) = (chosen.path.display(), &chosen.via);
         if let Some(defect) = &node.defect {
-            let message = format!("{path}, which the loader takes for {name} by {via}, {defect}");
-            return Some(Code::FileDamaged.error(message).advice("install it again, or remove it"));
+            let message = format!("{path}, which the loader finds for {name} by {via}, {defect}");
+            return Some(
+                Code::FileDamaged
+                    .error(message)
+                    .advice("reinstall the package that this file came from, or remove the file"),
+            );
         }
         let cuda = node.cuda?;
         let code =

@@ -1,4 +1,4 @@
-//! Collects what the files of a load graph need of the GPUs and the driver.
+//! Collects what a file, and the libraries that it loads, need of the GPUs and the driver.
 
 use std::collections::HashMap;
 use std::path::{Path, PathBuf};

@@ -93,7 +93,7 @@ impl Faults<'_> {
         let finding = match self.copy_nearby(node) {
             Some(copy) => Code::LibraryUnreachable
                 .error(format!(
-                    "{needs}; {} is out of the loader's reach{}",
+                    "{needs}; {} is not on the loader's search path{}",
                     copy.display(),
                     self.search_path_hint(node, &copy)
                 ))
@@ -157,7 +157,7 @@ impl Faults<'_> {
             }
         };
         let message = format!(
-            "{needs}; {} is on disk, but out of the loader's reach{}",
+            "{needs}; {} is on disk, but not on the loader's search path{}",
             path.display(),
             self.search_path_hint(node, path)
         );

@@ -32,7 +32,7 @@ pub(crate) use self::reader::{PackageFacts, Reader};
 use crate::Machine;
 use crate::finding::{Code, Finding};
 
-/// What `why` found.
+/// The result of `cudascout why`: the libraries that each binary loads, and what is wrong.
 #[derive(Default)]
 pub struct Explanation {
     /// Each binary that was read.

@@ -1,4 +1,5 @@
-//! Builds the load graph of each file that is checked, and collects the findings about them.
+//! Works out the tree of libraries that each checked file loads, and collects the findings about
+//! them.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::path::{Path, PathBuf};
@@ -52,8 +53,8 @@ struct Process {
     system: System,
     /// Whether the process is a Python interpreter.
     is_python: bool,
-    /// Whether the graph includes the file's plug-ins. With several files, each plug-in is checked
-    /// as a file of its own instead.
+    /// Whether the libraries that the file opens at run time (plug-ins) are checked with it. With
+    /// several files, each plug-in is checked as a file of its own instead.
     follows_plug_ins: bool,
     /// The Python interpreter, whose `RPATH` and symbols apply to the modules that it loads.
     interpreter: Option<Rc<Module>>,
@@ -137,7 +138,7 @@ impl<'a> Reader<'a> {
                 Err(defect) => self.explanation.findings.push(
                     Code::FileDamaged
                         .error(format!("{} {defect}", root.display()))
-                        .advice("install it again"),
+                        .advice("reinstall the package that this file came from"),
                 ),
             }
         }

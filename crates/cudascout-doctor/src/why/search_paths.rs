@@ -64,12 +64,13 @@ impl Faults<'_> {
             return if ancestor.module.as_ref().is_some_and(|module| module.links.runpath.is_some())
             {
                 format!(
-                    ": the RUNPATH of {} leads there, but does not apply to {name}",
+                    ": the RUNPATH of {} lists that folder, but does not apply to {name}",
                     ancestor.name
                 )
             } else {
                 format!(
-                    ": the RPATH of {} leads there, but the RUNPATH of {name} switches it off",
+                    ": the RPATH of {} lists that folder, but the RUNPATH of {name} switches it \
+                     off",
                     ancestor.name
                 )
             };
@@ -83,7 +84,7 @@ impl Faults<'_> {
             Some((kind, list)) if list.len() <= MAX_QUOTED_LENGTH => {
                 format!(": the {kind} of {name} is `{list}`")
             }
-            Some((kind, _)) => format!(": the {kind} of {name} does not lead there"),
+            Some((kind, _)) => format!(": the {kind} of {name} does not list that folder"),
             None => format!(": {name} has no search path"),
         }
     }

@@ -130,7 +130,7 @@ impl Faults<'_> {
         };
         let good_copy = &super::reader::without_dot_dot(good_copy);
         let message = format!(
-            "{} wins by {}, and hides {}, which has the symbols that {importer} needs",
+            "{} is found first, by {}, and hides {}, which has the symbols that {importer} needs",
             chosen.path.display(),
             chosen.via,
             good_copy.display()

@@ -52,7 +52,7 @@ impl Faults<'_> {
         let is_glibc = prefix == "GLIBC_";
         if let Some(good_copy) = others.find(|other| !is_glibc && defines_version(other)) {
             let message = format!(
-                "{message}. That copy wins by {}, and {} has it",
+                "{message}. The loader finds that copy first, by {}, but {} has the version",
                 chosen.via,
                 good_copy.display()
             );
@@ -71,7 +71,7 @@ impl Faults<'_> {
                 finding.fix(Fix::InstallConda(vec!["libstdcxx>=14".to_owned()]))
             }
             _ => finding.advice(format_args!(
-                "install a newer {}, or build it on this machine",
+                "install a newer {}, or build the file that needs it on this machine",
                 library.name
             )),
         })

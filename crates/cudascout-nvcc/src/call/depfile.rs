@@ -1,4 +1,4 @@
-//! The dependency file that a call asks for with `-MD` or `-MMD`.
+//! The dependency file that a compiler command asks for with `-MD` or `-MMD`.
 
 use std::path::PathBuf;
 

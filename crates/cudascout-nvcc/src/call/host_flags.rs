@@ -26,7 +26,8 @@ const FEATURES: &str = "PIC pic PIE pie plt common builtin exceptions rtti permi
     debug-types-section standalone-debug limit-debug-info addrsig use-ld implicit-templates \
     zero-call-used-regs strict-flex-arrays pch-instantiate-templates";
 
-/// The roles of gcc and clang flags, by prefix. The first prefix that matches wins.
+/// What each gcc and clang flag means to the cache, by the flag's prefix. The first prefix that
+/// matches wins.
 const PREFIXES: [(Role, &str); 9] = [
     (Role::Unknown, "-Wp, -Wa, -include-pch -mllvm -gcc -gen -gmodules -fsanitize- -gsplit-dwarf="),
     (Role::SplitDebug, "-gsplit-dwarf"),

@@ -21,7 +21,7 @@ pub use self::host_flags::asks_for_debug_information;
 pub use self::read::{HOST_FLAG_VARIABLES, TOOL_FLAG_VARIABLES};
 use crate::uncached::Uncached;
 
-/// The kind of program that a command line is for.
+/// The compiler that a command line is for: nvcc, or a host compiler such as gcc.
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
 pub(crate) enum Driver {
     #[default]

@@ -25,7 +25,7 @@ use crate::uncached::Uncached;
 
 /// An nvcc, gcc or clang, with the cache and the scheduler in front of it.
 pub struct Compiler {
-    /// The compiler itself.
+    /// The nvcc, gcc or clang that runs on a cache miss.
     pub toolchain: Toolchain,
     /// The GPUs that `--only-arch` names. If it is empty, every architecture is compiled.
     only_gpus: Vec<u32>,
@@ -60,13 +60,13 @@ pub struct Job<'a> {
 pub enum CompileReason<'a> {
     /// The cache has no result for the call.
     Miss(&'a Miss),
-    /// The call cannot be cached, and is left to the plain compiler.
+    /// The call cannot be cached, so the real compiler runs it unchanged.
     Uncached(&'a Uncached),
     /// The call has been compiled, but its result could not be stored.
     NotStored(&'a Uncached),
 }
 
-/// How a call ended.
+/// The result of one compiler invocation, whether it came from the cache or not.
 #[derive(Default)]
 pub struct Compiled {
     /// The exit status that the compiler would have.
@@ -127,7 +127,9 @@ impl Compiler {
             return call;
         };
         let (source, gpus) = (call.source().display(), &self.only_gpus);
-        log::debug!("{source}: compiling only for the GPUs {gpus:?}, with {narrowed:?}");
+        log::debug!(
+            "{source}: compiling only for the GPUs {gpus:?}, with the arguments {narrowed:?}"
+        );
         Call::read(&narrowed, &self.toolchain.system)
     }
 
@@ -218,7 +220,7 @@ impl Compiler {
     }
 
     fn count_uncached(&self, call: &Call, reason: &Uncached, recorder: &Recorder) {
-        log::debug!("{}: left to the plain compiler: {reason}", call.source().display());
+        log::debug!("{}: compiling without the cache: {reason}", call.source().display());
         recorder.set_verdict(Verdict::Uncached(reason.to_string()), 0.0);
         self.cache.finish(&|stats| stats.add_uncached(reason.name(), &reason.to_string()));
     }

@@ -10,7 +10,8 @@ use super::markers::is_marker;
 use super::preprocessed::quoted_length;
 use crate::byte_search::{contains, is_identifier_byte};
 
-/// What a scan of one source file or header found.
+/// The preprocessor directives, such as `#include` and `#if`, that a scan of one source file or
+/// header found.
 #[derive(Debug, Default)]
 pub struct Directives {
     /// The headers that the file includes by a literal name.

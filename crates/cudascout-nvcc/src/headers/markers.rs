@@ -14,7 +14,8 @@ use crate::uncached::Uncached;
 
 #[derive(Debug, Default)]
 pub struct Markers {
-    /// The headers that the preprocessor read. Their markers have the flag 1.
+    /// The headers that the preprocessor read. Their line markers have the flag 1, as in `# 1 "a.h"
+    /// 1`.
     pub entered: BTreeSet<String>,
     /// Every file name in a marker. A name that comes from `#line` need not exist.
     pub named: BTreeSet<String>,

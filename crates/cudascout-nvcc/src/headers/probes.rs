@@ -46,7 +46,10 @@ pub fn probes(files: &[&Directives]) -> Result<BTreeSet<Include>, Uncached> {
         operators.insert(&alias.name);
     }
     if let Some(pasted) = operators.iter().find(|name| expandable.can_paste(name)) {
-        log::debug!("macros in a condition may paste `{pasted}` together");
+        log::debug!(
+            "macros in an `#if` may form `{pasted}` with `##`, so the headers that it tests for \
+             are not known"
+        );
         return Err(Uncached::UnknownProbe);
     }
 
@@ -70,7 +73,7 @@ pub fn probes(files: &[&Directives]) -> Result<BTreeSet<Include>, Uncached> {
                 }
             };
             let Some(includes) = argument(rest).and_then(spelled) else {
-                log::debug!("the name that `{identifier}` asks for is not known in `{expression}`");
+                log::debug!("cannot tell which header `{identifier}` tests for in `{expression}`");
                 return Err(Uncached::UnknownProbe);
             };
             probes.extend(includes);

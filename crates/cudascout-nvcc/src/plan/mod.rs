@@ -38,7 +38,7 @@ pub struct Sequence {
 #[derive(Clone)]
 pub struct Plan {
     pub steps: Vec<Step>,
-    /// The step output that becomes the call's output file.
+    /// The file, written by one of the steps, that becomes nvcc's output, such as the object file.
     pub result: StepOutput,
     /// The source's name without its extension, as it appears in the names of temporary files.
     pub stem: String,
@@ -83,7 +83,7 @@ pub struct Step {
     pub outputs: Vec<String>,
 }
 
-/// One output of one step.
+/// One file that one of nvcc's subprocesses writes, such as the PTX from cicc.
 #[derive(Clone, Debug, PartialEq)]
 pub struct StepOutput {
     pub step: usize,

@@ -31,10 +31,11 @@ pub const NAME: &str = "host-assembly 2";
 /// The file name for the host code's assembly, before and after the GPU code is inserted.
 pub const ASSEMBLY: &str = "host.s";
 
-/// The line of assembly that stands in for the GPU code until that is ready.
+/// The placeholder line in the host code's assembly, which is replaced with the GPU code once that
+/// is compiled.
 const MARKER: &str = ".quad cudascout_gpu_code\n";
-/// The sections that describe the compile itself, and so would record the marker or the changed
-/// flags.
+/// The ELF sections that describe the compile itself, and so would record the placeholder for the
+/// GPU code, or the flags that cudascout changed.
 const SELF_DESCRIBING: [&str; 4] =
     [".debug_info", ".gnu.lto_", ".gnu.offload_lto_", ".GCC.command.line"];
 /// The start of the definition of the function in cicc's stub that registers the kernels.

@@ -18,8 +18,9 @@ pub mod stable_names;
 
 use cudascout_action::Key;
 
-/// The names and versions of the rewrites. All are in the cache key of a whole call, since any of
-/// them may have contributed to its result.
+/// The names and versions of the rewrites: the changes to nvcc's steps, such as running cicc once
+/// for two architectures. All are in the cache key of a whole call, since any of them may have
+/// contributed to its result.
 pub const ALL: [&str; 7] = [
     stable_names::NAME,
     fixed_names::NAME,

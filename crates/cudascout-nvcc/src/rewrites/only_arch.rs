@@ -22,7 +22,7 @@ use crate::call::{Call, Flag, Role};
 /// caches of their own.
 const UNDER_OTHER_CACHE: [&str; 3] = ["CCACHE_DISABLE", "PIP_BUILD_TRACKER", "UV"];
 
-/// One piece of device code that a call asks for.
+/// One kind of device code that nvcc's flags ask for, such as machine code for sm_86.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 enum Code {
     /// Machine code or PTX.
@@ -37,7 +37,8 @@ pub fn wanted_gpus(system: &System) -> Result<Vec<u32>> {
     let Some(list) = system.text_var(vars::ONLY_ARCH) else { return Ok(Vec::new()) };
     if list.eq_ignore_ascii_case("native") {
         let message = format!(
-            "{}: only `cudascout run` and `env` can find this machine's GPUs",
+            "{}: `native` needs `cudascout run` or `cudascout env`, which find this machine's \
+             GPUs",
             vars::ONLY_ARCH
         );
         let help = "run the build through one of those commands, or list the GPUs, as in `86,90`";

@@ -13,7 +13,8 @@ use crate::plan::{GEN_MODULE_ID_FLAG, Kind, Plan, Step};
 
 pub const NAME: &str = "share-cicc 1";
 
-/// The architectures that can share a run of cicc, from the lowest to the highest.
+/// The GPU architectures for which one run of cicc can produce the PTX of all, from the lowest to
+/// the highest.
 const SHARING_ARCHITECTURES: [&str; 3] = ["compute_80", "compute_86", "compute_89"];
 
 /// The SHA-256 of cicc and of its libdevice, for each x86-64 Linux build on which sharing was

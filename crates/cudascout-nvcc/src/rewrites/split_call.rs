@@ -13,7 +13,8 @@ use crate::call::{Call, Driver, Role};
 use crate::plan::TEMPORARY_PREFIX;
 use crate::toolchain::Toolchain;
 
-/// The roles of the flags that differ between the separate compiles and the link.
+/// The kinds of flag, such as `-o`, that are not passed on unchanged when one command is split into
+/// separate compiles and a link.
 const PER_PART_ROLES: [Role; 4] = [Role::Source, Role::Output, Role::Mode, Role::Language];
 
 pub struct Parts {

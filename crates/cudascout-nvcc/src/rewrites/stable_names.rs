@@ -24,8 +24,8 @@ use crate::plan::{Kind, Plan, TEMPORARY_PREFIX};
 
 pub const NAME: &str = "stable-names 1";
 
-/// The prefix of every stable name. nvcc gives the host source the number 6, so an object for one
-/// GPU records the same name as with plain nvcc.
+/// The prefix that nvcc's temporary file names get in place of one with a process ID. nvcc gives
+/// the host source the number 6, so an object for one GPU records the same name as with plain nvcc.
 const PREFIX: &str = "tmpxft_00000000_00000000-6_";
 /// The folder in which nvcc puts its temporary files, unless `TMPDIR` is set.
 const FOLDER: &str = "/tmp/";

@@ -1,4 +1,5 @@
-//! Runs the last step of an object: the host compiler, on what cudafe++, cicc and fatbinary wrote.
+//! Runs the last step in building an object file: the host compiler, on what cudafe++, cicc and
+//! fatbinary wrote.
 
 use cudascout_action::{Action, Blob, Fact, Outcome};
 

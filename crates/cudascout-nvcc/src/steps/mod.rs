@@ -60,17 +60,19 @@ pub struct StepContext<'a> {
     pub recorder: &'a Recorder,
 }
 
-/// Which shortcuts are used when running nvcc's steps.
+/// Whether nvcc's steps run with cudascout's shortcuts, such as one run of cicc for two
+/// architectures, or as nvcc would run them.
 #[derive(Clone, Copy)]
 pub enum Mode<'a> {
-    /// Uses every shortcut.
+    /// Uses every shortcut, such as running cicc once for two architectures.
     Fast,
     /// Runs nvcc's original commands, changing only the names of files and folders, as a reference
     /// for `CUDASCOUT_VERIFY`. A given `module_id` is used instead of generating a new one.
     Plain { module_id: Option<&'a Blob> },
 }
 
-/// The result of a step that ran to its end, successfully or with compile errors.
+/// The result of one of nvcc's subprocesses, such as ptxas, that ran to its end, successfully or
+/// with compile errors.
 #[derive(Clone)]
 pub struct StepResult {
     pub outcome: Outcome,

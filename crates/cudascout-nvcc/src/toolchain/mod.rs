@@ -34,7 +34,7 @@ pub struct Toolchain {
     pub(crate) known_files: Option<Vec<PathBuf>>,
 }
 
-/// The programs that the steps of a plan run.
+/// The programs that nvcc would run for one source, such as cicc, ptxas and gcc.
 pub struct Tools {
     /// The program of each step, by the step's index.
     of_steps: Vec<Tool>,

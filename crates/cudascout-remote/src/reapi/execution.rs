@@ -23,7 +23,7 @@ use crate::problem::Problem;
 /// no worker matches their platform, or all are busy.
 const LONGEST_QUEUE_WAIT: Duration = Duration::from_secs(60);
 const POLL_INTERVAL: Duration = Duration::from_secs(5);
-/// A stream of status updates that ends sooner than this is not reopened.
+/// If a server's stream of status updates for an action ends sooner than this, it is not reopened.
 const SHORTEST_STREAM: Duration = Duration::from_secs(1);
 /// The cap on the duration that a worker may report. No step takes a day, and adding up larger
 /// values could overflow.

@@ -11,8 +11,8 @@ use cudascout_action::remote::socket;
 use cudascout_base::{Context, Result, System, files, vars};
 use cudascout_store::disk::Staging;
 
-/// A handle to the relay process of one build. The process is killed when this is dropped, or when
-/// the thread that started it exits.
+/// A handle to one build's relay, the process that talks to the remote cache. The process is killed
+/// when this is dropped, or when the thread that started it exits.
 pub struct BuildRelay {
     process: Child,
     /// A connection that is opened at the start, and later carries the request to finish.

@@ -17,8 +17,7 @@ use tokio::runtime::Runtime;
 pub use self::for_build::BuildRelay;
 use self::requests::Relay;
 
-/// How long a shared relay, which belongs to no one build, waits for the next compile before it
-/// exits.
+/// How long a relay process that several builds share waits for the next compile before it exits.
 const IDLE_TIME: Duration = Duration::from_secs(20);
 /// How long a shared relay waits after a problem with the remote. It stays longer, because a new
 /// relay would make the build wait for the remote again, and repeat the warning.
@@ -68,7 +67,8 @@ async fn accept(
                 let started =
                     accepted.and_then(|(stream, _)| relay.serve_in_thread(stream.into_std()?));
                 if let Err(error) = started {
-                    log::debug!("the relay dropped a connection: {error}");
+                    log::debug!("a compile's connection to the remote cache's relay process was dropped: \
+                         {error}");
                     tokio::time::sleep(POLL_INTERVAL / 10).await;
                 }
                 last_busy = Instant::now();

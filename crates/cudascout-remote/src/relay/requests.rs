@@ -29,7 +29,8 @@ use crate::store;
 const LONGEST_ACTION: Duration = Duration::from_secs(3600);
 const POLL_INTERVAL: Duration = Duration::from_millis(250);
 
-/// The state of the relay process, which all its connections share.
+/// The state of the relay, the process that talks to the remote cache. All its connections from
+/// compiles share it.
 pub struct Relay {
     /// The connection to the remote, or `None` if it could not be set up.
     remote: Option<Backend>,

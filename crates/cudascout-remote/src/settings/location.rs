@@ -65,7 +65,9 @@ impl Location {
         // which must not be shown in messages as part of the URL.
         if url.path().contains('@') || url.query().is_some() || url.fragment().is_some() {
             return Err(Error::invalid("the URL has a `?` or a `#`, or a `@` in its path")
-                .with_help("in a password, these and `/` must be percent-encoded".to_owned()));
+                .with_help(
+                    "in a password, `?`, `#`, `@` and `/` must be percent-encoded".to_owned(),
+                ));
         }
         let login = take_login(&mut url);
         match variant(url) {

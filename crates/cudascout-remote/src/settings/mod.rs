@@ -160,8 +160,10 @@ fn headers(system: &System, login: Option<&str>) -> Result<HeaderMap> {
     for (variable, name, value) in logins.chain(listed) {
         let (Ok(name), Ok(mut value)) = (HeaderName::try_from(name), HeaderValue::try_from(value))
         else {
-            return Err(Error::invalid("it has a character that no header can have")
-                .prefixed_with(variable));
+            return Err(Error::invalid(
+                "its value has a character that is not allowed in an HTTP header",
+            )
+            .prefixed_with(variable));
         };
         if name == AUTHORIZATION && headers.contains_key(&name) {
             let message = "it gives a second login; use only one: a password in the URL, a token, \
@@ -247,7 +249,7 @@ mod tests {
             (&[("", "grpc://")], "no host"),
             (&[("", "https://me:hush@host"), ("_TOKEN", "hush")], "a second login"),
             (&[https, ("_HEADERS", "a=b,hush")], "item 2 is not NAME=VALUE"),
-            (&[https, ("_TOKEN", "hush\nmore")], "no header can have"),
+            (&[https, ("_TOKEN", "hush\nmore")], "not allowed in an HTTP header"),
             (&[https, ("_EXEC", "1")], "needs a grpc://"),
             (&[https, ("_WRITE", "n")], "`n` is neither 1 nor 0"),
             (&[https, ("_TIMEOUT", "nan")], "not a number of seconds"),

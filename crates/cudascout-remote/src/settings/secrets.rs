@@ -5,12 +5,13 @@ use http::HeaderMap;
 
 /// A cloud's environment variable is treated as a credential if its name contains one of these.
 const SECRET_NAMES: [&str; 4] = ["KEY", "SECRET", "TOKEN", "SAS"];
-/// Values shorter than this are not masked, because replacing them would garble the message.
+/// Credentials shorter than this are not masked in error messages, because replacing them would
+/// garble the message.
 const MIN_SECRET_LENGTH: usize = 4;
 const MAX_MESSAGE_LENGTH: usize = 300;
 
-/// The strings to mask. The longest come first, so that a secret that contains another is masked
-/// whole.
+/// The passwords and tokens to mask in error messages. The longest come first, so that a secret
+/// that contains another is masked whole.
 pub struct Secrets(Vec<String>);
 
 impl Secrets {

@@ -17,7 +17,8 @@ use crate::settings::{Cloud, check_value};
 
 /// The credentials that are read from a profile of the AWS CLI. `object_store` uses the same names.
 const PROFILE_KEYS: [&str; 3] = ["aws_access_key_id", "aws_secret_access_key", "aws_session_token"];
-/// The other settings that are read from a profile of the AWS CLI.
+/// The settings besides credentials that are read from a profile of the AWS CLI, such as the
+/// region.
 const PROFILE_SETTINGS: [&str; 2] = ["region", "endpoint_url"];
 /// If any of these variables is set, a profile's credentials are ignored, as the AWS CLI does too.
 const AWS_LOGINS: [&str; 2] = ["AWS_ACCESS_KEY_ID", "AWS_WEB_IDENTITY_TOKEN_FILE"];

@@ -23,12 +23,14 @@ use crate::size;
 const LIMIT_VARIABLE: &str = "CUDASCOUT_MEMORY";
 /// The memory to expect of a program that has never been measured.
 const FIRST_GUESS: u64 = 512 << 20;
-/// The smallest peak to record, since a job may exit before it can be measured.
+/// The smallest peak memory use to record, in bytes, since a job may exit before it can be
+/// measured.
 const MIN_PEAK: u64 = 32 << 20;
-/// The claim of a job that must run alone: no other job fits beside it.
+/// The bytes of memory that a job reserves if it must run alone: so many that no other job fits.
 const EXCLUSIVE_CLAIM: u64 = u64::MAX;
 
-/// Admits jobs by their memory use, within `CUDASCOUT_MEMORY` and the memory that is free.
+/// Delays each job until its expected memory use fits within `CUDASCOUT_MEMORY` and the memory that
+/// is free.
 pub struct Memory {
     limit: u64,
     queue: Option<PathBuf>,
@@ -45,7 +47,7 @@ pub struct QueueEntry<'a> {
     /// The names under which the program's peak memory is saved in the [`Notes`]: first for this
     /// input file, then for any file.
     subjects: [String; 2],
-    /// The job claims at least this many bytes, whatever its past runs used.
+    /// The job reserves at least this many bytes of memory, whatever its past runs used.
     min_claim: u64,
     claim: u64,
     peak: u64,

@@ -14,17 +14,18 @@ use cudascout_store::disk::{self, Partial};
 
 use crate::scheduler::procfs::read_or_empty;
 
-/// A ticket that has not been updated for this long is ignored. Its owner is probably suspended,
-/// and must not block other jobs.
+/// A job's file in the memory queue is ignored if it has not been updated for this long. The job is
+/// probably suspended, and must not block others.
 const STALE_AFTER: Duration = Duration::from_secs(10);
 
-/// One job's file in the queue, which is removed on drop.
+/// The file that represents one compiler in the queue for memory, which all of a user's builds
+/// share. It is removed on drop.
 pub struct Ticket {
     path: PathBuf,
     file: File,
 }
 
-/// The memory that the other jobs in the queue claim and use, in bytes.
+/// The memory that the other jobs in the queue have reserved and are using, in bytes.
 #[derive(Default)]
 pub struct OtherJobs {
     /// The number of jobs that are ahead of this one.

@@ -47,14 +47,15 @@ pub fn apply(machine: &Machine, plan: &Plan, process: &Process, output: &Output)
     }
     if machine.system.is_on(vars::OFFLINE) {
         return Err(Error::unsupported(
-            "--fix has to fetch packages, and the network may not be used",
+            "--fix has to fetch packages, but --offline or CUDASCOUT_OFFLINE forbids using the \
+             network",
         ));
     }
     let edited = EditedFiles::back_up(machine)?;
     let outcome = plan.apply(machine, &process.program);
     for (file, copy) in edited.replaced() {
         output.note(format_args!(
-            "{} had been changed; that version is kept as {}",
+            "the fix replaced {}, which had been edited; the edited version is kept as {}",
             file.display(),
             copy.display()
         ));

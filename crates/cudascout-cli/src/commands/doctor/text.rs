@@ -49,7 +49,7 @@ pub fn fix_hint(machine: &Machine, checkup: &Checkup<'_>) -> String {
                 machine.shell_command(plan)
             )
         }
-        _ => format!("{HINT}`cudascout doctor --fix` runs that install{HINT:#}\n"),
+        _ => format!("{HINT}`cudascout doctor --fix` runs the install shown above{HINT:#}\n"),
     }
 }
 

@@ -22,7 +22,7 @@ pub struct Summary<'a> {
     pub remote_steps: usize,
     /// The remote cache's traffic, if the build had a remote cache.
     pub traffic: Option<Traffic>,
-    /// The misses that `--portable` would have avoided.
+    /// The number of cache misses that `--portable` would have avoided.
     misses_for_paths: usize,
     pub seconds_saved: f64,
     /// The source files to warn about, keyed by what happened to them and why.

@@ -56,7 +56,7 @@ mod pip {
                 "namespace {{ __global__ void k(int *p) {{ *p = {value}; }} }} void {first}() {{ k<<<1, 1>>>(0); }}"
             )
         };
-        let starts = |log: String| log.matches("cicc for compute_75: miss").count();
+        let starts = |log: String| log.matches("cicc for compute_75: cache miss").count();
         assert_eq!(starts(log_of(&nvcc, &source("one", 1))), 1);
         assert_eq!(starts(log_of(&nvcc, &source("one", 2))), 1);
         assert_eq!(starts(log_of(&nvcc, &source("other", 3))), 2);

@@ -37,7 +37,7 @@ mod pip {
         for (script, said) in [
             (
                 "echo '#define V 1' > v.h; nvcc -ptx k.cu",
-                &["k.cu to k.ptx: miss for key", "it is not in the cache"][..],
+                &["k.cu to k.ptx: cache miss for key", "it is not in the cache"][..],
             ),
             ("nvcc -ptx k.cu", &["k.cu to k.ptx: hit for key"]),
             (
@@ -50,11 +50,11 @@ mod pip {
             ),
             (
                 "echo '#define V 2' > v.h; nvcc -ptx k.cu",
-                &["v.h changed", "cicc for compute_75: miss", "k.cpp1.ii changed"],
+                &["v.h changed", "cicc for compute_75: cache miss", "k.cpp1.ii changed"],
             ),
             (
                 "nvcc -ptx k.cu --keep",
-                &["k.cu: left to the plain compiler: the flag --keep is not understood"],
+                &["k.cu: compiling without the cache: the flag --keep is not understood"],
             ),
         ] {
             let log = Run::of(nvcc.bench.cudascout("run -v --cache -- sh -ec").arg(script)).stderr;

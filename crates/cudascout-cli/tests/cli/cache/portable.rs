@@ -235,7 +235,7 @@ mod pip {
                 .current_dir(nvcc.bench.path("repo/app")),
         );
         assert_eq!(run.stdout.trim(), "/cudascout/project/p.cu");
-        assert_says(run.stderr, "p.cu could not be made portable: for `-src-in-ptx`");
+        assert_says(run.stderr, "p.cu could not be made portable: with `-src-in-ptx`");
     }
 
     #[test]

@@ -17,7 +17,7 @@ fn what_is_no_compile_gets_nvccs_own_streams_and_status() {
     let stats = run(&machine, "cache stats").stdout;
     assert_says(
         &stats,
-        "not cached    4\n     3  not-a-compile: it is a link or a query\n     1  unknown-flag: the flag --unknown-flag is not understood",
+        "not cached    4\n     3  not-a-compile: it is a link or a query, such as `--version`, and not a compile\n     1  unknown-flag: the flag --unknown-flag is not understood",
     );
     assert_eq!(run(&machine, "wrap /gone/nvcc --version").status, Some(127));
 }

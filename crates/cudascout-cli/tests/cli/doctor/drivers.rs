@@ -337,13 +337,13 @@ fn what_keeps_a_sound_driver_from_its_gpu_is_named() {
             blind(Host { module: Module::Open, ..fleet::V100 }),
             "install the proprietary kernel module",
         ),
-        (with_mig(blind(fleet::A100)), "MIG is on, and no instance has been made"),
+        (with_mig(blind(fleet::A100)), "MIG is on, and no GPU instance has been made"),
         (in_job(blind(fleet::A100)), "--gres=gpu:1"),
         (in_job(on(fleet::A100)).var("CUDA_VISIBLE_DEVICES", "NoDevFiles"), "--gres=gpu:1"),
         (in_job(on(fleet::A100.without_driver())), "--gres=gpu:1"),
         (
             on(fleet::A100.without_driver()).var("APPTAINER_CONTAINER", "/image.sif"),
-            "start it with `--nv`",
+            "start the container with `--nv`",
         ),
     ] {
         assert_says(doctor(&machine).stdout, expected_text);

@@ -82,7 +82,10 @@ fn a_step_that_fails_tells_what_was_done() {
         noting(cupy(venv(), 13), "/venv/bin/python3", "[ $3 = uninstall -o \"$6\" = --dry-run ]");
     let failed = run(&machine, "doctor --quick --fix --yes --gpu V100");
     assert_says(&failed.stderr, "install 'cupy-cuda12x[ctk]'` failed: exit status: 1");
-    assert_says(&failed.stderr, &format!("done before it: `{PIP} uninstall -y cupy-cuda13x`"));
+    assert_says(
+        &failed.stderr,
+        &format!("done before the failed command: `{PIP} uninstall -y cupy-cuda13x`"),
+    );
     assert_eq!(failed.status, Some(1));
 }
 

@@ -199,7 +199,7 @@ fn two_nccl_wheels_name_the_one_that_overwrote_the_other() {
         )
         .wheel(SITE, "nvidia_nccl_cu12-2.21.5", "nvidia/nccl", "lib/libnccl.so.2");
     let (message, fix) = finding(&doctor(&machine), "wheel-overlap");
-    assert_says(message, "the copy there is that of nvidia-nccl-cu12");
+    assert_says(message, "the file on disk is the one from nvidia-nccl-cu12");
     assert_says(
         fix,
         "uninstall -y nvidia-nccl-cu12 && /venv/bin/python3 -m pip install --force-reinstall --no-deps nvidia-nccl-cu13==2.28.3",

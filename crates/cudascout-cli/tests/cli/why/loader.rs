@@ -280,7 +280,7 @@ fn the_search_path_that_misses_a_library_is_blamed() {
         ),
         (
             "/app/lib/libouter.so -Wl,--enable-new-dtags,-rpath,$ORIGIN/lib",
-            "the RUNPATH of app.so leads there, but does not apply to libouter.so",
+            "the RUNPATH of app.so lists that folder, but does not apply to libouter.so",
         ),
     ] {
         build(&machine, "/app/app.so", "", link);
@@ -299,7 +299,7 @@ fn what_a_wheel_repair_tool_leaves_behind_is_named() {
     let mut machine = machine;
     for (need, expected_text) in [
         ("libgomp.so.1", "has renamed the package's own copy to libgomp-a34b3233.so.1"),
-        ("libjpeg-45e70d75.so.62", "a copy which a wheel repair tool made"),
+        ("libjpeg-45e70d75.so.62", "auditwheel gives such names"),
         ("libcuda-0123abcd.so.535.104", "a copy of the build machine's driver"),
     ] {
         machine = machine.lib("/site-packages/pkg/ext.so", &[need]);

@@ -178,7 +178,7 @@ fn the_tree_shows_the_winner_its_setting_and_the_losers() {
     └─ libcublas.so.12  /old/libcublas.so.12  by LD_LIBRARY_PATH
        hides /real/libcublas.so.12  by LD_LIBRARY_PATH
 
-    error[library-shadowed] /old/libcublas.so.12 wins by LD_LIBRARY_PATH, and hides /real/libcublas.so.12, which has the symbols that libapp.so needs
+    error[library-shadowed] /old/libcublas.so.12 is found first, by LD_LIBRARY_PATH, and hides /real/libcublas.so.12, which has the symbols that libapp.so needs
       fix: export LD_LIBRARY_PATH=/real${LD_LIBRARY_PATH:+:$LD_LIBRARY_PATH}
     error[symbol-missing] libapp.so needs cublasCreate, which /old/libcublas.so.12 lacks
       fix: export LD_LIBRARY_PATH=/real${LD_LIBRARY_PATH:+:$LD_LIBRARY_PATH}

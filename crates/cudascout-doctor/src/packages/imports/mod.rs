@@ -120,7 +120,7 @@ fn drop_disproved(outcome: &Outcome<'_>, torch: Option<&Torch<'_>>, findings: &m
             .iter_mut()
             .filter(|finding| is_about_package(finding) && is_about_loading(finding))
         {
-            finding.message += "; it imports without that file";
+            finding.message += "; the package imports without that file";
             finding.severity = Severity::Warning;
         }
     }

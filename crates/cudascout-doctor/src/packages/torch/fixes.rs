@@ -37,7 +37,7 @@ impl Torch<'_> {
                 other.map(|version| format!(", or use torch {version}")).unwrap_or_default();
             Fix::Advice(format!(
                 "get a build of {} for torch {installed}{or_other}. If its sources are on the \
-                 index, this builds one: {}",
+                 package index, this builds one: {}",
                 package.name,
                 machine.shell_command(&Fix::rebuild(package, false)),
             ))

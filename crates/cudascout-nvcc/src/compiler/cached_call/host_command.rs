@@ -22,8 +22,8 @@ use crate::uncached::Uncached;
 pub(super) struct HostCommand {
     pub compiler: HostCompiler,
     pub call: Call,
-    /// The flags that go before the build's own: prefix maps for fixed folder names, and any `-I`
-    /// for `_twins`.
+    /// The flags that go before the build's own: the prefix maps that give folders fixed names such
+    /// as `/cudascout/project`, and any `-I` for the folder in `_twins`.
     first_flags: Vec<String>,
     /// Keeps alive the temporary folder of links that makes gcc skip duplicate `#pragma once`
     /// headers.

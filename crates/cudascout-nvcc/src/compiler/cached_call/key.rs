@@ -1,4 +1,5 @@
-//! The cache key of a whole call: everything that is known about it before it is compiled.
+//! The cache key of a whole compiler invocation: everything that is known before compiling, such as
+//! the flags and the compiler's contents.
 
 use cudascout_action::{Key, Stderr};
 use cudascout_base::System;

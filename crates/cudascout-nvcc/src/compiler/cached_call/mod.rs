@@ -1,5 +1,5 @@
-//! Takes a whole call through the cache: computes its key, looks it up, compiles it on a miss, and
-//! writes its files.
+//! Takes one compiler invocation through the cache: computes its key, looks it up, compiles it on a
+//! miss, and writes its files.
 
 mod by_host;
 mod by_nvcc;
@@ -30,7 +30,8 @@ use crate::steps::SourceFacts;
 use crate::toolchain::{HostCompiler, Toolchain, Tools};
 use crate::uncached::Uncached;
 
-/// The names under which a cached call stores its outputs.
+/// The name under which the cache stores a compile's main output, such as the object file. The
+/// constants below name its other outputs.
 const OUTPUT: &str = "output";
 const PREREQUISITES: &str = "prerequisites";
 const MODULE_ID: &str = "module ID";
@@ -49,7 +50,7 @@ struct CachedCall<'a> {
     host_compiler_facts: OnceCell<Vec<Fact>>,
 }
 
-/// The result of a whole call that was just compiled.
+/// The result of a compiler invocation that was just compiled after a cache miss.
 struct Built {
     outcome: Outcome,
     facts: Result<Vec<Fact>, Uncached>,
@@ -67,7 +68,8 @@ struct Report {
     not_stored_reason: Option<Uncached>,
 }
 
-/// The result of a whole call, after its output files have been written.
+/// The result of a compiler invocation, after its output files have been written to the paths that
+/// it named.
 pub(super) struct Delivered {
     pub outcome: Outcome,
     pub is_cached: bool,
@@ -125,11 +127,14 @@ pub(super) fn through_cache(
 /// it cannot.
 fn reason_for_real_paths(call: &Call, toolchain: &Toolchain) -> Option<&'static str> {
     if toolchain.system.host().os() != Os::Linux {
-        Some("fixed names need Linux")
+        Some("`--portable` works only on Linux")
     } else if must_run_whole(call, toolchain) {
-        Some("they are not supported behind a launcher such as sccache, or with `-gsplit-dwarf`")
+        Some(
+            "`--portable` is not supported behind a launcher such as sccache, or with \
+             `-gsplit-dwarf`",
+        )
     } else if call.has_switch(&["src-in-ptx", "source-in-ptx"]) {
-        Some("for `-src-in-ptx`, cicc opens the sources")
+        Some("with `-src-in-ptx`, cicc must open the sources by their real paths")
     } else {
         None
     }

@@ -7,21 +7,26 @@ use cudascout_base::{System, files, storage, vars};
 use super::{FixedNames, NamedFolder, throwaway};
 use crate::call::{Call, Role};
 
-/// The parent folder of all fixed names. It need not exist on disk.
+/// The parent of the fixed folder names, such as `/cudascout/project`, that the compiler records in
+/// place of real paths. It need not exist on disk.
 const TOP: &str = "/cudascout";
-/// Folders that never get a fixed name. They are the same on every machine, and contain the host
-/// compiler's own headers.
+/// Folders whose paths are never replaced with a name such as `/cudascout/project` in the
+/// compiler's output. They are the same on every machine, and contain the host compiler's own
+/// headers.
 const SYSTEM_FOLDERS: [&str; 3] = ["/", "/usr", "/usr/local"];
 
 const PROJECT: &str = "project";
 const TOOLKIT: &str = "cuda";
 const PYTHON: &str = "python";
-/// The installation of Python that a virtual environment was made from.
+/// The name below `/cudascout` for the installation of Python that a virtual environment was made
+/// from.
 const BASE_PYTHON: &str = "base-python";
-/// A dependency that Cargo has unpacked below the user's home folder.
+/// The name below `/cudascout` for a dependency that Cargo has unpacked below the user's home
+/// folder.
 const CRATE: &str = "crate";
 
-/// Decides which fixed name, if any, a folder gets.
+/// Decides which fixed name, such as `/cudascout/project`, the compiler records in place of a
+/// folder's real path, if any.
 struct Chooser<'a> {
     /// The project's real path. It is set only under `--portable`.
     project: Option<PathBuf>,

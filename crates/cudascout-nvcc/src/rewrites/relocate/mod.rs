@@ -37,10 +37,10 @@ use crate::toolchain::{Toolchain, variables};
 
 pub const NAME: &str = "relocate 2";
 
-/// The folders that a call uses: those of the toolkit, the source and the include path.
+/// The folders that one compile uses: those of the toolkit, the source and the include path.
 pub struct Folders {
-    /// The folders that may be elsewhere in a later build. The first `toolkit_count` belong to the
-    /// toolkit.
+    /// The folders, such as the checkout, that may have other paths in a later build that reuses
+    /// the result. The first `toolkit_count` belong to the toolkit.
     pub roots: Roots,
     toolkit_count: usize,
     pub fixed_names: FixedNames,

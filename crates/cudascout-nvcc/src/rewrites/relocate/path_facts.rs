@@ -17,7 +17,8 @@ const TOOLKIT: &str = "the toolkit has moved, and its path can reach the output"
 const WORKING_FOLDER: &str = "the current folder is another, and its path can reach the output";
 const REAL_PATHS: &str = "a folder has moved, and the result depends on its real path";
 
-/// The only ways for a program to read the line markers of its own source.
+/// The compiler builtins that are the only ways for code to learn its own file's path after
+/// preprocessing.
 const LOCATION_BUILTINS: [&str; 2] = ["__builtin_FILE", "__builtin_source_location"];
 
 impl Folders {

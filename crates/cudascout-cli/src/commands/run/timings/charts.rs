@@ -9,7 +9,8 @@ use super::{Escaped, describe};
 use crate::commands::run::summary::duration;
 use crate::output::mebibytes;
 
-/// Each program that has a colour of its own, and its class in the style sheet.
+/// Each program, such as ptxas, that has a colour of its own on the timings page, and its CSS
+/// class.
 const COLOURED: [(Program, &str); 5] = [
     (Program::Preprocessor, "preprocessor"),
     (Program::Cudafe, "cudafe"),

@@ -14,7 +14,8 @@ use self::charts::TimeAxis;
 use super::summary::{Summary, duration};
 use crate::output::mebibytes;
 
-/// The maximum length of a ranking. The timeline and the list of misses are not limited.
+/// The most rows in a table such as "Files that cost most". The timeline and the list of cache
+/// misses are not limited.
 const MAX_ROWS: usize = 20;
 
 /// Text, such as a file name, that is HTML-escaped when displayed. It is safe in an element or a

@@ -76,7 +76,7 @@ fn each_way_for_an_import_to_fail_is_explained() {
         (
             "import ctypes; ctypes.CDLL('libnvidia-encode.so.1')",
             "library-missing",
-            "it is part of the driver",
+            "this library is part of the driver",
         ),
         ("import ctypes; ctypes.CDLL('libcufft.so.12')", "library-missing", "cufft"),
         ("import einops", "package-missing", "install the package that has the module einops"),

@@ -123,7 +123,7 @@ fn a_fix_that_fails_halfway_leaves_the_projects_files_as_they_were() {
     let machine = machine.script("/tools/uv", &uv);
     assert_says(
         run(&machine, "doctor --quick --fix --yes --gpu V100").stderr,
-        "the project's files are as they were",
+        "the project's manifest and lock file were restored",
     );
     assert_eq!(std::fs::read_to_string(machine.path("/p/pyproject.toml")).unwrap(), MANIFEST);
 }

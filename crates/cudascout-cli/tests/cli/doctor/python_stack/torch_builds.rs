@@ -82,7 +82,7 @@ fn an_unknown_package_is_told_by_its_symbols_and_its_version() {
     assert_says(
         fix,
         &format!(
-            "or use torch 2.8. If its sources are on the index, this builds one: cudascout run -- {PIP} install"
+            "or use torch 2.8. If its sources are on the package index, this builds one: cudascout run -- {PIP} install"
         ),
     );
 }

@@ -21,7 +21,8 @@ use crate::headers::depfile;
 use crate::plan::{Plan, Planned};
 use crate::uncached::Uncached;
 
-/// The exit status, messages and files that one run of a call produced.
+/// The exit status, messages and files that one compile produced, with or without the cache.
+/// `CUDASCOUT_VERIFY` compares the two.
 struct Effects {
     outcome: Outcome,
     output: Option<Vec<u8>>,
@@ -29,7 +30,7 @@ struct Effects {
     split_debug: Option<Vec<u8>>,
 }
 
-/// How an output compares with the plain compiler's.
+/// How the cache's output compares with that of the compiler run without the cache.
 enum Comparison {
     Same,
     /// The outputs cannot be compared, for this reason.
@@ -64,7 +65,7 @@ impl CachedCall<'_> {
         let remedy = if Remote::is_enabled(self.context.system) {
             "a new prefix or instance name in CUDASCOUT_REMOTE stops old results being used"
         } else {
-            "`cudascout cache clean` removes what is stored"
+            "`cudascout cache clean` removes the cached results"
         };
         let help = format!("{remedy}, and CUDASCOUT_CACHE=0 builds without the cache");
         Err(Error::new(ErrorKind::Tool, message).with_help(help))

@@ -21,7 +21,7 @@ pub struct Replay<'a> {
     plan: &'a Plan,
     /// The result that the cache gave.
     ours: &'a Outcome,
-    /// The results of the replayed steps, which are run on first use.
+    /// The results of running nvcc's steps again without the cache. They are run on first use.
     steps: OnceCell<Vec<StepResult>>,
 }
 
