@@ -146,7 +146,7 @@ fn a_patched_header_that_a_fix_installs_over_is_kept_and_named() {
     let kept = "/data/set-aside/1/nvidia/cuda_nvrtc/include/nvrtc.h";
     assert_says(
         run(&machine, "doctor --quick --fix --yes").stderr,
-        &format!("{header} had been changed; that version is kept as {kept}"),
+        &format!("{header}, which had been edited; the edited version is kept as {kept}"),
     );
     assert_eq!(files_below(&machine.path("/data/set-aside")), [machine.path(kept)]);
     assert_eq!(fs::read_to_string(machine.path(kept)).unwrap(), "patched");

@@ -233,9 +233,13 @@ fn pin_takes_the_options_and_says_what_cannot_be_installed() {
 fn a_shell_that_follows_one_project_does_not_write_it_from_elsewhere() {
     let machine = three_toolkits("cuda = 12.1").file("/other/cudascout.toml", "");
     for (folder, command, expected_text) in [
-        ("..", "pin 13", "error: this shell follows the project in /app"),
-        ("../other", "install", "error: this shell follows the project in /app"),
-        ("../other", "home", "warning: this shell follows the project in /app"),
+        ("..", "pin 13", "error: this shell's CUDASCOUT_PROJECT names another project, in /app"),
+        (
+            "../other",
+            "install",
+            "error: this shell's CUDASCOUT_PROJECT names another project, in /app",
+        ),
+        ("../other", "home", "warning: this shell's CUDASCOUT_PROJECT names the project in /app"),
     ] {
         cudascout_testkit::write(
             machine.path("/app/script"),
