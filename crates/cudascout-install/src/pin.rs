@@ -82,13 +82,11 @@ impl ProjectEdit {
             .with_help("choose the release with `cudascout pin`".to_owned()));
         }
         if let Some(absent) = self.remove.iter().find(|need| !needs.clone().remove(need)) {
-            let listed = if needs.to_strings().is_empty() {
-                "none".to_owned()
-            } else {
-                needs.to_strings().join(", ")
-            };
+            let listed = needs.to_strings().join(", ");
+            let state =
+                if listed.is_empty() { "is empty".to_owned() } else { format!("has {listed}") };
             return Err(Error::not_found(format!("the project does not list `{}`", absent.name()))
-                .with_help(format!("the project's `need` list has: {listed}")));
+                .with_help(format!("the project's `need` list {state}")));
         }
         self.remove.iter().for_each(|need| _ = changed.remove(need));
         self.add.iter().for_each(|need| changed.add(need.clone()));

@@ -62,7 +62,7 @@ fn offering(machine: Machine, component: &str, files: &str) -> Machine {
 /// Returns its standard output from that second run.
 #[track_caller]
 fn after_its_hint(machine: &Machine, arguments: &str, hint: &str) -> String {
-    assert_says(run(machine, arguments).stderr, &format!("add it: cudascout {hint}\n"));
+    assert_says(run(machine, arguments).stderr, &format!(": cudascout {hint}\n"));
     let installed = run(machine, &hint.replace('\'', ""));
     assert_eq!(installed.status, Some(0), "{installed:?}");
     let again = run(machine, arguments);

@@ -15,6 +15,7 @@ const KERNEL: &str = "__global__ void kernel() {}";
 pub fn examples(language: &str) -> Vec<String> {
     let pages =
         [workspace().join("README.md")].into_iter().chain(files_below(&workspace().join("docs")));
+    let pages = pages.filter(|page| page.extension().unwrap() == "md");
     let pages = pages.filter(|page| !page.parent().unwrap().ends_with("guides"));
     let text: String = pages.map(|page| fs::read_to_string(page).unwrap()).collect();
     let blocks = text.split("```").skip(1).step_by(2);
