@@ -20,8 +20,10 @@ main() {
     url=${CUDASCOUT_DOWNLOAD_URL:-$url}
     prefix=${CUDASCOUT_PREFIX:-$HOME/.local}
     archive=cudascout-$(uname -m)-unknown-linux-gnu.tar.gz
-    checksum=$(echo "$checksums" | grep " $archive\$") && [ "$(uname -s)" = Linux ] ||
+    checksum=$(echo "$checksums" | grep " $archive\$" || true)
+    if [ -z "$checksum" ] || [ "$(uname -s)" != Linux ]; then
         fail "this release has no program for $(uname -sm)"
+    fi
 
     work=$(mktemp -d)
     trap 'rm -rf "$work"' EXIT
