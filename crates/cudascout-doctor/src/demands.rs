@@ -46,13 +46,13 @@ impl Demands {
         self.libraries.push(library);
     }
 
-    /// Merges in the demands of some files, and attributes them to `subject`, which owns the files.
+    /// Adds the CUDA majors and libraries that some files need, and attributes them to `subject`, which owns the files.
     pub fn merge(&mut self, files: Self, subject: &Subject) {
         files.majors.into_keys().for_each(|major| self.add(major, subject.clone()));
         self.libraries.extend(files.libraries);
     }
 
-    /// Returns a finding for each demand that the GPUs or the driver cannot meet.
+    /// Returns a finding for each CUDA major or library that the GPUs or the driver cannot run.
     pub fn findings(&self, machine: &Machine) -> Vec<Finding> {
         let mut findings = Vec::new();
         let mut runnable: Vec<_> = self.libraries.iter().collect();

@@ -106,10 +106,10 @@ impl fmt::Display for Reason {
                 write!(f, "the first installation that matches the request{}", by(via))
             }
             Self::FirstAddOn => f.write_str(
-                "the first match, since no matching installation has cudart, nvcc or NVRTC",
+                "the first match; one with cudart, nvcc or NVRTC would be preferred, but there is none",
             ),
             Self::FirstWithoutCompiler => {
-                f.write_str("the first match, since no matching installation has an nvcc")
+                f.write_str("the first match; one with an nvcc would be preferred, but there is none")
             }
             Self::LastResort => f.write_str("no other installation matches the request"),
             Self::UnknownRelease(wanted) => {
@@ -131,10 +131,10 @@ impl fmt::Display for Reason {
             Self::Lacks { part } => write!(f, "has no {part}"),
             Self::OtherMajor => f.write_str("belongs to another CUDA major version"),
             Self::OtherReleaseThanGroup { release, group, rest } => {
-                write!(f, "is of release {release}, but the rest of the {group} group is of {rest}")
+                write!(f, "is from release {release}, but the selected parts of the {group} group are from {rest}")
             }
             Self::OtherReleaseThanRuntime { release, rest } => {
-                write!(f, "is of release {release}, but the rest of the runtime is of {rest}")
+                write!(f, "is from CUDA {release}, but the selected cudart is from CUDA {rest}")
             }
             Self::LacksSymbol { symbol, dependant } => {
                 write!(f, "lacks {symbol}, which {dependant} needs")

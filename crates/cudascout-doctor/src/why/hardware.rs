@@ -95,8 +95,8 @@ impl HardwareAudit {
         }
     }
 
-    /// Returns the CUDA major of a node, from its soname, its installation or its static runtime.
-    /// If the node is one of NVIDIA's libraries, it is also added to the demands.
+    /// Returns the CUDA major of a loaded file, from its soname, its installation or its static
+    /// runtime. One of NVIDIA's libraries is also recorded, to be checked against the GPU later.
     fn major_of(
         &mut self,
         machine: &Machine,
@@ -136,7 +136,7 @@ impl HardwareAudit {
     }
 }
 
-/// Returns the CUDA runtime that is statically linked into a node, if any. Searching a file is
+/// Returns the CUDA runtime that is statically linked into a file, if any. Searching a file is
 /// slow, so only the root and the libraries with GPU code are searched.
 fn static_runtime(node: &Node, module: &Module) -> Option<StaticRuntime> {
     let links_runtime =
@@ -152,7 +152,7 @@ fn static_runtime(node: &Node, module: &Module) -> Option<StaticRuntime> {
     }
 }
 
-/// Returns whether a node is one of NVIDIA's libraries: one that the catalog lists, or any library
+/// Returns whether a file is one of NVIDIA's libraries: one that the catalog lists, or any library
 /// in NVIDIA's wheels, which also hold plug-ins.
 fn is_cuda_component(node: &Node) -> bool {
     let is_in_wheel = |module: &Rc<Module>| site_packages_of(&module.real).is_some();

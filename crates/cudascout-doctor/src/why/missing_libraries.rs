@@ -61,7 +61,7 @@ impl Faults<'_> {
         Finding { library: Some(name.clone()), ..finding.at_most(max_severity) }
     }
 
-    /// Returns whether a node is an optional plug-in whose add-on library, such as TensorRT, is not
+    /// Returns whether a file is an optional plug-in whose add-on library, such as TensorRT, is not
     /// installed, or was added to the graph by such a plug-in.
     pub(super) fn is_unused(&self, node: &Node) -> bool {
         let mut ancestors =

@@ -9,7 +9,7 @@ use super::reader::without_dot_dot;
 use crate::finding::{Code, Finding};
 
 impl Faults<'_> {
-    /// Reports a property of the node's headers that makes glibc refuse it, as it is loaded here.
+    /// Reports a property of a file's ELF headers that makes glibc refuse it, as it is loaded here.
     pub(super) fn check_headers(&self, node: &Node) -> Option<Finding> {
         // In a Python package, only a root that is named like a library is opened with `dlopen`.
         // The package may hold programs too.

@@ -97,7 +97,7 @@ impl Faults<'_> {
     }
 }
 
-/// Returns the folders in a node's `RUNPATH`, or else in its `RPATH`.
+/// Returns the folders in a file's `RUNPATH`, or else in its `RPATH`.
 fn own_search_folders(node: &Node) -> Vec<PathBuf> {
     let list = node
         .module

@@ -67,8 +67,8 @@ pub fn layouts_at(system: &System, path: &Path) -> io::Result<Vec<Layout>> {
         .or_else(|| windows_cudnn::layout_at(system, root))
         .unwrap_or_else(|| Layout::of_root(system, root));
     layout.prefer_libraries_in(folder);
-    // A path into an environment refers to the environment's own files first, and then to its
-    // wheels.
+    // A conda environment may hold both conda's CUDA packages and pip's wheels. A user who names its
+    // `lib` or `bin` folder means conda's, so those come first.
     layouts.insert(0, layout);
     Ok(layouts)
 }

@@ -100,5 +100,5 @@ fn certificates(pem: &[u8]) -> Option<Vec<CertificateDer<'static>>> {
 }
 
 fn missing_from_file(what: &str, variable: &str) -> Error {
-    Error::invalid(format!("it must name a file with a {what} in PEM form")).prefixed_with(variable)
+    Error::invalid(format!("{variable} must name a file with a {what} in PEM form"))
 }

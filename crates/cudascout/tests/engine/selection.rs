@@ -216,7 +216,7 @@ fn a_gap_in_a_partial_group_is_filled_only_from_its_own_release() {
     assert_eq!(machine("12.4").find("static cudadevrt"), "/opt/cuda/lib64/libcudadevrt.a");
     assert_says(
         machine("12.6").miss("static cudadevrt"),
-        "is of release 12.6, but the rest of the compiler group is of 12.4",
+        "is from release 12.6, but the selected parts of the compiler group are from 12.4",
     );
 }
 
@@ -407,7 +407,7 @@ fn a_static_runtime_is_borrowed_only_from_the_runtimes_own_release() {
         .files("/opt/cuda/lib64", "libcudart_static.a");
     assert_says(
         machine.miss("static cudart"),
-        "is of release 12.9, but the rest of the runtime is of 12.4",
+        "is from CUDA 12.9, but the selected cudart is from CUDA 12.4",
     );
     let machine = machine.toolkit("/opt/cuda-12.2", "12.2");
     assert_says(machine.find_with(machine.request().need("nvcc"), "static cudart"), "cuda-12.2");
