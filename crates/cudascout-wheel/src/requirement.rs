@@ -8,6 +8,8 @@ use pep508_rs::{ExtraName, MarkerEnvironment, MarkerEnvironmentBuilder, MarkerTr
 
 /// The parser recurses into each bracket. No real requirement is nearly this long.
 const LONGEST: usize = 1000;
+/// What a name may contain besides letters and digits.
+const PUNCTUATION: [char; 3] = ['-', '_', '.'];
 
 /// A package's name with extras, version bounds and a marker. A URL, a path or an option is never
 /// kept, so none can reach an installer's command line.
@@ -33,7 +35,11 @@ impl Requirement {
     }
 
     fn parse_any(text: &str) -> Option<(Self, bool)> {
-        if text.len() > LONGEST {
+        // The parser panics at a name or an extra that ends in punctuation, as in `torch->=2`.
+        let names = text.split(['<', '>', '=', '!', '~', '(', ';', '@']).next()?;
+        let mut names =
+            names.split(|c: char| !c.is_ascii_alphanumeric() && !PUNCTUATION.contains(&c));
+        if text.len() > LONGEST || names.any(|name| name.ends_with(PUNCTUATION)) {
             return None;
         }
         let parsed: pep508_rs::Requirement = text.trim().parse().ok()?;
@@ -50,7 +56,11 @@ impl Requirement {
 
     /// The package that a requirement names, even if it has a URL.
     pub fn name_in(text: &str) -> Option<String> {
-        normalized(text.trim().split(|c: char| !c.is_alphanumeric() && !"-_.".contains(c)).next()?)
+        normalized(
+            text.trim()
+                .split(|c: char| !c.is_alphanumeric() && !PUNCTUATION.contains(&c))
+                .next()?,
+        )
     }
 
     /// Whether it applies when the package is installed with this extra, or with none.
@@ -201,6 +211,9 @@ mod tests {
             "a==1 --pre",
             "a[b c]",
             "a[b",
+            "cuda-\u{fffd}",
+            "torch->=2",
+            "a[b_,c]",
             "",
         ] {
             assert_eq!(Requirement::parse(text), None, "{text}");

@@ -225,8 +225,10 @@ impl Contents {
             }
             unit.has_unread_images |= end.is_none();
             self.is_partial |= unit.has_unread_images;
+            // After damage, the search goes on behind the last image, so that no byte is listed twice.
+            let read_until = unit.images.last().map_or(start + HEADER_SIZE, |it| it.bytes.end);
+            range.start = end.unwrap_or(read_until);
             self.units.push(unit);
-            range.start = end.unwrap_or(start + HEADER_SIZE);
         }
     }
 }
@@ -282,4 +284,24 @@ fn end_of_fat_binary(file: &Ranges, start: u64) -> Option<u64> {
 /// Returns whether a binary has one of the sections that nvcc puts GPU code in.
 pub fn has_gpu_code(binary: &Binary) -> bool {
     SECTIONS.iter().any(|name| binary.section(name).is_some())
+}
+
+#[cfg(test)]
+mod tests {
+    use cudascout_testkit::{fake_binary, scratch, write};
+
+    use super::*;
+
+    #[test]
+    fn a_fat_binary_that_starts_within_an_entry_of_a_damaged_one_is_not_listed() {
+        // The inner one's header lies in the outer's first entry. They share the second, and the third is damaged.
+        let (mut bytes, inner) = (fake_binary::fatbin(&[80, 90, 90]), fake_binary::fatbin(&[75]));
+        bytes[64..64 + inner.len()].copy_from_slice(&inner);
+        bytes[144..].fill(0xff);
+        let folder = scratch();
+        write(folder.path().join("k"), bytes);
+        let contents = Contents::of_whole_file(&folder.path().join("k"));
+        assert!(contents.is_partial);
+        assert_eq!(contents.units.len(), 1);
+    }
 }

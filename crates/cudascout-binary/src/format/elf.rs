@@ -96,7 +96,7 @@ impl Layout {
         let address = self.value(abi::DT_STRTAB)?;
         self.segments.iter().filter(|segment| segment.p_type == abi::PT_LOAD).find_map(|segment| {
             let within = address.checked_sub(segment.p_vaddr)?;
-            (within < segment.p_filesz).then(|| segment.p_offset + within)
+            (within < segment.p_filesz).then(|| segment.p_offset.checked_add(within))?
         })
     }
 }

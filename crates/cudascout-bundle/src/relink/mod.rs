@@ -26,6 +26,8 @@ use self::room::{NOTE_SHIFT, Room};
 
 /// The alignment of each table in the new segment. No table of the loader needs more.
 const TABLE_ALIGNMENT: u64 = 16;
+/// No offset or size in a sound file is larger, and sums of a few smaller ones cannot overflow.
+const ADDRESS_SPACE: u64 = 1 << 47;
 /// Where the ELF header has the offset of the section headers, and the number of segments.
 const E_SHOFF: u64 = 40;
 const E_PHNUM: u64 = 56;
@@ -39,6 +41,13 @@ const E_PHNUM: u64 = 56;
 /// its end, or from the end of the image.
 pub fn relink(path: &Path, rpath: &str, libraries: &[&String]) -> Result<bool, Defect> {
     let (layout, mut sections) = Layout::read(path)?;
+    if layout
+        .segments
+        .iter()
+        .any(|it| it.p_offset.max(it.p_filesz).max(it.p_memsz) >= ADDRESS_SPACE)
+    {
+        return Err(Defect::Damaged("a segment has an impossible offset or size".to_owned()));
+    }
     let file = File::options().read(true).write(true).open(path)?;
     let (trailing, old_size) = (trailing_data(path)?, file.metadata()?.len());
     let room = Room::plan(&layout, &sections)?;
@@ -149,7 +158,6 @@ struct NewSegment {
 
 impl NewSegment {
     fn after(layout: &Layout, file_size: u64) -> Result<Self, Defect> {
-        const ADDRESS_SPACE: u64 = 1 << 47;
         let loads = || layout.segments.iter().filter(|segment| segment.p_type == abi::PT_LOAD);
         // The file's own alignment says which page sizes it supports.
         let alignment = loads().map(|load| load.p_align).fold(0x1000, u64::max);

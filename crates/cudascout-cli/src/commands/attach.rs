@@ -80,11 +80,12 @@ pub fn detach(request: &Request, output: &Output) -> Result<()> {
             folder.display()
         ));
     }
-    output.note(format_args!(
-        "{} {}",
-        prefix.display(),
-        if was_attached { "is detached" } else { "was not attached" }
-    ));
+    let prefix = prefix.display();
+    output.note(if was_attached {
+        format!("removed what `cudascout attach` had added to {prefix}")
+    } else {
+        format!("nothing to undo: `cudascout attach` has not been run on {prefix}")
+    });
     Ok(())
 }
 

@@ -101,7 +101,7 @@ impl<'a> Installer<'a> {
                 "written": json::paths(&installed.written)?,
             }));
         }
-        let state = if installed.is_new { "installed" } else { "in place" };
+        let state = if installed.is_new { "installed" } else { "already installed" };
         output.note(format_args!("{state}: {}", components.join(" ")));
         output.path(toolkit.root())
     }

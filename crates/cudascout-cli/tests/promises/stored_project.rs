@@ -78,7 +78,7 @@ fn the_lock_its_toolkit_and_its_gcc_serve_as_they_are() {
     let before = contents();
     in_project(&machine, "lock --check");
     for install in ["install --locked", "install"] {
-        assert_says(in_project(&machine, install).stderr, "in place: ");
+        assert_says(in_project(&machine, install).stderr, "already installed: ");
     }
     let variables = in_project(&machine, "env --shell dotenv").stdout;
     assert_says(

@@ -71,8 +71,8 @@ impl Inventory {
         Self { roots, made: BTreeMap::new() }
     }
 
-    /// Reads the inventory of `home`. Returns `None` if there is none, as in a home of release
-    /// 0.1.0.
+    /// Reads the list of the files that cudascout made in the CUDA home `home`. Returns `None` if
+    /// there is none, since cudascout 0.1.0 wrote no such list.
     pub fn read(home: &Path) -> Option<Self> {
         let mut inventory = Self::default();
         for entry in files::read_text(&home.join(FILE))?.split('\0') {

@@ -110,3 +110,16 @@ fn the_oldest_glibc_and_libstdcxx_are_those_that_the_loader_asks_for() {
     assert_eq!(format!("GLIBC_{}", record["glibc"].as_str().unwrap()), newest("GLIBC"));
     assert_eq!(record["libstdcxx"], serde_json::json!([newest("GLIBCXX"), newest("CXXABI")]));
 }
+
+#[test]
+fn a_segment_with_an_impossible_size_is_refused() {
+    let machine = small_machine();
+    let mut program = fs::read(machine.path("/app")).unwrap();
+    // The size in memory of the first segment, which is that of the program headers.
+    program[64 + 40..64 + 48].fill(0xff);
+    super::assert_refused(
+        &machine.file("/app", program),
+        "/app -o /out",
+        "an impossible offset or size",
+    );
+}

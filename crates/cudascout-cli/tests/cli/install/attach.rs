@@ -19,7 +19,7 @@ fn attach_needs_an_environment_and_detach_keeps_a_file_that_was_edited() {
     assert_says(run(&machine, "detach").stderr, "/data/set-aside/1");
     assert_eq!(files_below(&machine.path("/venv")), before);
     assert_eq!(files_below(&machine.path("/data/set-aside")).len(), 1);
-    assert_says(run(&machine, "detach").stderr, "was not attached");
+    assert_says(run(&machine, "detach").stderr, "nothing to undo");
 }
 
 #[test]

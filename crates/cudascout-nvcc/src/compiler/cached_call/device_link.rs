@@ -102,8 +102,9 @@ impl CachedCall<'_> {
     /// Returns what compiling the toolkit's `link.stub` depends on. It includes some headers, and
     /// two files that nvlink and fatbinary generate.
     fn facts_of_link_stub(&self, compile: &Step) -> Result<Vec<Fact>, Uncached> {
-        // The two generated files do not exist yet, so `crt/host_defines.h` replaces them. The stub
-        // has already included that header, so it adds nothing.
+        // `link.stub` must be preprocessed before nvlink and fatbinary have written their files. So
+        // those two `#include`s are pointed at `crt/host_defines.h`, a header that `link.stub`
+        // includes anyway, and which therefore adds no dependency.
         let without_generated = |arg: &Arg| match arg {
             Arg::Text(text) => OsString::from(text),
             Arg::InFolder { before, .. } => format!("{before}crt/host_defines.h\"").into(),
