@@ -85,6 +85,8 @@ fn maturin_build(platform: Platform) -> Command {
     if platform != Platform::Windows {
         command.args(["--zig", "--compatibility", "manylinux2014"]);
         command.env("CARGO_ZIGBUILD_PYTHON_PATH", RELEASE_TOOLS.python());
+        // The tests link for Arm with gcc, and maturin would keep that linker.
+        command.env_remove("CARGO_TARGET_AARCH64_UNKNOWN_LINUX_GNU_LINKER");
     }
     // Panic messages have the paths of source files, which should not name the builder's folders.
     let home = std::env::home_dir().unwrap_or_default();
