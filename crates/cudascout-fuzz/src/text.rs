@@ -22,6 +22,7 @@ pub const VERSIONS: Parser = Parser {
             ">=12.4,<13",
             "~=12.4",
             "cu128",
+            "12.4.1",
             "535.261.03",
             "libcufft.so.11.2",
             "nvrtc64_120_0.dll",
@@ -35,9 +36,11 @@ pub const VERSIONS: Parser = Parser {
 
         let requirement = text.parse::<Requirement>().ok();
         if let Some(requirement) = &requirement {
+            // A patch number is not printed, since no comparison uses it. All else must survive.
+            let again: Requirement = requirement.to_string().parse().unwrap();
             assert_eq!(
-                requirement.to_string().parse::<Requirement>().ok().as_ref(),
-                Some(requirement)
+                (again.to_string(), again.exact()),
+                (requirement.to_string(), requirement.exact())
             );
             let is_met = requirement.allows("12.4".parse().ok()) == Some(true);
             assert_eq!(requirement.excludes(&"12.4".parse().unwrap()), !is_met);
