@@ -162,12 +162,10 @@ impl FromStr for Requirement {
     type Err = Error;
 
     fn from_str(text: &str) -> Result<Self, Error> {
-        // Catch a decimal comma. Parsed as a list, `13,0` would ask for CUDA 13 and CUDA 0 at once.
-        if text.contains(',') && text.chars().all(|c| c.is_ascii_digit() || ", ".contains(c)) {
-            let help = format!(
-                "write a release with a point, as in `{}`",
-                text.replace(',', ".").replace(' ', "")
-            );
+        // Parsed as a list, `13,0` or `13 0` would ask for CUDA 13 and CUDA 0 at once.
+        let numbers = Vec::from_iter(text.split([',', ' ']).filter(|part| !part.is_empty()));
+        if numbers.len() > 1 && numbers.iter().all(|it| it.chars().all(|c| c.is_ascii_digit())) {
+            let help = format!("write a release with a point, as in `{}`", numbers.join("."));
             return Err(Error::invalid(format!("`{text}` is not a CUDA version requirement"))
                 .with_help(help));
         }
@@ -180,9 +178,13 @@ impl FromStr for Requirement {
 
 impl fmt::Display for Requirement {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let are_bare_majors =
+            self.0.iter().all(|it| it.operator == EXACTLY && it.release.minor().is_none());
         for (index, bound) in self.0.iter().enumerate() {
             let comma = if index == 0 { "" } else { "," };
-            write!(f, "{comma}{}{}", bound.operator.0, bound.release)?;
+            // `12,13` would be read back as a release with a decimal comma.
+            let operator = if index > 0 && are_bare_majors { "==" } else { bound.operator.0 };
+            write!(f, "{comma}{operator}{}", bound.release)?;
         }
         Ok(())
     }
@@ -194,6 +196,16 @@ mod tests {
 
     fn allows(requirement: &str, release: &str) -> Option<bool> {
         requirement.parse::<Requirement>().unwrap().allows(Version::parse_exact(release))
+    }
+
+    #[test]
+    fn numbers_with_a_comma_or_a_space_between_them_are_a_mistyped_release() {
+        for text in ["13,0", "13 0", "13, 0"] {
+            let error = text.parse::<Requirement>().unwrap_err();
+            assert_eq!(error.help(), Some("write a release with a point, as in `13.0`"));
+        }
+        let both: Requirement = "v12 v13".parse().unwrap();
+        assert_eq!(both.to_string().parse().ok(), Some(both));
     }
 
     #[test]

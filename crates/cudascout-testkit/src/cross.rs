@@ -73,40 +73,47 @@ fn in_toolchain(program: PathBuf) -> Command {
 /// none.
 fn windows_std() -> PathBuf {
     let source = OLDEST_RUST.prefix().join("lib/rustlib/src/rust/library");
-    fixtures::once("windows-std", "the optimised standard library of Rust 1.89", |sysroot| {
-        let (lib, build) = (sysroot.join("lib/rustlib").join(WINDOWS).join("lib"), scratch());
-        fs::create_dir_all(&lib).unwrap();
-        for start_up in ["rsbegin.rs", "rsend.rs"] {
-            let mut rustc = tool("rustc");
-            rustc.env("RUSTC_BOOTSTRAP", "1").args([
-                "--emit=obj",
+    fixtures::once(
+        "windows-std",
+        "the standard library of Rust 1.89, optimised and with bitcode for LTO",
+        |sysroot| {
+            let (lib, build) = (sysroot.join("lib/rustlib").join(WINDOWS).join("lib"), scratch());
+            fs::create_dir_all(&lib).unwrap();
+            for start_up in ["rsbegin.rs", "rsend.rs"] {
+                let mut rustc = tool("rustc");
+                rustc.env("RUSTC_BOOTSTRAP", "1").args([
+                    "--emit=obj",
+                    "--target",
+                    WINDOWS,
+                    "--out-dir",
+                ]);
+                Run::ok(rustc.arg(&lib).arg(source.join("rtstartup").join(start_up)));
+            }
+            let mut cargo = tool("cargo");
+            cargo.args([
+                "build",
+                "--release",
+                "--locked",
+                "--features=backtrace,panic-unwind",
                 "--target",
                 WINDOWS,
-                "--out-dir",
             ]);
-            Run::ok(rustc.arg(&lib).arg(source.join("rtstartup").join(start_up)));
-        }
-        let mut cargo = tool("cargo");
-        cargo.args([
-            "build",
-            "--release",
-            "--locked",
-            "--features=backtrace,panic-unwind",
-            "--target",
-            WINDOWS,
-        ]);
-        cargo.env(
-            "RUSTFLAGS",
-            format!("-Zforce-unstable-if-unmarked --sysroot={}", sysroot.display()),
-        );
-        cargo.env("RUSTC_BOOTSTRAP", "1").env("CARGO_TARGET_DIR", build.path());
-        Run::ok(cargo.current_dir(source.join("sysroot")));
-        for file in files_below(&build.path().join(WINDOWS).join("release/deps")) {
-            if file.extension().is_some_and(|extension| extension == "rlib") {
-                fs::copy(&file, lib.join(file.file_name().unwrap())).unwrap();
+            cargo.env(
+                "RUSTFLAGS",
+                format!(
+                    "-Zforce-unstable-if-unmarked -Cembed-bitcode=yes --sysroot={}",
+                    sysroot.display()
+                ),
+            );
+            cargo.env("RUSTC_BOOTSTRAP", "1").env("CARGO_TARGET_DIR", build.path());
+            Run::ok(cargo.current_dir(source.join("sysroot")));
+            for file in files_below(&build.path().join(WINDOWS).join("release/deps")) {
+                if file.extension().is_some_and(|extension| extension == "rlib") {
+                    fs::copy(&file, lib.join(file.file_name().unwrap())).unwrap();
+                }
             }
-        }
-    })
+        },
+    )
 }
 
 fn with_wine<'a>(command: &'a mut Command, prefix: &Path) -> &'a mut Command {

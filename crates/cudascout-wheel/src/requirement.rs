@@ -42,7 +42,9 @@ impl Requirement {
         if text.len() > LONGEST || names.any(|name| name.ends_with(PUNCTUATION)) {
             return None;
         }
-        let parsed: pep508_rs::Requirement = text.trim().parse().ok()?;
+        // It also panics at some text that is not ASCII. Only a URL or a quoted string may have any.
+        let text = text.trim().replace(|c: char| !c.is_ascii(), "?");
+        let parsed: pep508_rs::Requirement = text.parse().ok()?;
         let (bounds, has_url) = match parsed.version_or_url {
             Some(VersionOrUrl::VersionSpecifier(bounds)) => (bounds, false),
             url => (VersionSpecifiers::empty(), url.is_some()),
@@ -213,6 +215,7 @@ mod tests {
             "a[b",
             "cuda-\u{fffd}",
             "torch->=2",
+            "a; (extra == 'a' or\u{5d0}\u{fffd}\u{fffd}name == 'nt')",
             "a[b_,c]",
             "",
         ] {
