@@ -19,14 +19,14 @@ pub fn run(platform: Platform, dist: &Path) -> Result {
         Platform::LinuxArm => {
             crate::run(Command::new("tar").arg("-xf").arg(archive).current_dir(&unpacked))?;
             let mut qemu = online_command(cross::QEMU[0]);
-            qemu.args(&cross::QEMU[1..]).arg(program).env("PYTHONPATH", ARM_13.prefix());
+            qemu.args(&cross::QEMU[1..]).arg(program).arg("--toolkit").arg(ARM_13.prefix());
             assert_says(Run::ok(qemu.args(["load", "cudart"])), "libcudart.so.13");
         }
         Platform::Windows => {
             let mut unzip = Command::new("python3");
             crate::run(unzip.args(["-m", "zipfile", "-e"]).arg(archive).arg(unpacked.path()))?;
             let mut wine = cross::wine();
-            wine.arg(program).env("PYTHONPATH", WINDOWS_13.prefix());
+            wine.arg(program).arg(format!("--toolkit=Z:{}", WINDOWS_13.prefix().display()));
             assert_says(Run::ok(wine.args(["load", "nvrtc"])), "nvrtc64_130_0.dll");
         }
     }
