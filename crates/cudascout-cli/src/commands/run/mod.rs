@@ -132,12 +132,8 @@ fn run_and_report(
     let calls = journal.map(|journal| CallRecord::read_all(&journal.path()).unwrap_or_default());
     // If a signal killed the command, the user does not want to wait for uploads.
     let was_killed = status.code().is_none();
-    let traffic = if was_killed {
-        drop(relay);
-        None
-    } else {
-        relay.map(|relay| relay.finish(output))
-    };
+    let relay_to_wait_for = relay.filter(|_| !was_killed);
+    let traffic = relay_to_wait_for.map(|relay| relay.finish(output));
     let Some(calls) = calls else { return Ok(exec::propagate_status(status)) };
 
     let summary = Summary::of(&calls, traffic);

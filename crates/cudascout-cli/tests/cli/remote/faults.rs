@@ -51,7 +51,7 @@ fn builds_survive_each_fault_of(server: &dyn Server) {
     let (said, hits) = build(reader(), &midway("KILL"));
     assert!(hits == 1 && said.contains("cannot be reached"), "{said}");
     let said = reader().writing().run("", "compile 0 1");
-    assert_eq!(warnings(&said)[1..], ["2 results were not uploaded"], "{said}");
+    assert_eq!(warnings(&said)[1..], ["2 results were not uploaded to the remote cache"], "{said}");
 }
 
 mod full {
@@ -100,7 +100,7 @@ mod full {
                 Account::new(server.variables(name)).writing().run("", "compile 0 1 2 3 4 5");
             let [first, second] = warnings(&said)[..] else { panic!("{said}") };
             assert_says(first, &format!("/{name} {problem}"));
-            assert_says(second, "results were not uploaded");
+            assert_says(second, "results were not uploaded to the remote cache");
             // A healthy server would get 25 requests: one probe, and two reads and two writes for
             // each of the six files.
             let requests = &server.requests()[before..];
