@@ -14,7 +14,7 @@ pub struct OpenedByPython {
     pub file: String,
     /// The name, such as `libnvrtc.so.13`.
     pub soname: String,
-    /// What the catalog makes of that name.
+    /// The CUDA library and the version that the soname stands for, such as NVRTC 13.
     pub library: LibraryName,
     /// Whether opening it will probably fail: the file does not look for NVIDIA's wheels, and no
     /// binary of the wheel has loaded the library already.

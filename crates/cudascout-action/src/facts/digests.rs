@@ -107,7 +107,8 @@ fn subject(folder: &Path) -> String {
 
 fn can_remember(file: &Metadata, now: SystemTime) -> bool {
     // Windows has no change time, and a copy can preserve every other timestamp. So there,
-    // timestamps are trusted only for files that are large enough to be programs.
+    // equal timestamps do not prove equal contents, and sources and headers are hashed each time.
+    // Only a large file, such as a compiler, keeps its digest: it is slow to hash, and rarely replaced.
     let is_provable = cfg!(unix) || file.len() > LARGE_FILE;
     is_provable && timestamps::latest_change(file).is_some_and(|change| change + MIN_AGE < now)
 }
