@@ -3,8 +3,9 @@
 //! The dynamic table and its strings have no room to grow, so new ones go in a segment that is
 //! appended to the file. No code and no data moves. [`room`] makes space for that segment's header.
 //!
-//! `patchelf` does the same job, but users would have to install it, and it drops the data that
-//! follows an ELF image. The `object-rewrite` crate rebuilds the whole file, and drops that too.
+//! `patchelf` does the same job, but users would have to install it, and the data that follows an
+//! ELF image is no longer at the file's end afterwards. The `object-rewrite` crate rebuilds the
+//! whole file, and drops that data.
 
 mod dynamic;
 mod encode;
