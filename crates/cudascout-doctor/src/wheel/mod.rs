@@ -73,9 +73,10 @@ pub fn why_wheel(machine: &Machine, path: &Path) -> Result<WheelReport> {
     let declared = Declared::of(&wheel, platform)?;
 
     let used = without_other_builds(machine, &binaries, &declared);
+    let major_of_files = cuda_major(&used);
 
     let links = Links::new(machine, &package, &startup, &binaries, &used, &declared, platform);
-    let LinkReport { libraries, essential, findings: link_findings } = links.check();
+    let LinkReport { libraries, essential, findings: link_findings } = links.check(major_of_files);
     findings.extend(link_findings);
     findings.extend(links.check_unlinked(&wheel, &essential));
     findings.extend(declared.check_torch_pin(&used));
@@ -92,7 +93,7 @@ pub fn why_wheel(machine: &Machine, path: &Path) -> Result<WheelReport> {
             own_code.push((binary.path.as_path(), contents));
         }
     }
-    let cuda = cuda_major(&used).or(declared
+    let cuda = major_of_files.or(declared
         .major()
         .filter(|_| declared.has_cuda() || !own_code.iter().all(|it| it.1.codes.is_empty())));
     findings.extend(judge_hardware(machine, &package, startup, cuda, &own_code));

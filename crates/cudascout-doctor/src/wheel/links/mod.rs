@@ -99,7 +99,8 @@ impl<'a> Links<'a> {
     }
 
     /// Loads each file that no other file of the wheel links, and keeps the worst finding for each library.
-    pub fn check(&self) -> LinkReport {
+    /// `major` is the CUDA major that the wheel's files are built for.
+    pub fn check(&self, major: Option<u32>) -> LinkReport {
         let is_imported = |binary: &WheelBinary| self.startup.extensions.contains(&binary.path);
         let is_linked = |binary: &WheelBinary| {
             let name = files::name_of(&binary.path);
@@ -143,7 +144,7 @@ impl<'a> Links<'a> {
         LinkReport {
             libraries: self.outside_libraries(),
             essential: essential.flat_map(|(_, load)| load.files.clone()).collect(),
-            findings: worst.into_values().chain(self.of_opened_libraries()).collect(),
+            findings: worst.into_values().chain(self.of_opened_libraries(major)).collect(),
         }
     }
 

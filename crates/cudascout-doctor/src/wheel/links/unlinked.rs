@@ -9,7 +9,7 @@ use cudascout_wheel::Wheel;
 use super::Links;
 use crate::finding::{Code, Finding};
 use crate::severity::Severity;
-use crate::wheel::{cuda_major, is_cuda_component};
+use crate::wheel::is_cuda_component;
 
 impl Links<'_> {
     /// Returns the findings for CUDA libraries that are used without being linked.
@@ -39,8 +39,8 @@ impl Links<'_> {
     }
 
     /// A library that is opened by name fails only when it is used, so these are warnings.
-    pub(super) fn of_opened_libraries(&self) -> Vec<Finding> {
-        let (mut findings, major) = (BTreeMap::new(), cuda_major(self.used));
+    pub(super) fn of_opened_libraries(&self, major: Option<u32>) -> Vec<Finding> {
+        let mut findings = BTreeMap::new();
         for binary in self.used.iter().filter(|binary| !is_cuda_component(binary)) {
             let folders = Vec::from_iter(binary.search_folders());
             let mut by_library = BTreeMap::<_, Vec<_>>::new();
