@@ -31,7 +31,7 @@ pub fn cargo(task: &str, target: &str) -> Command {
 pub fn with_rust(program: PathBuf, target: &str) -> Command {
     let mut command = in_toolchain(program);
     command.env("CARGO_TARGET_DIR", target_folder());
-    let setting = |name| format!("CARGO_TARGET_{}_{name}", target.to_uppercase().replace('-', "_"));
+    let setting = |name| target_variable(target, name);
     match target {
         ARM => {
             command
@@ -53,6 +53,11 @@ pub fn wine() -> Command {
     let mut wine = online_command("wine");
     with_wine(&mut wine, &wine_prefix());
     wine
+}
+
+/// Returns the name of Cargo's variable for one target's setting, such as its `LINKER`.
+pub fn target_variable(target: &str, setting: &str) -> String {
+    format!("CARGO_TARGET_{}_{setting}", target.to_uppercase().replace('-', "_"))
 }
 
 fn tool(name: &str) -> Command {

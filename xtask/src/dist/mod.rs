@@ -86,13 +86,17 @@ fn maturin_build(platform: Platform) -> Command {
         command.args(["--zig", "--compatibility", "manylinux2014"]);
         command.env("CARGO_ZIGBUILD_PYTHON_PATH", RELEASE_TOOLS.python());
         // The tests link for Arm with gcc, and maturin would keep that linker.
-        command.env_remove("CARGO_TARGET_AARCH64_UNKNOWN_LINUX_GNU_LINKER");
+        command.env_remove(cross::target_variable(cross::ARM, "LINKER"));
     }
     // Panic messages have the paths of source files, which should not name the builder's folders.
     let home = std::env::home_dir().unwrap_or_default();
     let remapped = [(home, "~"), (workspace(), "cudascout")]
         .map(|(from, to)| format!("--remap-path-prefix={}={to}", from.display()));
-    command.env("CARGO_BUILD_RUSTFLAGS", remapped.join(" "));
+    // Cargo ignores the general flags for a target that has its own, as Windows has.
+    let variable = cross::target_variable(platform.triple(), "RUSTFLAGS");
+    let own = command.get_envs().find(|(name, _)| **name == *variable).and_then(|it| it.1);
+    let flags = format!("{} {}", own.unwrap_or_default().display(), remapped.join(" "));
+    command.env(variable, flags);
     command
 }
 
